@@ -1,0 +1,140 @@
+#!/usr/bin/env bash
+# Prints the path of a development program, installing it first if need be.
+#
+#   hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION]
+#   hack/tools.sh protoc|helm|golangci-lint
+#
+# Settings:
+#   FLOTILLA_TOOLS          where programs are installed (default: .tools in the checkout)
+#   FLOTILLA_KUBE_VERSION   the Kubernetes version when none is given
+#   FLOTILLA_KUBE_BIN_1_34  a folder with the three Kubernetes programs of that minor version
+#   FLOTILLA_KUBE_RELEASES  a mirror of the official Kubernetes releases
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+tools=${FLOTILLA_TOOLS:-$root/.tools}
+kube_programs=(kube-apiserver kube-controller-manager kubectl)
+
+say() { echo "tools.sh: $*" >&2; }
+die() { say "$@"; exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+# on_path PROGRAM TEXT ARG... succeeds if PROGRAM is on PATH and prints TEXT when run with ARGs.
+on_path() {
+	local program=$1 text=$2
+	shift 2
+	have "$program" && [[ $("$program" "$@" 2>/dev/null) == *"$text"* ]]
+}
+
+# from_conda DIR PACKAGE... fails if no conda client is present or none can install the packages.
+from_conda() {
+	local dir=$1 client
+	shift
+	for client in micromamba mamba conda; do
+		have "$client" || continue
+		"$client" create --yes --quiet --prefix "$dir" --override-channels --channel conda-forge "$@" >&2 && return
+		say "$client could not install $*"
+		rm -rf "$dir"
+	done
+	return 1
+}
+
+from_go() { GOBIN=$1/bin go install "$2" >&2; }
+
+sha256() {
+	if have sha256sum; then sha256sum "$1"; else shasum -a 256 "$1"; fi | cut -d' ' -f1
+}
+
+from_release() {
+	local dir=$1 version=$2 arch program url want
+	[[ $(uname -s) == Linux || -n ${FLOTILLA_KUBE_RELEASES:-} ]] ||
+		die "Kubernetes releases its servers for Linux only: install micromamba, or set $setting"
+	case $(uname -m) in
+	x86_64) arch=amd64 ;;
+	aarch64) arch=arm64 ;;
+	*) arch=$(uname -m) ;;
+	esac
+	mkdir -p "$dir/bin"
+	for program in "${kube_programs[@]}"; do
+		url=${FLOTILLA_KUBE_RELEASES:-https://dl.k8s.io/release}/v$version/bin/$(uname -s | tr '[:upper:]' '[:lower:]')/$arch/$program
+		curl -fsSL --retry 3 -o "$dir/bin/$program" "$url" || die "cannot download $url"
+		want=$(curl -fsSL --retry 3 "$url.sha256") || die "cannot download $url.sha256"
+		[[ $(sha256 "$dir/bin/$program") == "${want%% *}" ]] || die "$url does not match its checksum"
+		chmod +x "$dir/bin/$program"
+	done
+}
+
+install_kubernetes() {
+	from_conda "$1" "kubernetes-server=$version" "kubernetes-client=$version" || from_release "$1" "$version"
+}
+
+install_protoc() {
+	from_conda "$1" "libprotobuf=7.$version" || die "put protoc $version, or micromamba to install it, on PATH"
+}
+
+install_helm() {
+	from_conda "$1" "kubernetes-helm=$version" || from_go "$1" "helm.sh/helm/v4/cmd/helm@v$version"
+}
+
+install_golangci-lint() {
+	from_conda "$1" "golangci-lint=$version" ||
+		from_go "$1" "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
+}
+
+# installed PACKAGE prints the path of $name in PACKAGE at $version. An install is made in a folder
+# of its own and published by one symlink, so a concurrent or interrupted call never sees half of
+# one. The lock, where there is flock, only saves doing the work twice.
+installed() {
+	mkdir -p "$tools"
+	tools=$(cd "$tools" && pwd)
+	local link=$tools/$1-$version
+	if [[ ! -e $link ]] && have flock; then
+		exec 9>"$link.lock"
+		flock 9
+	fi
+	if [[ ! -e $link ]]; then
+		say "installing $1 $version into $tools"
+		staging=$(mktemp -d "$link.XXXXXX")
+		trap 'rm -rf "$staging"' EXIT
+		"install_$1" "$staging/env"
+		if ln -sn "${staging##*/}/env" "$link" 2>/dev/null; then trap - EXIT; fi
+	fi
+	[[ -x $link/bin/$name ]] || die "$link holds no $name: remove it and try again"
+	echo "$link/bin/$name"
+}
+
+name=${1:-}
+case $name in
+kube-apiserver | kube-controller-manager | kubectl)
+	version=${2:-${FLOTILLA_KUBE_VERSION:-1.34.3}}
+	version=${version#v}
+	[[ $version =~ ^[0-9]+\.[0-9]+\.[0-9]+$ ]] || die "\"$version\" is not a version such as 1.34.3"
+	minor=${version%.*}
+	setting=FLOTILLA_KUBE_BIN_${minor/./_}
+	if [[ -n ${!setting:-} ]]; then
+		[[ -x ${!setting}/$name ]] || die "$setting is ${!setting}, which holds no $name"
+		echo "$(cd "${!setting}" && pwd)/$name"
+	elif on_path kube-apiserver "v$minor." --version &&
+		on_path kube-controller-manager "v$minor." --version &&
+		on_path kubectl "v$minor." version --client; then
+		command -v "$name"
+	else
+		installed kubernetes
+	fi
+	;;
+protoc)
+	version=35.1
+	if on_path protoc "libprotoc $version" --version; then command -v protoc; else installed protoc; fi
+	;;
+helm)
+	version=4.2.0
+	if on_path helm "v${version%.*}." version --short; then command -v helm; else installed helm; fi
+	;;
+golangci-lint)
+	version=2.12.2
+	if on_path golangci-lint "$version" version; then command -v golangci-lint; else installed golangci-lint; fi
+	;;
+*)
+	die "usage: hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION], or protoc|helm|golangci-lint"
+	;;
+esac
