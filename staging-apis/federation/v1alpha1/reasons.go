@@ -1,0 +1,129 @@
+package v1alpha1
+
+// Reasons of a MemberCluster's Ready condition.
+const (
+	// ReasonConnected means that the member answers and is the cluster that joined.
+	ReasonConnected = "Connected"
+	// ReasonKubeconfigMissing means that the Secret, or its key, does not exist.
+	ReasonKubeconfigMissing = "KubeconfigMissing"
+	// ReasonKubeconfigInvalid means that the kubeconfig is malformed or not allowed.
+	ReasonKubeconfigInvalid = "KubeconfigInvalid"
+	// ReasonUnauthorized means that the member refuses the credentials.
+	ReasonUnauthorized = "Unauthorized"
+	// ReasonUnreachable means that the member does not answer.
+	ReasonUnreachable = "Unreachable"
+	// ReasonIdentityChanged means that another cluster answers than the one that joined.
+	ReasonIdentityChanged = "IdentityChanged"
+	// ReasonDuplicateCluster means that the cluster has joined under another name.
+	ReasonDuplicateCluster = "DuplicateCluster"
+)
+
+// Reasons for which placement leaves a member out.
+const (
+	// ReasonMemberNotFound means that no MemberCluster has a listed name.
+	ReasonMemberNotFound = "MemberNotFound"
+	// ReasonTenantNotAdmitted means that the member's tenants do not admit the namespace.
+	ReasonTenantNotAdmitted = "TenantNotAdmitted"
+	// ReasonTainted means that the member has a taint that is not tolerated.
+	ReasonTainted = "Tainted"
+	// ReasonNotPicked means that placement.count was met without the member.
+	ReasonNotPicked = "NotPicked"
+)
+
+// Reasons for the state of an object, which a member and the Bundle repeat.
+const (
+	// ReasonApplying means that the latest change has not been written yet.
+	ReasonApplying = "Applying"
+	// ReasonWaitingForObject means that another object of the Bundle has to come first.
+	ReasonWaitingForObject = "WaitingForObject"
+	// ReasonKindNotServed means that the member lacks the kind, or that version of it.
+	ReasonKindNotServed = "KindNotServed"
+	// ReasonRequestFailed means that a request to the member failed and is retried.
+	ReasonRequestFailed = "RequestFailed"
+	// ReasonRefused means that the member rejects the object as invalid or forbidden.
+	ReasonRefused = "Refused"
+	// ReasonImmutableField means that the change needs the object to be recreated.
+	ReasonImmutableField = "ImmutableField"
+	// ReasonOutsideNamespace means that a Bundle carries an object that it may not deliver.
+	ReasonOutsideNamespace = "OutsideNamespace"
+	// ReasonAlreadyExists means that the object exists and adoption does not allow taking it.
+	ReasonAlreadyExists = "AlreadyExists"
+	// ReasonOwnedByOther means that another Bundle, hub or controller owns the object.
+	ReasonOwnedByOther = "OwnedByOther"
+	// ReasonFieldsChanged means that the object has drifted and drift.mode is Report.
+	ReasonFieldsChanged = "FieldsChanged"
+	// ReasonFieldsContested means that another writer keeps changing the object back.
+	ReasonFieldsContested = "FieldsContested"
+	// ReasonHeld means that the object has the hold annotation.
+	ReasonHeld = "Held"
+	// ReasonNotReady means that the object is applied but not yet running.
+	ReasonNotReady = "NotReady"
+	// ReasonUnhealthy means that the object is applied and has failed.
+	ReasonUnhealthy = "Unhealthy"
+	// ReasonTerminating means that the object is being deleted and is not gone yet.
+	ReasonTerminating = "Terminating"
+	// ReasonDeleteFailed means that the member did not let the object be deleted or released.
+	ReasonDeleteFailed = "DeleteFailed"
+	// ReasonAwaitingHandover means that another Bundle is about to take the object.
+	ReasonAwaitingHandover = "AwaitingHandover"
+)
+
+// Reasons for the state of a Bundle in a member.
+const (
+	// ReasonRenderFailed means that an override or a variable failed for the member.
+	ReasonRenderFailed = "RenderFailed"
+	// ReasonRevisionMissing means that the revision that the member runs was deleted.
+	ReasonRevisionMissing = "RevisionMissing"
+	// ReasonHostObjectUnavailable means that an object of fromHost is missing or unreadable.
+	ReasonHostObjectUnavailable = "HostObjectUnavailable"
+	// ReasonMemberUnreachable means that the MemberCluster is not Ready.
+	ReasonMemberUnreachable = "MemberUnreachable"
+	// ReasonMemberPaused means that the MemberCluster is paused.
+	ReasonMemberPaused = "MemberPaused"
+	// ReasonWaitingForDependency means that a Bundle of dependsOn is not Ready in the member.
+	ReasonWaitingForDependency = "WaitingForDependency"
+	// ReasonWaitingForRollout means that the rollout has not reached the member.
+	ReasonWaitingForRollout = "WaitingForRollout"
+	// ReasonWithdrawing means that the Bundle is on its way out of the member.
+	ReasonWithdrawing = "Withdrawing"
+)
+
+// Reasons of a Bundle's conditions.
+const (
+	// ReasonSucceeded means that there is nothing left to do.
+	ReasonSucceeded = "Succeeded"
+	// ReasonProgressing means that Flotilla is working and nobody needs to act.
+	ReasonProgressing = "Progressing"
+	// ReasonSuspended means that spec.suspend is set.
+	ReasonSuspended = "Suspended"
+	// ReasonNotPlaced means that placement yields no member.
+	ReasonNotPlaced = "NotPlaced"
+	// ReasonTooFewMembers means that placement yields fewer members than count.
+	ReasonTooFewMembers = "TooFewMembers"
+	// ReasonReplicasDoNotFit means that the members cannot take all replicas of a workload.
+	ReasonReplicasDoNotFit = "ReplicasDoNotFit"
+	// ReasonDivisionFailed means that the replicas of a workload cannot be divided.
+	ReasonDivisionFailed = "DivisionFailed"
+	// ReasonStatusTooLarge means that the shares and Jobs of all members exceed the limit.
+	ReasonStatusTooLarge = "StatusTooLarge"
+	// ReasonWithdrawalsHeld means that withdrawals exceed maxWithdrawals and need approval.
+	ReasonWithdrawalsHeld = "WithdrawalsHeld"
+	// ReasonDependencyMissing means that a Bundle of dependsOn does not exist.
+	ReasonDependencyMissing = "DependencyMissing"
+	// ReasonDependencyCycle means that dependsOn leads back to the Bundle.
+	ReasonDependencyCycle = "DependencyCycle"
+	// ReasonAwaitingApproval means that the next stage needs approval.
+	ReasonAwaitingApproval = "AwaitingApproval"
+	// ReasonEmptyStage means that a stage matches none of the Bundle's members.
+	ReasonEmptyStage = "EmptyStage"
+	// ReasonMemberFailed means that a member failed on the new revision.
+	ReasonMemberFailed = "MemberFailed"
+	// ReasonProgressDeadlineExceeded means that a member was not Ready in time.
+	ReasonProgressDeadlineExceeded = "ProgressDeadlineExceeded"
+	// ReasonRolloutPaused means that the rollout failed and stopped.
+	ReasonRolloutPaused = "RolloutPaused"
+	// ReasonRolledBack means that the rollout failed and members went back to the last good revision.
+	ReasonRolledBack = "RolledBack"
+	// ReasonDeletionBlocked means that a deleted Bundle cannot leave a member.
+	ReasonDeletionBlocked = "DeletionBlocked"
+)

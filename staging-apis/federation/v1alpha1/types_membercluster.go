@@ -1,0 +1,131 @@
+package v1alpha1
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// +genclient
+// +genclient:nonNamespaced
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+
+// MemberCluster is a Kubernetes cluster that Bundles can be delivered to.
+// Bundles choose members by name or by the labels of this object.
+type MemberCluster struct {
+	metav1.TypeMeta `json:",inline"`
+	// metadata is the standard object metadata. The name has at most 63 characters.
+	// +optional
+	metav1.ObjectMeta `json:"metadata,omitempty" protobuf:"bytes,1,opt,name=metadata"`
+
+	// spec says how to reach the member and what may land on it.
+	Spec MemberClusterSpec `json:"spec" protobuf:"bytes,2,opt,name=spec"`
+	// status is what Flotilla last saw of the member.
+	// +optional
+	Status MemberClusterStatus `json:"status,omitempty" protobuf:"bytes,3,opt,name=status"`
+}
+
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+
+// MemberClusterList is a list of MemberClusters.
+type MemberClusterList struct {
+	metav1.TypeMeta `json:",inline"`
+	// metadata is the standard list metadata.
+	// +optional
+	metav1.ListMeta `json:"metadata,omitempty" protobuf:"bytes,1,opt,name=metadata"`
+
+	// items are the MemberClusters.
+	Items []MemberCluster `json:"items" protobuf:"bytes,2,rep,name=items"`
+}
+
+// MemberClusterSpec says how to reach a member and what may land on it.
+type MemberClusterSpec struct {
+	// kubeconfigSecretRef names the Secret, in the server's own namespace, that
+	// holds the member's kubeconfig. Whoever writes this spec must be allowed to
+	// read that Secret.
+	KubeconfigSecretRef SecretKeyReference `json:"kubeconfigSecretRef" protobuf:"bytes,1,opt,name=kubeconfigSecretRef"`
+	// taints keep away the Bundles that do not tolerate them.
+	// +optional
+	// +listType=atomic
+	Taints []Taint `json:"taints,omitempty" protobuf:"bytes,2,rep,name=taints"`
+	// paused stops all writes to the member. It keeps its place in every Bundle.
+	// +optional
+	Paused bool `json:"paused,omitempty" protobuf:"varint,3,opt,name=paused"`
+	// deletionPolicy says what happens to delivered objects when this
+	// MemberCluster is deleted. Defaults to Orphan.
+	// +optional
+	// +default="Orphan"
+	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty" protobuf:"bytes,4,opt,name=deletionPolicy,casttype=DeletionPolicy"`
+	// tenants admit namespaced Bundles. The first entry that matches a Bundle's
+	// namespace applies; with no match, the Bundle does not land here.
+	// ClusterBundles need no entry.
+	// +optional
+	// +listType=atomic
+	Tenants []Tenant `json:"tenants,omitempty" protobuf:"bytes,5,rep,name=tenants"`
+}
+
+// SecretKeyReference names one key of a Secret.
+type SecretKeyReference struct {
+	// name is the name of the Secret.
+	Name string `json:"name" protobuf:"bytes,1,opt,name=name"`
+	// key is the key within the Secret. Defaults to "kubeconfig".
+	// +optional
+	// +default="kubeconfig"
+	Key string `json:"key,omitempty" protobuf:"bytes,2,opt,name=key"`
+}
+
+// Taint keeps Bundles away from a member.
+type Taint struct {
+	// key identifies the taint. It has the syntax of a label key.
+	Key string `json:"key" protobuf:"bytes,1,opt,name=key"`
+	// value has the syntax of a label value.
+	// +optional
+	Value string `json:"value,omitempty" protobuf:"bytes,2,opt,name=value"`
+	// effect is what happens to Bundles that do not tolerate the taint.
+	Effect TaintEffect `json:"effect" protobuf:"bytes,3,opt,name=effect,casttype=TaintEffect"`
+}
+
+// TaintEffect is what a taint does to Bundles that do not tolerate it.
+// +enum
+type TaintEffect string
+
+const (
+	// TaintEffectNoSchedule admits no new Bundles; those already placed stay.
+	TaintEffectNoSchedule TaintEffect = "NoSchedule"
+	// TaintEffectNoExecute also drains the Bundles that are already placed.
+	TaintEffectNoExecute TaintEffect = "NoExecute"
+)
+
+// Tenant admits the Bundles of some host namespaces to a member.
+type Tenant struct {
+	// namespaceSelector selects host namespaces by label. {} selects them all.
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector" protobuf:"bytes,1,opt,name=namespaceSelector"`
+	// serviceAccountName makes Flotilla write and delete as this ServiceAccount
+	// of the Bundle's namespace in the member. If unset, it uses its own rights.
+	// +optional
+	ServiceAccountName string `json:"serviceAccountName,omitempty" protobuf:"bytes,2,opt,name=serviceAccountName"`
+}
+
+// MemberClusterStatus is what Flotilla last saw of a member.
+type MemberClusterStatus struct {
+	// conditions holds Ready, which is true while the member answers and is the
+	// cluster that it was when it joined.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +patchStrategy=merge
+	// +patchMergeKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty" patchStrategy:"merge" patchMergeKey:"type" protobuf:"bytes,1,rep,name=conditions"`
+	// id is the UID of the member's kube-system namespace. It is set once.
+	// Clear it to accept a rebuilt cluster under the same name.
+	// +optional
+	ID string `json:"id,omitempty" protobuf:"bytes,2,opt,name=id"`
+	// kubernetesVersion is the version of the member's API server.
+	// +optional
+	KubernetesVersion string `json:"kubernetesVersion,omitempty" protobuf:"bytes,3,opt,name=kubernetesVersion"`
+	// nodes is the number of nodes in the member.
+	// +optional
+	Nodes int32 `json:"nodes,omitempty" protobuf:"varint,4,opt,name=nodes"`
+	// allocatable is the sum of what the member's ready, schedulable nodes offer to pods.
+	// +optional
+	Allocatable map[string]resource.Quantity `json:"allocatable,omitempty" protobuf:"bytes,5,rep,name=allocatable"`
+}

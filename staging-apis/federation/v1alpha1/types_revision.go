@@ -1,0 +1,70 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// +genclient
+// +genclient:onlyVerbs=create,get,list,watch,delete,deleteCollection
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+
+// BundleRevision is the content that a Bundle had at one time.
+// Only Flotilla creates revisions, and nobody changes them.
+type BundleRevision struct {
+	metav1.TypeMeta `json:",inline"`
+	// metadata is the standard object metadata. The name is that of the
+	// Bundle, a hyphen and the revision number. The labels flotilla.dev/bundle
+	// and flotilla.dev/bundle-uid hold its name and UID.
+	// +optional
+	metav1.ObjectMeta `json:"metadata,omitempty" protobuf:"bytes,1,opt,name=metadata"`
+
+	// revision is the number of the revision, counted from 1.
+	Revision int64 `json:"revision" protobuf:"varint,2,opt,name=revision"`
+	// content is what was to be delivered.
+	Content Content `json:"content" protobuf:"bytes,3,opt,name=content"`
+}
+
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+
+// BundleRevisionList is a list of BundleRevisions.
+type BundleRevisionList struct {
+	metav1.TypeMeta `json:",inline"`
+	// metadata is the standard list metadata.
+	// +optional
+	metav1.ListMeta `json:"metadata,omitempty" protobuf:"bytes,1,opt,name=metadata"`
+
+	// items are the revisions.
+	Items []BundleRevision `json:"items" protobuf:"bytes,2,rep,name=items"`
+}
+
+// +genclient
+// +genclient:nonNamespaced
+// +genclient:onlyVerbs=create,get,list,watch,delete,deleteCollection
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+
+// ClusterBundleRevision is the content that a ClusterBundle had at one time.
+// Only Flotilla creates revisions, and nobody changes them.
+type ClusterBundleRevision struct {
+	metav1.TypeMeta `json:",inline"`
+	// metadata is the standard object metadata. The name is that of the
+	// ClusterBundle, a hyphen and the revision number. The labels flotilla.dev/bundle
+	// and flotilla.dev/bundle-uid hold its name and UID.
+	// +optional
+	metav1.ObjectMeta `json:"metadata,omitempty" protobuf:"bytes,1,opt,name=metadata"`
+
+	// revision is the number of the revision, counted from 1.
+	Revision int64 `json:"revision" protobuf:"varint,2,opt,name=revision"`
+	// content is what was to be delivered.
+	Content Content `json:"content" protobuf:"bytes,3,opt,name=content"`
+}
+
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+
+// ClusterBundleRevisionList is a list of ClusterBundleRevisions.
+type ClusterBundleRevisionList struct {
+	metav1.TypeMeta `json:",inline"`
+	// metadata is the standard list metadata.
+	// +optional
+	metav1.ListMeta `json:"metadata,omitempty" protobuf:"bytes,1,opt,name=metadata"`
+
+	// items are the revisions.
+	Items []ClusterBundleRevision `json:"items" protobuf:"bytes,2,rep,name=items"`
+}

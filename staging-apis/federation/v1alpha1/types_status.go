@@ -1,0 +1,246 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// BundleStatus says how far delivery has come.
+type BundleStatus struct {
+	// observedGeneration is the generation of the spec that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty" protobuf:"varint,1,opt,name=observedGeneration"`
+	// conditions are Applied, Ready, Reconciling and Stalled.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +patchStrategy=merge
+	// +patchMergeKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty" patchStrategy:"merge" patchMergeKey:"type" protobuf:"bytes,2,rep,name=conditions"`
+	// summary counts the members.
+	// +optional
+	Summary Summary `json:"summary,omitempty" protobuf:"bytes,3,opt,name=summary"`
+	// inventory is where the Bundle may have objects. It is written before they are.
+	// +optional
+	Inventory Inventory `json:"inventory,omitempty" protobuf:"bytes,4,opt,name=inventory"`
+	// clusters has an entry for each member that has, or is to have, the Bundle,
+	// sorted by name.
+	// +optional
+	// +listType=atomic
+	Clusters []ClusterStatus `json:"clusters,omitempty" protobuf:"bytes,5,rep,name=clusters"`
+	// excluded says why members that placement names or selects were left out.
+	// +optional
+	// +listType=atomic
+	Excluded []Exclusion `json:"excluded,omitempty" protobuf:"bytes,6,rep,name=excluded"`
+	// revision is the number of the content that is now in spec.
+	// +optional
+	Revision int64 `json:"revision,omitempty" protobuf:"varint,7,opt,name=revision"`
+	// lastGoodRevision is the latest revision that became Ready in all members.
+	// +optional
+	LastGoodRevision int64 `json:"lastGoodRevision,omitempty" protobuf:"varint,8,opt,name=lastGoodRevision"`
+	// rollout is the progress of spec.rollout.
+	// +optional
+	Rollout *RolloutStatus `json:"rollout,omitempty" protobuf:"bytes,9,opt,name=rollout"`
+	// withdrawals is the account that placement.maxWithdrawals is checked against.
+	// +optional
+	Withdrawals *WithdrawalStatus `json:"withdrawals,omitempty" protobuf:"bytes,10,opt,name=withdrawals"`
+}
+
+// Summary counts the members of a Bundle.
+type Summary struct {
+	// placed is the number of members that are to have the Bundle.
+	// +optional
+	Placed int32 `json:"placed" protobuf:"varint,1,opt,name=placed"`
+	// applied is how many of them have every object of the latest revision.
+	// +optional
+	Applied int32 `json:"applied" protobuf:"varint,2,opt,name=applied"`
+	// ready is how many of those also run it.
+	// +optional
+	Ready int32 `json:"ready" protobuf:"varint,3,opt,name=ready"`
+}
+
+// Inventory bounds where a Bundle's objects can be. The members themselves hold
+// the list of objects.
+type Inventory struct {
+	// kinds are the kinds of which the Bundle may have objects.
+	// +optional
+	// +listType=atomic
+	Kinds []metav1.GroupKind `json:"kinds,omitempty" protobuf:"bytes,1,rep,name=kinds"`
+	// clusters are the members in which it may have them.
+	// +optional
+	// +listType=atomic
+	Clusters []string `json:"clusters,omitempty" protobuf:"bytes,2,rep,name=clusters"`
+}
+
+// ClusterStatus is the state of a Bundle in one member. Only the first 50
+// members that are not Ready carry a message and objects.
+type ClusterStatus struct {
+	// name is the name of the MemberCluster.
+	Name string `json:"name" protobuf:"bytes,1,opt,name=name"`
+	// state is how far delivery has come.
+	State ClusterState `json:"state" protobuf:"bytes,2,opt,name=state,casttype=ClusterState"`
+	// reason says in one word why the state is not Ready.
+	// +optional
+	Reason string `json:"reason,omitempty" protobuf:"bytes,3,opt,name=reason"`
+	// message explains the reason.
+	// +optional
+	Message string `json:"message,omitempty" protobuf:"bytes,4,opt,name=message"`
+	// objects are the first few that are not Ready.
+	// +optional
+	// +listType=atomic
+	Objects []ObjectStatus `json:"objects,omitempty" protobuf:"bytes,5,rep,name=objects"`
+	// placement says whether the member is to keep the Bundle.
+	// +optional
+	Placement PlacementState `json:"placement,omitempty" protobuf:"bytes,6,opt,name=placement,casttype=PlacementState"`
+	// revision is the revision that the member is to run. Zero is none yet.
+	// +optional
+	Revision int64 `json:"revision,omitempty" protobuf:"varint,7,opt,name=revision"`
+	// stage is the rollout stage that the member belongs to.
+	// +optional
+	Stage string `json:"stage,omitempty" protobuf:"bytes,8,opt,name=stage"`
+	// progressingSince is when rollout.progressDeadline began to count for this member.
+	// +optional
+	ProgressingSince *metav1.Time `json:"progressingSince,omitempty" protobuf:"bytes,9,opt,name=progressingSince"`
+	// replicas are the member's shares of the divided workloads.
+	// +optional
+	// +listType=atomic
+	Replicas []ReplicaShare `json:"replicas,omitempty" protobuf:"bytes,10,rep,name=replicas"`
+	// serviceAccountName is the tenant ServiceAccount that writes in this member.
+	// It is kept so that it also does the deleting, once the tenant is no longer admitted.
+	// +optional
+	ServiceAccountName string `json:"serviceAccountName,omitempty" protobuf:"bytes,11,opt,name=serviceAccountName"`
+	// jobs are the delivered Jobs that have ttlSecondsAfterFinished, so that one
+	// that has removed itself is not run again.
+	// +optional
+	// +listType=atomic
+	Jobs []JobRecord `json:"jobs,omitempty" protobuf:"bytes,12,rep,name=jobs"`
+}
+
+// ClusterState is how far delivery has come in a member, or for one object.
+// +enum
+type ClusterState string
+
+const (
+	// StatePending means that not everything is applied yet.
+	StatePending ClusterState = "Pending"
+	// StateProgressing means that everything is applied, but not yet running.
+	StateProgressing ClusterState = "Progressing"
+	// StateReady means that everything is applied and running.
+	StateReady ClusterState = "Ready"
+	// StateDrifted means that the member differs and is being left so.
+	StateDrifted ClusterState = "Drifted"
+	// StateConflict means that an object exists and is somebody else's.
+	StateConflict ClusterState = "Conflict"
+	// StateFailed means that an object cannot be rendered, was refused, or failed.
+	StateFailed ClusterState = "Failed"
+	// StateUnknown means that the member cannot be reached.
+	StateUnknown ClusterState = "Unknown"
+	// StateRemoving means that objects are being taken out of the member.
+	StateRemoving ClusterState = "Removing"
+)
+
+// PlacementState says whether a member is to keep a Bundle.
+// +enum
+type PlacementState string
+
+const (
+	// PlacementPlaced means that the member is to have the Bundle.
+	PlacementPlaced PlacementState = "Placed"
+	// PlacementFailedOver means that the member is unreachable and others took its place.
+	PlacementFailedOver PlacementState = "FailedOver"
+	// PlacementDraining means that the member keeps its copy until the others are Ready.
+	PlacementDraining PlacementState = "Draining"
+	// PlacementHeld means that the member keeps its copy until its withdrawal is approved.
+	PlacementHeld PlacementState = "Held"
+	// PlacementWithdrawn means that the Bundle is being taken out of the member.
+	PlacementWithdrawn PlacementState = "Withdrawn"
+)
+
+// ObjectReference is the identity of an object in a member.
+type ObjectReference struct {
+	// group is the API group. "" is the core group.
+	// +optional
+	Group string `json:"group,omitempty" protobuf:"bytes,1,opt,name=group"`
+	// kind is the kind.
+	Kind string `json:"kind" protobuf:"bytes,2,opt,name=kind"`
+	// namespace is the namespace, for a namespaced object.
+	// +optional
+	Namespace string `json:"namespace,omitempty" protobuf:"bytes,3,opt,name=namespace"`
+	// name is the name.
+	Name string `json:"name" protobuf:"bytes,4,opt,name=name"`
+}
+
+// ObjectStatus says why an object is not Ready.
+type ObjectStatus struct {
+	// ObjectReference names the object.
+	ObjectReference `json:",inline" protobuf:"bytes,1,opt,name=objectReference"`
+	// state is how far the object has come.
+	State ClusterState `json:"state" protobuf:"bytes,2,opt,name=state,casttype=ClusterState"`
+	// reason says why in one word.
+	Reason string `json:"reason" protobuf:"bytes,3,opt,name=reason"`
+	// message explains the reason.
+	// +optional
+	Message string `json:"message,omitempty" protobuf:"bytes,4,opt,name=message"`
+}
+
+// ReplicaShare is one member's part of a divided workload.
+type ReplicaShare struct {
+	// ObjectReference names the workload.
+	ObjectReference `json:",inline" protobuf:"bytes,1,opt,name=objectReference"`
+	// replicas is the member's share: of the autoscaler's minimum, if there is one.
+	Replicas int32 `json:"replicas" protobuf:"varint,2,opt,name=replicas"`
+	// maxReplicas is the member's share of the autoscaler's maximum.
+	// +optional
+	MaxReplicas *int32 `json:"maxReplicas,omitempty" protobuf:"varint,3,opt,name=maxReplicas"`
+}
+
+// JobRecord remembers a Job that removes itself when it has finished.
+type JobRecord struct {
+	// hash is the end of the Job's flotilla.dev/hash annotation.
+	Hash string `json:"hash" protobuf:"bytes,1,opt,name=hash"`
+	// failed is true if the Job was seen to fail.
+	// +optional
+	Failed bool `json:"failed,omitempty" protobuf:"varint,2,opt,name=failed"`
+}
+
+// Exclusion counts the members that were left out for one reason.
+type Exclusion struct {
+	// reason says why in one word.
+	Reason string `json:"reason" protobuf:"bytes,1,opt,name=reason"`
+	// message explains the reason and what to do about it.
+	Message string `json:"message" protobuf:"bytes,2,opt,name=message"`
+	// count is the number of members.
+	Count int32 `json:"count" protobuf:"varint,3,opt,name=count"`
+	// clusters names the first few of them.
+	// +optional
+	// +listType=atomic
+	Clusters []string `json:"clusters,omitempty" protobuf:"bytes,4,rep,name=clusters"`
+}
+
+// WithdrawalStatus is the account of withdrawals from members.
+type WithdrawalStatus struct {
+	// recent counts the withdrawals that began within ten minutes of the latest.
+	// +optional
+	// +listType=atomic
+	Recent []WithdrawalCount `json:"recent,omitempty" protobuf:"bytes,1,rep,name=recent"`
+	// approval is the latest approval of held withdrawals.
+	// +optional
+	Approval *WithdrawalApproval `json:"approval,omitempty" protobuf:"bytes,2,opt,name=approval"`
+}
+
+// WithdrawalCount is the number of withdrawals that began at about one time.
+type WithdrawalCount struct {
+	// time is when the last of them began.
+	Time metav1.Time `json:"time" protobuf:"bytes,1,opt,name=time"`
+	// count is the number of members.
+	Count int32 `json:"count" protobuf:"varint,2,opt,name=count"`
+}
+
+// WithdrawalApproval records who released held withdrawals.
+type WithdrawalApproval struct {
+	// user is who approved them.
+	User string `json:"user" protobuf:"bytes,1,opt,name=user"`
+	// time is when.
+	Time metav1.Time `json:"time" protobuf:"bytes,2,opt,name=time"`
+	// clusters are the approved members whose withdrawal has not begun yet.
+	// +optional
+	// +listType=atomic
+	Clusters []string `json:"clusters,omitempty" protobuf:"bytes,3,rep,name=clusters"`
+}

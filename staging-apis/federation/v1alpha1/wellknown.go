@@ -1,0 +1,63 @@
+package v1alpha1
+
+// The marks that Flotilla puts on objects in members.
+const (
+	// FieldManager is the manager of every field that Flotilla applies.
+	FieldManager = "flotilla"
+	// LabelHub holds the name of the hub that delivered the object.
+	LabelHub = "flotilla.dev/hub"
+	// AnnotationOwner holds "Bundle/<namespace>/<name>" or "ClusterBundle/<name>".
+	AnnotationOwner = "flotilla.dev/owner"
+	// AnnotationHash holds a digest of the hub and of the manifest as it was applied.
+	AnnotationHash = "flotilla.dev/hash"
+	// AnnotationAdopted is "true" on an object that existed before its Bundle took it.
+	AnnotationAdopted = "flotilla.dev/adopted"
+	// AnnotationCreatedBy holds the name of the hub on a namespace that it created
+	// because objects needed it.
+	AnnotationCreatedBy = "flotilla.dev/created-by"
+)
+
+// The annotations with which users steer the delivery of one object.
+const (
+	// AnnotationPrune is "false" to release the object instead of deleting it, or
+	// "true" to delete one that would be released.
+	AnnotationPrune = "flotilla.dev/prune"
+	// AnnotationRecreate is "true" to allow deleting and creating the object when
+	// an immutable field changes.
+	AnnotationRecreate = "flotilla.dev/recreate"
+	// AnnotationHold is "true", on the live object in a member, to stop Flotilla
+	// from writing or deleting it.
+	AnnotationHold = "flotilla.dev/hold"
+)
+
+// The marks on objects of the hub.
+const (
+	// Finalizer keeps a Bundle, ClusterBundle or MemberCluster until its objects
+	// have been deleted or released.
+	Finalizer = "flotilla.dev/delivery"
+	// LabelBundle holds, on a revision, the name of its Bundle.
+	LabelBundle = "flotilla.dev/bundle"
+	// LabelBundleUID holds, on a revision, the UID of its Bundle.
+	LabelBundleUID = "flotilla.dev/bundle-uid"
+	// AnnotationPreviewMember, on a Bundle posted to preview, names the one member
+	// to examine and asks for its rendered objects.
+	AnnotationPreviewMember = "flotilla.dev/preview-member"
+	// AnnotationRenewToken is "true" on a kubeconfig Secret whose ServiceAccount
+	// token the server is to renew before it expires.
+	AnnotationRenewToken = "flotilla.dev/renew-token" //nolint:gosec // The name of an annotation, not a credential.
+)
+
+// The types of conditions.
+const (
+	// ConditionReady is true of a member that can be used, and of a Bundle whose
+	// latest revision runs in all of its members, of which it has at least one.
+	ConditionReady = "Ready"
+	// ConditionApplied is true when all of a Bundle's members have every object
+	// of its latest revision.
+	ConditionApplied = "Applied"
+	// ConditionReconciling is true while Flotilla is working towards the spec.
+	ConditionReconciling = "Reconciling"
+	// ConditionStalled is true when the Bundle will not become Ready, or go away,
+	// unless somebody acts.
+	ConditionStalled = "Stalled"
+)
