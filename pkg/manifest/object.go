@@ -1,0 +1,187 @@
+package manifest
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Object is a manifest that is ready to be applied. It is immutable, so members
+// that get the same content share one.
+type Object struct {
+	// ID has no namespace if the kind is known to be cluster-scoped. For other
+	// kinds, delivery drops the namespace if the member says so.
+	ID      ID
+	Version string
+	// Body is the JSON to apply, with Flotilla's marks. It leaves the namespace to the URL.
+	Body []byte
+	// Hash is the value of the hash annotation.
+	Hash string
+	// Ignored are the fields that are left to the member once the object exists.
+	Ignored []Ignored
+	// Recreate allows deleting and creating the object when an immutable field changes.
+	Recreate bool
+	// Expires is true of a Job that removes itself when it has finished.
+	Expires bool
+	// Defines is the kind that a CRD defines.
+	Defines schema.GroupKind
+	// Backends are the namespaces of the Services that a webhook or an APIService calls.
+	Backends []string
+}
+
+// Ignored is a field that is left to the member once its object exists.
+type Ignored struct {
+	Path Pointer
+	// UnlessZero takes the field back while its live value is 0: an autoscaler
+	// does not scale a workload up from there.
+	UnlessZero bool
+}
+
+// Marks are what tells whose an object is.
+type Marks struct {
+	Hub   string
+	Owner Owner
+}
+
+// HashPrefix returns how every hash that the hub writes begins. It tells which
+// hub delivered an object whose label was removed.
+func HashPrefix(hub string) string {
+	sum := sha256.Sum256([]byte(hub))
+	return hex.EncodeToString(sum[:4])
+}
+
+// Seal marks, hashes and encodes a clean manifest. It consumes m.Content.
+func Seal(m Manifest, marks Marks, ignored []Ignored) (*Object, error) {
+	content, kind := m.Content, m.ID.GroupKind()
+	object := &Object{
+		ID:       m.ID,
+		Version:  m.Version,
+		Ignored:  slices.Clip(ignored),
+		Recreate: Text(content, "metadata", "annotations", v1alpha1.AnnotationRecreate) == "true",
+	}
+	switch kind {
+	case Secret:
+		foldStringData(content)
+	case Job:
+		object.Expires = Map(content, "spec")["ttlSecondsAfterFinished"] != nil
+	case clusterRole:
+		if content["aggregationRule"] != nil {
+			delete(content, "rules")
+		}
+	case CRD:
+		object.Defines = DefinedKind(content)
+		object.callsBackends(content, Pointer{"spec", "conversion", "webhook", "clientConfig"}, Map(content, "spec", "conversion", "webhook", "clientConfig"))
+	case apiService:
+		object.callsBackends(content, Pointer{"spec"}, Map(content, "spec"))
+	case mutatingWebhook, validatingWebhook:
+		var configs []map[string]any
+		for _, webhook := range Maps(content, "webhooks") {
+			configs = append(configs, Map(webhook, "clientConfig"))
+		}
+		object.callsBackends(content, Pointer{"webhooks", "*", "clientConfig"}, configs...)
+	}
+
+	metadata := ensureMap(content, "metadata")
+	delete(metadata, "namespace")
+	ensureMap(metadata, "labels")[v1alpha1.LabelHub] = marks.Hub
+	annotations := ensureMap(metadata, "annotations")
+	annotations[v1alpha1.AnnotationOwner] = marks.Owner.String()
+
+	// The metadata goes first and is encoded apart, so that the rest is encoded
+	// once and Request can add to the metadata without parsing.
+	delete(content, "metadata")
+	rest, err := json.Marshal(content)
+	if err != nil {
+		return nil, fmt.Errorf("encoding %s: %w", m.ID, err)
+	}
+	head, err := json.Marshal(metadata)
+	if err != nil {
+		return nil, fmt.Errorf("encoding %s: %w", m.ID, err)
+	}
+	digest := sha256.New()
+	digest.Write(head)
+	digest.Write(rest)
+	object.Hash = HashPrefix(marks.Hub) + hex.EncodeToString(digest.Sum(nil)[:16])
+	annotations[v1alpha1.AnnotationHash] = object.Hash
+	if head, err = json.Marshal(metadata); err != nil {
+		return nil, fmt.Errorf("encoding %s: %w", m.ID, err)
+	}
+	object.Body = slices.Concat([]byte(bodyStart), head[1:], []byte(","), rest[1:])
+	return object, nil
+}
+
+const bodyStart = `{"metadata":{`
+
+// Request returns the body with preconditions. An empty one is left out.
+func (o *Object) Request(uid, resourceVersion string) []byte {
+	request := append(make([]byte, 0, len(o.Body)+128), bodyStart...)
+	for _, field := range [...][2]string{{"uid", uid}, {"resourceVersion", resourceVersion}} {
+		if field[1] != "" {
+			request = fmt.Appendf(request, "%q:%q,", field[0], field[1])
+		}
+	}
+	return append(request, o.Body[len(bodyStart):]...)
+}
+
+// Content returns a fresh, decoded copy of the body.
+func (o *Object) Content() map[string]any {
+	var content map[string]any
+	if err := json.Unmarshal(o.Body, &content); err != nil {
+		panic(fmt.Sprintf("the body that Seal encoded for %s does not decode: %v", o.ID, err))
+	}
+	return content
+}
+
+// callsBackends notes the Services that the client configurations name, and
+// leaves their CA bundles to an injector where the manifest expects one.
+func (o *Object) callsBackends(content map[string]any, at Pointer, configs ...map[string]any) {
+	for _, config := range configs {
+		if namespace := Text(config, "service", "namespace"); namespace != "" && !slices.Contains(o.Backends, namespace) {
+			o.Backends = append(o.Backends, namespace)
+		}
+		// Scaffolding writes an encoded newline where the injector is to put the bundle.
+		if bundle := Text(config, "caBundle"); bundle == "" || bundle == "Cg==" {
+			delete(config, "caBundle")
+		}
+	}
+	for key := range maps.Keys(Map(content, "metadata", "annotations")) {
+		if strings.HasPrefix(key, "cert-manager.io/inject-") || strings.HasSuffix(key, "/inject-cabundle") {
+			o.Ignored = append(o.Ignored, Ignored{Path: at.Child("caBundle")})
+			return
+		}
+	}
+}
+
+// foldStringData moves stringData into data, because an API server keeps a key
+// in data after it is dropped from an applied stringData. A value that is not
+// text stays, for the member to refuse.
+func foldStringData(secret map[string]any) {
+	stringData := Map(secret, "stringData")
+	for key, value := range stringData {
+		if text, ok := value.(string); ok {
+			ensureMap(secret, "data")[key] = base64.StdEncoding.EncodeToString([]byte(text))
+			delete(stringData, key)
+		}
+	}
+	if stringData != nil && len(stringData) == 0 {
+		delete(secret, "stringData")
+	}
+}
+
+func ensureMap(object map[string]any, key string) map[string]any {
+	child, ok := object[key].(map[string]any)
+	if !ok {
+		child = map[string]any{}
+		object[key] = child
+	}
+	return child
+}
