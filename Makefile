@@ -1,0 +1,42 @@
+# One set of build flags, so that every target shares one build cache.
+export CGO_ENABLED := 0
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+LDFLAGS = -X github.com/flotilla-dev/flotilla/pkg/version.version=$(VERSION)
+
+.PHONY: build test demo generate verify lint dist clean help
+
+build: ## Build both programs into .bin
+	go build -ldflags '$(LDFLAGS)' -o .bin/ ./cmd/...
+
+# Go's test cache cannot see the programs and the chart that the tests under hack run.
+test: ## Run every test, end-to-end ones included
+	go test ./cmd/... ./pkg/... ./staging-apis/...
+	go test -count=1 -p 1 -timeout 30m ./hack/...
+
+demo: ## Deliver an example to a local fleet; DEMO_EXIT=1 exits once it is delivered
+	@echo 'Building. The first time takes a few minutes.'
+	@go build -o .bin/demo ./hack/demo
+	@exec .bin/demo
+
+generate: ## Rewrite generated code, reference docs and plain manifests
+	hack/generate.sh
+	manifests=$$(hack/manifests.sh) && printf '%s\n' "$$manifests" >artifacts/install.yaml
+
+verify: ## Fail if anything generated is stale
+	hack/verify.sh
+	hack/manifests.sh | diff -u artifacts/install.yaml -
+
+lint: ## Run go vet and golangci-lint
+	go vet ./...
+	linter=$$(hack/tools.sh golangci-lint) && "$$linter" run
+
+dist: ## Build an archive for each of PLATFORMS, and checksums, into .dist
+	hack/dist.sh '$(VERSION)' '$(LDFLAGS)' $(PLATFORMS)
+
+clean: ## Remove what was built
+	rm -rf .bin .dist
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)

@@ -1,0 +1,56 @@
+# Example Prometheus rules. For the Prometheus Operator, put `groups` in the spec of a PrometheusRule.
+groups:
+  - name: flotilla
+    rules:
+      - alert: FlotillaUnavailable
+        # This metric is the host kube-apiserver's.
+        expr: max(aggregator_unavailable_apiservice{name="v1alpha1.federation.flotilla.dev"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The host cannot reach Flotilla.
+          description: Nothing is delivered, and namespaces on the host cannot finish deleting.
+      - alert: FlotillaMemberNotReady
+        expr: max(flotilla_members{ready="false"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} members are not ready."
+          description: kubectl get memberclusters says which, and why.
+      - alert: FlotillaBundleStalled
+        expr: max(flotilla_bundles{condition="stalled"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} Bundles cannot go on without help."
+          description: flotilla status says which, and why.
+      - alert: FlotillaDeliveryFailing
+        expr: max by (state) (flotilla_deliveries{state=~"Failed|Conflict"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} deliveries are in the state {{ $labels.state }}."
+      - alert: FlotillaDeliverySlow
+        expr: histogram_quantile(0.9, sum by (le) (rate(flotilla_delivery_duration_seconds_bucket[10m]))) > 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: One delivery in ten takes more than ten seconds.
+      - alert: FlotillaDriftKeepsReturning
+        expr: sum(increase(flotilla_drift_total{action="corrected"}[15m])) > 10
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Something in a member keeps changing fields that a Bundle sets.
+          description: The Bundle's Events name the other manager. Stop it, or add the field to drift.ignore.
+      - alert: FlotillaMemberRequestsFailing
+        expr: sum(rate(flotilla_member_requests_total{code!~"2..|404|409"}[10m])) / sum(rate(flotilla_member_requests_total[10m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: More than a tenth of the requests to members fail.
+      - alert: FlotillaBacklog
+        expr: max(min_over_time(flotilla_member_queue_depth[15m])) > 100
+        labels: {severity: warning}
+        annotations:
+          summary: More than 100 deliveries have been queued for a quarter of an hour.

@@ -1,0 +1,79 @@
+// Command demo starts a local fleet, delivers the example app to it, and stays up until interrupted.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/flotilla-dev/flotilla/hack/fleet"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	if err := run(ctx); err != nil && ctx.Err() == nil {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) (err error) {
+	root, err := fleet.Root()
+	if err != nil {
+		return err
+	}
+	cli, err := fleet.Program("flotilla")
+	if err != nil {
+		return err
+	}
+	kubectl, err := fleet.Tool("kubectl", "")
+	if err != nil {
+		return err
+	}
+
+	fmt.Println("Starting a host, Flotilla and three members. Their nodes are simulated: no container runs.")
+	f, err := fleet.Start(ctx, fleet.Options{})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+
+	if err := os.Chdir(root); err != nil {
+		return err
+	}
+	for _, command := range []string{
+		"wait memberclusters --all --for=condition=Ready --timeout=2m",
+		"get memberclusters",
+		"apply -f artifacts/examples/hello",
+		"wait bundle/hello --for=condition=Ready --timeout=2m",
+		"get bundles",
+		"--context eu-1 get deployment/hello service/hello configmap/hello",
+	} {
+		out, err := fleet.Kubectl(ctx, f.Kubeconfig, "", strings.Fields(command)...)
+		fmt.Printf("\n$ kubectl %s\n%s", command, out)
+		if err != nil {
+			return err
+		}
+	}
+	if exit := os.Getenv("DEMO_EXIT"); exit != "" && exit != "0" {
+		return nil
+	}
+
+	fmt.Printf(`
+The fleet is up, with the contexts host, eu-1, eu-2 and us-1. Go on in another terminal:
+
+  export KUBECONFIG=%q PATH="%s:%s:$PATH"
+  flotilla status hello
+  kubectl --context us-1 delete deployment hello   # and see it come back
+
+Ctrl-C stops it and removes all of it.
+`, f.Kubeconfig, filepath.Dir(cli), filepath.Dir(kubectl))
+	<-ctx.Done()
+	return nil
+}
