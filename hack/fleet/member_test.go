@@ -113,13 +113,16 @@ func testProxy(t *testing.T, m *Cluster) {
 	})
 	t.Run("swallows or delays a request", func(t *testing.T) {
 		for i, fault := range []Fault{{BlackHole: true}, {Delay: time.Hour}} {
-			fault.Times = 1
-			defer m.Proxy.Inject(fault)()
-			short, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
-			defer cancel()
 			name := fmt.Sprint("held-", i)
-			if err := create(short, name); !errors.Is(err, context.DeadlineExceeded) {
-				t.Errorf("%+v: got %v, want a timeout", fault, err)
+			held, giveUp := context.WithCancel(ctx)
+			fault.Times = 1
+			fault.Match = func(Request) bool {
+				time.AfterFunc(200*time.Millisecond, giveUp)
+				return true
+			}
+			defer m.Proxy.Inject(fault)()
+			if err := create(held, name); !errors.Is(err, context.Canceled) {
+				t.Errorf("%+v: got %v, want no answer", fault, err)
 			}
 			must(t, create(ctx, name))
 		}
