@@ -1609,7 +1609,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_JobRecord(ref common.Refer
 				Properties: map[string]spec.Schema{
 					"hash": {
 						SchemaProps: spec.SchemaProps{
-							Description: "hash is the end of the Job's flotilla.dev/hash annotation.",
+							Description: "hash is a digest of the Job's identity and manifest.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -1865,6 +1865,25 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterStatus(ref co
 								Schema: &spec.Schema{
 									SchemaProps: spec.SchemaProps{
 										Ref: ref(resource.Quantity{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"unknownOwners": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "unknownOwners are the first 20 Bundles that objects in the member are marked with, but that this hub does not have. Those objects are left alone.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
 									},
 								},
 							},

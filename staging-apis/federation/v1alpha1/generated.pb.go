@@ -1644,6 +1644,15 @@ func (m *MemberClusterStatus) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	if len(m.UnknownOwners) > 0 {
+		for iNdEx := len(m.UnknownOwners) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.UnknownOwners[iNdEx])
+			copy(dAtA[i:], m.UnknownOwners[iNdEx])
+			i = encodeVarintGenerated(dAtA, i, uint64(len(m.UnknownOwners[iNdEx])))
+			i--
+			dAtA[i] = 0x32
+		}
+	}
 	if len(m.Allocatable) > 0 {
 		keysForAllocatable := make([]string, 0, len(m.Allocatable))
 		for k := range m.Allocatable {
@@ -1978,6 +1987,13 @@ func (m *Patch) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	if m.Raw != nil {
+		i -= len(m.Raw)
+		copy(dAtA[i:], m.Raw)
+		i = encodeVarintGenerated(dAtA, i, uint64(len(m.Raw)))
+		i--
+		dAtA[i] = 0xa
+	}
 	return len(dAtA) - i, nil
 }
 
@@ -3515,6 +3531,12 @@ func (m *MemberClusterStatus) Size() (n int) {
 			n += mapEntrySize + 1 + sovGenerated(uint64(mapEntrySize))
 		}
 	}
+	if len(m.UnknownOwners) > 0 {
+		for _, s := range m.UnknownOwners {
+			l = len(s)
+			n += 1 + l + sovGenerated(uint64(l))
+		}
+	}
 	return n
 }
 
@@ -3617,6 +3639,10 @@ func (m *Patch) Size() (n int) {
 	}
 	var l int
 	_ = l
+	if m.Raw != nil {
+		l = len(m.Raw)
+		n += 1 + l + sovGenerated(uint64(l))
+	}
 	return n
 }
 
@@ -4465,6 +4491,7 @@ func (this *MemberClusterStatus) String() string {
 		`KubernetesVersion:` + fmt.Sprintf("%v", this.KubernetesVersion) + `,`,
 		`Nodes:` + fmt.Sprintf("%v", this.Nodes) + `,`,
 		`Allocatable:` + mapStringForAllocatable + `,`,
+		`UnknownOwners:` + fmt.Sprintf("%v", this.UnknownOwners) + `,`,
 		`}`,
 	}, "")
 	return s
@@ -4543,6 +4570,7 @@ func (this *Patch) String() string {
 		return "nil"
 	}
 	s := strings.Join([]string{`&Patch{`,
+		`Raw:` + valueToStringGenerated(this.Raw) + `,`,
 		`}`,
 	}, "")
 	return s
@@ -9646,6 +9674,38 @@ func (m *MemberClusterStatus) Unmarshal(dAtA []byte) error {
 			}
 			m.Allocatable[mapkey] = *mapvalue
 			iNdEx = postIndex
+		case 6:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field UnknownOwners", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowGenerated
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthGenerated
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthGenerated
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.UnknownOwners = append(m.UnknownOwners, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := skipGenerated(dAtA[iNdEx:])
@@ -10565,6 +10625,40 @@ func (m *Patch) Unmarshal(dAtA []byte) error {
 			return fmt.Errorf("proto: Patch: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Raw", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowGenerated
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return ErrInvalidLengthGenerated
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return ErrInvalidLengthGenerated
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Raw = append(m.Raw[:0], dAtA[iNdEx:postIndex]...)
+			if m.Raw == nil {
+				m.Raw = []byte{}
+			}
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := skipGenerated(dAtA[iNdEx:])

@@ -113,7 +113,7 @@ const (
 // Patch is a JSON object or list, written in place.
 type Patch struct {
 	// Raw is the patch as JSON.
-	Raw []byte `json:"-"`
+	Raw []byte `json:"-" protobuf:"bytes,1,opt,name=raw"`
 }
 
 // HealthCheck judges the objects of one kind with CEL expressions over `object`,

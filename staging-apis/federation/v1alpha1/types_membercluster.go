@@ -128,4 +128,9 @@ type MemberClusterStatus struct {
 	// allocatable is the sum of what the member's ready, schedulable nodes offer to pods.
 	// +optional
 	Allocatable map[string]resource.Quantity `json:"allocatable,omitempty" protobuf:"bytes,5,rep,name=allocatable"`
+	// unknownOwners are the first 20 Bundles that objects in the member are
+	// marked with, but that this hub does not have. Those objects are left alone.
+	// +optional
+	// +listType=atomic
+	UnknownOwners []string `json:"unknownOwners,omitempty" protobuf:"bytes,6,rep,name=unknownOwners"`
 }

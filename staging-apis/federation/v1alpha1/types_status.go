@@ -193,7 +193,7 @@ type ReplicaShare struct {
 
 // JobRecord remembers a Job that removes itself when it has finished.
 type JobRecord struct {
-	// hash is the end of the Job's flotilla.dev/hash annotation.
+	// hash is a digest of the Job's identity and manifest.
 	Hash string `json:"hash" protobuf:"bytes,1,opt,name=hash"`
 	// failed is true if the Job was seen to fail.
 	// +optional

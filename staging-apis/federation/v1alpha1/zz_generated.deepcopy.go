@@ -768,6 +768,11 @@ func (in *MemberClusterStatus) DeepCopyInto(out *MemberClusterStatus) {
 			(*out)[key] = val.DeepCopy()
 		}
 	}
+	if in.UnknownOwners != nil {
+		in, out := &in.UnknownOwners, &out.UnknownOwners
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	return
 }
 

@@ -7,7 +7,7 @@ package v1alpha1
 //
 // JobRecord remembers a Job that removes itself when it has finished.
 type JobRecordApplyConfiguration struct {
-	// hash is the end of the Job's flotilla.dev/hash annotation.
+	// hash is a digest of the Job's identity and manifest.
 	Hash *string `json:"hash,omitempty"`
 	// failed is true if the Job was seen to fail.
 	Failed *bool `json:"failed,omitempty"`

@@ -24,6 +24,9 @@ type MemberClusterStatusApplyConfiguration struct {
 	Nodes *int32 `json:"nodes,omitempty"`
 	// allocatable is the sum of what the member's ready, schedulable nodes offer to pods.
 	Allocatable map[string]resource.Quantity `json:"allocatable,omitempty"`
+	// unknownOwners are the first 20 Bundles that objects in the member are
+	// marked with, but that this hub does not have. Those objects are left alone.
+	UnknownOwners []string `json:"unknownOwners,omitempty"`
 }
 
 // MemberClusterStatusApplyConfiguration constructs a declarative configuration of the MemberClusterStatus type for use with
@@ -79,6 +82,16 @@ func (b *MemberClusterStatusApplyConfiguration) WithAllocatable(entries map[stri
 	}
 	for k, v := range entries {
 		b.Allocatable[k] = v
+	}
+	return b
+}
+
+// WithUnknownOwners adds the given value to the UnknownOwners field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the UnknownOwners field.
+func (b *MemberClusterStatusApplyConfiguration) WithUnknownOwners(values ...string) *MemberClusterStatusApplyConfiguration {
+	for i := range values {
+		b.UnknownOwners = append(b.UnknownOwners, values[i])
 	}
 	return b
 }
