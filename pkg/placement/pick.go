@@ -1,0 +1,133 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+)
+
+// The order in which candidates get the seats that count offers.
+const (
+	tierPlaced = iota
+	tierPlacedUnreachable
+	tierHeld
+	tierReturning
+	tierNew
+	tierNewUnreachable
+	tiers
+)
+
+func (s *standing) tier() int {
+	switch reachable := s.Member.Reachable(); {
+	case s.was == placed && reachable:
+		return tierPlaced
+	case s.was == placed:
+		return tierPlacedUnreachable
+	case s.was == held:
+		return tierHeld
+	case s.was == draining || s.was == failedOver:
+		return tierReturning
+	case reachable:
+		return tierNew
+	}
+	return tierNewUnreachable
+}
+
+// contender is a candidate for a seat.
+type contender struct {
+	*standing
+	score uint64
+	// round is how many members with the same label value come before this one.
+	round int
+}
+
+// pick seats the candidates, and returns by how many they fall short of count.
+func (r *Request) pick(members []standing) (missing int) {
+	if r.Placement.Count == nil {
+		for i := range members {
+			if s := &members[i]; s.candidate && !s.overdue {
+				s.Placement = placed
+			}
+		}
+		return 0
+	}
+	var byTier [tiers][]contender
+	for i := range members {
+		if s := &members[i]; s.candidate && !s.overdue {
+			tier := s.tier()
+			byTier[tier] = append(byTier[tier], contender{standing: s})
+		}
+	}
+	var seated []contender
+	free := max(int(*r.Placement.Count), 0)
+	for _, tier := range byTier {
+		if free > 0 && len(tier) > free {
+			lottery := newLottery(r.Owner.String())
+			for i := range tier {
+				tier[i].score = lottery.score(tier[i].Member.Name)
+			}
+			spread(tier, seated, r.Placement.SpreadBy)
+		}
+		tier = tier[:min(free, len(tier))]
+		for _, c := range tier {
+			c.Placement = placed
+		}
+		seated, free = append(seated, tier...), free-len(tier)
+	}
+	return free
+}
+
+// spread orders contenders so that every prefix, together with those already
+// seated, is as even as can be over the values of the first key, and within
+// each value over those of the next. Scores break ties.
+func spread(contenders, seated []contender, keys []string) {
+	if len(keys) > 0 && len(contenders) > 1 {
+		taken, next := groupBy(seated, keys[0]), 0
+		for value, group := range groupBy(contenders, keys[0]) {
+			spread(group, taken[value], keys[1:])
+			for i, c := range group {
+				c.round = len(taken[value]) + i
+				contenders[next] = c
+				next++
+			}
+		}
+	}
+	slices.SortFunc(contenders, func(a, b contender) int {
+		switch {
+		case a.round != b.round:
+			return cmp.Compare(a.round, b.round)
+		case a.score != b.score:
+			return cmp.Compare(a.score, b.score)
+		}
+		return cmp.Compare(a.Member.Name, b.Member.Name)
+	})
+}
+
+func groupBy(contenders []contender, key string) map[string][]contender {
+	groups := map[string][]contender{}
+	for _, c := range contenders {
+		value := c.Member.Labels[key]
+		groups[value] = append(groups[value], c)
+	}
+	return groups
+}
+
+// lottery ranks members by rendezvous hashing: each subject has an order of its
+// own, in which two members keep their places whoever else comes or goes.
+// Changing the hash would move the remainders of divided workloads.
+type lottery uint64
+
+func newLottery(subject string) lottery {
+	const fnvOffset = 14695981039346656037
+	return lottery(lottery(fnvOffset).score(subject))
+}
+
+// score is FNV-1a, finished as in SplitMix64 because names often differ only in their last byte.
+func (l lottery) score(name string) uint64 {
+	h := uint64(l)
+	for i := range len(name) {
+		h = (h ^ uint64(name[i])) * 1099511628211
+	}
+	h = (h ^ h>>30) * 0xbf58476d1ce4e5b9
+	h = (h ^ h>>27) * 0x94d049bb133111eb
+	return h ^ h>>31
+}

@@ -1,0 +1,234 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+const (
+	placed     = v1alpha1.PlacementPlaced
+	failedOver = v1alpha1.PlacementFailedOver
+	draining   = v1alpha1.PlacementDraining
+	held       = v1alpha1.PlacementHeld
+	withdrawn  = v1alpha1.PlacementWithdrawn
+)
+
+// Request is all that Place knows of a Bundle.
+type Request struct {
+	Owner           manifest.Owner
+	NamespaceLabels map[string]string
+	Placement       *v1alpha1.Placement
+	// Previous is the last decision, sorted by name, with up-to-date states.
+	// Every member that may hold the Bundle's objects needs an entry.
+	Previous []v1alpha1.ClusterStatus
+	// Holding reports whether a member is in the inventory, so that there is something to withdraw.
+	Holding     func(name string) bool
+	Withdrawals *v1alpha1.WithdrawalStatus
+	Now         time.Time
+	// WatchingSince is when the hub started or a blackout ended. No member counts as dark since before then.
+	WatchingSince time.Time
+	// MinFailover is a floor under failoverAfter.
+	MinFailover time.Duration
+}
+
+// Seat is the standing of one member.
+type Seat struct {
+	Member             *Member
+	Placement          v1alpha1.PlacementState
+	ServiceAccountName string
+	// Admitted is false once the member's tenants no longer admit the Bundle.
+	Admitted bool
+}
+
+// Decision says who has the Bundle, and why others do not.
+type Decision struct {
+	// Seats are sorted by name.
+	Seats    []Seat
+	Excluded []v1alpha1.Exclusion
+	// Missing is by how many members the placement falls short of count.
+	Missing     int
+	Withdrawals *v1alpha1.WithdrawalStatus
+	// Recheck is when to decide again even if nothing changes. Zero is never.
+	Recheck time.Time
+}
+
+// standing is a member on its way through one decision.
+type standing struct {
+	Seat
+	was      v1alpha1.PlacementState
+	wasReady bool
+	selected bool
+	taint    *v1alpha1.Taint
+	// candidate is true if the member could have the Bundle, were it not for count and failover.
+	candidate bool
+	// overdue is true if the member has been dark for so long that others are to stand in.
+	overdue bool
+}
+
+// Place decides which members have a Bundle. It changes none of its input.
+func Place(fleet *Fleet, r Request) (Decision, error) {
+	selector, err := NewSelector(r.Placement.MemberSelector)
+	if err != nil {
+		return Decision{}, fmt.Errorf("placement: %w", err)
+	}
+	selected, unknown := selector.choose(fleet)
+	members := r.gather(fleet, selected)
+
+	var d Decision
+	d.Recheck = r.failOver(fleet, members)
+	d.Missing = r.pick(members)
+	d.Excluded = r.explain(members, unknown)
+	leaving, recheck := r.retire(members)
+	d.Recheck = earlier(d.Recheck, recheck)
+	if d.Withdrawals, err = r.withdraw(members, leaving); err != nil {
+		return Decision{}, err
+	}
+	seats := 0
+	for i := range members {
+		if members[i].Placement != "" {
+			seats++
+		}
+	}
+	d.Seats = slices.Grow(d.Seats, seats)
+	for i := range members {
+		if members[i].Placement != "" {
+			d.Seats = append(d.Seats, members[i].Seat)
+		}
+	}
+	return d, nil
+}
+
+// gather merges the selected members with those of the last decision.
+func (r *Request) gather(fleet *Fleet, selected []*Member) []standing {
+	members := make([]standing, 0, max(len(selected), len(r.Previous)))
+	for previous := r.Previous; len(selected) > 0 || len(previous) > 0; {
+		var s standing
+		if len(selected) > 0 && (len(previous) == 0 || selected[0].Name <= previous[0].Name) {
+			s.Member, s.selected, selected = selected[0], true, selected[1:]
+		} else if s.Member = fleet.Member(previous[0].Name); s.Member == nil {
+			previous = previous[1:]
+			continue
+		}
+		if len(previous) > 0 && previous[0].Name == s.Member.Name {
+			s.was, s.wasReady = cmp.Or(previous[0].Placement, placed), previous[0].State == v1alpha1.StateReady
+			s.ServiceAccountName, previous = previous[0].ServiceAccountName, previous[1:]
+		} else if r.holds(s.Member) {
+			s.was = placed
+		}
+		r.qualify(&s)
+		members = append(members, s)
+	}
+	return members
+}
+
+func (r *Request) holds(m *Member) bool { return r.Holding != nil && r.Holding(m.Name) }
+
+func (r *Request) qualify(s *standing) {
+	if !r.Owner.Namespaced() {
+		s.Admitted = true
+	} else if serviceAccount, ok := s.Member.Admits(r.NamespaceLabels); ok {
+		s.Admitted, s.ServiceAccountName = true, serviceAccount
+	}
+	s.taint = repelledBy(s.Member, r.Placement.Tolerations)
+	incumbent := s.was != "" && s.was != withdrawn
+	s.candidate = s.selected && s.Admitted && (s.taint == nil || incumbent && !s.evicted())
+}
+
+func (s *standing) evicted() bool {
+	return s.taint != nil && s.taint.Effect == v1alpha1.TaintEffectNoExecute
+}
+
+// failOver marks the candidates that have been dark for too long, and returns when the next one will have been.
+func (r *Request) failOver(fleet *Fleet, members []standing) (recheck time.Time) {
+	if r.Placement.FailoverAfter == nil {
+		return recheck
+	}
+	patience := max(r.Placement.FailoverAfter.Duration, r.MinFailover)
+	possible := !fleet.MostlyDark() &&
+		slices.ContainsFunc(members, func(s standing) bool { return s.candidate && s.Member.Reachable() })
+	for i := range members {
+		s := &members[i]
+		if !s.candidate || s.Member.Ready {
+			continue
+		}
+		seated := s.was == placed || r.Placement.Count == nil
+		if s.was == failedOver {
+			s.overdue, seated = true, true
+		} else if possible && !s.Member.Paused {
+			due := later(s.Member.darkSince, r.WatchingSince).Add(patience)
+			if s.overdue = !r.Now.Before(due); !s.overdue {
+				recheck = earlier(recheck, due)
+			}
+		}
+		if s.overdue && seated {
+			s.Placement = failedOver
+		}
+	}
+	return recheck
+}
+
+// retire settles the members that hold the Bundle and have no seat. It returns
+// those that are to be withdrawn, if maxWithdrawals allows it.
+func (r *Request) retire(members []standing) (leaving []*standing, recheck time.Time) {
+	var drains []*standing
+	for i := range members {
+		switch s := &members[i]; {
+		case s.Placement != "" || s.was == "" || !r.holds(s.Member):
+		case s.Member.Leaving || s.was == withdrawn:
+			s.Placement = withdrawn
+		case s.was == held:
+			leaving = append(leaving, s)
+		case s.was == draining || s.selected && s.Admitted && (s.evicted() || s.was == failedOver):
+			s.Placement = draining
+			drains = append(drains, s)
+		default:
+			leaving = append(leaving, s)
+		}
+	}
+	if len(drains) == 0 {
+		return leaving, recheck
+	}
+	// When the seats change, so do the shares, and what was Ready says nothing about the new ones.
+	if slices.ContainsFunc(members, func(s standing) bool {
+		return (s.Placement == placed) != (s.was == placed) || s.Placement == draining && s.was != draining
+	}) {
+		return leaving, r.Now.Add(time.Second)
+	}
+	if replacementsReady(members) {
+		leaving = append(leaving, drains...)
+	}
+	return leaving, recheck
+}
+
+func replacementsReady(members []standing) bool {
+	some := false
+	for i := range members {
+		if s := &members[i]; s.Placement == placed && s.Member.Reachable() {
+			if !s.wasReady {
+				return false
+			}
+			some = true
+		}
+	}
+	return some
+}
+
+// earlier treats the zero time as never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,95 @@
+package placement
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// withdrawalWindow is the time over which maxWithdrawals counts.
+const withdrawalWindow = 10 * time.Minute
+
+// withdraw lets the leaving members go or holds them all, and returns the new account.
+func (r *Request) withdraw(members []standing, leaving []*standing) (*v1alpha1.WithdrawalStatus, error) {
+	account, approved := r.Withdrawals, sets.Set[string](nil)
+	if account != nil && account.Approval != nil && len(account.Approval.Clusters) > 0 {
+		// An approval is for what was held when it was given, so none of it is kept for later.
+		approved, account = sets.New(account.Approval.Clusters...), account.DeepCopy()
+		account.Approval.Clusters = nil
+	}
+	if len(leaving) == 0 {
+		return account, nil
+	}
+	exceeded, err := r.exceedsBudget(members, len(leaving))
+	if err != nil {
+		return nil, err
+	}
+	released := func(s *standing) bool { return s.was == held && approved.Has(s.Member.Name) }
+	// A hold outlasts its cause. Otherwise whoever undoes a mistake member by
+	// member would lose the last few, as soon as they fit the budget.
+	hold := exceeded ||
+		slices.ContainsFunc(leaving, func(s *standing) bool { return s.was == held && !released(s) }) ||
+		!slices.ContainsFunc(members, func(s standing) bool { return s.Placement == placed })
+	var begun int32
+	for _, s := range leaving {
+		if hold && !released(s) {
+			s.Placement = held
+		} else {
+			s.Placement = withdrawn
+			begun++
+		}
+	}
+	if begun == 0 {
+		return account, nil
+	}
+	return r.record(account, begun), nil
+}
+
+func (r *Request) exceedsBudget(members []standing, leaving int) (bool, error) {
+	recent, holders := 0, 0
+	for _, entry := range r.recent() {
+		recent += int(entry.Count)
+	}
+	for i := range members {
+		if s := &members[i]; s.was != "" && s.was != withdrawn && !s.Member.Leaving && r.holds(s.Member) {
+			holders++
+		}
+	}
+	limit := intstr.ValueOrDefault(r.Placement.MaxWithdrawals, intstr.FromString("25%"))
+	budget, err := intstr.GetScaledValueFromIntOrPercent(limit, holders+recent, true)
+	if err != nil {
+		return false, fmt.Errorf("placement.maxWithdrawals: %w", err)
+	}
+	return recent+leaving > budget, nil
+}
+
+// recent returns a copy of the entries that still count.
+func (r *Request) recent() []v1alpha1.WithdrawalCount {
+	if r.Withdrawals == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(r.Withdrawals.Recent), func(entry v1alpha1.WithdrawalCount) bool {
+		return r.Now.Sub(entry.Time.Time) >= withdrawalWindow
+	})
+}
+
+// record adds withdrawals to the account, which has at most one entry for each minute.
+func (r *Request) record(account *v1alpha1.WithdrawalStatus, count int32) *v1alpha1.WithdrawalStatus {
+	recent := r.recent()
+	if last := len(recent) - 1; last >= 0 && recent[last].Time.Truncate(time.Minute).Equal(r.Now.Truncate(time.Minute)) {
+		count += recent[last].Count
+		recent = recent[:last]
+	}
+	recent = append(recent, v1alpha1.WithdrawalCount{Time: metav1.NewTime(r.Now.Truncate(time.Second)), Count: count})
+	updated := &v1alpha1.WithdrawalStatus{Recent: recent}
+	if account != nil {
+		updated.Approval = account.Approval
+	}
+	return updated
+}

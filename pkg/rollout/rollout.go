@@ -1,0 +1,226 @@
+// Package rollout decides which revision each member runs now. It reads no
+// clock and talks to no cluster: all that it remembers is in the Bundle's status.
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+const defaultProgressDeadline = 10 * time.Minute
+
+// Health is how a member is doing on the revision that it was assigned.
+type Health int
+
+const (
+	// Unreported means that nothing is known yet, as after a restart. It neither
+	// advances a rollout, nor fails it, nor resets its soak clock.
+	Unreported Health = iota
+	// Progressing means that the revision is not running yet.
+	Progressing
+	// Ready means that it runs.
+	Ready
+	// Failed means that it will not run.
+	Failed
+)
+
+// Member is a member that the Bundle is placed on.
+type Member struct {
+	Name   string
+	Labels map[string]string
+	// Revision is the one assigned so far. Zero is none.
+	Revision         int64
+	ProgressingSince *metav1.Time
+	Health           Health
+	// Detail says why the member failed, or what it is still waiting for.
+	Detail string
+	// Reachable is true if the member is Ready and not paused.
+	Reachable bool
+	// Waiting is true while a Bundle of dependsOn is not Ready in the member.
+	Waiting bool
+}
+
+// Input is all that Decide knows of a Bundle.
+type Input struct {
+	Policy   *v1alpha1.Rollout
+	Revision int64
+	LastGood int64
+	Status   *v1alpha1.RolloutStatus
+	Members  []Member
+	Now      time.Time
+}
+
+// Assignment is what one member is to run.
+type Assignment struct {
+	Revision         int64
+	Stage            string
+	ProgressingSince *metav1.Time
+}
+
+// Decision is the next state of a rollout.
+type Decision struct {
+	// Assignments has an entry for each member, in their order.
+	Assignments []Assignment
+	// Status is nil if there is no policy.
+	Status   *v1alpha1.RolloutStatus
+	LastGood int64
+	// Recheck is when to decide again even if nothing changes. Zero is never.
+	Recheck time.Time
+}
+
+// Decide takes a rollout as far as it can go now. It changes none of its input.
+func Decide(in Input) (Decision, error) {
+	if in.Policy == nil {
+		return allAtOnce(in), nil
+	}
+	in.Members = slices.Clone(in.Members)
+	r := &run{Input: in}
+	if in.Status != nil && in.Status.Revision == in.Revision {
+		r.Status = in.Status.DeepCopy()
+	} else {
+		r.Status = &v1alpha1.RolloutStatus{Revision: in.Revision}
+	}
+	stages, err := sortIntoStages(in.Policy, r.Members)
+	if err != nil {
+		return Decision{}, err
+	}
+	if r.Revision == r.LastGood {
+		r.complete()
+	}
+	if r.running() {
+		r.watch()
+	}
+	if r.running() {
+		r.advance(stages)
+	}
+	r.settle()
+
+	d := Decision{Assignments: make([]Assignment, len(r.Members)), Status: r.Status, LastGood: r.LastGood, Recheck: r.recheck}
+	for _, s := range stages {
+		for _, i := range s.members {
+			d.Assignments[i] = Assignment{Revision: r.Members[i].Revision, Stage: s.Name, ProgressingSince: r.Members[i].ProgressingSince}
+		}
+	}
+	return d, nil
+}
+
+func allAtOnce(in Input) Decision {
+	d := Decision{Assignments: make([]Assignment, len(in.Members)), LastGood: in.LastGood}
+	good := len(in.Members) > 0
+	for i, m := range in.Members {
+		if d.Assignments[i].Revision = in.Revision; m.Waiting {
+			d.Assignments[i].Revision = m.Revision
+		}
+		good = good && m.Revision == in.Revision && m.Health == Ready
+	}
+	if good {
+		d.LastGood = in.Revision
+	}
+	return d
+}
+
+// run is one decision in the making. It owns its Members and its Status.
+type run struct {
+	Input
+	recheck time.Time
+}
+
+func (r *run) running() bool {
+	phase := r.Status.Phase
+	return phase != v1alpha1.RolloutComplete && phase != v1alpha1.RolloutPaused && phase != v1alpha1.RolloutRolledBack
+}
+
+// watch keeps the deadlines of the members that have the revision, and stops the rollout if one of them fails.
+func (r *run) watch() {
+	if r.Status.Phase == "" {
+		r.Status.Stage, r.Status.SoakStartedAt = "", nil
+	}
+	for i := range r.Members {
+		switch m := &r.Members[i]; {
+		case m.Revision != r.Revision || !m.Reachable || m.Health == Ready:
+			m.ProgressingSince = nil
+		case m.Health == Failed:
+			r.fail(v1alpha1.ReasonMemberFailed, fmt.Sprintf("member %s failed on revision %d", m.Name, r.Revision), m.Detail)
+			return
+		case m.Health == Unreported:
+		case m.ProgressingSince == nil:
+			m.ProgressingSince = r.stamp()
+		case !r.Now.Before(m.ProgressingSince.Add(r.deadline())):
+			r.fail(v1alpha1.ReasonProgressDeadlineExceeded,
+				fmt.Sprintf("member %s was not Ready on revision %d within %s", m.Name, r.Revision, r.deadline()), m.Detail)
+			return
+		}
+	}
+}
+
+func (r *run) deadline() time.Duration {
+	if r.Policy.ProgressDeadline == nil {
+		return defaultProgressDeadline
+	}
+	return r.Policy.ProgressDeadline.Duration
+}
+
+func (r *run) fail(reason, message, detail string) {
+	if detail != "" {
+		message += ": " + detail
+	}
+	switch {
+	case r.Policy.OnFailure != v1alpha1.FailureRollback:
+		r.report(v1alpha1.RolloutPaused, reason, message)
+	case r.LastGood == 0:
+		r.report(v1alpha1.RolloutPaused, reason, message+"; there is no good revision to return to")
+	default:
+		r.report(v1alpha1.RolloutRolledBack, reason, fmt.Sprintf("%s; returned to revision %d", message, r.LastGood))
+	}
+}
+
+func (r *run) complete() {
+	r.report(v1alpha1.RolloutComplete, "", "")
+	r.Status.Stage = ""
+}
+
+func (r *run) report(phase v1alpha1.RolloutPhase, reason, message string) {
+	r.Status.Phase, r.Status.Reason, r.Status.Message = phase, reason, message
+	if phase != v1alpha1.RolloutSoaking {
+		r.Status.SoakStartedAt = nil
+	}
+}
+
+// settle gives each member what the phase implies for it.
+func (r *run) settle() {
+	if r.Status.Phase == v1alpha1.RolloutComplete {
+		r.LastGood = r.Revision
+	}
+	for i := range r.Members {
+		m := &r.Members[i]
+		switch {
+		case r.Status.Phase == v1alpha1.RolloutRolledBack && m.Revision != 0:
+			// The way back does not wait for dependencies.
+			m.Revision = r.LastGood
+		case m.Waiting:
+		case m.Revision == 0 || r.Status.Phase == v1alpha1.RolloutComplete:
+			m.Revision = r.LastGood
+		}
+		if !r.running() {
+			m.ProgressingSince = nil
+		} else if m.ProgressingSince != nil {
+			r.recheckAt(m.ProgressingSince.Add(r.deadline()))
+		}
+	}
+}
+
+func (r *run) recheckAt(t time.Time) {
+	if t.After(r.Now) && (r.recheck.IsZero() || t.Before(r.recheck)) {
+		r.recheck = t
+	}
+}
+
+// stamp returns the time in whole seconds, as status stores it. It rounds up, so that no wait is cut short.
+func (r *run) stamp() *metav1.Time {
+	return &metav1.Time{Time: r.Now.Add(time.Second - 1).Truncate(time.Second)}
+}

@@ -1,0 +1,200 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flotilla-dev/flotilla/pkg/placement"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+type stage struct {
+	v1alpha1.Stage
+	// members are indexes into Input.Members.
+	members []int
+	// width is how many members may be changing at once.
+	width int
+}
+
+// sortIntoStages returns the listed stages, followed by the one for all other members.
+func sortIntoStages(policy *v1alpha1.Rollout, members []Member) ([]stage, error) {
+	listed := len(policy.Stages)
+	stages, selectors := make([]stage, listed+1), make([]placement.Selector, listed)
+	stages[listed].Name = v1alpha1.LastStage
+	for i, spec := range policy.Stages {
+		var err error
+		if selectors[i], err = placement.NewSelector(spec.MemberSelector); err != nil {
+			return nil, fmt.Errorf("stage %s: %w", spec.Name, err)
+		}
+		stages[i].Stage = spec
+	}
+	for i, m := range members {
+		n := slices.IndexFunc(selectors, func(s placement.Selector) bool { return s.Matches(m.Name, m.Labels) })
+		if n < 0 {
+			n = listed
+		}
+		stages[n].members = append(stages[n].members, i)
+	}
+	for i := range stages {
+		s := &stages[i]
+		limit := intstr.ValueOrDefault(s.MaxUnavailable, intstr.FromString("25%"))
+		width, err := intstr.GetScaledValueFromIntOrPercent(limit, len(s.members), false)
+		if err != nil {
+			return nil, fmt.Errorf("stage %s: maxUnavailable: %w", s.Name, err)
+		}
+		s.width = max(width, 1)
+	}
+	return stages, nil
+}
+
+// advance takes the revision through as many stages as will let it pass.
+func (r *run) advance(stages []stage) {
+	current := max(slices.IndexFunc(stages, func(s stage) bool { return s.Name == r.Status.Stage }), 0)
+	// laggard is a member of a stage already passed that is not Ready. It holds up the later ones.
+	var laggard *Member
+	for i, s := range stages {
+		if i >= current {
+			if r.Status.Stage != s.Name {
+				r.Status.Stage, r.Status.SoakStartedAt = s.Name, nil
+			}
+			if !r.pass(s, i == len(stages)-1, laggard) {
+				return
+			}
+		}
+		for _, n := range s.members {
+			m := &r.Members[n]
+			if m.Revision != r.Revision && !m.Waiting {
+				r.assign(m)
+			}
+			if laggard == nil && m.Revision == r.Revision && m.Reachable && m.Health != Ready {
+				laggard = m
+			}
+		}
+	}
+	// Approvals may pass every member by, but cannot make a revision good.
+	if !slices.ContainsFunc(r.Members, func(m Member) bool { return m.Revision == r.Revision && m.Reachable && m.Health == Ready }) {
+		r.report(v1alpha1.RolloutProgressing, "", "waiting for any member to be Ready")
+		return
+	}
+	r.complete()
+}
+
+// pass works on one stage, and reports whether the revision is through it.
+func (r *run) pass(s stage, last bool, laggard *Member) bool {
+	if len(s.members) == 0 && (!last || len(r.Members) == 0) {
+		r.report(v1alpha1.RolloutBlocked, v1alpha1.ReasonEmptyStage,
+			fmt.Sprintf("stage %s has none of the Bundle's members; correct spec.rollout or the members' labels", s.Name))
+		return false
+	}
+	if s.Approval && !slices.ContainsFunc(r.Status.Approvals, func(a v1alpha1.StageApproval) bool { return a.Stage == s.Name }) {
+		r.report(v1alpha1.RolloutAwaitingApproval, "", fmt.Sprintf("stage %s of revision %d needs approval", s.Name, r.Revision))
+		return false
+	}
+	members, unreachable := r.muster(s)
+	if len(unreachable) > 0 {
+		r.report(v1alpha1.RolloutBlocked, v1alpha1.ReasonMemberUnreachable, fmt.Sprintf(
+			"stage %s waits for unreachable or paused members: %s; approve the stage to pass them by", s.Name, someOf(unreachable)))
+		return false
+	}
+	if laggard == nil {
+		r.update(members, s.width)
+	}
+
+	done, unreported := true, false
+	for _, m := range members {
+		done = done && m.Revision == r.Revision && (m.Health == Ready || m.Health == Unreported)
+		unreported = unreported || m.Health == Unreported
+	}
+	if !done || unreported && r.Status.SoakStartedAt == nil {
+		r.report(v1alpha1.RolloutProgressing, "", describeProgress(s, members, laggard, r.Revision))
+		return false
+	}
+	if s.Soak != nil && s.Soak.Duration > 0 {
+		if r.Status.SoakStartedAt == nil {
+			r.Status.SoakStartedAt = r.stamp()
+		}
+		end := r.Status.SoakStartedAt.Add(s.Soak.Duration)
+		if r.Now.Before(end) || unreported || laggard != nil {
+			r.report(v1alpha1.RolloutSoaking, "", fmt.Sprintf("stage %s must stay Ready for %s", s.Name, s.Soak.Duration))
+			r.recheckAt(end)
+			return false
+		}
+	}
+	if unreported || laggard != nil {
+		r.report(v1alpha1.RolloutProgressing, "", describeProgress(s, members, laggard, r.Revision))
+		return false
+	}
+	return true
+}
+
+// muster returns the stage's reachable members, and the names of the others that no approval passes by.
+func (r *run) muster(s stage) (reachable []*Member, unreachable []string) {
+	skipped := sets.New[string]()
+	for _, approval := range r.Status.Approvals {
+		skipped.Insert(approval.Skipped...)
+	}
+	for _, i := range s.members {
+		if m := &r.Members[i]; m.Reachable {
+			reachable = append(reachable, m)
+		} else if !skipped.Has(m.Name) {
+			unreachable = append(unreachable, m.Name)
+		}
+	}
+	return reachable, unreachable
+}
+
+// update gives the revision to as many members as may be changing at once.
+// Those that are down on another revision use up none of that allowance, or a
+// fix could never reach them, and go first because they have the least to lose.
+func (r *run) update(members []*Member, width int) {
+	var down, up []*Member
+	for _, m := range members {
+		switch {
+		case m.Revision == r.Revision:
+			if m.Health != Ready {
+				width--
+			}
+		case m.Waiting:
+		case m.Revision == 0 || m.Health == Failed || m.Health == Progressing:
+			down = append(down, m)
+		default:
+			up = append(up, m)
+		}
+	}
+	queue := slices.Concat(down, up)
+	for _, m := range queue[:min(max(width, 0), len(queue))] {
+		r.assign(m)
+	}
+}
+
+func (r *run) assign(m *Member) {
+	m.Revision, m.Health, m.ProgressingSince = r.Revision, Progressing, nil
+	if m.Reachable {
+		m.ProgressingSince = r.stamp()
+	}
+}
+
+// describeProgress counts nothing, so that the message does not change with every member.
+func describeProgress(s stage, members []*Member, laggard *Member, revision int64) string {
+	if laggard != nil {
+		return fmt.Sprintf("stage %s waits for member %s of an earlier stage to be Ready", s.Name, laggard.Name)
+	}
+	for _, m := range members {
+		if m.Waiting && m.Revision != revision {
+			return fmt.Sprintf("stage %s waits for a dependency in member %s", s.Name, m.Name)
+		}
+	}
+	return "updating the members of stage " + s.Name
+}
+
+func someOf(names []string) string {
+	const shown = 5
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return strings.Join(names, ", ")
+}
