@@ -1,0 +1,215 @@
+// Package render turns a revision of a Bundle into the objects for one member:
+// it cleans them, substitutes variables, applies overrides and sets replica
+// shares. It talks to no cluster.
+package render
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-dev/flotilla/pkg/health"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Input is what a Template is made of.
+type Input struct {
+	Marks   manifest.Marks
+	Content *v1alpha1.Content
+	// Host are the live objects of fromHost, not yet cleaned. Compile consumes them.
+	Host   []manifest.Manifest
+	Ignore []v1alpha1.IgnoreRule
+}
+
+// Error says which object cannot be rendered. It never holds a Secret's values.
+type Error struct {
+	ID  manifest.ID
+	Err error
+}
+
+// Error names the object and the cause.
+func (e *Error) Error() string { return e.ID.String() + ": " + e.Err.Error() }
+
+// Unwrap returns the cause.
+func (e *Error) Unwrap() error { return e.Err }
+
+// Template is a revision, prepared for rendering. It is safe for concurrent
+// use. Every Bundle keeps one in memory, so it holds bytes and no decoded object.
+type Template struct {
+	marks manifest.Marks
+	// objects are as a member gets them if nothing touches them. The listed ones come first.
+	objects []*manifest.Object
+	listed  int
+	// recipes has an entry, by index, for each object that an override or a variable can change.
+	recipes map[int]*recipe
+	// autoscalers are by the index of the workload that they scale.
+	autoscalers map[int]int
+	// scalePaths has the kinds that the Bundle's CRDs define, with nil for those that do not scale.
+	scalePaths map[schema.GroupKind]manifest.Pointer
+	overrides  []override
+	ignores    []ignore
+	kinds      []schema.GroupKind
+	health     *health.Checks
+	expiring   int
+	variants   variants
+}
+
+// recipe is how to make one object for a member.
+type recipe struct {
+	// source is the clean manifest.
+	source []byte
+	// substitute is true if source has expressions or escapes.
+	substitute  bool
+	expressions []*expression
+	// overrides are indexes into Template.overrides.
+	overrides []int
+}
+
+type ignore struct {
+	target v1alpha1.Target
+	path   manifest.Pointer
+}
+
+// Compile does all the work that is the same for every member.
+func Compile(in Input) (*Template, error) {
+	namespace := cmp.Or(in.Marks.Owner.Namespace, in.Content.DefaultNamespace)
+	manifests, errs := manifest.Parse(in.Content.Resources, namespace, field.NewPath("spec", "resources"))
+	if len(errs) > 0 {
+		return nil, errs.ToAggregate()
+	}
+	t := &Template{marks: in.Marks, listed: len(manifests)}
+	manifests, err := addHostObjects(manifests, in.Host)
+	if err != nil {
+		return nil, err
+	}
+	if t.health, err = health.Compile(in.Content.Health); err != nil {
+		return nil, err
+	}
+	if t.ignores, err = compileIgnores(in.Ignore); err != nil {
+		return nil, err
+	}
+	var expressions expressionSet
+	if t.overrides, err = compileOverrides(in.Content, &expressions); err != nil {
+		return nil, err
+	}
+	t.findScaling(manifests)
+	t.objects = make([]*manifest.Object, len(manifests))
+	for i, m := range manifests {
+		if err := t.add(i, m, in.Content.Substitute && i < t.listed, &expressions); err != nil {
+			return nil, &Error{ID: m.ID, Err: err}
+		}
+	}
+	slices.SortFunc(t.kinds, func(a, b schema.GroupKind) int {
+		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Kind, b.Kind))
+	})
+	return t, nil
+}
+
+func addHostObjects(listed, host []manifest.Manifest) ([]manifest.Manifest, error) {
+	if len(host) == 0 {
+		return listed, nil
+	}
+	byID := func(m manifest.Manifest, id manifest.ID) int { return m.ID.Compare(id) }
+	slices.SortStableFunc(host, func(a, b manifest.Manifest) int { return byID(a, b.ID) })
+	host = slices.CompactFunc(host, func(a, b manifest.Manifest) bool { return a.ID == b.ID })
+	for _, m := range listed {
+		if _, found := slices.BinarySearchFunc(host, m.ID, byID); found {
+			return nil, &Error{ID: m.ID, Err: errors.New("it is both listed in resources and taken from the host")}
+		}
+	}
+	if len(listed)+len(host) > manifest.MaxObjects {
+		return nil, fmt.Errorf("with those from the host, the Bundle has more than %d objects", manifest.MaxObjects)
+	}
+	return append(listed, host...), nil
+}
+
+func compileIgnores(rules []v1alpha1.IgnoreRule) ([]ignore, error) {
+	var ignores []ignore
+	for i, rule := range rules {
+		for j, text := range rule.Paths {
+			path, err := manifest.ParsePointer(text)
+			if err != nil {
+				return nil, fmt.Errorf("spec.drift.ignore[%d].paths[%d]: %w", i, j, err)
+			}
+			ignores = append(ignores, ignore{target: rule.Target, path: path})
+		}
+	}
+	return ignores, nil
+}
+
+func (t *Template) add(i int, m manifest.Manifest, substitute bool, expressions *expressionSet) error {
+	kind := m.ID.GroupKind()
+	manifest.Clean(kind, m.Content)
+	var (
+		r   recipe
+		err error
+	)
+	if substitute {
+		if r.expressions, r.substitute, err = expressions.scan(m.Content, kind == manifest.Secret); err != nil {
+			return err
+		}
+	}
+	for n, o := range t.overrides {
+		if m.ID.Matches(o.target) {
+			r.overrides = append(r.overrides, n)
+		}
+	}
+	if r.substitute || len(r.overrides) > 0 {
+		if r.source, err = json.Marshal(m.Content); err != nil {
+			return fmt.Errorf("encoding: %w", err)
+		}
+		if t.recipes == nil {
+			t.recipes = map[int]*recipe{}
+		}
+		t.recipes[i] = &r
+	}
+	if t.objects[i], err = manifest.Seal(m, t.marks, t.ignored(m.ID, t.scalingOf(i, m.ID, nil, nil))); err != nil {
+		return err
+	}
+	if !slices.Contains(t.kinds, kind) {
+		t.kinds = append(t.kinds, kind)
+	}
+	// An override may give a Job its TTL.
+	if t.objects[i].Expires || kind == manifest.Job && slices.ContainsFunc(r.overrides, func(n int) bool { return t.overrides[n].setsTTL() }) {
+		t.expiring++
+	}
+	return nil
+}
+
+func (t *Template) ignored(id manifest.ID, s scaling) []manifest.Ignored {
+	var ignored []manifest.Ignored
+	for _, rule := range t.ignores {
+		if id.Matches(rule.target) {
+			ignored = append(ignored, manifest.Ignored{Path: rule.path})
+		}
+	}
+	if s.autoscaled {
+		ignored = append(ignored, manifest.Ignored{Path: s.path, UnlessZero: s.share != nil})
+	}
+	return ignored
+}
+
+// source returns a fresh copy of an object, before anything that depends on the member.
+func (t *Template) source(i int) (map[string]any, error) {
+	if r := t.recipes[i]; r != nil {
+		return manifest.Decode(r.source)
+	}
+	content := t.objects[i].Content()
+	delete(manifest.Map(content, "metadata", "annotations"), v1alpha1.AnnotationHash)
+	return content, nil
+}
+
+// Kinds returns the kinds of all objects, sorted. The caller must not change them.
+func (t *Template) Kinds() []schema.GroupKind { return t.kinds }
+
+// Health returns the revision's health checks.
+func (t *Template) Health() *health.Checks { return t.health }
+
+// Expiring returns the number of Jobs that remove themselves when they have finished.
+func (t *Template) Expiring() int { return t.expiring }
