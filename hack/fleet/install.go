@@ -109,9 +109,7 @@ func (f *Fleet) install(ctx context.Context, entry port) error {
 		return err
 	}
 	const file = "server.kubeconfig"
-	for _, flag := range []string{"--kubeconfig=", "--authentication-kubeconfig=", "--authorization-kubeconfig="} {
-		f.serverArgs = append(f.serverArgs, flag+filepath.Join(f.Dir, file))
-	}
+	f.serverArgs = append(f.serverArgs, "--kubeconfig="+filepath.Join(f.Dir, file))
 	return writeFiles(f.Dir, map[string][]byte{file: kubeconfig})
 }
 
