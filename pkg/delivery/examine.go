@@ -1,0 +1,153 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"reflect"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/flotilla-dev/flotilla/pkg/drift"
+	"github.com/flotilla-dev/flotilla/pkg/health"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// errMoved starts a step again, with the object as it is now.
+var errMoved = apierrors.NewConflict(schema.GroupResource{}, "", errors.New("the object changed while it was being read"))
+
+// examined reports whether the memo's examination is of this state of the object, under the present rules.
+func (p *pass) examined(t *task, live *member.Object) bool {
+	e := &t.memo.examined
+	return e.resourceVersion == live.ResourceVersion && e.healthKey == p.Health.Key(t.ID.GroupKind()) && sameIgnored(e.ignored, t.want.Ignored)
+}
+
+func sameIgnored(a, b []manifest.Ignored) bool {
+	return len(a)+len(b) == 0 || reflect.DeepEqual(a, b)
+}
+
+// examine finds the drift and the health of an object that was applied from the ordered manifest.
+func (p *pass) examine(ctx context.Context, t *task, live *member.Object) error {
+	if p.examined(t, live) {
+		return nil
+	}
+	content, err := p.content(ctx, t, live)
+	if err != nil {
+		return err
+	}
+	e := &t.memo.examined
+	sameRules := sameIgnored(e.ignored, t.want.Ignored)
+	e.hasBaseline = e.hasBaseline && sameRules
+	// A change of status alone cannot be drift.
+	if live.Edition == 0 || live.Edition != e.edition || !sameRules {
+		differences := drift.Compare(t.want.Content(), content, t.want.Ignored)
+		if len(differences) > 0 && !e.hasBaseline && !live.Terminating {
+			if err := p.findBaseline(ctx, t, live, content); err != nil {
+				return err
+			}
+		}
+		e.drift = drift.Without(differences, e.baseline)
+	}
+	p.conclude(t, live, content)
+	return nil
+}
+
+// findBaseline asks the member, with a dry run, what it makes of the manifest.
+// It is needed only for an object that differs and was last written before a restart.
+func (p *pass) findBaseline(ctx context.Context, t *task, live *member.Object, content map[string]any) error {
+	body, err := request(t, live, content, t.memo.adopted)
+	if err != nil {
+		return err
+	}
+	tried, err := t.TryApply(ctx, body)
+	if refused(err) && !stale(err) {
+		return nil // Then all differences count as drift, and the repair tells of the refusal.
+	} else if err != nil {
+		return err
+	}
+	if content, err = tried.Content(); err != nil {
+		return err
+	}
+	t.memo.examined.baseline, t.memo.examined.hasBaseline = drift.Compare(t.want.Content(), content, t.want.Ignored), true
+	return nil
+}
+
+// accept takes the answer to an apply as the object's new state.
+func (p *pass) accept(t *task, live *member.Object) (outcome, error) {
+	p.cluster.Observe(live)
+	t.memo.remember(live)
+	t.wrote = true
+	content, err := live.Content()
+	if err != nil {
+		return outcome{}, err
+	}
+	baseline := drift.Compare(t.want.Content(), content, t.want.Ignored)
+	if len(baseline) > 0 {
+		p.note(true, "Rewritten", t.ID, drift.Describe(baseline)+" by the member's admission; Flotilla leaves it so")
+	}
+	t.memo.examined = examination{baseline: baseline, hasBaseline: true}
+	p.conclude(t, live, content)
+	return outcomeOf(t.memo.examined.verdict), nil
+}
+
+// conclude judges the object's health and ends its examination.
+func (p *pass) conclude(t *task, live *member.Object, content map[string]any) {
+	e, kind := &t.memo.examined, t.ID.GroupKind()
+	wasReady := e.resourceVersion != "" && e.verdict.State == health.Ready
+	e.resourceVersion, e.edition, e.ignored, e.healthKey = live.ResourceVersion, live.Edition, t.want.Ignored, p.Health.Key(kind)
+	if live.Terminating {
+		// To kstatus, whatever is being deleted is only that.
+		delete(manifest.Map(content, "metadata"), "deletionTimestamp")
+		e.resourceVersion = ""
+	}
+	e.verdict = health.Verdict{}
+	if !p.Health.Static(kind) {
+		e.verdict = p.Health.Judge(kind, content)
+	}
+	if kind == manifest.CRD && e.verdict.State == health.Ready && !wasReady {
+		p.cluster.Rediscover()
+	}
+	// The next apply needs the live values of ignored fields, so those objects are kept whole.
+	if len(t.want.Ignored) == 0 {
+		p.cluster.Examined(live)
+	}
+}
+
+// content returns the whole of an object, in the version of its manifest.
+// That takes a request only if the record has lost its body or is of another version.
+func (p *pass) content(ctx context.Context, t *task, live *member.Object) (map[string]any, error) {
+	if live.Raw == nil || live.Version != t.Resource.Version {
+		whole, err := t.Get(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if whole == nil || whole.ResourceVersion != live.ResourceVersion {
+			return nil, errMoved
+		}
+		live = whole
+	}
+	return live.Content()
+}
+
+// changes returns what applying the manifest would do to the object.
+func (p *pass) changes(ctx context.Context, t *task, live *member.Object) ([]v1alpha1.FieldChange, error) {
+	before, err := p.content(ctx, t, live)
+	if err != nil {
+		return nil, err
+	}
+	body, err := request(t, live, before, false)
+	if err != nil {
+		return nil, err
+	}
+	tried, err := t.TryApply(ctx, body)
+	if err != nil {
+		return nil, err
+	}
+	after, err := tried.Content()
+	if err != nil {
+		return nil, err
+	}
+	return drift.Changes(before, after), nil
+}

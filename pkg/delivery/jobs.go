@@ -1,0 +1,51 @@
+package delivery
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+
+	"github.com/flotilla-dev/flotilla/pkg/health"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// A Job with a TTL is the one object whose absence does not mean that it is to be
+// created. The member keeps no trace of it, so status does.
+
+func jobHash(want *manifest.Object) string {
+	sum := sha256.Sum256([]byte(want.ID.Namespace + "\x00" + want.Hash))
+	return hex.EncodeToString(sum[:6])
+}
+
+// job returns the record of a self-removing Job that the member has had with this very manifest.
+func (p *pass) job(t *task) (v1alpha1.JobRecord, bool) {
+	if !t.want.Expires {
+		return v1alpha1.JobRecord{}, false
+	}
+	hash := jobHash(t.want)
+	if t.memo != nil && t.memo.hash == t.want.Hash {
+		return v1alpha1.JobRecord{Hash: hash, Failed: t.memo.examined.verdict.State == health.Failed}, true
+	}
+	if i := slices.IndexFunc(p.Jobs, func(job v1alpha1.JobRecord) bool { return job.Hash == hash }); i >= 0 {
+		return p.Jobs[i], true
+	}
+	return v1alpha1.JobRecord{}, false
+}
+
+func (p *pass) jobs() []v1alpha1.JobRecord {
+	var jobs []v1alpha1.JobRecord
+	for _, t := range p.tasks {
+		if job, had := p.job(t); had {
+			jobs = append(jobs, job)
+		}
+	}
+	return jobs
+}
+
+func outcomeOfExpired(job v1alpha1.JobRecord) outcome {
+	if job.Failed {
+		return outcomeOf(health.Verdict{State: health.Failed, Message: "the Job failed and removed itself; change its manifest to run it again"})
+	}
+	return outcome{}
+}

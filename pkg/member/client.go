@@ -1,0 +1,217 @@
+package member
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/discovery"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
+	"k8s.io/client-go/util/connrotation"
+
+	"github.com/flotilla-dev/flotilla/pkg/metrics"
+	"github.com/flotilla-dev/flotilla/pkg/version"
+)
+
+const (
+	// requestTimeout outlasts the slowest admission webhook that an API server allows.
+	requestTimeout = 40 * time.Second
+	maxResponse    = 256 << 20
+)
+
+// Client sends requests to one cluster. Objects pass through it as JSON bytes:
+// the dynamic client would decode each into maps, at several times the cost of
+// everything else that delivery does.
+type Client struct {
+	base     string
+	http     *http.Client
+	dialer   *connrotation.Dialer
+	core     corev1client.CoreV1Interface
+	token    token
+	inflight chan struct{}
+	metered  bool
+	// heard is when the cluster last answered, in Unix nanoseconds.
+	heard atomic.Int64
+
+	catalog catalog
+}
+
+// NewClient returns a client that has at most inflight requests open, watches aside.
+func NewClient(config *rest.Config, inflight int) (*Client, error) {
+	dialer := connrotation.NewDialer((&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext)
+	config = rest.CopyConfig(config)
+	config.Dial = dialer.DialContext
+	config.QPS, config.RateLimiter, config.Timeout = -1, nil, 0
+	config.UserAgent = "flotilla/" + version.String()
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+
+	base, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("reading the server address: %w", err)
+	}
+	roundTripper, err := rest.TransportFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("loading the credentials: %w", err)
+	}
+	// A redirect would carry the credentials to wherever it points.
+	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	c := &Client{
+		base:     strings.TrimSuffix(base.String(), "/"),
+		http:     &http.Client{Transport: roundTripper, CheckRedirect: noRedirects},
+		dialer:   dialer,
+		token:    parseToken(config.BearerToken),
+		inflight: make(chan struct{}, inflight),
+	}
+	bounded := &http.Client{Transport: roundTripper, CheckRedirect: noRedirects, Timeout: requestTimeout}
+	if c.core, err = corev1client.NewForConfigAndClient(config, bounded); err != nil {
+		return nil, err
+	}
+	if c.catalog.client, err = discovery.NewDiscoveryClientForConfigAndClient(config, bounded); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close drops the client's connections.
+func (c *Client) Close() { c.dialer.CloseAll() }
+
+// Inflight returns how many requests the client has open at most.
+func (c *Client) Inflight() int { return cap(c.inflight) }
+
+// request is one call to the cluster.
+type request struct {
+	// verb labels the request in metrics.
+	verb        string
+	method      string
+	path        string
+	query       url.Values
+	contentType string
+	body        []byte
+	// user is who to impersonate, if anybody.
+	user string
+}
+
+// call sends a request when its turn comes, and returns the body of a successful answer.
+func (c *Client) call(ctx context.Context, r request) ([]byte, error) {
+	select {
+	case c.inflight <- struct{}{}:
+		defer func() { <-c.inflight }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	return c.callNow(ctx, r, requestTimeout)
+}
+
+func (c *Client) callNow(ctx context.Context, r request, timeout time.Duration) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	response, err := c.open(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return readBody(response)
+}
+
+// open sends a request and returns a successful answer with its body unread.
+func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
+	address := c.base + r.path
+	if len(r.query) > 0 {
+		address += "?" + r.query.Encode()
+	}
+	httpRequest, err := http.NewRequestWithContext(ctx, r.method, address, bytes.NewReader(r.body))
+	if err != nil {
+		return nil, err
+	}
+	httpRequest.Header.Set("Accept", runtime.ContentTypeJSON)
+	if r.contentType != "" {
+		httpRequest.Header.Set("Content-Type", r.contentType)
+	}
+	if r.user != "" {
+		httpRequest.Header.Set(transport.ImpersonateUserHeader, r.user)
+	}
+
+	start := time.Now()
+	response, err := c.http.Do(httpRequest)
+	if err != nil {
+		c.measure(r.verb, 0, start)
+		return nil, withoutAddress(err)
+	}
+	c.measure(r.verb, response.StatusCode, start)
+	c.heard.Store(time.Now().UnixNano())
+	if response.StatusCode/100 == 2 {
+		return response, nil
+	}
+	body, err := readBody(response)
+	if err != nil {
+		return nil, err
+	}
+	return nil, statusError(response.StatusCode, body)
+}
+
+func (c *Client) measure(verb string, code int, start time.Time) {
+	if c.metered {
+		metrics.MemberRequests.WithLabelValues(verb, strconv.Itoa(code)).Inc()
+		metrics.MemberRequestDuration.WithLabelValues(verb).Observe(time.Since(start).Seconds())
+	}
+}
+
+func readBody(response *http.Response) ([]byte, error) {
+	defer response.Body.Close() //nolint:errcheck // Everything has been read, or has failed already.
+	if length := response.ContentLength; length >= 0 && length <= maxResponse {
+		body := make([]byte, length)
+		_, err := io.ReadFull(response.Body, body)
+		return body, withoutAddress(err)
+	}
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxResponse))
+	return body, withoutAddress(err)
+}
+
+// withoutAddress drops the URL and the local port from a transport error. They
+// differ from one try to the next, and would make status differ too.
+func withoutAddress(err error) error {
+	if operation, ok := errors.AsType[*net.OpError](err); ok {
+		return operation.Err
+	}
+	if call, ok := errors.AsType[*url.Error](err); ok {
+		return call.Err
+	}
+	return err
+}
+
+// statusError turns a failed answer into an API error. A body that is no Status
+// is not repeated: it comes from something other than an API server.
+func statusError(code int, body []byte) error {
+	var status metav1.Status
+	if json.Unmarshal(body, &status) != nil || status.Kind != "Status" {
+		status = metav1.Status{Message: fmt.Sprintf("the server answered %d %s", code, http.StatusText(code))}
+	}
+	if status.Code == 0 {
+		status.Code = int32(code) //nolint:gosec // An HTTP status code has three digits.
+	}
+	return &apierrors.StatusError{ErrStatus: status}
+}
+
+// StatusOf returns what the cluster answered. It is zero if no answer came.
+func StatusOf(err error) metav1.Status {
+	if answer, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return answer.ErrStatus
+	}
+	return metav1.Status{}
+}

@@ -1,0 +1,109 @@
+package member
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/singleflight"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Options configure the connection to a member.
+type Options struct {
+	// Hub is the name of this hub.
+	Hub string
+	// HubNamespace is the server's namespace in the host, which may be a member too.
+	HubNamespace string
+	// Inflight caps concurrent requests.
+	Inflight int
+	// Changed, if set, is told whose objects changed other than by a request of ours.
+	Changed func(manifest.Owner)
+	// Troubled, if set, is told when a watch breaks.
+	Troubled func()
+}
+
+// Cluster is the connection to a member, with a record of each of the hub's
+// objects in it. The member is the inventory: the hub stores no such list.
+type Cluster struct {
+	*Client
+	options Options
+	// life ends when the connection is closed.
+	life context.Context
+	stop context.CancelFunc
+
+	mu      sync.RWMutex
+	watches map[schema.GroupKind]*kindWatch
+	owned   map[manifest.Owner]map[manifest.ID]struct{}
+
+	surveyed   atomic.Bool
+	namespaces sync.Map
+	ensuring   singleflight.Group
+	usage      usageCache
+}
+
+// Connect returns a connection that lasts until ctx ends or it is closed. It sends no request.
+func Connect(ctx context.Context, config *rest.Config, options Options) (*Cluster, error) {
+	client, err := NewClient(config, options.Inflight)
+	if err != nil {
+		return nil, err
+	}
+	client.metered = true
+	c := &Cluster{
+		Client: client, options: options,
+		watches: map[schema.GroupKind]*kindWatch{},
+		owned:   map[manifest.Owner]map[manifest.ID]struct{}{},
+	}
+	c.life, c.stop = context.WithCancel(ctx)
+	context.AfterFunc(c.life, client.Close)
+	return c, nil
+}
+
+// Close ends the connection's watches and requests.
+func (c *Cluster) Close() { c.stop() }
+
+// Context returns a context that ends with the connection.
+func (c *Cluster) Context() context.Context { return c.life }
+
+// Hub returns the name of the hub that the connection works for.
+func (c *Cluster) Hub() string { return c.options.Hub }
+
+// Reserved reports whether a namespace is closed to namespaced Bundles, because
+// a pod in it could act as the cluster or as the hub.
+func (c *Cluster) Reserved(namespace string) bool {
+	return manifest.SystemNamespace(namespace) || namespace == c.token.namespace || namespace == c.options.HubNamespace
+}
+
+// EnsureNamespace creates a namespace unless it is known to exist.
+func (c *Cluster) EnsureNamespace(ctx context.Context, name string) error {
+	if _, known := c.namespaces.Load(name); known {
+		return nil
+	}
+	_, err, _ := c.ensuring.Do(name, func() (any, error) {
+		_, err := c.call(ctx, request{verb: "get", method: http.MethodGet, path: "/api/v1/namespaces/" + name})
+		if apierrors.IsNotFound(err) {
+			_, err = c.call(ctx, request{
+				verb: "create", method: http.MethodPost, path: "/api/v1/namespaces", contentType: runtime.ContentTypeJSON,
+				body: fmt.Appendf(nil, `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":%q,"annotations":{%q:%q}}}`,
+					name, v1alpha1.AnnotationCreatedBy, c.options.Hub),
+			})
+		}
+		if err != nil && !apierrors.IsAlreadyExists(err) {
+			return nil, fmt.Errorf("creating namespace %s: %w", name, err)
+		}
+		c.namespaces.Store(name, struct{}{})
+		return nil, nil
+	})
+	return err
+}
+
+// ForgetNamespace makes EnsureNamespace look again.
+func (c *Cluster) ForgetNamespace(name string) { c.namespaces.Delete(name) }

@@ -1,0 +1,151 @@
+package member
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+const (
+	pageSize     = 500
+	watchTimeout = 15 * time.Minute
+)
+
+// Collection is a set of objects to list or follow.
+type Collection struct {
+	Resource *Resource
+	// Namespace is empty for all of them.
+	Namespace string
+	// Query holds the selectors.
+	Query url.Values
+}
+
+// Sink receives a collection and its changes. An error makes Follow list again.
+type Sink interface {
+	// Replace receives the whole collection as of a resource version.
+	Replace(objects []*Object, resourceVersion string) error
+	// Change receives an object that was added or changed, or that left the collection.
+	Change(object *Object, left bool) error
+	// Fail says that what the sink holds is out of date until the next Replace.
+	Fail(err error)
+}
+
+// Follow lists and watches a collection until ctx ends. Unlike a reflector it
+// never accepts a stale list, and tells the sink of every gap, because whoever
+// deletes must know when the picture is incomplete.
+func (c *Client) Follow(ctx context.Context, collection Collection, sink Sink) {
+	fresh := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: 8, Cap: 10 * time.Second}
+	backoff := fresh
+	for ctx.Err() == nil {
+		began := time.Now()
+		objects, resourceVersion, err := c.List(ctx, collection)
+		if err == nil {
+			err = sink.Replace(objects, resourceVersion)
+		}
+		for err == nil {
+			resourceVersion, err = c.watch(ctx, collection, resourceVersion, sink)
+		}
+		// An expired watch is routine, and the list that follows is prompt.
+		if ctx.Err() == nil && StatusOf(err).Code != http.StatusGone {
+			sink.Fail(err)
+		}
+		if time.Since(began) > fresh.Cap {
+			backoff = fresh
+		}
+		select {
+		case <-time.After(backoff.Step()):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// List returns a collection and its resource version.
+func (c *Client) List(ctx context.Context, collection Collection) ([]*Object, string, error) {
+	r := collection.request("list")
+	r.query.Set("limit", strconv.Itoa(pageSize))
+	var objects []*Object
+	for {
+		body, err := c.call(ctx, r)
+		if err != nil {
+			return nil, "", fmt.Errorf("listing %s: %w", collection.Resource.Plural, err)
+		}
+		var page struct {
+			Metadata metav1.ListMeta   `json:"metadata"`
+			Items    []json.RawMessage `json:"items"`
+		}
+		if err := json.Unmarshal(body, &page); err != nil || page.Metadata.ResourceVersion == "" {
+			return nil, "", fmt.Errorf("listing %s: the answer is not a list", collection.Resource.Plural)
+		}
+		for _, item := range page.Items {
+			object, err := decodeObject(collection.Resource, item)
+			if err != nil {
+				return nil, "", err
+			}
+			objects = append(objects, object)
+		}
+		if page.Metadata.Continue == "" {
+			return objects, page.Metadata.ResourceVersion, nil
+		}
+		r.query.Del("resourceVersion")
+		r.query.Set("continue", page.Metadata.Continue)
+	}
+}
+
+// watch passes on the events after a resource version, and returns the one to resume from.
+func (c *Client) watch(ctx context.Context, collection Collection, resourceVersion string, sink Sink) (string, error) {
+	timeout := wait.Jitter(watchTimeout, 1)
+	ctx, cancel := context.WithTimeout(ctx, timeout+requestTimeout)
+	defer cancel()
+	r := collection.request("watch")
+	r.query.Set("watch", "true")
+	r.query.Set("allowWatchBookmarks", "true")
+	r.query.Set("resourceVersion", resourceVersion)
+	r.query.Set("timeoutSeconds", strconv.Itoa(int(timeout.Seconds())))
+	began := time.Now()
+	response, err := c.open(ctx, r)
+	if err != nil {
+		return "", fmt.Errorf("watching %s: %w", collection.Resource.Plural, err)
+	}
+	defer response.Body.Close() //nolint:errcheck // The stream is only read.
+
+	for events := json.NewDecoder(response.Body); ; {
+		var event struct {
+			Type   watch.EventType `json:"type"`
+			Object json.RawMessage `json:"object"`
+		}
+		// A stream that ends at once counts as broken, or it would be reopened in a tight loop.
+		if err := events.Decode(&event); errors.Is(err, io.EOF) && time.Since(began) > time.Second {
+			return resourceVersion, nil
+		} else if err != nil {
+			return "", fmt.Errorf("watching %s: %w", collection.Resource.Plural, withoutAddress(err))
+		}
+		if event.Type == watch.Error {
+			return "", statusError(http.StatusInternalServerError, event.Object)
+		}
+		object, err := decodeObject(collection.Resource, event.Object)
+		if err == nil && event.Type != watch.Bookmark {
+			err = sink.Change(object, event.Type == watch.Deleted)
+		}
+		if err != nil {
+			return "", err
+		}
+		resourceVersion = object.ResourceVersion
+	}
+}
+
+func (c Collection) request(verb string) request {
+	query := url.Values{}
+	maps.Copy(query, c.Query)
+	return request{verb: verb, method: http.MethodGet, path: c.Resource.path(c.Namespace, ""), query: query}
+}

@@ -1,0 +1,87 @@
+// Package member holds everything that talks to one cluster: its client, its
+// discovery, and the watches that tell which objects Flotilla has in it.
+package member
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// ParseKubeconfig returns the client configuration of a kubeconfig's current
+// context. It refuses one that would have the server read a file, or run a
+// program that is not in allowExec. Its errors never quote a credential.
+func ParseKubeconfig(data []byte, allowExec []string) (*rest.Config, error) {
+	kubeconfig, user, err := load(data)
+	if err != nil {
+		return nil, err
+	}
+	cluster := kubeconfig.Clusters[kubeconfig.Contexts[kubeconfig.CurrentContext].Cluster]
+	for _, file := range []struct{ field, path, inline string }{
+		{"certificate-authority", cluster.CertificateAuthority, "certificate-authority-data"},
+		{"client-certificate", user.ClientCertificate, "client-certificate-data"},
+		{"client-key", user.ClientKey, "client-key-data"},
+		{"tokenFile", user.TokenFile, "token"},
+	} {
+		if file.path != "" {
+			return nil, fmt.Errorf("%s names a file, which the server does not read: use %s", file.field, file.inline)
+		}
+	}
+	if user.AuthProvider != nil {
+		return nil, errors.New("auth-provider is not supported: use a token or a client certificate")
+	}
+	if err := checkExec(user.Exec, allowExec); err != nil {
+		return nil, err
+	}
+	config, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	if err != nil {
+		// The cause can quote a proxy URL, with its password.
+		return nil, errors.New("the current context is incomplete or contradictory: check its server, proxy-url and user")
+	}
+	return config, nil
+}
+
+// load parses a kubeconfig, reduced to its current context, and returns that context's user.
+func load(data []byte) (*clientcmdapi.Config, *clientcmdapi.AuthInfo, error) {
+	kubeconfig, err := clientcmd.Load(data)
+	if err != nil {
+		return nil, nil, errors.New("it does not parse as a kubeconfig")
+	}
+	if kubeconfig.CurrentContext == "" && len(kubeconfig.Contexts) == 1 {
+		for name := range kubeconfig.Contexts {
+			kubeconfig.CurrentContext = name
+		}
+	}
+	if err := clientcmdapi.MinifyConfig(kubeconfig); err != nil {
+		return nil, nil, err
+	}
+	context := kubeconfig.Contexts[kubeconfig.CurrentContext]
+	user := kubeconfig.AuthInfos[context.AuthInfo]
+	if user == nil || kubeconfig.Clusters[context.Cluster] == nil {
+		return nil, nil, errors.New("the current context needs a cluster and a user")
+	}
+	return kubeconfig, user, nil
+}
+
+// loaderVariables would make an allowed plugin run some other code.
+var loaderVariables = []string{"PATH", "LD_PRELOAD", "LD_LIBRARY_PATH", "LD_AUDIT", "BASH_ENV", "ENV", "PYTHONPATH", "NODE_OPTIONS"}
+
+func checkExec(plugin *clientcmdapi.ExecConfig, allowed []string) error {
+	if plugin == nil {
+		return nil
+	}
+	if !slices.Contains(allowed, plugin.Command) {
+		return fmt.Errorf("exec runs %q, which the server's --allow-exec does not list", plugin.Command)
+	}
+	for _, variable := range plugin.Env {
+		if slices.Contains(loaderVariables, variable.Name) {
+			return fmt.Errorf("exec may not set %s", variable.Name)
+		}
+	}
+	plugin.InteractiveMode = clientcmdapi.NeverExecInteractiveMode
+	return nil
+}

@@ -1,0 +1,122 @@
+package member
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Handle sends the requests for one object.
+type Handle struct {
+	Client   *Client
+	Resource *Resource
+	ID       manifest.ID
+	// User is who to impersonate. If empty, the hub acts as itself.
+	User string
+}
+
+// Get reads the object. It returns nil if there is none.
+func (h Handle) Get(ctx context.Context) (*Object, error) {
+	object, err := h.object(ctx, request{verb: "get", method: http.MethodGet})
+	if IsObjectNotFound(err) {
+		return nil, nil
+	}
+	return object, err
+}
+
+// Apply sends a forced server-side apply.
+func (h Handle) Apply(ctx context.Context, body []byte) (*Object, error) {
+	return h.object(ctx, applyRequest(body))
+}
+
+// TryApply returns what Apply would make of the object, and changes nothing.
+func (h Handle) TryApply(ctx context.Context, body []byte) (*Object, error) {
+	return h.object(ctx, dryRun(applyRequest(body)))
+}
+
+// TryCreate checks that the body would be accepted as a new object if its name
+// were free. A name is found taken only after admission and validation.
+func (h Handle) TryCreate(ctx context.Context, body []byte) error {
+	r := dryRun(request{
+		method: http.MethodPost, path: h.Resource.path(h.ID.Namespace, ""), user: h.User,
+		query:       url.Values{"fieldValidation": {metav1.FieldValidationStrict}},
+		contentType: runtime.ContentTypeJSON, body: body,
+	})
+	if _, err := h.Client.call(ctx, r); !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	return nil
+}
+
+// Merge sends a JSON merge patch.
+func (h Handle) Merge(ctx context.Context, patch []byte) (*Object, error) {
+	return h.object(ctx, request{
+		verb: "patch", method: http.MethodPatch, query: url.Values{"fieldManager": {v1alpha1.FieldManager}},
+		contentType: string(types.MergePatchType), body: patch,
+	})
+}
+
+// Delete deletes the object if it is still exactly the one seen. It returns the
+// object if finalizers keep it for now, and nil if it is gone.
+func (h Handle) Delete(ctx context.Context, seen *Object) (*Object, error) {
+	// Without a policy, a Job would orphan its pods.
+	propagation, uid := metav1.DeletePropagationBackground, types.UID(seen.UID)
+	body, err := json.Marshal(metav1.DeleteOptions{
+		PropagationPolicy: &propagation,
+		Preconditions:     &metav1.Preconditions{UID: &uid, ResourceVersion: &seen.ResourceVersion},
+	})
+	if err != nil {
+		return nil, err
+	}
+	object, err := h.object(ctx, request{verb: "delete", method: http.MethodDelete, contentType: runtime.ContentTypeJSON, body: body})
+	if IsObjectNotFound(err) || err == nil && !object.Terminating {
+		return nil, nil
+	}
+	return object, err
+}
+
+func (h Handle) object(ctx context.Context, r request) (*Object, error) {
+	r.path, r.user = h.Resource.path(h.ID.Namespace, h.ID.Name), h.User
+	body, err := h.Client.call(ctx, r)
+	if apierrors.IsNotFound(err) && !IsObjectNotFound(err) {
+		h.Client.Rediscover()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return decodeObject(h.Resource, body)
+}
+
+// IsObjectNotFound tells a missing object from a missing path, as when a version
+// is no longer served or a proxy has lost its backend.
+func IsObjectNotFound(err error) bool {
+	details := StatusOf(err).Details
+	return apierrors.IsNotFound(err) && details != nil && details.Name != ""
+}
+
+// IsNamespaceMissing reports whether a write failed for want of its namespace.
+func IsNamespaceMissing(err error) bool {
+	return IsObjectNotFound(err) && StatusOf(err).Details.Kind == "namespaces"
+}
+
+func applyRequest(body []byte) request {
+	return request{
+		verb: "apply", method: http.MethodPatch, contentType: string(types.ApplyYAMLPatchType), body: body,
+		query: url.Values{"fieldManager": {v1alpha1.FieldManager}, "force": {"true"}},
+	}
+}
+
+func dryRun(r request) request {
+	r.verb = "dryrun"
+	r.query.Set("dryRun", metav1.DryRunAll)
+	return r
+}

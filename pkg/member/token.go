@@ -1,0 +1,69 @@
+package member
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// token is what a ServiceAccount token says of itself. It is zero for any other credential.
+type token struct {
+	namespace, name string
+	issued, expires time.Time
+}
+
+func parseToken(jwt string) token {
+	parts := strings.Split(jwt, ".")
+	if len(parts) != 3 {
+		return token{}
+	}
+	var claims struct {
+		Subject string `json:"sub"`
+		Issued  int64  `json:"iat"`
+		Expires int64  `json:"exp"`
+	}
+	payload, err := base64.RawURLEncoding.DecodeString(parts[1])
+	if err != nil || json.Unmarshal(payload, &claims) != nil {
+		return token{}
+	}
+	namespace, name, err := serviceaccount.SplitUsername(claims.Subject)
+	if err != nil {
+		return token{}
+	}
+	return token{namespace, name, time.Unix(claims.Issued, 0), time.Unix(claims.Expires, 0)}
+}
+
+// due is true after a third of the token's life, so that the hub can be down
+// for the other two thirds without losing the member.
+func (t token) due(now time.Time) bool {
+	life := t.expires.Sub(t.issued)
+	return life > 0 && now.After(t.issued.Add(life/3))
+}
+
+// RenewToken returns the client's kubeconfig with a new token of the same life
+// span, or nil if none is due.
+func (c *Client) RenewToken(ctx context.Context, kubeconfig []byte, now time.Time) ([]byte, error) {
+	if !c.token.due(now) {
+		return nil, nil
+	}
+	config, user, err := load(kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	seconds := int64(c.token.expires.Sub(c.token.issued).Seconds())
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: &seconds}}
+	request, err = c.core.ServiceAccounts(c.token.namespace).CreateToken(ctx, c.token.name, request, metav1.CreateOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("requesting a token for ServiceAccount %s/%s: %w", c.token.namespace, c.token.name, err)
+	}
+	user.Token = request.Status.Token
+	return clientcmd.Write(*config)
+}

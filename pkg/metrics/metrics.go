@@ -1,0 +1,60 @@
+// Package metrics declares what the controllers export on /metrics. No label
+// names a Bundle or a member, so the number of series does not grow with the fleet.
+package metrics
+
+import (
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+)
+
+const namespace = "flotilla"
+
+var (
+	// DeliveryDuration is the time from a decision until the member has applied it.
+	DeliveryDuration = metrics.NewHistogram(&metrics.HistogramOpts{
+		Namespace: namespace, Name: "delivery_duration_seconds",
+		Help:    "Time from deciding what a member is to have until it is all applied there.",
+		Buckets: metrics.ExponentialBuckets(0.005, 2, 16),
+	})
+	// Deliveries counts pairs of Bundle and member.
+	Deliveries = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "deliveries",
+		Help: "Pairs of a Bundle and a member, by state.",
+	}, []string{"state"})
+	// Bundles counts Bundles and ClusterBundles.
+	Bundles = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "bundles",
+		Help: "Bundles and ClusterBundles that are ready, reconciling, stalled or suspended.",
+	}, []string{"condition"})
+	// Members counts MemberClusters.
+	Members = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "members",
+		Help: "MemberClusters, by whether they are Ready.",
+	}, []string{"ready"})
+	// Drift counts objects that were found changed.
+	Drift = metrics.NewCounterVec(&metrics.CounterOpts{
+		Namespace: namespace, Name: "drift_total",
+		Help: "Times that a delivered object was found changed, and corrected or reported.",
+	}, []string{"action"})
+	// MemberRequests counts requests to members.
+	MemberRequests = metrics.NewCounterVec(&metrics.CounterOpts{
+		Namespace: namespace, Name: "member_requests_total",
+		Help: "Requests to members, by verb and status code. The code is 0 if no answer came.",
+	}, []string{"verb", "code"})
+	// MemberRequestDuration is the time that members take to answer.
+	MemberRequestDuration = metrics.NewHistogramVec(&metrics.HistogramOpts{
+		Namespace: namespace, Name: "member_request_duration_seconds",
+		Help:    "Time until a member begins to answer a request, by verb.",
+		Buckets: metrics.ExponentialBuckets(0.002, 2, 15),
+	}, []string{"verb"})
+	// MemberQueueDepth is the work that waits in all members' queues.
+	MemberQueueDepth = metrics.NewGauge(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "member_queue_depth",
+		Help: "Bundles that wait for their turn, summed over the queues of all members.",
+	})
+)
+
+func init() {
+	legacyregistry.MustRegister(DeliveryDuration, Deliveries, Bundles, Members, Drift,
+		MemberRequests, MemberRequestDuration, MemberQueueDepth)
+}
