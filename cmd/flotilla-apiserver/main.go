@@ -1,0 +1,17 @@
+// Command flotilla-apiserver serves Flotilla's API and runs its controllers.
+package main
+
+import (
+	"os"
+
+	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/component-base/cli"
+
+	"github.com/flotilla-dev/flotilla/pkg/cmd/server"
+)
+
+func main() {
+	command := server.NewCommand()
+	command.SetContext(genericapiserver.SetupSignalContext())
+	os.Exit(cli.Run(command))
+}

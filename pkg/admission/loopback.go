@@ -1,0 +1,26 @@
+package admission
+
+import (
+	"context"
+	"crypto/subtle"
+	"net/http"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+)
+
+type loopbackKey struct{}
+
+// WithLoopbackMark marks the requests that this process makes in its own name. It goes by the
+// loopback token, because the user's name proves nothing: the host has a loopback user of the
+// same name, and lets its administrators impersonate anybody.
+func WithLoopbackMark(next http.Handler, token string) http.Handler {
+	want := []byte("Bearer " + token)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), want) == 1 && r.Header.Get(authenticationv1.ImpersonateUserHeader) == "" {
+			r = r.WithContext(context.WithValue(r.Context(), loopbackKey{}, true))
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func fromLoopback(ctx context.Context) bool { return ctx.Value(loopbackKey{}) != nil }

@@ -1,0 +1,122 @@
+// Package apiserver puts the API group together: scheme, codecs, OpenAPI, admission and storage.
+package apiserver
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	genericadmission "k8s.io/apiserver/pkg/admission"
+	endpointsopenapi "k8s.io/apiserver/pkg/endpoints/openapi"
+	"k8s.io/apiserver/pkg/registry/generic"
+	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
+	"k8s.io/apiserver/pkg/util/compatibility"
+
+	"github.com/flotilla-dev/flotilla/pkg/admission"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/openapi"
+	"github.com/flotilla-dev/flotilla/pkg/compression"
+	"github.com/flotilla-dev/flotilla/pkg/registry/bundle"
+	"github.com/flotilla-dev/flotilla/pkg/registry/membercluster"
+	"github.com/flotilla-dev/flotilla/pkg/validation"
+	"github.com/flotilla-dev/flotilla/pkg/version"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// maxRequestBytes leaves room for a status beside the largest content. With the
+// status added again, an object stays below the 16 MiB at which client-go ends a watch.
+const maxRequestBytes = validation.MaxContentBytes + 4<<20
+
+// Config is what a server is made from.
+type Config struct {
+	Generic *genericapiserver.RecommendedConfig
+	// Namespace is the host namespace that holds the members' kubeconfigs.
+	Namespace string
+	// HostDiscovery resolves the kinds that fromHost names.
+	HostDiscovery admission.Discovery
+	Previewer     bundle.Previewer
+}
+
+// NewConfig returns a Config to which the recommended options are yet to be applied.
+func NewConfig() *Config {
+	c := genericapiserver.NewRecommendedConfig(codecs)
+	c.EffectiveVersion = compatibility.DefaultBuildEffectiveVersion()
+	c.MaxRequestBodyBytes, c.JSONPatchMaxCopyBytes = maxRequestBytes, validation.MaxContentBytes
+	// Without these, one open watch holds up a shutdown for a minute.
+	c.ShutdownWatchTerminationGracePeriod, c.ShutdownSendRetryAfter = time.Second, true
+
+	namer := endpointsopenapi.NewDefinitionNamer(publicScheme())
+	c.OpenAPIConfig = genericapiserver.DefaultOpenAPIConfig(openapi.GetOpenAPIDefinitions, namer)
+	c.OpenAPIV3Config = genericapiserver.DefaultOpenAPIV3Config(openapi.GetOpenAPIDefinitions, namer)
+	c.OpenAPIConfig.Info.Title, c.OpenAPIConfig.Info.Version = "Flotilla", version.String()
+	c.OpenAPIV3Config.Info.Title, c.OpenAPIV3Config.Info.Version = "Flotilla", version.String()
+	return &Config{Generic: c}
+}
+
+// CompletedConfig is a Config that is ready for New.
+type CompletedConfig struct {
+	generic   genericapiserver.CompletedConfig
+	previewer bundle.Previewer
+}
+
+// Complete adds what no option may take away: the admission guard and compression at rest.
+func (c *Config) Complete() CompletedConfig {
+	g := c.Generic
+	g.AdmissionControl = genericadmission.NewChainHandler(g.AdmissionControl,
+		admission.NewGuard(g.Authorization.Authorizer, c.HostDiscovery, c.Namespace))
+	g.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
+		return admission.WithLoopbackMark(genericapiserver.DefaultBuildHandlerChain(api, c), c.LoopbackClientConfig.BearerToken)
+	}
+	g.RESTOptionsGetter = compressing{g.RESTOptionsGetter}
+	return CompletedConfig{generic: g.Complete(), previewer: c.Previewer}
+}
+
+// New returns a server that serves the API group.
+func (c CompletedConfig) New() (*genericapiserver.GenericAPIServer, error) {
+	server, err := c.generic.New("flotilla-apiserver", genericapiserver.NewEmptyDelegate())
+	if err != nil {
+		return nil, fmt.Errorf("making the server: %w", err)
+	}
+	storage, err := membercluster.NewStorage(scheme, c.generic.RESTOptionsGetter)
+	if err != nil {
+		return nil, err
+	}
+	for _, namespaced := range []bool{true, false} {
+		bundles, err := bundle.NewStorage(bundle.Config{
+			Typer: scheme, Options: c.generic.RESTOptionsGetter, Loopback: c.generic.LoopbackClientConfig, Previewer: c.previewer,
+		}, namespaced)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(storage, bundles)
+	}
+	group := genericapiserver.NewDefaultAPIGroupInfo(v1alpha1.GroupName, scheme, metav1.ParameterCodec, codecs)
+	group.NegotiatedSerializer = screening{group.NegotiatedSerializer}
+	group.VersionedResourcesStorageMap[v1alpha1.SchemeGroupVersion.Version] = storage
+	if err := server.InstallAPIGroup(&group); err != nil {
+		return nil, fmt.Errorf("installing the API group: %w", err)
+	}
+	return server, nil
+}
+
+// compressing puts compression ahead of whatever encryption is configured.
+type compressing struct {
+	generic.RESTOptionsGetter
+}
+
+func (c compressing) GetRESTOptions(resource schema.GroupResource, example runtime.Object) (generic.RESTOptions, error) {
+	options, err := c.RESTOptionsGetter.GetRESTOptions(resource, example)
+	if err != nil {
+		return options, err
+	}
+	next := options.StorageConfig.Transformer
+	if next == nil {
+		next = identity.NewEncryptCheckTransformer()
+	}
+	options.StorageConfig.Transformer = compression.Transformer{Next: next}
+	return options, nil
+}

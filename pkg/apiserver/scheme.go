@@ -1,0 +1,80 @@
+package apiserver
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-dev/flotilla/pkg/validation"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+var (
+	internalVersion = schema.GroupVersion{Group: v1alpha1.GroupName, Version: runtime.APIVersionInternal}
+
+	scheme = withInternalVersion(publicScheme())
+	codecs = serializer.NewCodecFactory(scheme)
+)
+
+// publicScheme has what clients see.
+func publicScheme() *runtime.Scheme {
+	s := runtime.NewScheme()
+	utilruntime.Must(v1alpha1.AddToScheme(s))
+	utilruntime.Must(s.SetVersionPriority(v1alpha1.SchemeGroupVersion))
+	core := schema.GroupVersion{Version: "v1"}
+	metav1.AddToGroupVersion(s, core)
+	s.AddUnversionedTypes(core, &metav1.Status{}, &metav1.APIVersions{}, &metav1.APIGroupList{}, &metav1.APIGroup{}, &metav1.APIResourceList{})
+	return s
+}
+
+// withInternalVersion lets the types of the only version be the internal ones too, so nothing is converted.
+func withInternalVersion(s *runtime.Scheme) *runtime.Scheme {
+	s.AddKnownTypes(internalVersion,
+		&v1alpha1.MemberCluster{}, &v1alpha1.MemberClusterList{},
+		&v1alpha1.Bundle{}, &v1alpha1.BundleList{},
+		&v1alpha1.ClusterBundle{}, &v1alpha1.ClusterBundleList{},
+		&v1alpha1.BundleRevision{}, &v1alpha1.BundleRevisionList{},
+		&v1alpha1.ClusterBundleRevision{}, &v1alpha1.ClusterBundleRevisionList{},
+		&v1alpha1.Approval{}, &v1alpha1.Rollback{}, &v1alpha1.Preview{},
+	)
+	return s
+}
+
+// StorageCodec returns the codec of objects at rest: protobuf of v1alpha1.
+func StorageCodec() runtime.Codec {
+	s := protobuf.NewSerializer(scheme, scheme)
+	return codecs.CodecForVersions(s, s, v1alpha1.SchemeGroupVersion, internalVersion)
+}
+
+// screening is the serializer of requests. It screens content as it is decoded.
+type screening struct {
+	runtime.NegotiatedSerializer
+}
+
+func (s screening) DecoderToVersion(decoder runtime.Decoder, version runtime.GroupVersioner) runtime.Decoder {
+	return screeningDecoder{s.NegotiatedSerializer.DecoderToVersion(decoder, version)}
+}
+
+type screeningDecoder struct {
+	runtime.Decoder
+}
+
+func (d screeningDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+	// An unknown field yields both an object and an error, which may be only a warning.
+	object, kind, err := d.Decoder.Decode(data, defaults, into)
+	switch o := object.(type) {
+	case *v1alpha1.Bundle:
+		validation.Screen(&o.Spec.Content, field.NewPath("spec"))
+	case *v1alpha1.ClusterBundle:
+		validation.Screen(&o.Spec.Content, field.NewPath("spec"))
+	case *v1alpha1.BundleRevision:
+		validation.Screen(&o.Content, field.NewPath("content"))
+	case *v1alpha1.ClusterBundleRevision:
+		validation.Screen(&o.Content, field.NewPath("content"))
+	}
+	return object, kind, err
+}

@@ -1,0 +1,51 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"k8s.io/apiserver/pkg/storage/storagebackend"
+)
+
+// etcdPatience covers an election in the external etcd.
+const etcdPatience = 5 * time.Second
+
+// checkEtcd reads from the external etcd. The generic server would only hang and log.
+func checkEtcd(ctx context.Context, c storagebackend.TransportConfig) (err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("cannot reach etcd at %s (--etcd-servers): %w", strings.Join(c.ServerList, ","), err)
+		}
+	}()
+	config := clientv3.Config{Endpoints: c.ServerList, Context: ctx, Logger: zap.NewNop()}
+	if c.CertFile+c.KeyFile+c.TrustedCAFile != "" {
+		info := transport.TLSInfo{CertFile: c.CertFile, KeyFile: c.KeyFile, TrustedCAFile: c.TrustedCAFile}
+		if config.TLS, err = info.ClientConfig(); err != nil {
+			return err
+		}
+	}
+	// The client reports only that time ran out. The reason is in the error that it was given.
+	var reason error
+	config.DialOptions = []grpc.DialOption{grpc.WithChainUnaryInterceptor(
+		func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+			reason = invoke(ctx, method, request, reply, conn, options...)
+			return reason
+		})}
+	client, err := clientv3.New(config)
+	if err != nil {
+		return err
+	}
+	defer client.Close() //nolint:errcheck // Nothing was written.
+	bounded, cancel := context.WithTimeout(ctx, etcdPatience)
+	defer cancel()
+	if _, err = client.Get(bounded, "health"); err != nil && reason != nil && ctx.Err() == nil {
+		return reason
+	}
+	return err
+}

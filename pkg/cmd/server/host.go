@@ -1,0 +1,131 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	mutatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/mutating"
+	validatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/validating"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/flotilla-dev/flotilla/pkg/admission"
+	"github.com/flotilla-dev/flotilla/pkg/version"
+)
+
+const (
+	hubConfigMap = "flotilla-hub"
+	hubNameKey   = "name"
+	// hostPatience is how long a start waits for the host, and for what is installed together with the server.
+	hostPatience = time.Minute
+)
+
+// loadHostConfig reads a kubeconfig or, without one, the pod's credentials.
+func loadHostConfig(kubeconfig string) (*rest.Config, error) {
+	if kubeconfig == "" {
+		config, err := rest.InClusterConfig()
+		if err != nil {
+			return nil, fmt.Errorf("outside a pod, --kubeconfig is required: %w", err)
+		}
+		return tune(config), nil
+	}
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return nil, fmt.Errorf("reading kubeconfig %s: %w", kubeconfig, err)
+	}
+	return tune(config), nil
+}
+
+// tune makes a client use protobuf, and leaves it to the server to say how fast is too fast.
+func tune(config *rest.Config) *rest.Config {
+	config.QPS = -1
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	config.UserAgent = "flotilla-apiserver/" + version.String()
+	return config
+}
+
+// patiently retries a step of the start for hostPatience, and returns its last error.
+func patiently(ctx context.Context, step func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, hostPatience)
+	defer cancel()
+	var last error
+	for {
+		err := step(ctx)
+		if err == nil {
+			return nil
+		}
+		if last == nil || ctx.Err() == nil && err.Error() != last.Error() {
+			klog.ErrorS(err, "Cannot start yet")
+			last = err
+		}
+		select {
+		case <-ctx.Done():
+			return errors.Join(last, ctx.Err())
+		case <-time.After(500 * time.Millisecond):
+		}
+	}
+}
+
+// recordHubName settles the hub's name and keeps it in a ConfigMap, where backups and the next start find it.
+func recordHubName(ctx context.Context, host kubernetes.Interface, namespace, name string) (string, error) {
+	configMaps := host.CoreV1().ConfigMaps(namespace)
+	record, err := configMaps.Get(ctx, hubConfigMap, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		record = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: hubConfigMap}}
+	} else if err != nil {
+		return "", fmt.Errorf("reading ConfigMap %s/%s: %w", namespace, hubConfigMap, err)
+	}
+	recorded := record.Data[hubNameKey]
+	if recorded != "" && (name == "" || name == recorded) {
+		if problems := content.IsLabelValue(recorded); len(problems) > 0 {
+			return "", fmt.Errorf("the name in ConfigMap %s/%s: %s", namespace, hubConfigMap, strings.Join(problems, "; "))
+		}
+		return recorded, nil
+	}
+	if name == "" {
+		system, err := host.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+		if err != nil {
+			return "", fmt.Errorf("reading the host's identity: %w", err)
+		}
+		name = string(system.UID)
+	}
+	if recorded != "" {
+		klog.InfoS("The hub's name changes: objects that were delivered under the old one are now another hub's", "old", recorded, "new", name)
+	}
+	record.Data = map[string]string{hubNameKey: name}
+	if record.ResourceVersion == "" {
+		_, err = configMaps.Create(ctx, record, metav1.CreateOptions{})
+	} else {
+		_, err = configMaps.Update(ctx, record, metav1.UpdateOptions{})
+	}
+	if err != nil {
+		return "", fmt.Errorf("writing ConfigMap %s/%s: %w", namespace, hubConfigMap, err)
+	}
+	return name, nil
+}
+
+// unservedPlugins returns the admission plugins that watch an API that the host lacks.
+// With one of them on, the server would never be ready, and every create would hang.
+func unservedPlugins(ctx context.Context, host admission.Discovery) ([]string, error) {
+	list, err := host.ServerResourcesForGroupVersionWithContext(ctx, admissionregistrationv1.SchemeGroupVersion.String())
+	if err != nil {
+		return nil, fmt.Errorf("asking the host which admission APIs it serves: %w", err)
+	}
+	// Each plugin is named after the kind that it watches.
+	return slices.DeleteFunc([]string{mutatingpolicy.PluginName, validatingpolicy.PluginName}, func(kind string) bool {
+		return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == kind })
+	}), nil
+}

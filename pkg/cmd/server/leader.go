@@ -1,0 +1,108 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/klog/v2"
+)
+
+const (
+	leaseName = "flotilla"
+	// A leader that cannot renew gives up within retryPeriod+renewDeadline, three seconds before
+	// another may take over. One that is killed is replaced within leaseDuration and two jittered periods.
+	leaseDuration = 10 * time.Second
+	renewDeadline = 6 * time.Second
+	retryPeriod   = time.Second
+)
+
+// lead calls run whenever this replica holds the Lease, with a context that ends
+// as soon as it does not. It returns when ctx ends or run fails.
+func lead(ctx context.Context, leases coordinationv1.LeasesGetter, namespace string, run func(context.Context) error) error {
+	hostname, err := os.Hostname()
+	if err != nil {
+		return fmt.Errorf("naming this replica: %w", err)
+	}
+	lock := &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: leaseName},
+		Client:     leases,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: hostname + "_" + string(uuid.NewUUID())},
+	}
+	defer release(context.WithoutCancel(ctx), lock)
+	for ctx.Err() == nil {
+		if err := term(ctx, lock, run); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// term waits for the Lease and runs until it is lost. When it returns, so has run.
+func term(ctx context.Context, lock resourcelock.Interface, run func(context.Context) error) error {
+	elected := make(chan context.Context, 1)
+	// ReleaseOnCancel is left off: it would release before run has returned, and
+	// would keep a leader that is cut off from the host running while it tries.
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Name: leaseName, Lock: lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(leading context.Context) { elected <- leading },
+			OnStoppedLeading: func() {},
+		},
+	})
+	if err != nil {
+		return fmt.Errorf("setting up leader election: %w", err)
+	}
+	ctx, resign := context.WithCancel(ctx)
+	ended := make(chan struct{})
+	defer func() {
+		resign()
+		<-ended
+	}()
+	go func() {
+		defer close(ended)
+		elector.Run(ctx)
+	}()
+	var leading context.Context
+	select {
+	case leading = <-elected:
+	case <-ended:
+		return nil
+	}
+	// The elector goes on trying until its deadline, even once it has seen another holder.
+	go func() {
+		ticker := time.NewTicker(retryPeriod / 10)
+		defer ticker.Stop()
+		for leading.Err() == nil && elector.IsLeader() {
+			<-ticker.C
+		}
+		resign()
+	}()
+	klog.InfoS("Holding the Lease; starting the controllers")
+	err = run(leading)
+	if leading.Err() != nil {
+		klog.InfoS("Stopped the controllers")
+		return nil
+	}
+	return err
+}
+
+// release lets another replica take over without waiting for the Lease to run out.
+func release(ctx context.Context, lock resourcelock.Interface) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	record, _, err := lock.Get(ctx)
+	if err == nil && record.HolderIdentity == lock.Identity() {
+		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
+		err = lock.Update(ctx, *record)
+	}
+	if err != nil {
+		klog.ErrorS(err, "Cannot release the Lease; it will run out")
+	}
+}

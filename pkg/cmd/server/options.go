@@ -1,0 +1,140 @@
+// Package server turns flags into a running flotilla-apiserver: its etcd, its API and its controllers.
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/validation"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
+
+	"github.com/flotilla-dev/flotilla/pkg/apiserver"
+	"github.com/flotilla-dev/flotilla/pkg/version"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Options are the server's flags.
+type Options struct {
+	Recommended *genericoptions.RecommendedOptions
+
+	DataDir        string
+	Namespace      string
+	HubName        string
+	APIService     string
+	MemberInflight int
+	ProbeInterval  time.Duration
+	AllowExec      []string
+	ShutdownDelay  time.Duration
+}
+
+// NewCommand returns the flotilla-apiserver command. It runs until its context ends.
+func NewCommand() *cobra.Command {
+	o := NewOptions()
+	command := &cobra.Command{
+		Use:   "flotilla-apiserver",
+		Short: "Serve Flotilla's API and deliver Bundles to member clusters",
+		Long: "flotilla-apiserver is an aggregated API server behind a host cluster. It stores Bundles\n" +
+			"in an etcd of its own and keeps their objects as declared in the member clusters.",
+		Version: version.String(),
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			o.Complete()
+			if err := o.Validate(); err != nil {
+				return err
+			}
+			return o.Run(command.Context())
+		},
+	}
+	o.AddFlags(command.Flags())
+	return command
+}
+
+// NewOptions returns the defaults.
+func NewOptions() *Options {
+	recommended := genericoptions.NewRecommendedOptions("/registry", apiserver.StorageCodec())
+	recommended.Etcd.StorageConfig.EncodeVersioner = v1alpha1.SchemeGroupVersion
+	// Each status write stores the whole Bundle again, so history grows faster than in a cluster's own etcd.
+	recommended.Etcd.StorageConfig.CompactionInterval = time.Minute
+	return &Options{
+		Recommended:    recommended,
+		Namespace:      "flotilla-system",
+		APIService:     v1alpha1.SchemeGroupVersion.Version + "." + v1alpha1.GroupName,
+		MemberInflight: 16,
+		ProbeInterval:  10 * time.Second,
+	}
+}
+
+// AddFlags adds the flags to the set.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	recommended := pflag.NewFlagSet("", pflag.ContinueOnError)
+	o.Recommended.AddFlags(recommended)
+	recommended.VisitAll(func(flag *pflag.Flag) {
+		// These would do nothing: objects are stored as protobuf, and certificates in a Secret.
+		if flag.Name != "storage-media-type" && flag.Name != "cert-dir" {
+			flags.AddFlag(flag)
+		}
+	})
+	flags.Lookup("tls-cert-file").Usage = "File with the serving certificate, followed by any intermediate ones. Without it, see --apiservice."
+
+	flags.StringVar(&o.DataDir, "data-dir", o.DataDir,
+		"Folder for the data of the embedded etcd. Exactly one of this and --etcd-servers is required.")
+	flags.StringVar(&o.Namespace, "namespace", o.Namespace,
+		"The server's own namespace in the host, which holds the members' kubeconfigs.")
+	flags.StringVar(&o.HubName, "hub-name", o.HubName,
+		"Label value that marks this hub's objects in members. Defaults to the name in ConfigMap "+hubConfigMap+", or else the UID of the host's kube-system.")
+	flags.StringVar(&o.APIService, "apiservice", o.APIService,
+		"Without --tls-cert-file, the server makes its own certificate for the service of this APIService and keeps its caBundle current.")
+	flags.IntVar(&o.MemberInflight, "member-inflight", o.MemberInflight,
+		"How many requests may be under way to each member at once.")
+	flags.DurationVar(&o.ProbeInterval, "member-probe-interval", o.ProbeInterval,
+		"How often to check that each member answers.")
+	flags.StringSliceVar(&o.AllowExec, "allow-exec", o.AllowExec,
+		"Credential plugins that a member's kubeconfig may run.")
+	flags.DurationVar(&o.ShutdownDelay, "shutdown-delay-duration", o.ShutdownDelay,
+		"How long to go on serving after SIGTERM while /readyz fails, so that requests move to other replicas.")
+}
+
+// Complete fills in what follows from other flags.
+func (o *Options) Complete() {
+	r := o.Recommended
+	r.Authentication.RemoteKubeConfigFile = cmp.Or(r.Authentication.RemoteKubeConfigFile, r.CoreAPI.CoreAPIKubeconfigPath)
+	r.Authorization.RemoteKubeConfigFile = cmp.Or(r.Authorization.RemoteKubeConfigFile, r.CoreAPI.CoreAPIKubeconfigPath)
+}
+
+// Validate returns all that is wrong with the flags.
+func (o *Options) Validate() error {
+	recommended, etcd := *o.Recommended, *o.Recommended.Etcd
+	external := len(etcd.StorageConfig.Transport.ServerList) > 0
+	if !external {
+		etcd.StorageConfig.Transport.ServerList = []string{embeddedURL}
+	}
+	recommended.Etcd = &etcd
+	errs := recommended.Validate()
+	refuse := func(wrong bool, format string, args ...any) {
+		if wrong {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	refuse(external == (o.DataDir != ""), "exactly one of --data-dir and --etcd-servers is required")
+	refuse(!external && (len(etcd.EtcdServersOverrides) > 0 || etcd.StorageConfig.Transport.TrustedCAFile+etcd.StorageConfig.Transport.CertFile != ""),
+		"--etcd-servers-overrides, --etcd-cafile and --etcd-certfile need --etcd-servers")
+	refuse(!external && etcd.StorageConfig.CompactionInterval <= 0, "--etcd-compaction-interval must be positive: nothing else compacts the embedded etcd")
+	problems := validation.IsDNS1123Label(o.Namespace)
+	refuse(len(problems) > 0, "--namespace %q: %s", o.Namespace, strings.Join(problems, "; "))
+	problems = content.IsLabelValue(o.HubName)
+	refuse(len(problems) > 0, "--hub-name %q: %s", o.HubName, strings.Join(problems, "; "))
+	files := recommended.SecureServing.ServerCert.CertKey
+	refuse((files.CertFile == "") != (files.KeyFile == ""), "--tls-cert-file and --tls-private-key-file go together")
+	refuse(files.CertFile == "" && o.APIService == "", "one of --apiservice and --tls-cert-file is required")
+	refuse(recommended.SecureServing.BindPort <= 0, "--secure-port must be positive")
+	refuse(o.MemberInflight < 1, "--member-inflight must be at least 1")
+	refuse(o.ProbeInterval <= 0, "--member-probe-interval must be positive")
+	refuse(o.ShutdownDelay < 0, "--shutdown-delay-duration may not be negative")
+	return errors.Join(errs...)
+}

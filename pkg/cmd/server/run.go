@@ -1,0 +1,86 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/klog/v2"
+
+	"github.com/flotilla-dev/flotilla/pkg/version"
+)
+
+// Run serves until the context ends. It then stops the controllers, the API and etcd, in that order,
+// so that each can finish its writes.
+func (o *Options) Run(ctx context.Context) error {
+	err := o.run(ctx)
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+func (o *Options) run(ctx context.Context) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+
+	transport := &o.Recommended.Etcd.StorageConfig.Transport
+	if o.DataDir != "" {
+		etcd, err := startEtcd(ctx, o.DataDir, fail)
+		if err != nil {
+			return err
+		}
+		defer etcd.stop()
+		etcd.connect(transport)
+	} else if err := checkEtcd(ctx, *transport); err != nil {
+		return err
+	}
+
+	config, err := o.Config(ctx)
+	if err != nil {
+		return err
+	}
+	control, err := o.wireControllers(config)
+	if err != nil {
+		return err
+	}
+	server, err := config.API.Complete().New()
+	if err != nil {
+		return err
+	}
+	serving := make(chan struct{})
+	if err := server.AddPostStartHook("start-flotilla-controllers", func(genericapiserver.PostStartHookContext) error {
+		close(serving)
+		return nil
+	}); err != nil {
+		return fmt.Errorf("adding the controllers' hook: %w", err)
+	}
+	if config.Certificate != nil {
+		go config.Certificate.Run(ctx)
+	}
+
+	klog.InfoS("Starting Flotilla", "version", version.String(), "hub", config.HubName)
+	apiCtx, stopAPI := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopAPI()
+	go func() {
+		defer stopAPI()
+		select {
+		case <-serving:
+		case <-ctx.Done():
+			// The generic server exits with an error if it is stopped before its hooks have run.
+			<-serving
+			return
+		}
+		if o.DataDir != "" {
+			// The lock on the folder already makes this the only replica.
+			fail(control(ctx))
+		} else {
+			fail(lead(ctx, config.Host.CoordinationV1(), o.Namespace, control))
+		}
+	}()
+	if err := server.PrepareRun().RunWithContext(apiCtx); err != nil {
+		return fmt.Errorf("serving: %w", err)
+	}
+	return context.Cause(ctx)
+}

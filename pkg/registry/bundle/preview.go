@@ -1,0 +1,99 @@
+package bundle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/flotilla-dev/flotilla/pkg/validation"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+const (
+	// maxPreviews is how many previews of one kind run at once. Each makes requests to members.
+	maxPreviews = 4
+	// previewQueueTime and previewTime together stay below the 34 seconds after which the generic server gives up.
+	previewQueueTime = 5 * time.Second
+	previewTime      = 28 * time.Second
+)
+
+// Previewer says what a Bundle would change in the members.
+type Previewer interface {
+	// Preview is given a Bundle as it would be stored. One with no namespace is a ClusterBundle.
+	Preview(ctx context.Context, meta metav1.ObjectMeta, spec v1alpha1.BundleSpec, status v1alpha1.BundleStatus) (*v1alpha1.Preview, error)
+}
+
+// preview writes the posted Bundle as a dry run and hands the result to the Previewer.
+type preview struct {
+	bundles   *resource
+	writer    writer
+	previewer Previewer
+	slots     chan struct{}
+}
+
+var _ interface {
+	rest.NamedCreater
+	rest.StorageMetadata
+} = (*preview)(nil)
+
+func (p *preview) New() runtime.Object { return p.bundles.New() }
+
+func (*preview) Destroy() {}
+
+func (*preview) ProducesMIMETypes(string) []string { return nil }
+
+func (*preview) ProducesObject(string) any { return v1alpha1.Preview{} }
+
+func (p *preview) Create(ctx context.Context, name string, object runtime.Object, admit rest.ValidateObjectFunc, _ *metav1.CreateOptions) (runtime.Object, error) {
+	posted := of(object)
+	if err := accept(ctx, p.bundles.kind, name, object.(named), validation.Screened(&posted.Spec.Content), admit); err != nil {
+		return nil, err
+	}
+	select {
+	case p.slots <- struct{}{}:
+		defer func() { <-p.slots }()
+	case <-time.After(previewQueueTime):
+		return nil, apierrors.NewTooManyRequests(fmt.Sprintf("at most %d previews run at once", maxPreviews), 1)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	ctx, cancel := context.WithTimeout(ctx, previewTime)
+	defer cancel()
+
+	b, err := p.dryRun(ctx, posted)
+	if err != nil {
+		return nil, err
+	}
+	result, err := p.previewer.Preview(ctx, b.ObjectMeta, b.Spec, b.Status)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, apierrors.NewTimeoutError(fmt.Sprintf("a preview may take at most %s", previewTime), 0)
+	}
+	if err != nil {
+		return nil, err
+	}
+	result.Namespace, result.Name = b.Namespace, name
+	return result, nil
+}
+
+// dryRun returns the Bundle as it would be stored if the caller wrote it.
+func (p *preview) dryRun(ctx context.Context, posted *v1alpha1.Bundle) (result *v1alpha1.Bundle, err error) {
+	err = retry.RetryOnConflict(conflictBackoff, func() error {
+		b, err := p.bundles.stored(ctx, posted.Name)
+		if apierrors.IsNotFound(err) {
+			b = &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: posted.Namespace, Name: posted.Name}}
+		} else if err != nil {
+			return err
+		}
+		b.Labels, b.Annotations, b.Spec = posted.Labels, posted.Annotations, posted.Spec
+		result, err = p.writer.write(ctx, b, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
+		return err
+	})
+	return result, err
+}

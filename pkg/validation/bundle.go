@@ -1,0 +1,150 @@
+package validation
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+var specPath = field.NewPath("spec")
+
+// Bundle checks a new Bundle, or a ClusterBundle if it has no namespace.
+// Warnings come with the errors, so that the manifests are parsed once.
+func Bundle(b *v1alpha1.Bundle) (errs field.ErrorList, warnings []string) {
+	errs = objectMeta(&b.ObjectMeta, b.Namespace != "")
+	if manifest.SystemNamespace(b.Namespace) {
+		errs = append(errs, field.Invalid(field.NewPath("metadata", "namespace"), b.Namespace, "a Bundle may not deliver to a kube-* namespace: use a ClusterBundle"))
+	}
+	specErrs, warnings := spec(b, nil)
+	return capped(append(errs, specErrs...)), warnings
+}
+
+// BundleUpdate checks what an update changes. What stays is not checked again,
+// so that no rule or limit can keep a stored Bundle from being suspended,
+// orphaned or finalized.
+func BundleUpdate(b, old *v1alpha1.Bundle) (errs field.ErrorList, warnings []string) {
+	if !SameDelivery(b.Spec, old.Spec) {
+		errs, warnings = spec(b, old)
+		return capped(errs), warnings
+	}
+	errs = deletionPolicy(b.Spec.DeletionPolicy, specPath.Child("deletionPolicy"))
+	if !maps.Equal(b.Labels, old.Labels) || !maps.Equal(b.Annotations, old.Annotations) ||
+		len(b.Finalizers) > len(old.Finalizers) || len(b.OwnerReferences) > len(old.OwnerReferences) {
+		errs = append(errs, bundleSize(b)...)
+	}
+	return capped(errs), nil
+}
+
+// SameSpec reports whether two specs with canonical content are equal.
+func SameSpec(a, b v1alpha1.BundleSpec) bool {
+	if !SameContent(a.Content, b.Content) {
+		return false
+	}
+	a.Content, b.Content = v1alpha1.Content{}, v1alpha1.Content{}
+	return equality.Semantic.DeepEqual(a, b)
+}
+
+// SameDelivery reports whether two specs differ in nothing but suspend and deletionPolicy.
+func SameDelivery(a, b v1alpha1.BundleSpec) bool {
+	a.Suspend, a.DeletionPolicy = b.Suspend, b.DeletionPolicy
+	return SameSpec(a, b)
+}
+
+func spec(b, old *v1alpha1.Bundle) (errs field.ErrorList, warnings []string) {
+	s := &b.Spec
+	// The size comes first: it is the cheapest way to refuse the most expensive input.
+	if errs := bundleSize(b); errs != nil {
+		return errs, nil
+	}
+	var manifests []manifest.Manifest
+	switch {
+	case old == nil || !SameContent(s.Content, old.Spec.Content):
+		manifests, errs = content(&s.Content, b.Namespace, specPath)
+		if len(errs) == 0 {
+			warnings = warn(b, manifests)
+		}
+	case !equality.Semantic.DeepEqual(s.Replicas, old.Spec.Replicas) || !equality.Semantic.DeepEqual(s.Drift.Ignore, old.Spec.Drift.Ignore):
+		manifests, errs = parse(&s.Content, b.Namespace, specPath)
+		warnings = warn(b, manifests)
+	}
+	return slices.Concat(
+		errs,
+		placement(s.Placement, specPath.Child("placement")),
+		each(s.Replicas, maxRules, specPath.Child("replicas"), replicaRule),
+		dependencies(b, specPath.Child("dependsOn")),
+		rollout(s.Rollout, specPath.Child("rollout")),
+		oneOf(s.Adoption, specPath.Child("adoption"), v1alpha1.AdoptionNever, v1alpha1.AdoptionIfIdentical, v1alpha1.AdoptionAlways),
+		oneOf(s.Drift.Mode, specPath.Child("drift", "mode"), v1alpha1.DriftCorrect, v1alpha1.DriftReport),
+		each(s.Drift.Ignore, maxRules, specPath.Child("drift", "ignore"), ignoreRule),
+		deletionPolicy(s.DeletionPolicy, specPath.Child("deletionPolicy")),
+		atLeast(s.RevisionHistoryLimit, 0, specPath.Child("revisionHistoryLimit")),
+	), warnings
+}
+
+func bundleSize(b *v1alpha1.Bundle) field.ErrorList {
+	return storedSize(&v1alpha1.Bundle{ObjectMeta: b.ObjectMeta, Spec: b.Spec}, specPath)
+}
+
+func dependencies(b *v1alpha1.Bundle, path *field.Path) field.ErrorList {
+	own := manifest.Owner{Namespace: b.Namespace, Name: b.Name}
+	kinds := []string{v1alpha1.KindClusterBundle}
+	if own.Namespaced() {
+		kinds = append(kinds, v1alpha1.KindBundle)
+	}
+	seen := sets.New[string]()
+	return each(b.Spec.DependsOn, maxItems, path, func(d v1alpha1.Dependency, path *field.Path) field.ErrorList {
+		errs := slices.Concat(
+			required(d.Name, isName, path.Child("name")),
+			oneOf(d.Kind, path.Child("kind"), kinds...),
+			unique(seen, d.Kind+" "+d.Name, path),
+		)
+		if d.Kind == own.Kind() && d.Name == own.Name {
+			errs = append(errs, field.Invalid(path.Child("name"), d.Name, "a Bundle cannot depend on itself"))
+		}
+		return errs
+	})
+}
+
+// protected are the fields by which Flotilla finds an object and knows it for its own.
+var protected = []manifest.Pointer{
+	{"apiVersion"},
+	{"kind"},
+	{"metadata", "name"},
+	{"metadata", "namespace"},
+	{"metadata", "labels", v1alpha1.LabelHub},
+	{"metadata", "annotations", v1alpha1.AnnotationOwner},
+	{"metadata", "annotations", v1alpha1.AnnotationHash},
+	{"metadata", "annotations", v1alpha1.AnnotationAdopted},
+}
+
+func ignoreRule(rule v1alpha1.IgnoreRule, path *field.Path) field.ErrorList {
+	errs := target(rule.Target, path.Child("target"))
+	if len(rule.Paths) == 0 {
+		errs = append(errs, field.Required(path.Child("paths"), ""))
+	}
+	return append(errs, distinct(rule.Paths, maxItems, isIgnorable, path.Child("paths"))...)
+}
+
+func isIgnorable(text string) []string {
+	pointer, err := manifest.ParsePointer(text)
+	if err != nil {
+		return []string{err.Error()}
+	}
+	if len(pointer) > manifest.MaxDepth {
+		return []string{manifest.ErrTooDeep.Error()}
+	}
+	for _, p := range protected {
+		covers := len(pointer) <= len(p) &&
+			slices.EqualFunc(pointer, p[:len(pointer)], func(segment, key string) bool { return segment == "*" || segment == key })
+		if covers {
+			return []string{"may not cover " + p.String() + ", by which Flotilla recognises the object"}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,52 @@
+package validation
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apicontent "k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// MemberCluster checks a new MemberCluster.
+func MemberCluster(m *v1alpha1.MemberCluster) field.ErrorList {
+	return capped(append(objectMeta(&m.ObjectMeta, false), memberSpec(m.Spec)...))
+}
+
+// MemberClusterUpdate checks the spec of a MemberCluster, if it changes.
+func MemberClusterUpdate(m, old *v1alpha1.MemberCluster) field.ErrorList {
+	if equality.Semantic.DeepEqual(m.Spec, old.Spec) {
+		return nil
+	}
+	return capped(memberSpec(m.Spec))
+}
+
+func memberSpec(s v1alpha1.MemberClusterSpec) field.ErrorList {
+	taints := sets.New[string]()
+	return slices.Concat(
+		required(s.KubeconfigSecretRef.Name, validation.IsDNS1123Subdomain, specPath.Child("kubeconfigSecretRef", "name")),
+		required(s.KubeconfigSecretRef.Key, validation.IsConfigMapKey, specPath.Child("kubeconfigSecretRef", "key")),
+		each(s.Taints, maxItems, specPath.Child("taints"), func(t v1alpha1.Taint, path *field.Path) field.ErrorList {
+			return slices.Concat(
+				required(t.Key, apicontent.IsLabelKey, path.Child("key")),
+				optional(t.Value, apicontent.IsLabelValue, path.Child("value")),
+				taintEffect(t.Effect, path.Child("effect")),
+				unique(taints, t.Key+":"+string(t.Effect), path),
+			)
+		}),
+		deletionPolicy(s.DeletionPolicy, specPath.Child("deletionPolicy")),
+		each(s.Tenants, maxRules, specPath.Child("tenants"), tenant),
+	)
+}
+
+func tenant(t v1alpha1.Tenant, path *field.Path) field.ErrorList {
+	errs := optional(t.ServiceAccountName, validation.IsDNS1123Subdomain, path.Child("serviceAccountName"))
+	if t.NamespaceSelector == nil {
+		return append(errs, field.Required(path.Child("namespaceSelector"), "{} is every namespace"))
+	}
+	return append(errs, labelSelector(t.NamespaceSelector, path.Child("namespaceSelector"))...)
+}

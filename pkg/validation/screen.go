@@ -1,0 +1,116 @@
+package validation
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Screen replaces content that is unreadable or past a limit by a note of why, which
+// validation then reports. It is for freshly decoded requests: the generic server tracks
+// field managers before it validates, panics there on JSON that does not parse and spends
+// seconds on too much of it, and an error from a decoder would be a 400 with no field path.
+func Screen(content *v1alpha1.Content, path *field.Path) {
+	if err := readable(content, path); err != nil {
+		// No decoder sets Object, so a client cannot send such a note.
+		note := &metav1.Status{Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Field: err.Field, Message: err.Detail}}}}
+		*content = v1alpha1.Content{Resources: []runtime.RawExtension{{Object: note}}}
+	}
+}
+
+// Screened returns the error that Screen left in place of the content, if any.
+func Screened(content *v1alpha1.Content) field.ErrorList {
+	if len(content.Resources) != 1 {
+		return nil
+	}
+	note, ok := content.Resources[0].Object.(*metav1.Status)
+	if !ok {
+		return nil
+	}
+	cause := note.Details.Causes[0]
+	return field.ErrorList{{Type: field.ErrorTypeInvalid, Field: cause.Field, BadValue: omitted, Detail: cause.Message}}
+}
+
+// readable finds the first reason not to parse the content. It allocates next to nothing.
+func readable(content *v1alpha1.Content, path *field.Path) *field.Error {
+	if len(content.Resources) > manifest.MaxObjects {
+		return field.Invalid(path.Child("resources"), omitted, fmt.Sprintf("may hold at most %d objects", manifest.MaxObjects))
+	}
+	if len(content.Overrides) > maxRules {
+		return field.Invalid(path.Child("overrides"), omitted, fmt.Sprintf("may hold at most %d overrides", maxRules))
+	}
+	total := 0
+	for i, resource := range content.Resources {
+		size, first, err := scan(resource.Raw)
+		if err == nil && first != '{' {
+			err = errors.New("not a JSON object")
+		}
+		if err != nil {
+			return field.Invalid(path.Child("resources").Index(i), omitted, err.Error())
+		}
+		total += size
+	}
+	for i, override := range content.Overrides {
+		if len(override.Patch.Raw) == 0 {
+			continue
+		}
+		size, _, err := scan(override.Patch.Raw)
+		if err != nil {
+			return field.Invalid(path.Child("overrides").Index(i).Child("patch"), omitted, err.Error())
+		}
+		total += size
+	}
+	if total > MaxContentBytes {
+		return tooMuchContent(path.Child("resources"))
+	}
+	return nil
+}
+
+// scan returns the size of JSON without its white space, and its first character.
+func scan(raw []byte) (size int, first byte, err error) {
+	// json.Valid passes a number that no float holds. Only one with an exponent or hundreds of digits can be such.
+	const safeDigits = 300
+	depth, digits, quoted, suspect := 0, 0, false, false
+	size = len(raw)
+	for i := 0; i < len(raw); i++ {
+		c := raw[i]
+		switch {
+		case c == '"':
+			quoted = !quoted
+		case quoted && c == '\\':
+			i++
+		case quoted:
+		case c <= ' ':
+			size--
+			continue
+		case c == '{' || c == '[':
+			if depth++; depth > manifest.MaxDepth {
+				return 0, 0, manifest.ErrTooDeep
+			}
+		case c == '}' || c == ']':
+			depth--
+		case digits > 0 && (c == 'e' || c == 'E'), digits > safeDigits:
+			suspect = true
+		}
+		if digits++; c < '0' || c > '9' {
+			digits = 0
+		}
+		if first == 0 {
+			first = c
+		}
+	}
+	if !json.Valid(raw) {
+		return 0, 0, errors.New("not valid JSON")
+	}
+	if suspect && size <= MaxContentBytes {
+		_, err = manifest.DecodeValue(raw)
+	}
+	return size, first, err
+}

@@ -1,0 +1,38 @@
+package validation
+
+import (
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+var revisionPath = field.NewPath("revision")
+
+// Approval checks that an approval names either a revision and a stage, or withdrawals.
+func Approval(a *v1alpha1.Approval) field.ErrorList {
+	withdrawals := field.NewPath("withdrawals")
+	switch {
+	case len(a.Withdrawals) == 0:
+		return capped(append(atLeast(&a.Revision, 1, revisionPath), required(a.Stage, validation.IsDNS1123Label, field.NewPath("stage"))...))
+	case a.Revision != 0 || a.Stage != "":
+		return field.ErrorList{field.Forbidden(withdrawals, "may not be set together with revision or stage")}
+	}
+	return capped(distinct(a.Withdrawals, MaxMembers, isName, withdrawals))
+}
+
+// Rollback checks a request to roll back.
+func Rollback(r *v1alpha1.Rollback) field.ErrorList {
+	return atLeast(&r.Revision, 0, revisionPath)
+}
+
+// RestoredRevision checks a revision that does not come from a stored Bundle.
+// One without a namespace is a ClusterBundleRevision.
+func RestoredRevision(r *v1alpha1.BundleRevision) field.ErrorList {
+	path := field.NewPath("content")
+	if errs := storedSize(&r.Content, path); errs != nil {
+		return errs
+	}
+	_, errs := content(&r.Content, r.Namespace, path)
+	return capped(append(atLeast(&r.Revision, 1, revisionPath), errs...))
+}
