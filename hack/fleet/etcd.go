@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
@@ -20,6 +21,7 @@ type EtcdNode struct {
 
 	config  *embed.Config
 	running *embed.Etcd
+	closing sync.WaitGroup
 }
 
 // startEtcd starts a cluster that only the holder of the returned ca.crt, tls.crt and tls.key can
@@ -50,7 +52,10 @@ func (f *Fleet) startEtcd(ctx context.Context, name string, size int) ([]*EtcdNo
 		if err := node.launch(); err != nil {
 			return nil, nil, err
 		}
-		f.onClose(node.Stop)
+		f.onClose(func() {
+			node.Stop()
+			node.closing.Wait()
+		})
 	}
 	for _, node := range nodes {
 		if err := node.await(ctx); err != nil {
@@ -100,7 +105,8 @@ func (n *EtcdNode) Start(ctx context.Context) error {
 func (n *EtcdNode) Stop() {
 	if n.running != nil {
 		n.running.Server.HardStop()
-		n.running.Close()
+		// Closing gives connected clients seconds to leave, which the caller should not have to sit through.
+		n.closing.Go(n.running.Close)
 		n.running = nil
 	}
 }
@@ -111,6 +117,7 @@ func (n *EtcdNode) IsLeader() bool {
 }
 
 func (n *EtcdNode) launch() (err error) {
+	n.closing.Wait()
 	if n.running, err = embed.StartEtcd(n.config); err != nil {
 		return fmt.Errorf("starting etcd: %w", err)
 	}
