@@ -1,0 +1,168 @@
+// Package access gives a hub its way into a member, and takes it away again.
+package access
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	rbacv1client "k8s.io/client-go/kubernetes/typed/rbac/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+)
+
+const (
+	// Namespace holds the hub's ServiceAccount in a member.
+	Namespace = "flotilla-system"
+
+	tokenLife = 365 * 24 * time.Hour
+	// shortestTokenLife is what a renewed token needs to outlive a hub outage of weeks.
+	shortestTokenLife = 60 * 24 * time.Hour
+)
+
+// AccountName is the name of a hub's ServiceAccount and ClusterRoleBinding.
+// Two hubs that share a member each have their own.
+func AccountName(hub string) string { return "flotilla-" + manifest.HashPrefix(hub) }
+
+// Account is one hub's account in one member.
+type Account struct {
+	core corev1client.CoreV1Interface
+	rbac rbacv1client.RbacV1Interface
+	name string
+}
+
+// AccountIn returns the hub's account in a cluster, which need not exist. It sends no request.
+func AccountIn(config *rest.Config, hub string) (*Account, error) {
+	core, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	rbac, err := rbacv1client.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Account{core: core, rbac: rbac, name: AccountName(hub)}, nil
+}
+
+// ClusterID returns what tells a cluster from all others.
+func ClusterID(ctx context.Context, config *rest.Config) (string, error) {
+	core, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return "", err
+	}
+	system, err := core.Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	return string(system.UID), nil
+}
+
+// Token is a credential of the hub's ServiceAccount.
+type Token struct {
+	Value string
+	// Expires is true of a token that the server has to renew.
+	Expires bool
+}
+
+// Grant makes the hub's account, if it is missing, and returns a new token for it.
+func (a *Account) Grant(ctx context.Context) (Token, error) {
+	_, err := a.core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}}, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return Token{}, fmt.Errorf("creating the namespace %s: %w", Namespace, err)
+	}
+	binding, err := a.ensureBinding(ctx)
+	if err != nil {
+		return Token{}, fmt.Errorf("creating the ClusterRoleBinding %s: %w", a.name, err)
+	}
+	account, err := a.ensureAccount(ctx, binding)
+	if err != nil {
+		return Token{}, fmt.Errorf("creating the ServiceAccount %s/%s: %w", Namespace, a.name, err)
+	}
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: ptr.To(int64(tokenLife.Seconds()))}}
+	if request, err = a.core.ServiceAccounts(Namespace).CreateToken(ctx, a.name, request, metav1.CreateOptions{}); err != nil {
+		return Token{}, fmt.Errorf("requesting a token: %w", err)
+	}
+	if time.Until(request.Status.ExpirationTimestamp.Time) >= shortestTokenLife {
+		return Token{Value: request.Status.Token, Expires: true}, nil
+	}
+	return a.lastingToken(ctx, account)
+}
+
+// ensureBinding leaves an existing binding alone: an operator may have pointed it at a narrower role.
+func (a *Account) ensureBinding(ctx context.Context) (*rbacv1.ClusterRoleBinding, error) {
+	binding, err := a.rbac.ClusterRoleBindings().Get(ctx, a.name, metav1.GetOptions{})
+	if !apierrors.IsNotFound(err) {
+		return binding, err
+	}
+	// A ClusterBundle can carry any kind, RBAC included, so no narrower role fits all.
+	return a.rbac.ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: a.name},
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "cluster-admin"},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: Namespace, Name: a.name}},
+	}, metav1.CreateOptions{})
+}
+
+// ensureAccount makes the binding the owner of the account. The hub's own token
+// can delete only one of the two, and the garbage collector then deletes the other.
+func (a *Account) ensureAccount(ctx context.Context, binding *rbacv1.ClusterRoleBinding) (*corev1.ServiceAccount, error) {
+	accounts := a.core.ServiceAccounts(Namespace)
+	account, err := accounts.Get(ctx, a.name, metav1.GetOptions{})
+	if err == nil {
+		if !slices.ContainsFunc(account.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID != binding.UID }) {
+			return account, nil
+		}
+		// It belongs to a deleted binding, and is about to be collected.
+		err = accounts.Delete(ctx, a.name, metav1.DeleteOptions{})
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	owner := metav1.OwnerReference{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRoleBinding", Name: binding.Name, UID: binding.UID}
+	return accounts.Create(ctx, &corev1.ServiceAccount{
+		ObjectMeta: metav1.ObjectMeta{Name: a.name, OwnerReferences: []metav1.OwnerReference{owner}},
+	}, metav1.CreateOptions{})
+}
+
+// lastingToken gets a token that never expires, from a Secret that goes with the account.
+func (a *Account) lastingToken(ctx context.Context, account *corev1.ServiceAccount) (Token, error) {
+	secrets := a.core.Secrets(Namespace)
+	// The UID keeps the Secret of an earlier account of this name from being taken for this one's.
+	name := fmt.Sprintf("%s-%.8s", account.Name, account.UID)
+	_, err := secrets.Create(ctx, &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{corev1.ServiceAccountNameKey: account.Name}},
+		Type:       corev1.SecretTypeServiceAccountToken,
+	}, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return Token{}, fmt.Errorf("creating a token Secret: %w", err)
+	}
+	var token Token
+	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 30*time.Second, true, func(ctx context.Context) (bool, error) {
+		secret, err := secrets.Get(ctx, name, metav1.GetOptions{})
+		if err == nil {
+			token.Value = string(secret.Data[corev1.ServiceAccountTokenKey])
+		}
+		return token.Value != "", err
+	})
+	if err != nil {
+		return Token{}, fmt.Errorf("waiting for the member to fill in the token Secret %s/%s: %w", Namespace, name, err)
+	}
+	return token, nil
+}
+
+// Revoke removes the hub's account. The namespace stays: a hub may run in it.
+func (a *Account) Revoke(ctx context.Context) error {
+	if err := a.rbac.ClusterRoleBindings().Delete(ctx, a.name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
+}

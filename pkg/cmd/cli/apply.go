@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+const (
+	dryRunNone   = "none"
+	dryRunClient = "client"
+	dryRunServer = "server"
+)
+
+type applyVerb struct {
+	*draft
+	wait   *waiter
+	dryRun string
+	format string
+}
+
+func (e *env) apply() *cobra.Command {
+	a := &applyVerb{dryRun: dryRunNone}
+	cmd := &cobra.Command{
+		Use:   "apply NAME (-f FILE|DIR|- | -k DIR)",
+		Short: "Deliver manifests to members, as one Bundle",
+		Long: `Make the manifests the resources of the Bundle NAME, which is created if need be.
+Objects that the Bundle had and the manifests lack are pruned from the members.
+Its other fields stay as they are, unless a flag sets them.
+
+Files may be YAML or JSON, in UTF-8 or UTF-16. In a folder, the files that end in
+.yaml, .yml or .json are read. If anything is ambiguous, nothing is sent.
+Helm's test, delete and rollback hooks are left out, and what Helm would keep is
+never pruned.`,
+		Example: `  # Deliver a folder to the members in Europe, and wait until it runs there
+  flotilla apply web -n shop -f manifests/ --selector region=eu --wait
+
+  # Deliver CRDs, RBAC and several namespaces to every member
+  flotilla apply monitoring --cluster-scoped -R -f manifests/ --all-clusters
+
+  # Deliver a Helm chart
+  helm template web ./chart --include-crds | flotilla apply web --cluster-scoped --default-namespace shop -f - --all-clusters
+
+  # Write the Bundle for a GitOps tool, with no cluster at hand
+  flotilla apply web -n shop -k overlays/prod --all-clusters --dry-run -o yaml > web.yaml`,
+		Args: takes(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.run(cmd.Context(), args[0]) },
+	}
+	a.draft, a.wait = e.draftOf(cmd), e.waiterOf(cmd)
+	choiceFlag(cmd, &a.dryRun, "dry-run", "", dryRunClient,
+		"store nothing: client builds a new Bundle offline, server checks the change to the existing one", dryRunNone, dryRunClient, dryRunServer)
+	outputFlag(cmd, &a.format, "print the Bundle")
+	return cmd
+}
+
+func (a *applyVerb) run(ctx context.Context, name string) error {
+	switch {
+	case !a.hasFiles():
+		return usageError(a.cmd, errors.New("name the manifests with -f or -k"))
+	case a.dryRun != dryRunNone && a.wait.until != "":
+		return errors.New("--wait has nothing to wait for with --dry-run")
+	}
+	if err := a.read(name); err != nil {
+		return err
+	}
+	if a.whole != nil {
+		return advise(fmt.Errorf("%s: this is already a %s", a.whole.Position(""), a.whole.ID.Kind), "Send it with: kubectl apply --server-side -f FILE")
+	}
+	b, outcome, err := a.send(ctx, name)
+	if err != nil {
+		return a.sent.explain(err)
+	}
+	switch {
+	case a.format != "":
+		err = printManifest(a.Out, a.format, b)
+	case a.dryRun != dryRunNone:
+		a.say("%s %s: %s (dry run)", hub.RefTo(b), outcome, view.Count(len(a.resources), "object"))
+	default:
+		a.say("%s %s: revision %d, %s", hub.RefTo(b), outcome, b.Status.Revision, view.Count(len(a.resources), "object"))
+		if a.wait.until == "" && outcome != "unchanged" {
+			a.say("To follow it: %s status %s --watch", a.program, hub.RefTo(b).Args())
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if b.Spec.Suspend && a.wait.until == "" {
+		a.warn("it is suspended, so no member changes until: %s resume %s", a.program, hub.RefTo(b).Args())
+	}
+	return a.wait.await(ctx, hub.RefTo(b))
+}
+
+// send creates or patches the Bundle, and says which it did.
+func (a *applyVerb) send(ctx context.Context, name string) (b *v1alpha1.Bundle, outcome string, err error) {
+	if a.dryRun == dryRunClient {
+		b, err = a.blank(name)
+	} else {
+		b, err = a.existing(ctx, name)
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	if b.DeletionTimestamp != nil {
+		return nil, "", advise(fmt.Errorf("%s is being deleted", hub.RefTo(b)), "Apply again when it is gone. To see what it waits for: %s status %s", a.program, hub.RefTo(b).Args())
+	}
+	patch, err := a.edit(b)
+	if err != nil || a.dryRun == dryRunClient {
+		return b, "built", err
+	}
+	var dryRun []string
+	if a.dryRun == dryRunServer {
+		dryRun = []string{metav1.DryRunAll}
+	}
+	if b.UID == "" {
+		created, err := a.hub.Create(ctx, b, dryRun...)
+		if hub.IsMissing(err) {
+			err = advise(err, "A Bundle lives in a namespace of the host. To create it: kubectl create namespace %s", b.Namespace)
+		}
+		return created, "created", err
+	}
+	patched, err := a.hub.Patch(ctx, hub.RefTo(b), types.JSONPatchType, patch, dryRun...)
+	if err == nil && patched.Generation == b.Generation {
+		return patched, "unchanged", nil
+	}
+	return patched, "configured", err
+}

@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/archive"
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+)
+
+func (e *env) backup() *cobra.Command {
+	var credentials, overwrite bool
+	cmd := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Save the hub to a file",
+		Long: `Save the hub's name, its members, and every Bundle with its status and revisions.
+The file is readable by you alone, and appears only when it is whole. It holds
+the Secrets that Bundles carry inline, but not what fromHost refers to.`,
+		Example: `  flotilla backup hub.backup
+
+  # With the members' kubeconfigs, encrypted on the way out
+  flotilla backup - --credentials | gpg --symmetric > hub.backup.gpg`,
+		Args: takes(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			path := args[0]
+			// A schedule that ran against an emptied hub would otherwise destroy the one good copy.
+			if info, err := os.Lstat(path); err == nil && path != "-" && !info.Mode().IsRegular() {
+				return fmt.Errorf("%s is not a plain file; name one, or - for standard output", path)
+			} else if err == nil && path != "-" && !overwrite {
+				return advise(fmt.Errorf("%s exists", path), "Choose another name, or add --overwrite.")
+			}
+			backup, err := e.takeBackup(cmd.Context(), credentials)
+			if err != nil {
+				return err
+			}
+			if path == "-" {
+				return archive.Encode(e.Out, backup)
+			}
+			if err := archive.Save(path, backup); err != nil {
+				return fmt.Errorf("writing %s: %w", path, err)
+			}
+			e.say("Saved %s, %s and %s to %s", view.Count(len(backup.Bundles), "Bundle"), view.Count(len(backup.Members), "member"),
+				view.Count(len(backup.Credentials), "credential"), path)
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&credentials, "credentials", false, "save the members' kubeconfigs too, which make whoever has the file their administrator")
+	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "replace FILE if it exists")
+	return cmd
+}
+
+func (e *env) takeBackup(ctx context.Context, credentials bool) (*archive.Backup, error) {
+	if err := e.connect(); err != nil {
+		return nil, err
+	}
+	identity, err := e.hub.Identity(ctx)
+	if err != nil {
+		return nil, err
+	}
+	members, err := e.hub.Members(ctx)
+	if err != nil {
+		return nil, err
+	}
+	backup := &archive.Backup{Hub: identity.Name, Time: metav1.Now()}
+	saved := map[string]bool{}
+	for _, member := range members {
+		if member.DeletionTimestamp != nil {
+			e.warn("left out the member %s, which is leaving", member.Name)
+			continue
+		}
+		backup.Members = append(backup.Members, archive.Member{Metadata: archive.MetadataOf(member.ObjectMeta), Spec: member.Spec, Status: member.Status})
+		name := member.Spec.KubeconfigSecretRef.Name
+		if !credentials || saved[name] {
+			continue
+		}
+		saved[name] = true
+		switch secret, err := e.hub.Core.Secrets(identity.Namespace).Get(ctx, name, metav1.GetOptions{}); {
+		case apierrors.IsNotFound(err):
+			e.warn("the member %s has no Secret to save", member.Name)
+		case err != nil:
+			return nil, err
+		default:
+			backup.Credentials = append(backup.Credentials, archive.Credential{Metadata: archive.MetadataOf(secret.ObjectMeta), Type: secret.Type, Data: secret.Data})
+		}
+	}
+	return backup, errors.Join(e.backUpBundles(ctx, backup), e.backUpNamespaces(ctx, backup))
+}
+
+func (e *env) backUpBundles(ctx context.Context, backup *archive.Backup) error {
+	// A revision is stored before a status names it, so this order finds all that are named.
+	bundles, err := e.hub.AllBundles(ctx)
+	if err != nil {
+		return err
+	}
+	revisions, err := e.hub.AllRevisions(ctx)
+	if err != nil {
+		return err
+	}
+	for _, b := range bundles {
+		if b.DeletionTimestamp != nil {
+			e.warn("left out %s, which is being deleted", hub.RefTo(b))
+			continue
+		}
+		saved := archive.Bundle{Metadata: archive.MetadataOf(b.ObjectMeta), ManagedFields: b.ManagedFields, Spec: b.Spec, Status: b.Status}
+		for _, revision := range revisions[string(b.UID)] {
+			// A later one belongs to an edit that was made after the Bundle was read.
+			if revision.Revision <= b.Status.Revision {
+				saved.Revisions = append(saved.Revisions, archive.Revision{Number: revision.Revision, Content: revision.Content})
+			}
+		}
+		backup.Bundles = append(backup.Bundles, saved)
+	}
+	return nil
+}
+
+func (e *env) backUpNamespaces(ctx context.Context, backup *archive.Backup) error {
+	saved := map[string]bool{"": true}
+	for _, b := range backup.Bundles {
+		name := b.Metadata.Namespace
+		if saved[name] {
+			continue
+		}
+		saved[name] = true
+		switch namespace, err := e.hub.Core.Namespaces().Get(ctx, name, metav1.GetOptions{}); {
+		case apierrors.IsNotFound(err):
+			backup.Namespaces = append(backup.Namespaces, archive.Metadata{Name: name})
+		case err != nil:
+			return err
+		default:
+			backup.Namespaces = append(backup.Namespaces, archive.Metadata{Name: name, Labels: namespace.Labels})
+		}
+	}
+	return nil
+}

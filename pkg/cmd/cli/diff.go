@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// errDifferent is no failure. It carries diff's exit code 1.
+var errDifferent = errors.New("there are differences")
+
+func (e *env) diff() *cobra.Command {
+	var member, format string
+	cmd := &cobra.Command{
+		Use:   "diff NAME [-f FILE|DIR|- | -k DIR]",
+		Short: "Show what an apply would change in the members",
+		Long: `Show what apply, given the same arguments, would create, change and prune in each
+member once it had rolled out. It writes nothing and shows no value of a Secret.
+
+The input may also be the whole Bundle, as Git holds it. With no input, the stored
+Bundle is compared with the members, which shows what resuming it would do.
+
+The exit code is 0 for no differences, 1 for some, and 2 for an error, as when a
+member cannot be examined.`,
+		Example: `  # Before applying a folder
+  flotilla diff web -n shop -f manifests/
+
+  # Before merging a change to a Bundle in Git
+  flotilla diff web -f web.yaml
+
+  # Before changing its members
+  flotilla diff web -n shop --selector region=us`,
+		Args: takes(1, 1),
+	}
+	d := e.draftOf(cmd)
+	cmd.Flags().StringVar(&member, "member", "", "examine only this member")
+	completeFlag(cmd, "member", e.completeMembers)
+	outputFlag(cmd, &format, "print the server's answer")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		preview, err := d.preview(cmd.Context(), args[0], member)
+		if err != nil {
+			return err
+		}
+		if member != "" {
+			cluster, err := previewOf(preview, member)
+			if err != nil {
+				return err
+			}
+			cluster.Rendered = nil
+			preview.Clusters = []v1alpha1.ClusterPreview{cluster}
+		}
+		return e.showDiff(preview, format)
+	}
+	return cmd
+}
+
+func (e *env) showDiff(preview *v1alpha1.Preview, format string) error {
+	text := e.style.Diff(preview)
+	if format == "" {
+		fmt.Fprint(e.Out, text)
+	} else {
+		preview.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind("Preview"))
+		if err := printAs(e.Out, format, preview); err != nil {
+			return err
+		}
+	}
+	for _, caveat := range view.Caveats(preview) {
+		e.warn("%s", caveat)
+	}
+	if preview.Truncated {
+		e.warn("the answer was too large, and some detail is left out; --member shows more of one member")
+	}
+	var unexamined []string
+	for _, cluster := range preview.Clusters {
+		if cluster.Error != "" {
+			unexamined = append(unexamined, cluster.Name+": "+cluster.Error)
+		}
+	}
+	switch {
+	case len(unexamined) > 0:
+		return fmt.Errorf("%s could not be examined:\n%s", view.Count(len(unexamined), "member"), listed(unexamined))
+	case text != "":
+		return errDifferent
+	case preview.Truncated:
+		return errors.New("the answer is incomplete, so there may be differences")
+	}
+	return nil
+}
+
+// previewOf picks one member from a preview, or says why it is not there.
+func previewOf(preview *v1alpha1.Preview, member string) (v1alpha1.ClusterPreview, error) {
+	var names []string
+	for _, cluster := range preview.Clusters {
+		if cluster.Name == member {
+			return cluster, nil
+		}
+		names = append(names, cluster.Name)
+	}
+	problems := []string{fmt.Sprintf("%s is not placed on a member called %s", preview.Name, member)}
+	if len(names) > 0 {
+		problems[0] += ", but on " + view.Names(names)
+	}
+	return v1alpha1.ClusterPreview{}, errors.New(listed(append(problems, view.Caveats(preview)...)))
+}

@@ -1,0 +1,233 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/source"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// draft is the Bundle that the flags of apply, diff and render describe.
+type draft struct {
+	*target
+	cmd   *cobra.Command
+	files source.Options
+
+	clusters         []string
+	selector         string
+	allClusters      bool
+	defaultNamespace string
+	adopt            string
+
+	// members and resources are set by read, and nil where the command line is silent.
+	members   *v1alpha1.MemberSelector
+	resources []runtime.RawExtension
+	// whole is set by read if the input is itself a Bundle.
+	whole *source.Object
+}
+
+func (e *env) draftOf(cmd *cobra.Command) *draft {
+	d := &draft{target: e.targetOf(cmd), cmd: cmd, files: source.Options{Stdin: e.In, Warn: e.warn}}
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&d.files.Paths, "filename", "f", nil, "a file or folder of manifests, or - for standard input; may be repeated")
+	flags.BoolVarP(&d.files.Recursive, "recursive", "R", false, "read the folders within folders too")
+	flags.StringVarP(&d.files.Kustomize, "kustomize", "k", "", "a folder to build with kustomize")
+	flags.StringSliceVar(&d.clusters, "clusters", nil, "place it on the members with these names")
+	flags.StringVarP(&d.selector, "selector", "l", "", "place it on the members whose labels match, as in region=eu,tier!=test")
+	flags.BoolVar(&d.allClusters, "all-clusters", false, "place it on every member, now and later")
+	flags.StringVar(&d.defaultNamespace, "default-namespace", "", "where a ClusterBundle puts objects that name no namespace")
+	choiceFlag(cmd, &d.adopt, "adopt", "", string(v1alpha1.AdoptionAlways), "take over objects that already exist in a member",
+		string(v1alpha1.AdoptionAlways), string(v1alpha1.AdoptionIfIdentical), string(v1alpha1.AdoptionNever))
+	completeFlag(cmd, "clusters", e.completeMembers)
+	return d
+}
+
+func (d *draft) hasFiles() bool { return len(d.files.Paths) > 0 || d.files.Kustomize != "" }
+
+// read checks the flags and reads the files. It sends nothing.
+func (d *draft) read(name string) (err error) {
+	if err := checkName(name); err != nil {
+		return err
+	}
+	if d.members, err = d.memberSelector(); err != nil || !d.hasFiles() {
+		return err
+	}
+	objects, err := source.Read(d.files)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(objects, func(object source.Object) bool {
+		return object.ID.Group == v1alpha1.GroupName && (object.ID.Kind == v1alpha1.KindBundle || object.ID.Kind == v1alpha1.KindClusterBundle)
+	})
+	switch {
+	case len(objects) == 0:
+		return errors.New("the input has nothing to deliver")
+	case i >= 0 && len(objects) > 1:
+		return fmt.Errorf("%s: this is a %s, not an object for the members; move it out of the input", objects[i].Position(""), objects[i].ID.Kind)
+	case i >= 0:
+		d.whole = &objects[0]
+		return nil
+	}
+	d.sent = objects
+	d.resources, err = d.sent.resources()
+	return err
+}
+
+func checkName(name string) error {
+	if len(name) > validation.DNS1123LabelMaxLength || len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return fmt.Errorf("%q cannot be a name: use at most 63 lower-case letters, digits, '-' and '.', with a letter or digit at each end", name)
+	}
+	return nil
+}
+
+func (d *draft) memberSelector() (*v1alpha1.MemberSelector, error) {
+	var chosen []v1alpha1.MemberSelector
+	if d.cmd.Flags().Changed("clusters") {
+		if len(d.clusters) == 0 || slices.Contains(d.clusters, "") {
+			return nil, errors.New("--clusters has an empty name")
+		}
+		chosen = append(chosen, v1alpha1.MemberSelector{Clusters: d.clusters})
+	}
+	if d.cmd.Flags().Changed("selector") {
+		selector, err := parseSelector(d.selector)
+		if err != nil {
+			return nil, fmt.Errorf("--selector: %w", err)
+		}
+		chosen = append(chosen, v1alpha1.MemberSelector{ClusterSelector: selector})
+	}
+	if d.allClusters {
+		chosen = append(chosen, v1alpha1.MemberSelector{ClusterSelector: &metav1.LabelSelector{}})
+	}
+	switch len(chosen) {
+	case 0:
+		return nil, nil
+	case 1:
+		return &chosen[0], nil
+	}
+	return nil, errors.New("choose the members with only one of --clusters, --selector and --all-clusters")
+}
+
+// existing returns the Bundle that the draft changes, or else a blank one, which has no UID.
+func (d *draft) existing(ctx context.Context, name string) (*v1alpha1.Bundle, error) {
+	blank, err := d.blank(name)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.connect(); err != nil {
+		return nil, err
+	}
+	b, err := d.hub.Get(ctx, hub.RefTo(blank))
+	if !hub.IsMissing(err) {
+		return b, err
+	}
+	if d.clusterBundleInstead(ctx, hub.RefTo(blank)) != nil {
+		return nil, advise(fmt.Errorf("there is a ClusterBundle %s, but no %s", name, hub.RefTo(blank)),
+			"Add --cluster-scoped for the ClusterBundle, or -n %s for a new Bundle.", blank.Namespace)
+	}
+	return blank, nil
+}
+
+func (d *draft) blank(name string) (*v1alpha1.Bundle, error) {
+	if _, explicit, _ := d.namespace(); explicit && d.clusterScoped && d.defaultNamespace == "" && d.resources != nil {
+		d.warn("-n has no effect on a ClusterBundle; --default-namespace says where its objects go")
+	}
+	ref, err := d.ref(name)
+	return &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: ref.Name, Namespace: ref.Namespace}}, err
+}
+
+// patchOperation is a step of a JSON patch.
+type patchOperation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+// edit makes the changes of the command line to b, and returns them as a patch.
+// A patch leaves every other field alone, even one that this release does not know.
+func (d *draft) edit(b *v1alpha1.Bundle) ([]patchOperation, error) {
+	var patch []patchOperation
+	set := func(path string, value any) { patch = append(patch, patchOperation{"add", "/spec/" + path, value}) }
+	if d.members != nil {
+		b.Spec.Placement.MemberSelector = *d.members
+		set("placement/clusters", d.members.Clusters)
+		set("placement/clusterSelector", d.members.ClusterSelector)
+	}
+	if placement := b.Spec.Placement; len(placement.Clusters) == 0 && placement.ClusterSelector == nil {
+		return nil, advise(fmt.Errorf("%s is new, and needs members", hub.RefTo(b)), "Choose them with --clusters, --selector or --all-clusters.")
+	}
+	if d.adopt != "" {
+		b.Spec.Adoption = v1alpha1.AdoptionPolicy(d.adopt)
+		set("adoption", d.adopt)
+	}
+	if d.defaultNamespace != "" {
+		if b.Namespace != "" {
+			return nil, errors.New("--default-namespace needs --cluster-scoped; a Bundle delivers into its own namespace, which -n chooses")
+		}
+		b.Spec.DefaultNamespace = d.defaultNamespace
+		set("defaultNamespace", d.defaultNamespace)
+	}
+	if d.resources == nil {
+		return patch, nil
+	}
+	b.Spec.Resources = d.resources
+	set("resources", d.resources)
+	return patch, d.sent.check(b)
+}
+
+// preview asks the server what the draft would change, in one member if one is named.
+func (d *draft) preview(ctx context.Context, name, member string) (*v1alpha1.Preview, error) {
+	if err := d.read(name); err != nil {
+		return nil, err
+	}
+	load := d.find
+	if d.whole != nil {
+		load = d.wholeBundle
+	} else if d.hasFiles() {
+		load = d.existing
+	}
+	b, err := load(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := d.edit(b); err != nil {
+		return nil, err
+	}
+	// Status moves all the time, and is no reason to refuse a preview.
+	b.ResourceVersion, b.ManagedFields, b.Status = "", nil, v1alpha1.BundleStatus{}
+	if member != "" {
+		metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationPreviewMember, member)
+	}
+	preview, err := d.hub.Preview(ctx, b)
+	return preview, d.sent.explain(err)
+}
+
+// wholeBundle decodes an input that is itself a Bundle, as Git holds it.
+func (d *draft) wholeBundle(_ context.Context, name string) (*v1alpha1.Bundle, error) {
+	b, at := &v1alpha1.Bundle{}, d.whole.Position("")
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(d.whole.Content, b, true); err != nil {
+		return nil, fmt.Errorf("%s: %w", at, err)
+	}
+	namespace, explicit, err := d.namespace()
+	switch {
+	case err != nil:
+		return nil, err
+	case b.Name != name:
+		return nil, fmt.Errorf("%s: the %s is called %s, not %s", at, b.Kind, b.Name, name)
+	case b.Kind == v1alpha1.KindClusterBundle:
+		b.Namespace = ""
+	case d.clusterScoped || explicit && b.Namespace != "" && b.Namespace != namespace:
+		return nil, fmt.Errorf("%s: this is %s, which -n or --cluster-scoped contradicts", at, d.whole.ID)
+	case b.Namespace == "":
+		b.Namespace = namespace
+	}
+	return b, d.connect()
+}

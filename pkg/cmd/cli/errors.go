@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+)
+
+// advisedError says what to do next.
+type advisedError struct {
+	cause  error
+	advice string
+}
+
+func advise(err error, format string, args ...any) error {
+	return &advisedError{cause: err, advice: fmt.Sprintf(format, args...)}
+}
+
+func (a *advisedError) Error() string { return a.cause.Error() + "\n" + a.advice }
+func (a *advisedError) Unwrap() error { return a.cause }
+
+// explain adds advice to the failures that any verb can meet on the host.
+// Failures in a member have advice of their own.
+func (e *env) explain(err error) error {
+	var advised *advisedError
+	var network *url.Error
+	var status apierrors.APIStatus
+	switch {
+	case errors.Is(err, context.Canceled):
+		return errors.New("interrupted")
+	case errors.As(err, &advised):
+		return err
+	case errors.As(err, &network):
+		return advise(err, "The host at %s does not answer. Check --context and your kubeconfig.", e.host)
+	case !errors.As(err, &status):
+		return err
+	case apierrors.IsServiceUnavailable(err):
+		return advise(err, "The host cannot reach Flotilla's server. What was delivered keeps running. To see why:\n  kubectl describe apiservice %s", hub.APIService)
+	case apierrors.IsNotFound(err) && (!hub.IsMissing(err) || status.Status().Details != nil && status.Status().Details.Name == hub.APIService):
+		return advise(fmt.Errorf("the cluster at %s does not run Flotilla", e.host), "Choose the host with --context, or install the server there.")
+	case apierrors.IsUnauthorized(err):
+		return advise(err, "The host at %s does not accept your credentials. Log in again.", e.host)
+	case apierrors.IsForbidden(err):
+		return advise(err, "Ask the host's administrator for the right. The ClusterRoles flotilla:admin, flotilla:tenant, flotilla:approver and flotilla:viewer hold the usual ones.")
+	}
+	return err
+}

@@ -1,0 +1,145 @@
+package hub
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// FieldManager is the manager of the fields that the CLI writes.
+const FieldManager = "flotilla-cli"
+
+// Ref names a Bundle, or a ClusterBundle if it has no namespace.
+type Ref manifest.Owner
+
+// RefTo names the Bundle.
+func RefTo(b *v1alpha1.Bundle) Ref { return Ref{Namespace: b.Namespace, Name: b.Name} }
+
+// Kind returns Bundle or ClusterBundle.
+func (r Ref) Kind() string { return manifest.Owner(r).Kind() }
+
+// String describes it to people, as in "Bundle shop/web".
+func (r Ref) String() string {
+	return manifest.ID{Kind: r.Kind(), Namespace: r.Namespace, Name: r.Name}.String()
+}
+
+// Args returns the command line arguments that name it.
+func (r Ref) Args() string {
+	if r.Namespace == "" {
+		return r.Name + " --cluster-scoped"
+	}
+	return r.Name + " -n " + r.Namespace
+}
+
+// Typed returns a shallow copy that has its true kind, for printing.
+func Typed(b *v1alpha1.Bundle) *v1alpha1.Bundle {
+	typed := *b
+	typed.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind(RefTo(b).Kind()))
+	return &typed
+}
+
+func asBundle(b *v1alpha1.ClusterBundle, err error) (*v1alpha1.Bundle, error) {
+	return (*v1alpha1.Bundle)(b), err
+}
+
+// Get reads a Bundle.
+func (c *Client) Get(ctx context.Context, ref Ref) (*v1alpha1.Bundle, error) {
+	if ref.Namespace == "" {
+		return asBundle(c.API.ClusterBundles().Get(ctx, ref.Name, metav1.GetOptions{}))
+	}
+	return c.API.Bundles(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+}
+
+// Create creates a Bundle.
+func (c *Client) Create(ctx context.Context, b *v1alpha1.Bundle, dryRun ...string) (*v1alpha1.Bundle, error) {
+	options := metav1.CreateOptions{FieldManager: FieldManager, DryRun: dryRun}
+	if b.Namespace == "" {
+		return asBundle(c.API.ClusterBundles().Create(ctx, (*v1alpha1.ClusterBundle)(b), options))
+	}
+	return c.API.Bundles(b.Namespace).Create(ctx, b, options)
+}
+
+// Patch encodes a patch and sends it.
+func (c *Client) Patch(ctx context.Context, ref Ref, format types.PatchType, patch any, dryRun ...string) (*v1alpha1.Bundle, error) {
+	data, err := json.Marshal(patch)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the change to %s: %w", ref, err)
+	}
+	options := metav1.PatchOptions{FieldManager: FieldManager, DryRun: dryRun}
+	if ref.Namespace == "" {
+		return asBundle(c.API.ClusterBundles().Patch(ctx, ref.Name, format, data, options))
+	}
+	return c.API.Bundles(ref.Namespace).Patch(ctx, ref.Name, format, data, options)
+}
+
+// UpdateStatus replaces a Bundle's status.
+func (c *Client) UpdateStatus(ctx context.Context, b *v1alpha1.Bundle) (*v1alpha1.Bundle, error) {
+	options := metav1.UpdateOptions{FieldManager: FieldManager}
+	if b.Namespace == "" {
+		return asBundle(c.API.ClusterBundles().UpdateStatus(ctx, (*v1alpha1.ClusterBundle)(b), options))
+	}
+	return c.API.Bundles(b.Namespace).UpdateStatus(ctx, b, options)
+}
+
+// Delete deletes a Bundle if it is still exactly as given.
+func (c *Client) Delete(ctx context.Context, b *v1alpha1.Bundle) error {
+	options := *metav1.NewRVDeletionPrecondition(b.ResourceVersion)
+	if b.Namespace == "" {
+		return c.API.ClusterBundles().Delete(ctx, b.Name, options)
+	}
+	return c.API.Bundles(b.Namespace).Delete(ctx, b.Name, options)
+}
+
+// Preview asks what the Bundle would change.
+func (c *Client) Preview(ctx context.Context, b *v1alpha1.Bundle) (*v1alpha1.Preview, error) {
+	if b.Namespace == "" {
+		return c.API.ClusterBundles().Preview(ctx, b.Name, (*v1alpha1.ClusterBundle)(b), metav1.CreateOptions{})
+	}
+	return c.API.Bundles(b.Namespace).Preview(ctx, b.Name, b, metav1.CreateOptions{})
+}
+
+// Approve approves a stage or withdrawals.
+func (c *Client) Approve(ctx context.Context, ref Ref, approval *v1alpha1.Approval) (*v1alpha1.Approval, error) {
+	approval.Name, approval.Namespace = ref.Name, ref.Namespace
+	if ref.Namespace == "" {
+		return c.API.ClusterBundles().Approve(ctx, ref.Name, approval, metav1.CreateOptions{})
+	}
+	return c.API.Bundles(ref.Namespace).Approve(ctx, ref.Name, approval, metav1.CreateOptions{})
+}
+
+// Rollback returns to a revision, or with 0 to the one that the server picks.
+func (c *Client) Rollback(ctx context.Context, ref Ref, revision int64) (*v1alpha1.Rollback, error) {
+	rollback := &v1alpha1.Rollback{ObjectMeta: metav1.ObjectMeta{Name: ref.Name, Namespace: ref.Namespace}, Revision: revision}
+	if ref.Namespace == "" {
+		return c.API.ClusterBundles().Rollback(ctx, ref.Name, rollback, metav1.CreateOptions{})
+	}
+	return c.API.Bundles(ref.Namespace).Rollback(ctx, ref.Name, rollback, metav1.CreateOptions{})
+}
+
+// RestoreRevision stores a revision of a suspended Bundle.
+func (c *Client) RestoreRevision(ctx context.Context, ref Ref, number int64, content v1alpha1.Content) error {
+	revision := &v1alpha1.BundleRevision{ObjectMeta: metav1.ObjectMeta{Name: ref.Name, Namespace: ref.Namespace}, Revision: number, Content: content}
+	var err error
+	if ref.Namespace == "" {
+		_, err = c.API.ClusterBundles().Restore(ctx, ref.Name, (*v1alpha1.ClusterBundleRevision)(revision), metav1.CreateOptions{})
+	} else {
+		_, err = c.API.Bundles(ref.Namespace).Restore(ctx, ref.Name, revision, metav1.CreateOptions{})
+	}
+	return err
+}
+
+// bundleOf unwraps a Bundle or a ClusterBundle from a list or a watch.
+func bundleOf(object runtime.Object) *v1alpha1.Bundle {
+	if b, ok := object.(*v1alpha1.ClusterBundle); ok {
+		return (*v1alpha1.Bundle)(b)
+	}
+	b, _ := object.(*v1alpha1.Bundle)
+	return b
+}

@@ -1,0 +1,117 @@
+// Package hub is the CLI's client for the host cluster. It hides the difference
+// between a Bundle and a ClusterBundle: both are a *v1alpha1.Bundle here, and
+// one that has no namespace is a ClusterBundle.
+package hub
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	federationclient "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+const (
+	// APIService is the name under which the host knows the server.
+	APIService = "v1alpha1." + v1alpha1.GroupName
+
+	defaultNamespace = "flotilla-system"
+	nameConfigMap    = "flotilla-hub"
+)
+
+// Client talks to the host cluster and, through it, to the server.
+type Client struct {
+	API         federationclient.FederationV1alpha1Interface
+	Core        corev1client.CoreV1Interface
+	APIServices dynamic.ResourceInterface
+
+	metadata metadata.Interface
+}
+
+// New returns a client for the host. It sends no request.
+func New(config *rest.Config) (*Client, error) {
+	connection, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{}
+	if c.API, err = federationclient.NewForConfigAndClient(config, connection); err != nil {
+		return nil, err
+	}
+	if c.Core, err = corev1client.NewForConfigAndClient(config, connection); err != nil {
+		return nil, err
+	}
+	if c.metadata, err = metadata.NewForConfigAndClient(config, connection); err != nil {
+		return nil, err
+	}
+	anyKind, err := dynamic.NewForConfigAndClient(config, connection)
+	if err != nil {
+		return nil, err
+	}
+	c.APIServices = anyKind.Resource(schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"})
+	return c, nil
+}
+
+// Identity says which hub a host runs, and where.
+type Identity struct {
+	// Name is what the hub marks its objects with.
+	Name string
+	// Namespace is the server's own, which holds the members' kubeconfigs.
+	Namespace string
+}
+
+// Identity reads what the server recorded in the host. It works while the server is down.
+func (c *Client) Identity(ctx context.Context) (Identity, error) {
+	id := Identity{Namespace: defaultNamespace}
+	switch service, err := c.APIServices.Get(ctx, APIService, metav1.GetOptions{}); {
+	case err == nil:
+		id.Namespace = manifest.Text(service.Object, "spec", "service", "namespace")
+	case !apierrors.IsForbidden(err):
+		return Identity{}, err
+	}
+	record, err := c.Core.ConfigMaps(id.Namespace).Get(ctx, nameConfigMap, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return Identity{}, fmt.Errorf("reading the hub's name: %w", err)
+	}
+	if err != nil || record.Data["name"] == "" {
+		return Identity{}, fmt.Errorf("the server has not recorded its name in the ConfigMap %s/%s, as it does when it starts; check that it runs",
+			id.Namespace, nameConfigMap)
+	}
+	id.Name = record.Data["name"]
+	return id, nil
+}
+
+// Members lists the MemberClusters by name.
+func (c *Client) Members(ctx context.Context) ([]v1alpha1.MemberCluster, error) {
+	list, err := c.API.MemberClusters().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+// Names lists one of Flotilla's resources without its content, for completion. An error yields no names.
+func (c *Client) Names(ctx context.Context, resource, namespace string) (names []string) {
+	list, err := c.metadata.Resource(v1alpha1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil
+	}
+	for _, item := range list.Items {
+		names = append(names, item.Name)
+	}
+	return names
+}
+
+// IsMissing reports whether an object does not exist, as opposed to the whole API.
+func IsMissing(err error) bool {
+	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
+}

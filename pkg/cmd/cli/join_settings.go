@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// memberSettings are the flags of join that go into the MemberCluster.
+type memberSettings struct {
+	labels  []string
+	tenants []string
+	taints  []string
+	paused  *bool
+}
+
+// applyTo adds the settings to what the member has.
+func (s memberSettings) applyTo(member *v1alpha1.MemberCluster) error {
+	for _, label := range s.labels {
+		key, value, ok := strings.Cut(label, "=")
+		if !ok || len(validation.IsQualifiedName(key)) > 0 || len(validation.IsValidLabelValue(value)) > 0 {
+			return fmt.Errorf("--labels: %q is not a label such as region=eu", label)
+		}
+		metav1.SetMetaDataLabel(&member.ObjectMeta, key, value)
+	}
+	for _, text := range s.taints {
+		taint, err := parseTaint(text)
+		if err != nil {
+			return err
+		}
+		member.Spec.Taints = slices.DeleteFunc(member.Spec.Taints, func(t v1alpha1.Taint) bool { return t.Key == taint.Key && t.Effect == taint.Effect })
+		member.Spec.Taints = append(member.Spec.Taints, taint)
+	}
+	for _, text := range s.tenants {
+		tenant, err := parseTenant(text)
+		if err != nil {
+			return err
+		}
+		member.Spec.Tenants = withTenant(member.Spec.Tenants, tenant)
+	}
+	if s.paused != nil {
+		member.Spec.Paused = *s.paused
+	}
+	return nil
+}
+
+func parseTaint(text string) (v1alpha1.Taint, error) {
+	pair, effect, _ := strings.Cut(text, ":")
+	key, value, _ := strings.Cut(pair, "=")
+	taint := v1alpha1.Taint{Key: key, Value: value, Effect: v1alpha1.TaintEffect(effect)}
+	if key == "" || taint.Effect != v1alpha1.TaintEffectNoSchedule && taint.Effect != v1alpha1.TaintEffectNoExecute {
+		return taint, fmt.Errorf("--taint: %q is not KEY[=VALUE]:NoSchedule or KEY[=VALUE]:NoExecute", text)
+	}
+	return taint, nil
+}
+
+func parseTenant(text string) (v1alpha1.Tenant, error) {
+	namespace, account, hasAccount := strings.Cut(text, "=")
+	tenant := v1alpha1.Tenant{NamespaceSelector: &metav1.LabelSelector{}, ServiceAccountName: account}
+	// An account that went missing in a script must not mean the hub's own rights.
+	if namespace != "*" && len(validation.IsDNS1123Label(namespace)) > 0 || hasAccount && len(validation.IsDNS1123Subdomain(account)) > 0 {
+		return tenant, fmt.Errorf("--tenant: %q is not NAMESPACE or NAMESPACE=SERVICEACCOUNT", text)
+	}
+	if namespace != "*" {
+		tenant.NamespaceSelector.MatchLabels = map[string]string{corev1.LabelMetadataName: namespace}
+	}
+	return tenant, nil
+}
+
+// withTenant replaces the entry for the same namespaces, or adds one. The first
+// match wins, so one namespace goes ahead of all selectors, and "*" behind them.
+func withTenant(tenants []v1alpha1.Tenant, tenant v1alpha1.Tenant) []v1alpha1.Tenant {
+	for i := range tenants {
+		if equality.Semantic.DeepEqual(tenants[i].NamespaceSelector, tenant.NamespaceSelector) {
+			tenants[i] = tenant
+			return tenants
+		}
+	}
+	if len(tenant.NamespaceSelector.MatchLabels) == 0 {
+		return append(tenants, tenant)
+	}
+	return slices.Insert(tenants, 0, tenant)
+}

@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+func (e *env) render() *cobra.Command {
+	member, format := "", formatYAML
+	cmd := &cobra.Command{
+		Use:   "render NAME --member MEMBER",
+		Short: "Print the final objects for one member",
+		Long: `Print the objects that one member gets from a Bundle's latest content, after
+overrides, variables and replica division. The values of Secrets are left out.
+It takes the flags of apply, to render a change before it is made.`,
+		Example: `  flotilla render web -n shop --member eu-1
+
+  # Compare what two members get
+  diff <(flotilla render web -n shop --member eu-1) <(flotilla render web -n shop --member us-1)`,
+		Args: takes(1, 1),
+	}
+	d := e.draftOf(cmd)
+	cmd.Flags().StringVar(&member, "member", "", "the member to render for")
+	completeFlag(cmd, "member", e.completeMembers)
+	outputFlag(cmd, &format, "the format")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if member == "" {
+			return usageError(cmd, errors.New("name a member with --member"))
+		}
+		preview, err := d.preview(cmd.Context(), args[0], member)
+		if err != nil {
+			return err
+		}
+		cluster, err := previewOf(preview, member)
+		switch {
+		case err != nil:
+			return err
+		case cluster.Change == v1alpha1.PlacementLose:
+			return fmt.Errorf("%s is to be withdrawn from %s, which so gets nothing", args[0], member)
+		case len(cluster.Rendered) == 0 && cluster.Error != "":
+			return fmt.Errorf("rendering for %s: %s", member, cluster.Error)
+		}
+		return e.showRendered(cluster, format)
+	}
+	return cmd
+}
+
+func (e *env) showRendered(cluster v1alpha1.ClusterPreview, format string) error {
+	var objects []map[string]any
+	for _, rendered := range cluster.Rendered {
+		object, err := manifest.Decode(rendered.Raw)
+		if err != nil {
+			return fmt.Errorf("reading the server's answer: %w", err)
+		}
+		if object["apiVersion"] == "v1" && object["kind"] == manifest.Secret.Kind {
+			e.warn("the values of Secrets are left out, so do not apply this output")
+		}
+		objects = append(objects, object)
+	}
+	if format == formatJSON {
+		return printAs(e.Out, format, list(objects))
+	}
+	for _, object := range objects {
+		e.say("---")
+		if err := printAs(e.Out, format, object); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,219 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/archive"
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// A restored Bundle says in an annotation how far it has come.
+const (
+	annotationRestore = "flotilla.dev/restore"
+	// restoreIncomplete lacks revisions or status. Another restore finishes it.
+	restoreIncomplete = "Incomplete"
+	// restoreAwaitsResume is suspended only because it was restored.
+	restoreAwaitsResume = "AwaitingResume"
+)
+
+// restoreMarkPatch returns a merge patch that sets the annotation, or with "" removes it.
+func restoreMarkPatch(mark string) map[string]any {
+	annotations := map[string]any{annotationRestore: nil}
+	if mark != "" {
+		annotations[annotationRestore] = mark
+	}
+	return map[string]any{"metadata": map[string]any{"annotations": annotations}}
+}
+
+func (e *env) restore() *cobra.Command {
+	return &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Bring a backup into a hub, with every Bundle suspended",
+		Long: `Create the members and Bundles of a backup that the hub lacks. What it already has
+is left alone, so an interrupted restore can be run again.
+
+The Bundles come back suspended, because the members may have moved on since.
+Check each with "diff NAME", then resume. They recognise their objects, so nothing
+is created again. For that the hub must have the name that it had.`,
+		Example: `  flotilla restore hub.backup
+  flotilla diff web -n shop
+  flotilla resume --restored
+
+  gpg --decrypt hub.backup.gpg | flotilla restore -`,
+		Args: takes(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			backup, err := e.readBackup(args[0])
+			if err != nil {
+				return err
+			}
+			return e.restoreHub(cmd.Context(), backup)
+		},
+	}
+}
+
+func (e *env) readBackup(path string) (*archive.Backup, error) {
+	if path == "-" {
+		return archive.Decode(e.In)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	backup, err := archive.Decode(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return backup, nil
+}
+
+func (e *env) restoreHub(ctx context.Context, backup *archive.Backup) error {
+	if err := e.connect(); err != nil {
+		return err
+	}
+	identity, err := e.hub.Identity(ctx)
+	if err != nil {
+		return err
+	}
+	if identity.Name != backup.Hub {
+		return advise(fmt.Errorf("the backup is of the hub %s, and this is %s, which would not recognise its objects", backup.Hub, identity.Name),
+			"Nothing was changed. Make sure that the old hub has stopped, start this server with --hub-name=%s (in the chart: --set hubName=%[1]s), and restore again.", backup.Hub)
+	}
+	if _, err := e.hub.Members(ctx); err != nil {
+		return err
+	}
+	e.say("Restoring a backup that is %s old.", view.Age(backup.Time, time.Now()))
+	if err := e.restoreHostObjects(ctx, backup, identity.Namespace); err != nil {
+		return err
+	}
+	for _, member := range backup.Members {
+		if err := e.restoreMember(ctx, member, identity.Namespace); err != nil {
+			return fmt.Errorf("restoring the member %s: %w", member.Metadata.Name, err)
+		}
+	}
+	// One Bundle that is refused must not keep the rest from coming back.
+	var failures []error
+	for _, saved := range backup.Bundles {
+		ref := hub.Ref{Namespace: saved.Metadata.Namespace, Name: saved.Metadata.Name}
+		if err := e.restoreBundle(ctx, ref, saved); ctx.Err() != nil {
+			return ctx.Err()
+		} else if err != nil {
+			failures = append(failures, fmt.Errorf("restoring %s: %w", ref, err))
+		}
+	}
+	if len(failures) > 0 {
+		return advise(errors.Join(failures...), "The rest is restored. Remove the cause, and run restore again.")
+	}
+	e.say("To see what a Bundle would change: %s diff NAME -n NAMESPACE\nTo resume all that ran before:     %[1]s resume --restored", e.program)
+	return nil
+}
+
+func (e *env) restoreHostObjects(ctx context.Context, backup *archive.Backup, hubNamespace string) error {
+	namespaces := e.hub.Core.Namespaces()
+	for _, saved := range backup.Namespaces {
+		_, err := namespaces.Get(ctx, saved.Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			_, err = namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: saved.ObjectMeta()}, metav1.CreateOptions{FieldManager: hub.FieldManager})
+		}
+		if err != nil {
+			return fmt.Errorf("restoring the namespace %s: %w", saved.Name, err)
+		}
+	}
+	for _, saved := range backup.Credentials {
+		secret := &corev1.Secret{ObjectMeta: saved.Metadata.ObjectMeta(), Type: saved.Type, Data: saved.Data}
+		secret.Namespace = hubNamespace
+		// One that is there has the newer token.
+		_, err := e.hub.Core.Secrets(hubNamespace).Create(ctx, secret, metav1.CreateOptions{FieldManager: hub.FieldManager})
+		if err != nil && !apierrors.IsAlreadyExists(err) {
+			return fmt.Errorf("restoring the Secret %s: %w", secret.Name, err)
+		}
+	}
+	return nil
+}
+
+func (e *env) restoreMember(ctx context.Context, saved archive.Member, hubNamespace string) error {
+	name := saved.Metadata.Name
+	member := &v1alpha1.MemberCluster{ObjectMeta: saved.Metadata.ObjectMeta(), Spec: saved.Spec}
+	_, err := e.hub.API.MemberClusters().Create(ctx, member, metav1.CreateOptions{FieldManager: hub.FieldManager})
+	if apierrors.IsAlreadyExists(err) {
+		e.say("Member %s exists, and is left as it is", name)
+		return nil
+	}
+	// The server finds out the rest of the status again, but not which cluster this used to be.
+	if err == nil && saved.Status.ID != "" {
+		err = e.setMemberID(ctx, name, saved.Status.ID)
+	}
+	if err != nil {
+		return err
+	}
+	e.say("Member %s restored", name)
+	if _, err := e.hub.Core.Secrets(hubNamespace).Get(ctx, saved.Spec.KubeconfigSecretRef.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		e.warn("%s has no credentials. To give it new ones: %s join %[1]s --member-context CONTEXT", name, e.program)
+	}
+	return nil
+}
+
+func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bundle) error {
+	mark := restoreAwaitsResume
+	if saved.Spec.Suspend {
+		mark = saved.Metadata.Annotations[annotationRestore]
+	}
+	b := (&v1alpha1.Bundle{ObjectMeta: saved.Metadata.ObjectMeta(), Spec: saved.Spec}).DeepCopy()
+	b.Spec.Suspend = true
+	metav1.SetMetaDataAnnotation(&b.ObjectMeta, annotationRestore, restoreIncomplete)
+	b, err := e.hub.Create(ctx, b)
+	if apierrors.IsAlreadyExists(err) {
+		b, err = e.hub.Get(ctx, ref)
+	}
+	if err != nil {
+		return err
+	}
+	if b.Annotations[annotationRestore] != restoreIncomplete || !b.Spec.Suspend {
+		e.say("%s exists, and is left as it is", ref)
+		return nil
+	}
+	for _, revision := range saved.Revisions {
+		if err := e.hub.RestoreRevision(ctx, ref, revision.Number, revision.Content); err != nil {
+			return fmt.Errorf("revision %d: %w", revision.Number, err)
+		}
+	}
+	if err := e.restoreStatus(ctx, ref, saved.Status); err != nil {
+		return fmt.Errorf("status: %w", err)
+	}
+	patch := restoreMarkPatch(mark)
+	if len(saved.ManagedFields) > 0 {
+		patch["metadata"].(map[string]any)["managedFields"] = saved.ManagedFields
+	}
+	if _, err := e.hub.Patch(ctx, ref, types.MergePatchType, patch); err != nil {
+		return err
+	}
+	e.say("%s restored at revision %d, suspended", ref, saved.Status.Revision)
+	return nil
+}
+
+func (e *env) restoreStatus(ctx context.Context, ref hub.Ref, status v1alpha1.BundleStatus) error {
+	return retry.RetryOnConflict(conflictBackoff, func() error {
+		b, err := e.hub.Get(ctx, ref)
+		if err != nil {
+			return err
+		}
+		// The saved conditions speak of generations that this object never had.
+		status.ObservedGeneration, status.Conditions = b.Status.ObservedGeneration, b.Status.Conditions
+		b.Status = status
+		_, err = e.hub.UpdateStatus(ctx, b)
+		return err
+	})
+}

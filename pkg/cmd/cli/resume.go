@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+func (e *env) resume() *cobra.Command {
+	var restored bool
+	cmd := &cobra.Command{
+		Use:   "resume (NAME | --restored)",
+		Short: "Let a suspended Bundle write to members again",
+		Long:  `Resume a Bundle. "diff NAME" shows beforehand what that will change.`,
+		Example: `  flotilla resume web -n shop --wait
+
+  # After a restore, resume all that ran when the backup was taken
+  flotilla resume --restored`,
+		Args: takes(0, 1),
+	}
+	t, wait := e.targetOf(cmd), e.waiterOf(cmd)
+	cmd.Flags().BoolVar(&restored, "restored", false, "resume every Bundle that restore suspended, or those of the namespace that -n names")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if restored == (len(args) == 1) {
+			return usageError(cmd, errors.New("give either NAME or --restored"))
+		}
+		ctx := cmd.Context()
+		bundles, err := t.toResume(ctx, args)
+		if err != nil {
+			return err
+		}
+		if len(bundles) == 0 {
+			e.say("No restored Bundle waits to be resumed.")
+		}
+		for _, b := range bundles {
+			if b.Annotations[annotationRestore] == restoreIncomplete {
+				return advise(fmt.Errorf("%s is only partly restored", hub.RefTo(b)), "Run %s restore again first.", e.program)
+			}
+			patch := restoreMarkPatch("")
+			patch["spec"] = map[string]any{"suspend": nil}
+			if _, err := e.hub.Patch(ctx, hub.RefTo(b), types.MergePatchType, patch); err != nil {
+				return err
+			}
+			e.say("%s is resumed", hub.RefTo(b))
+		}
+		for _, b := range bundles {
+			if err := wait.await(ctx, hub.RefTo(b)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return cmd
+}
+
+func (t *target) toResume(ctx context.Context, names []string) ([]*v1alpha1.Bundle, error) {
+	if len(names) == 1 {
+		b, err := t.find(ctx, names[0])
+		return []*v1alpha1.Bundle{b}, err
+	}
+	bundles, err := t.findAll(ctx)
+	return slices.DeleteFunc(bundles, func(b *v1alpha1.Bundle) bool { return b.Annotations[annotationRestore] != restoreAwaitsResume }), err
+}

@@ -1,0 +1,163 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Bundle shows a Bundle's members, each object that is not Ready, and what the user can do.
+func (s Style) Bundle(b *v1alpha1.Bundle) string {
+	verdict := OfBundle(b)
+	head := fmt.Sprintf("%s is %s: revision %d, %s\n", s.Paint(Strong, hub.RefTo(b).String()), s.Paint(verdict.Tone, verdict.Word), b.Status.Revision, tally(b))
+	if why := verdict.Why(); why != "" {
+		head += why + "\n"
+	}
+	if rollout := rolloutLine(b); rollout != "" {
+		head += "Rollout: " + rollout + "\n"
+	}
+	var excluded string
+	for _, exclusion := range b.Status.Excluded {
+		excluded += exclusionLine(exclusion) + "\n"
+	}
+	return paragraphs(head, s.members(b), s.objects(b), excluded, s.nextSteps(b))
+}
+
+// Progress sums up in one line how far a Bundle has come.
+func (s Style) Progress(b *v1alpha1.Bundle) string {
+	line := tally(b)
+	if rollout := rolloutLine(b); rollout != "" {
+		line += "; rollout " + rollout
+	}
+	for _, cluster := range b.Status.Clusters {
+		if len(cluster.Objects) > 0 {
+			return line + s.Paint(Faint, oneLine(fmt.Sprintf("; waiting for %s in %s", objectName(cluster.Objects[0].ObjectReference), cluster.Name)))
+		}
+	}
+	return line
+}
+
+func tally(b *v1alpha1.Bundle) string {
+	summary := b.Status.Summary
+	if summary.Placed == 0 {
+		return "placed on no member"
+	}
+	return fmt.Sprintf("applied in %d and ready in %d of %s", summary.Applied, summary.Ready, Count(int(summary.Placed), "member"))
+}
+
+func rolloutLine(b *v1alpha1.Bundle) string {
+	rollout := b.Status.Rollout
+	if rollout == nil || rollout.Phase == "" || rollout.Phase == v1alpha1.RolloutComplete {
+		return ""
+	}
+	line := string(rollout.Phase)
+	if rollout.Stage != "" {
+		line += " at stage " + rollout.Stage
+	}
+	if rollout.Message != "" && !strings.Contains(OfBundle(b).Message, rollout.Message) {
+		line += ": " + oneLine(rollout.Message)
+	}
+	return line
+}
+
+func exclusionLine(exclusion v1alpha1.Exclusion) string {
+	who := strings.Join(exclusion.Clusters, ", ")
+	if more := int(exclusion.Count) - len(exclusion.Clusters); more > 0 {
+		who += fmt.Sprintf(" and %d more", more)
+	}
+	return oneLine(fmt.Sprintf("Left out %s (%s): %s", who, exclusion.Reason, exclusion.Message))
+}
+
+var deliveryHeader = []string{"STATE", "REVISION", "STAGE", "PLACEMENT", "REPLICAS", "REASON"}
+
+// delivery returns the cells under deliveryHeader for one Bundle in one member.
+func delivery(cluster v1alpha1.ClusterStatus) []cell {
+	var placement cell
+	if cluster.Placement != v1alpha1.PlacementPlaced {
+		placement = cell{string(cluster.Placement), Busy}
+	}
+	var shares []string
+	for _, share := range cluster.Replicas {
+		text := fmt.Sprintf("%s=%d", share.Name, share.Replicas)
+		if share.MaxReplicas != nil {
+			text += fmt.Sprintf("..%d", *share.MaxReplicas)
+		}
+		shares = append(shares, text)
+	}
+	reason := cluster.Reason
+	// Where there are objects, the message repeats the first of them.
+	if len(cluster.Objects) == 0 {
+		reason = explained(cluster.Reason, cluster.Message)
+	}
+	return []cell{stateCell(cluster.State), unlessZero(cluster.Revision), plain(cluster.Stage), placement, plain(Names(shares)), plain(reason)}
+}
+
+func (s Style) members(b *v1alpha1.Bundle) string {
+	var rows [][]cell
+	for _, cluster := range b.Status.Clusters {
+		rows = append(rows, append([]cell{plain(cluster.Name)}, delivery(cluster)...))
+	}
+	return s.table(append([]string{"MEMBER"}, deliveryHeader...), rows)
+}
+
+// objects names each fault once, with all the members that have it.
+func (s Style) objects(b *v1alpha1.Bundle) string {
+	var faults []v1alpha1.ObjectStatus
+	members := map[v1alpha1.ObjectStatus][]string{}
+	for _, cluster := range b.Status.Clusters {
+		for _, object := range cluster.Objects {
+			if members[object] == nil {
+				faults = append(faults, object)
+			}
+			members[object] = append(members[object], cluster.Name)
+		}
+	}
+	var text strings.Builder
+	for _, object := range faults {
+		text.WriteString(s.fault(object, "in "+Names(members[object])))
+	}
+	return text.String()
+}
+
+func (s Style) fault(object v1alpha1.ObjectStatus, where string) string {
+	state := stateCell(object.State)
+	return fmt.Sprintf("%s: %s %s\n  %s\n", oneLine(objectName(object.ObjectReference)), s.Paint(state.tone, state.text), where,
+		oneLine(explained(object.Reason, object.Message)))
+}
+
+func (s Style) nextSteps(b *v1alpha1.Bundle) string {
+	var text strings.Builder
+	suggest := func(purpose, verb, flags string) {
+		fmt.Fprintf(&text, "To %s:\n  %s %s %s%s\n", purpose, s.Program, verb, hub.RefTo(b).Args(), flags)
+	}
+	if b.Spec.Suspend {
+		suggest("see what resuming would change", "diff", "")
+		suggest("resume", "resume", "")
+	}
+	if held := Held(b); len(held) > 0 {
+		suggest("withdraw it from "+Count(len(held), "member"), "approve", " --withdrawals "+strings.Join(held, ","))
+	}
+	if rollout := b.Status.Rollout; rollout != nil {
+		stage := fmt.Sprintf(" --stage %s --revision %d", rollout.Stage, rollout.Revision)
+		switch {
+		case rollout.Phase == v1alpha1.RolloutAwaitingApproval:
+			suggest("let the stage begin", "approve", stage)
+		case rollout.Phase == v1alpha1.RolloutBlocked && rollout.Reason != v1alpha1.ReasonEmptyStage:
+			suggest("go on without the members that block the stage", "approve", stage)
+		case rollout.Phase == v1alpha1.RolloutPaused && b.Status.LastGoodRevision > 0:
+			suggest(fmt.Sprintf("return to revision %d", b.Status.LastGoodRevision), "rollback", "")
+		}
+	}
+	if slices.ContainsFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Reason == v1alpha1.ReasonAlreadyExists }) {
+		text.WriteString("To take over objects that already exist, apply again with --adopt.\n")
+	}
+	for _, exclusion := range b.Status.Excluded {
+		if exclusion.Reason == v1alpha1.ReasonTenantNotAdmitted && len(exclusion.Clusters) > 0 {
+			fmt.Fprintf(&text, "To admit the namespace to a member:\n  %s join %s --member-context CONTEXT --tenant %s\n", s.Program, exclusion.Clusters[0], b.Namespace)
+		}
+	}
+	return text.String()
+}

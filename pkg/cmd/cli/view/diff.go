@@ -1,0 +1,103 @@
+package view
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/pmezard/go-difflib/difflib"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Diff shows what a preview would change, once for all members that would
+// change alike. It is empty if nothing would.
+func (s Style) Diff(preview *v1alpha1.Preview) string {
+	type change struct {
+		placement v1alpha1.PlacementChange
+		objects   string
+	}
+	var changes []change
+	members := map[change][]string{}
+	for _, cluster := range preview.Clusters {
+		if cluster.Change == v1alpha1.PlacementKeep && len(cluster.Objects) == 0 {
+			continue
+		}
+		c := change{cluster.Change, s.objectChanges(cluster)}
+		if members[c] == nil {
+			changes = append(changes, c)
+		}
+		members[c] = append(members[c], cluster.Name)
+	}
+	var blocks []string
+	for _, c := range changes {
+		note := map[v1alpha1.PlacementChange]string{v1alpha1.PlacementGain: " (newly placed)", v1alpha1.PlacementLose: " (withdrawn)"}[c.placement]
+		blocks = append(blocks, s.Paint(Strong, strings.Join(members[c], ", ")+note)+"\n"+c.objects)
+	}
+	return paragraphs(blocks...)
+}
+
+// Caveats returns what a user should know beside the differences of a preview.
+func Caveats(preview *v1alpha1.Preview) []string {
+	var caveats []string
+	for _, exclusion := range preview.Excluded {
+		if exclusion.Reason != v1alpha1.ReasonNotPicked {
+			caveats = append(caveats, exclusionLine(exclusion))
+		}
+	}
+	for _, warning := range preview.Warnings {
+		caveats = append(caveats, oneLine(warning))
+	}
+	return caveats
+}
+
+var actionMarks = map[v1alpha1.PreviewAction]cell{
+	v1alpha1.ActionCreate:   {"+", Good},
+	v1alpha1.ActionChange:   {"~", Busy},
+	v1alpha1.ActionAdopt:    {"<", Busy},
+	v1alpha1.ActionRelease:  {">", Busy},
+	v1alpha1.ActionRecreate: {"*", Bad},
+	v1alpha1.ActionPrune:    {"-", Bad},
+	v1alpha1.ActionConflict: {"!", Bad},
+	v1alpha1.ActionFail:     {"!", Bad},
+}
+
+func (s Style) objectChanges(cluster v1alpha1.ClusterPreview) string {
+	var text strings.Builder
+	for _, object := range cluster.Objects {
+		mark := actionMarks[object.Action]
+		action := s.Paint(mark.tone, fmt.Sprintf("%s %-8s", mark.text, strings.ToLower(string(object.Action))))
+		fmt.Fprintf(&text, "  %s %s\n", action, oneLine(explained(objectName(object.ObjectReference), object.Message)))
+		for _, field := range object.Fields {
+			fmt.Fprintf(&text, "      %s\n", oneLine(field.Path))
+			for _, line := range fieldLines(field) {
+				tone := map[byte]Tone{'-': Bad, '+': Good, '@': Faint}[line[0]]
+				fmt.Fprintf(&text, "        %s\n", s.Paint(tone, oneLine(line)))
+			}
+		}
+	}
+	if cluster.Unchanged > 0 {
+		fmt.Fprintf(&text, "  %s\n", s.Paint(Faint, Count(int(cluster.Unchanged), "object")+" unchanged"))
+	}
+	return text.String()
+}
+
+// fieldLines shows the old and the new value, or only the lines that differ in
+// a text such as a configuration file.
+func fieldLines(field v1alpha1.FieldChange) []string {
+	var from, to string
+	if json.Unmarshal([]byte(field.From), &from) == nil && json.Unmarshal([]byte(field.To), &to) == nil && strings.Contains(from+to, "\n") {
+		diff, err := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{A: difflib.SplitLines(from), B: difflib.SplitLines(to), Context: 2})
+		if err == nil && diff != "" {
+			return strings.Split(strings.TrimSuffix(diff, "\n"), "\n")
+		}
+	}
+	var lines []string
+	if field.From != "" {
+		lines = append(lines, "- "+field.From)
+	}
+	if field.To != "" {
+		lines = append(lines, "+ "+field.To)
+	}
+	return lines
+}

@@ -1,0 +1,77 @@
+package view
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// History shows the revisions, given oldest first, with who runs each and what it changed.
+func (s Style) History(b *v1alpha1.Bundle, revisions []*v1alpha1.BundleRevision, now time.Time) string {
+	running := map[int64][]string{}
+	for _, cluster := range b.Status.Clusters {
+		running[cluster.Revision] = append(running[cluster.Revision], cluster.Name)
+	}
+	var rows [][]cell
+	for i, revision := range revisions {
+		var notes []string
+		if revision.Revision == b.Status.Revision {
+			notes = append(notes, "latest")
+		}
+		if revision.Revision == b.Status.LastGoodRevision {
+			notes = append(notes, "last good")
+		}
+		var changes string
+		if i > 0 && revisions[i-1].Revision == revision.Revision-1 {
+			changes = contentChanges(revisions[i-1].Content, revision.Content)
+		}
+		rows = append(rows, []cell{
+			plain(revision.Revision), plain(Age(revision.CreationTimestamp, now)), plain(len(objectsOf(revision.Content))),
+			plain(strings.Join(notes, ", ")), plain(Names(running[revision.Revision])), plain(changes),
+		})
+	}
+	return s.table([]string{"REVISION", "AGE", "OBJECTS", "NOTE", "MEMBERS", "CHANGES"}, rows)
+}
+
+func objectsOf(content v1alpha1.Content) []manifest.Manifest {
+	// The server stores only what parses.
+	objects, _ := manifest.Parse(content.Resources, "", nil)
+	return objects
+}
+
+func contentChanges(before, after v1alpha1.Content) string {
+	old := map[manifest.ID]map[string]any{}
+	for _, object := range objectsOf(before) {
+		old[object.ID] = object.Content
+	}
+	var changes []string
+	for _, object := range objectsOf(after) {
+		if content, existed := old[object.ID]; !existed {
+			changes = append(changes, "+"+shortName(object.ID))
+		} else if !reflect.DeepEqual(content, object.Content) {
+			changes = append(changes, "~"+shortName(object.ID))
+		}
+		delete(old, object.ID)
+	}
+	for _, object := range objectsOf(before) {
+		if old[object.ID] != nil {
+			changes = append(changes, "-"+shortName(object.ID))
+		}
+	}
+	if !equality.Semantic.DeepEqual(before.Overrides, after.Overrides) {
+		changes = append(changes, "overrides")
+	}
+	before.Resources, after.Resources, before.Overrides, after.Overrides = nil, nil, nil, nil
+	if !equality.Semantic.DeepEqual(before, after) {
+		changes = append(changes, "settings")
+	}
+	return Names(changes)
+}
+
+func shortName(id manifest.ID) string { return fmt.Sprintf("%s/%s", id.Kind, id.Name) }
