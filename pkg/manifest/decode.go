@@ -45,7 +45,26 @@ func Canonical(raw []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(value)
+	return json.Marshal(unsignZeros(value))
+}
+
+// unsignZeros works in place. A negative zero would be written as -0 and then read back as 0.
+func unsignZeros(value any) any {
+	switch value := value.(type) {
+	case float64:
+		if value == 0 {
+			return int64(0)
+		}
+	case map[string]any:
+		for key, child := range value {
+			value[key] = unsignZeros(child)
+		}
+	case []any:
+		for i, child := range value {
+			value[i] = unsignZeros(child)
+		}
+	}
+	return value
 }
 
 // tooDeep measures nesting without parsing, so that refusing it allocates nothing.

@@ -70,7 +70,7 @@ func apportion(total int32, claims []claim) []int32 {
 func (c claim) shareAt(price, scale uint64) int32 {
 	high, low := bits.Mul64(price, unsigned(c.weight))
 	quotient, _ := bits.Div64(high, low, scale)
-	return max(c.least, int32(min((quotient+1)/2, unsigned(c.most)))) //nolint:gosec // At most c.most.
+	return max(c.least, int32(min((quotient+1)/2, unsigned(c.most))))
 }
 
 func unsigned(n int32) uint64 { return uint64(max(n, 0)) }

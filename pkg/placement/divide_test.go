@@ -115,7 +115,7 @@ func TestTheFirstWeightThatMatchesCountsAndTheDefaultIsOne(t *testing.T) {
 
 func TestOneMoreReplicaMovesNoOther(t *testing.T) {
 	for seed := range uint64(200) {
-		random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // Seeded on purpose.
+		random := rand.New(rand.NewPCG(seed, 0))
 		stakes := make([][3]int32, 1+random.IntN(6))
 		var minima, capacity int32
 		for i := range stakes {
@@ -196,7 +196,7 @@ func TestCapacityShares(t *testing.T) {
 }
 
 func TestCapacitySharesFollowTheTotalAndNotUsage(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 0)) //nolint:gosec // Seeded on purpose.
+	random := rand.New(rand.NewPCG(1, 0))
 	shares, room, total := make([]int32, 5), make([]int32, 5), int32(0)
 	for step := range 3000 {
 		for i := range room {

@@ -193,7 +193,7 @@ func disturb(w *world, random *rand.Rand, name string) {
 
 func TestRandomHistoriesLoseNoMemberAndComeToRest(t *testing.T) {
 	for seed := range uint64(150) {
-		random, names := rand.New(rand.NewPCG(seed, 0)), numbered(7) //nolint:gosec // Seeded on purpose.
+		random, names := rand.New(rand.NewPCG(seed, 0)), numbered(7)
 		w := newWorld(t, names...)
 		w.Placement.FailoverAfter = &metav1.Duration{Duration: time.Minute}
 		for step := range 100 {

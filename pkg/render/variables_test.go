@@ -17,22 +17,22 @@ func TestSubstitution(t *testing.T) {
 	member := eu
 	member.Annotations = map[string]string{"example.com/note": `", "kind": "Pod", x: ${{ cluster.name }}`}
 	for text, want := range map[string]string{
-		`${{ cluster.name }}`:                              `eu-1`,
-		`${{cluster.labels.region}}.${{ cluster.name }}/x`: `eu.eu-1/x`,
-		`${{ cluster.labels.tier }}`:                       `"007"`,
-		`${{ int(cluster.labels.size) * 2 }}`:              `6`,
-		`${{ 9007199254740993u }}`:                         `9007199254740993`,
-		`${{ 0.5 }}`:                                       `0.5`,
-		`${{ "gpu" in cluster.labels }}`:                   `false`,
-		`${{ 1 }}${{ 1e7 }} ${{ true }}`:                   `"110000000 true"`,
-		`${{ cluster.labels.?zone.orValue("none") }}`:      `none`,
-		`${{ has(cluster.labels.region) }}`:                `true`,
+		`${{ cluster.name }}`:                                `eu-1`,
+		`${{cluster.labels.region}}.${{ cluster.name }}/x`:   `eu.eu-1/x`,
+		`${{ cluster.labels.tier }}`:                         `"007"`,
+		`${{ int(cluster.labels.size) * 2 }}`:                `6`,
+		`${{ 9007199254740993u }}`:                           `9007199254740993`,
+		`${{ 0.5 }}`:                                         `0.5`,
+		`${{ "gpu" in cluster.labels }}`:                     `false`,
+		`${{ 1 }}${{ 1e7 }} ${{ true }}`:                     `"110000000 true"`,
+		`${{ cluster.labels.?zone.orValue("none") }}`:        `none`,
+		`${{ has(cluster.labels.region) }}`:                  `true`,
 		`${{ {"eu": {"x": "a"}}[cluster.labels.region].x }}`: `a`,
-		`${{ "}}" + '\'' }}`:                             `"}}'"`,
-		`${{ cluster.labels.map(k, k).join(",") }}`:      `"region,size,tier"`,
-		`${{ cluster.annotations["example.com/note"] }}`: `'", "kind": "Pod", x: ${{ cluster.name }}'`,
-		`$${{ github.sha }} ${{ cluster.name }}`:         `"${{ github.sha }} eu-1"`,
-		`$$ ${HOME} {{ .Value }} $(X)`:                   `"$$ ${HOME} {{ .Value }} $(X)"`,
+		`${{ "}}" + '\'' }}`:                                 `"}}'"`,
+		`${{ cluster.labels.map(k, k).join(",") }}`:          `"region,size,tier"`,
+		`${{ cluster.annotations["example.com/note"] }}`:     `'", "kind": "Pod", x: ${{ cluster.name }}'`,
+		`$${{ github.sha }} ${{ cluster.name }}`:             `"${{ github.sha }} eu-1"`,
+		`$$ ${HOME} {{ .Value }} $(X)`:                       `"$$ ${HOME} {{ .Value }} $(X)"`,
 	} {
 		t.Run(text, func(t *testing.T) {
 			expectField(t, mustRender(t, compile(t, holding(text)), member)[0], "spec.list", "["+want+"]")
@@ -57,8 +57,8 @@ func TestEqualTextOfAnotherTypeIsAnotherVariant(t *testing.T) {
 
 func TestAnExpressionFailsOnlyForTheMemberThatItFailsFor(t *testing.T) {
 	for expression, want := range map[string]string{
-		`cluster.labels.size`:        "Widget.example.com shop/w: ${{ cluster.labels.size }}: no such key: size",
-		`int(cluster.labels["tier"])`: "no such key: tier",
+		`cluster.labels.size`:                        "Widget.example.com shop/w: ${{ cluster.labels.size }}: no such key: size",
+		`int(cluster.labels["tier"])`:                "no such key: tier",
 		`cluster.name == "eu-1" ? dyn(1) : dyn([1])`: "not list",
 		`cluster.name == "eu-1" ? 1.0 : 1.0 / 0.0`:   "out of range",
 		`cluster.name == "eu-1" || "` + strings.Repeat("a", 40) + `".split("").all(a, "` + strings.Repeat("a", 400) + `".split("").all(b, a == b))`: "cost limit",
@@ -84,13 +84,13 @@ func TestBadExpressionsAreRefusedByField(t *testing.T) {
 	}
 	const on = "substitute: true, "
 	for fields, want := range map[string]string{
-		holding(`${{ cluster.name`):                     "spec.resources[0].spec.list[0]: Invalid value: has a ${{ without its }}",
-		holding(`${{ }}`):                               "Syntax error",
-		holding(`${{ cluster.region }}`):                "the variables are cluster.name",
-		holding(`${{ cluster.labels }}`):                "must yield a string, a number or a bool",
-		holding(`${{ null }}`):                          "must yield a string, a number or a bool",
+		holding(`${{ cluster.name`):                          "spec.resources[0].spec.list[0]: Invalid value: has a ${{ without its }}",
+		holding(`${{ }}`):                                    "Syntax error",
+		holding(`${{ cluster.region }}`):                     "the variables are cluster.name",
+		holding(`${{ cluster.labels }}`):                     "must yield a string, a number or a bool",
+		holding(`${{ null }}`):                               "must yield a string, a number or a bool",
 		holding(`${{ ` + strings.Repeat("1+", 600) + `1 }}`): "at most 1024 bytes",
-		holding(many.String()):                          "at most 256 different expressions",
+		holding(many.String()):                               "at most 256 different expressions",
 		on + patched(strings.Replace(secret, password, `"${{ `+password+` }}"`, 1), "Merge", "{}"): "spec.resources[0].stringData.password",
 		on + patched(secret, "Merge", `{stringData: {a: "${{ `+password+` }}"}}`):                  "spec.overrides[0].patch.stringData.a",
 		on + patched(settings, "Merge", `{metadata: {name: "${{ cluster.name }}"}}`):               "identity",

@@ -298,7 +298,7 @@ func TestAPolicyAddedToAGoodRevisionIsComplete(t *testing.T) {
 // Every third revision never becomes Ready.
 func TestInRandomHistoriesABadRevisionNeverLeavesOneCanary(t *testing.T) {
 	for seed := range uint64(100) {
-		random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // Seeded on purpose.
+		random := rand.New(rand.NewPCG(seed, 0))
 		w := newWorld(t, "c1", "c2", "p1", "p2", "x1")
 		w.Policy.OnFailure = []v1alpha1.FailurePolicy{v1alpha1.FailurePause, v1alpha1.FailureRollback}[seed%2]
 		w.Policy.Stages[0].Soak = &metav1.Duration{Duration: 20 * time.Second}
