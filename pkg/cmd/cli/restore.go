@@ -1,22 +1,26 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/archive"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -185,6 +189,10 @@ func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bund
 		e.say("%s exists, and is left as it is", ref)
 		return nil
 	}
+	// The numbers of the saved revisions would name other content than this.
+	if !sameResources(b.Spec.Resources, saved.Spec.Resources) {
+		return errors.New("it is partly restored from another backup, or was edited since; remove it with kubectl delete --cascade=orphan")
+	}
 	for _, revision := range saved.Revisions {
 		if err := e.hub.RestoreRevision(ctx, ref, revision.Number, revision.Content); err != nil {
 			return fmt.Errorf("revision %d: %w", revision.Number, err)
@@ -215,5 +223,13 @@ func (e *env) restoreStatus(ctx context.Context, ref hub.Ref, status v1alpha1.Bu
 		b.Status = status
 		_, err = e.hub.UpdateStatus(ctx, b)
 		return err
+	})
+}
+
+func sameResources(a, b []runtime.RawExtension) bool {
+	return slices.EqualFunc(a, b, func(a, b runtime.RawExtension) bool {
+		first, _ := manifest.Canonical(a.Raw)
+		second, _ := manifest.Canonical(b.Raw)
+		return bytes.Equal(first, second)
 	})
 }

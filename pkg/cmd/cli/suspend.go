@@ -21,10 +21,10 @@ func (e *env) suspend() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		patch := restoreMarkPatch("")
+		patch := map[string]any{}
 		// Suspending a restored Bundle by name keeps it out of resume --restored.
-		if b.Annotations[annotationRestore] != restoreAwaitsResume {
-			patch = map[string]any{}
+		if b.Annotations[annotationRestore] == restoreAwaitsResume {
+			patch = restoreMarkPatch("")
 		}
 		patch["spec"] = map[string]any{"suspend": true}
 		if _, err := e.hub.Patch(cmd.Context(), hub.RefTo(b), types.MergePatchType, patch); err != nil {
