@@ -50,17 +50,16 @@ func (r *Request) pick(members []standing) (missing int) {
 		}
 		return 0
 	}
-	var byTier [tiers][]contender
-	for i := range members {
-		if s := &members[i]; s.candidate && !s.overdue {
-			tier := s.tier()
-			byTier[tier] = append(byTier[tier], contender{standing: s})
+	seated, free := make([]contender, 0, len(members)), int(*r.Placement.Count)
+	for n := 0; n < tiers && free > 0; n++ {
+		// The tier is gathered right behind those who are seated, so that its winners need no copying.
+		tier := seated[len(seated):]
+		for i := range members {
+			if s := &members[i]; s.candidate && !s.overdue && s.tier() == n {
+				tier = append(tier, contender{standing: s})
+			}
 		}
-	}
-	var seated []contender
-	free := max(int(*r.Placement.Count), 0)
-	for _, tier := range byTier {
-		if free > 0 && len(tier) > free {
+		if len(tier) > free {
 			lottery := newLottery(r.Owner.String())
 			for i := range tier {
 				tier[i].score = lottery.score(tier[i].Member.Name)
@@ -71,7 +70,7 @@ func (r *Request) pick(members []standing) (missing int) {
 		for _, c := range tier {
 			c.Placement = placed
 		}
-		seated, free = append(seated, tier...), free-len(tier)
+		seated, free = seated[:len(seated)+len(tier)], free-len(tier)
 	}
 	return free
 }

@@ -42,6 +42,7 @@ func (s Selector) Matches(name string, memberLabels map[string]string) bool {
 // choose returns the members that match, sorted, and the listed names that no member has.
 func (s Selector) choose(fleet *Fleet) (members []*Member, unknown []string) {
 	if s.labels != nil {
+		members = make([]*Member, 0, len(fleet.sorted))
 		for _, m := range fleet.sorted {
 			if !m.Leaving && s.labels.Matches(labels.Set(m.Labels)) {
 				members = append(members, m)

@@ -87,12 +87,13 @@ func (r *rendering) object(i int, s scaling, scaled bool) (*manifest.Object, err
 	if !scaled {
 		s = r.scalingOf(i, r.objects[i].ID, nil, nil)
 	}
-	inputs, err := r.variables.appendValues(fmt.Appendf(nil, "%d %v %s", i, steps.overrides, s), steps.expressions)
+	secret := r.objects[i].ID.GroupKind() == manifest.Secret
+	inputs, err := r.variables.appendValues(fmt.Appendf(nil, "%d %v %s", i, steps.overrides, s), steps.expressions, secret)
 	if err != nil {
 		return nil, err
 	}
 	for _, n := range steps.overrides {
-		if inputs, err = r.variables.appendValues(inputs, r.overrides[n].expressions); err != nil {
+		if inputs, err = r.variables.appendValues(inputs, r.overrides[n].expressions, secret); err != nil {
 			return nil, fmt.Errorf("override %s: %w", r.overrides[n].name, err)
 		}
 	}

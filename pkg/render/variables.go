@@ -180,12 +180,16 @@ type variables struct {
 }
 
 // appendValues evaluates expressions and appends their values in a form that no other values have.
-func (v *variables) appendValues(to []byte, expressions []*expression) ([]byte, error) {
+// With secret set, an error does not quote the expression.
+func (v *variables) appendValues(to []byte, expressions []*expression, secret bool) ([]byte, error) {
 	for _, e := range expressions {
 		value, known := v.values[e.source]
 		if !known {
 			var err error
-			if value, err = e.evaluate(v.member); err != nil {
+			switch value, err = e.evaluate(v.member); {
+			case err != nil && secret:
+				return nil, fmt.Errorf("an expression: %w", err)
+			case err != nil:
 				return nil, fmt.Errorf("${{ %s }}: %w", e.source, err)
 			}
 			if v.values == nil {

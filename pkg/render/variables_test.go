@@ -70,6 +70,12 @@ func TestAnExpressionFailsOnlyForTheMemberThatItFailsFor(t *testing.T) {
 	}
 }
 
+func TestAFailedExpressionInASecretIsNotQuoted(t *testing.T) {
+	resource := strings.Replace(secret, password, `"${{ cluster.labels.size + '`+password+`' }}"`, 1)
+	_, err := compile(t, `substitute: true, resources: [`+resource+`]`).Render(us, nil, nil)
+	expectError(t, err, "no such key: size")
+}
+
 func TestAnOverrideForOthersIsNotEvaluated(t *testing.T) {
 	template := compile(t, `substitute: true, resources: [`+settings+`], overrides: [
 		{name: size, clusters: [eu-1], type: JSON, patch: [{op: add, path: /data/a, value: "${{ cluster.labels.size }}"}]}]`)
