@@ -15,6 +15,8 @@ import (
 const (
 	// threshold is the size below which packing costs more than it saves.
 	threshold = 8 << 10
+	// tight is just below the 1.5 MiB that etcd takes in one request.
+	tight = 3<<19 - 16<<10
 	// maxUnpacked is far above any object that is accepted; it bounds what a damaged value can cost.
 	maxUnpacked = 64 << 20
 )
@@ -24,15 +26,39 @@ var magic = []byte{0x28, 0xb5, 0x2f, 0xfd}
 
 var (
 	encoder = sync.OnceValues(func() (*zstd.Encoder, error) {
-		return zstd.NewWriter(nil, zstd.WithEncoderConcurrency(2), zstd.WithLowerEncoderMem(true))
+		// Without the last option, base64 that repeats nothing would be stored as it is.
+		return zstd.NewWriter(nil, zstd.WithEncoderConcurrency(2), zstd.WithLowerEncoderMem(true), zstd.WithAllLitEntropyCompression(true))
 	})
 	decoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 		return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxUnpacked))
 	})
 )
 
+// PackedSize returns the most that data takes at rest.
+func PackedSize(data []byte) (int, error) {
+	packed, err := packQuickly(data)
+	return len(packed), err
+}
+
 // Pack returns data as it is stored.
 func Pack(data []byte) ([]byte, error) {
+	packed, err := packQuickly(data)
+	if err != nil || len(packed) <= tight {
+		return packed, err
+	}
+	// The quick level overlooks that a status names each of thousands of members more than once.
+	// The best one takes several times as long and tens of megabytes, so its encoder is not kept.
+	thorough, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedBestCompression))
+	if err != nil {
+		return nil, fmt.Errorf("setting up zstd: %w", err)
+	}
+	if smaller := thorough.EncodeAll(data, nil); len(smaller) < len(packed) {
+		return smaller, nil
+	}
+	return packed, nil
+}
+
+func packQuickly(data []byte) ([]byte, error) {
 	if len(data) < threshold {
 		return data, nil
 	}

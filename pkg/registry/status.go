@@ -59,7 +59,7 @@ func (s *Status) Update(ctx context.Context, name string, info rest.UpdatedObjec
 		info = untracked{info}
 	}
 	object, created, err := s.store.Update(ctx, name, info, create, update, false, options)
-	return object, created, WithoutPatch(err)
+	return object, created, WithoutPatch(withLimit(err))
 }
 
 // GetResetFields returns what a write to the subresource cannot change.

@@ -53,14 +53,14 @@ func storedSize(object interface {
 	}
 	data, err := object.Marshal()
 	if err == nil {
-		data, err = compression.Pack(data)
+		size, err = compression.PackedSize(data)
 	}
 	if err != nil {
 		return field.ErrorList{field.InternalError(path, err)}
 	}
-	if len(data) > MaxStoredBytes {
+	if size > MaxStoredBytes {
 		return field.ErrorList{field.Invalid(path, omitted, fmt.Sprintf(
-			"may take at most 1 MiB once compressed, with the metadata, but takes %d bytes: split it into several Bundles", len(data)))}
+			"may take at most 1 MiB once compressed, with the metadata, but takes %d bytes: split it into several Bundles", size))}
 	}
 	return nil
 }

@@ -83,7 +83,8 @@ func patiently(ctx context.Context, step func(context.Context) error) error {
 func recordHubName(ctx context.Context, host kubernetes.Interface, namespace, name string) (string, error) {
 	configMaps := host.CoreV1().ConfigMaps(namespace)
 	record, err := configMaps.Get(ctx, hubConfigMap, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
+	missing := apierrors.IsNotFound(err)
+	if missing {
 		record = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: hubConfigMap}}
 	} else if err != nil {
 		return "", fmt.Errorf("reading ConfigMap %s/%s: %w", namespace, hubConfigMap, err)
@@ -106,7 +107,7 @@ func recordHubName(ctx context.Context, host kubernetes.Interface, namespace, na
 		klog.InfoS("The hub's name changes: objects that were delivered under the old one are now another hub's", "old", recorded, "new", name)
 	}
 	record.Data = map[string]string{hubNameKey: name}
-	if record.ResourceVersion == "" {
+	if missing {
 		_, err = configMaps.Create(ctx, record, metav1.CreateOptions{})
 	} else {
 		_, err = configMaps.Update(ctx, record, metav1.UpdateOptions{})

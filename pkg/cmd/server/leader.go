@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/wait"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
@@ -76,14 +77,11 @@ func term(ctx context.Context, lock resourcelock.Interface, run func(context.Con
 		return nil
 	}
 	// The elector goes on trying until its deadline, even once it has seen another holder.
-	go func() {
-		ticker := time.NewTicker(retryPeriod / 10)
-		defer ticker.Stop()
-		for leading.Err() == nil && elector.IsLeader() {
-			<-ticker.C
+	go wait.UntilWithContext(leading, func(context.Context) {
+		if !elector.IsLeader() {
+			resign()
 		}
-		resign()
-	}()
+	}, retryPeriod/10)
 	klog.InfoS("Holding the Lease; starting the controllers")
 	err = run(leading)
 	if leading.Err() != nil {

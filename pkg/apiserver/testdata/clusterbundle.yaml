@@ -1,0 +1,95 @@
+apiVersion: federation.flotilla.dev/v1alpha1
+kind: ClusterBundle
+metadata:
+  name: base
+  uid: 00000000-0000-0000-0000-000000000001
+  creationTimestamp: "2026-01-01T00:00:00Z"
+spec:
+  defaultNamespace: shop
+  placement: {clusters: [eu-1]}
+  resources:
+  - &object
+    apiVersion: v1
+    kind: ConfigMap
+    metadata: {name: a}
+    data: {a: Together these are large enough to be stored compressed.}
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
+  - *object
