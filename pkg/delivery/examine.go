@@ -85,7 +85,7 @@ func (p *pass) accept(t *task, live *member.Object) (outcome, error) {
 	}
 	baseline := drift.Compare(t.want.Content(), content, t.want.Ignored)
 	if len(baseline) > 0 {
-		p.note(true, "Rewritten", t.ID, drift.Describe(baseline)+" by the member's admission; Flotilla leaves it so")
+		p.note(false, "Rewritten", t.ID, drift.Describe(baseline)+" by the member's API server or a mutating webhook; Flotilla leaves it so")
 	}
 	t.memo.examined = examination{baseline: baseline, hasBaseline: true}
 	p.conclude(t, live, content)

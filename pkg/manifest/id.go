@@ -47,6 +47,15 @@ func (id ID) Compare(other ID) int {
 	)
 }
 
+// Becomes reports whether a listed object has the identity live in a member,
+// which drops the namespace if it has none for that kind.
+func (id ID) Becomes(live ID) bool {
+	if live.Namespace == "" {
+		id.Namespace = ""
+	}
+	return id == live
+}
+
 // Matches reports whether the target chooses the object.
 func (id ID) Matches(target v1alpha1.Target) bool {
 	return (target.Group == nil || *target.Group == id.Group) &&
@@ -94,4 +103,9 @@ func ParseOwner(value string) (Owner, bool) {
 		return Owner{}, false
 	}
 	return owner, true
+}
+
+// Compare orders owners by namespace and name.
+func (o Owner) Compare(other Owner) int {
+	return cmp.Or(cmp.Compare(o.Namespace, other.Namespace), cmp.Compare(o.Name, other.Name))
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,9 +12,6 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 )
-
-// usageMaxAge is how long one measurement of a member's pods serves.
-const usageMaxAge = 5 * time.Second
 
 // Nodes returns the number of nodes, and what the ready, schedulable ones offer to pods.
 func (c *Client) Nodes(ctx context.Context) (int32, corev1.ResourceList, error) {
@@ -40,20 +35,9 @@ func schedulable(node *corev1.Node) bool {
 	})
 }
 
-type usageCache struct {
-	mu    sync.Mutex
-	usage *placement.Usage
-	at    time.Time
-}
-
 // Usage measures what the member offers and what its pods request. It lists every
 // pod, so it is called only when replicas are to be placed by capacity.
-func (c *Cluster) Usage(ctx context.Context) (*placement.Usage, error) {
-	c.usage.mu.Lock()
-	defer c.usage.mu.Unlock()
-	if time.Since(c.usage.at) < usageMaxAge {
-		return c.usage.usage, nil
-	}
+func (c *Client) Usage(ctx context.Context) (*placement.Usage, error) {
 	_, allocatable, err := c.Nodes(ctx)
 	if err != nil {
 		return nil, err
@@ -78,7 +62,6 @@ func (c *Cluster) Usage(ctx context.Context) (*placement.Usage, error) {
 			add(group.Requests, resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
 		}
 		if options.Continue = pods.Continue; options.Continue == "" {
-			c.usage.usage, c.usage.at = usage, time.Now()
 			return usage, nil
 		}
 	}

@@ -47,7 +47,6 @@ type Cluster struct {
 	surveyed   atomic.Bool
 	namespaces sync.Map
 	ensuring   singleflight.Group
-	usage      usageCache
 }
 
 // Connect returns a connection that lasts until ctx ends or it is closed. It sends no request.

@@ -24,6 +24,13 @@ func (c *Cluster) Owned(owner manifest.Owner) []manifest.ID {
 	return slices.Collect(maps.Keys(c.owned[owner]))
 }
 
+// Has reports whether any object is marked with the owner.
+func (c *Cluster) Has(owner manifest.Owner) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return len(c.owned[owner]) > 0
+}
+
 // Owners returns every owner that some object is marked with.
 func (c *Cluster) Owners() []manifest.Owner {
 	c.mu.RLock()

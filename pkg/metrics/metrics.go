@@ -54,6 +54,14 @@ var (
 	})
 )
 
+// ResetGauges empties the gauges that describe the fleet.
+func ResetGauges() {
+	Deliveries.Reset()
+	Bundles.Reset()
+	Members.Reset()
+	MemberQueueDepth.Set(0)
+}
+
 func init() {
 	legacyregistry.MustRegister(DeliveryDuration, Deliveries, Bundles, Members, Drift,
 		MemberRequests, MemberRequestDuration, MemberQueueDepth)

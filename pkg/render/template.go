@@ -208,6 +208,11 @@ func (t *Template) source(i int) (map[string]any, error) {
 // Kinds returns the kinds of all objects, sorted. The caller must not change them.
 func (t *Template) Kinds() []schema.GroupKind { return t.kinds }
 
+// Lists reports whether one of the objects has this identity in a member.
+func (t *Template) Lists(id manifest.ID) bool {
+	return slices.ContainsFunc(t.objects, func(o *manifest.Object) bool { return o.ID.Becomes(id) })
+}
+
 // Health returns the revision's health checks.
 func (t *Template) Health() *health.Checks { return t.health }
 

@@ -2,12 +2,22 @@ package server
 
 import (
 	"context"
+
+	"github.com/flotilla-dev/flotilla/pkg/controller"
+	"github.com/flotilla-dev/flotilla/pkg/preview"
 )
 
 // wireControllers gives the API its previewer, and returns what runs the controllers until its context ends.
-func (o *Options) wireControllers(*Config) (func(context.Context) error, error) {
-	return func(ctx context.Context) error {
-		<-ctx.Done()
-		return nil
-	}, nil
+func (o *Options) wireControllers(config *Config) (func(context.Context) error, error) {
+	c := controller.Config{
+		Hub: config.API.Generic.LoopbackClientConfig, Host: config.API.Generic.ClientConfig,
+		HubName: config.HubName, Namespace: o.Namespace,
+		MemberInflight: o.MemberInflight, ProbeInterval: o.ProbeInterval, AllowExec: o.AllowExec,
+	}
+	previewer, err := preview.New(c)
+	if err != nil {
+		return nil, err
+	}
+	config.API.Previewer = previewer
+	return func(ctx context.Context) error { return controller.Run(ctx, c) }, nil
 }

@@ -1,0 +1,107 @@
+package bundle
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/flotilla-dev/flotilla/pkg/controller/events"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/placement"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// fleetDelay gathers changes to many members, such as one relabelling, into one decision.
+const fleetDelay = 100 * time.Millisecond
+
+// watch registers the handlers that turn events into work.
+func (c *Controller) watch() error {
+	for informer, handler := range map[cache.SharedIndexInformer]cache.ResourceEventHandler{
+		c.Informers.Bundles().Informer(): events.On(c.bundleChanged),
+		c.Informers.ClusterBundles().Informer(): events.On(func(before, after *v1alpha1.ClusterBundle) {
+			c.bundleChanged((*v1alpha1.Bundle)(before), (*v1alpha1.Bundle)(after))
+		}),
+		c.Informers.MemberClusters().Informer(): events.On(c.memberChanged),
+		c.Namespaces.Informer():                 events.On(c.namespaceChanged),
+		c.revisions.namespaced:                  events.On(c.revisionChanged),
+		c.revisions.clusterScoped:               events.On(c.revisionChanged),
+	} {
+		registration, err := informer.AddEventHandler(handler)
+		if err != nil {
+			return fmt.Errorf("watching for the Bundle controller: %w", err)
+		}
+		c.synced = append(c.synced, registration.HasSynced)
+	}
+	return nil
+}
+
+func (c *Controller) bundleChanged(before, after *v1alpha1.Bundle) {
+	var owner manifest.Owner
+	if after == nil {
+		owner = plan.OwnerOf(before)
+		c.catalog.remove(owner)
+		c.decisions.Add(owner)
+	} else if owner = plan.OwnerOf(after); c.catalog.put(after) {
+		c.decisions.Add(owner)
+	}
+	edited := before == nil || after == nil || before.Generation != after.Generation
+	c.enqueueDependents(owner, edited, sets.New(owner))
+}
+
+// enqueueDependents follows dependencies all the way after an edit, which may make or break a cycle.
+func (c *Controller) enqueueDependents(owner manifest.Owner, edited bool, seen sets.Set[manifest.Owner]) {
+	for _, dependent := range c.catalog.concerned(topic{dependency: owner}) {
+		if !seen.Has(dependent) {
+			c.decisions.Add(dependent)
+			if edited {
+				c.enqueueDependents(dependent, true, seen.Insert(dependent))
+			}
+		}
+	}
+}
+
+func (c *Controller) memberChanged(before, after *v1alpha1.MemberCluster) {
+	if before != nil && after != nil && !placement.Changed(before, after) {
+		return
+	}
+	c.fleet.invalidate()
+	concerned := sets.New[manifest.Owner]()
+	for _, cluster := range []*v1alpha1.MemberCluster{before, after} {
+		if cluster != nil {
+			c.dispatcher.Pause(cluster.Name, after != nil && after.Spec.Paused)
+			concerned.Insert(c.catalog.choosing(cluster)...).Insert(c.dispatcher.Assigned(cluster.Name)...)
+		}
+	}
+	for owner := range concerned {
+		c.decisions.AddAfter(owner, fleetDelay)
+	}
+}
+
+func (c *Controller) namespaceChanged(before, after *corev1.Namespace) {
+	if after != nil && (before == nil || !maps.Equal(before.Labels, after.Labels)) {
+		for _, owner := range c.catalog.concerned(topic{namespace: after.Name}) {
+			c.decisions.Add(owner)
+		}
+	}
+}
+
+// revisionChanged looks after revisions that have lost their Bundle, and Bundles that have lost a revision.
+func (c *Controller) revisionChanged(before, after *metav1.PartialObjectMetadata) {
+	if after == nil {
+		c.reports.Add(ownerOfRevision(before))
+	} else if owner := ownerOfRevision(after); !belongsTo(after, c.catalog.bundle(owner)) {
+		c.reports.Add(owner)
+	}
+}
+
+func (c *Controller) enqueueFailovers() {
+	for _, owner := range c.catalog.concerned(topic{failover: true}) {
+		c.decisions.Add(owner)
+	}
+}

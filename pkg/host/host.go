@@ -1,0 +1,130 @@
+// Package host reads the objects of the host cluster that Bundles refer to.
+// Their content is held in memory only.
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/flotilla-dev/flotilla/pkg/delivery"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// source is a reference in a form that Bundles with equal references share.
+type source struct {
+	kind      schema.GroupVersionKind
+	namespace string
+	name      string
+	selector  string
+	// confined is true for the reference of a namespaced Bundle.
+	confined bool
+}
+
+func sourcesOf(owner manifest.Owner, content *v1alpha1.Content) ([]source, error) {
+	var sources []source
+	for _, reference := range content.FromHost {
+		s := source{
+			kind:      schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind),
+			namespace: cmp.Or(owner.Namespace, reference.Namespace, content.DefaultNamespace),
+			name:      reference.Name, confined: owner.Namespaced(),
+		}
+		if s.name == "" {
+			selector, err := metav1.LabelSelectorAsSelector(reference.LabelSelector)
+			if err != nil || reference.LabelSelector == nil {
+				return nil, s.problem(errors.New("the reference has no name and no valid selector"))
+			}
+			s.selector = selector.String()
+		}
+		sources = append(sources, s)
+	}
+	return sources, nil
+}
+
+func (s source) problem(err error) error {
+	what := s.name
+	if what == "" {
+		what = "{" + s.selector + "}"
+	}
+	return &plan.Problem{
+		Reason:  v1alpha1.ReasonHostObjectUnavailable,
+		Message: delivery.Shorten(fmt.Sprintf("fromHost %s %s in namespace %s: %v", s.kind.Kind, what, s.namespace, err)),
+	}
+}
+
+func (s source) collection(ctx context.Context, client *member.Client) (member.Collection, error) {
+	resource, err := client.Resolve(ctx, s.kind.GroupKind(), s.kind.Version)
+	if err != nil {
+		return member.Collection{}, err
+	}
+	if s.confined && !resource.Namespaced {
+		return member.Collection{}, errors.New("the kind has no namespaces; only a ClusterBundle can deliver it")
+	}
+	query := url.Values{"labelSelector": {s.selector}}
+	if s.name != "" {
+		query = url.Values{"fieldSelector": {fields.OneTermEqualSelector("metadata.name", s.name).String()}}
+	}
+	return member.Collection{Resource: resource, Namespace: s.namespace, Query: query}, nil
+}
+
+// check fails if the objects that a source has do not do for it.
+func (s source) check(count int) error {
+	if s.name != "" && count == 0 {
+		return errors.New("it does not exist in the host")
+	}
+	return nil
+}
+
+// Objects are the host objects of one revision at one time.
+type Objects []*member.Object
+
+// Compile prepares a revision, with these objects, for rendering. An error is a *plan.Problem.
+func (objects Objects) Compile(marks manifest.Marks, content *v1alpha1.Content, ignore []v1alpha1.IgnoreRule) (*render.Template, error) {
+	failed := func(err error) error {
+		return &plan.Problem{Reason: v1alpha1.ReasonRenderFailed, Message: delivery.Shorten(err.Error())}
+	}
+	in := render.Input{Marks: marks, Content: content, Ignore: ignore}
+	for _, object := range objects {
+		decoded, err := object.Content()
+		if err != nil {
+			return nil, failed(err)
+		}
+		in.Host = append(in.Host, manifest.Manifest{ID: object.ID, Version: object.Version, Content: decoded})
+	}
+	template, err := render.Compile(in)
+	if err != nil {
+		return nil, failed(err)
+	}
+	return template, nil
+}
+
+// Read returns the host objects of a revision as they are now. An error is a *plan.Problem.
+func Read(ctx context.Context, client *member.Client, owner manifest.Owner, content *v1alpha1.Content) (Objects, error) {
+	sources, err := sourcesOf(owner, content)
+	if err != nil {
+		return nil, err
+	}
+	var all Objects
+	for _, s := range sources {
+		collection, err := s.collection(ctx, client)
+		if err != nil {
+			return nil, s.problem(err)
+		}
+		objects, _, err := client.List(ctx, collection)
+		if err = cmp.Or(err, s.check(len(objects))); err != nil {
+			return nil, s.problem(err)
+		}
+		all = append(all, objects...)
+	}
+	return all, nil
+}

@@ -1,0 +1,149 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flotilla-dev/flotilla/pkg/placement"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// holders returns the members that may have objects of the Bundle, and the stored
+// entries, to which it adds one for each of those members that has none.
+func (d *decision) holders() (sets.Set[string], []v1alpha1.ClusterStatus) {
+	holding := sets.New(d.stored.Inventory.Clusters...)
+	for _, name := range d.Found {
+		// Marks are no way into a member that does not admit the tenant.
+		if m := d.Fleet.Member(name); m != nil && d.admits(m) {
+			holding.Insert(name)
+		}
+	}
+	// A Bundle that is new to the hub stays where its objects are. For any other,
+	// a copy that turns up is like one on a member that is back after a failover.
+	found := v1alpha1.PlacementPlaced
+	if len(d.stored.Clusters) > 0 {
+		found = v1alpha1.PlacementFailedOver
+	}
+	entries := slices.Clip(d.stored.Clusters)
+	for name := range holding {
+		if Entry(d.stored, name) == nil {
+			entries = append(entries, v1alpha1.ClusterStatus{Name: name, Placement: found})
+		}
+	}
+	if len(entries) > len(d.stored.Clusters) {
+		slices.SortFunc(entries, func(a, b v1alpha1.ClusterStatus) int { return byName(a, b.Name) })
+	}
+	return holding, entries
+}
+
+func (d *decision) admits(m *placement.Member) bool {
+	if !d.owner.Namespaced() {
+		return true
+	}
+	_, ok := m.Admits(d.NamespaceLabels)
+	return ok
+}
+
+func (d *decision) addSeat(placed placement.Seat, engaged bool) *seat {
+	s := &seat{Seat: placed, engaged: engaged}
+	if was := Entry(d.stored, placed.Member.Name); was != nil {
+		s.was = *was
+	}
+	s.entry = v1alpha1.ClusterStatus{
+		Name: placed.Member.Name, Placement: placed.Placement, ServiceAccountName: placed.ServiceAccountName,
+		Revision: s.was.Revision, Replicas: s.was.Replicas, Jobs: s.was.Jobs,
+	}
+	if s.was.Placement == v1alpha1.PlacementWithdrawn && placed.Placement != v1alpha1.PlacementWithdrawn {
+		// What it ran is gone, or partly so: it comes back as a newcomer.
+		s.entry.Revision, s.entry.Replicas, s.entry.Jobs = 0, nil, nil
+	}
+	d.seats = append(d.seats, s)
+	return s
+}
+
+// place gives seats to the members that placement chooses, and to those on their way out.
+func (d *decision) place() error {
+	holding, previous := d.holders()
+	result, err := placement.Place(d.Fleet, placement.Request{
+		Owner: d.owner, NamespaceLabels: d.NamespaceLabels, Placement: &d.spec.Placement,
+		Previous: previous, Holding: holding.Has, Withdrawals: d.stored.Withdrawals,
+		Now: d.Now, WatchingSince: d.WatchingSince, MinFailover: d.MinFailover,
+	})
+	if err != nil {
+		return err
+	}
+	var held []string
+	for _, placed := range result.Seats {
+		d.addSeat(placed, holding.Has(placed.Member.Name))
+		if placed.Placement == v1alpha1.PlacementHeld {
+			held = append(held, placed.Member.Name)
+		}
+	}
+	d.plan.Status.Excluded, d.plan.Status.Withdrawals = result.Excluded, result.Withdrawals
+	d.recheck(result.Recheck)
+
+	if len(held) > 0 {
+		d.problem(v1alpha1.ReasonWithdrawalsHeld, "withdrawal from %s is held, as it exceeds placement.maxWithdrawals or leaves the Bundle placed nowhere; "+
+			"undo the change, or approve it with `flotilla approve %s --withdrawals`", Some(held), d.owner.Name)
+	}
+	d.reportShortfall(result)
+	return nil
+}
+
+func (d *decision) reportShortfall(result placement.Decision) {
+	placed, why := len(d.placed()), ""
+	for _, exclusion := range result.Excluded {
+		why += "; " + Some(exclusion.Clusters) + ": " + exclusion.Message
+	}
+	switch {
+	case placed == 0:
+		d.problem(v1alpha1.ReasonNotPlaced, "placement yields no member%s", cmp.Or(why, "; no MemberCluster matches it"))
+	case result.Missing > 0:
+		d.problem(v1alpha1.ReasonTooFewMembers, "placed on %d of the %d members that placement.count asks for%s", placed, placed+result.Missing, why)
+	case d.spec.Placement.Count == nil && len(d.spec.Placement.Clusters) > 0:
+		// A member that is asked for by name and cannot be had is most likely a mistake.
+		for _, exclusion := range result.Excluded {
+			if exclusion.Reason == v1alpha1.ReasonMemberNotFound || exclusion.Reason == v1alpha1.ReasonTenantNotAdmitted {
+				d.problem(exclusion.Reason, "%s: %s", Some(exclusion.Clusters), exclusion.Message)
+			}
+		}
+	}
+}
+
+// keepSeats decides no placement: members stay as they are, unless they or the Bundle are being deleted.
+func (d *decision) keepSeats() error {
+	holding, previous := d.holders()
+	for _, was := range previous {
+		m := d.Fleet.Member(was.Name)
+		if m == nil {
+			continue
+		}
+		kept := placement.Seat{Member: m, Placement: cmp.Or(was.Placement, v1alpha1.PlacementPlaced), ServiceAccountName: was.ServiceAccountName, Admitted: d.admits(m)}
+		if kept.Admitted && d.owner.Namespaced() {
+			kept.ServiceAccountName, _ = m.Admits(d.NamespaceLabels)
+		}
+		if d.deleting() || m.Leaving {
+			if kept.Placement = v1alpha1.PlacementWithdrawn; !holding.Has(m.Name) {
+				continue
+			}
+		}
+		d.addSeat(kept, holding.Has(m.Name)).entry.Stage = was.Stage
+	}
+	return nil
+}
+
+func (d *decision) placed() []*seat {
+	return slices.DeleteFunc(slices.Clone(d.seats), func(s *seat) bool { return s.Placement != v1alpha1.PlacementPlaced })
+}
+
+// Some lists the first few of some names.
+func Some(names []string) string {
+	const shown = 5
+	if len(names) > shown {
+		return strings.Join(names[:shown], ", ") + " and others"
+	}
+	return strings.Join(names, ", ")
+}

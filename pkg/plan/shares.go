@@ -1,0 +1,163 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/flotilla-dev/flotilla/pkg/delivery"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/placement"
+	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+const (
+	// maxRecords and maxKinds keep the largest status within what etcd takes beside the largest spec.
+	maxRecords = 20000
+	maxKinds   = 500
+
+	// remeasureAfter is how soon a division that depends on the members is tried again.
+	remeasureAfter = 5 * time.Second
+	// scaleWitnesses is how many members are asked about a kind before it counts as unknown.
+	scaleWitnesses = 5
+)
+
+// divide gives each placed member its shares. Each revision is divided among all
+// placed members, and a member takes its share of the revision that it runs.
+// A member on its way out keeps the shares that it has.
+func (d *decision) divide() error {
+	kinds := len(d.stored.Inventory.Kinds)
+	for _, template := range d.templates() {
+		err := d.divideTemplate(template)
+		if errors.Is(err, ErrUndecided) {
+			return err
+		}
+		problem, ok := errors.AsType[*Problem](err)
+		if err != nil && !ok {
+			problem = &Problem{v1alpha1.ReasonDivisionFailed, delivery.Shorten(err.Error())}
+			d.recheck(d.Now.Add(remeasureAfter))
+		}
+		if kinds+len(template.Kinds()) > maxKinds && len(mergeKinds(d.stored.Inventory.Kinds, template)) > maxKinds {
+			problem = &Problem{v1alpha1.ReasonStatusTooLarge, fmt.Sprintf("the inventory would have more than %d kinds; split the Bundle", maxKinds)}
+		}
+		for _, s := range d.seats {
+			if s.template == template && problem != nil {
+				s.template, s.blocked, s.entry.Replicas = nil, problem, s.was.Replicas
+			}
+		}
+	}
+	return nil
+}
+
+func (d *decision) divideTemplate(template *render.Template) error {
+	scale, err := d.scalePaths(template)
+	if err != nil {
+		return err
+	}
+	var workloads []placement.Workload
+	if len(d.spec.Replicas) > 0 {
+		if workloads, err = template.Workloads(d.spec.Replicas, scale); err != nil {
+			return err
+		}
+	}
+	if records := (len(workloads) + template.Expiring()) * len(d.seats); records > maxRecords {
+		return &Problem{v1alpha1.ReasonStatusTooLarge, fmt.Sprintf(
+			"divided workloads and Jobs with a TTL, times members, come to %d, and status holds at most %d; split the Bundle", records, maxRecords)}
+	}
+	for _, s := range d.seats {
+		if s.template == template {
+			s.scale = scale
+		}
+	}
+	if d.spec.Suspend {
+		return nil
+	}
+
+	placed := d.placed()
+	shares := make([][]v1alpha1.ReplicaShare, len(placed))
+	for _, workload := range workloads {
+		division, err := d.divideWorkload(workload, placed)
+		if err != nil {
+			return err
+		}
+		for i := range placed {
+			shares[i] = append(shares[i], division.Shares[i])
+		}
+	}
+	for i, s := range placed {
+		if s.template == template {
+			s.entry.Replicas = shares[i]
+		}
+	}
+	return nil
+}
+
+func (d *decision) divideWorkload(workload placement.Workload, placed []*seat) (placement.Division, error) {
+	members, previous := make([]*placement.Member, len(placed)), make([]*v1alpha1.ReplicaShare, len(placed))
+	for i, s := range placed {
+		members[i] = s.Member
+		if at := slices.IndexFunc(s.was.Replicas, func(share v1alpha1.ReplicaShare) bool { return manifest.ID(share.ObjectReference) == workload.ID }); at >= 0 {
+			previous[i] = &s.was.Replicas[at]
+		}
+	}
+	undecided, unmeasured := false, ""
+	division, err := placement.Divide(d.owner, workload, members, previous, func(name string) int32 {
+		if !d.Fleet.Member(name).Reachable() {
+			return 0
+		}
+		usage, err := d.Facts.Usage(name)
+		if err != nil {
+			undecided, unmeasured = undecided || errors.Is(err, ErrUndecided), fmt.Sprintf(" (%s could not be measured: %v)", name, err)
+			return 0
+		}
+		return usage.Room(workload)
+	})
+	switch {
+	case undecided:
+		return division, ErrUndecided
+	case err == nil && division.Unplaced > 0 && len(placed) > 0:
+		d.problem(v1alpha1.ReasonReplicasDoNotFit, "%d replicas of %s fit in no member%s", division.Unplaced, workload.ID, unmeasured)
+		if workload.Rule.Strategy == v1alpha1.ReplicasCapacity {
+			d.recheck(d.Now.Add(remeasureAfter))
+		}
+	}
+	return division, err
+}
+
+// scalePaths asks members about the kinds whose scale subresource the template cannot know.
+func (d *decision) scalePaths(template *render.Template) (map[schema.GroupKind]manifest.Pointer, error) {
+	if len(d.spec.Replicas) == 0 {
+		return nil, nil
+	}
+	scale := map[schema.GroupKind]manifest.Pointer{}
+	for _, kind := range template.Targets(d.spec.Replicas) {
+		path, err := d.scalePath(kind)
+		if err != nil {
+			return nil, fmt.Errorf("finding the scale subresource of %s: %w", kind, err)
+		}
+		if path != nil {
+			scale[kind] = path
+		}
+	}
+	return scale, nil
+}
+
+func (d *decision) scalePath(kind schema.GroupKind) (path manifest.Pointer, err error) {
+	asked := 0
+	err = errors.New("no member is Ready to ask")
+	for _, s := range d.seats {
+		if !s.Member.Ready || asked == scaleWitnesses {
+			continue
+		}
+		asked++
+		if path, err = d.Facts.ScalePath(s.Member.Name, kind); !errors.Is(err, member.ErrNotServed) {
+			break
+		}
+	}
+	return path, err
+}
