@@ -125,6 +125,7 @@ func TestInputPastALimitIsRefusedWithTheLimit(t *testing.T) {
 		"JSON":              {apiSpec(apiConfigMap("a", strings.Repeat("a", 8<<20))), invalid, "at most 8 MiB"},
 		"compressed":        {apiSpec(apiConfigMap("a", base64.StdEncoding.EncodeToString(noise))), invalid, "at most 1 MiB once compressed"},
 		"request":           {apiSpec(apiConfigMap("a", strings.Repeat("a", 12<<20))), http.StatusRequestEntityTooLarge, "limit is 12582912"},
+		"entries":           {apiSpec(make([]string, 200_000)...), http.StatusRequestEntityTooLarge, "at most 150000 entries"},
 		"errors":            {apiSpec(slices.Repeat([]string{"{}"}, 5000)...), invalid, "only the first 50 errors"},
 	} {
 		t.Run(name, func(t *testing.T) {

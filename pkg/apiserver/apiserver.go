@@ -69,7 +69,7 @@ func (c *Config) Complete() CompletedConfig {
 	g.AdmissionControl = genericadmission.NewChainHandler(g.AdmissionControl,
 		admission.NewGuard(g.Authorization.Authorizer, c.HostDiscovery, c.Namespace))
 	g.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
-		return admission.WithLoopbackMark(genericapiserver.DefaultBuildHandlerChain(api, c), c.LoopbackClientConfig.BearerToken)
+		return admission.WithLoopbackMark(genericapiserver.DefaultBuildHandlerChain(withBulkLimit(api), c), c.LoopbackClientConfig.BearerToken)
 	}
 	g.RESTOptionsGetter = compressing{g.RESTOptionsGetter}
 	return CompletedConfig{generic: g.Complete(), previewer: c.Previewer}
