@@ -42,6 +42,7 @@ placement: {clusterSelector: {}}
 resources:
 - {apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: %q, filler: %q}}
 `, password, strings.Repeat("filler ", 2000)))
+		h.waitReady(t, namespace, "secret")
 	}
 	store(t)
 

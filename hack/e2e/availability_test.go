@@ -1,0 +1,93 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-dev/flotilla/hack/fleet"
+)
+
+// failoverLimit is how long a highly available hub may go without delivering.
+const failoverLimit = 20 * time.Second
+
+// It is serial so that other tests' load does not count against failoverLimit.
+func TestReplicasOutliveTheirLeaderAndAnEtcdNode(t *testing.T) {
+	h := newHub(t, fleet.Options{Replicas: 2, Borrow: shared.Members[:1]})
+	namespace, member := h.namespace(t), h.Members[0]
+	deliver := func(value string) {
+		eventually(t, func() error { return h.tryBundle(t.Context(), namespace, "probe", configMapSpec("probe", value)) })
+		waitField(t, member, configMaps, namespace, "probe", value, "data", "value")
+	}
+	survive := func(loss string, kill func()) {
+		start := time.Now()
+		kill()
+		deliver(loss)
+		took := time.Since(start)
+		t.Logf("delivery resumed %s after the loss of %s", took, loss)
+		if took > failoverLimit {
+			t.Errorf("that is more than %s", failoverLimit)
+		}
+	}
+	deliver("before")
+	stopWriting := keepWriting(t, h, namespace)
+
+	leader := leaderOf(t, h)
+	survive("the leader", leader.Kill)
+	must(t, leader.Start(t.Context()))
+	survive("etcd's leader", h.Etcd[slices.IndexFunc(h.Etcd, (*fleet.EtcdNode).IsLeader)].Stop)
+
+	acknowledged := stopWriting()
+	if len(acknowledged) == 0 {
+		t.Fatal("no write was acknowledged")
+	}
+	for _, name := range acknowledged {
+		h.waitReady(t, namespace, name)
+		waitObject(t, member, configMaps, namespace, name)
+	}
+}
+
+// keepWriting creates Bundles until stop is called, which returns those that the hub acknowledged.
+func keepWriting(t *testing.T, h *hub, namespace string) (stop func() []string) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var acknowledged []string
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for i := 0; ctx.Err() == nil; i++ {
+			name := fmt.Sprint("write-", i)
+			if h.tryBundle(ctx, namespace, name, configMapSpec(name, "kept")) == nil {
+				acknowledged = append(acknowledged, name)
+			}
+			time.Sleep(100 * time.Millisecond) // A pace, not a wait.
+		}
+	})
+	return func() []string {
+		cancel()
+		writer.Wait()
+		return acknowledged
+	}
+}
+
+// leaderOf returns the replica that runs the controllers. It needs a hub whose leader has not changed.
+func leaderOf(t *testing.T, h *hub) *fleet.Server {
+	_, err := h.Host.Client.CoordinationV1().Leases(fleet.Namespace).Get(t.Context(), "flotilla", metav1.GetOptions{})
+	must(t, err)
+	var leaders []*fleet.Server
+	for _, server := range h.Servers {
+		log, err := server.Log()
+		must(t, err)
+		if strings.Contains(strings.ToLower(log), "successfully acquired lease") {
+			leaders = append(leaders, server)
+		}
+	}
+	if len(leaders) != 1 {
+		t.Fatalf("%d replicas took the lease, want one", len(leaders))
+	}
+	return leaders[0]
+}
