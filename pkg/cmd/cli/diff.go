@@ -93,16 +93,13 @@ func (e *env) showDiff(preview *v1alpha1.Preview, format string) error {
 
 // previewOf picks one member from a preview, or says why it is not there.
 func previewOf(preview *v1alpha1.Preview, member string) (v1alpha1.ClusterPreview, error) {
-	var names []string
 	for _, cluster := range preview.Clusters {
 		if cluster.Name == member {
 			return cluster, nil
 		}
-		names = append(names, cluster.Name)
 	}
-	problems := []string{fmt.Sprintf("%s is not placed on a member called %s", preview.Name, member)}
-	if len(names) > 0 {
-		problems[0] += ", but on " + view.Names(names)
+	if caveats := view.Caveats(preview); len(caveats) > 0 {
+		return v1alpha1.ClusterPreview{}, errors.New(listed(caveats))
 	}
-	return v1alpha1.ClusterPreview{}, errors.New(listed(append(problems, view.Caveats(preview)...)))
+	return v1alpha1.ClusterPreview{}, fmt.Errorf("%s is not placed on %s", preview.Name, member)
 }
