@@ -120,23 +120,18 @@ func waitSeats(t *testing.T, namespace, name, want string) v1alpha1.BundleStatus
 	})
 }
 
-// waitBecause waits until a condition of a Bundle has a status and a reason, and returns its message.
-func waitBecause(t *testing.T, namespace, name, conditionType string, value metav1.ConditionStatus, reason string) (message string) {
+// waitStalledBy waits until a Bundle is Stalled for a reason, and returns the message.
+func waitStalledBy(t *testing.T, namespace, name, reason string) (message string) {
 	t.Helper()
 	shared.waitStatus(t, namespace, name, func(status v1alpha1.BundleStatus) error {
-		condition := meta.FindStatusCondition(status.Conditions, conditionType)
-		if condition == nil || condition.Status != value || condition.Reason != reason {
-			return fmt.Errorf("%s has %+v, want %s=%s for %s", name, condition, conditionType, value, reason)
+		stalled := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionStalled)
+		if stalled == nil || stalled.Status != metav1.ConditionTrue || stalled.Reason != reason {
+			return fmt.Errorf("%s is not Stalled by %s: %+v", name, reason, stalled)
 		}
-		message = condition.Message
+		message = stalled.Message
 		return nil
 	})
 	return message
-}
-
-func waitStalledBy(t *testing.T, namespace, name, reason string) (message string) {
-	t.Helper()
-	return waitBecause(t, namespace, name, v1alpha1.ConditionStalled, metav1.ConditionTrue, reason)
 }
 
 // waitImage waits until the first container of a member's Deployment has an image.

@@ -3,11 +3,10 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"sync"
 	"testing"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-dev/flotilla/hack/fleet"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -99,6 +98,28 @@ func TestADrainedMemberKeepsItsCopyUntilTheReplacementIsReady(t *testing.T) {
 	waitField(t, shared.Member(spare), deployments, namespace, "web", 1, "status", "availableReplicas")
 }
 
+func TestADrainWaitsForTheOthersToRunTheirLargerShares(t *testing.T) {
+	namespace := shared.namespace(t)
+	applyExample(t, namespace, "regions")
+	shared.waitReady(t, namespace, "regions")
+	heal := shared.Member("eu-1").Proxy.Inject(fleet.Fault{Match: writesIn(namespace), Code: http.StatusServiceUnavailable})
+	t.Cleanup(heal)
+
+	writes := countWrites(namespace, "eu-2")
+	taintWith(t, "eu-2", "example.com/repair", v1alpha1.TaintEffectNoExecute)
+	waitShares(t, namespace, "regions", "frontend", "8 - 4")
+	shared.waitState(t, namespace, "regions", "us-1", v1alpha1.StateReady)
+	waitSeats(t, namespace, "regions", "eu-1 eu-2:Draining us-1")
+	if n := writes(); n > 0 {
+		t.Errorf("eu-2 got %d writes while eu-1 lacked its replicas", n)
+	}
+
+	heal()
+	waitSeats(t, namespace, "regions", "eu-1 us-1")
+	waitField(t, shared.Member("eu-1"), deployments, namespace, "frontend", 8, "status", "availableReplicas")
+	waitGone(t, shared.Member("eu-2"), deployments, namespace, "frontend")
+}
+
 func TestNothingMovesWhenMostMembersGoDarkTogether(t *testing.T) {
 	namespace := shared.namespace(t)
 	picked, spare := startFailoverExample(t, namespace)
@@ -118,7 +139,7 @@ func TestNothingMovesWhenMostMembersGoDarkTogether(t *testing.T) {
 		return nil
 	})
 	reconnect()
-	waitBecause(t, namespace, "failover", v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonSucceeded)
+	shared.waitReady(t, namespace, "failover")
 	waitSeats(t, namespace, "failover", picked)
 	if n := writes(); n > 0 {
 		t.Errorf("%s got %d writes", spare, n)

@@ -126,7 +126,29 @@ func (d *decision) divideWorkload(workload placement.Workload, placed []*seat) (
 			d.recheck(d.Now.Add(remeasureAfter))
 		}
 	}
+	if err == nil && workload.Rule.Strategy == v1alpha1.ReplicasCapacity && d.restsBetweenRevisions(placed) {
+		for i, s := range placed {
+			if previous[i] != nil && s.was.Revision == s.entry.Revision && (previous[i].MaxReplicas == nil) == (workload.MaxReplicas == nil) {
+				division.Shares[i] = *previous[i]
+			}
+		}
+	}
 	return division, err
+}
+
+// restsBetweenRevisions reports whether the same members are placed as before, on
+// more than one revision. Their shares then need not sum to any revision's total,
+// and Capacity, which starts from them, would shift them again at every decision.
+func (d *decision) restsBetweenRevisions(placed []*seat) bool {
+	before := 0
+	for i := range d.stored.Clusters {
+		if d.stored.Clusters[i].Placement == v1alpha1.PlacementPlaced {
+			before++
+		}
+	}
+	return before == len(placed) &&
+		!slices.ContainsFunc(placed, func(s *seat) bool { return s.was.Placement != v1alpha1.PlacementPlaced }) &&
+		slices.ContainsFunc(placed, func(s *seat) bool { return s.entry.Revision != placed[0].entry.Revision })
 }
 
 // scalePaths asks members about the kinds whose scale subresource the template cannot know.
