@@ -26,6 +26,8 @@ type override struct {
 	target    v1alpha1.Target
 	patchType v1alpha1.PatchType
 	patch     []byte
+	// copies is the number of copy operations, after each of which the object is encoded again.
+	copies int
 	// readsData is true if the patch would read the values of a Secret, were it applied to one.
 	readsData   bool
 	substitute  bool
@@ -42,6 +44,12 @@ func compileOverrides(content *v1alpha1.Content, expressions *expressionSet) ([]
 		o := override{
 			name: spec.Name, target: spec.Target, patchType: spec.Type,
 			patch: bytes.Clone(spec.Patch.Raw), readsData: firstDataRead(patch) >= 0,
+		}
+		operations, _ := patch.([]any)
+		for _, item := range operations {
+			if operation, _ := item.(map[string]any); operation["op"] == opCopy {
+				o.copies++
+			}
 		}
 		var err error
 		if o.members, err = placement.NewSelector(spec.MemberSelector); err == nil && content.Substitute {
@@ -60,6 +68,9 @@ func mayBeSecret(target v1alpha1.Target) bool {
 }
 
 func (o *override) setsTTL() bool { return bytes.Contains(o.patch, []byte("ttlSecondsAfterFinished")) }
+
+// work estimates how many bytes it takes to patch an object of a size.
+func (o *override) work(size int) int { return len(o.patch) + size*(o.copies+1) }
 
 // apply consumes m.Content.
 func (o *override) apply(m manifest.Manifest, v *variables) (manifest.Manifest, error) {

@@ -14,11 +14,19 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// maxGrowth bounds what variables and overrides may add to one member's objects:
-// a small patch on many objects could otherwise fill the server's memory.
-const maxGrowth = 8 << 20
+// One patch applies to many objects, so a Bundle within its own limits could
+// still fill the server's memory or keep a worker busy for minutes.
+const (
+	// maxGrowth bounds what variables and overrides may add to one member's objects.
+	maxGrowth = 8 << 20
+	// maxWork bounds the bytes of objects and patches that one member's overrides go through.
+	maxWork = 64 << 20
+)
 
-var errTooLarge = fmt.Errorf("variables and overrides add more than %d MiB to the Bundle", maxGrowth>>20)
+var (
+	errTooLarge    = fmt.Errorf("variables and overrides add more than %d MiB to the Bundle", maxGrowth>>20)
+	errTooMuchWork = fmt.Errorf("overrides go through more than %d MiB of objects and patches; narrow their targets", maxWork>>20)
+)
 
 // Member is what variables and overrides can see of a member.
 type Member struct {
@@ -72,6 +80,8 @@ type rendering struct {
 	variables variables
 	// chosen says for each override whether it is for this member.
 	chosen []bool
+	// work includes what was found in the cache, so that the outcome does not depend on it.
+	work int
 }
 
 // object returns the member's variant of an object, and makes it only if no other member has it.
@@ -93,6 +103,9 @@ func (r *rendering) object(i int, s scaling, scaled bool) (*manifest.Object, err
 		return nil, err
 	}
 	for _, n := range steps.overrides {
+		if r.work += r.overrides[n].work(len(r.objects[i].Body)); r.work > maxWork {
+			return nil, errTooMuchWork
+		}
 		if inputs, err = r.variables.appendValues(inputs, r.overrides[n].expressions, secret); err != nil {
 			return nil, fmt.Errorf("override %s: %w", r.overrides[n].name, err)
 		}

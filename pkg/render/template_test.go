@@ -123,6 +123,13 @@ func TestASmallSpecCannotRenderToAHugeOne(t *testing.T) {
 	}
 }
 
+func TestOverridesThatAddNothingCannotTakeForEver(t *testing.T) {
+	large := `{apiVersion: v1, kind: ConfigMap, metadata: {name: large}, data: {a: ` + strings.Repeat("x", 300_000) + `}}`
+	copies := strings.Repeat(`{op: copy, from: /kind, path: /data/b},`, 256)
+	_, err := compile(t, patched(large, "JSON", "["+copies+"]")).Render(eu, nil, nil)
+	expectError(t, err, "more than 64 MiB")
+}
+
 func BenchmarkRenderWithAnOverrideForEachRegion(b *testing.B) {
 	template := compile(b, `substitute: true, `+patched(deployment, "Strategic",
 		`{spec: {template: {spec: {containers: [{name: app, image: "${{ cluster.labels.region }}.example.com/app"}]}}}}`))
