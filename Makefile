@@ -5,7 +5,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 LDFLAGS = -X github.com/flotilla-dev/flotilla/pkg/version.version=$(VERSION)
 
-.PHONY: build test demo generate verify lint dist clean help
+.PHONY: build test demo bench bench-scale generate verify lint dist clean help
 
 build: ## Build both programs into .bin
 	go build -ldflags '$(LDFLAGS)' -o .bin/ ./cmd/...
@@ -19,6 +19,14 @@ demo: ## Deliver an example to a local fleet; DEMO_EXIT=1 exits once it is deliv
 	@echo 'Building. The first time takes a few minutes.'
 	@go build -o .bin/demo ./hack/demo
 	@exec .bin/demo
+
+bench: ## Measure Flotilla against applying straight to the members; BENCH_FLAGS=-h lists the flags
+	@go build -o .bin/bench ./hack/bench
+	@exec .bin/bench $(BENCH_FLAGS)
+
+bench-scale: ## Measure Flotilla with 1,000 simulated members; takes BENCH_FLAGS too
+	@go build -o .bin/bench ./hack/bench
+	@exec .bin/bench scale $(BENCH_FLAGS)
 
 generate: ## Rewrite generated code, reference docs and plain manifests
 	hack/generate.sh

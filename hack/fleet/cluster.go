@@ -117,6 +117,16 @@ func (c *Cluster) Stop() {
 	c.stopNode, c.controllers, c.apiserver = nil, nil, nil
 }
 
+// PIDs returns the process IDs of the cluster's running programs.
+func (c *Cluster) PIDs() (pids []int) {
+	for _, p := range []*process{c.apiserver, c.controllers} {
+		if p != nil {
+			pids = append(pids, p.cmd.Process.Pid)
+		}
+	}
+	return pids
+}
+
 // Kubectl runs the real kubectl as the cluster's administrator and returns its standard output.
 func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
 	return Kubectl(ctx, c.Kubeconfig, "", args...)

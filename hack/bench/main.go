@@ -1,0 +1,148 @@
+// Command bench measures Flotilla on the local fleet against a client that applies straight to the
+// members, or, as "bench scale", with many simulated members. docs/performance.md gives the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/flotilla-dev/flotilla/hack/fleet"
+)
+
+// options are the flags of both benchmarks.
+type options struct {
+	only, profile, serverArgs, manifests string
+	timeout, rest                        time.Duration
+
+	clients, samples, members   int // both
+	objects, repeats, perBundle int // bench
+	bundles, count              int // bench scale
+}
+
+// row is one part of a benchmark. It adds its results to the report.
+type row struct {
+	name string
+	run  func(*bench, context.Context) error
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	if err := run(ctx, os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string) (err error) {
+	scale := len(args) > 0 && args[0] == "scale"
+	if scale {
+		args = args[1:]
+	}
+	o, rows, err := parseFlags(args, scale)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, o.timeout, fmt.Errorf("-timeout of %s is over", o.timeout))
+	defer cancel()
+
+	shape := fleet.Options{Fsync: true, ServerArgs: strings.Fields(o.serverArgs)}
+	if scale {
+		shape.Members = []fleet.Member{}
+	}
+	progress("starting the fleet")
+	f, err := fleet.Start(ctx, shape)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	// A broken watch ends the run at once, with its error.
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	b, err := newBench(ctx, o, f, fail)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, b.close()) }()
+
+	for _, r := range rows {
+		b.row = r.name
+		progress("%s", r.name)
+		if err = r.run(b, ctx); err != nil {
+			err = fmt.Errorf("%s: %w", r.name, err)
+			break
+		}
+	}
+	fmt.Printf("\n%s/%s, %d cores, %s, flags %q\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), strings.Join(args, " "))
+	return errors.Join(err, b.report.print(os.Stdout))
+}
+
+func parseFlags(args []string, scale bool) (o options, rows []row, err error) {
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	sizes := map[string]*int{}
+	size := func(value *int, name string, standard int, usage string) {
+		flags.IntVar(value, name, standard, usage)
+		sizes[name] = value
+	}
+	var setUp []row
+	size(&o.clients, "clients", 16, "concurrent clients")
+	if scale {
+		setUp, rows = scaleRows[:2:2], scaleRows[2:]
+		size(&o.members, "members", 1000, "simulated members")
+		size(&o.bundles, "bundles", 1000, "Bundles of one ConfigMap")
+		size(&o.count, "count", 100, "members that each Bundle is placed on")
+		size(&o.samples, "samples", 20, "further placements to time")
+	} else {
+		setUp, rows = speedRows[:1:1], speedRows[1:]
+		size(&o.objects, "objects", 1000, "ConfigMaps in a burst")
+		size(&o.perBundle, "per-bundle", 100, "ConfigMaps in each Bundle of the row packed")
+		size(&o.repeats, "repeats", 3, "bursts to take the median of")
+		size(&o.samples, "samples", 50, "single changes to take the median of")
+		size(&o.members, "members", 100, "simulated members that get the large Bundle")
+		flags.StringVar(&o.manifests, "manifests", "", "a `folder` of manifests for the large Bundle, in place of generated ones")
+	}
+	var names []string
+	for _, r := range rows {
+		names = append(names, r.name)
+	}
+	flags.StringVar(&o.only, "only", strings.Join(names, ","), "the `rows` to run")
+	flags.StringVar(&o.profile, "profile", "", "a `folder` for CPU and heap profiles of the server, which slow it a little")
+	flags.StringVar(&o.serverArgs, "server-args", "", "further `flags` for the server")
+	flags.DurationVar(&o.rest, "rest", time.Minute, "how long to observe the server at rest")
+	flags.DurationVar(&o.timeout, "timeout", 45*time.Minute, "when to give up")
+	if err := flags.Parse(args); err != nil {
+		return o, nil, err
+	}
+
+	if flags.NArg() > 0 {
+		return o, nil, fmt.Errorf("%q is not a flag", flags.Arg(0))
+	}
+	for name, value := range sizes {
+		if *value < 1 {
+			return o, nil, fmt.Errorf("-%s must be at least 1", name)
+		}
+	}
+	if o.count > o.members {
+		return o, nil, errors.New("-count must not exceed -members")
+	}
+	only := strings.Split(o.only, ",")
+	for _, name := range only {
+		if !slices.Contains(names, name) {
+			return o, nil, fmt.Errorf("-only: %q is none of %s", name, strings.Join(names, ", "))
+		}
+	}
+	return o, append(setUp, slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !slices.Contains(only, r.name) })...), nil
+}
+
+func progress(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, time.Now().Format(time.TimeOnly), fmt.Sprintf(format, args...))
+}
