@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -131,6 +132,34 @@ func TestAnOverridesPatchIsReplacedWholeAndKeepsItsNulls(t *testing.T) {
 			if diff := cmp.Diff(fields["overrides"], spec["overrides"]); diff != "" {
 				t.Errorf("%s (-want +got):\n%s", patchType, diff)
 			}
+		}
+	}
+}
+
+func TestClientSideApplyStoresWhatWasWritten(t *testing.T) {
+	t.Parallel()
+	namespace := shared.namespace(t)
+	for _, overrides := range []string{
+		"[{name: o, type: Merge, patch: {data: {a: b}}}]",
+		"[{name: o, type: Merge, patch: {data: {c: d, gone: null}}}]",
+		"[{name: p, type: JSON, patch: [{op: remove, path: /data}]}, {name: o, type: Merge, patch: {data: {a: null}}}]",
+		"[{name: p, type: JSON, patch: [{op: add, path: /data, value: null}]}, {name: o, type: Merge, patch: {data: {}}}]",
+		"[{name: p, type: Strategic, patch: {spec: {containers: [{name: a, $patch: delete}]}}}]",
+		"[{name: p, type: Strategic, patch: {spec: {$patch: replace, a: b}}}, {name: q, type: Merge, patch: {data: {a: null}}}]",
+	} {
+		overrides = strings.ReplaceAll(overrides, "type:", "clusters: [a], target: {}, type:")
+		kubectlApply(t, shared.Host, `
+apiVersion: federation.flotilla.dev/v1alpha1
+kind: Bundle
+metadata: {name: b}
+spec:
+  placement: {clusters: [nowhere]}
+  resources: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}]
+  overrides: `+overrides, "-n", namespace)
+		b, err := shared.bundles(namespace).Get(t.Context(), "b", metav1.GetOptions{})
+		must(t, err)
+		if diff := cmp.Diff(apiFields(t, "overrides: "+overrides)["overrides"], b.Object["spec"].(map[string]any)["overrides"]); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", overrides, diff)
 		}
 	}
 }

@@ -46,7 +46,7 @@ func TestWritesAreAuditedInTheirCallersName(t *testing.T) {
 	namespace, dir := shared.namespace(t), t.TempDir()
 	name, user := apiUser(t, namespace, apiRule("create", "bundles", "bundles/preview"))
 	policy, log := filepath.Join(dir, "policy.yaml"), filepath.Join(dir, "audit.log")
-	must(t, os.WriteFile(policy, []byte("{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Request, verbs: [create]}]}"), 0o600))
+	must(t, os.WriteFile(policy, []byte("apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Request, verbs: [create]}]"), 0o600))
 	shared.restoreServer(t)
 	must(t, shared.Server.Stop())
 	must(t, shared.Server.Start(t.Context(), "--audit-policy-file="+policy, "--audit-log-path="+log))

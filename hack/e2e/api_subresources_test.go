@@ -91,6 +91,29 @@ func TestRollbackRewritesTheSpecAsItsCaller(t *testing.T) {
 	}
 }
 
+func TestAClusterBundleIsPreviewedAndRolledBackToo(t *testing.T) {
+	t.Parallel()
+	name, bundles := uniqueName(t), shared.api.ClusterBundles()
+	spec := func(value string) string {
+		return "defaultNamespace: " + name + strings.Replace(configMapSpec("a", value), "clusterSelector: {}", "clusters: [eu-1]", 1)
+	}
+	shared.applyBundle(t, "", name, spec("one"))
+	shared.waitReady(t, "", name)
+	shared.applyBundle(t, "", name, spec("two"))
+	shared.waitReady(t, "", name)
+	_, err := bundles.Rollback(t.Context(), name, &v1alpha1.Rollback{}, metav1.CreateOptions{})
+	must(t, err)
+	waitField(t, shared.Member("eu-1"), configMaps, name, "a", "one", "data", "value")
+
+	b, err := bundles.Get(t.Context(), name, metav1.GetOptions{})
+	must(t, err)
+	preview, err := bundles.Preview(t.Context(), name, b, metav1.CreateOptions{})
+	must(t, err)
+	if len(preview.Clusters) != 1 || preview.Clusters[0].Change != v1alpha1.PlacementKeep {
+		t.Errorf("got %+v", preview)
+	}
+}
+
 func TestRestoreGivesASuspendedBundleItsHistory(t *testing.T) {
 	t.Parallel()
 	namespace := shared.namespace(t)

@@ -68,8 +68,6 @@ func (o *Options) run(ctx context.Context) error {
 		select {
 		case <-serving:
 		case <-ctx.Done():
-			// The generic server exits with an error if it is stopped before its hooks have run.
-			<-serving
 			return
 		}
 		if o.DataDir != "" {
