@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/yaml"
 
+	"github.com/flotilla-dev/flotilla/hack/fleet"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -118,13 +119,15 @@ func TestAnOverridesPatchIsReplacedWholeAndKeepsItsNulls(t *testing.T) {
 	t.Parallel()
 	bundles := shared.bundles(shared.namespace(t))
 	base := apiFields(t, "{placement: {clusters: [nowhere]}, resources: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}]}")
-	for i, patchType := range []types.PatchType{types.JSONPatchType, types.ApplyPatchType} {
+	for i, patchType := range apiPatchTypes {
 		name := fmt.Sprint("b", i)
 		apiPatchSpec(t, bundles, "Bundle", name, types.ApplyPatchType, base, nil)
 		for _, override := range []string{
 			"type: Merge, patch: {data: {a: b, gone: null}}",
 			"type: Merge, patch: {data: {c: d}, binaryData: null}",
 			"type: JSON, patch: [{op: remove, path: /data}]",
+			"type: JSON, patch: [{op: add, path: /data, value: null}]",
+			"type: Strategic, patch: {data: {$patch: replace}}",
 			"type: Merge, patch: {data: {}}",
 		} {
 			fields := apiFields(t, "overrides: [{name: o, clusters: [a], target: {}, "+override+"}]")
@@ -136,11 +139,13 @@ func TestAnOverridesPatchIsReplacedWholeAndKeepsItsNulls(t *testing.T) {
 	}
 }
 
-func TestClientSideApplyStoresWhatWasWritten(t *testing.T) {
+func TestClientSideApplyStoresWhatWasWrittenOrIsRefused(t *testing.T) {
 	t.Parallel()
 	namespace := shared.namespace(t)
 	for _, overrides := range []string{
-		"[{name: o, type: Merge, patch: {data: {a: b}}}]",
+		"null",
+		"[{name: o, type: Merge, patch: {data: {a: null}}}]",
+		"[{name: o, type: Strategic, patch: {data: {a: null}, binaryData: {$patch: replace}}}]",
 		"[{name: o, type: Merge, patch: {data: {c: d, gone: null}}}]",
 		"[{name: p, type: JSON, patch: [{op: remove, path: /data}]}, {name: o, type: Merge, patch: {data: {a: null}}}]",
 		"[{name: p, type: JSON, patch: [{op: add, path: /data, value: null}]}, {name: o, type: Merge, patch: {data: {}}}]",
@@ -148,14 +153,19 @@ func TestClientSideApplyStoresWhatWasWritten(t *testing.T) {
 		"[{name: p, type: Strategic, patch: {spec: {$patch: replace, a: b}}}, {name: q, type: Merge, patch: {data: {a: null}}}]",
 	} {
 		overrides = strings.ReplaceAll(overrides, "type:", "clusters: [a], target: {}, type:")
-		kubectlApply(t, shared.Host, `
+		_, err := fleet.Kubectl(t.Context(), shared.Host.Kubeconfig, `
 apiVersion: federation.flotilla.dev/v1alpha1
 kind: Bundle
 metadata: {name: b}
 spec:
   placement: {clusters: [nowhere]}
   resources: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}]
-  overrides: `+overrides, "-n", namespace)
+  overrides: `+overrides, "apply", "-f", "-", "-n", namespace)
+		// Whether kubectl sends a directive on depends on what else changed.
+		if strings.Contains(overrides, "$patch") && strings.Contains(fmt.Sprint(err), "use kubectl apply --server-side") {
+			continue
+		}
+		must(t, err)
 		b, err := shared.bundles(namespace).Get(t.Context(), "b", metav1.GetOptions{})
 		must(t, err)
 		if diff := cmp.Diff(apiFields(t, "overrides: "+overrides)["overrides"], b.Object["spec"].(map[string]any)["overrides"]); diff != "" {

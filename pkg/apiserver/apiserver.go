@@ -18,7 +18,6 @@ import (
 	"k8s.io/apiserver/pkg/util/compatibility"
 
 	"github.com/flotilla-dev/flotilla/pkg/admission"
-	"github.com/flotilla-dev/flotilla/pkg/apiserver/openapi"
 	"github.com/flotilla-dev/flotilla/pkg/compression"
 	"github.com/flotilla-dev/flotilla/pkg/registry/bundle"
 	"github.com/flotilla-dev/flotilla/pkg/registry/membercluster"
@@ -50,8 +49,8 @@ func NewConfig() *Config {
 	c.ShutdownWatchTerminationGracePeriod, c.ShutdownSendRetryAfter = time.Second, true
 
 	namer := endpointsopenapi.NewDefinitionNamer(publicScheme())
-	c.OpenAPIConfig = genericapiserver.DefaultOpenAPIConfig(openapi.GetOpenAPIDefinitions, namer)
-	c.OpenAPIV3Config = genericapiserver.DefaultOpenAPIV3Config(openapi.GetOpenAPIDefinitions, namer)
+	c.OpenAPIConfig = genericapiserver.DefaultOpenAPIConfig(definitions, namer)
+	c.OpenAPIV3Config = genericapiserver.DefaultOpenAPIV3Config(definitions, namer)
 	c.OpenAPIConfig.Info.Title, c.OpenAPIConfig.Info.Version = "Flotilla", version.String()
 	c.OpenAPIV3Config.Info.Title, c.OpenAPIV3Config.Info.Version = "Flotilla", version.String()
 	return &Config{Generic: c}
@@ -69,7 +68,7 @@ func (c *Config) Complete() CompletedConfig {
 	g.AdmissionControl = genericadmission.NewChainHandler(g.AdmissionControl,
 		admission.NewGuard(g.Authorization.Authorizer, c.HostDiscovery, c.Namespace))
 	g.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
-		return admission.WithLoopbackMark(genericapiserver.DefaultBuildHandlerChain(withBulkLimit(api), c), c.LoopbackClientConfig.BearerToken)
+		return admission.WithLoopbackMark(genericapiserver.DefaultBuildHandlerChain(withPreparedBody(api), c), c.LoopbackClientConfig.BearerToken)
 	}
 	g.RESTOptionsGetter = compressing{g.RESTOptionsGetter}
 	return CompletedConfig{generic: g.Complete(), previewer: c.Previewer}

@@ -3,15 +3,11 @@ package apiserver
 import (
 	"bytes"
 	"fmt"
-	"io"
-	"net/http"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 
 	"github.com/flotilla-dev/flotilla/pkg/validation"
-	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 const (
@@ -24,30 +20,7 @@ const (
 
 var protobufMagic = []byte("k8s\x00")
 
-// withBulkLimit refuses, before it is decoded, a body that would take seconds and hundreds of megabytes to refuse afterwards.
-func withBulkLimit(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength >= 0 && r.ContentLength <= smallRequest {
-			next.ServeHTTP(w, r)
-			return
-		}
-		body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), maxRequestBytes)+bytes.MinRead))
-		// The generic server refuses what goes beyond maxRequestBytes.
-		_, err := body.ReadFrom(io.LimitReader(r.Body, maxRequestBytes+1))
-		if err != nil {
-			err = apierrors.NewBadRequest(fmt.Sprintf("reading the request: %v", err))
-		} else {
-			err = checkBulk(body.Bytes(), r.Method == http.MethodPatch)
-		}
-		if err != nil {
-			responsewriters.ErrorNegotiated(err, codecs, v1alpha1.SchemeGroupVersion, w, r)
-			return
-		}
-		r.Body = io.NopCloser(body)
-		next.ServeHTTP(w, r)
-	})
-}
-
+// checkBulk refuses a body that would take seconds and hundreds of megabytes to refuse once it was decoded.
 func checkBulk(body []byte, isPatch bool) error {
 	const protobufDepth = 10
 	var entries, contentBytes int

@@ -16,7 +16,7 @@ import (
 var (
 	internalVersion = schema.GroupVersion{Group: v1alpha1.GroupName, Version: runtime.APIVersionInternal}
 
-	scheme = withInternalVersion(publicScheme())
+	scheme = withUnwrapping(withInternalVersion(publicScheme()))
 	codecs = serializer.NewCodecFactory(scheme)
 )
 

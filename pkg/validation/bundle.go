@@ -1,9 +1,12 @@
 package validation
 
 import (
+	"bytes"
 	"maps"
 	"slices"
+	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -29,6 +32,10 @@ func Bundle(b *v1alpha1.Bundle) (errs field.ErrorList, warnings []string) {
 // so that no rule or limit can keep a stored Bundle from being suspended,
 // orphaned or finalized.
 func BundleUpdate(b, old *v1alpha1.Bundle) (errs field.ErrorList, warnings []string) {
+	if lostDirective(b, old) {
+		return field.ErrorList{field.Invalid(specPath.Child("overrides"), omitted,
+			"client-side kubectl apply has dropped a $patch directive on the way here: use kubectl apply --server-side")}, nil
+	}
 	if !SameDelivery(b.Spec, old.Spec) {
 		errs, warnings = spec(b, old)
 		return capped(errs), warnings
@@ -39,6 +46,24 @@ func BundleUpdate(b, old *v1alpha1.Bundle) (errs field.ErrorList, warnings []str
 		errs = append(errs, bundleSize(b)...)
 	}
 	return capped(errs), nil
+}
+
+// lostDirective reports whether kubectl's record of what it applies has more directives than it sent.
+// It takes those within an override's patch for its own when it works out what changed.
+func lostDirective(b, old *v1alpha1.Bundle) bool {
+	const directive = `"$patch":`
+	applied := b.Annotations[corev1.LastAppliedConfigAnnotation]
+	if applied == old.Annotations[corev1.LastAppliedConfigAnnotation] || Screened(&b.Spec.Content) != nil {
+		return false
+	}
+	missing := strings.Count(applied, directive)
+	for _, resource := range b.Spec.Resources {
+		missing -= bytes.Count(resource.Raw, []byte(directive))
+	}
+	for _, override := range b.Spec.Overrides {
+		missing -= bytes.Count(override.Patch.Raw, []byte(directive))
+	}
+	return missing > 0
 }
 
 // SameSpec reports whether two specs with canonical content are equal.
