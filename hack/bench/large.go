@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -21,6 +22,9 @@ const largeName = "large"
 // rowLarge times small Bundles before and while a large one goes out: some to the real members, which share
 // only the server with it, and some to simulated members that are receiving it.
 func (b *bench) rowLarge(ctx context.Context) error {
+	// Small Bundles keep coming until the large one has arrived, which real manifests may never do.
+	ctx, cancel := context.WithTimeoutCause(ctx, 10*time.Minute, errors.New("the row took over ten minutes"))
+	defer cancel()
 	large, size, err := b.largeBundle()
 	if err != nil {
 		return err
@@ -88,12 +92,12 @@ func (b *bench) rowLarge(ctx context.Context) error {
 	return b.removeLarge(ctx)
 }
 
-func (b *bench) largeBundle() (large *v1alpha1.ClusterBundle, size int, err error) {
+func (o options) largeBundle() (large *v1alpha1.ClusterBundle, size int, err error) {
 	var objects []map[string]any
-	if b.manifests == "" {
+	if o.manifests == "" {
 		objects = generateMonitoringStack()
 	} else {
-		read, err := source.Read(source.Options{Paths: []string{b.manifests}, Recursive: true, Warn: progress})
+		read, err := source.Read(source.Options{Paths: []string{o.manifests}, Recursive: true, Warn: progress})
 		if err != nil {
 			return nil, 0, fmt.Errorf("-manifests: %w", err)
 		}
@@ -102,7 +106,7 @@ func (b *bench) largeBundle() (large *v1alpha1.ClusterBundle, size int, err erro
 		}
 	}
 	large = &v1alpha1.ClusterBundle{ObjectMeta: metav1.ObjectMeta{Name: largeName}}
-	large.Spec.Placement = inPool(largeName, b.members).placement
+	large.Spec.Placement = inPool(largeName, o.members).placement
 	for _, object := range objects {
 		if err := unstructured.SetNestedField(object, largeName, "metadata", "labels", batchLabel); err != nil {
 			return nil, 0, err

@@ -134,6 +134,12 @@ func parseFlags(args []string, scale bool) (o options, rows []row, err error) {
 	if o.count > o.members {
 		return o, nil, errors.New("-count must not exceed -members")
 	}
+	// A mistake in the manifests should not wait for the rows before theirs.
+	if o.manifests != "" {
+		if _, _, err := o.largeBundle(); err != nil {
+			return o, nil, err
+		}
+	}
 	only := strings.Split(o.only, ",")
 	for _, name := range only {
 		if !slices.Contains(names, name) {
