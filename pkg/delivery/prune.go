@@ -157,7 +157,8 @@ var finalizing = removing(v1alpha1.ReasonTerminating, "deleted, and waiting for 
 // disposal decides whether an unwanted object is to be pruned or released.
 // If neither, it returns no action and the outcome.
 func (p *pass) disposal(t *task, live *member.Object) (v1alpha1.PreviewAction, outcome) {
-	if live == nil || !p.claimant(t).owns(live) {
+	// A remembered UID is no ground to delete an object with no mark left: an heir may have released it since.
+	if live == nil || live.Hub == "" && live.Hash == "" && live.Owner == (manifest.Owner{}) || !p.claimant(t).owns(live) {
 		return "", outcome{}
 	}
 	t.memo.remember(live)

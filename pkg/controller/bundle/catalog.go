@@ -47,8 +47,9 @@ type entry struct {
 	wishes plan.Wishes
 	// superseded is the content of revisions that an edit replaced before they were stored.
 	superseded map[int64]*v1alpha1.Content
-	// assigned is the generation that the dispatcher has the plan of.
-	assigned int64
+	// assigned is the generation that the dispatcher has the plan of, and fleetEdition that of the members in it.
+	assigned     int64
+	fleetEdition uint64
 
 	// The rest belongs to whoever has the Bundle's turn.
 	compiled map[int64]*compiled
@@ -125,10 +126,10 @@ func (c *catalog) wrote(e *entry, bundle *v1alpha1.Bundle) {
 }
 
 // assigned records that the dispatcher has the plan of a generation.
-func (c *catalog) assigned(e *entry, generation int64) {
+func (c *catalog) assigned(e *entry, generation int64, fleetEdition uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e.assigned = generation
+	e.assigned, e.fleetEdition = generation, fleetEdition
 }
 
 func (c *catalog) hasSuperseded(e *entry) bool {

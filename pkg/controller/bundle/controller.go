@@ -83,7 +83,10 @@ func New(ctx context.Context, options Options) (*Controller, error) {
 	c.dispatcher = dispatch.New(c)
 	c.follower = host.NewFollower(ctx, options.HostObjects, c.decisions.Add)
 	c.answers = newAnswers(c.dispatcher, c.decisions.Add)
-	c.fleet = &fleet{members: options.Informers.MemberClusters().Lister(), watchingSince: c.started, blackoutOver: c.enqueueFailovers}
+	c.fleet = &fleet{
+		members: options.Informers.MemberClusters().Lister(), changedIn: map[string]uint64{},
+		watchingSince: c.started, blackoutOver: c.enqueueFailovers,
+	}
 	var err error
 	if c.revisions, err = newRevisions(options); err != nil {
 		return nil, err

@@ -34,6 +34,8 @@ type facts struct {
 	entry  *entry
 	bundle *v1alpha1.Bundle
 	asked  map[int64]answer[*render.Template]
+	// fleetEdition is that of the members that the decision was given.
+	fleetEdition uint64
 }
 
 // Template implements plan.Facts.

@@ -23,17 +23,33 @@ type fleet struct {
 	mu       sync.Mutex
 	snapshot *placement.Fleet
 	dark     bool
+	// edition counts the changes to members, and changedIn has the latest for each member.
+	edition   uint64
+	changedIn map[string]uint64
 	// watchingSince is since when a member's silence can be held against it.
 	watchingSince time.Time
 }
 
-func (f *fleet) invalidate() {
+// invalidate takes note that a member has changed or, with a nil after, is gone.
+func (f *fleet) invalidate(before, after *v1alpha1.MemberCluster) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.snapshot = nil
+	if f.edition++; after != nil {
+		f.changedIn[after.Name] = f.edition
+	} else {
+		delete(f.changedIn, before.Name)
+	}
 }
 
-func (f *fleet) current() (*placement.Fleet, time.Time) {
+// changedSince reports whether a member is no longer as an edition of the fleet had it.
+func (f *fleet) changedSince(edition uint64, member string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.changedIn[member] > edition
+}
+
+func (f *fleet) current() (snapshot *placement.Fleet, edition uint64, watchingSince time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.snapshot == nil {
@@ -45,7 +61,7 @@ func (f *fleet) current() (*placement.Fleet, time.Time) {
 			f.blackoutOver()
 		}
 	}
-	return f.snapshot, f.watchingSince
+	return f.snapshot, f.edition, f.watchingSince
 }
 
 func (f *fleet) list() []*v1alpha1.MemberCluster {

@@ -70,7 +70,7 @@ func (c *Controller) memberChanged(before, after *v1alpha1.MemberCluster) {
 	if before != nil && after != nil && !placement.Changed(before, after) {
 		return
 	}
-	c.fleet.invalidate()
+	c.fleet.invalidate(before, after)
 	concerned := sets.New[manifest.Owner]()
 	for _, cluster := range []*v1alpha1.MemberCluster{before, after} {
 		if cluster != nil {

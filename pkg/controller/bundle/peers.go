@@ -26,6 +26,8 @@ type intent struct {
 	// planned is true if assignment follows from the latest spec.
 	planned    bool
 	assignment *plan.Assignment
+	// fleetEdition is that of the members that the assignment was decided on.
+	fleetEdition uint64
 }
 
 func (p peers) intent(owner manifest.Owner) (intent, bool) {
@@ -35,7 +37,7 @@ func (p peers) intent(owner manifest.Owner) (intent, bool) {
 		p.catalog.mu.RUnlock()
 		return intent{}, false
 	}
-	i := intent{wishes: e.wishes, deleting: e.bundle.DeletionTimestamp != nil, planned: e.assigned == e.bundle.Generation}
+	i := intent{wishes: e.wishes, deleting: e.bundle.DeletionTimestamp != nil, planned: e.assigned == e.bundle.Generation, fleetEdition: e.fleetEdition}
 	p.catalog.mu.RUnlock()
 	i.assignment = p.dispatcher.Assignment(owner, p.member)
 	return i, true
@@ -63,7 +65,13 @@ func (p peers) Heir(owner manifest.Owner, id manifest.ID) (manifest.Owner, bool)
 		if candidate == owner || !delivery.MayInherit(candidate, owner) {
 			continue
 		}
-		if i, known := p.intent(candidate); known && i.inherits(id) {
+		i, known := p.intent(candidate)
+		if known && !i.inherits(id) && p.fleet.changedSince(i.fleetEdition, p.member) {
+			// The change that takes the member from the owner may be about to give it to the candidate.
+			i.planned = false
+			p.decisions.Add(candidate)
+		}
+		if known && i.inherits(id) {
 			p.dispatcher.Nudge(p.member, candidate)
 			return candidate, true
 		}
@@ -74,8 +82,11 @@ func (p peers) Heir(owner manifest.Owner, id manifest.ID) (manifest.Owner, bool)
 func (i intent) inherits(id manifest.ID) bool {
 	a := i.assignment
 	switch {
-	case i.deleting || i.planned && (a == nil || !a.Placed):
+	case i.deleting || i.planned && a == nil:
 		return false
+	case i.planned && !a.Placed:
+		// One whose withdrawal waits gets no later revision, but still delivers the one that it has.
+		return a.Template != nil && a.Template.Lists(id)
 	case i.wishes.Names(id):
 		return true
 	case i.planned && a.Template != nil:

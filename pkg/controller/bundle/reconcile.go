@@ -59,7 +59,7 @@ func (c *Controller) reconcile(ctx context.Context, owner manifest.Owner, report
 		}
 	}
 	c.dispatcher.Assign(owner, p.Assignments)
-	c.catalog.assigned(e, bundle.Generation)
+	c.catalog.assigned(e, bundle.Generation, f.fleetEdition)
 	if !p.Recheck.IsZero() {
 		c.decisions.AddAfter(owner, time.Until(p.Recheck))
 	}
@@ -81,7 +81,7 @@ func (c *Controller) decide(ctx context.Context, f *facts) (*plan.Plan, error) {
 	}
 	// Members that go dark together are found so within one interval, and times in status are rounded down.
 	in := plan.Input{Bundle: f.bundle, Facts: f, Dependency: c.catalog.bundle, Now: time.Now(), MinFailover: c.ProbeInterval + 2*time.Second}
-	in.Fleet, in.WatchingSince = c.fleet.current()
+	in.Fleet, f.fleetEdition, in.WatchingSince = c.fleet.current()
 	in.Progress, in.Found = c.dispatcher.Progress(f.owner)
 	if f.owner.Namespaced() {
 		namespace, err := c.Namespaces.Lister().Get(f.owner.Namespace)

@@ -1,0 +1,87 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// heirSpec is the spec of a Bundle with some settings, and a ConfigMap of each name that holds value.
+func heirSpec(settings, value string, names ...string) string {
+	lines := []string{settings, "resources:"}
+	for _, name := range names {
+		lines = append(lines, fmt.Sprintf("- {apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {value: %s}}", name, value))
+	}
+	return strings.Join(lines, "\n")
+}
+
+const onFirstMember = "placement: {clusters: [eu-1]}"
+
+func TestRelabellingHandsObjectsOverWithTheirUIDs(t *testing.T) {
+	namespace, member := shared.namespace(t), shared.Member("eu-1")
+	paint := func(value string) {
+		patch := fmt.Appendf(nil, `{"metadata":{"labels":{"side":%s}}}`, value)
+		_, err := shared.api.MemberClusters().Patch(context.Background(), member.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		must(t, err)
+	}
+	paint(`"left"`)
+	t.Cleanup(func() { paint("null") })
+	// With more Bundles than workers, some that leave are decided long before their heirs.
+	uids := map[string]types.UID{}
+	for i := range 20 {
+		name := fmt.Sprint("pair", i)
+		for _, side := range []string{"right", "left"} {
+			placement := "placement: {maxWithdrawals: 100%, clusterSelector: {matchExpressions: [{key: side, operator: NotIn, values: [" + side + "]}]}}"
+			shared.applyBundle(t, namespace, name+"-not-"+side, heirSpec(placement, "not-"+side, name))
+		}
+		uids[name] = waitField(t, member, configMaps, namespace, name, "not-right", "data", "value").GetUID()
+	}
+
+	for _, turn := range [][2]string{{`"right"`, "not-left"}, {`"left"`, "not-right"}} {
+		paint(turn[0])
+		for name, uid := range uids {
+			if now := waitField(t, member, configMaps, namespace, name, turn[1], "data", "value").GetUID(); now != uid {
+				t.Fatalf("%s was deleted and created again", name)
+			}
+		}
+	}
+}
+
+func TestBundleWhoseWithdrawalIsHeldStillInherits(t *testing.T) {
+	t.Parallel()
+	namespace, member := shared.namespace(t), shared.Member("eu-1")
+	shared.applyBundle(t, namespace, "old", heirSpec(onFirstMember, "old", "moved"))
+	uid := waitObject(t, member, configMaps, namespace, "moved").GetUID()
+	shared.applyBundle(t, namespace, "new", heirSpec(onFirstMember, "new", "moved"))
+	shared.waitState(t, namespace, "new", member.Name, v1alpha1.StateConflict)
+	shared.applyBundle(t, namespace, "new", heirSpec("placement: {clusters: [mistyped]}", "new", "moved"))
+	shared.waitCondition(t, namespace, "new", v1alpha1.ConditionStalled)
+
+	shared.deleteBundle(t, namespace, "old")
+	if waitField(t, member, configMaps, namespace, "moved", "new", "data", "value").GetUID() != uid {
+		t.Error("the object was deleted and created again")
+	}
+}
+
+func TestEarlierOwnerLeavesWhatItsHeirReleased(t *testing.T) {
+	t.Parallel()
+	namespace, member := shared.namespace(t), shared.Member("eu-1")
+	shared.applyBundle(t, namespace, "old", heirSpec(onFirstMember, "old", "moved"))
+	shared.waitReady(t, namespace, "old")
+	shared.applyBundle(t, namespace, "new", heirSpec(onFirstMember+"\ndeletionPolicy: Orphan", "new", "moved"))
+	// A conflict keeps the earlier owner from pruning, which is when it would look at the object again.
+	kubectl(t, member, "create", "configmap", "taken", "--namespace", namespace)
+	shared.applyBundle(t, namespace, "old", heirSpec(onFirstMember, "old", "taken"))
+	shared.waitReady(t, namespace, "new")
+	shared.deleteBundle(t, namespace, "new")
+
+	shared.deleteBundle(t, namespace, "old")
+	_, err := member.Client.CoreV1().ConfigMaps(namespace).Get(t.Context(), "moved", metav1.GetOptions{})
+	must(t, err)
+}
