@@ -3,9 +3,12 @@ export CGO_ENABLED := 0
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+SEED ?= $(shell date +%s)
+FAULTS ?= 200
+FUZZTIME ?= 30s
 LDFLAGS = -X github.com/flotilla-dev/flotilla/pkg/version.version=$(VERSION)
 
-.PHONY: build test demo bench bench-scale generate verify lint dist clean help
+.PHONY: build test chaos fuzz demo bench bench-scale generate verify lint dist clean help
 
 build: ## Build both programs into .bin
 	go build -ldflags '$(LDFLAGS)' -o .bin/ ./cmd/...
@@ -14,6 +17,15 @@ build: ## Build both programs into .bin
 test: ## Run every test, end-to-end ones included
 	go test ./cmd/... ./pkg/... ./staging-apis/...
 	go test -count=1 -p 1 -parallel 8 -timeout 30m ./hack/...
+
+chaos: ## Throw FAULTS random faults, drawn from SEED, at a local fleet
+	go test -count=1 -v -timeout 0 ./hack/e2e -run '^TestChaos' -chaos.seed=$(SEED) -chaos.faults=$(FAULTS)
+
+# go test fuzzes one target at a time.
+fuzz: ## Run each fuzz target for FUZZTIME
+	@grep -ro --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' cmd pkg staging-apis | while IFS=: read -r file target; do \
+		(set -x; go test "./$${file%/*}" -run '^$$' -fuzz "^$${target#func }$$" -fuzztime $(FUZZTIME)) || exit; \
+	done
 
 demo: ## Deliver an example to a local fleet; DEMO_EXIT=1 exits once it is delivered
 	@echo 'Building. The first time takes a few minutes.'

@@ -1,0 +1,229 @@
+// Package chaos throws a seeded random mix of edits and faults at a local fleet, and checks
+// the members against a model. The seed fixes the steps; their timing is the machine's.
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flotilla-dev/flotilla/hack/fleet"
+	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
+	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
+)
+
+const (
+	// roundLength is after how many faults the fleet is healed and compared with the model.
+	roundLength = 20
+	// patience is generous, because only a failing run waits for all of it.
+	patience = 3 * time.Minute
+	manager  = "chaos"
+)
+
+// Options shape a run.
+type Options struct {
+	Seed   uint64
+	Faults int
+	// Namespace is an empty namespace of the host that every member admits.
+	Namespace string
+	// Log is given each step as it is taken.
+	Log func(format string, arguments ...any)
+}
+
+// run is the state of one run. Only the ledger is shared with other goroutines.
+type run struct {
+	fleet     *fleet.Fleet
+	api       federation.FederationV1alpha1Interface
+	namespace string
+	log       func(format string, arguments ...any)
+	began     time.Time
+
+	model        *model
+	ledger       *ledger
+	stopWatching func()
+	// step numbers the faults. Each has a generator of its own, so that no outcome shifts the later draws.
+	step int
+	rand *rand.Rand
+	// serial numbers names and values.
+	serial int
+	// known are the objects that Bundles have listed or may list, and promoted those that a ClusterBundle has.
+	known    []key
+	promoted map[key]bool
+	// cut has the function that heals each troubled link, and stopped the members that are down.
+	cut     map[string]func()
+	stopped map[string]bool
+}
+
+// Run runs the faults against a fleet with proxies that nothing else is using. It leaves the fleet
+// running, without the run's Bundles and labels. An error names the seed and the differences.
+func Run(ctx context.Context, f *fleet.Fleet, options Options) error {
+	hub, err := clientset.NewForConfig(f.Host.Config)
+	if err != nil {
+		return err
+	}
+	r := &run{
+		fleet: f, api: hub.FederationV1alpha1(), namespace: options.Namespace, log: options.Log, began: time.Now(),
+		model:    &model{colours: map[string]string{}, bundles: map[string]*bundle{}, foreign: holdings{}},
+		promoted: map[key]bool{}, cut: map[string]func(){}, stopped: map[string]bool{},
+	}
+	r.beginRound(ctx, nil)
+	defer func() { r.stopWatching() }()
+	if err = r.play(ctx, options); err != nil {
+		// Tidying up after a failure is a courtesy to whoever uses the fleet next.
+		err = errors.Join(err, r.dismantle(ctx))
+		return fmt.Errorf("at step %d of SEED=%d FAULTS=%d: %w", r.step, options.Seed, options.Faults, err)
+	}
+	return nil
+}
+
+func (r *run) play(ctx context.Context, options Options) error {
+	r.rand = rand.New(rand.NewPCG(options.Seed, 0))
+	if err := r.populate(ctx); err != nil {
+		return err
+	}
+	for r.step < options.Faults {
+		if r.step%roundLength == 0 {
+			if err := r.settle(ctx); err != nil {
+				return err
+			}
+		}
+		r.step++
+		r.rand = rand.New(rand.NewPCG(options.Seed, uint64(r.step)))
+		if err := r.inject(ctx); err != nil {
+			return err
+		}
+		// The pause varies how far the hub has come when the next fault meets it.
+		time.Sleep(pick(r, []time.Duration{0, 0, 10, 30, 100, 300}) * time.Millisecond)
+	}
+	// With the names free, nothing may be left over; with the Bundles gone, only foreign objects.
+	for _, phase := range []func(context.Context) error{r.settle, r.clearCollisions, r.settle, r.dismantle, r.settle} {
+		if err := phase(ctx); err != nil {
+			return err
+		}
+	}
+	return r.evict(ctx, slices.Collect(maps.Keys(r.model.foreign))...)
+}
+
+func (r *run) populate(ctx context.Context) error {
+	for i, member := range r.fleet.Members {
+		if err := r.paint(ctx, member.Name, colours[i%2]); err != nil {
+			return err
+		}
+	}
+	for i := range 2 * len(colours) {
+		if err := r.create(ctx, colours[i/2], i%2 == 0); err != nil {
+			return err
+		}
+	}
+	return r.shipGood(ctx)
+}
+
+func (r *run) clearCollisions(ctx context.Context) error {
+	return r.evict(ctx, slices.SortedFunc(maps.Keys(r.model.collisions()), place.compare)...)
+}
+
+// dismantle heals the fleet, deletes every Bundle and takes the run's labels off the members.
+func (r *run) dismantle(ctx context.Context) error {
+	r.note("delete every Bundle")
+	errs := []error{r.healAll(ctx)}
+	for _, b := range r.model.bundles {
+		errs = append(errs, r.discard(ctx, b))
+	}
+	for member := range r.model.colours {
+		errs = append(errs, r.paint(ctx, member, ""))
+	}
+	return errors.Join(errs...)
+}
+
+func (r *run) round() int { return (r.step + roundLength - 1) / roundLength }
+
+func (r *run) beginRound(ctx context.Context, have holdings) {
+	r.ledger = newLedger(r.model, have)
+	r.stopWatching = r.watchMembers(ctx)
+}
+
+// settle ends a round: it heals the fleet, approves what is held, and waits until all is as in the model.
+func (r *run) settle(ctx context.Context) error {
+	if err := r.healAll(ctx); err != nil {
+		return err
+	}
+	var state hubState
+	var have holdings
+	err := persist(ctx, func() (err error) {
+		if len(r.ledger.verdict()) > 0 {
+			return nil
+		}
+		if state, err = r.readHub(ctx); err != nil {
+			return err
+		}
+		if err := r.approveHeld(ctx, state); err != nil {
+			return err
+		}
+		if have, err = r.survey(ctx); err != nil {
+			return err
+		}
+		return failure("the fleet differs from the model", slices.Concat(r.model.differences(have), r.model.hubDifferences(r.namespace, state)))
+	})
+	r.stopWatching()
+	if err == nil && len(r.ledger.verdict()) == 0 {
+		// The watches may have been behind the last survey, or ahead of it.
+		if have, err = r.survey(ctx); err == nil {
+			r.ledger.seeAll(func(place) bool { return true }, have)
+			err = failure("the fleet did not stay at rest", r.model.differences(have))
+		}
+	}
+	if err = errors.Join(err, failure("a safety rule was broken", r.ledger.verdict())); err != nil {
+		return fmt.Errorf("%w\n%s", err, statuses(state))
+	}
+	for _, b := range r.model.bundles {
+		b.good = maps.Clone(b.delivers())
+	}
+	r.note("at rest: %d Bundles, %d objects, of which %d foreign", len(r.model.bundles), len(have), len(r.model.foreign))
+	r.beginRound(ctx, have)
+	return nil
+}
+
+func failure(what string, details []string) error {
+	if len(details) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s:\n  %s", what, strings.Join(details, "\n  "))
+}
+
+func statuses(state hubState) string {
+	var text strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(state.bundles)) {
+		status := state.bundles[name].Status
+		status.Conditions = nil
+		raw, _ := yaml.Marshal(status) // It was decoded a moment ago.
+		fmt.Fprintf(&text, "--- status of %s\n%s", name, raw)
+	}
+	return text.String()
+}
+
+func (r *run) note(format string, arguments ...any) {
+	r.log("%3d %5.1fs  %s", r.step, time.Since(r.began).Seconds(), strings.ReplaceAll(fmt.Sprintf(format, arguments...), r.namespace+"-", ""))
+}
+
+// persist repeats a request or a check until it passes. What is invalid will not.
+func persist(ctx context.Context, try func() error) error {
+	deadline := time.Now().Add(patience)
+	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+		err := try()
+		if err == nil || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || ctx.Err() != nil {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("after %s: %w", patience, err)
+		}
+		time.Sleep(pause)
+	}
+}
