@@ -58,3 +58,6 @@ lister-gen "${header[@]}" --output-dir "$client/listers" --output-pkg "$module/$
 informer-gen "${header[@]}" --output-dir "$client/informers" --output-pkg "$module/$client/informers" \
   --single-directory --versioned-clientset-package "$module/$client/clientset" \
   --listers-package "$module/$client/listers" "./$types"
+
+go run ./hack/apidocs
+go run ./hack/clidocs

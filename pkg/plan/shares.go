@@ -65,9 +65,9 @@ func (d *decision) divideTemplate(template *render.Template) error {
 			return err
 		}
 	}
-	if records := (len(workloads) + template.Expiring()) * len(d.seats); records > maxRecords {
+	if records := (len(workloads) + 2*template.Expiring()) * len(d.seats); records > maxRecords {
 		return &Problem{v1alpha1.ReasonStatusTooLarge, fmt.Sprintf(
-			"divided workloads and Jobs with a TTL, times members, come to %d, and status holds at most %d; split the Bundle", records, maxRecords)}
+			"divided workloads plus twice the Jobs with a TTL, times members, come to %d, and status holds at most %d; split the Bundle", records, maxRecords)}
 	}
 	for _, s := range d.seats {
 		if s.template == template {
