@@ -67,7 +67,7 @@ func uniqueGroup(t *testing.T) string { return uniqueName(t) + ".example.com" }
 // byHand creates objects in a member, and their namespace if one is given.
 func byHand(t *testing.T, member *fleet.Cluster, namespace string, manifests ...string) {
 	t.Helper()
-	args := []string{"--server-side", "--field-manager=a-person"}
+	args := []string{"--server-side", "--validate=false", "--field-manager=a-person"}
 	if namespace != "" {
 		manifests = slices.Insert(manifests, 0, "{apiVersion: v1, kind: Namespace, metadata: {name: "+namespace+"}}")
 		args = append(args, "-n", namespace)

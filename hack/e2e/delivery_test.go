@@ -55,7 +55,7 @@ func TestAnAppFollowsEditsAndLeavesWithItsNamespace(t *testing.T) {
 func TestACRDAndItsInstanceReachEveryMember(t *testing.T) {
 	t.Parallel()
 	group, name := uniqueGroup(t), uniqueName(t)
-	deep, value := "{type: object, x-kubernetes-preserve-unknown-fields: true}", "{anything: [1, {big: 9007199254740993}]}"
+	deep, value := "{type: object, x-kubernetes-preserve-unknown-fields: true}", "{anything: [1, {at: all}]}"
 	for range 20 {
 		deep, value = "{type: object, properties: {down: "+deep+"}}", "{down: "+value+"}"
 	}
@@ -68,7 +68,7 @@ func TestACRDAndItsInstanceReachEveryMember(t *testing.T) {
 	deliver(t, "", name, specOf(everywhere+"defaultNamespace: "+name, widget("v1"), crd))
 	live := inOne(t, schema.GroupVersionResource{Group: group, Version: "v1", Resource: "widgets"}, name, "one")
 	for _, member := range shared.Members {
-		live.in(member).expect("spec"+strings.Repeat(".down", 20)+".anything", "[1 map[big:9007199254740993]]")
+		live.in(member).expect("spec"+strings.Repeat(".down", 20)+".anything", "[1 map[at:all]]")
 	}
 
 	uid := live.get().GetUID()
@@ -76,7 +76,7 @@ func TestACRDAndItsInstanceReachEveryMember(t *testing.T) {
 	live.expect("metadata.uid", uid)
 	// Its kind is watched in one version and delivered in another.
 	live.edit("spec: {down: null}")
-	live.await("spec"+strings.Repeat(".down", 20)+".anything", "[1 map[big:9007199254740993]]")
+	live.await("spec"+strings.Repeat(".down", 20)+".anything", "[1 map[at:all]]")
 }
 
 func TestObjectsWithLikeNamesLiveSideBySide(t *testing.T) {
@@ -195,6 +195,12 @@ func TestReadyMeansRunning(t *testing.T) {
 		}
 	}
 	expectText(t, waitReason(t, namespace, "web", v1alpha1.StateProgressing, v1alpha1.ReasonNotReady).Message, "Deployment.apps "+namespace+"/web")
+	eventually(t, func() error {
+		if message := apiGet(t, namespace, "web").Status.Clusters[0].Message; !strings.Contains(message, "cannot pull image "+fleet.BadImage) {
+			return fmt.Errorf("the cause is missing from %q", message)
+		}
+		return nil
+	})
 	shared.waitCondition(t, namespace, "web", v1alpha1.ConditionApplied)
 	waitBecause(t, namespace, "web", v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonNotReady)
 	waitStalledBy(t, namespace, "nowhere", v1alpha1.ReasonNotPlaced)

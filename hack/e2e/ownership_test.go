@@ -250,8 +250,7 @@ func TestAHubThatLostItsDataRecognisesItsObjects(t *testing.T) {
 	})
 	shared.applyBundle(t, namespace, "greedy", specOf(onOne+"adoption: Always", `{apiVersion: v1, kind: ServiceAccount, metadata: {name: stray}}`))
 	expectText(t, waitReason(t, namespace, "greedy", v1alpha1.StateConflict, v1alpha1.ReasonOwnedByOther).Message, "which this hub does not have")
-	// That one create-only apply was refused.
-	if writes() != 1 {
-		t.Errorf("%d writes, want 1", writes())
+	if writes() != 0 {
+		t.Errorf("%d writes, want none", writes())
 	}
 }

@@ -87,6 +87,21 @@ func TestAPreviewRendersForOneMemberAndShowsNoSecret(t *testing.T) {
 	}
 }
 
+func TestAPreviewFindsWhatAStaleStatusDoesNotKnowOf(t *testing.T) {
+	t.Parallel()
+	namespace := shared.namespace(t)
+	deliver(t, namespace, "app", specOf(onOne, aConfigMap("kept", "1"), aSecret))
+	amend(t, namespace, "app", "suspend: true")
+	shared.waitReady(t, namespace, "app")
+	kubectl(t, shared.Host, "delete", "-n", namespace, "fb/app", "--wait=false")
+	kubectl(t, shared.Host, "patch", "-n", namespace, "fb/app", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+	if diff := cmp.Diff([]string{"eu-1 Gain 1", "  Prune keys []"}, outline(previewOf(t, namespace, "app", "", specOf(onOne, aConfigMap("kept", "1"))))); diff != "" {
+		t.Error(diff)
+	}
+	deliver(t, namespace, "app", specOf(onOne, aConfigMap("kept", "1")))
+	inOne(t, secretsResource, namespace, "keys").awaitGone()
+}
+
 func TestAPreviewHasOnlyTheTenantsRights(t *testing.T) {
 	t.Parallel()
 	namespace := shared.tenantNamespace(t, fleet.TenantRestricted)

@@ -106,6 +106,11 @@ func (p *pass) conclude(t *task, live *member.Object, content map[string]any) {
 	if !p.Health.Static(kind) {
 		e.verdict = p.Health.Judge(kind, content)
 	}
+	if e.verdict.State == health.Ready {
+		e.diagnosis = nil
+	} else if e.diagnosis == nil {
+		e.diagnosis = newDiagnosis(t, content)
+	}
 	if kind == manifest.CRD && e.verdict.State == health.Ready && !wasReady {
 		p.cluster.Rediscover()
 	}

@@ -78,6 +78,7 @@ type examination struct {
 	hasBaseline bool
 	drift       []drift.Difference
 	verdict     health.Verdict
+	diagnosis   *diagnosis
 }
 
 // remember notes that the object is ours, with those of its marks that are intact.

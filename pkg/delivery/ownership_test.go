@@ -106,3 +106,10 @@ func TestTheWorstFindingTellsWhetherAMemberIsApplied(t *testing.T) {
 		t.Errorf("got %+v", report)
 	}
 }
+
+// Status keeps this digest. If it changed, an upgrade would run every finished Job again.
+func TestTheDigestOfAJobIsStable(t *testing.T) {
+	if got, want := jobHash(&manifest.Object{ID: manifest.ID{Namespace: "shop"}, Hash: "0123456789abcdef"}), "3a335ed88eae"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

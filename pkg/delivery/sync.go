@@ -25,6 +25,7 @@ func Sync(ctx context.Context, cluster *member.Cluster, order *Order, memory *Me
 		tasks := p.prepare(ctx, wave)
 		p.each(slices.DeleteFunc(tasks, p.settled), func(t *task) { p.deliver(ctx, t) })
 	}
+	p.diagnose(ctx)
 	var leftovers []finding
 	applied := !slices.ContainsFunc(p.tasks, func(t *task) bool { return !t.outcome.applied() })
 	if applied {

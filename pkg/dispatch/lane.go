@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/util/workqueue"
 
@@ -22,14 +23,15 @@ import (
 // lane is the queue of one member. It lasts as long as the connection.
 type lane struct {
 	name    string
+	uid     types.UID
 	cluster *member.Cluster
 	queue   workqueue.TypedDelayingInterface[manifest.Owner]
 }
 
 // Connect starts work in a member whose identity has been checked.
 // The caller closes any earlier connection.
-func (d *Dispatcher) Connect(name string, cluster *member.Cluster) {
-	l := &lane{name: name, cluster: cluster, queue: fairqueue.New("", func(owner manifest.Owner) bool {
+func (d *Dispatcher) Connect(name string, uid types.UID, cluster *member.Cluster) {
+	l := &lane{name: name, uid: uid, cluster: cluster, queue: fairqueue.New("", func(owner manifest.Owner) bool {
 		a := d.Assignment(owner, name)
 		return a != nil && a.Routine
 	})}
@@ -121,7 +123,8 @@ func (d *Dispatcher) run(l *lane) {
 func (d *Dispatcher) work(l *lane, owner manifest.Owner) {
 	d.mu.Lock()
 	b, s := d.slot(owner, l.name)
-	if s == nil || s.Assignment.Idle() || d.lanes[l.name] != l {
+	// What was decided for a member that has left must not befall one that joins under its name.
+	if s == nil || s.Assignment.Idle() || d.lanes[l.name] != l || s.Assignment.Member.UID != l.uid {
 		d.mu.Unlock()
 		return
 	}

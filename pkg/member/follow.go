@@ -29,6 +29,8 @@ type Collection struct {
 	Namespace string
 	// Query holds the selectors.
 	Query url.Values
+	// User is who to impersonate, if anybody.
+	User string
 }
 
 // Sink receives a collection and its changes. An error makes Follow list again.
@@ -76,30 +78,32 @@ func (c *Client) List(ctx context.Context, collection Collection) ([]*Object, st
 	r.query.Set("limit", strconv.Itoa(pageSize))
 	var objects []*Object
 	for {
-		body, err := c.call(ctx, r)
-		if err != nil {
-			return nil, "", fmt.Errorf("listing %s: %w", collection.Resource.Plural, err)
-		}
-		var page struct {
-			Metadata metav1.ListMeta   `json:"metadata"`
-			Items    []json.RawMessage `json:"items"`
-		}
-		if err := json.Unmarshal(body, &page); err != nil || page.Metadata.ResourceVersion == "" {
-			return nil, "", fmt.Errorf("listing %s: the answer is not a list", collection.Resource.Plural)
-		}
-		for _, item := range page.Items {
-			object, err := decodeObject(collection.Resource, item)
-			if err != nil {
-				return nil, "", err
-			}
-			objects = append(objects, object)
-		}
-		if page.Metadata.Continue == "" {
-			return objects, page.Metadata.ResourceVersion, nil
+		page, metadata, err := c.page(ctx, collection.Resource, r)
+		if objects = append(objects, page...); err != nil || metadata.Continue == "" {
+			return objects, metadata.ResourceVersion, err
 		}
 		r.query.Del("resourceVersion")
-		r.query.Set("continue", page.Metadata.Continue)
+		r.query.Set("continue", metadata.Continue)
 	}
+}
+
+func (c *Client) page(ctx context.Context, resource *Resource, r request) ([]*Object, metav1.ListMeta, error) {
+	var page struct {
+		Metadata metav1.ListMeta   `json:"metadata"`
+		Items    []json.RawMessage `json:"items"`
+	}
+	body, err := c.call(ctx, r)
+	if err == nil && (json.Unmarshal(body, &page) != nil || page.Metadata.ResourceVersion == "") {
+		err = errors.New("the answer is not a list")
+	}
+	objects := make([]*Object, len(page.Items))
+	for i := 0; i < len(objects) && err == nil; i++ {
+		objects[i], err = decodeObject(resource, page.Items[i])
+	}
+	if err != nil {
+		return nil, metav1.ListMeta{}, fmt.Errorf("listing %s: %w", resource.Plural, err)
+	}
+	return objects, page.Metadata, nil
 }
 
 // watch passes on the events after a resource version, and returns the one to resume from.
@@ -147,5 +151,5 @@ func (c *Client) watch(ctx context.Context, collection Collection, resourceVersi
 func (c Collection) request(verb string) request {
 	query := url.Values{}
 	maps.Copy(query, c.Query)
-	return request{verb: verb, method: http.MethodGet, path: c.Resource.path(c.Namespace, ""), query: query}
+	return request{verb: verb, method: http.MethodGet, path: c.Resource.path(c.Namespace, ""), query: query, user: c.User}
 }

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -82,6 +83,15 @@ func (h Handle) Delete(ctx context.Context, seen *Object) (*Object, error) {
 		return nil, nil
 	}
 	return object, err
+}
+
+var pods = &Resource{Kind: schema.GroupKind{Kind: "Pod"}, Version: "v1", Plural: "pods", Namespaced: true}
+
+// Pods returns the first hundred pods beside the object that match a label selector.
+func (h Handle) Pods(ctx context.Context, selector string) ([]*Object, error) {
+	collection := Collection{Resource: pods, Namespace: h.ID.Namespace, User: h.User, Query: url.Values{"labelSelector": {selector}, "limit": {"100"}}}
+	objects, _, err := h.Client.page(ctx, pods, collection.request("list"))
+	return objects, err
 }
 
 func (h Handle) object(ctx context.Context, r request) (*Object, error) {

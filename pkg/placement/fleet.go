@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -19,6 +20,7 @@ import (
 // Member is what decisions need to know of a MemberCluster. It must not be changed.
 type Member struct {
 	Name        string
+	UID         types.UID
 	Labels      map[string]string
 	Annotations map[string]string
 	Ready       bool
@@ -40,6 +42,7 @@ type tenant struct {
 func newMember(cluster *v1alpha1.MemberCluster) *Member {
 	m := &Member{
 		Name:           cluster.Name,
+		UID:            cluster.UID,
 		Labels:         cluster.Labels,
 		Annotations:    cluster.Annotations,
 		Paused:         cluster.Spec.Paused,

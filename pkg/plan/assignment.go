@@ -38,7 +38,7 @@ func (a *Assignment) Idle() bool { return a.Template == nil && !a.Remove }
 
 // Covers reports whether carrying out a also carries out b, so that a report on a holds for b.
 func (a *Assignment) Covers(b *Assignment) bool {
-	return a.Template == b.Template && a.Remove == b.Remove && a.Policy == b.Policy &&
+	return a.Template == b.Template && a.Remove == b.Remove && a.Policy == b.Policy && a.Member.UID == b.Member.UID &&
 		(a.Member == b.Member || maps.Equal(a.Member.Labels, b.Member.Labels) && maps.Equal(a.Member.Annotations, b.Member.Annotations)) &&
 		sameShares(a.Shares, b.Shares) && maps.EqualFunc(a.Scale, b.Scale, slices.Equal) &&
 		!slices.ContainsFunc(b.Kinds, func(kind schema.GroupKind) bool { return !slices.Contains(a.Kinds, kind) })

@@ -87,7 +87,7 @@ func (d *decision) place() error {
 
 	if len(held) > 0 {
 		d.problem(v1alpha1.ReasonWithdrawalsHeld, "withdrawal from %s is held, as it exceeds placement.maxWithdrawals or leaves the Bundle placed nowhere; "+
-			"undo the change, or approve it with `flotilla approve %s --withdrawals`", Some(held), d.owner.Name)
+			"undo the change, or approve it: `flotilla status` gives the command", Some(held))
 	}
 	d.reportShortfall(result)
 	return nil

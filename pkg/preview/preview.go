@@ -53,9 +53,10 @@ func New(config controller.Config) (*Previewer, error) {
 func (p *Previewer) Preview(ctx context.Context, metadata metav1.ObjectMeta, spec v1alpha1.BundleSpec, status v1alpha1.BundleStatus) (*v1alpha1.Preview, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
+	s := &session{Previewer: p, ctx: ctx, survey: spec.Suspend || status.ObservedGeneration == 0}
 	// What only delays a change has no bearing on what it is.
 	spec.Rollout, spec.DependsOn, spec.Suspend = nil, nil, false
-	s := &session{Previewer: p, ctx: ctx, bundle: &v1alpha1.Bundle{ObjectMeta: metadata, Spec: spec, Status: status}}
+	s.bundle = &v1alpha1.Bundle{ObjectMeta: metadata, Spec: spec, Status: status}
 	decided, err := s.decide()
 	if err != nil {
 		return nil, err
@@ -114,6 +115,8 @@ type session struct {
 	bundle  *v1alpha1.Bundle
 	members map[string]*v1alpha1.MemberCluster
 	fleet   *placement.Fleet
+	// survey is true if the Bundle's inventory may be incomplete, as after a restore.
+	survey bool
 
 	latest      func() (*render.Template, error)
 	others      func() ([]other, error)
@@ -164,6 +167,9 @@ func (s *session) examine(result *v1alpha1.ClusterPreview, decided *plan.Plan, r
 	cluster, err := s.connections[result.Name]()
 	if err != nil {
 		return err
+	}
+	if s.survey {
+		cluster.Survey()
 	}
 	result.Objects, result.Unchanged = delivery.Preview(s.ctx, cluster, order)
 	if s.ctx.Err() != nil {

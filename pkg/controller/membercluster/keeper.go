@@ -124,7 +124,7 @@ func (k *keeper) reconcile(ctx context.Context, cluster *v1alpha1.MemberCluster)
 	// The member's identity is stored before anything is written to it.
 	if !k.active {
 		k.active = true
-		k.Dispatcher.Connect(k.name, k.connection)
+		k.Dispatcher.Connect(k.name, k.uid, k.connection)
 	}
 	k.renew(ctx, cluster, secret)
 	return nil

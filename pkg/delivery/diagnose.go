@@ -1,0 +1,75 @@
+package delivery
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/flotilla-dev/flotilla/pkg/health"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+const (
+	// A workload that starts promptly is never looked into.
+	firstDiagnosis = 3 * time.Second
+	lastDiagnosis  = time.Minute
+)
+
+// diagnosis is the search, among the pods of a workload that is not ready, for the
+// cause. The workload's own status only counts them, and no watch covers them.
+type diagnosis struct {
+	selector string
+	cause    string
+	looks    int
+	next     time.Time
+}
+
+// newDiagnosis returns nil unless the object runs pods.
+func newDiagnosis(t *task, content map[string]any) *diagnosis {
+	var selector metav1.LabelSelector
+	if !health.RunsPods(t.ID.GroupKind()) ||
+		runtime.DefaultUnstructuredConverter.FromUnstructured(manifest.Map(content, "spec", "selector"), &selector) != nil {
+		return nil
+	}
+	d := &diagnosis{selector: metav1.FormatLabelSelector(&selector)}
+	if t.wrote {
+		d.next = time.Now().Add(firstDiagnosis)
+	}
+	return d
+}
+
+// diagnose adds the cause to the outcome of each workload that is not ready.
+func (p *pass) diagnose(ctx context.Context) {
+	ailing := slices.DeleteFunc(slices.Clone(p.tasks), func(t *task) bool {
+		return t.outcome.reason != v1alpha1.ReasonNotReady && t.outcome.reason != v1alpha1.ReasonUnhealthy || t.memo.examined.diagnosis == nil
+	})
+	p.each(ailing, func(t *task) {
+		d := t.memo.examined.diagnosis
+		if !time.Now().Before(d.next) {
+			d.look(ctx, t)
+		}
+		if t.outcome.retryAt = d.next; d.cause != "" {
+			t.outcome.message += "; " + d.cause
+		}
+	})
+}
+
+// look reads pods with the rights of whoever delivers. If it may not, the cause stays unknown.
+func (d *diagnosis) look(ctx context.Context, t *task) {
+	d.next = time.Now().Add(doubled(firstDiagnosis, d.looks, lastDiagnosis))
+	d.looks++
+	pods, err := t.Pods(ctx, d.selector)
+	if err != nil {
+		return
+	}
+	d.cause = ""
+	for _, pod := range pods {
+		if content, err := pod.Content(); err == nil && !pod.Terminating {
+			d.cause = max(d.cause, health.ExplainPod(content))
+		}
+	}
+}

@@ -1,0 +1,43 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+)
+
+// RunsPods reports whether objects of the kind run the pods that spec.selector selects.
+func RunsPods(kind schema.GroupKind) bool {
+	return kind == manifest.Job ||
+		kind.Group == "apps" && slices.Contains([]string{"DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"}, kind.Kind)
+}
+
+// ExplainPod says what keeps a pod from running, or returns "" if nothing is known
+// to. The text stays the same while the cause does: it names no pod and no count,
+// and ignores where a kubelet is in its cycle of trying and backing off. It never
+// quotes a container's output, which may hold secrets.
+func ExplainPod(pod map[string]any) string {
+	if scheduled := condition(pod, "PodScheduled"); scheduled["status"] == "False" {
+		return "a pod is not scheduled: " + explain(scheduled)
+	}
+	for _, container := range slices.Concat(manifest.Maps(pod, "status", "initContainerStatuses"), manifest.Maps(pod, "status", "containerStatuses")) {
+		name, waiting := container["name"], manifest.Map(container, "state", "waiting")
+		exit := manifest.Map(container, "state", "terminated")
+		if exit == nil {
+			exit = manifest.Map(container, "lastState", "terminated")
+		}
+		switch reason := manifest.Text(waiting, "reason"); {
+		case container["ready"] == true:
+		case reason == "ErrImagePull" || reason == "ImagePullBackOff":
+			return fmt.Sprintf("container %s cannot pull image %s (ImagePullBackOff)", name, container["image"])
+		case !slices.Contains([]string{"", "ContainerCreating", "PodInitializing", "CrashLoopBackOff"}, reason):
+			return fmt.Sprintf("container %s cannot start (%s): %s", name, reason, explain(waiting))
+		case exit != nil && exit["exitCode"] != int64(0):
+			return fmt.Sprintf("container %s exits with code %v (%s)", name, exit["exitCode"], manifest.Text(exit, "reason"))
+		}
+	}
+	return ""
+}
