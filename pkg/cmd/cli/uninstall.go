@@ -168,7 +168,10 @@ func (u *uninstallVerb) dissolve(ctx context.Context, identity hub.Identity) err
 func (u *uninstallVerb) releaseBundles(ctx context.Context) error {
 	released := map[hub.Ref]types.UID{}
 	var left []string
-	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
+	var awaited string
+	// Each round lists whole Bundles, so it is not repeated often.
+	err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		firstRound := len(released) == 0
 		bundles, err := u.hub.AllBundles(ctx)
 		if err != nil {
 			return false, err
@@ -188,6 +191,10 @@ func (u *uninstallVerb) releaseBundles(ctx context.Context) error {
 			}
 			released[ref] = b.UID
 			u.say("Releasing the objects of %s.", ref)
+		}
+		if names := view.Names(left); !firstRound && names != "" && names != awaited {
+			awaited = names
+			u.say("Waiting for %s.", names)
 		}
 		return len(bundles) == 0, nil
 	})

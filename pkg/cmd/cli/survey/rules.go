@@ -56,11 +56,11 @@ func reasonToLeave(object *unstructured.Unstructured, secrets bool) string {
 	kind := object.GroupVersionKind().GroupKind()
 	switch owner := object.GetAnnotations()[v1alpha1.AnnotationOwner]; {
 	case owner != "" && object.GetLabels()[v1alpha1.LabelHub] != "":
-		return "it already belongs to " + owner
+		return "already part of " + owner
 	case kind == manifest.Secret && !secrets:
-		return "add --secrets to print its values, or put it in the host and name it in fromHost"
+		return "add --secrets to print Secrets, or keep them in the host and name them in fromHost"
 	case finished(object):
-		return "it has finished, and would run again in other members"
+		return "what has finished would run again in other members"
 	}
 	return ""
 }

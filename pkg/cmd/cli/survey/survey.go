@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -18,6 +19,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
 
@@ -100,17 +102,21 @@ func deliverableResources(config *rest.Config, warn func(string, ...any)) ([]sch
 func Choose(live []unstructured.Unstructured, options Options) []map[string]any {
 	slices.SortFunc(live, func(a, b unstructured.Unstructured) int { return idOf(&a).Compare(idOf(&b)) })
 	var chosen []map[string]any
+	left := map[string][]string{}
 	for _, object := range live {
 		if madeByCluster(&object, live) {
 			continue
 		}
 		if reason := reasonToLeave(&object, options.Secrets); reason != "" {
-			options.Warn("left out %s: %s", idOf(&object), reason)
+			left[reason] = append(left[reason], idOf(&object).String())
 			continue
 		}
 		manifest.Clean(idOf(&object).GroupKind(), object.Object)
 		object.SetNamespace("")
 		chosen = append(chosen, object.Object)
+	}
+	for _, reason := range slices.Sorted(maps.Keys(left)) {
+		options.Warn("left out %s: %s", view.Names(left[reason]), reason)
 	}
 	return chosen
 }

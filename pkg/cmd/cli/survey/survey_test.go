@@ -37,9 +37,9 @@ func TestOnlyWhatSomebodyDeployedIsChosen(t *testing.T) {
 		got = append(got, manifest.Text(object, "kind")+" "+manifest.Text(object, "metadata", "name"))
 	}
 	want := []string{
-		"left out ConfigMap taken: it already belongs to ClusterBundle/base",
-		"left out Secret password: add --secrets to print its values, or put it in the host and name it in fromHost",
-		"left out Job.batch migrate: it has finished, and would run again in other members",
+		"left out Secret password: add --secrets to print Secrets, or keep them in the host and name them in fromHost",
+		"left out ConfigMap taken: already part of ClusterBundle/base",
+		"left out Job.batch migrate: what has finished would run again in other members",
 		"Endpoints legacy", "PersistentVolumeClaim uploads-1", "Service db", "Service legacy", "StatefulSet db",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -13,6 +13,10 @@ import (
 func (s Style) Bundle(b *v1alpha1.Bundle) string {
 	verdict := OfBundle(b)
 	head := fmt.Sprintf("%s is %s: revision %d, %s\n", s.Paint(Strong, hub.RefTo(b).String()), s.Paint(verdict.Tone, verdict.Word), b.Status.Revision, tally(b))
+	// That message goes on to repeat the exclusions, which have lines of their own below.
+	if verdict.Reason == v1alpha1.ReasonNotPlaced && len(b.Status.Excluded) > 0 {
+		verdict.Message, _, _ = strings.Cut(verdict.Message, "; ")
+	}
 	if why := verdict.Why(); why != "" {
 		head += why + "\n"
 	}

@@ -3,6 +3,8 @@ package view
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/pmezard/go-difflib/difflib"
@@ -64,7 +66,17 @@ var actionMarks = map[v1alpha1.PreviewAction]cell{
 
 func (s Style) objectChanges(cluster v1alpha1.ClusterPreview) string {
 	var text strings.Builder
+	// In a new namespace every object has the same remark, which is said once.
+	remarks := map[string]int{}
 	for _, object := range cluster.Objects {
+		if object.Action == v1alpha1.ActionCreate && object.Message != "" {
+			remarks[object.Message]++
+		}
+	}
+	for _, object := range cluster.Objects {
+		if object.Action == v1alpha1.ActionCreate && remarks[object.Message] > 1 {
+			object.Message = ""
+		}
 		mark := actionMarks[object.Action]
 		action := s.Paint(mark.tone, fmt.Sprintf("%s %-8s", mark.text, strings.ToLower(string(object.Action))))
 		fmt.Fprintf(&text, "  %s %s\n", action, oneLine(explained(objectName(object.ObjectReference), object.Message)))
@@ -74,6 +86,11 @@ func (s Style) objectChanges(cluster v1alpha1.ClusterPreview) string {
 				tone := map[byte]Tone{'-': Bad, '+': Good, '@': Faint}[line[0]]
 				fmt.Fprintf(&text, "        %s\n", s.Paint(tone, oneLine(line)))
 			}
+		}
+	}
+	for _, remark := range slices.Sorted(maps.Keys(remarks)) {
+		if remarks[remark] > 1 {
+			fmt.Fprintf(&text, "  %s\n", s.Paint(Faint, Count(remarks[remark], "new object")+": "+oneLine(remark)))
 		}
 	}
 	if cluster.Unchanged > 0 {

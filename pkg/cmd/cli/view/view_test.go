@@ -114,6 +114,7 @@ clusters:
 - {name: eu-2, change: Keep, unchanged: 2, objects: *objects}
 - {name: us-1, change: Lose, objects: [{kind: ConfigMap, name: settings, action: Prune}]}
 - {name: us-2, change: Keep, unchanged: 3}
+- {name: us-3, change: Gain, objects: [{kind: Pod, name: a, action: Create, message: untried}, {kind: Pod, name: b, action: Create, message: untried}]}
 `)
 	expect(t, func(s Style) string { return s.Diff(preview) }, `
 eu-1, eu-2
@@ -130,6 +131,11 @@ eu-1, eu-2
 
 us-1 (withdrawn)
   - prune    ConfigMap settings
+
+us-3 (newly placed)
+  + create   Pod a
+  + create   Pod b
+  2 new objects: untried
 `)
 }
 
