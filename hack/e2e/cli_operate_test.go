@@ -59,6 +59,8 @@ func (o *operatedHub) join(t *testing.T) {
 
 	o.sh.run(t, "flotilla join b --member-context eu-2")
 	o.sh.run(t, "flotilla join b --member-kubeconfig $TUNNEL --replace --tenant '*'", "b has joined and is Ready")
+	// The hub keeps the way that works for it, although the caller now takes another.
+	o.sh.run(t, "flotilla join b --member-context us-1 --labels tier=two")
 	o.sh.run(t, "flotilla unjoin old --member-context eu-2", "Removed the hub's account")
 	o.waitAccountGone(t, shared.Member("eu-2"))
 	secret, err := o.Host.Client.CoreV1().Secrets(fleet.Namespace).Get(t.Context(), access.SecretName("b"), metav1.GetOptions{})
@@ -69,7 +71,7 @@ func (o *operatedHub) join(t *testing.T) {
 	}
 
 	o.sh.write(t, "web.yaml", cliApp("web:1"))
-	o.sh.run(t, "kubectl create namespace $NS; flotilla apply web -n $NS -f web.yaml --all-clusters --wait", "ready in 2 of 2")
+	o.sh.run(t, "kubectl create namespace $NS; kubectl label namespace $NS team=shop; flotilla apply web -n $NS -f web.yaml --all-clusters --wait", "ready in 2 of 2")
 	o.sh.run(t, "sed 's/value: one/value: two/' web.yaml | flotilla apply web -n $NS -f - --wait")
 	o.sh.run(t, `kubectl create configmap idle --dry-run=client -o yaml | flotilla apply idle --cluster-scoped --default-namespace $NS -f - --clusters a --wait
 		flotilla suspend idle`)
@@ -101,6 +103,7 @@ func (o *operatedHub) loseEverything(t *testing.T) {
 }
 
 func (o *operatedHub) restore(t *testing.T) {
+	o.sh.run(t, "kubectl label fb web -n $NS from=git --field-manager gitops")
 	o.sh.run(t, "flotilla backup plain.backup", "2 Bundles, 2 members and 0 credentials")
 	o.sh.run(t, "flotilla backup full.backup --credentials", "2 credentials")
 	if info, err := os.Stat(filepath.Join(o.sh.dir, "full.backup")); err != nil || info.Mode() != 0o600 {
@@ -116,6 +119,7 @@ func (o *operatedHub) restore(t *testing.T) {
 	o.sh.run(t, "flotilla resume --restored --wait", "web is Ready")
 	o.sh.run(t, "flotilla status idle", "is Suspended")
 	o.sh.run(t, "flotilla history web -n $NS", "2 latest, last good a, b ~ConfigMap/settings")
+	o.sh.run(t, "kubectl get fb web -n $NS -o jsonpath='{.metadata.managedFields[*].manager}'", "gitops")
 	o.expectWorkloadsUntouched(t)
 	if now := waitObject(t, o.a, configMaps, o.namespace, "settings").GetResourceVersion(); now != version {
 		t.Errorf("the ConfigMap was written: version %s became %s", version, now)
@@ -126,7 +130,15 @@ func (o *operatedHub) restore(t *testing.T) {
 
 func (o *operatedHub) restoreStale(t *testing.T) {
 	o.loseEverything(t)
+	o.sh.run(t, "kubectl delete namespace $NS")
 	o.sh.run(t, "flotilla restore plain.backup", "a has no credentials")
+	o.sh.run(t, "kubectl get namespace $NS --show-labels", "team=shop")
+
+	// This is what a restore leaves that is interrupted between two steps.
+	o.sh.run(t, "kubectl annotate fb web -n $NS --overwrite flotilla.dev/restore=Incomplete; kubectl delete bundlerevisions web-1 -n $NS")
+	o.sh.exits(t, 1, "flotilla resume web -n $NS", "only partly restored")
+	o.sh.run(t, "flotilla restore plain.backup; flotilla history web -n $NS --revision 1", "web restored at revision 2", "value: one")
+
 	o.sh.run(t, "flotilla join a --member-context eu-1; flotilla join b --member-kubeconfig $TUNNEL")
 	o.sh.until(t, "flotilla diff web -n $NS || [ $? = 1 ]", `a, b ~ change ConfigMap`, `- "one" + "two"`)
 	o.sh.run(t, "flotilla apply web -n $NS -f web.yaml; flotilla diff web -n $NS; flotilla resume web -n $NS --wait")

@@ -188,7 +188,7 @@ func (j *joinVerb) storedSecret(ctx context.Context, namespace, name string) (*c
 func (j *joinVerb) chooseAddress(cluster *clientcmdapi.Cluster, existing *v1alpha1.MemberCluster, stored *corev1.Secret, id string) {
 	if existing != nil && stored != nil && existing.Status.ID == id && view.MemberReady(existing) {
 		if working, _, err := access.Stored(stored); err == nil {
-			cluster.Server, cluster.ProxyURL = working.Server, working.ProxyURL
+			cluster.Server, cluster.TLSServerName, cluster.ProxyURL = working.Server, working.TLSServerName, working.ProxyURL
 		}
 	}
 	if j.server != "" {
