@@ -47,6 +47,7 @@ linters:
               desc: hack is for development only
         pure:
           files:
+            - "${base-path}/pkg/drift/**"
             - "${base-path}/pkg/health/**"
             - "${base-path}/pkg/manifest/**"
             - "${base-path}/pkg/placement/**"
@@ -77,7 +78,11 @@ linters:
           files:
             - "${base-path}/pkg/controller/**"
             - "${base-path}/pkg/delivery/**"
+            - "${base-path}/pkg/dispatch/**"
+            - "${base-path}/pkg/host/**"
             - "${base-path}/pkg/member/**"
+            - "${base-path}/pkg/plan/**"
+            - "${base-path}/pkg/preview/**"
           deny:
             - {pkg: github.com/flotilla-dev/flotilla/pkg/registry, desc: &loopback controllers use the loopback client}
             - {pkg: github.com/flotilla-dev/flotilla/pkg/apiserver, desc: *loopback}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -169,6 +170,14 @@ func waitReason(t *testing.T, namespace, name string, state v1alpha1.ClusterStat
 		return fmt.Errorf("%s is not %s for %s in eu-1", name, state, reason)
 	})
 	return entry
+}
+
+func expectNotReady(t *testing.T, namespace, name, reason string) {
+	t.Helper()
+	ready := meta.FindStatusCondition(apiGet(t, namespace, name).Status.Conditions, v1alpha1.ConditionReady)
+	if ready.Status != metav1.ConditionFalse || ready.Reason != reason {
+		t.Errorf("%s has %+v, want False for %s", name, ready, reason)
+	}
 }
 
 // waitEvent waits for an Event on the host about an object, and returns its message.

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
@@ -202,7 +201,7 @@ func TestReadyMeansRunning(t *testing.T) {
 		return nil
 	})
 	shared.waitCondition(t, namespace, "web", v1alpha1.ConditionApplied)
-	waitBecause(t, namespace, "web", v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonNotReady)
+	expectNotReady(t, namespace, "web", v1alpha1.ReasonNotReady)
 	waitStalledBy(t, namespace, "nowhere", v1alpha1.ReasonNotPlaced)
 }
 

@@ -204,7 +204,7 @@ func TestAStoppedMemberIsUnknownAndConvergesOnItsReturn(t *testing.T) {
 		member.Stop()
 		defer func() { must(t, member.Start(context.Background())) }()
 		waitReason(t, namespace, "app", v1alpha1.StateUnknown, v1alpha1.ReasonMemberUnreachable)
-		waitBecause(t, namespace, "app", v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonMemberUnreachable)
+		expectNotReady(t, namespace, "app", v1alpha1.ReasonMemberUnreachable)
 		shared.applyBundle(t, namespace, "app", specOf(everywhere, aConfigMap("settings", "2")))
 	}()
 	shared.waitReady(t, namespace, "app")

@@ -173,7 +173,7 @@ func (c *Client) measure(verb string, code int, start time.Time) {
 }
 
 func readBody(response *http.Response) ([]byte, error) {
-	defer response.Body.Close() //nolint:errcheck // Everything has been read, or has failed already.
+	defer response.Body.Close()
 	if length := response.ContentLength; length >= 0 && length <= maxResponse {
 		body := make([]byte, length)
 		_, err := io.ReadFull(response.Body, body)
@@ -203,7 +203,7 @@ func statusError(code int, body []byte) error {
 		status = metav1.Status{Message: fmt.Sprintf("the server answered %d %s", code, http.StatusText(code))}
 	}
 	if status.Code == 0 {
-		status.Code = int32(code) //nolint:gosec // An HTTP status code has three digits.
+		status.Code = int32(code)
 	}
 	return &apierrors.StatusError{ErrStatus: status}
 }

@@ -121,7 +121,7 @@ func (c *Client) watch(ctx context.Context, collection Collection, resourceVersi
 	if err != nil {
 		return "", fmt.Errorf("watching %s: %w", collection.Resource.Plural, err)
 	}
-	defer response.Body.Close() //nolint:errcheck // The stream is only read.
+	defer response.Body.Close()
 
 	for events := json.NewDecoder(response.Body); ; {
 		var event struct {

@@ -98,7 +98,7 @@ func (d *decision) deletionVerdict() (string, Problem) {
 			return v1alpha1.ConditionStalled, Problem{v1alpha1.ReasonDeletionBlocked, explain(s).Message + waysOut}
 		}
 	}
-	why := Problem{v1alpha1.ReasonWithdrawing, "leaving " + members(int32(len(d.seats)))} //nolint:gosec // A fleet has at most 5,000 members.
+	why := Problem{v1alpha1.ReasonWithdrawing, "leaving " + members(int32(len(d.seats)))}
 	if i := slices.IndexFunc(d.seats, func(s *seat) bool { return s.entry.Message != "" }); i >= 0 {
 		why.Message += "; " + explain(d.seats[i]).Message + waysOut
 	}

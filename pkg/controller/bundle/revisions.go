@@ -51,7 +51,7 @@ func newRevisions(options Options) (*revisions, error) {
 	}
 	for _, informer := range []cache.SharedIndexInformer{r.namespaced, r.clusterScoped} {
 		err := informer.AddIndexers(cache.Indexers{byOwner: func(object any) ([]string, error) {
-			return []string{ownerOfRevision(object.(*metav1.PartialObjectMetadata)).String()}, nil //nolint:forcetypeassert // The informer holds nothing else.
+			return []string{ownerOfRevision(object.(*metav1.PartialObjectMetadata)).String()}, nil
 		}})
 		if err != nil {
 			return nil, fmt.Errorf("indexing revisions: %w", err)

@@ -23,6 +23,6 @@ func (t *turns) take(owner manifest.Owner) (giveBack func()) {
 				close(mine)
 			}
 		}
-		<-other.(chan struct{}) //nolint:forcetypeassert // Nothing else is stored.
+		<-other.(chan struct{})
 	}
 }

@@ -75,7 +75,7 @@ func New(options Options) (*Controller, error) {
 	c := &Controller{Options: options, keepers: map[string]*keeper{}, claims: map[string]string{}}
 	index := func(key func(*v1alpha1.MemberCluster) string) cache.IndexFunc {
 		return func(object any) ([]string, error) {
-			return []string{key(object.(*v1alpha1.MemberCluster))}, nil //nolint:forcetypeassert // The informer holds nothing else.
+			return []string{key(object.(*v1alpha1.MemberCluster))}, nil
 		}
 	}
 	err := options.Members.Informer().AddIndexers(cache.Indexers{

@@ -44,7 +44,7 @@ const (
 	AnnotationPreviewMember = "flotilla.dev/preview-member"
 	// AnnotationRenewToken is "true" on a kubeconfig Secret whose ServiceAccount
 	// token the server is to renew before it expires.
-	AnnotationRenewToken = "flotilla.dev/renew-token" //nolint:gosec // The name of an annotation, not a credential.
+	AnnotationRenewToken = "flotilla.dev/renew-token"
 )
 
 // The types of conditions.
