@@ -12,6 +12,10 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
+// heirPatience is for how many retries an object that is to be released waits for
+// its heir. One that is to be deleted waits for as long as it takes.
+const heirPatience = 5
+
 // prune removes what the owner has in the member beyond the order, and returns what is left.
 func (p *pass) prune(ctx context.Context) []finding {
 	tasks, leftovers := p.unwanted(ctx)
@@ -168,7 +172,7 @@ func (p *pass) disposal(t *task, live *member.Object) (v1alpha1.PreviewAction, o
 		}
 		return "", finalizing
 	}
-	if heir, ok := p.Peers.Heir(p.Owner, t.ID); ok {
+	if heir, ok := p.Peers.Heir(p.Owner, t.ID); ok && (!p.Orphan || p.memory.failures < heirPatience) {
 		return "", removing(v1alpha1.ReasonAwaitingHandover, "waiting for "+heir.String()+" to take it over")
 	}
 	prune := live.Prune
