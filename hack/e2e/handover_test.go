@@ -85,3 +85,28 @@ func TestEarlierOwnerLeavesWhatItsHeirReleased(t *testing.T) {
 	_, err := member.Client.CoreV1().ConfigMaps(namespace).Get(t.Context(), "moved", metav1.GetOptions{})
 	must(t, err)
 }
+
+func TestRolloutWaitsForAnObjectThatIsBeingHandedOver(t *testing.T) {
+	t.Parallel()
+	const staged = onFirstMember + "\nrollout: {onFailure: Rollback}"
+	namespace, member := shared.namespace(t), shared.Member("eu-1")
+	shared.applyBundle(t, namespace, "old", heirSpec(onFirstMember, "old", "moved", "left"))
+	shared.applyBundle(t, namespace, "new", heirSpec(staged, "new", "own"))
+	shared.waitReady(t, namespace, "new")
+	uid := waitObject(t, member, configMaps, namespace, "moved").GetUID()
+
+	shared.applyBundle(t, namespace, "new", heirSpec(staged, "new", "own", "moved"))
+	if status := shared.waitStatus(t, namespace, "new", func(status v1alpha1.BundleStatus) error {
+		if status.Rollout.Phase == v1alpha1.RolloutProgressing && status.Clusters[0].State != v1alpha1.StateConflict {
+			return fmt.Errorf("the member is %s", status.Clusters[0].State)
+		}
+		return nil
+	}); status.Rollout.Phase != v1alpha1.RolloutProgressing {
+		t.Fatalf("the rollout is %s before the earlier owner could drop the object", status.Rollout.Phase)
+	}
+	shared.applyBundle(t, namespace, "old", heirSpec(onFirstMember, "old", "left"))
+	shared.waitReady(t, namespace, "new")
+	if waitField(t, member, configMaps, namespace, "moved", "new", "data", "value").GetUID() != uid {
+		t.Error("the object was deleted and created again")
+	}
+}

@@ -84,6 +84,8 @@ func (d *decision) healthOf(s *seat) (rollout.Health, string) {
 	switch {
 	case report.Running:
 		return rollout.Ready, ""
+	case report.Reason == v1alpha1.ReasonOwnedByOther:
+		// An object is moved by listing it here first, so its owner has until the deadline to drop it.
 	case report.State == v1alpha1.StateFailed || report.State == v1alpha1.StateConflict:
 		return rollout.Failed, report.Message
 	}
