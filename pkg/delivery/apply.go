@@ -19,6 +19,16 @@ import (
 // is not, so the usual path needs no read to be sure that it takes nothing over.
 const createOnly = "1"
 
+// mayApply is mayWrite, once it is the object's turn.
+func (p *pass) mayApply(ctx context.Context, t *task) error {
+	if p.Pace != nil && p.mayWrite() == nil {
+		if err := p.Pace(ctx, len(t.want.Body)); err != nil {
+			return err
+		}
+	}
+	return p.mayWrite()
+}
+
 // create applies an object that is believed not to exist.
 func (p *pass) create(ctx context.Context, t *task) (outcome, error) {
 	live, err := p.applyNew(ctx, t)
@@ -33,7 +43,7 @@ func (p *pass) create(ctx context.Context, t *task) (outcome, error) {
 }
 
 func (p *pass) applyNew(ctx context.Context, t *task) (*member.Object, error) {
-	if err := p.mayWrite(); err != nil {
+	if err := p.mayApply(ctx, t); err != nil {
 		return nil, err
 	}
 	if t.ID.Namespace != "" {
@@ -78,7 +88,7 @@ func (p *pass) take(ctx context.Context, t *task, live *member.Object, adopt boo
 // overwrite applies the manifest to exactly the state of the object that was seen.
 func (p *pass) overwrite(ctx context.Context, t *task, live *member.Object, adopted, disown bool) (outcome, error) {
 	var content map[string]any
-	err := p.mayWrite()
+	err := p.mayApply(ctx, t)
 	if err == nil && len(t.want.Ignored) > 0 {
 		content, err = p.content(ctx, t, live)
 	}

@@ -15,6 +15,9 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
+// largeObject is the size from which decoding an object costs more than a request.
+const largeObject = 32 << 10
+
 // errMoved starts a step again, with the object as it is now.
 var errMoved = apierrors.NewConflict(schema.GroupResource{}, "", errors.New("the object changed while it was being read"))
 
@@ -33,15 +36,19 @@ func (p *pass) examine(ctx context.Context, t *task, live *member.Object) error 
 	if p.examined(t, live) {
 		return nil
 	}
-	content, err := p.content(ctx, t, live)
+	whole, err := p.whole(ctx, t, live)
 	if err != nil {
 		return err
 	}
+	var content map[string]any
 	e := &t.memo.examined
 	sameRules := sameIgnored(e.ignored, t.want.Ignored)
 	e.hasBaseline = e.hasBaseline && sameRules
 	// A change of status alone cannot be drift.
 	if live.Edition == 0 || live.Edition != e.edition || !sameRules {
+		if content, err = whole.Content(); err != nil {
+			return err
+		}
 		differences := drift.Compare(t.want.Content(), content, t.want.Ignored)
 		if len(differences) > 0 && !e.hasBaseline && !live.Terminating {
 			if err := p.findBaseline(ctx, t, live, content); err != nil {
@@ -50,12 +57,11 @@ func (p *pass) examine(ctx context.Context, t *task, live *member.Object) error 
 		}
 		e.drift = drift.Without(differences, e.baseline)
 	}
-	p.conclude(t, live, content)
-	return nil
+	return p.conclude(t, whole, content)
 }
 
 // findBaseline asks the member, with a dry run, what it makes of the manifest.
-// It is needed only for an object that differs and was last written before a restart.
+// It is needed only for an object that differs and is large, or was last written before a restart.
 func (p *pass) findBaseline(ctx context.Context, t *task, live *member.Object, content map[string]any) error {
 	body, err := request(t, live, content, t.memo.adopted)
 	if err != nil {
@@ -79,22 +85,37 @@ func (p *pass) accept(t *task, live *member.Object) (outcome, error) {
 	p.cluster.Observe(live)
 	t.memo.remember(live)
 	t.wrote = true
-	content, err := live.Content()
-	if err != nil {
-		return outcome{}, err
+	t.memo.examined = examination{}
+	var (
+		content map[string]any
+		err     error
+	)
+	// For a large object, the baseline is left until it is needed, which is mostly never.
+	if e := &t.memo.examined; len(live.Raw) < largeObject {
+		if content, err = live.Content(); err != nil {
+			return outcome{}, err
+		}
+		if e.baseline, e.hasBaseline = drift.Compare(t.want.Content(), content, t.want.Ignored), true; len(e.baseline) > 0 {
+			p.note(false, "Rewritten", t.ID, drift.Describe(e.baseline)+" by the member's API server or a mutating webhook; Flotilla leaves it so")
+		}
 	}
-	baseline := drift.Compare(t.want.Content(), content, t.want.Ignored)
-	if len(baseline) > 0 {
-		p.note(false, "Rewritten", t.ID, drift.Describe(baseline)+" by the member's API server or a mutating webhook; Flotilla leaves it so")
-	}
-	t.memo.examined = examination{baseline: baseline, hasBaseline: true}
-	p.conclude(t, live, content)
-	return outcomeOf(t.memo.examined.verdict), nil
+	err = p.conclude(t, live, content)
+	return outcomeOf(t.memo.examined.verdict), err
 }
 
-// conclude judges the object's health and ends its examination.
-func (p *pass) conclude(t *task, live *member.Object, content map[string]any) {
+// conclude judges the object's health and ends its examination. content may be nil if it is not decoded yet.
+func (p *pass) conclude(t *task, live *member.Object, content map[string]any) (err error) {
 	e, kind := &t.memo.examined, t.ID.GroupKind()
+	switch {
+	case content != nil || p.Health.Static(kind):
+	case kind == manifest.CRD && p.Health.Key(kind) == "":
+		content, err = live.Status() // Its schema is all but the whole of it, and says nothing of its health.
+	default:
+		content, err = live.Content()
+	}
+	if err != nil {
+		return err
+	}
 	wasReady := e.resourceVersion != "" && e.verdict.State == health.Ready
 	e.resourceVersion, e.edition, e.ignored, e.healthKey = live.ResourceVersion, live.Edition, t.want.Ignored, p.Health.Key(kind)
 	if live.Terminating {
@@ -118,22 +139,29 @@ func (p *pass) conclude(t *task, live *member.Object, content map[string]any) {
 	if len(t.want.Ignored) == 0 {
 		p.cluster.Examined(live)
 	}
+	return nil
 }
 
-// content returns the whole of an object, in the version of its manifest.
+// whole returns an object with its body, in the version of its manifest.
 // That takes a request only if the record has lost its body or is of another version.
-func (p *pass) content(ctx context.Context, t *task, live *member.Object) (map[string]any, error) {
-	if live.Raw == nil || live.Version != t.Resource.Version {
-		whole, err := t.Get(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if whole == nil || whole.ResourceVersion != live.ResourceVersion {
-			return nil, errMoved
-		}
-		live = whole
+func (p *pass) whole(ctx context.Context, t *task, live *member.Object) (*member.Object, error) {
+	if live.Raw != "" && live.Version == t.Resource.Version {
+		return live, nil
 	}
-	return live.Content()
+	whole, err := t.Get(ctx)
+	if err == nil && (whole == nil || whole.ResourceVersion != live.ResourceVersion) {
+		err = errMoved
+	}
+	return whole, err
+}
+
+// content returns the whole of an object, decoded.
+func (p *pass) content(ctx context.Context, t *task, live *member.Object) (map[string]any, error) {
+	whole, err := p.whole(ctx, t, live)
+	if err != nil {
+		return nil, err
+	}
+	return whole.Content()
 }
 
 // changes returns what applying the manifest would do to the object.

@@ -3,6 +3,8 @@
 package delivery
 
 import (
+	"context"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flotilla-dev/flotilla/pkg/health"
@@ -23,6 +25,8 @@ type Order struct {
 	Jobs []v1alpha1.JobRecord
 	// Peers answers for the other Bundles in the member.
 	Peers Peers
+	// Pace, if set, is called with the size of each object that is to be applied, and may hold it back.
+	Pace func(ctx context.Context, bytes int) error
 	// Superseded, if set, reports whether a later order waits. No write begins after that.
 	Superseded func() bool
 }

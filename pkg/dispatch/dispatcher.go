@@ -5,8 +5,10 @@ package dispatch
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/delivery"
@@ -28,6 +30,9 @@ type Bundles interface {
 // Dispatcher holds every assignment, and the latest report on it.
 type Dispatcher struct {
 	bundles Bundles
+	bulk    *rate.Limiter
+	// delivered is when an assignment was last applied, in Unix nanoseconds.
+	delivered atomic.Int64
 
 	mu    sync.RWMutex
 	books map[manifest.Owner]*book
@@ -86,8 +91,8 @@ func (s *slot) restart() {
 // New returns a dispatcher with no members.
 func New(bundles Bundles) *Dispatcher {
 	return &Dispatcher{
-		bundles: bundles,
-		books:   map[manifest.Owner]*book{}, lanes: map[string]*lane{},
+		bundles: bundles, bulk: rate.NewLimiter(bulkRate, bulkBurst),
+		books: map[manifest.Owner]*book{}, lanes: map[string]*lane{},
 		assigned: map[string]sets.Set[manifest.Owner]{}, unassigned: map[manifest.Owner]sets.Set[string]{},
 		paused: sets.New[string](),
 	}

@@ -148,7 +148,7 @@ func (d *Dispatcher) work(l *lane, owner manifest.Owner) {
 			defer d.mu.RUnlock()
 			return s.epoch != epoch
 		}
-		s.objects = order.Objects
+		s.objects, order.Pace = order.Objects, d.paceOf(order.Objects)
 		result = delivery.Sync(l.cluster.Context(), l.cluster, order, &s.memory)
 	}
 	s.working.Unlock()
@@ -172,6 +172,7 @@ func (d *Dispatcher) report(owner manifest.Owner, b *book, s *slot, epoch int, r
 		if !s.since.IsZero() && delivery.Applied(report.State, report.Reason) {
 			metrics.DeliveryDuration.Observe(time.Since(s.since).Seconds())
 			s.since = time.Time{}
+			d.delivered.Store(time.Now().UnixNano())
 		}
 	}
 	outstanding, members := b.outstanding, len(b.slots)

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -109,22 +110,22 @@ type request struct {
 }
 
 // call sends a request when its turn comes, and returns the body of a successful answer.
-func (c *Client) call(ctx context.Context, r request) ([]byte, error) {
+func (c *Client) call(ctx context.Context, r request) (string, error) {
 	select {
 	case c.inflight <- struct{}{}:
 		defer func() { <-c.inflight }()
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return "", ctx.Err()
 	}
 	return c.callNow(ctx, r, requestTimeout)
 }
 
-func (c *Client) callNow(ctx context.Context, r request, timeout time.Duration) ([]byte, error) {
+func (c *Client) callNow(ctx context.Context, r request, timeout time.Duration) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	response, err := c.open(ctx, r)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	return readBody(response)
 }
@@ -172,15 +173,15 @@ func (c *Client) measure(verb string, code int, start time.Time) {
 	}
 }
 
-func readBody(response *http.Response) ([]byte, error) {
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func readBody(response *http.Response) (string, error) {
 	defer response.Body.Close()
-	if length := response.ContentLength; length >= 0 && length <= maxResponse {
-		body := make([]byte, length)
-		_, err := io.ReadFull(response.Body, body)
-		return body, withoutAddress(err)
-	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxResponse))
-	return body, withoutAddress(err)
+	buffer := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(buffer)
+	buffer.Reset()
+	_, err := buffer.ReadFrom(io.LimitReader(response.Body, maxResponse))
+	return buffer.String(), withoutAddress(err)
 }
 
 // withoutAddress drops the URL and the local port from a transport error. They
@@ -197,9 +198,9 @@ func withoutAddress(err error) error {
 
 // statusError turns a failed answer into an API error. A body that is no Status
 // is not repeated: it comes from something other than an API server.
-func statusError(code int, body []byte) error {
+func statusError(code int, body string) error {
 	var status metav1.Status
-	if json.Unmarshal(body, &status) != nil || status.Kind != "Status" {
+	if json.Unmarshal([]byte(body), &status) != nil || status.Kind != "Status" {
 		status = metav1.Status{Message: fmt.Sprintf("the server answered %d %s", code, http.StatusText(code))}
 	}
 	if status.Code == 0 {

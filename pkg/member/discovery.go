@@ -172,7 +172,7 @@ func (c *Client) ScalePath(ctx context.Context, kind schema.GroupKind) (manifest
 	} else if err != nil {
 		return nil, err
 	}
-	crd, err := manifest.Decode(body)
+	crd, err := manifest.Decode([]byte(body))
 	if err != nil {
 		return nil, err
 	}

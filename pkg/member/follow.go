@@ -1,8 +1,8 @@
 package member
 
 import (
+	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,8 +10,10 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
@@ -88,22 +90,22 @@ func (c *Client) List(ctx context.Context, collection Collection) ([]*Object, st
 }
 
 func (c *Client) page(ctx context.Context, resource *Resource, r request) ([]*Object, metav1.ListMeta, error) {
-	var page struct {
-		Metadata metav1.ListMeta   `json:"metadata"`
-		Items    []json.RawMessage `json:"items"`
-	}
 	body, err := c.call(ctx, r)
-	if err == nil && (json.Unmarshal(body, &page) != nil || page.Metadata.ResourceVersion == "") {
+	metadata, items := gjson.Get(body, "metadata"), gjson.Get(body, "items").Array()
+	page := metav1.ListMeta{ResourceVersion: strings.Clone(metadata.Get("resourceVersion").Str), Continue: metadata.Get("continue").Str}
+	// A list that was cut short must not pass for one with fewer items.
+	if err == nil && (page.ResourceVersion == "" || !gjson.Valid(body)) {
 		err = errors.New("the answer is not a list")
 	}
-	objects := make([]*Object, len(page.Items))
+	objects := make([]*Object, len(items))
 	for i := 0; i < len(objects) && err == nil; i++ {
-		objects[i], err = decodeObject(resource, page.Items[i])
+		// A record that keeps its body is not to keep the whole page.
+		objects[i], err = decodeObject(resource, strings.Clone(items[i].Raw))
 	}
 	if err != nil {
 		return nil, metav1.ListMeta{}, fmt.Errorf("listing %s: %w", resource.Plural, err)
 	}
-	return objects, page.Metadata, nil
+	return objects, page, nil
 }
 
 // watch passes on the events after a resource version, and returns the one to resume from.
@@ -123,23 +125,22 @@ func (c *Client) watch(ctx context.Context, collection Collection, resourceVersi
 	}
 	defer response.Body.Close()
 
-	for events := json.NewDecoder(response.Body); ; {
-		var event struct {
-			Type   watch.EventType `json:"type"`
-			Object json.RawMessage `json:"object"`
-		}
+	// An API server writes each event on a line of its own.
+	for events := bufio.NewReader(response.Body); ; {
+		line, err := events.ReadString('\n')
 		// A stream that ends at once counts as broken, or it would be reopened in a tight loop.
-		if err := events.Decode(&event); errors.Is(err, io.EOF) && time.Since(began) > time.Second {
+		if errors.Is(err, io.EOF) && time.Since(began) > time.Second {
 			return resourceVersion, nil
 		} else if err != nil {
 			return "", fmt.Errorf("watching %s: %w", collection.Resource.Plural, withoutAddress(err))
 		}
-		if event.Type == watch.Error {
-			return "", statusError(http.StatusInternalServerError, event.Object)
+		event, raw := watch.EventType(gjson.Get(line, "type").Str), gjson.Get(line, "object").Raw
+		if event == watch.Error {
+			return "", statusError(http.StatusInternalServerError, raw)
 		}
-		object, err := decodeObject(collection.Resource, event.Object)
-		if err == nil && event.Type != watch.Bookmark {
-			err = sink.Change(object, event.Type == watch.Deleted)
+		object, err := decodeObject(collection.Resource, raw)
+		if err == nil && event != watch.Bookmark {
+			err = sink.Change(object, event == watch.Deleted)
 		}
 		if err != nil {
 			return "", err

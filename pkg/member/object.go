@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/maphash"
 
+	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -41,37 +42,35 @@ type Object struct {
 	Controller string
 
 	// Raw is the whole object as JSON. A cached record has it only until it is examined.
-	Raw []byte
+	Raw string
 }
 
-// header is the part of an object that a record is made from.
-type header struct {
-	Metadata struct {
-		Name              string                  `json:"name"`
-		Namespace         string                  `json:"namespace"`
-		UID               string                  `json:"uid"`
-		ResourceVersion   string                  `json:"resourceVersion"`
-		Generation        int64                   `json:"generation"`
-		DeletionTimestamp string                  `json:"deletionTimestamp"`
-		Labels            map[string]string       `json:"labels"`
-		Annotations       map[string]string       `json:"annotations"`
-		OwnerReferences   []metav1.OwnerReference `json:"ownerReferences"`
-		ManagedFields     []struct {
-			Manager     string                            `json:"manager"`
-			Operation   metav1.ManagedFieldsOperationType `json:"operation"`
-			Subresource string                            `json:"subresource"`
-		} `json:"managedFields"`
-	} `json:"metadata"`
+// metadata is the part of an object that a record is made from.
+type metadata struct {
+	Name              string                  `json:"name"`
+	Namespace         string                  `json:"namespace"`
+	UID               string                  `json:"uid"`
+	ResourceVersion   string                  `json:"resourceVersion"`
+	Generation        int64                   `json:"generation"`
+	DeletionTimestamp string                  `json:"deletionTimestamp"`
+	Labels            map[string]string       `json:"labels"`
+	Annotations       map[string]string       `json:"annotations"`
+	OwnerReferences   []metav1.OwnerReference `json:"ownerReferences"`
+	ManagedFields     []struct {
+		Manager     string                            `json:"manager"`
+		Operation   metav1.ManagedFieldsOperationType `json:"operation"`
+		Subresource string                            `json:"subresource"`
+	} `json:"managedFields"`
 }
 
 var editionSeed = maphash.MakeSeed()
 
-func decodeObject(resource *Resource, raw []byte) (*Object, error) {
-	var h header
-	if err := json.Unmarshal(raw, &h); err != nil {
+// decodeObject reads no further than the metadata, so its cost does not grow with the object.
+func decodeObject(resource *Resource, raw string) (*Object, error) {
+	var m metadata
+	if err := json.Unmarshal([]byte(gjson.Get(raw, "metadata").Raw), &m); err != nil {
 		return nil, fmt.Errorf("decoding a %s: %w", resource.Kind, err)
 	}
-	m := &h.Metadata
 	object := &Object{
 		ID:      manifest.ID{Group: resource.Kind.Group, Kind: resource.Kind.Kind, Namespace: m.Namespace, Name: m.Name},
 		Version: resource.Version, UID: m.UID, ResourceVersion: m.ResourceVersion,
@@ -110,9 +109,16 @@ func decodeObject(resource *Resource, raw []byte) (*Object, error) {
 }
 
 // Content decodes Raw. It fills in the type, which the items of a list leave out.
-func (o *Object) Content() (map[string]any, error) {
+func (o *Object) Content() (map[string]any, error) { return o.decode(o.Raw) }
+
+// Status decodes only the metadata and the status.
+func (o *Object) Status() (map[string]any, error) {
+	return o.decode(gjson.Get(o.Raw, "{metadata,status}").Raw)
+}
+
+func (o *Object) decode(raw string) (map[string]any, error) {
 	var content map[string]any
-	if err := json.Unmarshal(o.Raw, &content); err != nil {
+	if err := json.Unmarshal([]byte(raw), &content); err != nil {
 		return nil, fmt.Errorf("decoding %s: %w", o.ID, err)
 	}
 	content["apiVersion"], content["kind"] = o.ID.GroupKind().WithVersion(o.Version).ToAPIVersionAndKind()

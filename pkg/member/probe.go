@@ -2,13 +2,12 @@ package member
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"time"
 
+	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/version"
 )
 
 // probeTimeout is how long a member may take to answer a probe.
@@ -22,11 +21,11 @@ func (c *Client) Identify(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var h header
-	if json.Unmarshal(body, &h) != nil || h.Metadata.UID == "" {
+	uid := gjson.Get(body, "metadata.uid").Str
+	if uid == "" {
 		return "", errors.New("the server does not answer as a Kubernetes API server")
 	}
-	return h.Metadata.UID, nil
+	return uid, nil
 }
 
 // CheckReady fails while the API server is starting, when its discovery may still lack kinds.
@@ -44,10 +43,5 @@ func (c *Client) HeardSince(then time.Time) bool { return c.heard.Load() > then.
 // KubernetesVersion returns the version of the cluster's API server.
 func (c *Client) KubernetesVersion(ctx context.Context) (string, error) {
 	body, err := c.callNow(ctx, request{verb: "probe", method: http.MethodGet, path: "/version"}, probeTimeout)
-	if err != nil {
-		return "", err
-	}
-	var info version.Info
-	err = json.Unmarshal(body, &info)
-	return info.GitVersion, err
+	return gjson.Get(body, "gitVersion").Str, err
 }

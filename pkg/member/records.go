@@ -125,9 +125,9 @@ func (w *kindWatch) bury(object *Object) {
 }
 
 func (w *kindWatch) strip(id manifest.ID) {
-	if record := w.records[id]; record.Raw != nil {
+	if record := w.records[id]; record.Raw != "" {
 		stripped := *record
-		stripped.Raw = nil
+		stripped.Raw = ""
 		w.records[id] = &stripped
 	}
 }

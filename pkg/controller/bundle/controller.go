@@ -122,6 +122,9 @@ func (c *Controller) work(ctx context.Context, queue workqueue.TypedDelayingInte
 		if closed || ctx.Err() != nil {
 			return
 		}
+		if queue == c.reports {
+			c.dispatcher.AwaitLull()
+		}
 		if err := c.reconcile(ctx, owner, queue == c.reports); err == nil {
 			c.backoff.Forget(owner)
 		} else {

@@ -21,6 +21,8 @@ import (
 const (
 	// progressInterval is the least time between two writes of a status that is still changing.
 	progressInterval = time.Second
+	// stragglerPatience is how long status waits for the last member to report, before it tells of the others.
+	stragglerPatience = 3 * time.Second
 	// undecidedInterval is how soon a decision that lacks a fact is tried again unprompted.
 	undecidedInterval = 250 * time.Millisecond
 	// surveyPatience is how long a Bundle with no status waits for members to be searched.
@@ -120,6 +122,9 @@ func (c *Controller) report(ctx context.Context, e *entry, bundle *v1alpha1.Bund
 	if !equality.Semantic.DeepEqual(&bundle.Status, &p.Status) {
 		// A write that is slow, because the Bundle is large, is made less often.
 		pause := max(progressInterval, 4*e.writeTook)
+		if slices.ContainsFunc(p.Status.Clusters, applying) {
+			pause = max(pause, stragglerPatience)
+		}
 		if wait := time.Until(e.wroteAt.Add(pause)); wait > 0 && inProgress(&p.Status) {
 			c.reports.AddAfter(plan.OwnerOf(bundle), wait)
 			return nil
@@ -136,9 +141,11 @@ func (c *Controller) report(ctx context.Context, e *entry, bundle *v1alpha1.Bund
 func inProgress(status *v1alpha1.BundleStatus) bool {
 	return meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReconciling) ||
 		slices.ContainsFunc(status.Clusters, func(entry v1alpha1.ClusterStatus) bool {
-			return entry.Reason == v1alpha1.ReasonApplying || entry.State == v1alpha1.StateProgressing
+			return applying(entry) || entry.State == v1alpha1.StateProgressing
 		})
 }
+
+func applying(entry v1alpha1.ClusterStatus) bool { return entry.Reason == v1alpha1.ReasonApplying }
 
 // dormant reports whether a Bundle has never acted and is not about to, as while it is being restored.
 func dormant(bundle *v1alpha1.Bundle) bool {

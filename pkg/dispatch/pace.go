@@ -1,0 +1,52 @@
+package dispatch
+
+import (
+	"context"
+	"time"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+)
+
+// Bundles of bulkSize and more share one rate, in bytes a second, over all members.
+// Sent as fast as possible to many members, they would take all of the hub's CPU and
+// gigabytes of buffers. A rate, unlike a number of slots, cannot be held by a dead member.
+const (
+	bulkSize  = 1 << 20
+	bulkRate  = 32 << 20
+	bulkBurst = 16 << 20
+	// requestCost is how many bytes take the hub as long as a request does.
+	requestCost = 16 << 10
+)
+
+const (
+	// lull is how long no delivery must have ended for the dispatcher to count as idle.
+	lull = 20 * time.Millisecond
+	// maxYield bounds how long other work waits for that.
+	maxYield = 250 * time.Millisecond
+)
+
+// paceOf returns what holds back the applies of a large Bundle, and nil for any other.
+func (d *Dispatcher) paceOf(objects []*manifest.Object) func(context.Context, int) error {
+	size := 0
+	for _, object := range objects {
+		size += len(object.Body)
+	}
+	if size < bulkSize {
+		return nil
+	}
+	return func(ctx context.Context, bytes int) error {
+		return d.bulk.WaitN(ctx, min(requestCost+bytes, bulkBurst))
+	}
+}
+
+// AwaitLull holds the caller back for a moment while deliveries follow each other
+// closely, so that during a burst work that can wait only trickles.
+func (d *Dispatcher) AwaitLull() {
+	for began := time.Now(); time.Since(began) < maxYield; {
+		wait := time.Until(time.Unix(0, d.delivered.Load()).Add(lull))
+		if wait <= 0 {
+			return
+		}
+		time.Sleep(wait)
+	}
+}
