@@ -34,6 +34,8 @@ type Request struct {
 	WatchingSince time.Time
 	// MinFailover is a floor under failoverAfter.
 	MinFailover time.Duration
+	// Divided is true if the members share replicas, and Unfit if some of those fit nowhere.
+	Divided, Unfit bool
 }
 
 // Seat is the standing of one member.
@@ -83,7 +85,7 @@ func Place(fleet *Fleet, r Request) (Decision, error) {
 	d.Recheck = r.failOver(fleet, members)
 	d.Missing = r.pick(members)
 	d.Excluded = r.explain(members, unknown)
-	leaving, recheck := r.retire(members)
+	leaving, recheck := r.retire(members, d.Missing)
 	d.Recheck = earlier(d.Recheck, recheck)
 	if d.Withdrawals, err = r.withdraw(members, leaving); err != nil {
 		return Decision{}, err
@@ -174,7 +176,7 @@ func (r *Request) failOver(fleet *Fleet, members []standing) (recheck time.Time)
 
 // retire settles the members that hold the Bundle and have no seat. It returns
 // those that are to be withdrawn, if maxWithdrawals allows it.
-func (r *Request) retire(members []standing) (leaving []*standing, recheck time.Time) {
+func (r *Request) retire(members []standing, missing int) (leaving []*standing, recheck time.Time) {
 	var drains []*standing
 	for i := range members {
 		switch s := &members[i]; {
@@ -199,17 +201,19 @@ func (r *Request) retire(members []standing) (leaving []*standing, recheck time.
 	}) {
 		return leaving, r.Now.Add(time.Second)
 	}
-	if replacementsReady(members) {
+	if missing == 0 && !r.Unfit && r.replacementsReady(members) {
 		leaving = append(leaving, drains...)
 	}
 	return leaving, recheck
 }
 
-func replacementsReady(members []standing) bool {
-	some := false
+// replacementsReady waits for members that cannot be reached only where they stand in
+// for the drained one. Where every member has a whole copy of its own, none does.
+func (r *Request) replacementsReady(members []standing) bool {
+	some, substitutes := false, r.Divided || r.Placement.Count != nil
 	for i := range members {
-		if s := &members[i]; s.Placement == placed && s.Member.Reachable() {
-			if !s.wasReady {
+		if s := &members[i]; s.Placement == placed && (substitutes || s.Member.Reachable()) {
+			if !s.wasReady || !s.Member.Ready {
 				return false
 			}
 			some = true

@@ -57,7 +57,7 @@ func (d *decision) verdict() (string, Problem) {
 		return s.assignment.Placed && s.entry.State == v1alpha1.StateReady && s.entry.Revision == d.stored.Revision
 	})
 	switch {
-	case len(d.plan.Problems) == 0 && len(unfinished) == 0 && summary.Placed > 0 && !rolling:
+	case len(d.plan.Problems) == 0 && len(unfinished) == 0 && summary.Placed > 0 && !rolling && !d.withheld:
 		return v1alpha1.ConditionReady, Problem{v1alpha1.ReasonSucceeded, fmt.Sprintf("revision %d runs in %s", d.stored.Revision, members(summary.Placed))}
 	case d.spec.Suspend:
 		return v1alpha1.ConditionStalled, Problem{v1alpha1.ReasonSuspended, "spec.suspend is set, so nothing is written to members"}

@@ -102,7 +102,9 @@ type decision struct {
 	spec   *v1alpha1.BundleSpec
 	stored *v1alpha1.BundleStatus
 	seats  []*seat
-	plan   Plan
+	// withheld is true if suspension keeps a decision from being made.
+	withheld bool
+	plan     Plan
 }
 
 // OwnerOf returns the name by which a Bundle's objects know it.
@@ -126,7 +128,7 @@ func Decide(in Input) (*Plan, error) {
 		// Finalizing needs no revision and no render.
 		steps = []func() error{d.keepSeats}
 	case d.spec.Suspend:
-		steps = []func() error{d.keepSeats, d.loadTemplates, d.divide}
+		steps = []func() error{d.keepSeats, d.loadTemplates, d.divide, d.lookAhead}
 	default:
 		steps = []func() error{d.place, d.stage, d.loadTemplates, d.divide}
 	}
@@ -138,6 +140,15 @@ func Decide(in Input) (*Plan, error) {
 	d.assign()
 	d.describe()
 	return &d.plan, nil
+}
+
+// lookAhead finds out whether a suspended Bundle would decide otherwise if it were resumed.
+func (d *decision) lookAhead() error {
+	in, resumed := d.Input, *d.Bundle
+	resumed.Spec.Suspend, in.Bundle = false, &resumed
+	p, err := Decide(in)
+	d.withheld = err == nil && (p.Ahead || len(p.Problems) > 0)
+	return err
 }
 
 func (d *decision) deleting() bool { return d.Bundle.DeletionTimestamp != nil }

@@ -24,31 +24,33 @@ import (
 type world struct {
 	t *testing.T
 	Input
-	template *render.Template
-	problem  error
+	clusters  []*v1alpha1.MemberCluster
+	templates map[int64]*render.Template
+	problem   error
 }
 
 var ready = delivery.Report{State: v1alpha1.StateReady, Running: true, Exact: true}
 
 func newWorld(t *testing.T, members int, dark ...string) *world {
-	w := &world{t: t}
+	w := &world{t: t, templates: map[int64]*render.Template{}}
 	bundle := &v1alpha1.ClusterBundle{ObjectMeta: metav1.ObjectMeta{Name: "app", Generation: 1}}
 	bundle.Spec.Placement.ClusterSelector = &metav1.LabelSelector{}
 	v1alpha1.SetObjectDefaults_ClusterBundle(bundle)
-	var clusters []*v1alpha1.MemberCluster
 	for i := range members {
 		cluster := &v1alpha1.MemberCluster{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("m", i)}}
 		if !slices.Contains(dark, cluster.Name) {
 			cluster.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue}}
 		}
-		clusters = append(clusters, cluster)
+		w.clusters = append(w.clusters, cluster)
 	}
-	w.Input = Input{Bundle: (*v1alpha1.Bundle)(bundle), Fleet: placement.NewFleet(clusters), Facts: w, Now: time.Unix(1e9, 0)}
+	w.Input = Input{Bundle: (*v1alpha1.Bundle)(bundle), Fleet: placement.NewFleet(w.clusters), Facts: w, Now: time.Unix(1e9, 0)}
 	w.edit(`"apiVersion":"v1","kind":"ConfigMap"`)
 	return w
 }
 
-func (w *world) Template(int64) (*render.Template, error) { return w.template, w.problem }
+func (w *world) Template(revision int64) (*render.Template, error) {
+	return w.templates[revision], w.problem
+}
 
 func (w *world) ScalePath(string, schema.GroupKind) (manifest.Pointer, error) {
 	return nil, ErrUndecided
@@ -62,7 +64,7 @@ func (w *world) edit(fields string) {
 	w.Bundle.Status.Revision++
 	w.Bundle.Spec.Resources = []runtime.RawExtension{{Raw: []byte(`{"metadata":{"name":"a"},` + fields + `}`)}}
 	var err error
-	if w.template, err = render.Compile(render.Input{Content: &w.Bundle.Spec.Content}); err != nil {
+	if w.templates[w.Bundle.Status.Revision], err = render.Compile(render.Input{Content: &w.Bundle.Spec.Content}); err != nil {
 		w.t.Fatal(err)
 	}
 }
@@ -135,7 +137,7 @@ func TestAReportOnAnEarlierRevisionCountsForNothing(t *testing.T) {
 func TestARevisionThatCannotBeHadOrdersNothing(t *testing.T) {
 	w := newWorld(t, 1)
 	w.step(&ready)
-	w.template, w.problem = nil, &Problem{Reason: v1alpha1.ReasonHostObjectUnavailable}
+	w.problem = &Problem{Reason: v1alpha1.ReasonHostObjectUnavailable}
 	if p := w.step(nil); !p.Assignments["m0"].Idle() || len(p.Status.Inventory.Kinds) != 1 {
 		t.Errorf("the plan is %+v", p)
 	}
@@ -187,7 +189,7 @@ func TestStatusStaysWithinItsBudgetWhenEveryMemberFails(t *testing.T) {
 		job := strings.Replace(string(w.Bundle.Spec.Resources[0].Raw), `"a"`, `"`+name+`"`, 1)
 		w.Bundle.Spec.Resources = append(w.Bundle.Spec.Resources, runtime.RawExtension{Raw: []byte(job)})
 	}
-	w.template, w.problem = render.Compile(render.Input{Content: &w.Bundle.Spec.Content})
+	w.templates[w.Bundle.Status.Revision], w.problem = render.Compile(render.Input{Content: &w.Bundle.Spec.Content})
 	w.step(nil)
 	w.expect(v1alpha1.ConditionStalled, v1alpha1.ReasonStatusTooLarge)
 }

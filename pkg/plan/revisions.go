@@ -35,7 +35,7 @@ func (d *decision) stage() error {
 	for i, s := range placed {
 		members[i] = rollout.Member{
 			Name: s.Member.Name, Labels: s.Member.Labels, Revision: s.entry.Revision, ProgressingSince: s.was.ProgressingSince,
-			Reachable: s.Member.Reachable(), Waiting: s.waitingFor != "",
+			Reachable: s.Member.Reachable(), Waiting: s.waitingFor != "", Untried: d.untried(s),
 		}
 		members[i].Health, members[i].Detail = d.healthOf(s)
 	}
@@ -90,6 +90,47 @@ func (d *decision) healthOf(s *seat) (rollout.Health, string) {
 		return rollout.Failed, report.Message
 	}
 	return rollout.Progressing, report.Message
+}
+
+// untried names the divided workloads that the rollout changes and that run only in
+// other members. With no replica, a workload is Ready whatever its image.
+func (d *decision) untried(s *seat) []string {
+	a, lastGood := d.Progress[s.Member.Name].Assignment, d.stored.LastGoodRevision
+	if d.spec.Rollout == nil || lastGood == 0 || lastGood == d.stored.Revision || s.was.Revision != d.stored.Revision || a == nil || a.Template == nil {
+		return nil
+	}
+	var names []string
+	for _, share := range a.Shares {
+		if id := manifest.ID(share.ObjectReference); share.Replicas == 0 && d.runsElsewhere(id) {
+			before := *a
+			if before.Template, _ = d.Facts.Template(lastGood); d.hashOf(&before, id) != d.hashOf(a, id) {
+				names = append(names, id.String())
+			}
+		}
+	}
+	return names
+}
+
+// runsElsewhere reports whether some member has a replica of the workload, or is yet to hear of it.
+func (d *decision) runsElsewhere(id manifest.ID) bool {
+	return slices.ContainsFunc(d.seats, func(s *seat) bool {
+		return !slices.ContainsFunc(s.was.Replicas, func(share v1alpha1.ReplicaShare) bool {
+			return manifest.ID(share.ObjectReference) == id && share.Replicas == 0
+		})
+	})
+}
+
+// hashOf returns the hash of an object as an assignment renders it, or "" if it does not.
+func (d *decision) hashOf(a *Assignment, id manifest.ID) string {
+	if a.Template == nil {
+		return ""
+	}
+	if order, err := a.Order(d.owner, nil); err == nil {
+		if i := slices.IndexFunc(order.Objects, func(o *manifest.Object) bool { return o.ID == id }); i >= 0 {
+			return order.Objects[i].Hash
+		}
+	}
+	return ""
 }
 
 // awaitDependencies notes, for each member, a dependency that is not Ready there.

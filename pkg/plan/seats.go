@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/placement"
@@ -67,10 +68,12 @@ func (d *decision) addSeat(placed placement.Seat, engaged bool) *seat {
 // place gives seats to the members that placement chooses, and to those on their way out.
 func (d *decision) place() error {
 	holding, previous := d.holders()
+	stalled := meta.FindStatusCondition(d.stored.Conditions, v1alpha1.ConditionStalled)
 	result, err := placement.Place(d.Fleet, placement.Request{
 		Owner: d.owner, NamespaceLabels: d.NamespaceLabels, Placement: &d.spec.Placement,
 		Previous: previous, Holding: holding.Has, Withdrawals: d.stored.Withdrawals,
 		Now: d.Now, WatchingSince: d.WatchingSince, MinFailover: d.MinFailover,
+		Divided: len(d.spec.Replicas) > 0, Unfit: stalled != nil && stalled.Reason == v1alpha1.ReasonReplicasDoNotFit,
 	})
 	if err != nil {
 		return err

@@ -98,15 +98,19 @@ func (d *decision) divideTemplate(template *render.Template) error {
 }
 
 func (d *decision) divideWorkload(workload placement.Workload, placed []*seat) (placement.Division, error) {
-	members, previous := make([]*placement.Member, len(placed)), make([]*v1alpha1.ReplicaShare, len(placed))
+	previous := make([]*v1alpha1.ReplicaShare, len(placed))
 	for i, s := range placed {
-		members[i] = s.Member
 		if at := slices.IndexFunc(s.was.Replicas, func(share v1alpha1.ReplicaShare) bool { return manifest.ID(share.ObjectReference) == workload.ID }); at >= 0 {
 			previous[i] = &s.was.Replicas[at]
 		}
 	}
+	takers := d.takers(placed, previous)
+	members, held := make([]*placement.Member, len(takers)), make([]*v1alpha1.ReplicaShare, len(takers))
+	for n, i := range takers {
+		members[n], held[n] = placed[i].Member, previous[i]
+	}
 	undecided, unmeasured := false, ""
-	division, err := placement.Divide(d.owner, workload, members, previous, func(name string) int32 {
+	division, err := placement.Divide(d.owner, workload, members, held, func(name string) int32 {
 		if !d.Fleet.Member(name).Reachable() {
 			return 0
 		}
@@ -120,13 +124,24 @@ func (d *decision) divideWorkload(workload placement.Workload, placed []*seat) (
 	switch {
 	case undecided:
 		return division, ErrUndecided
-	case err == nil && division.Unplaced > 0 && len(placed) > 0:
+	case err != nil:
+		return division, err
+	case division.Unplaced > 0 && len(placed) > 0:
 		d.problem(v1alpha1.ReasonReplicasDoNotFit, "%d replicas of %s fit in no member%s", division.Unplaced, workload.ID, unmeasured)
 		if workload.Rule.Strategy == v1alpha1.ReplicasCapacity {
 			d.recheck(d.Now.Add(remeasureAfter))
 		}
 	}
-	if err == nil && workload.Rule.Strategy == v1alpha1.ReplicasCapacity && d.restsBetweenRevisions(placed) {
+	none := v1alpha1.ReplicaShare{ObjectReference: workload.ID.Reference()}
+	if workload.MaxReplicas != nil {
+		none.MaxReplicas = new(int32)
+	}
+	shares := slices.Repeat([]v1alpha1.ReplicaShare{none}, len(placed))
+	for n, i := range takers {
+		shares[i] = division.Shares[n]
+	}
+	division.Shares = shares
+	if workload.Rule.Strategy == v1alpha1.ReplicasCapacity && d.restsBetweenRevisions(placed) {
 		for i, s := range placed {
 			if previous[i] != nil && s.was.Revision == s.entry.Revision && (previous[i].MaxReplicas == nil) == (workload.MaxReplicas == nil) {
 				division.Shares[i] = *previous[i]
@@ -149,6 +164,23 @@ func (d *decision) restsBetweenRevisions(placed []*seat) bool {
 	return before == len(placed) &&
 		!slices.ContainsFunc(placed, func(s *seat) bool { return s.was.Placement != v1alpha1.PlacementPlaced }) &&
 		slices.ContainsFunc(placed, func(s *seat) bool { return s.entry.Revision != placed[0].entry.Revision })
+}
+
+// takers returns the indexes of the members that share a workload. One that has none
+// of it, and could not start any, must not take replicas from those that run them.
+func (d *decision) takers(placed []*seat, previous []*v1alpha1.ReplicaShare) []int {
+	var all, able []int
+	for i, s := range placed {
+		all = append(all, i)
+		late := s.entry.Revision == 0 && d.stored.LastGoodRevision != 0
+		if previous[i] != nil && previous[i].Replicas > 0 || s.Member.Reachable() && !late {
+			able = append(able, i)
+		}
+	}
+	if len(able) == 0 {
+		return all
+	}
+	return able
 }
 
 // scalePaths asks members about the kinds whose scale subresource the template cannot know.

@@ -43,6 +43,8 @@ type Member struct {
 	Reachable bool
 	// Waiting is true while a Bundle of dependsOn is not Ready in the member.
 	Waiting bool
+	// Untried names the workloads that the latest revision changes and of which the member runs no replica.
+	Untried []string
 }
 
 // Input is all that Decide knows of a Bundle.

@@ -61,7 +61,7 @@ func (r *run) advance(stages []stage) {
 			if r.Status.Stage != s.Name {
 				r.Status.Stage, r.Status.SoakStartedAt = s.Name, nil
 			}
-			if !r.pass(s, i == len(stages)-1, laggard) {
+			if !r.pass(s, i == 0, i == len(stages)-1, laggard) {
 				return
 			}
 		}
@@ -84,13 +84,14 @@ func (r *run) advance(stages []stage) {
 }
 
 // pass works on one stage, and reports whether the revision is through it.
-func (r *run) pass(s stage, last bool, laggard *Member) bool {
+func (r *run) pass(s stage, first, last bool, laggard *Member) bool {
 	if len(s.members) == 0 && (!last || len(r.Members) == 0) {
 		r.report(v1alpha1.RolloutBlocked, v1alpha1.ReasonEmptyStage,
 			fmt.Sprintf("stage %s has none of the Bundle's members; correct spec.rollout or the members' labels", s.Name))
 		return false
 	}
-	if s.Approval && !slices.ContainsFunc(r.Status.Approvals, func(a v1alpha1.StageApproval) bool { return a.Stage == s.Name }) {
+	approved := slices.ContainsFunc(r.Status.Approvals, func(a v1alpha1.StageApproval) bool { return a.Stage == s.Name })
+	if s.Approval && !approved {
 		r.report(v1alpha1.RolloutAwaitingApproval, "", fmt.Sprintf("stage %s of revision %d needs approval", s.Name, r.Revision))
 		return false
 	}
@@ -113,6 +114,11 @@ func (r *run) pass(s stage, last bool, laggard *Member) bool {
 		r.report(v1alpha1.RolloutProgressing, "", describeProgress(s, members, laggard, r.Revision))
 		return false
 	}
+	if workload := untried(members); workload != "" && first && !approved && len(s.members) < len(r.Members) {
+		r.report(v1alpha1.RolloutBlocked, v1alpha1.ReasonEmptyStage, fmt.Sprintf(
+			"stage %s runs no replica of %s, so it says nothing of the change; give it a min in spec.replicas, or approve the stage", s.Name, workload))
+		return false
+	}
 	if s.Soak != nil && s.Soak.Duration > 0 {
 		if r.Status.SoakStartedAt == nil {
 			r.Status.SoakStartedAt = r.stamp()
@@ -129,6 +135,19 @@ func (r *run) pass(s stage, last bool, laggard *Member) bool {
 		return false
 	}
 	return true
+}
+
+// untried returns a changed workload that none of the members runs, or "".
+func untried(members []*Member) string {
+	if len(members) == 0 {
+		return ""
+	}
+	for _, workload := range members[0].Untried {
+		if !slices.ContainsFunc(members, func(m *Member) bool { return !slices.Contains(m.Untried, workload) }) {
+			return workload
+		}
+	}
+	return ""
 }
 
 // muster returns the stage's reachable members, and the names of the others that no approval passes by.

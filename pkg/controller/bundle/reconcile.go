@@ -147,7 +147,8 @@ func inProgress(status *v1alpha1.BundleStatus) bool {
 
 func applying(entry v1alpha1.ClusterStatus) bool { return entry.Reason == v1alpha1.ReasonApplying }
 
-// dormant reports whether a Bundle has never acted and is not about to, as while it is being restored.
+// dormant reports whether a Bundle has given no member a revision and is not about to.
+// So it is while it is being restored, when the number of its revision is not final.
 func dormant(bundle *v1alpha1.Bundle) bool {
-	return bundle.Spec.Suspend && len(bundle.Status.Inventory.Clusters) == 0
+	return bundle.Spec.Suspend && !slices.ContainsFunc(bundle.Status.Clusters, func(entry v1alpha1.ClusterStatus) bool { return entry.Revision != 0 })
 }

@@ -196,7 +196,7 @@ func expired(bundle *v1alpha1.Bundle, numbers []int64) []int64 {
 
 // storeRevisions creates the revisions that the controller has the content of and the hub lacks.
 func (c *Controller) storeRevisions(ctx context.Context, e *entry, bundle *v1alpha1.Bundle) error {
-	if bundle.DeletionTimestamp != nil || dormant(bundle) {
+	if bundle.DeletionTimestamp != nil {
 		return nil
 	}
 	owner := plan.OwnerOf(bundle)
@@ -219,7 +219,7 @@ func (c *Controller) storeRevisions(ctx context.Context, e *entry, bundle *v1alp
 		}
 		return nil
 	}
-	if err := c.catalog.takeSuperseded(e, store); err != nil {
+	if err := c.catalog.takeSuperseded(e, store); err != nil || dormant(bundle) {
 		return err
 	}
 	// One that somebody deleted while a member runs it is put back.
