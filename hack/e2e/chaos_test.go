@@ -8,8 +8,8 @@ import (
 )
 
 var (
-	chaosSeed   = flag.Uint64("chaos.seed", 1, "the seed of the chaos run")
-	chaosFaults = flag.Int("chaos.faults", 20, "the number of faults in the chaos run")
+	chaosSeed   = flag.Uint64("chaos.seed", 2, "the seed of the chaos run")
+	chaosFaults = flag.Int("chaos.faults", 40, "the number of faults in the chaos run")
 )
 
 func TestChaosLeavesMembersAsDeclared(t *testing.T) {
