@@ -19,6 +19,8 @@ linters:
   settings:
     errorlint:
       asserts: false
+    misspell:
+      ignore-rules: [creater] # The name of an interface in k8s.io/apiserver.
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -20,7 +20,7 @@ func (r *run) killServer(ctx context.Context) error {
 	if err := write(ctx); err != nil {
 		return err
 	}
-	delay := pick(r, []time.Duration{0, 5, 15, 40, 150}) * time.Millisecond
+	delay := time.Duration(pick(r, []int{0, 5, 15, 40, 150})) * time.Millisecond
 	time.Sleep(delay)
 	r.fleet.Server.Kill()
 	r.note("kill the server %s later", delay)

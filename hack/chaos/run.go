@@ -101,7 +101,7 @@ func (r *run) play(ctx context.Context, options Options) error {
 			return err
 		}
 		// The pause varies how far the hub has come when the next fault meets it.
-		time.Sleep(pick(r, []time.Duration{0, 0, 10, 30, 100, 300}) * time.Millisecond)
+		time.Sleep(time.Duration(pick(r, []int{0, 0, 10, 30, 100, 300})) * time.Millisecond)
 	}
 	// With the names free, nothing may be left over; with the Bundles gone, only foreign objects.
 	for _, phase := range []func(context.Context) error{r.settle, r.clearCollisions, r.settle, r.dismantle, r.settle} {

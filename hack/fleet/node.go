@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// BadImage, with any tag, can never be pulled. Every other image starts at once.
+	// BadImage can never be pulled, with any tag. Every other image starts at once.
 	BadImage = "example.invalid/never-starts"
 	// NodeName is the name of each member's only node. It has 16 CPUs and 64 GiB.
 	NodeName = "simulated"

@@ -41,7 +41,7 @@ func checkEtcd(ctx context.Context, c storagebackend.TransportConfig) (err error
 	if err != nil {
 		return err
 	}
-	defer client.Close() //nolint:errcheck // Nothing was written.
+	defer client.Close()
 	bounded, cancel := context.WithTimeout(ctx, etcdPatience)
 	defer cancel()
 	if _, err = client.Get(bounded, "health"); err != nil && reason != nil && ctx.Err() == nil {

@@ -5,12 +5,12 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // Defaults that do not depend on the kind are +default markers on the fields.
 
 // SetDefaults_Bundle applies the defaults that only a Bundle has.
-func SetDefaults_Bundle(b *Bundle) { //nolint:revive,staticcheck // defaulter-gen finds it by this name.
+func SetDefaults_Bundle(b *Bundle) {
 	defaultDependencies(b.Spec.DependsOn, KindBundle)
 }
 
 // SetDefaults_ClusterBundle applies the defaults that only a ClusterBundle has.
-func SetDefaults_ClusterBundle(b *ClusterBundle) { //nolint:revive,staticcheck // defaulter-gen finds it by this name.
+func SetDefaults_ClusterBundle(b *ClusterBundle) {
 	if b.Spec.DefaultNamespace == "" {
 		b.Spec.DefaultNamespace = metav1.NamespaceDefault
 	}
