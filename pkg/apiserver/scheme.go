@@ -47,7 +47,7 @@ func withInternalVersion(s *runtime.Scheme) *runtime.Scheme {
 // StorageCodec returns the codec of objects at rest: protobuf of v1alpha1.
 func StorageCodec() runtime.Codec {
 	s := protobuf.NewSerializer(scheme, scheme)
-	return codecs.CodecForVersions(s, s, v1alpha1.SchemeGroupVersion, internalVersion)
+	return newSharing(codecs.CodecForVersions(s, s, v1alpha1.SchemeGroupVersion, internalVersion))
 }
 
 // screening is the serializer of requests. It screens content as it is decoded.
@@ -66,15 +66,23 @@ type screeningDecoder struct {
 func (d screeningDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
 	// An unknown field yields both an object and an error, which may be only a warning.
 	object, kind, err := d.Decoder.Decode(data, defaults, into)
-	switch o := object.(type) {
-	case *v1alpha1.Bundle:
-		validation.Screen(&o.Spec.Content, field.NewPath("spec"))
-	case *v1alpha1.ClusterBundle:
-		validation.Screen(&o.Spec.Content, field.NewPath("spec"))
-	case *v1alpha1.BundleRevision:
-		validation.Screen(&o.Content, field.NewPath("content"))
-	case *v1alpha1.ClusterBundleRevision:
-		validation.Screen(&o.Content, field.NewPath("content"))
+	if content, fieldName := contentOf(object); content != nil {
+		validation.Screen(content, field.NewPath(fieldName))
 	}
 	return object, kind, err
+}
+
+// contentOf returns an object's content and the name of the field that holds it, or nil.
+func contentOf(object runtime.Object) (*v1alpha1.Content, string) {
+	switch o := object.(type) {
+	case *v1alpha1.Bundle:
+		return &o.Spec.Content, "spec"
+	case *v1alpha1.ClusterBundle:
+		return &o.Spec.Content, "spec"
+	case *v1alpha1.BundleRevision:
+		return &o.Content, "content"
+	case *v1alpha1.ClusterBundleRevision:
+		return &o.Content, "content"
+	}
+	return nil, ""
 }
