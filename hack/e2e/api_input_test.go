@@ -138,6 +138,25 @@ func TestInputPastALimitIsRefusedWithTheLimit(t *testing.T) {
 	}
 
 	apiCreate(t, namespace, "b", apiSpec(many[0]))
+	copies := func(count int) string {
+		return `[{"op":"add","path":"/spec/replicas","value":[{"weights":[` + strings.Repeat("{},", 100_000) + "{}]}]}" +
+			strings.Repeat(`,{"op":"copy","from":"/spec/replicas/0","path":"/spec/replicas/-"}`, count) + "]"
+	}
+	for _, c := range []struct {
+		kind types.PatchType
+		body string
+		code int32
+		want string
+	}{
+		{types.JSONPatchType, `[{"op":"add","path":"/spec/overrides","value":[` + strings.Repeat("{},", 3<<20) + "{}]}]", http.StatusRequestEntityTooLarge, "150000 entries"},
+		{types.JSONPatchType, copies(3), invalid, "150000 entries"},
+		// The generic server does not say which limit that is.
+		{types.JSONPatchType, copies(20), invalid, ""},
+		{types.ApplyPatchType, "spec:\n overrides:\n" + strings.Repeat(" -\n", 3<<20), http.StatusRequestEntityTooLarge, "150000 entries"},
+	} {
+		_, err = shared.api.Bundles(namespace).Patch(t.Context(), "b", c.kind, []byte(c.body), metav1.PatchOptions{FieldManager: "e2e"})
+		apiRefused(t, err, c.code, c.want)
+	}
 	for _, size := range []int{len(noise) / 2, len(noise)} {
 		patch := fmt.Appendf(nil, `{"status":{"inventory":{"clusters":[%q]}}}`, base64.StdEncoding.EncodeToString(noise[:size]))
 		_, err = shared.api.Bundles(namespace).Patch(t.Context(), "b", types.MergePatchType, patch, metav1.PatchOptions{}, "status")

@@ -15,7 +15,7 @@ import (
 // withPreparedBody does to a request's body what has to be done before the generic server decodes it.
 func withPreparedBody(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength < 0 || r.ContentLength > smallRequest || isMerge(r) {
+		if r.ContentLength != 0 {
 			body, err := prepareBody(r)
 			if err != nil {
 				responsewriters.ErrorNegotiated(err, codecs, v1alpha1.SchemeGroupVersion, w, r)
@@ -29,11 +29,13 @@ func withPreparedBody(next http.Handler) http.Handler {
 
 func prepareBody(r *http.Request) ([]byte, error) {
 	buffer := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), maxRequestBytes)+bytes.MinRead))
-	// The generic server refuses what goes beyond maxRequestBytes.
 	if _, err := buffer.ReadFrom(io.LimitReader(r.Body, maxRequestBytes+1)); err != nil {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("reading the request: %v", err))
 	}
 	body := buffer.Bytes()
+	if len(body) > maxRequestBytes {
+		return nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", maxRequestBytes))
+	}
 	if err := checkBulk(body, r.Method == http.MethodPatch); err != nil {
 		return nil, err
 	}

@@ -2,8 +2,11 @@ package apiserver
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
+	"unicode/utf8"
 
+	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/encoding/protowire"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -16,25 +19,95 @@ const (
 	maxEntries = 150_000
 	// smallRequest is the size up to which a body cannot have too many.
 	smallRequest = 2 * maxEntries
+	// maxOperations and maxCopyBytes bound a JSON patch. Each operation may rewrite the longest list.
+	maxOperations = 256
+	maxCopyBytes  = 1 << 20
 )
 
 var protobufMagic = []byte("k8s\x00")
 
+var errTooManyEntries = apierrors.NewRequestEntityTooLargeError(fmt.Sprintf(
+	"a request may hold at most %d entries outside its manifests and patches or, in YAML, with them", maxEntries))
+
 // checkBulk refuses a body that would take seconds and hundreds of megabytes to refuse once it was decoded.
+// It goes by the body and not by its content type, since an apply may be either JSON or YAML.
 func checkBulk(body []byte, isPatch bool) error {
 	const protobufDepth = 10
-	var entries, contentBytes int
+	var size bulk
 	if message, ok := bytes.CutPrefix(body, protobufMagic); ok {
-		entries = protobufEntries(message, protobufDepth)
-	} else if text := bytes.TrimSpace(body); bytes.HasPrefix(text, []byte("{")) {
-		entries, contentBytes = jsonEntries(text)
+		if len(body) > smallRequest {
+			size.entries = protobufEntries(message, protobufDepth)
+		}
+	} else if json.Valid(body) {
+		size = jsonBulk(body)
+	} else if size.entries = yamlEntries(body); size.entries <= maxEntries {
+		return checkAliases(body)
 	}
 	switch {
-	case entries > maxEntries:
-		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("a request may hold at most %d entries outside its manifests and patches", maxEntries))
+	case size.entries > maxEntries:
+		return errTooManyEntries
+	case size.operations > maxOperations:
+		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("a JSON patch may hold at most %d operations", maxOperations))
 	// An apply is parsed as YAML and merged before validation.Screen could see it.
-	case isPatch && contentBytes > validation.MaxContentBytes:
+	case isPatch && size.contentBytes > validation.MaxContentBytes:
 		return apierrors.NewRequestEntityTooLargeError("spec.resources may hold at most 8 MiB of JSON: split it into several Bundles")
+	}
+	return nil
+}
+
+// checkPatched refuses the result of a patch, which can copy entries or move them out of a manifest.
+// It has room for a stored spec and a status, each of which came in a request of its own.
+func checkPatched(object []byte) error {
+	if len(object) > smallRequest && object[0] == '{' && jsonBulk(object).entries > 2*maxEntries {
+		return errTooManyEntries
+	}
+	return nil
+}
+
+// yamlEntries counts the marks that can begin an entry. Only a parser could tell
+// those in text from the others, so there may be fewer entries, but never more.
+func yamlEntries(text []byte) (entries int) {
+	for i, c := range text {
+		switch c {
+		case ',', '[', '{':
+			entries++
+		case '-', ':', '?':
+			// Some line breaks are not ASCII.
+			if i+1 == len(text) || text[i+1] <= ' ' || text[i+1] >= utf8.RuneSelf {
+				entries++
+			}
+		}
+	}
+	return entries
+}
+
+// checkAliases holds YAML to the limits as it will be once its aliases are expanded.
+func checkAliases(text []byte) error {
+	if !bytes.ContainsRune(text, '&') || !bytes.ContainsRune(text, '*') {
+		return nil
+	}
+	var root yaml.Node
+	if err := yaml.Unmarshal(text, &root); err != nil {
+		return apierrors.NewBadRequest(fmt.Sprintf("the request is neither JSON nor YAML: %v", err))
+	}
+	var entries, size int
+	for todo := []*yaml.Node{&root}; len(todo) > 0; {
+		node := todo[len(todo)-1]
+		if node.Alias != nil {
+			node = node.Alias
+		}
+		todo = append(todo[:len(todo)-1], node.Content...)
+		if node.Kind == yaml.MappingNode {
+			entries += len(node.Content) / 2
+		} else {
+			entries += len(node.Content)
+		}
+		if size += len(node.Value); size > maxRequestBytes {
+			return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("with its aliases expanded, a request may hold at most %d bytes", maxRequestBytes))
+		}
+		if entries > maxEntries {
+			return errTooManyEntries
+		}
 	}
 	return nil
 }
@@ -66,18 +139,48 @@ func protobufEntries(message []byte, depth int) (entries int) {
 	return entries
 }
 
-// jsonEntries counts the items of lists and maps outside manifests and patches, and the bytes inside them, white space aside.
-// A field of a struct takes no memory of its own, but cannot be told from an entry, so several count as one.
-func jsonEntries(text []byte) (entries, contentBytes int) {
-	const (
-		fieldsPerEntry = 8
-		// The depths at which spec.resources[i] and spec.overrides[i].patch begin.
-		manifestDepth, patchDepth = 3, 4
-	)
+// bulk is how much there is in a body.
+type bulk struct {
+	// entries are the items of lists and maps outside manifests and patches.
+	entries int
+	// contentBytes are the bytes inside those, white space aside.
+	contentBytes int
+	// operations are the items of a body that is itself a list.
+	operations int
+}
+
+// bracket is a list or an object that has begun and not yet ended.
+type bracket struct {
+	list   bool
+	key    []byte // The last one in an object.
+	path   []byte // That of an operation of a JSON patch.
+	commas int
+}
+
+// atContent reports whether the brackets lead to resources[i] or overrides[i].patch, in a spec or a revision,
+// or to a manifest in a JSON patch that sets all resources, as the CLI sends.
+func atContent(open []bracket) bool {
+	const manifestDepth, patchDepth = 3, 4
+	switch len(open) {
+	case manifestDepth:
+		if open[0].list {
+			return string(open[1].key) == "value" && string(open[1].path) == "/spec/resources"
+		}
+		return string(open[1].key) == "resources"
+	case patchDepth:
+		return !open[0].list && string(open[1].key) == "overrides" && string(open[3].key) == "patch"
+	}
+	return false
+}
+
+// jsonBulk measures JSON without decoding it. A field of a struct takes no memory of its own, but cannot
+// be told from an entry of a small map, so several count as one. So do brackets, which nest without commas.
+func jsonBulk(text []byte) (size bulk) {
+	const fieldsPerEntry, largestStruct = 4, 16
 	var (
-		open   []byte // The brackets around this place, up to a manifest or patch.
-		inside int    // How deep this place is within one.
-		key    []byte // The last string outside.
+		open   []bracket // Those around this place, up to a manifest or patch.
+		inside int       // How deep this place is within one.
+		last   []byte    // The last string.
 		fields int
 	)
 	for i := 0; i < len(text) && len(open) <= maxEntries; i++ {
@@ -91,28 +194,39 @@ func jsonEntries(text []byte) (entries, contentBytes int) {
 					i++
 				}
 			}
-			if inside == 0 {
-				key = text[start+1 : min(i, len(text))]
-			}
-		case opens && (inside > 0 || len(open) == manifestDepth && string(key) == "resources" || len(open) == patchDepth && string(key) == "patch"):
+			last = text[start+1 : min(i, len(text))]
+		case opens && (inside > 0 || atContent(open)):
 			inside++
 		case inside > 0:
 			if c == '}' || c == ']' {
 				inside--
 			}
 		case opens:
-			open = append(open, c)
+			open = append(open, bracket{list: c == '['})
+			fields++
 		case len(open) == 0:
 		case c == '}' || c == ']':
+			if len(open) == 1 && open[0].list {
+				size.operations = open[0].commas + 1
+			}
 			open = open[:len(open)-1]
-		case c == ',' && open[len(open)-1] == '[':
-			entries++
+		case c == ':':
+			open[len(open)-1].key = last
 		case c == ',':
-			fields++
+			around := &open[len(open)-1]
+			if string(around.key) == "path" {
+				around.path = last
+			}
+			if around.commas++; around.list || around.commas > largestStruct {
+				size.entries++
+			} else {
+				fields++
+			}
 		}
 		if inside > 0 {
-			contentBytes += i + 1 - start
+			size.contentBytes += i + 1 - start
 		}
 	}
-	return entries + len(open) + fields/fieldsPerEntry, contentBytes
+	size.entries += len(open) + fields/fieldsPerEntry
+	return size
 }

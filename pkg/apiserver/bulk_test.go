@@ -1,7 +1,11 @@
 package apiserver
 
 import (
+	"bytes"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	goruntime "runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -58,12 +62,77 @@ func TestAnApplyOfTooMuchContentIsRefusedBeforeDecoding(t *testing.T) {
 	}
 }
 
+// allocated returns how many bytes the work allocates.
+func allocated(work func()) uint64 {
+	var before, after goruntime.MemStats
+	goruntime.ReadMemStats(&before)
+	work()
+	goruntime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
+// admitted sends a patch, and returns the status of the answer: 200 if it would be decoded.
+func admitted(t *testing.T, body string) int {
+	answer := httptest.NewRecorder()
+	request := httptest.NewRequestWithContext(t.Context(), http.MethodPatch, "/", strings.NewReader(body))
+	withPreparedBody(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})).ServeHTTP(answer, request)
+	return answer.Code
+}
+
+func TestBulkInAnyEncodingIsRefusedInBoundedMemory(t *testing.T) {
+	fill := func(head, item, tail string) string {
+		return head + strings.Repeat(item, (maxRequestBytes-len(head)-len(tail))/len(item)) + tail
+	}
+	for name, body := range map[string]string{
+		"JSON":                fill(`{"spec":{"overrides":[`, "{},", "{}]}}"),
+		"JSON map":            `{"metadata":{"labels":{` + strings.Repeat(`"a":"",`, 2*maxEntries) + `"a":""}}}`,
+		"JSON nests":          fill(`{"a":[`, strings.Repeat("[", 1000)+strings.Repeat("]", 1000)+",", "0]}"),
+		"JSON like manifests": `{"spec":{"replicas":[{"resources":0},{"weights":[` + strings.Repeat("{},", 2*maxEntries) + "{}]}]}}",
+		"JSON patch":          fill(`[{"op":"add","path":"/spec/overrides","value":[`, "{},", "{}]}]"),
+		"JSON patch steps":    "[" + strings.Repeat(`{"op":"copy","from":"/a/0","path":"/a/0"},`, maxOperations) + "{}]",
+		"block YAML":          fill("spec:\n overrides:\n", " -\n", ""),
+		"YAML map":            fill("metadata:\n labels:\n", "  a:\n", ""),
+		"flow YAML":           fill(`{a: '"', spec: {overrides: [`, "{},", "]}}"),
+		"aliases of a text":   "a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 10_000) + "]",
+		"aliases of a list":   "a: &a [" + strings.Repeat("{},", 5000) + "]\nb: [" + strings.Repeat("*a,", 50) + "]",
+		"alias of itself":     "a: &a [*a]",
+		"protobuf":            fill("k8s\x00", "\x12\x00", ""),
+	} {
+		var code int
+		if size := allocated(func() { code = admitted(t, body) }); code != http.StatusRequestEntityTooLarge || size > 2*maxRequestBytes {
+			t.Errorf("%s: status %d after allocating %d bytes", name, code, size)
+		}
+	}
+}
+
+func TestOrdinaryYAMLAndJSONPatchesAreDecoded(t *testing.T) {
+	for _, body := range []string{
+		"metadata:\n  labels: &labels {a: b}\n  annotations: *labels\n",
+		"spec:\n  resources:\n" + strings.Repeat("  - apiVersion: v1\n    kind: ConfigMap\n    metadata: {name: a-b}\n    data: {run: a && ls *}\n", 5000),
+		`[{"op":"add","path":"/spec/resources","value":[` + strings.Repeat(`{"kind":"Widget","spec":[`+strings.Repeat("1,", 100)+"1]},", 4999) + "{}]}]",
+	} {
+		if code := admitted(t, body); code != http.StatusOK {
+			t.Errorf("%.60q: status %d", body, code)
+		}
+	}
+}
+
+func TestBulkThatAPatchMadeIsNotDecoded(t *testing.T) {
+	patched := []byte(`{"spec":{"overrides":[` + strings.Repeat("{},", validation.MaxContentBytes/3) + "{}]}}")
+	info, _ := runtime.SerializerInfoForMediaType(codecs.SupportedMediaTypes(), runtime.ContentTypeJSON)
+	decoder := screening{codecs}.DecoderToVersion(info.Serializer, internalVersion)
+	var err error
+	if size := allocated(func() { err = runtime.DecodeInto(decoder, patched, &v1alpha1.Bundle{}) }); !apierrors.IsRequestEntityTooLargeError(err) || size > 1<<20 {
+		t.Errorf("got %v after allocating %d bytes", err, size)
+	}
+}
+
 func FuzzBulk(f *testing.F) {
-	for _, seed := range []string{`{"a\`, `{}},]`, `{"spec":{"resources":[{"a":[1]}]}}`, "k8s\x00\x12\x04\x0a\x00\x0a\x00", "k8s\x00\xfa\xff\xff\xff\x0f\x00"} {
+	for _, seed := range []string{"a: &a [*a]", `[{"op":"add"}]`, `{"a\`, `{}},]`, `{"spec":{"resources":[{"a":[1]}]}}`, "k8s\x00\x12\x04\x0a\x00\x0a\x00", "k8s\x00\xfa\xff\xff\xff\x0f\x00"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if err := checkBulk(body, true); err != nil && len(body) < maxEntries {
+		if err := checkBulk(body, true); err != nil && len(body) < maxOperations && !bytes.ContainsRune(body, '&') {
 			t.Errorf("a small body was refused: %v", err)
 		}
 	})

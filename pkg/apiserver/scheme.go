@@ -64,6 +64,9 @@ type screeningDecoder struct {
 }
 
 func (d screeningDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+	if err := checkPatched(data); err != nil {
+		return nil, nil, err
+	}
 	// An unknown field yields both an object and an error, which may be only a warning.
 	object, kind, err := d.Decoder.Decode(data, defaults, into)
 	if content, fieldName := contentOf(object); content != nil {
