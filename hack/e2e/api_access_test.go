@@ -56,17 +56,19 @@ func TestOnlyAReaderOfAHostObjectMayReferToIt(t *testing.T) {
 			b.Spec = other
 			return failure(bundles.Update(ctx, b, metav1.UpdateOptions{}))
 		}),
-		"JSON patch":          patch("own", types.JSONPatchType, `[{"op":"replace","path":"/spec/fromHost/0/name","value":"other"}]`),
-		"merge patch":         patch("own", types.MergePatchType, refer),
-		"strategic patch":     patch("own", types.StrategicMergePatchType, refer),
-		"apply":               patch("own", types.ApplyPatchType, refer),
-		"apply that creates":  patch("new", types.ApplyPatchType, refer),
-		"placement elsewhere": patch("admins", types.MergePatchType, `{"spec":{"placement":{"clusters":["elsewhere"]}}}`),
-		"resume":              patch("admins", types.MergePatchType, `{"spec":{"suspend":false}}`),
-		"preview of a new":    failure(bundles.Preview(ctx, "new", apiBundle("new", other), create)),
-		"preview of a change": failure(bundles.Preview(ctx, "own", apiBundle("own", other), create)),
-		"rollback":            failure(bundles.Rollback(ctx, "own", &v1alpha1.Rollback{Revision: 1}, create)),
-		"restore":             failure(bundles.Restore(ctx, "own", &v1alpha1.BundleRevision{Revision: 2, Content: other.Content}, create)),
+		"JSON patch":           patch("own", types.JSONPatchType, `[{"op":"replace","path":"/spec/fromHost/0/name","value":"other"}]`),
+		"merge patch":          patch("own", types.MergePatchType, refer),
+		"strategic patch":      patch("own", types.StrategicMergePatchType, refer),
+		"apply":                patch("own", types.ApplyPatchType, refer),
+		"apply that creates":   patch("new", types.ApplyPatchType, refer),
+		"placement elsewhere":  patch("admins", types.MergePatchType, `{"spec":{"placement":{"clusters":["elsewhere"]}}}`),
+		"resume":               patch("admins", types.MergePatchType, `{"spec":{"suspend":false}}`),
+		"preview of a new":     failure(bundles.Preview(ctx, "new", apiBundle("new", other), create)),
+		"preview of a change":  failure(bundles.Preview(ctx, "own", apiBundle("own", other), create)),
+		"preview of no change": failure(bundles.Preview(ctx, "admins", apiBundle("admins", other), create)),
+		"removal":              patch("admins", types.MergePatchType, `{"spec":{"fromHost":[{"apiVersion":"v1","kind":"Secret","name":"own"}]}}`),
+		"rollback":             failure(bundles.Rollback(ctx, "own", &v1alpha1.Rollback{Revision: 1}, create)),
+		"restore":              failure(bundles.Restore(ctx, "own", &v1alpha1.BundleRevision{Revision: 2, Content: other.Content}, create)),
 	} {
 		t.Run(way, func(t *testing.T) {
 			apiRefused(t, err, http.StatusForbidden, "fromHost[0]", `cannot get secrets "other"`)
@@ -81,6 +83,50 @@ func TestOnlyAReaderOfAHostObjectMayReferToIt(t *testing.T) {
 	must(t, patch("admins", types.MergePatchType, `{"spec":{"deletionPolicy":"Orphan"}}`))
 	must(t, patch("admins", types.MergePatchType, `{"metadata":{"finalizers":null}}`))
 	must(t, patch("own", types.MergePatchType, `{"spec":{"deletionPolicy":"Orphan"}}`))
+}
+
+func TestAReferenceCountsWhileMembersMayGetItsRevision(t *testing.T) {
+	t.Parallel()
+	ctx, namespace := t.Context(), shared.namespace(t)
+	_, user := apiUser(t, namespace, apiRule("create update patch", "bundles", "bundles/preview"))
+	patch := func(spec string) error {
+		_, err := user.Bundles(namespace).Patch(ctx, "app", types.MergePatchType, []byte(`{"spec":`+spec+"}"), metav1.PatchOptions{})
+		return err
+	}
+	byHand(t, shared.Host, namespace, aSecret)
+	deliver(t, namespace, "app", specOf(onOne+"fromHost: [{apiVersion: v1, kind: Secret, name: keys}]", aConfigMap("a", "1")))
+	shared.waitStatus(t, namespace, "app", func(s v1alpha1.BundleStatus) error {
+		if s.LastGoodRevision != 1 {
+			return fmt.Errorf("the last good revision is %d", s.LastGoodRevision)
+		}
+		return nil
+	})
+	amend(t, namespace, "app", "fromHost: null, rollout: {stages: [{name: gate, clusterSelector: {}, approval: true}]}")
+
+	const spread = `{"placement":{"clusters":["eu-1","eu-2"]}}`
+	apiRefused(t, patch(spread), http.StatusForbidden, "revision 1", `cannot get secrets "keys"`)
+	_, err := user.Bundles(namespace).Preview(ctx, "app", apiGet(t, namespace, "app"), metav1.CreateOptions{})
+	apiRefused(t, err, http.StatusForbidden, "revision 1")
+	must(t, patch(`{"deletionPolicy":"Orphan"}`))
+
+	amend(t, namespace, "app", "rollout: null, deletionPolicy: Delete")
+	eventually(t, func() error { return patch(spread) })
+}
+
+func TestAReferenceToAKindThatIsGoneCanBeRemoved(t *testing.T) {
+	t.Parallel()
+	namespace, group := shared.namespace(t), uniqueGroup(t)
+	_, user := apiUser(t, namespace, apiRule("patch", "bundles"))
+	byHand(t, shared.Host, "", aCRD(group, "Widget", "Namespaced"))
+	spec := specOf(onOne+"suspend: true\nfromHost: [{apiVersion: "+group+"/v1, kind: Widget, name: w}]", aConfigMap("a", "1"))
+	eventually(t, func() error { return shared.tryBundle(t.Context(), namespace, "app", spec) })
+	remove := func() error {
+		_, err := user.Bundles(namespace).Patch(t.Context(), "app", types.MergePatchType, []byte(`{"spec":{"fromHost":null,"suspend":false}}`), metav1.PatchOptions{})
+		return err
+	}
+	apiRefused(t, remove(), http.StatusForbidden, "cannot get widgets")
+	kubectl(t, shared.Host, "delete", "crd", "widgets."+group)
+	eventually(t, remove)
 }
 
 func TestClusterScopedWritersNeedToReadTheirSecretsToo(t *testing.T) {

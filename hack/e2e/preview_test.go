@@ -87,6 +87,19 @@ func TestAPreviewRendersForOneMemberAndShowsNoSecret(t *testing.T) {
 	}
 }
 
+func TestAPreviewSaysThatItLeftDetailOut(t *testing.T) {
+	t.Parallel()
+	namespace := shared.namespace(t)
+	deliver(t, namespace, "app", specOf(onOne, aConfigMap("a", "1")))
+	for size, cut := range map[int]bool{1 << 10: false, 17 << 10: true} {
+		value := strings.Repeat("x", size)
+		preview := previewOf(t, namespace, "app", "", specOf(onOne, aConfigMap("a", value)))
+		if whole := strings.Contains(preview.String(), value); preview.Truncated != cut || whole == cut {
+			t.Errorf("a value of %d bytes: truncated is %t, and whole is %t", size, preview.Truncated, whole)
+		}
+	}
+}
+
 func TestAPreviewFindsWhatAStaleStatusDoesNotKnowOf(t *testing.T) {
 	t.Parallel()
 	namespace := shared.namespace(t)

@@ -19,35 +19,39 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/flotilla-dev/flotilla/pkg/validation"
+	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // Guard keeps the server's own rights in the host from being borrowed: whoever writes a reference
-// to a host object, or changes a spec that has one, must be allowed to read that object.
+// to a host object, or changes or previews a Bundle that delivers one, must be allowed to read that object.
 // It is no registered plugin, so no flag turns it off.
 type Guard struct {
 	*admission.Handler
 	authorizer authorizer.UnconditionalAuthorizer
 	kinds      hostKinds
+	hub        federation.FederationV1alpha1Interface
 	namespace  string
 }
 
 var _ admission.ValidationInterface = (*Guard)(nil)
 
 // NewGuard returns the Guard of a server that keeps its members' kubeconfigs in the namespace.
-func NewGuard(authorizer authorizer.UnconditionalAuthorizer, host Discovery, namespace string) *Guard {
+// It reads revisions from the hub.
+func NewGuard(authorizer authorizer.UnconditionalAuthorizer, host Discovery, hub federation.FederationV1alpha1Interface, namespace string) *Guard {
 	return &Guard{
 		Handler:    admission.NewHandler(admission.Create, admission.Update),
 		authorizer: authorizer,
 		kinds:      hostKinds{discovery: host, found: cache.NewExpiring()},
+		hub:        hub,
 		namespace:  namespace,
 	}
 }
 
 // Validate sees each object as it is about to be stored, whatever verb or patch made it.
 func (g *Guard) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
-	// Status changes no spec. Preview and rollback come here again, as writes by their caller.
-	if s := a.GetSubresource(); s == "status" || s == "preview" {
+	// Status changes no spec. A rollback comes here again, as a write by its caller.
+	if a.GetSubresource() == "status" {
 		return nil
 	}
 	switch object := a.GetObject().(type) {
@@ -78,23 +82,29 @@ func (g *Guard) member(ctx context.Context, a admission.Attributes, m, old *v1al
 			return nil
 		}
 	}
-	return g.mayRead(ctx, a, field.NewPath("spec", "kubeconfigSecretRef"),
+	return g.mayRead(ctx, a, "spec.kubeconfigSecretRef",
 		schema.GroupVersionResource{Version: "v1", Resource: "secrets"}, g.namespace, m.Spec.KubeconfigSecretRef.Name)
 }
 
 func (g *Guard) bundle(ctx context.Context, a admission.Attributes, b, old *v1alpha1.Bundle) error {
-	if len(b.Spec.FromHost) == 0 {
+	path := field.NewPath("spec", "fromHost")
+	switch {
+	case a.GetSubresource() == "preview":
+		// It shows host objects even if it changes nothing. Its dry run has judged what it does change.
+		old = b
+	case old == nil:
+		return g.references(ctx, a, &b.Spec.Content, nil, path)
+	// A deleted Bundle delivers nothing more, and its ways out must stay open.
+	case validation.SameSpec(b.Spec, old.Spec) || old.DeletionTimestamp != nil && validation.SameDelivery(b.Spec, old.Spec):
 		return nil
 	}
-	var before []v1alpha1.HostReference
-	if old != nil {
-		// A deleted Bundle delivers nothing more, and its ways out must stay open.
-		if validation.SameSpec(b.Spec, old.Spec) || old.DeletionTimestamp != nil && validation.SameDelivery(b.Spec, old.Spec) {
-			return nil
-		}
-		before = old.Spec.FromHost
+	if err := g.references(ctx, a, &b.Spec.Content, old.Spec.FromHost, path); err != nil {
+		return err
 	}
-	return g.references(ctx, a, &b.Spec.Content, before, field.NewPath("spec", "fromHost"))
+	if b.Spec.DeletionPolicy != old.Spec.DeletionPolicy && b.Spec.Suspend == old.Spec.Suspend && validation.SameDelivery(b.Spec, old.Spec) {
+		return nil // That sends no earlier revision anywhere.
+	}
+	return g.earlier(ctx, a, &b.Spec.Content, old)
 }
 
 func (g *Guard) revision(ctx context.Context, a admission.Attributes, content *v1alpha1.Content) error {
@@ -135,7 +145,7 @@ func (g *Guard) references(ctx context.Context, a admission.Attributes, content 
 		default:
 			namespace = ""
 		}
-		if err := g.mayRead(ctx, a, path, kind.GroupVersion().WithResource(resource.Name), namespace, ref.Name); err != nil {
+		if err := g.mayRead(ctx, a, path.String(), kind.GroupVersion().WithResource(resource.Name), namespace, ref.Name); err != nil {
 			return err
 		}
 	}
@@ -143,7 +153,7 @@ func (g *Guard) references(ctx context.Context, a admission.Attributes, content 
 }
 
 // mayRead asks the host whether the caller may get the named object or, without a name, list them all.
-func (g *Guard) mayRead(ctx context.Context, a admission.Attributes, path *field.Path, resource schema.GroupVersionResource, namespace, name string) error {
+func (g *Guard) mayRead(ctx context.Context, a admission.Attributes, path string, resource schema.GroupVersionResource, namespace, name string) error {
 	verb, what := "list", resource.GroupResource().String()
 	if name != "" {
 		verb, what = "get", fmt.Sprintf("%s %q", what, name)

@@ -23,6 +23,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/registry/membercluster"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/pkg/version"
+	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -44,7 +45,7 @@ type Config struct {
 func NewConfig() *Config {
 	c := genericapiserver.NewRecommendedConfig(codecs)
 	c.EffectiveVersion = compatibility.DefaultBuildEffectiveVersion()
-	c.MaxRequestBodyBytes, c.JSONPatchMaxCopyBytes = maxRequestBytes, validation.MaxContentBytes
+	c.MaxRequestBodyBytes, c.JSONPatchMaxCopyBytes = maxRequestBytes, maxCopyBytes
 	// Without these, one open watch holds up a shutdown for a minute.
 	c.ShutdownWatchTerminationGracePeriod, c.ShutdownSendRetryAfter = time.Second, true
 
@@ -66,7 +67,7 @@ type CompletedConfig struct {
 func (c *Config) Complete() CompletedConfig {
 	g := c.Generic
 	g.AdmissionControl = genericadmission.NewChainHandler(g.AdmissionControl,
-		admission.NewGuard(g.Authorization.Authorizer, c.HostDiscovery, c.Namespace))
+		admission.NewGuard(g.Authorization.Authorizer, c.HostDiscovery, federation.NewForConfigOrDie(g.LoopbackClientConfig), c.Namespace))
 	g.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
 		return admission.WithLoopbackMark(genericapiserver.DefaultBuildHandlerChain(withPreparedBody(api), c), c.LoopbackClientConfig.BearerToken)
 	}

@@ -50,7 +50,7 @@ func (b *budget) fit(cluster *v1alpha1.ClusterPreview) {
 	}
 }
 
-// show returns objects as they are applied, but for the values of Secrets.
+// show returns objects as they are applied, but for the values and annotations of Secrets.
 func show(objects []*manifest.Object, namespaceOf func(*manifest.Object) string) []runtime.RawExtension {
 	var shown []runtime.RawExtension
 	for _, object := range objects {
@@ -77,6 +77,13 @@ func hide(secret map[string]any) {
 			secret[field] = drift.Hidden
 		}
 	}
-	// A guess at the values could be checked against their hash.
-	manifest.Map(secret, "metadata", "annotations")[v1alpha1.AnnotationHash] = drift.Hidden
+	// An annotation can hold a copy of the values, and a guess at them could be checked against their hash.
+	annotations := manifest.Map(secret, "metadata", "annotations")
+	for key := range annotations {
+		switch key {
+		case v1alpha1.AnnotationOwner, v1alpha1.AnnotationPrune, v1alpha1.AnnotationRecreate:
+		default:
+			annotations[key] = drift.Hidden
+		}
+	}
 }

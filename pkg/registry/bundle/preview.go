@@ -53,7 +53,7 @@ func (*preview) ProducesObject(string) any { return v1alpha1.Preview{} }
 
 func (p *preview) Create(ctx context.Context, name string, object runtime.Object, admit rest.ValidateObjectFunc, _ *metav1.CreateOptions) (runtime.Object, error) {
 	posted := of(object)
-	if err := accept(ctx, p.bundles.kind, name, object.(named), validation.Screened(&posted.Spec.Content), admit); err != nil {
+	if err := accept(ctx, p.bundles.kind, name, object.(named), validation.Screened(&posted.Spec.Content), rest.ValidateAllObjectFunc); err != nil {
 		return nil, err
 	}
 	select {
@@ -69,6 +69,11 @@ func (p *preview) Create(ctx context.Context, name string, object runtime.Object
 
 	b, err := p.dryRun(ctx, posted)
 	if err != nil {
+		return nil, err
+	}
+	// Admission sees what is to be previewed: valid, and with the status that says which revisions members run.
+	*posted = *b
+	if err := admit(ctx, object); err != nil {
 		return nil, err
 	}
 	result, err := p.previewer.Preview(ctx, b.ObjectMeta, b.Spec, b.Status)
