@@ -81,7 +81,6 @@ func (p *Previewer) Preview(ctx context.Context, metadata metav1.ObjectMeta, spe
 		cluster := &result.Clusters[i]
 		cluster.Name, cluster.Change = name, change(plan.Entry(&status, name), decided.Assignments[name])
 		if i >= maxExamined {
-			result.Truncated = true
 			cluster.Error = fmt.Sprintf("not examined: a preview looks into %d members at most", maxExamined)
 			continue
 		}
@@ -94,7 +93,7 @@ func (p *Previewer) Preview(ctx context.Context, metadata metav1.ObjectMeta, spe
 		})
 	}
 	_ = group.Wait() // Each member's error is in its entry.
-	result.Truncated = result.Truncated || room.exceeded
+	result.Truncated = room.exceeded
 	return result, nil
 }
 

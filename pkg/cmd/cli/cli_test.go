@@ -218,6 +218,33 @@ func TestJoiningAgainAddsToWhatTheMemberHas(t *testing.T) {
 	}
 }
 
+func TestATenantKeepsItsAccountUntilAnotherIsNamed(t *testing.T) {
+	team := v1alpha1.Tenant{NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"team": "a"}}, ServiceAccountName: "team"}
+	for flags, want := range map[string]string{
+		"shop=deployer shop":     "shop=deployer team=team",
+		"*=deployer shop":        "team=team *=deployer",
+		"*=deployer *":           "team=team *=deployer",
+		"shop":                   "team=team shop=",
+		"shop shop=deployer":     "shop=deployer team=team",
+		"shop=deployer shop=-":   "shop= team=team",
+		"*=deployer shop=-":      "shop= team=team *=deployer",
+		"*=deployer shop=ci *=-": "shop=ci team=team *=",
+	} {
+		member := &v1alpha1.MemberCluster{Spec: v1alpha1.MemberClusterSpec{Tenants: []v1alpha1.Tenant{team}}}
+		if err := (memberSettings{tenants: strings.Fields(flags)}).applyTo(member); err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		for _, tenant := range member.Spec.Tenants {
+			selector := metav1.FormatLabelSelector(tenant.NamespaceSelector)
+			got = append(got, strings.NewReplacer("kubernetes.io/metadata.name=", "", "=a", "", "<none>", "*").Replace(selector)+"="+tenant.ServiceAccountName)
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s: got %s, want %s", flags, got, want)
+		}
+	}
+}
+
 func TestBareApproveNeverSkipsOrWithdraws(t *testing.T) {
 	e := newEnv(programName, genericiooptions.NewTestIOStreamsDiscard())
 	b := &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: "web", Namespace: "shop"}}

@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -41,21 +44,56 @@ member cannot be examined.`,
 	completeFlag(cmd, "member", e.completeMembers)
 	outputFlag(cmd, &format, "print the server's answer")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		preview, err := d.preview(cmd.Context(), args[0], member)
+		b, err := d.proposed(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}
-		if member != "" {
-			cluster, err := previewOf(preview, member)
-			if err != nil {
-				return err
-			}
-			cluster.Rendered = nil
-			preview.Clusters = []v1alpha1.ClusterPreview{cluster}
+		preview, err := wholePreview(cmd.Context(), member, func(ctx context.Context, member string) (*v1alpha1.Preview, error) {
+			return d.ask(ctx, *b, member)
+		})
+		if err != nil {
+			return err
 		}
 		return e.showDiff(preview, format)
 	}
 	return cmd
+}
+
+// wholePreview asks about one member or, with none, about all. The server examines only so many
+// members for so long, so each one that it did not examine is then asked about on its own.
+func wholePreview(ctx context.Context, member string, ask func(ctx context.Context, member string) (*v1alpha1.Preview, error)) (*v1alpha1.Preview, error) {
+	preview, err := ask(ctx, member)
+	if err != nil {
+		return nil, err
+	}
+	if member != "" {
+		cluster, err := previewOf(preview, member)
+		cluster.Rendered = nil
+		preview.Clusters = []v1alpha1.ClusterPreview{cluster}
+		return preview, err
+	}
+	// The server runs few previews at once, and others may want one.
+	const parallel = 2
+	var truncated atomic.Bool
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallel)
+	for i, cluster := range preview.Clusters {
+		if cluster.Error == "" || len(preview.Clusters) == 1 {
+			continue
+		}
+		group.Go(func() error {
+			one, err := wholePreview(ctx, cluster.Name, ask)
+			if err != nil {
+				return fmt.Errorf("examining %s: %w", cluster.Name, err)
+			}
+			preview.Clusters[i] = one.Clusters[0]
+			truncated.CompareAndSwap(false, one.Truncated)
+			return nil
+		})
+	}
+	err = group.Wait()
+	preview.Truncated = preview.Truncated || truncated.Load()
+	return preview, err
 }
 
 func (e *env) showDiff(preview *v1alpha1.Preview, format string) error {

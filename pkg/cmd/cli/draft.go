@@ -185,6 +185,15 @@ func (d *draft) edit(b *v1alpha1.Bundle) ([]patchOperation, error) {
 
 // preview asks the server what the draft would change, in one member if one is named.
 func (d *draft) preview(ctx context.Context, name, member string) (*v1alpha1.Preview, error) {
+	b, err := d.proposed(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return d.ask(ctx, *b, member)
+}
+
+// proposed returns the Bundle to preview. It reads the input, which can be done only once.
+func (d *draft) proposed(ctx context.Context, name string) (*v1alpha1.Bundle, error) {
 	if err := d.read(name); err != nil {
 		return nil, err
 	}
@@ -203,10 +212,16 @@ func (d *draft) preview(ctx context.Context, name, member string) (*v1alpha1.Pre
 	}
 	// Status moves all the time, and is no reason to refuse a preview.
 	b.ResourceVersion, b.ManagedFields, b.Status = "", nil, v1alpha1.BundleStatus{}
+	return b, nil
+}
+
+// ask previews a Bundle in one member or, with none, in all.
+func (d *draft) ask(ctx context.Context, b v1alpha1.Bundle, member string) (*v1alpha1.Preview, error) {
 	if member != "" {
+		b.ObjectMeta = *b.ObjectMeta.DeepCopy()
 		metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationPreviewMember, member)
 	}
-	preview, err := d.hub.Preview(ctx, b)
+	preview, err := d.hub.Preview(ctx, &b)
 	return preview, d.sent.explain(err)
 }
 

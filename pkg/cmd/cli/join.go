@@ -49,7 +49,8 @@ ClusterBundles can land on any member. The Bundles of a namespace can land only
 where --tenant has admitted it.
 
 Run it again to repair the credentials, or to add labels, tenants and taints.
-What the flags do not mention stays as it is.`,
+What the flags do not mention stays as it is: a tenant keeps its ServiceAccount
+until you name another, or give it the hub's own rights with NAMESPACE=-.`,
 		Example: `  flotilla join eu-1 --member-context eu-1 --labels region=eu --tenant shop
 
   # The hub reaches the cluster at another address than you do

@@ -61,12 +61,17 @@ func parseTaint(text string) (v1alpha1.Taint, error) {
 	return taint, nil
 }
 
+// noAccount, in place of a ServiceAccount, asks for the hub's own rights.
+const noAccount = "-"
+
+// parseTenant leaves noAccount as it is, so that it can be told from an account that was not mentioned.
 func parseTenant(text string) (v1alpha1.Tenant, error) {
 	namespace, account, hasAccount := strings.Cut(text, "=")
 	tenant := v1alpha1.Tenant{NamespaceSelector: &metav1.LabelSelector{}, ServiceAccountName: account}
 	// An account that went missing in a script must not mean the hub's own rights.
-	if namespace != "*" && len(validation.IsDNS1123Label(namespace)) > 0 || hasAccount && len(validation.IsDNS1123Subdomain(account)) > 0 {
-		return tenant, fmt.Errorf("--tenant: %q is not NAMESPACE or NAMESPACE=SERVICEACCOUNT", text)
+	if namespace != "*" && len(validation.IsDNS1123Label(namespace)) > 0 ||
+		hasAccount && account != noAccount && len(validation.IsDNS1123Subdomain(account)) > 0 {
+		return tenant, fmt.Errorf("--tenant: %q is not NAMESPACE, NAMESPACE=SERVICEACCOUNT or NAMESPACE=-", text)
 	}
 	if namespace != "*" {
 		tenant.NamespaceSelector.MatchLabels = map[string]string{corev1.LabelMetadataName: namespace}
@@ -74,17 +79,29 @@ func parseTenant(text string) (v1alpha1.Tenant, error) {
 	return tenant, nil
 }
 
-// withTenant replaces the entry for the same namespaces, or adds one. The first
-// match wins, so one namespace goes ahead of all selectors, and "*" behind them.
+// withTenant admits namespaces. The first match wins, so the account named for one namespace goes ahead
+// of all selectors. An entry that names no account goes last, where it changes nobody's rights.
 func withTenant(tenants []v1alpha1.Tenant, tenant v1alpha1.Tenant) []v1alpha1.Tenant {
-	for i := range tenants {
-		if equality.Semantic.DeepEqual(tenants[i].NamespaceSelector, tenant.NamespaceSelector) {
-			tenants[i] = tenant
+	same := func(t v1alpha1.Tenant) bool {
+		return equality.Semantic.DeepEqual(t.NamespaceSelector, tenant.NamespaceSelector)
+	}
+	everybody := func(t v1alpha1.Tenant) bool {
+		return equality.Semantic.DeepEqual(t.NamespaceSelector, &metav1.LabelSelector{})
+	}
+	switch tenant.ServiceAccountName {
+	case "":
+		if slices.ContainsFunc(tenants, same) || slices.ContainsFunc(tenants, everybody) {
 			return tenants
 		}
-	}
-	if len(tenant.NamespaceSelector.MatchLabels) == 0 {
 		return append(tenants, tenant)
+	case noAccount:
+		tenant.ServiceAccountName = ""
 	}
-	return slices.Insert(tenants, 0, tenant)
+	if !everybody(tenant) {
+		return slices.Insert(slices.DeleteFunc(tenants, same), 0, tenant)
+	}
+	if i := slices.IndexFunc(tenants, same); i >= 0 {
+		return slices.Replace(tenants, i, i+1, tenant)
+	}
+	return append(tenants, tenant)
 }
