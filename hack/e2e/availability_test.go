@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -10,8 +12,10 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-dev/flotilla/hack/fleet"
+	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 )
 
 // failoverLimit is how long a highly available hub may go without delivering.
@@ -36,6 +40,13 @@ func TestReplicasOutliveTheirLeaderAndAnEtcdNode(t *testing.T) {
 		}
 	}
 	deliver("before")
+	for _, server := range h.Servers {
+		b := apiBundle("probe", apiSpec(apiConfigMap("new", "1")))
+		b.Spec.Placement.Clusters = []string{member.Name}
+		preview, err := replicaClient(t, h, server).Bundles(namespace).Preview(t.Context(), b.Name, b, metav1.CreateOptions{})
+		must(t, err)
+		expectText(t, strings.Join(outline(preview), "\n"), "Create new", "Prune probe")
+	}
 	stopWriting := keepWriting(t, h, namespace)
 
 	leader := leaderOf(t, h)
@@ -51,6 +62,21 @@ func TestReplicasOutliveTheirLeaderAndAnEtcdNode(t *testing.T) {
 		h.waitReady(t, namespace, name)
 		waitObject(t, member, configMaps, namespace, name)
 	}
+}
+
+// replicaClient returns an administrator's client for one replica, where the host would pick any.
+func replicaClient(t *testing.T, h *hub, server *fleet.Server) federation.FederationV1alpha1Interface {
+	log, err := server.Log()
+	must(t, err)
+	address := regexp.MustCompile(`Serving securely on (127\.0\.0\.1:\d+)`).FindStringSubmatch(log)
+	if address == nil {
+		t.Fatal("the replica has logged no address")
+	}
+	config := rest.CopyConfig(h.Host.Config)
+	config.Host, config.ServerName = "https://"+address[1], "flotilla."+fleet.Namespace+".svc"
+	config.CAData, err = base64.StdEncoding.DecodeString(strings.TrimSpace(kubectl(t, h.Host, "get", "apiservice", fleet.APIService, "-o=jsonpath={.spec.caBundle}")))
+	must(t, err)
+	return federation.NewForConfigOrDie(config)
 }
 
 // keepWriting creates Bundles until stop is called, which returns those that the hub acknowledged.

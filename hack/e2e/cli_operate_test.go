@@ -57,7 +57,11 @@ func (o *operatedHub) join(t *testing.T) {
 	o.sh.exits(t, 1, "flotilla join twin --member-context eu-1", "already joined as a")
 	o.sh.exits(t, 1, "flotilla join a --member-context eu-2", "add --replace")
 
-	o.sh.run(t, "flotilla join b --member-context eu-2")
+	// The caller goes through the tunnel, and the hub straight to the member.
+	o.sh.run(t, "flotilla join b --member-kubeconfig $TUNNEL --member-proxy-url '' --member-server "+o.b.Config.Host, "b has joined and is Ready")
+	o.sh.run(t, "kubectl get secret -n "+fleet.Namespace+" "+access.SecretName("b")+" -o jsonpath='{.data."+access.SecretKey+"}' | base64 -d", "server: "+o.b.Config.Host)
+
+	o.sh.run(t, "flotilla join b --member-context eu-2 --replace")
 	o.sh.run(t, "flotilla join b --member-kubeconfig $TUNNEL --replace --tenant '*'", "b has joined and is Ready")
 	// The hub keeps the way that works for it, although the caller now takes another.
 	o.sh.run(t, "flotilla join b --member-context us-1 --labels tier=two")

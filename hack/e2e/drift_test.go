@@ -43,9 +43,23 @@ func TestOnlyTheFieldsThatABundleSetsAreItsOwn(t *testing.T) {
 	}
 }
 
+// inOldestAndNewest runs a test in a member of each Kubernetes version.
+func inOldestAndNewest(t *testing.T, test func(*testing.T, *fleet.Cluster)) {
+	for _, name := range []string{"us-1", "eu-1"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, shared.Member(name))
+		})
+	}
+}
+
 func TestEveryWayOfChangingAnObjectIsUndone(t *testing.T) {
 	t.Parallel()
-	namespace, member := shared.namespace(t), shared.Member("eu-1")
+	inOldestAndNewest(t, everyChangeIsUndone)
+}
+
+func everyChangeIsUndone(t *testing.T, member *fleet.Cluster) {
+	namespace, placement := shared.namespace(t), "placement: {clusters: ["+member.Name+"]}\n"
 	owner := "Bundle/" + namespace + "/app"
 	secret := func(keys string) string {
 		return `{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {` + keys + `}}`
@@ -54,8 +68,8 @@ func TestEveryWayOfChangingAnObjectIsUndone(t *testing.T) {
 		aConfigMap("deleted", "1"), aConfigMap("unlabelled", "1"), aConfigMap("replaced", "1"), aConfigMap("reowned", "1"), aConfigMap("disguised", "1"),
 		`{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{name: a, port: 1}, {name: b, port: 2}]}}`,
 	}
-	deliver(t, namespace, "app", specOf(onOne, append(others, secret("a: one, b: two"))...))
-	at := func(name string) object { return inOne(t, configMaps, namespace, name) }
+	deliver(t, namespace, "app", specOf(placement, append(others, secret("a: one, b: two"))...))
+	at := func(name string) object { return inOne(t, configMaps, namespace, name).in(member) }
 
 	at("deleted").delete()
 	at("deleted").await("data.value", "1")
@@ -78,7 +92,7 @@ func TestEveryWayOfChangingAnObjectIsUndone(t *testing.T) {
 	// These leave managedFields as they were.
 	kubectl(t, member, "patch", "-n", namespace, "configmap/disguised", "--field-manager=flotilla", "-p", `{"data":{"value":"2"}}`)
 	at("disguised").await("data.value", "1")
-	keys, web := inOne(t, secretsResource, namespace, "keys"), inOne(t, servicesResource, namespace, "web")
+	keys, web := inOne(t, secretsResource, namespace, "keys").in(member), inOne(t, servicesResource, namespace, "web").in(member)
 	keys.edit("stringData: {a: changed}")
 	keys.await("data.a", base64.StdEncoding.EncodeToString([]byte("one")))
 	ports := fmt.Sprint(web.get().Object["spec"].(map[string]any)["ports"])
@@ -87,7 +101,7 @@ func TestEveryWayOfChangingAnObjectIsUndone(t *testing.T) {
 	web.edit("spec: {selector: {narrower: now}}")
 	web.await("spec.selector", "map[app:web]")
 
-	deliver(t, namespace, "app", specOf(onOne, append(others, secret("a: one"))...))
+	deliver(t, namespace, "app", specOf(placement, append(others, secret("a: one"))...))
 	keys.expect("data.b", nil)
 }
 
@@ -109,13 +123,17 @@ func TestReportedDriftIsLeftAndNamed(t *testing.T) {
 
 func TestAnIgnoredFieldIsSetOnceAndThenLeft(t *testing.T) {
 	t.Parallel()
-	namespace := shared.namespace(t)
+	inOldestAndNewest(t, ignoredFieldIsLeft)
+}
+
+func ignoredFieldIsLeft(t *testing.T, member *fleet.Cluster) {
+	namespace, placement := shared.namespace(t), "placement: {clusters: ["+member.Name+"]}\n"
 	spec := func(data string) string {
-		return specOf(onOne+"drift: {ignore: [{target: {kind: ConfigMap}, paths: [/data/edited, /data/untouched, /data/removed]}]}",
+		return specOf(placement+"drift: {ignore: [{target: {kind: ConfigMap}, paths: [/data/edited, /data/untouched, /data/removed]}]}",
 			`{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {`+data+`}}`)
 	}
 	deliver(t, namespace, "app", spec("edited: a, untouched: a, removed: a, other: a"))
-	settings := inOne(t, configMaps, namespace, "settings")
+	settings := inOne(t, configMaps, namespace, "settings").in(member)
 	settings.expect("data", "map[edited:a other:a removed:a untouched:a]")
 	settings.edit("data: {edited: mine, removed: null, other: mine}")
 	settings.await("data", "map[edited:mine other:a untouched:a]")
