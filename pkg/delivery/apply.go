@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/json"
@@ -19,12 +20,16 @@ import (
 // is not, so the usual path needs no read to be sure that it takes nothing over.
 const createOnly = "1"
 
-// mayApply is mayWrite, once it is the object's turn.
-func (p *pass) mayApply(ctx context.Context, t *task) error {
+// mayApply is mayWrite, once it is the pass's turn. A pass waits once, for all that it
+// has to send: while it lasts, whatever its objects' watches bring is held unexamined.
+func (p *pass) mayApply(ctx context.Context) error {
 	if p.Pace != nil && p.mayWrite() == nil {
-		if err := p.Pace(ctx, len(t.want.Body)); err != nil {
-			return err
-		}
+		p.paced.Do(func() {
+			p.Pace(ctx, slices.DeleteFunc(slices.Clone(p.Objects), func(want *manifest.Object) bool {
+				live := p.cluster.Lookup(want.ID)
+				return live != nil && live.Hash == want.Hash
+			}))
+		})
 	}
 	return p.mayWrite()
 }
@@ -43,7 +48,7 @@ func (p *pass) create(ctx context.Context, t *task) (outcome, error) {
 }
 
 func (p *pass) applyNew(ctx context.Context, t *task) (*member.Object, error) {
-	if err := p.mayApply(ctx, t); err != nil {
+	if err := p.mayApply(ctx); err != nil {
 		return nil, err
 	}
 	if t.ID.Namespace != "" {
@@ -88,7 +93,7 @@ func (p *pass) take(ctx context.Context, t *task, live *member.Object, adopt boo
 // overwrite applies the manifest to exactly the state of the object that was seen.
 func (p *pass) overwrite(ctx context.Context, t *task, live *member.Object, adopted, disown bool) (outcome, error) {
 	var content map[string]any
-	err := p.mayApply(ctx, t)
+	err := p.mayApply(ctx)
 	if err == nil && len(t.want.Ignored) > 0 {
 		content, err = p.content(ctx, t, live)
 	}

@@ -25,8 +25,8 @@ type Order struct {
 	Jobs []v1alpha1.JobRecord
 	// Peers answers for the other Bundles in the member.
 	Peers Peers
-	// Pace, if set, is called with the size of each object that is to be applied, and may hold it back.
-	Pace func(ctx context.Context, bytes int) error
+	// Pace, if set, is called with the objects that are about to be applied, and may hold them back.
+	Pace func(context.Context, []*manifest.Object)
 	// Superseded, if set, reports whether a later order waits. No write begins after that.
 	Superseded func() bool
 }

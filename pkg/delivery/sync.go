@@ -45,6 +45,7 @@ type pass struct {
 	tasks  []*task
 	wanted map[manifest.ID]*task
 
+	paced sync.Once
 	mu    sync.Mutex
 	notes []Note
 }

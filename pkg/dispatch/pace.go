@@ -25,17 +25,21 @@ const (
 	maxYield = 250 * time.Millisecond
 )
 
-// paceOf returns what holds back the applies of a large Bundle, and nil for any other.
-func (d *Dispatcher) paceOf(objects []*manifest.Object) func(context.Context, int) error {
-	size := 0
+func sizeOf(objects []*manifest.Object) (bytes int) {
 	for _, object := range objects {
-		size += len(object.Body)
+		bytes += len(object.Body)
 	}
-	if size < bulkSize {
+	return bytes
+}
+
+// paceOf returns what holds back the applies of a large Bundle, and nil for any other.
+func (d *Dispatcher) paceOf(objects []*manifest.Object) func(context.Context, []*manifest.Object) {
+	if sizeOf(objects) < bulkSize {
 		return nil
 	}
-	return func(ctx context.Context, bytes int) error {
-		return d.bulk.WaitN(ctx, min(requestCost+bytes, bulkBurst))
+	return func(ctx context.Context, due []*manifest.Object) {
+		// It fails only once ctx has ended, and then so do the applies.
+		_ = d.bulk.WaitN(ctx, min(sizeOf(due)+requestCost*len(due), bulkBurst))
 	}
 }
 

@@ -121,7 +121,8 @@ func IsNamespaceMissing(err error) bool {
 func applyRequest(body []byte) request {
 	return request{
 		verb: "apply", method: http.MethodPatch, contentType: string(types.ApplyYAMLPatchType), body: body,
-		query: url.Values{"fieldManager": {v1alpha1.FieldManager}, "force": {"true"}},
+		// An apply refuses unknown fields in any case. Validation would only parse the body again, for duplicate keys that it cannot have.
+		query: url.Values{"fieldManager": {v1alpha1.FieldManager}, "force": {"true"}, "fieldValidation": {metav1.FieldValidationIgnore}},
 	}
 }
 
