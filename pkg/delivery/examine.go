@@ -44,8 +44,12 @@ func (p *pass) examine(ctx context.Context, t *task, live *member.Object) error 
 	e := &t.memo.examined
 	sameRules := sameIgnored(e.ignored, t.want.Ignored)
 	e.hasBaseline = e.hasBaseline && sameRules
-	// A change of status alone cannot be drift.
-	if live.Edition == 0 || live.Edition != e.edition || !sameRules {
+	switch {
+	case live.Edition != 0 && live.Edition == e.edition && sameRules:
+		// A change of status alone cannot be drift.
+	case drift.Verbatim(string(t.want.Body), whole.Raw):
+		e.drift = nil
+	default:
 		if content, err = whole.Content(); err != nil {
 			return err
 		}
@@ -90,8 +94,12 @@ func (p *pass) accept(t *task, live *member.Object) (outcome, error) {
 		content map[string]any
 		err     error
 	)
-	// For a large object, the baseline is left until it is needed, which is mostly never.
-	if e := &t.memo.examined; len(live.Raw) < largeObject {
+	switch e := &t.memo.examined; {
+	case len(live.Raw) >= largeObject:
+		// Its baseline is left until it is needed, which is mostly never.
+	case drift.Verbatim(string(t.want.Body), live.Raw):
+		e.hasBaseline = true
+	default:
 		if content, err = live.Content(); err != nil {
 			return outcome{}, err
 		}

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -171,16 +171,20 @@ func (p *pass) prerequisite(t *task) *task {
 
 // each works on tasks in parallel. It leaves a part of the member's requests to other Bundles.
 func (p *pass) each(tasks []*task, work func(*task)) {
-	if len(tasks) == 1 {
-		work(tasks[0])
-		return
+	var (
+		next    atomic.Int64
+		workers sync.WaitGroup
+	)
+	run := func() {
+		for i := next.Add(1); i <= int64(len(tasks)); i = next.Add(1) {
+			work(tasks[i-1])
+		}
 	}
-	var group errgroup.Group
-	group.SetLimit(p.cluster.Inflight() - p.cluster.Inflight()/4)
-	for _, t := range tasks {
-		group.Go(func() error { work(t); return nil })
+	for range min(len(tasks), p.cluster.Inflight()-p.cluster.Inflight()/4) - 1 {
+		workers.Go(run)
 	}
-	_ = group.Wait() // The work reports through the tasks.
+	run()
+	workers.Wait()
 }
 
 // mayWrite is asked before every request that changes something.

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -32,6 +33,26 @@ func Compare(wanted, live map[string]any, ignored []manifest.Ignored) []Differen
 	c.compareMap(wanted, live, ownersOf(live), nil)
 	slices.SortFunc(c.found, func(a, b Difference) int { return cmp.Compare(a.Path, b.Path) })
 	return c.found
+}
+
+// Verbatim reports whether the live object has each field of the manifest in the very
+// same text, as most objects without defaults do. It then needs no decoding to Compare.
+func Verbatim(wanted, live string) bool {
+	return sameFields(gjson.Parse(wanted), gjson.Parse(live))
+}
+
+func sameFields(wanted, live gjson.Result) bool {
+	have := live.Map()
+	for key, value := range wanted.ForEach {
+		// The items of a list come without their type.
+		if key.Str == "kind" || key.Str == "apiVersion" {
+			continue
+		}
+		if value.Raw != have[key.Str].Raw && (key.Str != "metadata" || !sameFields(value, have[key.Str])) {
+			return false
+		}
+	}
+	return true
 }
 
 // Without returns the differences that the baseline does not have. The baseline

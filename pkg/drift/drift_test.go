@@ -100,6 +100,20 @@ func TestABaselineExcusesOnlyItsOwnValue(t *testing.T) {
 	}
 }
 
+func TestVerbatim(t *testing.T) {
+	const wanted = `{"metadata":{"labels":{"a":"1"}},"kind":"ConfigMap","data":{"kind":"x"}}`
+	for live, want := range map[string]bool{
+		`{"metadata":{"uid":"1","labels":{"a":"1"}},"data":{"kind":"x"},"more":1}`: true,
+		`{"metadata":{"labels":{"a":"2"}},"data":{"kind":"x"}}`:                    false,
+		`{"metadata":{"labels":{"a":"1"}},"data":{"kind":"y"}}`:                    false,
+		`{"metadata":{"labels":{"a":"1"}}}`:                                        false,
+	} {
+		if got := Verbatim(wanted, live); got != want {
+			t.Errorf("%s: got %v", live, got)
+		}
+	}
+}
+
 func TestYield(t *testing.T) {
 	for _, c := range []struct{ name, wanted, live, ours, theirs, ignored, want string }{
 		{name: "ours is sent as it is", wanted: "{s: {r: 1}}", live: "{s: {r: 3}}", ours: `"f:s": {"f:r": {}}`, ignored: "/s/r", want: "{s: {r: 3}}"},

@@ -3,6 +3,8 @@ package member
 import (
 	"fmt"
 	"hash/maphash"
+	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,67 +47,78 @@ type Object struct {
 	Raw string
 }
 
-// metadata is the part of an object that a record is made from.
-type metadata struct {
-	Name              string                  `json:"name"`
-	Namespace         string                  `json:"namespace"`
-	UID               string                  `json:"uid"`
-	ResourceVersion   string                  `json:"resourceVersion"`
-	Generation        int64                   `json:"generation"`
-	DeletionTimestamp string                  `json:"deletionTimestamp"`
-	Labels            map[string]string       `json:"labels"`
-	Annotations       map[string]string       `json:"annotations"`
-	OwnerReferences   []metav1.OwnerReference `json:"ownerReferences"`
-	ManagedFields     []struct {
-		Manager     string                            `json:"manager"`
-		Operation   metav1.ManagedFieldsOperationType `json:"operation"`
-		Subresource string                            `json:"subresource"`
-	} `json:"managedFields"`
-}
-
 var editionSeed = maphash.MakeSeed()
 
-// decodeObject reads no further than the metadata, so its cost does not grow with the object.
+// decodeObject reads no further than the metadata, so its cost does not grow with the
+// object. What it keeps is copied, so that a record can outlive its body.
 func decodeObject(resource *Resource, raw string) (*Object, error) {
-	var m metadata
-	if err := json.Unmarshal([]byte(gjson.Get(raw, "metadata").Raw), &m); err != nil {
-		return nil, fmt.Errorf("decoding a %s: %w", resource.Kind, err)
+	metadata := gjson.Get(raw, "metadata")
+	if !metadata.IsObject() {
+		return nil, fmt.Errorf("a %s in the answer has no metadata", resource.Kind)
 	}
-	object := &Object{
-		ID:      manifest.ID{Group: resource.Kind.Group, Kind: resource.Kind.Kind, Namespace: m.Namespace, Name: m.Name},
-		Version: resource.Version, UID: m.UID, ResourceVersion: m.ResourceVersion,
-		Hub:         m.Labels[v1alpha1.LabelHub],
-		Hash:        m.Annotations[v1alpha1.AnnotationHash],
-		Adopted:     m.Annotations[v1alpha1.AnnotationAdopted] == "true",
-		Held:        m.Annotations[v1alpha1.AnnotationHold] == "true",
-		Prune:       m.Annotations[v1alpha1.AnnotationPrune],
-		CreatedBy:   m.Annotations[v1alpha1.AnnotationCreatedBy],
-		Terminating: m.DeletionTimestamp != "",
-		Raw:         raw,
-	}
-	// A Bundle owns nothing outside its namespace, whatever an annotation says.
-	if owner, ok := manifest.ParseOwner(m.Annotations[v1alpha1.AnnotationOwner]); ok && (!owner.Namespaced() || owner.Namespace == m.Namespace) {
-		object.Owner = owner
-	}
-	for _, entry := range m.ManagedFields {
-		if entry.Manager == v1alpha1.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == "" {
-			object.Applied = true
-		}
-	}
-	for _, reference := range m.OwnerReferences {
-		if reference.Controller != nil && *reference.Controller {
-			object.Controller = reference.Kind + " " + reference.Name
-		}
-	}
-	if m.Generation > 0 {
-		object.Edition = maphash.Comparable(editionSeed, m.Generation)
-		for i, entries := range []map[string]string{m.Labels, m.Annotations} {
-			for key, value := range entries {
-				object.Edition += maphash.Comparable(editionSeed, [2]string{key, value}) << i
+	o := &Object{ID: manifest.ID{Group: resource.Kind.Group, Kind: resource.Kind.Kind}, Version: resource.Version, Raw: raw}
+	counted := false
+	for key, value := range metadata.ForEach {
+		switch key.Str {
+		case "name":
+			o.ID.Name = strings.Clone(value.Str)
+		case "namespace":
+			o.ID.Namespace = strings.Clone(value.Str)
+		case "uid":
+			o.UID = strings.Clone(value.Str)
+		case "resourceVersion":
+			o.ResourceVersion = strings.Clone(value.Str)
+		case "deletionTimestamp":
+			o.Terminating = value.Str != ""
+		case "generation":
+			counted = true
+			o.Edition += maphash.String(editionSeed, value.Raw)
+		case "labels", "annotations":
+			o.Edition += maphash.Comparable(editionSeed, [2]string{key.Str, value.Raw})
+			o.readMarks(key.Str == "labels", value)
+		case "managedFields":
+			o.Applied = slices.ContainsFunc(value.Array(), func(entry gjson.Result) bool {
+				return entry.Get("manager").Str == v1alpha1.FieldManager &&
+					entry.Get("operation").Str == string(metav1.ManagedFieldsOperationApply) && entry.Get("subresource").Str == ""
+			})
+		case "ownerReferences":
+			if controller := value.Get("#(controller==true)"); controller.Exists() {
+				o.Controller = controller.Get("kind").Str + " " + controller.Get("name").Str
 			}
 		}
 	}
-	return object, nil
+	if !counted {
+		o.Edition = 0
+	}
+	// A Bundle owns nothing outside its namespace, whatever an annotation says.
+	if o.Owner.Namespaced() && o.Owner.Namespace != o.ID.Namespace {
+		o.Owner = manifest.Owner{}
+	}
+	return o, nil
+}
+
+func (o *Object) readMarks(labels bool, entries gjson.Result) {
+	for key, value := range entries.ForEach {
+		if labels != (key.Str == v1alpha1.LabelHub) {
+			continue
+		}
+		switch key.Str {
+		case v1alpha1.LabelHub:
+			o.Hub = strings.Clone(value.Str)
+		case v1alpha1.AnnotationOwner:
+			o.Owner, _ = manifest.ParseOwner(strings.Clone(value.Str))
+		case v1alpha1.AnnotationHash:
+			o.Hash = strings.Clone(value.Str)
+		case v1alpha1.AnnotationPrune:
+			o.Prune = strings.Clone(value.Str)
+		case v1alpha1.AnnotationCreatedBy:
+			o.CreatedBy = strings.Clone(value.Str)
+		case v1alpha1.AnnotationAdopted:
+			o.Adopted = value.Str == "true"
+		case v1alpha1.AnnotationHold:
+			o.Held = value.Str == "true"
+		}
+	}
 }
 
 // Content decodes Raw. It fills in the type, which the items of a list leave out.
