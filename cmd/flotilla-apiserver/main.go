@@ -11,6 +11,7 @@ import (
 )
 
 func main() {
+	server.TuneCollector()
 	command := server.NewCommand()
 	command.SetContext(genericapiserver.SetupSignalContext())
 	os.Exit(cli.Run(command))

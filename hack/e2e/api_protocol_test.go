@@ -262,3 +262,18 @@ func TestKubectlExplainsAndTabulatesEveryKind(t *testing.T) {
 		t.Errorf("discovery offers update on %v", updatable)
 	}
 }
+
+func TestAnIdleWatchIsKeptAheadOfCompaction(t *testing.T) {
+	t.Parallel()
+	bundles := shared.api.Bundles(shared.namespace(t))
+	list, err := bundles.List(t.Context(), metav1.ListOptions{})
+	must(t, err)
+	watcher, err := bundles.Watch(t.Context(), metav1.ListOptions{
+		ResourceVersion: list.ResourceVersion, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(patience.Seconds())),
+	})
+	must(t, err)
+	defer watcher.Stop()
+	if event := <-watcher.ResultChan(); event.Type != watch.Bookmark {
+		t.Errorf("got %+v, want a bookmark", event)
+	}
+}

@@ -14,8 +14,12 @@ import (
 	endpointsopenapi "k8s.io/apiserver/pkg/endpoints/openapi"
 	"k8s.io/apiserver/pkg/registry/generic"
 	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/apiserver/pkg/storage/storagebackend"
+	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
 	"k8s.io/apiserver/pkg/util/compatibility"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/flotilla-dev/flotilla/pkg/admission"
 	"github.com/flotilla-dev/flotilla/pkg/compression"
@@ -39,6 +43,7 @@ type Config struct {
 	// HostDiscovery resolves the kinds that fromHost names.
 	HostDiscovery admission.Discovery
 	Previewer     bundle.Previewer
+	Planner       bundle.Planner
 }
 
 // NewConfig returns a Config to which the recommended options are yet to be applied.
@@ -61,6 +66,7 @@ func NewConfig() *Config {
 type CompletedConfig struct {
 	generic   genericapiserver.CompletedConfig
 	previewer bundle.Previewer
+	planner   bundle.Planner
 }
 
 // Complete adds what no option may take away: the admission guard and compression at rest.
@@ -71,8 +77,8 @@ func (c *Config) Complete() CompletedConfig {
 	g.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
 		return admission.WithLoopbackMark(genericapiserver.DefaultBuildHandlerChain(withPreparedBody(api), c), c.LoopbackClientConfig.BearerToken)
 	}
-	g.RESTOptionsGetter = compressing{g.RESTOptionsGetter}
-	return CompletedConfig{generic: g.Complete(), previewer: c.Previewer}
+	g.RESTOptionsGetter = storing{g.RESTOptionsGetter}
+	return CompletedConfig{generic: g.Complete(), previewer: c.Previewer, planner: c.Planner}
 }
 
 // New returns a server that serves the API group.
@@ -81,34 +87,34 @@ func (c CompletedConfig) New() (*genericapiserver.GenericAPIServer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making the server: %w", err)
 	}
-	storage, err := membercluster.NewStorage(scheme, c.generic.RESTOptionsGetter)
+	resources, err := membercluster.NewStorage(scheme, c.generic.RESTOptionsGetter)
 	if err != nil {
 		return nil, err
 	}
 	for _, namespaced := range []bool{true, false} {
 		bundles, err := bundle.NewStorage(bundle.Config{
-			Typer: scheme, Options: c.generic.RESTOptionsGetter, Loopback: c.generic.LoopbackClientConfig, Previewer: c.previewer,
+			Typer: scheme, Options: c.generic.RESTOptionsGetter, Loopback: c.generic.LoopbackClientConfig, Previewer: c.previewer, Planner: c.planner,
 		}, namespaced)
 		if err != nil {
 			return nil, err
 		}
-		maps.Copy(storage, bundles)
+		maps.Copy(resources, bundles)
 	}
 	group := genericapiserver.NewDefaultAPIGroupInfo(v1alpha1.GroupName, scheme, metav1.ParameterCodec, codecs)
 	group.NegotiatedSerializer = screening{group.NegotiatedSerializer}
-	group.VersionedResourcesStorageMap[v1alpha1.SchemeGroupVersion.Version] = storage
+	group.VersionedResourcesStorageMap[v1alpha1.SchemeGroupVersion.Version] = resources
 	if err := server.InstallAPIGroup(&group); err != nil {
 		return nil, fmt.Errorf("installing the API group: %w", err)
 	}
 	return server, nil
 }
 
-// compressing puts compression ahead of whatever encryption is configured.
-type compressing struct {
+// storing puts compression ahead of whatever encryption is configured, and adds bookmarks.
+type storing struct {
 	generic.RESTOptionsGetter
 }
 
-func (c compressing) GetRESTOptions(resource schema.GroupResource, example runtime.Object) (generic.RESTOptions, error) {
+func (c storing) GetRESTOptions(resource schema.GroupResource, example runtime.Object) (generic.RESTOptions, error) {
 	options, err := c.RESTOptionsGetter.GetRESTOptions(resource, example)
 	if err != nil {
 		return options, err
@@ -118,5 +124,12 @@ func (c compressing) GetRESTOptions(resource schema.GroupResource, example runti
 		next = identity.NewEncryptCheckTransformer()
 	}
 	options.StorageConfig.Transformer = compression.Transformer{Next: next}
+	decorate := options.Decorator
+	options.Decorator = func(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
+		newObject, newList func() runtime.Object, attributes storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
+	) (storage.Interface, factory.DestroyFunc, error) {
+		s, destroy, err := decorate(config, prefix, key, newObject, newList, attributes, triggers, indexers)
+		return bookmarking{s}, destroy, err
+	}
 	return options, nil
 }

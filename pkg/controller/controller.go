@@ -43,6 +43,8 @@ type Config struct {
 	ProbeInterval time.Duration
 	// AllowExec lists the credential plugins that a member's kubeconfig may run.
 	AllowExec []string
+	// Planner answers for the Bundle controller while it runs.
+	Planner *bundle.Planner
 }
 
 // Clients are the connections to the hub and the host.
@@ -103,7 +105,7 @@ func Run(ctx context.Context, c Config) error {
 	bundles, err := bundle.New(ctx, bundle.Options{
 		HubName: c.HubName, Hub: clients.Hub, HubMetadata: hubMetadata, Host: clients.Host, HostObjects: clients.HostObjects,
 		Informers: hub.Federation().V1alpha1(), Revisions: revisions, Namespaces: host.Core().V1().Namespaces(),
-		Recorder: recorder, ProbeInterval: c.ProbeInterval,
+		Recorder: recorder, ProbeInterval: c.ProbeInterval, Planner: c.Planner,
 	})
 	if err != nil {
 		return err

@@ -3,7 +3,6 @@
 package dispatch
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -226,14 +225,15 @@ func (d *Dispatcher) noteUnassigned(owner manifest.Owner, name string) bool {
 
 // Unassigned returns the Bundles that have objects in a member and no assignment there.
 func (d *Dispatcher) Unassigned(name string) []manifest.Owner {
-	cluster := d.Cluster(name)
-	if cluster == nil {
-		return nil
-	}
-	owners := cluster.Owners()
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	return slices.DeleteFunc(owners, d.assigned[name].Has)
+	var owners []manifest.Owner
+	for owner, members := range d.unassigned {
+		if members.Has(name) {
+			owners = append(owners, owner)
+		}
+	}
+	return owners
 }
 
 func (d *Dispatcher) slot(owner manifest.Owner, name string) (*book, *slot) {

@@ -22,7 +22,7 @@ const (
 	// lull is how long no delivery must have ended for the dispatcher to count as idle.
 	lull = 20 * time.Millisecond
 	// maxYield bounds how long other work waits for that.
-	maxYield = 250 * time.Millisecond
+	maxYield = 500 * time.Millisecond
 )
 
 func sizeOf(objects []*manifest.Object) (bytes int) {

@@ -42,7 +42,8 @@ type Cluster struct {
 
 	mu      sync.RWMutex
 	watches map[schema.GroupKind]*kindWatch
-	owned   map[manifest.Owner]map[manifest.ID]struct{}
+	// owned holds slices, because most Bundles are small and a map of one entry takes ten times the room.
+	owned map[manifest.Owner][]manifest.ID
 
 	surveyed   atomic.Bool
 	namespaces sync.Map
@@ -59,7 +60,7 @@ func Connect(ctx context.Context, config *rest.Config, options Options) (*Cluste
 	c := &Cluster{
 		Client: client, options: options,
 		watches: map[schema.GroupKind]*kindWatch{},
-		owned:   map[manifest.Owner]map[manifest.ID]struct{}{},
+		owned:   map[manifest.Owner][]manifest.ID{},
 	}
 	c.life, c.stop = context.WithCancel(ctx)
 	context.AfterFunc(c.life, client.Close)

@@ -1,7 +1,6 @@
 package member
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -21,7 +20,7 @@ func (c *Cluster) Lookup(id manifest.ID) *Object {
 func (c *Cluster) Owned(owner manifest.Owner) []manifest.ID {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return slices.Collect(maps.Keys(c.owned[owner]))
+	return slices.Clone(c.owned[owner])
 }
 
 // Has reports whether any object is marked with the owner.
@@ -29,13 +28,6 @@ func (c *Cluster) Has(owner manifest.Owner) bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return len(c.owned[owner]) > 0
-}
-
-// Owners returns every owner that some object is marked with.
-func (c *Cluster) Owners() []manifest.Owner {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return slices.Collect(maps.Keys(c.owned))
 }
 
 // Observe records an object that a request returned, ahead of the watch.
@@ -89,15 +81,13 @@ func (w *kindWatch) store(object *Object, changed *[]manifest.Owner) {
 		}
 		return
 	}
-	w.remove(object.ID, changed)
-	w.records[object.ID] = object
-	if object.Owner != (manifest.Owner{}) {
-		if c.owned[object.Owner] == nil {
-			c.owned[object.Owner] = map[manifest.ID]struct{}{}
+	if record == nil || record.Owner != object.Owner {
+		if w.remove(object.ID, changed); object.Owner != (manifest.Owner{}) {
+			c.owned[object.Owner] = append(c.owned[object.Owner], object.ID)
 		}
-		c.owned[object.Owner][object.ID] = struct{}{}
-		*changed = append(*changed, object.Owner)
 	}
+	w.records[object.ID] = object
+	*changed = append(*changed, object.Owner)
 }
 
 func (w *kindWatch) remove(id manifest.ID, changed *[]manifest.Owner) {
@@ -107,7 +97,10 @@ func (w *kindWatch) remove(id manifest.ID, changed *[]manifest.Owner) {
 	}
 	delete(w.records, id)
 	owned := w.cluster.owned
-	if delete(owned[record.Owner], id); len(owned[record.Owner]) == 0 {
+	if i := slices.Index(owned[record.Owner], id); i >= 0 {
+		owned[record.Owner] = slices.Delete(owned[record.Owner], i, i+1)
+	}
+	if len(owned[record.Owner]) == 0 {
 		delete(owned, record.Owner)
 	}
 	if changed != nil {

@@ -39,7 +39,7 @@ func TestRecordsHoldTheLatestStateInAnyOrderOfArrival(t *testing.T) {
 		"a member restored from its backup": {[]step{event(at("20"), false), list("9", at("8"))}, "8"},
 		"marks that we did not apply":       {[]step{event(copied, false)}, ""},
 	} {
-		cluster := &Cluster{options: Options{Hub: "hub"}, owned: map[manifest.Owner]map[manifest.ID]struct{}{}}
+		cluster := &Cluster{options: Options{Hub: "hub"}, owned: map[manifest.Owner][]manifest.ID{}}
 		w := &kindWatch{cluster: cluster, kind: id.GroupKind(), answered: make(chan struct{}), records: map[manifest.ID]*Object{}, seen: "5"}
 		cluster.watches = map[schema.GroupKind]*kindWatch{w.kind: w}
 		for _, step := range c.steps {

@@ -199,7 +199,7 @@ func (c *Cluster) Tidy(unknown []manifest.Owner) {
 		}
 	}
 	for _, owner := range unknown {
-		for id := range c.owned[owner] {
+		for _, id := range c.owned[owner] {
 			c.watches[id.GroupKind()].strip(id)
 		}
 	}

@@ -38,6 +38,9 @@ type embeddedEtcd struct {
 	stop     func()
 }
 
+// streamWorkers serve etcd's requests on stacks that have grown already.
+const streamWorkers = 64
+
 // startEtcd starts etcd on the data in dir. If it stops by itself later, fail is told.
 func startEtcd(ctx context.Context, dir string, fail func(error)) (*embeddedEtcd, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -58,7 +61,8 @@ func startEtcd(ctx context.Context, dir string, fail func(error)) (*embeddedEtcd
 
 	ctx, cancel := context.WithCancel(ctx)
 	var background sync.WaitGroup
-	server := v3rpc.Server(etcd.Server, nil, nil, grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}))
+	server := v3rpc.Server(etcd.Server, nil, nil, grpc.NumStreamWorkers(streamWorkers),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}))
 	e := &embeddedEtcd{etcd: etcd, listener: bufconn.Listen(64 << 10), stop: func() {
 		cancel()
 		server.Stop()
@@ -107,6 +111,8 @@ func etcdConfig(dir string) *embed.Config {
 	// The log is held in memory for followers, of which there are none, and one entry can be a megabyte.
 	c.SnapshotCount, c.SnapshotCatchUpEntries = 1000, 10
 	c.MaxWalFiles, c.MaxSnapFiles = 2, 2
+	// Bookmarks have to come more often than compaction does.
+	c.WatchProgressNotifyInterval = 10 * time.Second
 	return c
 }
 

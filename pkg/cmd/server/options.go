@@ -105,6 +105,12 @@ func (o *Options) Complete() {
 	r := o.Recommended
 	r.Authentication.RemoteKubeConfigFile = cmp.Or(r.Authentication.RemoteKubeConfigFile, r.CoreAPI.CoreAPIKubeconfigPath)
 	r.Authorization.RemoteKubeConfigFile = cmp.Or(r.Authorization.RemoteKubeConfigFile, r.CoreAPI.CoreAPIKubeconfigPath)
+	// An etcd in this process answers about as fast as a cache would, which would hold every Bundle again, in several versions.
+	if o.DataDir != "" && len(r.Etcd.WatchCacheSizes) == 0 {
+		for _, resource := range []string{"bundles", "clusterbundles", "bundlerevisions", "clusterbundlerevisions"} {
+			r.Etcd.WatchCacheSizes = append(r.Etcd.WatchCacheSizes, v1alpha1.Resource(resource).String()+"#0")
+		}
+	}
 }
 
 // Validate returns all that is wrong with the flags.

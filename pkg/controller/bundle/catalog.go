@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -77,10 +78,10 @@ func (c *catalog) bundle(owner manifest.Owner) *v1alpha1.Bundle {
 	return bundle
 }
 
-// observed reports whether a Bundle's status already describes its spec.
-func (c *catalog) observed(owner manifest.Owner) bool {
+// atRest reports whether a Bundle's status says that nothing is under way.
+func (c *catalog) atRest(owner manifest.Owner) bool {
 	bundle := c.bundle(owner)
-	return bundle != nil && bundle.Status.ObservedGeneration == bundle.Generation
+	return bundle != nil && !meta.IsStatusConditionTrue(bundle.Status.Conditions, v1alpha1.ConditionReconciling)
 }
 
 // put records a state of a Bundle that the informer delivered, and reports whether it was news.
@@ -99,9 +100,12 @@ func (c *catalog) put(bundle *v1alpha1.Bundle) bool {
 	defer c.mu.Unlock()
 	if recreated {
 		c.drop(owner)
-		e = &entry{superseded: map[int64]*v1alpha1.Content{}, compiled: map[int64]*compiled{}, created: map[int64]time.Time{}}
+		e = &entry{superseded: map[int64]*v1alpha1.Content{}, compiled: map[int64]*compiled{}, created: map[int64]time.Time{}, wroteAt: time.Now()}
 		c.entries[owner] = e
 	} else if !newer(bundle, e.bundle) {
+		if bundle.ResourceVersion == e.bundle.ResourceVersion {
+			e.bundle = bundle // The informer holds this copy of our own write in any case.
+		}
 		return false
 	} else if edited && bundle.Status.Revision != old.Status.Revision {
 		e.superseded[old.Status.Revision] = &old.Spec.Content

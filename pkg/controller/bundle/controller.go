@@ -47,6 +47,7 @@ type Options struct {
 	Revisions   metadatainformer.SharedInformerFactory
 	Namespaces  coreinformers.NamespaceInformer
 	Recorder    record.EventRecorder
+	Planner     *Planner
 	// ProbeInterval is how long it can take to learn that a member is gone.
 	ProbeInterval time.Duration
 }
@@ -79,7 +80,7 @@ func New(ctx context.Context, options Options) (*Controller, error) {
 		backoff:  workqueue.NewTypedItemExponentialFailureRateLimiter[manifest.Owner](20*time.Millisecond, 10*time.Second),
 		goodNews: rate.NewLimiter(2, 50),
 	}
-	c.decisions, c.reports = fairqueue.New("bundle_decisions", c.catalog.observed), fairqueue.New("bundle_reports", c.catalog.observed)
+	c.decisions, c.reports = fairqueue.New("bundle_decisions", c.catalog.atRest), fairqueue.New("bundle_reports", c.catalog.atRest)
 	c.dispatcher = dispatch.New(c)
 	c.follower = host.NewFollower(ctx, options.HostObjects, c.decisions.Add)
 	c.answers = newAnswers(c.dispatcher, c.decisions.Add)
@@ -104,6 +105,8 @@ func (c *Controller) WaitForCaches(ctx context.Context) bool {
 
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
+	c.Planner.running.Store(c)
+	defer c.Planner.running.Store(nil)
 	var workers sync.WaitGroup
 	for queue, count := range map[workqueue.TypedDelayingInterface[manifest.Owner]]int{c.decisions: decisionWorkers, c.reports: reportWorkers} {
 		context.AfterFunc(ctx, queue.ShutDown)

@@ -69,11 +69,13 @@ func (f *fleet) list() []*v1alpha1.MemberCluster {
 	return clusters
 }
 
-// surveyed reports whether every member that answers has been searched for the hub's objects.
-func (f *fleet) surveyed(dispatcher *dispatch.Dispatcher) bool {
+// surveyed reports whether every member that answers has been searched for the hub's
+// objects. For one that joined before the hub started and had no strays, the search of then will do.
+func (f *fleet) surveyed(dispatcher *dispatch.Dispatcher, started time.Time) bool {
 	for _, cluster := range f.list() {
 		ready := meta.FindStatusCondition(cluster.Status.Conditions, v1alpha1.ConditionReady)
-		if ready != nil && ready.Status == metav1.ConditionFalse {
+		known := cluster.CreationTimestamp.Add(time.Second).Before(started) && len(cluster.Status.UnknownOwners) == 0
+		if ready != nil && (known || ready.Status == metav1.ConditionFalse) {
 			continue
 		}
 		if connection := dispatcher.Cluster(cluster.Name); connection == nil || !connection.Surveyed() {

@@ -104,7 +104,7 @@ func (c *Controller) decide(ctx context.Context, f *facts) (*plan.Plan, error) {
 // know of, and is about to pick members or to finish without knowing where they are.
 func (c *Controller) mustLookFirst(bundle *v1alpha1.Bundle) bool {
 	return bundle.Status.ObservedGeneration == 0 && (bundle.Spec.Placement.Count != nil || bundle.DeletionTimestamp != nil) &&
-		min(time.Since(bundle.CreationTimestamp.Time), time.Since(c.started)) < surveyPatience && !c.fleet.surveyed(c.dispatcher)
+		min(time.Since(bundle.CreationTimestamp.Time), time.Since(c.started)) < surveyPatience && !c.fleet.surveyed(c.dispatcher, c.started)
 }
 
 // report does what can wait for a delivery: status, revisions and the finalizer.
