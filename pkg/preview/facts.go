@@ -19,9 +19,9 @@ import (
 
 // Template implements plan.Facts. A member that would stay on an earlier revision
 // is one that loses the Bundle, and what that removes does not depend on content.
-func (s *session) Template(int64) (*render.Template, error) { return s.latest() }
+func (s *trial) Template(int64) (*render.Template, error) { return s.latest() }
 
-func (s *session) compile() (*render.Template, error) {
+func (s *trial) compile() (*render.Template, error) {
 	spec := &s.bundle.Spec
 	objects, err := host.Read(s.ctx, s.clients.HostObjects, s.owner(), &spec.Content)
 	if err != nil {
@@ -31,7 +31,7 @@ func (s *session) compile() (*render.Template, error) {
 }
 
 // ScalePath implements plan.Facts.
-func (s *session) ScalePath(member string, kind schema.GroupKind) (manifest.Pointer, error) {
+func (s *trial) ScalePath(member string, kind schema.GroupKind) (manifest.Pointer, error) {
 	cluster, err := s.connections[member]()
 	if err != nil {
 		return nil, err
@@ -40,7 +40,7 @@ func (s *session) ScalePath(member string, kind schema.GroupKind) (manifest.Poin
 }
 
 // Usage implements plan.Facts.
-func (s *session) Usage(member string) (*placement.Usage, error) {
+func (s *trial) Usage(member string) (*placement.Usage, error) {
 	cluster, err := s.connections[member]()
 	if err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ type other struct {
 }
 
 // listOthers is called only once an object turns out to be contested or unwanted.
-func (s *session) listOthers() ([]other, error) {
+func (s *trial) listOthers() ([]other, error) {
 	api := s.clients.Hub.FederationV1alpha1()
 	clusterBundles, err := api.ClusterBundles().List(s.ctx, metav1.ListOptions{})
 	if err != nil {
@@ -80,7 +80,7 @@ func (s *session) listOthers() ([]other, error) {
 // peers implements delivery.Peers from the stored Bundles. If they cannot be
 // read, it foretells a conflict or a prune: the answer that makes a reader look.
 type peers struct {
-	*session
+	*trial
 	member string
 }
 

@@ -53,7 +53,7 @@ func New(config controller.Config) (*Previewer, error) {
 func (p *Previewer) Preview(ctx context.Context, metadata metav1.ObjectMeta, spec v1alpha1.BundleSpec, status v1alpha1.BundleStatus) (*v1alpha1.Preview, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
-	s := &session{Previewer: p, ctx: ctx, survey: spec.Suspend || status.ObservedGeneration == 0}
+	s := &trial{Previewer: p, ctx: ctx, survey: spec.Suspend || status.ObservedGeneration == 0}
 	// What only delays a change has no bearing on what it is.
 	spec.Rollout, spec.DependsOn, spec.Suspend = nil, nil, false
 	s.bundle = &v1alpha1.Bundle{ObjectMeta: metadata, Spec: spec, Status: status}
@@ -107,8 +107,8 @@ func change(was *v1alpha1.ClusterStatus, a *plan.Assignment) v1alpha1.PlacementC
 	return v1alpha1.PlacementKeep
 }
 
-// session is one preview. Its connections end with its context.
-type session struct {
+// trial is one preview. Its connections end with its context.
+type trial struct {
 	*Previewer
 	ctx     context.Context
 	bundle  *v1alpha1.Bundle
@@ -122,9 +122,9 @@ type session struct {
 	connections map[string]func() (*member.Cluster, error)
 }
 
-func (s *session) owner() manifest.Owner { return plan.OwnerOf(s.bundle) }
+func (s *trial) owner() manifest.Owner { return plan.OwnerOf(s.bundle) }
 
-func (s *session) decide() (*plan.Plan, error) {
+func (s *trial) decide() (*plan.Plan, error) {
 	list, err := s.clients.Hub.FederationV1alpha1().MemberClusters().List(s.ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("listing members: %w", err)
@@ -150,7 +150,7 @@ func (s *session) decide() (*plan.Plan, error) {
 }
 
 // examine fills in what would happen in one member.
-func (s *session) examine(result *v1alpha1.ClusterPreview, decided *plan.Plan, rendered bool) error {
+func (s *trial) examine(result *v1alpha1.ClusterPreview, decided *plan.Plan, rendered bool) error {
 	a := *decided.Assignments[result.Name]
 	if a.Remove = !a.Placed; a.Idle() {
 		return errors.New(plan.Entry(&decided.Status, result.Name).Message)
@@ -179,7 +179,7 @@ func (s *session) examine(result *v1alpha1.ClusterPreview, decided *plan.Plan, r
 }
 
 // namespaceOf returns a function that tells which namespace an object gets in a member.
-func (s *session) namespaceOf(name string) func(*manifest.Object) string {
+func (s *trial) namespaceOf(name string) func(*manifest.Object) string {
 	cluster, err := s.connections[name]()
 	return func(object *manifest.Object) string {
 		if err == nil {
@@ -191,7 +191,7 @@ func (s *session) namespaceOf(name string) func(*manifest.Object) string {
 	}
 }
 
-func (s *session) connect(cluster *v1alpha1.MemberCluster) (*member.Cluster, error) {
+func (s *trial) connect(cluster *v1alpha1.MemberCluster) (*member.Cluster, error) {
 	if !meta.IsStatusConditionTrue(cluster.Status.Conditions, v1alpha1.ConditionReady) {
 		return nil, errors.New("the member is not Ready")
 	}

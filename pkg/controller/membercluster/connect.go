@@ -88,7 +88,7 @@ func (k *keeper) connect(ctx context.Context, kubeconfig []byte) error {
 	options.Changed = func(owner manifest.Owner) { k.Dispatcher.Changed(k.name, owner) }
 	options.Troubled = func() { signal(k.troubled) }
 	k.connection, err = member.Connect(ctx, config, options)
-	k.kubeconfig, k.probes = kubeconfig, 0
+	k.kubeconfig, k.untilMeasure = kubeconfig, 0
 	return err
 }
 

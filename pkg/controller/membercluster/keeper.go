@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -25,8 +26,8 @@ import (
 )
 
 const (
-	// surveyEvery is in how many probes version and nodes are read once.
-	surveyEvery = 6
+	// Version and nodes are read once in measureEvery to twice as many probes, so that members do not keep in step.
+	measureEvery = 12
 	// retryInterval is how soon a member is looked at again after an error or a broken watch.
 	retryInterval    = 250 * time.Millisecond
 	maxUnknownOwners = 20
@@ -45,7 +46,8 @@ type keeper struct {
 	connection *member.Cluster
 	kubeconfig []byte
 	active     bool
-	probes     int
+	// untilMeasure is in how many probes version and nodes are read next.
+	untilMeasure int
 	// facts are the version and the nodes, as last read.
 	facts v1alpha1.MemberClusterStatus
 }
@@ -133,7 +135,8 @@ func (k *keeper) reconcile(ctx context.Context, cluster *v1alpha1.MemberCluster)
 // measure adds to status what the member says of itself. What cannot be read stays as it was.
 func (k *keeper) measure(ctx context.Context, status *v1alpha1.MemberClusterStatus) {
 	unknown := slices.DeleteFunc(k.Dispatcher.Unassigned(k.name), k.Bundles.Knows)
-	if k.probes%surveyEvery == 0 {
+	if k.untilMeasure--; k.untilMeasure < 0 {
+		k.untilMeasure = measureEvery + rand.IntN(measureEvery)
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
 		if version, err := k.connection.KubernetesVersion(ctx); err == nil {
@@ -147,7 +150,6 @@ func (k *keeper) measure(ctx context.Context, status *v1alpha1.MemberClusterStat
 		}
 		k.connection.Tidy(unknown)
 	}
-	k.probes++
 	status.KubernetesVersion, status.Nodes, status.Allocatable = k.facts.KubernetesVersion, k.facts.Nodes, k.facts.Allocatable
 
 	if k.connection.Surveyed() {
