@@ -36,8 +36,13 @@ func prepareBody(r *http.Request) ([]byte, error) {
 	if len(body) > maxRequestBytes {
 		return nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", maxRequestBytes))
 	}
-	if err := checkBulk(body, r.Method == http.MethodPatch); err != nil {
+	if err := checkBulk(body); err != nil {
 		return nil, err
+	}
+	if r.Method == http.MethodPatch {
+		if err := screenPatch(r.Context(), body); err != nil {
+			return nil, err
+		}
 	}
 	if isMerge(r) {
 		return wrapPatches(body)

@@ -9,8 +9,6 @@ import (
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/encoding/protowire"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"github.com/flotilla-dev/flotilla/pkg/validation"
 )
 
 const (
@@ -31,7 +29,7 @@ var errTooManyEntries = apierrors.NewRequestEntityTooLargeError(fmt.Sprintf(
 
 // checkBulk refuses a body that would take seconds and hundreds of megabytes to refuse once it was decoded.
 // It goes by the body and not by its content type, since an apply may be either JSON or YAML.
-func checkBulk(body []byte, isPatch bool) error {
+func checkBulk(body []byte) error {
 	const protobufDepth = 10
 	var size bulk
 	if message, ok := bytes.CutPrefix(body, protobufMagic); ok {
@@ -48,9 +46,6 @@ func checkBulk(body []byte, isPatch bool) error {
 		return errTooManyEntries
 	case size.operations > maxOperations:
 		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("a JSON patch may hold at most %d operations", maxOperations))
-	// An apply is parsed as YAML and merged before validation.Screen could see it.
-	case isPatch && size.contentBytes > validation.MaxContentBytes:
-		return apierrors.NewRequestEntityTooLargeError("spec.resources may hold at most 8 MiB of JSON: split it into several Bundles")
 	}
 	return nil
 }
@@ -143,8 +138,6 @@ func protobufEntries(message []byte, depth int) (entries int) {
 type bulk struct {
 	// entries are the items of lists and maps outside manifests and patches.
 	entries int
-	// contentBytes are the bytes inside those, white space aside.
-	contentBytes int
 	// operations are the items of a body that is itself a list.
 	operations int
 }
@@ -222,9 +215,6 @@ func jsonBulk(text []byte) (size bulk) {
 			} else {
 				fields++
 			}
-		}
-		if inside > 0 {
-			size.contentBytes += i + 1 - start
 		}
 	}
 	size.entries += len(open) + fields/fieldsPerEntry

@@ -2,7 +2,6 @@ package apiserver
 
 import (
 	"bytes"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	goruntime "runtime"
@@ -12,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -45,19 +45,9 @@ func TestOnlyBulkOutsideManifestsIsRefusedBeforeDecoding(t *testing.T) {
 			add(&b.Spec)
 			body, err := runtime.Encode(codecs.EncoderForVersion(info.Serializer, v1alpha1.SchemeGroupVersion), &b)
 			must(t, err)
-			if err := checkBulk(body, true); apierrors.IsRequestEntityTooLargeError(err) != (name != "") {
+			if err := checkBulk(body); apierrors.IsRequestEntityTooLargeError(err) != (name != "") {
 				t.Errorf("%s with many %q: %v", mediaType, name, err)
 			}
-		}
-	}
-}
-
-func TestAnApplyOfTooMuchContentIsRefusedBeforeDecoding(t *testing.T) {
-	const frame = len(`{"a":""}`)
-	for size, refused := range map[int]bool{validation.MaxContentBytes: false, validation.MaxContentBytes + 2: true} {
-		body := fmt.Appendf(nil, `{"spec": {"resources": [{ "a": %q }]}}`, strings.Repeat(" ", size-frame))
-		if err := checkBulk(body, true); (err != nil) != refused {
-			t.Errorf("%d bytes: %v", size, err)
 		}
 	}
 }
@@ -74,8 +64,9 @@ func allocated(work func()) uint64 {
 // admitted sends a patch, and returns the status of the answer: 200 if it would be decoded.
 func admitted(t *testing.T, body string) int {
 	answer := httptest.NewRecorder()
-	request := httptest.NewRequestWithContext(t.Context(), http.MethodPatch, "/", strings.NewReader(body))
-	withPreparedBody(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})).ServeHTTP(answer, request)
+	ctx := request.WithRequestInfo(t.Context(), &request.RequestInfo{Resource: "bundles", Name: "a"})
+	patch := httptest.NewRequestWithContext(ctx, http.MethodPatch, "/", strings.NewReader(body))
+	withPreparedBody(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})).ServeHTTP(answer, patch)
 	return answer.Code
 }
 
@@ -132,7 +123,7 @@ func FuzzBulk(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if err := checkBulk(body, true); err != nil && len(body) < maxOperations && !bytes.ContainsRune(body, '&') {
+		if err := checkBulk(body); err != nil && len(body) < maxOperations && !bytes.ContainsRune(body, '&') {
 			t.Errorf("a small body was refused: %v", err)
 		}
 	})

@@ -7,9 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -48,44 +46,4 @@ func withInternalVersion(s *runtime.Scheme) *runtime.Scheme {
 func StorageCodec() runtime.Codec {
 	s := protobuf.NewSerializer(scheme, scheme)
 	return newSharing(codecs.CodecForVersions(s, s, v1alpha1.SchemeGroupVersion, internalVersion))
-}
-
-// screening is the serializer of requests. It screens content as it is decoded.
-type screening struct {
-	runtime.NegotiatedSerializer
-}
-
-func (s screening) DecoderToVersion(decoder runtime.Decoder, version runtime.GroupVersioner) runtime.Decoder {
-	return screeningDecoder{s.NegotiatedSerializer.DecoderToVersion(decoder, version)}
-}
-
-type screeningDecoder struct {
-	runtime.Decoder
-}
-
-func (d screeningDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
-	if err := checkPatched(data); err != nil {
-		return nil, nil, err
-	}
-	// An unknown field yields both an object and an error, which may be only a warning.
-	object, kind, err := d.Decoder.Decode(data, defaults, into)
-	if content, fieldName := contentOf(object); content != nil {
-		validation.Screen(content, field.NewPath(fieldName))
-	}
-	return object, kind, err
-}
-
-// contentOf returns an object's content and the name of the field that holds it, or nil.
-func contentOf(object runtime.Object) (*v1alpha1.Content, string) {
-	switch o := object.(type) {
-	case *v1alpha1.Bundle:
-		return &o.Spec.Content, "spec"
-	case *v1alpha1.ClusterBundle:
-		return &o.Spec.Content, "spec"
-	case *v1alpha1.BundleRevision:
-		return &o.Content, "content"
-	case *v1alpha1.ClusterBundleRevision:
-		return &o.Content, "content"
-	}
-	return nil, ""
 }

@@ -37,12 +37,17 @@ func Parse(resources []runtime.RawExtension, defaultNamespace string, path *fiel
 			p.add(object, path.Index(i))
 		}
 		if p.seen > MaxObjects {
-			return nil, field.ErrorList{field.Invalid(path, field.OmitValueType{}, fmt.Sprintf("may hold at most %d objects", MaxObjects))}
+			return nil, field.ErrorList{TooMany(path)}
 		}
 	}
 	p.scopeCustomKinds()
 	p.rejectDuplicates()
 	return p.manifests, p.errs
+}
+
+// TooMany is the error for resources that hold more than MaxObjects.
+func TooMany(path *field.Path) *field.Error {
+	return field.Invalid(path, field.OmitValueType{}, fmt.Sprintf("may hold at most %d objects", MaxObjects))
 }
 
 type parser struct {
@@ -121,9 +126,11 @@ func (p *parser) rejectDuplicates() {
 func IsList(object map[string]any) bool {
 	items, has := object["items"]
 	_, isList := items.([]any)
-	kind := Text(object, "kind")
-	return has && (isList || items == nil) && strings.HasSuffix(kind, "List") &&
-		(kind == "List" || Text(object, "metadata", "name") == "")
+	return has && (isList || items == nil) && namesList(Text(object, "kind"), Text(object, "metadata", "name"))
+}
+
+func namesList(kind, name string) bool {
+	return kind == "List" || name == "" && strings.HasSuffix(kind, "List")
 }
 
 // DefinedKind returns the kind that a CRD defines.

@@ -59,10 +59,14 @@ func storedSize(object interface {
 		return field.ErrorList{field.InternalError(path, err)}
 	}
 	if size > MaxStoredBytes {
-		return field.ErrorList{field.Invalid(path, omitted, fmt.Sprintf(
-			"may take at most 1 MiB once compressed, with the metadata, but takes %d bytes: split it into several Bundles", size))}
+		return field.ErrorList{tooMuchAtRest(size, path)}
 	}
 	return nil
+}
+
+func tooMuchAtRest(size int, path *field.Path) *field.Error {
+	return field.Invalid(path, omitted, fmt.Sprintf(
+		"may take at most 1 MiB once compressed, with the metadata, but takes %d bytes: split it into several Bundles", size))
 }
 
 func tooMuchContent(path *field.Path) *field.Error {

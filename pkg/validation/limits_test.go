@@ -93,6 +93,9 @@ func TestTheLargestSpecWithTheWorstStatusFitsEtcd(t *testing.T) {
 	if errs, _ := Bundle(b); len(errs) > 0 || steps*step < MaxStoredBytes {
 		t.Fatalf("the limit was met at %d bytes, with %v", steps*step, errs)
 	}
+	if err := Refusal(&b.Spec.Content, specPath); err != nil {
+		t.Errorf("the largest spec could not be sent again: %v", err)
+	}
 	for _, jobs := range []bool{false, true} {
 		b.Status = worstStatus(jobs)
 		data, err := b.Marshal()

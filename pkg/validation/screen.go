@@ -1,6 +1,7 @@
 package validation
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/flotilla-dev/flotilla/pkg/compression"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -18,7 +20,7 @@ import (
 // field managers before it validates, panics there on JSON that does not parse and spends
 // seconds on too much of it, and an error from a decoder would be a 400 with no field path.
 func Screen(content *v1alpha1.Content, path *field.Path) {
-	if err := readable(content, path); err != nil {
+	if err := Refusal(content, path); err != nil {
 		// No decoder sets Object, so a client cannot send such a note.
 		note := &metav1.Status{Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Field: err.Field, Message: err.Detail}}}}
 		*content = v1alpha1.Content{Resources: []runtime.RawExtension{{Object: note}}}
@@ -38,10 +40,45 @@ func Screened(content *v1alpha1.Content) field.ErrorList {
 	return field.ErrorList{{Type: field.ErrorTypeInvalid, Field: cause.Field, BadValue: omitted, Detail: cause.Message}}
 }
 
+// Refusal finds the first reason to turn content away before any of it is decoded.
+func Refusal(content *v1alpha1.Content, path *field.Path) *field.Error {
+	if err := readable(content, path); err != nil {
+		return err
+	}
+	objects := 0
+	for _, resource := range content.Resources {
+		if objects += manifest.Count(resource.Raw); objects > manifest.MaxObjects {
+			return manifest.TooMany(path.Child("resources"))
+		}
+	}
+	return packable(content, path)
+}
+
+// packable refuses content that is clearly too large at rest. It leaves the exact limit to
+// validation, which has the stored spelling, and lets a stored Bundle through in any case.
+func packable(content *v1alpha1.Content, path *field.Path) *field.Error {
+	const clearly = MaxStoredBytes + MaxStoredBytes/16
+	size := content.Size()
+	if size <= clearly {
+		return nil
+	}
+	text := bytes.NewBuffer(make([]byte, 0, size))
+	for _, resource := range content.Resources {
+		_ = json.Compact(text, resource.Raw) // It is readable.
+	}
+	for _, override := range content.Overrides {
+		_ = json.Compact(text, override.Patch.Raw) // It is readable or empty.
+	}
+	if packed, err := compression.PackedSize(text.Bytes()); err == nil && packed > clearly {
+		return tooMuchAtRest(packed, path)
+	}
+	return nil
+}
+
 // readable finds the first reason not to parse the content. It allocates next to nothing.
 func readable(content *v1alpha1.Content, path *field.Path) *field.Error {
 	if len(content.Resources) > manifest.MaxObjects {
-		return field.Invalid(path.Child("resources"), omitted, fmt.Sprintf("may hold at most %d objects", manifest.MaxObjects))
+		return manifest.TooMany(path.Child("resources"))
 	}
 	if len(content.Overrides) > maxRules {
 		return field.Invalid(path.Child("overrides"), omitted, fmt.Sprintf("may hold at most %d overrides", maxRules))
