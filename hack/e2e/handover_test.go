@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/metadata"
 
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -49,6 +50,32 @@ func TestRelabellingHandsObjectsOverWithTheirUIDs(t *testing.T) {
 			if now := waitField(t, member, configMaps, namespace, name, turn[1], "data", "value").GetUID(); now != uid {
 				t.Fatalf("%s was deleted and created again", name)
 			}
+		}
+	}
+}
+
+// The controller hears of the two kinds through separate watches, and of a large edit later than of a small one.
+func TestALargeClusterBundleInheritsWhatIsDroppedRightAfter(t *testing.T) {
+	namespace, name := shared.namespace(t), uniqueName(t)
+	names := []string{"a", "b", "c"}
+	deliver(t, namespace, "old", heirSpec(onFirstMember, "old", append(names, "stays")...))
+	padding := "overrides: [{name: padding, clusters: [nowhere], patch: {data: {value: " + strings.Repeat("a", 7<<20) + "}}}]"
+	deliver(t, "", name, heirSpec(onOne+"defaultNamespace: "+namespace+"\n"+padding, "new", "own"))
+
+	// This client is sent no spec in return, so the second edit follows the first at once.
+	client := metadata.NewForConfigOrDie(shared.Host.Config)
+	edit := func(resource, namespace, name, operation string) {
+		_, err := client.Resource(v1alpha1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace).
+			Patch(t.Context(), name, types.JSONPatchType, []byte("["+operation+"]"), metav1.PatchOptions{})
+		must(t, err)
+	}
+	for _, object := range names {
+		moved := inOne(t, configMaps, namespace, object)
+		uid := moved.get().GetUID()
+		edit("clusterbundles", "", name, `{"op":"add","path":"/spec/resources/-","value":`+apiConfigMap(object, "new")+"}")
+		edit("bundles", namespace, "old", `{"op":"remove","path":"/spec/resources/0"}`)
+		if moved.await("data.value", "new").GetUID() != uid {
+			t.Fatalf("%s was deleted and created again", object)
 		}
 	}
 }

@@ -47,6 +47,8 @@ type Policy struct {
 type Peers interface {
 	// Claim says whether the Bundle that an object is marked with still wants it.
 	Claim(owner manifest.Owner, id manifest.ID) Claim
+	// CatchUp returns once Heir knows of every edit that was made before the owner's order.
+	CatchUp(ctx context.Context, owner manifest.Owner) error
 	// Heir returns a Bundle that is about to take over an object that its owner dropped.
 	Heir(owner manifest.Owner, id manifest.ID) (manifest.Owner, bool)
 }

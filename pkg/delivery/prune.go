@@ -22,6 +22,11 @@ func (p *pass) prune(ctx context.Context) []finding {
 	if len(leftovers) > 0 && !p.Orphan {
 		return leftovers
 	}
+	if len(tasks) > 0 {
+		if err := p.Peers.CatchUp(ctx, p.Owner); err != nil {
+			return append(leftovers, finding{tasks[0].ID, removing(v1alpha1.ReasonRequestFailed, "nothing is pruned while another Bundle may want it: "+err.Error())})
+		}
+	}
 	for wave := manifest.Waves - 1; wave >= 0; wave-- {
 		due := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return manifest.WaveOf(t.ID.GroupKind()) != wave })
 		p.each(due, func(t *task) { p.remove(ctx, t) })

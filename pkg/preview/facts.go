@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -103,6 +104,9 @@ func (p peers) Claim(owner manifest.Owner, id manifest.ID) delivery.Claim {
 	}
 	return delivery.ClaimDropped
 }
+
+// CatchUp implements delivery.Peers. What is read from storage does not lag.
+func (peers) CatchUp(context.Context, manifest.Owner) error { return nil }
 
 // Heir implements delivery.Peers.
 func (p peers) Heir(owner manifest.Owner, id manifest.ID) (manifest.Owner, bool) {

@@ -74,8 +74,9 @@ func order(t *testing.T, bodies ...string) *delivery.Order {
 	return o
 }
 
-type alone struct{}
+type alone struct{ lag error }
 
+func (a alone) CatchUp(context.Context, manifest.Owner) error  { return a.lag }
 func (alone) Claim(manifest.Owner, manifest.ID) delivery.Claim { return delivery.ClaimUnknown }
 func (alone) Heir(manifest.Owner, manifest.ID) (manifest.Owner, bool) {
 	return manifest.Owner{}, false
@@ -120,6 +121,12 @@ func TestDeliveryRunsItsCourse(t *testing.T) {
 	converge("a restart", second, 0)
 
 	second.Objects = second.Objects[:3]
+	second.Peers = alone{lag: context.DeadlineExceeded}
+	result := delivery.Sync(t.Context(), cluster, second, memory)
+	if live, err := configMap.Get(t.Context()); live == nil || result.Exact || result.RetryAt.IsZero() {
+		t.Errorf("while an heir may be unheard of: %v, %v, %+v", live, err, result)
+	}
+	second.Peers = alone{}
 	converge("pruning", second, 1)
 	if live, err := configMap.Get(t.Context()); live != nil || err != nil {
 		t.Errorf("after pruning: %v, %v", live, err)

@@ -158,8 +158,8 @@ func (c *catalog) takeSuperseded(e *entry, store func(int64, *v1alpha1.Content) 
 	return nil
 }
 
-func newer(a, b *v1alpha1.Bundle) bool {
-	order, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
+func newer(a, b metav1.Object) bool {
+	order, err := resourceversion.CompareResourceVersion(a.GetResourceVersion(), b.GetResourceVersion())
 	return err != nil || order > 0
 }
 

@@ -56,6 +56,7 @@ type Options struct {
 type Controller struct {
 	Options
 	catalog    *catalog
+	catchUp    *catchUp
 	fleet      *fleet
 	revisions  *revisions
 	answers    *answers
@@ -81,6 +82,7 @@ func New(ctx context.Context, options Options) (*Controller, error) {
 		goodNews: rate.NewLimiter(2, 50),
 	}
 	c.decisions, c.reports = fairqueue.New("bundle_decisions", c.catalog.atRest), fairqueue.New("bundle_reports", c.catalog.atRest)
+	c.catchUp = &catchUp{clusterBundles: options.HubMetadata.Resource(resourceOf(manifest.Owner{})), catalog: c.catalog}
 	c.dispatcher = dispatch.New(c)
 	c.follower = host.NewFollower(ctx, options.HostObjects, c.decisions.Add)
 	c.answers = newAnswers(c.dispatcher, c.decisions.Add)

@@ -42,6 +42,10 @@ func (c *Controller) watch() error {
 }
 
 func (c *Controller) bundleChanged(before, after *v1alpha1.Bundle) {
+	edited := before == nil || after == nil || before.Generation != after.Generation
+	if edited {
+		c.catchUp.changed()
+	}
 	var owner manifest.Owner
 	if after == nil {
 		owner = plan.OwnerOf(before)
@@ -50,7 +54,6 @@ func (c *Controller) bundleChanged(before, after *v1alpha1.Bundle) {
 	} else if owner = plan.OwnerOf(after); c.catalog.put(after) {
 		c.decisions.Add(owner)
 	}
-	edited := before == nil || after == nil || before.Generation != after.Generation
 	c.enqueueDependents(owner, edited, sets.New(owner))
 }
 
@@ -70,6 +73,7 @@ func (c *Controller) memberChanged(before, after *v1alpha1.MemberCluster) {
 	if before != nil && after != nil && !placement.Changed(before, after) {
 		return
 	}
+	c.catchUp.changed()
 	c.fleet.invalidate(before, after)
 	concerned := sets.New[manifest.Owner]()
 	for _, cluster := range []*v1alpha1.MemberCluster{before, after} {
@@ -85,6 +89,7 @@ func (c *Controller) memberChanged(before, after *v1alpha1.MemberCluster) {
 
 func (c *Controller) namespaceChanged(before, after *corev1.Namespace) {
 	if after != nil && (before == nil || !maps.Equal(before.Labels, after.Labels)) {
+		c.catchUp.changed()
 		for _, owner := range c.catalog.concerned(topic{namespace: after.Name}) {
 			c.decisions.Add(owner)
 		}

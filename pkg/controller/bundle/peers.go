@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"context"
 	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/delivery"
@@ -53,6 +54,14 @@ func (p peers) Claim(owner manifest.Owner, id manifest.ID) delivery.Claim {
 	default:
 		return i.assignment.Claim(id)
 	}
+}
+
+// CatchUp implements delivery.Peers. Only a Bundle can have an heir of the other kind.
+func (p peers) CatchUp(ctx context.Context, owner manifest.Owner) error {
+	if !owner.Namespaced() {
+		return nil
+	}
+	return p.catchUp.await(ctx)
 }
 
 // Heir implements delivery.Peers.
