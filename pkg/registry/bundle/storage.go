@@ -27,8 +27,7 @@ type Config struct {
 	// Loopback reaches this server with the right to impersonate.
 	Loopback  *restclient.Config
 	Previewer Previewer
-	// Planner may be nil.
-	Planner Planner
+	Planner   Planner
 }
 
 // NewStorage returns Bundles or, if not namespaced, ClusterBundles, with their
@@ -50,10 +49,7 @@ func NewStorage(c Config, namespaced bool) (map[string]rest.Storage, error) {
 	if err := store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: c.Options}); err != nil {
 		return nil, fmt.Errorf("setting up the storage of %s: %w", plural, err)
 	}
-	store.Storage.Storage = orphaning{store.Storage.Storage}
-	if c.Planner != nil {
-		store.Storage.Storage = planned{store.Storage.Storage, c.Planner}
-	}
+	store.Storage.Storage = planned{orphaning{store.Storage.Storage}, c.Planner}
 
 	revisions, err := revision.NewStorage(c.Typer, c.Options, namespaced)
 	if err != nil {
