@@ -9,12 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/admission"
 
-	"github.com/flotilla-dev/flotilla/pkg/registry/revision"
+	"github.com/flotilla-dev/flotilla/pkg/history"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -29,7 +28,7 @@ func (g *Guard) earlier(ctx context.Context, a admission.Attributes, checked *v1
 		inUse.Insert(old.Status.Clusters[i].Revision)
 	}
 	for _, number := range sets.List(inUse.Delete(0, old.Status.Revision)) {
-		r, err := g.storedRevision(ctx, old, number)
+		r, err := history.Get(ctx, g.hub, old, number)
 		if apierrors.IsNotFound(err) {
 			continue
 		}
@@ -41,15 +40,6 @@ func (g *Guard) earlier(ctx context.Context, a admission.Attributes, checked *v1
 		}
 	}
 	return nil
-}
-
-func (g *Guard) storedRevision(ctx context.Context, b *v1alpha1.Bundle, number int64) (*v1alpha1.BundleRevision, error) {
-	name := revision.Name(b.Name, number)
-	if b.Namespace != "" {
-		return g.hub.BundleRevisions(b.Namespace).Get(ctx, name, metav1.GetOptions{})
-	}
-	r, err := g.hub.ClusterBundleRevisions().Get(ctx, name, metav1.GetOptions{})
-	return (*v1alpha1.BundleRevision)(r), err
 }
 
 // dropped checks the references that a revision has and the checked content has not.

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
+	"github.com/flotilla-dev/flotilla/pkg/history"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
@@ -69,10 +70,6 @@ func belongsTo(revision metav1.Object, bundle *v1alpha1.Bundle) bool {
 	return bundle != nil && revision.GetLabels()[v1alpha1.LabelBundleUID] == string(bundle.UID)
 }
 
-func revisionName(bundle *v1alpha1.Bundle, number int64) string {
-	return bundle.Name + "-" + strconv.FormatInt(number, 10)
-}
-
 // list returns the revisions under a Bundle's name, by number.
 func (r *revisions) list(owner manifest.Owner) map[int64]*metav1.PartialObjectMetadata {
 	informer := r.clusterScoped
@@ -93,17 +90,7 @@ func (r *revisions) list(owner manifest.Owner) map[int64]*metav1.PartialObjectMe
 
 // content returns that of a stored revision, or nil if there is none.
 func (r *revisions) content(ctx context.Context, bundle *v1alpha1.Bundle, number int64) (*v1alpha1.Content, error) {
-	var (
-		revision *v1alpha1.BundleRevision
-		err      error
-	)
-	if api, name := r.hub.FederationV1alpha1(), revisionName(bundle, number); bundle.Namespace != "" {
-		revision, err = api.BundleRevisions(bundle.Namespace).Get(ctx, name, metav1.GetOptions{})
-	} else {
-		var clusterScoped *v1alpha1.ClusterBundleRevision
-		clusterScoped, err = api.ClusterBundleRevisions().Get(ctx, name, metav1.GetOptions{})
-		revision = (*v1alpha1.BundleRevision)(clusterScoped)
-	}
+	revision, err := history.Get(ctx, r.hub.FederationV1alpha1(), bundle, number)
 	switch {
 	case apierrors.IsNotFound(err) || err == nil && !belongsTo(revision, bundle):
 		return nil, nil
@@ -116,7 +103,7 @@ func (r *revisions) content(ctx context.Context, bundle *v1alpha1.Bundle, number
 func (r *revisions) create(ctx context.Context, bundle *v1alpha1.Bundle, number int64, content *v1alpha1.Content) error {
 	revision := &v1alpha1.BundleRevision{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: bundle.Namespace, Name: revisionName(bundle, number),
+			Namespace: bundle.Namespace, Name: history.Name(bundle.Name, number),
 			Labels: map[string]string{v1alpha1.LabelBundle: bundle.Name, v1alpha1.LabelBundleUID: string(bundle.UID)},
 		},
 		Revision: number, Content: *content,

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/registry/rest"
 
+	"github.com/flotilla-dev/flotilla/pkg/history"
 	"github.com/flotilla-dev/flotilla/pkg/registry/revision"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -39,7 +40,7 @@ func (r *restore) Create(ctx context.Context, name string, object runtime.Object
 	restored := revision.Of(object)
 	restored.ObjectMeta = metav1.ObjectMeta{
 		Namespace: b.Namespace,
-		Name:      revision.Name(name, restored.Revision),
+		Name:      history.Name(name, restored.Revision),
 		Labels:    map[string]string{v1alpha1.LabelBundle: name, v1alpha1.LabelBundleUID: string(b.UID)},
 	}
 	if b.Namespace == "" && restored.Content.DefaultNamespace == "" {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/flotilla-dev/flotilla/pkg/history"
 	"github.com/flotilla-dev/flotilla/pkg/registry/revision"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -72,7 +73,7 @@ func previous(status v1alpha1.BundleStatus) int64 {
 }
 
 func (r *rollback) content(ctx context.Context, b *v1alpha1.Bundle, number int64) (v1alpha1.Content, error) {
-	name := revision.Name(b.Name, number)
+	name := history.Name(b.Name, number)
 	object, err := r.revisions.Get(ctx, name, &metav1.GetOptions{})
 	// A revision with another UID was left by an earlier Bundle of this name.
 	if apierrors.IsNotFound(err) || err == nil && revision.Of(object).Labels[v1alpha1.LabelBundleUID] != string(b.UID) {

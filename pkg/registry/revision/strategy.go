@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/registry/rest"
 
+	"github.com/flotilla-dev/flotilla/pkg/history"
 	"github.com/flotilla-dev/flotilla/pkg/registry"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -19,9 +20,6 @@ func Of(object runtime.Object) *v1alpha1.BundleRevision {
 	}
 	return object.(*v1alpha1.BundleRevision)
 }
-
-// Name returns the name of a Bundle's revision.
-func Name(bundle string, number int64) string { return bundle + "-" + strconv.FormatInt(number, 10) }
 
 // strategy does not check content: it comes from a stored Bundle, or through the restore subresource, which does.
 type strategy struct {
@@ -40,7 +38,7 @@ func (strategy) PrepareForCreate(_ context.Context, object runtime.Object) {
 
 func (strategy) Validate(_ context.Context, object runtime.Object) field.ErrorList {
 	r := Of(object)
-	if want := Name(r.Labels[v1alpha1.LabelBundle], r.Revision); r.Name != want {
+	if want := history.Name(r.Labels[v1alpha1.LabelBundle], r.Revision); r.Name != want {
 		return field.ErrorList{field.Invalid(field.NewPath("metadata", "name"), r.Name, "must be "+strconv.Quote(want))}
 	}
 	return nil
