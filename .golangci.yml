@@ -43,16 +43,20 @@ linters:
             - pkg: github.com/flotilla-dev/flotilla/pkg
               desc: other programs import staging-apis, and must not get the server with it
         product:
-          files: ["!${base-path}/hack/**"]
+          files: ["!${base-path}/hack/**", "!$test"]
           deny:
             - pkg: github.com/flotilla-dev/flotilla/hack
               desc: hack is for development only
         pure:
           files:
+            - "${base-path}/pkg/assignment/**"
             - "${base-path}/pkg/drift/**"
+            - "${base-path}/pkg/handover/**"
             - "${base-path}/pkg/health/**"
             - "${base-path}/pkg/manifest/**"
+            - "${base-path}/pkg/message/**"
             - "${base-path}/pkg/placement/**"
+            - "${base-path}/pkg/plan/**"
             - "${base-path}/pkg/render/**"
             - "${base-path}/pkg/rollout/**"
             - "${base-path}/pkg/validation/**"
@@ -74,7 +78,11 @@ linters:
             - {pkg: github.com/flotilla-dev/flotilla/pkg/cmd, desc: *pure}
             - {pkg: github.com/flotilla-dev/flotilla/pkg/controller, desc: *pure}
             - {pkg: github.com/flotilla-dev/flotilla/pkg/delivery, desc: *pure}
+            - {pkg: github.com/flotilla-dev/flotilla/pkg/dispatch, desc: *pure}
+            - {pkg: github.com/flotilla-dev/flotilla/pkg/host, desc: *pure}
+            - {pkg: github.com/flotilla-dev/flotilla/pkg/hub, desc: *pure}
             - {pkg: github.com/flotilla-dev/flotilla/pkg/member, desc: *pure}
+            - {pkg: github.com/flotilla-dev/flotilla/pkg/preview, desc: *pure}
             - {pkg: github.com/flotilla-dev/flotilla/pkg/registry, desc: *pure}
         controllers:
           files:
@@ -82,13 +90,32 @@ linters:
             - "${base-path}/pkg/delivery/**"
             - "${base-path}/pkg/dispatch/**"
             - "${base-path}/pkg/host/**"
+            - "${base-path}/pkg/hub/**"
             - "${base-path}/pkg/member/**"
-            - "${base-path}/pkg/plan/**"
             - "${base-path}/pkg/preview/**"
           deny:
             - {pkg: github.com/flotilla-dev/flotilla/pkg/registry, desc: &loopback controllers use the loopback client}
             - {pkg: github.com/flotilla-dev/flotilla/pkg/apiserver, desc: *loopback}
             - {pkg: github.com/flotilla-dev/flotilla/pkg/cmd, desc: *loopback}
+        only-the-server-starts-controllers:
+          files: ["!${base-path}/pkg/controller/**", "!${base-path}/pkg/cmd/server/**"]
+          deny:
+            - {pkg: github.com/flotilla-dev/flotilla/pkg/controller, desc: nothing below the controller calls it}
+        below-the-plan:
+          files:
+            - "${base-path}/pkg/assignment/**"
+            - "${base-path}/pkg/delivery/**"
+            - "${base-path}/pkg/dispatch/**"
+            - "${base-path}/pkg/handover/**"
+            - "${base-path}/pkg/member/**"
+          deny:
+            - {pkg: github.com/flotilla-dev/flotilla/pkg/plan, desc: &down a worker learns only from assignments and tells only in reports}
+            - {pkg: github.com/flotilla-dev/flotilla/pkg/hub, desc: *down}
+            - {pkg: github.com/flotilla-dev/flotilla/staging-apis/client, desc: *down}
+        below-the-worker:
+          files: ["${base-path}/pkg/delivery/**", "${base-path}/pkg/member/**"]
+          deny:
+            - {pkg: github.com/flotilla-dev/flotilla/pkg/dispatch, desc: the worker calls delivery and not the other way round}
         cli-only:
           files: ["!${base-path}/pkg/cmd/cli/**", "!${base-path}/cmd/flotilla/**", "!${base-path}/hack/clidocs/**"]
           deny:

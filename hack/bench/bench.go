@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/flotilla-dev/flotilla/hack/bench/simulated"
 	"github.com/flotilla-dev/flotilla/hack/fleet"
+	"github.com/flotilla-dev/flotilla/hack/simulated"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
 	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -58,12 +58,7 @@ func newBench(ctx context.Context, o options, f *fleet.Fleet, fail func(error)) 
 		if err != nil {
 			return nil, err
 		}
-		config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
-		if err != nil {
-			return nil, err
-		}
-		config.QPS, config.ContentType = -1, runtime.ContentTypeProtobuf
-		client, err := kubernetes.NewForConfig(config)
+		client, err := directClient(kubeconfig)
 		if err != nil {
 			return nil, err
 		}
@@ -72,7 +67,16 @@ func newBench(ctx context.Context, o options, f *fleet.Fleet, fail func(error)) 
 			return nil, err
 		}
 	}
-	return b, b.awaitMembers(ctx)
+	return b, b.awaitMembers(ctx, v1alpha1.ConditionReady)
+}
+
+func directClient(kubeconfig []byte) (kubernetes.Interface, error) {
+	config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	config.QPS, config.ContentType = -1, runtime.ContentTypeProtobuf
+	return kubernetes.NewForConfig(config)
 }
 
 func (b *bench) close() (err error) {
@@ -109,7 +113,7 @@ func (b *bench) join(ctx context.Context, name string, count int) (*simulated.Fl
 	if err != nil {
 		return nil, err
 	}
-	return pool, b.awaitMembers(ctx)
+	return pool, b.awaitMembers(ctx, v1alpha1.ConditionReady)
 }
 
 // leave removes a pool from the hub and stops it.
@@ -130,15 +134,30 @@ func (b *bench) leave(ctx context.Context, name string) error {
 	return errors.Join(err, pool.Close(), b.fleet.Host.Client.CoreV1().Secrets(fleet.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, members))
 }
 
-func (b *bench) awaitMembers(ctx context.Context) error {
-	return until(ctx, 250*time.Millisecond, func() (string, error) {
+// awaitSearches returns once the server has sent no list in search of strays for two seconds.
+func (b *bench) awaitSearches(ctx context.Context) error {
+	last := -1.0
+	return until(ctx, 2*time.Second, func() (string, error) {
+		metrics, err := b.fleet.Server.Metrics(ctx)
+		lists := metrics.Sum("flotilla_member_requests_total", `verb="search"`)
+		if err != nil || lists == last {
+			return "", err
+		}
+		last = lists
+		return "members are being searched", nil
+	})
+}
+
+// awaitMembers returns once a condition is true of all members.
+func (b *bench) awaitMembers(ctx context.Context, condition string) error {
+	return until(ctx, 250*time.Millisecond+time.Duration(b.members)*time.Millisecond/4, func() (string, error) {
 		list, err := b.api.MemberClusters().List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return "", err
 		}
 		for _, member := range list.Items {
-			if !meta.IsStatusConditionTrue(member.Status.Conditions, v1alpha1.ConditionReady) {
-				return fmt.Sprintf("%s is not Ready: %v", member.Name, member.Status.Conditions), nil
+			if !meta.IsStatusConditionTrue(member.Status.Conditions, condition) {
+				return fmt.Sprintf("%s is not %s: %v", member.Name, condition, member.Status.Conditions), nil
 			}
 		}
 		return "", nil

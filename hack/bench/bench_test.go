@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/flotilla-dev/flotilla/hack/bench/simulated"
+	"github.com/flotilla-dev/flotilla/hack/simulated"
 )
 
 func TestBadFlagsAreNamed(t *testing.T) {

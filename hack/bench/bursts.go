@@ -12,6 +12,7 @@ var speedRows = []row{
 	{"warm-up", (*bench).warmUp},
 	{"burst", (*bench).rowBurst},
 	{"packed", (*bench).rowPacked},
+	{"distant", (*bench).rowDistant},
 	{"one", (*bench).rowOne},
 	{"drift", (*bench).rowDrift},
 	{"writes", (*bench).rowWrites},
@@ -69,7 +70,7 @@ func (b *bench) warmUp(ctx context.Context) error {
 }
 
 // againstFloor lets the floor and Flotilla take turns, so that both meet the same machine.
-func (b *bench) againstFloor(ctx context.Context, perBundle int, most float64) (*series, error) {
+func (b *bench) againstFloor(ctx context.Context, where string, perBundle int, most float64) (*series, error) {
 	var floor, flotilla series
 	for range b.repeats {
 		if err := b.burst(ctx, &floor, b.newBatch(b.objects, 1, b.realMembers()), b.applyDirectly, false); err != nil {
@@ -82,7 +83,7 @@ func (b *bench) againstFloor(ctx context.Context, perBundle int, most float64) (
 			return nil, err
 		}
 	}
-	b.report.ratio(fmt.Sprintf("%d objects, %d per Bundle, against the floor", b.objects, perBundle), flotilla.delivered, floor.delivered, most)
+	b.report.ratio(fmt.Sprintf("%d objects, %d per Bundle%s, against the floor", b.objects, perBundle, where), flotilla.delivered, floor.delivered, most)
 	b.report.note("until all say Ready", flotilla.ready.String())
 	b.report.cost(b.row+": the floor", floor.cost())
 	b.report.cost(b.row+": Flotilla", flotilla.cost())
@@ -90,16 +91,16 @@ func (b *bench) againstFloor(ctx context.Context, perBundle int, most float64) (
 }
 
 func (b *bench) rowBurst(ctx context.Context) error {
-	s, err := b.againstFloor(ctx, 1, 2)
+	s, err := b.againstFloor(ctx, "", 1, 1.4)
 	if err == nil {
-		b.report.limit("server's peak memory after the first burst", s.costs[0].peak, 250, "%.0f MiB")
+		b.report.limit("server's peak memory after the first burst", s.costs[0].peak, 180, "%.0f MiB")
 		b.report.note("after the last", figure("%.0f MiB", s.costs[len(s.costs)-1].peak))
 	}
 	return err
 }
 
 func (b *bench) rowPacked(ctx context.Context) error {
-	_, err := b.againstFloor(ctx, b.perBundle, 1.2)
+	_, err := b.againstFloor(ctx, "", b.perBundle, 1.2)
 	return err
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 const scalePool = "member"
@@ -16,17 +18,30 @@ var scaleRows = []row{
 	{"one", (*bench).scaleOne},
 	{"rest", (*bench).scaleRest},
 	{"restart", (*bench).scaleRestart},
+	{"search", (*bench).scaleSearch},
 }
 
-// scaleMemory is in MiB.
-const scaleMemory = 1536
+// memoryTarget is in MiB.
+func (b *bench) memoryTarget() float64 {
+	switch {
+	case b.count > 100:
+		return 3072
+	case b.members > 1000:
+		return 1536
+	}
+	return 700
+}
 
 func (b *bench) scaleJoin(ctx context.Context) error {
 	c, err := b.measure(ctx, func() error {
 		began := time.Now()
 		pool, err := b.join(ctx, scalePool, b.members)
-		if err == nil {
-			b.report.note(fmt.Sprintf("%d simulated members Ready, on %d connections", b.members, pool.Connections.Load()), times{time.Since(began)}.String())
+		if err != nil {
+			return err
+		}
+		b.report.note(fmt.Sprintf("%d simulated members Ready, on %d connections", b.members, pool.Connections.Load()), times{time.Since(began)}.String())
+		if err = b.awaitMembers(ctx, v1alpha1.ConditionSearched); err == nil {
+			b.report.note("and searched", times{time.Since(began)}.String())
 		}
 		return err
 	})
@@ -40,10 +55,10 @@ func (b *bench) scaleDeliver(ctx context.Context) error {
 	if err := b.burst(ctx, &s, load, b.createBundles, true); err != nil {
 		return err
 	}
-	b.report.limit(fmt.Sprintf("%d Bundles on %d members each", b.bundles, b.count), s.delivered[0].Seconds(), 120, "%.1f s")
+	b.report.limit(fmt.Sprintf("%d Bundles on %d members each", b.bundles, b.count), s.delivered[0].Seconds(), 120*max(1, float64(load.deliveries())/1e5), "%.1f s")
 	b.report.note("until all say Ready", s.ready.String())
 	b.report.note("peak memory of this process", figure("%.0f MiB", peakMiB(os.Getpid())))
-	b.report.limit("server's peak memory", s.cost().peak, scaleMemory, "%.0f MiB")
+	b.report.limit("server's peak memory", s.cost().peak, b.memoryTarget(), "%.0f MiB")
 	b.report.cost("deliver", s.cost())
 	return nil
 }
@@ -70,7 +85,7 @@ func (b *bench) scaleRest(ctx context.Context) error {
 	c, err := b.atRest(ctx)
 	if err == nil {
 		b.report.limit("server's CPU at rest", c.cpu.server/b.rest.Seconds(), 0.1, "%.3f cores")
-		b.report.limit("server's peak memory by then", c.peak, scaleMemory, "%.0f MiB")
+		b.report.limit("server's peak memory by then", c.peak, b.memoryTarget(), "%.0f MiB")
 	}
 	return err
 }
@@ -88,8 +103,24 @@ func (b *bench) scaleRestart(ctx context.Context) error {
 		return err
 	}
 	b.report.limit("resynchronised after a restart", took.Seconds(), 60, "%.1f s")
-	b.report.note("a new Bundle, created once the API is back", meanwhile.String())
+	b.report.limit("a new Bundle, created once the API is back", meanwhile[0].Seconds(), 2, "%.2f s")
 	b.report.limit("member writes after a restart, that Bundle's aside", float64(pool.Writes.Load()-before-int64(b.count)), 0, "%.0f")
-	b.report.limit("server's peak memory after a restart", c.peak, scaleMemory, "%.0f MiB")
+	b.report.limit("server's peak memory after a restart", c.peak, b.memoryTarget(), "%.0f MiB")
 	return nil
+}
+
+// scaleSearch waits for the searches that go on in the background after a restart.
+func (b *bench) scaleSearch(ctx context.Context) error {
+	began := time.Now()
+	before, err := b.fleet.Server.Metrics(ctx)
+	if err != nil {
+		return err
+	}
+	c, err := b.costSince(ctx, before, b.cpu(), func() error { return b.awaitSearches(ctx) })
+	if err == nil {
+		b.report.note("all members searched, after a further", times{time.Since(began)}.String())
+		b.report.limit("server's peak memory by then", c.peak, b.memoryTarget(), "%.0f MiB")
+		b.report.cost("search", c)
+	}
+	return err
 }

@@ -20,39 +20,39 @@ import (
 // is not, so the usual path needs no read to be sure that it takes nothing over.
 const createOnly = "1"
 
-// mayApply is mayWrite, once it is the pass's turn. A pass waits once, for all that it
-// has to send: while it lasts, whatever its objects' watches bring is held unexamined.
-func (p *pass) mayApply(ctx context.Context) error {
-	if p.Pace != nil && p.mayWrite() == nil {
-		p.paced.Do(func() {
-			p.Pace(ctx, slices.DeleteFunc(slices.Clone(p.Objects), func(want *manifest.Object) bool {
-				live := p.cluster.Lookup(want.ID)
+// mayApply is mayWrite, after waiting for Pace. A sync waits once for all that it has to send,
+// because until it ends, the cache keeps the whole body of each object that changes.
+func (s *syncer) mayApply(ctx context.Context) error {
+	if s.Pace != nil && s.mayWrite() == nil {
+		s.paced.Do(func() {
+			s.Pace(ctx, slices.DeleteFunc(slices.Clone(s.Objects), func(want *manifest.Object) bool {
+				live := s.cluster.Lookup(want.ID)
 				return live != nil && live.Hash == want.Hash
 			}))
 		})
 	}
-	return p.mayWrite()
+	return s.mayWrite()
 }
 
 // create applies an object that is believed not to exist.
-func (p *pass) create(ctx context.Context, t *task) (outcome, error) {
-	live, err := p.applyNew(ctx, t)
+func (s *syncer) create(ctx context.Context, t *task) (outcome, error) {
+	live, err := s.applyNew(ctx, t)
 	if member.IsNamespaceMissing(err) {
-		p.cluster.ForgetNamespace(t.ID.Namespace)
-		live, err = p.applyNew(ctx, t)
+		s.cluster.ForgetNamespace(t.ID.Namespace)
+		live, err = s.applyNew(ctx, t)
 	}
 	if err != nil {
 		return outcome{}, err
 	}
-	return p.accept(t, live)
+	return s.accept(t, live)
 }
 
-func (p *pass) applyNew(ctx context.Context, t *task) (*member.Object, error) {
-	if err := p.mayApply(ctx); err != nil {
+func (s *syncer) applyNew(ctx context.Context, t *task) (*member.Object, error) {
+	if err := s.mayApply(ctx); err != nil {
 		return nil, err
 	}
 	if t.ID.Namespace != "" {
-		if err := p.cluster.EnsureNamespace(ctx, t.ID.Namespace); err != nil {
+		if err := s.cluster.EnsureNamespace(ctx, t.ID.Namespace); err != nil {
 			return nil, err
 		}
 	}
@@ -66,36 +66,36 @@ func (p *pass) applyNew(ctx context.Context, t *task) (*member.Object, error) {
 		}
 	}
 	if code := member.StatusOf(err).Code; err != nil && !refused(err) && (code == 0 || code >= http.StatusInternalServerError) {
-		t.memo.unsure = true
+		t.memory.unsure = true
 	}
 	return live, err
 }
 
 // update applies an object that is ours.
-func (p *pass) update(ctx context.Context, t *task, live *member.Object) (outcome, error) {
-	// Whoever erased the marks also wrote the whole object, and holds claims on it.
-	result, err := p.overwrite(ctx, t, live, t.memo.adopted, t.memo.adopted || live.Hash == "")
-	if p.mayRecreate(t, live, err) {
-		return p.recreate(ctx, t, live)
+func (s *syncer) update(ctx context.Context, t *task, live *member.Object) (outcome, error) {
+	// Whoever erased the marks replaced the whole object, and so became a manager of its fields.
+	result, err := s.overwrite(ctx, t, live, t.memory.adopted, t.memory.adopted || live.Hash == "")
+	if s.mayRecreate(t, live, err) {
+		return s.recreate(ctx, t, live)
 	}
 	return result, err
 }
 
 // take applies an object that was not ours. It stays adopted if it ever was.
-func (p *pass) take(ctx context.Context, t *task, live *member.Object, adopt bool) (outcome, error) {
-	result, err := p.overwrite(ctx, t, live, adopt || live.Adopted, true)
+func (s *syncer) take(ctx context.Context, t *task, live *member.Object, adopt bool) (outcome, error) {
+	result, err := s.overwrite(ctx, t, live, adopt || live.Adopted, true)
 	if err == nil && adopt {
-		p.note(false, "Adopted", t.ID, "taken over")
+		s.event(false, "Adopted", t.ID, "taken over")
 	}
 	return result, err
 }
 
 // overwrite applies the manifest to exactly the state of the object that was seen.
-func (p *pass) overwrite(ctx context.Context, t *task, live *member.Object, adopted, disown bool) (outcome, error) {
+func (s *syncer) overwrite(ctx context.Context, t *task, live *member.Object, adopted, disown bool) (outcome, error) {
 	var content map[string]any
-	err := p.mayApply(ctx)
+	err := s.mayApply(ctx)
 	if err == nil && len(t.want.Ignored) > 0 {
-		content, err = p.content(ctx, t, live)
+		content, err = s.content(ctx, t, live)
 	}
 	if err != nil {
 		return outcome{}, err
@@ -108,9 +108,9 @@ func (p *pass) overwrite(ctx context.Context, t *task, live *member.Object, adop
 		return outcome{}, err
 	}
 	if disown {
-		live = p.disown(ctx, t, live)
+		live = s.disown(ctx, t, live)
 	}
-	return p.accept(t, live)
+	return s.accept(t, live)
 }
 
 // request returns the body that applies the manifest to a live object. Its content
@@ -131,9 +131,9 @@ func request(t *task, live *member.Object, content map[string]any, adopted bool)
 
 // disown ends earlier managers' claims on our fields, and returns the object's
 // latest known state. The object is applied whether or not that succeeds.
-func (p *pass) disown(ctx context.Context, t *task, applied *member.Object) *member.Object {
+func (s *syncer) disown(ctx context.Context, t *task, applied *member.Object) *member.Object {
 	result := applied
-	_, err := p.withFreshest(ctx, t, applied, false, func(ctx context.Context, t *task, live *member.Object) (outcome, error) {
+	_, err := s.withFreshest(ctx, t, applied, false, func(ctx context.Context, t *task, live *member.Object) (outcome, error) {
 		if live == nil || live.UID != applied.UID {
 			return outcome{}, nil
 		}
@@ -146,62 +146,62 @@ func (p *pass) disown(ctx context.Context, t *task, applied *member.Object) *mem
 			return outcome{}, err
 		}
 		patched, err := t.Merge(ctx, patch)
-		// After somebody else's write, the object is left to be examined as any change is.
+		// If somebody else wrote in between, the result is not taken for our own, so that it is examined for drift.
 		if err == nil && live == applied {
 			result = patched
 		}
 		return outcome{}, err
 	})
 	if err != nil {
-		p.note(true, "AdoptionIncomplete", t.ID, "earlier managers keep their claims until its next change: "+describe(t.ID, err))
+		s.event(true, "AdoptionIncomplete", t.ID, "earlier managers keep their claims until its next change: "+describe(t.ID, err))
 	}
 	return result
 }
 
-func (p *pass) mayRecreate(t *task, live *member.Object, err error) bool {
+func (s *syncer) mayRecreate(t *task, live *member.Object, err error) bool {
 	return immutable(err) && t.want.Recreate && !protected(manifest.ID{}, live.Prune, false)
 }
 
 // recreate deletes and creates an object, once it is sure that the member would accept the new one.
-func (p *pass) recreate(ctx context.Context, t *task, live *member.Object) (outcome, error) {
+func (s *syncer) recreate(ctx context.Context, t *task, live *member.Object) (outcome, error) {
 	if err := t.TryCreate(ctx, t.want.Body); err != nil {
 		return outcome{}, fmt.Errorf("not recreated, as the replacement would be refused: %w", err)
 	}
-	if err := p.mayWrite(); err != nil {
+	if err := s.mayWrite(); err != nil {
 		return outcome{}, err
 	}
 	remains, err := t.Delete(ctx, live)
 	if err != nil {
 		return outcome{}, err
 	}
-	p.note(false, "Recreated", t.ID, "deleted, to change an immutable field")
+	s.event(false, "Recreated", t.ID, "deleted, to change an immutable field")
 	if remains != nil {
 		return terminating, nil
 	}
-	p.cluster.Forget(live)
-	return p.create(ctx, t)
+	s.cluster.Forget(live)
+	return s.create(ctx, t)
 }
 
-// remark restores only the marks, so that an object whose drift is to be
+// restoreMarks restores only the marks, so that an object whose drift is to be
 // reported, not corrected, is watched again.
-func (p *pass) remark(ctx context.Context, t *task, live *member.Object) (outcome, error) {
-	if err := p.mayWrite(); err != nil {
+func (s *syncer) restoreMarks(ctx context.Context, t *task, live *member.Object) (outcome, error) {
+	if err := s.mayWrite(); err != nil {
 		return outcome{}, err
 	}
-	marks := marks{hub: p.cluster.Hub(), owner: p.Owner.String(), hash: t.want.Hash}
-	if t.memo.adopted {
+	marks := marks{hub: s.cluster.Hub(), owner: s.Owner.String(), hash: t.want.Hash}
+	if t.memory.adopted {
 		marks.adopted = "true"
 	}
 	marked, err := t.Merge(ctx, marks.patch(live))
 	if err != nil {
 		return outcome{}, err
 	}
-	p.cluster.Observe(marked)
-	err = p.examine(ctx, t, marked)
-	// With no field of ours left, the object has no record, and only a retry sees it change.
+	s.cluster.Observe(marked)
+	err = s.examine(ctx, t, marked)
+	// With no field of ours left, the object is not cached, and only a retry sees it change.
 	return outcome{
 		state: v1alpha1.StateDrifted, reason: v1alpha1.ReasonFieldsChanged,
-		message: describeDrift(t.memo.examined.drift), retry: !marked.Applied,
+		message: describeDrift(t.memory.examined.drift), retry: !marked.Applied,
 	}, err
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// A workload that starts promptly is never looked into.
+	// The pods of a workload that becomes ready within firstDiagnosis are never read.
 	firstDiagnosis = 3 * time.Second
 	lastDiagnosis  = time.Minute
 )
@@ -43,12 +43,12 @@ func newDiagnosis(t *task, content map[string]any) *diagnosis {
 }
 
 // diagnose adds the cause to the outcome of each workload that is not ready.
-func (p *pass) diagnose(ctx context.Context) {
-	ailing := slices.DeleteFunc(slices.Clone(p.tasks), func(t *task) bool {
-		return t.outcome.reason != v1alpha1.ReasonNotReady && t.outcome.reason != v1alpha1.ReasonUnhealthy || t.memo.examined.diagnosis == nil
+func (s *syncer) diagnose(ctx context.Context) {
+	unready := slices.DeleteFunc(slices.Clone(s.tasks), func(t *task) bool {
+		return t.outcome.reason != v1alpha1.ReasonNotReady && t.outcome.reason != v1alpha1.ReasonUnhealthy || t.memory.examined.diagnosis == nil
 	})
-	p.each(ailing, func(t *task) {
-		d := t.memo.examined.diagnosis
+	s.each(unready, func(t *task) {
+		d := t.memory.examined.diagnosis
 		if !time.Now().Before(d.next) {
 			d.look(ctx, t)
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// A Job with a TTL is the one object whose absence does not mean that it is to be
-// created. The member keeps no trace of it, so status does.
+// A Job with a TTL removes itself, so its absence does not mean that it is to be created.
+// The member keeps no trace of it, and therefore the Bundle's status remembers that it ran.
 
 func jobHash(want *manifest.Object) string {
 	sum := sha256.Sum256([]byte(want.ID.Namespace + "\x00" + want.Hash))
@@ -19,24 +19,24 @@ func jobHash(want *manifest.Object) string {
 }
 
 // job returns the record of a self-removing Job that the member has had with this very manifest.
-func (p *pass) job(t *task) (v1alpha1.JobRecord, bool) {
+func (s *syncer) job(t *task) (v1alpha1.JobRecord, bool) {
 	if !t.want.Expires {
 		return v1alpha1.JobRecord{}, false
 	}
 	hash := jobHash(t.want)
-	if t.memo != nil && t.memo.hash == t.want.Hash {
-		return v1alpha1.JobRecord{Hash: hash, Failed: t.memo.examined.verdict.State == health.Failed}, true
+	if t.memory != nil && t.memory.hash == t.want.Hash {
+		return v1alpha1.JobRecord{Hash: hash, Failed: t.memory.examined.verdict.State == health.Failed}, true
 	}
-	if i := slices.IndexFunc(p.Jobs, func(job v1alpha1.JobRecord) bool { return job.Hash == hash }); i >= 0 {
-		return p.Jobs[i], true
+	if i := slices.IndexFunc(s.Jobs, func(job v1alpha1.JobRecord) bool { return job.Hash == hash }); i >= 0 {
+		return s.Jobs[i], true
 	}
 	return v1alpha1.JobRecord{}, false
 }
 
-func (p *pass) jobs() []v1alpha1.JobRecord {
+func (s *syncer) jobs() []v1alpha1.JobRecord {
 	var jobs []v1alpha1.JobRecord
-	for _, t := range p.tasks {
-		if job, had := p.job(t); had {
+	for _, t := range s.tasks {
+		if job, had := s.job(t); had {
 			jobs = append(jobs, job)
 		}
 	}

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"slices"
 	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/drift"
@@ -18,52 +19,82 @@ const (
 	freeRepairs      = 5
 	firstRepairDelay = 2 * time.Second
 	lastRepairDelay  = 5 * time.Minute
-	// peaceAfter is how long an object must be left alone for a fight to count as over.
-	peaceAfter = 30 * time.Second
+	// fightOverAfter is how long an object must be left alone for a fight to count as over.
+	fightOverAfter = 30 * time.Second
 )
 
-// Memory is what one Sync of a Bundle in a member leaves for the next. Losing it
-// costs no write: the marks in the member say the same, or enough.
+// Memory is what one Sync of a Bundle in a member leaves for the next. Losing it costs
+// no write, because the marks on the objects say enough. The server holds one for each
+// Bundle in each member, so what is seldom needed lies behind a pointer.
 type Memory struct {
-	objects map[manifest.ID]*memo
-	// failures counts the passes in a row that left something to try again at retryAt.
+	// objects are sorted by their identity.
+	objects []*objectMemory
+	retry   *retry
+}
+
+// retry says when to try again what failed, and in how many syncs in a row something did.
+type retry struct {
+	at       time.Time
 	failures int
-	retryAt  time.Time
 }
 
-// Hurry lets the next Sync try again at once whatever failed.
-func (m *Memory) Hurry() { m.failures, m.retryAt = 0, time.Time{} }
+// RetryNow lets the next Sync try again at once whatever failed.
+func (m *Memory) RetryNow() { m.retry = nil }
 
-func (m *Memory) of(id manifest.ID) *memo {
-	if m.objects == nil {
-		m.objects = map[manifest.ID]*memo{}
+func (m *Memory) failures() int {
+	if m.retry == nil {
+		return 0
 	}
-	if m.objects[id] == nil {
-		m.objects[id] = &memo{}
-	}
-	return m.objects[id]
+	return m.retry.failures
 }
 
-// memo is what is remembered of one object.
-type memo struct {
+func (m *Memory) find(id manifest.ID) (int, bool) {
+	return slices.BinarySearchFunc(m.objects, id, func(o *objectMemory, id manifest.ID) int { return o.id.Compare(id) })
+}
+
+func (m *Memory) of(id manifest.ID) *objectMemory {
+	i, found := m.find(id)
+	if !found {
+		m.objects = slices.Insert(m.objects, i, &objectMemory{id: id})
+	}
+	return m.objects[i]
+}
+
+func (m *Memory) forget(id manifest.ID) {
+	if i, found := m.find(id); found {
+		m.objects = slices.Delete(m.objects, i, i+1)
+	}
+}
+
+// objectMemory is what is remembered of one object.
+type objectMemory struct {
+	id manifest.ID
 	// uid proves that the object is ours even when all marks are erased.
 	uid string
 	// hash is that of the manifest that the object was last seen to have.
 	hash    string
-	adopted bool
 	prune   string
+	adopted bool
 	// unsure is true after a create that may or may not have happened.
 	unsure bool
 	// foreign is true while the name is known to be taken by somebody else's object.
 	foreign bool
 
 	examined examination
-	// stuck is the outcome that stands until the next retry, for the resource version stuckAt.
-	stuck   *outcome
-	stuckAt string
+	failed   *failedAttempt
+	repairs  *repairs
+}
 
-	repairs    int
-	repairedAt time.Time
+// failedAttempt is an outcome that stands until the next retry, or until the object has another resource version.
+type failedAttempt struct {
+	outcome
+	resourceVersion string
+}
+
+// repairs counts the repairs of an object that followed each other closely.
+type repairs struct {
+	count  int
+	latest time.Time
 }
 
 // examination is what was found in one resource version of an object.
@@ -82,7 +113,7 @@ type examination struct {
 }
 
 // remember notes that the object is ours, with those of its marks that are intact.
-func (m *memo) remember(live *member.Object) {
+func (m *objectMemory) remember(live *member.Object) {
 	if m.uid != live.UID {
 		m.adopted, m.prune, m.examined = false, "", examination{}
 	}
@@ -97,19 +128,19 @@ func (m *memo) remember(live *member.Object) {
 }
 
 // nextRepair returns the earliest time for another repair.
-func (m *memo) nextRepair() time.Time {
-	if m.repairs < freeRepairs {
+func (m *objectMemory) nextRepair() time.Time {
+	if m.repairs == nil || m.repairs.count < freeRepairs {
 		return time.Time{}
 	}
-	return m.repairedAt.Add(doubled(firstRepairDelay, m.repairs-freeRepairs, lastRepairDelay))
+	return m.repairs.latest.Add(doubled(firstRepairDelay, m.repairs.count-freeRepairs, lastRepairDelay))
 }
 
-func (m *memo) countRepair(now time.Time) {
-	if now.Sub(m.repairedAt) > peaceAfter && now.Sub(m.nextRepair()) > peaceAfter {
-		m.repairs = 0
+func (m *objectMemory) countRepair(now time.Time) {
+	if m.repairs == nil || now.Sub(m.repairs.latest) > fightOverAfter && now.Sub(m.nextRepair()) > fightOverAfter {
+		m.repairs = &repairs{}
 	}
-	m.repairs++
-	m.repairedAt = now
+	m.repairs.count++
+	m.repairs.latest = now
 }
 
 func doubled(first time.Duration, times int, limit time.Duration) time.Duration {

@@ -10,6 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/health"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
@@ -21,7 +22,7 @@ type outcome struct {
 	state   v1alpha1.ClusterState
 	reason  string
 	message string
-	// retry asks for another pass, because no watch will tell when things change.
+	// retry asks for another sync, because no watch will tell when things change.
 	retry bool
 	// retryAt asks for one at a certain time.
 	retryAt time.Time
@@ -29,19 +30,7 @@ type outcome struct {
 
 func (o outcome) ready() bool { return o.state == "" }
 
-func (o outcome) applied() bool { return o.ready() || Applied(o.state, o.reason) }
-
-// Applied reports whether a state and its reason mean that all objects were written as declared.
-func Applied(state v1alpha1.ClusterState, reason string) bool {
-	switch state {
-	case v1alpha1.StateReady, v1alpha1.StateProgressing, v1alpha1.StateRemoving:
-		return true
-	case v1alpha1.StateDrifted:
-		return reason != v1alpha1.ReasonHeld
-	default:
-		return reason == v1alpha1.ReasonUnhealthy
-	}
-}
+func (o outcome) applied() bool { return o.ready() || assignment.Applied(o.state, o.reason) }
 
 func pending(reason, message string) outcome {
 	return outcome{state: v1alpha1.StatePending, reason: reason, message: message, retry: true}
@@ -67,7 +56,7 @@ var held = outcome{
 	message: "held in the member; remove its annotation " + v1alpha1.AnnotationHold + " to let Flotilla write it",
 }
 
-// haltError stops a write that the order does not allow. It holds the reason.
+// haltError stops a write that the assignment does not allow. It holds the reason.
 type haltError string
 
 func (e haltError) Error() string { return "not written: " + string(e) }

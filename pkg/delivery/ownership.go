@@ -1,28 +1,29 @@
 package delivery
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
+	"github.com/flotilla-dev/flotilla/pkg/handover"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// title is the right that a Bundle has to an existing object.
-type title int
+// ownership says what a Bundle may do with an existing object that it lists.
+type ownership int
 
 const (
-	// titleNone is a conflict.
-	titleNone title = iota
-	titleOwned
-	// titleInherited is for what this hub made and nobody else wants.
-	titleInherited
-	titleAdoptable
-	titleAdoptableIfIdentical
+	ownershipConflict ownership = iota
+	ownershipOurs
+	// ownershipHandedOver is for an object that this hub made and nobody else wants.
+	ownershipHandedOver
+	ownershipAdoptable
+	ownershipAdoptableIfIdentical
 )
 
-// claimant is a Bundle's side of the question of who owns an object.
+// claimant is a Bundle that asks whether an object is its own.
 type claimant struct {
 	hub      string
 	owner    manifest.Owner
@@ -53,41 +54,48 @@ func (c claimant) owns(live *member.Object) bool {
 	return live.UID == c.uid && !takenByAnother
 }
 
-// title decides what the claimant may do with an object that it lists.
-// With titleNone, the outcome is the conflict.
-func (c claimant) title(live *member.Object, claim func(manifest.Owner, manifest.ID) Claim) (title, outcome) {
+// ownership decides what the claimant may do with an object that it lists.
+// With ownershipConflict, the outcome says why.
+func (c claimant) ownership(live *member.Object, verdict func(manifest.Owner, manifest.ID) handover.Verdict) (ownership, outcome) {
 	this, other := c.markedByHub(live)
 	switch {
 	case c.owns(live):
-		return titleOwned, outcome{}
+		return ownershipOurs, outcome{}
 	case other && live.Hub != "":
-		return titleNone, ownedBy("another hub, %s, as part of %s", live.Hub, live.Owner)
+		return ownershipConflict, ownedBy("another hub, %s, as part of %s", live.Hub, live.Owner)
 	case other:
-		return titleNone, ownedBy("another hub, as part of %s", live.Owner)
+		return ownershipConflict, ownedBy("another hub, as part of %s", live.Owner)
 	case this && live.Owner != manifest.Owner{}:
-		return c.titleAgainst(live.Owner, claim(live.Owner, live.ID))
+		return c.against(live.Owner, verdict(live.Owner, live.ID))
 	case live.Controller != "":
-		return titleNone, ownedBy("the controller of %s", live.Controller)
+		return ownershipConflict, ownedBy("the controller of %s", live.Controller)
 	case live.ID.GroupKind() == manifest.Namespace && live.CreatedBy != "":
-		return titleInherited, outcome{}
+		return ownershipHandedOver, outcome{}
 	case c.adoption == v1alpha1.AdoptionAlways:
-		return titleAdoptable, outcome{}
+		return ownershipAdoptable, outcome{}
 	case c.adoption == v1alpha1.AdoptionIfIdentical:
-		return titleAdoptableIfIdentical, outcome{}
+		return ownershipAdoptableIfIdentical, outcome{}
 	}
-	return titleNone, conflict(v1alpha1.ReasonAlreadyExists,
+	return ownershipConflict, conflict(v1alpha1.ReasonAlreadyExists,
 		"exists and belongs to no Bundle; delete it, or set spec.adoption to IfIdentical or Always")
 }
 
-func (c claimant) titleAgainst(holder manifest.Owner, claim Claim) (title, outcome) {
-	overrules := !c.owner.Namespaced() && holder.Namespaced() && c.adoption == v1alpha1.AdoptionAlways
+// against decides on an object that is marked with another Bundle of this hub.
+func (c claimant) against(other manifest.Owner, verdict handover.Verdict) (ownership, outcome) {
+	overrules := !c.owner.Namespaced() && other.Namespaced() && c.adoption == v1alpha1.AdoptionAlways
 	switch {
-	case claim == ClaimUnknown:
-		return titleNone, ownedBy("%s, which this hub does not have; restore that Bundle, or remove the object's flotilla.dev marks", holder)
-	case overrules, claim == ClaimDropped && MayInherit(c.owner, holder):
-		return titleInherited, outcome{}
+	case verdict.Outcome == handover.Wait:
+		return ownershipConflict, pending(v1alpha1.ReasonRequestFailed, "it is not known whether "+other.String()+" still wants it: "+whyWait(verdict))
+	case verdict.Outcome == handover.UnknownOwner:
+		return ownershipConflict, ownedBy("%s, which this hub does not have; restore that Bundle, or remove the object's flotilla.dev marks", other)
+	case verdict.Outcome == handover.Free || overrules:
+		return ownershipHandedOver, outcome{}
 	}
-	return titleNone, ownedBy("%s", holder)
+	return ownershipConflict, ownedBy("%s", other)
+}
+
+func whyWait(verdict handover.Verdict) string {
+	return cmp.Or(verdict.Failure, "the controller has yet to catch up")
 }
 
 func ownedBy(format string, arguments ...any) outcome {

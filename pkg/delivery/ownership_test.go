@@ -5,53 +5,59 @@ import (
 	"testing"
 	"time"
 
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/handover"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-func TestTitle(t *testing.T) {
+func TestOwnership(t *testing.T) {
 	const always = v1alpha1.AdoptionAlways
 	tenant, sibling, admin := manifest.Owner{Namespace: "shop", Name: "a"}, manifest.Owner{Namespace: "shop", Name: "b"}, manifest.Owner{Name: "c"}
 	ourHash, theirHash := manifest.HashPrefix("hub")+"1", manifest.HashPrefix("other")+"1"
-	of := func(owner manifest.Owner) member.Object {
-		return member.Object{Applied: true, Hub: "hub", Owner: owner, Hash: ourHash}
+	of := func(owner manifest.Owner) member.Metadata {
+		return member.Metadata{Applied: true, Hub: "hub", Owner: owner, Hash: ourHash}
 	}
 	for _, c := range []struct {
-		name  string
-		as    claimant
-		live  member.Object
-		claim Claim
-		want  title
-		says  string
+		name    string
+		as      claimant
+		live    member.Metadata
+		verdict handover.Outcome
+		want    ownership
+		says    string
 	}{
-		{name: "marked and applied", as: claimant{owner: tenant}, live: of(tenant), want: titleOwned},
-		{name: "copied marks", as: claimant{owner: tenant}, live: member.Object{Hub: "hub", Owner: tenant, Hash: ourHash}, says: "spec.adoption"},
-		{name: "label removed", as: claimant{owner: tenant}, live: member.Object{Applied: true, Owner: tenant, Hash: ourHash}, want: titleOwned},
-		{name: "owner altered", as: claimant{owner: tenant, hash: ourHash}, live: of(sibling), want: titleOwned},
-		{name: "marks erased from a known object", as: claimant{owner: tenant, uid: "uid"}, want: titleOwned},
+		{name: "marked and applied", as: claimant{owner: tenant}, live: of(tenant), want: ownershipOurs},
+		{name: "copied marks", as: claimant{owner: tenant}, live: member.Metadata{Hub: "hub", Owner: tenant, Hash: ourHash}, says: "spec.adoption"},
+		{name: "label removed", as: claimant{owner: tenant}, live: member.Metadata{Applied: true, Owner: tenant, Hash: ourHash}, want: ownershipOurs},
+		{name: "owner altered", as: claimant{owner: tenant, hash: ourHash}, live: of(sibling), want: ownershipOurs},
+		{name: "marks erased from a known object", as: claimant{owner: tenant, uid: "uid"}, want: ownershipOurs},
 		{name: "marks erased from an unknown one", as: claimant{owner: tenant, uid: "earlier"}, says: "spec.adoption"},
-		{name: "released", as: claimant{owner: tenant}, live: member.Object{Applied: true}, says: "spec.adoption"},
-		{name: "adoptable", as: claimant{owner: tenant, adoption: always}, want: titleAdoptable},
-		{name: "adoptable if identical", as: claimant{owner: tenant, adoption: v1alpha1.AdoptionIfIdentical}, want: titleAdoptableIfIdentical},
-		{name: "a controller's", as: claimant{owner: admin, adoption: always}, live: member.Object{Controller: "Certificate tls"}, says: "Certificate tls"},
+		{name: "released", as: claimant{owner: tenant}, live: member.Metadata{Applied: true}, says: "spec.adoption"},
+		{name: "adoptable", as: claimant{owner: tenant, adoption: always}, want: ownershipAdoptable},
+		{name: "adoptable if identical", as: claimant{owner: tenant, adoption: v1alpha1.AdoptionIfIdentical}, want: ownershipAdoptableIfIdentical},
+		{name: "a controller's", as: claimant{owner: admin, adoption: always}, live: member.Metadata{Controller: "Certificate tls"}, says: "Certificate tls"},
 		{name: "another hub's, though once ours", as: claimant{owner: tenant, adoption: always, uid: "uid"},
-			live: member.Object{Applied: true, Hub: "other", Owner: tenant, Hash: theirHash}, says: "another hub, other"},
-		{name: "another hub's with no label", as: claimant{owner: tenant, adoption: always}, live: member.Object{Applied: true, Owner: tenant, Hash: theirHash}, says: "another hub"},
-		{name: "still listed by its Bundle", as: claimant{owner: tenant, adoption: always}, live: of(sibling), claim: ClaimKept, says: "Bundle/shop/b"},
-		{name: "handed over, though once ours", as: claimant{owner: tenant, uid: "uid"}, live: of(sibling), claim: ClaimKept, says: "Bundle/shop/b"},
-		{name: "dropped by its Bundle", as: claimant{owner: tenant}, live: of(sibling), claim: ClaimDropped, want: titleInherited},
-		{name: "of a lost Bundle", as: claimant{owner: admin, adoption: always}, live: of(sibling), says: "does not have"},
-		{name: "dropped by a ClusterBundle", as: claimant{owner: tenant, adoption: always}, live: of(admin), claim: ClaimDropped, says: "ClusterBundle/c"},
-		{name: "a tenant's, to a ClusterBundle", as: claimant{owner: admin}, live: of(tenant), claim: ClaimKept, says: "Bundle/shop/a"},
-		{name: "a tenant's, overruled", as: claimant{owner: admin, adoption: always}, live: of(tenant), claim: ClaimKept, want: titleInherited},
-		{name: "a namespace that the hub created", as: claimant{owner: admin}, live: member.Object{ID: manifest.ID{Kind: "Namespace"}, CreatedBy: "hub"}, want: titleInherited},
+			live: member.Metadata{Applied: true, Hub: "other", Owner: tenant, Hash: theirHash}, says: "another hub, other"},
+		{name: "another hub's with no label", as: claimant{owner: tenant, adoption: always}, live: member.Metadata{Applied: true, Owner: tenant, Hash: theirHash}, says: "another hub"},
+		{name: "still listed by its Bundle", as: claimant{owner: tenant, adoption: always}, live: of(sibling), verdict: handover.Reserved, says: "Bundle/shop/b"},
+		{name: "handed over, though once ours", as: claimant{owner: tenant, uid: "uid"}, live: of(sibling), verdict: handover.Reserved, says: "Bundle/shop/b"},
+		{name: "dropped by its Bundle", as: claimant{owner: tenant}, live: of(sibling), verdict: handover.Free, want: ownershipHandedOver},
+		{name: "of a lost Bundle", as: claimant{owner: admin, adoption: always}, live: of(sibling), verdict: handover.UnknownOwner, says: "does not have"},
+		{name: "not decided yet", as: claimant{owner: admin, adoption: always}, live: of(sibling), verdict: handover.Wait, says: "not known whether"},
+		{name: "reserved for a ClusterBundle", as: claimant{owner: tenant, adoption: always}, live: of(admin), verdict: handover.Reserved, says: "ClusterBundle/c"},
+		{name: "a tenant's, to a ClusterBundle", as: claimant{owner: admin}, live: of(tenant), verdict: handover.Reserved, says: "Bundle/shop/a"},
+		{name: "a tenant's, overruled", as: claimant{owner: admin, adoption: always}, live: of(tenant), verdict: handover.Reserved, want: ownershipHandedOver},
+		{name: "a namespace that the hub created", as: claimant{owner: admin}, live: member.Metadata{ID: manifest.ID{Kind: "Namespace"}, CreatedBy: "hub"}, want: ownershipHandedOver},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			c.as.hub, c.live.UID = "hub", "uid"
-			got, conflict := c.as.title(&c.live, func(manifest.Owner, manifest.ID) Claim { return c.claim })
+			c.as.hub = "hub"
+			got, conflict := c.as.ownership(&member.Object{Metadata: &c.live, UID: "uid"}, func(manifest.Owner, manifest.ID) handover.Verdict {
+				return handover.Verdict{Outcome: c.verdict}
+			})
 			if got != c.want || !strings.Contains(conflict.message, c.says) {
-				t.Errorf("got title %d and %q, want %d and %q", got, conflict.message, c.want, c.says)
+				t.Errorf("got ownership %d and %q, want %d and %q", got, conflict.message, c.want, c.says)
 			}
 		})
 	}
@@ -77,11 +83,11 @@ func TestProtected(t *testing.T) {
 }
 
 func TestRepairsBackOffInAFightAndNotAfterIt(t *testing.T) {
-	var m memo
+	var m objectMemory
 	now := time.Unix(1e9, 0)
 	for range freeRepairs {
 		if m.nextRepair().After(now) {
-			t.Fatalf("repair %d has to wait", m.repairs+1)
+			t.Fatalf("repair %d has to wait", m.repairs.count+1)
 		}
 		m.countRepair(now)
 	}
@@ -102,7 +108,7 @@ func TestTheWorstFindingTellsWhetherAMemberIsApplied(t *testing.T) {
 		{manifest.ID{Kind: "Job", Name: "a"}, outcome{state: v1alpha1.StateFailed, reason: v1alpha1.ReasonUnhealthy}},
 		{manifest.ID{Kind: "Widget", Name: "b"}, pending(v1alpha1.ReasonKindNotServed, strings.Repeat("é", 1000))},
 	})
-	if Applied(report.State, report.Reason) || len(report.Message) > 2*maxMessage || !strings.HasSuffix(report.Message, "(and 1 more)") {
+	if assignment.Applied(report.State, report.Reason) || len(report.Message) > 2*message.MaxLength || !strings.HasSuffix(report.Message, "(and 1 more)") {
 		t.Errorf("got %+v", report)
 	}
 }

@@ -7,13 +7,14 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // Preview returns what Sync would do, sorted, and how many objects it would
 // leave as they are. It sends only reads and dry runs.
-func Preview(ctx context.Context, cluster *member.Cluster, order *Order) (changes []v1alpha1.ObjectPreview, unchanged int32) {
-	p := newPass(cluster, order, &Memory{})
+func Preview(ctx context.Context, cluster *member.Cluster, in Input) (changes []v1alpha1.ObjectPreview, unchanged int32) {
+	s := newSyncer(cluster, in, &Memory{})
 	var mu sync.Mutex
 	add := func(id manifest.ID, preview v1alpha1.ObjectPreview) {
 		mu.Lock()
@@ -22,31 +23,31 @@ func Preview(ctx context.Context, cluster *member.Cluster, order *Order) (change
 			unchanged++
 			return
 		}
-		preview.ObjectReference, preview.Message = id.Reference(), Shorten(preview.Message)
+		preview.ObjectReference, preview.Message = id.Reference(), message.Shorten(preview.Message)
 		changes = append(changes, preview)
 	}
 
 	for wave := range manifest.Waves {
-		earlier := len(p.tasks)
-		tasks := p.prepare(ctx, wave)
-		for _, t := range p.tasks[earlier:] {
+		earlier := len(s.tasks)
+		tasks := s.prepare(ctx, wave)
+		for _, t := range s.tasks[earlier:] {
 			if !t.outcome.ready() {
 				add(t.ID, previewOf(t.outcome))
 			}
 		}
-		p.each(tasks, func(t *task) { add(t.ID, p.previewOrdered(ctx, t)) })
+		s.each(tasks, func(t *task) { add(t.ID, s.previewAssigned(ctx, t)) })
 	}
-	tasks, unknown := p.unwanted(ctx)
+	tasks, unknown := s.unwanted(ctx)
 	for _, f := range unknown {
 		add(f.id, previewOf(f.outcome))
 	}
 	for _, t := range tasks {
-		switch action, result := p.disposal(t, cluster.Lookup(t.ID)); {
+		switch action, result := s.disposal(t, cluster.Lookup(t.ID)); {
 		case action != "":
 			add(t.ID, v1alpha1.ObjectPreview{Action: action})
 		case result.reason == v1alpha1.ReasonAwaitingHandover:
 			add(t.ID, v1alpha1.ObjectPreview{Action: v1alpha1.ActionRelease, Message: result.message})
-		case result.reason == v1alpha1.ReasonHeld:
+		case result.reason == v1alpha1.ReasonHeld || result.reason == v1alpha1.ReasonRequestFailed:
 			add(t.ID, previewOf(result))
 		}
 	}
@@ -66,15 +67,15 @@ func previewOf(o outcome) v1alpha1.ObjectPreview {
 	return v1alpha1.ObjectPreview{Action: v1alpha1.ActionFail, Message: o.message}
 }
 
-func (p *pass) previewOrdered(ctx context.Context, t *task) v1alpha1.ObjectPreview {
+func (s *syncer) previewAssigned(ctx context.Context, t *task) v1alpha1.ObjectPreview {
 	var preview v1alpha1.ObjectPreview
-	record := p.cluster.Lookup(t.ID)
-	result, err := p.withFreshest(ctx, t, record, record == nil, func(ctx context.Context, t *task, live *member.Object) (result outcome, err error) {
+	cached := s.cluster.Lookup(t.ID)
+	result, err := s.withFreshest(ctx, t, cached, cached == nil, func(ctx context.Context, t *task, live *member.Object) (result outcome, err error) {
 		if live == nil {
-			preview, err = p.previewCreate(ctx, t)
+			preview, err = s.previewCreate(ctx, t)
 			return outcome{}, err
 		}
-		preview, result, err = p.previewUpdate(ctx, t, live)
+		preview, result, err = s.previewUpdate(ctx, t, live)
 		return result, err
 	})
 	if err != nil {
@@ -86,8 +87,8 @@ func (p *pass) previewOrdered(ctx context.Context, t *task) v1alpha1.ObjectPrevi
 	return preview
 }
 
-func (p *pass) previewCreate(ctx context.Context, t *task) (v1alpha1.ObjectPreview, error) {
-	if _, had := p.job(t); had {
+func (s *syncer) previewCreate(ctx context.Context, t *task) (v1alpha1.ObjectPreview, error) {
+	if _, had := s.job(t); had {
 		return v1alpha1.ObjectPreview{}, nil
 	}
 	preview := v1alpha1.ObjectPreview{Action: v1alpha1.ActionCreate}
@@ -98,27 +99,27 @@ func (p *pass) previewCreate(ctx context.Context, t *task) (v1alpha1.ObjectPrevi
 	return preview, err
 }
 
-// previewUpdate shows fields only of an object that the Bundle has, or could take, a title to.
-func (p *pass) previewUpdate(ctx context.Context, t *task, live *member.Object) (v1alpha1.ObjectPreview, outcome, error) {
-	title, conflict := p.claimant(t).title(live, p.Peers.Claim)
+// previewUpdate shows fields only of an object that the Bundle has, or could take.
+func (s *syncer) previewUpdate(ctx context.Context, t *task, live *member.Object) (v1alpha1.ObjectPreview, outcome, error) {
+	ownership, conflict := s.claimant(t).ownership(live, s.verdict)
 	switch {
-	case title == titleNone:
+	case ownership == ownershipConflict:
 		return v1alpha1.ObjectPreview{}, conflict, nil
 	case live.Held:
 		return v1alpha1.ObjectPreview{}, held, nil
-	case title == titleOwned && live.Hash == t.want.Hash:
-		t.memo.remember(live)
-		if err := p.examine(ctx, t, live); err != nil || len(t.memo.examined.drift) == 0 || p.Drift == v1alpha1.DriftReport {
+	case ownership == ownershipOurs && live.Hash == t.want.Hash:
+		t.memory.remember(live)
+		if err := s.examine(ctx, t, live); err != nil || len(t.memory.examined.drift) == 0 || s.Drift == v1alpha1.DriftReport {
 			return v1alpha1.ObjectPreview{}, outcome{}, err
 		}
 	}
-	changes, err := p.changes(ctx, t, live)
+	changes, err := s.changes(ctx, t, live)
 	switch {
-	case title == titleOwned && p.mayRecreate(t, live, err):
+	case ownership == ownershipOurs && s.mayRecreate(t, live, err):
 		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionRecreate, Message: describe(t.ID, err)}, outcome{}, t.TryCreate(ctx, t.want.Body)
-	case title == titleAdoptableIfIdentical && len(changes) > 0:
+	case ownership == ownershipAdoptableIfIdentical && len(changes) > 0:
 		return v1alpha1.ObjectPreview{}, notIdentical(changes), nil
-	case title != titleOwned:
+	case ownership != ownershipOurs:
 		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionAdopt, Fields: changes}, outcome{}, err
 	case len(changes) > 0:
 		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionChange, Fields: changes}, outcome{}, err

@@ -7,38 +7,34 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/flotilla-dev/flotilla/pkg/handover"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// heirPatience is for how many retries an object that is to be released waits for
-// its heir. One that is to be deleted waits for as long as it takes.
-const heirPatience = 5
+// orphanRetries is for how many retries an object that is to be released waits for
+// its next owner. One that is to be deleted waits for as long as it takes.
+const orphanRetries = 5
 
-// prune removes what the owner has in the member beyond the order, and returns what is left.
-func (p *pass) prune(ctx context.Context) []finding {
-	tasks, leftovers := p.unwanted(ctx)
-	if len(leftovers) > 0 && !p.Orphan {
+// prune removes what the owner has in the member beyond the assignment, and returns what is left.
+func (s *syncer) prune(ctx context.Context) []finding {
+	tasks, leftovers := s.unwanted(ctx)
+	if len(leftovers) > 0 && !s.Orphan {
 		return leftovers
-	}
-	if len(tasks) > 0 {
-		if err := p.Peers.CatchUp(ctx, p.Owner); err != nil {
-			return append(leftovers, finding{tasks[0].ID, removing(v1alpha1.ReasonRequestFailed, "nothing is pruned while another Bundle may want it: "+err.Error())})
-		}
 	}
 	for wave := manifest.Waves - 1; wave >= 0; wave-- {
 		due := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return manifest.WaveOf(t.ID.GroupKind()) != wave })
-		p.each(due, func(t *task) { p.remove(ctx, t) })
+		s.each(due, func(t *task) { s.remove(ctx, t) })
 		for _, t := range due {
 			if t.outcome.ready() {
-				delete(p.memory.objects, t.ID)
+				s.memory.forget(t.ID)
 			} else {
 				leftovers = append(leftovers, finding{t.ID, t.outcome})
 			}
 		}
-		// A webhook must not outlive its backend, nor a namespace take with it what has to stay.
-		if len(leftovers) > 0 && !p.Orphan {
+		// Earlier waves wait for this one: a webhook must go before its backend, and a namespace must not take with it what has to stay.
+		if len(leftovers) > 0 && !s.Orphan {
 			break
 		}
 	}
@@ -46,61 +42,62 @@ func (p *pass) prune(ctx context.Context) []finding {
 }
 
 // unwanted returns a task for each object that the owner may have beyond the
-// order, and a finding for each kind of which that cannot be known.
-func (p *pass) unwanted(ctx context.Context) ([]*task, []finding) {
-	unknown := p.watchInventory(ctx)
-	ids := p.cluster.Owned(p.Owner)
-	for id, memo := range p.memory.objects {
-		if p.wanted[id] != nil || p.cluster.Lookup(id) != nil && slices.Contains(ids, id) {
+// assignment, and a finding for each kind of which that cannot be known.
+func (s *syncer) unwanted(ctx context.Context) ([]*task, []finding) {
+	unknown := s.watchInventory(ctx)
+	ids := s.cluster.Owned(s.Owner)
+	for _, remembered := range slices.Clone(s.memory.objects) {
+		id := remembered.id
+		if s.wanted[id] != nil || s.cluster.Lookup(id) != nil && slices.Contains(ids, id) {
 			continue
 		}
-		// An object that lost its label, or whose create went unanswered, has no record.
-		if memo.uid != "" || memo.unsure {
+		// An object that lost its label, or whose create went unanswered, is not in the cache.
+		if remembered.uid != "" || remembered.unsure {
 			ids = append(ids, id)
 		} else {
-			delete(p.memory.objects, id)
+			s.memory.forget(id)
 		}
 	}
 	var tasks []*task
 	for _, id := range ids {
-		if p.wanted[id] != nil {
+		if s.wanted[id] != nil {
 			continue
 		}
-		switch resource, err := p.cluster.Resolve(ctx, id.GroupKind(), ""); {
+		switch resource, err := s.cluster.Resolve(ctx, id.GroupKind(), ""); {
 		case errors.Is(err, member.ErrNotServed):
-			delete(p.memory.objects, id)
+			s.memory.forget(id)
 		case err != nil:
 			unknown = append(unknown, finding{id, removing(v1alpha1.ReasonRequestFailed, err.Error())})
 		default:
-			t := p.newTask(resource, id)
-			t.memo = p.memory.of(id)
+			t := s.newTask(resource, id)
+			t.memory = s.memory.of(id)
 			tasks = append(tasks, t)
 		}
 	}
 	return tasks, unknown
 }
 
-// watchInventory waits until the records of every kind in the inventory are up to date.
-func (p *pass) watchInventory(ctx context.Context) []finding {
+// watchInventory waits until the cache is up to date for every kind in the inventory.
+func (s *syncer) watchInventory(ctx context.Context) []finding {
 	var unknown []finding
 	fail := func(kind schema.GroupKind, err error) {
 		id := manifest.ID{Group: kind.Group, Kind: kind.Kind, Name: "*"}
 		unknown = append(unknown, finding{id, removing(v1alpha1.ReasonRequestFailed, "nothing is pruned while this kind cannot be listed: "+err.Error())})
 	}
-	synced := make([]func(context.Context) error, len(p.Kinds))
-	for i, kind := range p.Kinds {
-		switch resource, err := p.cluster.Resolve(ctx, kind, ""); {
+	synced := make([]func(context.Context) error, len(s.Kinds))
+	for i, kind := range s.Kinds {
+		switch resource, err := s.cluster.Resolve(ctx, kind, ""); {
 		case errors.Is(err, member.ErrNotServed):
 		case err != nil:
 			fail(kind, err)
-		case resource.Namespaced || !p.Owner.Namespaced():
-			synced[i] = p.cluster.Watch(resource)
+		case resource.Namespaced || !s.Owner.Namespaced():
+			synced[i] = s.cluster.Watch(resource)
 		}
 	}
 	for i, wait := range synced {
 		if wait != nil {
 			if err := wait(ctx); err != nil {
-				fail(p.Kinds[i], err)
+				fail(s.Kinds[i], err)
 			}
 		}
 	}
@@ -112,52 +109,52 @@ func removing(reason, message string) outcome {
 }
 
 // remove deletes or releases one object. A ready outcome means that the owner is rid of it.
-func (p *pass) remove(ctx context.Context, t *task) {
-	record := p.cluster.Lookup(t.ID)
-	if stuck := t.memo.stuck; stuck != nil && stuck.reason == v1alpha1.ReasonDeleteFailed && !p.retrying {
-		t.outcome = *stuck
+func (s *syncer) remove(ctx context.Context, t *task) {
+	cached := s.cluster.Lookup(t.ID)
+	if failed := t.memory.failed; failed != nil && failed.reason == v1alpha1.ReasonDeleteFailed && !s.retrying {
+		t.outcome = failed.outcome
 		return
 	}
 	var err error
-	t.outcome, err = p.withFreshest(ctx, t, record, record == nil, p.dispose)
-	t.memo.stuck = nil
+	t.outcome, err = s.withFreshest(ctx, t, cached, cached == nil, s.dispose)
+	t.memory.failed = nil
 	if halt, ok := errors.AsType[haltError](err); ok {
 		t.outcome = outcome{state: v1alpha1.StateRemoving, reason: string(halt), message: "is to be removed"}
 	} else if err != nil {
-		failed := removing(v1alpha1.ReasonDeleteFailed, describe(t.ID, err))
-		t.outcome, t.memo.stuck = failed, &failed
+		t.outcome = removing(v1alpha1.ReasonDeleteFailed, describe(t.ID, err))
+		t.memory.failed = &failedAttempt{outcome: t.outcome}
 	}
 }
 
-func (p *pass) dispose(ctx context.Context, t *task, live *member.Object) (outcome, error) {
-	action, result := p.disposal(t, live)
+func (s *syncer) dispose(ctx context.Context, t *task, live *member.Object) (outcome, error) {
+	action, result := s.disposal(t, live)
 	if action == "" {
 		return result, nil
 	}
-	if err := p.mayWrite(); err != nil {
+	if err := s.mayWrite(); err != nil {
 		return outcome{}, err
 	}
 	if action == v1alpha1.ActionRelease {
-		// An apply that left out the marks would have to repeat all else, or remove it.
+		// This is a merge patch, because an apply without the marks would also remove every field that it did not repeat.
 		if _, err := t.Merge(ctx, marks{}.patch(live)); err != nil && !member.IsObjectNotFound(err) {
 			return outcome{}, err
 		}
-		p.cluster.Forget(live)
-		p.note(false, "Released", t.ID, "left in the member, without Flotilla's marks")
+		s.cluster.Forget(live)
+		s.event(false, "Released", t.ID, "left in the member, without Flotilla's marks")
 		return outcome{}, nil
 	}
 	remains, err := t.Delete(ctx, live)
 	if err != nil {
 		return outcome{}, err
 	}
-	if len(p.Objects) > 0 {
-		p.note(false, "Pruned", t.ID, "deleted, as the Bundle no longer lists it")
+	if len(s.Objects) > 0 {
+		s.event(false, "Pruned", t.ID, "deleted, as the Bundle no longer lists it")
 	}
 	if remains != nil {
-		p.cluster.Observe(remains)
+		s.cluster.Observe(remains)
 		return finalizing, nil
 	}
-	p.cluster.Forget(live)
+	s.cluster.Forget(live)
 	return outcome{}, nil
 }
 
@@ -165,31 +162,35 @@ var finalizing = removing(v1alpha1.ReasonTerminating, "deleted, and waiting for 
 
 // disposal decides whether an unwanted object is to be pruned or released.
 // If neither, it returns no action and the outcome.
-func (p *pass) disposal(t *task, live *member.Object) (v1alpha1.PreviewAction, outcome) {
-	// A remembered UID is no ground to delete an object with no mark left: an heir may have released it since.
-	if live == nil || live.Hub == "" && live.Hash == "" && live.Owner == (manifest.Owner{}) || !p.claimant(t).owns(live) {
+func (s *syncer) disposal(t *task, live *member.Object) (v1alpha1.PreviewAction, outcome) {
+	// A remembered UID alone does not justify deleting an object that has no mark left,
+	// because another Bundle may have taken it over and released it since.
+	if live == nil || live.Hub == "" && live.Hash == "" && live.Owner == (manifest.Owner{}) || !s.claimant(t).owns(live) {
 		return "", outcome{}
 	}
-	t.memo.remember(live)
+	t.memory.remember(live)
 	if live.Terminating {
-		if p.Orphan {
+		if s.Orphan {
 			return "", outcome{}
 		}
 		return "", finalizing
 	}
-	if heir, ok := p.Peers.Heir(p.Owner, t.ID); ok && (!p.Orphan || p.memory.failures < heirPatience) {
-		return "", removing(v1alpha1.ReasonAwaitingHandover, "waiting for "+heir.String()+" to take it over")
+	switch verdict := s.verdict(s.Owner, t.ID); {
+	case verdict.Outcome == handover.Wait:
+		return "", removing(v1alpha1.ReasonRequestFailed, "nothing is pruned while another Bundle may want it: "+whyWait(verdict))
+	case verdict.Outcome == handover.Reserved && (!s.Orphan || s.memory.failures() < orphanRetries):
+		return "", removing(v1alpha1.ReasonAwaitingHandover, "waiting for "+verdict.For.String()+" to take it over")
 	}
 	prune := live.Prune
 	if prune == "" {
-		prune = t.memo.prune
+		prune = t.memory.prune
 	}
 	switch {
-	case p.Orphan:
+	case s.Orphan:
 		return v1alpha1.ActionRelease, outcome{}
 	case live.Held:
 		return "", removing(held.reason, held.message)
-	case protected(t.ID, prune, t.memo.adopted):
+	case protected(t.ID, prune, t.memory.adopted):
 		return v1alpha1.ActionRelease, outcome{}
 	}
 	return v1alpha1.ActionPrune, outcome{}

@@ -11,43 +11,48 @@ import (
 
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/handover"
+	"github.com/flotilla-dev/flotilla/pkg/health"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// Sync makes the member match the order as far as it can. It sends one request
+// Sync makes the member match the assignment as far as it can. It sends one request
 // for each object that must change and none for the others. It prunes only once
-// every ordered object is applied. Calls that share a Memory must not overlap.
-func Sync(ctx context.Context, cluster *member.Cluster, order *Order, memory *Memory) Result {
-	p := newPass(cluster, order, memory)
+// every assigned object is applied. Calls that share a Memory must not overlap.
+func Sync(ctx context.Context, cluster *member.Cluster, in Input, memory *Memory) Output {
+	s := newSyncer(cluster, in, memory)
 	for wave := range manifest.Waves {
-		tasks := p.prepare(ctx, wave)
-		p.each(slices.DeleteFunc(tasks, p.settled), func(t *task) { p.deliver(ctx, t) })
+		tasks := s.prepare(ctx, wave)
+		s.each(slices.DeleteFunc(tasks, s.unchanged), func(t *task) { s.deliver(ctx, t) })
 	}
-	p.diagnose(ctx)
+	s.diagnose(ctx)
 	var leftovers []finding
-	applied := !slices.ContainsFunc(p.tasks, func(t *task) bool { return !t.outcome.applied() })
+	applied := !slices.ContainsFunc(s.tasks, func(t *task) bool { return !t.outcome.applied() })
 	if applied {
-		leftovers = p.prune(ctx)
+		leftovers = s.prune(ctx)
 	}
-	return p.result(applied, leftovers)
+	return s.output(applied, leftovers)
 }
 
-// pass is one run over a Bundle's objects in one member.
-type pass struct {
-	*Order
+// syncer is the state of one call of Sync or Preview.
+type syncer struct {
+	Input
 	cluster *member.Cluster
 	memory  *Memory
+	health  *health.Checks
 	// retrying is true if what failed earlier is due to be tried again.
 	retrying bool
-	// tasks are the ordered objects of the waves so far, and wanted their identities in this member.
+	// tasks are the assigned objects of the waves so far, and wanted has them by their identity in this member.
 	tasks  []*task
 	wanted map[manifest.ID]*task
 
-	paced sync.Once
-	mu    sync.Mutex
-	notes []Note
+	paced  sync.Once
+	mu     sync.Mutex
+	events []assignment.Event
 }
 
 // task is the work on one object.
@@ -55,42 +60,46 @@ type task struct {
 	member.Handle
 	// want is nil for an object that is to go.
 	want    *manifest.Object
-	memo    *memo
+	memory  *objectMemory
 	outcome outcome
-	// wrote is true once this pass has applied the object.
+	// wrote is true once this sync has applied the object.
 	wrote bool
 }
 
-func newPass(cluster *member.Cluster, order *Order, memory *Memory) *pass {
-	return &pass{
-		Order: order, cluster: cluster, memory: memory,
-		retrying: !time.Now().Before(memory.retryAt),
-		wanted:   make(map[manifest.ID]*task, len(order.Objects)),
+func newSyncer(cluster *member.Cluster, in Input, memory *Memory) *syncer {
+	s := &syncer{
+		Input: in, cluster: cluster, memory: memory,
+		retrying: memory.retry == nil || !time.Now().Before(memory.retry.at),
+		wanted:   make(map[manifest.ID]*task, len(in.Objects)),
 	}
+	if in.Template != nil {
+		s.health = in.Template.Health()
+	}
+	return s
 }
 
-func (p *pass) newTask(resource *member.Resource, id manifest.ID) *task {
-	t := &task{Handle: member.Handle{Client: p.cluster.Client, Resource: resource, ID: id}}
-	if p.ServiceAccount != "" {
-		t.User = serviceaccount.MakeUsername(p.Owner.Namespace, p.ServiceAccount)
+func (s *syncer) newTask(resource *member.Resource, id manifest.ID) *task {
+	t := &task{Handle: member.Handle{Client: s.cluster.Client, Resource: resource, ID: id}}
+	if s.ServiceAccount != "" {
+		t.User = serviceaccount.MakeUsername(s.Owner.Namespace, s.ServiceAccount)
 	}
 	return t
 }
 
 // prepare makes tasks of a wave's objects, and returns those that can go ahead.
-func (p *pass) prepare(ctx context.Context, wave manifest.Wave) []*task {
+func (s *syncer) prepare(ctx context.Context, wave manifest.Wave) []*task {
 	var tasks []*task
 	synced := map[*member.Resource]func(context.Context) error{}
-	for _, want := range p.Objects {
+	for _, want := range s.Objects {
 		if manifest.WaveOf(want.ID.GroupKind()) != wave {
 			continue
 		}
-		t := p.resolve(ctx, want)
-		p.tasks = append(p.tasks, t)
+		t := s.resolve(ctx, want)
+		s.tasks = append(s.tasks, t)
 		if t.outcome.ready() {
 			tasks = append(tasks, t)
 			if synced[t.Resource] == nil {
-				synced[t.Resource] = p.cluster.Watch(t.Resource)
+				synced[t.Resource] = s.cluster.Watch(t.Resource)
 			}
 		}
 	}
@@ -99,44 +108,44 @@ func (p *pass) prepare(ctx context.Context, wave manifest.Wave) []*task {
 			t.outcome = pending(v1alpha1.ReasonRequestFailed, err.Error())
 			return true
 		}
-		t.memo = p.memory.of(t.ID)
+		t.memory = s.memory.of(t.ID)
 		return false
 	})
 }
 
 // resolve finds out how the member serves an object, and whether the owner may deliver it.
-func (p *pass) resolve(ctx context.Context, want *manifest.Object) *task {
+func (s *syncer) resolve(ctx context.Context, want *manifest.Object) *task {
 	kind := want.ID.GroupKind()
-	resource, err := p.cluster.Resolve(ctx, kind, want.Version)
-	t := p.newTask(resource, want.ID)
+	resource, err := s.cluster.Resolve(ctx, kind, want.Version)
+	t := s.newTask(resource, want.ID)
 	t.want = want
 	if err == nil && !resource.Namespaced {
 		t.ID.Namespace = ""
 	}
 	switch {
-	case errors.Is(err, member.ErrNotServed) && p.definition(t) != nil:
-		t.outcome = pending(v1alpha1.ReasonWaitingForObject, "waiting for "+p.definition(t).ID.String()+" to serve "+want.Version)
+	case errors.Is(err, member.ErrNotServed) && s.definition(t) != nil:
+		t.outcome = pending(v1alpha1.ReasonWaitingForObject, "waiting for "+s.definition(t).ID.String()+" to serve "+want.Version)
 	case err != nil:
 		t.outcome = outcomeOfError(t.ID, fmt.Errorf("%s in version %s: %w", kind, want.Version, err))
-	case p.Owner.Namespaced() && t.ID.Namespace != p.Owner.Namespace:
+	case s.Owner.Namespaced() && t.ID.Namespace != s.Owner.Namespace:
 		t.outcome = outcome{state: v1alpha1.StateFailed, reason: v1alpha1.ReasonOutsideNamespace,
-			message: "is not in namespace " + p.Owner.Namespace + "; only a ClusterBundle can deliver it"}
-	case p.Owner.Namespaced() && p.cluster.Reserved(t.ID.Namespace):
+			message: "is not in namespace " + s.Owner.Namespace + "; only a ClusterBundle can deliver it"}
+	case s.Owner.Namespaced() && s.cluster.Reserved(t.ID.Namespace):
 		t.outcome = outcome{state: v1alpha1.StateFailed, reason: v1alpha1.ReasonOutsideNamespace,
 			message: "the namespace is reserved in this member; only a ClusterBundle can deliver to it"}
-	case p.wanted[t.ID] != nil:
+	case s.wanted[t.ID] != nil:
 		t.outcome = outcome{state: v1alpha1.StateFailed, reason: v1alpha1.ReasonRefused,
 			message: "is listed twice: its kind has no namespaces in this member"}
 	}
-	if p.wanted[t.ID] == nil {
-		p.wanted[t.ID] = t
+	if s.wanted[t.ID] == nil {
+		s.wanted[t.ID] = t
 	}
 	return t
 }
 
-// definition returns the task of the ordered CRD that defines the object's kind, or nil.
-func (p *pass) definition(t *task) *task {
-	for _, earlier := range p.tasks {
+// definition returns the task of the assigned CRD that defines the object's kind, or nil.
+func (s *syncer) definition(t *task) *task {
+	for _, earlier := range s.tasks {
 		if manifest.WaveOf(earlier.ID.GroupKind()) != manifest.WaveFoundations {
 			break
 		}
@@ -147,21 +156,21 @@ func (p *pass) definition(t *task) *task {
 	return nil
 }
 
-// prerequisite returns an ordered object that must be applied before this one is created, or nil.
-func (p *pass) prerequisite(t *task) *task {
+// prerequisite returns an assigned object that must be applied before this one is created, or nil.
+func (s *syncer) prerequisite(t *task) *task {
 	lacking := func(other *task) bool {
 		return other != nil && !other.outcome.applied() &&
 			(other.outcome.state == v1alpha1.StatePending || other.outcome.state == v1alpha1.StateFailed)
 	}
-	// Creating the namespace in its stead would leave out its labels, which may be its policy.
-	if namespace := p.wanted[manifest.ID{Kind: manifest.Namespace.Kind, Name: t.ID.Namespace}]; lacking(namespace) {
+	// A namespace that is created only because an object needs it has no labels, and those may be its security policy.
+	if namespace := s.wanted[manifest.ID{Kind: manifest.Namespace.Kind, Name: t.ID.Namespace}]; lacking(namespace) {
 		return namespace
 	}
 	if manifest.WaveOf(t.ID.GroupKind()) != manifest.WaveInterceptors {
 		return nil
 	}
 	// A webhook that fails closed could keep its own backend from ever being created.
-	for _, other := range p.tasks {
+	for _, other := range s.tasks {
 		if (other.ID.Group == "" || other.ID.Group == "apps") && slices.Contains(t.want.Backends, other.ID.Namespace) && lacking(other) {
 			return other
 		}
@@ -169,8 +178,8 @@ func (p *pass) prerequisite(t *task) *task {
 	return nil
 }
 
-// each works on tasks in parallel. It leaves a part of the member's requests to other Bundles.
-func (p *pass) each(tasks []*task, work func(*task)) {
+// each works on tasks in parallel. It leaves a quarter of the member's concurrent requests to other Bundles.
+func (s *syncer) each(tasks []*task, work func(*task)) {
 	var (
 		next    atomic.Int64
 		workers sync.WaitGroup
@@ -180,7 +189,7 @@ func (p *pass) each(tasks []*task, work func(*task)) {
 			work(tasks[i-1])
 		}
 	}
-	for range min(len(tasks), p.cluster.Inflight()-p.cluster.Inflight()/4) - 1 {
+	for range min(len(tasks), s.cluster.Inflight()-s.cluster.Inflight()/4) - 1 {
 		workers.Go(run)
 	}
 	run()
@@ -188,61 +197,31 @@ func (p *pass) each(tasks []*task, work func(*task)) {
 }
 
 // mayWrite is asked before every request that changes something.
-func (p *pass) mayWrite() error {
-	if p.Halt != "" {
-		return haltError(p.Halt)
+func (s *syncer) mayWrite() error {
+	if s.Halt != "" {
+		return haltError(s.Halt)
 	}
-	if p.Superseded != nil && p.Superseded() {
+	if s.Superseded != nil && s.Superseded() {
 		return haltError(v1alpha1.ReasonApplying)
 	}
 	return nil
 }
 
-func (p *pass) note(warning bool, reason string, id manifest.ID, message string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.notes = append(p.notes, Note{Warning: warning, Reason: reason, Message: Shorten(id.String() + ": " + message)})
+func (s *syncer) event(warning bool, reason string, id manifest.ID, text string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.events = append(s.events, assignment.Event{Warning: warning, Reason: reason, Message: message.Shorten(id.String() + ": " + text)})
 }
 
-func (p *pass) claimant(t *task) claimant {
-	c := claimant{hub: p.cluster.Hub(), owner: p.Owner, adoption: p.Adoption, uid: t.memo.uid}
+// verdict asks whether this Bundle may go ahead with an object that is marked with the owner.
+func (s *syncer) verdict(owner manifest.Owner, id manifest.ID) handover.Verdict {
+	return s.HandOver(handover.Case{Object: id, Owner: owner, Asker: s.Owner, Decided: s.Decided})
+}
+
+func (s *syncer) claimant(t *task) claimant {
+	c := claimant{hub: s.cluster.Hub(), owner: s.Owner, adoption: s.Adoption, uid: t.memory.uid}
 	if t.want != nil {
 		c.hash = t.want.Hash
 	}
 	return c
-}
-
-func (p *pass) result(applied bool, leftovers []finding) Result {
-	findings, running := slices.Clone(leftovers), applied
-	for _, t := range p.tasks {
-		if !t.outcome.ready() {
-			findings = append(findings, finding{t.ID, t.outcome})
-			running = running && t.outcome.state == v1alpha1.StateDrifted && outcomeOf(t.memo.examined.verdict).ready()
-		}
-	}
-	result := Result{Notes: p.notes, RetryAt: p.scheduleRetry(findings)}
-	if len(p.Objects) > 0 {
-		// The heir may be waiting for this Bundle to be Ready.
-		findings = slices.DeleteFunc(findings, func(f finding) bool { return f.reason == v1alpha1.ReasonAwaitingHandover })
-	}
-	result.Report = summarize(findings)
-	result.Running, result.Exact, result.Jobs = running, applied && len(leftovers) == 0, p.jobs()
-	return result
-}
-
-func (p *pass) scheduleRetry(findings []finding) time.Time {
-	m := p.memory
-	if !slices.ContainsFunc(findings, func(f finding) bool { return f.retry }) {
-		m.Hurry()
-	} else if p.retrying {
-		m.retryAt = time.Now().Add(doubled(firstRetry, m.failures, lastRetry))
-		m.failures++
-	}
-	earliest := m.retryAt
-	for _, f := range findings {
-		if !f.retryAt.IsZero() && (earliest.IsZero() || f.retryAt.Before(earliest)) {
-			earliest = f.retryAt
-		}
-	}
-	return earliest
 }

@@ -1,258 +1,151 @@
-// Package dispatch carries out the plans of all Bundles. Each member has a queue
-// and workers of its own, so a slow or dead one costs the others nothing.
+// Package dispatch carries out assignments. Each member has a worker, which owns all that
+// concerns that member, so a slow or dead member costs the others nothing. The controllers
+// call down into this package. It never calls them: it answers with reports on a channel.
 package dispatch
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
 
-	"github.com/flotilla-dev/flotilla/pkg/delivery"
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
-	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/metrics"
 )
 
-// Bundles is the dispatcher's view of the Bundle controller. It is never called under a lock.
-type Bundles interface {
-	// Peers answers for the Bundles in a member.
-	Peers(member string) delivery.Peers
-	// Progressed says that there is news of a Bundle, and how many of how many members have yet to report.
-	Progressed(owner manifest.Owner, outstanding, members int)
-	// Noted passes on what a delivery did.
-	Noted(owner manifest.Owner, member string, notes []delivery.Note)
+// reportBuffer is how many reports may be unread before workers have to wait.
+const reportBuffer = 1024
+
+// Options are the same for all members.
+type Options struct {
+	Connection member.Options
+	// ProbeInterval is how often each member is asked whether it is there.
+	ProbeInterval time.Duration
 }
 
-// Dispatcher holds every assignment, and the latest report on it.
+// Dispatcher finds the worker of each member, and holds the budgets that workers share.
 type Dispatcher struct {
-	bundles Bundles
-	bulk    *rate.Limiter
-	// delivered is when an assignment was last applied, in Unix nanoseconds.
-	delivered atomic.Int64
+	options Options
+	life    context.Context
+	// workers holds a *worker for the name of each member that has settings or assignments.
+	workers sync.Map
+	reports chan assignment.Report
+	backlog atomic.Pointer[assignment.Backlog]
 
-	mu    sync.RWMutex
-	books map[manifest.Owner]*book
-	lanes map[string]*lane
-	// assigned has, by member, the Bundles that have an assignment there.
-	assigned map[string]sets.Set[manifest.Owner]
-	// unassigned has, by Bundle, the members that have objects of it and no assignment.
-	unassigned map[manifest.Owner]sets.Set[string]
-	paused     sets.Set[string]
+	// changes runs the work that somebody is waiting for, and checks the work that only confirms what status says.
+	changes, checks *pool
+	searches        workqueue.TypedDelayingInterface[*worker]
+	bulk            *rate.Limiter
 }
 
-// book is one Bundle's assignments.
-type book struct {
-	slots map[string]*slot
-	// outstanding counts the slots that expect a report and have none.
-	outstanding int
+// New returns a dispatcher whose connections and work end with ctx.
+func New(ctx context.Context, options Options) *Dispatcher {
+	d := &Dispatcher{
+		options: options, life: ctx, reports: make(chan assignment.Report, reportBuffer),
+		changes: newPool(changeSlots), checks: newPool(checkSlots),
+		searches: workqueue.NewTypedDelayingQueue[*worker](), bulk: rate.NewLimiter(bulkRate, bulkBurst),
+	}
+	context.AfterFunc(ctx, d.searches.ShutDown)
+	go d.startSearches()
+	go wait.Until(d.measureQueues, time.Second, ctx.Done())
+	return d
 }
 
-// slot is one Bundle in one member.
-type slot struct {
-	plan.Progress
-	// epoch changes whenever a pass under way is no longer the one to report.
-	epoch int
-	// since is when the assignment was made, until it has been applied.
-	since time.Time
-	hurry bool
+// Reports returns the channel on which all workers report. A worker that finds it
+// full waits while holding its lock, so the reader must never call the dispatcher.
+func (d *Dispatcher) Reports() <-chan assignment.Report { return d.reports }
 
-	// working guards what follows, and is held for a whole pass.
-	working sync.Mutex
-	memory  delivery.Memory
-	// objects keeps rendered objects alive, so that members with the same content share them.
-	objects []*manifest.Object
+// Configure says how to reach a member. With nil, the member has left.
+func (d *Dispatcher) Configure(name string, settings *Settings) {
+	d.with(name, func(w *worker) { w.configure(settings) })
 }
 
-func (s *slot) outstanding() bool {
-	return s.Report == nil && s.Assignment != nil && !s.Assignment.Idle() && s.Assignment.Member.Ready
+// Pause stops or allows writes to a member, with effect on the very next one.
+func (d *Dispatcher) Pause(name string, paused bool) {
+	d.with(name, func(w *worker) { w.pause(paused) })
 }
 
-// change alters a slot and keeps the count of outstanding reports.
-func (b *book) change(s *slot, alter func()) {
-	if s.outstanding() {
-		b.outstanding--
-	}
-	alter()
-	if s.outstanding() {
-		b.outstanding++
-	}
+// Assign replaces what a Bundle is to do in a member.
+func (d *Dispatcher) Assign(a *assignment.Assignment) {
+	d.with(a.Member.Name, func(w *worker) { w.assign(a.Owner, a) })
 }
 
-// restart drops the slot's report, and that of any pass under way.
-func (s *slot) restart() {
-	s.Report, s.hurry = nil, true
-	s.epoch++
-}
-
-// New returns a dispatcher with no members.
-func New(bundles Bundles) *Dispatcher {
-	return &Dispatcher{
-		bundles: bundles, bulk: rate.NewLimiter(bulkRate, bulkBurst),
-		books: map[manifest.Owner]*book{}, lanes: map[string]*lane{},
-		assigned: map[string]sets.Set[manifest.Owner]{}, unassigned: map[manifest.Owner]sets.Set[string]{},
-		paused: sets.New[string](),
-	}
-}
-
-// Assign replaces all of a Bundle's assignments, and starts work on those that changed.
-func (d *Dispatcher) Assign(owner manifest.Owner, assignments map[string]*plan.Assignment) {
-	var started []*lane
-	d.mu.Lock()
-	b := d.books[owner]
-	if b == nil {
-		b = &book{slots: make(map[string]*slot, len(assignments))}
-		d.books[owner] = b
-	}
-	for name, s := range b.slots {
-		if assignments[name] == nil {
-			b.change(s, func() { s.restart(); s.Assignment = nil })
-			delete(b.slots, name)
-			remove(d.assigned, name, owner)
-			d.noteUnassigned(owner, name)
-		}
-	}
-	for name, a := range assignments {
-		s := b.slots[name]
-		if s == nil {
-			s = &slot{}
-			b.slots[name] = s
-			insert(d.assigned, name, owner)
-			remove(d.unassigned, owner, name)
-		}
-		b.change(s, func() {
-			if s.Assignment == nil || !s.Assignment.Covers(a) {
-				if s.restart(); !a.Routine {
-					s.since = time.Now()
-				}
-				if l := d.lanes[name]; l != nil && !a.Idle() {
-					started = append(started, l)
-				}
-			}
-			s.Assignment = a
-		})
-	}
-	if len(b.slots) == 0 {
-		delete(d.books, owner)
-	}
-	d.mu.Unlock()
-	for _, l := range started {
-		l.queue.Add(owner)
-	}
-}
-
-// Progress returns a Bundle's assignments and reports, and the members that have
-// objects of it that no assignment looks after.
-func (d *Dispatcher) Progress(owner manifest.Owner) (progress map[string]plan.Progress, found []string) {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	found = d.unassigned[owner].UnsortedList()
-	if b := d.books[owner]; b != nil {
-		progress = make(map[string]plan.Progress, len(b.slots))
-		for name, s := range b.slots {
-			progress[name] = s.Progress
-			if l := d.lanes[name]; l != nil && s.Assignment.Idle() && l.cluster.Has(owner) {
-				found = append(found, name)
-			}
-		}
-	}
-	return progress, found
-}
-
-// Assignment returns what a Bundle is to do in a member, or nil.
-func (d *Dispatcher) Assignment(owner manifest.Owner, name string) *plan.Assignment {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	if _, s := d.slot(owner, name); s != nil {
-		return s.Assignment
-	}
-	return nil
+// Unassign ends a Bundle's work in a member. It removes no object.
+func (d *Dispatcher) Unassign(name string, owner manifest.Owner) {
+	d.with(name, func(w *worker) { w.assign(owner, nil) })
 }
 
 // Assigned returns the Bundles that have an assignment in a member.
-func (d *Dispatcher) Assigned(name string) []manifest.Owner {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	return d.assigned[name].UnsortedList()
-}
-
-// Cluster returns the connection to a member, or nil.
-func (d *Dispatcher) Cluster(name string) *member.Cluster {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	if l := d.lanes[name]; l != nil {
-		return l.cluster
-	}
-	return nil
-}
-
-// Changed says that objects of a Bundle changed in a member.
-func (d *Dispatcher) Changed(name string, owner manifest.Owner) {
-	d.mu.Lock()
-	l := d.lanes[name]
-	_, s := d.slot(owner, name)
-	active := s != nil && !s.Assignment.Idle()
-	news := s == nil && d.noteUnassigned(owner, name)
-	d.mu.Unlock()
-	if active && l != nil {
-		l.queue.Add(owner)
-	} else if news {
-		d.bundles.Progressed(owner, 1, 1)
-	}
-}
-
-// Nudge makes a Bundle try again at once whatever failed in a member.
-func (d *Dispatcher) Nudge(name string, owner manifest.Owner) {
-	d.mu.Lock()
-	if _, s := d.slot(owner, name); s != nil {
-		s.hurry = true
-	}
-	d.mu.Unlock()
-	d.Changed(name, owner)
-}
-
-// noteUnassigned records whether a member has objects of a Bundle that is not assigned there, and returns that.
-func (d *Dispatcher) noteUnassigned(owner manifest.Owner, name string) bool {
-	if l := d.lanes[name]; l != nil && l.cluster.Has(owner) {
-		insert(d.unassigned, owner, name)
-		return true
-	}
-	remove(d.unassigned, owner, name)
-	return false
-}
-
-// Unassigned returns the Bundles that have objects in a member and no assignment there.
-func (d *Dispatcher) Unassigned(name string) []manifest.Owner {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	var owners []manifest.Owner
-	for owner, members := range d.unassigned {
-		if members.Has(name) {
+func (d *Dispatcher) Assigned(name string) (owners []manifest.Owner) {
+	d.with(name, func(w *worker) {
+		for owner := range w.Rows() {
 			owners = append(owners, owner)
 		}
-	}
+	})
 	return owners
 }
 
-func (d *Dispatcher) slot(owner manifest.Owner, name string) (*book, *slot) {
-	b := d.books[owner]
-	if b == nil {
-		return nil, nil
-	}
-	return b, b.slots[name]
+// Ask has a question put to its member, as soon as that is connected. The answer comes as a report.
+func (d *Dispatcher) Ask(question assignment.Question) {
+	d.with(question.Member, func(w *worker) { w.ask(question) })
 }
 
-func insert[K, V comparable](index map[K]sets.Set[V], key K, value V) {
-	if index[key] == nil {
-		index[key] = sets.New[V]()
-	}
-	index[key].Insert(value)
+// SearchNow has some kinds of a member searched without waiting for the member's turn.
+func (d *Dispatcher) SearchNow(name string, kinds []schema.GroupKind) {
+	d.with(name, func(w *worker) { w.searchNow(kinds) })
 }
 
-func remove[K, V comparable](index map[K]sets.Set[V], key K, value V) {
-	if index[key].Delete(value).Len() == 0 {
-		delete(index, key)
+// SetBacklog tells all workers how far the controller has decided.
+func (d *Dispatcher) SetBacklog(backlog *assignment.Backlog) {
+	d.backlog.Store(backlog)
+	d.each((*worker).reviewHandOvers)
+}
+
+// with calls a function under the lock of a member's worker, which it makes if there is none.
+func (d *Dispatcher) with(name string, call func(*worker)) {
+	for done := false; !done; {
+		found, ok := d.workers.Load(name)
+		if !ok {
+			found, _ = d.workers.LoadOrStore(name, newWorker(d, name))
+		}
+		w := found.(*worker)
+		w.mu.Lock()
+		if done = !w.retired; done {
+			call(w)
+			w.retireIfUnused()
+		}
+		w.mu.Unlock()
+	}
+}
+
+// each calls a function under the lock of each worker in turn.
+func (d *Dispatcher) each(call func(*worker)) {
+	for _, found := range d.workers.Range {
+		w := found.(*worker)
+		w.mu.Lock()
+		call(w)
+		w.mu.Unlock()
+	}
+}
+
+func (d *Dispatcher) report(report assignment.Report) {
+	select {
+	case d.reports <- report:
+	case <-d.life.Done():
+	}
+}
+
+func (d *Dispatcher) measureQueues() {
+	depth := 0
+	d.each(func(w *worker) { depth += w.depth() })
+	if d.life.Err() == nil {
+		metrics.MemberQueueDepth.Set(float64(depth))
 	}
 }

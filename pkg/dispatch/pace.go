@@ -7,6 +7,13 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
 
+const (
+	// changeSlots is how many syncs and connections that somebody waits for are worked on at once, over all members.
+	changeSlots = 512
+	// checkSlots is how many members are connected or checked at once after a restart.
+	checkSlots = 64
+)
+
 // Bundles of bulkSize and more share one rate, in bytes a second, over all members.
 // Sent as fast as possible to many members, they would take all of the hub's CPU and
 // gigabytes of buffers. A rate, unlike a number of slots, cannot be held by a dead member.
@@ -19,9 +26,9 @@ const (
 )
 
 const (
-	// lull is how long no delivery must have ended for the dispatcher to count as idle.
-	lull = 20 * time.Millisecond
-	// maxYield bounds how long other work waits for that.
+	// idleAfter is how long the pools must have been empty for a burst of work to count as over.
+	idleAfter = 20 * time.Millisecond
+	// maxYield is how long other work waits for that.
 	maxYield = 500 * time.Millisecond
 )
 
@@ -43,14 +50,14 @@ func (d *Dispatcher) paceOf(objects []*manifest.Object) func(context.Context, []
 	}
 }
 
-// AwaitLull holds the caller back for a moment while deliveries follow each other
-// closely, so that during a burst work that can wait only trickles.
-func (d *Dispatcher) AwaitLull() {
-	for began := time.Now(); time.Since(began) < maxYield; {
-		wait := time.Until(time.Unix(0, d.delivered.Load()).Add(lull))
-		if wait <= 0 {
+// Yield waits until no sync is under way, but not for longer than maxYield.
+// Background work calls it before each step, and so only trickles during a burst.
+func (d *Dispatcher) Yield(ctx context.Context) {
+	for began := time.Now(); time.Since(began) < maxYield && ctx.Err() == nil; {
+		idle := min(d.changes.idleFor(), d.checks.idleFor())
+		if idle >= idleAfter {
 			return
 		}
-		time.Sleep(wait)
+		time.Sleep(idleAfter - idle)
 	}
 }

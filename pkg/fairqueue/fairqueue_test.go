@@ -8,7 +8,7 @@ import (
 )
 
 func TestFlowsTakeTurns(t *testing.T) {
-	queue := New("", func(owner manifest.Owner) bool { return strings.HasPrefix(owner.Name, "old") })
+	queue := NewWorkqueue("", func(owner manifest.Owner) bool { return strings.HasPrefix(owner.Name, "old") })
 	defer queue.ShutDown()
 	for _, item := range []string{"loud/old1", "loud/old2", "loud/old3", "loud/old1", "loud/new", "quiet/app"} {
 		namespace, name, _ := strings.Cut(item, "/")

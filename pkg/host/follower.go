@@ -21,6 +21,9 @@ import (
 // resolveEvery is how often a kind that the host lacks is looked for again.
 const resolveEvery = 5 * time.Second
 
+// errNotListed is the state of a watch whose first list is under way.
+var errNotListed = errors.New("not listed yet")
+
 var namespaces = &member.Resource{Kind: manifest.Namespace, Version: "v1", Plural: "namespaces"}
 
 // Follower keeps one watch for each distinct reference, so it holds only the
@@ -42,7 +45,7 @@ func NewFollower(ctx context.Context, client *member.Client, changed func(manife
 
 // Objects returns the host objects of a revision, and follows them from now on.
 // Objects that have not changed are the same pointers as before. An error is
-// plan.ErrUndecided or a *plan.Problem.
+// a *plan.Wait or a *plan.Problem.
 func (f *Follower) Objects(owner manifest.Owner, content *v1alpha1.Content) (Objects, error) {
 	sources, err := sourcesOf(owner, content)
 	if len(sources) == 0 {
@@ -58,8 +61,8 @@ func (f *Follower) Objects(owner manifest.Owner, content *v1alpha1.Content) (Obj
 		w := f.watch(s)
 		w.owners.Insert(owner)
 		f.used[owner].Insert(s)
-		if problem := cmp.Or(w.err, s.check(len(w.objects))); errors.Is(problem, plan.ErrUndecided) {
-			err = problem
+		if problem := cmp.Or(w.err, s.check(len(w.objects))); errors.Is(problem, errNotListed) {
+			err = &plan.Wait{For: "the host to list " + s.String()}
 		} else if problem != nil && err == nil {
 			err = s.problem(problem)
 		}
@@ -112,7 +115,7 @@ type watch struct {
 func (f *Follower) watch(s source) *watch {
 	w := f.watches[s]
 	if w == nil {
-		w = &watch{follower: f, source: s, owners: sets.New[manifest.Owner](), err: plan.ErrUndecided}
+		w = &watch{follower: f, source: s, owners: sets.New[manifest.Owner](), err: errNotListed}
 		w.life, w.stop = context.WithCancel(f.life)
 		f.watches[s] = w
 		go wait.UntilWithContext(w.life, w.run, resolveEvery)

@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/flotilla-dev/flotilla/pkg/delivery"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/render"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -51,15 +51,12 @@ func sourcesOf(owner manifest.Owner, content *v1alpha1.Content) ([]source, error
 	return sources, nil
 }
 
+func (s source) String() string {
+	return fmt.Sprintf("fromHost %s %s in namespace %s", s.kind.Kind, cmp.Or(s.name, "{"+s.selector+"}"), s.namespace)
+}
+
 func (s source) problem(err error) error {
-	what := s.name
-	if what == "" {
-		what = "{" + s.selector + "}"
-	}
-	return &plan.Problem{
-		Reason:  v1alpha1.ReasonHostObjectUnavailable,
-		Message: delivery.Shorten(fmt.Sprintf("fromHost %s %s in namespace %s: %v", s.kind.Kind, what, s.namespace, err)),
-	}
+	return &plan.Problem{Reason: v1alpha1.ReasonHostObjectUnavailable, Message: message.Shorten(fmt.Sprintf("%s: %v", s, err))}
 }
 
 func (s source) collection(ctx context.Context, client *member.Client) (member.Collection, error) {
@@ -91,7 +88,7 @@ type Objects []*member.Object
 // Compile prepares a revision, with these objects, for rendering. An error is a *plan.Problem.
 func (objects Objects) Compile(marks manifest.Marks, content *v1alpha1.Content, ignore []v1alpha1.IgnoreRule) (*render.Template, error) {
 	failed := func(err error) error {
-		return &plan.Problem{Reason: v1alpha1.ReasonRenderFailed, Message: delivery.Shorten(err.Error())}
+		return &plan.Problem{Reason: v1alpha1.ReasonRenderFailed, Message: message.Shorten(err.Error())}
 	}
 	in := render.Input{Marks: marks, Content: content, Ignore: ignore}
 	for _, object := range objects {

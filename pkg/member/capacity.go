@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	resourcehelper "k8s.io/component-helpers/resource"
 
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 )
 
@@ -35,9 +37,9 @@ func schedulable(node *corev1.Node) bool {
 	})
 }
 
-// Usage measures what the member offers and what its pods request. It lists every
+// usage measures what the member offers and what its pods request. It lists every
 // pod, so it is called only when replicas are to be placed by capacity.
-func (c *Client) Usage(ctx context.Context) (*placement.Usage, error) {
+func (c *Client) usage(ctx context.Context) (*placement.Usage, error) {
 	_, allocatable, err := c.Nodes(ctx)
 	if err != nil {
 		return nil, err
@@ -65,6 +67,21 @@ func (c *Client) Usage(ctx context.Context) (*placement.Usage, error) {
 			return usage, nil
 		}
 	}
+}
+
+// Answer finds out what a decision needs to know of the member.
+func (c *Client) Answer(ctx context.Context, question assignment.Question) assignment.Answer {
+	answer := assignment.Answer{Question: question}
+	var err error
+	if question.ScaleOf.Empty() {
+		answer.Usage, err = c.usage(ctx)
+	} else {
+		answer.ScalePath, err = c.scalePath(ctx, question.ScaleOf)
+	}
+	if err != nil {
+		answer.Failure, answer.NotServed = err.Error(), errors.Is(err, ErrNotServed)
+	}
+	return answer
 }
 
 func add(sum, more corev1.ResourceList) {

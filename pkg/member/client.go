@@ -2,6 +2,7 @@ package member
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -49,13 +50,20 @@ type Client struct {
 	// heard is when the cluster last answered, in Unix nanoseconds.
 	heard atomic.Int64
 
-	catalog catalog
+	// served is the cluster's last answer to discovery.
+	served atomic.Pointer[served]
+	// discovering lets one caller ask the cluster while the others wait for its answer.
+	discovering     sync.Mutex
+	legacyDiscovery *discovery.DiscoveryClient
 }
 
 // NewClient returns a client that has at most inflight requests open, watches aside.
 func NewClient(config *rest.Config, inflight int) (*Client, error) {
-	dialer := connrotation.NewDialer((&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext)
 	config = rest.CopyConfig(config)
+	if config.Dial == nil {
+		config.Dial = (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext
+	}
+	dialer := connrotation.NewDialer(config.Dial)
 	config.Dial = dialer.DialContext
 	config.QPS, config.RateLimiter, config.Timeout = -1, nil, 0
 	config.UserAgent = "flotilla/" + version.String()
@@ -84,7 +92,7 @@ func NewClient(config *rest.Config, inflight int) (*Client, error) {
 	if c.core, err = corev1client.NewForConfigAndClient(config, bounded); err != nil {
 		return nil, err
 	}
-	if c.catalog.client, err = discovery.NewDiscoveryClientForConfigAndClient(config, bounded); err != nil {
+	if c.legacyDiscovery, err = discovery.NewDiscoveryClientForConfigAndClient(config, bounded); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -98,13 +106,15 @@ func (c *Client) Inflight() int { return cap(c.inflight) }
 
 // request is one call to the cluster.
 type request struct {
-	// verb labels the request in metrics.
+	// verb labels the request in metrics. Without one, it is not counted.
 	verb        string
 	method      string
 	path        string
 	query       url.Values
 	contentType string
 	body        []byte
+	// accept is the media type to ask for, if not plain JSON.
+	accept string
 	// user is who to impersonate, if anybody.
 	user string
 }
@@ -140,7 +150,7 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	httpRequest.Header.Set("Accept", runtime.ContentTypeJSON)
+	httpRequest.Header.Set("Accept", cmp.Or(r.accept, runtime.ContentTypeJSON))
 	if r.contentType != "" {
 		httpRequest.Header.Set("Content-Type", r.contentType)
 	}
@@ -163,11 +173,16 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	return nil, statusError(response.StatusCode, body)
+	failure := statusError(response.StatusCode, body)
+	if seconds, err := strconv.ParseInt(response.Header.Get("Retry-After"), 10, 32); err == nil {
+		details := cmp.Or(failure.ErrStatus.Details, &metav1.StatusDetails{})
+		details.RetryAfterSeconds, failure.ErrStatus.Details = int32(seconds), details
+	}
+	return nil, failure
 }
 
 func (c *Client) measure(verb string, code int, start time.Time) {
-	if c.metered {
+	if c.metered && verb != "" {
 		metrics.MemberRequests.WithLabelValues(verb, strconv.Itoa(code)).Inc()
 		metrics.MemberRequestDuration.WithLabelValues(verb).Observe(time.Since(start).Seconds())
 	}
@@ -198,7 +213,7 @@ func withoutAddress(err error) error {
 
 // statusError turns a failed answer into an API error. A body that is no Status
 // is not repeated: it comes from something other than an API server.
-func statusError(code int, body string) error {
+func statusError(code int, body string) *apierrors.StatusError {
 	var status metav1.Status
 	if json.Unmarshal([]byte(body), &status) != nil || status.Kind != "Status" {
 		status = metav1.Status{Message: fmt.Sprintf("the server answered %d %s", code, http.StatusText(code))}

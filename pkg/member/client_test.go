@@ -30,7 +30,7 @@ func TestInflightCapsConcurrentRequests(t *testing.T) {
 		const inflight, requests = 3, 10
 		m := &slowMember{release: make(chan struct{})}
 		config := &rest.Config{Host: "http://127.0.0.1", WrapTransport: func(http.RoundTripper) http.RoundTripper { return m }}
-		cluster, err := Connect(t.Context(), config, Options{Inflight: inflight})
+		cluster, err := newCluster(t.Context(), config, Options{Inflight: inflight})
 		if err != nil {
 			t.Fatal(err)
 		}

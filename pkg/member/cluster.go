@@ -1,3 +1,5 @@
+// Package member holds everything that talks to one cluster: how to reach it, its
+// discovery, and the watches that tell which objects Flotilla has in it.
 package member
 
 import (
@@ -5,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sync/singleflight"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -25,17 +26,21 @@ type Options struct {
 	HubNamespace string
 	// Inflight caps concurrent requests.
 	Inflight int
+	// AllowExec lists the credential plugins that a kubeconfig may run.
+	AllowExec []string
 	// Changed, if set, is told whose objects changed other than by a request of ours.
 	Changed func(manifest.Owner)
-	// Troubled, if set, is told when a watch breaks.
-	Troubled func()
+	// WatchBroke, if set, is told when a watch breaks.
+	WatchBroke func()
 }
 
-// Cluster is the connection to a member, with a record of each of the hub's
+// Cluster is the connection to a member, with a cache of the hub's
 // objects in it. The member is the inventory: the hub stores no such list.
 type Cluster struct {
 	*Client
 	options Options
+	// id tells which cluster answered when the connection was made, and source where its credentials came from.
+	id, source string
 	// life ends when the connection is closed.
 	life context.Context
 	stop context.CancelFunc
@@ -43,15 +48,14 @@ type Cluster struct {
 	mu      sync.RWMutex
 	watches map[schema.GroupKind]*kindWatch
 	// owned holds slices, because most Bundles are small and a map of one entry takes ten times the room.
-	owned map[manifest.Owner][]manifest.ID
+	owned map[manifest.Owner][]*Metadata
 
-	surveyed   atomic.Bool
 	namespaces sync.Map
 	ensuring   singleflight.Group
 }
 
-// Connect returns a connection that lasts until ctx ends or it is closed. It sends no request.
-func Connect(ctx context.Context, config *rest.Config, options Options) (*Cluster, error) {
+// newCluster returns a connection that lasts until ctx ends or it is closed. It sends no request.
+func newCluster(ctx context.Context, config *rest.Config, options Options) (*Cluster, error) {
 	client, err := NewClient(config, options.Inflight)
 	if err != nil {
 		return nil, err
@@ -60,7 +64,7 @@ func Connect(ctx context.Context, config *rest.Config, options Options) (*Cluste
 	c := &Cluster{
 		Client: client, options: options,
 		watches: map[schema.GroupKind]*kindWatch{},
-		owned:   map[manifest.Owner][]manifest.ID{},
+		owned:   map[manifest.Owner][]*Metadata{},
 	}
 	c.life, c.stop = context.WithCancel(ctx)
 	context.AfterFunc(c.life, client.Close)
@@ -72,6 +76,9 @@ func (c *Cluster) Close() { c.stop() }
 
 // Context returns a context that ends with the connection.
 func (c *Cluster) Context() context.Context { return c.life }
+
+// ID returns the UID of the kube-system namespace of the cluster that the connection was made to.
+func (c *Cluster) ID() string { return c.id }
 
 // Hub returns the name of the hub that the connection works for.
 func (c *Cluster) Hub() string { return c.options.Hub }

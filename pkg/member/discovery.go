@@ -2,20 +2,26 @@ package member
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/tidwall/gjson"
+	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
+	"k8s.io/utils/lru"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
@@ -50,50 +56,51 @@ func (r *Resource) path(namespace, name string) string {
 	return path
 }
 
-// catalog caches a cluster's discovery.
-type catalog struct {
-	client  *discovery.DiscoveryClient
-	current atomic.Pointer[served]
-	// refreshing lets one caller ask the cluster while the others wait for its answer.
-	refreshing sync.Mutex
-}
-
 // served is one answer of discovery.
 type served struct {
-	// kinds has the versions of each kind, the preferred one first.
-	kinds map[schema.GroupKind][]*Resource
-	// unknown are the groups whose discovery failed. Their kinds are neither present nor absent.
-	unknown map[string]bool
-	err     error
-	at      time.Time
+	*kinds
+	// err is set if discovery failed. The kinds are then those of the last answer.
+	err error
+	at  time.Time
 }
+
+// kinds is what a cluster serves. It is immutable, so clusters that serve the same share one.
+type kinds struct {
+	// versions has the versions of each kind, the preferred one first.
+	versions map[schema.GroupKind][]*Resource
+	// unavailable are the groups whose discovery failed. Their kinds are neither present nor absent.
+	unavailable map[string]bool
+}
+
+// recentKinds holds a *kinds for the digest of each discovery document that was last read.
+var recentKinds = lru.New(64)
 
 // Resolve returns the resource of a kind, in the preferred version if version is
 // empty. It returns ErrNotServed only if discovery has just said so.
 func (c *Client) Resolve(ctx context.Context, kind schema.GroupKind, version string) (*Resource, error) {
-	if resource := c.catalog.current.Load().find(kind, version); resource != nil {
+	if resource := c.served.Load().find(kind, version); resource != nil {
 		return resource, nil
 	}
-	fresh := c.catalog.refresh(ctx)
+	fresh := c.refresh(ctx)
 	switch resource := fresh.find(kind, version); {
 	case resource != nil:
 		return resource, nil
 	case fresh.err != nil:
 		return nil, fmt.Errorf("discovery: %w", withoutAddress(fresh.err))
-	case fresh.unknown[kind.Group]:
+	case fresh.unavailable[kind.Group]:
 		return nil, fmt.Errorf("the API group %s is unavailable", kind.Group)
 	}
 	return nil, ErrNotServed
 }
 
 // Rediscover drops what is known of the cluster's kinds, after a sign that they changed.
-func (c *Client) Rediscover() { c.catalog.current.Store(nil) }
+func (c *Client) Rediscover() { c.served.Store(nil) }
 
 func (s *served) find(kind schema.GroupKind, version string) *Resource {
 	if s == nil {
 		return nil
 	}
-	for _, resource := range s.kinds[kind] {
+	for _, resource := range s.versions[kind] {
 		if version == "" || resource.Version == version {
 			return resource
 		}
@@ -101,38 +108,83 @@ func (s *served) find(kind schema.GroupKind, version string) *Resource {
 	return nil
 }
 
-func (c *catalog) refresh(ctx context.Context) *served {
-	c.refreshing.Lock()
-	defer c.refreshing.Unlock()
-	last := c.current.Load()
+// refresh asks the cluster what it serves, unless it has only just said so.
+func (c *Client) refresh(ctx context.Context) *served {
+	c.discovering.Lock()
+	defer c.discovering.Unlock()
+	last := c.served.Load()
 	if last != nil && time.Since(last.at) < rediscoverAfter {
 		return last
 	}
-	groups, lists, err := c.client.ServerGroupsAndResourcesWithContext(ctx)
-	fresh := &served{unknown: map[string]bool{}, at: time.Now()}
-	if failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err); partial {
-		for groupVersion := range failed {
-			fresh.unknown[groupVersion.Group] = true
+	fresh := &served{}
+	if fresh.kinds, fresh.err = c.discover(ctx); fresh.err != nil {
+		if fresh.kinds = (&kinds{}); last != nil {
+			fresh.kinds = last.kinds
 		}
-	} else {
-		fresh.err = err
 	}
-	if fresh.err == nil {
-		fresh.kinds = indexKinds(groups, lists)
-	} else if last != nil {
-		fresh.kinds = last.kinds
-	}
-	c.current.Store(fresh)
+	fresh.at = time.Now()
+	c.served.Store(fresh)
 	return fresh
 }
 
-// indexKinds keeps the resources that can be listed and watched: no other can be kept as declared.
-func indexKinds(groups []*metav1.APIGroup, lists []*metav1.APIResourceList) map[schema.GroupKind][]*Resource {
+// discover decodes the cluster's discovery only if no other cluster has given the same.
+// Most members of a fleet do, and decoding costs more than the rest of connecting.
+func (c *Client) discover(ctx context.Context) (*kinds, error) {
+	var documents [2]string
+	for i, root := range []string{"/api", "/apis"} {
+		var err error
+		documents[i], err = c.callNow(ctx, request{method: http.MethodGet, path: root, accept: discovery.AcceptV2 + "," + discovery.AcceptV1}, requestTimeout)
+		if err != nil {
+			return nil, err
+		}
+		if gjson.Get(documents[i], "kind").Str != "APIGroupDiscoveryList" {
+			return c.discoverEachGroup(ctx)
+		}
+	}
+	digest := sha256.Sum256([]byte(documents[0] + documents[1]))
+	if known, ok := recentKinds.Get(digest); ok {
+		return known.(*kinds), nil
+	}
+	var all apidiscoveryv2.APIGroupDiscoveryList
+	for _, document := range documents {
+		var list apidiscoveryv2.APIGroupDiscoveryList
+		if err := json.Unmarshal([]byte(document), &list); err != nil {
+			return nil, err
+		}
+		all.Items = append(all.Items, list.Items...)
+	}
+	groups, lists, failed := discovery.SplitGroupsAndResources(all)
+	found := newKinds(groups.Groups, slices.SortedFunc(maps.Values(lists), func(a, b *metav1.APIResourceList) int {
+		return version.CompareKubeAwareVersionStrings(path.Base(b.GroupVersion), path.Base(a.GroupVersion))
+	}), failed)
+	recentKinds.Add(digest, found)
+	return found, nil
+}
+
+// discoverEachGroup is for a cluster, or a proxy in front of one, that has no aggregated discovery.
+func (c *Client) discoverEachGroup(ctx context.Context) (*kinds, error) {
+	found, lists, err := c.legacyDiscovery.ServerGroupsAndResourcesWithContext(ctx)
+	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
+	if err != nil && !partial {
+		return nil, err
+	}
+	var groups []metav1.APIGroup
+	for _, group := range found {
+		groups = append(groups, *group)
+	}
+	return newKinds(groups, lists, failed), nil
+}
+
+// newKinds keeps the resources that can be listed and watched: no other can be kept as declared.
+func newKinds(groups []metav1.APIGroup, lists []*metav1.APIResourceList, failed map[schema.GroupVersion]error) *kinds {
 	preferred := map[string]string{}
 	for _, group := range groups {
 		preferred[group.Name] = group.PreferredVersion.Version
 	}
-	kinds := map[schema.GroupKind][]*Resource{}
+	k := &kinds{versions: map[schema.GroupKind][]*Resource{}, unavailable: map[string]bool{}}
+	for groupVersion := range failed {
+		k.unavailable[groupVersion.Group] = true
+	}
 	for _, list := range lists {
 		groupVersion, err := schema.ParseGroupVersion(list.GroupVersion)
 		if err != nil {
@@ -147,19 +199,19 @@ func indexKinds(groups []*metav1.APIGroup, lists []*metav1.APIResourceList) map[
 				Version: groupVersion.Version, Plural: api.Name, Namespaced: api.Namespaced,
 				Scalable: slices.ContainsFunc(list.APIResources, func(sub metav1.APIResource) bool { return sub.Name == api.Name+"/scale" }),
 			}
-			at := len(kinds[resource.Kind])
+			at := len(k.versions[resource.Kind])
 			if resource.Version == preferred[groupVersion.Group] {
 				at = 0
 			}
-			kinds[resource.Kind] = slices.Insert(kinds[resource.Kind], at, resource)
+			k.versions[resource.Kind] = slices.Insert(k.versions[resource.Kind], at, resource)
 		}
 	}
-	return kinds
+	return k
 }
 
-// ScalePath returns where objects of the kind keep their replicas, or nil if the
+// scalePath returns where objects of the kind keep their replicas, or nil if the
 // kind has no scale subresource.
-func (c *Client) ScalePath(ctx context.Context, kind schema.GroupKind) (manifest.Pointer, error) {
+func (c *Client) scalePath(ctx context.Context, kind schema.GroupKind) (manifest.Pointer, error) {
 	resource, err := c.Resolve(ctx, kind, "")
 	if err != nil || !resource.Scalable {
 		return nil, err

@@ -76,7 +76,11 @@ func (c *Client) Follow(ctx context.Context, collection Collection, sink Sink) {
 
 // List returns a collection and its resource version.
 func (c *Client) List(ctx context.Context, collection Collection) ([]*Object, string, error) {
-	r := collection.request("list")
+	return c.list(ctx, collection, "list")
+}
+
+func (c *Client) list(ctx context.Context, collection Collection, verb string) ([]*Object, string, error) {
+	r := collection.request(verb)
 	r.query.Set("limit", strconv.Itoa(pageSize))
 	var objects []*Object
 	for {
@@ -99,7 +103,7 @@ func (c *Client) page(ctx context.Context, resource *Resource, r request) ([]*Ob
 	}
 	objects := make([]*Object, len(items))
 	for i := 0; i < len(objects) && err == nil; i++ {
-		// A record that keeps its body is not to keep the whole page.
+		// Without a copy, an object that keeps its body would keep the whole page in memory.
 		objects[i], err = decodeObject(resource, strings.Clone(items[i].Raw))
 	}
 	if err != nil {

@@ -1,16 +1,59 @@
-// Package member holds everything that talks to one cluster: its client, its
-// discovery, and the watches that tell which objects Flotilla has in it.
 package member
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
+
+// Kubeconfig is the Route through a kubeconfig.
+type Kubeconfig struct {
+	Data []byte
+	// Secret names the Secret that holds it, as namespace/name.
+	Secret string
+	// Renewable is true if its ServiceAccount token is to be replaced before it expires.
+	Renewable bool
+}
+
+func kubeconfigIn(secret *corev1.Secret, key string) (Route, error) {
+	k := Kubeconfig{Data: secret.Data[key], Secret: secret.Namespace + "/" + secret.Name, Renewable: secret.Annotations[v1alpha1.AnnotationRenewToken] == "true"}
+	if len(k.Data) == 0 {
+		return nil, Fail(v1alpha1.ReasonKubeconfigMissing, "Secret %s has no key %q", k.Secret, key)
+	}
+	return k, nil
+}
+
+// Config implements Route.
+func (k Kubeconfig) Config(options Options) (*rest.Config, error) {
+	return ParseKubeconfig(k.Data, options.AllowExec)
+}
+
+// SameConnection implements Route.
+func (k Kubeconfig) SameConnection(other Route) bool {
+	o, ok := other.(Kubeconfig)
+	return ok && bytes.Equal(k.Data, o.Data)
+}
+
+// Renew implements Route. The old token stays valid, so a failure leaves time to try again.
+func (k Kubeconfig) Renew(ctx context.Context, client *Client) ([]byte, error) {
+	if !k.Renewable {
+		return nil, nil
+	}
+	return client.renewToken(ctx, k.Data, time.Now())
+}
+
+// String implements Route.
+func (k Kubeconfig) String() string { return "the kubeconfig in Secret " + k.Secret }
 
 // ParseKubeconfig returns the client configuration of a kubeconfig's current
 // context. It refuses one that would have the server read a file, or run a

@@ -3,8 +3,8 @@ package member
 import (
 	"fmt"
 	"hash/maphash"
-	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,16 +15,23 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// Object is the record of a live object: what its metadata says of who owns it.
-// It is immutable.
+// Object is one state of a live object. It is immutable.
 type Object struct {
-	ID              manifest.ID
-	Version         string
+	*Metadata
 	UID             string
 	ResourceVersion string
 	// Edition changes whenever more than the status may have. It is zero for
 	// kinds that count no generations.
 	Edition uint64
+	// Raw is the whole object as JSON. A cached object has it only until it is examined.
+	Raw string
+}
+
+// Metadata says which object it is and who owns it. That is mostly the same in all of
+// a Bundle's members, so their objects share one.
+type Metadata struct {
+	ID      manifest.ID
+	Version string
 
 	// Hub, Owner and Hash are Flotilla's marks, or zero.
 	Hub   string
@@ -42,48 +49,63 @@ type Object struct {
 	CreatedBy string
 	// Controller describes the controller in ownerReferences, if there is one.
 	Controller string
-
-	// Raw is the whole object as JSON. A cached record has it only until it is examined.
-	Raw string
 }
 
-var editionSeed = maphash.MakeSeed()
+var seed = maphash.MakeSeed()
 
-// decodeObject reads no further than the metadata, so its cost does not grow with the
-// object. What it keeps is copied, so that a record can outlive its body.
+// recentMetadata has a place for each hash, which holds the last Metadata that had that hash.
+var recentMetadata [1 << 14]atomic.Pointer[Metadata]
+
+// shared returns a Metadata equal to m that refers to no part of an answer, and can therefore outlive it.
+func (m Metadata) shared() *Metadata {
+	place := &recentMetadata[(maphash.String(seed, m.Hash)^maphash.String(seed, m.ID.Name))%uint64(len(recentMetadata))]
+	if known := place.Load(); known != nil && *known == m {
+		return known
+	}
+	kept := new(m)
+	for _, text := range []*string{
+		&kept.ID.Namespace, &kept.ID.Name, &kept.Hub, &kept.Owner.Namespace, &kept.Owner.Name, &kept.Hash, &kept.Prune, &kept.CreatedBy,
+	} {
+		*text = strings.Clone(*text)
+	}
+	place.Store(kept)
+	return kept
+}
+
+// decodeObject reads no further than the metadata, so its cost does not grow with the object.
 func decodeObject(resource *Resource, raw string) (*Object, error) {
 	metadata := gjson.Get(raw, "metadata")
 	if !metadata.IsObject() {
 		return nil, fmt.Errorf("a %s in the answer has no metadata", resource.Kind)
 	}
-	o := &Object{ID: manifest.ID{Group: resource.Kind.Group, Kind: resource.Kind.Kind}, Version: resource.Version, Raw: raw}
-	counted := false
+	m := Metadata{ID: manifest.ID{Group: resource.Kind.Group, Kind: resource.Kind.Kind}, Version: resource.Version}
+	o, counted := &Object{Raw: raw}, false
 	for key, value := range metadata.ForEach {
 		switch key.Str {
 		case "name":
-			o.ID.Name = strings.Clone(value.Str)
+			m.ID.Name = value.Str
 		case "namespace":
-			o.ID.Namespace = strings.Clone(value.Str)
+			m.ID.Namespace = value.Str
 		case "uid":
 			o.UID = strings.Clone(value.Str)
 		case "resourceVersion":
 			o.ResourceVersion = strings.Clone(value.Str)
 		case "deletionTimestamp":
-			o.Terminating = value.Str != ""
+			m.Terminating = value.Str != ""
 		case "generation":
 			counted = true
-			o.Edition += maphash.String(editionSeed, value.Raw)
+			o.Edition += maphash.String(seed, value.Raw)
 		case "labels", "annotations":
-			o.Edition += maphash.Comparable(editionSeed, [2]string{key.Str, value.Raw})
-			o.readMarks(key.Str == "labels", value)
+			o.Edition += maphash.Comparable(seed, [2]string{key.Str, value.Raw})
+			m.readMarks(key.Str == "labels", value)
 		case "managedFields":
-			o.Applied = slices.ContainsFunc(value.Array(), func(entry gjson.Result) bool {
-				return entry.Get("manager").Str == v1alpha1.FieldManager &&
+			for _, entry := range value.ForEach {
+				m.Applied = m.Applied || entry.Get("manager").Str == v1alpha1.FieldManager &&
 					entry.Get("operation").Str == string(metav1.ManagedFieldsOperationApply) && entry.Get("subresource").Str == ""
-			})
+			}
 		case "ownerReferences":
 			if controller := value.Get("#(controller==true)"); controller.Exists() {
-				o.Controller = controller.Get("kind").Str + " " + controller.Get("name").Str
+				m.Controller = controller.Get("kind").Str + " " + controller.Get("name").Str
 			}
 		}
 	}
@@ -91,32 +113,33 @@ func decodeObject(resource *Resource, raw string) (*Object, error) {
 		o.Edition = 0
 	}
 	// A Bundle owns nothing outside its namespace, whatever an annotation says.
-	if o.Owner.Namespaced() && o.Owner.Namespace != o.ID.Namespace {
-		o.Owner = manifest.Owner{}
+	if m.Owner.Namespaced() && m.Owner.Namespace != m.ID.Namespace {
+		m.Owner = manifest.Owner{}
 	}
+	o.Metadata = m.shared()
 	return o, nil
 }
 
-func (o *Object) readMarks(labels bool, entries gjson.Result) {
+func (m *Metadata) readMarks(labels bool, entries gjson.Result) {
 	for key, value := range entries.ForEach {
 		if labels != (key.Str == v1alpha1.LabelHub) {
 			continue
 		}
 		switch key.Str {
 		case v1alpha1.LabelHub:
-			o.Hub = strings.Clone(value.Str)
+			m.Hub = value.Str
 		case v1alpha1.AnnotationOwner:
-			o.Owner, _ = manifest.ParseOwner(strings.Clone(value.Str))
+			m.Owner, _ = manifest.ParseOwner(value.Str)
 		case v1alpha1.AnnotationHash:
-			o.Hash = strings.Clone(value.Str)
+			m.Hash = value.Str
 		case v1alpha1.AnnotationPrune:
-			o.Prune = strings.Clone(value.Str)
+			m.Prune = value.Str
 		case v1alpha1.AnnotationCreatedBy:
-			o.CreatedBy = strings.Clone(value.Str)
+			m.CreatedBy = value.Str
 		case v1alpha1.AnnotationAdopted:
-			o.Adopted = value.Str == "true"
+			m.Adopted = value.Str == "true"
 		case v1alpha1.AnnotationHold:
-			o.Held = value.Str == "true"
+			m.Held = value.Str == "true"
 		}
 	}
 }

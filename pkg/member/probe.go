@@ -4,19 +4,24 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// probeTimeout is how long a member may take to answer a probe.
-const probeTimeout = 5 * time.Second
+const (
+	// probeTimeout is how long a member may take to answer a probe.
+	probeTimeout     = 5 * time.Second
+	maxVersionLength = 64
+)
 
-// Identify returns the UID of the cluster's kube-system namespace. The one
+// identify returns the UID of the cluster's kube-system namespace. The one
 // request proves that the cluster answers, that it accepts the credentials and
 // which cluster it is. It does not queue behind deliveries.
-func (c *Client) Identify(ctx context.Context) (string, error) {
+func (c *Client) identify(ctx context.Context) (string, error) {
 	body, err := c.callNow(ctx, request{verb: "probe", method: http.MethodGet, path: "/api/v1/namespaces/" + metav1.NamespaceSystem}, probeTimeout)
 	if err != nil {
 		return "", err
@@ -25,11 +30,11 @@ func (c *Client) Identify(ctx context.Context) (string, error) {
 	if uid == "" {
 		return "", errors.New("the server does not answer as a Kubernetes API server")
 	}
-	return uid, nil
+	return strings.Clone(uid), nil
 }
 
-// CheckReady fails while the API server is starting, when its discovery may still lack kinds.
-func (c *Client) CheckReady(ctx context.Context) error {
+// checkReady fails while the API server is starting, when its discovery may still lack kinds.
+func (c *Client) checkReady(ctx context.Context) error {
 	_, err := c.callNow(ctx, request{verb: "probe", method: http.MethodGet, path: "/readyz"}, probeTimeout)
 	if StatusOf(err).Code/100 == 4 {
 		return nil // A proxy in front of the member may keep the path to itself.
@@ -37,11 +42,24 @@ func (c *Client) CheckReady(ctx context.Context) error {
 	return err
 }
 
-// HeardSince reports whether the cluster has answered any request since then.
-func (c *Client) HeardSince(then time.Time) bool { return c.heard.Load() > then.UnixNano() }
+// Probe returns the ID of the cluster that answers now. One failure is not enough to give up
+// on a member that was working, nor is a slow probe while other requests are being answered.
+// An error is a *Failure.
+func (c *Cluster) Probe(ctx context.Context) (string, error) {
+	began := time.Now()
+	id, err := c.identify(ctx)
+	if err != nil {
+		id, err = c.identify(ctx)
+	}
+	if (errors.Is(err, context.DeadlineExceeded) || apierrors.IsTooManyRequests(err)) && c.heard.Load() > began.UnixNano() {
+		return c.id, nil
+	}
+	return id, c.explain(err)
+}
 
 // KubernetesVersion returns the version of the cluster's API server.
 func (c *Client) KubernetesVersion(ctx context.Context) (string, error) {
 	body, err := c.callNow(ctx, request{verb: "probe", method: http.MethodGet, path: "/version"}, probeTimeout)
-	return gjson.Get(body, "gitVersion").Str, err
+	version := gjson.Get(body, "gitVersion").Str
+	return strings.Clone(version[:min(len(version), maxVersionLength)]), err
 }

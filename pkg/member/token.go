@@ -48,9 +48,9 @@ func (t token) due(now time.Time) bool {
 	return life > 0 && now.After(t.issued.Add(life/3))
 }
 
-// RenewToken returns the client's kubeconfig with a new token of the same life
+// renewToken returns the client's kubeconfig with a new token of the same life
 // span, or nil if none is due.
-func (c *Client) RenewToken(ctx context.Context, kubeconfig []byte, now time.Time) ([]byte, error) {
+func (c *Client) renewToken(ctx context.Context, kubeconfig []byte, now time.Time) ([]byte, error) {
 	if !c.token.due(now) {
 		return nil, nil
 	}

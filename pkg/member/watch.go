@@ -28,23 +28,28 @@ type kindWatch struct {
 	err      error
 	used     time.Time
 
-	records map[manifest.ID]*Object
+	objects map[objectName]*Object
 	// seen is the resource version that the watch has reached.
 	seen string
-	// buried has the last resource version of objects that we removed while the
+	// removed has the last resource version of objects that we removed while the
 	// watch was behind, so that its late events do not bring them back.
-	buried map[manifest.ID]string
+	removed map[objectName]string
 }
 
+// objectName identifies an object within its kind.
+type objectName struct{ namespace, name string }
+
+func nameOf(id manifest.ID) objectName { return objectName{id.Namespace, id.Name} }
+
 // Watch makes sure that the kind is watched. The function that it returns waits
-// for the first list, and fails while the records of that kind are out of date.
+// for the first list, and fails while the cached objects of that kind are out of date.
 func (c *Cluster) Watch(resource *Resource) (synced func(context.Context) error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	w := c.watches[resource.Kind]
 	if w == nil {
 		ctx, stop := context.WithCancel(c.life)
-		w = &kindWatch{cluster: c, kind: resource.Kind, stop: stop, answered: make(chan struct{}), records: map[manifest.ID]*Object{}}
+		w = &kindWatch{cluster: c, kind: resource.Kind, stop: stop, answered: make(chan struct{}), objects: map[objectName]*Object{}}
 		c.watches[resource.Kind] = w
 		go c.Follow(ctx, c.marked(resource), w)
 	}
@@ -70,20 +75,20 @@ func (w *kindWatch) Replace(objects []*Object, resourceVersion string) error {
 	w.update(func(changed *[]manifest.Owner) {
 		if later(w.seen, resourceVersion) {
 			// The member was restored from a backup, and its resource versions went back.
-			w.buried = nil
-			for id := range w.records {
-				w.remove(id, changed)
+			w.removed = nil
+			for name := range w.objects {
+				w.remove(name, changed)
 			}
 		}
-		listed := make(map[manifest.ID]bool, len(objects))
+		listed := make(map[objectName]bool, len(objects))
 		for _, object := range objects {
-			listed[object.ID] = true
+			listed[nameOf(object.ID)] = true
 			w.store(object, changed)
 		}
-		for id, record := range w.records {
-			// A later record is of an object that we wrote while the list was on its way.
-			if !listed[id] && !later(record.ResourceVersion, resourceVersion) {
-				w.remove(id, changed)
+		for name, cached := range w.objects {
+			// A later one is an object that we wrote while the list was on its way.
+			if !listed[name] && !later(cached.ResourceVersion, resourceVersion) {
+				w.remove(name, changed)
 			}
 		}
 		w.advance(resourceVersion)
@@ -97,8 +102,8 @@ func (w *kindWatch) Change(object *Object, left bool) error {
 	w.update(func(changed *[]manifest.Owner) {
 		if !left {
 			w.store(object, changed)
-		} else if record := w.records[object.ID]; record != nil && !later(record.ResourceVersion, object.ResourceVersion) {
-			w.remove(object.ID, changed)
+		} else if cached := w.objects[nameOf(object.ID)]; cached != nil && !later(cached.ResourceVersion, object.ResourceVersion) {
+			w.remove(nameOf(object.ID), changed)
 		}
 		w.advance(object.ResourceVersion)
 	})
@@ -115,8 +120,8 @@ func (w *kindWatch) Fail(err error) {
 			w.close(changed)
 		}
 	})
-	if troubled := w.cluster.options.Troubled; troubled != nil {
-		troubled()
+	if broke := w.cluster.options.WatchBroke; broke != nil {
+		broke()
 	}
 }
 
@@ -150,57 +155,30 @@ func (w *kindWatch) answer(err error) {
 
 func (w *kindWatch) advance(resourceVersion string) {
 	w.seen = resourceVersion
-	maps.DeleteFunc(w.buried, func(_ manifest.ID, last string) bool { return !later(last, resourceVersion) })
+	maps.DeleteFunc(w.removed, func(_ objectName, last string) bool { return !later(last, resourceVersion) })
 }
 
 func (w *kindWatch) close(changed *[]manifest.Owner) {
 	w.stop()
-	for id := range w.records {
-		w.remove(id, changed)
+	for name := range w.objects {
+		w.remove(name, changed)
 	}
 	delete(w.cluster.watches, w.kind)
 }
 
-// Survey looks once through every kind for the hub's objects, and watches the
-// kinds that have some. That finds what no Bundle's status remembers. A kind
-// that cannot be listed is passed over: it is still watched when a Bundle needs it.
-func (c *Cluster) Survey() {
-	defer c.surveyed.Store(true)
-	for kind, versions := range c.catalog.refresh(c.life).kinds {
-		if kind.Kind == "Event" {
-			continue // Events are many, and an API server keeps no cache of them.
-		}
-		c.mu.RLock()
-		w := c.watches[kind]
-		c.mu.RUnlock()
-		if w == nil {
-			// The member's cache will do for a glance, and spares its etcd.
-			glance := c.marked(versions[0])
-			glance.Query.Set("resourceVersion", "0")
-			if objects, _, err := c.List(c.life, glance); err != nil || !slices.ContainsFunc(objects, func(o *Object) bool { return o.Applied }) {
-				continue
-			}
-		}
-		_ = c.Watch(versions[0])(c.life)
-	}
-}
-
-// Surveyed reports whether Survey has finished.
-func (c *Cluster) Surveyed() bool { return c.surveyed.Load() }
-
-// Tidy stops the watches that nothing uses, and drops the bodies of objects whose
-// owner is unknown and so will never examine them.
-func (c *Cluster) Tidy(unknown []manifest.Owner) {
+// Tidy stops the watches that nothing uses, and drops the bodies of the objects of
+// some Bundles that have no work in the member, and so will never examine them.
+func (c *Cluster) Tidy(idle []manifest.Owner) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, w := range c.watches {
-		if len(w.records) == 0 && time.Since(w.used) > idleAfter {
+		if len(w.objects) == 0 && time.Since(w.used) > idleAfter {
 			w.close(nil)
 		}
 	}
-	for _, owner := range unknown {
-		for _, id := range c.owned[owner] {
-			c.watches[id.GroupKind()].strip(id)
+	for _, owner := range idle {
+		for _, object := range c.owned[owner] {
+			c.watches[object.ID.GroupKind()].dropBody(nameOf(object.ID))
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -12,29 +13,29 @@ import (
 // namesPerExclusion is how many members an Exclusion names.
 const namesPerExclusion = 5
 
-// explain says why members that were named or selected have no seat.
-func (r *Request) explain(members []standing, unknown []string) []v1alpha1.Exclusion {
+// explain says why members that were named or selected were not chosen.
+func (r *Request) explain(pool *pool, members []candidacy) []v1alpha1.Exclusion {
 	var notFound, notAdmitted, tainted, dark, notPicked v1alpha1.Exclusion
-	for _, name := range unknown {
+	for _, name := range pool.unknown {
 		exclude(&notFound, name)
 	}
-	var taint *v1alpha1.Taint
+	// The pool has judged every member as a newcomer. These are the ones of which that is not the whole story.
+	var settled []*Member
 	for i := range members {
-		switch s := &members[i]; {
-		case !s.selected || s.Placement != "":
-		case !s.Admitted:
-			exclude(&notAdmitted, s.Member.Name)
-		case !s.candidate:
-			exclude(&tainted, s.Member.Name)
-			if taint == nil {
-				taint = s.taint
-			}
-		case s.overdue:
+		s := &members[i]
+		if s.Placement != "" || s.candidate {
+			settled = append(settled, s.Member)
+		}
+		if s.Placement == "" && s.candidate && s.overdue {
 			exclude(&dark, s.Member.Name)
-		default:
+		} else if s.Placement == "" && s.candidate {
 			exclude(&notPicked, s.Member.Name)
 		}
 	}
+	excludeAll(&notAdmitted, pool.notAdmitted, settled)
+	excludeAll(&notPicked, pool.candidates, settled)
+	firstTainted := excludeAll(&tainted, pool.tainted, settled)
+
 	notFound.Reason, notFound.Message = v1alpha1.ReasonMemberNotFound,
 		"no MemberCluster has this name, or it is being deleted; join it, or correct placement.clusters"
 	dark.Reason, dark.Message = v1alpha1.ReasonMemberUnreachable, "unreachable for longer than placement.failoverAfter"
@@ -45,9 +46,9 @@ func (r *Request) explain(members []standing, unknown []string) []v1alpha1.Exclu
 				"{namespaceSelector: {matchLabels: {%[2]s: %[1]q}}} to spec.tenants of the MemberCluster",
 			r.Owner.Namespace, corev1.LabelMetadataName)
 	}
-	if taint != nil {
+	if firstTainted != nil {
 		tainted.Reason, tainted.Message = v1alpha1.ReasonTainted, fmt.Sprintf(
-			"placement.tolerations does not cover a taint, such as %s on %s", describeTaint(taint), tainted.Clusters[0])
+			"placement.tolerations does not cover a taint, such as %s on %s", describeTaint(repelledBy(firstTainted, r.Placement.Tolerations)), firstTainted.Name)
 	}
 	all := []v1alpha1.Exclusion{notFound, notAdmitted, tainted, dark, notPicked}
 	if all = slices.DeleteFunc(all, func(e v1alpha1.Exclusion) bool { return e.Count == 0 }); len(all) == 0 {
@@ -60,6 +61,34 @@ func exclude(e *v1alpha1.Exclusion, name string) {
 	if e.Count++; e.Count <= namesPerExclusion {
 		e.Clusters = append(e.Clusters, name)
 	}
+}
+
+// excludeAll adds the members that are not among the exceptions, and returns the first of them.
+// Both lists are sorted by name. It takes time in proportion to the exceptions, not to the members.
+func excludeAll(e *v1alpha1.Exclusion, members, exceptions []*Member) (first *Member) {
+	if len(members) == 0 {
+		return nil
+	}
+	e.Count += int32(len(members))
+	for _, m := range exceptions {
+		if contains(members, m) {
+			e.Count--
+		}
+	}
+	for i, named := 0, 0; i < len(members) && named < namesPerExclusion; i++ {
+		if m := members[i]; !contains(exceptions, m) {
+			first, e.Clusters = cmp.Or(first, m), append(e.Clusters, m.Name)
+			named++
+		}
+	}
+	slices.Sort(e.Clusters)
+	e.Clusters = e.Clusters[:min(len(e.Clusters), namesPerExclusion)]
+	return first
+}
+
+func contains(sorted []*Member, m *Member) bool {
+	_, found := slices.BinarySearchFunc(sorted, m, byName)
+	return found
 }
 
 func describeTaint(taint *v1alpha1.Taint) string {

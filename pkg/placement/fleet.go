@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
 
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -89,26 +90,52 @@ func (m *Member) Reachable() bool { return m.Ready && !m.Paused }
 // Fleet is a snapshot of all members. It is immutable, so all Bundles share one.
 type Fleet struct {
 	sorted []*Member
-	byName map[string]*Member
 	dark   int
+	// pools holds a *pool for each of the placements that were last decided.
+	pools *lru.Cache
 }
 
 // NewFleet takes a snapshot. It shares maps and slices with the clusters.
 func NewFleet(clusters []*v1alpha1.MemberCluster) *Fleet {
-	f := &Fleet{sorted: make([]*Member, len(clusters)), byName: make(map[string]*Member, len(clusters))}
-	for i, cluster := range clusters {
-		m := newMember(cluster)
-		f.sorted[i], f.byName[m.Name] = m, m
-		if !m.Ready {
-			f.dark++
-		}
+	changes := make(map[string]*v1alpha1.MemberCluster, len(clusters))
+	for _, cluster := range clusters {
+		changes[cluster.Name] = cluster
 	}
-	slices.SortFunc(f.sorted, func(a, b *Member) int { return cmp.Compare(a.Name, b.Name) })
-	return f
+	return new(Fleet).With(changes)
 }
 
+// With returns a snapshot in which the named members are as given, or gone if they are nil.
+// The other members are the same pointers as before.
+func (f *Fleet) With(changes map[string]*v1alpha1.MemberCluster) *Fleet {
+	next := &Fleet{sorted: make([]*Member, 0, len(f.sorted)+len(changes)), pools: lru.New(maxPools)}
+	for _, m := range f.sorted {
+		if _, changed := changes[m.Name]; !changed {
+			next.sorted = append(next.sorted, m)
+		}
+	}
+	for _, cluster := range changes {
+		if cluster != nil {
+			next.sorted = append(next.sorted, newMember(cluster))
+		}
+	}
+	slices.SortFunc(next.sorted, byName)
+	for _, m := range next.sorted {
+		if !m.Ready {
+			next.dark++
+		}
+	}
+	return next
+}
+
+func byName(a, b *Member) int { return cmp.Compare(a.Name, b.Name) }
+
 // Member returns the member of that name, or nil.
-func (f *Fleet) Member(name string) *Member { return f.byName[name] }
+func (f *Fleet) Member(name string) *Member {
+	if i, found := slices.BinarySearchFunc(f.sorted, name, func(m *Member, name string) int { return cmp.Compare(m.Name, name) }); found {
+		return f.sorted[i]
+	}
+	return nil
+}
 
 // MostlyDark reports whether more than half of the members are not Ready, in
 // which case it is more likely the hub that is cut off.

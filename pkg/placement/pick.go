@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// The order in which candidates get the seats that count offers.
+// The order in which candidates are picked to meet count.
 const (
 	tierPlaced = iota
 	tierPlacedUnreachable
@@ -16,7 +16,7 @@ const (
 	tiers
 )
 
-func (s *standing) tier() int {
+func (s *candidacy) tier() int {
 	switch reachable := s.Member.Reachable(); {
 	case s.was == placed && reachable:
 		return tierPlaced
@@ -32,16 +32,16 @@ func (s *standing) tier() int {
 	return tierNewUnreachable
 }
 
-// contender is a candidate for a seat.
+// contender is a candidate that may be picked.
 type contender struct {
-	*standing
+	*candidacy
 	score uint64
 	// round is how many members with the same label value come before this one.
 	round int
 }
 
-// pick seats the candidates, and returns by how many they fall short of count.
-func (r *Request) pick(members []standing) (missing int) {
+// pick places the candidates, and returns by how many they fall short of count.
+func (r *Request) pick(members []candidacy) (missing int) {
 	if r.Placement.Count == nil {
 		for i := range members {
 			if s := &members[i]; s.candidate && !s.overdue {
@@ -50,13 +50,13 @@ func (r *Request) pick(members []standing) (missing int) {
 		}
 		return 0
 	}
-	seated, free := make([]contender, 0, len(members)), int(*r.Placement.Count)
+	picked, free := make([]contender, 0, len(members)), int(*r.Placement.Count)
 	for n := 0; n < tiers && free > 0; n++ {
-		// The tier is gathered right behind those who are seated, so that its winners need no copying.
-		tier := seated[len(seated):]
+		// The tier is gathered right behind those who are picked, so that its winners need no copying.
+		tier := picked[len(picked):]
 		for i := range members {
 			if s := &members[i]; s.candidate && !s.overdue && s.tier() == n {
-				tier = append(tier, contender{standing: s})
+				tier = append(tier, contender{candidacy: s})
 			}
 		}
 		if len(tier) > free {
@@ -64,23 +64,23 @@ func (r *Request) pick(members []standing) (missing int) {
 			for i := range tier {
 				tier[i].score = lottery.score(tier[i].Member.Name)
 			}
-			spread(tier, seated, r.Placement.SpreadBy)
+			spread(tier, picked, r.Placement.SpreadBy)
 		}
 		tier = tier[:min(free, len(tier))]
 		for _, c := range tier {
 			c.Placement = placed
 		}
-		seated, free = seated[:len(seated)+len(tier)], free-len(tier)
+		picked, free = picked[:len(picked)+len(tier)], free-len(tier)
 	}
 	return free
 }
 
 // spread orders contenders so that every prefix, together with those already
-// seated, is as even as can be over the values of the first key, and within
+// picked, is as even as can be over the values of the first key, and within
 // each value over those of the next. Scores break ties.
-func spread(contenders, seated []contender, keys []string) {
+func spread(contenders, picked []contender, keys []string) {
 	if len(keys) > 0 && len(contenders) > 1 {
-		taken, next := groupBy(seated, keys[0]), 0
+		taken, next := groupBy(picked, keys[0]), 0
 		for value, group := range groupBy(contenders, keys[0]) {
 			spread(group, taken[value], keys[1:])
 			for i, c := range group {

@@ -38,8 +38,8 @@ type Request struct {
 	Divided, Unfit bool
 }
 
-// Seat is the standing of one member.
-type Seat struct {
+// Choice is what placement makes of one member.
+type Choice struct {
 	Member             *Member
 	Placement          v1alpha1.PlacementState
 	ServiceAccountName string
@@ -49,8 +49,8 @@ type Seat struct {
 
 // Decision says who has the Bundle, and why others do not.
 type Decision struct {
-	// Seats are sorted by name.
-	Seats    []Seat
+	// Choices are sorted by name.
+	Choices  []Choice
 	Excluded []v1alpha1.Exclusion
 	// Missing is by how many members the placement falls short of count.
 	Missing     int
@@ -59,9 +59,9 @@ type Decision struct {
 	Recheck time.Time
 }
 
-// standing is a member on its way through one decision.
-type standing struct {
-	Seat
+// candidacy is a member on its way through one decision.
+type candidacy struct {
+	Choice
 	was      v1alpha1.PlacementState
 	wasReady bool
 	selected bool
@@ -74,47 +74,48 @@ type standing struct {
 
 // Place decides which members have a Bundle. It changes none of its input.
 func Place(fleet *Fleet, r Request) (Decision, error) {
-	selector, err := NewSelector(r.Placement.MemberSelector)
+	pool, err := fleet.pool(&r)
 	if err != nil {
 		return Decision{}, fmt.Errorf("placement: %w", err)
 	}
-	selected, unknown := selector.choose(fleet)
-	members := r.gather(fleet, selected)
+	if r.Placement.Count == nil {
+		return r.place(fleet, pool, pool.candidates)
+	}
+	return r.place(fleet, pool, r.shortlist(fleet, pool))
+}
 
-	var d Decision
-	d.Recheck = r.failOver(fleet, members)
+// place decides among the members of the last decision and some of the pool's candidates, sorted by name.
+func (r *Request) place(fleet *Fleet, pool *pool, candidates []*Member) (d Decision, err error) {
+	members := r.gather(fleet, pool, candidates)
+	d.Recheck = r.failOver(fleet, pool, members)
 	d.Missing = r.pick(members)
-	d.Excluded = r.explain(members, unknown)
+	d.Excluded = r.explain(pool, members)
 	leaving, recheck := r.retire(members, d.Missing)
 	d.Recheck = earlier(d.Recheck, recheck)
 	if d.Withdrawals, err = r.withdraw(members, leaving); err != nil {
 		return Decision{}, err
 	}
-	seats := 0
+	d.Choices = make([]Choice, 0, len(members))
 	for i := range members {
 		if members[i].Placement != "" {
-			seats++
-		}
-	}
-	d.Seats = slices.Grow(d.Seats, seats)
-	for i := range members {
-		if members[i].Placement != "" {
-			d.Seats = append(d.Seats, members[i].Seat)
+			d.Choices = append(d.Choices, members[i].Choice)
 		}
 	}
 	return d, nil
 }
 
-// gather merges the selected members with those of the last decision.
-func (r *Request) gather(fleet *Fleet, selected []*Member) []standing {
-	members := make([]standing, 0, max(len(selected), len(r.Previous)))
-	for previous := r.Previous; len(selected) > 0 || len(previous) > 0; {
-		var s standing
-		if len(selected) > 0 && (len(previous) == 0 || selected[0].Name <= previous[0].Name) {
-			s.Member, s.selected, selected = selected[0], true, selected[1:]
+// gather merges some candidates with the members of the last decision.
+func (r *Request) gather(fleet *Fleet, pool *pool, candidates []*Member) []candidacy {
+	members := make([]candidacy, 0, max(len(candidates), len(r.Previous)))
+	for previous := r.Previous; len(candidates) > 0 || len(previous) > 0; {
+		var s candidacy
+		if len(candidates) > 0 && (len(previous) == 0 || candidates[0].Name <= previous[0].Name) {
+			s.Member, s.selected, candidates = candidates[0], true, candidates[1:]
 		} else if s.Member = fleet.Member(previous[0].Name); s.Member == nil {
 			previous = previous[1:]
 			continue
+		} else {
+			s.selected = pool.selector.selects(s.Member)
 		}
 		if len(previous) > 0 && previous[0].Name == s.Member.Name {
 			s.was, s.wasReady = cmp.Or(previous[0].Placement, placed), previous[0].State == v1alpha1.StateReady
@@ -130,7 +131,7 @@ func (r *Request) gather(fleet *Fleet, selected []*Member) []standing {
 
 func (r *Request) holds(m *Member) bool { return r.Holding != nil && r.Holding(m.Name) }
 
-func (r *Request) qualify(s *standing) {
+func (r *Request) qualify(s *candidacy) {
 	if !r.Owner.Namespaced() {
 		s.Admitted = true
 	} else if serviceAccount, ok := s.Member.Admits(r.NamespaceLabels); ok {
@@ -141,43 +142,43 @@ func (r *Request) qualify(s *standing) {
 	s.candidate = s.selected && s.Admitted && (s.taint == nil || incumbent && !s.evicted())
 }
 
-func (s *standing) evicted() bool {
+func (s *candidacy) evicted() bool {
 	return s.taint != nil && s.taint.Effect == v1alpha1.TaintEffectNoExecute
 }
 
 // failOver marks the candidates that have been dark for too long, and returns when the next one will have been.
-func (r *Request) failOver(fleet *Fleet, members []standing) (recheck time.Time) {
+func (r *Request) failOver(fleet *Fleet, pool *pool, members []candidacy) (recheck time.Time) {
 	if r.Placement.FailoverAfter == nil {
 		return recheck
 	}
 	patience := max(r.Placement.FailoverAfter.Duration, r.MinFailover)
 	possible := !fleet.MostlyDark() &&
-		slices.ContainsFunc(members, func(s standing) bool { return s.candidate && s.Member.Reachable() })
+		(pool.reachable || slices.ContainsFunc(members, func(s candidacy) bool { return s.candidate && s.Member.Reachable() }))
 	for i := range members {
 		s := &members[i]
 		if !s.candidate || s.Member.Ready {
 			continue
 		}
-		seated := s.was == placed || r.Placement.Count == nil
+		chosen := s.was == placed || r.Placement.Count == nil
 		if s.was == failedOver {
-			s.overdue, seated = true, true
+			s.overdue, chosen = true, true
 		} else if possible && !s.Member.Paused {
 			due := later(s.Member.darkSince, r.WatchingSince).Add(patience)
 			if s.overdue = !r.Now.Before(due); !s.overdue {
 				recheck = earlier(recheck, due)
 			}
 		}
-		if s.overdue && seated {
+		if s.overdue && chosen {
 			s.Placement = failedOver
 		}
 	}
 	return recheck
 }
 
-// retire settles the members that hold the Bundle and have no seat. It returns
+// retire settles the members that hold the Bundle and are not placed. It returns
 // those that are to be withdrawn, if maxWithdrawals allows it.
-func (r *Request) retire(members []standing, missing int) (leaving []*standing, recheck time.Time) {
-	var drains []*standing
+func (r *Request) retire(members []candidacy, missing int) (leaving []*candidacy, recheck time.Time) {
+	var drains []*candidacy
 	for i := range members {
 		switch s := &members[i]; {
 		case s.Placement != "" || s.was == "" || !r.holds(s.Member):
@@ -195,8 +196,8 @@ func (r *Request) retire(members []standing, missing int) (leaving []*standing, 
 	if len(drains) == 0 {
 		return leaving, recheck
 	}
-	// When the seats change, so do the shares, and what was Ready says nothing about the new ones.
-	if slices.ContainsFunc(members, func(s standing) bool {
+	// When the placed members change, so do the shares, and what was Ready says nothing about the new ones.
+	if slices.ContainsFunc(members, func(s candidacy) bool {
 		return (s.Placement == placed) != (s.was == placed) || s.Placement == draining && s.was != draining
 	}) {
 		return leaving, r.Now.Add(time.Second)
@@ -209,7 +210,7 @@ func (r *Request) retire(members []standing, missing int) (leaving []*standing, 
 
 // replacementsReady waits for members that cannot be reached only where they stand in
 // for the drained one. Where every member has a whole copy of its own, none does.
-func (r *Request) replacementsReady(members []standing) bool {
+func (r *Request) replacementsReady(members []candidacy) bool {
 	some, substitutes := false, r.Divided || r.Placement.Count != nil
 	for i := range members {
 		if s := &members[i]; s.Placement == placed && (substitutes || s.Member.Reachable()) {

@@ -50,8 +50,8 @@ func TestTenantsAdmitByFirstMatchAndTheAccountOutlastsAdmission(t *testing.T) {
 	w.expectExcluded(v1alpha1.ReasonTenantNotAdmitted, `{matchLabels: {kubernetes.io/metadata.name: "shop"}}`, "c")
 	w.clusters["b"].Spec.Tenants = nil
 	w.expect("a b:Withdrawn")
-	if a, b := w.last.Seats[0], w.last.Seats[1]; !a.Admitted || b.Admitted || a.ServiceAccountName != "web" || b.ServiceAccountName != "web" {
-		t.Errorf("the seats are %+v", w.last.Seats)
+	if a, b := w.last.Choices[0], w.last.Choices[1]; !a.Admitted || b.Admitted || a.ServiceAccountName != "web" || b.ServiceAccountName != "web" {
+		t.Errorf("the choices are %+v", w.last.Choices)
 	}
 }
 
@@ -121,8 +121,8 @@ func TestPicksAreBalancedOverTheFleet(t *testing.T) {
 	for i := range 2000 {
 		w.Owner.Name, w.Previous = fmt.Sprint("app-", i), nil
 		clear(w.holding)
-		for _, seat := range w.place().Seats {
-			load[seat.Member.Name]++
+		for _, choice := range w.place().Choices {
+			load[choice.Member.Name]++
 		}
 	}
 	for _, name := range numbered(10) {

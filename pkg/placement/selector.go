@@ -39,12 +39,15 @@ func (s Selector) Matches(name string, memberLabels map[string]string) bool {
 	return found
 }
 
+// selects is Matches for placement, which passes over a member that is being deleted.
+func (s Selector) selects(m *Member) bool { return !m.Leaving && s.Matches(m.Name, m.Labels) }
+
 // choose returns the members that match, sorted, and the listed names that no member has.
 func (s Selector) choose(fleet *Fleet) (members []*Member, unknown []string) {
 	if s.labels != nil {
 		members = make([]*Member, 0, len(fleet.sorted))
 		for _, m := range fleet.sorted {
-			if !m.Leaving && s.labels.Matches(labels.Set(m.Labels)) {
+			if s.selects(m) {
 				members = append(members, m)
 			}
 		}

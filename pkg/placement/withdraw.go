@@ -16,7 +16,7 @@ import (
 const withdrawalWindow = 10 * time.Minute
 
 // withdraw lets the leaving members go or holds them all, and returns the new account.
-func (r *Request) withdraw(members []standing, leaving []*standing) (*v1alpha1.WithdrawalStatus, error) {
+func (r *Request) withdraw(members []candidacy, leaving []*candidacy) (*v1alpha1.WithdrawalStatus, error) {
 	account, approved := r.Withdrawals, sets.Set[string](nil)
 	if account != nil && account.Approval != nil && len(account.Approval.Clusters) > 0 {
 		// An approval is for what was held when it was given, so none of it is kept for later.
@@ -30,12 +30,12 @@ func (r *Request) withdraw(members []standing, leaving []*standing) (*v1alpha1.W
 	if err != nil {
 		return nil, err
 	}
-	released := func(s *standing) bool { return s.was == held && approved.Has(s.Member.Name) }
+	released := func(s *candidacy) bool { return s.was == held && approved.Has(s.Member.Name) }
 	// A hold outlasts its cause. Otherwise whoever undoes a mistake member by
 	// member would lose the last few, as soon as they fit the budget.
 	hold := exceeded ||
-		slices.ContainsFunc(leaving, func(s *standing) bool { return s.was == held && !released(s) }) ||
-		!slices.ContainsFunc(members, func(s standing) bool { return s.Placement == placed })
+		slices.ContainsFunc(leaving, func(s *candidacy) bool { return s.was == held && !released(s) }) ||
+		!slices.ContainsFunc(members, func(s candidacy) bool { return s.Placement == placed })
 	var begun int32
 	for _, s := range leaving {
 		if hold && !released(s) {
@@ -51,7 +51,7 @@ func (r *Request) withdraw(members []standing, leaving []*standing) (*v1alpha1.W
 	return r.record(account, begun), nil
 }
 
-func (r *Request) exceedsBudget(members []standing, leaving int) (bool, error) {
+func (r *Request) exceedsBudget(members []candidacy, leaving int) (bool, error) {
 	recent, holders := 0, 0
 	for _, entry := range r.recent() {
 		recent += int(entry.Count)

@@ -207,7 +207,7 @@ func TestRandomHistoriesLoseNoMemberAndComeToRest(t *testing.T) {
 				t.Fatalf("seed %d, step %d: Place changed its input", seed, step)
 			}
 			if count := w.Placement.Count; count != nil && len(w.placed())+w.last.Missing != int(*count) {
-				t.Fatalf("seed %d, step %d: %s and %d missing do not make %d", seed, step, w.seats(), w.last.Missing, *count)
+				t.Fatalf("seed %d, step %d: %s and %d missing do not make %d", seed, step, w.choices(), w.last.Missing, *count)
 			}
 			for name, holds := range w.holding {
 				if holds && !slices.ContainsFunc(w.Previous, func(c v1alpha1.ClusterStatus) bool { return c.Name == name }) {
@@ -217,16 +217,16 @@ func TestRandomHistoriesLoseNoMemberAndComeToRest(t *testing.T) {
 			for _, name := range w.in(v1alpha1.PlacementWithdrawn) {
 				approved := given != nil && given.Approval != nil && slices.Contains(given.Approval.Clusters, name)
 				if !approved && !slices.Contains(leftBefore, name) && (len(w.placed()) == 0 || slices.Contains(heldBefore, name)) {
-					t.Fatalf("seed %d, step %d: %s went without approval: %s", seed, step, name, w.seats())
+					t.Fatalf("seed %d, step %d: %s went without approval: %s", seed, step, name, w.choices())
 				}
 			}
 			// A drain takes a second decision by design.
 			if len(w.in(v1alpha1.PlacementDraining)) > 0 {
 				w.place()
 			}
-			seats, account := w.seats(), w.Withdrawals.DeepCopy()
-			if w.place(); w.seats() != seats || !cmp.Equal(account, w.Withdrawals) {
-				t.Fatalf("seed %d, step %d: at rest, %s became %s", seed, step, seats, w.seats())
+			choices, account := w.choices(), w.Withdrawals.DeepCopy()
+			if w.place(); w.choices() != choices || !cmp.Equal(account, w.Withdrawals) {
+				t.Fatalf("seed %d, step %d: at rest, %s became %s", seed, step, choices, w.choices())
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package placement_test
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -87,19 +88,24 @@ func (w *world) fleet() *placement.Fleet {
 // place decides once. A member that was just placed is not Ready until settle is called.
 func (w *world) place() placement.Decision {
 	w.t.Helper()
-	d, err := placement.Place(w.fleet(), w.Request)
+	fleet := w.fleet()
+	d, err := placement.Place(fleet, w.Request)
 	if err != nil {
 		w.t.Fatal(err)
+	}
+	// Every test, the random ones too, also shows that the shortlist changes no decision.
+	if among, err := placement.PlaceAmongAll(fleet, w.Request); err != nil || !reflect.DeepEqual(d, among) {
+		w.t.Fatalf("the shortlist gives %+v, and all candidates give %+v, %v", d, among, err)
 	}
 	states := map[string]v1alpha1.ClusterState{}
 	for _, entry := range w.Previous {
 		states[entry.Name] = entry.State
 	}
 	w.last, w.Withdrawals, w.Previous = d, d.Withdrawals, nil
-	for _, seat := range d.Seats {
-		name := seat.Member.Name
-		w.Previous = append(w.Previous, v1alpha1.ClusterStatus{Name: name, Placement: seat.Placement, State: states[name], ServiceAccountName: seat.ServiceAccountName})
-		w.holding[name] = w.holding[name] || seat.Placement == v1alpha1.PlacementPlaced
+	for _, choice := range d.Choices {
+		name := choice.Member.Name
+		w.Previous = append(w.Previous, v1alpha1.ClusterStatus{Name: name, Placement: choice.Placement, State: states[name], ServiceAccountName: choice.ServiceAccountName})
+		w.holding[name] = w.holding[name] || choice.Placement == v1alpha1.PlacementPlaced
 	}
 	return d
 }
@@ -126,8 +132,8 @@ func (w *world) in(state v1alpha1.PlacementState) []string {
 
 func (w *world) placed() []string { return w.in(v1alpha1.PlacementPlaced) }
 
-// seats spells out the last decision, as in "a b:Held", where a is Placed.
-func (w *world) seats() string {
+// choices spells out the last decision, as in "a b:Held", where a is Placed.
+func (w *world) choices() string {
 	var words []string
 	for _, entry := range w.Previous {
 		words = append(words, strings.TrimSuffix(entry.Name+":"+string(entry.Placement), ":Placed"))
@@ -135,11 +141,11 @@ func (w *world) seats() string {
 	return strings.Join(words, " ")
 }
 
-// expect decides once, and compares the seats.
+// expect decides once, and compares the choices.
 func (w *world) expect(want string) {
 	w.t.Helper()
-	if w.place(); w.seats() != want {
-		w.t.Fatalf("the seats are %q, want %q", w.seats(), want)
+	if w.place(); w.choices() != want {
+		w.t.Fatalf("the choices are %q, want %q", w.choices(), want)
 	}
 }
 

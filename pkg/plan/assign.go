@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/flotilla-dev/flotilla/pkg/delivery"
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/render"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -17,7 +17,7 @@ import (
 // Orphan is the way out of every blocked deletion, so it must not block itself.
 const orphanGrace = 10 * time.Second
 
-// assign turns the seats into assignments, and works out the inventory that covers them.
+// assign gives each member its assignment, and works out the inventory that covers them.
 func (d *decision) assign() {
 	inventory := &d.plan.Status.Inventory
 	inventory.Kinds = mergeKinds(d.stored.Inventory.Kinds, d.templates()...)
@@ -25,26 +25,29 @@ func (d *decision) assign() {
 	for i, kind := range inventory.Kinds {
 		kinds[i] = schema.GroupKind(kind)
 	}
-	d.plan.Ahead = len(inventory.Kinds) > len(d.stored.Inventory.Kinds)
-	d.plan.Assignments = make(map[string]*Assignment, len(d.seats))
+	d.plan.StoreFirst = len(inventory.Kinds) > len(d.stored.Inventory.Kinds)
+	common := &assignment.Bundle{Owner: d.owner, Wanted: d.Wanted, Kinds: kinds, Adoption: d.spec.Adoption, Drift: d.spec.Drift.Mode}
+	d.plan.Assignments = make([]*assignment.Assignment, 0, len(d.members))
+	inventory.Clusters = slices.Grow(inventory.Clusters, len(d.members))
 
 	exact := true
-	d.seats = slices.DeleteFunc(d.seats, func(s *seat) bool {
-		d.assignSeat(s, kinds)
-		d.plan.Assignments[s.Member.Name] = s.assignment
-		if d.finished(s) {
-			// Its assignment stays until that is stored, so that the work is not done twice.
-			d.plan.Again = true
+	d.members = slices.DeleteFunc(d.members, func(m *memberPlan) bool {
+		d.assignMember(m, common)
+		d.plan.Assignments = append(d.plan.Assignments, m.assignment)
+		if d.finished(m) {
+			// The member leaves status now, but keeps its assignment until that status is stored.
+			// A decision in between would otherwise find no result, and start the removal again.
+			d.plan.DecideAgain = true
 			return true
 		}
-		if s.engaged {
-			inventory.Clusters = append(inventory.Clusters, s.Member.Name)
-			exact = exact && s.report != nil && s.report.Exact
-			_, known := slices.BinarySearch(d.stored.Inventory.Clusters, s.Member.Name)
-			d.plan.Ahead = d.plan.Ahead || !known
+		if m.inInventory {
+			inventory.Clusters = append(inventory.Clusters, m.Member.Name)
+			exact = exact && m.result != nil && m.result.Exact
+			_, known := slices.BinarySearch(d.stored.Inventory.Clusters, m.Member.Name)
+			d.plan.StoreFirst = d.plan.StoreFirst || !known
 		}
-		d.plan.Ahead = d.plan.Ahead || !d.deleting() && !sameDecision(&s.was, &s.entry)
-		d.plan.Again = d.plan.Again || s.Placement == v1alpha1.PlacementDraining
+		d.plan.StoreFirst = d.plan.StoreFirst || !d.deleting() && !sameDecision(m.was, &m.entry)
+		d.plan.DecideAgain = d.plan.DecideAgain || m.Placement == v1alpha1.PlacementDraining
 		return false
 	})
 	if exact {
@@ -52,59 +55,63 @@ func (d *decision) assign() {
 	}
 }
 
-func (d *decision) assignSeat(s *seat, kinds []schema.GroupKind) {
+func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 	// A member enters the inventory only once it answers, so one that never did cannot block a deletion.
-	s.engaged = s.engaged || s.template != nil && s.Member.Ready
-	a := &Assignment{
-		Member: s.Member, Placed: s.Placement == v1alpha1.PlacementPlaced, Remove: s.Placement == v1alpha1.PlacementWithdrawn,
-		Policy: delivery.Policy{Adoption: d.spec.Adoption, Drift: d.spec.Drift.Mode, ServiceAccount: s.ServiceAccountName},
-		Kinds:  kinds,
+	m.inInventory = m.inInventory || m.template != nil && m.Member.Ready
+	m.routine = d.stored.ObservedGeneration == d.Bundle.Generation && sameDecision(m.was, &m.entry) && reported(m.was)
+	if m.last.Result != nil {
+		m.entry.Jobs = m.last.Result.Jobs
+	}
+	a := assignment.Assignment{
+		Bundle: common, Member: m.Member, Decided: d.Tick, Jobs: m.entry.Jobs, ServiceAccount: m.ServiceAccountName,
+		Placed: m.Placement == v1alpha1.PlacementPlaced, Remove: m.Placement == v1alpha1.PlacementWithdrawn, Routine: m.routine,
 	}
 	switch {
 	case a.Remove:
-		a.Policy.Orphan = d.orphans(s)
-	case s.engaged:
-		a.Template, a.Shares, a.Scale = s.template, s.entry.Replicas, s.scale
+		a.Orphan = d.orphans(m)
+	case m.inInventory:
+		a.Template, a.Shares, a.Scale = m.template, m.entry.Replicas, m.scale
 	}
 	switch {
-	case d.spec.Suspend && !a.Policy.Orphan:
-		a.Policy.Halt = v1alpha1.ReasonSuspended
-	case !s.Admitted && !a.Remove:
-		a.Policy.Halt = v1alpha1.ReasonTenantNotAdmitted
+	case d.spec.Suspend && !a.Orphan:
+		a.Halt = v1alpha1.ReasonSuspended
+	case !m.Admitted && !a.Remove:
+		a.Halt = v1alpha1.ReasonTenantNotAdmitted
 	}
 
-	progress := d.Progress[s.Member.Name]
-	if progress.Report != nil {
-		s.entry.Jobs = progress.Report.Jobs
-		if progress.Assignment.Covers(a) && s.Member.Ready {
-			s.report = progress.Report
+	if last := m.last.Assignment; last != nil && last.Covers(&a) {
+		if a.Decided = last.Decided; m.Member.Ready {
+			m.result = m.last.Result
+		}
+		if last.Member == a.Member && last.Placed == a.Placed && last.Wanted == a.Wanted && len(last.Kinds) == len(a.Kinds) && slices.Equal(last.Jobs, a.Jobs) {
+			m.assignment = last
+			return
 		}
 	}
-	a.Jobs = s.entry.Jobs
-	a.Routine = d.stored.ObservedGeneration == d.Bundle.Generation && sameDecision(&s.was, &s.entry) && reported(&s.was)
-	s.assignment = a
+	m.assignment = new(a)
 }
 
-// orphans reports whether a withdrawal leaves the objects. Where two policies disagree, it does.
-func (d *decision) orphans(s *seat) bool {
+// orphans reports whether a withdrawal leaves the objects. Where the policies of
+// the Bundle and of the member disagree, it does.
+func (d *decision) orphans(m *memberPlan) bool {
 	bundleOrphans := d.spec.DeletionPolicy == v1alpha1.DeletionOrphan
-	if s.Member.Leaving {
-		return bundleOrphans || d.spec.Suspend || s.Member.DeletionPolicy != v1alpha1.DeletionDelete
+	if m.Member.Leaving {
+		return bundleOrphans || d.spec.Suspend || m.Member.DeletionPolicy != v1alpha1.DeletionDelete
 	}
 	return d.deleting() && bundleOrphans
 }
 
 // finished reports whether a withdrawal is over.
-func (d *decision) finished(s *seat) bool {
-	a := s.assignment
+func (d *decision) finished(m *memberPlan) bool {
+	a := m.assignment
 	switch {
 	case !a.Remove:
 		return false
-	case s.report != nil && s.report.Exact:
+	case m.result != nil && m.result.Exact:
 		return true
-	case !a.Policy.Orphan || !d.deleting():
+	case !a.Orphan || !d.deleting():
 		return false
-	case !s.Member.Reachable():
+	case !m.Member.Reachable():
 		return true
 	}
 	deadline := d.Bundle.DeletionTimestamp.Add(orphanGrace)
@@ -112,13 +119,13 @@ func (d *decision) finished(s *seat) bool {
 		d.recheck(deadline)
 		return false
 	}
-	return s.report != nil
+	return m.result != nil
 }
 
 // sameDecision compares what was decided for a member, as opposed to observed in it.
 func sameDecision(a, b *v1alpha1.ClusterStatus) bool {
 	return a.Placement == b.Placement && a.Revision == b.Revision && a.ServiceAccountName == b.ServiceAccountName &&
-		sameShares(a.Replicas, b.Replicas)
+		assignment.SameShares(a.Replicas, b.Replicas)
 }
 
 // mergeKinds returns the sorted union of kinds and those of the templates.

@@ -8,38 +8,27 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/render"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// roomyMembers are the Facts of members that each have room for 100 pods, with templates by revision.
-type roomyMembers map[int64]*render.Template
-
-func (r roomyMembers) Template(revision int64) (*render.Template, error) { return r[revision], nil }
-
-func (roomyMembers) ScalePath(string, schema.GroupKind) (manifest.Pointer, error) { return nil, nil }
-
-func (roomyMembers) Usage(string) (*placement.Usage, error) {
-	return &placement.Usage{Allocatable: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("100")}}, nil
-}
-
 func TestCapacitySharesRestWhileARolloutStagesANewTotal(t *testing.T) {
-	facts := roomyMembers{}
+	revisions, answers := map[int64]plan.Revision{}, map[assignment.Question]assignment.Answer{}
 	for revision, total := range map[int64]int{1: 6, 2: 12} {
 		raw := fmt.Appendf(nil, `{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"web"},"spec":{"replicas":%d}}`, total)
 		template, err := render.Compile(render.Input{Content: &v1alpha1.Content{DefaultNamespace: "shop", Resources: []runtime.RawExtension{{Raw: raw}}}})
 		if err != nil {
 			t.Fatal(err)
 		}
-		facts[revision] = template
+		revisions[revision] = plan.Revision{Template: template}
 	}
 	var clusters []*v1alpha1.MemberCluster
 	for _, name := range []string{"a", "b", "c"} {
+		answers[assignment.Question{Member: name}] = assignment.Answer{Usage: &placement.Usage{Allocatable: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("100")}}}
 		clusters = append(clusters, &v1alpha1.MemberCluster{
 			ObjectMeta: metav1.ObjectMeta{Name: name},
 			Status:     v1alpha1.MemberClusterStatus{Conditions: []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue}}},
@@ -51,7 +40,7 @@ func TestCapacitySharesRestWhileARolloutStagesANewTotal(t *testing.T) {
 	expectShares := func(want string) {
 		t.Helper()
 		for decision := range 5 {
-			p, err := plan.Decide(plan.Input{Bundle: bundle, Fleet: placement.NewFleet(clusters), Facts: facts})
+			p, err := plan.Decide(plan.Input{Bundle: bundle, Fleet: placement.NewFleet(clusters), Revisions: revisions, Answers: answers})
 			if err != nil {
 				t.Fatal(err)
 			}

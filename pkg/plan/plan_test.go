@@ -11,10 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/flotilla-dev/flotilla/pkg/delivery"
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/pkg/render"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -29,7 +27,7 @@ type world struct {
 	problem   error
 }
 
-var ready = delivery.Report{State: v1alpha1.StateReady, Running: true, Exact: true}
+var ready = assignment.Result{State: v1alpha1.StateReady, Running: true, Exact: true}
 
 func newWorld(t *testing.T, members int, dark ...string) *world {
 	w := &world{t: t, templates: map[int64]*render.Template{}}
@@ -43,20 +41,10 @@ func newWorld(t *testing.T, members int, dark ...string) *world {
 		}
 		w.clusters = append(w.clusters, cluster)
 	}
-	w.Input = Input{Bundle: (*v1alpha1.Bundle)(bundle), Fleet: placement.NewFleet(w.clusters), Facts: w, Now: time.Unix(1e9, 0)}
+	w.Input = Input{Bundle: (*v1alpha1.Bundle)(bundle), Fleet: placement.NewFleet(w.clusters), Now: time.Unix(1e9, 0)}
 	w.edit(`"apiVersion":"v1","kind":"ConfigMap"`)
 	return w
 }
-
-func (w *world) Template(revision int64) (*render.Template, error) {
-	return w.templates[revision], w.problem
-}
-
-func (w *world) ScalePath(string, schema.GroupKind) (manifest.Pointer, error) {
-	return nil, ErrUndecided
-}
-
-func (w *world) Usage(string) (*placement.Usage, error) { return nil, ErrUndecided }
 
 // edit makes a new revision of one object with these fields.
 func (w *world) edit(fields string) {
@@ -70,15 +58,20 @@ func (w *world) edit(fields string) {
 }
 
 // step decides, stores the status, and has every member give a report, or none if it is nil.
-func (w *world) step(report *delivery.Report) *Plan {
+func (w *world) step(report *assignment.Result) *Plan {
 	w.t.Helper()
+	w.Tick++
+	w.Revisions = map[int64]Revision{}
+	for _, number := range RevisionsOf(w.Bundle) {
+		w.Revisions[number] = Revision{w.templates[number], w.problem}
+	}
 	p, err := Decide(w.Input)
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	w.Bundle.Status, w.Progress = p.Status, map[string]Progress{}
-	for name, a := range p.Assignments {
-		w.Progress[name] = Progress{Assignment: a, Report: report}
+	w.Bundle.Status, w.Deliveries = p.Status, nil
+	for _, a := range p.Assignments {
+		w.Deliveries = append(w.Deliveries, Delivery{a, report})
 	}
 	return p
 }
@@ -93,14 +86,14 @@ func (w *world) expect(conditionType, reason string) {
 
 func TestTheInventoryIsStoredAheadAndShrinksOnlyOnProof(t *testing.T) {
 	w := newWorld(t, 3, "m2")
-	if p := w.step(&ready); !p.Ahead || fmt.Sprint(p.Status.Inventory.Clusters) != "[m0 m1]" || !p.Assignments["m2"].Idle() {
+	if p := w.step(&ready); !p.StoreFirst || fmt.Sprint(p.Status.Inventory.Clusters) != "[m0 m1]" || !p.Assignments[2].Idle() {
 		t.Fatalf("the first plan is %+v", p)
 	}
 	w.edit(`"apiVersion":"v1","kind":"Secret"`)
-	if p := w.step(&delivery.Report{State: v1alpha1.StateRemoving}); !p.Ahead || len(p.Status.Inventory.Kinds) != 2 {
+	if p := w.step(&assignment.Result{State: v1alpha1.StateRemoving}); !p.StoreFirst || len(p.Status.Inventory.Kinds) != 2 {
 		t.Fatalf("after the edit, the plan is %+v", p)
 	}
-	if p := w.step(&ready); p.Ahead || len(p.Status.Inventory.Kinds) != 2 {
+	if p := w.step(&ready); p.StoreFirst || len(p.Status.Inventory.Kinds) != 2 {
 		t.Fatalf("while a ConfigMap is left, the plan is %+v", p)
 	}
 	if kinds := w.step(&ready).Status.Inventory.Kinds; len(kinds) != 1 || kinds[0].Kind != "Secret" {
@@ -113,10 +106,10 @@ func TestARestartChangesNoStatus(t *testing.T) {
 	w.step(&ready)
 	before := w.step(&ready).Status
 	w.expect(v1alpha1.ConditionReady, v1alpha1.ReasonSucceeded)
-	w.Progress, w.Now = nil, w.Now.Add(time.Hour)
+	w.Deliveries, w.Now = nil, w.Now.Add(time.Hour)
 	for range 2 {
-		if p := w.step(nil); p.Ahead || !cmp.Equal(before, p.Status) {
-			t.Errorf("ahead: %v; %s", p.Ahead, cmp.Diff(before, p.Status))
+		if p := w.step(nil); p.StoreFirst || !cmp.Equal(before, p.Status) {
+			t.Errorf("ahead: %v; %s", p.StoreFirst, cmp.Diff(before, p.Status))
 		}
 	}
 }
@@ -138,13 +131,13 @@ func TestARevisionThatCannotBeHadOrdersNothing(t *testing.T) {
 	w := newWorld(t, 1)
 	w.step(&ready)
 	w.problem = &Problem{Reason: v1alpha1.ReasonHostObjectUnavailable}
-	if p := w.step(nil); !p.Assignments["m0"].Idle() || len(p.Status.Inventory.Kinds) != 1 {
+	if p := w.step(nil); !p.Assignments[0].Idle() || len(p.Status.Inventory.Kinds) != 1 {
 		t.Errorf("the plan is %+v", p)
 	}
 	w.expect(v1alpha1.ConditionStalled, v1alpha1.ReasonHostObjectUnavailable)
 
 	w.Bundle.DeletionTimestamp = &metav1.Time{Time: w.Now}
-	if !w.step(&ready).Assignments["m0"].Remove || len(w.step(&ready).Status.Inventory.Clusters) != 0 {
+	if !w.step(&ready).Assignments[0].Remove || len(w.step(&ready).Status.Inventory.Clusters) != 0 {
 		t.Error("the Bundle cannot be finalized without its revision")
 	}
 }
@@ -152,14 +145,14 @@ func TestARevisionThatCannotBeHadOrdersNothing(t *testing.T) {
 func TestOrphanEndsADeletionThatTheMemberRefuses(t *testing.T) {
 	w := newWorld(t, 1)
 	w.step(&ready)
-	refusal := &delivery.Report{State: v1alpha1.StateRemoving, Reason: v1alpha1.ReasonDeleteFailed}
+	refusal := &assignment.Result{State: v1alpha1.StateRemoving, Reason: v1alpha1.ReasonDeleteFailed}
 	w.Bundle.DeletionTimestamp, w.Now = &metav1.Time{Time: w.Now}, w.Now.Add(time.Hour)
 	w.step(refusal)
 	w.step(refusal)
 	w.expect(v1alpha1.ConditionStalled, v1alpha1.ReasonDeletionBlocked)
 
 	w.Bundle.Spec.DeletionPolicy = v1alpha1.DeletionOrphan
-	if p := w.step(refusal); !p.Assignments["m0"].Policy.Orphan || len(p.Status.Inventory.Clusters) != 1 {
+	if p := w.step(refusal); !p.Assignments[0].Orphan || len(p.Status.Inventory.Clusters) != 1 {
 		t.Fatalf("releasing is not even tried: %+v", p)
 	}
 	if left := w.step(refusal).Status.Inventory.Clusters; len(left) != 0 {
@@ -169,7 +162,7 @@ func TestOrphanEndsADeletionThatTheMemberRefuses(t *testing.T) {
 
 func TestStatusStaysWithinItsBudgetWhenEveryMemberFails(t *testing.T) {
 	w := newWorld(t, 5000)
-	failure := delivery.Report{State: v1alpha1.StateFailed, Reason: v1alpha1.ReasonRefused, Message: "refused"}
+	failure := assignment.Result{State: v1alpha1.StateFailed, Reason: v1alpha1.ReasonRefused, Message: "refused"}
 	for _, c := range []struct{ message, want int }{{10, maxDetailed}, {400, 23}} {
 		failure.Objects = slices.Repeat([]v1alpha1.ObjectStatus{{Message: strings.Repeat("x", c.message)}}, 10)
 		w.step(&failure)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/render"
 	"github.com/flotilla-dev/flotilla/pkg/rollout"
@@ -32,12 +33,12 @@ func (d *decision) stage() error {
 	placed := d.placed()
 	d.awaitDependencies(placed)
 	members := make([]rollout.Member, len(placed))
-	for i, s := range placed {
+	for i, m := range placed {
 		members[i] = rollout.Member{
-			Name: s.Member.Name, Labels: s.Member.Labels, Revision: s.entry.Revision, ProgressingSince: s.was.ProgressingSince,
-			Reachable: s.Member.Reachable(), Waiting: s.waitingFor != "", Untried: d.untried(s),
+			Name: m.Member.Name, Labels: m.Member.Labels, Revision: m.entry.Revision, ProgressingSince: m.was.ProgressingSince,
+			Reachable: m.Member.Reachable(), Waiting: m.waitingFor != "", Untried: d.untried(m),
 		}
-		members[i].Health, members[i].Detail = d.healthOf(s)
+		members[i].Health, members[i].Detail = d.healthOf(m)
 	}
 	result, err := rollout.Decide(rollout.Input{
 		Policy: d.spec.Rollout, Revision: d.stored.Revision, LastGood: d.stored.LastGoodRevision,
@@ -46,9 +47,9 @@ func (d *decision) stage() error {
 	if err != nil {
 		return err
 	}
-	for i, s := range placed {
+	for i, m := range placed {
 		a := result.Assignments[i]
-		s.entry.Revision, s.entry.Stage, s.entry.ProgressingSince = a.Revision, a.Stage, a.ProgressingSince
+		m.entry.Revision, m.entry.Stage, m.entry.ProgressingSince = a.Revision, a.Stage, a.ProgressingSince
 	}
 	d.plan.Status.Rollout, d.plan.Status.LastGoodRevision = result.Status, result.LastGood
 	d.recheck(result.Recheck)
@@ -67,43 +68,42 @@ func (d *decision) stage() error {
 }
 
 // healthOf says how a member is doing on the revision that status assigns to it.
-func (d *decision) healthOf(s *seat) (rollout.Health, string) {
-	progress := d.Progress[s.Member.Name]
-	a, report := progress.Assignment, progress.Report
+func (d *decision) healthOf(m *memberPlan) (rollout.Health, string) {
+	a, result := m.last.Assignment, m.last.Result
 	switch {
-	case a == nil || a.Remove || a.Policy.Halt != "" || s.entry.Revision == 0 || !s.Member.Ready:
+	case a == nil || a.Remove || a.Halt != "" || m.entry.Revision == 0 || !m.Member.Ready:
 		return rollout.Unreported, ""
-	case a.Idle() && s.was.State == v1alpha1.StateFailed:
-		return rollout.Failed, s.was.Message
+	case a.Idle() && m.was.State == v1alpha1.StateFailed:
+		return rollout.Failed, m.was.Message
 	case a.Idle():
-		return rollout.Progressing, s.was.Message
+		return rollout.Progressing, m.was.Message
 	}
-	if template, _ := d.Facts.Template(s.entry.Revision); report == nil || a.Template != template {
+	if result == nil || a.Template != d.Revisions[m.entry.Revision].Template {
 		return rollout.Unreported, ""
 	}
 	switch {
-	case report.Running:
+	case result.Running:
 		return rollout.Ready, ""
-	case report.Reason == v1alpha1.ReasonOwnedByOther:
-		// An object is moved by listing it here first, so its owner has until the deadline to drop it.
-	case report.State == v1alpha1.StateFailed || report.State == v1alpha1.StateConflict:
-		return rollout.Failed, report.Message
+	case result.Reason == v1alpha1.ReasonOwnedByOther:
+		// An object is moved by listing it in its new Bundle first, so this is no failure until the deadline has passed.
+	case result.State == v1alpha1.StateFailed || result.State == v1alpha1.StateConflict:
+		return rollout.Failed, result.Message
 	}
-	return rollout.Progressing, report.Message
+	return rollout.Progressing, result.Message
 }
 
 // untried names the divided workloads that the rollout changes and that run only in
 // other members. With no replica, a workload is Ready whatever its image.
-func (d *decision) untried(s *seat) []string {
-	a, lastGood := d.Progress[s.Member.Name].Assignment, d.stored.LastGoodRevision
-	if d.spec.Rollout == nil || lastGood == 0 || lastGood == d.stored.Revision || s.was.Revision != d.stored.Revision || a == nil || a.Template == nil {
+func (d *decision) untried(m *memberPlan) []string {
+	a, lastGood := m.last.Assignment, d.stored.LastGoodRevision
+	if d.spec.Rollout == nil || lastGood == 0 || lastGood == d.stored.Revision || m.was.Revision != d.stored.Revision || a == nil || a.Template == nil {
 		return nil
 	}
 	var names []string
 	for _, share := range a.Shares {
 		if id := manifest.ID(share.ObjectReference); share.Replicas == 0 && d.runsElsewhere(id) {
 			before := *a
-			if before.Template, _ = d.Facts.Template(lastGood); d.hashOf(&before, id) != d.hashOf(a, id) {
+			if before.Template = d.Revisions[lastGood].Template; hashOf(&before, id) != hashOf(a, id) {
 				names = append(names, id.String())
 			}
 		}
@@ -113,43 +113,43 @@ func (d *decision) untried(s *seat) []string {
 
 // runsElsewhere reports whether some member has a replica of the workload, or is yet to hear of it.
 func (d *decision) runsElsewhere(id manifest.ID) bool {
-	return slices.ContainsFunc(d.seats, func(s *seat) bool {
-		return !slices.ContainsFunc(s.was.Replicas, func(share v1alpha1.ReplicaShare) bool {
+	return slices.ContainsFunc(d.members, func(m *memberPlan) bool {
+		return !slices.ContainsFunc(m.was.Replicas, func(share v1alpha1.ReplicaShare) bool {
 			return manifest.ID(share.ObjectReference) == id && share.Replicas == 0
 		})
 	})
 }
 
 // hashOf returns the hash of an object as an assignment renders it, or "" if it does not.
-func (d *decision) hashOf(a *Assignment, id manifest.ID) string {
+func hashOf(a *assignment.Assignment, id manifest.ID) string {
 	if a.Template == nil {
 		return ""
 	}
-	if order, err := a.Order(d.owner, nil); err == nil {
-		if i := slices.IndexFunc(order.Objects, func(o *manifest.Object) bool { return o.ID == id }); i >= 0 {
-			return order.Objects[i].Hash
+	if objects, err := a.Render(); err == nil {
+		if i := slices.IndexFunc(objects, func(o *manifest.Object) bool { return o.ID == id }); i >= 0 {
+			return objects[i].Hash
 		}
 	}
 	return ""
 }
 
 // awaitDependencies notes, for each member, a dependency that is not Ready there.
-func (d *decision) awaitDependencies(placed []*seat) {
+func (d *decision) awaitDependencies(placed []*memberPlan) {
 	for _, owner := range Dependencies(d.Bundle) {
-		dependency := d.Dependency(owner)
+		dependency := d.Dependencies[owner]
 		if dependency == nil {
 			d.problem(v1alpha1.ReasonDependencyMissing, "dependsOn names %s, which does not exist", owner)
 		}
-		for _, s := range placed {
-			if s.waitingFor == "" && !readyIn(dependency, s.Member.Name) {
-				s.waitingFor = owner.String()
+		for _, m := range placed {
+			if m.waitingFor == "" && !readyIn(dependency, m.Member.Name) {
+				m.waitingFor = owner.String()
 			}
 		}
 	}
 	if len(d.spec.DependsOn) == 0 {
 		return
 	}
-	if cycle := rollout.Cycle(d.owner, func(o manifest.Owner) []manifest.Owner { return Dependencies(d.Dependency(o)) }); cycle != nil {
+	if cycle := rollout.Cycle(d.owner, func(o manifest.Owner) []manifest.Owner { return Dependencies(d.Dependencies[o]) }); cycle != nil {
 		var names []string
 		for _, owner := range append(cycle, d.owner) {
 			names = append(names, owner.Name)
@@ -169,21 +169,21 @@ func readyIn(bundle *v1alpha1.Bundle, member string) bool {
 
 // loadTemplates finds the content of each member's revision.
 func (d *decision) loadTemplates() error {
-	load := func(revision int64) (*render.Template, *Problem, error) {
-		template, err := d.Facts.Template(revision)
-		if problem, ok := errors.AsType[*Problem](err); ok {
+	load := func(number int64) (*render.Template, *Problem, error) {
+		revision := d.Revisions[number]
+		if problem, ok := errors.AsType[*Problem](revision.Err); ok {
 			return nil, problem, nil
 		}
-		return template, nil, err
+		return revision.Template, nil, revision.Err
 	}
-	// What is wrong with the latest revision is told before any member has it.
+	// Status says what is wrong with the latest revision even while no member is to have it yet.
 	_, problem, err := load(d.stored.Revision)
 	if problem != nil {
 		d.problem(problem.Reason, "%s", problem.Message)
 	}
-	for _, s := range d.seats {
-		if err == nil && s.entry.Revision != 0 && s.Placement != v1alpha1.PlacementWithdrawn {
-			s.template, s.blocked, err = load(s.entry.Revision)
+	for _, m := range d.members {
+		if err == nil && m.entry.Revision != 0 && m.Placement != v1alpha1.PlacementWithdrawn {
+			m.template, m.blocked, err = load(m.entry.Revision)
 		}
 	}
 	return err
@@ -192,9 +192,9 @@ func (d *decision) loadTemplates() error {
 // templates returns those that members are to have.
 func (d *decision) templates() []*render.Template {
 	var templates []*render.Template
-	for _, s := range d.seats {
-		if s.template != nil && !slices.Contains(templates, s.template) {
-			templates = append(templates, s.template)
+	for _, m := range d.members {
+		if m.template != nil && !slices.Contains(templates, m.template) {
+			templates = append(templates, m.template)
 		}
 	}
 	return templates

@@ -8,9 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/flotilla-dev/flotilla/pkg/delivery"
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/pkg/render"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -23,8 +23,8 @@ const (
 
 	// remeasureAfter is how soon a division that depends on the members is tried again.
 	remeasureAfter = 5 * time.Second
-	// scaleWitnesses is how many members are asked about a kind before it counts as unknown.
-	scaleWitnesses = 5
+	// maxAsked is how many members are asked about a kind before it counts as unknown.
+	maxAsked = 5
 )
 
 // divide gives each placed member its shares. Each revision is divided among all
@@ -34,20 +34,20 @@ func (d *decision) divide() error {
 	kinds := len(d.stored.Inventory.Kinds)
 	for _, template := range d.templates() {
 		err := d.divideTemplate(template)
-		if errors.Is(err, ErrUndecided) {
+		if _, waiting := errors.AsType[*Wait](err); waiting {
 			return err
 		}
 		problem, ok := errors.AsType[*Problem](err)
 		if err != nil && !ok {
-			problem = &Problem{v1alpha1.ReasonDivisionFailed, delivery.Shorten(err.Error())}
+			problem = &Problem{v1alpha1.ReasonDivisionFailed, message.Shorten(err.Error())}
 			d.recheck(d.Now.Add(remeasureAfter))
 		}
 		if kinds+len(template.Kinds()) > maxKinds && len(mergeKinds(d.stored.Inventory.Kinds, template)) > maxKinds {
 			problem = &Problem{v1alpha1.ReasonStatusTooLarge, fmt.Sprintf("the inventory would have more than %d kinds; split the Bundle", maxKinds)}
 		}
-		for _, s := range d.seats {
-			if s.template == template && problem != nil {
-				s.template, s.blocked, s.entry.Replicas = nil, problem, s.was.Replicas
+		for _, m := range d.members {
+			if m.template == template && problem != nil {
+				m.template, m.blocked, m.entry.Replicas = nil, problem, m.was.Replicas
 			}
 		}
 	}
@@ -65,13 +65,13 @@ func (d *decision) divideTemplate(template *render.Template) error {
 			return err
 		}
 	}
-	if records := (len(workloads) + 2*template.Expiring()) * len(d.seats); records > maxRecords {
+	if records := (len(workloads) + 2*template.Expiring()) * len(d.members); records > maxRecords {
 		return &Problem{v1alpha1.ReasonStatusTooLarge, fmt.Sprintf(
 			"divided workloads plus twice the Jobs with a TTL, times members, come to %d, and status holds at most %d; split the Bundle", records, maxRecords)}
 	}
-	for _, s := range d.seats {
-		if s.template == template {
-			s.scale = scale
+	for _, m := range d.members {
+		if m.template == template {
+			m.scale = scale
 		}
 	}
 	if d.spec.Suspend {
@@ -89,19 +89,19 @@ func (d *decision) divideTemplate(template *render.Template) error {
 			shares[i] = append(shares[i], division.Shares[i])
 		}
 	}
-	for i, s := range placed {
-		if s.template == template {
-			s.entry.Replicas = shares[i]
+	for i, m := range placed {
+		if m.template == template {
+			m.entry.Replicas = shares[i]
 		}
 	}
 	return nil
 }
 
-func (d *decision) divideWorkload(workload placement.Workload, placed []*seat) (placement.Division, error) {
+func (d *decision) divideWorkload(workload placement.Workload, placed []*memberPlan) (placement.Division, error) {
 	previous := make([]*v1alpha1.ReplicaShare, len(placed))
-	for i, s := range placed {
-		if at := slices.IndexFunc(s.was.Replicas, func(share v1alpha1.ReplicaShare) bool { return manifest.ID(share.ObjectReference) == workload.ID }); at >= 0 {
-			previous[i] = &s.was.Replicas[at]
+	for i, m := range placed {
+		if at := slices.IndexFunc(m.was.Replicas, func(share v1alpha1.ReplicaShare) bool { return manifest.ID(share.ObjectReference) == workload.ID }); at >= 0 {
+			previous[i] = &m.was.Replicas[at]
 		}
 	}
 	takers := d.takers(placed, previous)
@@ -109,21 +109,23 @@ func (d *decision) divideWorkload(workload placement.Workload, placed []*seat) (
 	for n, i := range takers {
 		members[n], held[n] = placed[i].Member, previous[i]
 	}
-	undecided, unmeasured := false, ""
+	var unanswered []assignment.Question
+	unmeasured := ""
 	division, err := placement.Divide(d.owner, workload, members, held, func(name string) int32 {
 		if !d.Fleet.Member(name).Reachable() {
 			return 0
 		}
-		usage, err := d.Facts.Usage(name)
-		if err != nil {
-			undecided, unmeasured = undecided || errors.Is(err, ErrUndecided), fmt.Sprintf(" (%s could not be measured: %v)", name, err)
-			return 0
+		answer, ok := d.answer(assignment.Question{Member: name})
+		if !ok {
+			unanswered = append(unanswered, assignment.Question{Member: name})
+		} else if answer.Failure != "" {
+			unmeasured = fmt.Sprintf(" (%s could not be measured: %s)", name, answer.Failure)
 		}
-		return usage.Room(workload)
+		return answer.Usage.Room(workload)
 	})
 	switch {
-	case undecided:
-		return division, ErrUndecided
+	case len(unanswered) > 0:
+		return division, &Wait{For: "the free capacity of " + unanswered[0].Member, Questions: unanswered}
 	case err != nil:
 		return division, err
 	case division.Unplaced > 0 && len(placed) > 0:
@@ -142,8 +144,8 @@ func (d *decision) divideWorkload(workload placement.Workload, placed []*seat) (
 	}
 	division.Shares = shares
 	if workload.Rule.Strategy == v1alpha1.ReplicasCapacity && d.restsBetweenRevisions(placed) {
-		for i, s := range placed {
-			if previous[i] != nil && s.was.Revision == s.entry.Revision && (previous[i].MaxReplicas == nil) == (workload.MaxReplicas == nil) {
+		for i, m := range placed {
+			if previous[i] != nil && m.was.Revision == m.entry.Revision && (previous[i].MaxReplicas == nil) == (workload.MaxReplicas == nil) {
 				division.Shares[i] = *previous[i]
 			}
 		}
@@ -154,7 +156,7 @@ func (d *decision) divideWorkload(workload placement.Workload, placed []*seat) (
 // restsBetweenRevisions reports whether the same members are placed as before, on
 // more than one revision. Their shares then need not sum to any revision's total,
 // and Capacity, which starts from them, would shift them again at every decision.
-func (d *decision) restsBetweenRevisions(placed []*seat) bool {
+func (d *decision) restsBetweenRevisions(placed []*memberPlan) bool {
 	before := 0
 	for i := range d.stored.Clusters {
 		if d.stored.Clusters[i].Placement == v1alpha1.PlacementPlaced {
@@ -162,18 +164,18 @@ func (d *decision) restsBetweenRevisions(placed []*seat) bool {
 		}
 	}
 	return before == len(placed) &&
-		!slices.ContainsFunc(placed, func(s *seat) bool { return s.was.Placement != v1alpha1.PlacementPlaced }) &&
-		slices.ContainsFunc(placed, func(s *seat) bool { return s.entry.Revision != placed[0].entry.Revision })
+		!slices.ContainsFunc(placed, func(m *memberPlan) bool { return m.was.Placement != v1alpha1.PlacementPlaced }) &&
+		slices.ContainsFunc(placed, func(m *memberPlan) bool { return m.entry.Revision != placed[0].entry.Revision })
 }
 
 // takers returns the indexes of the members that share a workload. One that has none
 // of it, and could not start any, must not take replicas from those that run them.
-func (d *decision) takers(placed []*seat, previous []*v1alpha1.ReplicaShare) []int {
+func (d *decision) takers(placed []*memberPlan, previous []*v1alpha1.ReplicaShare) []int {
 	var all, able []int
-	for i, s := range placed {
+	for i, m := range placed {
 		all = append(all, i)
-		late := s.entry.Revision == 0 && d.stored.LastGoodRevision != 0
-		if previous[i] != nil && previous[i].Replicas > 0 || s.Member.Reachable() && !late {
+		late := m.entry.Revision == 0 && d.stored.LastGoodRevision != 0
+		if previous[i] != nil && previous[i].Replicas > 0 || m.Member.Reachable() && !late {
 			able = append(able, i)
 		}
 	}
@@ -201,17 +203,34 @@ func (d *decision) scalePaths(template *render.Template) (map[schema.GroupKind]m
 	return scale, nil
 }
 
-func (d *decision) scalePath(kind schema.GroupKind) (path manifest.Pointer, err error) {
-	asked := 0
-	err = errors.New("no member is Ready to ask")
-	for _, s := range d.seats {
-		if !s.Member.Ready || asked == scaleWitnesses {
+// scalePath takes the word of the first Ready member that has the kind.
+func (d *decision) scalePath(kind schema.GroupKind) (manifest.Pointer, error) {
+	asked, failure := 0, "no member is Ready to ask"
+	for _, m := range d.members {
+		if !m.Member.Ready || asked == maxAsked {
 			continue
 		}
 		asked++
-		if path, err = d.Facts.ScalePath(s.Member.Name, kind); !errors.Is(err, member.ErrNotServed) {
+		question := assignment.Question{Member: m.Member.Name, ScaleOf: kind}
+		answer, ok := d.answer(question)
+		if !ok {
+			return nil, &Wait{For: m.Member.Name + " to answer", Questions: []assignment.Question{question}}
+		}
+		if answer.Failure == "" {
+			return answer.ScalePath, nil
+		}
+		if failure = answer.Failure; !answer.NotServed {
 			break
 		}
 	}
-	return path, err
+	return nil, errors.New(failure)
+}
+
+// answer looks up what a member has replied, and notes that the decision rests on it.
+func (d *decision) answer(question assignment.Question) (assignment.Answer, bool) {
+	answer, ok := d.Answers[question]
+	if ok {
+		d.plan.Questions = append(d.plan.Questions, question)
+	}
+	return answer, ok
 }

@@ -6,12 +6,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 
-	"github.com/flotilla-dev/flotilla/pkg/delivery"
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 const (
-	// Only so many members, and so many bytes, explain themselves in status.
+	// Status gives messages and objects for at most this many members, and in at most this many bytes.
 	maxDetailed    = 50
 	maxDetailBytes = 96 << 10
 )
@@ -19,25 +19,11 @@ const (
 // describe fills in the status of each member, and sums them up.
 func (d *decision) describe() {
 	status := &d.plan.Status
-	for _, s := range d.seats {
-		d.observe(s)
-		if s.Placement != v1alpha1.PlacementPlaced {
-			continue
-		}
-		status.Summary.Placed++
-		if e := &s.entry; e.Revision == status.Revision && delivery.Applied(e.State, e.Reason) {
-			status.Summary.Applied++
-			if e.State == v1alpha1.StateReady {
-				status.Summary.Ready++
-			}
-		}
-	}
-	d.conclude()
-
 	detailed, bytes := 0, 0
-	status.Clusters = slices.Grow(status.Clusters, len(d.seats))
-	for _, s := range d.seats {
-		entry := s.entry
+	status.Clusters = slices.Grow(status.Clusters, len(d.members))
+	for _, m := range d.members {
+		d.observe(m)
+		entry := m.entry
 		if size := detailSize(&entry); size > 0 {
 			if detailed, bytes = detailed+1, bytes+size; detailed > maxDetailed || bytes > maxDetailBytes {
 				entry.Message, entry.Objects = "", nil
@@ -45,8 +31,29 @@ func (d *decision) describe() {
 		}
 		status.Clusters = append(status.Clusters, entry)
 	}
-	d.plan.Ahead = d.plan.Ahead || !equality.Semantic.DeepEqual(status.Rollout, d.stored.Rollout) ||
+	status.Summary, status.Conditions = summarize(status.Clusters, status.Revision), d.stored.Conditions
+	holds, why := d.verdict()
+	setConditions(status, holds, why, d.Now)
+	d.plan.StoreFirst = d.plan.StoreFirst || !equality.Semantic.DeepEqual(status.Rollout, d.stored.Rollout) ||
 		!equality.Semantic.DeepEqual(status.Withdrawals, d.stored.Withdrawals)
+}
+
+// summarize counts the placed members, and those of them that have and run a revision.
+func summarize(entries []v1alpha1.ClusterStatus, revision int64) (summary v1alpha1.Summary) {
+	for i := range entries {
+		entry := &entries[i]
+		if entry.Placement != v1alpha1.PlacementPlaced {
+			continue
+		}
+		summary.Placed++
+		if entry.Revision == revision && assignment.Applied(entry.State, entry.Reason) {
+			summary.Applied++
+			if entry.State == v1alpha1.StateReady {
+				summary.Ready++
+			}
+		}
+	}
+	return summary
 }
 
 func detailSize(entry *v1alpha1.ClusterStatus) int {
@@ -58,28 +65,28 @@ func detailSize(entry *v1alpha1.ClusterStatus) int {
 }
 
 // observe sets the state of one member.
-func (d *decision) observe(s *seat) {
-	e, a := &s.entry, s.assignment
+func (d *decision) observe(m *memberPlan) {
+	e, a := &m.entry, m.assignment
 	set := func(state v1alpha1.ClusterState, reason, message string) {
 		e.State, e.Reason, e.Message = state, reason, message
 	}
 	switch {
-	case !s.Member.Ready:
+	case !m.Member.Ready:
 		set(v1alpha1.StateUnknown, v1alpha1.ReasonMemberUnreachable, "the member is not Ready; `kubectl get membercluster "+e.Name+"` says why")
-	case s.blocked != nil && s.blocked.Reason == v1alpha1.ReasonHostObjectUnavailable:
-		set(v1alpha1.StatePending, s.blocked.Reason, s.blocked.Message)
-	case s.blocked != nil:
-		set(v1alpha1.StateFailed, s.blocked.Reason, s.blocked.Message)
+	case m.blocked != nil && m.blocked.Reason == v1alpha1.ReasonHostObjectUnavailable:
+		set(v1alpha1.StatePending, m.blocked.Reason, m.blocked.Message)
+	case m.blocked != nil:
+		set(v1alpha1.StateFailed, m.blocked.Reason, m.blocked.Message)
 	case a.Idle():
 		e.State = v1alpha1.StatePending
-		e.Reason, e.Message = d.whyBehind(s)
-	case s.report != nil:
-		set(s.report.State, s.report.Reason, s.report.Message)
-		e.Objects = s.report.Objects
-	case a.Routine:
+		e.Reason, e.Message = d.whyBehind(m)
+	case m.result != nil:
+		set(m.result.State, m.result.Reason, m.result.Message)
+		e.Objects = m.result.Objects
+	case m.routine:
 		// The stored state stands until the member has been looked at again, so that a restart writes nothing.
-		set(s.was.State, s.was.Reason, s.was.Message)
-		e.Objects = s.was.Objects
+		set(m.was.State, m.was.Reason, m.was.Message)
+		e.Objects = m.was.Objects
 	case a.Remove:
 		set(v1alpha1.StateRemoving, v1alpha1.ReasonWithdrawing, "")
 	default:
@@ -87,22 +94,22 @@ func (d *decision) observe(s *seat) {
 	}
 	if e.State == v1alpha1.StateReady {
 		if e.Reason, e.Message = "", ""; e.Revision != d.stored.Revision && a.Placed {
-			e.Reason, _ = d.whyBehind(s)
+			e.Reason, _ = d.whyBehind(m)
 		}
 	}
 }
 
 // whyBehind says why a member has not been given the latest revision.
-func (d *decision) whyBehind(s *seat) (reason, message string) {
+func (d *decision) whyBehind(m *memberPlan) (reason, message string) {
 	switch {
 	case d.spec.Suspend:
 		return v1alpha1.ReasonSuspended, "spec.suspend is set"
-	case s.Placement != v1alpha1.PlacementPlaced:
+	case m.Placement != v1alpha1.PlacementPlaced:
 		return v1alpha1.ReasonWithdrawing, "it keeps what it has until it is withdrawn"
-	case s.waitingFor != "":
-		return v1alpha1.ReasonWaitingForDependency, s.waitingFor + " is not Ready in this member"
+	case m.waitingFor != "":
+		return v1alpha1.ReasonWaitingForDependency, m.waitingFor + " is not Ready in this member"
 	}
-	return v1alpha1.ReasonWaitingForRollout, fmt.Sprintf("revision %d has not reached stage %s", d.stored.Revision, s.entry.Stage)
+	return v1alpha1.ReasonWaitingForRollout, fmt.Sprintf("revision %d has not reached stage %s", d.stored.Revision, m.entry.Stage)
 }
 
 // reported reports whether an entry tells what was found in the member, rather than why nobody looked.

@@ -6,9 +6,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/flotilla-dev/flotilla/pkg/delivery"
 	"github.com/flotilla-dev/flotilla/pkg/drift"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -35,7 +35,7 @@ func (b *budget) fit(cluster *v1alpha1.ClusterPreview) {
 		for j := range object.Fields {
 			for _, value := range []*string{&object.Fields[j].From, &object.Fields[j].To} {
 				if len(*value) > maxValue {
-					*value, b.exceeded = delivery.Shorten(*value), true
+					*value, b.exceeded = message.Shorten(*value), true
 				}
 			}
 		}

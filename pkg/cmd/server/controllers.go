@@ -5,18 +5,18 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/controller"
 	"github.com/flotilla-dev/flotilla/pkg/controller/bundle"
+	"github.com/flotilla-dev/flotilla/pkg/hub"
+	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/preview"
 )
 
 // wireControllers gives the API its previewer and its planner, and returns what runs the controllers until its context ends.
 func (o *Options) wireControllers(config *Config) (func(context.Context) error, error) {
-	c := controller.Config{
-		Hub: config.API.Generic.LoopbackClientConfig, Host: config.API.Generic.ClientConfig,
-		HubName: config.HubName, Namespace: o.Namespace,
-		MemberInflight: o.MemberInflight, ProbeInterval: o.ProbeInterval, AllowExec: o.AllowExec,
-		Planner: &bundle.Planner{},
-	}
-	previewer, err := preview.New(c)
+	c := controller.Config{ProbeInterval: o.ProbeInterval, Planner: &bundle.Planner{}, Config: hub.Config{
+		API: config.API.Generic.LoopbackClientConfig, Host: config.API.Generic.ClientConfig,
+		Members: member.Options{Hub: config.HubName, HubNamespace: o.Namespace, Inflight: o.MemberInflight, AllowExec: o.AllowExec},
+	}}
+	previewer, err := preview.New(c.Config)
 	if err != nil {
 		return nil, err
 	}

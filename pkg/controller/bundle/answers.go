@@ -1,105 +1,85 @@
 package bundle
 
 import (
-	"context"
 	"maps"
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/flotilla-dev/flotilla/pkg/dispatch"
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/member"
-	"github.com/flotilla-dev/flotilla/pkg/placement"
-	"github.com/flotilla-dev/flotilla/pkg/plan"
 )
 
 const (
-	askTimeout = 8 * time.Second
-	// answerLife outlasts askTimeout, so that a decision can have all its answers at once.
+	// answerLife is after how long a question is put again. It outlasts the time that a
+	// member has to answer, so that a decision can have all of its answers at once.
 	answerLife = 10 * time.Second
+	// scalePathLife is for how long a scale path is still used while it is asked for again.
+	// It hardly ever changes, and a decision should not wait for a member to repeat it.
+	scalePathLife = time.Hour
 )
 
-// answers asks members questions in the background, so that no worker ever waits for one.
+// answers holds what members have replied to the questions of decisions.
 type answers struct {
-	dispatcher *dispatch.Dispatcher
-	answered   func(manifest.Owner)
-
-	mu     sync.Mutex
-	paths  map[question]*inquiry[manifest.Pointer]
-	usages map[question]*inquiry[*placement.Usage]
+	mu    sync.Mutex
+	known map[assignment.Question]datedAnswer
+	// waiting has the Bundles to decide again when an answer comes.
+	waiting map[assignment.Question]sets.Set[manifest.Owner]
 }
 
-type question struct {
-	member string
-	kind   schema.GroupKind
+type datedAnswer struct {
+	assignment.Answer
+	at time.Time
 }
 
-type answer[T any] struct {
-	value T
-	err   error
+func newAnswers() *answers {
+	return &answers{known: map[assignment.Question]datedAnswer{}, waiting: map[assignment.Question]sets.Set[manifest.Owner]{}}
 }
 
-type inquiry[T any] struct {
-	answer[T]
-	// at is when the answer came. Until then, waiting are the Bundles that asked.
-	at      time.Time
-	waiting []manifest.Owner
-}
-
-func (i *inquiry[T]) expired() bool { return !i.at.IsZero() && time.Since(i.at) > answerLife }
-
-func newAnswers(dispatcher *dispatch.Dispatcher, answered func(manifest.Owner)) *answers {
-	return &answers{
-		dispatcher: dispatcher, answered: answered,
-		paths: map[question]*inquiry[manifest.Pointer]{}, usages: map[question]*inquiry[*placement.Usage]{},
+// ask has the questions put to their members, unless they were answered a moment ago.
+func (c *Controller) ask(owner manifest.Owner, questions []assignment.Question) {
+	for _, question := range questions {
+		if c.answers.await(owner, question, time.Now()) {
+			c.Dispatcher.Ask(question)
+		}
 	}
 }
 
-func (a *answers) scalePath(owner manifest.Owner, name string, kind schema.GroupKind) (manifest.Pointer, error) {
-	return ask(a, a.paths, owner, question{name, kind}, func(ctx context.Context, cluster *member.Cluster) (manifest.Pointer, error) {
-		return cluster.ScalePath(ctx, kind)
-	})
-}
-
-func (a *answers) usage(owner manifest.Owner, name string) (*placement.Usage, error) {
-	return ask(a, a.usages, owner, question{member: name}, func(ctx context.Context, cluster *member.Cluster) (*placement.Usage, error) {
-		return cluster.Usage(ctx)
-	})
-}
-
-// ask returns a recent answer, or else plan.ErrUndecided; the Bundle is then told when there is one.
-func ask[T any](a *answers, inquiries map[question]*inquiry[T], owner manifest.Owner, q question,
-	fetch func(context.Context, *member.Cluster) (T, error),
-) (none T, err error) {
+// await notes that a Bundle needs an answer, and returns true, unless there is a recent one.
+func (a *answers) await(owner manifest.Owner, question assignment.Question, now time.Time) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	i := inquiries[q]
-	if i == nil || i.expired() {
-		cluster := a.dispatcher.Cluster(q.member)
-		if cluster == nil {
-			return none, plan.ErrUndecided
-		}
-		maps.DeleteFunc(inquiries, func(_ question, i *inquiry[T]) bool { return i.expired() })
-		i = &inquiry[T]{}
-		inquiries[q] = i
-		go func() {
-			ctx, cancel := context.WithTimeout(cluster.Context(), askTimeout)
-			defer cancel()
-			value, err := fetch(ctx, cluster)
-			a.mu.Lock()
-			waiting := i.waiting
-			i.value, i.err, i.at, i.waiting = value, err, time.Now(), nil
-			a.mu.Unlock()
-			for _, owner := range waiting {
-				a.answered(owner)
-			}
-		}()
+	if now.Sub(a.known[question].at) < answerLife {
+		return false
 	}
-	if i.at.IsZero() {
-		i.waiting = append(i.waiting, owner)
-		return none, plan.ErrUndecided
+	if a.waiting[question] == nil {
+		a.waiting[question] = sets.New[manifest.Owner]()
 	}
-	return i.value, i.err
+	a.waiting[question].Insert(owner)
+	return true
+}
+
+// put notes an answer, and returns the Bundles that were waiting for it.
+func (a *answers) put(answer assignment.Answer, now time.Time) []manifest.Owner {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.known[answer.Question] = datedAnswer{answer, now}
+	defer delete(a.waiting, answer.Question)
+	return a.waiting[answer.Question].UnsortedList()
+}
+
+// usable returns the answers that are recent enough to decide on, and forgets the others.
+func (a *answers) usable(now time.Time) map[assignment.Question]assignment.Answer {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	maps.DeleteFunc(a.known, func(question assignment.Question, answer datedAnswer) bool {
+		age := now.Sub(answer.at)
+		return age >= scalePathLife || age >= answerLife && (question.ScaleOf.Empty() || answer.Failure != "")
+	})
+	usable := make(map[assignment.Question]assignment.Answer, len(a.known))
+	for question, answer := range a.known {
+		usable[question] = answer.Answer
+	}
+	return usable
 }

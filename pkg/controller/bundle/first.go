@@ -5,15 +5,15 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
-	"github.com/flotilla-dev/flotilla/pkg/render"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// maxForeseen is the size up to which compiling a spec once more costs less than a write.
-const maxForeseen = 32 << 10
+// maxFirstStatusSpec is the size up to which compiling a spec once more costs less than a write.
+const maxFirstStatusSpec = 32 << 10
 
-// Planner lets the registry ask the controller, while one runs in this process.
+// Planner gives the registry the first status of a new Bundle, while a controller runs in this process.
 type Planner struct {
 	running atomic.Pointer[Controller]
 }
@@ -21,19 +21,16 @@ type Planner struct {
 // FirstStatus returns the first decision about a Bundle that is being created, if that
 // needs no request and has nothing to warn of. Otherwise the controller writes it itself.
 func (p *Planner) FirstStatus(ctx context.Context, bundle *v1alpha1.Bundle) *v1alpha1.BundleStatus {
-	c, spec, owner := p.running.Load(), &bundle.Spec, plan.OwnerOf(bundle)
-	if c == nil || spec.Suspend || spec.Rollout != nil || len(spec.FromHost)+len(spec.DependsOn)+len(spec.Replicas) > 0 ||
-		spec.Size() > maxForeseen || !c.fleet.surveyed(c.dispatcher, c.started) {
+	c, spec := p.running.Load(), &bundle.Spec
+	if c == nil || spec.Suspend || spec.Rollout != nil || len(spec.FromHost)+len(spec.DependsOn)+len(spec.Replicas) > 0 || spec.Size() > maxFirstStatusSpec {
 		return nil
 	}
-	// What is known under this name may be of an earlier Bundle.
-	if progress, found := c.dispatcher.Progress(owner); len(progress)+len(found) > 0 {
+	c.updateFleet()
+	in, err := c.gather(ctx, &snapshot{entry: &entry{}, bundle: bundle, wanted: assignment.WantedBy(bundle)})
+	if err != nil || len(in.Deliveries)+len(in.Strays) > 0 {
 		return nil
 	}
-	decided, err := c.decide(ctx, &facts{
-		Controller: c, ctx: ctx, owner: owner, bundle: bundle,
-		entry: &entry{compiled: map[int64]*compiled{}}, asked: map[int64]answer[*render.Template]{},
-	})
+	decided, err := plan.Decide(in)
 	if err != nil || len(decided.Problems) > 0 ||
 		slices.ContainsFunc(decided.Status.Clusters, func(entry v1alpha1.ClusterStatus) bool { return !applying(entry) }) {
 		return nil

@@ -2,85 +2,85 @@ package bundle
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-
-	"github.com/flotilla-dev/flotilla/pkg/dispatch"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
-	listers "github.com/flotilla-dev/flotilla/staging-apis/client/listers/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
+// fleetDelay gathers changes to many members, such as one relabelling, into one decision for each Bundle.
+const fleetDelay = 100 * time.Millisecond
+
 // fleet keeps the snapshot of all members that every decision shares.
 type fleet struct {
-	members listers.MemberClusterLister
-	// blackoutOver is called when most members answer again.
-	blackoutOver func()
-
-	mu       sync.Mutex
-	snapshot *placement.Fleet
-	dark     bool
-	// edition counts the changes to members, and changedIn has the latest for each member.
-	edition   uint64
-	changedIn map[string]uint64
+	snapshot atomic.Pointer[placement.Fleet]
 	// watchingSince is since when a member's silence can be held against it.
-	watchingSince time.Time
+	watchingSince atomic.Pointer[time.Time]
+
+	mu sync.Mutex
+	// changes are the members that differ from the snapshot. One that is gone is nil.
+	changes map[string]*v1alpha1.MemberCluster
 }
 
-// invalidate takes note that a member has changed or, with a nil after, is gone.
-func (f *fleet) invalidate(before, after *v1alpha1.MemberCluster) {
+func newFleet() *fleet {
+	f := &fleet{changes: map[string]*v1alpha1.MemberCluster{}}
+	f.snapshot.Store(placement.NewFleet(nil))
+	f.beginWatching()
+	return f
+}
+
+func (f *fleet) current() (snapshot *placement.Fleet, watchingSince time.Time) {
+	return f.snapshot.Load(), *f.watchingSince.Load()
+}
+
+// beginWatching gives the members that are dark as long to come back as if they had only now gone.
+func (f *fleet) beginWatching() { f.watchingSince.Store(new(time.Now())) }
+
+// noteMember has a changed member taken into the snapshot by the next decision, or after fleetDelay.
+func (c *Controller) noteMember(name string, cluster *v1alpha1.MemberCluster) {
+	c.fleet.mu.Lock()
+	defer c.fleet.mu.Unlock()
+	if len(c.fleet.changes) == 0 {
+		time.AfterFunc(fleetDelay, c.updateFleet)
+	}
+	c.fleet.changes[name] = cluster
+}
+
+// updateFleet takes the changed members into the snapshot, and queues the Bundles that they concern.
+func (c *Controller) updateFleet() {
+	f := c.fleet
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.snapshot = nil
-	if f.edition++; after != nil {
-		f.changedIn[after.Name] = f.edition
-	} else {
-		delete(f.changedIn, before.Name)
+	if len(f.changes) == 0 {
+		return
 	}
-}
-
-// changedSince reports whether a member is no longer as an edition of the fleet had it.
-func (f *fleet) changedSince(edition uint64, member string) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.changedIn[member] > edition
-}
-
-func (f *fleet) current() (snapshot *placement.Fleet, edition uint64, watchingSince time.Time) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.snapshot == nil {
-		f.snapshot = placement.NewFleet(f.list())
-		wasDark := f.dark
-		if f.dark = f.snapshot.MostlyDark(); wasDark && !f.dark {
-			// The rest are given as long to come back as if they had only now gone.
-			f.watchingSince = time.Now()
-			f.blackoutOver()
+	before := f.snapshot.Load()
+	after := before.With(f.changes)
+	var states []*placement.Member
+	for name := range f.changes {
+		for _, m := range []*placement.Member{before.Member(name), after.Member(name)} {
+			if m != nil {
+				states = append(states, m)
+			}
 		}
 	}
-	return f.snapshot, f.edition, f.watchingSince
-}
-
-func (f *fleet) list() []*v1alpha1.MemberCluster {
-	clusters, _ := f.members.List(labels.Everything()) // A lister does not fail.
-	return clusters
-}
-
-// surveyed reports whether every member that answers has been searched for the hub's
-// objects. For one that joined before the hub started and had no strays, the search of then will do.
-func (f *fleet) surveyed(dispatcher *dispatch.Dispatcher, started time.Time) bool {
-	for _, cluster := range f.list() {
-		ready := meta.FindStatusCondition(cluster.Status.Conditions, v1alpha1.ConditionReady)
-		known := cluster.CreationTimestamp.Add(time.Second).Before(started) && len(cluster.Status.UnknownOwners) == 0
-		if ready != nil && (known || ready.Status == metav1.ConditionFalse) {
-			continue
-		}
-		if connection := dispatcher.Cluster(cluster.Name); connection == nil || !connection.Surveyed() {
-			return false
-		}
+	concerned := c.cache.choosing(states)
+	for name := range f.changes {
+		concerned.Insert(c.Dispatcher.Assigned(name)...)
 	}
-	return true
+	if before.MostlyDark() && !after.MostlyDark() {
+		f.beginWatching()
+		concerned.Insert(c.cache.concernedWith(topic{failover: true})...)
+	}
+	// One change can take a member from one Bundle and give it to another. Both must count
+	// as undecided before either can be decided, or the first would prune what the second is to take.
+	owners := concerned.UnsortedList()
+	c.backlog.noteChange()
+	c.cache.markUndecided(owners)
+	f.snapshot.Store(after)
+	f.changes = map[string]*v1alpha1.MemberCluster{}
+	for _, owner := range owners {
+		c.decisions.AddAfter(owner, fleetDelay)
+	}
 }

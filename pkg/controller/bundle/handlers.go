@@ -1,9 +1,9 @@
 package bundle
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,9 +16,6 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
-
-// fleetDelay gathers changes to many members, such as one relabelling, into one decision.
-const fleetDelay = 100 * time.Millisecond
 
 // watch registers the handlers that turn events into work.
 func (c *Controller) watch() error {
@@ -44,14 +41,14 @@ func (c *Controller) watch() error {
 func (c *Controller) bundleChanged(before, after *v1alpha1.Bundle) {
 	edited := before == nil || after == nil || before.Generation != after.Generation
 	if edited {
-		c.catchUp.changed()
+		c.backlog.noteChange()
 	}
 	var owner manifest.Owner
 	if after == nil {
 		owner = plan.OwnerOf(before)
-		c.catalog.remove(owner)
+		c.cache.remove(owner)
 		c.decisions.Add(owner)
-	} else if owner = plan.OwnerOf(after); c.catalog.put(after) {
+	} else if owner = plan.OwnerOf(after); c.cache.put(after) {
 		c.decisions.Add(owner)
 	}
 	c.enqueueDependents(owner, edited, sets.New(owner))
@@ -59,7 +56,7 @@ func (c *Controller) bundleChanged(before, after *v1alpha1.Bundle) {
 
 // enqueueDependents follows dependencies all the way after an edit, which may make or break a cycle.
 func (c *Controller) enqueueDependents(owner manifest.Owner, edited bool, seen sets.Set[manifest.Owner]) {
-	for _, dependent := range c.catalog.concerned(topic{dependency: owner}) {
+	for _, dependent := range c.cache.concernedWith(topic{dependency: owner}) {
 		if !seen.Has(dependent) {
 			c.decisions.Add(dependent)
 			if edited {
@@ -70,27 +67,22 @@ func (c *Controller) enqueueDependents(owner manifest.Owner, edited bool, seen s
 }
 
 func (c *Controller) memberChanged(before, after *v1alpha1.MemberCluster) {
-	if before != nil && after != nil && !placement.Changed(before, after) {
-		return
-	}
-	c.catchUp.changed()
-	c.fleet.invalidate(before, after)
-	concerned := sets.New[manifest.Owner]()
-	for _, cluster := range []*v1alpha1.MemberCluster{before, after} {
-		if cluster != nil {
-			c.dispatcher.Pause(cluster.Name, after != nil && after.Spec.Paused)
-			concerned.Insert(c.catalog.choosing(cluster)...).Insert(c.dispatcher.Assigned(cluster.Name)...)
-		}
-	}
-	for owner := range concerned {
+	name := cmp.Or(after, before).Name
+	// This comes first, so that no decision sees a new member without knowing that it has yet to be searched.
+	for _, owner := range c.searches.memberChanged(name, after) {
 		c.decisions.AddAfter(owner, fleetDelay)
+	}
+	if placement.Changed(before, after) {
+		c.noteMember(name, after)
 	}
 }
 
 func (c *Controller) namespaceChanged(before, after *corev1.Namespace) {
 	if after != nil && (before == nil || !maps.Equal(before.Labels, after.Labels)) {
-		c.catchUp.changed()
-		for _, owner := range c.catalog.concerned(topic{namespace: after.Name}) {
+		owners := c.cache.concernedWith(topic{namespace: after.Name})
+		c.backlog.noteChange()
+		c.cache.markUndecided(owners)
+		for _, owner := range owners {
 			c.decisions.Add(owner)
 		}
 	}
@@ -98,15 +90,8 @@ func (c *Controller) namespaceChanged(before, after *corev1.Namespace) {
 
 // revisionChanged looks after revisions that have lost their Bundle, and Bundles that have lost a revision.
 func (c *Controller) revisionChanged(before, after *metav1.PartialObjectMetadata) {
-	if after == nil {
-		c.reports.Add(ownerOfRevision(before))
-	} else if owner := ownerOfRevision(after); !belongsTo(after, c.catalog.bundle(owner)) {
-		c.reports.Add(owner)
-	}
-}
-
-func (c *Controller) enqueueFailovers() {
-	for _, owner := range c.catalog.concerned(topic{failover: true}) {
+	owner := ownerOfRevision(cmp.Or(after, before))
+	if after == nil || !belongsTo(after, c.cache.bundle(owner)) {
 		c.decisions.Add(owner)
 	}
 }

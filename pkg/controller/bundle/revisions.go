@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -88,12 +89,17 @@ func (r *revisions) list(owner manifest.Owner) map[int64]*metav1.PartialObjectMe
 	return found
 }
 
-// content returns that of a stored revision, or nil if there is none.
+// content returns that of a revision. The error is a *plan.Problem if there is no such revision.
 func (r *revisions) content(ctx context.Context, bundle *v1alpha1.Bundle, number int64) (*v1alpha1.Content, error) {
+	if number == bundle.Status.Revision {
+		// A pointer into the Bundle would keep its status in memory long after the next one was written.
+		return new(bundle.Spec.Content), nil
+	}
 	revision, err := history.Get(ctx, r.hub.FederationV1alpha1(), bundle, number)
 	switch {
 	case apierrors.IsNotFound(err) || err == nil && !belongsTo(revision, bundle):
-		return nil, nil
+		return nil, &plan.Problem{Reason: v1alpha1.ReasonRevisionMissing, Message: fmt.Sprintf(
+			"revision %d was deleted; the member is left as it is until it gets another", number)}
 	case err != nil:
 		return nil, fmt.Errorf("reading revision %d: %w", number, err)
 	}
@@ -128,11 +134,11 @@ func (r *revisions) delete(ctx context.Context, revision *metav1.PartialObjectMe
 	return nil
 }
 
-// dropStrays deletes the revisions that a Bundle which is gone left under this name.
-func (r *revisions) dropStrays(ctx context.Context, owner manifest.Owner, bundle *v1alpha1.Bundle) error {
-	strays := r.list(owner)
-	maps.DeleteFunc(strays, func(_ int64, revision *metav1.PartialObjectMetadata) bool { return belongsTo(revision, bundle) })
-	if len(strays) == 0 {
+// dropOrphans deletes the revisions that an earlier Bundle of this name left behind.
+func (r *revisions) dropOrphans(ctx context.Context, owner manifest.Owner, bundle *v1alpha1.Bundle) error {
+	orphans := r.list(owner)
+	maps.DeleteFunc(orphans, func(_ int64, revision *metav1.PartialObjectMetadata) bool { return belongsTo(revision, bundle) })
+	if len(orphans) == 0 {
 		return nil
 	}
 	// The cache of Bundles may be the one that is behind.
@@ -144,7 +150,7 @@ func (r *revisions) dropStrays(ctx context.Context, owner manifest.Owner, bundle
 	} else {
 		bundle = &v1alpha1.Bundle{ObjectMeta: live.ObjectMeta}
 	}
-	for _, revision := range strays {
+	for _, revision := range orphans {
 		if !belongsTo(revision, bundle) {
 			if err := r.delete(ctx, revision); err != nil {
 				return err
@@ -156,7 +162,7 @@ func (r *revisions) dropStrays(ctx context.Context, owner manifest.Owner, bundle
 
 // trim deletes the oldest revisions beyond the limit.
 func (r *revisions) trim(ctx context.Context, bundle *v1alpha1.Bundle) error {
-	if dormant(bundle) {
+	if beingRestored(bundle) {
 		return nil
 	}
 	stored := r.list(plan.OwnerOf(bundle))
@@ -181,39 +187,83 @@ func expired(bundle *v1alpha1.Bundle, numbers []int64) []int64 {
 	return slices.DeleteFunc(old, needed.Has)
 }
 
-// storeRevisions creates the revisions that the controller has the content of and the hub lacks.
-func (c *Controller) storeRevisions(ctx context.Context, e *entry, bundle *v1alpha1.Bundle) error {
+// beingRestored reports whether a Bundle is as a restore first creates it: suspended, with no revision
+// given to any member. The number of its revision is then not final, so none is stored or deleted.
+func beingRestored(bundle *v1alpha1.Bundle) bool {
+	return bundle.Spec.Suspend && plan.NeverDelivered(bundle)
+}
+
+// unstoredRevisions tracks the revisions of one Bundle that the informer of revisions has not seen.
+type unstoredRevisions struct {
+	mu sync.Mutex
+	// replaced has the content of revisions that an edit replaced, perhaps before they were stored.
+	replaced map[int64]*v1alpha1.Content
+	// created has the times at which the controller created revisions.
+	created map[int64]time.Time
+}
+
+func (u *unstoredRevisions) superseded(number int64, content *v1alpha1.Content) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.replaced == nil {
+		u.replaced = map[int64]*v1alpha1.Content{}
+	}
+	u.replaced[number] = content
+}
+
+func (u *unstoredRevisions) anySuperseded() bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return len(u.replaced) > 0
+}
+
+// missing adds the superseded revisions to some others, and takes out those that exist.
+func (u *unstoredRevisions) missing(contents map[int64]*v1alpha1.Content, exists func(int64) bool) map[int64]*v1alpha1.Content {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	maps.DeleteFunc(u.created, func(number int64, at time.Time) bool { return exists(number) || time.Since(at) > informerLag })
+	stored := func(number int64, _ *v1alpha1.Content) bool { return exists(number) || !u.created[number].IsZero() }
+	maps.DeleteFunc(u.replaced, stored)
+	maps.DeleteFunc(contents, stored)
+	maps.Copy(contents, u.replaced)
+	return contents
+}
+
+func (u *unstoredRevisions) stored(number int64) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.created == nil {
+		u.created = map[int64]time.Time{}
+	}
+	u.created[number] = time.Now()
+	delete(u.replaced, number)
+}
+
+// store creates the revisions that the hub lacks: the latest, any that an edit superseded,
+// and those in use, one of which somebody may have deleted while a member runs it.
+func (r *revisions) store(ctx context.Context, unstored *unstoredRevisions, bundle *v1alpha1.Bundle, inUse map[int64]*v1alpha1.Content) error {
 	if bundle.DeletionTimestamp != nil {
 		return nil
 	}
 	owner := plan.OwnerOf(bundle)
-	if err := c.revisions.dropStrays(ctx, owner, bundle); err != nil {
+	if err := r.dropOrphans(ctx, owner, bundle); err != nil {
 		return err
 	}
-	stored := c.revisions.list(owner)
-	maps.DeleteFunc(e.created, func(number int64, at time.Time) bool { return stored[number] != nil || time.Since(at) > informerLag })
-	store := func(number int64, content *v1alpha1.Content) error {
-		if _, created := e.created[number]; created || stored[number] != nil && belongsTo(stored[number], bundle) {
-			return nil
-		}
-		switch err := c.revisions.create(ctx, bundle, number, content); {
-		case err == nil:
-			e.created[number] = time.Now()
-		case apierrors.IsAlreadyExists(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
-			// If it is a stray, the informer brings the Bundle back here once it sees it.
+	contents, listed := map[int64]*v1alpha1.Content{}, r.list(owner)
+	if !beingRestored(bundle) {
+		maps.Copy(contents, inUse)
+		contents[bundle.Status.Revision] = &bundle.Spec.Content
+	}
+	contents = unstored.missing(contents, func(number int64) bool { return listed[number] != nil && belongsTo(listed[number], bundle) })
+	for _, number := range slices.Sorted(maps.Keys(contents)) {
+		switch err := r.create(ctx, bundle, number, contents[number]); {
+		case err == nil, apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+			unstored.stored(number)
+		case apierrors.IsAlreadyExists(err):
+			// If it is an earlier Bundle's, the informer has the Bundle decided again once it sees it.
 		default:
 			return fmt.Errorf("storing revision %d: %w", number, err)
 		}
-		return nil
 	}
-	if err := c.catalog.takeSuperseded(e, store); err != nil || dormant(bundle) {
-		return err
-	}
-	// One that somebody deleted while a member runs it is put back.
-	for number, compiled := range e.compiled {
-		if err := store(number, compiled.content); err != nil {
-			return err
-		}
-	}
-	return store(bundle.Status.Revision, &bundle.Spec.Content)
+	return nil
 }

@@ -23,10 +23,10 @@ func TestABundleThatIsBeingRestoredStaysDormantWhenItsObjectsAreFound(t *testing
 		Spec:   v1alpha1.BundleSpec{Suspend: true},
 		Status: v1alpha1.BundleStatus{Revision: 1, Inventory: v1alpha1.Inventory{Clusters: []string{"a"}}, Clusters: []v1alpha1.ClusterStatus{{Name: "a"}}},
 	}
-	if !dormant(bundle) {
+	if !beingRestored(bundle) {
 		t.Error("it is awake before its status is restored")
 	}
-	if bundle.Status.Clusters[0].Revision = 4; dormant(bundle) {
-		t.Error("it is dormant after that")
+	if bundle.Status.Clusters[0].Revision = 4; beingRestored(bundle) {
+		t.Error("it is beingRestored after that")
 	}
 }

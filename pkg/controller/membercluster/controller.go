@@ -1,8 +1,9 @@
-// Package membercluster is the controller of MemberClusters. It keeps a checked
-// connection to each member and tells in status what it finds.
+// Package membercluster is the controller of MemberClusters. It tells each member's worker how to
+// reach the member, puts what the worker finds in status, and accepts the cluster once that is stored.
 package membercluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -11,16 +12,16 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/labels"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/flotilla-dev/flotilla/pkg/controller/events"
+	"github.com/flotilla-dev/flotilla/pkg/controller/workers"
 	"github.com/flotilla-dev/flotilla/pkg/dispatch"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
 	hubinformers "github.com/flotilla-dev/flotilla/staging-apis/client/informers/federation/v1alpha1"
@@ -28,6 +29,8 @@ import (
 )
 
 const (
+	workerCount = 16
+
 	bySecret = "secret"
 	byID     = "id"
 )
@@ -45,34 +48,32 @@ type Options struct {
 	Hub     clientset.Interface
 	Host    kubernetes.Interface
 	Members hubinformers.MemberClusterInformer
-	// Secrets are those of the server's own namespace.
+	// Secrets are those of Namespace, which is the server's own.
 	Secrets       coreinformers.SecretInformer
+	Namespace     string
 	Dispatcher    *dispatch.Dispatcher
 	Bundles       Bundles
 	Recorder      record.EventRecorder
-	Connection    member.Options
-	AllowExec     []string
 	ProbeInterval time.Duration
 }
 
-// Controller runs a keeper for each member. A pool of workers would let a few
-// members that never answer delay the probes of all the others.
+// Controller reconciles MemberClusters. It sends no request to any member.
 type Controller struct {
 	Options
 	synced []cache.InformerSynced
+	queue  workqueue.TypedDelayingInterface[string]
 
-	mu sync.Mutex
-	// life is nil until Run is called.
-	life    context.Context
-	keepers map[string]*keeper
-	running sync.WaitGroup
+	mu      sync.Mutex
+	members map[string]*memberState
+	// editions counts the editions of settings that were sent, over all members.
+	editions uint64
 	// claims maps the ID of a cluster to the member that has it, ahead of that member's status.
 	claims map[string]string
 }
 
 // New returns a controller.
 func New(options Options) (*Controller, error) {
-	c := &Controller{Options: options, keepers: map[string]*keeper{}, claims: map[string]string{}}
+	c := &Controller{Options: options, queue: workqueue.NewTypedDelayingQueue[string](), members: map[string]*memberState{}, claims: map[string]string{}}
 	index := func(key func(*v1alpha1.MemberCluster) string) cache.IndexFunc {
 		return func(object any) ([]string, error) {
 			return []string{key(object.(*v1alpha1.MemberCluster))}, nil
@@ -98,25 +99,12 @@ func New(options Options) (*Controller, error) {
 	return c, nil
 }
 
-// WaitForCaches returns true once the controller has seen everything that exists.
-func (c *Controller) WaitForCaches(ctx context.Context) bool {
-	return cache.WaitForCacheSync(ctx.Done(), c.synced...)
-}
+// Synced returns the functions that say whether the controller has seen everything that exists.
+func (c *Controller) Synced() []cache.InformerSynced { return c.synced }
 
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
-	c.mu.Lock()
-	c.life = ctx
-	c.mu.Unlock()
-	clusters, _ := c.Members.Lister().List(labels.Everything()) // A lister does not fail.
-	for _, cluster := range clusters {
-		c.wake(cluster.Name)
-	}
-	<-ctx.Done()
-	c.mu.Lock()
-	c.life = nil
-	c.mu.Unlock()
-	c.running.Wait()
+	workers.Run(ctx, "member", c.queue, workerCount, c.reconcile)
 }
 
 func (c *Controller) memberChanged(before, after *v1alpha1.MemberCluster) {
@@ -126,80 +114,19 @@ func (c *Controller) memberChanged(before, after *v1alpha1.MemberCluster) {
 			metrics.Members.WithLabelValues(strconv.FormatBool(ready)).Add(float64(2*i - 1))
 		}
 	}
-	switch {
-	case after == nil:
-		c.wake(before.Name)
-	case before == nil || before.UID != after.UID || before.Generation != after.Generation || before.Status.ID != "" && after.Status.ID == "":
-		c.wake(after.Name)
-	}
+	name := cmp.Or(after, before).Name
+	// A pause does not wait in the queue.
+	c.Dispatcher.Pause(name, after != nil && after.Spec.Paused)
+	c.queue.Add(name)
 }
 
 func (c *Controller) secretChanged(before, after *corev1.Secret) {
-	if after == nil {
-		after = before
-	}
-	for _, name := range c.indexed(bySecret, after.Name) {
-		c.wake(name)
+	for _, name := range c.indexed(bySecret, cmp.Or(after, before).Name) {
+		c.queue.Add(name)
 	}
 }
 
 func (c *Controller) indexed(index, key string) []string {
 	names, _ := c.Members.Informer().GetIndexer().IndexKeys(index, key) // The index exists.
 	return names
-}
-
-// wake makes a member's keeper look at it now, and starts one if there is none.
-func (c *Controller) wake(name string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if k := c.keepers[name]; k != nil {
-		signal(k.changed)
-	} else if ctx := c.life; ctx != nil {
-		k = &keeper{Controller: c, name: name, changed: make(chan struct{}, 1), troubled: make(chan struct{}, 1)}
-		c.keepers[name] = k
-		c.running.Go(func() { k.run(ctx) })
-	}
-}
-
-// member returns a keeper's MemberCluster. If there is none, the keeper is retired.
-func (c *Controller) member(k *keeper) *v1alpha1.MemberCluster {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	cluster, err := c.Members.Lister().Get(k.name)
-	if err != nil {
-		k.disconnect()
-		c.release(k)
-		delete(c.keepers, k.name)
-		return nil
-	}
-	return cluster
-}
-
-// claim reserves a cluster for a member. It returns the name of another member that has it already.
-func (c *Controller) claim(k *keeper, cluster *v1alpha1.MemberCluster, id string) (holder string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if holder := c.claims[id]; holder != "" && holder != k.name {
-		return holder
-	}
-	for _, name := range c.indexed(byID, id) {
-		if name != k.name && cluster.Status.ID != id {
-			return name
-		}
-	}
-	c.release(k)
-	c.claims[id], k.claimed = k.name, id
-	return ""
-}
-
-func (c *Controller) release(k *keeper) {
-	delete(c.claims, k.claimed)
-	k.claimed = ""
-}
-
-func signal(channel chan struct{}) {
-	select {
-	case channel <- struct{}{}:
-	default:
-	}
 }

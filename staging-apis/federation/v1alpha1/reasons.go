@@ -18,6 +18,12 @@ const (
 	ReasonDuplicateCluster = "DuplicateCluster"
 )
 
+// Reasons of a MemberCluster's Searched condition, besides ReasonSucceeded and ReasonProgressing.
+const (
+	// ReasonSearchFailed means that some kind of the member cannot be listed. The search is tried again.
+	ReasonSearchFailed = "SearchFailed"
+)
+
 // Reasons for which placement leaves a member out.
 const (
 	// ReasonMemberNotFound means that no MemberCluster has a listed name.
@@ -124,6 +130,8 @@ const (
 	ReasonRolloutPaused = "RolloutPaused"
 	// ReasonRolledBack means that the rollout failed and members went back to the last good revision.
 	ReasonRolledBack = "RolledBack"
+	// ReasonHubRequestFailed means that Flotilla cannot read or store, in its own API or the host, what it needs to go on.
+	ReasonHubRequestFailed = "HubRequestFailed"
 	// ReasonDeletionBlocked means that a deleted Bundle cannot leave a member.
 	ReasonDeletionBlocked = "DeletionBlocked"
 )

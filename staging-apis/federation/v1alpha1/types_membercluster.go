@@ -108,7 +108,8 @@ type Tenant struct {
 // MemberClusterStatus is what Flotilla last saw of a member.
 type MemberClusterStatus struct {
 	// conditions holds Ready, which is true while the member answers and is the
-	// cluster that it was when it joined.
+	// cluster that it was when it joined, and Searched, which is true once it has
+	// been searched for objects that this hub delivered before it joined.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

@@ -52,6 +52,9 @@ const (
 	// ConditionReady is true of a member that can be used, and of a Bundle whose
 	// latest revision runs in all of its members, of which it has at least one.
 	ConditionReady = "Ready"
+	// ConditionSearched is false of a member that has joined until it has been searched
+	// for objects that this hub delivered earlier. If it is absent, it counts as true.
+	ConditionSearched = "Searched"
 	// ConditionApplied is true when all of a Bundle's members have every object
 	// of its latest revision.
 	ConditionApplied = "Applied"

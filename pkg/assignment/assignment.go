@@ -1,0 +1,89 @@
+// Package assignment holds the values that cross the middle of the program: an
+// Assignment goes down from the controller to a member's worker, and a Report
+// comes back up. None of them is changed once it has been sent.
+package assignment
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/placement"
+	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Tick is a point in the order in which the controller learns and decides things.
+// A later point has a higher number.
+type Tick uint64
+
+// Assignment says what one Bundle is to do in one member.
+type Assignment struct {
+	*Bundle
+	Member *placement.Member
+	// Decided is when this work was first asked for. A later assignment that asks
+	// for no new work has the same tick, so a report on either holds for both.
+	Decided Tick
+
+	// Template is the revision to deliver. If it is nil and Remove is false, the member is left as it is.
+	Template *render.Template
+	// Shares are the member's replicas of divided workloads, and Scale says where custom kinds keep theirs.
+	Shares []v1alpha1.ReplicaShare
+	Scale  map[schema.GroupKind]manifest.Pointer
+	// Jobs are the self-removing Jobs that the member has had already.
+	Jobs []v1alpha1.JobRecord
+	// ServiceAccount, if set, is who writes. It is in the Bundle's namespace.
+	ServiceAccount string
+	// Halt, if set, is the reason why nothing may be written. The member is then only examined.
+	Halt string
+
+	// Placed is true if the member is to have the Bundle, now or once a rollout reaches it.
+	Placed bool
+	// Remove says to take all of the Bundle out of the member, and Orphan to release it instead of deleting it.
+	Remove, Orphan bool
+	// Routine is true if status says that the member has had all this already, as after a restart.
+	Routine bool
+}
+
+// Bundle is the part of an assignment that is the same in all members.
+type Bundle struct {
+	Owner manifest.Owner
+	// Wanted is what the latest spec lists, which a member on an earlier revision does not have yet.
+	Wanted *Wanted
+	// Kinds are all the kinds of which the Bundle may have objects.
+	Kinds    []schema.GroupKind
+	Adoption v1alpha1.AdoptionPolicy
+	Drift    v1alpha1.DriftMode
+}
+
+// Idle reports whether there is nothing to do in the member.
+func (a *Assignment) Idle() bool { return a.Template == nil && !a.Remove }
+
+// Covers reports whether carrying out a also carries out b.
+func (a *Assignment) Covers(b *Assignment) bool {
+	return a.Template == b.Template && a.Remove == b.Remove && a.Orphan == b.Orphan && a.Halt == b.Halt &&
+		a.ServiceAccount == b.ServiceAccount && a.Adoption == b.Adoption && a.Drift == b.Drift &&
+		rendersAlike(a.Member, b.Member) && SameShares(a.Shares, b.Shares) && maps.EqualFunc(a.Scale, b.Scale, slices.Equal) &&
+		!slices.ContainsFunc(b.Kinds, func(kind schema.GroupKind) bool { return !slices.Contains(a.Kinds, kind) })
+}
+
+func rendersAlike(a, b *placement.Member) bool {
+	return a == b || a.UID == b.UID && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
+}
+
+// SameShares reports whether two lists of shares are equal.
+func SameShares(a, b []v1alpha1.ReplicaShare) bool {
+	return len(a)+len(b) == 0 || reflect.DeepEqual(a, b)
+}
+
+// Render returns all the objects that the member is to have. The assignment must not be idle.
+// An error must never be taken to mean that the member is to have nothing.
+func (a *Assignment) Render() ([]*manifest.Object, error) {
+	if a.Remove {
+		return nil, nil
+	}
+	return a.Template.Render(render.Member{Name: a.Member.Name, Labels: a.Member.Labels, Annotations: a.Member.Annotations}, a.Shares, a.Scale)
+}

@@ -1,0 +1,22 @@
+package assignment
+
+import (
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+)
+
+// Backlog says how far the controller has decided. Bundles are decided one by one, so
+// the Bundle that drops an object can reach a member before the one that is to take it
+// over. The backlog is how the member's worker knows to wait for the second.
+type Backlog struct {
+	// Taken is when the backlog was drawn up. Every edit that was stored before an
+	// earlier decision is either in the workers' assignments or in Undecided.
+	Taken Tick
+	// Bundles are all that the hub has.
+	Bundles sets.Set[manifest.Owner]
+	// Undecided are the Bundles whose assignments may be out of date, with what each now wants.
+	Undecided map[manifest.Owner]*Wanted
+	// Failure, if set, is why no later backlog could be drawn up.
+	Failure string
+}

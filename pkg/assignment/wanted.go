@@ -1,0 +1,70 @@
+package assignment
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Wanted is the set of objects that a Bundle's spec asks for. A nil *Wanted is empty.
+type Wanted struct {
+	// ids are sorted by byName. One with no name stands for whatever a selector of fromHost finds.
+	ids []manifest.ID
+}
+
+// WantedBy returns what a Bundle's spec asks for.
+func WantedBy(bundle *v1alpha1.Bundle) *Wanted {
+	namespace := cmp.Or(bundle.Namespace, bundle.Spec.DefaultNamespace)
+	manifests, _ := manifest.Parse(bundle.Spec.Resources, namespace, nil) // A stored spec has been validated.
+	ids := make([]manifest.ID, 0, len(manifests)+len(bundle.Spec.FromHost))
+	for _, m := range manifests {
+		ids = append(ids, m.ID)
+	}
+	for _, reference := range bundle.Spec.FromHost {
+		kind := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind)
+		ids = append(ids, manifest.ID{Group: kind.Group, Kind: kind.Kind, Namespace: cmp.Or(reference.Namespace, namespace), Name: reference.Name})
+	}
+	slices.SortFunc(ids, byName)
+	return &Wanted{ids}
+}
+
+// byName leaves out the namespace, because only a member knows whether an object has one.
+func byName(a, b manifest.ID) int {
+	if order := cmp.Compare(a.Name, b.Name); order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Group, b.Group))
+}
+
+// Names reports whether the spec asks for this very object.
+func (w *Wanted) Names(id manifest.ID) bool {
+	if w == nil {
+		return false
+	}
+	for i, _ := slices.BinarySearchFunc(w.ids, id, byName); i < len(w.ids) && byName(w.ids[i], id) == 0; i++ {
+		if w.ids[i].Becomes(id) {
+			return true
+		}
+	}
+	return false
+}
+
+// Lists reports whether the spec names the object, or has a selector that could find it.
+func (w *Wanted) Lists(id manifest.ID) bool {
+	return w.Names(id) || w.Names(manifest.ID{Group: id.Group, Kind: id.Kind, Namespace: id.Namespace})
+}
+
+// Kinds returns the kinds of the objects, each once.
+func (w *Wanted) Kinds() []schema.GroupKind {
+	var kinds []schema.GroupKind
+	for _, id := range w.ids {
+		if !slices.Contains(kinds, id.GroupKind()) {
+			kinds = append(kinds, id.GroupKind())
+		}
+	}
+	return kinds
+}

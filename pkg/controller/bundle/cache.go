@@ -1,0 +1,228 @@
+package bundle
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/placement"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// bundleCache holds the latest known state of every Bundle, the controller's own writes
+// included. A ClusterBundle is held as a Bundle with no namespace.
+type bundleCache struct {
+	// clock hands out ticks.
+	clock atomic.Uint64
+
+	mu      sync.RWMutex
+	entries map[manifest.Owner]*entry
+	index   index
+}
+
+// entry is one Bundle, from its creation to its deletion.
+type entry struct {
+	// These are guarded by the cache's lock.
+	bundle *v1alpha1.Bundle
+	wanted *assignment.Wanted
+	topics []topic
+	// changedAt is when an input that can move objects last changed, and decidedAt is when the
+	// decision that the workers have read its inputs. The Bundle is undecided while changedAt is later.
+	changedAt, decidedAt assignment.Tick
+	// abandon, if set, ends the requests of the decision that is being made.
+	abandon context.CancelFunc
+
+	// These have locks of their own.
+	unstored unstoredRevisions
+	writes   writeState
+
+	// These belong to the decision that is being made.
+	compiled map[int64]*compiledRevision
+	stopped  stoppage
+}
+
+func newBundleCache() *bundleCache {
+	return &bundleCache{entries: map[manifest.Owner]*entry{}, index: newIndex()}
+}
+
+func (c *bundleCache) tick() assignment.Tick { return assignment.Tick(c.clock.Add(1)) }
+
+func (c *bundleCache) get(owner manifest.Owner) (*entry, *v1alpha1.Bundle) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if e := c.entries[owner]; e != nil {
+		return e, e.bundle
+	}
+	return nil, nil
+}
+
+func (c *bundleCache) bundle(owner manifest.Owner) *v1alpha1.Bundle {
+	_, bundle := c.get(owner)
+	return bundle
+}
+
+// atRest reports whether a Bundle's status says that nothing is under way.
+func (c *bundleCache) atRest(owner manifest.Owner) bool {
+	bundle := c.bundle(owner)
+	return bundle != nil && !meta.IsStatusConditionTrue(bundle.Status.Conditions, v1alpha1.ConditionReconciling)
+}
+
+// put records a state of a Bundle that the informer delivered, and reports whether it was news.
+func (c *bundleCache) put(bundle *v1alpha1.Bundle) bool {
+	owner := plan.OwnerOf(bundle)
+	e, old := c.get(owner)
+	created := old == nil || old.UID != bundle.UID
+	edited := created || old.Generation != bundle.Generation
+	var wanted *assignment.Wanted
+	if edited {
+		// Reading a large spec takes a while, so it is done outside the lock.
+		wanted = assignment.WantedBy(bundle)
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if created {
+		c.drop(owner)
+		e = &entry{}
+		c.entries[owner] = e
+	} else if !newer(bundle, e.bundle) {
+		if bundle.ResourceVersion == e.bundle.ResourceVersion {
+			e.bundle = bundle // The informer keeps its copy of our own write, so ours would be a second one.
+		}
+		return false
+	} else if edited && bundle.Status.Revision != old.Status.Revision {
+		e.unstored.superseded(old.Status.Revision, &old.Spec.Content)
+	}
+	count(e.bundle, bundle)
+	e.bundle = bundle
+	if edited {
+		e.wanted, e.changedAt, e.topics = wanted, c.tick(), c.index.replace(owner, e.topics, bundle)
+		if e.abandon != nil {
+			e.abandon()
+		}
+	}
+	return true
+}
+
+// wrote records the result of the controller's own write, unless something later is known.
+func (c *bundleCache) wrote(e *entry, bundle *v1alpha1.Bundle) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries[plan.OwnerOf(bundle)] == e && newer(bundle, e.bundle) {
+		count(e.bundle, bundle)
+		e.bundle = bundle
+	}
+}
+
+func newer(a, b metav1.Object) bool {
+	order, err := resourceversion.CompareResourceVersion(a.GetResourceVersion(), b.GetResourceVersion())
+	return err != nil || order > 0
+}
+
+func (c *bundleCache) remove(owner manifest.Owner) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.drop(owner)
+	c.tick()
+}
+
+func (c *bundleCache) drop(owner manifest.Owner) {
+	if e := c.entries[owner]; e != nil {
+		count(e.bundle, nil)
+		c.index.replace(owner, e.topics, nil)
+		delete(c.entries, owner)
+	}
+}
+
+// snapshot is a Bundle as one decision sees it.
+type snapshot struct {
+	*entry
+	bundle *v1alpha1.Bundle
+	wanted *assignment.Wanted
+	readAt assignment.Tick
+}
+
+// beginDecision returns the Bundle to decide on, or nil. An edit of it calls abandon, until endDecision.
+func (c *bundleCache) beginDecision(owner manifest.Owner, abandon context.CancelFunc) *snapshot {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.entries[owner]
+	if e == nil {
+		return nil
+	}
+	e.abandon = abandon
+	return &snapshot{entry: e, bundle: e.bundle, wanted: e.wanted, readAt: c.tick()}
+}
+
+// endDecision records whether the workers now have assignments that follow from the snapshot.
+func (c *bundleCache) endDecision(s *snapshot, assigned bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s.abandon = nil; assigned {
+		s.decidedAt = s.readAt
+		c.tick()
+	}
+}
+
+// markUndecided takes note that something other than their specs may move these Bundles' objects.
+func (c *bundleCache) markUndecided(owners []manifest.Owner) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.tick()
+	for _, owner := range owners {
+		if e := c.entries[owner]; e != nil {
+			e.changedAt = now
+		}
+	}
+}
+
+// backlog returns the Bundles that exist, and those of them that are undecided.
+func (c *bundleCache) backlog(taken assignment.Tick) *assignment.Backlog {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	b := &assignment.Backlog{Taken: taken, Bundles: make(sets.Set[manifest.Owner], len(c.entries)), Undecided: map[manifest.Owner]*assignment.Wanted{}}
+	for owner, e := range c.entries {
+		b.Bundles.Insert(owner)
+		if e.changedAt > e.decidedAt && e.bundle.DeletionTimestamp != nil {
+			b.Undecided[owner] = nil
+		} else if e.changedAt > e.decidedAt {
+			b.Undecided[owner] = e.wanted
+		}
+	}
+	return b
+}
+
+func (c *bundleCache) concernedWith(t topic) []manifest.Owner {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.index.owners[t].UnsortedList()
+}
+
+// choosing returns the Bundles whose placement names or selects any of the members.
+func (c *bundleCache) choosing(members []*placement.Member) sets.Set[manifest.Owner] {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.index.choosing(members)
+}
+
+// using scans all Bundles, which is only needed while a member is being deleted.
+func (c *bundleCache) using(member string) []manifest.Owner {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	var owners []manifest.Owner
+	for owner, e := range c.entries {
+		if _, ok := slices.BinarySearch(e.bundle.Status.Inventory.Clusters, member); ok {
+			owners = append(owners, owner)
+		}
+	}
+	return owners
+}

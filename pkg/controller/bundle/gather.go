@@ -1,0 +1,133 @@
+package bundle
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-dev/flotilla/pkg/host"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// gather collects all that a decision rests on. It asks no member.
+func (c *Controller) gather(ctx context.Context, s *snapshot) (in plan.Input, err error) {
+	bundle, owner := s.bundle, plan.OwnerOf(s.bundle)
+	// Members that go dark together are found so within one interval, and times in status are rounded down.
+	in = plan.Input{Bundle: bundle, Wanted: s.wanted, Now: time.Now(), MinFailover: c.ProbeInterval + 2*time.Second}
+	in.Fleet, in.WatchingSince = c.fleet.current()
+	if in.NamespaceLabels, err = c.namespaceLabels(ctx, bundle); err != nil {
+		return in, err
+	}
+	// The strays are read after this, so that they include all that the searches found.
+	if err := c.awaitSearches(&in); err != nil {
+		return in, err
+	}
+	in.Deliveries, in.Strays = c.deliveries.of(owner), c.deliveries.straysOf(owner)
+	in.Revisions, in.Dependencies = c.compileRevisions(ctx, s), c.dependenciesOf(bundle)
+	if len(bundle.Spec.Replicas) > 0 {
+		in.Answers = c.answers.usable(in.Now)
+	}
+	// The tick comes last, so that a backlog with a later one covers every change that this decision has seen.
+	in.Tick = c.cache.tick()
+	return in, nil
+}
+
+func (c *Controller) namespaceLabels(ctx context.Context, bundle *v1alpha1.Bundle) (map[string]string, error) {
+	if bundle.Namespace == "" {
+		return nil, nil
+	}
+	namespace, err := c.Namespaces.Lister().Get(bundle.Namespace)
+	if err != nil {
+		namespace, err = c.Host.CoreV1().Namespaces().Get(ctx, bundle.Namespace, metav1.GetOptions{})
+	}
+	switch {
+	case err == nil:
+		return namespace.Labels, nil
+	case apierrors.IsNotFound(err) && bundle.DeletionTimestamp != nil:
+		return nil, nil
+	}
+	// To go on with no labels would withdraw the Bundle from the members that admit it by them.
+	return nil, fmt.Errorf("reading the Bundle's namespace: %w", err)
+}
+
+// dependenciesOf returns the Bundles that dependsOn leads to, directly or not.
+func (c *Controller) dependenciesOf(bundle *v1alpha1.Bundle) map[manifest.Owner]*v1alpha1.Bundle {
+	if len(bundle.Spec.DependsOn) == 0 {
+		return nil
+	}
+	found := map[manifest.Owner]*v1alpha1.Bundle{}
+	for next := plan.Dependencies(bundle); len(next) > 0; next = next[1:] {
+		if _, seen := found[next[0]]; !seen {
+			found[next[0]] = c.cache.bundle(next[0])
+			next = append(next, plan.Dependencies(found[next[0]])...)
+		}
+	}
+	return found
+}
+
+// compiledRevision is the content of a revision, and what was last made of it.
+type compiledRevision struct {
+	content *v1alpha1.Content
+	plan.Revision
+	// The revision is compiled again when the host objects or the ignore rules are no longer these.
+	host   host.Objects
+	ignore []v1alpha1.IgnoreRule
+}
+
+// contentsOf returns the content of each compiled revision, by its number.
+func contentsOf(compiled map[int64]*compiledRevision) map[int64]*v1alpha1.Content {
+	contents := make(map[int64]*v1alpha1.Content, len(compiled))
+	for number, revision := range compiled {
+		contents[number] = revision.content
+	}
+	return contents
+}
+
+// compileRevisions returns the revisions that a decision may need. It forgets the others, and stops following their host objects.
+func (c *Controller) compileRevisions(ctx context.Context, s *snapshot) map[int64]plan.Revision {
+	numbers := plan.RevisionsOf(s.bundle)
+	if s.compiled == nil {
+		s.compiled = map[int64]*compiledRevision{}
+	}
+	maps.DeleteFunc(s.compiled, func(number int64, _ *compiledRevision) bool { return !slices.Contains(numbers, number) })
+	revisions := make(map[int64]plan.Revision, len(numbers))
+	for _, number := range numbers {
+		revisions[number] = c.compile(ctx, s, number)
+	}
+	c.follower.Retain(plan.OwnerOf(s.bundle), slices.Collect(maps.Values(contentsOf(s.compiled))))
+	if beingRestored(s.bundle) {
+		// Its revisions are about to be numbered anew.
+		clear(s.compiled)
+	}
+	return revisions
+}
+
+func (c *Controller) compile(ctx context.Context, s *snapshot, number int64) plan.Revision {
+	owner, r := plan.OwnerOf(s.bundle), s.compiled[number]
+	if r == nil {
+		content, err := c.revisions.content(ctx, s.bundle, number)
+		if err != nil {
+			return plan.Revision{Err: err}
+		}
+		r = &compiledRevision{content: content}
+		s.compiled[number] = r
+	}
+	objects, err := c.follower.Objects(owner, r.content)
+	if err != nil {
+		return plan.Revision{Err: err}
+	}
+	ignore := s.bundle.Spec.Drift.Ignore
+	if r.Revision == (plan.Revision{}) || !slices.Equal(objects, r.host) || !reflect.DeepEqual(ignore, r.ignore) {
+		r.host, r.ignore = objects, ignore
+		r.Template, r.Err = objects.Compile(manifest.Marks{Hub: c.HubName, Owner: owner}, r.content, ignore)
+	}
+	return r.Revision
+}

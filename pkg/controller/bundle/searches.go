@@ -1,0 +1,137 @@
+package bundle
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// searches knows in which members a new Bundle may have objects that nobody has found yet,
+// as it has after the hub has lost its data.
+type searches struct {
+	mu sync.Mutex
+	// reports has the latest of each member.
+	reports map[string]assignment.Searched
+	// open are the members that may still hold a surprise.
+	open sets.Set[string]
+	// waiting has the Bundles to decide again when a member reports.
+	waiting map[string]sets.Set[manifest.Owner]
+}
+
+func newSearches() *searches {
+	return &searches{reports: map[string]assignment.Searched{}, open: sets.New[string](), waiting: map[string]sets.Set[manifest.Owner]{}}
+}
+
+// awaitSearches returns a *plan.Wait if the decision needs members to be searched first, and has them searched now.
+func (c *Controller) awaitSearches(in *plan.Input) error {
+	if !plan.NeedsSearch(in.Bundle) {
+		return nil
+	}
+	members := plan.MayHaveStrays(in, c.searches.openMembers())
+	if len(members) == 0 {
+		return nil
+	}
+	kinds := in.Wanted.Kinds()
+	members, failure := c.searches.await(plan.OwnerOf(in.Bundle), members, kinds)
+	if len(members) == 0 {
+		return nil
+	}
+	for _, name := range members {
+		c.Dispatcher.SearchNow(name, kinds)
+	}
+	wait := &plan.Wait{For: members[0] + " to be searched for objects that the Bundle has there already"}
+	if failure != "" {
+		wait.For += fmt.Sprintf(" (%s); to go on without that, leave the member out of spec.placement", failure)
+	}
+	return wait
+}
+
+// memberChanged takes note of a MemberCluster, or with a nil after of its deletion.
+func (s *searches) memberChanged(name string, after *v1alpha1.MemberCluster) (waiting []manifest.Owner) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if after == nil || s.reports[name].UID != after.UID {
+		delete(s.reports, name)
+	}
+	if after != nil && !s.reports[name].Complete && mayHoldSurprise(after) {
+		s.open.Insert(name)
+		return nil
+	}
+	s.open.Delete(name)
+	return s.takeWaiting(name)
+}
+
+// mayHoldSurprise is false for a member that cannot be searched because it is down, and for one
+// whose status says that an earlier search found only objects of Bundles that the hub has.
+func mayHoldSurprise(cluster *v1alpha1.MemberCluster) bool {
+	conditions := cluster.Status.Conditions
+	ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
+	return ready == nil || ready.Status == metav1.ConditionTrue &&
+		(len(cluster.Status.UnknownOwners) > 0 || meta.IsStatusConditionFalse(conditions, v1alpha1.ConditionSearched))
+}
+
+// put notes a report, and returns the Bundles that were waiting for it.
+func (s *searches) put(report assignment.Searched) []manifest.Owner {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if last := s.reports[report.Member]; last.Complete && last.UID == report.UID {
+		return nil
+	}
+	if s.reports[report.Member] = report; report.Complete {
+		s.open.Delete(report.Member)
+	} else if !slices.Contains(slices.Collect(maps.Values(report.Kinds)), "") {
+		// To decide again at once would ask for the failed list again at once.
+		return nil
+	}
+	return s.takeWaiting(report.Member)
+}
+
+func (s *searches) takeWaiting(member string) []manifest.Owner {
+	defer delete(s.waiting, member)
+	return s.waiting[member].UnsortedList()
+}
+
+// openMembers returns, sorted, the members that may still hold a surprise.
+func (s *searches) openMembers() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return sets.List(s.open)
+}
+
+// await returns those of the members in which one of the kinds has not been searched, a failing one first, and its failure.
+func (s *searches) await(owner manifest.Owner, members []string, kinds []schema.GroupKind) (left []string, failure string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	last := ""
+	for _, name := range members {
+		for _, kind := range kinds {
+			why, tried := s.reports[name].Kinds[kind]
+			if !s.open.Has(name) || tried && why == "" {
+				continue
+			}
+			if left, last = append(left, name), name; failure == "" && why != "" {
+				left[0], left[len(left)-1], failure = name, left[0], why
+			}
+			break
+		}
+	}
+	// Members are searched in the order in which they are asked, so the Bundle sleeps until the last one reports.
+	if last != "" {
+		if s.waiting[last] == nil {
+			s.waiting[last] = sets.New[manifest.Owner]()
+		}
+		s.waiting[last].Insert(owner)
+	}
+	return left, failure
+}

@@ -1,0 +1,132 @@
+package membercluster
+
+import (
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/dispatch"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// memberState is what the controller has told a member's worker, and heard from it. The controller's lock guards it.
+type memberState struct {
+	settings dispatch.Settings
+	// generation and joinedID are those of the MemberCluster that the settings were made from.
+	generation int64
+	joinedID   string
+	claimedID  string
+
+	// probed is nil until the worker has reported on the present edition of the settings.
+	probed   *assignment.Probed
+	searched assignment.Searched
+	strays   sets.Set[manifest.Owner]
+}
+
+// Receive takes in a report from a member's worker. It only notes it and queues work.
+func (c *Controller) Receive(report assignment.Report) {
+	switch r := report.(type) {
+	case assignment.Probed:
+		c.note(r.Member, func(m *memberState) {
+			if r.Edition == m.settings.Edition {
+				m.probed = &r
+			}
+		})
+	case assignment.Searched:
+		c.note(r.Member, func(m *memberState) { m.searched = r })
+	case assignment.Strays:
+		c.note(r.Member, func(m *memberState) {
+			if m.strays.Delete(r.Owner); r.Present {
+				m.strays.Insert(r.Owner)
+			}
+		})
+	}
+}
+
+func (c *Controller) note(name string, change func(*memberState)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if m := c.members[name]; m != nil {
+		change(m)
+		c.queue.Add(name)
+	}
+}
+
+// observe brings a member's settings up to date, and returns them with what the worker has reported on them.
+// Any change asks for a new probe, because the last one says nothing of the member as it is now declared.
+func (c *Controller) observe(cluster *v1alpha1.MemberCluster, route member.Route) (dispatch.Settings, observation) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	m := c.members[cluster.Name]
+	if m == nil || m.settings.UID != cluster.UID {
+		c.release(cluster.Name)
+		m = &memberState{settings: dispatch.Settings{UID: cluster.UID, Routine: isReady(cluster)}, strays: sets.New[manifest.Owner]()}
+		c.members[cluster.Name] = m
+	}
+	last := m.settings.Route
+	rerouted := (route == nil) != (last == nil) || route != nil && !route.SameConnection(last)
+	// An ID is cleared or replaced to accept a rebuilt cluster, and the last probe may be of the old one.
+	rebuilt := m.joinedID != "" && m.joinedID != cluster.Status.ID
+	if rerouted || rebuilt || m.generation != cluster.Generation {
+		c.editions++
+		m.settings.Edition, m.probed = c.editions, nil
+	}
+	if rebuilt {
+		m.settings.AcceptedID = ""
+	}
+	m.settings.Route, m.generation, m.joinedID = route, cluster.Generation, cluster.Status.ID
+
+	seen := observation{probed: m.probed, strays: m.strays.UnsortedList()}
+	if m.searched.UID == cluster.UID {
+		seen.searched = m.searched
+	}
+	if m.probed != nil && (m.probed.Credential != nil || m.probed.RenewalFailure != "") {
+		// A renewal is acted on once. If that fails, the next probe brings another.
+		handled := *m.probed
+		handled.Credential, handled.RenewalFailure, m.probed = nil, "", &handled
+	}
+	return m.settings, seen
+}
+
+// accept notes which cluster may be written to, or with "" that none may, and returns the settings that say so.
+func (c *Controller) accept(name, id string) dispatch.Settings {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.members[name].settings.AcceptedID = id
+	return c.members[name].settings
+}
+
+// claim reserves a cluster for a member. It returns the name of another member that has it already.
+func (c *Controller) claim(cluster *v1alpha1.MemberCluster, id string) (holder string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if holder := c.claims[id]; holder != "" && holder != cluster.Name {
+		return holder
+	}
+	for _, name := range c.indexed(byID, id) {
+		if name != cluster.Name && cluster.Status.ID != id {
+			return name
+		}
+	}
+	c.release(cluster.Name)
+	c.claims[id], c.members[cluster.Name].claimedID = cluster.Name, id
+	return ""
+}
+
+// release expects the lock to be held.
+func (c *Controller) release(name string) {
+	if m := c.members[name]; m != nil {
+		delete(c.claims, m.claimedID)
+		m.claimedID = ""
+	}
+}
+
+// forget ends the connection to a member that has left.
+func (c *Controller) forget(name string) {
+	c.Dispatcher.Configure(name, nil)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.release(name)
+	delete(c.members, name)
+}

@@ -1,0 +1,42 @@
+// Package workers runs the workers of a controller's queue.
+package workers
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+)
+
+// Run has count workers handle the items of a queue until ctx ends. An item that fails is
+// logged under the key, and tried again after a pause that grows to ten seconds.
+func Run[T comparable](ctx context.Context, key string, queue workqueue.TypedDelayingInterface[T], count int, handle func(context.Context, T) error) {
+	context.AfterFunc(ctx, queue.ShutDown)
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[T](20*time.Millisecond, 10*time.Second)
+	var running sync.WaitGroup
+	for range count {
+		running.Go(func() {
+			defer utilruntime.HandleCrashWithContext(ctx)
+			for item, closed := queue.Get(); !closed && ctx.Err() == nil; item, closed = queue.Get() {
+				if err := handle(ctx, item); err == nil {
+					backoff.Forget(item)
+				} else {
+					if !Overtaken(err) {
+						klog.ErrorS(err, "Reconciling failed and will be retried", key, item)
+					}
+					queue.AddAfter(item, backoff.When(item))
+				}
+				queue.Done(item)
+			}
+		})
+	}
+	running.Wait()
+}
+
+// Overtaken reports whether a request failed only because its object has changed or the server is stopping.
+func Overtaken(err error) bool { return apierrors.IsConflict(err) || errors.Is(err, context.Canceled) }

@@ -1,0 +1,24 @@
+// Package delivery makes one member match one assignment: it applies, adopts,
+// repairs and prunes, and says how each object fared.
+package delivery
+
+import (
+	"context"
+
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/handover"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+)
+
+// Input is what Sync and Preview work from.
+type Input struct {
+	*assignment.Assignment
+	// Objects are what the assignment renders to. Whatever else the Bundle has in the member is pruned.
+	Objects []*manifest.Object
+	// HandOver gives the verdict on an object that another Bundle has, or that this one is about to prune.
+	HandOver func(handover.Case) handover.Verdict
+	// Pace, if set, is called with the objects that are about to be applied, and may hold them back.
+	Pace func(context.Context, []*manifest.Object)
+	// Superseded, if set, reports whether a later assignment is waiting. No write begins once it does.
+	Superseded func() bool
+}

@@ -1,0 +1,121 @@
+package delivery
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/message"
+	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// maxObjects is how many objects a result names.
+const maxObjects = 10
+
+// Output is what a Sync did and found.
+type Output struct {
+	*assignment.Result
+	Events []assignment.Event
+	// RetryAt, unless zero, is when to sync again even if nothing is seen to change.
+	RetryAt time.Time
+}
+
+// allWell is the result of nearly every Bundle in every member, so they share it.
+var allWell = &assignment.Result{State: v1alpha1.StateReady, Running: true, Exact: true}
+
+// RenderFailed returns the output for an assignment that cannot be rendered.
+func RenderFailed(a *assignment.Assignment, err error) Output {
+	result := &assignment.Result{State: v1alpha1.StateFailed, Reason: v1alpha1.ReasonRenderFailed, Message: message.Shorten(err.Error()), Jobs: a.Jobs}
+	if failure, ok := errors.AsType[*render.Error](err); ok {
+		result.Objects = []v1alpha1.ObjectStatus{{
+			ObjectReference: failure.ID.Reference(), State: result.State, Reason: result.Reason, Message: message.Shorten(failure.Err.Error()),
+		}}
+	}
+	return Output{Result: result}
+}
+
+func (s *syncer) output(applied bool, leftovers []finding) Output {
+	findings, running := slices.Clone(leftovers), applied
+	for _, t := range s.tasks {
+		if !t.outcome.ready() {
+			findings = append(findings, finding{t.ID, t.outcome})
+			running = running && t.outcome.state == v1alpha1.StateDrifted && outcomeOf(t.memory.examined.verdict).ready()
+		}
+	}
+	out, jobs := Output{Result: allWell, Events: s.events, RetryAt: s.scheduleRetry(findings)}, s.jobs()
+	if len(findings)+len(jobs) == 0 {
+		return out
+	}
+	if len(s.Objects) > 0 {
+		// A hand-over does not keep this Bundle from being Ready, because the next owner may depend on it.
+		findings = slices.DeleteFunc(findings, func(f finding) bool { return f.reason == v1alpha1.ReasonAwaitingHandover })
+	}
+	out.Result = summarize(findings)
+	out.Running, out.Exact, out.Jobs = running, applied && len(leftovers) == 0, jobs
+	return out
+}
+
+// scheduleRetry backs off from what keeps failing, and returns when the next sync is due.
+func (s *syncer) scheduleRetry(findings []finding) (earliest time.Time) {
+	m := s.memory
+	if !slices.ContainsFunc(findings, func(f finding) bool { return f.retry }) {
+		m.RetryNow()
+	} else if s.retrying {
+		m.retry = &retry{failures: m.failures() + 1, at: time.Now().Add(doubled(firstRetry, m.failures(), lastRetry))}
+	}
+	if m.retry != nil {
+		earliest = m.retry.at
+	}
+	for _, f := range findings {
+		if !f.retryAt.IsZero() && (earliest.IsZero() || f.retryAt.Before(earliest)) {
+			earliest = f.retryAt
+		}
+	}
+	return earliest
+}
+
+// finding is an object that is not Ready.
+type finding struct {
+	id manifest.ID
+	outcome
+}
+
+// severity ranks what is not applied above all that is, so that the worst
+// finding alone tells whether the member is applied.
+func (f finding) severity() int {
+	ranks := []v1alpha1.ClusterState{v1alpha1.StateRemoving, v1alpha1.StateProgressing, v1alpha1.StateDrifted, v1alpha1.StatePending, v1alpha1.StateConflict, v1alpha1.StateFailed}
+	severity := 2 * slices.Index(ranks, f.state)
+	if f.reason != v1alpha1.ReasonWaitingForObject && f.reason != v1alpha1.ReasonAwaitingHandover {
+		severity++
+	}
+	if !f.applied() {
+		severity += 2 * len(ranks)
+	}
+	return severity
+}
+
+// summarize gives the member the state of its worst finding.
+func summarize(findings []finding) *assignment.Result {
+	if len(findings) == 0 {
+		return &assignment.Result{State: v1alpha1.StateReady}
+	}
+	slices.SortFunc(findings, func(a, b finding) int {
+		return cmp.Or(cmp.Compare(b.severity(), a.severity()), a.id.Compare(b.id))
+	})
+	worst := findings[0]
+	result := &assignment.Result{State: worst.state, Reason: worst.reason, Message: message.Shorten(worst.id.String() + ": " + worst.message)}
+	if more := len(findings) - 1; more > 0 {
+		result.Message += fmt.Sprintf(" (and %d more)", more)
+	}
+	for _, f := range findings[:min(len(findings), maxObjects)] {
+		result.Objects = append(result.Objects, v1alpha1.ObjectStatus{
+			ObjectReference: f.id.Reference(), State: f.state, Reason: f.reason, Message: message.Shorten(f.message),
+		})
+	}
+	return result
+}

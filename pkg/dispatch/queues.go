@@ -1,0 +1,127 @@
+package dispatch
+
+import (
+	"sync"
+
+	"github.com/flotilla-dev/flotilla/pkg/fairqueue"
+)
+
+// urgency says which of a worker's queues a delivery waits in.
+type urgency uint8
+
+const (
+	notDue urgency = iota
+	// check is for a sync that is expected to find the member as status has it, as after a restart.
+	check
+	// change is for a sync that somebody may be waiting for.
+	change
+)
+
+// queues hold the deliveries of one member that are due for a sync. In each, namespaces take turns.
+type queues struct {
+	checks, changes fairqueue.Queue[string, *deliveryState]
+	// checksOffered and changesOffered are true while the worker has a task in that pool of the dispatcher.
+	checksOffered, changesOffered bool
+	// syncing counts the syncs under way.
+	syncing int
+}
+
+// enqueue makes a delivery due. One that is being synced is queued when that ends.
+func (w *worker) enqueue(d *deliveryState, due urgency) {
+	if due <= d.due || !d.hasWork() {
+		return
+	}
+	if d.due = due; d.syncing {
+		return
+	}
+	// A check that becomes a change stays in the queue of checks, where next passes over it.
+	w.queue(due).Push(d.assignment.Owner.Namespace, d)
+	if due == change {
+		w.connectNow()
+	}
+	w.schedule()
+}
+
+func (w *worker) queue(due urgency) *fairqueue.Queue[string, *deliveryState] {
+	if due == change {
+		return &w.changes
+	}
+	return &w.checks
+}
+
+func (w *worker) hasRoom() bool {
+	return w.active && w.syncing < w.dispatcher.options.Connection.Inflight && w.dispatcher.life.Err() == nil
+}
+
+// next takes a delivery from a queue, or returns nil if none can be synced now.
+func (w *worker) next(due urgency) *deliveryState {
+	for queue := w.queue(due); w.hasRoom() && queue.Len() > 0; {
+		d := queue.Pop()
+		if d.due != due || d.syncing {
+			continue
+		}
+		// What was decided for a member that has left must not be done to another that joins under its name.
+		if d.due = notDue; d.hasWork() && d.assignment.Member.UID == w.settings.UID {
+			return d
+		}
+	}
+	return nil
+}
+
+// schedule asks the dispatcher's pools for a turn. A worker has one task at most
+// in the line of each, so members take turns however long their queues are.
+func (w *worker) schedule() {
+	if !w.hasRoom() {
+		return
+	}
+	if w.changes.Len() > 0 && !w.changesOffered {
+		w.changesOffered = true
+		w.dispatcher.changes.run(w.syncOneChange)
+	}
+	if w.checks.Len() > 0 && !w.checksOffered {
+		w.checksOffered = true
+		w.dispatcher.checks.run(w.syncAllChecks)
+	}
+}
+
+// syncOneChange takes the lock.
+func (w *worker) syncOneChange() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.changesOffered = false
+	if d := w.next(change); d != nil {
+		w.sync(d)
+	}
+}
+
+// syncAllChecks takes the lock. It does all of a member's checks in one turn, because the first one
+// lists the objects of all, and the cache has to keep those whole until they have been examined.
+func (w *worker) syncAllChecks() {
+	w.mu.Lock()
+	// Half of the member's room is left for changes.
+	count := min(w.checks.Len(), max(w.dispatcher.options.Connection.Inflight/2, 1))
+	w.mu.Unlock()
+	var running sync.WaitGroup
+	for range count {
+		running.Go(func() {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			for d := w.next(check); d != nil; d = w.next(check) {
+				w.sync(d)
+			}
+		})
+	}
+	running.Wait()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.checksOffered = false
+	w.schedule()
+}
+
+// depth returns how many deliveries wait for their turn. Those of a member that is known to be down wait for the member instead.
+func (w *worker) depth() int {
+	if w.settings == nil || !w.active && !w.connectQueued && !w.probing {
+		return 0
+	}
+	return w.checks.Len() + w.changes.Len()
+}

@@ -1,0 +1,234 @@
+package dispatch
+
+import (
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/delivery"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/metrics"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// worker looks after one member. It has no goroutine of its own while there is nothing to do.
+// Its lock guards all of its fields, and is never held during a request. Methods expect the
+// lock to be held unless they say that they take it.
+type worker struct {
+	dispatcher *Dispatcher
+	name       string
+
+	mu sync.Mutex
+	// retired is true once the dispatcher has let go of the worker.
+	retired bool
+	paused  bool
+	// deliveries is the table of which Bundle wants what in this member.
+	deliveries map[manifest.Owner]*deliveryState
+	// strays are the Bundles that were reported to have objects here and no work.
+	strays sets.Set[manifest.Owner]
+	// handOvers has, for each delivery that another Bundle holds up, the verdicts that do so.
+	handOvers map[*deliveryState]verdicts
+	// questions are true once they have been put to the member, and are dropped when it has answered.
+	questions map[assignment.Question]bool
+
+	queues
+	connection
+	search search
+}
+
+// deliveryState is what a worker remembers of one Bundle in its member.
+type deliveryState struct {
+	// assignment is nil if it was taken away during a sync.
+	assignment *assignment.Assignment
+	// result is the one that was last reported.
+	result *assignment.Result
+	// unappliedSince is when the assignment came, until the member has applied it.
+	unappliedSince time.Time
+	retry          *time.Timer
+	// restarts counts the times that a sync under way became out of date. The sync reads it without the lock.
+	restarts atomic.Uint32
+	due      urgency
+	syncing  bool
+	// retryNow makes the next sync try again whatever failed, without backing off.
+	retryNow bool
+
+	// The rest belongs to the sync that is under way.
+	memory delivery.Memory
+	// objects keeps the rendered objects alive, so that members with the same content share them.
+	objects []*manifest.Object
+}
+
+func newWorker(d *Dispatcher, name string) *worker {
+	return &worker{
+		dispatcher: d, name: name, deliveries: map[manifest.Owner]*deliveryState{}, strays: sets.New[manifest.Owner](),
+		handOvers: map[*deliveryState]verdicts{}, questions: map[assignment.Question]bool{},
+	}
+}
+
+func (w *worker) retireIfUnused() {
+	if w.retired = w.settings == nil && len(w.deliveries)+len(w.questions) == 0 && !w.paused; w.retired {
+		w.dispatcher.workers.CompareAndDelete(w.name, w)
+	}
+}
+
+// hasWork reports whether the delivery is to do something in the member. d may be nil.
+func (d *deliveryState) hasWork() bool {
+	return d != nil && d.assignment != nil && !d.assignment.Idle()
+}
+
+// assign replaces a Bundle's assignment, or with nil takes it away.
+func (w *worker) assign(owner manifest.Owner, a *assignment.Assignment) {
+	d := w.deliveries[owner]
+	if d == nil {
+		d = &deliveryState{}
+		w.deliveries[owner] = d
+	}
+	last := d.assignment
+	d.assignment = a
+	if a == nil || last == nil || last.Decided != a.Decided {
+		if a != nil && !a.Routine {
+			d.unappliedSince = time.Now()
+		}
+		d.result = nil
+		w.restart(d)
+	}
+	if a == nil && !d.syncing {
+		delete(w.deliveries, owner)
+	}
+	w.reportStrays(owner)
+	w.wakeWaitingFor(owner)
+}
+
+func (w *worker) pause(paused bool) {
+	if w.paused != paused {
+		w.paused = paused
+		for _, d := range w.deliveries {
+			w.restart(d)
+		}
+	}
+}
+
+// restart withdraws what was reported of a delivery, stops a sync under way from writing, and queues another.
+func (w *worker) restart(d *deliveryState) {
+	d.restarts.Add(1)
+	d.retryNow = true
+	d.stopRetry()
+	delete(w.handOvers, d)
+	if d.result != nil {
+		d.result = nil
+		w.dispatcher.report(assignment.Synced{Assignment: d.assignment})
+	}
+	if d.unappliedSince.IsZero() {
+		w.enqueue(d, check)
+	} else {
+		w.enqueue(d, change)
+	}
+}
+
+func (d *deliveryState) stopRetry() {
+	if d.retry != nil {
+		d.retry.Stop()
+		d.retry = nil
+	}
+}
+
+// objectsChanged is told by the member's watches whose objects changed. It takes the lock.
+func (w *worker) objectsChanged(owner manifest.Owner) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	// The first list of a kind looks like a change to every object, and must not turn the checks after a restart into changes.
+	if d := w.deliveries[owner]; d != nil && d.due == notDue {
+		w.enqueue(d, change)
+	}
+	w.reportStrays(owner)
+}
+
+// reportStrays reports it if a Bundle has begun, or ceased, to have objects here that no assignment looks after.
+func (w *worker) reportStrays(owner manifest.Owner) {
+	present := w.active && !w.deliveries[owner].hasWork() && w.cluster.Has(owner)
+	if present == w.strays.Has(owner) {
+		return
+	}
+	if w.strays.Delete(owner); present {
+		w.strays.Insert(owner)
+	}
+	w.dispatcher.report(assignment.Strays{Member: w.name, Owner: owner, Present: present})
+}
+
+// sync carries out one assignment and reports the result. It releases the lock while it works.
+func (w *worker) sync(d *deliveryState) {
+	in, cluster, restarts := delivery.Input{Assignment: d.assignment}, w.cluster, d.restarts.Load()
+	owner := in.Owner
+	if w.paused && in.Halt == "" {
+		halted := *in.Assignment
+		halted.Halt, in.Assignment = v1alpha1.ReasonMemberPaused, &halted
+	}
+	in.Superseded = func() bool { return d.restarts.Load() != restarts }
+	in.HandOver = w.handOverFor(d, in.Superseded)
+	if d.retryNow {
+		d.memory.RetryNow()
+	}
+	d.syncing, d.retryNow = true, false
+	w.syncing++
+	w.schedule()
+	w.mu.Unlock()
+
+	var (
+		out delivery.Output
+		err error
+	)
+	if in.Objects, err = in.Render(); err != nil {
+		out = delivery.RenderFailed(in.Assignment, err)
+	} else {
+		d.objects, in.Pace = in.Objects, w.dispatcher.paceOf(in.Objects)
+		out = delivery.Sync(cluster.Context(), cluster, in, &d.memory)
+	}
+
+	w.mu.Lock()
+	w.syncing--
+	d.syncing = false
+	if !in.Superseded() && cluster.Context().Err() == nil {
+		w.finish(d, out)
+	} else if len(out.Events) > 0 {
+		// The result is out of date, but what was done to the member is still worth telling.
+		w.dispatcher.report(assignment.Synced{Assignment: in.Assignment, Events: out.Events})
+	}
+	if d.assignment == nil {
+		delete(w.deliveries, owner)
+		w.retireIfUnused()
+	}
+	due := d.due
+	d.due = notDue
+	w.enqueue(d, due)
+	w.schedule()
+}
+
+// finish reports what a sync found, if that is news, and sets the time of the next one.
+func (w *worker) finish(d *deliveryState, out delivery.Output) {
+	if d.stopRetry(); !out.RetryAt.IsZero() {
+		d.retry = time.AfterFunc(time.Until(out.RetryAt), func() {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.enqueue(d, change)
+		})
+	} else {
+		delete(w.handOvers, d)
+	}
+	needsBacklog, imminent := w.handOvers[d].needBacklog()
+	// If a hand-over is about to be decided, or was decided during the sync, this result would only flicker in status.
+	news := !imminent && !d.retryNow && !reflect.DeepEqual(d.result, out.Result)
+	if news {
+		d.result = out.Result
+		if !d.unappliedSince.IsZero() && assignment.Applied(out.State, out.Reason) {
+			metrics.DeliveryDuration.Observe(time.Since(d.unappliedSince).Seconds())
+			d.unappliedSince = time.Time{}
+		}
+	}
+	if news || needsBacklog || len(out.Events) > 0 {
+		w.dispatcher.report(assignment.Synced{Assignment: d.assignment, Result: d.result, Events: out.Events, NeedsBacklog: needsBacklog})
+	}
+}

@@ -1,0 +1,150 @@
+// Package handover decides what becomes of an object that one Bundle has and another
+// may want. An object that moves between Bundles must keep its UID, whichever of the
+// two is decided first. The package reads no clock and talks to no cluster.
+package handover
+
+import (
+	"iter"
+
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+)
+
+// Table says which Bundle wants which object in one member.
+type Table interface {
+	// Row returns the row of a Bundle, if it has one.
+	Row(manifest.Owner) (Row, bool)
+	// Rows returns all rows, in any order.
+	Rows() iter.Seq2[manifest.Owner, Row]
+}
+
+// Row is what one Bundle wants in the member.
+type Row struct {
+	// Wanted is what its latest spec lists.
+	Wanted *assignment.Wanted
+	// Delivered is what the revision that the member gets now lists. It is nil if it gets none.
+	Delivered interface{ Lists(manifest.ID) bool }
+	// Placed, Remove and Halted are as in an assignment.
+	Placed, Remove, Halted bool
+}
+
+// RowOf returns the row that an assignment makes.
+func RowOf(a *assignment.Assignment) Row {
+	row := Row{Wanted: a.Wanted, Placed: a.Placed, Remove: a.Remove, Halted: a.Halt != ""}
+	if a.Template != nil {
+		row.Delivered = a.Template
+	}
+	return row
+}
+
+// Case is an object whose owner is in question.
+type Case struct {
+	Object manifest.ID
+	// Owner is the Bundle that the object is marked with.
+	Owner manifest.Owner
+	// Asker is the owner itself, if it is about to prune the object, or else a Bundle that lists it.
+	Asker manifest.Owner
+	// Decided is the tick of the asker's assignment.
+	Decided assignment.Tick
+}
+
+// Outcome is what becomes of an object.
+type Outcome int
+
+const (
+	// Wait means that the backlog is too old to tell.
+	Wait Outcome = iota
+	// Free means that no other Bundle is in the way: the asker may prune the object, or take it.
+	Free
+	// Reserved means that Verdict.For has the object and keeps it, or is about to take it over.
+	Reserved
+	// UnknownOwner means that the hub does not have the Bundle that the object is marked with.
+	UnknownOwner
+)
+
+// Verdict is the decision on a Case.
+type Verdict struct {
+	Outcome Outcome
+	// For is the Bundle that the object is reserved for.
+	For manifest.Owner
+	// Provisional is true if a later backlog could change the verdict, even with the same table.
+	Provisional bool
+	// Failure, if set, is why the wait for a backlog may be long.
+	Failure string
+}
+
+// Decide says whether the asker may go ahead with an object. The backlog may be nil.
+func Decide(c Case, table Table, backlog *assignment.Backlog) Verdict {
+	switch {
+	case backlog == nil:
+		return Verdict{Outcome: Wait, Provisional: true}
+	case backlog.Taken <= c.Decided:
+		return Verdict{Outcome: Wait, Provisional: true, Failure: backlog.Failure}
+	case c.Asker == c.Owner:
+		return mayPrune(c, table, backlog)
+	}
+	return mayTake(c, table, backlog)
+}
+
+// mayTake lets the asker have an object only if its owner has surely dropped it.
+func mayTake(c Case, table Table, backlog *assignment.Backlog) Verdict {
+	row, assigned := table.Row(c.Owner)
+	_, undecided := backlog.Undecided[c.Owner]
+	switch {
+	case !assigned && !backlog.Bundles.Has(c.Owner):
+		return Verdict{Outcome: UnknownOwner, Provisional: true}
+	case !assigned || undecided:
+		return Verdict{Outcome: Reserved, For: c.Owner, Provisional: true}
+	case row.keeps(c.Object) || !mayReceive(c.Asker, c.Owner):
+		return Verdict{Outcome: Reserved, For: c.Owner}
+	}
+	return Verdict{Outcome: Free}
+}
+
+// mayPrune lets the owner prune an object only if no other Bundle may be about to take it.
+// Of several, it names the first by name, so that status does not change from one sync to the next.
+func mayPrune(c Case, table Table, backlog *assignment.Backlog) Verdict {
+	verdict := Verdict{Outcome: Free}
+	reserve := func(next manifest.Owner, provisional bool) {
+		if next != c.Owner && mayReceive(next, c.Owner) && (verdict.Outcome == Free || next.Compare(verdict.For) < 0) {
+			verdict = Verdict{Outcome: Reserved, For: next, Provisional: provisional}
+		}
+	}
+	for next, row := range table.Rows() {
+		if row.takes(c.Object) {
+			reserve(next, false)
+		}
+	}
+	if verdict.Outcome == Free {
+		// It is not known yet which members these will be placed on, so any could come to this one.
+		for next, wanted := range backlog.Undecided {
+			if wanted.Lists(c.Object) {
+				reserve(next, true)
+			}
+		}
+	}
+	return verdict
+}
+
+// keeps reports whether a Bundle holds on to an object that is marked as its own.
+func (r Row) keeps(id manifest.ID) bool {
+	return r.Halted || !r.Remove && (r.Delivered == nil || r.Wanted.Names(id) || r.Delivered.Lists(id))
+}
+
+// takes reports whether a Bundle will apply an object, now or once a rollout reaches the member.
+func (r Row) takes(id manifest.ID) bool {
+	switch {
+	case r.Remove || !r.Wanted.Lists(id):
+		return false
+	case r.Placed && (r.Delivered == nil || r.Wanted.Names(id)):
+		return true
+	}
+	// A member whose withdrawal waits gets no later revision, but still gets the one that it has.
+	return r.Delivered != nil && r.Delivered.Lists(id)
+}
+
+// mayReceive reports whether one Bundle may take over what another dropped.
+// A tenant stays in its namespace, and gets nothing that a ClusterBundle made.
+func mayReceive(next, owner manifest.Owner) bool {
+	return !next.Namespaced() || next.Namespace == owner.Namespace
+}

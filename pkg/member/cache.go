@@ -1,0 +1,132 @@
+package member
+
+import (
+	"slices"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+)
+
+// Lookup returns the cached state of an object that has the hub's label and was applied by it, or nil.
+func (c *Cluster) Lookup(id manifest.ID) *Object {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if w := c.watches[id.GroupKind()]; w != nil {
+		return w.objects[nameOf(id)]
+	}
+	return nil
+}
+
+// Owned returns the objects that are marked with the owner.
+func (c *Cluster) Owned(owner manifest.Owner) []manifest.ID {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	ids := make([]manifest.ID, len(c.owned[owner]))
+	for i, object := range c.owned[owner] {
+		ids[i] = object.ID
+	}
+	return ids
+}
+
+// Has reports whether any object is marked with the owner.
+func (c *Cluster) Has(owner manifest.Owner) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return len(c.owned[owner]) > 0
+}
+
+// Observe caches an object that a request returned, ahead of the watch.
+func (c *Cluster) Observe(object *Object) {
+	var changed []manifest.Owner
+	c.mu.Lock()
+	if w := c.watches[object.ID.GroupKind()]; w != nil && !reached(w.seen, object.ResourceVersion) {
+		w.store(object, &changed)
+	}
+	c.mu.Unlock()
+	// The caller knows of the change already, but a Bundle that lost the object to the caller does not.
+	c.tell(slices.DeleteFunc(changed, func(owner manifest.Owner) bool { return owner == object.Owner }))
+}
+
+// Forget drops from the cache an object that a request found gone, ahead of the watch.
+func (c *Cluster) Forget(object *Object) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	w := c.watches[object.ID.GroupKind()]
+	if w == nil {
+		return
+	}
+	if cached := w.objects[nameOf(object.ID)]; cached == nil || cached.UID == object.UID {
+		w.remove(nameOf(object.ID), nil)
+		w.keepOut(object)
+	}
+}
+
+// Examined drops the body of a cached object once it has served its purpose.
+func (c *Cluster) Examined(object *Object) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if w := c.watches[object.ID.GroupKind()]; w != nil {
+		if cached := w.objects[nameOf(object.ID)]; cached != nil && cached.ResourceVersion == object.ResourceVersion {
+			w.dropBody(nameOf(object.ID))
+		}
+	}
+}
+
+// store caches an object, unless something later is known of it.
+func (w *kindWatch) store(object *Object, changed *[]manifest.Owner) {
+	name := nameOf(object.ID)
+	cached := w.objects[name]
+	if cached != nil && reached(cached.ResourceVersion, object.ResourceVersion) || reached(w.removed[name], object.ResourceVersion) {
+		return
+	}
+	c := w.cluster
+	if !object.Applied || object.Hub != c.options.Hub {
+		if cached != nil {
+			w.remove(name, changed)
+			w.keepOut(cached)
+		}
+		return
+	}
+	if cached == nil || cached.Owner != object.Owner {
+		if w.remove(name, changed); object.Owner != (manifest.Owner{}) {
+			c.owned[object.Owner] = append(c.owned[object.Owner], object.Metadata)
+		}
+	}
+	w.objects[name] = object
+	*changed = append(*changed, object.Owner)
+}
+
+func (w *kindWatch) remove(name objectName, changed *[]manifest.Owner) {
+	cached := w.objects[name]
+	if cached == nil {
+		return
+	}
+	delete(w.objects, name)
+	owned := w.cluster.owned
+	if i := slices.IndexFunc(owned[cached.Owner], func(m *Metadata) bool { return m.ID == cached.ID }); i >= 0 {
+		owned[cached.Owner] = slices.Delete(owned[cached.Owner], i, i+1)
+	}
+	if len(owned[cached.Owner]) == 0 {
+		delete(owned, cached.Owner)
+	}
+	if changed != nil {
+		*changed = append(*changed, cached.Owner)
+	}
+}
+
+// keepOut stops the events that the watch has yet to bring from putting a removed object back.
+func (w *kindWatch) keepOut(object *Object) {
+	if later(object.ResourceVersion, w.seen) {
+		if w.removed == nil {
+			w.removed = map[objectName]string{}
+		}
+		w.removed[nameOf(object.ID)] = object.ResourceVersion
+	}
+}
+
+func (w *kindWatch) dropBody(name objectName) {
+	if cached := w.objects[name]; cached.Raw != "" {
+		bare := *cached
+		bare.Raw = ""
+		w.objects[name] = &bare
+	}
+}

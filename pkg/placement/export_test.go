@@ -1,0 +1,10 @@
+package placement
+
+// PlaceAmongAll is Place with no shortlist.
+func PlaceAmongAll(fleet *Fleet, r Request) (Decision, error) {
+	pool, err := fleet.newPool(&r)
+	if err != nil {
+		return Decision{}, err
+	}
+	return r.place(fleet, pool, pool.candidates)
+}

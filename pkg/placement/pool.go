@@ -1,0 +1,143 @@
+package placement
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// maxPools bounds how many pools a snapshot of the fleet remembers.
+const maxPools = 256
+
+// pool sorts the members that a placement selects by whether a Bundle could newly be
+// placed on them. Bundles with like placements share one, so that a decision does not
+// have to go through the whole fleet. Each list is sorted by name.
+type pool struct {
+	selector Selector
+	// unknown are the names in the placement that no member has.
+	unknown                          []string
+	notAdmitted, tainted, candidates []*Member
+	// dark are the candidates that are not Ready, and reachable is true if any candidate can be written to.
+	dark      []*Member
+	reachable bool
+}
+
+// pool returns the pool of a request, from memory if it can.
+func (f *Fleet) pool(r *Request) (*pool, error) {
+	if len(r.Placement.Clusters) > 0 {
+		// Looking up a list of names is no more work than comparing it with another.
+		return f.newPool(r)
+	}
+	key, err := json.Marshal(struct {
+		Selector        v1alpha1.MemberSelector
+		Tolerations     []v1alpha1.Toleration
+		Namespaced      bool
+		NamespaceLabels map[string]string
+	}{r.Placement.MemberSelector, r.Placement.Tolerations, r.Owner.Namespaced(), r.NamespaceLabels})
+	if err != nil {
+		return nil, err
+	}
+	if known, ok := f.pools.Get(string(key)); ok {
+		return known.(*pool), nil
+	}
+	p, err := f.newPool(r)
+	if err == nil {
+		f.pools.Add(string(key), p)
+	}
+	return p, err
+}
+
+func (f *Fleet) newPool(r *Request) (*pool, error) {
+	selector, err := NewSelector(r.Placement.MemberSelector)
+	if err != nil {
+		return nil, err
+	}
+	selected, unknown := selector.choose(f)
+	p := &pool{selector: selector, unknown: unknown}
+	for _, m := range selected {
+		newcomer := candidacy{Choice: Choice{Member: m}, selected: true}
+		switch r.qualify(&newcomer); {
+		case !newcomer.Admitted:
+			p.notAdmitted = append(p.notAdmitted, m)
+		case !newcomer.candidate:
+			p.tainted = append(p.tainted, m)
+		default:
+			p.candidates, p.reachable = append(p.candidates, m), p.reachable || m.Reachable()
+			if !m.Ready {
+				p.dark = append(p.dark, m)
+			}
+		}
+	}
+	return p, nil
+}
+
+// shortlist returns, sorted by name, the candidates that can make a difference to a placement by count.
+func (r *Request) shortlist(fleet *Fleet, pool *pool) []*Member {
+	var list []*Member
+	if r.Placement.FailoverAfter != nil {
+		// Status says which of these have been dark for too long.
+		list = pool.dark
+	}
+	incumbents := r.gather(fleet, pool, nil)
+	r.failOver(fleet, pool, incumbents)
+	count, staying := int(*r.Placement.Count), 0
+	for i := range incumbents {
+		if s := &incumbents[i]; s.candidate && !s.overdue && s.tier() < tierNew {
+			staying++
+		}
+	}
+	if staying >= count {
+		return list
+	}
+	if len(r.Placement.SpreadBy) > 0 {
+		return pool.candidates
+	}
+	best := r.best(pool.candidates, count)
+	if len(best) < count {
+		return pool.candidates
+	}
+	list = slices.Concat(list, best)
+	for _, m := range pool.candidates {
+		if r.holds(m) {
+			list = append(list, m)
+		}
+	}
+	slices.SortFunc(list, byName)
+	return slices.Compact(list)
+}
+
+// best returns the reachable members that the lottery ranks first, or all if there are no more than count.
+func (r *Request) best(members []*Member, count int) []*Member {
+	type ticket struct {
+		score  uint64
+		member *Member
+	}
+	lottery, best := newLottery(r.Owner.String()), make([]ticket, 0, min(2*count, len(members)))
+	cutoff := ^uint64(0)
+	trim := func() {
+		slices.SortFunc(best, func(a, b ticket) int {
+			if a.score != b.score {
+				return cmp.Compare(a.score, b.score)
+			}
+			return byName(a.member, b.member)
+		})
+		if len(best) > count {
+			cutoff, best = best[count].score, best[:count]
+		}
+	}
+	for _, m := range members {
+		if score := lottery.score(m.Name); score <= cutoff && m.Reachable() {
+			if best = append(best, ticket{score, m}); len(best) == 2*count {
+				trim()
+			}
+		}
+	}
+	trim()
+	winners := make([]*Member, len(best))
+	for i := range best {
+		winners[i] = best[i].member
+	}
+	return winners
+}

@@ -1,0 +1,87 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/placement"
+	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Input is all that a decision rests on.
+type Input struct {
+	// Bundle may be a ClusterBundle, which differs in having no namespace.
+	Bundle          *v1alpha1.Bundle
+	Wanted          *assignment.Wanted
+	NamespaceLabels map[string]string
+	Fleet           *placement.Fleet
+	// Revisions has an entry for each number that RevisionsOf returns.
+	Revisions map[int64]Revision
+	// Dependencies are the Bundles that dependsOn leads to, directly or not.
+	Dependencies map[manifest.Owner]*v1alpha1.Bundle
+
+	// Deliveries are those of the last decision, sorted by member.
+	Deliveries []Delivery
+	// Strays are the members that have objects of the Bundle which no assignment looks after.
+	Strays []string
+	// Answers are what members have replied to the questions of earlier decisions.
+	Answers map[assignment.Question]assignment.Answer
+
+	// Tick is later than that of every earlier decision.
+	Tick assignment.Tick
+	Now  time.Time
+	// WatchingSince and MinFailover are as in placement.Request.
+	WatchingSince time.Time
+	MinFailover   time.Duration
+}
+
+// Revision is a revision that is ready to be rendered, or the reason why it is not.
+type Revision struct {
+	Template *render.Template
+	// Err stops only the members that need the revision if it is a *Problem, and else the whole decision.
+	Err error
+}
+
+// RevisionsOf returns the numbers of the revisions that a decision may need, in order.
+func RevisionsOf(bundle *v1alpha1.Bundle) []int64 {
+	if bundle.DeletionTimestamp != nil {
+		return nil
+	}
+	status := &bundle.Status
+	numbers := []int64{status.Revision}
+	add := func(number int64) {
+		if number != 0 && !slices.Contains(numbers, number) {
+			numbers = append(numbers, number)
+		}
+	}
+	if bundle.Spec.Rollout != nil {
+		add(status.LastGoodRevision)
+	}
+	for i := range status.Clusters {
+		if entry := &status.Clusters[i]; entry.Placement != v1alpha1.PlacementWithdrawn {
+			add(entry.Revision)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers
+}
+
+// Delivery is one Bundle in one member: its assignment, and the result that was reported for it.
+type Delivery struct {
+	Assignment *assignment.Assignment
+	// Result is nil until the assignment has been tried.
+	Result *assignment.Result
+}
+
+// Find returns the delivery to a member, from a list that is sorted by member, or nil.
+func Find(deliveries []Delivery, member string) *Delivery {
+	i, found := slices.BinarySearchFunc(deliveries, member, func(d Delivery, name string) int { return cmp.Compare(d.Assignment.Member.Name, name) })
+	if !found {
+		return nil
+	}
+	return &deliveries[i]
+}

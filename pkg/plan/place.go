@@ -1,0 +1,147 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flotilla-dev/flotilla/pkg/message"
+	"github.com/flotilla-dev/flotilla/pkg/placement"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// holders returns the members that may have objects of the Bundle, and the stored
+// entries, to which it adds one for each of those members that has none.
+func (d *decision) holders() (sets.Set[string], []v1alpha1.ClusterStatus) {
+	holding := sets.New(d.stored.Inventory.Clusters...)
+	for _, name := range d.Strays {
+		// Anybody can put marks on an object, so they must not get a tenant into a member that does not admit it.
+		if m := d.Fleet.Member(name); m != nil && d.admits(m) {
+			holding.Insert(name)
+		}
+	}
+	// A Bundle that is new to the hub stays where its objects are. Any other has its members already, so
+	// a copy that turns up elsewhere is treated like one on a member that returns after a failover.
+	found := v1alpha1.PlacementPlaced
+	if len(d.stored.Clusters) > 0 {
+		found = v1alpha1.PlacementFailedOver
+	}
+	entries := slices.Clip(d.stored.Clusters)
+	for name := range holding {
+		if Entry(d.stored, name) == nil {
+			entries = append(entries, v1alpha1.ClusterStatus{Name: name, Placement: found})
+		}
+	}
+	if len(entries) > len(d.stored.Clusters) {
+		slices.SortFunc(entries, func(a, b v1alpha1.ClusterStatus) int { return byName(a, b.Name) })
+	}
+	return holding, entries
+}
+
+func (in *Input) admits(m *placement.Member) bool {
+	if in.Bundle.Namespace == "" {
+		return true
+	}
+	_, ok := m.Admits(in.NamespaceLabels)
+	return ok
+}
+
+// noEntry is what the stored status says of a member that it does not name.
+var noEntry v1alpha1.ClusterStatus
+
+func (d *decision) addMember(placed placement.Choice, inInventory bool) *memberPlan {
+	m := &memberPlan{Choice: placed, was: cmp.Or(Entry(d.stored, placed.Member.Name), &noEntry), inInventory: inInventory}
+	if last := Find(d.Deliveries, placed.Member.Name); last != nil {
+		m.last = *last
+	}
+	m.entry = v1alpha1.ClusterStatus{
+		Name: placed.Member.Name, Placement: placed.Placement, ServiceAccountName: placed.ServiceAccountName,
+		Revision: m.was.Revision, Replicas: m.was.Replicas, Jobs: m.was.Jobs,
+	}
+	if m.was.Placement == v1alpha1.PlacementWithdrawn && placed.Placement != v1alpha1.PlacementWithdrawn {
+		// What the member ran has been removed, at least in part, so it starts afresh.
+		m.entry.Revision, m.entry.Replicas, m.entry.Jobs = 0, nil, nil
+	}
+	d.members = append(d.members, m)
+	return m
+}
+
+// place adds the members that placement chooses, and those on their way out.
+func (d *decision) place() error {
+	holding, previous := d.holders()
+	stalled := meta.FindStatusCondition(d.stored.Conditions, v1alpha1.ConditionStalled)
+	result, err := placement.Place(d.Fleet, placement.Request{
+		Owner: d.owner, NamespaceLabels: d.NamespaceLabels, Placement: &d.spec.Placement,
+		Previous: previous, Holding: holding.Has, Withdrawals: d.stored.Withdrawals,
+		Now: d.Now, WatchingSince: d.WatchingSince, MinFailover: d.MinFailover,
+		Divided: len(d.spec.Replicas) > 0, Unfit: stalled != nil && stalled.Reason == v1alpha1.ReasonReplicasDoNotFit,
+	})
+	if err != nil {
+		return err
+	}
+	var held []string
+	d.members = make([]*memberPlan, 0, len(result.Choices))
+	for _, placed := range result.Choices {
+		d.addMember(placed, holding.Has(placed.Member.Name))
+		if placed.Placement == v1alpha1.PlacementHeld {
+			held = append(held, placed.Member.Name)
+		}
+	}
+	d.plan.Status.Excluded, d.plan.Status.Withdrawals = result.Excluded, result.Withdrawals
+	d.recheck(result.Recheck)
+
+	if len(held) > 0 {
+		d.problem(v1alpha1.ReasonWithdrawalsHeld, "withdrawal from %s is held, as it exceeds placement.maxWithdrawals or leaves the Bundle placed nowhere; "+
+			"undo the change, or approve it: `flotilla status` gives the command", message.Some(held))
+	}
+	d.reportShortfall(result)
+	return nil
+}
+
+func (d *decision) reportShortfall(result placement.Decision) {
+	placed, why := len(d.placed()), ""
+	for _, exclusion := range result.Excluded {
+		why += "; " + message.Some(exclusion.Clusters) + ": " + exclusion.Message
+	}
+	switch {
+	case placed == 0:
+		d.problem(v1alpha1.ReasonNotPlaced, "placement yields no member%s", cmp.Or(why, "; no MemberCluster matches it"))
+	case result.Missing > 0:
+		d.problem(v1alpha1.ReasonTooFewMembers, "placed on %d of the %d members that placement.count asks for%s", placed, placed+result.Missing, why)
+	case d.spec.Placement.Count == nil && len(d.spec.Placement.Clusters) > 0:
+		// A member that is asked for by name and cannot be had is most likely a mistake.
+		for _, exclusion := range result.Excluded {
+			if exclusion.Reason == v1alpha1.ReasonMemberNotFound || exclusion.Reason == v1alpha1.ReasonTenantNotAdmitted {
+				d.problem(exclusion.Reason, "%s: %s", message.Some(exclusion.Clusters), exclusion.Message)
+			}
+		}
+	}
+}
+
+// keepPlacement decides no placement: members stay as they are, unless they or the Bundle are being deleted.
+func (d *decision) keepPlacement() error {
+	holding, previous := d.holders()
+	for _, was := range previous {
+		m := d.Fleet.Member(was.Name)
+		if m == nil {
+			continue
+		}
+		kept := placement.Choice{Member: m, Placement: cmp.Or(was.Placement, v1alpha1.PlacementPlaced), ServiceAccountName: was.ServiceAccountName, Admitted: d.admits(m)}
+		if kept.Admitted && d.owner.Namespaced() {
+			kept.ServiceAccountName, _ = m.Admits(d.NamespaceLabels)
+		}
+		if d.deleting() || m.Leaving {
+			if kept.Placement = v1alpha1.PlacementWithdrawn; !holding.Has(m.Name) {
+				continue
+			}
+		}
+		d.addMember(kept, holding.Has(m.Name)).entry.Stage = was.Stage
+	}
+	return nil
+}
+
+func (d *decision) placed() []*memberPlan {
+	return slices.DeleteFunc(slices.Clone(d.members), func(m *memberPlan) bool { return m.Placement != v1alpha1.PlacementPlaced })
+}

@@ -1,0 +1,118 @@
+package preview
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/host"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/placement"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// decide returns the plan that the controller would make, asking members whatever that needs.
+func (t *trial) decide() (*plan.Plan, error) {
+	in, err := t.gather()
+	for err == nil {
+		var decided *plan.Plan
+		decided, err = plan.Decide(in)
+		wait, waiting := errors.AsType[*plan.Wait](err)
+		if !waiting {
+			return decided, err
+		}
+		for _, answer := range t.ask(wait.Questions) {
+			in.Answers[answer.Question], err = answer, nil
+		}
+	}
+	return nil, err
+}
+
+func (t *trial) gather() (plan.Input, error) {
+	in := plan.Input{Bundle: t.bundle, Now: time.Now(), Revisions: map[int64]plan.Revision{}, Answers: map[assignment.Question]assignment.Answer{}}
+	list, err := t.clients.Hub.FederationV1alpha1().MemberClusters().List(t.ctx, metav1.ListOptions{})
+	if err != nil {
+		return in, fmt.Errorf("listing members: %w", err)
+	}
+	members := map[string]*v1alpha1.MemberCluster{}
+	t.connections = map[string]func() (*member.Cluster, error){}
+	for i := range list.Items {
+		cluster := &list.Items[i]
+		members[cluster.Name] = cluster
+		t.connections[cluster.Name] = sync.OnceValues(func() (*member.Cluster, error) { return t.connect(cluster) })
+	}
+	in.Fleet = placement.NewFleet(slices.Collect(maps.Values(members)))
+	if t.owner().Namespaced() {
+		namespace, err := t.clients.Host.CoreV1().Namespaces().Get(t.ctx, t.bundle.Namespace, metav1.GetOptions{})
+		if err != nil {
+			return in, fmt.Errorf("reading the Bundle's namespace: %w", err)
+		}
+		in.NamespaceLabels = namespace.Labels
+	}
+	// The latest revision stands in for all. A member that would stay on an earlier one is
+	// a member that loses the Bundle, and what that removes does not depend on content.
+	latest := t.compile()
+	for _, number := range plan.RevisionsOf(t.bundle) {
+		in.Revisions[number] = latest
+	}
+	return in, nil
+}
+
+func (t *trial) compile() (revision plan.Revision) {
+	spec := &t.bundle.Spec
+	objects, err := host.Read(t.ctx, t.clients.HostObjects, t.owner(), &spec.Content)
+	if revision.Err = err; err == nil {
+		revision.Template, revision.Err = objects.Compile(manifest.Marks{Hub: t.members.Hub, Owner: t.owner()}, &spec.Content, spec.Drift.Ignore)
+	}
+	return revision
+}
+
+func (t *trial) ask(questions []assignment.Question) []assignment.Answer {
+	answers := make([]assignment.Answer, len(questions))
+	var group errgroup.Group
+	group.SetLimit(parallelMembers)
+	for i, question := range questions {
+		group.Go(func() error {
+			if cluster, err := t.connections[question.Member](); err != nil {
+				answers[i] = assignment.Answer{Question: question, Failure: err.Error()}
+			} else {
+				answers[i] = cluster.Answer(t.ctx, question)
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // Each failure is in its answer.
+	return answers
+}
+
+// connect returns a connection of the preview's own. Its caller may be a tenant, so an error
+// gives the reason alone: the rest names the member's Secret and may quote its server.
+func (t *trial) connect(cluster *v1alpha1.MemberCluster) (connection *member.Cluster, err error) {
+	if !meta.IsStatusConditionTrue(cluster.Status.Conditions, v1alpha1.ConditionReady) || cluster.Status.ID == "" {
+		return nil, errors.New("the member is not Ready")
+	}
+	route, err := member.RouteTo(cluster, t.members.HubNamespace, func(name string) (*corev1.Secret, error) {
+		return t.clients.Host.CoreV1().Secrets(t.members.HubNamespace).Get(t.ctx, name, metav1.GetOptions{})
+	})
+	if err == nil {
+		connection, err = member.Connect(t.ctx, route, t.members)
+	}
+	if err == nil {
+		err = member.CheckIdentity(cluster, connection.ID())
+	}
+	if failure, failed := errors.AsType[*member.Failure](err); failed {
+		return nil, errors.New("the member cannot be used: " + failure.Reason)
+	}
+	return connection, err
+}

@@ -1,0 +1,90 @@
+package preview
+
+import (
+	"fmt"
+	"iter"
+	"math"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/handover"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// others are the stored Bundles that the previewed one could meet in a member.
+type others struct {
+	bundles map[manifest.Owner]other
+	// backlog has nothing undecided, because what is read from storage does not lag.
+	backlog *assignment.Backlog
+}
+
+type other struct {
+	*v1alpha1.Bundle
+	wanted func() *assignment.Wanted
+}
+
+// listOthers is called only once an object turns out to be another Bundle's, or no longer listed.
+func (t *trial) listOthers() others {
+	api := t.clients.Hub.FederationV1alpha1()
+	clusterBundles, err := api.ClusterBundles().List(t.ctx, metav1.ListOptions{})
+	var bundles *v1alpha1.BundleList
+	if err == nil {
+		bundles, err = api.Bundles(t.bundle.Namespace).List(t.ctx, metav1.ListOptions{})
+	}
+	if err != nil {
+		return others{backlog: &assignment.Backlog{Failure: fmt.Sprintf("listing the other Bundles: %v", err)}}
+	}
+	for i := range clusterBundles.Items {
+		bundles.Items = append(bundles.Items, v1alpha1.Bundle(clusterBundles.Items[i]))
+	}
+	o := others{bundles: map[manifest.Owner]other{}, backlog: &assignment.Backlog{Taken: math.MaxUint64, Bundles: sets.New[manifest.Owner]()}}
+	for i := range bundles.Items {
+		bundle := &bundles.Items[i]
+		o.bundles[plan.OwnerOf(bundle)] = other{bundle, sync.OnceValue(func() *assignment.Wanted { return assignment.WantedBy(bundle) })}
+		o.backlog.Bundles.Insert(plan.OwnerOf(bundle))
+	}
+	return o
+}
+
+// handOverIn returns the function that decides hand-overs in a member, as its worker would.
+func (t *trial) handOverIn(member string) func(handover.Case) handover.Verdict {
+	return func(c handover.Case) handover.Verdict {
+		o := t.others()
+		return handover.Decide(c, table{o, member}, o.backlog)
+	}
+}
+
+// table implements handover.Table from what the Bundles' status says of one member.
+type table struct {
+	others
+	member string
+}
+
+// Row implements handover.Table. It takes each Bundle as it will be once its latest revision has reached the member.
+func (t table) Row(owner manifest.Owner) (handover.Row, bool) {
+	o, exists := t.bundles[owner]
+	if !exists {
+		return handover.Row{}, false
+	}
+	entry := plan.Entry(&o.Status, t.member)
+	if o.DeletionTimestamp != nil || entry == nil || entry.Placement == v1alpha1.PlacementWithdrawn {
+		return handover.Row{Remove: true, Halted: o.Spec.Suspend}, true
+	}
+	return handover.Row{Wanted: o.wanted(), Delivered: o.wanted(), Placed: entry.Placement == v1alpha1.PlacementPlaced, Halted: o.Spec.Suspend}, true
+}
+
+// Rows implements handover.Table.
+func (t table) Rows() iter.Seq2[manifest.Owner, handover.Row] {
+	return func(yield func(manifest.Owner, handover.Row) bool) {
+		for owner := range t.bundles {
+			if row, _ := t.Row(owner); !yield(owner, row) {
+				return
+			}
+		}
+	}
+}
