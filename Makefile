@@ -8,7 +8,7 @@ FAULTS ?= 200
 FUZZTIME ?= 30s
 LDFLAGS = -X github.com/flotilla-dev/flotilla/pkg/version.version=$(VERSION)
 
-.PHONY: build test chaos fuzz demo bench bench-scale generate verify lint dist clean help
+.PHONY: build test test-race chaos fuzz demo bench bench-scale generate verify lint dist clean help
 
 build: ## Build both programs into .bin
 	go build -ldflags '$(LDFLAGS)' -o .bin/ ./cmd/...
@@ -17,6 +17,9 @@ build: ## Build both programs into .bin
 test: ## Run every test, end-to-end ones included
 	go test ./cmd/... ./pkg/... ./staging-apis/...
 	go test -count=1 -p 1 -parallel 8 -timeout 30m ./hack/...
+
+test-race: ## Run the unit tests, and the server in the end-to-end tests, under the race detector
+	hack/test-race.sh
 
 chaos: ## Throw FAULTS random faults, drawn from SEED, at a local fleet
 	go test -count=1 -v -timeout 0 ./hack/e2e -run '^TestChaos' -chaos.seed=$(SEED) -chaos.faults=$(FAULTS)

@@ -24,6 +24,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset/scheme"
 	hubinformers "github.com/flotilla-dev/flotilla/staging-apis/client/informers"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // Config is what the controllers need of the server.
@@ -45,7 +46,7 @@ func Run(ctx context.Context, c Config) error {
 	// A replica that loses its Lease no longer speaks for the fleet.
 	defer metrics.ResetGauges()
 	name, namespace := c.Members.Hub, c.Members.HubNamespace
-	api := hubinformers.NewSharedInformerFactoryWithOptions(clients.Hub, 0, hubinformers.WithTransform(dropManagedFields))
+	api := hubinformers.NewSharedInformerFactoryWithOptions(clients.Hub, 0, hubinformers.WithTransform(compact))
 	revisions := metadatainformer.NewSharedInformerFactoryWithOptions(clients.HubMetadata, 0, metadatainformer.WithTransform(dropManagedFields))
 	// Only informers of namespaced kinds are confined to the namespace.
 	host := informers.NewSharedInformerFactoryWithOptions(clients.Host, 0, informers.WithNamespace(namespace), informers.WithTransform(dropManagedFields))
@@ -89,6 +90,41 @@ func Run(ctx context.Context, c Config) error {
 			return nil
 		}
 	}
+}
+
+// compact makes the cached copy of a Bundle smaller. As decoded, its status has spare
+// capacity, a copy of the same few words in every entry, and each member's name twice.
+func compact(object any) (any, error) {
+	var status *v1alpha1.BundleStatus
+	switch bundle := object.(type) {
+	case *v1alpha1.Bundle:
+		status = &bundle.Status
+	case *v1alpha1.ClusterBundle:
+		status = &bundle.Status
+	default:
+		return dropManagedFields(object)
+	}
+	status.Clusters, status.Inventory.Clusters = slices.Clone(status.Clusters), slices.Clone(status.Inventory.Clusters)
+	states, placements := map[v1alpha1.ClusterState]v1alpha1.ClusterState{}, map[v1alpha1.PlacementState]v1alpha1.PlacementState{}
+	inventory := status.Inventory.Clusters
+	for i := range status.Clusters {
+		entry := &status.Clusters[i]
+		entry.State, entry.Placement = shared(states, entry.State), shared(placements, entry.Placement)
+		// Both lists are sorted, and the inventory is among the entries.
+		if len(inventory) > 0 && inventory[0] == entry.Name {
+			inventory[0], inventory = entry.Name, inventory[1:]
+		}
+	}
+	return dropManagedFields(object)
+}
+
+// shared returns the first copy of a word that it was given.
+func shared[T ~string](seen map[T]T, word T) T {
+	if first, ok := seen[word]; ok {
+		return first
+	}
+	seen[word] = word
+	return word
 }
 
 func dropManagedFields(object any) (any, error) {

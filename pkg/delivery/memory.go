@@ -28,8 +28,31 @@ const (
 // Bundle in each member, so what is seldom needed lies behind a pointer.
 type Memory struct {
 	// objects are sorted by their identity.
-	objects []*objectMemory
+	objects []remembered
 	retry   *retry
+}
+
+// remembered is what is kept of one object between syncs. Of most, there is nothing to remember
+// but that a certain cached state was examined and found in order, and so that state stands for the rest.
+type remembered struct {
+	full *objectMemory
+	// inOrder and hasBaseline are set if full is not.
+	inOrder     *member.Object
+	hasBaseline bool
+}
+
+func (r remembered) id() manifest.ID {
+	if r.full != nil {
+		return r.full.id
+	}
+	return r.inOrder.ID
+}
+
+func (r remembered) expand() objectMemory {
+	m := objectMemory{id: r.inOrder.ID}
+	m.remember(r.inOrder)
+	m.examined = examination{resourceVersion: r.inOrder.ResourceVersion, edition: r.inOrder.Edition, hasBaseline: r.hasBaseline}
+	return m
 }
 
 // retry says when to try again what failed, and in how many syncs in a row something did.
@@ -49,15 +72,31 @@ func (m *Memory) failures() int {
 }
 
 func (m *Memory) find(id manifest.ID) (int, bool) {
-	return slices.BinarySearchFunc(m.objects, id, func(o *objectMemory, id manifest.ID) int { return o.id.Compare(id) })
+	return slices.BinarySearchFunc(m.objects, id, func(r remembered, id manifest.ID) int { return r.id().Compare(id) })
 }
 
 func (m *Memory) of(id manifest.ID) *objectMemory {
 	i, found := m.find(id)
 	if !found {
-		m.objects = slices.Insert(m.objects, i, &objectMemory{id: id})
+		m.objects = slices.Insert(m.objects, i, remembered{full: &objectMemory{id: id}})
+	} else if m.objects[i].full == nil {
+		m.objects[i] = remembered{full: new(m.objects[i].expand())}
 	}
-	return m.objects[i]
+	return m.objects[i].full
+}
+
+// shrink lets the cached state of an object stand for its memory wherever that loses nothing.
+func (m *Memory) shrink(lookup func(manifest.ID) *member.Object) {
+	for i, r := range m.objects {
+		if r.full == nil {
+			continue
+		}
+		if live := lookup(r.full.id); live != nil && live.Raw == "" {
+			if short := (remembered{inOrder: live, hasBaseline: r.full.examined.hasBaseline}); r.full.isOnly(short.expand()) {
+				m.objects[i] = short
+			}
+		}
+	}
 }
 
 func (m *Memory) forget(id manifest.ID) {
@@ -66,7 +105,7 @@ func (m *Memory) forget(id manifest.ID) {
 	}
 }
 
-// objectMemory is what is remembered of one object.
+// objectMemory is what is remembered of one object. isOnly must know of each field.
 type objectMemory struct {
 	id manifest.ID
 	// uid proves that the object is ours even when all marks are erased.
@@ -83,6 +122,15 @@ type objectMemory struct {
 	examined examination
 	failed   *failedAttempt
 	repairs  *repairs
+}
+
+// isOnly reports whether the memory holds no more than that of an object that is in order.
+func (m *objectMemory) isOnly(plain objectMemory) bool {
+	e := &m.examined
+	return m.uid == plain.uid && m.hash == plain.hash && m.prune == plain.prune && m.adopted == plain.adopted &&
+		!m.unsure && !m.foreign && m.failed == nil && m.repairs == nil &&
+		e.resourceVersion == plain.examined.resourceVersion && e.edition == plain.examined.edition && e.healthKey == "" &&
+		len(e.ignored)+len(e.baseline)+len(e.drift) == 0 && e.verdict == health.Verdict{} && e.diagnosis == nil
 }
 
 // failedAttempt is an outcome that stands until the next retry, or until the object has another resource version.

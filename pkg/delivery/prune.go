@@ -46,13 +46,13 @@ func (s *syncer) prune(ctx context.Context) []finding {
 func (s *syncer) unwanted(ctx context.Context) ([]*task, []finding) {
 	unknown := s.watchInventory(ctx)
 	ids := s.cluster.Owned(s.Owner)
-	for _, remembered := range slices.Clone(s.memory.objects) {
-		id := remembered.id
+	for _, r := range slices.Clone(s.memory.objects) {
+		id := r.id()
 		if s.wanted[id] != nil || s.cluster.Lookup(id) != nil && slices.Contains(ids, id) {
 			continue
 		}
 		// An object that lost its label, or whose create went unanswered, is not in the cache.
-		if remembered.uid != "" || remembered.unsure {
+		if memory := s.memory.of(id); memory.uid != "" || memory.unsure {
 			ids = append(ids, id)
 		} else {
 			s.memory.forget(id)

@@ -35,6 +35,7 @@ func Sync(ctx context.Context, cluster *member.Cluster, in Input, memory *Memory
 	if applied {
 		leftovers = s.prune(ctx)
 	}
+	defer memory.shrink(cluster.Lookup)
 	return s.output(applied, leftovers)
 }
 
@@ -180,6 +181,13 @@ func (s *syncer) prerequisite(t *task) *task {
 
 // each works on tasks in parallel. It leaves a quarter of the member's concurrent requests to other Bundles.
 func (s *syncer) each(tasks []*task, work func(*task)) {
+	if len(tasks) <= 1 {
+		// That is the usual case, and it needs none of what follows.
+		for _, t := range tasks {
+			work(t)
+		}
+		return
+	}
 	var (
 		next    atomic.Int64
 		workers sync.WaitGroup

@@ -49,9 +49,9 @@ type Dispatcher struct {
 func New(ctx context.Context, options Options) *Dispatcher {
 	d := &Dispatcher{
 		options: options, life: ctx, reports: make(chan assignment.Report, reportBuffer),
-		changes: newPool(changeSlots), checks: newPool(checkSlots),
 		searches: workqueue.NewTypedDelayingQueue[*worker](), bulk: rate.NewLimiter(bulkRate, bulkBurst),
 	}
+	d.changes, d.checks = newPools()
 	context.AfterFunc(ctx, d.searches.ShutDown)
 	go d.startSearches()
 	go wait.Until(d.measureQueues, time.Second, ctx.Done())

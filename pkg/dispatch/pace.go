@@ -2,17 +2,17 @@ package dispatch
 
 import (
 	"context"
+	"runtime"
 	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
 
-const (
-	// changeSlots is how many syncs and connections that somebody waits for are worked on at once, over all members.
-	changeSlots = 512
-	// checkSlots is how many members are connected or checked at once after a restart.
-	checkSlots = 64
-)
+// newPools returns the pool for changes, and the one for checks, which gets only what the first leaves.
+func newPools() (changes, checks *pool) {
+	changes = &pool{limit: 256 * runtime.GOMAXPROCS(0), cpuRoom: cpuRoom(32)}
+	return changes, &pool{limit: 16 * runtime.GOMAXPROCS(0), cpuRoom: cpuRoom(2), above: changes}
+}
 
 // Bundles of bulkSize and more share one rate, in bytes a second, over all members.
 // Sent as fast as possible to many members, they would take all of the hub's CPU and
@@ -26,8 +26,8 @@ const (
 )
 
 const (
-	// idleAfter is how long the pools must have been empty for a burst of work to count as over.
-	idleAfter = 20 * time.Millisecond
+	// burstOverAfter is how long the pools must have been calm for a burst to count as over.
+	burstOverAfter = 100 * time.Millisecond
 	// maxYield is how long other work waits for that.
 	maxYield = 500 * time.Millisecond
 )
@@ -50,14 +50,14 @@ func (d *Dispatcher) paceOf(objects []*manifest.Object) func(context.Context, []
 	}
 }
 
-// Yield waits until no sync is under way, but not for longer than maxYield.
+// Yield waits until a burst of syncs is over, but not for longer than maxYield.
 // Background work calls it before each step, and so only trickles during a burst.
 func (d *Dispatcher) Yield(ctx context.Context) {
-	for began := time.Now(); time.Since(began) < maxYield && ctx.Err() == nil; {
-		idle := min(d.changes.idleFor(), d.checks.idleFor())
-		if idle >= idleAfter {
+	for deadline := time.Now().Add(maxYield); ctx.Err() == nil; {
+		wait := min(burstOverAfter-min(d.changes.sinceBurst(), d.checks.sinceBurst()), time.Until(deadline))
+		if wait <= 0 {
 			return
 		}
-		time.Sleep(idleAfter - idle)
+		time.Sleep(wait)
 	}
 }

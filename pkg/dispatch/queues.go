@@ -1,9 +1,17 @@
 package dispatch
 
 import (
-	"sync"
+	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/fairqueue"
+)
+
+const (
+	// changesPerTurn is how many syncs a member begins in one turn. Requests that follow each other
+	// on one connection share system calls and CPU caches, which saves about a quarter of their cost.
+	changesPerTurn = 8
+	// slowCheck is how long one check may hold up the others of its member.
+	slowCheck = 100 * time.Millisecond
 )
 
 // urgency says which of a worker's queues a delivery waits in.
@@ -20,8 +28,9 @@ const (
 // queues hold the deliveries of one member that are due for a sync. In each, namespaces take turns.
 type queues struct {
 	checks, changes fairqueue.Queue[string, *deliveryState]
-	// checksOffered and changesOffered are true while the worker has a task in that pool of the dispatcher.
-	checksOffered, changesOffered bool
+	// checksOffered is true while the worker has a task in the dispatcher's pool of checks, and changesOffered counts those in the other.
+	checksOffered  bool
+	changesOffered int
 	// syncing counts the syncs under way.
 	syncing int
 }
@@ -68,15 +77,17 @@ func (w *worker) next(due urgency) *deliveryState {
 	return nil
 }
 
-// schedule asks the dispatcher's pools for a turn. A worker has one task at most
-// in the line of each, so members take turns however long their queues are.
+// schedule asks the dispatcher's pools for a turn. A worker waits for one turn at most
+// in each, so members alternate however long their queues are.
 func (w *worker) schedule() {
 	if !w.hasRoom() {
 		return
 	}
-	if w.changes.Len() > 0 && !w.changesOffered {
-		w.changesOffered = true
-		w.dispatcher.changes.run(w.syncOneChange)
+	if w.changesOffered == 0 {
+		w.changesOffered = min(w.changes.Len(), changesPerTurn, w.dispatcher.options.Connection.Inflight-w.syncing)
+		for range w.changesOffered {
+			w.dispatcher.changes.run(w.syncOneChange)
+		}
 	}
 	if w.checks.Len() > 0 && !w.checksOffered {
 		w.checksOffered = true
@@ -88,7 +99,7 @@ func (w *worker) schedule() {
 func (w *worker) syncOneChange() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.changesOffered = false
+	w.changesOffered--
 	if d := w.next(change); d != nil {
 		w.sync(d)
 	}
@@ -98,22 +109,19 @@ func (w *worker) syncOneChange() {
 // lists the objects of all, and the cache has to keep those whole until they have been examined.
 func (w *worker) syncAllChecks() {
 	w.mu.Lock()
-	// Half of the member's room is left for changes.
-	count := min(w.checks.Len(), max(w.dispatcher.options.Connection.Inflight/2, 1))
-	w.mu.Unlock()
-	var running sync.WaitGroup
-	for range count {
-		running.Go(func() {
+	defer w.mu.Unlock()
+	for d := w.next(check); d != nil; d = w.next(check) {
+		// A check that takes long is waiting for the member. The others then go on in another turn.
+		slow := time.AfterFunc(slowCheck, func() {
 			w.mu.Lock()
 			defer w.mu.Unlock()
-			for d := w.next(check); d != nil; d = w.next(check) {
-				w.sync(d)
-			}
+			w.checksOffered = false
+			w.schedule()
 		})
+		if w.sync(d); !slow.Stop() {
+			return
+		}
 	}
-	running.Wait()
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	w.checksOffered = false
 	w.schedule()
 }

@@ -232,8 +232,6 @@ func TestALaterAssignmentStopsTheSyncOfAnEarlierOne(t *testing.T) {
 
 func TestAMemberThatNeverAnswersHoldsUpNoOther(t *testing.T) {
 	w := newWorld(t, 2)
-	// With one slot, the second member gets its turn only if the first gives the slot up.
-	w.changes = newPool(1)
 	w.join(0)
 	w.join(1)
 	arrived, release := w.hold(0, "apply settings")
@@ -346,8 +344,8 @@ func TestAfterARestartAMemberWithAChangeIsConnectedFirst(t *testing.T) {
 	w.join(0)
 	w.join(1)
 	w.restart()
-	// With no slot, no member gets its turn to be checked.
-	w.checks = newPool(0)
+	// This pool takes itself to be watched already, so no member gets its turn to be checked.
+	w.checks = &pool{cpuRoom: func() int { return 0 }, watching: true}
 	for i := range w.settings {
 		w.settings[i].Routine = true
 		w.requests[i].Take()

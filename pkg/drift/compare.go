@@ -41,14 +41,26 @@ func Verbatim(wanted, live string) bool {
 	return sameFields(gjson.Parse(wanted), gjson.Parse(live))
 }
 
+// maxVerbatimFields is more than an object has at its top or in its metadata. One with more is left to Compare.
+const maxVerbatimFields = 24
+
 func sameFields(wanted, live gjson.Result) bool {
-	have := live.Map()
+	type field struct{ key, raw string }
+	// This stays on the stack, which a map would not.
+	have := make([]field, 0, maxVerbatimFields)
+	for key, value := range live.ForEach {
+		if len(have) == maxVerbatimFields {
+			return false
+		}
+		have = append(have, field{key.Str, value.Raw})
+	}
 	for key, value := range wanted.ForEach {
 		// The items of a list come without their type.
 		if key.Str == "kind" || key.Str == "apiVersion" {
 			continue
 		}
-		if value.Raw != have[key.Str].Raw && (key.Str != "metadata" || !sameFields(value, have[key.Str])) {
+		i := slices.IndexFunc(have, func(f field) bool { return f.key == key.Str })
+		if i < 0 || value.Raw != have[i].raw && (key.Str != "metadata" || !sameFields(value, gjson.Parse(have[i].raw))) {
 			return false
 		}
 	}

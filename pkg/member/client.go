@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -20,6 +21,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/discovery"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
@@ -40,8 +42,10 @@ const (
 // the dynamic client would decode each into maps, at several times the cost of
 // everything else that delivery does.
 type Client struct {
-	base     string
-	http     *http.Client
+	base      string
+	transport http.RoundTripper
+	// header is what every request has. The transport copies a request for each of these that it has to add itself.
+	header   http.Header
 	dialer   *connrotation.Dialer
 	core     corev1client.CoreV1Interface
 	token    token
@@ -71,6 +75,8 @@ func NewClient(config *rest.Config, inflight int) (*Client, error) {
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 
+	config.WrapTransport = transport.Wrappers(withSmallBuffers, config.WrapTransport)
+
 	base, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("reading the server address: %w", err)
@@ -79,15 +85,19 @@ func NewClient(config *rest.Config, inflight int) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("loading the credentials: %w", err)
 	}
-	// A redirect would carry the credentials to wherever it points.
-	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	c := &Client{
-		base:     strings.TrimSuffix(base.String(), "/"),
-		http:     &http.Client{Transport: roundTripper, CheckRedirect: noRedirects},
-		dialer:   dialer,
-		token:    parseToken(config.BearerToken),
-		inflight: make(chan struct{}, inflight),
+		base:      strings.TrimSuffix(base.String(), "/"),
+		transport: roundTripper,
+		header:    http.Header{"User-Agent": {config.UserAgent}, "Accept": {runtime.ContentTypeJSON}},
+		dialer:    dialer,
+		token:     parseToken(config.BearerToken),
+		inflight:  make(chan struct{}, inflight),
 	}
+	if config.BearerToken != "" && config.BearerTokenFile == "" && config.ExecProvider == nil {
+		c.header.Set("Authorization", "Bearer "+config.BearerToken)
+	}
+	// A redirect would carry the credentials to wherever it points. A transport by itself follows none.
+	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	bounded := &http.Client{Transport: roundTripper, CheckRedirect: noRedirects, Timeout: requestTimeout}
 	if c.core, err = corev1client.NewForConfigAndClient(config, bounded); err != nil {
 		return nil, err
@@ -96,6 +106,23 @@ func NewClient(config *rest.Config, inflight int) (*Client, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// withSmallBuffers bounds what HTTP/2 keeps for a connection, of which the hub has one to each member.
+// By default, its read buffer grows to the largest frame that ever came, which can be a megabyte.
+// The transport is this client's alone, because it was made for this client's dialer.
+func withSmallBuffers(roundTripper http.RoundTripper) http.RoundTripper {
+	for inner := roundTripper; ; {
+		switch t := inner.(type) {
+		case utilnet.RoundTripperWrapper:
+			inner = t.WrappedRoundTripper()
+			continue
+		case *http.Transport:
+			// The table of headers still has room for a token.
+			t.HTTP2 = &http.HTTP2Config{MaxReadFrameSize: 16 << 10, MaxEncoderHeaderTableSize: 2 << 10}
+		}
+		return roundTripper
+	}
 }
 
 // Close drops the client's connections.
@@ -107,10 +134,11 @@ func (c *Client) Inflight() int { return cap(c.inflight) }
 // request is one call to the cluster.
 type request struct {
 	// verb labels the request in metrics. Without one, it is not counted.
-	verb        string
-	method      string
-	path        string
-	query       url.Values
+	verb   string
+	method string
+	path   string
+	// query is encoded already.
+	query       string
 	contentType string
 	body        []byte
 	// accept is the media type to ask for, if not plain JSON.
@@ -143,14 +171,17 @@ func (c *Client) callNow(ctx context.Context, r request, timeout time.Duration) 
 // open sends a request and returns a successful answer with its body unread.
 func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	address := c.base + r.path
-	if len(r.query) > 0 {
-		address += "?" + r.query.Encode()
+	if r.query != "" {
+		address += "?" + r.query
 	}
 	httpRequest, err := http.NewRequestWithContext(ctx, r.method, address, bytes.NewReader(r.body))
 	if err != nil {
 		return nil, err
 	}
-	httpRequest.Header.Set("Accept", cmp.Or(r.accept, runtime.ContentTypeJSON))
+	httpRequest.Header = maps.Clone(c.header)
+	if r.accept != "" {
+		httpRequest.Header.Set("Accept", r.accept)
+	}
 	if r.contentType != "" {
 		httpRequest.Header.Set("Content-Type", r.contentType)
 	}
@@ -159,7 +190,7 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	}
 
 	start := time.Now()
-	response, err := c.http.Do(httpRequest)
+	response, err := c.transport.RoundTrip(httpRequest)
 	if err != nil {
 		c.measure(r.verb, 0, start)
 		return nil, withoutAddress(err)

@@ -80,16 +80,14 @@ func (c *Client) List(ctx context.Context, collection Collection) ([]*Object, st
 }
 
 func (c *Client) list(ctx context.Context, collection Collection, verb string) ([]*Object, string, error) {
-	r := collection.request(verb)
-	r.query.Set("limit", strconv.Itoa(pageSize))
+	query := url.Values{"limit": {strconv.Itoa(pageSize)}}
 	var objects []*Object
 	for {
-		page, metadata, err := c.page(ctx, collection.Resource, r)
+		page, metadata, err := c.page(ctx, collection.Resource, collection.request(verb, query))
 		if objects = append(objects, page...); err != nil || metadata.Continue == "" {
 			return objects, metadata.ResourceVersion, err
 		}
-		r.query.Del("resourceVersion")
-		r.query.Set("continue", metadata.Continue)
+		query.Set("continue", metadata.Continue)
 	}
 }
 
@@ -117,11 +115,9 @@ func (c *Client) watch(ctx context.Context, collection Collection, resourceVersi
 	timeout := wait.Jitter(watchTimeout, 1)
 	ctx, cancel := context.WithTimeout(ctx, timeout+requestTimeout)
 	defer cancel()
-	r := collection.request("watch")
-	r.query.Set("watch", "true")
-	r.query.Set("allowWatchBookmarks", "true")
-	r.query.Set("resourceVersion", resourceVersion)
-	r.query.Set("timeoutSeconds", strconv.Itoa(int(timeout.Seconds())))
+	r := collection.request("watch", url.Values{
+		"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {resourceVersion}, "timeoutSeconds": {strconv.Itoa(int(timeout.Seconds()))},
+	})
 	began := time.Now()
 	response, err := c.open(ctx, r)
 	if err != nil {
@@ -153,8 +149,12 @@ func (c *Client) watch(ctx context.Context, collection Collection, resourceVersi
 	}
 }
 
-func (c Collection) request(verb string) request {
-	query := url.Values{}
+// request adds the collection's own parameters to a query.
+func (c Collection) request(verb string, query url.Values) request {
 	maps.Copy(query, c.Query)
-	return request{verb: verb, method: http.MethodGet, path: c.Resource.path(c.Namespace, ""), query: query, user: c.User}
+	if query.Has("continue") {
+		// A later page is of the same resource version as the first, and may not name one.
+		query.Del("resourceVersion")
+	}
+	return request{verb: verb, method: http.MethodGet, path: c.Resource.path(c.Namespace, ""), query: query.Encode(), user: c.User}
 }

@@ -49,7 +49,7 @@ func (h Handle) TryApply(ctx context.Context, body []byte) (*Object, error) {
 func (h Handle) TryCreate(ctx context.Context, body []byte) error {
 	r := dryRun(request{
 		method: http.MethodPost, path: h.Resource.path(h.ID.Namespace, ""), user: h.User,
-		query:       url.Values{"fieldValidation": {metav1.FieldValidationStrict}},
+		query:       "fieldValidation=" + metav1.FieldValidationStrict,
 		contentType: runtime.ContentTypeJSON, body: body,
 	})
 	if _, err := h.Client.call(ctx, r); !apierrors.IsAlreadyExists(err) {
@@ -61,7 +61,7 @@ func (h Handle) TryCreate(ctx context.Context, body []byte) error {
 // Merge sends a JSON merge patch.
 func (h Handle) Merge(ctx context.Context, patch []byte) (*Object, error) {
 	return h.object(ctx, request{
-		verb: "patch", method: http.MethodPatch, query: url.Values{"fieldManager": {v1alpha1.FieldManager}},
+		verb: "patch", method: http.MethodPatch, query: "fieldManager=" + v1alpha1.FieldManager,
 		contentType: string(types.MergePatchType), body: patch,
 	})
 }
@@ -90,7 +90,7 @@ var pods = &Resource{Kind: schema.GroupKind{Kind: "Pod"}, Version: "v1", Plural:
 // Pods returns the first hundred pods beside the object that match a label selector.
 func (h Handle) Pods(ctx context.Context, selector string) ([]*Object, error) {
 	collection := Collection{Resource: pods, Namespace: h.ID.Namespace, User: h.User, Query: url.Values{"labelSelector": {selector}, "limit": {"100"}}}
-	objects, _, err := h.Client.page(ctx, pods, collection.request("list"))
+	objects, _, err := h.Client.page(ctx, pods, collection.request("list", url.Values{}))
 	return objects, err
 }
 
@@ -122,12 +122,12 @@ func applyRequest(body []byte) request {
 	return request{
 		verb: "apply", method: http.MethodPatch, contentType: string(types.ApplyYAMLPatchType), body: body,
 		// An apply refuses unknown fields in any case. Validation would only parse the body again, for duplicate keys that it cannot have.
-		query: url.Values{"fieldManager": {v1alpha1.FieldManager}, "force": {"true"}, "fieldValidation": {metav1.FieldValidationIgnore}},
+		query: "fieldManager=" + v1alpha1.FieldManager + "&force=true&fieldValidation=" + metav1.FieldValidationIgnore,
 	}
 }
 
 func dryRun(r request) request {
 	r.verb = "dryrun"
-	r.query.Set("dryRun", metav1.DryRunAll)
+	r.query += "&dryRun=" + metav1.DryRunAll
 	return r
 }

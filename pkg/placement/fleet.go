@@ -90,6 +90,7 @@ func (m *Member) Reachable() bool { return m.Ready && !m.Paused }
 // Fleet is a snapshot of all members. It is immutable, so all Bundles share one.
 type Fleet struct {
 	sorted []*Member
+	byName map[string]*Member
 	dark   int
 	// pools holds a *pool for each of the placements that were last decided.
 	pools *lru.Cache
@@ -119,8 +120,9 @@ func (f *Fleet) With(changes map[string]*v1alpha1.MemberCluster) *Fleet {
 		}
 	}
 	slices.SortFunc(next.sorted, byName)
+	next.byName = make(map[string]*Member, len(next.sorted))
 	for _, m := range next.sorted {
-		if !m.Ready {
+		if next.byName[m.Name] = m; !m.Ready {
 			next.dark++
 		}
 	}
@@ -130,12 +132,7 @@ func (f *Fleet) With(changes map[string]*v1alpha1.MemberCluster) *Fleet {
 func byName(a, b *Member) int { return cmp.Compare(a.Name, b.Name) }
 
 // Member returns the member of that name, or nil.
-func (f *Fleet) Member(name string) *Member {
-	if i, found := slices.BinarySearchFunc(f.sorted, name, func(m *Member, name string) int { return cmp.Compare(m.Name, name) }); found {
-		return f.sorted[i]
-	}
-	return nil
-}
+func (f *Fleet) Member(name string) *Member { return f.byName[name] }
 
 // MostlyDark reports whether more than half of the members are not Ready, in
 // which case it is more likely the hub that is cut off.

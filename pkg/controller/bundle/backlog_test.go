@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/metadata"
 
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -29,13 +30,13 @@ func (a *aheadOfItsWatch) List(context.Context, metav1.ListOptions) (*metav1.Par
 
 func TestCatchingUpWaitsForTheWatchAndListsOncePerChange(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := &aheadOfItsWatch{stored: metav1.ObjectMeta{Name: "heir", ResourceVersion: "10", Generation: 2}}
+		hub := &aheadOfItsWatch{stored: metav1.ObjectMeta{Name: "next", ResourceVersion: "10", Generation: 2}}
 		c := newBacklog(hub, newBundleCache())
 		c.noteChange()
-		if err := c.catchUp(t.Context()); err == nil || !strings.Contains(err.Error(), "heir") {
+		if err := c.catchUp(t.Context()); err == nil || !strings.Contains(err.Error(), "next") {
 			t.Errorf("before the create is heard of: %v", err)
 		}
-		c.cache.put(&v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: "heir", ResourceVersion: "9", Generation: 1}})
+		c.cache.put(&v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: "next", ResourceVersion: "9", Generation: 1}})
 
 		done := make(chan error)
 		go func() { done <- c.catchUp(t.Context()) }()
@@ -58,4 +59,32 @@ func TestCatchingUpWaitsForTheWatchAndListsOncePerChange(t *testing.T) {
 			c.noteChange()
 		}
 	})
+}
+
+func TestABundleIsInTheBacklogUntilADecisionHasSeenItsLatestChange(t *testing.T) {
+	cache, owner := newBundleCache(), manifest.Owner{Name: "next"}
+	b := newBacklog(&aheadOfItsWatch{}, cache)
+	expect := func(when string, want bool) {
+		t.Helper()
+		backlog := b.next(t.Context())
+		if _, undecided := backlog.Undecided[owner]; undecided != want || !backlog.Bundles.Has(owner) || b.next(t.Context()) != nil {
+			t.Fatalf("%s: the backlog is %+v", when, backlog)
+		}
+	}
+	cache.put(&v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: "next", ResourceVersion: "1", Generation: 1}})
+	expect("when new", true)
+	cache.endDecision(cache.beginDecision(owner, nil), false)
+	expect("after a decision that failed", true)
+
+	ctx, abandon := context.WithCancel(t.Context())
+	decision := cache.beginDecision(owner, abandon)
+	cache.put(&v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: "next", ResourceVersion: "2", Generation: 2}})
+	cache.endDecision(decision, true)
+	if expect("after an edit during the decision", true); ctx.Err() == nil {
+		t.Error("the edit did not end the decision's requests")
+	}
+	cache.endDecision(cache.beginDecision(owner, nil), true)
+	expect("when decided", false)
+	cache.markUndecided([]manifest.Owner{owner})
+	expect("after a change to its members", true)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // gatherPerMember is for how long reports are gathered, for each member of the Bundle, before
@@ -51,14 +52,23 @@ func (c *Controller) receiveSynced(r assignment.Synced) {
 		return
 	}
 	c.announceSync(bundle, r.Assignment.Member.Name, r.Events)
-	if news, outstanding, members := c.deliveries.setResult(r); news {
-		delay := time.Duration(members) * gatherPerMember
-		// Without a rollout, a result changes only status. While others are still to come, that is not written often.
-		if outstanding > 0 && bundle.Spec.Rollout == nil {
-			delay = statusInterval + 10*delay
-		}
-		c.decisions.AddAfter(owner, delay)
+	news, outstanding, members := c.deliveries.setResult(r)
+	gather := time.Duration(members) * gatherPerMember
+	switch {
+	case !news:
+	case outstanding == 0 || bundle.Spec.Rollout != nil:
+		c.decisions.AddAfter(owner, gather)
+	case r.Result == nil || r.Result.State != v1alpha1.StateReady || len(r.Result.Jobs) > 0:
+		// Without a rollout, a result changes only status, which is not written often while others are still to come.
+		c.decisions.AddAfter(owner, statusInterval+10*gather)
+	case !r.Assignment.Routine || !saysReady(bundle, r.Assignment.Member.Name):
+		c.decisions.AddAfter(owner, slowMemberPatience+10*gather)
 	}
+}
+
+func saysReady(bundle *v1alpha1.Bundle, member string) bool {
+	entry := plan.Entry(&bundle.Status, member)
+	return entry != nil && entry.State == v1alpha1.StateReady
 }
 
 // inInventory reports whether a Bundle's status says that it may have objects in a member. It is true if there is no such Bundle to tell.

@@ -4,6 +4,7 @@ package workers
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"time"
 
@@ -22,6 +23,7 @@ func Run[T comparable](ctx context.Context, key string, queue workqueue.TypedDel
 	for range count {
 		running.Go(func() {
 			defer utilruntime.HandleCrashWithContext(ctx)
+			yielded := time.Now()
 			for item, closed := queue.Get(); !closed && ctx.Err() == nil; item, closed = queue.Get() {
 				if err := handle(ctx, item); err == nil {
 					backoff.Forget(item)
@@ -32,6 +34,11 @@ func Run[T comparable](ctx context.Context, key string, queue workqueue.TypedDel
 					queue.AddAfter(item, backoff.When(item))
 				}
 				queue.Done(item)
+				// A worker with a long queue never blocks, and would keep its CPU from requests for ten milliseconds at a time.
+				if time.Since(yielded) > time.Millisecond {
+					runtime.Gosched()
+					yielded = time.Now()
+				}
 			}
 		})
 	}
