@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-dev/flotilla/hack/fleet"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -107,4 +109,16 @@ fromHost: [{apiVersion: v1, kind: Secret, name: keys}, `+sharedSettings+`]`)
 	inOne(t, secretsResource, namespace, "keys").awaitOwner("")
 	inOne(t, configMaps, namespace, "first").awaitOwner("")
 	inOne(t, configMaps, namespace, "second").expect("data.value", "1")
+}
+
+func TestARefusedCreateLeavesTheBundleOfThatNameFollowingTheHost(t *testing.T) {
+	t.Parallel()
+	namespace := shared.namespace(t)
+	kubectl(t, shared.Host, "create", "configmap", "settings", "-n", namespace, "--from-literal=value=1")
+	deliver(t, namespace, "app", onOne+"fromHost: [{apiVersion: v1, kind: ConfigMap, name: settings}]")
+	if _, err := shared.api.Bundles(namespace).Create(t.Context(), apiBundle("app", apiSpec(apiConfigMap("other", "1"))), metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+		t.Fatalf("creating it again: %v", err)
+	}
+	kubectl(t, shared.Host, "patch", "configmap", "settings", "-n", namespace, "-p", `{"data":{"value":"2"}}`)
+	inOne(t, configMaps, namespace, "settings").await("data.value", "2")
 }

@@ -94,7 +94,7 @@ func (g *Guard) bundle(ctx context.Context, a admission.Attributes, b, old *v1al
 		old = b
 	case old == nil:
 		return g.references(ctx, a, &b.Spec.Content, nil, path)
-	// A deleted Bundle delivers nothing more, and its ways out must stay open.
+	// A deleted Bundle delivers nothing more, and whoever may edit it must be able to unblock its deletion.
 	case validation.SameSpec(b.Spec, old.Spec) || old.DeletionTimestamp != nil && validation.SameDelivery(b.Spec, old.Spec):
 		return nil
 	}

@@ -24,9 +24,9 @@ type Tick uint64
 type Assignment struct {
 	*Bundle
 	Member *placement.Member
-	// Decided is when this work was first asked for. A later assignment that asks
+	// DecidedAt is when this work was first asked for. A later assignment that asks
 	// for no new work has the same tick, so a report on either holds for both.
-	Decided Tick
+	DecidedAt Tick
 
 	// Template is the revision to deliver. If it is nil and Remove is false, the member is left as it is.
 	Template *render.Template
@@ -45,6 +45,7 @@ type Assignment struct {
 	// Remove says to take all of the Bundle out of the member, and Orphan to release it instead of deleting it.
 	Remove, Orphan bool
 	// Routine is true if status says that the member has had all this already, as after a restart.
+	// Its first sync is then only a check, which can wait.
 	Routine bool
 }
 

@@ -72,7 +72,8 @@ type Strays struct {
 	Present bool
 }
 
-// Searched reports how far the search of a member for strays has come. The strays that it found were reported before.
+// Searched reports how far the search of a member for strays has come. The strays that it found were
+// reported before. It starts from nothing with each connection.
 type Searched struct {
 	Member string
 	UID    types.UID
@@ -86,8 +87,8 @@ type Searched struct {
 // Probed reports whether a member answers, and what it says of itself.
 type Probed struct {
 	Member string
-	// Edition is that of the member's settings with which it was probed.
-	Edition uint64
+	// Serial is that of the member's settings with which it was probed.
+	Serial uint64
 	// First is true of the first report on a member that was Ready when the server started.
 	First bool
 	// Reason and Message say why the member cannot be used. They are empty if it answers.

@@ -44,7 +44,7 @@ func (s *syncer) create(ctx context.Context, t *task) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	return s.accept(t, live)
+	return s.recordApplied(t, live)
 }
 
 func (s *syncer) applyNew(ctx context.Context, t *task) (*member.Object, error) {
@@ -60,7 +60,7 @@ func (s *syncer) applyNew(ctx context.Context, t *task) (*member.Object, error) 
 	if err != nil && !stale(err) && strings.Contains(member.StatusOf(err).Message, "resourceVersion") {
 		// Create-only is not documented. A server that refuses it gets a read first.
 		if live, err = t.Get(ctx); live != nil {
-			return nil, errMoved
+			return nil, errChanged
 		} else if err == nil {
 			live, err = t.Apply(ctx, t.want.Request("", ""))
 		}
@@ -108,9 +108,9 @@ func (s *syncer) overwrite(ctx context.Context, t *task, live *member.Object, ad
 		return outcome{}, err
 	}
 	if disown {
-		live = s.disown(ctx, t, live)
+		live = s.dropOtherManagers(ctx, t, live)
 	}
-	return s.accept(t, live)
+	return s.recordApplied(t, live)
 }
 
 // request returns the body that applies the manifest to a live object. Its content
@@ -129,9 +129,9 @@ func request(t *task, live *member.Object, content map[string]any, adopted bool)
 	return json.Marshal(body)
 }
 
-// disown ends earlier managers' claims on our fields, and returns the object's
+// dropOtherManagers ends earlier managers' claims on our fields, and returns the object's
 // latest known state. The object is applied whether or not that succeeds.
-func (s *syncer) disown(ctx context.Context, t *task, applied *member.Object) *member.Object {
+func (s *syncer) dropOtherManagers(ctx context.Context, t *task, applied *member.Object) *member.Object {
 	result := applied
 	_, err := s.withFreshest(ctx, t, applied, false, func(ctx context.Context, t *task, live *member.Object) (outcome, error) {
 		if live == nil || live.UID != applied.UID {

@@ -84,11 +84,12 @@ func (s *syncer) read(ctx context.Context, t *task, known *member.Object) (*memb
 	return live, nil
 }
 
+// converge creates, updates, adopts or leaves alone one object, depending on whether it exists and whose it is.
 func (s *syncer) converge(ctx context.Context, t *task, live *member.Object) (outcome, error) {
 	if live == nil {
 		return s.convergeAbsent(ctx, t)
 	}
-	ownership, conflict := s.claimant(t).ownership(live, s.verdict)
+	ownership, conflict := s.claimant(t).ownership(live, s.askHandOver)
 	if ownership == ownershipOurs {
 		return s.convergeOwned(ctx, t, live)
 	}

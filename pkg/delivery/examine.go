@@ -18,8 +18,8 @@ import (
 // largeObject is the size from which decoding an object costs more than a request.
 const largeObject = 32 << 10
 
-// errMoved starts a step again, with the object as it is now.
-var errMoved = apierrors.NewConflict(schema.GroupResource{}, "", errors.New("the object changed while it was being read"))
+// errChanged starts a step again, with the object as it is now.
+var errChanged = apierrors.NewConflict(schema.GroupResource{}, "", errors.New("the object changed while it was being read"))
 
 // examined reports whether the last examination is of this state of the object, under the present rules.
 func (s *syncer) examined(t *task, live *member.Object) bool {
@@ -36,7 +36,7 @@ func (s *syncer) examine(ctx context.Context, t *task, live *member.Object) erro
 	if s.examined(t, live) {
 		return nil
 	}
-	whole, err := s.whole(ctx, t, live)
+	whole, err := s.withBody(ctx, t, live)
 	if err != nil {
 		return err
 	}
@@ -61,7 +61,7 @@ func (s *syncer) examine(ctx context.Context, t *task, live *member.Object) erro
 		}
 		e.drift = drift.Without(differences, e.baseline)
 	}
-	return s.conclude(t, whole, content)
+	return s.judgeHealth(t, whole, content)
 }
 
 // findBaseline asks the member, with a dry run, what it makes of the manifest.
@@ -84,8 +84,8 @@ func (s *syncer) findBaseline(ctx context.Context, t *task, live *member.Object,
 	return nil
 }
 
-// accept takes the answer to an apply as the object's new state.
-func (s *syncer) accept(t *task, live *member.Object) (outcome, error) {
+// recordApplied takes the answer to an apply as the object's new state.
+func (s *syncer) recordApplied(t *task, live *member.Object) (outcome, error) {
 	s.cluster.Observe(live)
 	t.memory.remember(live)
 	t.wrote = true
@@ -107,12 +107,12 @@ func (s *syncer) accept(t *task, live *member.Object) (outcome, error) {
 			s.event(false, "Rewritten", t.ID, drift.Describe(e.baseline)+" by the member's API server or a mutating webhook; Flotilla leaves it so")
 		}
 	}
-	err = s.conclude(t, live, content)
+	err = s.judgeHealth(t, live, content)
 	return outcomeOf(t.memory.examined.verdict), err
 }
 
-// conclude judges the object's health and ends its examination. content may be nil if it is not decoded yet.
-func (s *syncer) conclude(t *task, live *member.Object, content map[string]any) (err error) {
+// judgeHealth is the last step of an examination. content may be nil if it is not decoded yet.
+func (s *syncer) judgeHealth(t *task, live *member.Object, content map[string]any) (err error) {
 	e, kind := &t.memory.examined, t.ID.GroupKind()
 	switch {
 	case content != nil || s.health.Static(kind):
@@ -150,22 +150,22 @@ func (s *syncer) conclude(t *task, live *member.Object, content map[string]any) 
 	return nil
 }
 
-// whole returns an object with its body, in the version of its manifest.
+// withBody returns an object with its body, in the version of its manifest.
 // That takes a request only if the cached object has lost its body or is of another version.
-func (s *syncer) whole(ctx context.Context, t *task, live *member.Object) (*member.Object, error) {
+func (s *syncer) withBody(ctx context.Context, t *task, live *member.Object) (*member.Object, error) {
 	if live.Raw != "" && live.Version == t.Resource.Version {
 		return live, nil
 	}
 	whole, err := t.Get(ctx)
 	if err == nil && (whole == nil || whole.ResourceVersion != live.ResourceVersion) {
-		err = errMoved
+		err = errChanged
 	}
 	return whole, err
 }
 
 // content returns the whole of an object, decoded.
 func (s *syncer) content(ctx context.Context, t *task, live *member.Object) (map[string]any, error) {
-	whole, err := s.whole(ctx, t, live)
+	whole, err := s.withBody(ctx, t, live)
 	if err != nil {
 		return nil, err
 	}

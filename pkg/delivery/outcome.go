@@ -17,7 +17,8 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// outcome is how one object fared. The zero value is Ready.
+// outcome is how one object fared. The zero value means that nothing is wrong.
+// The result of a sync sums up the outcomes of its objects.
 type outcome struct {
 	state   v1alpha1.ClusterState
 	reason  string
@@ -28,9 +29,9 @@ type outcome struct {
 	retryAt time.Time
 }
 
-func (o outcome) ready() bool { return o.state == "" }
+func (o outcome) ok() bool { return o.state == "" }
 
-func (o outcome) applied() bool { return o.ready() || assignment.Applied(o.state, o.reason) }
+func (o outcome) applied() bool { return o.ok() || assignment.Applied(o.state, o.reason) }
 
 func pending(reason, message string) outcome {
 	return outcome{state: v1alpha1.StatePending, reason: reason, message: message, retry: true}

@@ -42,9 +42,9 @@ func RenderFailed(a *assignment.Assignment, err error) Output {
 func (s *syncer) output(applied bool, leftovers []finding) Output {
 	findings, running := slices.Clone(leftovers), applied
 	for _, t := range s.tasks {
-		if !t.outcome.ready() {
+		if !t.outcome.ok() {
 			findings = append(findings, finding{t.ID, t.outcome})
-			running = running && t.outcome.state == v1alpha1.StateDrifted && outcomeOf(t.memory.examined.verdict).ready()
+			running = running && t.outcome.state == v1alpha1.StateDrifted && outcomeOf(t.memory.examined.verdict).ok()
 		}
 	}
 	out, jobs := Output{Result: allWell, Events: s.events, RetryAt: s.scheduleRetry(findings)}, s.jobs()

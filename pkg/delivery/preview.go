@@ -31,7 +31,7 @@ func Preview(ctx context.Context, cluster *member.Cluster, in Input) (changes []
 		earlier := len(s.tasks)
 		tasks := s.prepare(ctx, wave)
 		for _, t := range s.tasks[earlier:] {
-			if !t.outcome.ready() {
+			if !t.outcome.ok() {
 				add(t.ID, previewOf(t.outcome))
 			}
 		}
@@ -81,7 +81,7 @@ func (s *syncer) previewAssigned(ctx context.Context, t *task) v1alpha1.ObjectPr
 	if err != nil {
 		result = outcomeOfError(t.ID, err)
 	}
-	if !result.ready() {
+	if !result.ok() {
 		return previewOf(result)
 	}
 	return preview
@@ -101,7 +101,7 @@ func (s *syncer) previewCreate(ctx context.Context, t *task) (v1alpha1.ObjectPre
 
 // previewUpdate shows fields only of an object that the Bundle has, or could take.
 func (s *syncer) previewUpdate(ctx context.Context, t *task, live *member.Object) (v1alpha1.ObjectPreview, outcome, error) {
-	ownership, conflict := s.claimant(t).ownership(live, s.verdict)
+	ownership, conflict := s.claimant(t).ownership(live, s.askHandOver)
 	switch {
 	case ownership == ownershipConflict:
 		return v1alpha1.ObjectPreview{}, conflict, nil

@@ -27,7 +27,7 @@ func (s *syncer) prune(ctx context.Context) []finding {
 		due := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return manifest.WaveOf(t.ID.GroupKind()) != wave })
 		s.each(due, func(t *task) { s.remove(ctx, t) })
 		for _, t := range due {
-			if t.outcome.ready() {
+			if t.outcome.ok() {
 				s.memory.forget(t.ID)
 			} else {
 				leftovers = append(leftovers, finding{t.ID, t.outcome})
@@ -108,7 +108,7 @@ func removing(reason, message string) outcome {
 	return outcome{state: v1alpha1.StateRemoving, reason: reason, message: message, retry: true}
 }
 
-// remove deletes or releases one object. A ready outcome means that the owner is rid of it.
+// remove deletes or releases one object. An outcome that is ok means that the owner is rid of it.
 func (s *syncer) remove(ctx context.Context, t *task) {
 	cached := s.cluster.Lookup(t.ID)
 	if failed := t.memory.failed; failed != nil && failed.reason == v1alpha1.ReasonDeleteFailed && !s.retrying {
@@ -175,7 +175,7 @@ func (s *syncer) disposal(t *task, live *member.Object) (v1alpha1.PreviewAction,
 		}
 		return "", finalizing
 	}
-	switch verdict := s.verdict(s.Owner, t.ID); {
+	switch verdict := s.askHandOver(s.Owner, t.ID); {
 	case verdict.Outcome == handover.Wait:
 		return "", removing(v1alpha1.ReasonRequestFailed, "nothing is pruned while another Bundle may want it: "+whyWait(verdict))
 	case verdict.Outcome == handover.Reserved && (!s.Orphan || s.memory.failures() < orphanRetries):

@@ -97,7 +97,7 @@ func (s *syncer) prepare(ctx context.Context, wave manifest.Wave) []*task {
 		}
 		t := s.resolve(ctx, want)
 		s.tasks = append(s.tasks, t)
-		if t.outcome.ready() {
+		if t.outcome.ok() {
 			tasks = append(tasks, t)
 			if synced[t.Resource] == nil {
 				synced[t.Resource] = s.cluster.Watch(t.Resource)
@@ -221,9 +221,9 @@ func (s *syncer) event(warning bool, reason string, id manifest.ID, text string)
 	s.events = append(s.events, assignment.Event{Warning: warning, Reason: reason, Message: message.Shorten(id.String() + ": " + text)})
 }
 
-// verdict asks whether this Bundle may go ahead with an object that is marked with the owner.
-func (s *syncer) verdict(owner manifest.Owner, id manifest.ID) handover.Verdict {
-	return s.HandOver(handover.Case{Object: id, Owner: owner, Asker: s.Owner, Decided: s.Decided})
+// askHandOver asks whether this Bundle may go ahead with an object that is marked with the owner.
+func (s *syncer) askHandOver(owner manifest.Owner, id manifest.ID) handover.Verdict {
+	return s.HandOver(handover.Case{Object: id, Owner: owner, Asker: s.Owner, DecidedAt: s.DecidedAt})
 }
 
 func (s *syncer) claimant(t *task) claimant {

@@ -31,8 +31,8 @@ type Settings struct {
 	UID types.UID
 	// Route is nil if the member cannot be reached at all.
 	Route member.Route
-	// Edition is changed to have the member probed at once. Reports say which edition they are of.
-	Edition uint64
+	// Serial is changed to have the member probed at once. Reports say which serial they are of.
+	Serial uint64
 	// AcceptedID is the cluster that may be written to: the one that the member's stored status names.
 	AcceptedID string
 	// Routine is true if status says that the member is Ready, so that connecting can wait for its turn.
@@ -72,7 +72,7 @@ func (w *worker) configure(settings *Settings) {
 	case last == nil && settings.Routine && w.changes.Len()+len(w.questions) == 0:
 		w.connectQueued = true
 		w.dispatcher.checks.run(w.probeIfQueued)
-	case last == nil || last.Edition != settings.Edition:
+	case last == nil || last.Serial != settings.Serial:
 		w.connectQueued = false
 		w.dispatcher.changes.run(w.probe)
 	}
@@ -116,8 +116,10 @@ func (w *worker) disconnect() {
 	if !wasActive {
 		return
 	}
+	// What the search found goes with the connection, so the search has to be done again.
+	w.reportSearch()
 	for _, d := range w.deliveries {
-		w.restart(d)
+		w.resync(d)
 	}
 	for owner := range w.strays {
 		w.reportStrays(owner)
@@ -141,7 +143,7 @@ func (w *worker) probe() {
 
 // probeOnce releases the lock while it works. It returns false if the settings or the cluster changed meanwhile.
 func (w *worker) probeOnce() bool {
-	settings, before, report := w.settings, w.cluster, assignment.Probed{Member: w.name, Edition: w.settings.Edition}
+	settings, before, report := w.settings, w.cluster, assignment.Probed{Member: w.name, Serial: w.settings.Serial}
 	if before != nil {
 		report.KubernetesVersion, report.Nodes, report.Allocatable = w.probed.KubernetesVersion, w.probed.Nodes, w.probed.Allocatable
 	}
@@ -164,14 +166,14 @@ func (w *worker) probeOnce() bool {
 	}
 	w.mu.Lock()
 
-	if w.settings == nil || w.settings.Edition != settings.Edition || w.cluster != before || w.dispatcher.life.Err() != nil {
+	if w.settings == nil || w.settings.Serial != settings.Serial || w.cluster != before || w.dispatcher.life.Err() != nil {
 		if cluster != before && cluster != nil {
 			cluster.Close()
 		}
 		return false
 	}
 	if failure, failed := errors.AsType[*member.Failure](err); failed {
-		report = assignment.Probed{Member: w.name, Edition: settings.Edition, Reason: failure.Reason, Message: message.Shorten(failure.Error())}
+		report = assignment.Probed{Member: w.name, Serial: settings.Serial, Reason: failure.Reason, Message: message.Shorten(failure.Error())}
 		if before != nil {
 			w.disconnect()
 		}
@@ -193,7 +195,7 @@ func (w *worker) probeOnce() bool {
 }
 
 func sameProbe(a, b *assignment.Probed) bool {
-	return a.Edition == b.Edition && a.Reason == b.Reason && a.Message == b.Message && a.ID == b.ID && a.Credential == nil &&
+	return a.Serial == b.Serial && a.Reason == b.Reason && a.Message == b.Message && a.ID == b.ID && a.Credential == nil &&
 		a.KubernetesVersion == b.KubernetesVersion && a.Nodes == b.Nodes && equality.Semantic.DeepEqual(a.Allocatable, b.Allocatable)
 }
 

@@ -74,12 +74,12 @@ func (d *Dispatcher) Pause(name string, paused bool) {
 
 // Assign replaces what a Bundle is to do in a member.
 func (d *Dispatcher) Assign(a *assignment.Assignment) {
-	d.with(a.Member.Name, func(w *worker) { w.assign(a.Owner, a) })
+	d.with(a.Member.Name, func(w *worker) { w.setAssignment(a.Owner, a) })
 }
 
 // Unassign ends a Bundle's work in a member. It removes no object.
 func (d *Dispatcher) Unassign(name string, owner manifest.Owner) {
-	d.with(name, func(w *worker) { w.assign(owner, nil) })
+	d.with(name, func(w *worker) { w.setAssignment(owner, nil) })
 }
 
 // Assigned returns the Bundles that have an assignment in a member.

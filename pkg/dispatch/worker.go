@@ -46,13 +46,14 @@ type deliveryState struct {
 	assignment *assignment.Assignment
 	// result is the one that was last reported.
 	result *assignment.Result
-	// unappliedSince is when the assignment came, until the member has applied it.
+	// unappliedSince is when an assignment that is not routine came, until the member has applied it.
+	// While it is set, somebody is waiting, and so a resync counts as a change rather than a check.
 	unappliedSince time.Time
 	retry          *time.Timer
-	// restarts counts the times that a sync under way became out of date. The sync reads it without the lock.
-	restarts atomic.Uint32
-	due      urgency
-	syncing  bool
+	// resyncs counts the times that a sync under way became out of date. The sync reads it without the lock.
+	resyncs atomic.Uint32
+	due     urgency
+	syncing bool
 	// retryNow makes the next sync try again whatever failed, without backing off.
 	retryNow bool
 
@@ -80,8 +81,8 @@ func (d *deliveryState) hasWork() bool {
 	return d != nil && d.assignment != nil && !d.assignment.Idle()
 }
 
-// assign replaces a Bundle's assignment, or with nil takes it away.
-func (w *worker) assign(owner manifest.Owner, a *assignment.Assignment) {
+// setAssignment replaces a Bundle's assignment, or with nil takes it away.
+func (w *worker) setAssignment(owner manifest.Owner, a *assignment.Assignment) {
 	d := w.deliveries[owner]
 	if d == nil {
 		d = &deliveryState{}
@@ -89,12 +90,12 @@ func (w *worker) assign(owner manifest.Owner, a *assignment.Assignment) {
 	}
 	last := d.assignment
 	d.assignment = a
-	if a == nil || last == nil || last.Decided != a.Decided {
+	if a == nil || last == nil || last.DecidedAt != a.DecidedAt {
 		if a != nil && !a.Routine {
 			d.unappliedSince = time.Now()
 		}
 		d.result = nil
-		w.restart(d)
+		w.resync(d)
 	}
 	if a == nil && !d.syncing {
 		delete(w.deliveries, owner)
@@ -107,14 +108,14 @@ func (w *worker) pause(paused bool) {
 	if w.paused != paused {
 		w.paused = paused
 		for _, d := range w.deliveries {
-			w.restart(d)
+			w.resync(d)
 		}
 	}
 }
 
-// restart withdraws what was reported of a delivery, stops a sync under way from writing, and queues another.
-func (w *worker) restart(d *deliveryState) {
-	d.restarts.Add(1)
+// resync withdraws what was reported of a delivery, stops a sync under way from writing, and queues another.
+func (w *worker) resync(d *deliveryState) {
+	d.resyncs.Add(1)
 	d.retryNow = true
 	d.stopRetry()
 	delete(w.handOvers, d)
@@ -161,13 +162,13 @@ func (w *worker) reportStrays(owner manifest.Owner) {
 
 // sync carries out one assignment and reports the result. It releases the lock while it works.
 func (w *worker) sync(d *deliveryState) {
-	in, cluster, restarts := delivery.Input{Assignment: d.assignment}, w.cluster, d.restarts.Load()
+	in, cluster, resyncs := delivery.Input{Assignment: d.assignment}, w.cluster, d.resyncs.Load()
 	owner := in.Owner
 	if w.paused && in.Halt == "" {
 		halted := *in.Assignment
 		halted.Halt, in.Assignment = v1alpha1.ReasonMemberPaused, &halted
 	}
-	in.Superseded = func() bool { return d.restarts.Load() != restarts }
+	in.Superseded = func() bool { return d.resyncs.Load() != resyncs }
 	in.HandOver = w.handOverFor(d, in.Superseded)
 	if d.retryNow {
 		d.memory.RetryNow()

@@ -89,9 +89,9 @@ func await[R assignment.Report](w *world, matches func(R) bool) R {
 
 func (w *world) probe(i int) assignment.Probed {
 	w.t.Helper()
-	w.settings[i].Edition++
+	w.settings[i].Serial++
 	w.Configure(w.name(i), new(w.settings[i]))
-	return await(w, func(r assignment.Probed) bool { return r.Member == w.name(i) && r.Edition == w.settings[i].Edition })
+	return await(w, func(r assignment.Probed) bool { return r.Member == w.name(i) && r.Serial == w.settings[i].Serial })
 }
 
 func (w *world) join(i int) {
@@ -113,7 +113,7 @@ func (w *world) assignment(i int, name string, objects ...string) *assignment.As
 	w.tick++
 	return &assignment.Assignment{
 		Bundle: &assignment.Bundle{Owner: owner, Wanted: assignment.WantedBy(bundle), Kinds: configMaps},
-		Member: &placement.Member{Name: w.name(i), UID: w.settings[i].UID}, Decided: w.tick, Template: template, Placed: true,
+		Member: &placement.Member{Name: w.name(i), UID: w.settings[i].UID}, DecidedAt: w.tick, Template: template, Placed: true,
 	}
 }
 
@@ -126,7 +126,7 @@ func (w *world) assign(i int, name string, objects ...string) *assignment.Assign
 func (w *world) awaitResult(a *assignment.Assignment, matches func(*assignment.Result) bool) *assignment.Result {
 	w.t.Helper()
 	return await(w, func(r assignment.Synced) bool {
-		return r.Assignment.Decided == a.Decided && r.Result != nil && matches(r.Result)
+		return r.Assignment.DecidedAt == a.DecidedAt && r.Result != nil && matches(r.Result)
 	}).Result
 }
 
@@ -138,7 +138,7 @@ func (w *world) awaitDone(a *assignment.Assignment) {
 // publish waits for an assignment to need a backlog, and sends one.
 func (w *world) publish(a *assignment.Assignment, undecided ...*assignment.Assignment) assignment.Synced {
 	w.t.Helper()
-	request := await(w, func(r assignment.Synced) bool { return r.Assignment.Decided == a.Decided && r.NeedsBacklog })
+	request := await(w, func(r assignment.Synced) bool { return r.Assignment.DecidedAt == a.DecidedAt && r.NeedsBacklog })
 	w.tick++
 	backlog := &assignment.Backlog{Taken: w.tick, Bundles: sets.New[manifest.Owner](), Undecided: map[manifest.Owner]*assignment.Wanted{}}
 	for _, u := range undecided {
@@ -201,6 +201,7 @@ func TestResultsAreWithdrawnWithTheConnectionAndRestoredWithoutAWrite(t *testing
 		t.Errorf("the probe says %+v", probed)
 	}
 	await(w, func(r assignment.Synced) bool { return r.Result == nil })
+	await(w, func(r assignment.Searched) bool { return !r.Complete })
 	w.requests[0].Before("get kube-system", nil)
 	w.probe(0)
 	w.awaitDone(a)
@@ -266,7 +267,7 @@ func TestAnObjectWaitsForABundleThatIsNotDecidedYet(t *testing.T) {
 	w.awaitResult(old, func(r *assignment.Result) bool { return r.Reason == v1alpha1.ReasonAwaitingHandover })
 
 	w.tick++
-	next.Decided = w.tick
+	next.DecidedAt = w.tick
 	w.Assign(next)
 	w.publish(next)
 	w.awaitDone(next)

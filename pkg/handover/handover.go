@@ -44,8 +44,8 @@ type Case struct {
 	Owner manifest.Owner
 	// Asker is the owner itself, if it is about to prune the object, or else a Bundle that lists it.
 	Asker manifest.Owner
-	// Decided is the tick of the asker's assignment.
-	Decided assignment.Tick
+	// DecidedAt is the tick of the asker's assignment.
+	DecidedAt assignment.Tick
 }
 
 // Outcome is what becomes of an object.
@@ -78,7 +78,7 @@ func Decide(c Case, table Table, backlog *assignment.Backlog) Verdict {
 	switch {
 	case backlog == nil:
 		return Verdict{Outcome: Wait, Provisional: true}
-	case backlog.Taken <= c.Decided:
+	case backlog.Taken <= c.DecidedAt:
 		return Verdict{Outcome: Wait, Provisional: true, Failure: backlog.Failure}
 	case c.Asker == c.Owner:
 		return mayPrune(c, table, backlog)

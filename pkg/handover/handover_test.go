@@ -71,7 +71,7 @@ func TestAnObjectIsPrunedOnlyIfNoOtherBundleMayTakeIt(t *testing.T) {
 		"a tenant, from a ClusterBundle":         {admin, rows{next: placed(naming, naming)}, undecided{old: naming}, free},
 		"two, of which the first is named":       {old, rows{next: placed(naming, naming), admin: placed(naming, naming)}, nil, Verdict{Outcome: Reserved, For: admin}},
 	} {
-		if got := Decide(Case{Object: object, Owner: c.owner, Asker: c.owner, Decided: 1}, c.table, backlog(c.undecided)); got != c.want {
+		if got := Decide(Case{Object: object, Owner: c.owner, Asker: c.owner, DecidedAt: 1}, c.table, backlog(c.undecided)); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}
@@ -97,7 +97,7 @@ func TestAnObjectIsTakenOnlyIfItsOwnerHasSurelyDroppedIt(t *testing.T) {
 		"the hub does not have it":        {manifest.Owner{Namespace: "shop", Name: "lost"}, nil, nil, Verdict{Outcome: UnknownOwner, Provisional: true}},
 		"a ClusterBundle dropped it":      {admin, rows{admin: placed(nothing, nothing)}, nil, Verdict{Outcome: Reserved, For: admin}},
 	} {
-		if got := Decide(Case{Object: object, Owner: c.owner, Asker: next, Decided: 1}, c.table, backlog(c.undecided)); got != c.want {
+		if got := Decide(Case{Object: object, Owner: c.owner, Asker: next, DecidedAt: 1}, c.table, backlog(c.undecided)); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}
@@ -105,7 +105,7 @@ func TestAnObjectIsTakenOnlyIfItsOwnerHasSurelyDroppedIt(t *testing.T) {
 
 func TestNothingIsDecidedOnABacklogFromBeforeTheAssignment(t *testing.T) {
 	for _, asker := range []manifest.Owner{old, next} {
-		c, table := Case{Object: object, Owner: old, Asker: asker, Decided: 3}, rows{old: placed(nothing, nothing)}
+		c, table := Case{Object: object, Owner: old, Asker: asker, DecidedAt: 3}, rows{old: placed(nothing, nothing)}
 		if got := Decide(c, table, nil); got.Outcome != Wait {
 			t.Errorf("%s with no backlog: %+v", asker, got)
 		}

@@ -106,7 +106,7 @@ func (r *Request) place(fleet *Fleet, pool *pool, candidates []*Member) (d Decis
 
 // gather merges some candidates with the members of the last decision.
 func (r *Request) gather(fleet *Fleet, pool *pool, candidates []*Member) []candidacy {
-	members := make([]candidacy, 0, max(len(candidates), len(r.Previous)))
+	members := make([]candidacy, 0, min(len(candidates)+len(r.Previous), len(fleet.sorted)))
 	for previous := r.Previous; len(candidates) > 0 || len(previous) > 0; {
 		var s candidacy
 		if len(candidates) > 0 && (len(previous) == 0 || candidates[0].Name <= previous[0].Name) {

@@ -17,8 +17,8 @@ import (
 // Orphan is the way out of every blocked deletion, so it must not block itself.
 const orphanGrace = 10 * time.Second
 
-// assign gives each member its assignment, and works out the inventory that covers them.
-func (d *decision) assign() {
+// buildAssignments gives each member its assignment, and works out the inventory that covers them.
+func (d *decision) buildAssignments() {
 	inventory := &d.plan.Status.Inventory
 	inventory.Kinds = mergeKinds(d.stored.Inventory.Kinds, d.templates()...)
 	kinds := make([]schema.GroupKind, len(inventory.Kinds))
@@ -58,12 +58,12 @@ func (d *decision) assign() {
 func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 	// A member enters the inventory only once it answers, so one that never did cannot block a deletion.
 	m.inInventory = m.inInventory || m.template != nil && m.Member.Ready
-	m.routine = d.stored.ObservedGeneration == d.Bundle.Generation && sameDecision(m.was, &m.entry) && reported(m.was)
+	m.routine = d.storedIsDecided && sameDecision(m.was, &m.entry) && reported(m.was)
 	if m.last.Result != nil {
 		m.entry.Jobs = m.last.Result.Jobs
 	}
 	a := assignment.Assignment{
-		Bundle: common, Member: m.Member, Decided: d.Tick, Jobs: m.entry.Jobs, ServiceAccount: m.ServiceAccountName,
+		Bundle: common, Member: m.Member, DecidedAt: d.Tick, Jobs: m.entry.Jobs, ServiceAccount: m.ServiceAccountName,
 		Placed: m.Placement == v1alpha1.PlacementPlaced, Remove: m.Placement == v1alpha1.PlacementWithdrawn, Routine: m.routine,
 	}
 	switch {
@@ -80,7 +80,7 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 	}
 
 	if last := m.last.Assignment; last != nil && last.Covers(&a) {
-		if a.Decided = last.Decided; m.Member.Ready {
+		if a.DecidedAt = last.DecidedAt; m.Member.Ready {
 			m.result = m.last.Result
 		}
 		if last.Member == a.Member && last.Placed == a.Placed && last.Wanted == a.Wanted && len(last.Kinds) == len(a.Kinds) && slices.Equal(last.Jobs, a.Jobs) {

@@ -15,40 +15,41 @@ import (
 var suspended = Problem{v1alpha1.ReasonSuspended, "spec.suspend is set, so nothing is written to members"}
 
 // setConditions gives a status a new list of conditions. Of Ready, Reconciling and Stalled, only holds is true.
-func setConditions(status *v1alpha1.BundleStatus, holds string, why Problem, now time.Time) {
+func setConditions(status *v1alpha1.BundleStatus, applied metav1.ConditionStatus, holds string, why Problem, now time.Time) {
 	status.Conditions = slices.Clone(status.Conditions)
-	set := func(conditionType string, value bool, why Problem) {
-		condition := metav1.Condition{
-			Type: conditionType, Status: metav1.ConditionFalse, Reason: why.Reason, Message: why.Message,
+	set := func(conditionType string, value metav1.ConditionStatus, why Problem) {
+		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+			Type: conditionType, Status: value, Reason: why.Reason, Message: why.Message,
 			ObservedGeneration: status.ObservedGeneration, LastTransitionTime: metav1.NewTime(now).Rfc3339Copy(),
-		}
-		if value {
-			condition.Status = metav1.ConditionTrue
-		}
-		meta.SetStatusCondition(&status.Conditions, condition)
+		})
 	}
 
-	summary := status.Summary
-	applied := summary.Placed > 0 && summary.Applied == summary.Placed
-	appliedWhy := Problem{why.Reason, fmt.Sprintf("revision %d is applied in %d of %d members", status.Revision, summary.Applied, summary.Placed)}
-	if applied {
+	appliedWhy := Problem{why.Reason, fmt.Sprintf("revision %d is applied in %d of %d members", status.Revision, status.Summary.Applied, status.Summary.Placed)}
+	if applied == metav1.ConditionTrue {
 		appliedWhy.Reason = v1alpha1.ReasonSucceeded
 	}
 	set(v1alpha1.ConditionApplied, applied, appliedWhy)
-	set(v1alpha1.ConditionReady, holds == v1alpha1.ConditionReady, why)
+	set(v1alpha1.ConditionReady, truth(holds == v1alpha1.ConditionReady), why)
 	for _, conditionType := range []string{v1alpha1.ConditionReconciling, v1alpha1.ConditionStalled} {
 		if holds == conditionType {
-			set(conditionType, true, why)
+			set(conditionType, metav1.ConditionTrue, why)
 		} else {
-			set(conditionType, false, Problem{Reason: why.Reason})
+			set(conditionType, metav1.ConditionFalse, Problem{Reason: why.Reason})
 		}
 	}
 }
 
-// verdict returns the condition that holds, and why.
-func (d *decision) verdict() (string, Problem) {
+func truth(value bool) metav1.ConditionStatus {
+	if value {
+		return metav1.ConditionTrue
+	}
+	return metav1.ConditionFalse
+}
+
+// condition returns the condition that holds, and why.
+func (d *decision) condition() (string, Problem) {
 	if d.deleting() {
-		return d.deletionVerdict()
+		return d.conditionWhileDeleting()
 	}
 	summary, rollout := d.plan.Status.Summary, d.plan.Status.Rollout
 	rolling := rollout != nil && rollout.Phase != v1alpha1.RolloutComplete
@@ -60,7 +61,7 @@ func (d *decision) verdict() (string, Problem) {
 		return m.entry.State == v1alpha1.StateReady && m.entry.Revision == d.stored.Revision
 	})
 	switch {
-	case len(d.plan.Problems) == 0 && len(unfinished) == 0 && summary.Placed > 0 && !rolling && !d.withheld:
+	case len(d.plan.Problems) == 0 && len(unfinished) == 0 && summary.Placed > 0 && !rolling && !d.changesOnResume:
 		return v1alpha1.ConditionReady, Problem{v1alpha1.ReasonSucceeded, fmt.Sprintf("revision %d runs in %s", d.stored.Revision, countMembers(summary.Placed))}
 	case d.spec.Suspend:
 		return v1alpha1.ConditionStalled, suspended
@@ -89,7 +90,7 @@ func (d *decision) verdict() (string, Problem) {
 	return v1alpha1.ConditionReconciling, why
 }
 
-func (d *decision) deletionVerdict() (string, Problem) {
+func (d *decision) conditionWhileDeleting() (string, Problem) {
 	const waysOut = ". To go on without it, set spec.deletionPolicy to Orphan, or delete the MemberCluster"
 	for _, m := range d.members {
 		switch m.entry.Reason {

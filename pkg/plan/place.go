@@ -72,11 +72,14 @@ func (d *decision) addMember(placed placement.Choice, inInventory bool) *memberP
 func (d *decision) place() error {
 	holding, previous := d.holders()
 	stalled := meta.FindStatusCondition(d.stored.Conditions, v1alpha1.ConditionStalled)
+	// Stalled tells whether some replicas fit nowhere. After an edit or a stop it does not, and a drain waits for one more decision.
+	divided := len(d.spec.Replicas) > 0
+	unfit := divided && (!d.storedIsDecided || stalled != nil && stalled.Reason == v1alpha1.ReasonReplicasDoNotFit)
 	result, err := placement.Place(d.Fleet, placement.Request{
 		Owner: d.owner, NamespaceLabels: d.NamespaceLabels, Placement: &d.spec.Placement,
 		Previous: previous, Holding: holding.Has, Withdrawals: d.stored.Withdrawals,
 		Now: d.Now, WatchingSince: d.WatchingSince, MinFailover: d.MinFailover,
-		Divided: len(d.spec.Replicas) > 0, Unfit: stalled != nil && stalled.Reason == v1alpha1.ReasonReplicasDoNotFit,
+		Divided: divided, Unfit: unfit,
 	})
 	if err != nil {
 		return err

@@ -71,13 +71,15 @@ type memberPlan struct {
 // decision is the state of one call of Decide.
 type decision struct {
 	Input
-	owner   manifest.Owner
-	spec    *v1alpha1.BundleSpec
-	stored  *v1alpha1.BundleStatus
-	members []*memberPlan
-	// withheld is true if the Bundle is suspended, and would be decided otherwise if it were not.
-	withheld bool
-	plan     Plan
+	owner  manifest.Owner
+	spec   *v1alpha1.BundleSpec
+	stored *v1alpha1.BundleStatus
+	// storedIsDecided is what StatusIsDecided says of the Bundle.
+	storedIsDecided bool
+	members         []*memberPlan
+	// changesOnResume is true if the Bundle is suspended, and would be decided otherwise if it were not.
+	changesOnResume bool
+	plan            Plan
 }
 
 // OwnerOf returns the name by which a Bundle's objects know it.
@@ -88,7 +90,7 @@ func OwnerOf(bundle *v1alpha1.Bundle) manifest.Owner {
 // Decide returns the plan for a Bundle. It changes none of its input.
 // An error is a *Wait if the decision needs answers or objects that have yet to come.
 func Decide(in Input) (*Plan, error) {
-	d := &decision{Input: in, owner: OwnerOf(in.Bundle), spec: &in.Bundle.Spec, stored: &in.Bundle.Status}
+	d := &decision{Input: in, owner: OwnerOf(in.Bundle), spec: &in.Bundle.Spec, stored: &in.Bundle.Status, storedIsDecided: StatusIsDecided(in.Bundle)}
 	d.plan.Status = v1alpha1.BundleStatus{
 		ObservedGeneration: in.Bundle.Generation,
 		Revision:           d.stored.Revision,
@@ -104,15 +106,15 @@ func Decide(in Input) (*Plan, error) {
 	case d.spec.Suspend:
 		steps = []func() error{d.keepPlacement, d.loadTemplates, d.divide, d.lookAhead}
 	default:
-		steps = []func() error{d.place, d.stage, d.loadTemplates, d.divide}
+		steps = []func() error{d.place, d.chooseRevisions, d.loadTemplates, d.divide}
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
 			return nil, err
 		}
 	}
-	d.assign()
-	d.describe()
+	d.buildAssignments()
+	d.buildStatus()
 	return &d.plan, nil
 }
 
@@ -121,7 +123,7 @@ func (d *decision) lookAhead() error {
 	in, resumed := d.Input, *d.Bundle
 	resumed.Spec.Suspend, in.Bundle = false, &resumed
 	p, err := Decide(in)
-	d.withheld = err == nil && (p.StoreFirst || len(p.Problems) > 0)
+	d.changesOnResume = err == nil && (p.StoreFirst || len(p.Problems) > 0)
 	return err
 }
 

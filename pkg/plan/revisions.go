@@ -28,8 +28,8 @@ func Dependencies(bundle *v1alpha1.Bundle) []manifest.Owner {
 	return owners
 }
 
-// stage decides which revision each placed member runs.
-func (d *decision) stage() error {
+// chooseRevisions decides which revision each placed member runs.
+func (d *decision) chooseRevisions() error {
 	placed := d.placed()
 	d.awaitDependencies(placed)
 	members := make([]rollout.Member, len(placed))
@@ -160,7 +160,7 @@ func (d *decision) awaitDependencies(placed []*memberPlan) {
 
 // readyIn reports whether the latest revision of a Bundle runs in a member.
 func readyIn(bundle *v1alpha1.Bundle, member string) bool {
-	if bundle == nil || bundle.DeletionTimestamp != nil || bundle.Status.ObservedGeneration != bundle.Generation {
+	if bundle == nil || bundle.DeletionTimestamp != nil || !StatusIsDecided(bundle) {
 		return false
 	}
 	entry := Entry(&bundle.Status, member)

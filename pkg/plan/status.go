@@ -16,8 +16,8 @@ const (
 	maxDetailBytes = 96 << 10
 )
 
-// describe fills in the status of each member, and sums them up.
-func (d *decision) describe() {
+// buildStatus fills in the status of each member, and sums them up.
+func (d *decision) buildStatus() {
 	status := &d.plan.Status
 	detailed, bytes := 0, 0
 	status.Clusters = slices.Grow(status.Clusters, len(d.members))
@@ -32,8 +32,8 @@ func (d *decision) describe() {
 		status.Clusters = append(status.Clusters, entry)
 	}
 	status.Summary, status.Conditions = summarize(status.Clusters, status.Revision), d.stored.Conditions
-	holds, why := d.verdict()
-	setConditions(status, holds, why, d.Now)
+	holds, why := d.condition()
+	setConditions(status, truth(status.Summary.Placed > 0 && status.Summary.Applied == status.Summary.Placed), holds, why, d.Now)
 	d.plan.StoreFirst = d.plan.StoreFirst || !equality.Semantic.DeepEqual(status.Rollout, d.stored.Rollout) ||
 		!equality.Semantic.DeepEqual(status.Withdrawals, d.stored.Withdrawals)
 }

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -36,8 +39,15 @@ func Stopped(bundle *v1alpha1.Bundle, cause error, now time.Time) v1alpha1.Bundl
 		holds, why = v1alpha1.ConditionStalled, Problem{suspended.Reason, suspended.Message + "; " + why.Message}
 	}
 	why.Message = message.Shorten(why.Message)
-	setConditions(&status, holds, why, now)
+	setConditions(&status, metav1.ConditionUnknown, holds, why, now)
 	return status
+}
+
+// StatusIsDecided reports whether a Bundle's status is that of a decision on its present spec.
+// The status of a stopped Bundle is not, and says so by not knowing whether it is Applied.
+func StatusIsDecided(bundle *v1alpha1.Bundle) bool {
+	return bundle.Status.ObservedGeneration == bundle.Generation &&
+		!meta.IsStatusConditionPresentAndEqual(bundle.Status.Conditions, v1alpha1.ConditionApplied, metav1.ConditionUnknown)
 }
 
 // Suspend returns the assignments with writing switched off, or nil if it is off already.
@@ -52,7 +62,7 @@ func Suspend(deliveries []Delivery, tick assignment.Tick) []*assignment.Assignme
 	for i, d := range deliveries {
 		if assignments[i] = d.Assignment; writes(d) {
 			halted := *d.Assignment
-			halted.Halt, halted.Decided, halted.Routine = v1alpha1.ReasonSuspended, tick, false
+			halted.Halt, halted.DecidedAt, halted.Routine = v1alpha1.ReasonSuspended, tick, false
 			assignments[i] = &halted
 		}
 	}

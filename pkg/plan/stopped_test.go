@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -48,7 +49,7 @@ func TestSuspendHaltsWhatTheMembersHaveAsADecisionWould(t *testing.T) {
 	w.Tick++
 	halted := Suspend(w.Deliveries, w.Tick)
 	for i, a := range halted {
-		if last := w.Deliveries[i].Assignment; a.Halt != v1alpha1.ReasonSuspended || a.Template != last.Template || a.Decided == last.Decided || last.Halt != "" {
+		if last := w.Deliveries[i].Assignment; a.Halt != v1alpha1.ReasonSuspended || a.Template != last.Template || a.DecidedAt == last.DecidedAt || last.Halt != "" {
 			t.Errorf("%+v became %+v", last, a)
 		}
 		w.Deliveries[i] = Delivery{Assignment: a}
@@ -69,11 +70,11 @@ func TestAnAssignmentThatAsksForNothingNewIsNotMadeAgain(t *testing.T) {
 		t.Errorf("%+v became %+v", first, again)
 	}
 	w.Wanted = &assignment.Wanted{}
-	if next := w.step(&ready).Assignments[0]; next.Wanted != w.Wanted || next.Decided != first.Decided {
+	if next := w.step(&ready).Assignments[0]; next.Wanted != w.Wanted || next.DecidedAt != first.DecidedAt {
 		t.Errorf("with other objects in the latest spec, %+v became %+v", first, next)
 	}
 	w.Bundle.Spec.Adoption = v1alpha1.AdoptionAlways
-	if next := w.step(&ready).Assignments[0]; next.Decided != w.Tick {
+	if next := w.step(&ready).Assignments[0]; next.DecidedAt != w.Tick {
 		t.Errorf("with another policy, %+v became %+v", first, next)
 	}
 }
@@ -96,4 +97,24 @@ func TestWhatOnlyAMemberKnowsIsAskedForAndComesBackAsData(t *testing.T) {
 		t.Errorf("the decision rests on %v", p.Questions)
 	}
 	w.expectShares("m0:Placed:2 m1:Placed:2")
+}
+
+func TestAStopIsNoProofThatAnythingRunsOrFits(t *testing.T) {
+	w := newWorld(t, 1)
+	w.settle()
+	w.Bundle.Generation++
+	w.Bundle.Spec.Adoption = v1alpha1.AdoptionAlways
+	w.Bundle.Status = Stopped(w.Bundle, errors.New("no"), w.Now)
+	if readyIn(w.Bundle, "m0") {
+		t.Error("a dependent may go ahead")
+	}
+	w.step(nil)
+	w.expect(v1alpha1.ConditionReconciling, v1alpha1.ReasonProgressing)
+
+	everyone := v1alpha1.MemberSelector{ClusterSelector: &metav1.LabelSelector{}}
+	w = newDividedWorld(t, 12, []v1alpha1.ReplicaWeight{{MemberSelector: everyone, Max: new(int32(4))}})
+	w.change(0, drain)
+	w.Bundle.Status = Stopped(w.Bundle, errors.New("no"), w.Now)
+	w.settle()
+	w.expectShares("m0:Draining:4 m1:Placed:4 m2:Placed:4")
 }

@@ -78,11 +78,22 @@ func (t table) Row(owner manifest.Owner) (handover.Row, bool) {
 	return handover.Row{Wanted: o.wanted(), Delivered: o.wanted(), Placed: entry.Placement == v1alpha1.PlacementPlaced, Halted: o.Spec.Suspend}, true
 }
 
-// Rows implements handover.Table.
+// namedOnly takes a Bundle's selectors to find nothing.
+type namedOnly struct{ *assignment.Wanted }
+
+func (n namedOnly) Lists(id manifest.ID) bool { return n.Names(id) }
+
+// Rows implements handover.Table. A preview does not read what other Bundles' selectors find. So it
+// foretells a conflict where a selector might keep an object, and a prune where one might take it:
+// in both cases, the answer that makes a reader look.
 func (t table) Rows() iter.Seq2[manifest.Owner, handover.Row] {
 	return func(yield func(manifest.Owner, handover.Row) bool) {
 		for owner := range t.bundles {
-			if row, _ := t.Row(owner); !yield(owner, row) {
+			row, _ := t.Row(owner)
+			if row.Delivered != nil {
+				row.Delivered = namedOnly{row.Wanted}
+			}
+			if !yield(owner, row) {
 				return
 			}
 		}

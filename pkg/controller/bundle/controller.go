@@ -58,6 +58,8 @@ type Controller struct {
 
 	// decisions holds the Bundles whose inputs changed, and statuses those whose last decision has something left to store.
 	decisions, statuses workqueue.TypedDelayingInterface[manifest.Owner]
+	// progress holds the Bundles that have good news from some members, and wait for others.
+	progress workqueue.TypedDelayingInterface[manifest.Owner]
 	// readyEvents paces the Events that only say that all is well.
 	readyEvents *rate.Limiter
 }
@@ -66,7 +68,7 @@ type Controller struct {
 func New(ctx context.Context, options Options) (*Controller, error) {
 	c := &Controller{
 		Options: options, cache: newBundleCache(), fleet: newFleet(), deliveries: newDeliveries(), answers: newAnswers(), searches: newSearches(),
-		readyEvents: rate.NewLimiter(2, 50),
+		progress: workqueue.NewTypedDelayingQueue[manifest.Owner](), readyEvents: rate.NewLimiter(2, 50),
 	}
 	// The names are labels of released metrics.
 	c.decisions, c.statuses = fairqueue.NewWorkqueue("bundle_decisions", c.cache.atRest), fairqueue.NewWorkqueue("bundle_reports", c.cache.atRest)
@@ -89,6 +91,7 @@ func (c *Controller) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { workers.Run(ctx, "bundle", c.decisions, decisionWorkers, c.reconcile) })
 	running.Go(func() { workers.Run(ctx, "bundle", c.statuses, statusWorkers, c.writeStatus) })
+	running.Go(func() { workers.Run(ctx, "bundle", c.progress, 1, c.showProgress) })
 	running.Go(func() { c.publishBacklogs(ctx) })
 	running.Wait()
 }

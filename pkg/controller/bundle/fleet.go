@@ -14,24 +14,26 @@ const fleetDelay = 100 * time.Millisecond
 
 // fleet keeps the snapshot of all members that every decision shares.
 type fleet struct {
-	snapshot atomic.Pointer[placement.Fleet]
 	// watchingSince is since when a member's silence can be held against it.
 	watchingSince atomic.Pointer[time.Time]
 
-	mu sync.Mutex
+	// mu is held while workers are called, so whoever reads reports must not wait for it.
+	mu       sync.Mutex
+	snapshot *placement.Fleet
 	// changes are the members that differ from the snapshot. One that is gone is nil.
 	changes map[string]*v1alpha1.MemberCluster
 }
 
 func newFleet() *fleet {
-	f := &fleet{changes: map[string]*v1alpha1.MemberCluster{}}
-	f.snapshot.Store(placement.NewFleet(nil))
+	f := &fleet{snapshot: placement.NewFleet(nil), changes: map[string]*v1alpha1.MemberCluster{}}
 	f.beginWatching()
 	return f
 }
 
 func (f *fleet) current() (snapshot *placement.Fleet, watchingSince time.Time) {
-	return f.snapshot.Load(), *f.watchingSince.Load()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.snapshot, *f.watchingSince.Load()
 }
 
 // beginWatching gives the members that are dark as long to come back as if they had only now gone.
@@ -55,7 +57,7 @@ func (c *Controller) updateFleet() {
 	if len(f.changes) == 0 {
 		return
 	}
-	before := f.snapshot.Load()
+	before := f.snapshot
 	after := before.With(f.changes)
 	var states []*placement.Member
 	for name := range f.changes {
@@ -78,7 +80,7 @@ func (c *Controller) updateFleet() {
 	owners := concerned.UnsortedList()
 	c.backlog.noteChange()
 	c.cache.markUndecided(owners)
-	f.snapshot.Store(after)
+	f.snapshot = after
 	f.changes = map[string]*v1alpha1.MemberCluster{}
 	for _, owner := range owners {
 		c.decisions.AddAfter(owner, fleetDelay)

@@ -20,7 +20,8 @@ import (
 // gather collects all that a decision rests on. It asks no member.
 func (c *Controller) gather(ctx context.Context, s *snapshot) (in plan.Input, err error) {
 	bundle, owner := s.bundle, plan.OwnerOf(s.bundle)
-	// Members that go dark together are found so within one interval, and times in status are rounded down.
+	// Failover waits at least one probe interval, so that members that fail together are all seen to be down
+	// before any is replaced. The two seconds allow for times in status being rounded down.
 	in = plan.Input{Bundle: bundle, Wanted: s.wanted, Now: time.Now(), MinFailover: c.ProbeInterval + 2*time.Second}
 	in.Fleet, in.WatchingSince = c.fleet.current()
 	if in.NamespaceLabels, err = c.namespaceLabels(ctx, bundle); err != nil {
@@ -91,7 +92,7 @@ func contentsOf(compiled map[int64]*compiledRevision) map[int64]*v1alpha1.Conten
 	return contents
 }
 
-// compileRevisions returns the revisions that a decision may need. It forgets the others, and stops following their host objects.
+// compileRevisions returns the revisions that a decision may need. It forgets the others.
 func (c *Controller) compileRevisions(ctx context.Context, s *snapshot) map[int64]plan.Revision {
 	numbers := plan.RevisionsOf(s.bundle)
 	if s.compiled == nil {
@@ -102,12 +103,16 @@ func (c *Controller) compileRevisions(ctx context.Context, s *snapshot) map[int6
 	for _, number := range numbers {
 		revisions[number] = c.compile(ctx, s, number)
 	}
+	return revisions
+}
+
+// retainRevisions stops following the host objects of revisions that are no longer needed.
+func (c *Controller) retainRevisions(s *snapshot) {
 	c.follower.Retain(plan.OwnerOf(s.bundle), slices.Collect(maps.Values(contentsOf(s.compiled))))
 	if beingRestored(s.bundle) {
 		// Its revisions are about to be numbered anew.
 		clear(s.compiled)
 	}
-	return revisions
 }
 
 func (c *Controller) compile(ctx context.Context, s *snapshot, number int64) plan.Revision {

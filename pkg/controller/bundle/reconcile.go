@@ -28,7 +28,7 @@ func (c *Controller) reconcile(ctx context.Context, owner manifest.Owner) error 
 	c.updateFleet()
 	s := c.cache.beginDecision(owner, abandon)
 	if s == nil {
-		c.assign(owner, nil)
+		c.sendAssignments(owner, nil)
 		c.follower.Retain(owner, nil)
 		c.statuses.Add(owner)
 		return nil
@@ -36,7 +36,7 @@ func (c *Controller) reconcile(ctx context.Context, owner manifest.Owner) error 
 	if s.bundle.Spec.Suspend {
 		// This comes before anything that can fail or wait.
 		if halted := plan.Suspend(c.deliveries.of(owner), c.cache.tick()); halted != nil {
-			c.assign(owner, halted)
+			c.sendAssignments(owner, halted)
 		}
 	}
 	err := c.decide(ctx, s)
@@ -51,7 +51,8 @@ func (c *Controller) reconcile(ctx context.Context, owner manifest.Owner) error 
 // decide is the path of a decision: gather, decide, store what a restart must know, assign, and leave the rest to the status writer.
 func (c *Controller) decide(ctx context.Context, s *snapshot) error {
 	bundle, owner := s.bundle, plan.OwnerOf(s.bundle)
-	// Where members can stay behind, a revision must be stored before they get it.
+	// With a rollout or dependencies, a member may keep a revision after the spec has moved on.
+	// Such a revision must be stored before any member gets it, or a restart would lose its content.
 	if len(bundle.Spec.DependsOn) > 0 || bundle.Spec.Rollout != nil || s.unstored.anySuperseded() {
 		if err := c.revisions.store(ctx, &s.unstored, bundle, contentsOf(s.compiled)); err != nil {
 			return err
@@ -61,6 +62,7 @@ func (c *Controller) decide(ctx context.Context, s *snapshot) error {
 	if err != nil {
 		return err
 	}
+	c.retainRevisions(s)
 	p, err := plan.Decide(in)
 	if err != nil {
 		return err
@@ -70,7 +72,7 @@ func (c *Controller) decide(ctx context.Context, s *snapshot) error {
 			return err
 		}
 	}
-	c.assign(owner, p.Assignments)
+	c.sendAssignments(owner, p.Assignments)
 	c.ask(owner, p.Questions)
 
 	if p.StoreFirst && p.DecideAgain {
@@ -82,8 +84,8 @@ func (c *Controller) decide(ctx context.Context, s *snapshot) error {
 	return nil
 }
 
-// assign sends a Bundle's assignments down to the members' workers, and takes away any others.
-func (c *Controller) assign(owner manifest.Owner, assignments []*assignment.Assignment) {
+// sendAssignments sends a Bundle's assignments down to the members' workers, and takes away any others.
+func (c *Controller) sendAssignments(owner manifest.Owner, assignments []*assignment.Assignment) {
 	changed, dropped := c.deliveries.replace(owner, assignments)
 	for _, a := range changed {
 		c.Dispatcher.Assign(a)
@@ -96,8 +98,8 @@ func (c *Controller) assign(owner manifest.Owner, assignments []*assignment.Assi
 // stoppage is for how long something has kept failing. The zero value means that it has not.
 type stoppage struct{ since time.Time }
 
-// lasted notes a failure, and returns how much longer the failures must go on before status is to tell of them.
-func (s *stoppage) lasted() (remaining time.Duration) {
+// noteFailure returns how much longer the failures must go on before status is to tell of them.
+func (s *stoppage) noteFailure() (untilShown time.Duration) {
 	if s.since.IsZero() {
 		s.since = time.Now()
 	}
@@ -116,11 +118,10 @@ func (c *Controller) stop(s *snapshot, cause error) error {
 		c.ask(owner, wait.Questions)
 		c.decisions.AddAfter(owner, waitRecheck)
 	}
-	switch remaining := s.stopped.lasted(); {
+	switch remaining := s.stopped.noteFailure(); {
 	case remaining > 0:
 		c.decisions.AddAfter(owner, remaining)
-	case waiting && status.ObservedGeneration == s.bundle.Generation && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled) &&
-		!hasReason(status, v1alpha1.ReasonHubRequestFailed):
+	case waiting && plan.StatusIsDecided(s.bundle) && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled):
 		// A stalled Bundle measures its members again and again, and is still stalled while it waits for them.
 	default:
 		c.submit(s.entry, &pendingStatus{bundle: s.bundle, stoppedBy: cause})
@@ -129,9 +130,4 @@ func (c *Controller) stop(s *snapshot, cause error) error {
 		return nil
 	}
 	return cause
-}
-
-func hasReason(status *v1alpha1.BundleStatus, reason string) bool {
-	ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
-	return ready != nil && ready.Reason == reason
 }

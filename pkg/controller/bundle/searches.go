@@ -2,8 +2,6 @@ package bundle
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -23,14 +21,16 @@ type searches struct {
 	mu sync.Mutex
 	// reports has the latest of each member.
 	reports map[string]assignment.Searched
-	// open are the members that may still hold a surprise.
-	open sets.Set[string]
+	// suspect are the members whose status does not rule out such objects, and open are those of them whose search is not complete.
+	suspect, open sets.Set[string]
 	// waiting has the Bundles to decide again when a member reports.
 	waiting map[string]sets.Set[manifest.Owner]
 }
 
 func newSearches() *searches {
-	return &searches{reports: map[string]assignment.Searched{}, open: sets.New[string](), waiting: map[string]sets.Set[manifest.Owner]{}}
+	return &searches{
+		reports: map[string]assignment.Searched{}, suspect: sets.New[string](), open: sets.New[string](), waiting: map[string]sets.Set[manifest.Owner]{},
+	}
 }
 
 // awaitSearches returns a *plan.Wait if the decision needs members to be searched first, and has them searched now.
@@ -64,17 +64,26 @@ func (s *searches) memberChanged(name string, after *v1alpha1.MemberCluster) (wa
 	if after == nil || s.reports[name].UID != after.UID {
 		delete(s.reports, name)
 	}
-	if after != nil && !s.reports[name].Complete && mayHoldSurprise(after) {
-		s.open.Insert(name)
+	if s.suspect.Delete(name); after != nil && isSuspect(after) {
+		s.suspect.Insert(name)
+	}
+	if s.updateOpen(name) {
 		return nil
 	}
-	s.open.Delete(name)
 	return s.takeWaiting(name)
 }
 
-// mayHoldSurprise is false for a member that cannot be searched because it is down, and for one
+// updateOpen reports whether the member is open. It expects the lock to be held.
+func (s *searches) updateOpen(name string) bool {
+	if s.open.Delete(name); s.suspect.Has(name) && !s.reports[name].Complete {
+		s.open.Insert(name)
+	}
+	return s.open.Has(name)
+}
+
+// isSuspect is false for a member that cannot be searched because it is down, and for one
 // whose status says that an earlier search found only objects of Bundles that the hub has.
-func mayHoldSurprise(cluster *v1alpha1.MemberCluster) bool {
+func isSuspect(cluster *v1alpha1.MemberCluster) bool {
 	conditions := cluster.Status.Conditions
 	ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
 	return ready == nil || ready.Status == metav1.ConditionTrue &&
@@ -85,13 +94,15 @@ func mayHoldSurprise(cluster *v1alpha1.MemberCluster) bool {
 func (s *searches) put(report assignment.Searched) []manifest.Owner {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if last := s.reports[report.Member]; last.Complete && last.UID == report.UID {
-		return nil
+	last := s.reports[report.Member]
+	s.reports[report.Member] = report
+	progress := !s.updateOpen(report.Member)
+	for kind, failure := range report.Kinds {
+		before, tried := last.Kinds[kind]
+		progress = progress || failure == "" && (!tried || before != "")
 	}
-	if s.reports[report.Member] = report; report.Complete {
-		s.open.Delete(report.Member)
-	} else if !slices.Contains(slices.Collect(maps.Values(report.Kinds)), "") {
-		// To decide again at once would ask for the failed list again at once.
+	if !progress {
+		// A Bundle that was woken by a failure would ask for the same list again at once.
 		return nil
 	}
 	return s.takeWaiting(report.Member)
@@ -102,7 +113,7 @@ func (s *searches) takeWaiting(member string) []manifest.Owner {
 	return s.waiting[member].UnsortedList()
 }
 
-// openMembers returns, sorted, the members that may still hold a surprise.
+// openMembers returns, sorted, the suspect members whose search is not complete.
 func (s *searches) openMembers() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -17,8 +17,8 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// The status writer stores what no member has to wait for: what was observed, revisions that
-// no member stays behind on, and the removal of the finalizer. It writes only the latest
+// The status writer stores what no member has to wait for: what was observed, the revisions that
+// decide did not have to store first, and the removal of the finalizer. It writes only the latest
 // status of a Bundle, so the busier the hub is, the more decisions share one write.
 
 const (
@@ -54,6 +54,10 @@ type writeState struct {
 
 // submit replaces what is to be written for a Bundle.
 func (c *Controller) submit(e *entry, p *pendingStatus) {
+	if p.stoppedBy == nil && sameStatus(&p.bundle.Status, &p.status) {
+		// In a burst, thousands of statuses wait here for long, and need not be held twice.
+		p.status = p.bundle.Status
+	}
 	e.writes.mu.Lock()
 	if e.writes.pending = p; e.writes.wroteAt.IsZero() {
 		e.writes.wroteAt = time.Now()
@@ -114,7 +118,7 @@ func (c *Controller) writeStatus(ctx context.Context, owner manifest.Owner) erro
 		return c.revisions.dropOrphans(ctx, owner, nil)
 	}
 	// Other Bundles decide on the status of one that they depend on, so that one does not yield.
-	if !c.cache.atRest(owner) && len(c.cache.concernedWith(topic{dependency: owner})) == 0 {
+	if !c.cache.atRest(owner) && !c.hasDependents(owner) {
 		c.Dispatcher.Yield(ctx)
 		_, bundle = c.cache.get(owner)
 	}
@@ -137,7 +141,7 @@ func (c *Controller) writeStatus(ctx context.Context, owner manifest.Owner) erro
 		// Old revisions that cannot be deleted stop nothing, so that failure is only logged.
 		e.writes.stopped = stoppage{}
 		err = c.revisions.trim(ctx, bundle)
-	} else if !workers.Overtaken(err) && e.writes.stopped.lasted() <= 0 {
+	} else if !workers.Overtaken(err) && e.writes.stopped.noteFailure() <= 0 {
 		// The first error is the one to log, and the next try repeats both writes.
 		_ = c.writeStopped(ctx, e, p.bundle, err)
 	}

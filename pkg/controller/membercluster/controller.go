@@ -65,8 +65,8 @@ type Controller struct {
 
 	mu      sync.Mutex
 	members map[string]*memberState
-	// editions counts the editions of settings that were sent, over all members.
-	editions uint64
+	// serials counts the serials of settings that were sent, over all members.
+	serials uint64
 	// claims maps the ID of a cluster to the member that has it, ahead of that member's status.
 	claims map[string]string
 }

@@ -18,7 +18,7 @@ type memberState struct {
 	joinedID   string
 	claimedID  string
 
-	// probed is nil until the worker has reported on the present edition of the settings.
+	// probed is nil until the worker has reported on the present settings.
 	probed   *assignment.Probed
 	searched assignment.Searched
 	strays   sets.Set[manifest.Owner]
@@ -29,7 +29,7 @@ func (c *Controller) Receive(report assignment.Report) {
 	switch r := report.(type) {
 	case assignment.Probed:
 		c.note(r.Member, func(m *memberState) {
-			if r.Edition == m.settings.Edition {
+			if r.Serial == m.settings.Serial {
 				m.probed = &r
 			}
 		})
@@ -69,8 +69,8 @@ func (c *Controller) observe(cluster *v1alpha1.MemberCluster, route member.Route
 	// An ID is cleared or replaced to accept a rebuilt cluster, and the last probe may be of the old one.
 	rebuilt := m.joinedID != "" && m.joinedID != cluster.Status.ID
 	if rerouted || rebuilt || m.generation != cluster.Generation {
-		c.editions++
-		m.settings.Edition, m.probed = c.editions, nil
+		c.serials++
+		m.settings.Serial, m.probed = c.serials, nil
 	}
 	if rebuilt {
 		m.settings.AcceptedID = ""

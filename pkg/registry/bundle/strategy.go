@@ -113,7 +113,7 @@ func canonicalize(content, old *v1alpha1.Content) {
 	}
 }
 
-// respell leaves what does not parse for validation to report.
+// respell makes raw canonical. Input that does not parse is left for validation to refuse.
 func respell(raw *[]byte) {
 	if canonical, err := manifest.Canonical(*raw); err == nil {
 		*raw = canonical
