@@ -15,14 +15,12 @@ import (
 	"k8s.io/apiserver/pkg/registry/generic"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/storage"
-	"k8s.io/apiserver/pkg/storage/storagebackend"
-	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
 	"k8s.io/apiserver/pkg/util/compatibility"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/flotilla-dev/flotilla/pkg/admission"
 	"github.com/flotilla-dev/flotilla/pkg/compression"
+	"github.com/flotilla-dev/flotilla/pkg/registry"
 	"github.com/flotilla-dev/flotilla/pkg/registry/bundle"
 	"github.com/flotilla-dev/flotilla/pkg/registry/membercluster"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
@@ -77,7 +75,7 @@ func (c *Config) Complete() CompletedConfig {
 	g.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
 		return admission.WithLoopbackMark(genericapiserver.DefaultBuildHandlerChain(withPreparedBody(api), c), c.LoopbackClientConfig.BearerToken)
 	}
-	g.RESTOptionsGetter = storing{g.RESTOptionsGetter}
+	g.RESTOptionsGetter = registry.Wrapping{Options: compressing{g.RESTOptionsGetter}, Wrap: func(s storage.Interface) storage.Interface { return bookmarking{s} }}
 	return CompletedConfig{generic: g.Complete(), previewer: c.Previewer, planner: c.Planner}
 }
 
@@ -109,12 +107,12 @@ func (c CompletedConfig) New() (*genericapiserver.GenericAPIServer, error) {
 	return server, nil
 }
 
-// storing puts compression ahead of whatever encryption is configured, and adds bookmarks.
-type storing struct {
+// compressing puts compression ahead of whatever encryption is configured.
+type compressing struct {
 	generic.RESTOptionsGetter
 }
 
-func (c storing) GetRESTOptions(resource schema.GroupResource, example runtime.Object) (generic.RESTOptions, error) {
+func (c compressing) GetRESTOptions(resource schema.GroupResource, example runtime.Object) (generic.RESTOptions, error) {
 	options, err := c.RESTOptionsGetter.GetRESTOptions(resource, example)
 	if err != nil {
 		return options, err
@@ -124,12 +122,5 @@ func (c storing) GetRESTOptions(resource schema.GroupResource, example runtime.O
 		next = identity.NewEncryptCheckTransformer()
 	}
 	options.StorageConfig.Transformer = compression.Transformer{Next: next}
-	decorate := options.Decorator
-	options.Decorator = func(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
-		newObject, newList func() runtime.Object, attributes storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
-	) (storage.Interface, factory.DestroyFunc, error) {
-		s, destroy, err := decorate(config, prefix, key, newObject, newList, attributes, triggers, indexers)
-		return bookmarking{s}, destroy, err
-	}
 	return options, nil
 }

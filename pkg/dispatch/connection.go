@@ -152,7 +152,8 @@ func (w *worker) probeOnce() bool {
 	w.probedAt = time.Now()
 
 	w.mu.Unlock()
-	cluster, err := before, error(nil)
+	var err error
+	cluster := before
 	if cluster != nil {
 		report.ID, err = cluster.Probe(cluster.Context())
 	} else if cluster, err = w.connect(settings.Route); err == nil {

@@ -1824,7 +1824,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterStatus(ref co
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "conditions holds Ready, which is true while the member answers and is the cluster that it was when it joined.",
+							Description: "conditions holds Ready, which is true while the member answers and is the cluster that it was when it joined, and Searched, which is true once it has been searched for objects that this hub delivered before it joined.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{

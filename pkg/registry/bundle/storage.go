@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/generic"
 	genericregistry "k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/apiserver/pkg/storage"
 	restclient "k8s.io/client-go/rest"
 
 	"github.com/flotilla-dev/flotilla/pkg/registry"
@@ -46,10 +47,10 @@ func NewStorage(c Config, namespaced bool) (map[string]rest.Storage, error) {
 	singular := strings.ToLower(r.kind)
 	plural := singular + "s"
 	store.DefaultQualifiedResource, store.SingularQualifiedResource = v1alpha1.Resource(plural), v1alpha1.Resource(singular)
-	if err := store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: c.Options}); err != nil {
+	options := registry.Wrapping{Options: c.Options, Wrap: func(s storage.Interface) storage.Interface { return planned{orphaning{s}, c.Planner} }}
+	if err := store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: options}); err != nil {
 		return nil, fmt.Errorf("setting up the storage of %s: %w", plural, err)
 	}
-	store.Storage.Storage = planned{orphaning{store.Storage.Storage}, c.Planner}
 
 	revisions, err := revision.NewStorage(c.Typer, c.Options, namespaced)
 	if err != nil {

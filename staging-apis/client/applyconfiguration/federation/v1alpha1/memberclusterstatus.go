@@ -13,7 +13,8 @@ import (
 // MemberClusterStatus is what Flotilla last saw of a member.
 type MemberClusterStatusApplyConfiguration struct {
 	// conditions holds Ready, which is true while the member answers and is the
-	// cluster that it was when it joined.
+	// cluster that it was when it joined, and Searched, which is true once it has
+	// been searched for objects that this hub delivered before it joined.
 	Conditions []v1.ConditionApplyConfiguration `json:"conditions,omitempty"`
 	// id is the UID of the member's kube-system namespace. It is set once.
 	// Clear it to accept a rebuilt cluster under the same name.
