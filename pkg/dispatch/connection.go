@@ -21,7 +21,7 @@ const (
 	measureTimeout = 5 * time.Second
 	// probeBatches is at how many moments of each interval members are probed. Waking the
 	// process costs more than a probe does, so members are probed together rather than each at its own time.
-	probeBatches = 50
+	probeBatches = 25
 	// minProbePause bounds how often broken watches can have a member probed.
 	minProbePause = time.Second
 )

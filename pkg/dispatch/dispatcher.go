@@ -38,6 +38,8 @@ type Dispatcher struct {
 	workers sync.Map
 	reports chan assignment.Report
 	backlog atomic.Pointer[assignment.Backlog]
+	// queued is true if some worker may have had a delivery in its queues since they were last measured.
+	queued atomic.Bool
 
 	// changes runs the work that somebody is waiting for, and checks the work that only confirms what status says.
 	changes, checks *pool
@@ -143,8 +145,16 @@ func (d *Dispatcher) report(report assignment.Report) {
 }
 
 func (d *Dispatcher) measureQueues() {
+	if !d.queued.Swap(false) {
+		// Visiting thousands of idle workers every second would be a tenth of the CPU at rest.
+		return
+	}
 	depth := 0
-	d.each(func(w *worker) { depth += w.depth() })
+	d.each(func(w *worker) {
+		if depth += w.depth(); w.checks.Len()+w.changes.Len() > 0 {
+			d.queued.Store(true)
+		}
+	})
 	if d.life.Err() == nil {
 		metrics.MemberQueueDepth.Set(float64(depth))
 	}

@@ -45,6 +45,7 @@ func (w *worker) enqueue(d *deliveryState, due urgency) {
 	}
 	// A check that becomes a change stays in the queue of checks, where next passes over it.
 	w.queue(due).Push(d.assignment.Owner.Namespace, d)
+	w.dispatcher.queued.Store(true)
 	if due == change {
 		w.connectNow()
 	}

@@ -6,6 +6,7 @@ package bundle
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -55,6 +56,9 @@ type Controller struct {
 	searches   *searches
 	backlog    *backlog
 	synced     []cache.InformerSynced
+	started    time.Time
+	// urgent counts the decisions under way about Bundles that are not at rest.
+	urgent atomic.Int32
 
 	// decisions holds the Bundles whose inputs changed, and statuses those whose last decision has something left to store.
 	decisions, statuses workqueue.TypedDelayingInterface[manifest.Owner]
@@ -86,6 +90,7 @@ func (c *Controller) Synced() []cache.InformerSynced { return c.synced }
 
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
+	c.started = time.Now()
 	c.Planner.running.Store(c)
 	defer c.Planner.running.Store(nil)
 	var running sync.WaitGroup
