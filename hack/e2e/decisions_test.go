@@ -112,8 +112,8 @@ func waitEach(t *testing.T, namespace, name, want string, describe func(v1alpha1
 	})
 }
 
-// waitSeats waits for a placement such as "eu-1 eu-2:Held", in which eu-1 is Placed.
-func waitSeats(t *testing.T, namespace, name, want string) v1alpha1.BundleStatus {
+// waitPlacement waits for a placement such as "eu-1 eu-2:Held", in which eu-1 is Placed.
+func waitPlacement(t *testing.T, namespace, name, want string) v1alpha1.BundleStatus {
 	t.Helper()
 	return waitEach(t, namespace, name, want, func(entry v1alpha1.ClusterStatus) string {
 		return strings.TrimSuffix(entry.Name+":"+string(entry.Placement), ":Placed")

@@ -34,11 +34,11 @@ func TestTheShareOfAStoppedMemberMovesToTheOthersAndBack(t *testing.T) {
 		shared.waitMember(t, stopped.Name, v1alpha1.ReasonConnected)
 	})
 	t.Cleanup(restart)
-	waitSeats(t, namespace, "regions", "eu-1 eu-2:FailedOver us-1")
+	waitPlacement(t, namespace, "regions", "eu-1 eu-2:FailedOver us-1")
 	waitDivided(t, namespace, "regions", "frontend", "8 - 4")
 	shared.waitReady(t, namespace, "regions")
 	shared.waitState(t, namespace, "patient", "eu-2", v1alpha1.StateUnknown)
-	waitSeats(t, namespace, "patient", "eu-1 eu-2 us-1")
+	waitPlacement(t, namespace, "patient", "eu-1 eu-2 us-1")
 
 	restart()
 	waitDivided(t, namespace, "regions", "frontend", "6 3 3")
@@ -60,7 +60,7 @@ func waitHandover(t *testing.T, namespace, picked, spare string, state v1alpha1.
 	if spare < picked {
 		want = fmt.Sprintf("%s %s:%s", spare, picked, state)
 	}
-	waitSeats(t, namespace, "failover", want)
+	waitPlacement(t, namespace, "failover", want)
 }
 
 func TestAMemberThatReturnsAfterItWasReplacedIsCleanedUp(t *testing.T) {
@@ -72,7 +72,7 @@ func TestAMemberThatReturnsAfterItWasReplacedIsCleanedUp(t *testing.T) {
 	shared.waitState(t, namespace, "failover", spare, v1alpha1.StateReady)
 
 	reconnect()
-	waitSeats(t, namespace, "failover", spare)
+	waitPlacement(t, namespace, "failover", spare)
 	waitGone(t, shared.Member(picked), deployments, namespace, "web")
 }
 
@@ -93,7 +93,7 @@ func TestADrainedMemberKeepsItsCopyUntilTheReplacementIsReady(t *testing.T) {
 	}
 
 	amend(t, namespace, "failover", "overrides: null")
-	waitSeats(t, namespace, "failover", spare)
+	waitPlacement(t, namespace, "failover", spare)
 	waitGone(t, shared.Member(picked), deployments, namespace, "web")
 	waitField(t, shared.Member(spare), deployments, namespace, "web", 1, "status", "availableReplicas")
 }
@@ -109,13 +109,13 @@ func TestADrainWaitsForTheOthersToRunTheirLargerShares(t *testing.T) {
 	taintWith(t, "eu-2", "example.com/repair", v1alpha1.TaintEffectNoExecute)
 	waitShares(t, namespace, "regions", "frontend", "8 - 4")
 	shared.waitState(t, namespace, "regions", "us-1", v1alpha1.StateReady)
-	waitSeats(t, namespace, "regions", "eu-1 eu-2:Draining us-1")
+	waitPlacement(t, namespace, "regions", "eu-1 eu-2:Draining us-1")
 	if n := writes(); n > 0 {
 		t.Errorf("eu-2 got %d writes while eu-1 lacked its replicas", n)
 	}
 
 	heal()
-	waitSeats(t, namespace, "regions", "eu-1 us-1")
+	waitPlacement(t, namespace, "regions", "eu-1 us-1")
 	waitField(t, shared.Member("eu-1"), deployments, namespace, "frontend", 8, "status", "availableReplicas")
 	waitGone(t, shared.Member("eu-2"), deployments, namespace, "frontend")
 }
@@ -140,7 +140,7 @@ func TestNothingMovesWhenMostMembersGoDarkTogether(t *testing.T) {
 	})
 	reconnect()
 	shared.waitReady(t, namespace, "failover")
-	waitSeats(t, namespace, "failover", picked)
+	waitPlacement(t, namespace, "failover", picked)
 	if n := writes(); n > 0 {
 		t.Errorf("%s got %d writes", spare, n)
 	}

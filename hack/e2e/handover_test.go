@@ -13,8 +13,8 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// heirSpec is the spec of a Bundle with some settings, and a ConfigMap of each name that holds value.
-func heirSpec(settings, value string, names ...string) string {
+// handOverSpec is the spec of a Bundle with some settings, and a ConfigMap of each name that holds value.
+func handOverSpec(settings, value string, names ...string) string {
 	lines := []string{settings, "resources:"}
 	for _, name := range names {
 		lines = append(lines, fmt.Sprintf("- {apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {value: %s}}", name, value))
@@ -33,13 +33,13 @@ func TestRelabellingHandsObjectsOverWithTheirUIDs(t *testing.T) {
 	}
 	paint(`"left"`)
 	t.Cleanup(func() { paint("null") })
-	// With more Bundles than workers, some that leave are decided long before their heirs.
+	// With more Bundles than workers, some that leave are decided long before those that take over.
 	uids := map[string]types.UID{}
 	for i := range 20 {
 		name := fmt.Sprint("pair", i)
 		for _, side := range []string{"right", "left"} {
 			placement := "placement: {maxWithdrawals: 100%, clusterSelector: {matchExpressions: [{key: side, operator: NotIn, values: [" + side + "]}]}}"
-			shared.applyBundle(t, namespace, name+"-not-"+side, heirSpec(placement, "not-"+side, name))
+			shared.applyBundle(t, namespace, name+"-not-"+side, handOverSpec(placement, "not-"+side, name))
 		}
 		uids[name] = waitField(t, member, configMaps, namespace, name, "not-right", "data", "value").GetUID()
 	}
@@ -58,9 +58,9 @@ func TestRelabellingHandsObjectsOverWithTheirUIDs(t *testing.T) {
 func TestALargeClusterBundleInheritsWhatIsDroppedRightAfter(t *testing.T) {
 	namespace, name := shared.namespace(t), uniqueName(t)
 	names := []string{"a", "b", "c"}
-	deliver(t, namespace, "old", heirSpec(onFirstMember, "old", append(names, "stays")...))
+	deliver(t, namespace, "old", handOverSpec(onFirstMember, "old", append(names, "stays")...))
 	padding := "overrides: [{name: padding, clusters: [nowhere], patch: {data: {value: " + strings.Repeat("a", 7<<20) + "}}}]"
-	deliver(t, "", name, heirSpec(onOne+"defaultNamespace: "+namespace+"\n"+padding, "new", "own"))
+	deliver(t, "", name, handOverSpec(onOne+"defaultNamespace: "+namespace+"\n"+padding, "new", "own"))
 
 	// This client is sent no spec in return, so the second edit follows the first at once.
 	client := metadata.NewForConfigOrDie(shared.Host.Config)
@@ -83,11 +83,11 @@ func TestALargeClusterBundleInheritsWhatIsDroppedRightAfter(t *testing.T) {
 func TestBundleWhoseWithdrawalIsHeldStillInherits(t *testing.T) {
 	t.Parallel()
 	namespace, member := shared.namespace(t), shared.Member("eu-1")
-	shared.applyBundle(t, namespace, "old", heirSpec(onFirstMember, "old", "moved"))
+	shared.applyBundle(t, namespace, "old", handOverSpec(onFirstMember, "old", "moved"))
 	uid := waitObject(t, member, configMaps, namespace, "moved").GetUID()
-	shared.applyBundle(t, namespace, "new", heirSpec(onFirstMember, "new", "moved"))
+	shared.applyBundle(t, namespace, "new", handOverSpec(onFirstMember, "new", "moved"))
 	shared.waitState(t, namespace, "new", member.Name, v1alpha1.StateConflict)
-	shared.applyBundle(t, namespace, "new", heirSpec("placement: {clusters: [mistyped]}", "new", "moved"))
+	shared.applyBundle(t, namespace, "new", handOverSpec("placement: {clusters: [mistyped]}", "new", "moved"))
 	shared.waitCondition(t, namespace, "new", v1alpha1.ConditionStalled)
 
 	shared.deleteBundle(t, namespace, "old")
@@ -96,15 +96,15 @@ func TestBundleWhoseWithdrawalIsHeldStillInherits(t *testing.T) {
 	}
 }
 
-func TestEarlierOwnerLeavesWhatItsHeirReleased(t *testing.T) {
+func TestEarlierOwnerLeavesWhatTheNextOwnerReleased(t *testing.T) {
 	t.Parallel()
 	namespace, member := shared.namespace(t), shared.Member("eu-1")
-	shared.applyBundle(t, namespace, "old", heirSpec(onFirstMember, "old", "moved"))
+	shared.applyBundle(t, namespace, "old", handOverSpec(onFirstMember, "old", "moved"))
 	shared.waitReady(t, namespace, "old")
-	shared.applyBundle(t, namespace, "new", heirSpec(onFirstMember+"\ndeletionPolicy: Orphan", "new", "moved"))
+	shared.applyBundle(t, namespace, "new", handOverSpec(onFirstMember+"\ndeletionPolicy: Orphan", "new", "moved"))
 	// A conflict keeps the earlier owner from pruning, which is when it would look at the object again.
 	kubectl(t, member, "create", "configmap", "taken", "--namespace", namespace)
-	shared.applyBundle(t, namespace, "old", heirSpec(onFirstMember, "old", "taken"))
+	shared.applyBundle(t, namespace, "old", handOverSpec(onFirstMember, "old", "taken"))
 	shared.waitReady(t, namespace, "new")
 	shared.deleteBundle(t, namespace, "new")
 
@@ -117,12 +117,12 @@ func TestRolloutWaitsForAnObjectThatIsBeingHandedOver(t *testing.T) {
 	t.Parallel()
 	const staged = onFirstMember + "\nrollout: {onFailure: Rollback}"
 	namespace, member := shared.namespace(t), shared.Member("eu-1")
-	shared.applyBundle(t, namespace, "old", heirSpec(onFirstMember, "old", "moved", "left"))
-	shared.applyBundle(t, namespace, "new", heirSpec(staged, "new", "own"))
+	shared.applyBundle(t, namespace, "old", handOverSpec(onFirstMember, "old", "moved", "left"))
+	shared.applyBundle(t, namespace, "new", handOverSpec(staged, "new", "own"))
 	shared.waitReady(t, namespace, "new")
 	uid := waitObject(t, member, configMaps, namespace, "moved").GetUID()
 
-	shared.applyBundle(t, namespace, "new", heirSpec(staged, "new", "own", "moved"))
+	shared.applyBundle(t, namespace, "new", handOverSpec(staged, "new", "own", "moved"))
 	if status := shared.waitStatus(t, namespace, "new", func(status v1alpha1.BundleStatus) error {
 		if status.Rollout.Phase == v1alpha1.RolloutProgressing && status.Clusters[0].State != v1alpha1.StateConflict {
 			return fmt.Errorf("the member is %s", status.Clusters[0].State)
@@ -131,7 +131,7 @@ func TestRolloutWaitsForAnObjectThatIsBeingHandedOver(t *testing.T) {
 	}); status.Rollout.Phase != v1alpha1.RolloutProgressing {
 		t.Fatalf("the rollout is %s before the earlier owner could drop the object", status.Rollout.Phase)
 	}
-	shared.applyBundle(t, namespace, "old", heirSpec(onFirstMember, "old", "left"))
+	shared.applyBundle(t, namespace, "old", handOverSpec(onFirstMember, "old", "left"))
 	shared.waitReady(t, namespace, "new")
 	if waitField(t, member, configMaps, namespace, "moved", "new", "data", "value").GetUID() != uid {
 		t.Error("the object was deleted and created again")

@@ -234,7 +234,7 @@ func TestAMemberLeavesByItsPolicyAndGetsEverythingOnJoining(t *testing.T) {
 	deleted.awaitGone()
 	inOne(t, crdsResource, "", "widgets."+group).awaitGone()
 	orphaned.awaitOwner("")
-	waitSeats(t, namespace, "deleted", "eu-2 us-1")
+	waitPlacement(t, namespace, "deleted", "eu-2 us-1")
 	join()
 
 	// One that is gone cannot be waited for. Its objects keep their marks.

@@ -111,8 +111,8 @@ func TestWhatWasDroppedDuringAnOutageIsPrunedAfterIt(t *testing.T) {
 	shared.applyBundle(t, namespace, "kinds", specOf(everywhere, aConfigMap("settings", "2")))
 	shared.applyBundle(t, namespace, "members", specOf("placement: {clusters: [eu-2, us-1]}", aConfigMap("elsewhere", "1")))
 	shared.waitState(t, namespace, "kinds", "us-1", v1alpha1.StateReady)
-	waitSeats(t, namespace, "kinds", "eu-1 eu-2 us-1")
-	waitSeats(t, namespace, "members", "eu-1:Withdrawn eu-2 us-1")
+	waitPlacement(t, namespace, "kinds", "eu-1 eu-2 us-1")
+	waitPlacement(t, namespace, "members", "eu-1:Withdrawn eu-2 us-1")
 
 	// A deletion waits for the member, unless it is told not to.
 	startDeleting(t, namespace, "orphaned")
@@ -127,7 +127,7 @@ func TestWhatWasDroppedDuringAnOutageIsPrunedAfterIt(t *testing.T) {
 	settings.expect("metadata.uid", uid)
 	inOne(t, secretsResource, namespace, "keys").awaitGone()
 	inOne(t, configMaps, namespace, "elsewhere").awaitGone()
-	waitSeats(t, namespace, "members", "eu-2 us-1")
+	waitPlacement(t, namespace, "members", "eu-2 us-1")
 	inOne(t, configMaps, namespace, "orphaned").expect("data.value", "1")
 }
 
@@ -168,5 +168,5 @@ func TestAMembersLabelsDecideWhatItHas(t *testing.T) {
 	inOne(t, configMaps, namespace, "settings").await("data.value", "1")
 	undo()
 	inOne(t, configMaps, namespace, "settings").awaitGone()
-	waitSeats(t, namespace, "app", "eu-2 us-1")
+	waitPlacement(t, namespace, "app", "eu-2 us-1")
 }

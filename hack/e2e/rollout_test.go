@@ -123,7 +123,7 @@ func TestAMemberThatJoinsInMidRolloutGetsTheLastGoodRevision(t *testing.T) {
 	shared.waitReady(t, namespace, "app")
 	amend(t, namespace, "app", `placement: {clusterSelector: {matchLabels: {region: eu}}},
   rollout: {stages: [{name: canary, clusters: [eu-2], soak: 1h}]}`)
-	waitSeats(t, namespace, "app", "eu-1 eu-2")
+	waitPlacement(t, namespace, "app", "eu-1 eu-2")
 	amendResource(t, namespace, "app", "/data/value", "two")
 	waitPhase(t, namespace, "app", v1alpha1.RolloutSoaking, "canary")
 

@@ -30,7 +30,7 @@ func TestPicksAreSpreadAndSurviveEditsNewCandidatesAndARestart(t *testing.T) {
 	waitLeftOut(t, namespace, "witness", "eu-1", v1alpha1.ReasonTainted)
 
 	applyExample(t, namespace, "scheduling")
-	waitSeats(t, namespace, "scheduling", "eu-2 us-1")
+	waitPlacement(t, namespace, "scheduling", "eu-2 us-1")
 	waitLeftOut(t, namespace, "scheduling", "eu-1", v1alpha1.ReasonTainted)
 	untaint()
 	waitLeftOut(t, namespace, "scheduling", "eu-1", v1alpha1.ReasonNotPicked)
@@ -41,7 +41,7 @@ func TestPicksAreSpreadAndSurviveEditsNewCandidatesAndARestart(t *testing.T) {
 	must(t, shared.Server.Start(t.Context()))
 	amendResource(t, namespace, "scheduling", "/data/value", "two")
 	shared.waitReady(t, namespace, "scheduling")
-	waitSeats(t, namespace, "scheduling", "eu-2 us-1")
+	waitPlacement(t, namespace, "scheduling", "eu-2 us-1")
 	waitSetting(t, "eu-2", namespace, "value", "two")
 	waitGone(t, shared.Member("eu-1"), configMaps, namespace, "settings")
 }
@@ -68,14 +68,14 @@ func TestTooManyWithdrawalsAreHeldUntilUndoneOrApproved(t *testing.T) {
 	writes := countWrites(namespace, "eu-1", "eu-2", "us-1")
 
 	amend(t, namespace, "app", "placement: {clusterSelector: {matchLabels: {region: typo}}}")
-	waitSeats(t, namespace, "app", "eu-1:Held eu-2:Held us-1:Held")
+	waitPlacement(t, namespace, "app", "eu-1:Held eu-2:Held us-1:Held")
 	waitStalledBy(t, namespace, "app", v1alpha1.ReasonWithdrawalsHeld)
 	amend(t, namespace, "app", "placement: {clusterSelector: {matchLabels: null}}")
 	shared.waitReady(t, namespace, "app")
-	waitSeats(t, namespace, "app", "eu-1 eu-2 us-1")
+	waitPlacement(t, namespace, "app", "eu-1 eu-2 us-1")
 
 	amend(t, namespace, "app", "placement: {clusterSelector: {matchLabels: {region: us}}}")
-	waitSeats(t, namespace, "app", "eu-1:Held eu-2:Held us-1")
+	waitPlacement(t, namespace, "app", "eu-1:Held eu-2:Held us-1")
 	if err := sendApproval(t, namespace, "app", v1alpha1.Approval{Withdrawals: []string{"eu-1"}}); !apierrors.IsConflict(err) {
 		t.Errorf("approving another set than is held: got %v, want a conflict", err)
 	}
@@ -83,7 +83,7 @@ func TestTooManyWithdrawalsAreHeldUntilUndoneOrApproved(t *testing.T) {
 		t.Errorf("the members got %d writes before any approval", n)
 	}
 	must(t, sendApproval(t, namespace, "app", v1alpha1.Approval{Withdrawals: []string{"eu-1", "eu-2"}}))
-	status := waitSeats(t, namespace, "app", "us-1")
+	status := waitPlacement(t, namespace, "app", "us-1")
 	if status.Withdrawals == nil || status.Withdrawals.Approval == nil || status.Withdrawals.Approval.User == "" {
 		t.Errorf("nobody is on record: %+v", status.Withdrawals)
 	}

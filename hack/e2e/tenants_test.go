@@ -59,7 +59,7 @@ func TestATenantsServiceAccountDoesAllItsWriting(t *testing.T) {
 
 	// The tenant loses its admission, and the withdrawal still has only the tenant's rights.
 	kubectl(t, shared.Host, "label", "namespace", namespace, fleet.TenantLabel+"="+fleet.TenantDenied, "--overwrite")
-	waitSeats(t, namespace, "app", "eu-1:Held")
+	waitPlacement(t, namespace, "app", "eu-1:Held")
 	must(t, sendApproval(t, namespace, "app", v1alpha1.Approval{Withdrawals: []string{"eu-1"}}))
 	expectText(t, waitReason(t, namespace, "app", v1alpha1.StateRemoving, v1alpha1.ReasonDeleteFailed).Message, user)
 	inOne(t, configMaps, namespace, "settings").expect("data.value", "1")
