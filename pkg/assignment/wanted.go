@@ -2,6 +2,7 @@ package assignment
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -56,6 +57,17 @@ func (w *Wanted) Names(id manifest.ID) bool {
 // Lists reports whether the spec names the object, or has a selector that could find it.
 func (w *Wanted) Lists(id manifest.ID) bool {
 	return w.Names(id) || w.Names(manifest.ID{Group: id.Group, Kind: id.Kind, Namespace: id.Namespace})
+}
+
+// ObjectNames returns the name of each object, and "" for each selector.
+func (w *Wanted) ObjectNames() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for i := 0; w != nil && i < len(w.ids); i++ {
+			if !yield(w.ids[i].Name) {
+				return
+			}
+		}
+	}
 }
 
 // Kinds returns the kinds of the objects, each once.

@@ -133,7 +133,7 @@ func (w *worker) probe() {
 	if w.probing {
 		return
 	}
-	w.probing = true
+	w.probing, w.wantedBy = true, nil
 	for again := true; again && w.settings != nil && w.settings.Route != nil && w.dispatcher.life.Err() == nil; {
 		again = !w.probeOnce()
 	}

@@ -5,6 +5,8 @@ package dispatch
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -87,9 +89,7 @@ func (d *Dispatcher) Unassign(name string, owner manifest.Owner) {
 // Assigned returns the Bundles that have an assignment in a member.
 func (d *Dispatcher) Assigned(name string) (owners []manifest.Owner) {
 	d.with(name, func(w *worker) {
-		for owner := range w.Rows() {
-			owners = append(owners, owner)
-		}
+		owners = slices.Collect(maps.Keys(w.deliveries))
 	})
 	return owners
 }

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"iter"
 
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/handover"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
@@ -19,13 +20,31 @@ func (w *worker) Row(owner manifest.Owner) (handover.Row, bool) {
 }
 
 // Rows implements handover.Table.
-func (w *worker) Rows() iter.Seq2[manifest.Owner, handover.Row] {
+func (w *worker) Rows(object manifest.ID) iter.Seq2[manifest.Owner, handover.Row] {
+	if w.wantedBy == nil {
+		w.wantedBy = map[string][]manifest.Owner{}
+		for _, d := range w.deliveries {
+			w.index(d.assignment)
+		}
+	}
 	return func(yield func(manifest.Owner, handover.Row) bool) {
-		for owner, d := range w.deliveries {
-			if d.assignment != nil && !yield(owner, handover.RowOf(d.assignment)) {
-				return
+		for _, name := range []string{object.Name, ""} {
+			for _, owner := range w.wantedBy[name] {
+				if row, assigned := w.Row(owner); assigned && !yield(owner, row) {
+					return
+				}
 			}
 		}
+	}
+}
+
+// index adds what an assignment wants to wantedBy, if that is in use. a may be nil.
+func (w *worker) index(a *assignment.Assignment) {
+	if w.wantedBy == nil || a == nil {
+		return
+	}
+	for name := range a.Wanted.ObjectNames() {
+		w.wantedBy[name] = append(w.wantedBy[name], a.Owner)
 	}
 }
 

@@ -28,6 +28,9 @@ type worker struct {
 	paused  bool
 	// deliveries is the table of which Bundle wants what in this member.
 	deliveries map[manifest.Owner]*deliveryState
+	// wantedBy finds rows of that table by the name of an object, and may list too many. It is made when
+	// something is to be pruned and dropped at the next probe, because keeping it for every member would take too much memory.
+	wantedBy map[string][]manifest.Owner
 	// strays are the Bundles that were reported to have objects here and no work.
 	strays sets.Set[manifest.Owner]
 	// handOvers has, for each delivery that another Bundle holds up, the verdicts that do so.
@@ -89,7 +92,9 @@ func (w *worker) setAssignment(owner manifest.Owner, a *assignment.Assignment) {
 		w.deliveries[owner] = d
 	}
 	last := d.assignment
-	d.assignment = a
+	if d.assignment = a; a != nil && (last == nil || last.Wanted != a.Wanted) {
+		w.index(a)
+	}
 	if a == nil || last == nil || last.DecidedAt != a.DecidedAt {
 		if a != nil && !a.Routine {
 			d.unappliedSince = time.Now()

@@ -395,3 +395,26 @@ func TestEveryMemberIsProbedWithinTheInterval(t *testing.T) {
 		t.Errorf("members are probed at %d moments", len(moments))
 	}
 }
+
+func TestAHandOverLooksOnlyAtTheBundlesThatMayWantItsObject(t *testing.T) {
+	w := newWorld(t, 1)
+	expect := func(want string) {
+		t.Helper()
+		var got []string
+		w.with(w.name(0), func(worker *worker) {
+			for owner := range worker.Rows(manifest.ID{Kind: "ConfigMap", Namespace: "default", Name: "moved"}) {
+				got = append(got, owner.Name)
+			}
+		})
+		if fmt.Sprint(got) != want {
+			t.Errorf("got %v, want %s", got, want)
+		}
+	}
+	first := w.assign(0, "first", "moved")
+	w.assign(0, "second", "other")
+	expect("[first]")
+	w.assign(0, "second", "other", "moved")
+	expect("[first second]")
+	w.Unassign(w.name(0), first.Owner)
+	expect("[second]")
+}

@@ -14,8 +14,8 @@ import (
 type Table interface {
 	// Row returns the row of a Bundle, if it has one.
 	Row(manifest.Owner) (Row, bool)
-	// Rows returns all rows, in any order.
-	Rows() iter.Seq2[manifest.Owner, Row]
+	// Rows returns, in any order, at least the rows whose Wanted lists the object.
+	Rows(manifest.ID) iter.Seq2[manifest.Owner, Row]
 }
 
 // Row is what one Bundle wants in the member.
@@ -110,7 +110,7 @@ func mayPrune(c Case, table Table, backlog *assignment.Backlog) Verdict {
 			verdict = Verdict{Outcome: Reserved, For: next, Provisional: provisional}
 		}
 	}
-	for next, row := range table.Rows() {
+	for next, row := range table.Rows(c.Object) {
 		if row.takes(c.Object) {
 			reserve(next, false)
 		}

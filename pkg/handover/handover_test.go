@@ -15,8 +15,8 @@ import (
 
 type rows map[manifest.Owner]Row
 
-func (r rows) Row(owner manifest.Owner) (Row, bool) { row, ok := r[owner]; return row, ok }
-func (r rows) Rows() iter.Seq2[manifest.Owner, Row] { return maps.All(r) }
+func (r rows) Row(owner manifest.Owner) (Row, bool)            { row, ok := r[owner]; return row, ok }
+func (r rows) Rows(manifest.ID) iter.Seq2[manifest.Owner, Row] { return maps.All(r) }
 
 type undecided = map[manifest.Owner]*assignment.Wanted
 

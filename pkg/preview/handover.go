@@ -86,7 +86,7 @@ func (n namedOnly) Lists(id manifest.ID) bool { return n.Names(id) }
 // Rows implements handover.Table. A preview does not read what other Bundles' selectors find. So it
 // foretells a conflict where a selector might keep an object, and a prune where one might take it:
 // in both cases, the answer that makes a reader look.
-func (t table) Rows() iter.Seq2[manifest.Owner, handover.Row] {
+func (t table) Rows(manifest.ID) iter.Seq2[manifest.Owner, handover.Row] {
 	return func(yield func(manifest.Owner, handover.Row) bool) {
 		for owner := range t.bundles {
 			row, _ := t.Row(owner)
