@@ -39,7 +39,7 @@ bench: ## Measure Flotilla against applying straight to the members; BENCH_FLAGS
 	@go build -o .bin/bench ./hack/bench
 	@exec .bin/bench $(BENCH_FLAGS)
 
-bench-scale: ## Measure Flotilla with 1,000 simulated members; takes BENCH_FLAGS too
+bench-scale: ## Measure Flotilla with 1,000 or more simulated members; takes BENCH_FLAGS too
 	@go build -o .bin/bench ./hack/bench
 	@exec .bin/bench scale $(BENCH_FLAGS)
 
