@@ -50,9 +50,6 @@ func (d *Dispatcher) paceOf(objects []*manifest.Object) func(context.Context, []
 	}
 }
 
-// Changing reports whether a burst of changes is under way.
-func (d *Dispatcher) Changing() bool { return d.changes.sinceBurst() < burstOverAfter }
-
 // Yield waits until a burst of syncs is over, but not for longer than maxYield.
 // Background work calls it before each step, and so only trickles during a burst.
 func (d *Dispatcher) Yield(ctx context.Context) {

@@ -25,14 +25,13 @@ const (
 	change
 )
 
-// queues hold the deliveries of one member that are due for a sync. In each, namespaces take turns.
+// queues hold the deliveries of one member that are due for a sync. In each, namespaces take turns,
+// and one namespace has at most as many syncs under way as the member takes requests at once.
 type queues struct {
 	checks, changes fairqueue.Queue[string, *deliveryState]
 	// checksOffered is true while the worker has a task in the dispatcher's pool of checks, and changesOffered counts those in the other.
 	checksOffered  bool
 	changesOffered int
-	// syncing counts the syncs under way.
-	syncing int
 }
 
 // enqueue makes a delivery due. One that is being synced is queued when that ends.
@@ -43,8 +42,8 @@ func (w *worker) enqueue(d *deliveryState, due urgency) {
 	if d.due = due; d.syncing {
 		return
 	}
-	// A check that becomes a change stays in the queue of checks, where next passes over it.
-	w.queue(due).Push(d.assignment.Owner.Namespace, d)
+	// A check that becomes a change stays in the queue of checks, where syncNext passes over it.
+	w.queue(due).Push(d.assignment.Owner.Namespace, w.dispatcher.options.Connection.Inflight, d)
 	w.dispatcher.queued.Store(true)
 	if due == change {
 		w.connectNow()
@@ -59,38 +58,42 @@ func (w *worker) queue(due urgency) *fairqueue.Queue[string, *deliveryState] {
 	return &w.checks
 }
 
-func (w *worker) hasRoom() bool {
-	return w.active && w.syncing < w.dispatcher.options.Connection.Inflight && w.dispatcher.life.Err() == nil
-}
+func (w *worker) maySync() bool { return w.active && w.dispatcher.life.Err() == nil }
 
-// next takes a delivery from a queue, or returns nil if none can be synced now.
-func (w *worker) next(due urgency) *deliveryState {
-	for queue := w.queue(due); w.hasRoom() && queue.Len() > 0; {
-		d := queue.Pop()
-		if d.due != due || d.syncing {
-			continue
+// syncNext syncs the next delivery of a queue, and reports whether there was one.
+func (w *worker) syncNext(due urgency) bool {
+	for queue := w.queue(due); w.maySync() && queue.Ready(); {
+		namespace, d := queue.Pop()
+		waited := d.due == due && !d.syncing
+		if waited {
+			d.due = notDue
 		}
 		// What was decided for a member that has left must not be done to another that joins under its name.
-		if d.due = notDue; d.hasWork() && d.assignment.Member.UID == w.settings.UID {
-			return d
+		if !waited || !d.hasWork() || d.assignment.Member.UID != w.settings.UID {
+			queue.Done(namespace)
+			continue
 		}
+		w.sync(d)
+		queue.Done(namespace)
+		w.schedule()
+		return true
 	}
-	return nil
+	return false
 }
 
 // schedule asks the dispatcher's pools for a turn. A worker waits for one turn at most
 // in each, so members alternate however long their queues are.
 func (w *worker) schedule() {
-	if !w.hasRoom() {
+	if !w.maySync() {
 		return
 	}
-	if w.changesOffered == 0 {
-		w.changesOffered = min(w.changes.Len(), changesPerTurn, w.dispatcher.options.Connection.Inflight-w.syncing)
+	if w.changesOffered == 0 && w.changes.Ready() {
+		w.changesOffered = min(w.changes.Len(), changesPerTurn)
 		for range w.changesOffered {
 			w.dispatcher.changes.run(w.syncOneChange)
 		}
 	}
-	if w.checks.Len() > 0 && !w.checksOffered {
+	if w.checks.Ready() && !w.checksOffered {
 		w.checksOffered = true
 		w.dispatcher.checks.run(w.syncAllChecks)
 	}
@@ -101,9 +104,7 @@ func (w *worker) syncOneChange() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.changesOffered--
-	if d := w.next(change); d != nil {
-		w.sync(d)
-	}
+	w.syncNext(change)
 }
 
 // syncAllChecks takes the lock. It does all of a member's checks in one turn, because the first one
@@ -111,7 +112,7 @@ func (w *worker) syncOneChange() {
 func (w *worker) syncAllChecks() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for d := w.next(check); d != nil; d = w.next(check) {
+	for more := true; more; {
 		// A check that takes long is waiting for the member. The others then go on in another turn.
 		slow := time.AfterFunc(slowCheck, func() {
 			w.mu.Lock()
@@ -119,7 +120,7 @@ func (w *worker) syncAllChecks() {
 			w.checksOffered = false
 			w.schedule()
 		})
-		if w.sync(d); !slow.Stop() {
+		if more = w.syncNext(check); !slow.Stop() {
 			return
 		}
 	}

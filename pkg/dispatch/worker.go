@@ -179,7 +179,6 @@ func (w *worker) sync(d *deliveryState) {
 		d.memory.RetryNow()
 	}
 	d.syncing, d.retryNow = true, false
-	w.syncing++
 	w.schedule()
 	w.mu.Unlock()
 
@@ -195,7 +194,6 @@ func (w *worker) sync(d *deliveryState) {
 	}
 
 	w.mu.Lock()
-	w.syncing--
 	d.syncing = false
 	if !in.Superseded() && cluster.Context().Err() == nil {
 		w.finish(d, out)
@@ -210,7 +208,6 @@ func (w *worker) sync(d *deliveryState) {
 	due := d.due
 	d.due = notDue
 	w.enqueue(d, due)
-	w.schedule()
 }
 
 // finish reports what a sync found, if that is news, and sets the time of the next one.

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -374,7 +375,7 @@ func TestAWorkerGoesWithItsMemberAndItsLastAssignment(t *testing.T) {
 	w.Unassign(w.name(0), a.Owner)
 	w.each(func(worker *worker) {
 		// The watch may have started one more sync, whose end lets the worker go.
-		if worker.syncing == 0 {
+		if !slices.ContainsFunc(slices.Collect(maps.Values(worker.deliveries)), func(d *deliveryState) bool { return d.syncing }) {
 			t.Errorf("%s still has a worker", worker.name)
 		}
 	})

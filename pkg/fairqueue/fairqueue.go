@@ -1,76 +1,69 @@
 // Package fairqueue orders work so that no namespace can starve another.
 package fairqueue
 
-import (
-	"k8s.io/client-go/util/workqueue"
-
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
-)
-
-// Queue holds items in flows. The items of a flow come out in order, and the flows
-// take turns. The zero value is empty. It is not safe for concurrent use.
+// Queue holds items in flows. The items of a flow come out in order, and the flows take turns.
+// A flow that has its share of items under way misses its turns until one of them is done.
+// The zero value is empty. It is not safe for concurrent use.
 type Queue[Flow comparable, Item any] struct {
-	flows  map[Flow][]Item
+	flows map[Flow]*flow[Item]
+	// turns are the flows that have an item to give, and room for it.
 	turns  []Flow
 	length int
 }
 
-// Len returns the number of items in all flows.
+type flow[Item any] struct {
+	waiting        []Item
+	running, share int
+}
+
+func (f *flow[Item]) ready() bool { return len(f.waiting) > 0 && f.running < f.share }
+
+// Len returns the number of items that wait in all flows.
 func (q *Queue[Flow, Item]) Len() int { return q.length }
 
-// Push puts an item at the end of a flow.
-func (q *Queue[Flow, Item]) Push(flow Flow, item Item) {
+// Ready reports whether Pop may be called.
+func (q *Queue[Flow, Item]) Ready() bool { return len(q.turns) > 0 }
+
+// Push puts an item at the end of a flow, of which at most share items are to be under way at once.
+func (q *Queue[Flow, Item]) Push(name Flow, share int, item Item) {
 	if q.flows == nil {
-		q.flows = map[Flow][]Item{}
+		q.flows = map[Flow]*flow[Item]{}
 	}
-	if len(q.flows[flow]) == 0 {
-		q.turns = append(q.turns, flow)
+	f := q.flows[name]
+	if f == nil {
+		f = &flow[Item]{share: share}
+		q.flows[name] = f
 	}
-	q.flows[flow] = append(q.flows[flow], item)
+	if f.waiting = append(f.waiting, item); len(f.waiting) == 1 && f.ready() {
+		q.turns = append(q.turns, name)
+	}
 	q.length++
 }
 
-// Pop takes the first item of the flow whose turn it is. The queue must not be empty.
-func (q *Queue[Flow, Item]) Pop() Item {
-	flow := q.turns[0]
-	items := q.flows[flow]
-	if q.turns = q.turns[1:]; len(items) > 1 {
-		q.flows[flow], q.turns = items[1:], append(q.turns, flow)
-	} else {
-		delete(q.flows, flow)
+// Pop takes the first item of the flow whose turn it is. The item is under way until Done is called with that flow.
+func (q *Queue[Flow, Item]) Pop() (Flow, Item) {
+	name := q.turns[0]
+	f := q.flows[name]
+	item := f.waiting[0]
+	f.running++
+	q.length--
+	if f.waiting, q.turns = f.waiting[1:], q.turns[1:]; f.ready() {
+		q.turns = append(q.turns, name)
 	}
-	if q.length--; q.length == 0 {
-		// Each of thousands of members has a queue, so an empty one gives its memory back.
-		*q = Queue[Flow, Item]{}
+	return name, item
+}
+
+// Done ends an item that Pop returned.
+func (q *Queue[Flow, Item]) Done(name Flow) {
+	f := q.flows[name]
+	hadTurn := f.ready()
+	switch f.running--; {
+	case f.ready() && !hadTurn:
+		q.turns = append(q.turns, name)
+	case f.running+len(f.waiting) == 0:
+		if delete(q.flows, name); len(q.flows) == 0 {
+			// Each of thousands of members has a queue, so an empty one gives its memory back.
+			*q = Queue[Flow, Item]{}
+		}
 	}
-	return items[0]
-}
-
-// NewWorkqueue returns a workqueue of Bundles in which namespaces take turns. Within a
-// namespace, the Bundles that routine reports true of take turns with the others, so that
-// an edit does not wait behind the checks that follow a restart. The name labels its metrics.
-func NewWorkqueue(name string, routine func(manifest.Owner) bool) workqueue.TypedDelayingInterface[manifest.Owner] {
-	return workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[manifest.Owner]{
-		Name:  name,
-		Queue: workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[manifest.Owner]{Name: name, Queue: &bundles{routine: routine}}),
-	})
-}
-
-type bundleFlow struct {
-	namespace string
-	routine   bool
-}
-
-// bundles implements workqueue.Queue.
-type bundles struct {
-	Queue[bundleFlow, manifest.Owner]
-	routine func(manifest.Owner) bool
-}
-
-// Touch leaves a Bundle that is added again in its place.
-func (*bundles) Touch(manifest.Owner) {}
-
-// Push puts a Bundle at the end of its flow.
-func (b *bundles) Push(owner manifest.Owner) {
-	b.Queue.Push(bundleFlow{owner.Namespace, b.routine(owner)}, owner)
 }

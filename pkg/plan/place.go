@@ -5,22 +5,32 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
+// memberNames is a sorted list.
+type memberNames []string
+
+func (m memberNames) Has(name string) bool {
+	_, found := slices.BinarySearch(m, name)
+	return found
+}
+
 // holders returns the members that may have objects of the Bundle, and the stored
 // entries, to which it adds one for each of those members that has none.
-func (d *decision) holders() (sets.Set[string], []v1alpha1.ClusterStatus) {
-	holding := sets.New(d.stored.Inventory.Clusters...)
+func (d *decision) holders() (memberNames, []v1alpha1.ClusterStatus) {
+	holding := memberNames(slices.Clip(d.stored.Inventory.Clusters))
 	for _, name := range d.Strays {
 		// Anybody can put marks on an object, so they must not get a tenant into a member that does not admit it.
 		if m := d.Fleet.Member(name); m != nil && d.admits(m) {
-			holding.Insert(name)
+			holding = append(holding, name)
 		}
+	}
+	if len(d.Strays) > 0 || !slices.IsSorted(holding) {
+		holding = slices.Compact(slices.Sorted(slices.Values(holding)))
 	}
 	// A Bundle that is new to the hub stays where its objects are. Any other has its members already, so
 	// a copy that turns up elsewhere is treated like one on a member that returns after a failover.
@@ -29,7 +39,7 @@ func (d *decision) holders() (sets.Set[string], []v1alpha1.ClusterStatus) {
 		found = v1alpha1.PlacementFailedOver
 	}
 	entries := slices.Clip(d.stored.Clusters)
-	for name := range holding {
+	for _, name := range holding {
 		if Entry(d.stored, name) == nil {
 			entries = append(entries, v1alpha1.ClusterStatus{Name: name, Placement: found})
 		}
@@ -51,8 +61,9 @@ func (in *Input) admits(m *placement.Member) bool {
 // noEntry is what the stored status says of a member that it does not name.
 var noEntry v1alpha1.ClusterStatus
 
-func (d *decision) addMember(placed placement.Choice, inInventory bool) *memberPlan {
-	m := &memberPlan{Choice: placed, was: cmp.Or(Entry(d.stored, placed.Member.Name), &noEntry), inInventory: inInventory}
+// addMember adds a member, whose part of the decision is to be kept in m.
+func (d *decision) addMember(m *memberPlan, placed placement.Choice, inInventory bool) *memberPlan {
+	*m = memberPlan{Choice: placed, was: cmp.Or(Entry(d.stored, placed.Member.Name), &noEntry), inInventory: inInventory}
 	if last := Find(d.Deliveries, placed.Member.Name); last != nil {
 		m.last = *last
 	}
@@ -86,8 +97,10 @@ func (d *decision) place() error {
 	}
 	var held []string
 	d.members = make([]*memberPlan, 0, len(result.Choices))
-	for _, placed := range result.Choices {
-		d.addMember(placed, holding.Has(placed.Member.Name))
+	// One allocation for all members is much less work for the collector than one for each.
+	plans := make([]memberPlan, len(result.Choices))
+	for i, placed := range result.Choices {
+		d.addMember(&plans[i], placed, holding.Has(placed.Member.Name))
 		if placed.Placement == v1alpha1.PlacementHeld {
 			held = append(held, placed.Member.Name)
 		}
@@ -140,7 +153,7 @@ func (d *decision) keepPlacement() error {
 				continue
 			}
 		}
-		d.addMember(kept, holding.Has(m.Name)).entry.Stage = was.Stage
+		d.addMember(new(memberPlan), kept, holding.Has(m.Name)).entry.Stage = was.Stage
 	}
 	return nil
 }

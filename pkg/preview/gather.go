@@ -3,8 +3,6 @@ package preview
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -45,14 +43,14 @@ func (t *trial) gather() (plan.Input, error) {
 	if err != nil {
 		return in, fmt.Errorf("listing members: %w", err)
 	}
-	members := map[string]*v1alpha1.MemberCluster{}
+	members := make([]*v1alpha1.MemberCluster, len(list.Items))
 	t.connections = map[string]func() (*member.Cluster, error){}
 	for i := range list.Items {
 		cluster := &list.Items[i]
-		members[cluster.Name] = cluster
+		members[i] = cluster
 		t.connections[cluster.Name] = sync.OnceValues(func() (*member.Cluster, error) { return t.connect(cluster) })
 	}
-	in.Fleet = placement.NewFleet(slices.Collect(maps.Values(members)))
+	in.Fleet = placement.NewFleet(members)
 	if t.owner().Namespaced() {
 		namespace, err := t.clients.Host.CoreV1().Namespaces().Get(t.ctx, t.bundle.Namespace, metav1.GetOptions{})
 		if err != nil {

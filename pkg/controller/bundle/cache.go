@@ -220,9 +220,14 @@ func (c *bundleCache) using(member string) []manifest.Owner {
 	defer c.mu.RUnlock()
 	var owners []manifest.Owner
 	for owner, e := range c.entries {
-		if _, ok := slices.BinarySearch(e.bundle.Status.Inventory.Clusters, member); ok {
+		if inInventory(e.bundle, member) {
 			owners = append(owners, owner)
 		}
 	}
 	return owners
+}
+
+func inInventory(bundle *v1alpha1.Bundle, member string) bool {
+	_, found := slices.BinarySearch(bundle.Status.Inventory.Clusters, member)
+	return found
 }

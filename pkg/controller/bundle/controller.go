@@ -6,7 +6,6 @@ package bundle
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -25,9 +24,11 @@ import (
 	hubinformers "github.com/flotilla-dev/flotilla/staging-apis/client/informers/federation/v1alpha1"
 )
 
+// One namespace may occupy only a share of the workers: so many with changes, and routineShare more with Bundles that are at rest.
 const (
-	decisionWorkers = 16
-	statusWorkers   = 4
+	decisionWorkers, decisionShare = 32, 8
+	statusWorkers, statusShare     = 16, 4
+	routineShare                   = 2
 )
 
 // Options are the controller's connections.
@@ -56,9 +57,6 @@ type Controller struct {
 	searches   *searches
 	backlog    *backlog
 	synced     []cache.InformerSynced
-	started    time.Time
-	// urgent counts the decisions under way about Bundles that are not at rest.
-	urgent atomic.Int32
 
 	// decisions holds the Bundles whose inputs changed, and statuses those whose last decision has something left to store.
 	decisions, statuses workqueue.TypedDelayingInterface[manifest.Owner]
@@ -75,7 +73,8 @@ func New(ctx context.Context, options Options) (*Controller, error) {
 		progress: workqueue.NewTypedDelayingQueue[manifest.Owner](), readyEvents: rate.NewLimiter(2, 50),
 	}
 	// The names are labels of released metrics.
-	c.decisions, c.statuses = fairqueue.NewWorkqueue("bundle_decisions", c.cache.atRest), fairqueue.NewWorkqueue("bundle_reports", c.cache.atRest)
+	c.decisions = fairqueue.NewWorkqueue("bundle_decisions", fairqueue.Shares{Changes: decisionShare, Routine: routineShare, IsRoutine: c.cache.atRest})
+	c.statuses = fairqueue.NewWorkqueue("bundle_reports", fairqueue.Shares{Changes: statusShare, Routine: routineShare, IsRoutine: c.cache.atRest})
 	c.backlog = newBacklog(options.HubMetadata.Resource(resourceOf(manifest.Owner{})), c.cache)
 	c.follower = host.NewFollower(ctx, options.HostObjects, c.decisions.Add)
 	var err error
@@ -90,7 +89,6 @@ func (c *Controller) Synced() []cache.InformerSynced { return c.synced }
 
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
-	c.started = time.Now()
 	c.Planner.running.Store(c)
 	defer c.Planner.running.Store(nil)
 	var running sync.WaitGroup

@@ -17,22 +17,12 @@ import (
 const (
 	// stoppedPatience is how long a Bundle must have been stopped before its status says so. Most stops last milliseconds.
 	stoppedPatience = 3 * time.Second
-	// startUp is for how long after a restart the Bundles that are at rest let the others go first.
-	startUp = 5 * time.Second
 	// waitRecheck is how soon a decision that waits is tried again, if what it waits for does not come.
 	waitRecheck = 2 * time.Second
 )
 
 // reconcile makes the next decision about a Bundle, and acts on it.
 func (c *Controller) reconcile(ctx context.Context, owner manifest.Owner) error {
-	if !c.cache.atRest(owner) {
-		c.urgent.Add(1)
-		defer c.urgent.Add(-1)
-	} else if time.Since(c.started) < startUp && (c.urgent.Load() > 0 || c.Dispatcher.Changing()) && len(c.deliveries.of(owner)) == 0 {
-		// After a restart, every Bundle is decided once. For one at rest, that only confirms status, so edits go first.
-		c.decisions.AddAfter(owner, fleetDelay)
-		return nil
-	}
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
 	c.updateFleet()

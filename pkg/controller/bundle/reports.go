@@ -2,7 +2,6 @@ package bundle
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
@@ -21,7 +20,7 @@ func (c *Controller) Receive(report assignment.Report) {
 	case assignment.Synced:
 		c.receiveSynced(r)
 	case assignment.Strays:
-		if c.deliveries.setStrays(r) && !c.inInventory(r.Owner, r.Member) {
+		if c.deliveries.setStrays(r) && !c.expectsObjects(r.Owner, r.Member) {
 			c.decisions.AddAfter(r.Owner, fleetDelay)
 		}
 	case assignment.Answer:
@@ -82,12 +81,8 @@ func saysReady(bundle *v1alpha1.Bundle, member string) bool {
 	return entry != nil && entry.State == v1alpha1.StateReady
 }
 
-// inInventory reports whether a Bundle's status says that it may have objects in a member. It is true if there is no such Bundle to tell.
-func (c *Controller) inInventory(owner manifest.Owner, member string) bool {
+// expectsObjects reports whether a Bundle's status says that it may have objects in a member. It is true if there is no such Bundle to tell.
+func (c *Controller) expectsObjects(owner manifest.Owner, member string) bool {
 	bundle := c.cache.bundle(owner)
-	if bundle == nil {
-		return true
-	}
-	_, found := slices.BinarySearch(bundle.Status.Inventory.Clusters, member)
-	return found
+	return bundle == nil || inInventory(bundle, member)
 }
