@@ -51,6 +51,7 @@ linters:
           files:
             - "${base-path}/pkg/assignment/**"
             - "${base-path}/pkg/drift/**"
+            - "${base-path}/pkg/expression/**"
             - "${base-path}/pkg/handover/**"
             - "${base-path}/pkg/health/**"
             - "${base-path}/pkg/manifest/**"

@@ -54,3 +54,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: More than 100 deliveries have been queued for a quarter of an hour.
+      - alert: FlotillaStoreFilling
+        expr: flotilla_store_used_bytes / (flotilla_store_size_bytes > 0) > 0.7
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the embedded etcd is in use."
+          description: At 80% nothing may grow. Delete Bundles, shorten their history, or raise --etcd-size and the size of its volume.
+      - alert: FlotillaObjectDamaged
+        expr: max(flotilla_damaged_objects) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} stored objects cannot be read."
+          description: The server's log names them. Delete each, and apply or restore it again.

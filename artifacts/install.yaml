@@ -61,6 +61,13 @@ rules:
   - apiGroups: [flowcontrol.apiserver.k8s.io]
     resources: [flowschemas, prioritylevelconfigurations]
     verbs: [list, watch]
+  # To enforce the host's ResourceQuotas on Flotilla's kinds.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [resourcequotas/status]
+    verbs: [update]
   # To keep its own caBundle current.
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]

@@ -33,6 +33,14 @@ allowExec: []
 storage:
   size: 8Gi
   className: ""
+  # How large the etcd in it may be. The volume needs twice this, and 2Gi more. "" keeps the server's default, 2Gi.
+  etcdSize: ""
+
+# What the Bundles of one namespace may take. "" and 0 keep the server's defaults: 192Mi, 256Mi and 2000000.
+namespaceLimits:
+  storedSize: ""
+  decodedSize: ""
+  deliveredObjects: 0
 
 etcd:
   # URLs of an external etcd, in place of the embedded one.

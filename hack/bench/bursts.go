@@ -19,6 +19,8 @@ var speedRows = []row{
 	{"blackhole", (*bench).rowBlackHole},
 	{"tenfold", (*bench).rowTenfold},
 	{"large", (*bench).rowLarge},
+	{"hostile", (*bench).rowHostile},
+	{"full", (*bench).rowFull},
 	{"rest", (*bench).rowRest},
 }
 

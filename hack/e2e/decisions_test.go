@@ -172,12 +172,3 @@ func sendApproval(t *testing.T, namespace, name string, approval v1alpha1.Approv
 	_, err := shared.api.Bundles(namespace).Approve(t.Context(), name, &approval, metav1.CreateOptions{})
 	return err
 }
-
-func expectText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q does not say %q", text, part)
-		}
-	}
-}

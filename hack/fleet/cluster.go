@@ -18,6 +18,7 @@ var (
 		"clusterrole-aggregation-controller",
 		"garbage-collector-controller",
 		"namespace-controller",
+		"resourcequota-controller",
 		"serviceaccount-controller",
 	}
 	memberControllers = slices.Concat(hostControllers, []string{

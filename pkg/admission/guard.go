@@ -1,4 +1,4 @@
-// Package admission decides who may refer to which objects of the host, and who may create revisions.
+// Package admission decides who may refer to which objects of the host, who may create revisions, and what there is room for.
 package admission
 
 import (
@@ -112,7 +112,7 @@ func (g *Guard) revision(ctx context.Context, a admission.Attributes, content *v
 		// History may name a kind that the host no longer serves.
 		return g.references(ctx, a, content, content.FromHost, field.NewPath("content", "fromHost"))
 	}
-	if !fromLoopback(ctx) {
+	if !FromLoopback(ctx) {
 		return admission.NewForbidden(a, errors.New("only Flotilla creates revisions: change the Bundle instead"))
 	}
 	return nil

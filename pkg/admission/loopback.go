@@ -23,4 +23,5 @@ func WithLoopbackMark(next http.Handler, token string) http.Handler {
 	})
 }
 
-func fromLoopback(ctx context.Context) bool { return ctx.Value(loopbackKey{}) != nil }
+// FromLoopback reports whether this process made a request in its own name.
+func FromLoopback(ctx context.Context) bool { return ctx.Value(loopbackKey{}) != nil }

@@ -8,21 +8,15 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	genericadmission "k8s.io/apiserver/pkg/admission"
 	endpointsopenapi "k8s.io/apiserver/pkg/endpoints/openapi"
-	"k8s.io/apiserver/pkg/registry/generic"
 	genericapiserver "k8s.io/apiserver/pkg/server"
-	"k8s.io/apiserver/pkg/storage"
-	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
 	"k8s.io/apiserver/pkg/util/compatibility"
 
 	"github.com/flotilla-dev/flotilla/pkg/admission"
-	"github.com/flotilla-dev/flotilla/pkg/compression"
-	"github.com/flotilla-dev/flotilla/pkg/registry"
 	"github.com/flotilla-dev/flotilla/pkg/registry/bundle"
 	"github.com/flotilla-dev/flotilla/pkg/registry/membercluster"
+	"github.com/flotilla-dev/flotilla/pkg/store"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/pkg/version"
 	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
@@ -42,6 +36,8 @@ type Config struct {
 	HostDiscovery admission.Discovery
 	Previewer     bundle.Previewer
 	Planner       bundle.Planner
+	// Store gets each resource added to it, and must be run once the server is made.
+	Store *store.Store
 }
 
 // NewConfig returns a Config to which the recommended options are yet to be applied.
@@ -67,15 +63,17 @@ type CompletedConfig struct {
 	planner   bundle.Planner
 }
 
-// Complete adds what no option may take away: the admission guard and compression at rest.
+// Complete adds what no option may take away: admission, the shares of namespaces and compression at rest.
 func (c *Config) Complete() CompletedConfig {
 	g := c.Generic
 	g.AdmissionControl = genericadmission.NewChainHandler(g.AdmissionControl,
-		admission.NewGuard(g.Authorization.Authorizer, c.HostDiscovery, federation.NewForConfigOrDie(g.LoopbackClientConfig), c.Namespace))
+		admission.NewGuard(g.Authorization.Authorizer, c.HostDiscovery, federation.NewForConfigOrDie(g.LoopbackClientConfig), c.Namespace),
+		admission.NewRoom(c.Store.Ledger))
+	gates := newGates(c.Store.Ledger)
 	g.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
-		return admission.WithLoopbackMark(genericapiserver.DefaultBuildHandlerChain(withPreparedBody(api), c), c.LoopbackClientConfig.BearerToken)
+		return admission.WithLoopbackMark(genericapiserver.DefaultBuildHandlerChain(gates.guard(api), c), c.LoopbackClientConfig.BearerToken)
 	}
-	g.RESTOptionsGetter = registry.Wrapping{Options: compressing{g.RESTOptionsGetter}, Wrap: func(s storage.Interface) storage.Interface { return bookmarking{s} }}
+	g.RESTOptionsGetter = storageOptions{flags: g.RESTOptionsGetter, store: c.Store}
 	return CompletedConfig{generic: g.Complete(), previewer: c.Previewer, planner: c.Planner}
 }
 
@@ -105,22 +103,4 @@ func (c CompletedConfig) New() (*genericapiserver.GenericAPIServer, error) {
 		return nil, fmt.Errorf("installing the API group: %w", err)
 	}
 	return server, nil
-}
-
-// compressing puts compression ahead of whatever encryption is configured.
-type compressing struct {
-	generic.RESTOptionsGetter
-}
-
-func (c compressing) GetRESTOptions(resource schema.GroupResource, example runtime.Object) (generic.RESTOptions, error) {
-	options, err := c.RESTOptionsGetter.GetRESTOptions(resource, example)
-	if err != nil {
-		return options, err
-	}
-	next := options.StorageConfig.Transformer
-	if next == nil {
-		next = identity.NewEncryptCheckTransformer()
-	}
-	options.StorageConfig.Transformer = compression.Transformer{Next: next}
-	return options, nil
 }

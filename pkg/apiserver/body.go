@@ -2,43 +2,83 @@ package apiserver
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// withPreparedBody does to a request's body what has to be done before the generic server decodes it.
-func withPreparedBody(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength != 0 {
-			body, err := prepareBody(r)
-			if err != nil {
-				responsewriters.ErrorNegotiated(err, codecs, v1alpha1.SchemeGroupVersion, w, r)
-				return
-			}
-			r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
-func prepareBody(r *http.Request) ([]byte, error) {
+func readBody(r *http.Request) ([]byte, error) {
 	buffer := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), maxRequestBytes)+bytes.MinRead))
 	if _, err := buffer.ReadFrom(io.LimitReader(r.Body, maxRequestBytes+1)); err != nil {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("reading the request: %v", err))
 	}
-	body := buffer.Bytes()
-	if len(body) > maxRequestBytes {
+	if buffer.Len() > maxRequestBytes {
 		return nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", maxRequestBytes))
 	}
-	if err := checkBulk(body); err != nil {
-		return nil, err
+	return buffer.Bytes(), nil
+}
+
+// weighBody estimates how much memory a body takes once it is decoded.
+func weighBody(body []byte) int {
+	// A byte of JSON weighs under a hundred, and a YAML parser takes hundreds for an entry.
+	const heaviestByte, perYAMLEntry = 100, 512
+	message, isProtobuf := bytes.CutPrefix(body, protobufMagic)
+	switch {
+	case len(body) <= heavyWeight/heaviestByte && !bytes.ContainsRune(body, '*'):
+		return len(body)
+	case isProtobuf:
+		return len(body) + weighFields(message, protobufDepth)
+	case json.Valid(body):
+		return manifest.Weigh(body)
+	case bytes.ContainsRune(body, '&') && bytes.ContainsRune(body, '*'):
+		// Aliases can expand to as much as a body may hold.
+		return maxRequestBytes + perYAMLEntry*maxEntries
 	}
+	return len(body) + perYAMLEntry*min(yamlEntries(body), maxEntries)
+}
+
+// weighFields adds up what the JSON in a protobuf message weighs beyond its size.
+func weighFields(message []byte, depth int) (weight int) {
+	for _, value := range bytesFields(message) {
+		if json.Valid(value) {
+			weight += manifest.Weigh(value) - len(value)
+		} else if depth > 0 {
+			weight += weighFields(value, depth-1)
+		}
+	}
+	return weight
+}
+
+// checkWeight refuses a body that is clearly too heavy, before the generic server decodes it to track its fields.
+// It leaves the exact limit to validation, and lets a stored Bundle that is past it be written as it is.
+func checkWeight(info *request.RequestInfo, weight, stored int64) error {
+	const beyondContent = manifest.MaxWeight / 4
+	if weight <= max(manifest.MaxWeight, stored)+beyondContent {
+		return nil
+	}
+	kind, content := v1alpha1.KindBundle, "spec"
+	if strings.HasPrefix(info.Resource, "cluster") {
+		kind = v1alpha1.KindClusterBundle
+	}
+	if info.Subresource == "restore" {
+		kind, content = kind+"Revision", "content"
+	}
+	return apierrors.NewInvalid(schema.GroupKind{Group: v1alpha1.GroupName, Kind: kind}, info.Name, field.ErrorList{validation.TooHeavy(field.NewPath(content))})
+}
+
+// prepareBody does to a request's body what has to be done before the generic server decodes it.
+func prepareBody(r *http.Request, body []byte) ([]byte, error) {
 	if r.Method == http.MethodPatch {
 		if err := screenPatch(r.Context(), body); err != nil {
 			return nil, err

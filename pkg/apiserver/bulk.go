@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"unicode/utf8"
 
+	"iter"
+
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/encoding/protowire"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,6 +22,8 @@ const (
 	// maxOperations and maxCopyBytes bound a JSON patch. Each operation may rewrite the longest list.
 	maxOperations = 256
 	maxCopyBytes  = 1 << 20
+	// protobufDepth is more than the messages of the API nest.
+	protobufDepth = 10
 )
 
 var protobufMagic = []byte("k8s\x00")
@@ -30,7 +34,6 @@ var errTooManyEntries = apierrors.NewRequestEntityTooLargeError(fmt.Sprintf(
 // checkBulk refuses a body that would take seconds and hundreds of megabytes to refuse once it was decoded.
 // It goes by the body and not by its content type, since an apply may be either JSON or YAML.
 func checkBulk(body []byte) error {
-	const protobufDepth = 10
 	var size bulk
 	if message, ok := bytes.CutPrefix(body, protobufMagic); ok {
 		if len(body) > smallRequest {
@@ -110,28 +113,40 @@ func checkAliases(text []byte) error {
 // protobufEntries counts the fields that repeat. It needs no schema: text, taken for a message, soon stops parsing.
 func protobufEntries(message []byte, depth int) (entries int) {
 	var seen uint64
-	for len(message) > 0 && entries <= maxEntries {
-		number, wireType, tagSize := protowire.ConsumeTag(message)
-		if tagSize < 0 {
+	for number, value := range bytesFields(message) {
+		if seen&(1<<number) != 0 {
+			entries++
+		}
+		if seen |= 1 << number; depth > 0 {
+			entries += protobufEntries(value, depth-1)
+		}
+		if entries > maxEntries {
 			break
 		}
-		message = message[tagSize:]
-		size := protowire.ConsumeFieldValue(number, wireType, message)
-		if size < 0 {
-			break
-		}
-		if wireType == protowire.BytesType {
-			if seen&(1<<number) != 0 {
-				entries++
-			}
-			seen |= 1 << number
-			if value, _ := protowire.ConsumeBytes(message); depth > 0 {
-				entries += protobufEntries(value, depth-1)
-			}
-		}
-		message = message[size:]
 	}
 	return entries
+}
+
+// bytesFields returns the fields of a protobuf message that hold text or another message, for as long as it parses.
+func bytesFields(message []byte) iter.Seq2[protowire.Number, []byte] {
+	return func(yield func(protowire.Number, []byte) bool) {
+		for rest := message; len(rest) > 0; {
+			number, wireType, tagSize := protowire.ConsumeTag(rest)
+			if tagSize < 0 {
+				return
+			}
+			size := protowire.ConsumeFieldValue(number, wireType, rest[tagSize:])
+			if size < 0 {
+				return
+			}
+			if wireType == protowire.BytesType {
+				if value, _ := protowire.ConsumeBytes(rest[tagSize:]); !yield(number, value) {
+					return
+				}
+			}
+			rest = rest[tagSize+size:]
+		}
+	}
 }
 
 // bulk is how much there is in a body.

@@ -3,7 +3,6 @@ package apiserver
 import (
 	"bytes"
 	"net/http"
-	"net/http/httptest"
 	goruntime "runtime"
 	"slices"
 	"strings"
@@ -11,8 +10,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"github.com/flotilla-dev/flotilla/pkg/usage"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -63,11 +62,8 @@ func allocated(work func()) uint64 {
 
 // admitted sends a patch, and returns the status of the answer: 200 if it would be decoded.
 func admitted(t *testing.T, body string) int {
-	answer := httptest.NewRecorder()
-	ctx := request.WithRequestInfo(t.Context(), &request.RequestInfo{Resource: "bundles", Name: "a"})
-	patch := httptest.NewRequestWithContext(ctx, http.MethodPatch, "/", strings.NewReader(body))
-	withPreparedBody(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})).ServeHTTP(answer, patch)
-	return answer.Code
+	api := newGates(usage.NewLedger(usage.Limits{}, nil)).guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	return send(t.Context(), api, http.MethodPatch, "shop", "", body)
 }
 
 func TestBulkInAnyEncodingIsRefusedInBoundedMemory(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/pkg/render"
@@ -82,9 +83,9 @@ func SameShares(a, b []v1alpha1.ReplicaShare) bool {
 
 // Render returns all the objects that the member is to have. The assignment must not be idle.
 // An error must never be taken to mean that the member is to have nothing.
-func (a *Assignment) Render() ([]*manifest.Object, error) {
+func (a *Assignment) Render(meter *budget.Meter) ([]*manifest.Object, error) {
 	if a.Remove {
 		return nil, nil
 	}
-	return a.Template.Render(render.Member{Name: a.Member.Name, Labels: a.Member.Labels, Annotations: a.Member.Annotations}, a.Shares, a.Scale)
+	return a.Template.Render(meter, render.Member{Name: a.Member.Name, Labels: a.Member.Labels, Annotations: a.Member.Annotations}, a.Shares, a.Scale)
 }

@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -20,11 +22,7 @@ type Wanted struct {
 // WantedBy returns what a Bundle's spec asks for.
 func WantedBy(bundle *v1alpha1.Bundle) *Wanted {
 	namespace := cmp.Or(bundle.Namespace, bundle.Spec.DefaultNamespace)
-	manifests, _ := manifest.Parse(bundle.Spec.Resources, namespace, nil) // A stored spec has been validated.
-	ids := make([]manifest.ID, 0, len(manifests)+len(bundle.Spec.FromHost))
-	for _, m := range manifests {
-		ids = append(ids, m.ID)
-	}
+	ids := manifest.IDs(bundle.Spec.Resources, namespace)
 	for _, reference := range bundle.Spec.FromHost {
 		kind := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind)
 		ids = append(ids, manifest.ID{Group: kind.Group, Kind: kind.Kind, Namespace: cmp.Or(reference.Namespace, namespace), Name: reference.Name})
@@ -73,9 +71,11 @@ func (w *Wanted) ObjectNames() iter.Seq[string] {
 // Kinds returns the kinds of the objects, each once.
 func (w *Wanted) Kinds() []schema.GroupKind {
 	var kinds []schema.GroupKind
+	seen := sets.New[schema.GroupKind]()
 	for _, id := range w.ids {
-		if !slices.Contains(kinds, id.GroupKind()) {
-			kinds = append(kinds, id.GroupKind())
+		if kind := id.GroupKind(); !seen.Has(kind) {
+			kinds = append(kinds, kind)
+			seen.Insert(kind)
 		}
 	}
 	return kinds

@@ -17,11 +17,15 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/flotilla-dev/flotilla/pkg/controller/bundle"
 	"github.com/flotilla-dev/flotilla/pkg/controller/membercluster"
 	"github.com/flotilla-dev/flotilla/pkg/dispatch"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
+	"github.com/flotilla-dev/flotilla/pkg/usage"
+	"github.com/flotilla-dev/flotilla/pkg/watchdog"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset/scheme"
 	hubinformers "github.com/flotilla-dev/flotilla/staging-apis/client/informers"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -33,7 +37,9 @@ type Config struct {
 	// ProbeInterval is how often each member is asked whether it is there.
 	ProbeInterval time.Duration
 	// Planner answers for the Bundle controller while it runs.
-	Planner *bundle.Planner
+	Planner  *bundle.Planner
+	Usage    *usage.Ledger
+	Watchdog *watchdog.Watchdog
 }
 
 // Run runs the controllers until ctx ends. Nothing is decided before every cache is full.
@@ -46,7 +52,12 @@ func Run(ctx context.Context, c Config) error {
 	// A replica that loses its Lease no longer speaks for the fleet.
 	defer metrics.ResetGauges()
 	name, namespace := c.Members.Hub, c.Members.HubNamespace
-	api := hubinformers.NewSharedInformerFactoryWithOptions(clients.Hub, 0, hubinformers.WithTransform(compact))
+	api := hubinformers.NewSharedInformerFactoryWithOptions(clients.Hub, 0, hubinformers.WithTransform(func(object any) (any, error) {
+		if namespaced, ok := object.(*v1alpha1.Bundle); ok {
+			bundle.Unload(namespaced, c.Usage)
+		}
+		return compact(object)
+	}))
 	revisions := metadatainformer.NewSharedInformerFactoryWithOptions(clients.HubMetadata, 0, metadatainformer.WithTransform(dropManagedFields))
 	// Only informers of namespaced kinds are confined to the namespace.
 	host := informers.NewSharedInformerFactoryWithOptions(clients.Host, 0, informers.WithNamespace(namespace), informers.WithTransform(dropManagedFields))
@@ -55,19 +66,22 @@ func Run(ctx context.Context, c Config) error {
 
 	bundles, err := bundle.New(ctx, bundle.Options{
 		Clients: clients, HubName: name, Informers: api.Federation().V1alpha1(), Revisions: revisions, Namespaces: host.Core().V1().Namespaces(),
-		Dispatcher: dispatcher, Recorder: recorder, ProbeInterval: c.ProbeInterval, Planner: c.Planner,
+		Dispatcher: dispatcher, Recorder: recorder, ProbeInterval: c.ProbeInterval, Planner: c.Planner, Usage: c.Usage, Watchdog: c.Watchdog,
 	})
 	if err != nil {
 		return err
 	}
-	members, err := membercluster.New(membercluster.Options{
+	members, err := membercluster.New(ctx, membercluster.Options{
 		Hub: clients.Hub, Host: clients.Host, Members: api.Federation().V1alpha1().MemberClusters(), Secrets: host.Core().V1().Secrets(), Namespace: namespace,
-		Dispatcher: dispatcher, Bundles: bundles, Recorder: recorder, ProbeInterval: c.ProbeInterval,
+		Dispatcher: dispatcher, Bundles: bundles, Recorder: recorder, ProbeInterval: c.ProbeInterval, Watchdog: c.Watchdog,
 	})
 	if err != nil {
 		return err
 	}
 
+	if c.Usage.Wait(ctx) != nil {
+		return nil
+	}
 	api.Start(ctx.Done())
 	revisions.Start(ctx.Done())
 	host.Start(ctx.Done())
@@ -80,12 +94,20 @@ func Run(ctx context.Context, c Config) error {
 	defer running.Wait()
 	running.Go(func() { bundles.Run(ctx) })
 	running.Go(func() { members.Run(ctx) })
+	pings, reader := c.Watchdog.Watch(ctx, "the dispatcher"), c.Watchdog.Watch(ctx, "the reader of reports")
+	go wait.UntilWithContext(ctx, func(context.Context) {
+		pings.Busy()
+		dispatcher.Ping()
+		pings.Idle()
+	}, time.Minute)
 	for {
 		select {
 		case report := <-dispatcher.Reports():
+			reader.Busy()
 			// The Bundle controller goes first, so that it knows of strays before a member's status says that the search is over.
 			bundles.Receive(report)
 			members.Receive(report)
+			reader.Idle()
 		case <-ctx.Done():
 			return nil
 		}

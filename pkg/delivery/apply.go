@@ -92,15 +92,14 @@ func (s *syncer) take(ctx context.Context, t *task, live *member.Object, adopt b
 
 // overwrite applies the manifest to exactly the state of the object that was seen.
 func (s *syncer) overwrite(ctx context.Context, t *task, live *member.Object, adopted, disown bool) (outcome, error) {
-	var content map[string]any
 	err := s.mayApply(ctx)
 	if err == nil && len(t.want.Ignored) > 0 {
-		content, err = s.content(ctx, t, live)
+		live, err = s.withBody(ctx, t, live)
 	}
 	if err != nil {
 		return outcome{}, err
 	}
-	body, err := request(t, live, content, adopted)
+	body, err := s.request(t, live, adopted)
 	if err != nil {
 		return outcome{}, err
 	}
@@ -113,14 +112,25 @@ func (s *syncer) overwrite(ctx context.Context, t *task, live *member.Object, ad
 	return s.recordApplied(t, live)
 }
 
-// request returns the body that applies the manifest to a live object. Its content
-// is needed only if the manifest has ignored fields.
-func request(t *task, live *member.Object, content map[string]any, adopted bool) ([]byte, error) {
+// request returns the body that applies the manifest to a live object, which needs
+// its own body only if the manifest has ignored fields.
+func (s *syncer) request(t *task, live *member.Object, adopted bool) ([]byte, error) {
 	if len(t.want.Ignored) == 0 && !adopted {
 		return t.want.Request(live.UID, live.ResourceVersion), nil
 	}
+	meter := s.newMeter()
+	defer meter.Close()
+	if err := meter.Charge(manifest.Weigh(t.want.Body)); err != nil {
+		return nil, err
+	}
 	body := t.want.Content()
-	drift.Yield(body, content, t.want.Ignored)
+	if len(t.want.Ignored) > 0 {
+		content, err := decode(meter, t, live)
+		if err != nil {
+			return nil, err
+		}
+		drift.Yield(body, content, t.want.Ignored)
+	}
 	metadata := manifest.Map(body, "metadata")
 	metadata["uid"], metadata["resourceVersion"] = live.UID, live.ResourceVersion
 	if adopted {
@@ -137,11 +147,7 @@ func (s *syncer) dropOtherManagers(ctx context.Context, t *task, applied *member
 		if live == nil || live.UID != applied.UID {
 			return outcome{}, nil
 		}
-		content, err := live.Content()
-		if err != nil {
-			return outcome{}, err
-		}
-		patch, err := drift.Disown(content)
+		patch, err := s.disowningPatch(t, live)
 		if patch == nil {
 			return outcome{}, err
 		}
@@ -156,6 +162,16 @@ func (s *syncer) dropOtherManagers(ctx context.Context, t *task, applied *member
 		s.event(true, "AdoptionIncomplete", t.ID, "earlier managers keep their claims until its next change: "+describe(t.ID, err))
 	}
 	return result
+}
+
+func (s *syncer) disowningPatch(t *task, whole *member.Object) ([]byte, error) {
+	meter := s.newMeter()
+	defer meter.Close()
+	content, err := decode(meter, t, whole)
+	if err != nil {
+		return nil, err
+	}
+	return drift.Disown(content)
 }
 
 func (s *syncer) mayRecreate(t *task, live *member.Object, err error) bool {

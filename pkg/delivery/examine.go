@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/drift"
 	"github.com/flotilla-dev/flotilla/pkg/health"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -40,6 +41,8 @@ func (s *syncer) examine(ctx context.Context, t *task, live *member.Object) erro
 	if err != nil {
 		return err
 	}
+	meter := s.newMeter()
+	defer func() { meter.Close() }()
 	var content map[string]any
 	e := &t.memory.examined
 	sameRules := sameIgnored(e.ignored, t.want.Ignored)
@@ -50,24 +53,26 @@ func (s *syncer) examine(ctx context.Context, t *task, live *member.Object) erro
 	case drift.Verbatim(string(t.want.Body), whole.Raw):
 		e.drift = nil
 	default:
-		if content, err = whole.Content(); err != nil {
+		var differences []drift.Difference
+		if differences, content, err = compare(meter, t, whole); err != nil {
 			return err
 		}
-		differences := drift.Compare(t.want.Content(), content, t.want.Ignored)
 		if len(differences) > 0 && !e.hasBaseline && !live.Terminating {
-			if err := s.findBaseline(ctx, t, live, content); err != nil {
+			meter.Close()
+			meter, content = s.newMeter(), nil
+			if err := s.findBaseline(ctx, t, whole); err != nil {
 				return err
 			}
 		}
 		e.drift = drift.Without(differences, e.baseline)
 	}
-	return s.judgeHealth(t, whole, content)
+	return s.judgeHealth(meter, t, whole, content)
 }
 
 // findBaseline asks the member, with a dry run, what it makes of the manifest.
 // It is needed only for an object that differs and is large, or was last written before a restart.
-func (s *syncer) findBaseline(ctx context.Context, t *task, live *member.Object, content map[string]any) error {
-	body, err := request(t, live, content, t.memory.adopted)
+func (s *syncer) findBaseline(ctx context.Context, t *task, whole *member.Object) error {
+	body, err := s.request(t, whole, t.memory.adopted)
 	if err != nil {
 		return err
 	}
@@ -77,11 +82,11 @@ func (s *syncer) findBaseline(ctx context.Context, t *task, live *member.Object,
 	} else if err != nil {
 		return err
 	}
-	if content, err = tried.Content(); err != nil {
-		return err
-	}
-	t.memory.examined.baseline, t.memory.examined.hasBaseline = drift.Compare(t.want.Content(), content, t.want.Ignored), true
-	return nil
+	meter, e := s.newMeter(), &t.memory.examined
+	defer meter.Close()
+	e.baseline, _, err = compare(meter, t, tried)
+	e.hasBaseline = err == nil
+	return err
 }
 
 // recordApplied takes the answer to an apply as the object's new state.
@@ -90,6 +95,8 @@ func (s *syncer) recordApplied(t *task, live *member.Object) (outcome, error) {
 	t.memory.remember(live)
 	t.wrote = true
 	t.memory.examined = examination{}
+	meter := s.newMeter()
+	defer meter.Close()
 	var (
 		content map[string]any
 		err     error
@@ -100,40 +107,42 @@ func (s *syncer) recordApplied(t *task, live *member.Object) (outcome, error) {
 	case drift.Verbatim(string(t.want.Body), live.Raw):
 		e.hasBaseline = true
 	default:
-		if content, err = live.Content(); err != nil {
+		if e.baseline, content, err = compare(meter, t, live); err != nil {
 			return outcome{}, err
 		}
-		if e.baseline, e.hasBaseline = drift.Compare(t.want.Content(), content, t.want.Ignored), true; len(e.baseline) > 0 {
+		if e.hasBaseline = true; len(e.baseline) > 0 {
 			s.event(false, "Rewritten", t.ID, drift.Describe(e.baseline)+" by the member's API server or a mutating webhook; Flotilla leaves it so")
 		}
 	}
-	err = s.judgeHealth(t, live, content)
+	err = s.judgeHealth(meter, t, live, content)
 	return outcomeOf(t.memory.examined.verdict), err
 }
 
 // judgeHealth is the last step of an examination. content may be nil if it is not decoded yet.
-func (s *syncer) judgeHealth(t *task, live *member.Object, content map[string]any) (err error) {
+func (s *syncer) judgeHealth(meter *budget.Meter, t *task, live *member.Object, content map[string]any) (err error) {
 	e, kind := &t.memory.examined, t.ID.GroupKind()
 	switch {
 	case content != nil || s.health.Static(kind):
 	case kind == manifest.CRD && s.health.Key(kind) == "":
 		content, err = live.Status() // A CRD is nearly all schema, which says nothing of its health.
 	default:
-		content, err = live.Content()
+		content, err = decode(meter, t, live)
 	}
 	if err != nil {
 		return err
 	}
-	wasReady := e.resourceVersion != "" && e.verdict.State == health.Ready
-	e.resourceVersion, e.edition, e.ignored, e.healthKey = live.ResourceVersion, live.Edition, t.want.Ignored, s.health.Key(kind)
 	if live.Terminating {
 		// kstatus would only say that the object is being deleted, and not how a Job ended.
 		delete(manifest.Map(content, "metadata"), "deletionTimestamp")
-		e.resourceVersion = ""
 	}
-	e.verdict = health.Verdict{}
-	if !s.health.Static(kind) {
-		e.verdict = s.health.Judge(kind, content)
+	verdict := s.health.Judge(meter, kind, content)
+	if err := meter.Err(); err != nil {
+		return err
+	}
+	wasReady := e.resourceVersion != "" && e.verdict.State == health.Ready
+	e.resourceVersion, e.edition, e.ignored, e.healthKey = live.ResourceVersion, live.Edition, t.want.Ignored, s.health.Key(kind)
+	if e.verdict = verdict; live.Terminating {
+		e.resourceVersion = ""
 	}
 	if e.verdict.State == health.Ready {
 		e.diagnosis = nil
@@ -163,22 +172,13 @@ func (s *syncer) withBody(ctx context.Context, t *task, live *member.Object) (*m
 	return whole, err
 }
 
-// content returns the whole of an object, decoded.
-func (s *syncer) content(ctx context.Context, t *task, live *member.Object) (map[string]any, error) {
+// changes returns what applying the manifest would do to the object.
+func (s *syncer) changes(ctx context.Context, t *task, live *member.Object) ([]v1alpha1.FieldChange, error) {
 	whole, err := s.withBody(ctx, t, live)
 	if err != nil {
 		return nil, err
 	}
-	return whole.Content()
-}
-
-// changes returns what applying the manifest would do to the object.
-func (s *syncer) changes(ctx context.Context, t *task, live *member.Object) ([]v1alpha1.FieldChange, error) {
-	before, err := s.content(ctx, t, live)
-	if err != nil {
-		return nil, err
-	}
-	body, err := request(t, live, before, false)
+	body, err := s.request(t, whole, false)
 	if err != nil {
 		return nil, err
 	}
@@ -186,7 +186,13 @@ func (s *syncer) changes(ctx context.Context, t *task, live *member.Object) ([]v
 	if err != nil {
 		return nil, err
 	}
-	after, err := tried.Content()
+	meter := s.newMeter()
+	defer meter.Close()
+	before, err := decode(meter, t, whole)
+	if err != nil {
+		return nil, err
+	}
+	after, err := decode(meter, t, tried)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/handover"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
@@ -19,6 +20,8 @@ type Input struct {
 	HandOver func(handover.Case) handover.Verdict
 	// Pace, if set, is called with the objects that are about to be applied, and may hold them back.
 	Pace func(context.Context, []*manifest.Object)
+	// NewMeter, if set, returns the meter for one stretch of work on a decoded object.
+	NewMeter func() *budget.Meter
 	// Superseded, if set, reports whether a later assignment is waiting. No write begins once it does.
 	Superseded func() bool
 }

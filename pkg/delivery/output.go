@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/pkg/render"
@@ -35,6 +36,10 @@ func RenderFailed(a *assignment.Assignment, err error) Output {
 		result.Objects = []v1alpha1.ObjectStatus{{
 			ObjectReference: failure.ID.Reference(), State: result.State, Reason: result.Reason, Message: message.Shorten(failure.Err.Error()),
 		}}
+	}
+	if errors.Is(err, budget.ErrTooSlow) {
+		// That may be due to the hub's load.
+		return Output{Result: result, RetryAt: time.Now().Add(lastRepairDelay)}
 	}
 	return Output{Result: result}
 }

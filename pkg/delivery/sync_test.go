@@ -93,7 +93,7 @@ func (w *world) assign(manifests ...string) {
 			w.in.Kinds = append(w.in.Kinds, kind)
 		}
 	}
-	w.in.Objects, err = w.in.Render()
+	w.in.Objects, err = w.in.Render(nil)
 	must(w.t, err)
 }
 

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
@@ -47,6 +48,8 @@ type Dispatcher struct {
 	changes, checks *pool
 	searches        workqueue.TypedDelayingInterface[*worker]
 	bulk            *rate.Limiter
+	renderer        *assignment.Renderer
+	kept            *budget.Allowance[*deliveryState]
 }
 
 // New returns a dispatcher whose connections and work end with ctx.
@@ -54,6 +57,7 @@ func New(ctx context.Context, options Options) *Dispatcher {
 	d := &Dispatcher{
 		options: options, life: ctx, reports: make(chan assignment.Report, reportBuffer),
 		searches: workqueue.NewTypedDelayingQueue[*worker](), bulk: rate.NewLimiter(bulkRate, bulkBurst),
+		renderer: assignment.NewRenderer(), kept: budget.NewAllowance[*deliveryState](keptBytes),
 	}
 	d.changes, d.checks = newPools()
 	context.AfterFunc(ctx, d.searches.ShutDown)
@@ -108,6 +112,14 @@ func (d *Dispatcher) SearchNow(name string, kinds []schema.GroupKind) {
 func (d *Dispatcher) SetBacklog(backlog *assignment.Backlog) {
 	d.backlog.Store(backlog)
 	d.each((*worker).reviewHandOvers)
+}
+
+// Ping returns once every worker's lock could be taken, and the pool of changes has run a task.
+func (d *Dispatcher) Ping() {
+	d.each(func(*worker) {})
+	ran := make(chan struct{})
+	d.changes.run(func() { close(ran) })
+	<-ran
 }
 
 // with calls a function under the lock of a member's worker, which it makes if there is none.

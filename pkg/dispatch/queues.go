@@ -39,7 +39,7 @@ func (w *worker) enqueue(d *deliveryState, due urgency) {
 	if due <= d.due || !d.hasWork() {
 		return
 	}
-	if d.due = due; d.syncing {
+	if d.due = due; d.syncing() {
 		return
 	}
 	// A check that becomes a change stays in the queue of checks, where syncNext passes over it.
@@ -64,7 +64,7 @@ func (w *worker) maySync() bool { return w.active && w.dispatcher.life.Err() == 
 func (w *worker) syncNext(due urgency) bool {
 	for queue := w.queue(due); w.maySync() && queue.Ready(); {
 		namespace, d := queue.Pop()
-		waited := d.due == due && !d.syncing
+		waited := d.due == due && !d.syncing()
 		if waited {
 			d.due = notDue
 		}

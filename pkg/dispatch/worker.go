@@ -3,10 +3,11 @@ package dispatch
 import (
 	"reflect"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"context"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/delivery"
@@ -53,16 +54,15 @@ type deliveryState struct {
 	// While it is set, somebody is waiting, and so a resync counts as a change rather than a check.
 	unappliedSince time.Time
 	retry          *time.Timer
-	// resyncs counts the times that a sync under way became out of date. The sync reads it without the lock.
-	resyncs atomic.Uint32
-	due     urgency
-	syncing bool
+	// supersede is set during a sync, and tells that sync that it has become out of date.
+	supersede context.CancelFunc
+	due       urgency
 	// retryNow makes the next sync try again whatever failed, without backing off.
 	retryNow bool
 
 	// The rest belongs to the sync that is under way.
 	memory delivery.Memory
-	// objects keeps the rendered objects alive, so that members with the same content share them.
+	// objects are those that Dispatcher.keep has kept alive.
 	objects []*manifest.Object
 }
 
@@ -78,6 +78,8 @@ func (w *worker) retireIfUnused() {
 		w.dispatcher.workers.CompareAndDelete(w.name, w)
 	}
 }
+
+func (d *deliveryState) syncing() bool { return d.supersede != nil }
 
 // hasWork reports whether the delivery is to do something in the member. d may be nil.
 func (d *deliveryState) hasWork() bool {
@@ -102,11 +104,17 @@ func (w *worker) setAssignment(owner manifest.Owner, a *assignment.Assignment) {
 		d.result = nil
 		w.resync(d)
 	}
-	if a == nil && !d.syncing {
-		delete(w.deliveries, owner)
+	if a == nil && !d.syncing() {
+		w.drop(owner)
 	}
 	w.reportStrays(owner)
 	w.wakeWaitingFor(owner)
+}
+
+// drop forgets a delivery that is not being synced.
+func (w *worker) drop(owner manifest.Owner) {
+	w.dispatcher.keep(w.deliveries[owner], owner.Namespace, assignment.Rendered{})
+	delete(w.deliveries, owner)
 }
 
 func (w *worker) pause(paused bool) {
@@ -120,7 +128,9 @@ func (w *worker) pause(paused bool) {
 
 // resync withdraws what was reported of a delivery, stops a sync under way from writing, and queues another.
 func (w *worker) resync(d *deliveryState) {
-	d.resyncs.Add(1)
+	if d.syncing() {
+		d.supersede()
+	}
 	d.retryNow = true
 	d.stopRetry()
 	delete(w.handOvers, d)
@@ -167,42 +177,35 @@ func (w *worker) reportStrays(owner manifest.Owner) {
 
 // sync carries out one assignment and reports the result. It releases the lock while it works.
 func (w *worker) sync(d *deliveryState) {
-	in, cluster, resyncs := delivery.Input{Assignment: d.assignment}, w.cluster, d.resyncs.Load()
+	in, cluster := delivery.Input{Assignment: d.assignment}, w.cluster
 	owner := in.Owner
 	if w.paused && in.Halt == "" {
 		halted := *in.Assignment
 		halted.Halt, in.Assignment = v1alpha1.ReasonMemberPaused, &halted
 	}
-	in.Superseded = func() bool { return d.resyncs.Load() != resyncs }
+	wanted, supersede := context.WithCancel(cluster.Context())
+	defer supersede()
+	in.Superseded = func() bool { return wanted.Err() != nil }
 	in.HandOver = w.handOverFor(d, in.Superseded)
 	if d.retryNow {
 		d.memory.RetryNow()
 	}
-	d.syncing, d.retryNow = true, false
+	d.supersede, d.retryNow = supersede, false
 	w.schedule()
 	w.mu.Unlock()
 
-	var (
-		out delivery.Output
-		err error
-	)
-	if in.Objects, err = in.Render(); err != nil {
-		out = delivery.RenderFailed(in.Assignment, err)
-	} else {
-		d.objects, in.Pace = in.Objects, w.dispatcher.paceOf(in.Objects)
-		out = delivery.Sync(cluster.Context(), cluster, in, &d.memory)
-	}
+	out := w.renderAndSync(wanted, cluster, d, in)
 
 	w.mu.Lock()
-	d.syncing = false
-	if !in.Superseded() && cluster.Context().Err() == nil {
+	d.supersede = nil
+	if !in.Superseded() {
 		w.finish(d, out)
 	} else if len(out.Events) > 0 {
 		// The result is out of date, but what was done to the member is still worth telling.
 		w.dispatcher.report(assignment.Synced{Assignment: in.Assignment, Events: out.Events})
 	}
 	if d.assignment == nil {
-		delete(w.deliveries, owner)
+		w.drop(owner)
 		w.retireIfUnused()
 	}
 	due := d.due

@@ -345,6 +345,10 @@ func TestAfterARestartAMemberWithAChangeIsConnectedFirst(t *testing.T) {
 	w := newWorld(t, 2)
 	w.join(0)
 	w.join(1)
+	for range 2 {
+		// A search that is cut off by the restart could still reach its member afterwards.
+		await(w, func(r assignment.Searched) bool { return r.Complete })
+	}
 	w.restart()
 	// This pool takes itself to be watched already, so no member gets its turn to be checked.
 	w.checks = &pool{cpuRoom: func() int { return 0 }, watching: true}
@@ -375,7 +379,7 @@ func TestAWorkerGoesWithItsMemberAndItsLastAssignment(t *testing.T) {
 	w.Unassign(w.name(0), a.Owner)
 	w.each(func(worker *worker) {
 		// The watch may have started one more sync, whose end lets the worker go.
-		if !slices.ContainsFunc(slices.Collect(maps.Values(worker.deliveries)), func(d *deliveryState) bool { return d.syncing }) {
+		if !slices.ContainsFunc(slices.Collect(maps.Values(worker.deliveries)), func(d *deliveryState) bool { return d.syncing() }) {
 			t.Errorf("%s still has a worker", worker.name)
 		}
 	})

@@ -71,8 +71,13 @@ func sameFields(wanted, live gjson.Result) bool {
 // is what the member itself makes of the manifest, through its defaults and
 // mutating webhooks: applying again would not change that.
 func Without(differences, baseline []Difference) []Difference {
+	digests := make(map[string]uint64, len(baseline))
+	for _, b := range baseline {
+		digests[b.Path] = b.Digest
+	}
 	return slices.DeleteFunc(differences, func(d Difference) bool {
-		return slices.ContainsFunc(baseline, func(b Difference) bool { return b.Path == d.Path && b.Digest == d.Digest })
+		digest, found := digests[d.Path]
+		return found && digest == d.Digest
 	})
 }
 

@@ -110,7 +110,7 @@ func (l list) find(wanted any, position int, live []any) int {
 		}
 		return -1
 	}
-	return slices.IndexFunc(live, func(candidate any) bool {
+	matches := func(candidate any) bool {
 		if l.isSet {
 			return equal(wanted, candidate)
 		}
@@ -123,7 +123,12 @@ func (l list) find(wanted any, position int, live []any) int {
 			}
 			return value != nil && !equal(value, have[key])
 		})
-	})
+	}
+	// Most items are where the manifest has them, and searching for each would take time in the square of their number.
+	if position < len(live) && matches(live[position]) {
+		return position
+	}
+	return slices.IndexFunc(live, matches)
 }
 
 // item returns the claims on a live item.

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
 
@@ -49,8 +50,8 @@ func (c *Checks) lookup(kind schema.GroupKind) (check, bool) {
 	return found, ok
 }
 
-// Judge returns the verdict on a live object, which it does not change.
-func (c *Checks) Judge(kind schema.GroupKind, object map[string]any) Verdict {
+// Judge returns the verdict on a live object, which it does not change. The verdict means nothing if the meter has ended.
+func (c *Checks) Judge(meter *budget.Meter, kind schema.GroupKind, object map[string]any) Verdict {
 	if c.Static(kind) {
 		return Verdict{}
 	}
@@ -63,7 +64,7 @@ func (c *Checks) Judge(kind schema.GroupKind, object map[string]any) Verdict {
 		return progressing("its controller has not seen generation %d yet", generation)
 	}
 	if custom, ok := c.lookup(kind); ok {
-		return custom.judge(object)
+		return custom.judge(meter, object)
 	}
 	return judgeBuiltIn(kind, object)
 }

@@ -31,7 +31,7 @@ func decode(t *testing.T, text string) map[string]any {
 
 func checkWidgets(t *testing.T, healthy, failed string) *health.Checks {
 	t.Helper()
-	checks, err := health.Compile([]v1alpha1.HealthCheck{{Group: widget.Group, Kind: widget.Kind, Healthy: healthy, Failed: failed}})
+	checks, err := health.Compile(nil, []v1alpha1.HealthCheck{{Group: widget.Group, Kind: widget.Kind, Healthy: healthy, Failed: failed}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,7 +41,7 @@ func checkWidgets(t *testing.T, healthy, failed string) *health.Checks {
 func expectVerdict(t *testing.T, checks *health.Checks, kind schema.GroupKind, text string, state health.State, message string) {
 	t.Helper()
 	object := decode(t, text)
-	got := checks.Judge(kind, object)
+	got := checks.Judge(nil, kind, object)
 	if got.State != state || !strings.Contains(got.Message, message) || (got.Message == "") != (state == health.Ready) {
 		t.Errorf("got %+v, want %v with %q", got, state, message)
 	}
@@ -115,11 +115,11 @@ func TestACheckThatMisbehavesIsNeverReady(t *testing.T) {
 
 func TestACheckMakesItsKindWorthDecoding(t *testing.T) {
 	configMap := schema.GroupKind{Kind: "ConfigMap"}
-	none, err := health.Compile(nil)
+	none, err := health.Compile(nil, nil)
 	if none != nil || err != nil || !none.Static(configMap) || none.Static(widget) {
 		t.Fatalf("with no checks: %v, %v", none, err)
 	}
-	checks, err := health.Compile([]v1alpha1.HealthCheck{{Kind: "ConfigMap", Healthy: "has(object.data)"}})
+	checks, err := health.Compile(nil, []v1alpha1.HealthCheck{{Kind: "ConfigMap", Healthy: "has(object.data)"}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -155,10 +155,10 @@ func TestBadChecksAreRefusedByField(t *testing.T) {
 		"undeclared reference to 'it'": {{Kind: "Pod", Healthy: "it.ready"}},
 		"health: Too many":             make(checks, 65),
 	} {
-		if errs := health.Validate(bad, field.NewPath("health")); len(errs) != 1 || !strings.Contains(errs[0].Error(), want) {
+		if errs := health.Validate(nil, bad, field.NewPath("health")); len(errs) != 1 || !strings.Contains(errs[0].Error(), want) {
 			t.Errorf("got %v, want one error with %q", errs, want)
 		}
-		if _, err := health.Compile(bad); err == nil {
+		if _, err := health.Compile(nil, bad); err == nil {
 			t.Errorf("Compile accepted what gives %q", want)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
@@ -20,6 +21,9 @@ import (
 
 // resolveEvery is how often a kind that the host lacks is looked for again.
 const resolveEvery = 5 * time.Second
+
+// watchBytes is about what a watch takes, besides its objects.
+const watchBytes = 32 << 10
 
 // errNotListed is the state of a watch whose first list is under way.
 var errNotListed = errors.New("not listed yet")
@@ -32,6 +36,9 @@ type Follower struct {
 	life    context.Context
 	client  *member.Client
 	changed func(manifest.Owner)
+	// held counts the bytes of the watches of each namespace's Bundles.
+	held      *budget.Allowance[source]
+	errNoRoom error
 
 	mu      sync.Mutex
 	watches map[source]*watch
@@ -39,8 +46,18 @@ type Follower struct {
 }
 
 // NewFollower returns a follower that tells changed whose host objects changed, until ctx ends.
-func NewFollower(ctx context.Context, client *member.Client, changed func(manifest.Owner)) *Follower {
-	return &Follower{life: ctx, client: client, changed: changed, watches: map[source]*watch{}, used: map[manifest.Owner]sets.Set[source]{}}
+// It holds at most limit bytes for the Bundles of one namespace.
+func NewFollower(ctx context.Context, client *member.Client, limit int64, changed func(manifest.Owner)) *Follower {
+	return &Follower{
+		life: ctx, client: client, changed: changed, held: budget.NewAllowance[source](limit),
+		errNoRoom: budget.Exceeded("the namespace's Bundles may follow at most %d MiB of host objects; use fewer references, or narrower ones", limit>>20),
+		watches:   map[source]*watch{}, used: map[manifest.Owner]sets.Set[source]{},
+	}
+}
+
+// hold reports whether there is room for a watch whose objects take so many bytes.
+func (f *Follower) hold(s source, bytes int) bool {
+	return !s.confined || f.held.Set(s.namespace, s, int64(bytes))
 }
 
 // Objects returns the host objects of a revision, and follows them from now on.
@@ -57,7 +74,11 @@ func (f *Follower) Objects(owner manifest.Owner, content *v1alpha1.Content) (Obj
 		f.used[owner] = sets.New[source]()
 	}
 	var all Objects
+	size := 0
 	for _, s := range sources {
+		if f.watches[s] == nil && !f.hold(s, watchBytes) {
+			return nil, s.problem(f.errNoRoom)
+		}
 		w := f.watch(s)
 		w.owners.Insert(owner)
 		f.used[owner].Insert(s)
@@ -68,6 +89,9 @@ func (f *Follower) Objects(owner manifest.Owner, content *v1alpha1.Content) (Obj
 		}
 		for _, name := range slices.Sorted(maps.Keys(w.objects)) {
 			all = append(all, w.objects[name])
+		}
+		if size += w.size; size > maxBytes {
+			return nil, s.problem(errTooLarge)
 		}
 	}
 	if err != nil {
@@ -91,6 +115,7 @@ func (f *Follower) Retain(owner manifest.Owner, contents []*v1alpha1.Content) {
 	for s := range f.used[owner].Difference(keep) {
 		if w := f.watches[s]; w.owners.Delete(owner).Len() == 0 {
 			w.stop()
+			f.hold(s, 0)
 			delete(f.watches, s)
 		}
 		if f.used[owner].Delete(s).Len() == 0 {
@@ -107,6 +132,7 @@ type watch struct {
 	stop     context.CancelFunc
 	owners   sets.Set[manifest.Owner]
 	objects  map[string]*member.Object
+	size     int
 	err      error
 	// selects is true if objects leave the source by being deleted along with their namespace.
 	selects bool
@@ -138,26 +164,48 @@ func (w *watch) Replace(objects []*member.Object, _ string) error {
 	if err := w.checkNamespace(); err != nil {
 		return err
 	}
-	w.update(func() {
+	return w.resize(func() int { return Objects(objects).size() }, func() {
 		w.objects, w.err = make(map[string]*member.Object, len(objects)), nil
 		for _, object := range objects {
 			w.objects[object.ID.Name] = object
 		}
 	})
-	return nil
 }
 
 // Change implements member.Sink.
 func (w *watch) Change(object *member.Object, left bool) error {
+	name := object.ID.Name
+	others := func() int {
+		if known := w.objects[name]; known != nil {
+			return w.size - len(known.Raw)
+		}
+		return w.size
+	}
 	if !left {
-		w.update(func() { w.objects[object.ID.Name] = object })
-		return nil
+		return w.resize(func() int { return others() + len(object.Raw) }, func() { w.objects[name] = object })
 	}
 	if err := w.checkNamespace(); err != nil {
 		return err
 	}
-	w.update(func() { delete(w.objects, object.ID.Name) })
-	return nil
+	return w.resize(others, func() { delete(w.objects, name) })
+}
+
+// resize makes a change if there is room for the size that the objects have after it.
+func (w *watch) resize(after func() int, change func()) (err error) {
+	w.update(func() {
+		switch size := after(); {
+		case w.life.Err() != nil:
+			err = w.life.Err()
+		case size > maxBytes:
+			err, w.err = errTooLarge, errTooLarge
+		case !w.follower.hold(w.source, watchBytes+size):
+			err, w.err = w.follower.errNoRoom, w.follower.errNoRoom
+		default:
+			w.size = size
+			change()
+		}
+	})
+	return err
 }
 
 // Fail implements member.Sink.

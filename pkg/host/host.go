@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/message"
@@ -20,6 +21,11 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/render"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
+
+// maxBytes bounds the host objects of one revision, as the host serves them.
+const maxBytes = 32 << 20
+
+var errTooLarge = budget.Exceeded("the objects of fromHost take more than %d MiB; narrow its selectors, or split the Bundle", maxBytes>>20)
 
 // source is a reference in a form that Bundles with equal references share.
 type source struct {
@@ -71,7 +77,7 @@ func (s source) collection(ctx context.Context, client *member.Client) (member.C
 	if s.name != "" {
 		query = url.Values{"fieldSelector": {fields.OneTermEqualSelector("metadata.name", s.name).String()}}
 	}
-	return member.Collection{Resource: resource, Namespace: s.namespace, Query: query}, nil
+	return member.Collection{Resource: resource, Namespace: s.namespace, Query: query, MaxBytes: maxBytes}, nil
 }
 
 // check fails if the objects that a source has do not do for it.
@@ -85,13 +91,28 @@ func (s source) check(count int) error {
 // Objects are the host objects of one revision at one time.
 type Objects []*member.Object
 
+func (objects Objects) size() (bytes int) {
+	for _, object := range objects {
+		bytes += len(object.Raw)
+	}
+	return bytes
+}
+
 // Compile prepares a revision, with these objects, for rendering. An error is a *plan.Problem.
-func (objects Objects) Compile(marks manifest.Marks, content *v1alpha1.Content, ignore []v1alpha1.IgnoreRule) (*render.Template, error) {
+func (objects Objects) Compile(meter *budget.Meter, marks manifest.Marks, content *v1alpha1.Content, ignore []v1alpha1.IgnoreRule) (*render.Template, error) {
 	failed := func(err error) error {
 		return &plan.Problem{Reason: v1alpha1.ReasonRenderFailed, Message: message.Shorten(err.Error())}
 	}
-	in := render.Input{Marks: marks, Content: content, Ignore: ignore}
+	in := render.Input{Marks: marks, Content: content, Ignore: ignore, Meter: meter}
+	weight := 0
 	for _, object := range objects {
+		more := manifest.Weigh(object.Raw)
+		if weight += more; weight > manifest.MaxWeight {
+			return nil, failed(fmt.Errorf("spec.fromHost: %w", render.ErrTooHeavy))
+		}
+		if err := meter.Charge(more); err != nil {
+			return nil, failed(err)
+		}
 		decoded, err := object.Content()
 		if err != nil {
 			return nil, failed(err)
@@ -121,7 +142,9 @@ func Read(ctx context.Context, client *member.Client, owner manifest.Owner, cont
 		if err = cmp.Or(err, s.check(len(objects))); err != nil {
 			return nil, s.problem(err)
 		}
-		all = append(all, objects...)
+		if all = append(all, objects...); all.size() > maxBytes {
+			return nil, s.problem(errTooLarge)
+		}
 	}
 	return all, nil
 }

@@ -28,6 +28,7 @@ import (
 	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/connrotation"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
 	"github.com/flotilla-dev/flotilla/pkg/version"
 )
@@ -145,6 +146,8 @@ type request struct {
 	accept string
 	// user is who to impersonate, if anybody.
 	user string
+	// maxBytes, if set, takes the place of maxResponse.
+	maxBytes int
 }
 
 // call sends a request when its turn comes, and returns the body of a successful answer.
@@ -165,7 +168,7 @@ func (c *Client) callNow(ctx context.Context, r request, timeout time.Duration) 
 	if err != nil {
 		return "", err
 	}
-	return readBody(response)
+	return readBody(response, cmp.Or(r.maxBytes, maxResponse))
 }
 
 // open sends a request and returns a successful answer with its body unread.
@@ -200,7 +203,7 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	if response.StatusCode/100 == 2 {
 		return response, nil
 	}
-	body, err := readBody(response)
+	body, err := readBody(response, maxResponse)
 	if err != nil {
 		return nil, err
 	}
@@ -221,12 +224,17 @@ func (c *Client) measure(verb string, code int, start time.Time) {
 
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-func readBody(response *http.Response) (string, error) {
+func tooLarge(limit int) error { return budget.Exceeded("the answer is larger than %d MiB", limit>>20) }
+
+func readBody(response *http.Response, limit int) (string, error) {
 	defer response.Body.Close()
 	buffer := buffers.Get().(*bytes.Buffer)
 	defer buffers.Put(buffer)
 	buffer.Reset()
-	_, err := buffer.ReadFrom(io.LimitReader(response.Body, maxResponse))
+	_, err := buffer.ReadFrom(io.LimitReader(response.Body, int64(limit)+1))
+	if buffer.Len() > limit {
+		return "", tooLarge(limit)
+	}
 	return buffer.String(), withoutAddress(err)
 }
 

@@ -33,6 +33,8 @@ type Collection struct {
 	Query url.Values
 	// User is who to impersonate, if anybody.
 	User string
+	// MaxBytes, if set, bounds the size of a list.
+	MaxBytes int
 }
 
 // Sink receives a collection and its changes. An error makes Follow list again.
@@ -82,8 +84,16 @@ func (c *Client) List(ctx context.Context, collection Collection) ([]*Object, st
 func (c *Client) list(ctx context.Context, collection Collection, verb string) ([]*Object, string, error) {
 	query := url.Values{"limit": {strconv.Itoa(pageSize)}}
 	var objects []*Object
-	for {
-		page, metadata, err := c.page(ctx, collection.Resource, collection.request(verb, query))
+	for size := 0; ; {
+		r := collection.request(verb, query)
+		r.maxBytes = collection.MaxBytes
+		page, metadata, err := c.page(ctx, collection.Resource, r)
+		for _, object := range page {
+			size += len(object.Raw)
+		}
+		if collection.MaxBytes > 0 && size > collection.MaxBytes {
+			return nil, "", tooLarge(collection.MaxBytes)
+		}
 		if objects = append(objects, page...); err != nil || metadata.Continue == "" {
 			return objects, metadata.ResourceVersion, err
 		}

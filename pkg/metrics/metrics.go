@@ -1,4 +1,4 @@
-// Package metrics declares what the controllers export on /metrics. No label
+// Package metrics declares what the server exports on /metrics. No label
 // names a Bundle or a member, so the number of series does not grow with the fleet.
 package metrics
 
@@ -52,6 +52,21 @@ var (
 		Namespace: namespace, Name: "member_queue_depth",
 		Help: "Bundles that wait for their turn, summed over the queues of all members.",
 	})
+	// StoreUsed is how much of the embedded etcd is in use.
+	StoreUsed = metrics.NewGauge(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "store_used_bytes",
+		Help: "Bytes in use in the embedded etcd, its recent history included.",
+	})
+	// StoreSize is the size of the embedded etcd.
+	StoreSize = metrics.NewGauge(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "store_size_bytes",
+		Help: "The size of the embedded etcd: --etcd-size, or less if its disk has less. It is 0 with an external etcd.",
+	})
+	// DamagedObjects counts the stored objects that cannot be read.
+	DamagedObjects = metrics.NewGauge(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "damaged_objects",
+		Help: "Stored objects that cannot be read.",
+	})
 )
 
 // ResetGauges empties the gauges that describe the fleet.
@@ -64,5 +79,5 @@ func ResetGauges() {
 
 func init() {
 	legacyregistry.MustRegister(DeliveryDuration, Deliveries, Bundles, Members, Drift,
-		MemberRequests, MemberRequestDuration, MemberQueueDepth)
+		MemberRequests, MemberRequestDuration, MemberQueueDepth, StoreUsed, StoreSize, DamagedObjects)
 }

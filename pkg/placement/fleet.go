@@ -151,3 +151,6 @@ func Changed(before, after *v1alpha1.MemberCluster) bool {
 		!maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations) ||
 		!equality.Semantic.DeepEqual(before.Spec, after.Spec)
 }
+
+// Len returns the number of members.
+func (f *Fleet) Len() int { return len(f.sorted) }

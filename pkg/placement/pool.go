@@ -8,8 +8,11 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// maxPools bounds how many pools a snapshot of the fleet remembers.
-const maxPools = 256
+// A snapshot of the fleet remembers at most maxPools pools, of placements that take at most maxPoolKey bytes.
+const (
+	maxPools   = 256
+	maxPoolKey = 16 << 10
+)
 
 // pool sorts the members that a placement selects by whether a Bundle could newly be
 // placed on them. Bundles with like placements share one, so that a decision does not
@@ -38,6 +41,9 @@ func (f *Fleet) pool(r *Request) (*pool, error) {
 	}{r.Placement.MemberSelector, r.Placement.Tolerations, r.Owner.Namespaced(), r.NamespaceLabels})
 	if err != nil {
 		return nil, err
+	}
+	if len(key) > maxPoolKey {
+		return f.newPool(r)
 	}
 	if known, ok := f.pools.Get(string(key)); ok {
 		return known.(*pool), nil

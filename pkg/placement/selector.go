@@ -84,3 +84,22 @@ func tolerates(t v1alpha1.Toleration, taint *v1alpha1.Taint) bool {
 	}
 	return t.Key == taint.Key && t.Value == taint.Value
 }
+
+// SelectorWork estimates the work of compiling a selector and matching it against some members, in the bytes of a budget.Meter.
+// A label selector goes through all its values for each member, whereas a name is looked up.
+func SelectorWork(spec v1alpha1.MemberSelector, members int) int {
+	const perName, perTerm = 16, 32
+	return perName*len(spec.Clusters) + members + Terms(spec)*(perTerm+members)
+}
+
+// Terms counts the labels and values of a selector.
+func Terms(spec v1alpha1.MemberSelector) int {
+	if spec.ClusterSelector == nil {
+		return 0
+	}
+	terms := len(spec.ClusterSelector.MatchLabels)
+	for _, term := range spec.ClusterSelector.MatchExpressions {
+		terms += max(1, len(term.Values))
+	}
+	return terms
+}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/pkg/render"
@@ -31,6 +32,8 @@ type Input struct {
 	// Answers are what members have replied to the questions of earlier decisions.
 	Answers map[assignment.Question]assignment.Answer
 
+	// Meter is charged for the decision, which fails with its error.
+	Meter *budget.Meter
 	// Tick is later than that of every earlier decision.
 	Tick assignment.Tick
 	Now  time.Time

@@ -109,8 +109,9 @@ func Decide(in Input) (*Plan, error) {
 		steps = []func() error{d.place, d.chooseRevisions, d.loadTemplates, d.divide}
 	}
 	for _, step := range steps {
-		if err := step(); err != nil {
-			return nil, err
+		// Whatever a step made of the meter's error, it has not seen the whole picture.
+		if err := step(); cmp.Or(d.Meter.Err(), err) != nil {
+			return nil, cmp.Or(d.Meter.Err(), err)
 		}
 	}
 	d.buildAssignments()

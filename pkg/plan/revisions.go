@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"sync"
+
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/render"
@@ -31,12 +33,16 @@ func Dependencies(bundle *v1alpha1.Bundle) []manifest.Owner {
 // chooseRevisions decides which revision each placed member runs.
 func (d *decision) chooseRevisions() error {
 	placed := d.placed()
+	if err := d.Meter.Charge(stagesWork(d.spec.Rollout, len(placed)) + len(d.spec.DependsOn)*len(placed)); err != nil {
+		return err
+	}
 	d.awaitDependencies(placed)
+	runsElsewhere := sync.OnceValue(d.runningSomewhere)
 	members := make([]rollout.Member, len(placed))
 	for i, m := range placed {
 		members[i] = rollout.Member{
 			Name: m.Member.Name, Labels: m.Member.Labels, Revision: m.entry.Revision, ProgressingSince: m.was.ProgressingSince,
-			Reachable: m.Member.Reachable(), Waiting: m.waitingFor != "", Untried: d.untried(m),
+			Reachable: m.Member.Reachable(), Waiting: m.waitingFor != "", Untried: d.untried(m, runsElsewhere),
 		}
 		members[i].Health, members[i].Detail = d.healthOf(m)
 	}
@@ -94,43 +100,55 @@ func (d *decision) healthOf(m *memberPlan) (rollout.Health, string) {
 
 // untried names the divided workloads that the rollout changes and that run only in
 // other members. With no replica, a workload is Ready whatever its image.
-func (d *decision) untried(m *memberPlan) []string {
+func (d *decision) untried(m *memberPlan, runsElsewhere func() func(manifest.ID) bool) []string {
 	a, lastGood := m.last.Assignment, d.stored.LastGoodRevision
 	if d.spec.Rollout == nil || lastGood == 0 || lastGood == d.stored.Revision || m.was.Revision != d.stored.Revision || a == nil || a.Template == nil {
 		return nil
 	}
-	var names []string
+	var (
+		names      []string
+		was, being map[manifest.ID]string
+	)
 	for _, share := range a.Shares {
-		if id := manifest.ID(share.ObjectReference); share.Replicas == 0 && d.runsElsewhere(id) {
+		id := manifest.ID(share.ObjectReference)
+		if share.Replicas > 0 || !runsElsewhere()(id) {
+			continue
+		}
+		if was == nil {
 			before := *a
-			if before.Template = d.Revisions[lastGood].Template; hashOf(&before, id) != hashOf(a, id) {
-				names = append(names, id.String())
-			}
+			before.Template = d.Revisions[lastGood].Template
+			was, being = d.hashesOf(&before), d.hashesOf(a)
+		}
+		if was[id] != being[id] {
+			names = append(names, id.String())
 		}
 	}
 	return names
 }
 
-// runsElsewhere reports whether some member has a replica of the workload, or is yet to hear of it.
-func (d *decision) runsElsewhere(id manifest.ID) bool {
-	return slices.ContainsFunc(d.members, func(m *memberPlan) bool {
-		return !slices.ContainsFunc(m.was.Replicas, func(share v1alpha1.ReplicaShare) bool {
-			return manifest.ID(share.ObjectReference) == id && share.Replicas == 0
-		})
-	})
-}
-
-// hashOf returns the hash of an object as an assignment renders it, or "" if it does not.
-func hashOf(a *assignment.Assignment, id manifest.ID) string {
-	if a.Template == nil {
-		return ""
-	}
-	if objects, err := a.Render(); err == nil {
-		if i := slices.IndexFunc(objects, func(o *manifest.Object) bool { return o.ID == id }); i >= 0 {
-			return objects[i].Hash
+// runningSomewhere returns a function that reports whether some member has a replica of a workload, or is yet to hear of it.
+func (d *decision) runningSomewhere() func(manifest.ID) bool {
+	without := map[manifest.ID]int{}
+	for _, m := range d.members {
+		for _, share := range m.was.Replicas {
+			if share.Replicas == 0 {
+				without[manifest.ID(share.ObjectReference)]++
+			}
 		}
 	}
-	return ""
+	return func(id manifest.ID) bool { return without[id] < len(d.members) }
+}
+
+// hashesOf returns the hashes of the objects that an assignment renders to. It has none if it does not render.
+func (d *decision) hashesOf(a *assignment.Assignment) map[manifest.ID]string {
+	hashes := map[manifest.ID]string{}
+	if a.Template != nil {
+		objects, _ := a.Render(d.Meter)
+		for _, object := range objects {
+			hashes[object.ID] = object.Hash
+		}
+	}
+	return hashes
 }
 
 // awaitDependencies notes, for each member, a dependency that is not Ready there.

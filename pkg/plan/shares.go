@@ -61,7 +61,7 @@ func (d *decision) divideTemplate(template *render.Template) error {
 	}
 	var workloads []placement.Workload
 	if len(d.spec.Replicas) > 0 {
-		if workloads, err = template.Workloads(d.spec.Replicas, scale); err != nil {
+		if workloads, err = template.Workloads(d.Meter, d.spec.Replicas, scale); err != nil {
 			return err
 		}
 	}
@@ -80,8 +80,15 @@ func (d *decision) divideTemplate(template *render.Template) error {
 
 	placed := d.placed()
 	shares := make([][]v1alpha1.ReplicaShare, len(placed))
-	for _, workload := range workloads {
-		division, err := d.divideWorkload(workload, placed)
+	work, err := divisionWork(workloads, len(placed))
+	if err != nil {
+		return err
+	}
+	for n, workload := range workloads {
+		if err := d.Meter.Charge(work[n]); err != nil {
+			return err
+		}
+		division, err := d.divideWorkload(n, workload, placed)
 		if err != nil {
 			return err
 		}
@@ -97,10 +104,14 @@ func (d *decision) divideTemplate(template *render.Template) error {
 	return nil
 }
 
-func (d *decision) divideWorkload(workload placement.Workload, placed []*memberPlan) (placement.Division, error) {
+// divideWorkload divides the workload with the index n, which is where members usually have their present share.
+func (d *decision) divideWorkload(n int, workload placement.Workload, placed []*memberPlan) (placement.Division, error) {
 	previous := make([]*v1alpha1.ReplicaShare, len(placed))
 	for i, m := range placed {
-		if at := slices.IndexFunc(m.was.Replicas, func(share v1alpha1.ReplicaShare) bool { return manifest.ID(share.ObjectReference) == workload.ID }); at >= 0 {
+		ofWorkload := func(share v1alpha1.ReplicaShare) bool { return manifest.ID(share.ObjectReference) == workload.ID }
+		if n < len(m.was.Replicas) && ofWorkload(m.was.Replicas[n]) {
+			previous[i] = &m.was.Replicas[n]
+		} else if at := slices.IndexFunc(m.was.Replicas, ofWorkload); at >= 0 {
 			previous[i] = &m.was.Replicas[at]
 		}
 	}

@@ -73,7 +73,7 @@ func (d *decision) observe(m *memberPlan) {
 	switch {
 	case !m.Member.Ready:
 		set(v1alpha1.StateUnknown, v1alpha1.ReasonMemberUnreachable, "the member is not Ready; `kubectl get membercluster "+e.Name+"` says why")
-	case m.blocked != nil && m.blocked.Reason == v1alpha1.ReasonHostObjectUnavailable:
+	case m.blocked != nil && (m.blocked.Reason == v1alpha1.ReasonHostObjectUnavailable || m.blocked.Reason == v1alpha1.ReasonLimitExceeded):
 		set(v1alpha1.StatePending, m.blocked.Reason, m.blocked.Message)
 	case m.blocked != nil:
 		set(v1alpha1.StateFailed, m.blocked.Reason, m.blocked.Message)
@@ -115,7 +115,7 @@ func (d *decision) whyBehind(m *memberPlan) (reason, message string) {
 // reported reports whether an entry tells what was found in the member, rather than why nobody looked.
 func reported(entry *v1alpha1.ClusterStatus) bool {
 	switch entry.Reason {
-	case v1alpha1.ReasonMemberUnreachable, v1alpha1.ReasonHostObjectUnavailable, v1alpha1.ReasonRevisionMissing,
+	case v1alpha1.ReasonMemberUnreachable, v1alpha1.ReasonHostObjectUnavailable, v1alpha1.ReasonRevisionMissing, v1alpha1.ReasonLimitExceeded,
 		v1alpha1.ReasonDivisionFailed, v1alpha1.ReasonStatusTooLarge, v1alpha1.ReasonApplying, v1alpha1.ReasonWithdrawing:
 		return false
 	}

@@ -11,7 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"slices"
+
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/damage"
 	"github.com/flotilla-dev/flotilla/pkg/host"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
@@ -25,7 +28,9 @@ func (t *trial) decide() (*plan.Plan, error) {
 	in, err := t.gather()
 	for err == nil {
 		var decided *plan.Plan
+		in.Meter = t.newMeter()
 		decided, err = plan.Decide(in)
+		in.Meter.Close()
 		wait, waiting := errors.AsType[*plan.Wait](err)
 		if !waiting {
 			return decided, err
@@ -43,12 +48,13 @@ func (t *trial) gather() (plan.Input, error) {
 	if err != nil {
 		return in, fmt.Errorf("listing members: %w", err)
 	}
+	list.Items = slices.DeleteFunc(list.Items, func(cluster v1alpha1.MemberCluster) bool { return damage.Is(&cluster) })
 	members := make([]*v1alpha1.MemberCluster, len(list.Items))
-	t.connections = map[string]func() (*member.Cluster, error){}
+	t.connections = map[string]*connection{}
 	for i := range list.Items {
 		cluster := &list.Items[i]
 		members[i] = cluster
-		t.connections[cluster.Name] = sync.OnceValues(func() (*member.Cluster, error) { return t.connect(cluster) })
+		t.connections[cluster.Name] = &connection{get: sync.OnceValues(func() (*member.Cluster, error) { return t.connect(cluster) })}
 	}
 	in.Fleet = placement.NewFleet(members)
 	if t.owner().Namespaced() {
@@ -70,8 +76,10 @@ func (t *trial) gather() (plan.Input, error) {
 func (t *trial) compile() (revision plan.Revision) {
 	spec := &t.bundle.Spec
 	objects, err := host.Read(t.ctx, t.clients.HostObjects, t.owner(), &spec.Content)
+	meter := t.newMeter()
+	defer meter.Close()
 	if revision.Err = err; err == nil {
-		revision.Template, revision.Err = objects.Compile(manifest.Marks{Hub: t.members.Hub, Owner: t.owner()}, &spec.Content, spec.Drift.Ignore)
+		revision.Template, revision.Err = objects.Compile(meter, manifest.Marks{Hub: t.members.Hub, Owner: t.owner()}, &spec.Content, spec.Drift.Ignore)
 	}
 	return revision
 }
@@ -82,7 +90,7 @@ func (t *trial) ask(questions []assignment.Question) []assignment.Answer {
 	group.SetLimit(parallelMembers)
 	for i, question := range questions {
 		group.Go(func() error {
-			if cluster, err := t.connections[question.Member](); err != nil {
+			if cluster, err := t.connections[question.Member].get(); err != nil {
 				answers[i] = assignment.Answer{Question: question, Failure: err.Error()}
 			} else {
 				answers[i] = cluster.Answer(t.ctx, question)
@@ -94,9 +102,22 @@ func (t *trial) ask(questions []assignment.Question) []assignment.Answer {
 	return answers
 }
 
+// connection is made when it is first needed.
+type connection struct {
+	get func() (*member.Cluster, error)
+}
+
+// close lets go of a connection that has been made, and of all that it has cached.
+func (c *connection) close() {
+	if cluster, err := c.get(); err == nil {
+		cluster.Close()
+	}
+	c.get = nil
+}
+
 // connect returns a connection of the preview's own. Its caller may be a tenant, so an error
 // gives the reason alone: the rest names the member's Secret and may quote its server.
-func (t *trial) connect(cluster *v1alpha1.MemberCluster) (connection *member.Cluster, err error) {
+func (t *trial) connect(cluster *v1alpha1.MemberCluster) (connected *member.Cluster, err error) {
 	if !meta.IsStatusConditionTrue(cluster.Status.Conditions, v1alpha1.ConditionReady) || cluster.Status.ID == "" {
 		return nil, errors.New("the member is not Ready")
 	}
@@ -104,13 +125,13 @@ func (t *trial) connect(cluster *v1alpha1.MemberCluster) (connection *member.Clu
 		return t.clients.Host.CoreV1().Secrets(t.members.HubNamespace).Get(t.ctx, name, metav1.GetOptions{})
 	})
 	if err == nil {
-		connection, err = member.Connect(t.ctx, route, t.members)
+		connected, err = member.Connect(t.ctx, route, t.members)
 	}
 	if err == nil {
-		err = member.CheckIdentity(cluster, connection.ID())
+		err = member.CheckIdentity(cluster, connected.ID())
 	}
 	if failure, failed := errors.AsType[*member.Failure](err); failed {
 		return nil, errors.New("the member cannot be used: " + failure.Reason)
 	}
-	return connection, err
+	return connected, err
 }

@@ -4,10 +4,14 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"context"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/handover"
@@ -25,28 +29,38 @@ type others struct {
 
 type other struct {
 	*v1alpha1.Bundle
-	wanted func() *assignment.Wanted
+	wanted *assignment.Wanted
 }
 
 // listOthers is called only once an object turns out to be another Bundle's, or no longer listed.
 func (t *trial) listOthers() others {
-	api := t.clients.Hub.FederationV1alpha1()
-	clusterBundles, err := api.ClusterBundles().List(t.ctx, metav1.ListOptions{})
-	var bundles *v1alpha1.BundleList
-	if err == nil {
-		bundles, err = api.Bundles(t.bundle.Namespace).List(t.ctx, metav1.ListOptions{})
-	}
-	if err != nil {
-		return others{backlog: &assignment.Backlog{Failure: fmt.Sprintf("listing the other Bundles: %v", err)}}
-	}
-	for i := range clusterBundles.Items {
-		bundles.Items = append(bundles.Items, v1alpha1.Bundle(clusterBundles.Items[i]))
-	}
 	o := others{bundles: map[manifest.Owner]other{}, backlog: &assignment.Backlog{Taken: math.MaxUint64, Bundles: sets.New[manifest.Owner]()}}
-	for i := range bundles.Items {
-		bundle := &bundles.Items[i]
-		o.bundles[plan.OwnerOf(bundle)] = other{bundle, sync.OnceValue(func() *assignment.Wanted { return assignment.WantedBy(bundle) })}
+	add := func(object runtime.Object) error {
+		bundle, namespaced := object.(*v1alpha1.Bundle)
+		if !namespaced {
+			bundle = (*v1alpha1.Bundle)(object.(*v1alpha1.ClusterBundle))
+		}
+		// Only this much is kept, because the manifests of all Bundles can take hundreds of megabytes.
+		kept := &v1alpha1.Bundle{Spec: v1alpha1.BundleSpec{Suspend: bundle.Spec.Suspend}, Status: v1alpha1.BundleStatus{Clusters: bundle.Status.Clusters}}
+		kept.DeletionTimestamp = bundle.DeletionTimestamp
+		o.bundles[plan.OwnerOf(bundle)] = other{kept, assignment.WantedBy(bundle)}
 		o.backlog.Bundles.Insert(plan.OwnerOf(bundle))
+		return nil
+	}
+	api := t.clients.Hub.FederationV1alpha1()
+	for _, list := range []pager.ListPageFunc{
+		func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return api.ClusterBundles().List(ctx, options)
+		},
+		func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return api.Bundles(t.bundle.Namespace).List(ctx, options)
+		},
+	} {
+		pages := pager.New(list)
+		pages.PageBufferSize = 0
+		if err := pages.EachListItem(t.ctx, metav1.ListOptions{}, add); err != nil {
+			return others{backlog: &assignment.Backlog{Failure: fmt.Sprintf("listing the other Bundles: %v", err)}}
+		}
 	}
 	return o
 }
@@ -75,7 +89,7 @@ func (t table) Row(owner manifest.Owner) (handover.Row, bool) {
 	if o.DeletionTimestamp != nil || entry == nil || entry.Placement == v1alpha1.PlacementWithdrawn {
 		return handover.Row{Remove: true, Halted: o.Spec.Suspend}, true
 	}
-	return handover.Row{Wanted: o.wanted(), Delivered: o.wanted(), Placed: entry.Placement == v1alpha1.PlacementPlaced, Halted: o.Spec.Suspend}, true
+	return handover.Row{Wanted: o.wanted, Delivered: o.wanted, Placed: entry.Placement == v1alpha1.PlacementPlaced, Halted: o.Spec.Suspend}, true
 }
 
 // namedOnly takes a Bundle's selectors to find nothing.

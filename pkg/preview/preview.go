@@ -15,7 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"cmp"
+
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/delivery"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -35,8 +38,9 @@ const (
 
 // Previewer answers the preview subresource.
 type Previewer struct {
-	clients hub.Clients
-	members member.Options
+	clients  hub.Clients
+	members  member.Options
+	renderer *assignment.Renderer
 }
 
 // New returns a Previewer. It sends no request.
@@ -45,7 +49,7 @@ func New(config hub.Config) (*Previewer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Previewer{clients: clients, members: config.Members}, nil
+	return &Previewer{clients: clients, members: config.Members, renderer: assignment.NewRenderer()}, nil
 }
 
 // Preview returns what would change once the Bundle, as a dry run of its create or
@@ -74,7 +78,7 @@ func (p *Previewer) Preview(ctx context.Context, metadata metav1.ObjectMeta, spe
 	}
 
 	result.Clusters = make([]v1alpha1.ClusterPreview, len(assignments))
-	room := budget{left: maxBytes}
+	room := answerRoom{left: maxBytes}
 	var group errgroup.Group
 	group.SetLimit(parallelMembers)
 	for i, a := range assignments {
@@ -116,7 +120,7 @@ type trial struct {
 	search bool
 
 	others      func() others
-	connections map[string]func() (*member.Cluster, error)
+	connections map[string]*connection
 }
 
 func (t *trial) owner() manifest.Owner { return plan.OwnerOf(t.bundle) }
@@ -127,16 +131,23 @@ func (t *trial) examine(result *v1alpha1.ClusterPreview, a assignment.Assignment
 		return errors.New(plan.Entry(status, result.Name).Message)
 	}
 	in := delivery.Input{Assignment: &a, HandOver: t.handOverIn(result.Name)}
-	if in.Objects, err = a.Render(); err != nil {
-		return err
+	in.NewMeter = t.newMeter
+	objects, err := t.renderer.Render(t.ctx, &a)
+	if err != nil {
+		return cmp.Or(t.timedOut(), err)
 	}
-	if rendered {
+	defer objects.Done()
+	if in.Objects = objects.Objects; rendered {
 		// The member's discovery is not needed to render, so that works while it is down.
 		defer func() { result.Rendered = show(in.Objects, t.namespaceOf(result.Name)) }()
 	}
-	cluster, err := t.connections[result.Name]()
+	cluster, err := t.connections[result.Name].get()
 	if err != nil {
 		return err
+	}
+	if !rendered {
+		// Its watches hold the hub's objects in that member, and there may be a hundred members.
+		defer t.connections[result.Name].close()
 	}
 	if t.search {
 		// A kind that cannot be searched is not pruned either, so the preview is right without it.
@@ -145,14 +156,22 @@ func (t *trial) examine(result *v1alpha1.ClusterPreview, a assignment.Assignment
 	result.Objects, result.Unchanged = delivery.Preview(t.ctx, cluster, in)
 	if t.ctx.Err() != nil {
 		result.Objects, result.Unchanged = nil, 0
+	}
+	return t.timedOut()
+}
+
+func (t *trial) timedOut() error {
+	if t.ctx.Err() != nil {
 		return fmt.Errorf("not examined within the %s that a preview may take", timeLimit)
 	}
 	return nil
 }
 
+func (t *trial) newMeter() *budget.Meter { return t.renderer.NewMeter(t.ctx, t.bundle.Namespace) }
+
 // namespaceOf returns a function that tells which namespace an object gets in a member.
 func (t *trial) namespaceOf(name string) func(*manifest.Object) string {
-	cluster, err := t.connections[name]()
+	cluster, err := t.connections[name].get()
 	return func(object *manifest.Object) string {
 		if err == nil {
 			if resource, err := cluster.Resolve(t.ctx, object.ID.GroupKind(), ""); err == nil && !resource.Namespaced {

@@ -19,15 +19,15 @@ const (
 	maxValue = 16 << 10
 )
 
-// budget is the room that is left in a preview.
-type budget struct {
+// answerRoom is the room that is left in a preview.
+type answerRoom struct {
 	mu       sync.Mutex
 	left     int
 	exceeded bool
 }
 
 // fit cuts a member's preview to the room that is left: first fields, then objects.
-func (b *budget) fit(cluster *v1alpha1.ClusterPreview) {
+func (b *answerRoom) fit(cluster *v1alpha1.ClusterPreview) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i := range cluster.Objects {

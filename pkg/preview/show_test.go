@@ -25,7 +25,7 @@ func changing(objects, size int) *v1alpha1.ClusterPreview {
 
 func TestOnlyAValuePastTheBoundIsShortened(t *testing.T) {
 	for size, cut := range map[int]bool{maxValue: false, maxValue + 1: true} {
-		room, cluster := budget{left: maxBytes}, changing(1, size)
+		room, cluster := answerRoom{left: maxBytes}, changing(1, size)
 		room.fit(cluster)
 		if field := cluster.Objects[0].Fields[0]; room.exceeded != cut || len(field.From) < size != cut || len(field.To) < size != cut {
 			t.Errorf("of %d bytes, %d and %d are shown; exceeded is %t", size, len(field.From), len(field.To), room.exceeded)
@@ -34,7 +34,7 @@ func TestOnlyAValuePastTheBoundIsShortened(t *testing.T) {
 }
 
 func TestAFullPreviewDropsFieldsAndThenObjects(t *testing.T) {
-	room := budget{left: maxBytes}
+	room := answerRoom{left: maxBytes}
 	first, second, third := changing(200, maxValue), changing(20_000, 1), changing(1, 1)
 	room.fit(first)
 	detailed := slices.IndexFunc(first.Objects, func(o v1alpha1.ObjectPreview) bool { return o.Fields == nil })

@@ -56,7 +56,7 @@ func (s *Status) Update(ctx context.Context, name string, info rest.UpdatedObjec
 	update rest.ValidateObjectUpdateFunc, isApply bool, options *metav1.UpdateOptions,
 ) (runtime.Object, bool, error) {
 	if !isApply {
-		info = untracked{info}
+		info = Untracked{UpdatedObjectInfo: info}
 	}
 	object, created, err := s.store.Update(ctx, name, info, create, update, false, options)
 	return object, created, WithoutPatch(withLimit(err))
@@ -72,13 +72,19 @@ func (s *Status) ConvertToTable(ctx context.Context, object, options runtime.Obj
 	return s.store.ConvertToTable(ctx, object, options)
 }
 
-// untracked hides the managed fields of the stored object while the new one is
+// Untracked hides the managed fields of the stored object while the new one is
 // made. The field manager then skips the write, instead of parsing every manifest.
-type untracked struct {
+type Untracked struct {
 	rest.UpdatedObjectInfo
+	// If, unless nil, says of which stored objects.
+	If func(runtime.Object) bool
 }
 
-func (u untracked) UpdatedObject(ctx context.Context, old runtime.Object) (runtime.Object, error) {
+// UpdatedObject implements rest.UpdatedObjectInfo.
+func (u Untracked) UpdatedObject(ctx context.Context, old runtime.Object) (runtime.Object, error) {
+	if u.If != nil && !u.If(old) {
+		return u.UpdatedObjectInfo.UpdatedObject(ctx, old)
+	}
 	accessor, err := meta.Accessor(old)
 	if err != nil {
 		return nil, err

@@ -6,86 +6,78 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"sync"
+	"strings"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
-	"k8s.io/apiserver/pkg/cel/environment"
-	"k8s.io/utils/lru"
+
+	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/expression"
 )
 
 const (
 	maxExpressionLength = 1024
 	// maxExpressions is how many different expressions a Bundle may have.
 	maxExpressions = 256
-	// costLimit is small because every expression runs once for every member.
-	costLimit = 10_000
 )
 
 var (
-	celEnvironment = sync.OnceValues(func() (*cel.Env, error) {
-		text := cel.MapType(cel.StringType, cel.StringType)
-		return environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion()).StoredExpressionsEnv().Extend(
-			cel.Variable("cluster.name", cel.StringType),
-			cel.Variable("cluster.labels", text),
-			cel.Variable("cluster.annotations", text),
-		)
-	})
-	// compiled lets the many Bundles that have the same expression share its program.
-	compiled = lru.New(4096)
+	// The limits are small because every expression runs once for every member.
+	language = expression.NewLanguage(expression.Limits{Cost: 10_000, Bytes: 4 << 20},
+		cel.Variable("cluster.name", cel.StringType),
+		cel.Variable("cluster.labels", cel.MapType(cel.StringType, cel.StringType)),
+		cel.Variable("cluster.annotations", cel.MapType(cel.StringType, cel.StringType)),
+	)
 
 	scalarTypes = []*cel.Type{cel.StringType, cel.IntType, cel.UintType, cel.DoubleType, cel.BoolType, cel.DynType}
 )
 
-// expression is what stands between ${{ and }}.
-type expression struct {
-	source  string
-	program cel.Program
+// checkExpression returns what is wrong with the source that stands between ${{ and }}.
+func checkExpression(meter *budget.Meter, source string) error {
+	if len(source) > maxExpressionLength {
+		return fmt.Errorf("an expression may be at most %d bytes long", maxExpressionLength)
+	}
+	output, err := language.Check(meter, source)
+	if syntax, ok := errors.AsType[*expression.SyntaxError](err); ok {
+		err = fmt.Errorf("%s; the variables are cluster.name, cluster.labels and cluster.annotations", syntax.Message)
+	} else if err == nil && !slices.ContainsFunc(scalarTypes, output.IsExactType) {
+		err = notScalar(output.String())
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", quote(source), err)
+	}
+	return nil
 }
 
-func compileExpression(source string) (*expression, error) {
-	cached, _ := compiled.Get(source)
-	if e, ok := cached.(*expression); ok {
-		return e, nil
+// quote shows an expression in a message, briefly enough to leave room for what is wrong with it.
+func quote(source string) string {
+	const shown = 120
+	if len(source) > shown {
+		source = strings.ToValidUTF8(source[:shown], "") + "..."
 	}
-	if len(source) > maxExpressionLength {
-		return nil, fmt.Errorf("an expression may be at most %d bytes long", maxExpressionLength)
-	}
-	env, err := celEnvironment()
-	if err != nil {
-		return nil, fmt.Errorf("preparing CEL: %w", err)
-	}
-	ast, issues := env.Compile(source)
-	if errs := issues.Errors(); len(errs) > 0 {
-		return nil, fmt.Errorf("${{ %s }}: %s; the variables are cluster.name, cluster.labels and cluster.annotations", source, errs[0].Message)
-	}
-	if !slices.ContainsFunc(scalarTypes, ast.OutputType().IsExactType) {
-		return nil, fmt.Errorf("${{ %s }}: %w", source, notScalar(ast.OutputType().String()))
-	}
-	program, err := env.Program(ast, cel.CostLimit(costLimit))
-	if err != nil {
-		return nil, fmt.Errorf("${{ %s }}: %w", source, err)
-	}
-	e := &expression{source: source, program: program}
-	compiled.Add(source, e)
-	return e, nil
+	return "${{ " + source + " }}"
 }
 
 func notScalar(typeName string) error {
 	return fmt.Errorf("must yield a string, a number or a bool, not %s", typeName)
 }
 
-// evaluate returns a string, an int64, a float64 or a bool.
-func (e *expression) evaluate(member Member) (any, error) {
-	result, _, err := e.program.Eval(map[string]any{
+// evaluate returns a string, an int64, a float64 or a bool, and the work that it took.
+func evaluate(meter *budget.Meter, source string, member Member) (value any, work int, err error) {
+	result, work, err := language.Eval(meter, source, map[string]any{
 		"cluster.name":        member.Name,
 		"cluster.labels":      newSortedMap(member.Labels),
 		"cluster.annotations": newSortedMap(member.Annotations),
 	})
-	if err != nil {
-		return nil, err
+	if err == nil {
+		value, err = scalarOf(result)
 	}
+	return value, work, err
+}
+
+func scalarOf(result ref.Val) (any, error) {
 	switch value := result.(type) {
 	case types.String, types.Int, types.Bool:
 		return value.Value(), nil

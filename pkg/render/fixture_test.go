@@ -91,7 +91,7 @@ func compile(t testing.TB, fields string, host ...string) *render.Template {
 
 func mustRender(t testing.TB, template *render.Template, member render.Member, shares ...render.Share) []*manifest.Object {
 	t.Helper()
-	objects, err := template.Render(member, shares, nil)
+	objects, err := template.Render(nil, member, shares, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -102,7 +102,7 @@ func validate(t testing.TB, fields string) field.ErrorList {
 	t.Helper()
 	content, path := &spec(t, fields).Content, field.NewPath("spec")
 	manifests, errs := manifest.Parse(content.Resources, "shop", path.Child("resources"))
-	return slices.Concat(errs, render.ValidateOverrides(content, manifests, path), render.ValidateVariables(content, manifests, path))
+	return slices.Concat(errs, render.ValidateOverrides(nil, content, manifests, path), render.ValidateVariables(nil, content, manifests, path))
 }
 
 // expectField compares the field at a dotted path with YAML.

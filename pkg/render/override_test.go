@@ -90,7 +90,7 @@ func TestMalformedPatchesAreRefusedByField(t *testing.T) {
 func TestAHostSecretCannotBeReadByAPatch(t *testing.T) {
 	fields := `fromHost: [{apiVersion: v1, kind: Secret, labelSelector: {}}], ` + patched("", "JSON", `[{op: copy, from: /stringData, path: /metadata/labels}]`)
 	expectError(t, validate(t, fields).ToAggregate(), "spec.overrides[0].patch[0]: Forbidden")
-	_, err := compile(t, fields, secret).Render(eu, nil, nil)
+	_, err := compile(t, fields, secret).Render(nil, eu, nil, nil)
 	expectError(t, err, "values of a Secret")
 }
 
@@ -107,7 +107,7 @@ func TestAPatchThatFailsNamesTheObjectAndTheOverride(t *testing.T) {
 		{deployment, "Strategic", `{spec: {template: {spec: {containers: [{name: {}}, {name: {}}]}}}}`, "does not fit"},
 		{secret, "Strategic", `{stringData: {$patch: nonsense, password: ` + password + `}}`, "withheld"},
 	} {
-		objects, err := compile(t, patched(c.resource, c.patchType, c.patch)).Render(eu, nil, nil)
+		objects, err := compile(t, patched(c.resource, c.patchType, c.patch)).Render(nil, eu, nil, nil)
 		if expectError(t, err, c.want); objects != nil || !errors.As(err, new(*render.Error)) {
 			t.Errorf("%s: got %d objects and a %T", c.patch, len(objects), err)
 		}
@@ -126,7 +126,7 @@ func FuzzNoPatchChangesAnIdentityOrAMark(f *testing.F) {
 		if err != nil {
 			return
 		}
-		objects, err := template.Render(eu, nil, nil)
+		objects, err := template.Render(nil, eu, nil, nil)
 		if err != nil {
 			return
 		}

@@ -3,29 +3,17 @@ package render
 import (
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"slices"
-	"sync"
-	"weak"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"cmp"
+	"errors"
+
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
-)
-
-// One patch applies to many objects, so a Bundle within its own limits could
-// still fill the server's memory or keep a worker busy for minutes.
-const (
-	// maxGrowth bounds what variables and overrides may add to one member's objects.
-	maxGrowth = 8 << 20
-	// maxWork bounds the bytes of objects and patches that one member's overrides go through.
-	maxWork = 64 << 20
-)
-
-var (
-	errTooLarge    = fmt.Errorf("variables and overrides add more than %d MiB to the Bundle", maxGrowth>>20)
-	errTooMuchWork = fmt.Errorf("overrides go through more than %d MiB of objects and patches; narrow their targets", maxWork>>20)
 )
 
 // Member is what variables and overrides can see of a member.
@@ -41,30 +29,25 @@ type Share = v1alpha1.ReplicaShare
 // Render returns the objects for one member. scale gives the path to the
 // replicas for the kinds that Targets returned. Members with equal inputs get
 // the same objects, and the caller must change neither them nor the slice.
-// An error is an *Error.
-func (t *Template) Render(member Member, shares []Share, scale map[schema.GroupKind]manifest.Pointer) ([]*manifest.Object, error) {
+// An error is an *Error, or that of the meter.
+func (t *Template) Render(meter *budget.Meter, member Member, shares []Share, scale map[schema.GroupKind]manifest.Pointer) ([]*manifest.Object, error) {
 	if len(t.recipes) == 0 && len(shares) == 0 && (len(t.autoscalers) == 0 || len(scale) == 0) {
 		return t.objects, nil
 	}
-	r := rendering{Template: t, variables: variables{member: member}, chosen: make([]bool, len(t.overrides))}
-	for n, o := range t.overrides {
-		r.chosen[n] = o.members.Matches(member.Name, member.Labels)
+	r, err := t.newRendering(meter, member)
+	if err != nil {
+		return nil, err
 	}
 	scalings := t.scalings(shares, scale)
-	objects, growth := make([]*manifest.Object, 0, len(t.objects)), 0
+	objects := make([]*manifest.Object, 0, len(t.objects))
 	for i, base := range t.objects {
 		s, scaled := scalings[i]
 		if s.omit {
 			continue
 		}
 		object, err := r.object(i, s, scaled)
-		if err == nil {
-			if growth += len(object.Body) - len(base.Body); growth > maxGrowth {
-				err = errTooLarge
-			}
-		}
 		if err != nil {
-			return nil, &Error{ID: base.ID, Err: err}
+			return nil, &Error{ID: base.ID, Err: cmp.Or(meter.Err(), err)}
 		}
 		objects = append(objects, object)
 	}
@@ -74,51 +57,106 @@ func (t *Template) Render(member Member, shares []Share, scale map[schema.GroupK
 	return objects, nil
 }
 
+// VariantBytes returns how much memory the objects that Render returned take, beyond those of the template.
+func (t *Template) VariantBytes(objects []*manifest.Object) (bytes int) {
+	if len(objects) == 0 || &objects[0] == &t.objects[0] {
+		return 0
+	}
+	bases := t.objects
+	for _, object := range objects {
+		for bases[0].ID != object.ID {
+			bases = bases[1:]
+		}
+		if object != bases[0] {
+			bytes += sizeOf(object)
+		}
+	}
+	return bytes
+}
+
 // rendering is one call of Render.
 type rendering struct {
 	*Template
+	work      work
 	variables variables
 	// chosen says for each override whether it is for this member.
 	chosen []bool
-	// work includes what was found in the cache, so that the outcome does not depend on it.
-	work int
+	// growth is what has been added to the objects so far.
+	growth int
 }
 
-// object returns the member's variant of an object, and makes it only if no other member has it.
+func (t *Template) newRendering(meter *budget.Meter, member Member) (*rendering, error) {
+	r := &rendering{Template: t, work: work{meter: meter}, chosen: make([]bool, len(t.overrides))}
+	r.variables = variables{member: member, work: &r.work}
+	for n := range t.overrides {
+		if err := meter.Charge(t.overrides[n].selectorWork); err != nil {
+			return nil, err
+		}
+		r.chosen[n] = t.overrides[n].members.Matches(member.Name, member.Labels)
+	}
+	return r, meter.Charge(matchWork * t.matches)
+}
+
+// object returns the member's variant of an object.
 func (r *rendering) object(i int, s scaling, scaled bool) (*manifest.Object, error) {
 	var steps recipe
 	if all := r.recipes[i]; all != nil {
 		steps = *all
 		steps.overrides = slices.DeleteFunc(slices.Clone(all.overrides), func(n int) bool { return !r.chosen[n] })
 	}
+	base := r.objects[i]
 	if !steps.substitute && len(steps.overrides) == 0 && !scaled {
-		return r.objects[i], nil
+		return base, nil
 	}
 	if !scaled {
-		s = r.scalingOf(i, r.objects[i].ID, nil, nil)
+		s = r.scalingOf(i, base.ID, nil, nil)
 	}
-	secret := r.objects[i].ID.GroupKind() == manifest.Secret
-	inputs, err := r.variables.appendValues(fmt.Appendf(nil, "%d %v %s", i, steps.overrides, s), steps.expressions, secret)
-	if err != nil {
+	secret, inputs := base.ID.GroupKind() == manifest.Secret, sha256.New()
+	inputs.Write(fmt.Appendf(nil, "%d %v %s", i, steps.overrides, s))
+	if err := r.variables.writeValues(inputs, steps.expressions, secret); err != nil {
 		return nil, err
 	}
 	for _, n := range steps.overrides {
-		if r.work += r.overrides[n].work(len(r.objects[i].Body)); r.work > maxWork {
-			return nil, errTooMuchWork
-		}
-		if inputs, err = r.variables.appendValues(inputs, r.overrides[n].expressions, secret); err != nil {
+		if err := r.variables.writeValues(inputs, r.overrides[n].expressions, secret); err != nil {
 			return nil, fmt.Errorf("override %s: %w", r.overrides[n].name, err)
 		}
 	}
-	key := sha256.Sum256(inputs)
-	if object := r.variants.get(key); object != nil {
-		return object, nil
-	}
-	object, err := r.build(i, steps, s)
+	object, err := r.variant([sha256.Size]byte(inputs.Sum(nil)), i, steps, s)
 	if err != nil {
 		return nil, err
 	}
-	return r.variants.put(key, object), nil
+	if r.growth += len(object.Body) - len(base.Body); r.growth > maxGrowth {
+		return nil, errTooLarge
+	}
+	return object, nil
+}
+
+// variant builds an object only if no other member has it, and if that is not known to fail.
+func (r *rendering) variant(key [sha256.Size]byte, i int, steps recipe, s scaling) (*manifest.Object, error) {
+	known := r.variants.get(key)
+	if known.err == nil && known.object.Value() == nil {
+		if err := r.work.meter.Charge(manifest.Weigh(r.objects[i].Body)); err != nil {
+			return nil, err
+		}
+		// Another member may have built it while the meter waited for its turn.
+		known = r.variants.get(key)
+	}
+	if object := known.object.Value(); object != nil || known.err != nil || r.work.done+known.work > maxWork {
+		return object, cmp.Or(known.err, r.work.count(known.work))
+	}
+	before := r.work.done
+	r.variables.written = 0
+	object, err := r.build(i, steps, s)
+	// Running out of work or time may be due to the objects before this one.
+	ownFault := err
+	if r.work.meter.Err() != nil || errors.Is(err, errTooMuchWork) && before > 0 {
+		ownFault = nil
+	} else if err != nil && !budget.IsLimit(err) {
+		// The patch libraries can quote a whole object.
+		err = errors.New(message.Shorten(err.Error()))
+		ownFault = err
+	}
+	return r.variants.put(key, object, r.work.done-before, ownFault), err
 }
 
 func (r *rendering) build(i int, steps recipe, s scaling) (*manifest.Object, error) {
@@ -133,45 +171,12 @@ func (r *rendering) build(i int, steps recipe, s scaling) (*manifest.Object, err
 		}
 	}
 	for _, n := range steps.overrides {
-		if m, err = r.overrides[n].apply(m, &r.variables); err != nil {
+		if m, err = r.overrides[n].apply(m, &r.variables, len(r.objects[i].Body)+maxGrowth); err != nil {
 			return nil, fmt.Errorf("override %s: %w", r.overrides[n].name, err)
 		}
 	}
 	if err := s.apply(m.Content); err != nil {
 		return nil, err
 	}
-	return manifest.Seal(m, r.marks, r.ignored(m.ID, s))
-}
-
-// variants remembers rendered objects by the digest of their inputs, for as
-// long as somebody else holds them. So it needs no size limit, however often
-// labels and shares change.
-type variants struct {
-	mu      sync.Mutex
-	objects map[[sha256.Size]byte]weak.Pointer[manifest.Object]
-	sweepAt int
-}
-
-func (v *variants) get(key [sha256.Size]byte) *manifest.Object {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.objects[key].Value()
-}
-
-// put returns the object to use, which is another if somebody was faster.
-func (v *variants) put(key [sha256.Size]byte, object *manifest.Object) *manifest.Object {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if first := v.objects[key].Value(); first != nil {
-		return first
-	}
-	if v.objects == nil {
-		v.objects = map[[sha256.Size]byte]weak.Pointer[manifest.Object]{}
-	}
-	if len(v.objects) >= v.sweepAt {
-		maps.DeleteFunc(v.objects, func(_ [sha256.Size]byte, p weak.Pointer[manifest.Object]) bool { return p.Value() == nil })
-		v.sweepAt = 2*len(v.objects) + 8
-	}
-	v.objects[key] = weak.Make(object)
-	return object
+	return manifest.Seal(m, r.marks, r.ignored(i, s))
 }

@@ -22,7 +22,7 @@ var (
 
 func onlyWorkload(t *testing.T, template *render.Template, rules []v1alpha1.ReplicaRule, scale map[schema.GroupKind]manifest.Pointer) placement.Workload {
 	t.Helper()
-	workloads, err := template.Workloads(rules, scale)
+	workloads, err := template.Workloads(nil, rules, scale)
 	if err != nil || len(workloads) != 1 {
 		t.Fatalf("got %+v, %v", workloads, err)
 	}
@@ -65,16 +65,16 @@ func TestAMemberTellsWhereACustomKindScales(t *testing.T) {
 		t.Errorf("the targets are %s", got)
 	}
 	w := onlyWorkload(t, template, everything, widgetScale)
-	objects, err := template.Render(eu, []render.Share{{ObjectReference: w.ID.Reference(), Replicas: 2}}, widgetScale)
+	objects, err := template.Render(nil, eu, []render.Share{{ObjectReference: w.ID.Reference(), Replicas: 2}}, widgetScale)
 	if err != nil || w.Replicas != 6 {
 		t.Fatalf("got %+v, %v", w, err)
 	}
 	expectField(t, objects[0], "spec.size", "2")
 
-	if workloads, err := template.Workloads(everything, nil); len(workloads) > 0 || err != nil {
+	if workloads, err := template.Workloads(nil, everything, nil); len(workloads) > 0 || err != nil {
 		t.Errorf("a rule for everything should pass over what does not scale, and gives %v, %v", workloads, err)
 	}
-	_, err = template.Workloads(spec(t, `replicas: [{target: {kind: Widget}}]`).Replicas, nil)
+	_, err = template.Workloads(nil, spec(t, `replicas: [{target: {kind: Widget}}]`).Replicas, nil)
 	expectError(t, err, "no scale subresource")
 }
 
@@ -105,7 +105,7 @@ func TestCapacityCountsWhatTheSchedulerWould(t *testing.T) {
 func TestTheTotalMustBeANumber(t *testing.T) {
 	for _, replicas := range []string{`"${{ 4 }}"`, "-1", "1.5", "4294967297"} {
 		template := compile(t, `substitute: true, resources: [`+strings.Replace(deployment, "replicas: 4", "replicas: "+replicas, 1)+`]`)
-		_, err := template.Workloads(everything, nil)
+		_, err := template.Workloads(nil, everything, nil)
 		expectError(t, err, "Deployment.apps shop/web: /spec/replicas is the total to divide")
 	}
 }

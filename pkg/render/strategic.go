@@ -17,14 +17,8 @@ import (
 
 const defaultProtocol = "TCP"
 
-// applyStrategicPatch consumes both the object and the patch.
+// applyStrategicPatch is for built-in kinds. It consumes both the object and the patch.
 func applyStrategicPatch(kind schema.GroupVersionKind, object, patch map[string]any) (map[string]any, error) {
-	if !scheme.Scheme.Recognizes(kind) {
-		if directive := findDirective(patch); directive != "" {
-			return nil, fmt.Errorf("%s works only on built-in kinds; use a JSON patch", directive)
-		}
-		return applyMergePatch(object, patch)
-	}
 	typed, err := scheme.Scheme.New(kind)
 	if err != nil {
 		return nil, err

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/health"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -25,6 +26,7 @@ type Input struct {
 	// Host are the live objects of fromHost, not yet cleaned. Compile consumes them.
 	Host   []manifest.Manifest
 	Ignore []v1alpha1.IgnoreRule
+	Meter  *budget.Meter
 }
 
 // Error says which object cannot be rendered. It never holds a Secret's values.
@@ -53,11 +55,14 @@ type Template struct {
 	// scalePaths has the kinds that the Bundle's CRDs define, with nil for those that do not scale.
 	scalePaths map[schema.GroupKind]manifest.Pointer
 	overrides  []override
-	ignores    []ignore
-	kinds      []schema.GroupKind
-	health     *health.Checks
-	expiring   int
-	variants   variants
+	// ignores has, by index, the paths that drift.ignore gives an object.
+	ignores map[int][]manifest.Ignored
+	// matches counts the pairs of an object and an override that targets it.
+	matches  int
+	kinds    []schema.GroupKind
+	health   *health.Checks
+	expiring int
+	variants variants
 }
 
 // recipe is how to make one object for a member.
@@ -66,35 +71,48 @@ type recipe struct {
 	source []byte
 	// substitute is true if source has expressions or escapes.
 	substitute  bool
-	expressions []*expression
+	expressions []string
 	// overrides are indexes into Template.overrides.
 	overrides []int
 }
 
-type ignore struct {
-	target v1alpha1.Target
-	path   manifest.Pointer
-}
-
 // Compile does all the work that is the same for every member.
 func Compile(in Input) (*Template, error) {
+	weight := manifest.WeighContent(in.Content)
+	if weight > manifest.MaxWeight {
+		return nil, fmt.Errorf("spec.resources: %w", ErrTooHeavy)
+	}
+	if err := in.Meter.Charge(weight); err != nil {
+		return nil, err
+	}
 	namespace := cmp.Or(in.Marks.Owner.Namespace, in.Content.DefaultNamespace)
 	manifests, errs := manifest.Parse(in.Content.Resources, namespace, field.NewPath("spec", "resources"))
 	if len(errs) > 0 {
 		return nil, errs.ToAggregate()
 	}
+	return CompileParsed(in, manifests)
+}
+
+// CompileParsed is Compile for a caller that has parsed the resources already. It consumes the manifests.
+func CompileParsed(in Input, manifests []manifest.Manifest) (*Template, error) {
 	t := &Template{marks: in.Marks, listed: len(manifests)}
 	manifests, err := addHostObjects(manifests, in.Host)
 	if err != nil {
 		return nil, err
 	}
-	if t.health, err = health.Compile(in.Content.Health); err != nil {
+	if t.health, err = health.Compile(in.Meter, in.Content.Health); err != nil {
 		return nil, err
 	}
-	if t.ignores, err = compileIgnores(in.Ignore); err != nil {
+	if err := in.Meter.Charge(matchWork * len(manifests) * (len(in.Ignore) + len(in.Content.Overrides))); err != nil {
 		return nil, err
 	}
-	var expressions expressionSet
+	if err := CheckMatches(manifests, in.Content.Overrides, in.Ignore, field.NewPath("spec")); err != nil {
+		return nil, err
+	}
+	if t.ignores, err = compileIgnores(in.Ignore, manifests); err != nil {
+		return nil, err
+	}
+	expressions := expressionSet{meter: in.Meter}
 	if t.overrides, err = compileOverrides(in.Content, &expressions); err != nil {
 		return nil, err
 	}
@@ -129,21 +147,10 @@ func addHostObjects(listed, host []manifest.Manifest) ([]manifest.Manifest, erro
 	return append(listed, host...), nil
 }
 
-func compileIgnores(rules []v1alpha1.IgnoreRule) ([]ignore, error) {
-	var ignores []ignore
-	for i, rule := range rules {
-		for j, text := range rule.Paths {
-			path, err := manifest.ParsePointer(text)
-			if err != nil {
-				return nil, fmt.Errorf("spec.drift.ignore[%d].paths[%d]: %w", i, j, err)
-			}
-			ignores = append(ignores, ignore{target: rule.Target, path: path})
-		}
-	}
-	return ignores, nil
-}
-
 func (t *Template) add(i int, m manifest.Manifest, substitute bool, expressions *expressionSet) error {
+	if err := expressions.meter.Charge(objectBytes); err != nil {
+		return err
+	}
 	kind := m.ID.GroupKind()
 	manifest.Clean(kind, m.Content)
 	var (
@@ -155,11 +162,12 @@ func (t *Template) add(i int, m manifest.Manifest, substitute bool, expressions 
 			return err
 		}
 	}
-	for n, o := range t.overrides {
-		if m.ID.Matches(o.target) {
+	for n := range t.overrides {
+		if m.ID.Matches(t.overrides[n].target) {
 			r.overrides = append(r.overrides, n)
 		}
 	}
+	t.matches += len(r.overrides)
 	if r.substitute || len(r.overrides) > 0 {
 		if r.source, err = json.Marshal(m.Content); err != nil {
 			return fmt.Errorf("encoding: %w", err)
@@ -169,30 +177,17 @@ func (t *Template) add(i int, m manifest.Manifest, substitute bool, expressions 
 		}
 		t.recipes[i] = &r
 	}
-	if t.objects[i], err = manifest.Seal(m, t.marks, t.ignored(m.ID, t.scalingOf(i, m.ID, nil, nil))); err != nil {
+	if t.objects[i], err = manifest.Seal(m, t.marks, t.ignored(i, t.scalingOf(i, m.ID, nil, nil))); err != nil {
 		return err
 	}
 	if !slices.Contains(t.kinds, kind) {
 		t.kinds = append(t.kinds, kind)
 	}
 	// An override may give a Job its TTL.
-	if t.objects[i].Expires || kind == manifest.Job && slices.ContainsFunc(r.overrides, func(n int) bool { return t.overrides[n].setsTTL() }) {
+	if t.objects[i].Expires || kind == manifest.Job && slices.ContainsFunc(r.overrides, func(n int) bool { return t.overrides[n].setsTTL }) {
 		t.expiring++
 	}
 	return nil
-}
-
-func (t *Template) ignored(id manifest.ID, s scaling) []manifest.Ignored {
-	var ignored []manifest.Ignored
-	for _, rule := range t.ignores {
-		if id.Matches(rule.target) {
-			ignored = append(ignored, manifest.Ignored{Path: rule.path})
-		}
-	}
-	if s.autoscaled {
-		ignored = append(ignored, manifest.Ignored{Path: s.path, UnlessZero: s.share != nil})
-	}
-	return ignored
 }
 
 // source returns a fresh copy of an object, before anything that depends on the member.

@@ -29,7 +29,7 @@ func TestMembersWithEqualInputsShareTheirObjects(t *testing.T) {
 	for i := range results {
 		group.Go(func() {
 			var err error
-			if results[i], err = template.Render(render.Member{Name: fmt.Sprint("eu-", i), Labels: eu.Labels}, nil, nil); err != nil {
+			if results[i], err = template.Render(nil, render.Member{Name: fmt.Sprint("eu-", i), Labels: eu.Labels}, nil, nil); err != nil {
 				t.Error(err)
 			}
 		})
@@ -117,7 +117,7 @@ func TestASmallSpecCannotRenderToAHugeOne(t *testing.T) {
 		"variables":                 `substitute: true, ` + patched(settings, "Merge", `{data: {a: "`+strings.Repeat("${{ cluster.annotations.long }}", 100)+`"}}`),
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := compile(t, fields).Render(render.Member{Annotations: map[string]string{"long": long}}, nil, nil)
+			_, err := compile(t, fields).Render(nil, render.Member{Annotations: map[string]string{"long": long}}, nil, nil)
 			expectError(t, err, "more than 8 MiB")
 		})
 	}
@@ -126,7 +126,7 @@ func TestASmallSpecCannotRenderToAHugeOne(t *testing.T) {
 func TestOverridesThatAddNothingCannotTakeForEver(t *testing.T) {
 	large := `{apiVersion: v1, kind: ConfigMap, metadata: {name: large}, data: {a: ` + strings.Repeat("x", 300_000) + `}}`
 	copies := strings.Repeat(`{op: copy, from: /kind, path: /data/b},`, 256)
-	_, err := compile(t, patched(large, "JSON", "["+copies+"]")).Render(eu, nil, nil)
+	_, err := compile(t, patched(large, "JSON", "["+copies+"]")).Render(nil, eu, nil, nil)
 	expectError(t, err, "more than 64 MiB")
 }
 
@@ -136,7 +136,7 @@ func BenchmarkRenderWithAnOverrideForEachRegion(b *testing.B) {
 	held := mustRender(b, template, eu)
 	b.ReportAllocs()
 	for b.Loop() {
-		if objects, err := template.Render(eu, nil, nil); err != nil || objects[0] != held[0] {
+		if objects, err := template.Render(nil, eu, nil, nil); err != nil || objects[0] != held[0] {
 			b.Fatal("the object was rendered again: ", err)
 		}
 	}

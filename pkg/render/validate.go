@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -48,10 +49,13 @@ const (
 
 // ValidateOverrides returns what is wrong with the patches of the overrides,
 // given the listed objects. path is that of the spec.
-func ValidateOverrides(content *v1alpha1.Content, manifests []manifest.Manifest, path *field.Path) field.ErrorList {
+func ValidateOverrides(meter *budget.Meter, content *v1alpha1.Content, manifests []manifest.Manifest, path *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	for i, spec := range content.Overrides {
 		at := path.Child("overrides").Index(i).Child("patch")
+		if err := meter.Charge(matchWork * len(manifests)); err != nil {
+			return append(errs, field.Invalid(at, field.OmitValueType{}, err.Error()))
+		}
 		patch, malformed := parsePatch(spec, content.Substitute, at)
 		if len(malformed) > 0 {
 			errs = append(errs, malformed...)
@@ -69,14 +73,18 @@ func ValidateOverrides(content *v1alpha1.Content, manifests []manifest.Manifest,
 
 // ValidateVariables returns what is wrong with the expressions in the listed
 // objects and the patches, at most one error for each. path is that of the spec.
-func ValidateVariables(content *v1alpha1.Content, manifests []manifest.Manifest, path *field.Path) field.ErrorList {
+func ValidateVariables(meter *budget.Meter, content *v1alpha1.Content, manifests []manifest.Manifest, path *field.Path) field.ErrorList {
 	if !content.Substitute {
 		return nil
 	}
-	var (
-		errs        field.ErrorList
-		expressions expressionSet
-	)
+	var errs field.ErrorList
+	// An expression that exceeds a limit for a made-up member would for any. Its other failures depend on the member.
+	expressions := expressionSet{meter: meter, try: func(source string) error {
+		if _, _, err := evaluate(meter, source, Member{Name: "member"}); budget.IsLimit(err) {
+			return err
+		}
+		return nil
+	}}
 	scan := func(document any, secret bool, at *field.Path) {
 		var fault *valueError
 		if _, _, err := expressions.scan(document, secret); errors.As(err, &fault) {

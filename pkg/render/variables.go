@@ -1,17 +1,27 @@
 package render
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 )
 
 const (
 	opening = "${{"
 	closing = "}}"
+	// segmentWork is what each place with an expression is charged.
+	segmentWork = 32
 )
 
 var (
@@ -23,30 +33,34 @@ var (
 type segment struct {
 	text       string
 	expression bool
+	// whole is true if the string has no other segment.
+	whole bool
 }
 
-func split(text string) ([]segment, error) {
-	var segments []segment
-	for text != "" {
-		before, after, found := strings.Cut(text, opening)
-		if !found {
-			return append(segments, segment{text: text}), nil
+// split returns the segments of a string. An error is the last that it returns.
+func split(text string) iter.Seq2[segment, error] {
+	return func(yield func(segment, error) bool) {
+		for rest, more := text, true; more && rest != ""; {
+			before, after, found := strings.Cut(rest, opening)
+			literal, escaped := strings.CutSuffix(before, "$")
+			switch {
+			case !found:
+				rest, more = "", yield(segment{text: rest}, nil)
+			case escaped:
+				rest, more = after, yield(segment{text: literal + opening}, nil)
+			case before != "":
+				rest, more = rest[len(before):], yield(segment{text: before}, nil)
+			default:
+				end := expressionEnd(after)
+				if end < 0 {
+					yield(segment{}, errUnclosed)
+					return
+				}
+				rest = after[end+len(closing):]
+				more = yield(segment{text: strings.TrimSpace(after[:end]), expression: true, whole: len(opening)+end+len(closing) == len(text)}, nil)
+			}
 		}
-		if literal, escaped := strings.CutSuffix(before, "$"); escaped {
-			segments, text = append(segments, segment{text: literal + opening}), after
-			continue
-		}
-		if before != "" {
-			segments = append(segments, segment{text: before})
-		}
-		end := expressionEnd(after)
-		if end < 0 {
-			return nil, errUnclosed
-		}
-		segments = append(segments, segment{text: strings.TrimSpace(after[:end]), expression: true})
-		text = after[end+len(closing):]
 	}
-	return segments, nil
 }
 
 // expressionEnd finds the first }} that is in neither a string nor a map literal.
@@ -116,31 +130,33 @@ func rewrite(value any, visit func(string) (any, error)) (any, *valueError) {
 	return value, nil
 }
 
-// expressionSet compiles the expressions of one Bundle, each once.
+// expressionSet checks the expressions of one Bundle, each once.
 type expressionSet struct {
-	bySource map[string]*expression
+	meter *budget.Meter
+	// try, if set, is a further check of each.
+	try     func(source string) error
+	checked sets.Set[string]
 }
 
 // scan returns the expressions in an object or a patch, and whether
 // substitution would change it. With secret set, an error quotes nothing: what
 // looks like a broken expression may be part of a password.
-func (s *expressionSet) scan(document any, secret bool) (used []*expression, changes bool, _ error) {
+func (s *expressionSet) scan(document any, secret bool) (used []string, changes bool, _ error) {
+	seen := sets.New[string]()
 	_, err := rewrite(document, func(text string) (any, error) {
 		changes = true
-		segments, err := split(text)
-		if err != nil {
+		if err := s.meter.Charge(segmentWork * strings.Count(text, opening)); err != nil {
 			return nil, err
 		}
-		for _, segment := range segments {
-			if !segment.expression {
-				continue
+		for segment, err := range split(text) {
+			if err == nil && segment.expression && !seen.Has(segment.text) {
+				// Without a copy, the expression would keep the whole text in memory.
+				source := strings.Clone(segment.text)
+				used, err = append(used, source), s.check(source, secret)
+				seen.Insert(source)
 			}
-			e, err := s.compile(segment.text, secret)
 			if err != nil {
 				return nil, err
-			}
-			if !slices.Contains(used, e) {
-				used = append(used, e)
 			}
 		}
 		return text, nil
@@ -151,58 +167,81 @@ func (s *expressionSet) scan(document any, secret bool) (used []*expression, cha
 	return used, changes, nil
 }
 
-func (s *expressionSet) compile(source string, secret bool) (*expression, error) {
-	if e := s.bySource[source]; e != nil {
-		return e, nil
+func (s *expressionSet) check(source string, secret bool) error {
+	if s.checked.Has(source) {
+		return nil
 	}
-	if len(s.bySource) >= maxExpressions {
-		return nil, fmt.Errorf("a Bundle may have at most %d different expressions", maxExpressions)
+	if s.checked.Len() >= maxExpressions {
+		return fmt.Errorf("a Bundle may have at most %d different expressions", maxExpressions)
 	}
-	e, err := compileExpression(source)
+	if err := checkExpression(s.meter, source); err != nil && secret {
+		return errSecretSyntax
+	} else if err != nil {
+		return err
+	}
+	if s.checked == nil {
+		s.checked = sets.New[string]()
+	}
+	if s.checked.Insert(source); s.try != nil {
+		return describeFailure(source, secret, s.try(source))
+	}
+	return nil
+}
+
+// describeFailure names the expression that failed, unless it is in a Secret. It returns nil for nil.
+func describeFailure(source string, secret bool, err error) error {
 	switch {
-	case err != nil && secret:
-		return nil, errSecretSyntax
-	case err != nil:
-		return nil, err
-	case s.bySource == nil:
-		s.bySource = map[string]*expression{}
+	case err == nil:
+		return nil
+	case secret:
+		return fmt.Errorf("an expression: %w", err)
 	}
-	s.bySource[source] = e
-	return e, nil
+	return fmt.Errorf("%s: %w", quote(source), err)
 }
 
 // variables holds the values of expressions for one member.
 type variables struct {
 	member Member
-	values map[string]any
-	// written counts the bytes that substitution has produced.
-	written int
+	work   *work
+	values map[string]evaluated
+	// held counts the bytes of all values, and written those that substitution has put into the present object.
+	held, written int
 }
 
-// appendValues evaluates expressions and appends their values in a form that no other values have.
-// With secret set, an error does not quote the expression.
-func (v *variables) appendValues(to []byte, expressions []*expression, secret bool) ([]byte, error) {
-	for _, e := range expressions {
-		value, known := v.values[e.source]
+type evaluated struct {
+	value any
+	// digest is of the value and its type.
+	digest [sha256.Size]byte
+}
+
+// writeValues evaluates expressions and writes their values in a form that no other values have.
+func (v *variables) writeValues(to hash.Hash, expressions []string, secret bool) error {
+	if err := v.work.charge(sha256.Size * len(expressions)); err != nil {
+		return err
+	}
+	for _, source := range expressions {
+		result, known := v.values[source]
 		if !known {
-			var err error
-			switch value, err = e.evaluate(v.member); {
-			case err != nil && secret:
-				return nil, fmt.Errorf("an expression: %w", err)
-			case err != nil:
-				return nil, fmt.Errorf("${{ %s }}: %w", e.source, err)
+			value, work, err := evaluate(v.work.meter, source, v.member)
+			if err = cmp.Or(v.work.count(work), err); err != nil {
+				return describeFailure(source, secret, err)
+			}
+			text := fmt.Appendf(nil, "%T:%v", value, value)
+			if v.held += len(text); v.held > maxGrowth {
+				return errTooLarge
 			}
 			if v.values == nil {
-				v.values = map[string]any{}
+				v.values = map[string]evaluated{}
 			}
-			v.values[e.source] = value
+			result = evaluated{value, sha256.Sum256(text)}
+			v.values[source] = result
 		}
-		to = fmt.Appendf(to, " %T:%#v", value, value)
+		to.Write(result.digest[:])
 	}
-	return to, nil
+	return nil
 }
 
-// substitute rewrites an object or a patch in place. Its expressions must have been through appendValues.
+// substitute rewrites an object or a patch in place. Its expressions must have been through writeValues.
 func (v *variables) substitute(document any) error {
 	if _, err := rewrite(document, v.expand); err != nil {
 		return err
@@ -211,22 +250,27 @@ func (v *variables) substitute(document any) error {
 }
 
 func (v *variables) expand(text string) (any, error) {
-	segments, err := split(text)
-	if err != nil {
+	if err := v.work.charge(segmentWork * strings.Count(text, opening)); err != nil {
 		return nil, err
 	}
 	var expanded strings.Builder
-	for _, segment := range segments {
+	for segment, err := range split(text) {
+		if err != nil {
+			return nil, err
+		}
 		if !segment.expression {
 			expanded.WriteString(segment.text)
 			continue
 		}
-		value := v.values[segment.text]
+		value := v.values[segment.text].value
 		formatted := format(value)
 		if v.written += len(formatted); v.written > maxGrowth {
 			return nil, errTooLarge
 		}
-		if len(segments) == 1 {
+		if err := v.work.meter.Charge(len(formatted)); err != nil {
+			return nil, err
+		}
+		if segment.whole {
 			return value, nil
 		}
 		expanded.WriteString(formatted)

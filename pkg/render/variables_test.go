@@ -65,14 +65,14 @@ func TestAnExpressionFailsOnlyForTheMemberThatItFailsFor(t *testing.T) {
 	} {
 		template := compile(t, holding("${{ "+expression+" }}"))
 		mustRender(t, template, eu)
-		_, err := template.Render(us, nil, nil)
+		_, err := template.Render(nil, us, nil, nil)
 		expectError(t, err, want)
 	}
 }
 
 func TestAFailedExpressionInASecretIsNotQuoted(t *testing.T) {
 	resource := strings.Replace(secret, password, `"${{ cluster.labels.size + '`+password+`' }}"`, 1)
-	_, err := compile(t, `substitute: true, resources: [`+resource+`]`).Render(us, nil, nil)
+	_, err := compile(t, `substitute: true, resources: [`+resource+`]`).Render(nil, us, nil, nil)
 	expectError(t, err, "no such key: size")
 }
 

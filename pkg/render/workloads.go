@@ -12,6 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	resourcehelper "k8s.io/component-helpers/resource"
 
+	"errors"
+	"regexp"
+
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -38,9 +44,14 @@ func (t *Template) Targets(rules []v1alpha1.ReplicaRule) []schema.GroupKind {
 }
 
 // Workloads returns the listed objects whose replicas the rules divide. scale
-// has those kinds of Targets that scale. An error is an *Error.
-func (t *Template) Workloads(rules []v1alpha1.ReplicaRule, scale map[schema.GroupKind]manifest.Pointer) ([]placement.Workload, error) {
+// has those kinds of Targets that scale. An error is an *Error, or that of the meter.
+func (t *Template) Workloads(meter *budget.Meter, rules []v1alpha1.ReplicaRule, scale map[schema.GroupKind]manifest.Pointer) ([]placement.Workload, error) {
+	if err := meter.Charge(matchWork * t.listed * len(rules)); err != nil {
+		return nil, err
+	}
 	var workloads []placement.Workload
+	// scaling has the rules that are known to match some object that scales.
+	scaling := map[int]bool{}
 	for i, object := range t.objects[:t.listed] {
 		n := firstRule(rules, object.ID)
 		if n < 0 {
@@ -49,10 +60,14 @@ func (t *Template) Workloads(rules []v1alpha1.ReplicaRule, scale map[schema.Grou
 		path, _ := t.scalePath(object.ID.GroupKind(), scale)
 		if path == nil {
 			// Duplicating what a rule asks for by kind would multiply its replicas without a word.
-			if rules[n].Target.Kind != "" && !t.scalesAny(rules[n].Target, scale) {
+			if rules[n].Target.Kind != "" && !scaling[n] && !t.scalesAny(rules[n].Target, scale) {
 				return nil, &Error{ID: object.ID, Err: errNotScalable}
 			}
+			scaling[n] = true
 			continue
+		}
+		if err := meter.Charge(manifest.Weigh(object.Body)); err != nil {
+			return nil, err
 		}
 		w := placement.Workload{ID: object.ID, Rule: &rules[n]}
 		if err := t.measure(&w, i, path); err != nil {
@@ -113,6 +128,9 @@ func count(object map[string]any, path manifest.Pointer) (int32, error) {
 	return int32(number), nil
 }
 
+// hugeQuantity finds a value whose digits would take long to work out: 1e-999999999 takes minutes.
+var hugeQuantity = regexp.MustCompile(`:"?[^":]*([eE][-+]?[0-9]{3}|[0-9]{41})[^":]*"?[,}]`)
+
 // measurePods reads the pod template at spec.template. A kind that has none takes up only pod slots.
 func measurePods(w *placement.Workload, workload map[string]any) error {
 	// Only these fields are converted, so that others may hold expressions.
@@ -124,6 +142,9 @@ func measurePods(w *placement.Workload, workload map[string]any) error {
 			containers = append(containers, map[string]any{"resources": container["resources"], "restartPolicy": container["restartPolicy"]})
 		}
 		trimmed[key] = containers
+	}
+	if text, _ := json.Marshal(trimmed); hugeQuantity.Match(text) { // What was decoded from JSON always encodes.
+		return errors.New("a quantity in the resources of its pods may have at most 40 digits, and an exponent of two")
 	}
 	var pod corev1.Pod
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(trimmed, &pod.Spec); err != nil {

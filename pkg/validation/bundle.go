@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -19,25 +20,25 @@ var specPath = field.NewPath("spec")
 
 // Bundle checks a new Bundle, or a ClusterBundle if it has no namespace.
 // Warnings come with the errors, so that the manifests are parsed once.
-func Bundle(b *v1alpha1.Bundle) (errs field.ErrorList, warnings []string) {
+func Bundle(meter *budget.Meter, b *v1alpha1.Bundle) (errs field.ErrorList, warnings []string) {
 	errs = objectMeta(&b.ObjectMeta, b.Namespace != "")
 	if manifest.SystemNamespace(b.Namespace) {
 		errs = append(errs, field.Invalid(field.NewPath("metadata", "namespace"), b.Namespace, "a Bundle may not deliver to a kube-* namespace: use a ClusterBundle"))
 	}
-	specErrs, warnings := spec(b, nil)
+	specErrs, warnings := spec(meter, b, nil)
 	return capped(append(errs, specErrs...)), warnings
 }
 
 // BundleUpdate checks what an update changes. What stays is not checked again,
 // so that no rule or limit can keep a stored Bundle from being suspended,
 // orphaned or finalized.
-func BundleUpdate(b, old *v1alpha1.Bundle) (errs field.ErrorList, warnings []string) {
+func BundleUpdate(meter *budget.Meter, b, old *v1alpha1.Bundle) (errs field.ErrorList, warnings []string) {
 	if lostDirective(b, old) {
 		return field.ErrorList{field.Invalid(specPath.Child("overrides"), omitted,
 			"client-side kubectl apply has dropped a $patch directive on the way here: use kubectl apply --server-side")}, nil
 	}
 	if !SameDelivery(b.Spec, old.Spec) {
-		errs, warnings = spec(b, old)
+		errs, warnings = spec(meter, b, old)
 		return capped(errs), warnings
 	}
 	errs = deletionPolicy(b.Spec.DeletionPolicy, specPath.Child("deletionPolicy"))
@@ -81,24 +82,26 @@ func SameDelivery(a, b v1alpha1.BundleSpec) bool {
 	return SameSpec(a, b)
 }
 
-func spec(b, old *v1alpha1.Bundle) (errs field.ErrorList, warnings []string) {
-	s := &b.Spec
+func spec(meter *budget.Meter, b, old *v1alpha1.Bundle) (errs field.ErrorList, warnings []string) {
+	s, was := &b.Spec, &v1alpha1.BundleSpec{}
+	if old != nil {
+		was = &old.Spec
+	}
 	// The size comes first: it is the cheapest way to refuse the most expensive input.
 	if errs := bundleSize(b); errs != nil {
 		return errs, nil
 	}
 	var manifests []manifest.Manifest
 	switch {
-	case old == nil || !SameContent(s.Content, old.Spec.Content):
-		manifests, errs = content(&s.Content, b.Namespace, specPath)
-		if len(errs) == 0 {
-			warnings = warn(b, manifests)
+	case old == nil || !SameContent(s.Content, was.Content):
+		manifests, errs = content(meter, &s.Content, &was.Content, b.Namespace, specPath)
+	case !equality.Semantic.DeepEqual(s.Replicas, was.Replicas) || !equality.Semantic.DeepEqual(s.Drift.Ignore, was.Drift.Ignore):
+		if err := weigh(meter, &s.Content, &was.Content, specPath); err != nil {
+			return field.ErrorList{err}, nil
 		}
-	case !equality.Semantic.DeepEqual(s.Replicas, old.Spec.Replicas) || !equality.Semantic.DeepEqual(s.Drift.Ignore, old.Spec.Drift.Ignore):
 		manifests, errs = parse(&s.Content, b.Namespace, specPath)
-		warnings = warn(b, manifests)
 	}
-	return slices.Concat(
+	errs = slices.Concat(
 		errs,
 		placement(s.Placement, specPath.Child("placement")),
 		each(s.Replicas, maxRules, specPath.Child("replicas"), replicaRule),
@@ -108,8 +111,21 @@ func spec(b, old *v1alpha1.Bundle) (errs field.ErrorList, warnings []string) {
 		oneOf(s.Drift.Mode, specPath.Child("drift", "mode"), v1alpha1.DriftCorrect, v1alpha1.DriftReport),
 		each(s.Drift.Ignore, maxRules, specPath.Child("drift", "ignore"), ignoreRule),
 		deletionPolicy(s.DeletionPolicy, specPath.Child("deletionPolicy")),
-		atLeast(s.RevisionHistoryLimit, 0, specPath.Child("revisionHistoryLimit")),
-	), warnings
+		historyLimit(s.RevisionHistoryLimit, was.RevisionHistoryLimit, specPath.Child("revisionHistoryLimit")),
+		selectorSize(s, was),
+	)
+	if len(errs) > 0 || manifests == nil && old != nil && SameContent(s.Content, was.Content) {
+		return errs, nil
+	}
+	warnings = warn(b, manifests)
+	switch err := trial(meter, s, manifests); {
+	case err == nil:
+	case s.Size() < was.Size() && meter.Err() == nil && exceededAlready(meter, old):
+		warnings = append(warnings, err.Error()+"; it is stored because it is smaller than before, but not delivered")
+	default:
+		errs = field.ErrorList{err}
+	}
+	return errs, warnings
 }
 
 func bundleSize(b *v1alpha1.Bundle) field.ErrorList {

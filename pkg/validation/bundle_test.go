@@ -128,7 +128,7 @@ func TestBundleErrorsNameTheirField(t *testing.T) {
 		"fromHost: [" + strings.Repeat("{},", maxHostReferences+1) + "]": "spec.fromHost",
 		"overrides: [" + strings.Repeat("{},", maxRules+1) + "]":         "spec.overrides",
 	} {
-		errs, _ := Bundle(bundleWith(t, "shop", fields))
+		errs, _ := Bundle(nil, bundleWith(t, "shop", fields))
 		wantPaths(t, fields, errs, want)
 	}
 }
@@ -141,7 +141,7 @@ func TestAClusterBundleMayDeliverAnywhere(t *testing.T) {
 		`defaultNamespace: Not_One`:                         "spec.defaultNamespace",
 		`dependsOn: [{name: a, kind: Bundle}, {name: web}]`: "spec.dependsOn[0].kind spec.dependsOn[1].name",
 	} {
-		errs, _ := Bundle(bundleWith(t, "", fields))
+		errs, _ := Bundle(nil, bundleWith(t, "", fields))
 		wantPaths(t, fields, errs, want)
 	}
 }
@@ -149,7 +149,7 @@ func TestAClusterBundleMayDeliverAnywhere(t *testing.T) {
 func TestABundleNeedsAShortNameAndAnOrdinaryNamespace(t *testing.T) {
 	b := bundleWith(t, "kube-public", "")
 	b.Name = strings.Repeat("a", MaxNameLength+1)
-	errs, _ := Bundle(b)
+	errs, _ := Bundle(nil, b)
 	wantPaths(t, b.Name, errs, "metadata.name metadata.namespace")
 }
 
@@ -159,27 +159,27 @@ func TestAStoredBundleThatBreaksRulesCanStillBeOrphanedAndFinalized(t *testing.T
 	old.Finalizers = []string{v1alpha1.Finalizer}
 	b := old.DeepCopy()
 	b.Finalizers, b.Spec.Suspend, b.Spec.DeletionPolicy = nil, true, v1alpha1.DeletionOrphan
-	errs, _ := BundleUpdate(b, old)
+	errs, _ := BundleUpdate(nil, b, old)
 	wantPaths(t, "the ways out", errs, "")
 
 	b.Spec.DeletionPolicy, b.Annotations = "Keep", map[string]string{"a": "b"}
-	errs, _ = BundleUpdate(b, old)
+	errs, _ = BundleUpdate(nil, b, old)
 	wantPaths(t, "more metadata", errs, "spec.deletionPolicy spec")
 }
 
 func TestAnUpdateIsCheckedWhereItChanges(t *testing.T) {
 	old := bundleWith(t, "shop", "")
 	for fields, want := range map[string]string{`placement: {}`: "spec.placement", `resources: []`: "spec.resources", `adoption: Always`: ""} {
-		errs, _ := BundleUpdate(bundleWith(t, "shop", fields), old)
+		errs, _ := BundleUpdate(nil, bundleWith(t, "shop", fields), old)
 		wantPaths(t, fields, errs, want)
 	}
-	if _, warnings := BundleUpdate(bundleWith(t, "shop", `replicas: [{target: {name: typo}}]`), old); len(warnings) != 1 {
+	if _, warnings := BundleUpdate(nil, bundleWith(t, "shop", `replicas: [{target: {name: typo}}]`), old); len(warnings) != 1 {
 		t.Errorf("a new rule that matches nothing got the warnings %q", warnings)
 	}
 }
 
 func TestWarningsPointAtLikelyMistakes(t *testing.T) {
-	_, warnings := Bundle(bundleWith(t, "shop", `
+	_, warnings := Bundle(nil, bundleWith(t, "shop", `
 resources: [{apiVersion: v1, kind: Secret, metadata: {name: s}, data: {a: Yg==}}, {apiVersion: v1, kind: Secret, metadata: {name: empty}}],
 fromHost: [{apiVersion: v1, kind: ConfigMap, labelSelector: {}}],
 overrides: [{name: a, clusters: [a], target: {kind: ConfigMap, name: any}, patch: {a: b}}, {name: b, clusters: [a], target: {kind: Pod}, patch: {a: b}}],
@@ -234,7 +234,7 @@ func FuzzBundle(f *testing.F) {
 		if _, err := runtime.DefaultUnstructuredConverter.ToUnstructured(b); err != nil {
 			t.Errorf("screened content does not convert: %v", err)
 		}
-		if errs, warnings := Bundle(b); len(errs) > maxErrors+1 || len(warnings) > maxWarnings+1 {
+		if errs, warnings := Bundle(nil, b); len(errs) > maxErrors+1 || len(warnings) > maxWarnings+1 {
 			t.Errorf("got %d errors and %d warnings", len(errs), len(warnings))
 		}
 	})

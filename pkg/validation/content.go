@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/health"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/render"
@@ -31,11 +32,15 @@ func SameContent(a, b v1alpha1.Content) bool {
 }
 
 // content checks what a Bundle in the namespace delivers, or a ClusterBundle if there is none.
-func content(c *v1alpha1.Content, namespace string, path *field.Path) ([]manifest.Manifest, field.ErrorList) {
+// old is what it replaces, and may be empty.
+func content(meter *budget.Meter, c, old *v1alpha1.Content, namespace string, path *field.Path) ([]manifest.Manifest, field.ErrorList) {
 	if errs := Screened(c); errs != nil {
 		return nil, errs
 	}
 	if err := readable(c, path); err != nil {
+		return nil, field.ErrorList{err}
+	}
+	if err := weigh(meter, c, old, path); err != nil {
 		return nil, field.ErrorList{err}
 	}
 	manifests, errs := parse(c, namespace, path)
@@ -52,12 +57,12 @@ func content(c *v1alpha1.Content, namespace string, path *field.Path) ([]manifes
 		errs = append(errs, confined(manifests, namespace)...)
 	}
 	errs = append(errs, hostReferences(c, namespace, manifests, path.Child("fromHost"))...)
-	errs = append(errs, overrides(c, manifests, path)...)
+	errs = append(errs, overrides(meter, c, manifests, path)...)
 	if len(c.Health) > maxItems {
 		return manifests, append(errs, field.TooMany(path.Child("health"), len(c.Health), maxItems))
 	}
-	errs = append(errs, health.Validate(c.Health, path.Child("health"))...)
-	return manifests, append(errs, render.ValidateVariables(c, manifests, path)...)
+	errs = append(errs, health.Validate(meter, c.Health, path.Child("health"))...)
+	return manifests, append(errs, render.ValidateVariables(meter, c, manifests, path)...)
 }
 
 func parse(c *v1alpha1.Content, namespace string, path *field.Path) ([]manifest.Manifest, field.ErrorList) {
@@ -144,7 +149,7 @@ func hostReferences(c *v1alpha1.Content, namespace string, manifests []manifest.
 	})
 }
 
-func overrides(c *v1alpha1.Content, manifests []manifest.Manifest, path *field.Path) field.ErrorList {
+func overrides(meter *budget.Meter, c *v1alpha1.Content, manifests []manifest.Manifest, path *field.Path) field.ErrorList {
 	names := sets.New[string]()
 	errs := each(c.Overrides, maxRules, path.Child("overrides"), func(o v1alpha1.Override, path *field.Path) field.ErrorList {
 		return slices.Concat(
@@ -158,5 +163,5 @@ func overrides(c *v1alpha1.Content, manifests []manifest.Manifest, path *field.P
 	if len(errs) > 0 {
 		return errs
 	}
-	return render.ValidateOverrides(c, manifests, path)
+	return render.ValidateOverrides(meter, c, manifests, path)
 }

@@ -90,7 +90,7 @@ func TestTheLargestSpecWithTheWorstStatusFitsEtcd(t *testing.T) {
 		return bundleSize(b) != nil
 	})
 	b.Spec.Resources = []runtime.RawExtension{{Raw: []byte(noise((steps - 1) * step))}}
-	if errs, _ := Bundle(b); len(errs) > 0 || steps*step < MaxStoredBytes {
+	if errs, _ := Bundle(nil, b); len(errs) > 0 || steps*step < MaxStoredBytes {
 		t.Fatalf("the limit was met at %d bytes, with %v", steps*step, errs)
 	}
 	if err := Refusal(&b.Spec.Content, specPath); err != nil {

@@ -146,7 +146,7 @@ func scan(raw []byte) (size int, first byte, err error) {
 	if !json.Valid(raw) {
 		return 0, 0, errors.New("not valid JSON")
 	}
-	if suspect && size <= MaxContentBytes {
+	if suspect && size <= MaxContentBytes && manifest.Weigh(raw) <= manifest.MaxWeight {
 		_, err = manifest.DecodeValue(raw)
 	}
 	return size, first, err

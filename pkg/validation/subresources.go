@@ -4,6 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -28,11 +29,11 @@ func Rollback(r *v1alpha1.Rollback) field.ErrorList {
 
 // RestoredRevision checks a revision that does not come from a stored Bundle.
 // One without a namespace is a ClusterBundleRevision.
-func RestoredRevision(r *v1alpha1.BundleRevision) field.ErrorList {
+func RestoredRevision(meter *budget.Meter, r *v1alpha1.BundleRevision) field.ErrorList {
 	path := field.NewPath("content")
 	if errs := storedSize(&r.Content, path); errs != nil {
 		return errs
 	}
-	_, errs := content(&r.Content, r.Namespace, path)
+	_, errs := content(meter, &r.Content, &v1alpha1.Content{}, r.Namespace, path)
 	return capped(append(atLeast(&r.Revision, 1, revisionPath), errs...))
 }

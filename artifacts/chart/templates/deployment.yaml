@@ -96,6 +96,9 @@ spec:
             {{- end }}
             {{- if $embedded }}
             - --data-dir=/var/lib/flotilla
+            {{- with .Values.storage.etcdSize }}
+            - --etcd-size={{ . }}
+            {{- end }}
             {{- else }}
             - {{ printf "--etcd-servers=%s" (join "," .Values.etcd.servers) | quote }}
             # Serve on while the Service stops sending requests here.
@@ -114,6 +117,15 @@ spec:
             {{- end }}
             {{- with .Values.memberInflight }}
             - --member-inflight={{ int . }}
+            {{- end }}
+            {{- with .Values.namespaceLimits.storedSize }}
+            - --namespace-stored-size={{ . }}
+            {{- end }}
+            {{- with .Values.namespaceLimits.decodedSize }}
+            - --namespace-decoded-size={{ . }}
+            {{- end }}
+            {{- with .Values.namespaceLimits.deliveredObjects }}
+            - --namespace-delivered-objects={{ int64 . }}
             {{- end }}
             {{- range .Values.allowExec }}
             - {{ printf "--allow-exec=%s" . | quote }}

@@ -6,7 +6,6 @@
 package openapi
 
 import (
-	v1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 	resource "k8s.io/apimachinery/pkg/api/resource"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtime "k8s.io/apimachinery/pkg/runtime"
@@ -14,6 +13,8 @@ import (
 	version "k8s.io/apimachinery/pkg/version"
 	common "k8s.io/kube-openapi/pkg/common"
 	spec "k8s.io/kube-openapi/pkg/validation/spec"
+
+	v1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
@@ -582,7 +583,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleSpec(ref common.Refe
 					},
 					"revisionHistoryLimit": {
 						SchemaProps: spec.SchemaProps{
-							Description: "revisionHistoryLimit is how many earlier revisions to keep. Those that a member runs, and the last good one, are kept regardless. Defaults to 10.",
+							Description: "revisionHistoryLimit is how many earlier revisions to keep. Those that a member runs, and the last good one, are kept regardless. At most 100. Defaults to 10.",
 							Default:     10,
 							Type:        []string{"integer"},
 							Format:      "int32",

@@ -10,9 +10,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/archive"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 func (e *env) backup() *cobra.Command {
@@ -40,6 +45,9 @@ the Secrets that Bundles carry inline, but not what fromHost refers to.`,
 			if err != nil {
 				return err
 			}
+			if _, err := os.Lstat(path); e.leaveOutDamaged(backup) && err == nil && path != "-" {
+				return advise(fmt.Errorf("%s is left as it is, because it may have the last copy of what is damaged", path), "Choose another name.")
+			}
 			if path == "-" {
 				return archive.Encode(e.Out, backup)
 			}
@@ -54,6 +62,24 @@ the Secrets that Bundles carry inline, but not what fromHost refers to.`,
 	cmd.Flags().BoolVar(&credentials, "credentials", false, "save the members' kubeconfigs too, which make whoever has the file their administrator")
 	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "replace FILE if it exists")
 	return cmd
+}
+
+// leaveOutDamaged takes the placeholders of damaged objects out of a backup, and reports whether there were any.
+func (e *env) leaveOutDamaged(backup *archive.Backup) (some bool) {
+	damaged := func(name string, conditions []metav1.Condition) bool {
+		ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
+		if ready == nil || ready.Reason != v1alpha1.ReasonDamaged {
+			return false
+		}
+		e.warn("left out %s, which is damaged", name)
+		some = true
+		return true
+	}
+	backup.Members = slices.DeleteFunc(backup.Members, func(m archive.Member) bool { return damaged("the member "+m.Metadata.Name, m.Status.Conditions) })
+	backup.Bundles = slices.DeleteFunc(backup.Bundles, func(b archive.Bundle) bool {
+		return damaged(hub.Ref{Namespace: b.Metadata.Namespace, Name: b.Metadata.Name}.String(), b.Status.Conditions)
+	})
+	return some
 }
 
 func (e *env) takeBackup(ctx context.Context, credentials bool) (*archive.Backup, error) {
@@ -77,7 +103,7 @@ func (e *env) takeBackup(ctx context.Context, credentials bool) (*archive.Backup
 		}
 		backup.Members = append(backup.Members, archive.Member{Metadata: archive.MetadataOf(member.ObjectMeta), Spec: member.Spec, Status: member.Status})
 		name := member.Spec.KubeconfigSecretRef.Name
-		if !credentials || saved[name] {
+		if !credentials || name == "" || saved[name] {
 			continue
 		}
 		saved[name] = true

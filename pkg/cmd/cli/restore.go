@@ -21,6 +21,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -177,6 +178,10 @@ func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bund
 	}
 	b := (&v1alpha1.Bundle{ObjectMeta: saved.Metadata.ObjectMeta(), Spec: saved.Spec}).DeepCopy()
 	b.Spec.Suspend = true
+	if limit := b.Spec.RevisionHistoryLimit; limit != nil && *limit > validation.MaxRevisionHistory {
+		e.warn("%s had a revisionHistoryLimit of %d, and gets the most that is allowed now, %d", ref, *limit, validation.MaxRevisionHistory)
+		*limit = validation.MaxRevisionHistory
+	}
 	metav1.SetMetaDataAnnotation(&b.ObjectMeta, annotationRestore, restoreIncomplete)
 	b, err := e.hub.Create(ctx, b)
 	if apierrors.IsAlreadyExists(err) {

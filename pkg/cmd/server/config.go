@@ -48,11 +48,11 @@ func (o *Options) Config(ctx context.Context) (*Config, error) {
 	c.API.Namespace, c.API.HostDiscovery = o.Namespace, host.DiscoveryClient
 
 	err = patiently(ctx, func(ctx context.Context) error {
-		unserved, err := unservedPlugins(ctx, host.DiscoveryClient)
+		unusable, err := unusablePlugins(ctx, host)
 		if err != nil {
 			return err
 		}
-		o.Recommended.Admission.DefaultOffPlugins.Insert(unserved...)
+		o.Recommended.Admission.DefaultOffPlugins.Insert(unusable...)
 		c.HubName, err = recordHubName(ctx, host, o.Namespace, o.HubName)
 		return err
 	})
@@ -87,7 +87,7 @@ func apply(o genericoptions.RecommendedOptions, c *genericapiserver.RecommendedC
 	if c.Authorization.Authorizer, err = newAuthorizer(o.Authorization); err != nil {
 		return fmt.Errorf("setting up authorization: %w", err)
 	}
-	if err := admission.ApplyTo(&c.Config, c.SharedInformerFactory, host, dynamicHost, o.FeatureGate, c.EffectiveVersion); err != nil {
+	if err := admission.ApplyTo(&c.Config, withoutParameters{c.SharedInformerFactory}, host, dynamicHost, o.FeatureGate, c.EffectiveVersion, countingObjects{}); err != nil {
 		return fmt.Errorf("setting up admission: %w", err)
 	}
 	return nil

@@ -16,6 +16,24 @@ import (
 // etcdPatience covers an election in the external etcd.
 const etcdPatience = 5 * time.Second
 
+func newEtcdClient(ctx context.Context, c storagebackend.TransportConfig, options ...grpc.DialOption) (_ *clientv3.Client, err error) {
+	config := clientv3.Config{
+		Endpoints: c.ServerList, Context: ctx, Logger: zap.NewNop(), DialOptions: options,
+		DialKeepAliveTime: 30 * time.Second, DialKeepAliveTimeout: 10 * time.Second,
+	}
+	if c.CertFile+c.KeyFile+c.TrustedCAFile != "" {
+		info := transport.TLSInfo{CertFile: c.CertFile, KeyFile: c.KeyFile, TrustedCAFile: c.TrustedCAFile}
+		if config.TLS, err = info.ClientConfig(); err != nil {
+			return nil, err
+		}
+	}
+	return clientv3.New(config)
+}
+
+func connectEtcd(ctx context.Context, c storagebackend.TransportConfig) (*clientv3.Client, error) {
+	return newEtcdClient(ctx, c)
+}
+
 // checkEtcd reads from the external etcd. The generic server would only hang and log.
 func checkEtcd(ctx context.Context, c storagebackend.TransportConfig) (err error) {
 	defer func() {
@@ -23,21 +41,13 @@ func checkEtcd(ctx context.Context, c storagebackend.TransportConfig) (err error
 			err = fmt.Errorf("cannot reach etcd at %s (--etcd-servers): %w", strings.Join(c.ServerList, ","), err)
 		}
 	}()
-	config := clientv3.Config{Endpoints: c.ServerList, Context: ctx, Logger: zap.NewNop()}
-	if c.CertFile+c.KeyFile+c.TrustedCAFile != "" {
-		info := transport.TLSInfo{CertFile: c.CertFile, KeyFile: c.KeyFile, TrustedCAFile: c.TrustedCAFile}
-		if config.TLS, err = info.ClientConfig(); err != nil {
-			return err
-		}
-	}
 	// The client reports only that time ran out. The reason is in the error that it was given.
 	var reason error
-	config.DialOptions = []grpc.DialOption{grpc.WithChainUnaryInterceptor(
+	client, err := newEtcdClient(ctx, c, grpc.WithChainUnaryInterceptor(
 		func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 			reason = invoke(ctx, method, request, reply, conn, options...)
 			return reason
-		})}
-	client, err := clientv3.New(config)
+		}))
 	if err != nil {
 		return err
 	}

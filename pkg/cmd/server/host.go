@@ -4,24 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
-	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	mutatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/mutating"
-	validatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/validating"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"github.com/flotilla-dev/flotilla/pkg/admission"
 	"github.com/flotilla-dev/flotilla/pkg/version"
 )
 
@@ -116,17 +111,4 @@ func recordHubName(ctx context.Context, host kubernetes.Interface, namespace, na
 		return "", fmt.Errorf("writing ConfigMap %s/%s: %w", namespace, hubConfigMap, err)
 	}
 	return name, nil
-}
-
-// unservedPlugins returns the admission plugins that watch an API that the host lacks.
-// With one of them on, the server would never be ready, and every create would hang.
-func unservedPlugins(ctx context.Context, host admission.Discovery) ([]string, error) {
-	list, err := host.ServerResourcesForGroupVersionWithContext(ctx, admissionregistrationv1.SchemeGroupVersion.String())
-	if err != nil {
-		return nil, fmt.Errorf("asking the host which admission APIs it serves: %w", err)
-	}
-	// Each plugin is named after the kind that it watches.
-	return slices.DeleteFunc([]string{mutatingpolicy.PluginName, validatingpolicy.PluginName}, func(kind string) bool {
-		return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == kind })
-	}), nil
 }

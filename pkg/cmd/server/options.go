@@ -14,7 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/flotilla-dev/flotilla/pkg/apiserver"
+	"github.com/flotilla-dev/flotilla/pkg/embedded"
 	"github.com/flotilla-dev/flotilla/pkg/version"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -31,6 +34,9 @@ type Options struct {
 	ProbeInterval  time.Duration
 	AllowExec      []string
 	ShutdownDelay  time.Duration
+
+	EtcdSize, NamespaceStored, NamespaceDecoded resource.QuantityValue
+	NamespaceDelivered                          int64
 }
 
 // NewCommand returns the flotilla-apiserver command. It runs until its context ends.
@@ -61,12 +67,21 @@ func NewOptions() *Options {
 	recommended.Etcd.StorageConfig.EncodeVersioner = v1alpha1.SchemeGroupVersion
 	// Each status write stores the whole Bundle again, so history grows faster than in a cluster's own etcd.
 	recommended.Etcd.StorageConfig.CompactionInterval = time.Minute
+	addQuotaPlugin(recommended.Admission)
+	size := func(text string) resource.QuantityValue {
+		return resource.QuantityValue{Quantity: resource.MustParse(text)}
+	}
 	return &Options{
 		Recommended:    recommended,
 		Namespace:      "flotilla-system",
 		APIService:     v1alpha1.SchemeGroupVersion.Version + "." + v1alpha1.GroupName,
 		MemberInflight: 16,
 		ProbeInterval:  10 * time.Second,
+
+		EtcdSize:           size("2Gi"),
+		NamespaceStored:    size("192Mi"),
+		NamespaceDecoded:   size("256Mi"),
+		NamespaceDelivered: 2_000_000,
 	}
 }
 
@@ -84,6 +99,14 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 
 	flags.StringVar(&o.DataDir, "data-dir", o.DataDir,
 		"Folder for the data of the embedded etcd. Exactly one of this and --etcd-servers is required.")
+	flags.Var(&o.EtcdSize, "etcd-size",
+		"The size of the embedded etcd. Once 80% of it is in use, nothing may grow; deletes and status go on. Its volume needs twice this, and 2Gi more.")
+	flags.Var(&o.NamespaceStored, "namespace-stored-size",
+		"How much the Bundles and revisions of one namespace may take in etcd.")
+	flags.Var(&o.NamespaceDecoded, "namespace-decoded-size",
+		"How much the Bundles and revisions of one namespace may take once decoded. It also bounds what the controllers hold for them.")
+	flags.Int64Var(&o.NamespaceDelivered, "namespace-delivered-objects", o.NamespaceDelivered,
+		"How many objects the Bundles of one namespace may have in all members together.")
 	flags.StringVar(&o.Namespace, "namespace", o.Namespace,
 		"The server's own namespace in the host, which holds the members' kubeconfigs.")
 	flags.StringVar(&o.HubName, "hub-name", o.HubName,
@@ -118,7 +141,7 @@ func (o *Options) Validate() error {
 	recommended, etcd := *o.Recommended, *o.Recommended.Etcd
 	external := len(etcd.StorageConfig.Transport.ServerList) > 0
 	if !external {
-		etcd.StorageConfig.Transport.ServerList = []string{embeddedURL}
+		etcd.StorageConfig.Transport.ServerList = []string{embedded.URL}
 	}
 	recommended.Etcd = &etcd
 	errs := recommended.Validate()
@@ -139,6 +162,10 @@ func (o *Options) Validate() error {
 	refuse((files.CertFile == "") != (files.KeyFile == ""), "--tls-cert-file and --tls-private-key-file go together")
 	refuse(files.CertFile == "" && o.APIService == "", "one of --apiservice and --tls-cert-file is required")
 	refuse(recommended.SecureServing.BindPort <= 0, "--secure-port must be positive")
+	refuse(o.EtcdSize.Value() < 1<<20, "--etcd-size must be at least 1Mi")
+	refuse(o.NamespaceStored.Value() <= 0, "--namespace-stored-size must be positive")
+	refuse(o.NamespaceDecoded.Value() <= 0, "--namespace-decoded-size must be positive")
+	refuse(o.NamespaceDelivered <= 0, "--namespace-delivered-objects must be positive")
 	refuse(o.MemberInflight < 1, "--member-inflight must be at least 1")
 	refuse(o.ProbeInterval <= 0, "--member-probe-interval must be positive")
 	refuse(o.ShutdownDelay < 0, "--shutdown-delay-duration may not be negative")

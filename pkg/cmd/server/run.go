@@ -8,6 +8,14 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/klog/v2"
 
+	"net/http"
+	"sync"
+
+	"k8s.io/apiserver/pkg/server/healthz"
+
+	"github.com/flotilla-dev/flotilla/pkg/embedded"
+	"github.com/flotilla-dev/flotilla/pkg/store"
+	"github.com/flotilla-dev/flotilla/pkg/usage"
 	"github.com/flotilla-dev/flotilla/pkg/version"
 )
 
@@ -26,13 +34,16 @@ func (o *Options) run(ctx context.Context) error {
 	defer fail(nil)
 
 	transport := &o.Recommended.Etcd.StorageConfig.Transport
+	limits := usage.Limits{Stored: o.NamespaceStored.Value(), Decoded: o.NamespaceDecoded.Value(), DeliveredObjects: o.NamespaceDelivered}
+	stored := store.New(usage.NewLedger(limits, nil), connectEtcd)
 	if o.DataDir != "" {
-		etcd, err := startEtcd(ctx, o.DataDir, fail)
+		etcd, err := embedded.Start(ctx, embedded.Options{Dir: o.DataDir, Size: o.EtcdSize.Value(), Fail: fail, Abort: abort})
 		if err != nil {
 			return err
 		}
-		defer etcd.stop()
-		etcd.connect(transport)
+		defer etcd.Stop()
+		etcd.Connect(transport)
+		stored = store.New(usage.NewLedger(limits, etcd.Space), etcd.Client)
 	} else if err := checkEtcd(ctx, *transport); err != nil {
 		return err
 	}
@@ -41,6 +52,8 @@ func (o *Options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	config.API.Store = stored
+	config.API.Generic.AddReadyzChecks(healthz.NamedCheck("flotilla-store", func(*http.Request) error { return stored.CheckLoaded() }))
 	control, err := o.wireControllers(config)
 	if err != nil {
 		return err
@@ -49,6 +62,10 @@ func (o *Options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var following sync.WaitGroup
+	defer following.Wait()
+	defer fail(nil)
+	following.Go(func() { stored.Run(ctx) })
 	serving := make(chan struct{})
 	if err := server.AddPostStartHook("start-flotilla-controllers", func(genericapiserver.PostStartHookContext) error {
 		close(serving)
@@ -81,4 +98,10 @@ func (o *Options) run(ctx context.Context) error {
 		return fmt.Errorf("serving: %w", err)
 	}
 	return context.Cause(ctx)
+}
+
+// abort ends the process at once, for a fault that leaves nothing to shut down in order.
+func abort(err error) {
+	klog.ErrorS(err, "Cannot go on")
+	klog.FlushAndExit(klog.ExitFlushTimeout, 1)
 }

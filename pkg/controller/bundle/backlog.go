@@ -55,15 +55,18 @@ func (b *backlog) request() {
 
 // publishBacklogs sends the workers a new backlog after each request, as soon as there is anything new to say.
 func (c *Controller) publishBacklogs(ctx context.Context) {
+	loop := c.Watchdog.Watch(ctx, "the publisher of backlogs")
 	for {
 		select {
 		case <-c.backlog.requested:
 		case <-ctx.Done():
 			return
 		}
+		loop.Busy()
 		if backlog := c.backlog.next(ctx); backlog != nil {
 			c.Dispatcher.SetBacklog(backlog)
 		}
+		loop.Idle()
 		time.Sleep(backlogPause)
 	}
 }

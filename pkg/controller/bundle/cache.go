@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
@@ -38,7 +39,7 @@ type entry struct {
 	// changedAt is when an input that can move objects last changed, and decidedAt is when the
 	// decision that the workers have read its inputs. The Bundle is undecided while changedAt is later.
 	changedAt, decidedAt assignment.Tick
-	// abandon, if set, ends the requests of the decision that is being made.
+	// abandon, if set, ends the work and the requests of the decision that is being made.
 	abandon context.CancelFunc
 
 	// These have locks of their own.
@@ -85,7 +86,7 @@ func (c *bundleCache) put(bundle *v1alpha1.Bundle) bool {
 	var wanted *assignment.Wanted
 	if edited {
 		// Reading a large spec takes a while, so it is done outside the lock.
-		wanted = assignment.WantedBy(bundle)
+		wanted = wantedBy(bundle)
 	}
 
 	c.mu.Lock()
@@ -99,7 +100,7 @@ func (c *bundleCache) put(bundle *v1alpha1.Bundle) bool {
 			e.bundle = bundle // The informer keeps its copy of our own write, so ours would be a second one.
 		}
 		return false
-	} else if edited && bundle.Status.Revision != old.Status.Revision {
+	} else if edited && bundle.Status.Revision != old.Status.Revision && unloadedOf(old) == nil {
 		e.unstored.superseded(old.Status.Revision, &old.Spec.Content)
 	}
 	count(e.bundle, bundle)
@@ -138,6 +139,9 @@ func (c *bundleCache) remove(owner manifest.Owner) {
 func (c *bundleCache) drop(owner manifest.Owner) {
 	if e := c.entries[owner]; e != nil {
 		count(e.bundle, nil)
+		if e.abandon != nil {
+			e.abandon()
+		}
 		c.index.replace(owner, e.topics, nil)
 		delete(c.entries, owner)
 	}
@@ -149,6 +153,9 @@ type snapshot struct {
 	bundle *v1alpha1.Bundle
 	wanted *assignment.Wanted
 	readAt assignment.Tick
+	meter  *budget.Meter
+	// early is true if the Bundle is not stored yet, so that nothing may be kept for it.
+	early bool
 }
 
 // beginDecision returns the Bundle to decide on, or nil. An edit of it calls abandon, until endDecision.

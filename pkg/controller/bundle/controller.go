@@ -21,6 +21,8 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/host"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/usage"
+	"github.com/flotilla-dev/flotilla/pkg/watchdog"
 	hubinformers "github.com/flotilla-dev/flotilla/staging-apis/client/informers/federation/v1alpha1"
 )
 
@@ -43,6 +45,8 @@ type Options struct {
 	Planner    *Planner
 	// ProbeInterval is how long it can take to learn that a member is gone.
 	ProbeInterval time.Duration
+	Usage         *usage.Ledger
+	Watchdog      *watchdog.Watchdog
 }
 
 // Controller reconciles Bundles and ClusterBundles.
@@ -56,6 +60,7 @@ type Controller struct {
 	answers    *answers
 	searches   *searches
 	backlog    *backlog
+	limits     *limits
 	synced     []cache.InformerSynced
 
 	// decisions holds the Bundles whose inputs changed, and statuses those whose last decision has something left to store.
@@ -70,18 +75,18 @@ type Controller struct {
 func New(ctx context.Context, options Options) (*Controller, error) {
 	c := &Controller{
 		Options: options, cache: newBundleCache(), fleet: newFleet(), deliveries: newDeliveries(), answers: newAnswers(), searches: newSearches(),
-		progress: workqueue.NewTypedDelayingQueue[manifest.Owner](), readyEvents: rate.NewLimiter(2, 50),
+		progress: workqueue.NewTypedDelayingQueue[manifest.Owner](), readyEvents: rate.NewLimiter(2, 50), limits: newLimits(options.Usage.Limits()),
 	}
 	// The names are labels of released metrics.
 	c.decisions = fairqueue.NewWorkqueue("bundle_decisions", fairqueue.Shares{Changes: decisionShare, Routine: routineShare, IsRoutine: c.cache.atRest})
 	c.statuses = fairqueue.NewWorkqueue("bundle_reports", fairqueue.Shares{Changes: statusShare, Routine: routineShare, IsRoutine: c.cache.atRest})
 	c.backlog = newBacklog(options.HubMetadata.Resource(resourceOf(manifest.Owner{})), c.cache)
-	c.follower = host.NewFollower(ctx, options.HostObjects, c.decisions.Add)
+	c.follower = host.NewFollower(ctx, options.HostObjects, c.limits.Decoded/4, c.decisions.Add)
 	var err error
 	if c.revisions, err = newRevisions(options); err != nil {
 		return nil, err
 	}
-	return c, c.watch()
+	return c, c.watch(ctx)
 }
 
 // Synced returns the functions that say whether the controller has seen everything that exists.
@@ -92,9 +97,9 @@ func (c *Controller) Run(ctx context.Context) {
 	c.Planner.running.Store(c)
 	defer c.Planner.running.Store(nil)
 	var running sync.WaitGroup
-	running.Go(func() { workers.Run(ctx, "bundle", c.decisions, decisionWorkers, c.reconcile) })
-	running.Go(func() { workers.Run(ctx, "bundle", c.statuses, statusWorkers, c.writeStatus) })
-	running.Go(func() { workers.Run(ctx, "bundle", c.progress, 1, c.showProgress) })
+	running.Go(func() { workers.Run(ctx, c.Watchdog, "bundle", c.decisions, decisionWorkers, c.reconcile) })
+	running.Go(func() { workers.Run(ctx, c.Watchdog, "bundle", c.statuses, statusWorkers, c.writeStatus) })
+	running.Go(func() { workers.Run(ctx, c.Watchdog, "bundle", c.progress, 1, c.showProgress) })
 	running.Go(func() { c.publishBacklogs(ctx) })
 	running.Wait()
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -26,7 +27,9 @@ func (p *Planner) FirstStatus(ctx context.Context, bundle *v1alpha1.Bundle) *v1a
 		return nil
 	}
 	c.updateFleet()
-	in, err := c.gather(ctx, &snapshot{entry: &entry{}, bundle: bundle, wanted: assignment.WantedBy(bundle)})
+	// Heavy work would have to wait for a turn, which a request must not do for something that it can leave to the controller.
+	meter := budget.NewLightMeter(ctx)
+	in, err := c.gather(ctx, &snapshot{entry: &entry{}, bundle: bundle, wanted: assignment.WantedBy(bundle), meter: meter, early: true})
 	if err != nil || len(in.Deliveries)+len(in.Strays) > 0 {
 		return nil
 	}

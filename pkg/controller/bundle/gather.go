@@ -22,7 +22,7 @@ func (c *Controller) gather(ctx context.Context, s *snapshot) (in plan.Input, er
 	bundle, owner := s.bundle, plan.OwnerOf(s.bundle)
 	// Failover waits at least one probe interval, so that members that fail together are all seen to be down
 	// before any is replaced. The two seconds allow for times in status being rounded down.
-	in = plan.Input{Bundle: bundle, Wanted: s.wanted, Now: time.Now(), MinFailover: c.ProbeInterval + 2*time.Second}
+	in = plan.Input{Bundle: bundle, Wanted: s.wanted, Meter: s.meter, Now: time.Now(), MinFailover: c.ProbeInterval + 2*time.Second}
 	in.Fleet, in.WatchingSince = c.fleet.current()
 	if in.NamespaceLabels, err = c.namespaceLabels(ctx, bundle); err != nil {
 		return in, err
@@ -32,7 +32,10 @@ func (c *Controller) gather(ctx context.Context, s *snapshot) (in plan.Input, er
 		return in, err
 	}
 	in.Deliveries, in.Strays = c.deliveries.of(owner), c.deliveries.straysOf(owner)
-	in.Revisions, in.Dependencies = c.compileRevisions(ctx, s), c.dependenciesOf(bundle)
+	in.Revisions, in.Dependencies = c.compileRevisions(ctx, s), c.dependenciesOf(s)
+	if err := s.meter.Err(); err != nil {
+		return in, err
+	}
 	if len(bundle.Spec.Replicas) > 0 {
 		in.Answers = c.answers.usable(in.Now)
 	}
@@ -60,12 +63,13 @@ func (c *Controller) namespaceLabels(ctx context.Context, bundle *v1alpha1.Bundl
 }
 
 // dependenciesOf returns the Bundles that dependsOn leads to, directly or not.
-func (c *Controller) dependenciesOf(bundle *v1alpha1.Bundle) map[manifest.Owner]*v1alpha1.Bundle {
-	if len(bundle.Spec.DependsOn) == 0 {
+func (c *Controller) dependenciesOf(s *snapshot) map[manifest.Owner]*v1alpha1.Bundle {
+	const workPerDependency = 64
+	if len(s.bundle.Spec.DependsOn) == 0 {
 		return nil
 	}
 	found := map[manifest.Owner]*v1alpha1.Bundle{}
-	for next := plan.Dependencies(bundle); len(next) > 0; next = next[1:] {
+	for next := plan.Dependencies(s.bundle); len(next) > 0 && s.meter.Charge(workPerDependency) == nil; next = next[1:] {
 		if _, seen := found[next[0]]; !seen {
 			found[next[0]] = c.cache.bundle(next[0])
 			next = append(next, plan.Dependencies(found[next[0]])...)
@@ -81,6 +85,8 @@ type compiledRevision struct {
 	// The revision is compiled again when the host objects or the ignore rules are no longer these.
 	host   host.Objects
 	ignore []v1alpha1.IgnoreRule
+	// size is the memory that the template takes, or would take if there were room for it.
+	size int
 }
 
 // contentsOf returns the content of each compiled revision, by its number.
@@ -99,6 +105,7 @@ func (c *Controller) compileRevisions(ctx context.Context, s *snapshot) map[int6
 		s.compiled = map[int64]*compiledRevision{}
 	}
 	maps.DeleteFunc(s.compiled, func(number int64, _ *compiledRevision) bool { return !slices.Contains(numbers, number) })
+	_ = c.limits.holdTemplates(s, nil, 0) // Holding no more than before always succeeds.
 	revisions := make(map[int64]plan.Revision, len(numbers))
 	for _, number := range numbers {
 		revisions[number] = c.compile(ctx, s, number)
@@ -127,12 +134,30 @@ func (c *Controller) compile(ctx context.Context, s *snapshot, number int64) pla
 	}
 	objects, err := c.follower.Objects(owner, r.content)
 	if err != nil {
+		// Nothing tells of room for another watch.
+		c.decisions.AddAfter(owner, roomRecheck)
 		return plan.Revision{Err: err}
 	}
 	ignore := s.bundle.Spec.Drift.Ignore
-	if r.Revision == (plan.Revision{}) || !slices.Equal(objects, r.host) || !reflect.DeepEqual(ignore, r.ignore) {
-		r.host, r.ignore = objects, ignore
-		r.Template, r.Err = objects.Compile(manifest.Marks{Hub: c.HubName, Owner: owner}, r.content, ignore)
+	if !slices.Equal(objects, r.host) || !reflect.DeepEqual(ignore, r.ignore) {
+		*r = compiledRevision{content: r.content, host: objects, ignore: ignore}
 	}
-	return r.Revision
+	if r.Revision != (plan.Revision{}) {
+		return r.Revision
+	}
+	if err = c.limits.holdTemplates(s, r, max(r.size, r.content.Size())); err == nil {
+		template, failure := objects.Compile(s.meter, manifest.Marks{Hub: c.HubName, Owner: owner}, r.content, ignore)
+		if s.meter.Err() != nil {
+			return plan.Revision{Err: s.meter.Err()}
+		}
+		if r.size = 0; failure == nil {
+			r.size = template.Size()
+		}
+		if err = c.limits.holdTemplates(s, r, r.size); err == nil {
+			r.Revision = plan.Revision{Template: template, Err: failure}
+			return r.Revision
+		}
+	}
+	c.decisions.AddAfter(owner, roomRecheck)
+	return plan.Revision{Err: err}
 }

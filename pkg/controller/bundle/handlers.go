@@ -10,24 +10,29 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
+	"context"
+
 	"github.com/flotilla-dev/flotilla/pkg/controller/events"
+	"github.com/flotilla-dev/flotilla/pkg/damage"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/watchdog"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // watch registers the handlers that turn events into work.
-func (c *Controller) watch() error {
+func (c *Controller) watch(ctx context.Context) error {
+	loop := func() *watchdog.Loop { return c.Watchdog.Watch(ctx, "a handler of the bundle controller") }
 	for informer, handler := range map[cache.SharedIndexInformer]cache.ResourceEventHandler{
-		c.Informers.Bundles().Informer(): events.On(c.bundleChanged),
-		c.Informers.ClusterBundles().Informer(): events.On(func(before, after *v1alpha1.ClusterBundle) {
+		c.Informers.Bundles().Informer(): events.On(loop(), c.bundleChanged),
+		c.Informers.ClusterBundles().Informer(): events.On(loop(), func(before, after *v1alpha1.ClusterBundle) {
 			c.bundleChanged((*v1alpha1.Bundle)(before), (*v1alpha1.Bundle)(after))
 		}),
-		c.Informers.MemberClusters().Informer(): events.On(c.memberChanged),
-		c.Namespaces.Informer():                 events.On(c.namespaceChanged),
-		c.revisions.namespaced:                  events.On(c.revisionChanged),
-		c.revisions.clusterScoped:               events.On(c.revisionChanged),
+		c.Informers.MemberClusters().Informer(): events.On(loop(), c.memberChanged),
+		c.Namespaces.Informer():                 events.On(loop(), c.namespaceChanged),
+		c.revisions.namespaced:                  events.On(loop(), c.revisionChanged),
+		c.revisions.clusterScoped:               events.On(loop(), c.revisionChanged),
 	} {
 		registration, err := informer.AddEventHandler(handler)
 		if err != nil {
@@ -68,6 +73,10 @@ func (c *Controller) enqueueDependents(owner manifest.Owner, edited bool, seen s
 
 func (c *Controller) memberChanged(before, after *v1alpha1.MemberCluster) {
 	name := cmp.Or(after, before).Name
+	if after != nil && damage.Is(after) {
+		// With no labels, it would be withdrawn from. A member that is gone keeps its objects.
+		after = nil
+	}
 	// This comes first, so that no decision sees a new member without knowing that it has yet to be searched.
 	for _, owner := range c.searches.memberChanged(name, after) {
 		c.decisions.AddAfter(owner, fleetDelay)

@@ -8,7 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/controller/workers"
+	"github.com/flotilla-dev/flotilla/pkg/damage"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -30,7 +32,14 @@ func (c *Controller) reconcile(ctx context.Context, owner manifest.Owner) error 
 	if s == nil {
 		c.sendAssignments(owner, nil)
 		c.follower.Retain(owner, nil)
+		c.limits.forget(owner)
 		c.statuses.Add(owner)
+		return nil
+	}
+	if damage.Is(s.bundle) {
+		// With no assignment, its objects are left alone. They are reserved for it, because the cache has it.
+		c.sendAssignments(owner, nil)
+		c.cache.endDecision(s, true)
 		return nil
 	}
 	if s.bundle.Spec.Suspend {
@@ -50,6 +59,9 @@ func (c *Controller) reconcile(ctx context.Context, owner manifest.Owner) error 
 
 // decide is the path of a decision: gather, decide, store what a restart must know, assign, and leave the rest to the status writer.
 func (c *Controller) decide(ctx context.Context, s *snapshot) error {
+	if err := c.load(ctx, s); err != nil {
+		return err
+	}
 	bundle, owner := s.bundle, plan.OwnerOf(s.bundle)
 	// With a rollout or dependencies, a member may keep a revision after the spec has moved on.
 	// Such a revision must be stored before any member gets it, or a restart would lose its content.
@@ -58,12 +70,10 @@ func (c *Controller) decide(ctx context.Context, s *snapshot) error {
 			return err
 		}
 	}
-	in, err := c.gather(ctx, s)
-	if err != nil {
-		return err
+	p, err := c.plan(ctx, s)
+	if err == nil {
+		err = c.limits.holdDeliveries(owner, p.Assignments)
 	}
-	c.retainRevisions(s)
-	p, err := plan.Decide(in)
 	if err != nil {
 		return err
 	}
@@ -82,6 +92,18 @@ func (c *Controller) decide(ctx context.Context, s *snapshot) error {
 	}
 	c.submit(s.entry, &pendingStatus{bundle: bundle, status: p.Status, contents: contentsOf(s.compiled), decideAgain: p.DecideAgain})
 	return nil
+}
+
+// plan is the part of a decision that computes. If that is heavy, it waits for its namespace's turn.
+func (c *Controller) plan(ctx context.Context, s *snapshot) (*plan.Plan, error) {
+	s.meter = budget.NewMeter(ctx, c.limits.turns, s.bundle.Namespace)
+	defer s.meter.Close()
+	in, err := c.gather(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	c.retainRevisions(s)
+	return plan.Decide(in)
 }
 
 // sendAssignments sends a Bundle's assignments down to the members' workers, and takes away any others.
@@ -117,6 +139,11 @@ func (c *Controller) stop(s *snapshot, cause error) error {
 	if waiting {
 		c.ask(owner, wait.Questions)
 		c.decisions.AddAfter(owner, waitRecheck)
+	}
+	if problem, ok := errors.AsType[*plan.Problem](cause); ok && problem.Reason == v1alpha1.ReasonLimitExceeded {
+		c.decisions.AddAfter(owner, roomRecheck)
+		c.submit(s.entry, &pendingStatus{bundle: s.bundle, stoppedBy: cause})
+		return nil
 	}
 	switch remaining := s.stopped.noteFailure(); {
 	case remaining > 0:

@@ -19,9 +19,13 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
+	"sync/atomic"
+
+	"github.com/flotilla-dev/flotilla/pkg/damage"
 	"github.com/flotilla-dev/flotilla/pkg/history"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/usage"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -38,6 +42,7 @@ const (
 type revisions struct {
 	hub                       clientset.Interface
 	metadata                  metadata.Interface
+	usage                     *usage.Ledger
 	namespaced, clusterScoped cache.SharedIndexInformer
 }
 
@@ -47,7 +52,7 @@ func revisionResource(owner manifest.Owner) schema.GroupVersionResource {
 
 func newRevisions(options Options) (*revisions, error) {
 	r := &revisions{
-		hub: options.Hub, metadata: options.HubMetadata,
+		hub: options.Hub, metadata: options.HubMetadata, usage: options.Usage,
 		namespaced:    options.Revisions.ForResource(revisionResource(manifest.Owner{Namespace: metav1.NamespaceDefault})).Informer(),
 		clusterScoped: options.Revisions.ForResource(revisionResource(manifest.Owner{})).Informer(),
 	}
@@ -68,6 +73,10 @@ func ownerOfRevision(revision metav1.Object) manifest.Owner {
 
 // belongsTo tells a Bundle's revisions from those of an earlier one of the same name.
 func belongsTo(revision metav1.Object, bundle *v1alpha1.Bundle) bool {
+	if bundle != nil && (damage.Is(bundle) || damage.Is(revision)) {
+		// That cannot be told, and what is in doubt is not deleted.
+		return true
+	}
 	return bundle != nil && revision.GetLabels()[v1alpha1.LabelBundleUID] == string(bundle.UID)
 }
 
@@ -102,6 +111,9 @@ func (r *revisions) content(ctx context.Context, bundle *v1alpha1.Bundle, number
 			"revision %d was deleted; the member is left as it is until it gets another", number)}
 	case err != nil:
 		return nil, fmt.Errorf("reading revision %d: %w", number, err)
+	case damage.Is(revision):
+		return nil, &plan.Problem{Reason: v1alpha1.ReasonRevisionMissing, Message: fmt.Sprintf(
+			"revision %d is damaged; the member is left as it is until it gets another", number)}
 	}
 	return &revision.Content, nil
 }
@@ -160,13 +172,20 @@ func (r *revisions) dropOrphans(ctx context.Context, owner manifest.Owner, bundl
 	return nil
 }
 
-// trim deletes the oldest revisions beyond the limit.
-func (r *revisions) trim(ctx context.Context, bundle *v1alpha1.Bundle) error {
+// trim deletes the oldest revisions beyond the limit, and one more for each that was created in a namespace with no room.
+func (r *revisions) trim(ctx context.Context, unstored *unstoredRevisions, bundle *v1alpha1.Bundle) error {
 	if beingRestored(bundle) {
 		return nil
 	}
 	stored := r.list(plan.OwnerOf(bundle))
-	for _, number := range expired(bundle, slices.Collect(maps.Keys(stored))) {
+	numbers, limit := slices.Collect(maps.Keys(stored)), int(ptr.Deref(bundle.Spec.RevisionHistoryLimit, 0))
+	doomed := expired(bundle, numbers, limit)
+	if surplus := int(unstored.surplus.Load()); surplus > 0 {
+		unneeded := expired(bundle, numbers, 0)
+		doomed = unneeded[:max(len(doomed), min(surplus, len(unneeded)))]
+		unstored.surplus.Add(-int32(min(surplus, len(doomed))))
+	}
+	for _, number := range doomed {
 		if err := r.delete(ctx, stored[number]); err != nil {
 			return err
 		}
@@ -174,12 +193,12 @@ func (r *revisions) trim(ctx context.Context, bundle *v1alpha1.Bundle) error {
 	return nil
 }
 
-// expired returns the revisions that are neither recent, nor run by a member, nor the last good one.
-func expired(bundle *v1alpha1.Bundle, numbers []int64) []int64 {
+// expired returns the revisions that are neither among the latest few, nor run by a member, nor the last good one.
+func expired(bundle *v1alpha1.Bundle, numbers []int64, few int) []int64 {
 	status := &bundle.Status
-	earlier := slices.DeleteFunc(numbers, func(number int64) bool { return number >= status.Revision })
+	earlier := slices.DeleteFunc(slices.Clone(numbers), func(number int64) bool { return number >= status.Revision })
 	slices.Sort(earlier)
-	old := earlier[:max(0, len(earlier)-int(ptr.Deref(bundle.Spec.RevisionHistoryLimit, 0)))]
+	old := earlier[:max(0, len(earlier)-few)]
 	needed := sets.New(status.LastGoodRevision)
 	for i := range status.Clusters {
 		needed.Insert(status.Clusters[i].Revision)
@@ -195,6 +214,9 @@ func beingRestored(bundle *v1alpha1.Bundle) bool {
 
 // unstoredRevisions tracks the revisions of one Bundle that the informer of revisions has not seen.
 type unstoredRevisions struct {
+	// surplus counts the revisions that were created while the namespace was past its limits, and have yet to replace an older one.
+	surplus atomic.Int32
+
 	mu sync.Mutex
 	// replaced has the content of revisions that an edit replaced, perhaps before they were stored.
 	replaced map[int64]*v1alpha1.Content
@@ -256,9 +278,16 @@ func (r *revisions) store(ctx context.Context, unstored *unstoredRevisions, bund
 	}
 	contents = unstored.missing(contents, func(number int64) bool { return listed[number] != nil && belongsTo(listed[number], bundle) })
 	for _, number := range slices.Sorted(maps.Keys(contents)) {
+		if manifest.WeighContent(contents[number]) > manifest.MaxWeight {
+			// It is from before that limit, and is neither delivered nor accepted as a revision.
+			unstored.stored(number)
+			continue
+		}
 		switch err := r.create(ctx, bundle, number, contents[number]); {
 		case err == nil, apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
-			unstored.stored(number)
+			if unstored.stored(number); number > 1 && r.usage.Exceeded(bundle.Namespace) {
+				unstored.surplus.Add(1)
+			}
 		case apierrors.IsAlreadyExists(err):
 			// If it is an earlier Bundle's, the informer has the Bundle decided again once it sees it.
 		default:

@@ -12,7 +12,7 @@ func TestHistoryKeepsWhatIsRecentRunningOrGood(t *testing.T) {
 		Spec:   v1alpha1.BundleSpec{RevisionHistoryLimit: new(int32(2))},
 		Status: v1alpha1.BundleStatus{Revision: 8, LastGoodRevision: 3, Clusters: []v1alpha1.ClusterStatus{{Revision: 1}}},
 	}
-	if got, want := expired(bundle, []int64{8, 7, 6, 5, 3, 2, 1}), []int64{2, 5}; !slices.Equal(got, want) {
+	if got, want := expired(bundle, []int64{8, 7, 6, 5, 3, 2, 1}, int(*bundle.Spec.RevisionHistoryLimit)), []int64{2, 5}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/dispatch"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
+	"github.com/flotilla-dev/flotilla/pkg/watchdog"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
 	hubinformers "github.com/flotilla-dev/flotilla/staging-apis/client/informers/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -55,6 +56,7 @@ type Options struct {
 	Bundles       Bundles
 	Recorder      record.EventRecorder
 	ProbeInterval time.Duration
+	Watchdog      *watchdog.Watchdog
 }
 
 // Controller reconciles MemberClusters. It sends no request to any member.
@@ -71,8 +73,8 @@ type Controller struct {
 	claims map[string]string
 }
 
-// New returns a controller.
-func New(options Options) (*Controller, error) {
+// New returns a controller that is watched until ctx ends.
+func New(ctx context.Context, options Options) (*Controller, error) {
 	c := &Controller{Options: options, queue: workqueue.NewTypedDelayingQueue[string](), members: map[string]*memberState{}, claims: map[string]string{}}
 	index := func(key func(*v1alpha1.MemberCluster) string) cache.IndexFunc {
 		return func(object any) ([]string, error) {
@@ -87,8 +89,8 @@ func New(options Options) (*Controller, error) {
 		return nil, fmt.Errorf("indexing members: %w", err)
 	}
 	for informer, handler := range map[cache.SharedIndexInformer]cache.ResourceEventHandler{
-		options.Members.Informer(): events.On(c.memberChanged),
-		options.Secrets.Informer(): events.On(c.secretChanged),
+		options.Members.Informer(): events.On(c.Watchdog.Watch(ctx, "the handler of MemberClusters"), c.memberChanged),
+		options.Secrets.Informer(): events.On(c.Watchdog.Watch(ctx, "the handler of Secrets"), c.secretChanged),
 	} {
 		registration, err := informer.AddEventHandler(handler)
 		if err != nil {
@@ -104,7 +106,7 @@ func (c *Controller) Synced() []cache.InformerSynced { return c.synced }
 
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
-	workers.Run(ctx, "member", c.queue, workerCount, c.reconcile)
+	workers.Run(ctx, c.Watchdog, "member", c.queue, workerCount, c.reconcile)
 }
 
 func (c *Controller) memberChanged(before, after *v1alpha1.MemberCluster) {

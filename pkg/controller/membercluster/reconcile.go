@@ -13,13 +13,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/damage"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 func (c *Controller) reconcile(ctx context.Context, name string) error {
 	cluster, err := c.Members.Lister().Get(name)
-	if err != nil {
+	if err != nil || damage.Is(cluster) {
 		c.forget(name)
 		return nil
 	}

@@ -12,17 +12,13 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-const (
-	// maxPreviews is how many previews of one kind run at once. Each makes requests to members.
-	maxPreviews = 4
-	// previewQueueTime and previewTime together stay below the 34 seconds after which the generic server gives up.
-	previewQueueTime = 5 * time.Second
-	previewTime      = 28 * time.Second
-)
+// previewTime, with the wait for a place, stays below the 34 seconds after which the generic server gives up.
+const previewTime = 28 * time.Second
 
 // Previewer says what a Bundle would change in the members.
 type Previewer interface {
@@ -35,7 +31,6 @@ type preview struct {
 	bundles   *resource
 	writer    writer
 	previewer Previewer
-	slots     chan struct{}
 }
 
 var _ interface {
@@ -56,16 +51,9 @@ func (p *preview) Create(ctx context.Context, name string, object runtime.Object
 	if err := accept(ctx, p.bundles.kind, name, object.(named), validation.Screened(&posted.Spec.Content), rest.ValidateAllObjectFunc); err != nil {
 		return nil, err
 	}
-	select {
-	case p.slots <- struct{}{}:
-		defer func() { <-p.slots }()
-	case <-time.After(previewQueueTime):
-		return nil, apierrors.NewTooManyRequests(fmt.Sprintf("at most %d previews run at once", maxPreviews), 1)
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 	ctx, cancel := context.WithTimeout(ctx, previewTime)
 	defer cancel()
+	defer context.AfterFunc(budget.RequestOf(ctx).Context, cancel)()
 
 	b, err := p.dryRun(ctx, posted)
 	if err != nil {

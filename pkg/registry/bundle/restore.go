@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/registry/rest"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/history"
 	"github.com/flotilla-dev/flotilla/pkg/registry/revision"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
@@ -47,7 +48,10 @@ func (r *restore) Create(ctx context.Context, name string, object runtime.Object
 		restored.Content.DefaultNamespace = metav1.NamespaceDefault
 	}
 	canonicalize(&restored.Content, &v1alpha1.Content{})
-	if err := invalid(r.bundles.kind+"Revision", restored.Name, validation.RestoredRevision(restored)); err != nil {
+	meter := budget.RequestOf(ctx).Meter(b.Namespace)
+	errs := validation.RestoredRevision(meter, restored)
+	meter.Close()
+	if err := invalid(r.bundles.kind+"Revision", restored.Name, errs); err != nil {
 		return nil, err
 	}
 	// Admission checks the references to host objects against the caller.

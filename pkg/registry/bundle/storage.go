@@ -16,6 +16,7 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 	restclient "k8s.io/client-go/rest"
 
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/registry"
 	"github.com/flotilla-dev/flotilla/pkg/registry/revision"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -64,7 +65,7 @@ func NewStorage(c Config, namespaced bool) (map[string]rest.Storage, error) {
 		plural + "/approve":  &approve{bundles: r, status: status},
 		plural + "/rollback": &rollback{bundles: r, revisions: revisions, writer: writer},
 		plural + "/restore":  &restore{bundles: r, revisions: revisions},
-		plural + "/preview":  &preview{bundles: r, writer: writer, previewer: c.Previewer, slots: make(chan struct{}, maxPreviews)},
+		plural + "/preview":  &preview{bundles: r, writer: writer, previewer: c.Previewer},
 		revisions.Resource(): revisions,
 	}, nil
 }
@@ -82,6 +83,12 @@ func (*resource) Categories() []string { return []string{registry.Category} }
 func (r *resource) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, create rest.ValidateObjectFunc,
 	update rest.ValidateObjectUpdateFunc, forceAllowCreate bool, options *metav1.UpdateOptions,
 ) (runtime.Object, bool, error) {
+	if !forceAllowCreate {
+		// A Bundle from before the limit could take gigabytes to track, and must still let itself be suspended or shrunk.
+		info = registry.Untracked{UpdatedObjectInfo: info, If: func(old runtime.Object) bool {
+			return manifest.WeighContent(&of(old).Spec.Content) > manifest.MaxWeight
+		}}
+	}
 	object, created, err := r.Store.Update(ctx, name, info, create, update, forceAllowCreate, options)
 	return object, created, registry.WithoutPatch(err)
 }

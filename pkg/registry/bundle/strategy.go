@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/warning"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/registry"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
@@ -61,12 +62,16 @@ func (strategy) PrepareForUpdate(_ context.Context, object, oldObject runtime.Ob
 }
 
 func (strategy) Validate(ctx context.Context, object runtime.Object) field.ErrorList {
-	errs, warnings := validation.Bundle(of(object))
+	meter := budget.RequestOf(ctx).Meter(of(object).Namespace)
+	defer meter.Close()
+	errs, warnings := validation.Bundle(meter, of(object))
 	return report(ctx, errs, warnings)
 }
 
 func (strategy) ValidateUpdate(ctx context.Context, object, old runtime.Object) field.ErrorList {
-	errs, warnings := validation.BundleUpdate(of(object), of(old))
+	meter := budget.RequestOf(ctx).Meter(of(object).Namespace)
+	defer meter.Close()
+	errs, warnings := validation.BundleUpdate(meter, of(object), of(old))
 	return report(ctx, errs, warnings)
 }
 

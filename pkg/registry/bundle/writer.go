@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/warning"
 	restclient "k8s.io/client-go/rest"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	client "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -34,6 +35,8 @@ func (w writer) write(ctx context.Context, b *v1alpha1.Bundle, options metav1.Up
 	if !ok || caller.GetName() == "" {
 		return nil, apierrors.NewInternalError(errors.New("the request has no user"))
 	}
+	// The write is a request of its own, which would otherwise wait for this one to end.
+	budget.RequestOf(ctx).Leave()
 	config := restclient.CopyConfig(w.loopback)
 	config.Impersonate = restclient.ImpersonationConfig{
 		UserName: caller.GetName(), UID: caller.GetUID(), Groups: caller.GetGroups(), Extra: caller.GetExtra(),

@@ -132,6 +132,10 @@ const (
 	ReasonRolledBack = "RolledBack"
 	// ReasonHubRequestFailed means that Flotilla cannot read or store, in its own API or the host, what it needs to go on.
 	ReasonHubRequestFailed = "HubRequestFailed"
+	// ReasonLimitExceeded means that the Bundle, or its namespace, needs more of the hub than it may have.
+	ReasonLimitExceeded = "LimitExceeded"
+	// ReasonDamaged means that the stored object cannot be read. What is served in its place can only be deleted. A MemberCluster has it too.
+	ReasonDamaged = "Damaged"
 	// ReasonDeletionBlocked means that a deleted Bundle cannot leave a member.
 	ReasonDeletionBlocked = "DeletionBlocked"
 )

@@ -114,7 +114,8 @@ type BundleSpec struct {
 	// +optional
 	Suspend bool `json:"suspend,omitempty" protobuf:"varint,9,opt,name=suspend"`
 	// revisionHistoryLimit is how many earlier revisions to keep. Those that a
-	// member runs, and the last good one, are kept regardless. Defaults to 10.
+	// member runs, and the last good one, are kept regardless. At most 100.
+	// Defaults to 10.
 	// +optional
 	// +default=10
 	RevisionHistoryLimit *int32 `json:"revisionHistoryLimit,omitempty" protobuf:"varint,10,opt,name=revisionHistoryLimit"`

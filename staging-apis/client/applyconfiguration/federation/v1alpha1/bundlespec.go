@@ -3,8 +3,9 @@
 package v1alpha1
 
 import (
-	federationv1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 	runtime "k8s.io/apimachinery/pkg/runtime"
+
+	federationv1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // BundleSpecApplyConfiguration represents a declarative configuration of the BundleSpec type for use
@@ -36,7 +37,8 @@ type BundleSpecApplyConfiguration struct {
 	// suspend stops all writes to members for this Bundle.
 	Suspend *bool `json:"suspend,omitempty"`
 	// revisionHistoryLimit is how many earlier revisions to keep. Those that a
-	// member runs, and the last good one, are kept regardless. Defaults to 10.
+	// member runs, and the last good one, are kept regardless. At most 100.
+	// Defaults to 10.
 	RevisionHistoryLimit *int32 `json:"revisionHistoryLimit,omitempty"`
 }
 

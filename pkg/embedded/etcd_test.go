@@ -1,19 +1,15 @@
-package server
+package embedded
 
 import (
-	"context"
-	"net"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/registry/rest"
@@ -33,9 +29,13 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func mustStartEtcd(t *testing.T, dir string) *embeddedEtcd {
+func optionsFor(t *testing.T, dir string) Options {
+	return Options{Dir: dir, Size: 2 << 30, Fail: func(err error) { t.Error(err) }, Abort: func(err error) { panic(err) }}
+}
+
+func mustStartEtcd(t *testing.T, dir string) *Etcd {
 	t.Helper()
-	e, err := startEtcd(t.Context(), dir, func(err error) { t.Error(err) })
+	e, err := Start(t.Context(), optionsFor(t, dir))
 	must(t, err)
 	return e
 }
@@ -47,56 +47,26 @@ func TestTheEmbeddedEtcdOpensNoSocketAndKeepsItsFolderToItself(t *testing.T) {
 	if listeners := len(e.etcd.Clients) + len(e.etcd.Peers); listeners > 0 {
 		t.Errorf("it has %d listeners", listeners)
 	}
-	_, err := v3client.New(e.etcd.Server).Put(t.Context(), "key", "value")
+	_, err := v3client.New(e.Server()).Put(t.Context(), "key", "value")
 	must(t, err)
-	if _, err := startEtcd(t.Context(), dir, nil); err == nil || !strings.Contains(err.Error(), dir+" is in use") {
+	if _, err := Start(t.Context(), optionsFor(t, dir)); err == nil || !strings.Contains(err.Error(), dir+" is in use") {
 		t.Errorf("a second start gave %v", err)
 	}
-	e.stop()
+	e.Stop()
 
 	e = mustStartEtcd(t, dir)
-	defer e.stop()
-	got, err := v3client.New(e.etcd.Server).Get(t.Context(), "key")
+	defer e.Stop()
+	got, err := v3client.New(e.Server()).Get(t.Context(), "key")
 	if err != nil || got.Count != 1 {
 		t.Errorf("after a restart: %v, %v", got, err)
 	}
 }
 
-func TestMaintenanceGivesSpaceBackAndEndsAnAlarm(t *testing.T) {
-	for _, full := range []bool{false, true} {
-		e := mustStartEtcd(t, t.TempDir())
-		server, client := e.etcd.Server, v3client.New(e.etcd.Server)
-		value := strings.Repeat("a", 1<<20)
-		for range minWaste>>20 + 8 {
-			_, err := client.Put(t.Context(), "key", value)
-			must(t, err)
-		}
-		var err error
-		if full {
-			_, err = server.Alarm(t.Context(), &etcdserverpb.AlarmRequest{
-				Action: etcdserverpb.AlarmRequest_ACTIVATE, MemberID: uint64(server.MemberID()), Alarm: etcdserverpb.AlarmType_NOSPACE,
-			})
-		} else {
-			_, err = server.Compact(t.Context(), &etcdserverpb.CompactionRequest{Revision: server.KV().Rev(), Physical: true})
-		}
-		must(t, err)
-		// Pages count as free only after a later commit.
-		must(t, wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-			if err := e.maintain(ctx); err != nil {
-				return false, err
-			}
-			_, err := client.Put(ctx, "other", "value")
-			return server.Backend().Size() < 8<<20, err
-		}))
-		e.stop()
-	}
-}
-
 func TestAFleetTakesNoMemberBeyondTheLimit(t *testing.T) {
 	e := mustStartEtcd(t, t.TempDir())
-	defer e.stop()
+	defer e.Stop()
 	config := storagebackend.NewDefaultConfig("/registry", apiserver.StorageCodec())
-	e.connect(&config.Transport)
+	e.Connect(&config.Transport)
 	storage, err := membercluster.NewStorage(scheme.Scheme, generic.RESTOptions{
 		StorageConfig: config.ForResource(v1alpha1.Resource("memberclusters")), Decorator: generic.UndecoratedStorage, ResourcePrefix: "members",
 	})
@@ -108,7 +78,7 @@ func TestAFleetTakesNoMemberBeyondTheLimit(t *testing.T) {
 		put := &etcdserverpb.PutRequest{Key: []byte("/registry/members/m" + strconv.Itoa(i))}
 		puts = append(puts, &etcdserverpb.RequestOp{Request: &etcdserverpb.RequestOp_RequestPut{RequestPut: put}})
 	}
-	_, err = e.etcd.Server.Txn(t.Context(), &etcdserverpb.TxnRequest{Success: puts})
+	_, err = e.Server().Txn(t.Context(), &etcdserverpb.TxnRequest{Success: puts})
 	must(t, err)
 	join := func(name string) error {
 		m := &v1alpha1.MemberCluster{ObjectMeta: metav1.ObjectMeta{Name: name}}
@@ -120,25 +90,5 @@ func TestAFleetTakesNoMemberBeyondTheLimit(t *testing.T) {
 	must(t, join("last"))
 	if err := join("extra"); !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "at most 5000 members") {
 		t.Errorf("got %v, want a 422 that names the limit", err)
-	}
-}
-
-func TestAnEtcdThatHangsUpIsReportedWithTheReason(t *testing.T) {
-	t.Parallel()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
-	defer func() { must(t, listener.Close()) }()
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil || conn.Close() != nil {
-				return
-			}
-		}
-	}()
-	url := "http://" + listener.Addr().String()
-	err = checkEtcd(t.Context(), storagebackend.TransportConfig{ServerList: []string{url}})
-	if err == nil || !strings.Contains(err.Error(), url) || !strings.Contains(err.Error(), "latest balancer error") {
-		t.Errorf("got %v", err)
 	}
 }

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-dev/flotilla/hack/hostile"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+const (
+	hostileNamespace = "hostile"
+	// attackTime is for how long the clients keep sending one input.
+	attackTime = 15 * time.Second
+)
+
+func (b *bench) createNamespace(ctx context.Context, name string) error {
+	_, err := b.fleet.Host.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	return err
+}
+
+// rowHostile times edits in one namespace while all clients send a hostile input to another.
+func (b *bench) rowHostile(ctx context.Context) error {
+	if err := b.createNamespace(ctx, hostileNamespace); err != nil {
+		return err
+	}
+	if _, err := b.deliver(ctx, makeBatch("victim", "victim", 1, 1, b.realMembers()), b.createBundles); err != nil {
+		return err
+	}
+	for _, input := range hostile.Inputs() {
+		// A new process has a peak of its own.
+		if err := errors.Join(b.fleet.Server.Stop(), b.fleet.Server.Start(ctx)); err != nil {
+			return err
+		}
+		if err := b.editVictim(ctx, new(times)); err != nil {
+			return err
+		}
+		attack, stop := context.WithTimeout(ctx, attackTime)
+		var (
+			clients sync.WaitGroup
+			stored  atomic.Int32
+			edits   times
+			err     error
+		)
+		for client := range b.clients {
+			clients.Go(func() { b.attack(attack, input, client, &stored) })
+		}
+		for err == nil && attack.Err() == nil {
+			err = b.editVictim(ctx, &edits)
+		}
+		stop()
+		clients.Wait()
+		began := time.Now()
+		if err := errors.Join(err, b.emptyNamespace(ctx, hostileNamespace)); err != nil {
+			return fmt.Errorf("%s: %w", input.Name, err)
+		}
+		b.report.limit("beside "+input.Name+": the slowest edit", slices.Max(edits).Seconds(), 1, "%.2f s")
+		b.report.limit("  server's peak memory", peakMiB(b.fleet.Server.PID()), 1024, "%.0f MiB")
+		b.report.note(fmt.Sprintf("%d edits; %d Bundles were stored, and gone after", len(edits), stored.Load()), times{time.Since(began)}.String())
+	}
+	return b.clear(ctx)
+}
+
+func (b *bench) editVictim(ctx context.Context, into *times) error {
+	b.batches++
+	took, err := b.deliver(ctx, makeBatch(fmt.Sprint("edit", b.batches), "victim", 1, 1, b.realMembers()), b.changeBundles)
+	if err != nil {
+		return err
+	}
+	*into = append(*into, took)
+	return pause(ctx, gap)
+}
+
+// attack creates Bundles until ctx ends. One client in four previews them instead, and another lists them in between.
+func (b *bench) attack(ctx context.Context, input hostile.Input, client int, stored *atomic.Int32) {
+	requests := b.api.RESTClient()
+	for round := 0; ctx.Err() == nil; round++ {
+		name := fmt.Sprintf("hostile-%d-%d", client, round)
+		post := requests.Post().UseProtobufAsDefault().Namespace(hostileNamespace).Resource("bundles").
+			Body(&v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: input.Spec(name)})
+		// Most of these are refused, which is the point.
+		if client%4 == 0 {
+			_ = post.Name(name).SubResource("preview").Do(ctx)
+		} else if post.Do(ctx).Error() == nil {
+			stored.Add(1)
+		}
+		if client%4 == 1 {
+			_ = requests.Get().UseProtobufAsDefault().Namespace(hostileNamespace).Resource("bundles").Do(ctx)
+		}
+		_ = pause(ctx, gap)
+	}
+}
+
+// emptyNamespace deletes a namespace's Bundles, and waits until they and their revisions are gone.
+func (b *bench) emptyNamespace(ctx context.Context, name string) error {
+	bundles := b.api.Bundles(name)
+	return until(ctx, time.Second, func() (string, error) {
+		if err := bundles.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}); apierrors.IsTimeout(err) {
+			return err.Error(), nil
+		} else if err != nil {
+			return "", err
+		}
+		left, err := bundles.List(ctx, metav1.ListOptions{Limit: 1})
+		if err != nil || len(left.Items) > 0 {
+			return "Bundles are left", err
+		}
+		revisions, err := b.api.BundleRevisions(name).List(ctx, metav1.ListOptions{Limit: 1})
+		if err != nil || len(revisions.Items) > 0 {
+			return "revisions are left", err
+		}
+		return "", nil
+	})
+}

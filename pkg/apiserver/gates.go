@@ -1,0 +1,173 @@
+package apiserver
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/flotilla-dev/flotilla/pkg/admission"
+	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/usage"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+const (
+	// previewShare is how many previews of one namespace run at once. Each makes requests to members.
+	previewShare, previewTotal = 2, 8
+	previewPatience            = 5 * time.Second
+
+	// transferShare bounds the bytes of the bodies and objects that one namespace's requests carry.
+	transferShare, transferTotal = 32 << 20, 96 << 20
+
+	// decodeShare bounds the weight of the manifests that they decode, each several times over. A request of
+	// over heavyWeight counts as half the share at least, so that the share bounds the cores as well.
+	decodeShare, decodeTotal = manifest.MaxWeight, manifest.MaxWeight * 3 / 2
+	heavyWeight              = 1 << 20
+
+	// patience is how long a request waits at a gate before its client is told to try again.
+	patience = 20 * time.Second
+)
+
+// gates give each namespace a share of what large requests need. Small ones pass them all.
+type gates struct {
+	ledger                       *usage.Ledger
+	previews, transfers, decodes *budget.Gate
+	turns                        *budget.Gate
+}
+
+func newGates(ledger *usage.Ledger) *gates {
+	return &gates{
+		ledger: ledger, previews: budget.NewGate(previewShare, previewTotal), turns: budget.NewTurns(),
+		transfers: budget.NewGate(transferShare, transferTotal), decodes: budget.NewGate(decodeShare, decodeTotal),
+	}
+}
+
+// passage is one request on its way through the gates, which it always takes in the same order.
+type passage struct {
+	*gates
+	info *request.RequestInfo
+	// exempt is true of the server's own requests, which a request that holds a place may be waiting for.
+	// Its workers' shares bound them, but for creating a revision, which decodes the manifests.
+	exempt bool
+	budget.Request
+	entered []func()
+}
+
+// guard lets a request through to the API once there is room for it, and its body has been prepared.
+func (g *gates) guard(api http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx := r.Context()
+		info, _ := request.RequestInfoFrom(ctx)
+		if info == nil || !info.IsResourceRequest || info.Verb == "watch" {
+			api.ServeHTTP(w, r)
+			return
+		}
+		p := &passage{gates: g, info: info, exempt: admission.FromLoopback(ctx) && info.Verb != "create"}
+		p.Request = budget.Request{Context: ctx, Turns: g.turns, Leave: p.leave, MetadataOnly: wantsOnlyMetadata(r, info)}
+		defer p.leave()
+		var err error
+		if info.Subresource == "preview" {
+			// A preview keeps this place to its end, and gives up the others before its dry run.
+			if err = p.enter(g.previews, 1, previewPatience, "previews"); err == nil {
+				defer p.entered[0]()
+				p.entered = nil
+			}
+		}
+		if err == nil {
+			err = p.pass(r)
+		}
+		if err != nil {
+			responsewriters.ErrorNegotiated(err, codecs, v1alpha1.SchemeGroupVersion, w, r)
+			return
+		}
+		if p.Turns == nil {
+			// The generic server answers as soon as its context ends, and leaves a write running. A client that
+			// hung up again and again could start any number that way. Validation still ends with the request.
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+			defer cancel()
+		}
+		api.ServeHTTP(w, r.WithContext(budget.WithRequest(ctx, &p.Request)))
+	})
+}
+
+// pass waits for room to read the request and what it asks for, and then for room to decode them.
+func (p *passage) pass(r *http.Request) error {
+	var stored usage.Record
+	if key, kept := usage.KeyOf(p.info.Resource, p.info.Namespace, p.info.Name); kept && p.info.Name != "" {
+		stored = p.ledger.Get(key)
+	} else if scope, kept := usage.ScopeOf(p.info.Resource, p.info.Namespace); kept && p.info.Verb != "create" && !p.exempt {
+		stored.Decoded, _ = p.ledger.Measure(scope, 0)
+	}
+	size := r.ContentLength
+	if size < 0 && r.Method != http.MethodGet {
+		size = maxRequestBytes
+	}
+	if transfer := max(size, stored.Decoded); transfer > budget.Light {
+		if err := p.enter(p.transfers, transfer, patience, "large requests"); err != nil {
+			return err
+		}
+	}
+	if size <= 0 {
+		return nil
+	}
+	body, err := readBody(r)
+	if err != nil {
+		return err
+	}
+	if err := checkBulk(body); err != nil {
+		return err
+	}
+	weight := int64(weighBody(body))
+	if err := checkWeight(p.info, weight, stored.Weight); err != nil {
+		return err
+	}
+	if weight += stored.Weight; weight > heavyWeight && r.Method != http.MethodDelete && !p.exempt {
+		if err := p.enter(p.decodes, max(weight, decodeShare/2), patience, "large writes"); err != nil {
+			return err
+		}
+		p.Turns = nil
+	}
+	if body, err = prepareBody(r, body); err != nil {
+		return err
+	}
+	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	return nil
+}
+
+func (p *passage) enter(gate *budget.Gate, weight int64, patience time.Duration, what string) error {
+	if p.exempt {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(p.Context, patience)
+	defer cancel()
+	leave, err := gate.Enter(ctx, p.info.Namespace, weight)
+	if err != nil {
+		return apierrors.NewTooManyRequests(fmt.Sprintf("too many %s are under way, in this namespace or in all; try again", what), 1)
+	}
+	p.entered = append(p.entered, leave)
+	return nil
+}
+
+// leave may be called more than once, and from any goroutine once the request has passed.
+func (p *passage) leave() {
+	for _, leave := range p.entered {
+		leave()
+	}
+}
+
+// wantsOnlyMetadata reports whether a list is only for the names of its objects. That is so of
+// a metadata client, which names that form first, and of deleting a collection.
+func wantsOnlyMetadata(r *http.Request, info *request.RequestInfo) bool {
+	first, _, _ := strings.Cut(r.Header.Get("Accept"), ",")
+	return info.Verb == "deletecollection" || strings.Contains(first, ";as=PartialObjectMetadataList;")
+}

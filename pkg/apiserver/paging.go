@@ -1,0 +1,76 @@
+package apiserver
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/storage"
+
+	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/usage"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// pageBytes is about the most that a page of a list holds, unless its client takes no pages.
+const pageBytes = 32 << 20
+
+// paging bounds a list by bytes. The generic storage goes by the number of objects, of
+// which 500 can take gigabytes, and reads ever larger pages while a selector finds too few.
+type paging struct {
+	storage.Interface
+	resource string
+	ledger   *usage.Ledger
+}
+
+func (p paging) GetList(ctx context.Context, key string, options storage.ListOptions, list runtime.Object) error {
+	scope, kept := usage.ScopeOf(p.resource, request.NamespaceValue(ctx))
+	if !kept || !options.Recursive {
+		return p.Interface.GetList(ctx, key, options, list)
+	}
+	total, fit := p.ledger.Measure(scope, pageBytes)
+	if total <= pageBytes {
+		return p.Interface.GetList(ctx, key, options, list)
+	}
+
+	wanted, empty := options.Predicate, list.DeepCopyObject()
+	options.Predicate.Label, options.Predicate.Field = labels.Everything(), fields.Everything()
+	var (
+		items []runtime.Object
+		bytes int
+	)
+	for {
+		if options.Predicate.Limit = fit; wanted.Limit > 0 {
+			options.Predicate.Limit = min(fit, wanted.Limit-int64(len(items)))
+		}
+		page := empty.DeepCopyObject()
+		err := p.Interface.GetList(ctx, key, options, page)
+		if err == nil {
+			err = meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
+				matches, err := wanted.Matches(item)
+				if content, _ := contentOf(item); matches {
+					if budget.RequestOf(ctx).MetadataOnly {
+						*content = v1alpha1.Content{}
+					}
+					items, bytes = append(items, item), bytes+content.Size()
+				}
+				return err
+			})
+		}
+		if err != nil {
+			return err
+		}
+		position, _ := meta.ListAccessor(page) // It is a list.
+		if position.GetContinue() == "" || wanted.Limit > 0 && (int64(len(items)) >= wanted.Limit || bytes >= pageBytes/2) {
+			result, _ := meta.ListAccessor(list)
+			result.SetResourceVersion(position.GetResourceVersion())
+			result.SetContinue(position.GetContinue())
+			return meta.SetList(list, items)
+		}
+		// The token names the resource version of the first page.
+		options.Predicate.Continue, options.ResourceVersion, options.ResourceVersionMatch = position.GetContinue(), "", ""
+	}
+}

@@ -1,0 +1,72 @@
+package embedded
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+	"k8s.io/klog/v2"
+)
+
+// damagedError says why etcd cannot start on a folder, and what to do.
+func damagedError(dir string, cause error) error {
+	return fmt.Errorf("the data in %s is damaged: %w. The members keep what they have. Put back a copy of the whole folder, or move %s aside, "+
+		"start again and run `flotilla restore` or apply your Bundles again; see docs/troubleshooting.md", dir, cause, filepath.Join(dir, etcdFolder))
+}
+
+// prepare finds the damage on which etcd would hang or panic, or start with less than it had.
+// It changes nothing in a damaged folder. In a sound one, it does ahead of etcd what that could not do in bounded memory.
+func prepare(dir string) error {
+	etcdDir := filepath.Join(dir, etcdFolder)
+	databaseFile, logDir := datadir.ToBackendFileName(etcdDir), datadir.ToWALDir(etcdDir)
+	info, err := os.Stat(databaseFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("--data-dir: %w", err)
+	}
+	hasLog := wal.Exist(logDir)
+	if err != nil || info.Size() == 0 {
+		if hasLog {
+			return damagedError(dir, fmt.Errorf("the database %s is missing or empty", databaseFile))
+		}
+		return nil
+	}
+	database, err := readDatabase(databaseFile)
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("--data-dir: %w", err)
+	} else if err != nil {
+		return damagedError(dir, fmt.Errorf("the database %s: %w", databaseFile, err))
+	}
+	if !hasLog {
+		// A first start that was cut short leaves a database to which nothing has been applied.
+		if database.index > 0 {
+			return damagedError(dir, fmt.Errorf("the write-ahead log in %s is missing", logDir))
+		}
+		return nil
+	}
+	log, err := readLog(logDir, database.index)
+	switch {
+	case err != nil:
+	case log.last < database.index:
+		err = fmt.Errorf("it ends at entry %d, and the database has %d", log.last, database.index)
+	case log.snapshot > database.index:
+		return damagedError(dir, fmt.Errorf("the database %s ends at entry %d, and the write-ahead log begins at %d", databaseFile, database.index, log.snapshot))
+	}
+	if err != nil {
+		return damagedError(dir, fmt.Errorf("the write-ahead log in %s: %w", logDir, err))
+	}
+
+	// etcd works without either of these, in more memory or space.
+	if err := log.skipApplied(logDir); err != nil {
+		klog.ErrorS(err, "Cannot mark what has been applied of the write-ahead log")
+	}
+	if info.Size()-database.live > max(database.live, 2*minWaste) {
+		if err := shrinkDatabase(databaseFile); err != nil {
+			klog.ErrorS(err, "Cannot shrink the database")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,53 @@
+package manifest
+
+import (
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// MaxWeight bounds the weight of a Bundle's manifests and patches. Real ones weigh two to seven times their size.
+const MaxWeight = 96 << 20
+
+// What Go takes for a map, for the first group of its entries, and for each further entry or item.
+const (
+	mapWeight   = 48
+	groupWeight = 272
+	itemWeight  = 48
+)
+
+// Weigh estimates how much memory JSON takes once it is decoded, without decoding it.
+// That can be sixty times its size, and the time to decode it grows alike.
+func Weigh[Text string | []byte](text Text) int {
+	weight, opened := len(text), false
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case '"':
+			if opened {
+				weight += groupWeight
+			}
+			for i++; i < len(text) && text[i] != '"'; i++ {
+				if text[i] == '\\' {
+					i++
+				}
+			}
+		case '{':
+			weight += mapWeight
+		case '[', ',':
+			weight += itemWeight
+		case ' ', '\n', '\t', '\r':
+			continue
+		}
+		opened = i < len(text) && text[i] == '{'
+	}
+	return weight
+}
+
+// WeighContent returns the weight of all manifests and patches.
+func WeighContent(content *v1alpha1.Content) (weight int) {
+	for i := range content.Resources {
+		weight += Weigh(content.Resources[i].Raw)
+	}
+	for i := range content.Overrides {
+		weight += Weigh(content.Overrides[i].Patch.Raw)
+	}
+	return weight
+}
