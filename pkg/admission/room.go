@@ -54,14 +54,27 @@ func (r *Room) Validate(ctx context.Context, a admission.Attributes, _ admission
 }
 
 func (r *Room) bundle(ctx context.Context, a admission.Attributes, b, old *v1alpha1.Bundle) error {
-	if old != nil && writtenSize(b) <= writtenSize(old) && (a.GetSubresource() != "status" || b.Status.Size() <= old.Status.Size()) {
+	noLonger := old != nil && writtenSize(b) <= writtenSize(old) && (a.GetSubresource() != "status" || b.Status.Size() <= old.Status.Size())
+	if noLonger && b.Status.Revision == old.Status.Revision {
 		return nil
 	}
 	record, err := recordOf(b)
 	if err != nil {
 		return err
 	}
-	return r.admit(ctx, a, usage.Key{Owner: manifest.Owner{Namespace: b.Namespace, Name: b.Name}}, record.ForBundle(b))
+	err = r.admit(ctx, a, usage.Key{Owner: manifest.Owner{Namespace: b.Namespace, Name: b.Name}}, record.ForBundle(b))
+	if err != nil && noLonger && packsAsWell(&b.Spec.Content, &old.Spec.Content) {
+		return nil
+	}
+	return err
+}
+
+// packsAsWell reports whether content takes no more of etcd's pages than some other. Content of the same length can take a thousand times as many.
+func packsAsWell(content, other *v1alpha1.Content) bool {
+	const page = 4 << 10
+	a, errA := recordOf(content)
+	b, errB := recordOf(other)
+	return errA == nil && errB == nil && a.Stored/page <= b.Stored/page
 }
 
 func (r *Room) revision(ctx context.Context, a admission.Attributes, revision *v1alpha1.BundleRevision) error {

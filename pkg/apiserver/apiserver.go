@@ -66,9 +66,10 @@ type CompletedConfig struct {
 // Complete adds what no option may take away: admission, the shares of namespaces and compression at rest.
 func (c *Config) Complete() CompletedConfig {
 	g := c.Generic
-	g.AdmissionControl = genericadmission.NewChainHandler(g.AdmissionControl,
+	// These validate first, so that a ResourceQuota does not count what they refuse.
+	g.AdmissionControl = genericadmission.NewChainHandler(
 		admission.NewGuard(g.Authorization.Authorizer, c.HostDiscovery, federation.NewForConfigOrDie(g.LoopbackClientConfig), c.Namespace),
-		admission.NewRoom(c.Store.Ledger))
+		admission.NewRoom(c.Store.Ledger), g.AdmissionControl)
 	gates := newGates(c.Store.Ledger)
 	g.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
 		return admission.WithLoopbackMark(genericapiserver.DefaultBuildHandlerChain(gates.guard(api), c), c.LoopbackClientConfig.BearerToken)

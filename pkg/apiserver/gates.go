@@ -56,7 +56,7 @@ type passage struct {
 	*gates
 	info *request.RequestInfo
 	// exempt is true of the server's own requests, which a request that holds a place may be waiting for.
-	// Its workers' shares bound them, but for creating a revision, which decodes the manifests.
+	// Its workers' shares bound them, but for creating a revision and patching a finalizer, which decode the manifests.
 	exempt bool
 	budget.Request
 	entered []func()
@@ -71,7 +71,7 @@ func (g *gates) guard(api http.Handler) http.Handler {
 			api.ServeHTTP(w, r)
 			return
 		}
-		p := &passage{gates: g, info: info, exempt: admission.FromLoopback(ctx) && info.Verb != "create"}
+		p := &passage{gates: g, info: info, exempt: admission.FromLoopback(ctx) && info.Verb != "create" && info.Verb != "patch"}
 		p.Request = budget.Request{Context: ctx, Turns: g.turns, Leave: p.leave, MetadataOnly: wantsOnlyMetadata(r, info)}
 		defer p.leave()
 		var err error
@@ -106,7 +106,7 @@ func (p *passage) pass(r *http.Request) error {
 	if key, kept := usage.KeyOf(p.info.Resource, p.info.Namespace, p.info.Name); kept && p.info.Name != "" {
 		stored = p.ledger.Get(key)
 	} else if scope, kept := usage.ScopeOf(p.info.Resource, p.info.Namespace); kept && p.info.Verb != "create" && !p.exempt {
-		stored.Decoded, _ = p.ledger.Measure(scope, 0)
+		stored.Decoded = p.ledger.Measure(scope)
 	}
 	size := r.ContentLength
 	if size < 0 && r.Method != http.MethodGet {

@@ -10,6 +10,10 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/storage"
 
+	"errors"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/usage"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -28,26 +32,29 @@ type paging struct {
 
 func (p paging) GetList(ctx context.Context, key string, options storage.ListOptions, list runtime.Object) error {
 	scope, kept := usage.ScopeOf(p.resource, request.NamespaceValue(ctx))
-	if !kept || !options.Recursive {
-		return p.Interface.GetList(ctx, key, options, list)
-	}
-	total, fit := p.ledger.Measure(scope, pageBytes)
-	if total <= pageBytes {
+	if !kept || !options.Recursive || p.ledger.Measure(scope) <= pageBytes {
 		return p.Interface.GetList(ctx, key, options, list)
 	}
 
-	wanted, empty := options.Predicate, list.DeepCopyObject()
+	wanted, empty, layout := options.Predicate, list.DeepCopyObject(), p.ledger.Layout(scope)
 	options.Predicate.Label, options.Predicate.Field = labels.Everything(), fields.Everything()
 	var (
 		items []runtime.Object
 		bytes int
 	)
 	for {
+		// Without a valid token, the list begins at the start or is refused.
+		from, _, _ := storage.DecodeContinue(options.Predicate.Continue, "")
+		fit := layout.Fit(from, pageBytes)
 		if options.Predicate.Limit = fit; wanted.Limit > 0 {
 			options.Predicate.Limit = min(fit, wanted.Limit-int64(len(items)))
 		}
 		page := empty.DeepCopyObject()
 		err := p.Interface.GetList(ctx, key, options, page)
+		if rest := afterCompaction(ctx, err); rest != "" {
+			options.Predicate.Continue = rest
+			continue
+		}
 		if err == nil {
 			err = meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
 				matches, err := wanted.Matches(item)
@@ -73,4 +80,14 @@ func (p paging) GetList(ctx context.Context, key string, options storage.ListOpt
 		// The token names the resource version of the first page.
 		options.Predicate.Continue, options.ResourceVersion, options.ResourceVersionMatch = position.GetContinue(), "", ""
 	}
+}
+
+// afterCompaction returns the token with which deleting a collection goes on if the history that it lists has been dropped.
+// A full store drops its history early, and what is to be deleted need not be listed as of one moment.
+func afterCompaction(ctx context.Context, err error) string {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if info, _ := request.RequestInfoFrom(ctx); !ok || !apierrors.IsResourceExpired(err) || info == nil || info.Verb != "deletecollection" {
+		return ""
+	}
+	return status.ErrStatus.Continue
 }

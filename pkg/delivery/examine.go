@@ -152,8 +152,8 @@ func (s *syncer) judgeHealth(meter *budget.Meter, t *task, live *member.Object, 
 	if kind == manifest.CRD && e.verdict.State == health.Ready && !wasReady {
 		s.cluster.Rediscover()
 	}
-	// The next apply needs the live values of ignored fields, so those objects are kept whole.
-	if len(t.want.Ignored) == 0 {
+	// The next apply needs the live values of ignored fields, so those objects are kept whole unless they are large.
+	if len(t.want.Ignored) == 0 || len(live.Raw) > manifest.MaxKept {
 		s.cluster.Examined(live)
 	}
 	return nil

@@ -51,3 +51,6 @@ func WeighContent(content *v1alpha1.Content) (weight int) {
 	}
 	return weight
 }
+
+// MaxKept is the size up to which the live state of an object with ignored fields is kept in memory. A larger one is read before each apply.
+const MaxKept = 32 << 10

@@ -30,12 +30,16 @@ func (t *Template) Size() (bytes int) {
 	return bytes
 }
 
-// Delivered returns how many objects the template counts as in each member. The live state
-// of one with ignored fields is kept whole, so a large one counts as several.
+// Delivered returns how many objects the template counts as in each member. The live state of one with
+// ignored fields is kept, so it counts as several, and as the most if its size depends on the member.
 func (t *Template) Delivered() (objects int) {
-	for _, object := range t.objects {
-		if objects++; len(object.Ignored) > 0 {
-			objects += len(object.Body) / deliveredBytes
+	for i, object := range t.objects {
+		switch objects++; {
+		case len(object.Ignored) == 0:
+		case t.recipes[i] != nil:
+			objects += manifest.MaxKept / deliveredBytes
+		default:
+			objects += min(len(object.Body), manifest.MaxKept) / deliveredBytes
 		}
 	}
 	return objects

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -26,6 +25,11 @@ type Size struct{ Stored, Decoded int64 }
 
 func (s Size) plus(other Size, times int64) Size {
 	return Size{s.Stored + times*other.Stored, s.Decoded + times*other.Decoded}
+}
+
+// Less returns what is left of a size once another is taken from it.
+func (s Size) Less(other Size) Size {
+	return Size{max(0, s.Stored-other.Stored), max(0, s.Decoded-other.Decoded)}
 }
 
 // Key names a Bundle or, with a number, one of its revisions.
@@ -79,7 +83,8 @@ func (h *history) size() (total, written Size) {
 		written = written.plus(revision.Size, 1)
 	}
 	next := cmp.Or(h.promised, h.bundle)
-	total = written.plus(h.bundle.Size, -1).plus(next.Size, 1)
+	// A promised write can still fail, so it makes nothing smaller.
+	total = written.plus(next.Less(h.bundle.Size), 1)
 	if _, stored := h.revisions[next.Latest]; !stored {
 		total = total.plus(next.Content, 1)
 	}
@@ -176,11 +181,11 @@ func (l *Ledger) account(namespace string) account {
 	return account{}
 }
 
-// Exceeded reports whether a namespace is past one of its limits.
-func (l *Ledger) Exceeded(namespace string) bool {
+// HasRoom reports whether a namespace is within its limits, and the store is not full.
+func (l *Ledger) HasRoom(namespace string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.exceeded(namespace)
+	return !l.exceeded(namespace) && l.checkSpace() == nil
 }
 
 func (l *Ledger) exceeded(namespace string) bool {
@@ -193,41 +198,6 @@ func (l *Ledger) Crowded(namespace string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return namespace != "" && l.account(namespace).bundles.Decoded > l.limits.Decoded
-}
-
-// Scope is the objects of one list.
-type Scope struct {
-	// Namespaced with no Namespace stands for all namespaces.
-	Namespaced, Revisions bool
-	Namespace             string
-}
-
-// Measure returns the decoded size of a scope, and how many of its objects are sure to fit into a page of so many bytes.
-func (l *Ledger) Measure(scope Scope, page int64) (bytes, fit int64) {
-	var sizes []int64
-	l.mu.Lock()
-	for namespace, a := range l.accounts {
-		if (namespace != "") != scope.Namespaced || scope.Namespace != "" && scope.Namespace != namespace {
-			continue
-		}
-		for _, h := range a.histories {
-			if !scope.Revisions {
-				sizes = append(sizes, h.bundle.Decoded)
-				continue
-			}
-			for _, revision := range h.revisions {
-				sizes = append(sizes, revision.Decoded)
-			}
-		}
-	}
-	l.mu.Unlock()
-	slices.Sort(sizes)
-	for _, size := range slices.Backward(sizes) {
-		if bytes += size; bytes <= page {
-			fit++
-		}
-	}
-	return bytes, max(fit, 1)
 }
 
 // Format writes a number of bytes for people.

@@ -56,7 +56,7 @@ func TestABundleCountsWithItsRevisionFromTheMomentItIsAdmitted(t *testing.T) {
 func TestWhatCompressesWellIsBoundedToo(t *testing.T) {
 	l := NewLedger(Limits{Stored: 1 << 30, Decoded: 100 << 10}, nil)
 	expect(t, l.Admit(key("a", "x", 0), bundle(6), false), "120 KiB once decoded")
-	if l.Put(key("a", "x", 0), bundle(6)); !l.Exceeded("a") || l.Crowded("a") {
+	if l.Put(key("a", "x", 0), bundle(6)); l.HasRoom("a") || l.Crowded("a") {
 		t.Error("with its revision, the Bundle is past the limit, and without it not")
 	}
 	if l.Put(key("a", "x", 0), bundle(11)); !l.Crowded("a") {
@@ -79,13 +79,26 @@ func TestGrowthIsRefusedWellBeforeTheStoreIsFull(t *testing.T) {
 	}
 }
 
-func TestAPageHoldsAsManyObjectsAsTheLargestOnesAllow(t *testing.T) {
+func TestAPageHoldsAsManyObjectsAsTheNextOnesAllow(t *testing.T) {
 	l := NewLedger(Limits{}, nil)
 	for i, kib := range []int64{1, 50, 1, 40, 30} {
 		l.Put(key("a", string(rune('a'+i)), 0), bundle(kib))
 	}
 	l.Put(key("", "x", 0), bundle(99))
-	if bytes, fit := l.Measure(Scope{Namespaced: true}, 1000<<10); bytes != 1220<<10 || fit != 2 {
-		t.Errorf("got %d bytes, and pages of %d", bytes, fit)
+	all := Scope{Namespaced: true}
+	if bytes := l.Measure(all); bytes != 1220<<10 {
+		t.Errorf("got %d bytes", bytes)
 	}
+	for from, want := range map[string]int64{"": 3, "a/a\x00": 2, "a/b\x00": 3, "a/e": 1, "b": 1} {
+		if got := l.Layout(all).Fit(from, 800<<10); got != want {
+			t.Errorf("from %q: got a page of %d, want %d", from, got, want)
+		}
+	}
+}
+
+func TestAWriteThatMayFailMakesNothingSmaller(t *testing.T) {
+	l := NewLedger(Limits{Stored: 100 << 10, Decoded: 1 << 30}, nil)
+	l.Put(key("a", "large", 0), Record{Size: Size{Stored: 90 << 10}})
+	expect(t, l.Admit(key("a", "large", 0), Record{Size: Size{Stored: 1}}, false), "")
+	expect(t, l.Admit(key("a", "other", 0), Record{Size: Size{Stored: 20 << 10}}, false), "would take 110 KiB")
 }

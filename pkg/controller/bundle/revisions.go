@@ -7,20 +7,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/utils/ptr"
 
-	"sync/atomic"
-
+	"github.com/flotilla-dev/flotilla/pkg/compression"
 	"github.com/flotilla-dev/flotilla/pkg/damage"
 	"github.com/flotilla-dev/flotilla/pkg/history"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -30,11 +25,7 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-const (
-	byOwner = "owner"
-	// informerLag is how long a revision that was just created is taken to exist unseen.
-	informerLag = 5 * time.Second
-)
+const byOwner = "owner"
 
 // revisions keeps the history of Bundles. It caches only metadata. Revisions have
 // no owner reference: with --cascade=orphan the host's garbage collector would
@@ -172,93 +163,10 @@ func (r *revisions) dropOrphans(ctx context.Context, owner manifest.Owner, bundl
 	return nil
 }
 
-// trim deletes the oldest revisions beyond the limit, and one more for each that was created in a namespace with no room.
-func (r *revisions) trim(ctx context.Context, unstored *unstoredRevisions, bundle *v1alpha1.Bundle) error {
-	if beingRestored(bundle) {
-		return nil
-	}
-	stored := r.list(plan.OwnerOf(bundle))
-	numbers, limit := slices.Collect(maps.Keys(stored)), int(ptr.Deref(bundle.Spec.RevisionHistoryLimit, 0))
-	doomed := expired(bundle, numbers, limit)
-	if surplus := int(unstored.surplus.Load()); surplus > 0 {
-		unneeded := expired(bundle, numbers, 0)
-		doomed = unneeded[:max(len(doomed), min(surplus, len(unneeded)))]
-		unstored.surplus.Add(-int32(min(surplus, len(doomed))))
-	}
-	for _, number := range doomed {
-		if err := r.delete(ctx, stored[number]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// expired returns the revisions that are neither among the latest few, nor run by a member, nor the last good one.
-func expired(bundle *v1alpha1.Bundle, numbers []int64, few int) []int64 {
-	status := &bundle.Status
-	earlier := slices.DeleteFunc(slices.Clone(numbers), func(number int64) bool { return number >= status.Revision })
-	slices.Sort(earlier)
-	old := earlier[:max(0, len(earlier)-few)]
-	needed := sets.New(status.LastGoodRevision)
-	for i := range status.Clusters {
-		needed.Insert(status.Clusters[i].Revision)
-	}
-	return slices.DeleteFunc(old, needed.Has)
-}
-
 // beingRestored reports whether a Bundle is as a restore first creates it: suspended, with no revision
 // given to any member. The number of its revision is then not final, so none is stored or deleted.
 func beingRestored(bundle *v1alpha1.Bundle) bool {
 	return bundle.Spec.Suspend && plan.NeverDelivered(bundle)
-}
-
-// unstoredRevisions tracks the revisions of one Bundle that the informer of revisions has not seen.
-type unstoredRevisions struct {
-	// surplus counts the revisions that were created while the namespace was past its limits, and have yet to replace an older one.
-	surplus atomic.Int32
-
-	mu sync.Mutex
-	// replaced has the content of revisions that an edit replaced, perhaps before they were stored.
-	replaced map[int64]*v1alpha1.Content
-	// created has the times at which the controller created revisions.
-	created map[int64]time.Time
-}
-
-func (u *unstoredRevisions) superseded(number int64, content *v1alpha1.Content) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.replaced == nil {
-		u.replaced = map[int64]*v1alpha1.Content{}
-	}
-	u.replaced[number] = content
-}
-
-func (u *unstoredRevisions) anySuperseded() bool {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return len(u.replaced) > 0
-}
-
-// missing adds the superseded revisions to some others, and takes out those that exist.
-func (u *unstoredRevisions) missing(contents map[int64]*v1alpha1.Content, exists func(int64) bool) map[int64]*v1alpha1.Content {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	maps.DeleteFunc(u.created, func(number int64, at time.Time) bool { return exists(number) || time.Since(at) > informerLag })
-	stored := func(number int64, _ *v1alpha1.Content) bool { return exists(number) || !u.created[number].IsZero() }
-	maps.DeleteFunc(u.replaced, stored)
-	maps.DeleteFunc(contents, stored)
-	maps.Copy(contents, u.replaced)
-	return contents
-}
-
-func (u *unstoredRevisions) stored(number int64) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.created == nil {
-		u.created = map[int64]time.Time{}
-	}
-	u.created[number] = time.Now()
-	delete(u.replaced, number)
 }
 
 // store creates the revisions that the hub lacks: the latest, any that an edit superseded,
@@ -285,14 +193,31 @@ func (r *revisions) store(ctx context.Context, unstored *unstoredRevisions, bund
 		}
 		switch err := r.create(ctx, bundle, number, contents[number]); {
 		case err == nil, apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
-			if unstored.stored(number); number > 1 && r.usage.Exceeded(bundle.Namespace) {
-				unstored.surplus.Add(1)
+			unstored.stored(number)
+			if !r.usage.HasRoom(bundle.Namespace) && number > 1 {
+				unstored.owe(storedSize(contents[number]))
 			}
 		case apierrors.IsAlreadyExists(err):
 			// If it is an earlier Bundle's, the informer has the Bundle decided again once it sees it.
 		default:
+			if apierrors.IsForbidden(err) {
+				// A quota can refuse for good, and memory is no place for history.
+				unstored.dropReplaced()
+			}
 			return fmt.Errorf("storing revision %d: %w", number, err)
 		}
 	}
+	// Revisions are trimmed after a status write, off the path of an edit. But that write
+	// does not come while edits follow each other closely, or while the Bundle is stopped.
+	if len(contents) > 0 && len(r.doomed(unstored, bundle, inUse)) > maxUntrimmed {
+		return r.trim(ctx, unstored, bundle, inUse)
+	}
 	return nil
+}
+
+// storedSize is a little less than what a revision takes, so that an older one of the same size makes up for it.
+func storedSize(content *v1alpha1.Content) usage.Size {
+	data, _ := content.Marshal() // It has just been sent.
+	packed, _ := compression.PackedSize(data)
+	return usage.RecordOf(packed, len(data)).Size
 }

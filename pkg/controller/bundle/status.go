@@ -140,7 +140,7 @@ func (c *Controller) writeStatus(ctx context.Context, owner manifest.Owner) erro
 	if err == nil {
 		// Old revisions that cannot be deleted stop nothing, so that failure is only logged.
 		e.writes.stopped = stoppage{}
-		err = c.revisions.trim(ctx, &e.unstored, bundle)
+		err = c.revisions.trim(ctx, &e.unstored, bundle, p.contents)
 	} else if !workers.Overtaken(err) && e.writes.stopped.noteFailure() <= 0 {
 		// The first error is the one to log, and the next try repeats both writes.
 		_ = c.writeStopped(ctx, e, p.bundle, err)

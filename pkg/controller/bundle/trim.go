@@ -1,0 +1,72 @@
+package bundle
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/usage"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// maxUntrimmed is how many revisions that are due to be deleted may wait for the next status write.
+const maxUntrimmed = 1
+
+// trim deletes the revisions that are doomed.
+func (r *revisions) trim(ctx context.Context, unstored *unstoredRevisions, bundle *v1alpha1.Bundle, inUse map[int64]*v1alpha1.Content) error {
+	owner := plan.OwnerOf(bundle)
+	stored := r.list(owner)
+	for _, number := range r.doomed(unstored, bundle, inUse) {
+		size := r.usage.Get(usage.Key{Owner: owner, Revision: number}).Size
+		if revision := stored[number]; revision != nil {
+			if err := r.delete(ctx, revision); err != nil {
+				return err
+			}
+			unstored.repay(size)
+		}
+	}
+	return nil
+}
+
+// doomed returns the oldest revisions beyond the limit, and as many more as make up for those that were created with no room.
+func (r *revisions) doomed(unstored *unstoredRevisions, bundle *v1alpha1.Bundle, inUse map[int64]*v1alpha1.Content) []int64 {
+	owner := plan.OwnerOf(bundle)
+	owed, edited := unstored.debt()
+	if beingRestored(bundle) && !edited {
+		return nil
+	}
+	numbers := slices.Collect(maps.Keys(r.list(owner)))
+	unneeded := func(few int) []int64 {
+		return slices.DeleteFunc(expired(bundle, numbers, few), func(number int64) bool { return inUse[number] != nil })
+	}
+	doomed := unneeded(int(ptr.Deref(bundle.Spec.RevisionHistoryLimit, 0)))
+	if owed == (usage.Size{}) {
+		return doomed
+	}
+	if r.usage.HasRoom(owner.Namespace) {
+		unstored.repay(owed)
+		return doomed
+	}
+	oldest, count := unneeded(0), 0
+	for ; count < len(oldest) && owed != (usage.Size{}); count++ {
+		owed = owed.Less(r.usage.Get(usage.Key{Owner: owner, Revision: oldest[count]}).Size)
+	}
+	return oldest[:max(count, len(doomed))]
+}
+
+// expired returns the revisions that are neither among the latest few, nor run by a member, nor the last good one.
+func expired(bundle *v1alpha1.Bundle, numbers []int64, few int) []int64 {
+	status := &bundle.Status
+	earlier := slices.DeleteFunc(slices.Clone(numbers), func(number int64) bool { return number >= status.Revision })
+	slices.Sort(earlier)
+	old := earlier[:max(0, len(earlier)-few)]
+	needed := sets.New(status.LastGoodRevision)
+	for i := range status.Clusters {
+		needed.Insert(status.Clusters[i].Revision)
+	}
+	return slices.DeleteFunc(old, needed.Has)
+}

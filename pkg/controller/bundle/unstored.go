@@ -1,0 +1,98 @@
+package bundle
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/flotilla-dev/flotilla/pkg/usage"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+const (
+	// informerLag is how long a revision that was just created is taken to exist unseen.
+	informerLag = 5 * time.Second
+	// maxReplaced bounds the bytes of a Bundle's revisions that wait to be stored, besides the newest.
+	maxReplaced = 4 << 20
+)
+
+// unstoredRevisions tracks the revisions of one Bundle that the informer of revisions has not seen.
+type unstoredRevisions struct {
+	mu sync.Mutex
+	// replaced has the content of revisions that an edit replaced, perhaps before they were stored.
+	replaced map[int64]*v1alpha1.Content
+	// created has the times at which the controller created revisions.
+	created map[int64]time.Time
+	// owed is the size of those that it created with no room, and that older ones have yet to make up for.
+	owed usage.Size
+}
+
+func (u *unstoredRevisions) superseded(number int64, content *v1alpha1.Content) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.replaced == nil {
+		u.replaced = map[int64]*v1alpha1.Content{}
+	}
+	u.replaced[number] = content
+	// One that a member runs is stored all the same, from the member's assignment.
+	var bytes int64
+	for _, earlier := range slices.Backward(slices.Sorted(maps.Keys(u.replaced))) {
+		if bytes += usage.RecordOf(0, u.replaced[earlier].Size()).Decoded; bytes > maxReplaced && earlier != number {
+			delete(u.replaced, earlier)
+		}
+	}
+}
+
+func (u *unstoredRevisions) dropReplaced() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	clear(u.replaced)
+}
+
+func (u *unstoredRevisions) owe(size usage.Size) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.owed = usage.Size{Stored: u.owed.Stored + size.Stored, Decoded: u.owed.Decoded + size.Decoded}
+}
+
+func (u *unstoredRevisions) repay(size usage.Size) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.owed = u.owed.Less(size)
+}
+
+// debt also reports whether the controller has created any revision, which it does not do for a restore.
+func (u *unstoredRevisions) debt() (owed usage.Size, created bool) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.owed, u.created != nil
+}
+
+func (u *unstoredRevisions) anySuperseded() bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return len(u.replaced) > 0
+}
+
+// missing adds the superseded revisions to some others, and takes out those that exist.
+func (u *unstoredRevisions) missing(contents map[int64]*v1alpha1.Content, exists func(int64) bool) map[int64]*v1alpha1.Content {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	maps.DeleteFunc(u.created, func(number int64, at time.Time) bool { return exists(number) || time.Since(at) > informerLag })
+	stored := func(number int64, _ *v1alpha1.Content) bool { return exists(number) || !u.created[number].IsZero() }
+	maps.DeleteFunc(u.replaced, stored)
+	maps.DeleteFunc(contents, stored)
+	maps.Copy(contents, u.replaced)
+	return contents
+}
+
+func (u *unstoredRevisions) stored(number int64) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.created == nil {
+		u.created = map[int64]time.Time{}
+	}
+	u.created[number] = time.Now()
+	delete(u.replaced, number)
+}
