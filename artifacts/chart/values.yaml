@@ -36,7 +36,7 @@ storage:
   # How large the etcd in it may be. The volume needs twice this, and 2Gi more. "" keeps the server's default, 2Gi.
   etcdSize: ""
 
-# What the Bundles of one namespace may take. "" and 0 keep the server's defaults: 192Mi, 256Mi and 2000000.
+# What the Bundles of one namespace may take. "" and 0 keep the server's defaults: 192Mi, 192Mi and 2000000.
 namespaceLimits:
   storedSize: ""
   decodedSize: ""

@@ -28,10 +28,10 @@ const (
 	// transferShare bounds the bytes of the bodies and objects that one namespace's requests carry.
 	transferShare, transferTotal = 32 << 20, 96 << 20
 
-	// decodeShare bounds the weight of the manifests that they decode, each several times over. A request of
-	// over heavyWeight counts as half the share at least, so that the share bounds the cores as well.
-	decodeShare, decodeTotal = manifest.MaxWeight, manifest.MaxWeight * 3 / 2
-	heavyWeight              = 1 << 20
+	// decodeShare bounds the weight of the manifests that they decode, each several times over. A request of over
+	// heavyWeight counts as minDecode at least. That is over half the share, so a namespace keeps only one core busy.
+	decodeShare, decodeTotal = manifest.MaxWeight, 3 * minDecode
+	heavyWeight, minDecode   = 1 << 20, manifest.MaxWeight * 9 / 16
 
 	// patience is how long a request waits at a gate before its client is told to try again.
 	patience = 20 * time.Second
@@ -132,7 +132,7 @@ func (p *passage) pass(r *http.Request) error {
 		return err
 	}
 	if weight += stored.Weight; weight > heavyWeight && r.Method != http.MethodDelete && !p.exempt {
-		if err := p.enter(p.decodes, max(weight, decodeShare/2), patience, "large writes"); err != nil {
+		if err := p.enter(p.decodes, max(weight, minDecode), patience, "large writes"); err != nil {
 			return err
 		}
 		p.Turns = nil

@@ -29,7 +29,7 @@ func TestANamespaceThatHasItsShareIsToldToComeBackWhileOthersPass(t *testing.T) 
 		share                     int
 	}{
 		"previews":                       {http.MethodPost, "preview", "{}", previewShare},
-		"heavy writes":                   {http.MethodPut, "", dense, 2},
+		"heavy writes":                   {http.MethodPut, "", dense, 1},
 		"small writes to a heavy Bundle": {http.MethodPatch, "", "{}", 1},
 		"reads of a large Bundle":        {http.MethodGet, "", "", transferShare / (8 << 20)},
 	} {

@@ -80,7 +80,7 @@ func NewOptions() *Options {
 
 		EtcdSize:           size("2Gi"),
 		NamespaceStored:    size("192Mi"),
-		NamespaceDecoded:   size("256Mi"),
+		NamespaceDecoded:   size("192Mi"),
 		NamespaceDelivered: 2_000_000,
 	}
 }
