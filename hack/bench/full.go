@@ -39,7 +39,13 @@ func (b *bench) rowFull(ctx context.Context) error {
 		return fmt.Errorf("a store with %d MiB in it took another Bundle", 2*fullBundles)
 	}
 	progress("  %v", refusal)
-	if err := b.emptyNamespace(ctx, fullNamespace); err != nil {
+	// That is what `kubectl delete bundles --all` does.
+	for i := range fullBundles {
+		if err := b.api.Bundles(fullNamespace).Delete(ctx, fmt.Sprint("full-", i), metav1.DeleteOptions{}); err != nil {
+			return err
+		}
+	}
+	if err := b.awaitEmpty(ctx, fullNamespace); err != nil {
 		return err
 	}
 	err := until(ctx, time.Second, func() (string, error) {

@@ -102,14 +102,22 @@ func (b *bench) attack(ctx context.Context, input hostile.Input, client int, sto
 
 // emptyNamespace deletes a namespace's Bundles, and waits until they and their revisions are gone.
 func (b *bench) emptyNamespace(ctx context.Context, name string) error {
-	bundles := b.api.Bundles(name)
-	return until(ctx, time.Second, func() (string, error) {
-		if err := bundles.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}); apierrors.IsTimeout(err) {
+	err := until(ctx, time.Second, func() (string, error) {
+		err := b.api.Bundles(name).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
+		if apierrors.IsTimeout(err) {
 			return err.Error(), nil
-		} else if err != nil {
-			return "", err
 		}
-		left, err := bundles.List(ctx, metav1.ListOptions{Limit: 1})
+		return "", err
+	})
+	if err != nil {
+		return err
+	}
+	return b.awaitEmpty(ctx, name)
+}
+
+func (b *bench) awaitEmpty(ctx context.Context, name string) error {
+	return until(ctx, time.Second, func() (string, error) {
+		left, err := b.api.Bundles(name).List(ctx, metav1.ListOptions{Limit: 1})
 		if err != nil || len(left.Items) > 0 {
 			return "Bundles are left", err
 		}

@@ -54,7 +54,7 @@ func (b *bench) rowLarge(ctx context.Context) error {
 		return err
 	}
 
-	var delivered, untilReady time.Duration
+	var delivered, untilApplied time.Duration
 	c, err := b.measure(ctx, func() error {
 		expected, began := b.arrivals.expect(largeName, len(large.Spec.Resources)*b.members), time.Now()
 		group, groupCtx := errgroup.WithContext(ctx)
@@ -77,7 +77,7 @@ func (b *bench) rowLarge(ctx context.Context) error {
 			return err
 		}
 		err := b.awaitLarge(ctx)
-		untilReady = time.Since(began)
+		untilApplied = time.Since(began)
 		return err
 	})
 	if err != nil {
@@ -87,7 +87,7 @@ func (b *bench) rowLarge(ctx context.Context) error {
 	b.report.ratio("the same, to members that get the large Bundle", during[1], before[1], 2)
 	b.report.note("samples of each meanwhile", fmt.Sprint(len(during[0])))
 	b.report.note(fmt.Sprintf("its %d objects are in all members", len(large.Spec.Resources)), times{delivered}.String())
-	b.report.note("until it says Ready", times{untilReady}.String())
+	b.report.note("until it says Applied", times{untilApplied}.String())
 	b.report.cost("large", c)
 	return b.removeLarge(ctx)
 }
@@ -123,7 +123,7 @@ func (o options) largeBundle() (large *v1alpha1.ClusterBundle, size int, err err
 func (b *bench) awaitLarge(ctx context.Context) error {
 	return until(ctx, 500*time.Millisecond, func() (string, error) {
 		large, err := b.api.ClusterBundles().Get(ctx, largeName, metav1.GetOptions{})
-		if err != nil || ready(large.Generation, &large.Status) {
+		if err != nil || large.Status.ObservedGeneration == large.Generation && meta.IsStatusConditionTrue(large.Status.Conditions, v1alpha1.ConditionApplied) {
 			return "", err
 		}
 		return fmt.Sprint("the large Bundle says ", meta.FindStatusCondition(large.Status.Conditions, v1alpha1.ConditionReady)), nil

@@ -97,6 +97,20 @@ func TestCLIWaitSaysWhatDoesNotRun(t *testing.T) {
 	sh.exits(t, 1, "flotilla apply twin -n $NS -f good.yaml --clusters eu-1 --wait", "Conflict in eu-1", "is Stalled")
 }
 
+func TestCLITellsAPipelineWhatIsRefusedDroppedOrLate(t *testing.T) {
+	t.Parallel()
+	sh, namespace := sharedShell(t)
+	sh.write(t, "good.yaml", cliApp("web:1"))
+	sh.write(t, "bad.yaml", cliApp(fleet.BadImage))
+	sh.write(t, "typo.yaml", aDeployment("web", "web:1", "replcas: 2,"))
+	sh.run(t, `(printf 'Pulled: charts.example.com/web:1\nDigest: sha256:00\n---\n'; cat good.yaml) | flotilla apply web -n $NS -f - --clusters eu-1 --wait`)
+	sh.exits(t, 2, "flotilla diff web -n $NS -f typo.yaml", "would be refused", "replcas")
+	sh.exits(t, 1, "flotilla apply web -n $NS -f typo.yaml --dry-run=server", "loses 1 of its 2 objects", "- prune ConfigMap "+namespace+"/settings", "replcas")
+	sh.exits(t, 1, "flotilla apply new -n $NS -f typo.yaml --clusters eu-2 --dry-run=server", "replcas")
+	sh.exits(t, 1, "flotilla diff web -n $NS -f bad.yaml", "containers: - name: ", "- image: web:1 + image: "+fleet.BadImage)
+	sh.exits(t, 1, "flotilla apply web -n $NS -f bad.yaml --wait --timeout 1s -o json 2>/dev/null", `"status": {`, `"conditions"`)
+}
+
 func TestCLISuspendsWatchesAndApprovesWithdrawals(t *testing.T) {
 	t.Parallel()
 	sh, namespace := sharedShell(t)

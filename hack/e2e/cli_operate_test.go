@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,6 +11,9 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-dev/flotilla/hack/fleet"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/access"
@@ -38,6 +42,8 @@ func TestCLIRunsAHubFromJoinToUninstall(t *testing.T) {
 		run  func(*testing.T)
 	}{
 		{"join can be repeated and refuses a second name", o.join},
+		{"joining again revokes the earlier token", o.revoke},
+		{"an older copy of the data writes nothing until it is resumed", o.rewind},
 		{"a restored backup recreates nothing", o.restore},
 		{"a stale backup waits to be compared", o.restoreStale},
 		{"unjoin leaves workloads and finishes for a member that is down", o.unjoin},
@@ -80,6 +86,58 @@ func (o *operatedHub) join(t *testing.T) {
 	o.sh.run(t, `kubectl create configmap idle --dry-run=client -o yaml | flotilla apply idle --cluster-scoped --default-namespace $NS -f - --clusters a --wait
 		flotilla suspend idle`)
 	o.workloads = map[*fleet.Cluster]string{o.a: workloadOf(t, o.a, o.namespace), o.b: workloadOf(t, o.b, o.namespace)}
+}
+
+func (o *operatedHub) revoke(t *testing.T) {
+	account := access.AccountName(o.name)
+	awaitRevoked := func(token string) {
+		t.Helper()
+		config := rest.AnonymousClientConfig(o.a.Config)
+		config.BearerToken = token
+		eventually(t, func() error {
+			if _, err := access.ClusterID(t.Context(), config); !apierrors.IsUnauthorized(err) {
+				return fmt.Errorf("the earlier token gets: %w", err)
+			}
+			return nil
+		})
+	}
+	// The first release bound its tokens to nothing.
+	unbound := kubectl(t, o.a, "-n", access.Namespace, "create", "token", account)
+	kubectl(t, o.a, "-n", access.Namespace, "annotate", "serviceaccount", account, "flotilla.dev/bound-tokens-")
+	o.sh.run(t, "flotilla join a --member-context eu-1", "is Ready")
+	secret, err := o.Host.Client.CoreV1().Secrets(fleet.Namespace).Get(t.Context(), access.SecretName("a"), metav1.GetOptions{})
+	must(t, err)
+	_, bound, err := access.Stored(secret)
+	must(t, err)
+	o.sh.run(t, "flotilla join a --member-context eu-1", "is Ready")
+	awaitRevoked(strings.TrimSpace(unbound))
+	awaitRevoked(bound)
+	o.waitMember(t, "a", v1alpha1.ReasonConnected)
+}
+
+func (o *operatedHub) rewind(t *testing.T) {
+	apply := "kubectl create configmap %s --dry-run=client -o yaml | flotilla apply moving -n $NS -f - --clusters a --wait"
+	o.sh.run(t, fmt.Sprintf(apply, "first"))
+	older := filepath.Join(o.Dir, "older")
+	must(t, o.Server.Stop())
+	must(t, os.CopyFS(older, os.DirFS(o.Server.DataDir)))
+	must(t, o.Server.Start(t.Context()))
+	o.sh.run(t, fmt.Sprintf(apply, "second"))
+	must(t, o.Server.Stop())
+	o.Server.DataDir = older
+	must(t, o.Server.Start(t.Context()))
+
+	o.sh.until(t, "flotilla status moving -n $NS", "is Suspended", "older copy")
+	o.sh.until(t, "flotilla diff moving -n $NS || [ $? = 1 ]", "- prune ConfigMap "+o.namespace+"/second")
+	o.sh.run(t, "flotilla resume --restored --wait; flotilla status idle", "moving is Ready", "idle is Suspended")
+	waitGone(t, o.a, configMaps, o.namespace, "second")
+
+	o.sh.run(t, "flotilla backup one.backup; kubectl delete fb moving -n $NS")
+	o.sh.exits(t, 1, "flotilla restore one.backup nothing", "has no Bundle nothing")
+	if text := o.sh.run(t, "flotilla restore one.backup moving -n $NS", "moving restored"); strings.Contains(text, "exists") {
+		t.Errorf("more than one Bundle was tried:\n%s", text)
+	}
+	o.sh.run(t, "flotilla resume moving -n $NS --wait; kubectl delete fb moving -n $NS")
 }
 
 func (o *operatedHub) expectWorkloadsUntouched(t *testing.T) {
@@ -144,7 +202,7 @@ func (o *operatedHub) restoreStale(t *testing.T) {
 	o.sh.run(t, "flotilla restore plain.backup; flotilla history web -n $NS --revision 1", "web restored at revision 2", "value: one")
 
 	o.sh.run(t, "flotilla join a --member-context eu-1; flotilla join b --member-kubeconfig $TUNNEL")
-	o.sh.until(t, "flotilla diff web -n $NS || [ $? = 1 ]", `a, b ~ change ConfigMap`, `- "one" + "two"`)
+	o.sh.until(t, "flotilla diff web -n $NS || [ $? = 1 ]", `a, b ~ change ConfigMap`, `data: - value: one + value: two`)
 	o.sh.run(t, "flotilla apply web -n $NS -f web.yaml; flotilla diff web -n $NS; flotilla resume web -n $NS --wait")
 	o.expectWorkloadsUntouched(t)
 }

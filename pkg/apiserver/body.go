@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -83,6 +85,9 @@ func prepareBody(r *http.Request, body []byte) ([]byte, error) {
 		if err := screenPatch(r.Context(), body); err != nil {
 			return nil, err
 		}
+	}
+	if strings.HasPrefix(r.Header.Get("Content-Type"), string(types.ApplyYAMLPatchType)) && json.Valid(body) {
+		return manifest.EscapeForYAML(body), nil
 	}
 	if isMerge(r) {
 		return wrapPatches(body)

@@ -10,6 +10,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
@@ -36,6 +39,9 @@ type Assignment struct {
 	Scale  map[schema.GroupKind]manifest.Pointer
 	// Jobs are the self-removing Jobs that the member has had already.
 	Jobs []v1alpha1.JobRecord
+	// PruneHold is the hold that was last reported, and PrunesApproved how many objects may be deleted whatever the limit.
+	PruneHold      *v1alpha1.PruneHold
+	PrunesApproved int32
 	// ServiceAccount, if set, is who writes. It is in the Bundle's namespace.
 	ServiceAccount string
 	// Halt, if set, is the reason why nothing may be written. The member is then only examined.
@@ -59,6 +65,9 @@ type Bundle struct {
 	Kinds    []schema.GroupKind
 	Adoption v1alpha1.AdoptionPolicy
 	Drift    v1alpha1.DriftMode
+	// Undeclared and MaxPrunes are nil if the spec has none.
+	Undeclared *v1alpha1.UndeclaredPolicy
+	MaxPrunes  *intstr.IntOrString
 }
 
 // Idle reports whether there is nothing to do in the member.
@@ -68,6 +77,7 @@ func (a *Assignment) Idle() bool { return a.Template == nil && !a.Remove }
 func (a *Assignment) Covers(b *Assignment) bool {
 	return a.Template == b.Template && a.Remove == b.Remove && a.Orphan == b.Orphan && a.Halt == b.Halt &&
 		a.ServiceAccount == b.ServiceAccount && a.Adoption == b.Adoption && a.Drift == b.Drift &&
+		a.PrunesApproved == b.PrunesApproved && ptr.Equal(a.MaxPrunes, b.MaxPrunes) && (a.Undeclared == b.Undeclared || reflect.DeepEqual(a.Undeclared, b.Undeclared)) &&
 		rendersAlike(a.Member, b.Member) && SameShares(a.Shares, b.Shares) && maps.EqualFunc(a.Scale, b.Scale, slices.Equal) &&
 		!slices.ContainsFunc(b.Kinds, func(kind schema.GroupKind) bool { return !slices.Contains(a.Kinds, kind) })
 }

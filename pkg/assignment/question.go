@@ -21,7 +21,6 @@ type Answer struct {
 	// ScalePath is nil for a kind that does not scale.
 	ScalePath manifest.Pointer
 	Usage     *placement.Usage
-	// Failure, if set, is why there is no reply. NotServed adds that the member lacks the kind.
-	Failure   string
-	NotServed bool
+	// Failure, if set, is why there is no reply.
+	Failure string
 }

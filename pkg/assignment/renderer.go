@@ -17,9 +17,9 @@ type Renderer struct {
 	turns, inUse *budget.Gate
 }
 
-// NewRenderer returns a renderer with shares of its own.
-func NewRenderer() *Renderer {
-	return &Renderer{turns: budget.NewTurns(), inUse: budget.NewGate(inUseBytes, math.MaxInt64)}
+// NewRenderer returns a renderer whose heavy work takes turns at a gate.
+func NewRenderer(turns *budget.Gate) *Renderer {
+	return &Renderer{turns: turns, inUse: budget.NewGate(inUseBytes, math.MaxInt64)}
 }
 
 // Rendered is what an assignment renders to.

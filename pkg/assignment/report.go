@@ -43,6 +43,8 @@ type Result struct {
 	Exact bool
 	// Jobs are the assigned self-removing Jobs that the member has had.
 	Jobs []v1alpha1.JobRecord
+	// PruneHold is set while maxPrunes holds pruning.
+	PruneHold *v1alpha1.PruneHold
 }
 
 // Applied reports whether a state and its reason mean that all objects were written as declared.
@@ -93,8 +95,8 @@ type Probed struct {
 	First bool
 	// Reason and Message say why the member cannot be used. They are empty if it answers.
 	Reason, Message string
-	// ID tells which cluster answered.
-	ID string
+	// ID tells which cluster answered, and TokenSecret to which credential.
+	ID, TokenSecret string
 	// KubernetesVersion is empty, and Allocatable is nil, until they could be read.
 	KubernetesVersion string
 	Nodes             int32

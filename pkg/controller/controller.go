@@ -22,6 +22,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/controller/bundle"
 	"github.com/flotilla-dev/flotilla/pkg/controller/membercluster"
 	"github.com/flotilla-dev/flotilla/pkg/dispatch"
+	"github.com/flotilla-dev/flotilla/pkg/highwater"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
 	"github.com/flotilla-dev/flotilla/pkg/usage"
@@ -39,6 +40,7 @@ type Config struct {
 	// Planner answers for the Bundle controller while it runs.
 	Planner  *bundle.Planner
 	Usage    *usage.Ledger
+	Mark     *highwater.Mark
 	Watchdog *watchdog.Watchdog
 }
 
@@ -62,11 +64,11 @@ func Run(ctx context.Context, c Config) error {
 	// Only informers of namespaced kinds are confined to the namespace.
 	host := informers.NewSharedInformerFactoryWithOptions(clients.Host, 0, informers.WithNamespace(namespace), informers.WithTransform(dropManagedFields))
 	recorder := newRecorder(ctx, clients.Host)
-	dispatcher := dispatch.New(ctx, dispatch.Options{Connection: c.Members, ProbeInterval: c.ProbeInterval})
+	dispatcher := dispatch.New(ctx, dispatch.Options{Connection: c.Members, ProbeInterval: c.ProbeInterval, Turns: c.Turns})
 
 	bundles, err := bundle.New(ctx, bundle.Options{
 		Clients: clients, HubName: name, Informers: api.Federation().V1alpha1(), Revisions: revisions, Namespaces: host.Core().V1().Namespaces(),
-		Dispatcher: dispatcher, Recorder: recorder, ProbeInterval: c.ProbeInterval, Planner: c.Planner, Usage: c.Usage, Watchdog: c.Watchdog,
+		Dispatcher: dispatcher, Recorder: recorder, ProbeInterval: c.ProbeInterval, Planner: c.Planner, Usage: c.Usage, Turns: c.Turns, Watchdog: c.Watchdog,
 	})
 	if err != nil {
 		return err
@@ -79,7 +81,11 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	}
 
-	if c.Usage.Wait(ctx) != nil {
+	raiseMark, err := raiseOnChange(c.Mark, api.Federation().V1alpha1().Bundles().Informer(), api.Federation().V1alpha1().ClusterBundles().Informer())
+	if err != nil {
+		return err
+	}
+	if c.Usage.Wait(ctx) != nil || guardAgainstRewind(ctx, c.Mark, clients) != nil {
 		return nil
 	}
 	api.Start(ctx.Done())
@@ -94,6 +100,7 @@ func Run(ctx context.Context, c Config) error {
 	defer running.Wait()
 	running.Go(func() { bundles.Run(ctx) })
 	running.Go(func() { members.Run(ctx) })
+	running.Go(func() { raiseMark(ctx) })
 	pings, reader := c.Watchdog.Watch(ctx, "the dispatcher"), c.Watchdog.Watch(ctx, "the reader of reports")
 	go wait.UntilWithContext(ctx, func(context.Context) {
 		pings.Busy()

@@ -44,7 +44,14 @@ func (s *syncer) create(ctx context.Context, t *task) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	return s.recordApplied(t, live)
+	s.gain()
+	return s.recordApplied(ctx, t, live)
+}
+
+func (s *syncer) gain() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.memory.gained++
 }
 
 func (s *syncer) applyNew(ctx context.Context, t *task) (*member.Object, error) {
@@ -73,6 +80,13 @@ func (s *syncer) applyNew(ctx context.Context, t *task) (*member.Object, error) 
 
 // update applies an object that is ours.
 func (s *syncer) update(ctx context.Context, t *task, live *member.Object) (outcome, error) {
+	if live.Shared && t.memory.hash != t.want.Hash && s.mayWrite() == nil {
+		// Earlier managers may still have claims that would keep what this manifest drops.
+		var err error
+		if live, err = s.disown(ctx, t, live); err != nil {
+			return outcome{}, err
+		}
+	}
 	// Whoever erased the marks replaced the whole object, and so became a manager of its fields.
 	result, err := s.overwrite(ctx, t, live, t.memory.adopted, t.memory.adopted || live.Hash == "")
 	if s.mayRecreate(t, live, err) {
@@ -84,10 +98,13 @@ func (s *syncer) update(ctx context.Context, t *task, live *member.Object) (outc
 // take applies an object that was not ours. It stays adopted if it ever was.
 func (s *syncer) take(ctx context.Context, t *task, live *member.Object, adopt bool) (outcome, error) {
 	result, err := s.overwrite(ctx, t, live, adopt || live.Adopted, true)
-	if err == nil && adopt {
-		s.event(false, "Adopted", t.ID, "taken over")
+	if err != nil {
+		return result, err
 	}
-	return result, err
+	if s.gain(); adopt {
+		s.event(false, "Adopted", t.ID, strings.TrimSuffix("taken over; "+s.describeUndeclared(ctx, t, t.latest), "; "))
+	}
+	return result, nil
 }
 
 // overwrite applies the manifest to exactly the state of the object that was seen.
@@ -103,13 +120,22 @@ func (s *syncer) overwrite(ctx context.Context, t *task, live *member.Object, ad
 	if err != nil {
 		return outcome{}, err
 	}
-	if live, err = t.Apply(ctx, body); err != nil {
+	applied, err := t.Apply(ctx, body)
+	if err != nil {
+		if live, err = s.clearWay(ctx, t, live, body, err); err == nil {
+			body, err = s.request(t, live, adopted)
+		}
+		if disown = true; err == nil {
+			applied, err = t.Apply(ctx, body)
+		}
+	}
+	if err != nil {
 		return outcome{}, err
 	}
 	if disown {
-		live = s.dropOtherManagers(ctx, t, live)
+		applied = s.dropOtherManagers(ctx, t, applied)
 	}
-	return s.recordApplied(t, live)
+	return s.recordApplied(ctx, t, applied)
 }
 
 // request returns the body that applies the manifest to a live object, which needs
@@ -139,41 +165,6 @@ func (s *syncer) request(t *task, live *member.Object, adopted bool) ([]byte, er
 	return json.Marshal(body)
 }
 
-// dropOtherManagers ends earlier managers' claims on our fields, and returns the object's
-// latest known state. The object is applied whether or not that succeeds.
-func (s *syncer) dropOtherManagers(ctx context.Context, t *task, applied *member.Object) *member.Object {
-	result := applied
-	_, err := s.withFreshest(ctx, t, applied, false, func(ctx context.Context, t *task, live *member.Object) (outcome, error) {
-		if live == nil || live.UID != applied.UID {
-			return outcome{}, nil
-		}
-		patch, err := s.disowningPatch(t, live)
-		if patch == nil {
-			return outcome{}, err
-		}
-		patched, err := t.Merge(ctx, patch)
-		// If somebody else wrote in between, the result is not taken for our own, so that it is examined for drift.
-		if err == nil && live == applied {
-			result = patched
-		}
-		return outcome{}, err
-	})
-	if err != nil {
-		s.event(true, "AdoptionIncomplete", t.ID, "earlier managers keep their claims until its next change: "+describe(t.ID, err))
-	}
-	return result
-}
-
-func (s *syncer) disowningPatch(t *task, whole *member.Object) ([]byte, error) {
-	meter := s.newMeter()
-	defer meter.Close()
-	content, err := decode(meter, t, whole)
-	if err != nil {
-		return nil, err
-	}
-	return drift.Disown(content)
-}
-
 func (s *syncer) mayRecreate(t *task, live *member.Object, err error) bool {
 	return immutable(err) && t.want.Recreate && !protected(manifest.ID{}, live.Prune, false)
 }
@@ -181,7 +172,7 @@ func (s *syncer) mayRecreate(t *task, live *member.Object, err error) bool {
 // recreate deletes and creates an object, once it is sure that the member would accept the new one.
 func (s *syncer) recreate(ctx context.Context, t *task, live *member.Object) (outcome, error) {
 	if err := t.TryCreate(ctx, t.want.Body); err != nil {
-		return outcome{}, fmt.Errorf("not recreated, as the replacement would be refused: %w", err)
+		return outcome{}, notRecreated(err)
 	}
 	if err := s.mayWrite(); err != nil {
 		return outcome{}, err
@@ -198,41 +189,6 @@ func (s *syncer) recreate(ctx context.Context, t *task, live *member.Object) (ou
 	return s.create(ctx, t)
 }
 
-// restoreMarks restores only the marks, so that an object whose drift is to be
-// reported, not corrected, is watched again.
-func (s *syncer) restoreMarks(ctx context.Context, t *task, live *member.Object) (outcome, error) {
-	if err := s.mayWrite(); err != nil {
-		return outcome{}, err
-	}
-	marks := marks{hub: s.cluster.Hub(), owner: s.Owner.String(), hash: t.want.Hash}
-	if t.memory.adopted {
-		marks.adopted = "true"
-	}
-	marked, err := t.Merge(ctx, marks.patch(live))
-	if err != nil {
-		return outcome{}, err
-	}
-	s.cluster.Observe(marked)
-	err = s.examine(ctx, t, marked)
-	// With no field of ours left, the object is not cached, and only a retry sees it change.
-	return outcome{
-		state: v1alpha1.StateDrifted, reason: v1alpha1.ReasonFieldsChanged,
-		message: describeDrift(t.memory.examined.drift), retry: !marked.Applied,
-	}, err
-}
-
-// marks are the values of Flotilla's label and annotations. An empty one is removed.
-type marks struct{ hub, owner, hash, adopted string }
-
-// patch returns a merge patch that sets the marks on exactly the state of the object that was seen.
-func (m marks) patch(live *member.Object) []byte {
-	value := func(text string) string {
-		if text == "" {
-			return "null"
-		}
-		return fmt.Sprintf("%q", text)
-	}
-	return fmt.Appendf(nil, `{"metadata":{"uid":%q,"resourceVersion":%q,"labels":{%q:%s},"annotations":{%q:%s,%q:%s,%q:%s}}}`,
-		live.UID, live.ResourceVersion, v1alpha1.LabelHub, value(m.hub), v1alpha1.AnnotationOwner, value(m.owner),
-		v1alpha1.AnnotationHash, value(m.hash), v1alpha1.AnnotationAdopted, value(m.adopted))
+func notRecreated(err error) error {
+	return fmt.Errorf("not recreated, as the replacement would be refused: %w", err)
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"cmp"
+
 	"github.com/flotilla-dev/flotilla/pkg/drift"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
@@ -18,10 +20,13 @@ const attempts = 4
 func (s *syncer) unchanged(t *task) bool {
 	live, failed := s.cluster.Lookup(t.ID), t.memory.failed
 	if failed != nil && !s.retrying && failed.resourceVersion == resourceVersionOf(live) {
-		t.outcome = failed.outcome
+		t.outcome, t.refusal = failed.outcome, failed.refusal
 		return true
 	}
 	if live == nil || live.Hash != t.want.Hash || failed != nil || !s.examined(t, live) || len(t.memory.examined.drift) > 0 {
+		return false
+	}
+	if e := &t.memory.examined; e.undeclaredKey != s.undeclaredKey() || e.undeclared != "" {
 		return false
 	}
 	t.outcome = outcomeOf(t.memory.examined.verdict)
@@ -38,18 +43,38 @@ func resourceVersionOf(live *member.Object) string {
 // deliver brings one assigned object to its manifest.
 func (s *syncer) deliver(ctx context.Context, t *task) {
 	cached := s.cluster.Lookup(t.ID)
+	since := time.Now()
+	if failed := t.memory.failed; failed != nil && failed.hash == t.want.Hash && failed.refusal != nil {
+		since = failed.since
+	}
 	var err error
-	if t.outcome, err = s.withFreshest(ctx, t, cached, cached == nil && t.memory.foreign, s.converge); err != nil {
-		t.outcome = outcomeOfError(t.ID, err)
-		// An API server takes a moment to use the schema of a CRD that just changed.
-		if crd := s.definition(t); t.outcome.state == v1alpha1.StateFailed && crd != nil && crd.wrote {
+	if t.outcome, err = s.withFreshest(ctx, t, cached, cached == nil && t.memory.foreign, s.settle); err != nil {
+		if t.outcome = outcomeOfError(t.ID, err); t.outcome.state == v1alpha1.StateFailed {
+			t.refusal = err
+		}
+		switch crd := s.definition(t); {
+		case t.refusal == nil:
+		case crd != nil && crd.wrote:
+			// An API server takes a moment to use the schema of a CRD that just changed.
 			t.outcome = pending(v1alpha1.ReasonWaitingForObject, t.outcome.message)
+		case mayPass(err) && time.Since(since) < refusalPatience:
+			t.outcome.state = v1alpha1.StatePending
 		}
 	}
 	t.memory.failed = nil
 	if t.outcome.retry && t.outcome.reason != v1alpha1.ReasonWaitingForObject {
-		t.memory.failed = &failedAttempt{t.outcome, resourceVersionOf(cached)}
+		t.memory.failed = &failedAttempt{t.outcome, resourceVersionOf(cached), t.want.Hash, since, t.refusal, t.noWay}
 	}
+}
+
+// settle converges an object, and then sees to the fields that its manifest does not have.
+func (s *syncer) settle(ctx context.Context, t *task, live *member.Object) (outcome, error) {
+	t.latest = nil
+	result, err := s.converge(ctx, t, live)
+	if live = cmp.Or(t.latest, live); err != nil || live == nil || live.Terminating || !result.applied() || result.state == v1alpha1.StateDrifted {
+		return result, err
+	}
+	return s.settleUndeclared(ctx, t, live, result)
 }
 
 // withFreshest runs a step on what is known of an object. If a precondition shows
@@ -136,6 +161,16 @@ func (s *syncer) convergeAbsent(ctx context.Context, t *task) (outcome, error) {
 
 func (s *syncer) convergeOwned(ctx context.Context, t *task, live *member.Object) (outcome, error) {
 	t.memory.remember(live)
+	if live.Reverted && t.memory.hash == "" && s.Routine {
+		// It was reverted while the server was down, and status says that it had this manifest before.
+		t.memory.hash = t.want.Hash
+	}
+	if live.Reverted && !live.Held && t.memory.held && !live.Terminating {
+		// `kubectl rollout undo` puts back all annotations of an earlier day, and so drops the hold by accident.
+		_, err := s.mark(ctx, t, live, true)
+		return held, err
+	}
+	t.memory.held = live.Held && !live.Reverted
 	switch {
 	case live.Terminating && t.want.Expires && t.memory.hash == t.want.Hash:
 		// A Job is removing itself, and this last state of it says how it ended.

@@ -1,6 +1,8 @@
 package delivery
 
 import (
+	"context"
+
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/drift"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -38,4 +40,18 @@ func compare(meter *budget.Meter, t *task, whole *member.Object) ([]drift.Differ
 		return nil, nil, err
 	}
 	return drift.Compare(t.want.Content(), content, t.want.Ignored), content, nil
+}
+
+// contentOf returns the content of an object, which it reads if it has to.
+func (s *syncer) contentOf(ctx context.Context, t *task, live *member.Object) (map[string]any, error) {
+	whole, err := s.withBody(ctx, t, live)
+	if err != nil {
+		return nil, err
+	}
+	meter := s.newMeter()
+	defer meter.Close()
+	if err := meter.Charge(manifest.Weigh(whole.Raw)); err != nil {
+		return nil, err
+	}
+	return whole.Content()
 }

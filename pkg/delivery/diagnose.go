@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/flotilla-dev/flotilla/pkg/health"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -30,12 +32,13 @@ type diagnosis struct {
 
 // newDiagnosis returns nil unless the object runs pods.
 func newDiagnosis(t *task, content map[string]any) *diagnosis {
-	var selector metav1.LabelSelector
-	if !health.RunsPods(t.ID.GroupKind()) ||
-		runtime.DefaultUnstructuredConverter.FromUnstructured(manifest.Map(content, "spec", "selector"), &selector) != nil {
+	if !health.RunsPods(t.ID.GroupKind()) {
 		return nil
 	}
-	d := &diagnosis{selector: metav1.FormatLabelSelector(&selector)}
+	d := &diagnosis{selector: formatSelector(manifest.Map(content, "spec", "selector"))}
+	if d.selector == "" {
+		return nil
+	}
 	if t.wrote {
 		d.next = time.Now().Add(firstDiagnosis)
 	}
@@ -72,4 +75,23 @@ func (d *diagnosis) look(ctx context.Context, t *task) {
 			d.cause = max(d.cause, health.ExplainPod(content))
 		}
 	}
+}
+
+// formatSelector returns "" unless it is given a label selector that selects something.
+func formatSelector(fields map[string]any) string {
+	var selector metav1.LabelSelector
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &selector) != nil {
+		return ""
+	}
+	parsed, err := metav1.LabelSelectorAsSelector(&selector)
+	if err != nil {
+		return ""
+	}
+	return parsed.String()
+}
+
+// selectorOf returns the selector of a manifest, or "".
+func selectorOf(body []byte) string {
+	fields, _ := manifest.Decode([]byte(gjson.GetBytes(body, "spec.selector").Raw)) // Many kinds have none.
+	return formatSelector(fields)
 }

@@ -25,7 +25,9 @@ var errChanged = apierrors.NewConflict(schema.GroupResource{}, "", errors.New("t
 // examined reports whether the last examination is of this state of the object, under the present rules.
 func (s *syncer) examined(t *task, live *member.Object) bool {
 	e := &t.memory.examined
-	return e.resourceVersion == live.ResourceVersion && e.healthKey == s.health.Key(t.ID.GroupKind()) && sameIgnored(e.ignored, t.want.Ignored)
+	// A StorageClass can come after its claim, and no watch tells of that.
+	again := e.verdict.ReadyIf == health.ClassBindsLate && s.retrying
+	return !again && e.resourceVersion == live.ResourceVersion && e.healthKey == s.health.Key(t.ID.GroupKind()) && sameIgnored(e.ignored, t.want.Ignored)
 }
 
 func sameIgnored(a, b []manifest.Ignored) bool {
@@ -47,8 +49,12 @@ func (s *syncer) examine(ctx context.Context, t *task, live *member.Object) erro
 	e := &t.memory.examined
 	sameRules := sameIgnored(e.ignored, t.want.Ignored)
 	e.hasBaseline = e.hasBaseline && sameRules
+	onlyStatus := live.Edition != 0 && live.Edition == e.edition && sameRules
+	if !onlyStatus {
+		e.undeclaredKey, e.undeclared = "", ""
+	}
 	switch {
-	case live.Edition != 0 && live.Edition == e.edition && sameRules:
+	case onlyStatus:
 		// A change of status alone cannot be drift.
 	case drift.Verbatim(string(t.want.Body), whole.Raw):
 		e.drift = nil
@@ -66,7 +72,7 @@ func (s *syncer) examine(ctx context.Context, t *task, live *member.Object) erro
 		}
 		e.drift = drift.Without(differences, e.baseline)
 	}
-	return s.judgeHealth(meter, t, whole, content)
+	return s.judgeHealth(ctx, meter, t, whole, content)
 }
 
 // findBaseline asks the member, with a dry run, what it makes of the manifest.
@@ -90,11 +96,14 @@ func (s *syncer) findBaseline(ctx context.Context, t *task, whole *member.Object
 }
 
 // recordApplied takes the answer to an apply as the object's new state.
-func (s *syncer) recordApplied(t *task, live *member.Object) (outcome, error) {
+func (s *syncer) recordApplied(ctx context.Context, t *task, live *member.Object) (outcome, error) {
 	s.cluster.Observe(live)
 	t.memory.remember(live)
 	t.wrote = true
 	t.memory.examined = examination{}
+	if t.want.Warning != "" {
+		s.event(true, "Repeated", t.ID, t.want.Warning)
+	}
 	meter := s.newMeter()
 	defer meter.Close()
 	var (
@@ -114,12 +123,27 @@ func (s *syncer) recordApplied(t *task, live *member.Object) (outcome, error) {
 			s.event(false, "Rewritten", t.ID, drift.Describe(e.baseline)+" by the member's API server or a mutating webhook; Flotilla leaves it so")
 		}
 	}
-	err = s.judgeHealth(meter, t, live, content)
+	err = s.judgeHealth(ctx, meter, t, live, content)
 	return outcomeOf(t.memory.examined.verdict), err
 }
 
-// judgeHealth is the last step of an examination. content may be nil if it is not decoded yet.
-func (s *syncer) judgeHealth(meter *budget.Meter, t *task, live *member.Object, content map[string]any) (err error) {
+// provided reports whether the proviso of a verdict holds in the member.
+func (s *syncer) provided(ctx context.Context, t *task, proviso health.Proviso, content map[string]any) (bool, error) {
+	if proviso == health.ClassBindsLate {
+		holds, err := s.cluster.BindsLate(ctx, manifest.Text(content, "spec", "storageClassName"))
+		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+			err = nil
+		}
+		return holds, err
+	}
+	if crd := s.definition(t); crd != nil {
+		return !manifest.PromisesReport(crd.want.Body, t.Resource.Version), nil
+	}
+	return s.cluster.HasNoReport(ctx, t.Resource)
+}
+
+// judgeHealth is the last step of an examination, and closes the meter. content may be nil if it is not decoded yet.
+func (s *syncer) judgeHealth(ctx context.Context, meter *budget.Meter, t *task, live *member.Object, content map[string]any) (err error) {
 	e, kind := &t.memory.examined, t.ID.GroupKind()
 	switch {
 	case content != nil || s.health.Static(kind):
@@ -139,6 +163,14 @@ func (s *syncer) judgeHealth(meter *budget.Meter, t *task, live *member.Object, 
 	if err := meter.Err(); err != nil {
 		return err
 	}
+	if meter.Close(); verdict.ReadyIf != 0 {
+		if holds, err := s.provided(ctx, t, verdict.ReadyIf, content); err != nil {
+			return err
+		} else if holds {
+			verdict = health.Verdict{}
+		}
+	}
+	t.latest = live
 	wasReady := e.resourceVersion != "" && e.verdict.State == health.Ready
 	e.resourceVersion, e.edition, e.ignored, e.healthKey = live.ResourceVersion, live.Edition, t.want.Ignored, s.health.Key(kind)
 	if e.verdict = verdict; live.Terminating {
@@ -150,7 +182,7 @@ func (s *syncer) judgeHealth(meter *budget.Meter, t *task, live *member.Object, 
 		e.diagnosis = newDiagnosis(t, content)
 	}
 	if kind == manifest.CRD && e.verdict.State == health.Ready && !wasReady {
-		s.cluster.Rediscover()
+		s.cluster.DefinitionsChanged()
 	}
 	// The next apply needs the live values of ignored fields, so those objects are kept whole unless they are large.
 	if len(t.want.Ignored) == 0 || len(live.Raw) > manifest.MaxKept {
@@ -184,7 +216,11 @@ func (s *syncer) changes(ctx context.Context, t *task, live *member.Object) ([]v
 	}
 	tried, err := t.TryApply(ctx, body)
 	if err != nil {
-		return nil, err
+		c, err := s.findClearing(ctx, t, whole, body, err)
+		if err != nil {
+			return nil, err
+		}
+		tried = c.tried
 	}
 	meter := s.newMeter()
 	defer meter.Close()

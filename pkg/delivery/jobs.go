@@ -3,7 +3,10 @@ package delivery
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"slices"
+
+	"cmp"
 
 	"github.com/flotilla-dev/flotilla/pkg/health"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -23,12 +26,12 @@ func (s *syncer) job(t *task) (v1alpha1.JobRecord, bool) {
 	if !t.want.Expires {
 		return v1alpha1.JobRecord{}, false
 	}
-	hash := jobHash(t.want)
+	hash, cluster := jobHash(t.want), fmt.Sprintf("%.3x", sha256.Sum256([]byte(s.cluster.ID())))
 	if t.memory != nil && t.memory.hash == t.want.Hash {
-		return v1alpha1.JobRecord{Hash: hash, Failed: t.memory.examined.verdict.State == health.Failed}, true
+		return v1alpha1.JobRecord{Hash: hash, Cluster: cluster, Failed: t.memory.examined.verdict.State == health.Failed}, true
 	}
-	if i := slices.IndexFunc(s.Jobs, func(job v1alpha1.JobRecord) bool { return job.Hash == hash }); i >= 0 {
-		return s.Jobs[i], true
+	if i := slices.IndexFunc(s.Jobs, func(job v1alpha1.JobRecord) bool { return job.Hash == hash && cmp.Or(job.Cluster, cluster) == cluster }); i >= 0 {
+		return v1alpha1.JobRecord{Hash: hash, Cluster: cluster, Failed: s.Jobs[i].Failed}, true
 	}
 	return v1alpha1.JobRecord{}, false
 }

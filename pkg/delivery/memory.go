@@ -30,6 +30,10 @@ type Memory struct {
 	// objects are sorted by their identity.
 	objects []remembered
 	retry   *retry
+	// cluster is the ID of the cluster that all this is about.
+	cluster string
+	// gained counts the objects that were created or taken since there was last nothing to prune.
+	gained int32
 }
 
 // remembered is what is kept of one object between syncs. Of most, there is nothing to remember
@@ -118,6 +122,8 @@ type objectMemory struct {
 	unsure bool
 	// foreign is true while the name is known to be taken by somebody else's object.
 	foreign bool
+	// held is true if the object was last seen with the hold annotation and its own hash.
+	held bool
 
 	examined examination
 	failed   *failedAttempt
@@ -128,8 +134,8 @@ type objectMemory struct {
 func (m *objectMemory) isOnly(plain objectMemory) bool {
 	e := &m.examined
 	return m.uid == plain.uid && m.hash == plain.hash && m.prune == plain.prune && m.adopted == plain.adopted &&
-		!m.unsure && !m.foreign && m.failed == nil && m.repairs == nil &&
-		e.resourceVersion == plain.examined.resourceVersion && e.edition == plain.examined.edition && e.healthKey == "" &&
+		!m.unsure && !m.foreign && !m.held && m.failed == nil && m.repairs == nil &&
+		e.resourceVersion == plain.examined.resourceVersion && e.edition == plain.examined.edition && e.healthKey+e.undeclaredKey == "" &&
 		len(e.ignored)+len(e.baseline)+len(e.drift) == 0 && e.verdict == health.Verdict{} && e.diagnosis == nil
 }
 
@@ -137,6 +143,11 @@ func (m *objectMemory) isOnly(plain objectMemory) bool {
 type failedAttempt struct {
 	outcome
 	resourceVersion string
+	// hash is that of the manifest, which has been failing since then.
+	hash  string
+	since time.Time
+	// refusal and noWay are those of the task.
+	refusal, noWay error
 }
 
 // repairs counts the repairs of an object that followed each other closely.
@@ -158,6 +169,8 @@ type examination struct {
 	drift       []drift.Difference
 	verdict     health.Verdict
 	diagnosis   *diagnosis
+	// undeclared describes the undeclared fields that were found under the policy that has the key.
+	undeclaredKey, undeclared string
 }
 
 // remember notes that the object is ours, with those of its marks that are intact.

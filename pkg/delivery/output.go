@@ -31,7 +31,7 @@ var allWell = &assignment.Result{State: v1alpha1.StateReady, Running: true, Exac
 
 // RenderFailed returns the output for an assignment that cannot be rendered.
 func RenderFailed(a *assignment.Assignment, err error) Output {
-	result := &assignment.Result{State: v1alpha1.StateFailed, Reason: v1alpha1.ReasonRenderFailed, Message: message.Shorten(err.Error()), Jobs: a.Jobs}
+	result := &assignment.Result{State: v1alpha1.StateFailed, Reason: v1alpha1.ReasonRenderFailed, Message: message.Shorten(err.Error()), Jobs: a.Jobs, PruneHold: a.PruneHold}
 	if failure, ok := errors.AsType[*render.Error](err); ok {
 		result.Objects = []v1alpha1.ObjectStatus{{
 			ObjectReference: failure.ID.Reference(), State: result.State, Reason: result.Reason, Message: message.Shorten(failure.Err.Error()),
@@ -61,7 +61,7 @@ func (s *syncer) output(applied bool, leftovers []finding) Output {
 		findings = slices.DeleteFunc(findings, func(f finding) bool { return f.reason == v1alpha1.ReasonAwaitingHandover })
 	}
 	out.Result = summarize(findings)
-	out.Running, out.Exact, out.Jobs = running, applied && len(leftovers) == 0, jobs
+	out.Running, out.Exact, out.Jobs, out.PruneHold = running, applied && len(leftovers) == 0, jobs, s.hold
 	return out
 }
 
@@ -71,7 +71,11 @@ func (s *syncer) scheduleRetry(findings []finding) (earliest time.Time) {
 	if !slices.ContainsFunc(findings, func(f finding) bool { return f.retry }) {
 		m.RetryNow()
 	} else if s.retrying {
-		m.retry = &retry{failures: m.failures() + 1, at: time.Now().Add(doubled(firstRetry, m.failures(), lastRetry))}
+		pause := doubled(firstRetry, m.failures(), lastRetry)
+		for _, f := range findings {
+			pause = max(pause, f.leaveAlone)
+		}
+		m.retry = &retry{failures: m.failures() + 1, at: time.Now().Add(pause)}
 	}
 	if m.retry != nil {
 		earliest = m.retry.at
@@ -97,6 +101,10 @@ func (f finding) severity() int {
 	severity := 2 * slices.Index(ranks, f.state)
 	if f.reason != v1alpha1.ReasonWaitingForObject && f.reason != v1alpha1.ReasonAwaitingHandover {
 		severity++
+	}
+	if f.reason == v1alpha1.ReasonPrunesHeld {
+		// It needs somebody to act, which a workload that is not yet running must not hide.
+		severity = 2*slices.Index(ranks, v1alpha1.StateDrifted) + 2
 	}
 	if !f.applied() {
 		severity += 2 * len(ranks)

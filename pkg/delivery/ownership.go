@@ -69,6 +69,8 @@ func (c claimant) ownership(live *member.Object, verdict func(manifest.Owner, ma
 		return c.against(live.Owner, verdict(live.Owner, live.ID))
 	case live.Controller != "":
 		return ownershipConflict, ownedBy("the controller of %s", live.Controller)
+	case live.ReleasedBy != "" && live.ReleasedBy == releaseMark(c.hub, c.owner, live.UID):
+		return ownershipAdoptable, outcome{}
 	case live.ID.GroupKind() == manifest.Namespace && live.CreatedBy != "":
 		return ownershipHandedOver, outcome{}
 	case c.adoption == v1alpha1.AdoptionAlways:
@@ -76,8 +78,7 @@ func (c claimant) ownership(live *member.Object, verdict func(manifest.Owner, ma
 	case c.adoption == v1alpha1.AdoptionIfIdentical:
 		return ownershipAdoptableIfIdentical, outcome{}
 	}
-	return ownershipConflict, conflict(v1alpha1.ReasonAlreadyExists,
-		"exists and belongs to no Bundle; delete it, or set spec.adoption to IfIdentical or Always")
+	return ownershipConflict, conflict(v1alpha1.ReasonAlreadyExists, "exists and belongs to no Bundle; to take it over, set spec.adoption to IfIdentical or Always")
 }
 
 // against decides on an object that is marked with another Bundle of this hub.

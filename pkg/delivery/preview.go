@@ -2,8 +2,14 @@ package delivery
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 	"sync"
+
+	"cmp"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
@@ -35,14 +41,31 @@ func Preview(ctx context.Context, cluster *member.Cluster, in Input) (changes []
 				add(t.ID, previewOf(t.outcome))
 			}
 		}
-		s.each(tasks, func(t *task) { add(t.ID, s.previewAssigned(ctx, t)) })
+		s.each(tasks, func(t *task) {
+			if preview := s.previewAssigned(ctx, t); !t.mayHaveHolder() {
+				add(t.ID, preview)
+			}
+		})
 	}
 	tasks, unknown := s.unwanted(ctx)
+	for _, t := range s.tasks {
+		if holder := s.holderFor(ctx, t, tasks); holder != nil {
+			add(t.ID, v1alpha1.ObjectPreview{Action: v1alpha1.ActionCreate, Message: "not tried: " + holder.ID.String() + " is to go first"})
+		} else if t.mayHaveHolder() {
+			add(t.ID, previewOf(outcomeOfError(t.ID, t.refusal)))
+		}
+	}
+	var whyHeld string
+	if s.limitsPrunes() && len(s.checkPrunes(tasks)) > 0 {
+		whyHeld = fmt.Sprintf("held until approved, as spec.maxPrunes allows %d", s.hold.Allowed)
+	}
 	for _, f := range unknown {
 		add(f.id, previewOf(f.outcome))
 	}
 	for _, t := range tasks {
 		switch action, result := s.disposal(t, cluster.Lookup(t.ID)); {
+		case action == v1alpha1.ActionPrune:
+			add(t.ID, v1alpha1.ObjectPreview{Action: action, Message: whyHeld})
 		case action != "":
 			add(t.ID, v1alpha1.ObjectPreview{Action: action})
 		case result.reason == v1alpha1.ReasonAwaitingHandover:
@@ -79,10 +102,13 @@ func (s *syncer) previewAssigned(ctx context.Context, t *task) v1alpha1.ObjectPr
 		return result, err
 	})
 	if err != nil {
-		result = outcomeOfError(t.ID, err)
+		result, t.refusal = outcomeOfError(t.ID, err), err
 	}
 	if !result.ok() {
 		return previewOf(result)
+	}
+	if preview.Action != "" {
+		preview.Message = cmp.Or(preview.Message, t.want.Warning)
 	}
 	return preview
 }
@@ -95,6 +121,13 @@ func (s *syncer) previewCreate(ctx context.Context, t *task) (v1alpha1.ObjectPre
 	_, err := t.TryApply(ctx, t.want.Body)
 	if member.IsNamespaceMissing(err) {
 		preview.Message, err = "not tried: its namespace is to be created first", nil
+	}
+	// An admission plugin refuses a Pod whose ServiceAccount or PriorityClass is not there yet.
+	for _, first := range s.Objects {
+		if apierrors.IsForbidden(err) && first != t.want && manifest.TierOf(first.ID.GroupKind()) == manifest.TierSupport &&
+			strings.Contains(strings.ToLower(err.Error()), strings.ToLower(first.ID.Kind)) && strings.Contains(err.Error(), first.ID.Name) && s.cluster.Lookup(first.ID) == nil {
+			preview.Message, err = "not tried: "+first.ID.String()+" is to be created first", nil
+		}
 	}
 	return preview, err
 }
@@ -110,19 +143,29 @@ func (s *syncer) previewUpdate(ctx context.Context, t *task, live *member.Object
 	case ownership == ownershipOurs && live.Hash == t.want.Hash:
 		t.memory.remember(live)
 		if err := s.examine(ctx, t, live); err != nil || len(t.memory.examined.drift) == 0 || s.Drift == v1alpha1.DriftReport {
-			return v1alpha1.ObjectPreview{}, outcome{}, err
+			return s.previewUndeclared(ctx, t, live), outcome{}, err
 		}
 	}
 	changes, err := s.changes(ctx, t, live)
 	switch {
 	case ownership == ownershipOurs && s.mayRecreate(t, live, err):
-		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionRecreate, Message: describe(t.ID, err)}, outcome{}, t.TryCreate(ctx, t.want.Body)
+		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionRecreate, Message: describeImmutable(t.ID, err)}, outcome{}, t.TryCreate(ctx, t.want.Body)
 	case ownership == ownershipAdoptableIfIdentical && len(changes) > 0:
 		return v1alpha1.ObjectPreview{}, notIdentical(changes), nil
 	case ownership != ownershipOurs:
-		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionAdopt, Fields: changes}, outcome{}, err
+		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionAdopt, Fields: changes, Message: s.describeUndeclared(ctx, t, live)}, outcome{}, err
 	case len(changes) > 0:
-		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionChange, Fields: changes}, outcome{}, err
+		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionChange, Fields: changes, Message: s.previewUndeclared(ctx, t, live).Message}, outcome{}, err
 	}
 	return v1alpha1.ObjectPreview{}, outcome{}, err
+}
+
+// previewUndeclared has no action unless undeclared fields would be removed.
+func (s *syncer) previewUndeclared(ctx context.Context, t *task, live *member.Object) (preview v1alpha1.ObjectPreview) {
+	if s.Undeclared != nil && s.Undeclared.Mode == v1alpha1.UndeclaredRemove {
+		if preview.Message = s.describeUndeclared(ctx, t, cmp.Or(t.latest, live)); preview.Message != "" {
+			preview.Action = v1alpha1.ActionChange
+		}
+	}
+	return preview
 }

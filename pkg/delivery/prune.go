@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -17,14 +18,53 @@ import (
 // its next owner. One that is to be deleted waits for as long as it takes.
 const orphanRetries = 5
 
-// prune removes what the owner has in the member beyond the assignment, and returns what is left.
-func (s *syncer) prune(ctx context.Context) []finding {
+// prune removes what the owner has in the member beyond the assignment, and returns what is left. Until all that is
+// assigned is applied, it only makes room for that, and notes a hold, which must be stored before a restart can blur it.
+func (s *syncer) prune(ctx context.Context, applied bool) []finding {
+	if !applied && !s.limitsPrunes() && !slices.ContainsFunc(s.tasks, (*task).mayHaveHolder) {
+		return nil
+	}
 	tasks, leftovers := s.unwanted(ctx)
-	if len(leftovers) > 0 && !s.Orphan {
+	if len(leftovers) == 0 {
+		if s.hold = nil; s.limitsPrunes() {
+			leftovers = s.checkPrunes(tasks)
+		} else {
+			s.memory.gained = 0
+		}
+	}
+	switch {
+	case !applied && len(leftovers) == 0:
+		s.makeRoom(ctx, tasks)
+		return nil
+	case !applied && s.hold == nil:
+		return nil
+	case len(leftovers) > 0 && !s.Orphan:
+		if s.hold != nil {
+			s.holdRefusals()
+		}
 		return leftovers
 	}
-	for wave := manifest.Waves - 1; wave >= 0; wave-- {
-		due := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return manifest.WaveOf(t.ID.GroupKind()) != wave })
+	return append(leftovers, s.removeInOrder(ctx, tasks)...)
+}
+
+// holdRefusals lets the hold stand for objects that may be refused only because a held one has their port, address or host.
+func (s *syncer) holdRefusals() {
+	for _, t := range s.tasks {
+		if t.mayHaveHolder() {
+			t.outcome = pending(v1alpha1.ReasonPrunesHeld, "may need an object to go whose deletion spec.maxPrunes holds: "+t.outcome.message)
+		}
+	}
+}
+
+// removeInOrder goes through the tiers, and stops at the first that has something left, which may need the later ones.
+func (s *syncer) removeInOrder(ctx context.Context, tasks []*task) (leftovers []finding) {
+	for tier := range manifest.Tiers {
+		// A webhook whose backend is down refuses every deletion for as long as it is there itself.
+		inTheWay := tier == manifest.TierInterceptors && !slices.ContainsFunc(leftovers, func(f finding) bool { return !strings.Contains(f.message, "failed calling webhook") })
+		if len(leftovers) > 0 && !s.Orphan && !inTheWay {
+			continue
+		}
+		due := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return manifest.TierOf(t.ID.GroupKind()) != tier })
 		s.each(due, func(t *task) { s.remove(ctx, t) })
 		for _, t := range due {
 			if t.outcome.ok() {
@@ -32,10 +72,6 @@ func (s *syncer) prune(ctx context.Context) []finding {
 			} else {
 				leftovers = append(leftovers, finding{t.ID, t.outcome})
 			}
-		}
-		// Earlier waves wait for this one: a webhook must go before its backend, and a namespace must not take with it what has to stay.
-		if len(leftovers) > 0 && !s.Orphan {
-			break
 		}
 	}
 	return leftovers
@@ -131,12 +167,21 @@ func (s *syncer) dispose(ctx context.Context, t *task, live *member.Object) (out
 	if action == "" {
 		return result, nil
 	}
+	if action == v1alpha1.ActionPrune {
+		if needed := s.neededBy(ctx, t); !needed.ok() {
+			return needed, nil
+		}
+	}
 	if err := s.mayWrite(); err != nil {
 		return outcome{}, err
 	}
 	if action == v1alpha1.ActionRelease {
+		var left marks
+		if !s.Orphan {
+			left.releasedBy = releaseMark(s.cluster.Hub(), s.Owner, live.UID)
+		}
 		// This is a merge patch, because an apply without the marks would also remove every field that it did not repeat.
-		if _, err := t.Merge(ctx, marks{}.patch(live)); err != nil && !member.IsObjectNotFound(err) {
+		if _, err := t.Merge(ctx, left.patch(live)); err != nil && !member.IsObjectNotFound(err) {
 			return outcome{}, err
 		}
 		s.cluster.Forget(live)
@@ -168,6 +213,9 @@ func (s *syncer) disposal(t *task, live *member.Object) (v1alpha1.PreviewAction,
 	if live == nil || live.Hub == "" && live.Hash == "" && live.Owner == (manifest.Owner{}) || !s.claimant(t).owns(live) {
 		return "", outcome{}
 	}
+	if s.isTwin(live) {
+		return "", outcome{}
+	}
 	t.memory.remember(live)
 	if live.Terminating {
 		if s.Orphan {
@@ -194,4 +242,12 @@ func (s *syncer) disposal(t *task, live *member.Object) (v1alpha1.PreviewAction,
 		return v1alpha1.ActionRelease, outcome{}
 	}
 	return v1alpha1.ActionPrune, outcome{}
+}
+
+// isTwin reports whether an object is an assigned one under another kind, as some APIs serve it. The hash covers the kind.
+func (s *syncer) isTwin(live *member.Object) bool {
+	return slices.ContainsFunc(s.tasks, func(t *task) bool {
+		return t.ID.GroupKind() != live.ID.GroupKind() && t.ID.Namespace == live.ID.Namespace &&
+			(t.want.Hash == live.Hash || t.memory != nil && t.memory.uid == live.UID)
+	})
 }

@@ -30,11 +30,8 @@ func Sync(ctx context.Context, cluster *member.Cluster, in Input, memory *Memory
 		s.each(slices.DeleteFunc(tasks, s.unchanged), func(t *task) { s.deliver(ctx, t) })
 	}
 	s.diagnose(ctx)
-	var leftovers []finding
 	applied := !slices.ContainsFunc(s.tasks, func(t *task) bool { return !t.outcome.applied() })
-	if applied {
-		leftovers = s.prune(ctx)
-	}
+	leftovers := s.prune(ctx, applied)
 	defer memory.shrink(cluster.Lookup)
 	return s.output(applied, leftovers)
 }
@@ -51,6 +48,9 @@ type syncer struct {
 	tasks  []*task
 	wanted map[manifest.ID]*task
 
+	// hold is that of maxPrunes, as this sync leaves it.
+	hold *v1alpha1.PruneHold
+
 	paced  sync.Once
 	mu     sync.Mutex
 	events []assignment.Event
@@ -65,13 +65,25 @@ type task struct {
 	outcome outcome
 	// wrote is true once this sync has applied the object.
 	wrote bool
+	// latest is the state of the object that this sync last examined.
+	latest *member.Object
+	// refusal is the error of a write that the member refused. noWay is that too, if dry runs found no way around it.
+	refusal, noWay error
+
+	podsOnce sync.Once
+	podList  []map[string]any
+	podsErr  error
 }
 
 func newSyncer(cluster *member.Cluster, in Input, memory *Memory) *syncer {
 	s := &syncer{
-		Input: in, cluster: cluster, memory: memory,
+		Input: in, cluster: cluster, memory: memory, hold: in.PruneHold,
 		retrying: memory.retry == nil || !time.Now().Before(memory.retry.at),
 		wanted:   make(map[manifest.ID]*task, len(in.Objects)),
+	}
+	if memory.cluster != cluster.ID() {
+		// The member was replaced by another cluster, of which nothing is known.
+		*memory = Memory{cluster: cluster.ID()}
 	}
 	if in.Template != nil {
 		s.health = in.Template.Health()

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/flotilla-dev/flotilla/hack/simulated"
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/handover"
@@ -298,5 +300,39 @@ func TestAPreviewSendsOnlyReadsAndDryRuns(t *testing.T) {
 	}
 	if writes := w.requests.Take("apply", "patch", "post", "delete"); fmt.Sprint(actions) != "[Change changed Prune dropped Create new]" || unchanged != 1 || len(writes) > 0 {
 		t.Errorf("%v and %d unchanged, after %v", actions, unchanged, writes)
+	}
+}
+
+func TestAJobRunsAgainInAClusterThatReplacedTheMember(t *testing.T) {
+	w := newWorld(t)
+	w.assign(`{"apiVersion":"batch/v1","kind":"Job","metadata":{"name":"once"},"spec":{"ttlSecondsAfterFinished":0,"suspend":true}}`)
+	hash := jobHash(w.in.Objects[0])
+	w.in.Jobs = []v1alpha1.JobRecord{{Hash: hash}}
+	if jobs := w.expectReady().Jobs; len(jobs) != 1 || jobs[0].Cluster == "" {
+		t.Errorf("a record of the first release became %+v", jobs)
+	}
+	w.in.Jobs = []v1alpha1.JobRecord{{Hash: hash, Cluster: "another"}}
+	w.expectReady("apply once")
+}
+
+func TestAnObjectThatIsServedUnderASecondKindIsNotPruned(t *testing.T) {
+	w := newWorld(t)
+	w.assign(secret)
+	w.in.Kinds = append(w.in.Kinds, schema.GroupKind{Kind: "ConfigMap"})
+	w.expectReady("apply keys")
+	twin := w.byHand("keys", func(h member.Handle) (*member.Object, error) {
+		return h.Apply(t.Context(), bytes.Replace(w.in.Objects[0].Body, []byte(`"Secret"`), []byte(`"ConfigMap"`), 1))
+	})
+	w.restart()
+	if out := w.expectReady(); !out.Exact || w.cluster.Lookup(twin.ID) == nil {
+		t.Errorf("got %+v, and the twin is %v", out.Result, w.cluster.Lookup(twin.ID))
+	}
+}
+
+func TestARetryWaitsForAsLongAsTheMemberAsks(t *testing.T) {
+	s := &syncer{memory: &Memory{}, retrying: true}
+	busy := outcomeOfError(manifest.ID{}, apierrors.NewTooManyRequests("busy", 30))
+	if wait := time.Until(s.scheduleRetry([]finding{{outcome: busy}})); wait <= lastRetry {
+		t.Errorf("it comes after %s", wait)
 	}
 }

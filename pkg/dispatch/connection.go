@@ -159,6 +159,9 @@ func (w *worker) probeOnce() bool {
 	} else if cluster, err = w.connect(settings.Route); err == nil {
 		report.ID = cluster.ID()
 	}
+	if err == nil {
+		report.TokenSecret = message.Shorten(cluster.TokenSecret())
+	}
 	if err == nil && measure {
 		readFacts(cluster, &report)
 	}

@@ -31,6 +31,8 @@ type Options struct {
 	Connection member.Options
 	// ProbeInterval is how often each member is asked whether it is there.
 	ProbeInterval time.Duration
+	// Turns, if set, is where heavy renders and health checks wait.
+	Turns *budget.Gate
 }
 
 // Dispatcher finds the worker of each member, and holds the budgets that workers share.
@@ -57,7 +59,7 @@ func New(ctx context.Context, options Options) *Dispatcher {
 	d := &Dispatcher{
 		options: options, life: ctx, reports: make(chan assignment.Report, reportBuffer),
 		searches: workqueue.NewTypedDelayingQueue[*worker](), bulk: rate.NewLimiter(bulkRate, bulkBurst),
-		renderer: assignment.NewRenderer(), kept: budget.NewAllowance[*deliveryState](keptBytes),
+		renderer: assignment.NewRenderer(options.Turns), kept: budget.NewAllowance[*deliveryState](keptBytes),
 	}
 	d.changes, d.checks = newPools()
 	context.AfterFunc(ctx, d.searches.ShutDown)

@@ -336,7 +336,7 @@ func TestAQuestionWaitsForTheConnection(t *testing.T) {
 	question := assignment.Question{Member: w.name(0), ScaleOf: schema.GroupKind{Group: "example.com", Kind: "Widget"}}
 	w.Ask(question)
 	w.join(0)
-	if answer := await(w, func(assignment.Answer) bool { return true }); answer.Question != question || !answer.NotServed {
+	if answer := await(w, func(assignment.Answer) bool { return true }); answer.Question != question || !strings.Contains(answer.Failure, "does not serve") {
 		t.Errorf("the answer is %+v", answer)
 	}
 }

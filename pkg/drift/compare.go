@@ -82,7 +82,9 @@ func Without(differences, baseline []Difference) []Difference {
 }
 
 // Describe names the first few paths, and the managers.
-func Describe(differences []Difference) string {
+func Describe(differences []Difference) string { return describe(differences, "changed") }
+
+func describe(differences []Difference, verb string) string {
 	const shown = 5
 	var paths, managers []string
 	for _, d := range differences {
@@ -92,7 +94,7 @@ func Describe(differences []Difference) string {
 	if len(paths) > shown {
 		paths = append(paths[:shown], fmt.Sprintf("%d more", len(paths)-shown))
 	}
-	text := strings.Join(paths, ", ") + " changed"
+	text := strings.Join(paths, ", ") + " " + verb
 	if slices.Sort(managers); len(managers) > 0 {
 		text += " by " + strings.Join(slices.Compact(managers), ", ")
 	}

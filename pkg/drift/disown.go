@@ -1,55 +1,103 @@
 package drift
 
 import (
-	"fmt"
-	"strings"
-
-	"k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"maps"
+	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// Disown returns a merge patch that ends other managers' claims on the fields
-// that we own, or nil if they have none. A field that they kept would stay when
-// the Bundle drops it.
-func Disown(live map[string]any) ([]byte, error) {
-	entries := manifest.Maps(live, "metadata", "managedFields")
-	sets, ours := make([]*fieldpath.Set, len(entries)), &fieldpath.Set{}
-	for i, entry := range entries {
-		sets[i] = &fieldpath.Set{}
-		if err := sets[i].FromJSON(strings.NewReader(encode(entry["fieldsV1"]))); err != nil {
-			return nil, fmt.Errorf("reading the fields of manager %s: %w", entry["manager"], err)
-		}
-		if isOurs(entry) {
-			ours = sets[i]
+// OthersOnly returns the extras of a live object, beyond what we last applied, that other managers own.
+func OthersOnly(live map[string]any) []Extra {
+	var (
+		found []Extra
+		visit func(Extra)
+	)
+	visit = func(parent Extra) {
+		for _, e := range parent.children() {
+			switch {
+			case len(e.Managers()) == 0 || e.Path[0] == "metadata" || e.Path[0] == "status":
+			case e.owners.ours():
+				visit(e)
+			default:
+				found = append(found, e)
+			}
 		}
 	}
+	visit(Extra{owners: ownersOf(live), value: live})
+	return found
+}
 
-	var kept []map[string]any
-	changed := false
-	for i, entry := range entries {
-		if !isOurs(entry) && !sets[i].Intersection(ours).Empty() {
-			changed = true
-			rest := sets[i].Difference(ours)
-			if rest.Empty() {
-				continue
-			}
-			raw, err := rest.ToJSON()
-			if err == nil {
-				entry["fieldsV1"], err = manifest.Decode(raw)
-			}
-			if err != nil {
-				return nil, fmt.Errorf("writing the fields of manager %s: %w", entry["manager"], err)
-			}
+// Disown returns a merge patch that ends other managers' claims on the fields that we own, on the maps and items that hold those,
+// and on some defaults. It is nil if they have none. Whatever they kept would stay when the Bundle drops it. It changes live.
+func Disown(live map[string]any, defaults []Extra) []byte {
+	entries := manifest.Maps(live, "metadata", "managedFields")
+	before := encode(entries)
+	var ours map[string]any
+	if i := slices.IndexFunc(entries, isOurs); i >= 0 {
+		ours = manifest.Map(entries[i], "fieldsV1")
+	}
+	entries = slices.DeleteFunc(entries, func(entry map[string]any) bool {
+		fields := manifest.Map(entry, "fieldsV1")
+		if isOurs(entry) || len(fields) == 0 {
+			return false
+		}
+		subtract(fields, ours)
+		for _, e := range defaults {
+			dropClaim(fields, e.steps)
+		}
+		return len(fields) == 0
+	})
+	metadata := map[string]any{"resourceVersion": manifest.Text(live, "metadata", "resourceVersion"), "managedFields": entries}
+	if manifest.Text(live, "metadata", "annotations", v1alpha1.AnnotationReleasedBy) != "" {
+		metadata["annotations"] = map[string]any{v1alpha1.AnnotationReleasedBy: nil}
+	} else if encode(entries) == before {
+		return nil
+	}
+	return []byte(encode(map[string]any{"metadata": metadata}))
+}
+
+// subtract takes our claims out of theirs. In fieldsV1, "." or an empty map is a claim on a place itself.
+func subtract(theirs, ours map[string]any) {
+	delete(theirs, ".")
+	maps.DeleteFunc(theirs, func(element string, _ any) bool {
+		below, shared := ours[element].(map[string]any)
+		if shared {
+			subtract(manifest.Map(theirs, element), below)
+		}
+		return shared && len(manifest.Map(theirs, element)) == 0
+	})
+}
+
+func dropClaim(fields map[string]any, steps []step) {
+	element := steps[0].element()
+	if below := manifest.Map(fields, element); len(steps) > 1 {
+		if len(below) == 0 {
+			return
+		}
+		if dropClaim(below, steps[1:]); len(below) > 0 {
+			return
+		}
+	}
+	delete(fields, element)
+}
+
+// MoveVersions returns a merge patch that records the claims made in versions which are no longer
+// served as made in that of the live object, or nil if there are none. A member cannot apply while it has such claims.
+func MoveVersions(live map[string]any, served func(apiVersion string) bool) []byte {
+	var (
+		kept  []map[string]any
+		moved bool
+	)
+	for _, entry := range manifest.Maps(live, "metadata", "managedFields") {
+		if !served(manifest.Text(entry, "apiVersion")) {
+			entry["apiVersion"], moved = live["apiVersion"], true
 		}
 		kept = append(kept, entry)
 	}
-	if !changed {
-		return nil, nil
+	if !moved {
+		return nil
 	}
-	return json.Marshal(map[string]any{"metadata": map[string]any{
-		"resourceVersion": manifest.Text(live, "metadata", "resourceVersion"),
-		"managedFields":   kept,
-	}})
+	return []byte(encode(map[string]any{"metadata": map[string]any{"resourceVersion": manifest.Text(live, "metadata", "resourceVersion"), "managedFields": kept}}))
 }

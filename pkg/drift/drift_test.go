@@ -137,22 +137,19 @@ func TestYield(t *testing.T) {
 }
 
 func TestDisownEndsOnlyTheClaimsOnOurFields(t *testing.T) {
-	patch, err := Disown(liveOf(t, "{}", `"f:a": {}`, `"f:a": {}, "f:b": {}`))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if diff := cmp.Diff(liveOf(t, "{}", `"f:a": {}`, `"f:b": {}`), decode(t, string(patch))); diff != "" {
+	patch := Disown(liveOf(t, "{}", `"f:a": {"f:x": {}}`, `"f:a": {".": {}, "f:x": {}}, "f:b": {}`), nil)
+	if diff := cmp.Diff(liveOf(t, "{}", `"f:a": {"f:x": {}}`, `"f:b": {}`), decode(t, string(patch))); diff != "" {
 		t.Error(diff)
 	}
-	if patch, err := Disown(liveOf(t, "{}", `"f:a": {}`, `"f:b": {}`)); patch != nil || err != nil {
-		t.Errorf("with nothing shared, got %s, %v", patch, err)
+	if patch := Disown(liveOf(t, "{}", `"f:a": {}`, `"f:b": {}`), nil); patch != nil {
+		t.Errorf("with nothing shared, got %s", patch)
 	}
 }
 
 func TestChangesSkipBookkeepingAndHideSecrets(t *testing.T) {
 	for kind, want := range map[string]string{
-		"ConfigMap": `[{/data/a "1" "2"} {/data/b  "3"}]`,
-		"Secret":    `[{/data/a "(hidden)" "(hidden)"} {/data/b  "(hidden)"}]`,
+		"ConfigMap": `[{/data/a "1" "2" []} {/data/b  "3" []}]`,
+		"Secret":    `[{/data/a "(hidden)" "(hidden)" []} {/data/b  "(hidden)" []}]`,
 	} {
 		before := decode(t, `{apiVersion: v1, kind: `+kind+`, metadata: {resourceVersion: "1"}, data: {a: "1"}}`)
 		after := decode(t, `{apiVersion: v1, kind: `+kind+`, metadata: {resourceVersion: "2", labels: {flotilla.dev/hub: h}}, data: {a: "2", b: "3"}}`)

@@ -132,19 +132,27 @@ func (l list) find(wanted any, position int, live []any) int {
 }
 
 // item returns the claims on a live item.
-func (l list) item(live any) owners {
-	prefix, identity := "v:", live
-	if have, ok := live.(map[string]any); ok && l.keys != nil {
-		key := map[string]any{}
-		for _, name := range l.keys {
-			key[name] = have[name]
-		}
-		prefix, identity = "k:", key
-	}
+func (l list) item(live any) owners { return l.owners.below(l.element(live)) }
+
+// element returns the name of a live item in fieldsV1.
+func (l list) element(live any) string {
 	if l.positional() {
-		return l.owners.below("")
+		return ""
 	}
-	return l.owners.below(prefix + encode(identity))
+	if _, ok := live.(map[string]any); ok && l.keys != nil {
+		return "k:" + encode(l.identity(live))
+	}
+	return "v:" + encode(live)
+}
+
+// identity returns the fields of an item that identify it.
+func (l list) identity(live any) map[string]any {
+	have, _ := live.(map[string]any)
+	key := map[string]any{}
+	for _, name := range l.keys {
+		key[name] = have[name]
+	}
+	return key
 }
 
 // encode returns a decoded value as JSON.

@@ -150,6 +150,8 @@ func etcdConfig(options Options) *embed.Config {
 	c.QuotaBackendBytes = -1
 	// The log is held in memory for followers, of which there are none, and one entry can be a megabyte.
 	c.SnapshotCount, c.SnapshotCatchUpEntries = 1000, 10
+	// A compaction holds in memory the neighbours of all values that it drops in one batch.
+	c.CompactionBatchLimit, c.CompactionSleepInterval = 64, time.Millisecond
 	c.MaxWalFiles, c.MaxSnapFiles = 2, 2
 	// Bookmarks have to come more often than compaction does.
 	c.WatchProgressNotifyInterval = 10 * time.Second

@@ -54,6 +54,24 @@ func judgeBuiltIn(kind schema.GroupKind, object map[string]any) Verdict {
 		if manifest.Text(object, "spec", "updateStrategy", "type") == "OnDelete" {
 			return judgeReplicas(object)
 		}
+	case schema.GroupKind{Group: "apps", Kind: "DaemonSet"}:
+		if manifest.Text(object, "spec", "updateStrategy", "type") == "OnDelete" {
+			return judgeDaemons(manifest.Map(object, "status"))
+		}
+	case schema.GroupKind{Group: "apps", Kind: "Deployment"}:
+		if manifest.Map(object, "spec")["paused"] == true {
+			return judgeReplicas(object)
+		}
+		// The controller leaves this condition as it is until the next revision makes some progress.
+		if c := condition(object, "Progressing"); c["reason"] == "ProgressDeadlineExceeded" && predatesApply(object, c) {
+			return progressing("it has made no progress since it was last changed")
+		}
+	case manifest.Claim:
+		// The scheduler names a node once a pod needs the volume.
+		if manifest.Text(object, "status", "phase") == "Pending" && manifest.Text(object, "spec", "storageClassName") != "" &&
+			manifest.Text(object, "spec", "volumeName") == "" && manifest.Text(object, "metadata", "annotations", "volume.kubernetes.io/selected-node") == "" {
+			return Verdict{State: Progressing, Message: "the claim is not Bound", ReadyIf: ClassBindsLate}
+		}
 	}
 	return judgeByKStatus(kind, object)
 }
@@ -97,6 +115,14 @@ func judgeReplicas(workload map[string]any) Verdict {
 		wanted = 1
 	}
 	if ready, _ := manifest.Map(workload, "status")["readyReplicas"].(int64); ready < wanted {
+		return progressing("Ready: %d/%d", ready, wanted)
+	}
+	return Verdict{}
+}
+
+func judgeDaemons(status map[string]any) Verdict {
+	wanted, _ := status["desiredNumberScheduled"].(int64)
+	if ready, _ := status["numberReady"].(int64); ready < wanted || status["observedGeneration"] == nil {
 		return progressing("Ready: %d/%d", ready, wanted)
 	}
 	return Verdict{}

@@ -30,7 +30,19 @@ func (s State) String() string { return [...]string{"Ready", "Progressing", "Fai
 type Verdict struct {
 	State   State
 	Message string
+	// ReadyIf, if set, is what only the member knows, and what would make the object Ready as it is.
+	ReadyIf Proviso
 }
+
+// Proviso is a statement about a member's set-up.
+type Proviso int8
+
+const (
+	// KindHasNoReport says that objects of the kind never get a status that tells how they are doing.
+	KindHasNoReport Proviso = iota + 1
+	// ClassBindsLate says that a claim's StorageClass waits for a pod to use it.
+	ClassBindsLate
+)
 
 func progressing(format string, args ...any) Verdict {
 	return Verdict{State: Progressing, Message: fmt.Sprintf(format, args...)}
@@ -58,13 +70,26 @@ func (c *Checks) Judge(meter *budget.Meter, kind schema.GroupKind, object map[st
 	if manifest.Text(object, "metadata", "deletionTimestamp") != "" {
 		return progressing("it is being deleted")
 	}
+	custom, checked := c.lookup(kind)
+	var known *rule
+	if !checked {
+		if known = knownRule(meter, kind, object); known != nil && known.Healthy == "" {
+			return Verdict{}
+		}
+	}
 	// A status that describes an earlier spec says nothing about this one, whoever reads it.
 	generation, counted := manifest.Map(object, "metadata")["generation"].(int64)
-	if observed, ok := manifest.Map(object, "status")["observedGeneration"].(int64); ok && counted && observed != generation {
+	if observed, said := observedGeneration(object); said && counted && observed != generation {
 		return progressing("its controller has not seen generation %d yet", generation)
 	}
-	if custom, ok := c.lookup(kind); ok {
+	switch {
+	case checked:
 		return custom.judge(meter, object)
+	case known != nil:
+		return known.judge(meter, object)
+	case !manifest.BuiltIn(kind) && unreported(object):
+		return Verdict{ReadyIf: KindHasNoReport, State: Progressing, Message: fmt.Sprintf(
+			`no controller has written its status. If none ever does, add to spec.health: {group: %s, kind: %s, healthy: "true"}`, kind.Group, kind.Kind)}
 	}
 	return judgeBuiltIn(kind, object)
 }
@@ -73,7 +98,11 @@ func (c *Checks) Judge(meter *budget.Meter, kind schema.GroupKind, object map[st
 // nobody needs to decode one to judge it.
 func (c *Checks) Static(kind schema.GroupKind) bool {
 	_, custom := c.lookup(kind)
-	return !custom && static(kind)
+	if custom || static(kind) {
+		return !custom
+	}
+	known := knownRule(nil, kind, nil)
+	return known != nil && known.Healthy == ""
 }
 
 // Key identifies the check for a kind: equal keys give equal verdicts.

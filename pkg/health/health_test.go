@@ -52,6 +52,10 @@ func expectVerdict(t *testing.T, checks *health.Checks, kind schema.GroupKind, t
 
 func TestReadyMeansRunning(t *testing.T) {
 	const available = `replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1, conditions: [{type: Available, status: "True"}]`
+	pastDeadline := func(applied string) string {
+		return `{metadata: {managedFields: [{manager: flotilla, operation: Apply, time: "2020-01-01T` + applied + `Z"}]},
+			status: {conditions: [{type: Progressing, status: "False", reason: ProgressDeadlineExceeded, lastUpdateTime: "2020-01-01T10:00:00Z"}]}}`
+	}
 	for _, c := range []struct {
 		name, kind, object string
 		state              health.State
@@ -78,11 +82,19 @@ func TestReadyMeansRunning(t *testing.T) {
 		{"a new APIService", "APIService.apiregistration.k8s.io", `{}`, health.Progressing, "not available"},
 		{"an available APIService", "APIService.apiregistration.k8s.io", `{status: {conditions: [{type: Available, status: "True"}]}}`, health.Ready, ""},
 		{"an unbound claim", "PersistentVolumeClaim", `{status: {phase: Pending}}`, health.Progressing, "not Bound"},
-		{"a custom resource with no status", widget.String(), `{}`, health.Ready, ""},
+		{"a custom resource with no status", widget.String(), `{}`, health.Progressing, `{group: example.com, kind: Widget, healthy: "true"}`},
+		{"one with only a default status", widget.String(), `{metadata: {managedFields: [{fieldsV1: {"f:spec": {}}}]}, status: {phase: New}}`, health.Progressing, "no controller"},
+		{"one that was Ready in an earlier generation", widget.String(), `{metadata: {generation: 2}, status: {conditions: [{type: Ready, status: "True", observedGeneration: 1}]}}`, health.Progressing, "generation 2"},
+		{"one with an old condition beside", widget.String(), `{metadata: {generation: 2}, status: {conditions: [{type: Seen, status: "True", observedGeneration: 1}, {type: Up, status: "True", observedGeneration: 2}]}}`, health.Ready, ""},
+		{"a changed OnDelete DaemonSet", "DaemonSet.apps", `{spec: {updateStrategy: {type: OnDelete}}, status: {observedGeneration: 2, desiredNumberScheduled: 3, numberReady: 3}}`, health.Ready, ""},
+		{"a new OnDelete DaemonSet", "DaemonSet.apps", `{spec: {updateStrategy: {type: OnDelete}}, status: {}}`, health.Progressing, "0/0"},
+		{"a paused Deployment that runs", "Deployment.apps", `{spec: {paused: true}, status: {readyReplicas: 1}}`, health.Ready, ""},
+		{"a Deployment that was fixed after its deadline", "Deployment.apps", pastDeadline("10:00:01"), health.Progressing, "no progress"},
+		{"one whose fix is past the deadline too", "Deployment.apps", pastDeadline("09:50:00"), health.Failed, "deadline"},
 		{"a custom resource that is not Ready", widget.String(), `{status: {conditions: [{type: Ready, status: "False", message: warming up}]}}`, health.Progressing, "warming up"},
 		{"a stalled custom resource", widget.String(), `{status: {conditions: [{type: Stalled, status: "True", message: no licence}]}}`, health.Failed, "no licence"},
 		{"a status of another form", widget.String(), `{status: {conditions: fine}}`, health.Progressing, "spec.health"},
-		{"a namesake of a built-in kind", "Job.example.com", `{}`, health.Ready, ""},
+		{"a namesake of a built-in kind", "Job.example.com", `{status: {active: 1}}`, health.Ready, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			expectVerdict(t, nil, schema.ParseGroupKind(c.kind), c.object, c.state, c.message)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
 )
@@ -23,6 +24,8 @@ type Config struct {
 	API, Host *rest.Config
 	// Members has the hub's name and namespace too.
 	Members member.Options
+	// Turns is one gate for all heavy decisions and renders, so that together they leave cores to other namespaces.
+	Turns *budget.Gate
 }
 
 // Clients are the connections to the hub and the host.

@@ -26,7 +26,7 @@ var (
 	}
 	sourceAnnotations = []string{
 		v1alpha1.AnnotationOwner, v1alpha1.AnnotationHash, v1alpha1.AnnotationAdopted,
-		v1alpha1.AnnotationCreatedBy, v1alpha1.AnnotationHold, lastApplied,
+		v1alpha1.AnnotationCreatedBy, v1alpha1.AnnotationHold, v1alpha1.AnnotationReleasedBy, lastApplied,
 		"deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation",
 		"argocd.argoproj.io/tracking-id", "argocd.argoproj.io/installation-id",
 		"meta.helm.sh/release-name", "meta.helm.sh/release-namespace", "config.k8s.io/owning-inventory",
@@ -57,7 +57,7 @@ func Clean(kind schema.GroupKind, object map[string]any) {
 func cleanAllocated(kind schema.GroupKind, object map[string]any) {
 	spec := Map(object, "spec")
 	switch kind {
-	case service:
+	case Service:
 		cleanService(object, spec)
 	case Job:
 		if spec["manualSelector"] != true {
@@ -65,7 +65,7 @@ func cleanAllocated(kind schema.GroupKind, object map[string]any) {
 			drop(Map(spec, "template", "metadata", "labels"), jobLabels...)
 			drop(Map(object, "metadata", "labels"), jobLabels...)
 		}
-	case volumeClaim, volume:
+	case Claim, volume:
 		delete(spec, "volumeName")
 		drop(Map(spec, "claimRef"), "uid", "resourceVersion")
 		maps.DeleteFunc(Map(object, "metadata", "annotations"), func(key string, _ any) bool {

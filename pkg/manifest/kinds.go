@@ -4,7 +4,11 @@ import (
 	"slices"
 	"strings"
 
+	"sync"
+
+	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 )
 
 const admissionGroup = "admissionregistration.k8s.io"
@@ -17,14 +21,17 @@ var (
 	Secret = schema.GroupKind{Kind: "Secret"}
 	// CRD is the kind that defines other kinds.
 	CRD = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	// Claim is the kind that asks for a volume.
+	Claim = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	// Service is the kind that has ports and addresses to itself.
+	Service = schema.GroupKind{Kind: "Service"}
 	// Job is the kind that runs once.
 	Job = schema.GroupKind{Group: "batch", Kind: "Job"}
 
-	service           = schema.GroupKind{Kind: "Service"}
+	configMap         = schema.GroupKind{Kind: "ConfigMap"}
 	serviceAccount    = schema.GroupKind{Kind: "ServiceAccount"}
 	pod               = schema.GroupKind{Kind: "Pod"}
 	volume            = schema.GroupKind{Kind: "PersistentVolume"}
-	volumeClaim       = schema.GroupKind{Kind: "PersistentVolumeClaim"}
 	clusterRole       = schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole"}
 	apiService        = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 	mutatingWebhook   = schema.GroupKind{Group: admissionGroup, Kind: "MutatingWebhookConfiguration"}
@@ -56,37 +63,34 @@ func ClusterScoped(kind schema.GroupKind) bool {
 	return slices.Contains(clusterScoped[kind.Group], kind.Kind)
 }
 
+// BuiltIn reports whether the kind is in one of the groups of Kubernetes itself.
+func BuiltIn(kind schema.GroupKind) bool { return builtInGroups()[kind.Group] }
+
+var builtInGroups = sync.OnceValue(func() map[string]bool {
+	groups := map[string]bool{CRD.Group: true, apiService.Group: true}
+	for kind := range scheme.Scheme.AllKnownTypes() {
+		groups[kind.Group] = true
+	}
+	return groups
+})
+
+// PromisesReport reports whether a CRD, given as JSON, has a version whose status has conditions or an observed generation.
+func PromisesReport(crd []byte, version string) bool {
+	for _, v := range gjson.GetBytes(crd, "spec.versions").ForEach {
+		if v.Get("name").Str == version {
+			status := v.Get("schema.openAPIV3Schema.properties.status.properties")
+			return status.Get("conditions").Exists() || status.Get("observedGeneration").Exists()
+		}
+	}
+	return false
+}
+
 // Precious reports whether deleting an object of the kind can destroy data or
 // objects that the Bundle never listed.
 func Precious(kind schema.GroupKind) bool {
-	return kind == Namespace || kind == CRD || kind == volume || kind == volumeClaim
+	return kind == Namespace || kind == CRD || kind == volume || kind == Claim
 }
 
 // SystemNamespace reports whether the namespace belongs to Kubernetes itself,
 // and so is closed to namespaced Bundles.
 func SystemNamespace(name string) bool { return strings.HasPrefix(name, "kube-") }
-
-// Wave is a step in the order of delivery. Removal runs the other way.
-type Wave int
-
-const (
-	// WaveFoundations holds what other objects live in or are instances of.
-	WaveFoundations Wave = iota
-	// WaveObjects holds everything that needs no special place.
-	WaveObjects
-	// WaveInterceptors holds what makes the API server call a backend, which must exist first.
-	WaveInterceptors
-	// Waves is the number of waves.
-	Waves
-)
-
-// WaveOf returns the wave in which objects of the kind are applied.
-func WaveOf(kind schema.GroupKind) Wave {
-	switch kind {
-	case Namespace, CRD:
-		return WaveFoundations
-	case mutatingWebhook, validatingWebhook, apiService:
-		return WaveInterceptors
-	}
-	return WaveObjects
-}

@@ -36,6 +36,8 @@ type Object struct {
 	Defines schema.GroupKind
 	// Backends are the namespaces of the Services that a webhook or an APIService calls.
 	Backends []string
+	// Warning says what was wrong with the manifest and has been put right.
+	Warning string
 }
 
 // Ignored is a field that is left to the member once its object exists.
@@ -67,6 +69,9 @@ func Seal(m Manifest, marks Marks, ignored []Ignored) (*Object, error) {
 		Version:  m.Version,
 		Ignored:  slices.Clip(ignored),
 		Recreate: Text(content, "metadata", "annotations", v1alpha1.AnnotationRecreate) == "true",
+	}
+	if TierOf(kind) == TierWorkloads {
+		object.Warning = dropRepeats(content)
 	}
 	switch kind {
 	case Secret:

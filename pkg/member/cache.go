@@ -34,6 +34,24 @@ func (c *Cluster) Has(owner manifest.Owner) bool {
 	return len(c.owned[owner]) > 0
 }
 
+// Inside returns the first of the hub's objects that deleting a Namespace or a CRD would take with it, if there is one.
+func (c *Cluster) Inside(container manifest.ID) (first manifest.ID, found bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	isNamespace := container.GroupKind() == manifest.Namespace
+	for kind, w := range c.watches {
+		if !isNamespace && w.plural+"."+kind.Group != container.Name {
+			continue
+		}
+		for _, object := range w.objects {
+			if !object.Terminating && (!isNamespace || object.ID.Namespace == container.Name) && (!found || object.ID.Compare(first) < 0) {
+				first, found = object.ID, true
+			}
+		}
+	}
+	return first, found
+}
+
 // Observe caches an object that a request returned, ahead of the watch.
 func (c *Cluster) Observe(object *Object) {
 	var changed []manifest.Owner

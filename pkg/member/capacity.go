@@ -2,7 +2,6 @@ package member
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -79,7 +78,7 @@ func (c *Client) Answer(ctx context.Context, question assignment.Question) assig
 		answer.ScalePath, err = c.scalePath(ctx, question.ScaleOf)
 	}
 	if err != nil {
-		answer.Failure, answer.NotServed = err.Error(), errors.Is(err, ErrNotServed)
+		answer.Failure = err.Error()
 	}
 	return answer
 }

@@ -270,3 +270,11 @@ func StatusOf(err error) metav1.Status {
 	}
 	return metav1.Status{}
 }
+
+// RetryAfter returns how long the cluster has asked to be left alone, up to a minute.
+func RetryAfter(err error) time.Duration {
+	if details := StatusOf(err).Details; details != nil {
+		return min(time.Duration(details.RetryAfterSeconds)*time.Second, time.Minute)
+	}
+	return 0
+}

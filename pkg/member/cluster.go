@@ -50,8 +50,9 @@ type Cluster struct {
 	// owned holds slices, because most Bundles are small and a map of one entry takes ten times the room.
 	owned map[manifest.Owner][]*Metadata
 
-	namespaces sync.Map
-	ensuring   singleflight.Group
+	namespaces, facts sync.Map
+	// sharing lets callers who need the same request wait for one.
+	sharing singleflight.Group
 }
 
 // newCluster returns a connection that lasts until ctx ends or it is closed. It sends no request.
@@ -94,7 +95,7 @@ func (c *Cluster) EnsureNamespace(ctx context.Context, name string) error {
 	if _, known := c.namespaces.Load(name); known {
 		return nil
 	}
-	_, err, _ := c.ensuring.Do(name, func() (any, error) {
+	_, err, _ := c.sharing.Do(name, func() (any, error) {
 		_, err := c.call(ctx, request{verb: "get", method: http.MethodGet, path: "/api/v1/namespaces/" + name})
 		if apierrors.IsNotFound(err) {
 			_, err = c.call(ctx, request{

@@ -38,7 +38,12 @@ type Resource struct {
 	Version    string
 	Plural     string
 	Namespaced bool
-	Scalable   bool
+	// Scalable and HasStatus tell of its subresources.
+	Scalable, HasStatus bool
+}
+
+func (r *Resource) definitionPath() string {
+	return "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/" + r.Plural + "." + r.Kind.Group
 }
 
 // path returns the URL path of an object, or of the collection if name is empty.
@@ -194,10 +199,13 @@ func newKinds(groups []metav1.APIGroup, lists []*metav1.APIResourceList, failed 
 			if strings.Contains(api.Name, "/") || !slices.Contains(api.Verbs, "list") || !slices.Contains(api.Verbs, "watch") {
 				continue
 			}
+			has := func(subresource string) bool {
+				return slices.ContainsFunc(list.APIResources, func(sub metav1.APIResource) bool { return sub.Name == api.Name+"/"+subresource })
+			}
 			resource := &Resource{
 				Kind:    schema.GroupKind{Group: groupVersion.Group, Kind: api.Kind},
 				Version: groupVersion.Version, Plural: api.Name, Namespaced: api.Namespaced,
-				Scalable: slices.ContainsFunc(list.APIResources, func(sub metav1.APIResource) bool { return sub.Name == api.Name+"/scale" }),
+				Scalable: has("scale"), HasStatus: has("status"),
 			}
 			at := len(k.versions[resource.Kind])
 			if resource.Version == preferred[groupVersion.Group] {
@@ -216,8 +224,7 @@ func (c *Client) scalePath(ctx context.Context, kind schema.GroupKind) (manifest
 	if err != nil || !resource.Scalable {
 		return nil, err
 	}
-	path := "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/" + resource.Plural + "." + kind.Group
-	body, err := c.call(ctx, request{verb: "get", method: http.MethodGet, path: path})
+	body, err := c.call(ctx, request{verb: "get", method: http.MethodGet, path: resource.definitionPath()})
 	if apierrors.IsNotFound(err) {
 		// An aggregated API does not publish the path, but follows the convention.
 		return manifest.Pointer{"spec", "replicas"}, nil

@@ -62,15 +62,14 @@ func (c *Client) Follow(ctx context.Context, collection Collection, sink Sink) {
 		for err == nil {
 			resourceVersion, err = c.watch(ctx, collection, resourceVersion, sink)
 		}
-		// An expired watch is routine, and the list that follows is prompt.
-		if ctx.Err() == nil && StatusOf(err).Code != http.StatusGone {
+		if ctx.Err() == nil {
 			sink.Fail(err)
 		}
 		if time.Since(began) > fresh.Cap {
 			backoff = fresh
 		}
 		select {
-		case <-time.After(backoff.Step()):
+		case <-time.After(max(backoff.Step(), RetryAfter(err))):
 		case <-ctx.Done():
 		}
 	}

@@ -3,6 +3,7 @@ package member
 import (
 	"fmt"
 	"hash/maphash"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -42,11 +43,14 @@ type Metadata struct {
 	Applied bool
 	Adopted bool
 	Held    bool
+	// Reverted is true if somebody else has written the hash, as `kubectl rollout undo` does. Hash is then empty.
+	Reverted bool
+	// Shared is true of an adopted object in which other managers own more than metadata and status.
+	Shared bool
 	// Terminating is true once deletion has begun.
 	Terminating bool
-	// Prune and CreatedBy are the values of those annotations.
-	Prune     string
-	CreatedBy string
+	// Prune, CreatedBy and ReleasedBy are the values of those annotations.
+	Prune, CreatedBy, ReleasedBy string
 	// Controller describes the controller in ownerReferences, if there is one.
 	Controller string
 }
@@ -64,7 +68,7 @@ func (m Metadata) shared() *Metadata {
 	}
 	kept := new(m)
 	for _, text := range []*string{
-		&kept.ID.Namespace, &kept.ID.Name, &kept.Hub, &kept.Owner.Namespace, &kept.Owner.Name, &kept.Hash, &kept.Prune, &kept.CreatedBy,
+		&kept.ID.Namespace, &kept.ID.Name, &kept.Hub, &kept.Owner.Namespace, &kept.Owner.Name, &kept.Hash, &kept.Prune, &kept.CreatedBy, &kept.ReleasedBy,
 	} {
 		*text = strings.Clone(*text)
 	}
@@ -80,6 +84,7 @@ func decodeObject(resource *Resource, raw string) (*Object, error) {
 	}
 	m := Metadata{ID: manifest.ID{Group: resource.Kind.Group, Kind: resource.Kind.Kind}, Version: resource.Version}
 	o, counted := &Object{Raw: raw}, false
+	var managers gjson.Result
 	for key, value := range metadata.ForEach {
 		switch key.Str {
 		case "name":
@@ -99,16 +104,14 @@ func decodeObject(resource *Resource, raw string) (*Object, error) {
 			o.Edition += maphash.Comparable(seed, [2]string{key.Str, value.Raw})
 			m.readMarks(key.Str == "labels", value)
 		case "managedFields":
-			for _, entry := range value.ForEach {
-				m.Applied = m.Applied || entry.Get("manager").Str == v1alpha1.FieldManager &&
-					entry.Get("operation").Str == string(metav1.ManagedFieldsOperationApply) && entry.Get("subresource").Str == ""
-			}
+			managers = value
 		case "ownerReferences":
 			if controller := value.Get("#(controller==true)"); controller.Exists() {
 				m.Controller = controller.Get("kind").Str + " " + controller.Get("name").Str
 			}
 		}
 	}
+	m.readManagers(managers)
 	if !counted {
 		o.Edition = 0
 	}
@@ -136,12 +139,47 @@ func (m *Metadata) readMarks(labels bool, entries gjson.Result) {
 			m.Prune = value.Str
 		case v1alpha1.AnnotationCreatedBy:
 			m.CreatedBy = value.Str
+		case v1alpha1.AnnotationReleasedBy:
+			m.ReleasedBy = value.Str
 		case v1alpha1.AnnotationAdopted:
 			m.Adopted = value.Str == "true"
 		case v1alpha1.AnnotationHold:
 			m.Held = value.Str == "true"
 		}
 	}
+}
+
+// readManagers expects the marks to have been read.
+func (m *Metadata) readManagers(entries gjson.Result) {
+	const hashField = `"f:` + v1alpha1.AnnotationHash + `"`
+	for _, entry := range entries.ForEach {
+		ours, whole := entry.Get("manager").Str == v1alpha1.FieldManager, entry.Get("subresource").Str == ""
+		if ours && whole && entry.Get("operation").Str == string(metav1.ManagedFieldsOperationApply) {
+			m.Applied = true
+			continue
+		}
+		m.Reverted = m.Reverted || !ours && strings.Contains(entry.Raw, hashField)
+		if m.Adopted && whole {
+			for field := range entry.Get("fieldsV1").ForEach {
+				m.Shared = m.Shared || field.Str != "f:metadata" && field.Str != "f:status"
+			}
+		}
+	}
+	// Somebody who applies the very hash that we wrote shares it with us.
+	m.Reverted = m.Reverted && !slices.ContainsFunc(entries.Array(), func(entry gjson.Result) bool {
+		return entry.Get("manager").Str == v1alpha1.FieldManager && strings.Contains(entry.Raw, hashField)
+	})
+	if m.Reverted {
+		m.Hash = ""
+	}
+}
+
+// Managers returns the names of the field managers of an object that has its body.
+func (o *Object) Managers() (names []string) {
+	for _, name := range gjson.Get(o.Raw, "metadata.managedFields.#.manager").ForEach {
+		names = append(names, name.Str)
+	}
+	return names
 }
 
 // Content decodes Raw. It fills in the type, which the items of a list leave out.

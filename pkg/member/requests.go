@@ -5,12 +5,15 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
+	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"k8s.io/klog/v2"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -66,6 +69,20 @@ func (h Handle) Merge(ctx context.Context, patch []byte) (*Object, error) {
 	})
 }
 
+// Patch sends a JSON patch.
+func (h Handle) Patch(ctx context.Context, patch []byte) (*Object, error) {
+	return h.object(ctx, patchRequest(patch))
+}
+
+// TryPatch returns what Patch would make of the object, and changes nothing.
+func (h Handle) TryPatch(ctx context.Context, patch []byte) (*Object, error) {
+	return h.object(ctx, dryRun(patchRequest(patch)))
+}
+
+func patchRequest(patch []byte) request {
+	return request{verb: "patch", method: http.MethodPatch, query: "fieldManager=" + v1alpha1.FieldManager, contentType: string(types.JSONPatchType), body: patch}
+}
+
 // Delete deletes the object if it is still exactly the one seen. It returns the
 // object if finalizers keep it for now, and nil if it is gone.
 func (h Handle) Delete(ctx context.Context, seen *Object) (*Object, error) {
@@ -79,6 +96,9 @@ func (h Handle) Delete(ctx context.Context, seen *Object) (*Object, error) {
 		return nil, err
 	}
 	object, err := h.object(ctx, request{verb: "delete", method: http.MethodDelete, contentType: runtime.ContentTypeJSON, body: body})
+	if err == nil {
+		klog.FromContext(ctx).Info("Deleted an object in a member", "server", h.Client.base, "object", h.ID.String(), "uid", seen.UID, "owner", seen.Owner.String())
+	}
 	if IsObjectNotFound(err) || err == nil && !object.Terminating {
 		return nil, nil
 	}
@@ -87,9 +107,12 @@ func (h Handle) Delete(ctx context.Context, seen *Object) (*Object, error) {
 
 var pods = &Resource{Kind: schema.GroupKind{Kind: "Pod"}, Version: "v1", Plural: "pods", Namespaced: true}
 
-// Pods returns the first hundred pods beside the object that match a label selector.
+// MaxPods is how many pods Pods returns at most.
+const MaxPods = 100
+
+// Pods returns the first pods beside the object that match a label selector.
 func (h Handle) Pods(ctx context.Context, selector string) ([]*Object, error) {
-	collection := Collection{Resource: pods, Namespace: h.ID.Namespace, User: h.User, Query: url.Values{"labelSelector": {selector}, "limit": {"100"}}}
+	collection := Collection{Resource: pods, Namespace: h.ID.Namespace, User: h.User, Query: url.Values{"labelSelector": {selector}, "limit": {strconv.Itoa(MaxPods)}}}
 	objects, _, err := h.Client.page(ctx, pods, collection.request("list", url.Values{}))
 	return objects, err
 }
@@ -120,7 +143,7 @@ func IsNamespaceMissing(err error) bool {
 
 func applyRequest(body []byte) request {
 	return request{
-		verb: "apply", method: http.MethodPatch, contentType: string(types.ApplyYAMLPatchType), body: body,
+		verb: "apply", method: http.MethodPatch, contentType: string(types.ApplyYAMLPatchType), body: manifest.EscapeForYAML(body),
 		// An apply refuses unknown fields in any case. Validation would only parse the body again, for duplicate keys that it cannot have.
 		query: "fieldManager=" + v1alpha1.FieldManager + "&force=true&fieldValidation=" + metav1.FieldValidationIgnore,
 	}

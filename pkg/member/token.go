@@ -8,8 +8,11 @@ import (
 	"strings"
 	"time"
 
+	"cmp"
+
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -18,7 +21,17 @@ import (
 type token struct {
 	namespace, name string
 	issued, expires time.Time
+	// secret is the one that the token is bound to, if any.
+	secret boundSecret
 }
+
+type boundSecret struct {
+	Name string    `json:"name"`
+	UID  types.UID `json:"uid"`
+}
+
+// TokenSecret returns the name of the Secret that the client's token is bound to, or "".
+func (c *Client) TokenSecret() string { return c.token.secret.Name }
 
 func parseToken(jwt string) token {
 	parts := strings.Split(jwt, ".")
@@ -29,6 +42,11 @@ func parseToken(jwt string) token {
 		Subject string `json:"sub"`
 		Issued  int64  `json:"iat"`
 		Expires int64  `json:"exp"`
+		Bound   struct {
+			Secret boundSecret `json:"secret"`
+		} `json:"kubernetes.io"`
+		// A token that never expires has its Secret here.
+		Holder string `json:"kubernetes.io/serviceaccount/secret.name"`
 	}
 	payload, err := base64.RawURLEncoding.DecodeString(parts[1])
 	if err != nil || json.Unmarshal(payload, &claims) != nil {
@@ -38,7 +56,8 @@ func parseToken(jwt string) token {
 	if err != nil {
 		return token{}
 	}
-	return token{namespace, name, time.Unix(claims.Issued, 0), time.Unix(claims.Expires, 0)}
+	claims.Bound.Secret.Name = cmp.Or(claims.Bound.Secret.Name, claims.Holder)
+	return token{namespace, name, time.Unix(claims.Issued, 0), time.Unix(claims.Expires, 0), claims.Bound.Secret}
 }
 
 // due is true after a third of the token's life, so that the hub can be down
@@ -60,6 +79,9 @@ func (c *Client) renewToken(ctx context.Context, kubeconfig []byte, now time.Tim
 	}
 	seconds := int64(c.token.expires.Sub(c.token.issued).Seconds())
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: &seconds}}
+	if secret := c.token.secret; secret.Name != "" {
+		request.Spec.BoundObjectRef = &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Secret", Name: secret.Name, UID: secret.UID}
+	}
 	request, err = c.core.ServiceAccounts(c.token.namespace).CreateToken(ctx, c.token.name, request, metav1.CreateOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("requesting a token for ServiceAccount %s/%s: %w", c.token.namespace, c.token.name, err)

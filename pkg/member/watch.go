@@ -3,6 +3,7 @@ package member
 import (
 	"context"
 	"maps"
+	"net/http"
 	"net/url"
 	"slices"
 	"time"
@@ -22,6 +23,7 @@ const idleAfter = 10 * time.Minute
 type kindWatch struct {
 	cluster *Cluster
 	kind    schema.GroupKind
+	plural  string
 	stop    context.CancelFunc
 	// answered is closed once the first list has succeeded or failed.
 	answered chan struct{}
@@ -49,7 +51,7 @@ func (c *Cluster) Watch(resource *Resource) (synced func(context.Context) error)
 	w := c.watches[resource.Kind]
 	if w == nil {
 		ctx, stop := context.WithCancel(c.life)
-		w = &kindWatch{cluster: c, kind: resource.Kind, stop: stop, answered: make(chan struct{}), objects: map[objectName]*Object{}}
+		w = &kindWatch{cluster: c, kind: resource.Kind, plural: resource.Plural, stop: stop, answered: make(chan struct{}), objects: map[objectName]*Object{}}
 		c.watches[resource.Kind] = w
 		go c.Follow(ctx, c.marked(resource), w)
 	}
@@ -120,7 +122,8 @@ func (w *kindWatch) Fail(err error) {
 			w.close(changed)
 		}
 	})
-	if broke := w.cluster.options.WatchBroke; broke != nil {
+	// An expired watch is routine, and says nothing of the connection.
+	if broke := w.cluster.options.WatchBroke; broke != nil && StatusOf(err).Code != http.StatusGone {
 		broke()
 	}
 }

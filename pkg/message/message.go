@@ -1,19 +1,58 @@
-// Package message keeps the texts in status and Events short.
+// Package message keeps the texts in status, in Events and on a terminal short and harmless.
 package message
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+	"unicode"
+)
 
 // MaxLength is about the most that Shorten returns.
 const MaxLength = 400
 
-// Shorten cuts the middle out of a long message. An API server puts the field at
-// the start, the value in between and what is wrong at the end.
+// Shorten cleans a message, and cuts the middle out of a long one. An API server puts
+// the field at the start, the value in between and what is wrong at the end.
 func Shorten(message string) string {
-	if len(message) > MaxLength {
-		const tail = MaxLength / 4
-		message = message[:MaxLength-tail] + " ... " + message[len(message)-tail:]
+	cut := func(message string) string {
+		if len(message) > MaxLength+len(" ... ") {
+			const tail = MaxLength / 4
+			message = message[:MaxLength-tail] + " ... " + message[len(message)-tail:]
+		}
+		return strings.ToValidUTF8(message, "")
 	}
-	return strings.ToValidUTF8(message, "")
+	// Cleaning can make it longer again.
+	return cut(Clean(cut(message)))
+}
+
+// Unsafe reports whether a character can drive a terminal, begin a line, or change the order in which others are shown.
+func Unsafe(r rune) bool {
+	return unicode.IsControl(r) || r >= 0x61c && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// Clean returns a text as one line that shows what it holds. Line ends and tabs become spaces, and other unsafe characters their escapes.
+func Clean(text string) string {
+	return Escape(strings.Map(func(r rune) rune {
+		if r == '\n' || r == '\r' || r == '\t' {
+			return ' '
+		}
+		return r
+	}, text))
+}
+
+// Escape writes each unsafe character but the line feed as JSON would escape it.
+func Escape(text string) string {
+	if !strings.ContainsFunc(text, Unsafe) {
+		return text
+	}
+	var escaped strings.Builder
+	for _, r := range text {
+		if r != '\n' && Unsafe(r) {
+			fmt.Fprintf(&escaped, `\u%04x`, r)
+		} else {
+			escaped.WriteRune(r)
+		}
+	}
+	return escaped.String()
 }
 
 // Some lists the first few of some names.

@@ -26,7 +26,10 @@ func (d *decision) buildAssignments() {
 		kinds[i] = schema.GroupKind(kind)
 	}
 	d.plan.StoreFirst = len(inventory.Kinds) > len(d.stored.Inventory.Kinds)
-	common := &assignment.Bundle{Owner: d.owner, Wanted: d.Wanted, Kinds: kinds, Adoption: d.spec.Adoption, Drift: d.spec.Drift.Mode}
+	common := &assignment.Bundle{
+		Owner: d.owner, Wanted: d.Wanted, Kinds: kinds, Adoption: d.spec.Adoption,
+		Drift: d.spec.Drift.Mode, Undeclared: d.spec.Drift.Undeclared, MaxPrunes: d.spec.MaxPrunes,
+	}
 	d.plan.Assignments = make([]*assignment.Assignment, 0, len(d.members))
 	inventory.Clusters = slices.Grow(inventory.Clusters, len(d.members))
 
@@ -50,6 +53,7 @@ func (d *decision) buildAssignments() {
 		d.plan.DecideAgain = d.plan.DecideAgain || m.Placement == v1alpha1.PlacementDraining
 		return false
 	})
+	d.keepPruneApproval()
 	if exact {
 		inventory.Kinds = mergeKinds(nil, d.templates()...)
 	}
@@ -60,11 +64,12 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 	m.inInventory = m.inInventory || m.template != nil && m.Member.Ready
 	m.routine = d.storedIsDecided && sameDecision(m.was, &m.entry) && reported(m.was)
 	if m.last.Result != nil {
-		m.entry.Jobs = m.last.Result.Jobs
+		m.entry.Jobs, m.entry.PruneHold = m.last.Result.Jobs, m.last.Result.PruneHold
 	}
 	a := assignment.Assignment{
 		Bundle: common, Member: m.Member, DecidedAt: d.Tick, Jobs: m.entry.Jobs, ServiceAccount: m.ServiceAccountName,
 		Placed: m.Placement == v1alpha1.PlacementPlaced, Remove: m.Placement == v1alpha1.PlacementWithdrawn, Routine: m.routine,
+		PruneHold: m.entry.PruneHold, PrunesApproved: d.prunesApproved(m),
 	}
 	switch {
 	case a.Remove:
@@ -77,13 +82,18 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 		a.Halt = v1alpha1.ReasonSuspended
 	case !m.Admitted && !a.Remove:
 		a.Halt = v1alpha1.ReasonTenantNotAdmitted
+	case a.Remove && !a.Orphan:
+		if m.waitingFor = d.awaitDependents(m); m.waitingFor != "" {
+			a.Halt = v1alpha1.ReasonWaitingForDependents
+		}
 	}
 
 	if last := m.last.Assignment; last != nil && last.Covers(&a) {
 		if a.DecidedAt = last.DecidedAt; m.Member.Ready {
 			m.result = m.last.Result
 		}
-		if last.Member == a.Member && last.Placed == a.Placed && last.Wanted == a.Wanted && len(last.Kinds) == len(a.Kinds) && slices.Equal(last.Jobs, a.Jobs) {
+		if last.Member == a.Member && last.Placed == a.Placed && last.Wanted == a.Wanted && len(last.Kinds) == len(a.Kinds) &&
+			slices.Equal(last.Jobs, a.Jobs) && last.PruneHold == a.PruneHold {
 			m.assignment = last
 			return
 		}

@@ -24,6 +24,8 @@ type Input struct {
 	Revisions map[int64]Revision
 	// Dependencies are the Bundles that dependsOn leads to, directly or not.
 	Dependencies map[manifest.Owner]*v1alpha1.Bundle
+	// Dependents are the Bundles whose dependsOn names this one, sorted.
+	Dependents []*v1alpha1.Bundle
 
 	// Deliveries are those of the last decision, sorted by member.
 	Deliveries []Delivery
@@ -45,6 +47,7 @@ type Input struct {
 // Revision is a revision that is ready to be rendered, or the reason why it is not.
 type Revision struct {
 	Template *render.Template
+	Content  *v1alpha1.Content
 	// Err stops only the members that need the revision if it is a *Problem, and else the whole decision.
 	Err error
 }

@@ -69,7 +69,7 @@ func (d *decision) addMember(m *memberPlan, placed placement.Choice, inInventory
 	}
 	m.entry = v1alpha1.ClusterStatus{
 		Name: placed.Member.Name, Placement: placed.Placement, ServiceAccountName: placed.ServiceAccountName,
-		Revision: m.was.Revision, Replicas: m.was.Replicas, Jobs: m.was.Jobs,
+		Revision: m.was.Revision, Replicas: m.was.Replicas, Jobs: m.was.Jobs, PruneHold: m.was.PruneHold,
 	}
 	if m.was.Placement == v1alpha1.PlacementWithdrawn && placed.Placement != v1alpha1.PlacementWithdrawn {
 		// What the member ran has been removed, at least in part, so it starts afresh.

@@ -58,7 +58,7 @@ type memberPlan struct {
 	scale    map[schema.GroupKind]manifest.Pointer
 	// blocked says why the member's revision cannot be delivered.
 	blocked *Problem
-	// waitingFor is a dependency that is not Ready in the member.
+	// waitingFor is a dependency that is not Ready in the member or, in a withdrawal, a dependent that is to leave first.
 	waitingFor  string
 	inInventory bool
 	// routine is true if the stored status says that the member has had the assignment already.
@@ -114,7 +114,9 @@ func Decide(in Input) (*Plan, error) {
 			return nil, cmp.Or(d.Meter.Err(), err)
 		}
 	}
-	d.buildAssignments()
+	if d.buildAssignments(); d.Meter.Err() != nil {
+		return nil, d.Meter.Err()
+	}
 	d.buildStatus()
 	return &d.plan, nil
 }

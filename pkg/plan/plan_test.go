@@ -63,7 +63,7 @@ func (w *world) step(report *assignment.Result) *Plan {
 	w.Tick++
 	w.Revisions = map[int64]Revision{}
 	for _, number := range RevisionsOf(w.Bundle) {
-		w.Revisions[number] = Revision{w.templates[number], w.problem}
+		w.Revisions[number] = Revision{Template: w.templates[number], Err: w.problem}
 	}
 	p, err := Decide(w.Input)
 	if err != nil {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -37,7 +38,7 @@ func (d *decision) chooseRevisions() error {
 		return err
 	}
 	d.awaitDependencies(placed)
-	runsElsewhere := sync.OnceValue(d.runningSomewhere)
+	runsElsewhere, alike := sync.OnceValue(d.runningSomewhere), d.likeTheLatest()
 	members := make([]rollout.Member, len(placed))
 	for i, m := range placed {
 		members[i] = rollout.Member{
@@ -45,6 +46,10 @@ func (d *decision) chooseRevisions() error {
 			Reachable: m.Member.Reachable(), Waiting: m.waitingFor != "", Untried: d.untried(m, runsElsewhere),
 		}
 		members[i].Health, members[i].Detail = d.healthOf(m)
+		members[i].Same = alike[m.entry.Revision]
+		if reason, message := heldBy(m); reason != "" && m.entry.Revision == d.stored.Revision {
+			members[i].Held, members[i].Detail = reason, message
+		}
 	}
 	result, err := rollout.Decide(rollout.Input{
 		Policy: d.spec.Rollout, Revision: d.stored.Revision, LastGood: d.stored.LastGoodRevision,
@@ -71,6 +76,29 @@ func (d *decision) chooseRevisions() error {
 		}
 	}
 	return nil
+}
+
+// likeTheLatest returns the earlier revisions in use whose content is that of the latest, as after a rollback.
+func (d *decision) likeTheLatest() map[int64]bool {
+	if d.spec.Rollout == nil {
+		return nil
+	}
+	alike := map[int64]bool{}
+	for number, revision := range d.Revisions {
+		alike[number] = number != d.stored.Revision && revision.Content != nil && reflect.DeepEqual(revision.Content, d.Revisions[d.stored.Revision].Content)
+	}
+	return alike
+}
+
+// heldBy returns the reason and message of a hold that keeps a member from finishing its revision, if there is one.
+func heldBy(m *memberPlan) (reason, message string) {
+	if reason, message = m.was.Reason, m.was.Message; m.last.Result != nil {
+		reason, message = m.last.Result.Reason, m.last.Result.Message
+	}
+	if reason != v1alpha1.ReasonHeld && reason != v1alpha1.ReasonPrunesHeld {
+		return "", ""
+	}
+	return reason, message
 }
 
 // healthOf says how a member is doing on the revision that status assigns to it.

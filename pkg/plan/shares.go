@@ -214,7 +214,7 @@ func (d *decision) scalePaths(template *render.Template) (map[schema.GroupKind]m
 	return scale, nil
 }
 
-// scalePath takes the word of the first Ready member that has the kind.
+// scalePath takes the word of the first Ready member that can tell.
 func (d *decision) scalePath(kind schema.GroupKind) (manifest.Pointer, error) {
 	asked, failure := 0, "no member is Ready to ask"
 	for _, m := range d.members {
@@ -230,9 +230,7 @@ func (d *decision) scalePath(kind schema.GroupKind) (manifest.Pointer, error) {
 		if answer.Failure == "" {
 			return answer.ScalePath, nil
 		}
-		if failure = answer.Failure; !answer.NotServed {
-			break
-		}
+		failure = answer.Failure
 	}
 	return nil, errors.New(failure)
 }

@@ -72,7 +72,7 @@ func (d *decision) observe(m *memberPlan) {
 	}
 	switch {
 	case !m.Member.Ready:
-		set(v1alpha1.StateUnknown, v1alpha1.ReasonMemberUnreachable, "the member is not Ready; `kubectl get membercluster "+e.Name+"` says why")
+		set(v1alpha1.StateUnknown, v1alpha1.ReasonMemberUnreachable, d.whyUnknown(e.Name))
 	case m.blocked != nil && (m.blocked.Reason == v1alpha1.ReasonHostObjectUnavailable || m.blocked.Reason == v1alpha1.ReasonLimitExceeded):
 		set(v1alpha1.StatePending, m.blocked.Reason, m.blocked.Message)
 	case m.blocked != nil:
@@ -80,6 +80,8 @@ func (d *decision) observe(m *memberPlan) {
 	case a.Idle():
 		e.State = v1alpha1.StatePending
 		e.Reason, e.Message = d.whyBehind(m)
+	case a.Halt == v1alpha1.ReasonWaitingForDependents:
+		set(v1alpha1.StateRemoving, a.Halt, m.waitingFor+" depends on this Bundle, and leaves first if it leaves too")
 	case m.result != nil:
 		set(m.result.State, m.result.Reason, m.result.Message)
 		e.Objects = m.result.Objects
@@ -120,4 +122,12 @@ func reported(entry *v1alpha1.ClusterStatus) bool {
 		return false
 	}
 	return entry.State != ""
+}
+
+// whyUnknown speaks to the Bundle's author. A tenant may not read MemberClusters.
+func (d *decision) whyUnknown(member string) string {
+	if d.owner.Namespaced() {
+		return "the member is not Ready; the fleet's administrator can see why with `kubectl get membercluster " + member + "`"
+	}
+	return "the member is not Ready; `kubectl get membercluster " + member + "` says why"
 }

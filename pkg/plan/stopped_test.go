@@ -85,7 +85,7 @@ func TestWhatOnlyAMemberKnowsIsAskedForAndComesBackAsData(t *testing.T) {
 	w.edit(`"apiVersion":"example.com/v1","kind":"Widget","spec":{"size":4}`)
 	w.Revisions = map[int64]Revision{w.Bundle.Status.Revision: {Template: w.templates[w.Bundle.Status.Revision]}}
 	w.Answers = map[assignment.Question]assignment.Answer{}
-	for i, answer := range []assignment.Answer{{Failure: "not served", NotServed: true}, {ScalePath: []string{"spec", "size"}}} {
+	for i, answer := range []assignment.Answer{{Failure: "forbidden"}, {ScalePath: []string{"spec", "size"}}} {
 		_, err := Decide(w.Input)
 		wait, ok := errors.AsType[*Wait](err)
 		if !ok || len(wait.Questions) != 1 || wait.Questions[0].Member != w.clusters[i].Name {

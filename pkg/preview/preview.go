@@ -49,7 +49,7 @@ func New(config hub.Config) (*Previewer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Previewer{clients: clients, members: config.Members, renderer: assignment.NewRenderer()}, nil
+	return &Previewer{clients: clients, members: config.Members, renderer: assignment.NewRenderer(config.Turns)}, nil
 }
 
 // Preview returns what would change once the Bundle, as a dry run of its create or

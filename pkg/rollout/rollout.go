@@ -41,6 +41,10 @@ type Member struct {
 	Detail string
 	// Reachable is true if the member is Ready and not paused.
 	Reachable bool
+	// Held is the reason of a hold that keeps the member from finishing the latest revision. It waits for a person, and so has no deadline.
+	Held string
+	// Same is true if the member's revision is an earlier one with the content of the latest.
+	Same bool
 	// Waiting is true while a Bundle of dependsOn is not Ready in the member.
 	Waiting bool
 	// Untried names the workloads that the latest revision changes and of which the member runs no replica.
@@ -81,6 +85,13 @@ func Decide(in Input) (Decision, error) {
 		return allAtOnce(in), nil
 	}
 	in.Members = slices.Clone(in.Members)
+	for i := range in.Members {
+		if m := &in.Members[i]; !m.Reachable {
+			m.Held = ""
+		} else if m.Held != "" {
+			m.Reachable = false
+		}
+	}
 	r := &run{Input: in}
 	if in.Status != nil && in.Status.Revision == in.Revision {
 		r.Status = in.Status.DeepCopy()

@@ -354,3 +354,24 @@ func TestOnlyACycleThroughTheBundleIsItsCycle(t *testing.T) {
 		}
 	}
 }
+
+func TestAHeldMemberBlocksItsStageWithNoDeadline(t *testing.T) {
+	w := newWorld(t, "c1", "p1")
+	w.Policy.OnFailure = v1alpha1.FailureRollback
+	w.decide()
+	w.report(rollout.Ready, "c1")
+	w.decide()
+	w.report(rollout.Progressing, "p1")
+	w.member("p1").Held = v1alpha1.ReasonHeld
+	w.wait(time.Hour)
+	w.expect("22 Blocked p Held")
+	w.member("p1").Held = ""
+	w.expect("22 Progressing p")
+}
+
+func TestContentThatAllMembersRunNeedsNoApproval(t *testing.T) {
+	w := newWorld(t, "c1", "p1")
+	w.Policy.Stages[1].Approval = true
+	w.member("c1").Same, w.member("p1").Same = true, true
+	w.expect("22 Complete")
+}

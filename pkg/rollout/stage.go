@@ -90,6 +90,13 @@ func (r *run) pass(s stage, first, last bool, laggard *Member) bool {
 			fmt.Sprintf("stage %s has none of the Bundle's members; correct spec.rollout or the members' labels", s.Name))
 		return false
 	}
+	if laggard == nil && len(s.members) > 0 && !slices.ContainsFunc(s.members, func(i int) bool { return !r.Members[i].Same || r.Members[i].Health != Ready }) {
+		// Nothing changes in these members, so there is nothing to approve or to watch.
+		for _, i := range s.members {
+			r.Members[i].Revision = r.Revision
+		}
+		return true
+	}
 	approved := slices.ContainsFunc(r.Status.Approvals, func(a v1alpha1.StageApproval) bool { return a.Stage == s.Name })
 	if s.Approval && !approved {
 		r.report(v1alpha1.RolloutAwaitingApproval, "", fmt.Sprintf("stage %s of revision %d needs approval", s.Name, r.Revision))
@@ -97,8 +104,7 @@ func (r *run) pass(s stage, first, last bool, laggard *Member) bool {
 	}
 	members, unreachable := r.muster(s)
 	if len(unreachable) > 0 {
-		r.report(v1alpha1.RolloutBlocked, v1alpha1.ReasonMemberUnreachable, fmt.Sprintf(
-			"stage %s waits for unreachable or paused members: %s; approve the stage to pass them by", s.Name, someOf(unreachable)))
+		r.block(s, unreachable)
 		return false
 	}
 	if laggard == nil {
@@ -150,8 +156,8 @@ func untried(members []*Member) string {
 	return ""
 }
 
-// muster returns the stage's reachable members, and the names of the others that no approval passes by.
-func (r *run) muster(s stage) (reachable []*Member, unreachable []string) {
+// muster returns the stage's reachable members, and the others that no approval passes by.
+func (r *run) muster(s stage) (reachable, unreachable []*Member) {
 	skipped := sets.New[string]()
 	for _, approval := range r.Status.Approvals {
 		skipped.Insert(approval.Skipped...)
@@ -160,10 +166,24 @@ func (r *run) muster(s stage) (reachable []*Member, unreachable []string) {
 		if m := &r.Members[i]; m.Reachable {
 			reachable = append(reachable, m)
 		} else if !skipped.Has(m.Name) {
-			unreachable = append(unreachable, m.Name)
+			unreachable = append(unreachable, m)
 		}
 	}
 	return reachable, unreachable
+}
+
+// block reports the members that a stage cannot go on without. A hold comes first, as it has its own way out.
+func (r *run) block(s stage, members []*Member) {
+	var names []string
+	for _, m := range members {
+		if m.Held != "" {
+			r.report(v1alpha1.RolloutBlocked, m.Held, strings.TrimSuffix(fmt.Sprintf("stage %s waits for member %s: %s", s.Name, m.Name, m.Detail), ": "))
+			return
+		}
+		names = append(names, m.Name)
+	}
+	r.report(v1alpha1.RolloutBlocked, v1alpha1.ReasonMemberUnreachable, fmt.Sprintf(
+		"stage %s waits for unreachable or paused members: %s; approve the stage to pass them by", s.Name, someOf(names)))
 }
 
 // update gives the revision to as many members as may be changing at once.

@@ -2,6 +2,7 @@ package validation
 
 import (
 	"bytes"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -110,6 +111,8 @@ func spec(meter *budget.Meter, b, old *v1alpha1.Bundle) (errs field.ErrorList, w
 		oneOf(s.Adoption, specPath.Child("adoption"), v1alpha1.AdoptionNever, v1alpha1.AdoptionIfIdentical, v1alpha1.AdoptionAlways),
 		oneOf(s.Drift.Mode, specPath.Child("drift", "mode"), v1alpha1.DriftCorrect, v1alpha1.DriftReport),
 		each(s.Drift.Ignore, maxRules, specPath.Child("drift", "ignore"), ignoreRule),
+		undeclared(s.Drift.Undeclared, specPath.Child("drift", "undeclared")),
+		numberOrPercent(s.MaxPrunes, specPath.Child("maxPrunes")),
 		deletionPolicy(s.DeletionPolicy, specPath.Child("deletionPolicy")),
 		historyLimit(s.RevisionHistoryLimit, was.RevisionHistoryLimit, specPath.Child("revisionHistoryLimit")),
 		selectorSize(s, was),
@@ -188,4 +191,20 @@ func isIgnorable(text string) []string {
 		}
 	}
 	return nil
+}
+
+func undeclared(policy *v1alpha1.UndeclaredPolicy, path *field.Path) field.ErrorList {
+	const maxManagers, longestManager = 16, 128
+	if policy == nil {
+		return nil
+	}
+	isPattern := func(pattern string) []string {
+		if len(pattern) > longestManager || strings.ContainsAny(pattern, `?[\`) {
+			return []string{fmt.Sprintf("must be the name of a field manager of at most %d characters, with no wildcard but *", longestManager)}
+		}
+		return nil
+	}
+	return append(
+		oneOf(policy.Mode, path.Child("mode"), v1alpha1.UndeclaredKeep, v1alpha1.UndeclaredReport, v1alpha1.UndeclaredRemove),
+		distinct(policy.Managers, maxManagers, isPattern, path.Child("managers"))...)
 }

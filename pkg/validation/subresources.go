@@ -14,6 +14,10 @@ var revisionPath = field.NewPath("revision")
 func Approval(a *v1alpha1.Approval) field.ErrorList {
 	withdrawals := field.NewPath("withdrawals")
 	switch {
+	case a.Prunes && (a.Stage != "" || len(a.Withdrawals) > 0):
+		return field.ErrorList{field.Forbidden(field.NewPath("prunes"), "may not be set together with stage or withdrawals")}
+	case a.Prunes:
+		return atLeast(&a.Revision, 1, revisionPath)
 	case len(a.Withdrawals) == 0:
 		return capped(append(atLeast(&a.Revision, 1, revisionPath), required(a.Stage, validation.IsDNS1123Label, field.NewPath("stage"))...))
 	case a.Revision != 0 || a.Stage != "":

@@ -15,6 +15,9 @@ import (
 func warn(b *v1alpha1.Bundle, manifests []manifest.Manifest) []string {
 	var warnings []string
 	for _, m := range manifests {
+		if repeats := manifest.Repeats(m); repeats != "" {
+			warnings = append(warnings, fmt.Sprintf("%s: %s", m.Path, repeats))
+		}
 		if m.ID.GroupKind() == manifest.Secret && len(manifest.Map(m.Content, "data"))+len(manifest.Map(m.Content, "stringData")) > 0 {
 			warnings = append(warnings, fmt.Sprintf(
 				"%s: whoever can read this Bundle or its revisions can read %s; keep it in the host and name it in spec.fromHost", m.Path, m.ID))

@@ -52,8 +52,11 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.ObjectStatus{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_ObjectStatus(ref),
 		v1alpha1.Override{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_Override(ref),
 		v1alpha1.Patch{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Patch(ref),
+		v1alpha1.PathItem{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_PathItem(ref),
 		v1alpha1.Placement{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Placement(ref),
 		v1alpha1.Preview{}.OpenAPIModelName():                   schema_flotilla_staging_apis_federation_v1alpha1_Preview(ref),
+		v1alpha1.PruneApproval{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_PruneApproval(ref),
+		v1alpha1.PruneHold{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_PruneHold(ref),
 		v1alpha1.ReplicaRule{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_ReplicaRule(ref),
 		v1alpha1.ReplicaShare{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_ReplicaShare(ref),
 		v1alpha1.ReplicaWeight{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_ReplicaWeight(ref),
@@ -68,6 +71,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Target{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Target(ref),
 		v1alpha1.Tenant{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Tenant(ref),
 		v1alpha1.Toleration{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_Toleration(ref),
+		v1alpha1.UndeclaredPolicy{}.OpenAPIModelName():          schema_flotilla_staging_apis_federation_v1alpha1_UndeclaredPolicy(ref),
 		v1alpha1.WithdrawalApproval{}.OpenAPIModelName():        schema_flotilla_staging_apis_federation_v1alpha1_WithdrawalApproval(ref),
 		v1alpha1.WithdrawalCount{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_WithdrawalCount(ref),
 		v1alpha1.WithdrawalStatus{}.OpenAPIModelName():          schema_flotilla_staging_apis_federation_v1alpha1_WithdrawalStatus(ref),
@@ -134,7 +138,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Approval(ref common.Refere
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "Approval is posted to the approve subresource of a Bundle or ClusterBundle. It names either a revision and a stage, or withdrawals. It is refused with a conflict if that is no longer what waits.",
+				Description: "Approval is posted to the approve subresource of a Bundle or ClusterBundle. It names a revision and a stage, a revision and its prunes, or withdrawals. It is refused with a conflict if that is no longer what waits.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"kind": {
@@ -167,7 +171,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Approval(ref common.Refere
 					},
 					"stage": {
 						SchemaProps: spec.SchemaProps{
-							Description: "stage is the stage that the revision may enter. If unreachable or paused members block the rollout in that stage, it goes on without them.",
+							Description: "stage is the stage that the revision may enter. If unreachable, paused or held members block the rollout in that stage, it goes on without them.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -189,6 +193,13 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Approval(ref common.Refere
 									},
 								},
 							},
+						},
+					},
+					"prunes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "prunes lets the revision delete the objects that spec.maxPrunes holds.",
+							Type:        []string{"boolean"},
+							Format:      "",
 						},
 					},
 				},
@@ -589,12 +600,18 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleSpec(ref common.Refe
 							Format:      "int32",
 						},
 					},
+					"maxPrunes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "maxPrunes holds pruning in a member that would lose more than this many objects, or this percentage of those it has, rounded up. The hold ends when the objects are listed again, or the prunes are approved. If unset, there is no limit.",
+							Ref:         ref(intstr.IntOrString{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"placement"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Dependency{}.OpenAPIModelName(), v1alpha1.DriftPolicy{}.OpenAPIModelName(), v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.HostReference{}.OpenAPIModelName(), v1alpha1.Override{}.OpenAPIModelName(), v1alpha1.Placement{}.OpenAPIModelName(), v1alpha1.ReplicaRule{}.OpenAPIModelName(), v1alpha1.Rollout{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			v1alpha1.Dependency{}.OpenAPIModelName(), v1alpha1.DriftPolicy{}.OpenAPIModelName(), v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.HostReference{}.OpenAPIModelName(), v1alpha1.Override{}.OpenAPIModelName(), v1alpha1.Placement{}.OpenAPIModelName(), v1alpha1.ReplicaRule{}.OpenAPIModelName(), v1alpha1.Rollout{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName(), intstr.IntOrString{}.OpenAPIModelName()},
 	}
 }
 
@@ -711,11 +728,17 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref common.Re
 							Ref:         ref(v1alpha1.WithdrawalStatus{}.OpenAPIModelName()),
 						},
 					},
+					"pruneApproval": {
+						SchemaProps: spec.SchemaProps{
+							Description: "pruneApproval is the approval of held prunes, until all members have used it.",
+							Ref:         ref(v1alpha1.PruneApproval{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.ClusterStatus{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1alpha1.Inventory{}.OpenAPIModelName(), v1alpha1.RolloutStatus{}.OpenAPIModelName(), v1alpha1.Summary{}.OpenAPIModelName(), v1alpha1.WithdrawalStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
+			v1alpha1.ClusterStatus{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1alpha1.Inventory{}.OpenAPIModelName(), v1alpha1.PruneApproval{}.OpenAPIModelName(), v1alpha1.RolloutStatus{}.OpenAPIModelName(), v1alpha1.Summary{}.OpenAPIModelName(), v1alpha1.WithdrawalStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
 	}
 }
 
@@ -1132,12 +1155,24 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterStatus(ref common.R
 							},
 						},
 					},
+					"pruneHold": {
+						SchemaProps: spec.SchemaProps{
+							Description: "pruneHold is set while spec.maxPrunes holds pruning in the member.",
+							Ref:         ref(v1alpha1.PruneHold{}.OpenAPIModelName()),
+						},
+					},
+					"withdrawnAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "withdrawnAt is when a withdrawal began to wait for Bundles that depend on this one.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"name", "state"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.JobRecord{}.OpenAPIModelName(), v1alpha1.ObjectStatus{}.OpenAPIModelName(), v1alpha1.ReplicaShare{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+			v1alpha1.JobRecord{}.OpenAPIModelName(), v1alpha1.ObjectStatus{}.OpenAPIModelName(), v1alpha1.PruneHold{}.OpenAPIModelName(), v1alpha1.ReplicaShare{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -1310,11 +1345,17 @@ func schema_flotilla_staging_apis_federation_v1alpha1_DriftPolicy(ref common.Ref
 							},
 						},
 					},
+					"undeclared": {
+						SchemaProps: spec.SchemaProps{
+							Description: "undeclared says what to do about fields that the Bundle does not set and people do. If unset, they are kept.",
+							Ref:         ref(v1alpha1.UndeclaredPolicy{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.IgnoreRule{}.OpenAPIModelName()},
+			v1alpha1.IgnoreRule{}.OpenAPIModelName(), v1alpha1.UndeclaredPolicy{}.OpenAPIModelName()},
 	}
 }
 
@@ -1384,7 +1425,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_FieldChange(ref common.Ref
 				Properties: map[string]spec.Schema{
 					"path": {
 						SchemaProps: spec.SchemaProps{
-							Description: "path is the JSON pointer of the field.",
+							Description: "path is the JSON pointer of the field. An index is that in the live list if the item is removed, and else in the new one.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -1404,10 +1445,30 @@ func schema_flotilla_staging_apis_federation_v1alpha1_FieldChange(ref common.Ref
 							Format:      "",
 						},
 					},
+					"items": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "items are the items of lists that path leads through or to.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.PathItem{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 				Required: []string{"path"},
 			},
 		},
+		Dependencies: []string{
+			v1alpha1.PathItem{}.OpenAPIModelName()},
 	}
 }
 
@@ -1620,6 +1681,13 @@ func schema_flotilla_staging_apis_federation_v1alpha1_JobRecord(ref common.Refer
 						SchemaProps: spec.SchemaProps{
 							Description: "failed is true if the Job was seen to fail.",
 							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "cluster is a digest of the ID of the cluster that had the Job. If it is empty, the record holds for whichever cluster the member is.",
+							Type:        []string{"string"},
 							Format:      "",
 						},
 					},
@@ -1888,6 +1956,13 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterStatus(ref co
 									},
 								},
 							},
+						},
+					},
+					"tokenSecret": {
+						SchemaProps: spec.SchemaProps{
+							Description: "tokenSecret names the Secret in the member that the hub's token is bound to, as of the last answer. Deleting that Secret revokes the token.",
+							Type:        []string{"string"},
+							Format:      "",
 						},
 					},
 				},
@@ -2218,6 +2293,35 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Patch(ref common.Reference
 	}
 }
 
+func schema_flotilla_staging_apis_federation_v1alpha1_PathItem(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PathItem is a segment of a path that is an index into a list.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"segment": {
+						SchemaProps: spec.SchemaProps{
+							Description: "segment is the position in the path, from zero.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the name of the item, if it has one.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"segment"},
+			},
+		},
+	}
+}
+
 func schema_flotilla_staging_apis_federation_v1alpha1_Placement(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -2410,6 +2514,101 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Preview(ref common.Referen
 		},
 		Dependencies: []string{
 			v1alpha1.ClusterPreview{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_PruneApproval(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PruneApproval records who let held prunes go ahead.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"user": {
+						SchemaProps: spec.SchemaProps{
+							Description: "user is who approved them.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"time": {
+						SchemaProps: spec.SchemaProps{
+							Description: "time is when.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"revision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "revision is the revision whose prunes are approved.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"objects": {
+						SchemaProps: spec.SchemaProps{
+							Description: "objects is how many each member may lose: the most that were held in one.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"user", "time", "revision", "objects"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_PruneHold(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PruneHold describes the deletions that are held in a member.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"objects": {
+						SchemaProps: spec.SchemaProps{
+							Description: "objects is how many objects would be deleted.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"allowed": {
+						SchemaProps: spec.SchemaProps{
+							Description: "allowed is how many spec.maxPrunes allowed when the hold began.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"sample": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "sample has digests of the names of a few of the objects. While one of those is still to be deleted, allowed stays as it is.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"objects", "allowed"},
+			},
+		},
 	}
 }
 
@@ -3089,6 +3288,47 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Toleration(ref common.Refe
 							Type:        []string{"string"},
 							Format:      "",
 							Enum:        []interface{}{"NoExecute", "NoSchedule"},
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_UndeclaredPolicy(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "UndeclaredPolicy is about the fields of delivered objects that the Bundle does not set and that only some managers do.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"mode": {
+						SchemaProps: spec.SchemaProps{
+							Description: "mode is Keep, Report or Remove. Defaults to Keep.\n\nPossible enum values:\n - `\"Keep\"` leaves the field.\n - `\"Remove\"` takes the field out.\n - `\"Report\"` leaves the field and reports the member as Drifted.",
+							Default:     "Keep",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Keep", "Remove", "Report"},
+						},
+					},
+					"managers": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "managers are the names of field managers, in which * stands for any text. At most 16. Defaults to kubectl* and helm.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
 						},
 					},
 				},

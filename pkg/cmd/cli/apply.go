@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"cmp"
+
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -25,6 +27,7 @@ type applyVerb struct {
 	wait   *waiter
 	dryRun string
 	format string
+	yes    bool
 }
 
 func (e *env) apply() *cobra.Command {
@@ -34,6 +37,7 @@ func (e *env) apply() *cobra.Command {
 		Short: "Deliver manifests to members, as one Bundle",
 		Long: `Make the manifests the resources of the Bundle NAME, which is created if need be.
 Objects that the Bundle had and the manifests lack are pruned from the members.
+They are listed first, and on a terminal you are asked if they are over a quarter.
 Its other fields stay as they are, unless a flag sets them.
 
 Files may be YAML or JSON, in UTF-8 or UTF-16. In a folder, the files that end in
@@ -47,7 +51,7 @@ never pruned.`,
   flotilla apply monitoring --cluster-scoped -R -f manifests/ --all-clusters
 
   # Deliver a Helm chart
-  helm template web ./chart --include-crds | flotilla apply web --cluster-scoped --default-namespace shop -f - --all-clusters
+  helm template web ./chart -n shop --include-crds | flotilla apply web --cluster-scoped --default-namespace shop -f - --all-clusters
 
   # Write the Bundle for a GitOps tool, with no cluster at hand
   flotilla apply web -n shop -k overlays/prod --all-clusters --dry-run -o yaml > web.yaml`,
@@ -56,8 +60,9 @@ never pruned.`,
 	}
 	a.draft, a.wait = e.draftOf(cmd), e.waiterOf(cmd)
 	choiceFlag(cmd, &a.dryRun, "dry-run", "", dryRunClient,
-		"store nothing: client builds a new Bundle offline, server checks the change to the existing one", dryRunNone, dryRunClient, dryRunServer)
-	outputFlag(cmd, &a.format, "print the Bundle")
+		"store nothing: client builds a new Bundle offline, server checks the change in the hub and in the members", dryRunNone, dryRunClient, dryRunServer)
+	outputFlag(cmd, &a.format, "print the Bundle; with --wait, as it is in the end and with its status")
+	cmd.Flags().BoolVarP(&a.yes, "yes", "y", false, "do not ask before dropping many objects")
 	return cmd
 }
 
@@ -78,7 +83,17 @@ func (a *applyVerb) run(ctx context.Context, name string) error {
 	if err != nil {
 		return a.sent.explain(err)
 	}
+	if a.dryRun == dryRunServer {
+		if err := a.tryInMembers(ctx, b); err != nil {
+			return err
+		}
+	}
 	switch {
+	case a.format != "" && a.wait.until != "":
+		waitErr := a.wait.await(ctx, hub.RefTo(b))
+		b = hub.Typed(cmp.Or(a.wait.last, b))
+		b.ManagedFields = nil
+		return cmp.Or(printAs(a.Out, a.format, b), waitErr)
 	case a.format != "":
 		err = printManifest(a.Out, a.format, b)
 	case a.dryRun != dryRunNone:
@@ -98,6 +113,24 @@ func (a *applyVerb) run(ctx context.Context, name string) error {
 	return a.wait.await(ctx, hub.RefTo(b))
 }
 
+// tryInMembers finds what only a member can, such as a misspelt field.
+func (a *applyVerb) tryInMembers(ctx context.Context, b *v1alpha1.Bundle) error {
+	// A dry run gives a new Bundle a UID that nothing has.
+	proposed := *b
+	proposed.UID = ""
+	preview, err := wholePreview(ctx, "", func(ctx context.Context, member string) (*v1alpha1.Preview, error) {
+		return a.ask(ctx, proposed, member)
+	})
+	if err != nil {
+		return err
+	}
+	if err = failureOf(preview); err != nil && len(view.Refusals(preview)) == 0 {
+		a.warn("%v", err)
+		return nil
+	}
+	return err
+}
+
 // send creates or patches the Bundle, and says which it did.
 func (a *applyVerb) send(ctx context.Context, name string) (b *v1alpha1.Bundle, outcome string, err error) {
 	if a.dryRun == dryRunClient {
@@ -111,9 +144,13 @@ func (a *applyVerb) send(ctx context.Context, name string) (b *v1alpha1.Bundle, 
 	if b.DeletionTimestamp != nil {
 		return nil, "", advise(fmt.Errorf("%s is being deleted", hub.RefTo(b)), "Apply again when it is gone. To see what it waits for: %s status %s", a.program, hub.RefTo(b).Args())
 	}
+	before := listedObjects(b)
 	patch, err := a.edit(b)
 	if err != nil || a.dryRun == dryRunClient {
 		return b, "built", err
+	}
+	if err := a.announceDropped(ctx, before, b); err != nil {
+		return nil, "", err
 	}
 	var dryRun []string
 	if a.dryRun == dryRunServer {

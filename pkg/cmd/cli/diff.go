@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -28,7 +29,7 @@ The input may also be the whole Bundle, as Git holds it. With no input, the stor
 Bundle is compared with the members, which shows what resuming it would do.
 
 The exit code is 0 for no differences, 1 for some, and 2 for an error, as when a
-member cannot be examined.`,
+member would refuse an object or cannot be examined.`,
 		Example: `  # Before applying a folder
   flotilla diff web -n shop -f manifests/
 
@@ -112,19 +113,30 @@ func (e *env) showDiff(preview *v1alpha1.Preview, format string) error {
 	if preview.Truncated {
 		e.warn("the answer was too large, and some detail is left out; --member shows more of one member")
 	}
-	var unexamined []string
-	for _, cluster := range preview.Clusters {
-		if cluster.Error != "" {
-			unexamined = append(unexamined, cluster.Name+": "+cluster.Error)
-		}
-	}
-	switch {
-	case len(unexamined) > 0:
-		return fmt.Errorf("%s could not be examined:\n%s", view.Count(len(unexamined), "member"), listed(unexamined))
+	switch err := failureOf(preview); {
+	case err != nil:
+		return err
 	case text != "":
 		return errDifferent
 	case preview.Truncated:
 		return errors.New("the answer is incomplete, so there may be differences")
+	}
+	return nil
+}
+
+// failureOf returns an error if a preview does not show that all members would take the change.
+func failureOf(preview *v1alpha1.Preview) error {
+	var unexamined []string
+	for _, cluster := range preview.Clusters {
+		if cluster.Error != "" {
+			unexamined = append(unexamined, message.Clean(cluster.Name+": "+cluster.Error))
+		}
+	}
+	if refusals := view.Refusals(preview); len(refusals) > 0 {
+		return fmt.Errorf("this would be refused:\n%s", listed(refusals))
+	}
+	if len(unexamined) > 0 {
+		return fmt.Errorf("%s could not be examined:\n%s", view.Count(len(unexamined), "member"), listed(unexamined))
 	}
 	return nil
 }

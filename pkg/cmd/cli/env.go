@@ -15,6 +15,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/pkg/version"
 )
 
@@ -100,7 +101,7 @@ func (e *env) say(format string, args ...any) {
 
 // warn says each thing once.
 func (e *env) warn(format string, args ...any) {
-	text := fmt.Sprintf(format, args...)
+	text := message.Escape(fmt.Sprintf(format, args...))
 	if _, repeated := e.warned.LoadOrStore(text, true); !repeated {
 		fmt.Fprintf(e.ErrOut, "%s %s\n", e.errStyle.Paint(view.Busy, "warning:"), text)
 	}

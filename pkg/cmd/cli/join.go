@@ -15,9 +15,12 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/retry"
 
+	"cmp"
+
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/access"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -49,6 +52,7 @@ ClusterBundles can land on any member. The Bundles of a namespace can land only
 where --tenant has admitted it.
 
 Run it again to repair the credentials, or to add labels, tenants and taints.
+That revokes the earlier token, once the server has used the new one.
 What the flags do not mention stays as it is: a tenant keeps its ServiceAccount
 until you name another, or give it the hub's own rights with NAMESPACE=-.`,
 		Example: `  flotilla join eu-1 --member-context eu-1 --labels region=eu --tenant shop
@@ -126,30 +130,57 @@ func (j *joinVerb) run(ctx context.Context, name string) error {
 		return err
 	}
 
+	j.chooseAddress(cluster, existing, stored, id)
+	replaced := existing != nil && existing.Status.ID != "" && existing.Status.ID != id
+	grant := func() (access.Token, *v1alpha1.MemberCluster, error) {
+		token, err := j.grant(ctx, account, name, cluster, identity.Namespace)
+		if err == nil && replaced {
+			replaced, err = false, j.setMemberID(ctx, name, "")
+		}
+		if err != nil {
+			return token, nil, err
+		}
+		member, err := j.awaitReady(ctx, name, id, cluster.Server, token)
+		return token, member, err
+	}
+	token, member, err := grant()
+	if err != nil {
+		return err
+	}
+	if member.Status.TokenSecret != token.Secret {
+		j.warn("the server does not say that it uses the new token, so earlier ones stay valid; upgrade it, and join again")
+	} else if all, err := account.RevokeOthers(ctx, token); err != nil {
+		return advise(fmt.Errorf("revoking the earlier tokens in %s: %w", name, err), "It is safe to run join again.")
+	} else if all {
+		if _, member, err = grant(); err != nil {
+			return err
+		}
+	}
+	verdict := view.OfMember(member)
+	j.say("%s has joined and is %s: Kubernetes %s", name, j.style.Paint(verdict.Tone, verdict.Word), message.Clean(member.Status.KubernetesVersion))
+	if len(member.Spec.Tenants) == 0 {
+		j.say("It takes only ClusterBundles. To admit the Bundles of a namespace, join again with --tenant NAMESPACE.")
+	}
+	return nil
+}
+
+// grant gets a new token in the member, and stores it and the MemberCluster in the host.
+func (j *joinVerb) grant(ctx context.Context, account *access.Account, name string, cluster *clientcmdapi.Cluster, hubNamespace string) (access.Token, error) {
 	token, err := account.Grant(ctx)
 	if err != nil {
-		return advise(fmt.Errorf("in %s: %w", name, err), "Joining takes an administrator of the member. It is safe to run join again.")
+		return token, advise(fmt.Errorf("in %s: %w", name, err), "Joining takes an administrator of the member. It is safe to run join again.")
 	}
 	if !token.Expires {
 		j.warn("%s limits the life of tokens to less than 60 days, so the hub gets one that does not expire", name)
 	}
-	j.chooseAddress(cluster, existing, stored, id)
 	secret, err := access.Secret(name, cluster, token)
 	if err != nil {
-		return err
+		return token, err
 	}
-	if err := j.saveSecret(ctx, identity.Namespace, secret); err != nil {
-		return fmt.Errorf("storing the kubeconfig of %s: %w", name, err)
+	if err := j.saveSecret(ctx, hubNamespace, secret); err != nil {
+		return token, fmt.Errorf("storing the kubeconfig of %s: %w", name, err)
 	}
-	if err := j.saveMember(ctx, name); err != nil {
-		return err
-	}
-	if existing != nil && existing.Status.ID != "" && existing.Status.ID != id {
-		if err := j.setMemberID(ctx, name, ""); err != nil {
-			return err
-		}
-	}
-	return j.awaitReady(ctx, name, id, cluster.Server)
+	return token, j.saveMember(ctx, name)
 }
 
 // checkIdentity refuses to give a cluster two names, or a name to another cluster.
@@ -249,31 +280,30 @@ func (e *env) setMemberID(ctx context.Context, name, id string) error {
 	})
 }
 
-func (j *joinVerb) awaitReady(ctx context.Context, name, id, server string) error {
+// awaitReady waits until the member is Ready, and until the server says that it is with the new token.
+func (j *joinVerb) awaitReady(ctx context.Context, name, id, server string, token access.Token) (*v1alpha1.MemberCluster, error) {
+	// A server of the first release never names a token.
+	const silence = 15 * time.Second
 	ctx, cancel := withTimeout(ctx, j.timeout)
 	defer cancel()
-	member := &v1alpha1.MemberCluster{}
+	member, began := &v1alpha1.MemberCluster{}, time.Now()
 	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
 		latest, err := j.hub.API.MemberClusters().Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return false, err
 		}
 		member = latest
-		return view.MemberReady(member) && member.Status.ID != "", nil
+		current := member.Status.TokenSecret == token.Secret || member.Status.TokenSecret == "" && time.Since(began) > silence
+		return view.MemberReady(member) && member.Status.ID != "" && current, nil
 	})
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		return advise(fmt.Errorf("%s has joined, but is not Ready after %s: %s", name, j.timeout, view.OfMember(member).Why()),
+		return nil, advise(fmt.Errorf("%s has joined, but is not Ready after %s: %s", name, j.timeout, cmp.Or(view.OfMember(member).Why(), "the server has not yet used the new token")),
 			"The server must reach %s from where it runs. Join again with --member-server to give it another address.", server)
 	case err != nil:
-		return err
+		return nil, err
 	case member.Status.ID != id:
-		return advise(fmt.Errorf("the hub finds another cluster at %s than you do", server), "Join again with --replace and the right --member-server.")
+		return nil, advise(fmt.Errorf("the hub finds another cluster at %s than you do", server), "Join again with --replace and the right --member-server.")
 	}
-	verdict := view.OfMember(member)
-	j.say("%s has joined and is %s: Kubernetes %s", name, j.style.Paint(verdict.Tone, verdict.Word), member.Status.KubernetesVersion)
-	if len(member.Spec.Tenants) == 0 {
-		j.say("It takes only ClusterBundles. To admit the Bundles of a namespace, join again with --tenant NAMESPACE.")
-	}
-	return nil
+	return member, nil
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -52,10 +54,15 @@ func outputFlag(cmd *cobra.Command, format *string, usage string) {
 // printAs prints a value as JSON or YAML.
 func printAs(w io.Writer, format string, value any) error {
 	if format == formatJSON {
-		encoder := json.NewEncoder(w)
+		var text strings.Builder
+		encoder := json.NewEncoder(&text)
 		encoder.SetEscapeHTML(false)
 		encoder.SetIndent("", "  ")
-		return encoder.Encode(value)
+		if err := encoder.Encode(value); err != nil {
+			return err
+		}
+		_, err := io.WriteString(w, message.Escape(text.String()))
+		return err
 	}
 	// kubectl's own YAML library quotes whatever kubectl would not read back as text.
 	generic, err := toGeneric(value)
@@ -69,6 +76,10 @@ func printAs(w io.Writer, format string, value any) error {
 	text, err := yaml.Marshal(generic)
 	if err != nil {
 		return fmt.Errorf("encoding YAML: %w", err)
+	}
+	// It also leaves as they are the characters that turn a line around.
+	if bytes.ContainsFunc(text, func(r rune) bool { return r != '\n' && r != '\t' && message.Unsafe(r) }) {
+		return printAs(w, formatJSON, value)
 	}
 	_, err = w.Write(text)
 	return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"time"
@@ -25,30 +26,25 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// A restored Bundle says in an annotation how far it has come.
-const (
-	annotationRestore = "flotilla.dev/restore"
-	// restoreIncomplete lacks revisions or status. Another restore finishes it.
-	restoreIncomplete = "Incomplete"
-	// restoreAwaitsResume is suspended only because it was restored.
-	restoreAwaitsResume = "AwaitingResume"
-)
-
 // restoreMarkPatch returns a merge patch that sets the annotation, or with "" removes it.
 func restoreMarkPatch(mark string) map[string]any {
-	annotations := map[string]any{annotationRestore: nil}
+	annotations := map[string]any{v1alpha1.AnnotationRestore: nil}
 	if mark != "" {
-		annotations[annotationRestore] = mark
+		annotations[v1alpha1.AnnotationRestore] = mark
 	}
 	return map[string]any{"metadata": map[string]any{"annotations": annotations}}
 }
 
 func (e *env) restore() *cobra.Command {
-	return &cobra.Command{
-		Use:   "restore FILE",
+	var clusterScoped bool
+	cmd := &cobra.Command{
+		Use:   "restore FILE [NAME...]",
 		Short: "Bring a backup into a hub, with every Bundle suspended",
 		Long: `Create the members and Bundles of a backup that the hub lacks. What it already has
 is left alone, so an interrupted restore can be run again.
+
+With NAME, -n or --cluster-scoped, only the Bundles that match come back, and no
+member does.
 
 The Bundles come back suspended, because the members may have moved on since.
 Check each with "diff NAME", then resume. They recognise their objects, so nothing
@@ -57,16 +53,31 @@ is created again. For that the hub must have the name that it had.`,
   flotilla diff web -n shop
   flotilla resume --restored
 
+  # Only one Bundle, which was deleted by mistake
+  flotilla restore hub.backup web -n shop
+
   gpg --decrypt hub.backup.gpg | flotilla restore -`,
-		Args: takes(1, 1),
+		Args: takes(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			backup, err := e.readBackup(args[0])
+			if err != nil {
+				return err
+			}
+			namespace, explicit, err := e.namespace()
+			if !explicit {
+				namespace = ""
+			}
+			if err == nil && (explicit || clusterScoped || len(args) > 1) {
+				err = backup.Pick(namespace, clusterScoped, args[1:])
+			}
 			if err != nil {
 				return err
 			}
 			return e.restoreHub(cmd.Context(), backup)
 		},
 	}
+	cmd.Flags().BoolVar(&clusterScoped, "cluster-scoped", false, "restore only ClusterBundles")
+	return cmd
 }
 
 func (e *env) readBackup(path string) (*archive.Backup, error) {
@@ -172,9 +183,9 @@ func (e *env) restoreMember(ctx context.Context, saved archive.Member, hubNamesp
 }
 
 func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bundle) error {
-	mark := restoreAwaitsResume
+	mark := v1alpha1.RestoreAwaitingResume
 	if saved.Spec.Suspend {
-		mark = saved.Metadata.Annotations[annotationRestore]
+		mark = saved.Metadata.Annotations[v1alpha1.AnnotationRestore]
 	}
 	b := (&v1alpha1.Bundle{ObjectMeta: saved.Metadata.ObjectMeta(), Spec: saved.Spec}).DeepCopy()
 	b.Spec.Suspend = true
@@ -182,7 +193,7 @@ func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bund
 		e.warn("%s had a revisionHistoryLimit of %d, and gets the most that is allowed now, %d", ref, *limit, validation.MaxRevisionHistory)
 		*limit = validation.MaxRevisionHistory
 	}
-	metav1.SetMetaDataAnnotation(&b.ObjectMeta, annotationRestore, restoreIncomplete)
+	metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationRestore, v1alpha1.RestoreIncomplete)
 	b, err := e.hub.Create(ctx, b)
 	if apierrors.IsAlreadyExists(err) {
 		b, err = e.hub.Get(ctx, ref)
@@ -190,7 +201,7 @@ func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bund
 	if err != nil {
 		return err
 	}
-	if b.Annotations[annotationRestore] != restoreIncomplete || !b.Spec.Suspend {
+	if b.Annotations[v1alpha1.AnnotationRestore] != v1alpha1.RestoreIncomplete || !b.Spec.Suspend {
 		e.say("%s exists, and is left as it is", ref)
 		return nil
 	}

@@ -40,7 +40,7 @@ func (e *env) resume() *cobra.Command {
 			e.say("No restored Bundle waits to be resumed.")
 		}
 		for _, b := range bundles {
-			if b.Annotations[annotationRestore] == restoreIncomplete {
+			if b.Annotations[v1alpha1.AnnotationRestore] == v1alpha1.RestoreIncomplete {
 				return advise(fmt.Errorf("%s is only partly restored", hub.RefTo(b)), "Run %s restore again first.", e.program)
 			}
 			patch := restoreMarkPatch("")
@@ -66,5 +66,7 @@ func (t *target) toResume(ctx context.Context, names []string) ([]*v1alpha1.Bund
 		return []*v1alpha1.Bundle{b}, err
 	}
 	bundles, err := t.findAll(ctx)
-	return slices.DeleteFunc(bundles, func(b *v1alpha1.Bundle) bool { return b.Annotations[annotationRestore] != restoreAwaitsResume }), err
+	return slices.DeleteFunc(bundles, func(b *v1alpha1.Bundle) bool {
+		return b.Annotations[v1alpha1.AnnotationRestore] != v1alpha1.RestoreAwaitingResume
+	}), err
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/pkg/version"
 )
 
@@ -40,7 +41,7 @@ func Run(ctx context.Context, commandLine []string, streams genericiooptions.IOS
 	case errors.Is(err, errDifferent):
 		return 1
 	}
-	fmt.Fprintf(e.ErrOut, "%s %s\n", e.errStyle.Paint(view.Bad, "error:"), e.explain(err))
+	fmt.Fprintf(e.ErrOut, "%s %s\n", e.errStyle.Paint(view.Bad, "error:"), message.Escape(strings.ReplaceAll(e.explain(err).Error(), "\t", " ")))
 	if verb.Name() == "diff" {
 		// As for kubectl diff, 1 is taken by "there are differences".
 		return 2

@@ -105,9 +105,10 @@ func (s *statusVerb) bundle(ctx context.Context, name string) error {
 		return fmt.Errorf("%s is not placed on a member called %s", hub.RefTo(b), s.member)
 	}
 	var showErr error
+	style := s.styleFor(ctx, s.style, hub.RefTo(b))
 	visit := func(b *v1alpha1.Bundle) bool {
 		b.Status.Clusters = slices.DeleteFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool { return s.member != "" && c.Name != s.member })
-		showErr = s.show(s.style.Bundle(b), statusOnly(b))
+		showErr = s.show(style.Bundle(b), statusOnly(b))
 		return showErr != nil
 	}
 	if visit(b) || !s.watch {
@@ -153,7 +154,11 @@ func (s *statusVerb) showFleet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	text := s.style.Fleet(members, bundles)
+	style := s.style
+	if membersErr != nil {
+		style.Denied = []string{"join"}
+	}
+	text := style.Fleet(members, bundles)
 	if s.member != "" {
 		members = slices.DeleteFunc(members, func(m v1alpha1.MemberCluster) bool { return m.Name != s.member })
 		if len(members) == 0 && membersErr == nil {

@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 func (e *env) suspend() *cobra.Command {
@@ -23,7 +24,7 @@ func (e *env) suspend() *cobra.Command {
 		}
 		patch := map[string]any{}
 		// Suspending a restored Bundle by name keeps it out of resume --restored.
-		if b.Annotations[annotationRestore] == restoreAwaitsResume {
+		if b.Annotations[v1alpha1.AnnotationRestore] == v1alpha1.RestoreAwaitingResume {
 			patch = restoreMarkPatch("")
 		}
 		patch["spec"] = map[string]any{"suspend": true}

@@ -19,6 +19,8 @@ type waiter struct {
 	// until is the type of a condition, or "" not to wait.
 	until   string
 	timeout time.Duration
+	// last is the Bundle as await last saw it.
+	last *v1alpha1.Bundle
 }
 
 func (e *env) waiterOf(cmd *cobra.Command) *waiter {
@@ -47,7 +49,7 @@ func (w *waiter) await(ctx context.Context, ref hub.Ref) error {
 	var shown string
 	start := time.Now()
 	err := w.hub.Follow(ctx, ref, func(b *v1alpha1.Bundle) bool {
-		last = b
+		last, w.last = b, b
 		if line := w.errStyle.Progress(b); line != shown && b.Status.ObservedGeneration >= b.Generation {
 			shown = line
 			fmt.Fprintf(w.ErrOut, "%s  %s\n", w.errStyle.Paint(view.Faint, fmt.Sprintf("%5.1fs", time.Since(start).Seconds())), line)
@@ -63,7 +65,7 @@ func (w *waiter) await(ctx context.Context, ref hub.Ref) error {
 		fmt.Fprintf(w.ErrOut, "%s is %s\n", ref, w.errStyle.Paint(view.Good, w.until))
 		return nil
 	}
-	fmt.Fprintf(w.ErrOut, "\n%s\n", w.errStyle.Bundle(last))
+	fmt.Fprintf(w.ErrOut, "\n%s\n", w.styleFor(context.WithoutCancel(ctx), w.errStyle, ref).Bundle(last))
 	if timedOut {
 		return advise(fmt.Errorf("%s is not %s after %s", ref, w.until, w.timeout), "Flotilla goes on. To follow it: %s status %s --watch", w.program, ref.Args())
 	}

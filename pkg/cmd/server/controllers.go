@@ -7,18 +7,23 @@ import (
 
 	"k8s.io/apiserver/pkg/server/healthz"
 
+	"path"
+
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/controller"
 	"github.com/flotilla-dev/flotilla/pkg/controller/bundle"
+	"github.com/flotilla-dev/flotilla/pkg/highwater"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/preview"
+	"github.com/flotilla-dev/flotilla/pkg/store"
 	"github.com/flotilla-dev/flotilla/pkg/watchdog"
 )
 
 // wireControllers gives the API its previewer and its planner, and returns what runs the controllers until its context ends.
-func (o *Options) wireControllers(config *Config) (func(context.Context) error, error) {
+func (o *Options) wireControllers(config *Config, connect store.Connect) (func(context.Context) error, error) {
 	c := controller.Config{ProbeInterval: o.ProbeInterval, Planner: &bundle.Planner{}, Usage: config.API.Store.Ledger, Watchdog: &watchdog.Watchdog{}, Config: hub.Config{
-		API: config.API.Generic.LoopbackClientConfig, Host: config.API.Generic.ClientConfig,
+		API: config.API.Generic.LoopbackClientConfig, Host: config.API.Generic.ClientConfig, Turns: budget.NewTurns(),
 		Members: member.Options{Hub: config.HubName, HubNamespace: o.Namespace, Inflight: o.MemberInflight, AllowExec: o.AllowExec},
 	}}
 	previewer, err := preview.New(c.Config)
@@ -27,5 +32,17 @@ func (o *Options) wireControllers(config *Config) (func(context.Context) error, 
 	}
 	config.API.Previewer, config.API.Planner = previewer, c.Planner
 	config.API.Generic.AddHealthChecks(healthz.NamedCheck("flotilla-controllers", func(*http.Request) error { return c.Watchdog.Check() }))
-	return func(ctx context.Context) error { return controller.Run(ctx, c) }, nil
+	return func(ctx context.Context) error {
+		storage := &o.Recommended.Etcd.StorageConfig
+		etcd, err := connect(ctx, storage.Transport)
+		if err != nil {
+			return err
+		}
+		defer etcd.Close()
+		c.Mark = &highwater.Mark{
+			Etcd: etcd, EtcdKey: path.Join("/", storage.Prefix, "high-water-mark"),
+			Host: config.Host.CoreV1().ConfigMaps(o.Namespace), ConfigMap: hubConfigMap,
+		}
+		return controller.Run(ctx, c)
+	}, nil
 }

@@ -35,7 +35,7 @@ func (o *Options) run(ctx context.Context) error {
 
 	transport := &o.Recommended.Etcd.StorageConfig.Transport
 	limits := usage.Limits{Stored: o.NamespaceStored.Value(), Decoded: o.NamespaceDecoded.Value(), DeliveredObjects: o.NamespaceDelivered}
-	stored := store.New(usage.NewLedger(limits, nil), connectEtcd)
+	ledger, connect := usage.NewLedger(limits, nil), store.Connect(connectEtcd)
 	if o.DataDir != "" {
 		etcd, err := embedded.Start(ctx, embedded.Options{Dir: o.DataDir, Size: o.EtcdSize.Value(), Fail: fail, Abort: abort})
 		if err != nil {
@@ -43,7 +43,7 @@ func (o *Options) run(ctx context.Context) error {
 		}
 		defer etcd.Stop()
 		etcd.Connect(transport)
-		stored = store.New(usage.NewLedger(limits, etcd.Space), etcd.Client)
+		ledger, connect = usage.NewLedger(limits, etcd.Space), etcd.Client
 	} else if err := checkEtcd(ctx, *transport); err != nil {
 		return err
 	}
@@ -52,9 +52,10 @@ func (o *Options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	stored := store.New(ledger, connect)
 	config.API.Store = stored
 	config.API.Generic.AddReadyzChecks(healthz.NamedCheck("flotilla-store", func(*http.Request) error { return stored.CheckLoaded() }))
-	control, err := o.wireControllers(config)
+	control, err := o.wireControllers(config, connect)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/controller/workers"
 	"github.com/flotilla-dev/flotilla/pkg/dispatch"
 	"github.com/flotilla-dev/flotilla/pkg/fairqueue"
@@ -46,6 +47,7 @@ type Options struct {
 	// ProbeInterval is how long it can take to learn that a member is gone.
 	ProbeInterval time.Duration
 	Usage         *usage.Ledger
+	Turns         *budget.Gate
 	Watchdog      *watchdog.Watchdog
 }
 
@@ -75,7 +77,7 @@ type Controller struct {
 func New(ctx context.Context, options Options) (*Controller, error) {
 	c := &Controller{
 		Options: options, cache: newBundleCache(), fleet: newFleet(), deliveries: newDeliveries(), answers: newAnswers(), searches: newSearches(),
-		progress: workqueue.NewTypedDelayingQueue[manifest.Owner](), readyEvents: rate.NewLimiter(2, 50), limits: newLimits(options.Usage.Limits()),
+		progress: workqueue.NewTypedDelayingQueue[manifest.Owner](), readyEvents: rate.NewLimiter(2, 50), limits: newLimits(options.Usage.Limits(), options.Turns),
 	}
 	// The names are labels of released metrics.
 	c.decisions = fairqueue.NewWorkqueue("bundle_decisions", fairqueue.Shares{Changes: decisionShare, Routine: routineShare, IsRoutine: c.cache.atRest})

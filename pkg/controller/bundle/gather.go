@@ -33,6 +33,7 @@ func (c *Controller) gather(ctx context.Context, s *snapshot) (in plan.Input, er
 	}
 	in.Deliveries, in.Strays = c.deliveries.of(owner), c.deliveries.straysOf(owner)
 	in.Revisions, in.Dependencies = c.compileRevisions(ctx, s), c.dependenciesOf(s)
+	in.Dependents = c.dependentsOf(s)
 	if err := s.meter.Err(); err != nil {
 		return in, err
 	}
@@ -62,9 +63,25 @@ func (c *Controller) namespaceLabels(ctx context.Context, bundle *v1alpha1.Bundl
 	return nil, fmt.Errorf("reading the Bundle's namespace: %w", err)
 }
 
+const workPerDependency = 64
+
+// dependentsOf returns the Bundles whose dependsOn names this one.
+func (c *Controller) dependentsOf(s *snapshot) (dependents []*v1alpha1.Bundle) {
+	owners := c.cache.concernedWith(topic{dependency: plan.OwnerOf(s.bundle)})
+	if len(owners) == 0 || s.meter.Charge(workPerDependency*len(owners)) != nil {
+		return nil
+	}
+	slices.SortFunc(owners, manifest.Owner.Compare)
+	for _, owner := range owners {
+		if bundle := c.cache.bundle(owner); bundle != nil {
+			dependents = append(dependents, bundle)
+		}
+	}
+	return dependents
+}
+
 // dependenciesOf returns the Bundles that dependsOn leads to, directly or not.
 func (c *Controller) dependenciesOf(s *snapshot) map[manifest.Owner]*v1alpha1.Bundle {
-	const workPerDependency = 64
 	if len(s.bundle.Spec.DependsOn) == 0 {
 		return nil
 	}
@@ -154,7 +171,7 @@ func (c *Controller) compile(ctx context.Context, s *snapshot, number int64) pla
 			r.size = template.Size()
 		}
 		if err = c.limits.holdTemplates(s, r, r.size); err == nil {
-			r.Revision = plan.Revision{Template: template, Err: failure}
+			r.Revision = plan.Revision{Template: template, Content: r.content, Err: failure}
 			return r.Revision
 		}
 	}

@@ -29,9 +29,9 @@ type limits struct {
 	templates, delivered *budget.Allowance[manifest.Owner]
 }
 
-func newLimits(l usage.Limits) *limits {
+func newLimits(l usage.Limits, turns *budget.Gate) *limits {
 	return &limits{
-		Limits: l, turns: budget.NewTurns(),
+		Limits: l, turns: turns,
 		templates: budget.NewAllowance[manifest.Owner](l.Decoded), delivered: budget.NewAllowance[manifest.Owner](l.DeliveredObjects),
 	}
 }

@@ -67,7 +67,8 @@ func statusOf(cluster *v1alpha1.MemberCluster, seen observation) *v1alpha1.Membe
 // addFacts adds what a member that answers has said of itself.
 func addFacts(status *v1alpha1.MemberClusterStatus, seen observation) {
 	probed := seen.probed
-	status.ID, status.KubernetesVersion = probed.ID, cmp.Or(probed.KubernetesVersion, status.KubernetesVersion)
+	status.ID, status.TokenSecret = probed.ID, probed.TokenSecret
+	status.KubernetesVersion = message.Shorten(cmp.Or(probed.KubernetesVersion, status.KubernetesVersion))
 	if probed.Allocatable != nil {
 		status.Nodes, status.Allocatable = probed.Nodes, map[string]resource.Quantity{}
 		for name, quantity := range probed.Allocatable {

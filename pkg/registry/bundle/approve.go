@@ -46,6 +46,8 @@ func (a *approve) Create(ctx context.Context, name string, object runtime.Object
 		decide := approveStage
 		if len(approval.Withdrawals) > 0 {
 			decide = approveWithdrawals
+		} else if approval.Prunes {
+			decide = approvePrunes
 		}
 		if err := decide(of(updated), approval, caller.GetName(), metav1.Now()); err != nil {
 			return nil, a.bundles.refuse(name, err)
@@ -66,9 +68,9 @@ func approveStage(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string, 
 	}
 	r := b.Status.Rollout
 	skipped := sets.New[string]()
-	if r.Phase == v1alpha1.RolloutBlocked && r.Reason == v1alpha1.ReasonMemberUnreachable && r.Stage == approval.Stage {
+	if r.Phase == v1alpha1.RolloutBlocked && (r.Reason == v1alpha1.ReasonMemberUnreachable || r.Reason == v1alpha1.ReasonHeld) && r.Stage == approval.Stage {
 		for _, c := range b.Status.Clusters {
-			if c.Stage == approval.Stage && (c.State == v1alpha1.StateUnknown || c.Reason == v1alpha1.ReasonMemberPaused) {
+			if c.Stage == approval.Stage && (c.State == v1alpha1.StateUnknown || c.Reason == v1alpha1.ReasonMemberPaused || c.Reason == v1alpha1.ReasonHeld) {
 				skipped.Insert(c.Name)
 			}
 		}
@@ -131,5 +133,22 @@ func approveWithdrawals(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user st
 		b.Status.Withdrawals = &v1alpha1.WithdrawalStatus{}
 	}
 	b.Status.Withdrawals.Approval = &v1alpha1.WithdrawalApproval{User: user, Time: now, Clusters: names}
+	return nil
+}
+
+func approvePrunes(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string, now metav1.Time) error {
+	if approval.Revision != b.Status.Revision {
+		return fmt.Errorf("revision %d is not the latest, which is %d", approval.Revision, b.Status.Revision)
+	}
+	var most int32
+	for _, c := range b.Status.Clusters {
+		if c.PruneHold != nil && c.Revision == approval.Revision && c.Reason == v1alpha1.ReasonPrunesHeld {
+			most = max(most, c.PruneHold.Objects)
+		}
+	}
+	if most == 0 {
+		return fmt.Errorf("no prunes of revision %d are held", approval.Revision)
+	}
+	b.Status.PruneApproval = &v1alpha1.PruneApproval{User: user, Time: now, Revision: approval.Revision, Objects: most}
 	return nil
 }

@@ -3,12 +3,13 @@
 package applyconfiguration
 
 import (
-	federationv1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/client/applyconfiguration/federation/v1alpha1"
-	internal "github.com/flotilla-dev/flotilla/staging-apis/client/applyconfiguration/internal"
-	v1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 	runtime "k8s.io/apimachinery/pkg/runtime"
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
 	managedfields "k8s.io/apimachinery/pkg/util/managedfields"
+
+	federationv1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/client/applyconfiguration/federation/v1alpha1"
+	internal "github.com/flotilla-dev/flotilla/staging-apis/client/applyconfiguration/internal"
+	v1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // ForKind returns an apply configuration type for the given GroupVersionKind, or nil if no
@@ -60,6 +61,10 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.OverrideApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Placement"):
 		return &federationv1alpha1.PlacementApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("PruneApproval"):
+		return &federationv1alpha1.PruneApprovalApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("PruneHold"):
+		return &federationv1alpha1.PruneHoldApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ReplicaRule"):
 		return &federationv1alpha1.ReplicaRuleApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ReplicaShare"):
@@ -86,6 +91,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.TenantApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Toleration"):
 		return &federationv1alpha1.TolerationApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("UndeclaredPolicy"):
+		return &federationv1alpha1.UndeclaredPolicyApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("WithdrawalApproval"):
 		return &federationv1alpha1.WithdrawalApprovalApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("WithdrawalCount"):

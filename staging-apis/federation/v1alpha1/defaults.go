@@ -24,3 +24,13 @@ func defaultDependencies(dependencies []Dependency, kind string) {
 		}
 	}
 }
+
+// DefaultUndeclaredManagers returns the default of drift.undeclared.managers.
+func DefaultUndeclaredManagers() []string { return []string{"kubectl*", "helm"} }
+
+// SetDefaults_UndeclaredPolicy fills in the managers.
+func SetDefaults_UndeclaredPolicy(policy *UndeclaredPolicy) {
+	if len(policy.Managers) == 0 {
+		policy.Managers = DefaultUndeclaredManagers()
+	}
+}

@@ -60,6 +60,12 @@ const (
 	ReasonFieldsChanged = "FieldsChanged"
 	// ReasonFieldsContested means that another writer keeps changing the object back.
 	ReasonFieldsContested = "FieldsContested"
+	// ReasonFieldsUndeclared means that the object has fields which the Bundle does not set, and drift.undeclared reports them.
+	ReasonFieldsUndeclared = "FieldsUndeclared"
+	// ReasonInUse means that the object is to be deleted, and one that stays still needs it.
+	ReasonInUse = "InUse"
+	// ReasonPrunesHeld means that the object is one of more than spec.maxPrunes allows to be deleted.
+	ReasonPrunesHeld = "PrunesHeld"
 	// ReasonHeld means that the object has the hold annotation.
 	ReasonHeld = "Held"
 	// ReasonNotReady means that the object is applied but not yet running.
@@ -88,6 +94,8 @@ const (
 	ReasonMemberPaused = "MemberPaused"
 	// ReasonWaitingForDependency means that a Bundle of dependsOn is not Ready in the member.
 	ReasonWaitingForDependency = "WaitingForDependency"
+	// ReasonWaitingForDependents means that a Bundle that depends on this one is to leave the member first.
+	ReasonWaitingForDependents = "WaitingForDependents"
 	// ReasonWaitingForRollout means that the rollout has not reached the member.
 	ReasonWaitingForRollout = "WaitingForRollout"
 	// ReasonWithdrawing means that the Bundle is on its way out of the member.

@@ -2,6 +2,7 @@ package v1alpha1
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // +genclient
@@ -119,6 +120,12 @@ type BundleSpec struct {
 	// +optional
 	// +default=10
 	RevisionHistoryLimit *int32 `json:"revisionHistoryLimit,omitempty" protobuf:"varint,10,opt,name=revisionHistoryLimit"`
+	// maxPrunes holds pruning in a member that would lose more than this many
+	// objects, or this percentage of those it has, rounded up. The hold ends when
+	// the objects are listed again, or the prunes are approved. If unset, there
+	// is no limit.
+	// +optional
+	MaxPrunes *intstr.IntOrString `json:"maxPrunes,omitempty" protobuf:"bytes,11,opt,name=maxPrunes"`
 }
 
 // Dependency names a Bundle that another waits for.
@@ -156,7 +163,38 @@ type DriftPolicy struct {
 	// +optional
 	// +listType=atomic
 	Ignore []IgnoreRule `json:"ignore,omitempty" protobuf:"bytes,2,rep,name=ignore"`
+	// undeclared says what to do about fields that the Bundle does not set and
+	// people do. If unset, they are kept.
+	// +optional
+	Undeclared *UndeclaredPolicy `json:"undeclared,omitempty" protobuf:"bytes,3,opt,name=undeclared"`
 }
+
+// UndeclaredPolicy is about the fields of delivered objects that the Bundle does
+// not set and that only some managers do.
+type UndeclaredPolicy struct {
+	// mode is Keep, Report or Remove. Defaults to Keep.
+	// +optional
+	// +default="Keep"
+	Mode UndeclaredMode `json:"mode,omitempty" protobuf:"bytes,1,opt,name=mode,casttype=UndeclaredMode"`
+	// managers are the names of field managers, in which * stands for any text.
+	// At most 16. Defaults to kubectl* and helm.
+	// +optional
+	// +listType=atomic
+	Managers []string `json:"managers,omitempty" protobuf:"bytes,2,rep,name=managers"`
+}
+
+// UndeclaredMode is what happens to a field that the Bundle does not set.
+// +enum
+type UndeclaredMode string
+
+const (
+	// UndeclaredKeep leaves the field.
+	UndeclaredKeep UndeclaredMode = "Keep"
+	// UndeclaredReport leaves the field and reports the member as Drifted.
+	UndeclaredReport UndeclaredMode = "Report"
+	// UndeclaredRemove takes the field out.
+	UndeclaredRemove UndeclaredMode = "Remove"
+)
 
 // DriftMode is what happens to a changed field that the Bundle sets.
 // +enum

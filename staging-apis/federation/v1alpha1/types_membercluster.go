@@ -134,4 +134,8 @@ type MemberClusterStatus struct {
 	// +optional
 	// +listType=atomic
 	UnknownOwners []string `json:"unknownOwners,omitempty" protobuf:"bytes,6,rep,name=unknownOwners"`
+	// tokenSecret names the Secret in the member that the hub's token is bound to,
+	// as of the last answer. Deleting that Secret revokes the token.
+	// +optional
+	TokenSecret string `json:"tokenSecret,omitempty" protobuf:"bytes,7,opt,name=tokenSecret"`
 }

@@ -41,6 +41,9 @@ type BundleStatus struct {
 	// withdrawals is the account that placement.maxWithdrawals is checked against.
 	// +optional
 	Withdrawals *WithdrawalStatus `json:"withdrawals,omitempty" protobuf:"bytes,10,opt,name=withdrawals"`
+	// pruneApproval is the approval of held prunes, until all members have used it.
+	// +optional
+	PruneApproval *PruneApproval `json:"pruneApproval,omitempty" protobuf:"bytes,11,opt,name=pruneApproval"`
 }
 
 // Summary counts the members of a Bundle.
@@ -111,6 +114,12 @@ type ClusterStatus struct {
 	// +optional
 	// +listType=atomic
 	Jobs []JobRecord `json:"jobs,omitempty" protobuf:"bytes,12,rep,name=jobs"`
+	// pruneHold is set while spec.maxPrunes holds pruning in the member.
+	// +optional
+	PruneHold *PruneHold `json:"pruneHold,omitempty" protobuf:"bytes,13,opt,name=pruneHold"`
+	// withdrawnAt is when a withdrawal began to wait for Bundles that depend on this one.
+	// +optional
+	WithdrawnAt *metav1.Time `json:"withdrawnAt,omitempty" protobuf:"bytes,14,opt,name=withdrawnAt"`
 }
 
 // ClusterState is how far delivery has come in a member, or for one object.
@@ -198,6 +207,10 @@ type JobRecord struct {
 	// failed is true if the Job was seen to fail.
 	// +optional
 	Failed bool `json:"failed,omitempty" protobuf:"varint,2,opt,name=failed"`
+	// cluster is a digest of the ID of the cluster that had the Job. If it is
+	// empty, the record holds for whichever cluster the member is.
+	// +optional
+	Cluster string `json:"cluster,omitempty" protobuf:"bytes,3,opt,name=cluster"`
 }
 
 // Exclusion counts the members that were left out for one reason.
@@ -243,4 +256,29 @@ type WithdrawalApproval struct {
 	// +optional
 	// +listType=atomic
 	Clusters []string `json:"clusters,omitempty" protobuf:"bytes,3,rep,name=clusters"`
+}
+
+// PruneHold describes the deletions that are held in a member.
+type PruneHold struct {
+	// objects is how many objects would be deleted.
+	Objects int32 `json:"objects" protobuf:"varint,1,opt,name=objects"`
+	// allowed is how many spec.maxPrunes allowed when the hold began.
+	Allowed int32 `json:"allowed" protobuf:"varint,2,opt,name=allowed"`
+	// sample has digests of the names of a few of the objects. While one of those
+	// is still to be deleted, allowed stays as it is.
+	// +optional
+	// +listType=atomic
+	Sample []string `json:"sample,omitempty" protobuf:"bytes,3,rep,name=sample"`
+}
+
+// PruneApproval records who let held prunes go ahead.
+type PruneApproval struct {
+	// user is who approved them.
+	User string `json:"user" protobuf:"bytes,1,opt,name=user"`
+	// time is when.
+	Time metav1.Time `json:"time" protobuf:"bytes,2,opt,name=time"`
+	// revision is the revision whose prunes are approved.
+	Revision int64 `json:"revision" protobuf:"varint,3,opt,name=revision"`
+	// objects is how many each member may lose: the most that were held in one.
+	Objects int32 `json:"objects" protobuf:"varint,4,opt,name=objects"`
 }

@@ -8,8 +8,8 @@ import (
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
 // Approval is posted to the approve subresource of a Bundle or ClusterBundle.
-// It names either a revision and a stage, or withdrawals. It is refused with a
-// conflict if that is no longer what waits.
+// It names a revision and a stage, a revision and its prunes, or withdrawals.
+// It is refused with a conflict if that is no longer what waits.
 type Approval struct {
 	metav1.TypeMeta `json:",inline"`
 	// metadata is the standard object metadata. The name is that of the Bundle.
@@ -19,14 +19,17 @@ type Approval struct {
 	// revision is the revision to approve. It must be the latest.
 	// +optional
 	Revision int64 `json:"revision,omitempty" protobuf:"varint,2,opt,name=revision"`
-	// stage is the stage that the revision may enter. If unreachable or paused
-	// members block the rollout in that stage, it goes on without them.
+	// stage is the stage that the revision may enter. If unreachable, paused or
+	// held members block the rollout in that stage, it goes on without them.
 	// +optional
 	Stage string `json:"stage,omitempty" protobuf:"bytes,3,opt,name=stage"`
 	// withdrawals must name exactly the members whose placement is Held.
 	// +optional
 	// +listType=atomic
 	Withdrawals []string `json:"withdrawals,omitempty" protobuf:"bytes,4,rep,name=withdrawals"`
+	// prunes lets the revision delete the objects that spec.maxPrunes holds.
+	// +optional
+	Prunes bool `json:"prunes,omitempty" protobuf:"varint,5,opt,name=prunes"`
 }
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
@@ -150,7 +153,8 @@ const (
 
 // FieldChange is a difference in one field.
 type FieldChange struct {
-	// path is the JSON pointer of the field.
+	// path is the JSON pointer of the field. An index is that in the live list
+	// if the item is removed, and else in the new one.
 	Path string `json:"path" protobuf:"bytes,1,opt,name=path"`
 	// from is the live value as JSON, or empty if there is none.
 	// +optional
@@ -158,4 +162,17 @@ type FieldChange struct {
 	// to is the new value as JSON, or empty if the field is removed.
 	// +optional
 	To string `json:"to,omitempty" protobuf:"bytes,3,opt,name=to"`
+	// items are the items of lists that path leads through or to.
+	// +optional
+	// +listType=atomic
+	Items []PathItem `json:"items,omitempty" protobuf:"bytes,4,rep,name=items"`
+}
+
+// PathItem is a segment of a path that is an index into a list.
+type PathItem struct {
+	// segment is the position in the path, from zero.
+	Segment int32 `json:"segment" protobuf:"varint,1,opt,name=segment"`
+	// name is the name of the item, if it has one.
+	// +optional
+	Name string `json:"name,omitempty" protobuf:"bytes,2,opt,name=name"`
 }

@@ -12,6 +12,9 @@ const (
 	AnnotationHash = "flotilla.dev/hash"
 	// AnnotationAdopted is "true" on an object that existed before its Bundle took it.
 	AnnotationAdopted = "flotilla.dev/adopted"
+	// AnnotationReleasedBy holds "<hub>,<owner>,<UID of the object>" on an object that
+	// pruning released. That owner takes it back whatever its adoption policy.
+	AnnotationReleasedBy = "flotilla.dev/released-by"
 	// AnnotationCreatedBy holds the name of the hub on a namespace that it created
 	// because objects needed it.
 	AnnotationCreatedBy = "flotilla.dev/created-by"
@@ -42,6 +45,13 @@ const (
 	// AnnotationPreviewMember, on a Bundle posted to preview, names the one member
 	// to examine and asks for its rendered objects.
 	AnnotationPreviewMember = "flotilla.dev/preview-member"
+	// AnnotationRestore says how far a Bundle has come that is back from a backup or
+	// from an older copy of the server's data.
+	AnnotationRestore = "flotilla.dev/restore"
+	// RestoreIncomplete, as its value, means that revisions or status are still missing.
+	RestoreIncomplete = "Incomplete"
+	// RestoreAwaitingResume means that the Bundle is suspended only because it is back.
+	RestoreAwaitingResume = "AwaitingResume"
 	// AnnotationRenewToken is "true" on a kubeconfig Secret whose ServiceAccount
 	// token the server is to renew before it expires.
 	AnnotationRenewToken = "flotilla.dev/renew-token"

@@ -84,6 +84,12 @@ func SetObjectDefaults_Bundle(in *Bundle) {
 	if in.Spec.Drift.Mode == "" {
 		in.Spec.Drift.Mode = "Correct"
 	}
+	if in.Spec.Drift.Undeclared != nil {
+		SetDefaults_UndeclaredPolicy(in.Spec.Drift.Undeclared)
+		if in.Spec.Drift.Undeclared.Mode == "" {
+			in.Spec.Drift.Undeclared.Mode = "Keep"
+		}
+	}
 	if in.Spec.DeletionPolicy == "" {
 		in.Spec.DeletionPolicy = "Delete"
 	}
@@ -171,6 +177,12 @@ func SetObjectDefaults_ClusterBundle(in *ClusterBundle) {
 	}
 	if in.Spec.Drift.Mode == "" {
 		in.Spec.Drift.Mode = "Correct"
+	}
+	if in.Spec.Drift.Undeclared != nil {
+		SetDefaults_UndeclaredPolicy(in.Spec.Drift.Undeclared)
+		if in.Spec.Drift.Undeclared.Mode == "" {
+			in.Spec.Drift.Undeclared.Mode = "Keep"
+		}
 	}
 	if in.Spec.DeletionPolicy == "" {
 		in.Spec.DeletionPolicy = "Delete"

@@ -171,6 +171,11 @@ func (in Patch) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PathItem) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.PathItem"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Placement) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Placement"
 }
@@ -178,6 +183,16 @@ func (in Placement) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Preview) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Preview"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PruneApproval) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.PruneApproval"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PruneHold) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.PruneHold"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -248,6 +263,11 @@ func (in Tenant) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Toleration) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Toleration"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in UndeclaredPolicy) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.UndeclaredPolicy"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

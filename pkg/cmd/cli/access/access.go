@@ -5,30 +5,20 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	rbacv1client "k8s.io/client-go/kubernetes/typed/rbac/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
 
-const (
-	// Namespace holds the hub's ServiceAccount in a member.
-	Namespace = "flotilla-system"
-
-	tokenLife = 365 * 24 * time.Hour
-	// shortestTokenLife is what a renewed token needs to outlive a hub outage of weeks.
-	shortestTokenLife = 60 * 24 * time.Hour
-)
+// Namespace holds the hub's ServiceAccount in a member.
+const Namespace = "flotilla-system"
 
 // AccountName is the name of a hub's ServiceAccount and ClusterRoleBinding.
 // Two hubs that share a member each have their own.
@@ -67,13 +57,6 @@ func ClusterID(ctx context.Context, config *rest.Config) (string, error) {
 	return string(system.UID), nil
 }
 
-// Token is a credential of the hub's ServiceAccount.
-type Token struct {
-	Value string
-	// Expires is true of a token that the server has to renew.
-	Expires bool
-}
-
 // Grant makes the hub's account, if it is missing, and returns a new token for it.
 func (a *Account) Grant(ctx context.Context) (Token, error) {
 	_, err := a.core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}}, metav1.CreateOptions{})
@@ -88,14 +71,7 @@ func (a *Account) Grant(ctx context.Context) (Token, error) {
 	if err != nil {
 		return Token{}, fmt.Errorf("creating the ServiceAccount %s/%s: %w", Namespace, a.name, err)
 	}
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: ptr.To(int64(tokenLife.Seconds()))}}
-	if request, err = a.core.ServiceAccounts(Namespace).CreateToken(ctx, a.name, request, metav1.CreateOptions{}); err != nil {
-		return Token{}, fmt.Errorf("requesting a token: %w", err)
-	}
-	if time.Until(request.Status.ExpirationTimestamp.Time) >= shortestTokenLife {
-		return Token{Value: request.Status.Token, Expires: true}, nil
-	}
-	return a.lastingToken(ctx, account)
+	return a.newToken(ctx, account)
 }
 
 // ensureBinding leaves an existing binding alone: an operator may have pointed it at a narrower role.
@@ -129,34 +105,8 @@ func (a *Account) ensureAccount(ctx context.Context, binding *rbacv1.ClusterRole
 	}
 	owner := metav1.OwnerReference{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRoleBinding", Name: binding.Name, UID: binding.UID}
 	return accounts.Create(ctx, &corev1.ServiceAccount{
-		ObjectMeta: metav1.ObjectMeta{Name: a.name, OwnerReferences: []metav1.OwnerReference{owner}},
+		ObjectMeta: metav1.ObjectMeta{Name: a.name, OwnerReferences: []metav1.OwnerReference{owner}, Annotations: map[string]string{annotationBound: "true"}},
 	}, metav1.CreateOptions{})
-}
-
-// lastingToken gets a token that never expires, from a Secret that goes with the account.
-func (a *Account) lastingToken(ctx context.Context, account *corev1.ServiceAccount) (Token, error) {
-	secrets := a.core.Secrets(Namespace)
-	// The UID keeps the Secret of an earlier account of this name from being taken for this one's.
-	name := fmt.Sprintf("%s-%.8s", account.Name, account.UID)
-	_, err := secrets.Create(ctx, &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{corev1.ServiceAccountNameKey: account.Name}},
-		Type:       corev1.SecretTypeServiceAccountToken,
-	}, metav1.CreateOptions{})
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return Token{}, fmt.Errorf("creating a token Secret: %w", err)
-	}
-	var token Token
-	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 30*time.Second, true, func(ctx context.Context) (bool, error) {
-		secret, err := secrets.Get(ctx, name, metav1.GetOptions{})
-		if err == nil {
-			token.Value = string(secret.Data[corev1.ServiceAccountTokenKey])
-		}
-		return token.Value != "", err
-	})
-	if err != nil {
-		return Token{}, fmt.Errorf("waiting for the member to fill in the token Secret %s/%s: %w", Namespace, name, err)
-	}
-	return token, nil
 }
 
 // Revoke removes the hub's account. The namespace stays: a hub may run in it.

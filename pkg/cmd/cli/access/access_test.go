@@ -24,10 +24,12 @@ func TestNamesInMembersAndHostAreStable(t *testing.T) {
 
 // A stand-in, because only a flag of kube-apiserver caps the life of tokens.
 func TestMemberThatCapsTokensGetsOneThatLasts(t *testing.T) {
-	for life, want := range map[time.Duration]Token{tokenLife: {"bound", true}, 24 * time.Hour: {"lasting", false}} {
+	for life, want := range map[time.Duration]Token{tokenLife: {"bound", true, "s"}, 24 * time.Hour: {"lasting", false, "s"}} {
 		member := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			answer := map[string]any{"metadata": map[string]string{"uid": "u"}}
-			if path.Base(r.URL.Path) == "token" {
+			answer := map[string]any{"metadata": map[string]string{"name": "s", "uid": "u"}}
+			if r.Method == http.MethodDelete {
+				answer = map[string]any{"apiVersion": "v1", "kind": "Status", "status": "Success"}
+			} else if path.Base(r.URL.Path) == "token" {
 				answer["status"] = map[string]any{"token": "bound", "expirationTimestamp": time.Now().Add(life)}
 			} else if strings.Contains(r.URL.Path, "/secrets/") {
 				answer["data"] = map[string][]byte{"token": []byte("lasting")}

@@ -15,6 +15,9 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
+	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	federationclient "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -35,6 +38,7 @@ type Client struct {
 	APIServices dynamic.ResourceInterface
 
 	metadata metadata.Interface
+	reviews  authorizationv1client.SelfSubjectAccessReviewsGetter
 }
 
 // New returns a client for the host. It sends no request.
@@ -51,6 +55,9 @@ func New(config *rest.Config) (*Client, error) {
 		return nil, err
 	}
 	if c.metadata, err = metadata.NewForConfigAndClient(config, connection); err != nil {
+		return nil, err
+	}
+	if c.reviews, err = authorizationv1client.NewForConfigAndClient(config, connection); err != nil {
 		return nil, err
 	}
 	anyKind, err := dynamic.NewForConfigAndClient(config, connection)
@@ -114,4 +121,11 @@ func (c *Client) Names(ctx context.Context, resource, namespace string) (names [
 // IsMissing reports whether an object does not exist, as opposed to the whole API.
 func IsMissing(err error) bool {
 	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
+}
+
+// Denies reports whether the host says that the user lacks a right.
+func (c *Client) Denies(ctx context.Context, right authorizationv1.ResourceAttributes) bool {
+	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &right}}
+	review, err := c.reviews.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+	return err == nil && !review.Status.Allowed
 }

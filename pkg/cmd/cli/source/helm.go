@@ -1,6 +1,8 @@
 package source
 
 import (
+	"bytes"
+	"regexp"
 	"strings"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -34,4 +36,12 @@ func honourKeepPolicy(object map[string]any) {
 	if strings.EqualFold(strings.TrimSpace(manifest.Text(annotations, helmPolicy)), "keep") && annotations[v1alpha1.AnnotationPrune] == nil {
 		annotations[v1alpha1.AnnotationPrune] = "false"
 	}
+}
+
+// helmPreamble is what some releases of Helm print before the YAML of a chart from a registry.
+var helmPreamble = regexp.MustCompile(`\A((Pulled|Digest): \S+\n)+`)
+
+// withoutHelmPreamble leaves empty lines in its place, so that errors have the right line numbers.
+func withoutHelmPreamble(text []byte) []byte {
+	return helmPreamble.ReplaceAllFunc(text, func(lines []byte) []byte { return bytes.Repeat([]byte("\n"), bytes.Count(lines, []byte("\n"))) })
 }

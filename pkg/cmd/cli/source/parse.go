@@ -19,6 +19,7 @@ func parse(file string, data []byte) ([]*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	text = withoutHelmPreamble(text)
 	namedJSON := strings.HasSuffix(strings.ToLower(file), ".json")
 	if start := bytes.TrimSpace(text); !namedJSON && !bytes.HasPrefix(start, []byte("{")) && !bytes.HasPrefix(start, []byte("[")) {
 		return parseYAML(file, text)

@@ -158,7 +158,7 @@ func (r *reader) readFolder(folder string) error {
 		case "kustomization.yaml", "kustomization.yml", "kustomization":
 			return Position{File: path}.errorf("this folder is a kustomization; build it with -k %s, or name its files one by one", folder)
 		case "chart.yaml":
-			return Position{File: path}.errorf("this folder is a Helm chart; pipe `helm template %s` into -f -", folder)
+			return Position{File: path}.errorf("this folder is a Helm chart; pipe `helm template %s -n NAMESPACE` into -f -", folder)
 		}
 	}
 	for _, entry := range entries {

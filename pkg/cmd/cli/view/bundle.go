@@ -135,21 +135,31 @@ func (s Style) fault(object v1alpha1.ObjectStatus, where string) string {
 func (s Style) nextSteps(b *v1alpha1.Bundle) string {
 	var text strings.Builder
 	suggest := func(purpose, verb, flags string) {
+		if slices.Contains(s.Denied, verb) {
+			purpose += ", ask somebody who may " + verb + " to run"
+		}
 		fmt.Fprintf(&text, "To %s:\n  %s %s %s%s\n", purpose, s.Program, verb, hub.RefTo(b).Args(), flags)
 	}
 	if b.Spec.Suspend {
+		if b.Annotations[v1alpha1.AnnotationRestore] == v1alpha1.RestoreAwaitingResume {
+			text.WriteString("It is back from a backup or an older copy of the hub's data, and the members may have moved on.\n")
+		}
 		suggest("see what resuming would change", "diff", "")
 		suggest("resume", "resume", "")
 	}
 	if held := Held(b); len(held) > 0 {
 		suggest("withdraw it from "+Count(len(held), "member"), "approve", " --withdrawals "+strings.Join(held, ","))
 	}
+	if PrunesHeld(b) {
+		suggest("see all that would be deleted", "diff", "")
+		suggest("let it be deleted", "approve", fmt.Sprintf(" --prunes --revision %d", b.Status.Revision))
+	}
 	if rollout := b.Status.Rollout; rollout != nil {
 		stage := fmt.Sprintf(" --stage %s --revision %d", rollout.Stage, rollout.Revision)
 		switch {
 		case rollout.Phase == v1alpha1.RolloutAwaitingApproval:
 			suggest("let the stage begin", "approve", stage)
-		case rollout.Phase == v1alpha1.RolloutBlocked && rollout.Reason != v1alpha1.ReasonEmptyStage:
+		case rollout.Phase == v1alpha1.RolloutBlocked && rollout.Reason != v1alpha1.ReasonEmptyStage && rollout.Reason != v1alpha1.ReasonPrunesHeld:
 			suggest("go on without the members that block the stage", "approve", stage)
 		case rollout.Phase == v1alpha1.RolloutPaused && b.Status.LastGoodRevision > 0:
 			suggest(fmt.Sprintf("return to revision %d", b.Status.LastGoodRevision), "rollback", "")
@@ -160,7 +170,11 @@ func (s Style) nextSteps(b *v1alpha1.Bundle) string {
 	}
 	for _, exclusion := range b.Status.Excluded {
 		if exclusion.Reason == v1alpha1.ReasonTenantNotAdmitted && len(exclusion.Clusters) > 0 {
-			fmt.Fprintf(&text, "To admit the namespace to a member:\n  %s join %s --member-context CONTEXT --tenant %s\n", s.Program, exclusion.Clusters[0], b.Namespace)
+			who := ""
+			if slices.Contains(s.Denied, "join") {
+				who = ", ask the fleet's administrator to run"
+			}
+			fmt.Fprintf(&text, "To admit the namespace to a member%s:\n  %s join %s --member-context CONTEXT --tenant %s\n", who, s.Program, exclusion.Clusters[0], b.Namespace)
 		}
 	}
 	return text.String()

@@ -1,13 +1,10 @@
 package view
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/pmezard/go-difflib/difflib"
 
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -77,15 +74,9 @@ func (s Style) objectChanges(cluster v1alpha1.ClusterPreview) string {
 		if object.Action == v1alpha1.ActionCreate && remarks[object.Message] > 1 {
 			object.Message = ""
 		}
-		mark := actionMarks[object.Action]
-		action := s.Paint(mark.tone, fmt.Sprintf("%s %-8s", mark.text, strings.ToLower(string(object.Action))))
-		fmt.Fprintf(&text, "  %s %s\n", action, oneLine(explained(objectName(object.ObjectReference), object.Message)))
-		for _, field := range object.Fields {
-			fmt.Fprintf(&text, "      %s\n", oneLine(field.Path))
-			for _, line := range fieldLines(field) {
-				tone := map[byte]Tone{'-': Bad, '+': Good, '@': Faint}[line[0]]
-				fmt.Fprintf(&text, "        %s\n", s.Paint(tone, oneLine(line)))
-			}
+		text.WriteString(s.Action(object))
+		for _, line := range fieldLines(object.Fields) {
+			fmt.Fprintf(&text, "    %s\n", s.Paint(map[byte]Tone{'-': Bad, '+': Good}[line[0]], oneLine(line)))
 		}
 	}
 	for _, remark := range slices.Sorted(maps.Keys(remarks)) {
@@ -99,22 +90,21 @@ func (s Style) objectChanges(cluster v1alpha1.ClusterPreview) string {
 	return text.String()
 }
 
-// fieldLines shows the old and the new value, or only the lines that differ in
-// a text such as a configuration file.
-func fieldLines(field v1alpha1.FieldChange) []string {
-	var from, to string
-	if json.Unmarshal([]byte(field.From), &from) == nil && json.Unmarshal([]byte(field.To), &to) == nil && strings.Contains(from+to, "\n") {
-		diff, err := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{A: difflib.SplitLines(from), B: difflib.SplitLines(to), Context: 2})
-		if err == nil && diff != "" {
-			return strings.Split(strings.TrimSuffix(diff, "\n"), "\n")
+// Action shows what is to happen to one object, in a line.
+func (s Style) Action(object v1alpha1.ObjectPreview) string {
+	mark := actionMarks[object.Action]
+	action := s.Paint(mark.tone, fmt.Sprintf("%s %-8s", mark.text, strings.ToLower(string(object.Action))))
+	return fmt.Sprintf("  %s %s\n", action, oneLine(explained(objectName(object.ObjectReference), object.Message)))
+}
+
+// Refusals returns a line for each object that a member would refuse.
+func Refusals(preview *v1alpha1.Preview) (lines []string) {
+	for _, cluster := range preview.Clusters {
+		for _, object := range cluster.Objects {
+			if object.Action == v1alpha1.ActionFail {
+				lines = append(lines, oneLine(cluster.Name+": "+explained(objectName(object.ObjectReference), object.Message)))
+			}
 		}
-	}
-	var lines []string
-	if field.From != "" {
-		lines = append(lines, "- "+field.From)
-	}
-	if field.To != "" {
-		lines = append(lines, "+ "+field.To)
 	}
 	return lines
 }

@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -13,6 +14,9 @@ import (
 // Fleet shows the members and the Bundles at a glance.
 func (s Style) Fleet(members []v1alpha1.MemberCluster, bundles []*v1alpha1.Bundle) string {
 	if len(members) == 0 && len(bundles) == 0 {
+		if slices.Contains(s.Denied, "join") {
+			return fmt.Sprintf("No Bundles to show. To deliver some manifests:\n  %s apply NAME -n NAMESPACE -f FILE --all-clusters\n", s.Program)
+		}
 		return fmt.Sprintf("No members and no Bundles to show. To add a member:\n  %s join NAME --member-context CONTEXT\n", s.Program)
 	}
 	var rows [][]cell

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -22,6 +22,8 @@ type Style struct {
 	Colour bool
 	// Program is how the user calls the CLI, for the commands that are suggested.
 	Program string
+	// Denied are the verbs that the user may not run, and so is told to ask for.
+	Denied []string
 }
 
 // Tone is a terminal's code for a colour or a weight.
@@ -46,14 +48,7 @@ func (s Style) Paint(tone Tone, text string) string {
 }
 
 // oneLine keeps a member's message from breaking a table or driving the terminal.
-func oneLine(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
-}
+func oneLine(text string) string { return message.Clean(text) }
 
 type cell struct {
 	text string
@@ -71,7 +66,7 @@ func (s Style) table(header []string, rows [][]cell) string {
 		titles[i] = cell{title, Faint}
 		for _, row := range rows {
 			if row[i].text != "" {
-				widths[i] = max(widths[i], len(title), utf8.RuneCountInString(row[i].text))
+				widths[i] = max(widths[i], len(title), utf8.RuneCountInString(oneLine(row[i].text)))
 			}
 		}
 	}
@@ -84,7 +79,7 @@ func (s Style) table(header []string, rows [][]cell) string {
 		for i, c := range row {
 			if widths[i] > 0 {
 				line.WriteString(s.Paint(c.tone, oneLine(c.text)))
-				line.WriteString(strings.Repeat(" ", widths[i]+3-utf8.RuneCountInString(c.text)))
+				line.WriteString(strings.Repeat(" ", widths[i]+3-utf8.RuneCountInString(oneLine(c.text))))
 			}
 		}
 		text.WriteString(strings.TrimRight(line.String(), " ") + "\n")

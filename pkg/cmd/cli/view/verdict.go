@@ -1,6 +1,8 @@
 package view
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -88,6 +90,11 @@ func Held(b *v1alpha1.Bundle) []string {
 		}
 	}
 	return held
+}
+
+// PrunesHeld reports whether maxPrunes holds deletions in some member.
+func PrunesHeld(b *v1alpha1.Bundle) bool {
+	return slices.ContainsFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Reason == v1alpha1.ReasonPrunesHeld })
 }
 
 func stateCell(state v1alpha1.ClusterState) cell {

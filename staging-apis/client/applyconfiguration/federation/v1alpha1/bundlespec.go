@@ -4,6 +4,7 @@ package v1alpha1
 
 import (
 	runtime "k8s.io/apimachinery/pkg/runtime"
+	intstr "k8s.io/apimachinery/pkg/util/intstr"
 
 	federationv1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -40,6 +41,11 @@ type BundleSpecApplyConfiguration struct {
 	// member runs, and the last good one, are kept regardless. At most 100.
 	// Defaults to 10.
 	RevisionHistoryLimit *int32 `json:"revisionHistoryLimit,omitempty"`
+	// maxPrunes holds pruning in a member that would lose more than this many
+	// objects, or this percentage of those it has, rounded up. The hold ends when
+	// the objects are listed again, or the prunes are approved. If unset, there
+	// is no limit.
+	MaxPrunes *intstr.IntOrString `json:"maxPrunes,omitempty"`
 }
 
 // BundleSpecApplyConfiguration constructs a declarative configuration of the BundleSpec type for use with
@@ -192,5 +198,13 @@ func (b *BundleSpecApplyConfiguration) WithSuspend(value bool) *BundleSpecApplyC
 // If called multiple times, the RevisionHistoryLimit field is set to the value of the last call.
 func (b *BundleSpecApplyConfiguration) WithRevisionHistoryLimit(value int32) *BundleSpecApplyConfiguration {
 	b.RevisionHistoryLimit = &value
+	return b
+}
+
+// WithMaxPrunes sets the MaxPrunes field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the MaxPrunes field is set to the value of the last call.
+func (b *BundleSpecApplyConfiguration) WithMaxPrunes(value intstr.IntOrString) *BundleSpecApplyConfiguration {
+	b.MaxPrunes = &value
 	return b
 }

@@ -32,6 +32,8 @@ type BundleStatusApplyConfiguration struct {
 	Rollout *RolloutStatusApplyConfiguration `json:"rollout,omitempty"`
 	// withdrawals is the account that placement.maxWithdrawals is checked against.
 	Withdrawals *WithdrawalStatusApplyConfiguration `json:"withdrawals,omitempty"`
+	// pruneApproval is the approval of held prunes, until all members have used it.
+	PruneApproval *PruneApprovalApplyConfiguration `json:"pruneApproval,omitempty"`
 }
 
 // BundleStatusApplyConfiguration constructs a declarative configuration of the BundleStatus type for use with
@@ -132,5 +134,13 @@ func (b *BundleStatusApplyConfiguration) WithRollout(value *RolloutStatusApplyCo
 // If called multiple times, the Withdrawals field is set to the value of the last call.
 func (b *BundleStatusApplyConfiguration) WithWithdrawals(value *WithdrawalStatusApplyConfiguration) *BundleStatusApplyConfiguration {
 	b.Withdrawals = value
+	return b
+}
+
+// WithPruneApproval sets the PruneApproval field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the PruneApproval field is set to the value of the last call.
+func (b *BundleStatusApplyConfiguration) WithPruneApproval(value *PruneApprovalApplyConfiguration) *BundleStatusApplyConfiguration {
+	b.PruneApproval = value
 	return b
 }

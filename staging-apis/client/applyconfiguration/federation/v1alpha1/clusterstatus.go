@@ -3,8 +3,9 @@
 package v1alpha1
 
 import (
-	federationv1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	federationv1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // ClusterStatusApplyConfiguration represents a declarative configuration of the ClusterStatus type for use
@@ -39,6 +40,10 @@ type ClusterStatusApplyConfiguration struct {
 	// jobs are the delivered Jobs that have ttlSecondsAfterFinished, so that one
 	// that has removed itself is not run again.
 	Jobs []JobRecordApplyConfiguration `json:"jobs,omitempty"`
+	// pruneHold is set while spec.maxPrunes holds pruning in the member.
+	PruneHold *PruneHoldApplyConfiguration `json:"pruneHold,omitempty"`
+	// withdrawnAt is when a withdrawal began to wait for Bundles that depend on this one.
+	WithdrawnAt *v1.Time `json:"withdrawnAt,omitempty"`
 }
 
 // ClusterStatusApplyConfiguration constructs a declarative configuration of the ClusterStatus type for use with
@@ -155,5 +160,21 @@ func (b *ClusterStatusApplyConfiguration) WithJobs(values ...*JobRecordApplyConf
 		}
 		b.Jobs = append(b.Jobs, *values[i])
 	}
+	return b
+}
+
+// WithPruneHold sets the PruneHold field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the PruneHold field is set to the value of the last call.
+func (b *ClusterStatusApplyConfiguration) WithPruneHold(value *PruneHoldApplyConfiguration) *ClusterStatusApplyConfiguration {
+	b.PruneHold = value
+	return b
+}
+
+// WithWithdrawnAt sets the WithdrawnAt field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the WithdrawnAt field is set to the value of the last call.
+func (b *ClusterStatusApplyConfiguration) WithWithdrawnAt(value v1.Time) *ClusterStatusApplyConfiguration {
+	b.WithdrawnAt = &value
 	return b
 }

@@ -16,6 +16,9 @@ type DriftPolicyApplyConfiguration struct {
 	// ignore names fields that are set when an object is created, and never
 	// reset or removed afterwards.
 	Ignore []IgnoreRuleApplyConfiguration `json:"ignore,omitempty"`
+	// undeclared says what to do about fields that the Bundle does not set and
+	// people do. If unset, they are kept.
+	Undeclared *UndeclaredPolicyApplyConfiguration `json:"undeclared,omitempty"`
 }
 
 // DriftPolicyApplyConfiguration constructs a declarative configuration of the DriftPolicy type for use with
@@ -42,5 +45,13 @@ func (b *DriftPolicyApplyConfiguration) WithIgnore(values ...*IgnoreRuleApplyCon
 		}
 		b.Ignore = append(b.Ignore, *values[i])
 	}
+	return b
+}
+
+// WithUndeclared sets the Undeclared field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Undeclared field is set to the value of the last call.
+func (b *DriftPolicyApplyConfiguration) WithUndeclared(value *UndeclaredPolicyApplyConfiguration) *DriftPolicyApplyConfiguration {
+	b.Undeclared = value
 	return b
 }

@@ -11,6 +11,9 @@ type JobRecordApplyConfiguration struct {
 	Hash *string `json:"hash,omitempty"`
 	// failed is true if the Job was seen to fail.
 	Failed *bool `json:"failed,omitempty"`
+	// cluster is a digest of the ID of the cluster that had the Job. If it is
+	// empty, the record holds for whichever cluster the member is.
+	Cluster *string `json:"cluster,omitempty"`
 }
 
 // JobRecordApplyConfiguration constructs a declarative configuration of the JobRecord type for use with
@@ -32,5 +35,13 @@ func (b *JobRecordApplyConfiguration) WithHash(value string) *JobRecordApplyConf
 // If called multiple times, the Failed field is set to the value of the last call.
 func (b *JobRecordApplyConfiguration) WithFailed(value bool) *JobRecordApplyConfiguration {
 	b.Failed = &value
+	return b
+}
+
+// WithCluster sets the Cluster field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Cluster field is set to the value of the last call.
+func (b *JobRecordApplyConfiguration) WithCluster(value string) *JobRecordApplyConfiguration {
+	b.Cluster = &value
 	return b
 }

@@ -28,6 +28,9 @@ type MemberClusterStatusApplyConfiguration struct {
 	// unknownOwners are the first 20 Bundles that objects in the member are
 	// marked with, but that this hub does not have. Those objects are left alone.
 	UnknownOwners []string `json:"unknownOwners,omitempty"`
+	// tokenSecret names the Secret in the member that the hub's token is bound to,
+	// as of the last answer. Deleting that Secret revokes the token.
+	TokenSecret *string `json:"tokenSecret,omitempty"`
 }
 
 // MemberClusterStatusApplyConfiguration constructs a declarative configuration of the MemberClusterStatus type for use with
@@ -94,5 +97,13 @@ func (b *MemberClusterStatusApplyConfiguration) WithUnknownOwners(values ...stri
 	for i := range values {
 		b.UnknownOwners = append(b.UnknownOwners, values[i])
 	}
+	return b
+}
+
+// WithTokenSecret sets the TokenSecret field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the TokenSecret field is set to the value of the last call.
+func (b *MemberClusterStatusApplyConfiguration) WithTokenSecret(value string) *MemberClusterStatusApplyConfiguration {
+	b.TokenSecret = &value
 	return b
 }

@@ -1,0 +1,111 @@
+package access
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+const (
+	tokenLife = 365 * 24 * time.Hour
+	// shortestTokenLife is what a renewed token needs to outlive a hub outage of weeks.
+	shortestTokenLife = 60 * 24 * time.Hour
+
+	// labelAccount holds the account's name on each Secret that one of its tokens is bound to.
+	labelAccount = "flotilla.dev/account"
+	// annotationBound is on an account all of whose tokens are bound to a Secret.
+	annotationBound = "flotilla.dev/bound-tokens"
+)
+
+// Token is a credential of the hub's ServiceAccount.
+type Token struct {
+	Value string
+	// Expires is true of a token that the server has to renew.
+	Expires bool
+	// Secret names the one in the member whose deletion revokes the token, and all that are renewed from it.
+	Secret string
+}
+
+func (a *Account) newToken(ctx context.Context, account *corev1.ServiceAccount) (Token, error) {
+	anchor, err := a.createSecret(ctx, account, corev1.SecretTypeOpaque)
+	if err != nil {
+		return Token{}, err
+	}
+	request, err := a.core.ServiceAccounts(Namespace).CreateToken(ctx, a.name, &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
+		ExpirationSeconds: new(int64(tokenLife.Seconds())),
+		BoundObjectRef:    &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Secret", Name: anchor.Name, UID: anchor.UID},
+	}}, metav1.CreateOptions{})
+	if err != nil {
+		return Token{}, fmt.Errorf("requesting a token: %w", err)
+	}
+	if time.Until(request.Status.ExpirationTimestamp.Time) >= shortestTokenLife {
+		return Token{Value: request.Status.Token, Expires: true, Secret: anchor.Name}, nil
+	}
+	if err := a.core.Secrets(Namespace).Delete(ctx, anchor.Name, metav1.DeleteOptions{}); err != nil {
+		return Token{}, fmt.Errorf("revoking a token that is too short-lived: %w", err)
+	}
+	return a.lastingToken(ctx, account)
+}
+
+func (a *Account) createSecret(ctx context.Context, account *corev1.ServiceAccount, kind corev1.SecretType) (*corev1.Secret, error) {
+	secret, err := a.core.Secrets(Namespace).Create(ctx, &corev1.Secret{Type: kind, ObjectMeta: metav1.ObjectMeta{
+		GenerateName: account.Name + "-", Labels: map[string]string{labelAccount: account.Name},
+		Annotations:     map[string]string{corev1.ServiceAccountNameKey: account.Name},
+		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ServiceAccount", Name: account.Name, UID: account.UID}},
+	}}, metav1.CreateOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("creating a Secret for the token: %w", err)
+	}
+	return secret, nil
+}
+
+// lastingToken gets a token that never expires.
+func (a *Account) lastingToken(ctx context.Context, account *corev1.ServiceAccount) (Token, error) {
+	secret, err := a.createSecret(ctx, account, corev1.SecretTypeServiceAccountToken)
+	if err != nil {
+		return Token{}, err
+	}
+	token := Token{Secret: secret.Name}
+	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 30*time.Second, true, func(ctx context.Context) (bool, error) {
+		secret, err := a.core.Secrets(Namespace).Get(ctx, token.Secret, metav1.GetOptions{})
+		if err == nil {
+			token.Value = string(secret.Data[corev1.ServiceAccountTokenKey])
+		}
+		return token.Value != "", err
+	})
+	if err != nil {
+		return Token{}, fmt.Errorf("waiting for the member to fill in the token Secret %s/%s: %w", Namespace, token.Secret, err)
+	}
+	return token, nil
+}
+
+// RevokeOthers revokes all of the account's tokens but one. Tokens that are bound to nothing, as the first release
+// made them, end only with the account. It then deletes that and returns true, and the caller must Grant again.
+func (a *Account) RevokeOthers(ctx context.Context, keep Token) (all bool, err error) {
+	account, err := a.core.ServiceAccounts(Namespace).Get(ctx, a.name, metav1.GetOptions{})
+	if err != nil {
+		return false, err
+	}
+	if account.Annotations[annotationBound] == "" {
+		return true, a.core.ServiceAccounts(Namespace).Delete(ctx, a.name, *metav1.NewPreconditionDeleteOptions(string(account.UID)))
+	}
+	secrets, err := a.core.Secrets(Namespace).List(ctx, metav1.ListOptions{LabelSelector: labelAccount + "=" + a.name})
+	if err != nil {
+		return false, err
+	}
+	for _, secret := range secrets.Items {
+		if secret.Name == keep.Secret {
+			continue
+		}
+		if err := a.core.Secrets(Namespace).Delete(ctx, secret.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			return false, err
+		}
+	}
+	return false, nil
+}

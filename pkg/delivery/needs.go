@@ -1,0 +1,90 @@
+package delivery
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/flotilla-dev/flotilla/pkg/health"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+func inUse(why string) outcome { return removing(v1alpha1.ReasonInUse, "is not deleted while "+why) }
+
+// neededBy returns an outcome that is not ok if an object that is to be deleted is needed by one that stays.
+func (s *syncer) neededBy(ctx context.Context, t *task) outcome {
+	switch kind := t.ID.GroupKind(); {
+	case kind == manifest.Namespace || kind == manifest.CRD:
+		if id, found := s.cluster.Inside(t.ID); found {
+			return inUse("that would delete " + id.String() + ", which a Bundle has")
+		}
+	case manifest.NeededByPods(kind):
+		for _, user := range s.tasks {
+			if user.ID.Namespace != t.ID.Namespace || user.ID.GroupKind() == manifest.Job && user.outcome.ok() {
+				continue
+			}
+			if tier := manifest.TierOf(user.ID.GroupKind()); tier == manifest.TierWorkloads || tier == manifest.TierCustom {
+				if why := s.uses(ctx, user, t.ID); why != "" {
+					return inUse(why)
+				}
+			}
+		}
+	}
+	return outcome{}
+}
+
+// uses says how an assigned object, or a pod that it made from an earlier manifest, needs another. It returns "" if none does.
+func (s *syncer) uses(ctx context.Context, user *task, needed manifest.ID) string {
+	if bytes.Contains(user.want.Body, []byte(`"`+needed.Name+`"`)) {
+		meter := s.newMeter()
+		needs := meter.Charge(manifest.Weigh(user.want.Body)) != nil || manifest.Needs(user.want.Content(), needed)
+		if meter.Close(); needs {
+			return user.ID.String() + " refers to it; list it again, or take out that reference"
+		}
+	}
+	e := &user.memory.examined
+	if e.verdict.State == health.Ready && !keepsOldPods(user.want.Body) {
+		return ""
+	}
+	selector := selectorOf(user.want.Body)
+	if selector == "" {
+		if e.verdict.State == health.Ready || manifest.BuiltIn(user.ID.GroupKind()) {
+			return ""
+		}
+		return user.ID.String() + ", which may need it, is not Ready"
+	}
+	pods, err := user.pods(ctx, selector)
+	if err != nil || len(pods) >= member.MaxPods || slices.ContainsFunc(pods, func(pod map[string]any) bool {
+		phase := manifest.Text(pod, "status", "phase")
+		return phase != "Succeeded" && phase != "Failed" && manifest.Needs(pod, needed)
+	}) {
+		return user.ID.String() + " may have pods that need it"
+	}
+	return ""
+}
+
+// keepsOldPods reports whether a workload is Ready while pods of an earlier manifest run.
+func keepsOldPods(workload []byte) bool {
+	spec := gjson.GetBytes(workload, "spec")
+	return spec.Get("paused").Bool() || spec.Get("updateStrategy.type").Str == "OnDelete" || spec.Get("updateStrategy.rollingUpdate.partition").Int() > 0
+}
+
+// pods reads a workload's pods once in a sync, however many objects they may need.
+func (t *task) pods(ctx context.Context, selector string) ([]map[string]any, error) {
+	t.podsOnce.Do(func() {
+		var pods []*member.Object
+		pods, t.podsErr = t.Pods(ctx, selector)
+		for _, pod := range pods {
+			if content, err := pod.Content(); err != nil {
+				t.podsErr = err
+			} else {
+				t.podList = append(t.podList, content)
+			}
+		}
+	})
+	return t.podList, t.podsErr
+}

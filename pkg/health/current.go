@@ -1,0 +1,53 @@
+package health
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// observedGeneration returns the generation that an object's status describes, if it says so.
+// Some kinds say it at the top, and others in each condition.
+func observedGeneration(object map[string]any) (generation int64, said bool) {
+	if generation, said = observedIn(manifest.Map(object, "status")); said {
+		return generation, true
+	}
+	if generation, said = observedIn(condition(object, "Ready")); said {
+		return generation, true
+	}
+	// A controller need not touch every condition again.
+	for _, c := range manifest.Maps(object, "status", "conditions") {
+		if observed, ok := observedIn(c); ok {
+			generation, said = max(generation, observed), true
+		}
+	}
+	return generation, said
+}
+
+func observedIn(holder map[string]any) (int64, bool) {
+	if text, ok := holder["observedGeneration"].(string); ok {
+		generation, err := strconv.ParseInt(text, 10, 64)
+		return generation, err == nil
+	}
+	generation, ok := holder["observedGeneration"].(int64)
+	return generation, ok
+}
+
+// unreported reports whether nobody has written an object's status. What it has then are the defaults of its schema.
+func unreported(object map[string]any) bool {
+	managers := manifest.Maps(object, "metadata", "managedFields")
+	return len(manifest.Map(object, "status")) == 0 || len(managers) > 0 &&
+		!slices.ContainsFunc(managers, func(entry map[string]any) bool { return manifest.Map(entry, "fieldsV1", "f:status") != nil })
+}
+
+// predatesApply reports whether a condition was last updated before Flotilla last changed the object. Both times are the member's.
+func predatesApply(object, condition map[string]any) bool {
+	updated, err := time.Parse(time.RFC3339, manifest.Text(condition, "lastUpdateTime"))
+	return err == nil && slices.ContainsFunc(manifest.Maps(object, "metadata", "managedFields"), func(entry map[string]any) bool {
+		applied, err := time.Parse(time.RFC3339, manifest.Text(entry, "time"))
+		return err == nil && entry["manager"] == v1alpha1.FieldManager && entry["operation"] == "Apply" && !updated.After(applied)
+	})
+}

@@ -1,0 +1,73 @@
+package manifest
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Wave is a step in the order of delivery.
+type Wave int
+
+const (
+	// WaveFoundations holds what other objects live in or are instances of.
+	WaveFoundations Wave = iota
+	// WaveObjects holds everything that needs no special place.
+	WaveObjects
+	// WaveInterceptors holds what makes the API server call a backend, which must exist first.
+	WaveInterceptors
+	// Waves is the number of waves.
+	Waves
+)
+
+// WaveOf returns the wave in which objects of the kind are applied.
+func WaveOf(kind schema.GroupKind) Wave {
+	switch kind {
+	case Namespace, CRD:
+		return WaveFoundations
+	case mutatingWebhook, validatingWebhook, apiService:
+		return WaveInterceptors
+	}
+	return WaveObjects
+}
+
+// Tier is a step in the order of removal. An object goes before those that it may need.
+type Tier int
+
+const (
+	// TierCustom holds custom resources, whose finalizers need their controllers.
+	TierCustom Tier = iota
+	// TierDefinitions holds CRDs. Deleting one deletes the instances that others made, and those need the controllers too.
+	TierDefinitions
+	// TierInterceptors holds what makes the API server call a backend or refuse a request.
+	TierInterceptors
+	// TierFronts holds what leads to pods or steers them. A load balancer has a finalizer.
+	TierFronts
+	// TierWorkloads holds what runs pods.
+	TierWorkloads
+	// TierSupport holds all else that pods need: configuration, rights, claims and policies.
+	TierSupport
+	// TierFoundations holds namespaces and storage.
+	TierFoundations
+	// Tiers is the number of tiers.
+	Tiers
+)
+
+// TierOf returns the tier in which objects of the kind are removed.
+func TierOf(kind schema.GroupKind) Tier {
+	switch {
+	case !BuiltIn(kind):
+		return TierCustom
+	case kind == CRD:
+		return TierDefinitions
+	case kind.Group == admissionGroup || kind == apiService:
+		return TierInterceptors
+	case kind == Service || kind.Kind == "Ingress" || kind.Group == "autoscaling":
+		return TierFronts
+	case kind == pod || kind.Kind == "ReplicationController" || slices.Contains([]string{"apps", "batch"}, kind.Group):
+		return TierWorkloads
+	case kind == Namespace || kind == volume || kind.Group == "storage.k8s.io":
+		return TierFoundations
+	}
+	return TierSupport
+}

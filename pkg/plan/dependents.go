@@ -1,0 +1,44 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+const (
+	// dependentsGrace is how long a withdrawal waits to see whether dependents leave too. One command deletes Bundles one by one, in any order.
+	dependentsGrace = 2 * time.Second
+	// tenantPatience is how long the Bundles of tenants can keep a ClusterBundle in a member.
+	tenantPatience = 10 * time.Minute
+)
+
+// awaitDependents returns a Bundle that depends on this one and is to leave the member first, or "".
+func (d *decision) awaitDependents(m *memberPlan) string {
+	// An error of the meter ends the decision once all members have their assignments.
+	if d.Meter.Charge(len(d.Dependents)) != nil {
+		return ""
+	}
+	for _, dependent := range d.Dependents {
+		owner := OwnerOf(dependent)
+		if _, there := slices.BinarySearch(dependent.Status.Inventory.Clusters, m.Member.Name); !there || dependent.Spec.Suspend || d.Dependencies[owner] != nil {
+			continue
+		}
+		if m.entry.WithdrawnAt = m.was.WithdrawnAt; m.entry.WithdrawnAt == nil {
+			// Status has whole seconds, and no wait is to be cut short.
+			m.entry.WithdrawnAt = &metav1.Time{Time: d.Now.Add(time.Second - 1).Truncate(time.Second)}
+			d.plan.StoreFirst = true
+		}
+		waited, entry := d.Now.Sub(m.entry.WithdrawnAt.Time), Entry(&dependent.Status, m.Member.Name)
+		leaving := dependent.DeletionTimestamp != nil || m.Member.Leaving ||
+			entry != nil && (entry.Placement == v1alpha1.PlacementWithdrawn || entry.Placement == v1alpha1.PlacementDraining)
+		if waited < dependentsGrace || leaving && (waited < tenantPatience || owner.Namespaced() == d.owner.Namespaced()) {
+			d.recheck(d.Now.Add(min(max(waited/4, time.Second/4), 10*time.Second)))
+			return owner.String()
+		}
+	}
+	return ""
+}
