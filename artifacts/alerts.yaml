@@ -37,7 +37,8 @@ groups:
         annotations:
           summary: One delivery in ten takes more than ten seconds.
       - alert: FlotillaDriftKeepsReturning
-        expr: sum(increase(flotilla_drift_total{action="corrected"}[15m])) > 10
+        # One contested object is repaired only every five minutes.
+        expr: sum(increase(flotilla_drift_total{action="corrected"}[15m])) >= 2
         for: 30m
         labels: {severity: warning}
         annotations:

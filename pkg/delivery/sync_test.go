@@ -245,6 +245,8 @@ func TestNothingIsPrunedOnAnIncompletePicture(t *testing.T) {
 
 	w.requests.Before("apply new", simulated.Fail(http.StatusForbidden, "no"))
 	w.assign(configMap("new", "one"))
+	w.expect(v1alpha1.StatePending, v1alpha1.ReasonRefused, "apply new")
+	w.memory.of(w.in.Objects[0].ID).failed.since = time.Now().Add(-refusalPatience)
 	w.expect(v1alpha1.StateFailed, v1alpha1.ReasonRefused, "apply new")
 
 	w.requests.Before("list secrets", simulated.Fail(http.StatusInternalServerError, "no"))

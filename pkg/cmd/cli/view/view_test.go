@@ -70,7 +70,7 @@ eu-2     Failed    2          canary                          Unhealthy
 us-1     Unknown   1          rest     Held                   MemberUnreachable: no answer
 
 Deployment.apps shop/web: Failed in eu-1, eu-2
-  Unhealthy: no  image
+  Unhealthy: no \u001bimage
 
 To withdraw it from 1 member:
   flotilla approve web -n shop --withdrawals us-1
@@ -111,6 +111,7 @@ clusters:
     fields:
     - {path: /data/mode, to: '"fast"'}
     - {path: /data/file, from: '"a\nb\nc\nd\ne"', to: '"a\nb\nc\nd\nf"'}
+    - {path: /containers/1/ports/0, to: '{"containerPort":80,"name":"http"}', items: [{segment: 1, name: web}, {segment: 3}]}
 - {name: eu-2, change: Keep, unchanged: 2, objects: *objects}
 - {name: us-1, change: Lose, objects: [{kind: ConfigMap, name: settings, action: Prune}]}
 - {name: us-2, change: Keep, unchanged: 3}
@@ -119,14 +120,19 @@ clusters:
 	expect(t, func(s Style) string { return s.Diff(preview) }, `
 eu-1, eu-2
   ~ change   ConfigMap settings
-      /data/mode
-        + "fast"
-      /data/file
-        @@ -3,3 +3,3 @@
-         c
-         d
-        -e
-        +f
+      data:
+    +   mode: fast
+        file: |-
+          ...
+          c
+          d
+    -     e
+    +     f
+      containers:
+        - name: web
+          ports:
+    +       - containerPort: 80
+    +         name: http
   2 objects unchanged
 
 us-1 (withdrawn)
