@@ -149,7 +149,8 @@ func TestInputPastALimitIsRefusedWithTheLimit(t *testing.T) {
 		want string
 	}{
 		{types.JSONPatchType, `[{"op":"add","path":"/spec/overrides","value":[` + strings.Repeat("{},", 3<<20) + "{}]}]", http.StatusRequestEntityTooLarge, "150000 entries"},
-		{types.ApplyPatchType, `{"spec":{"resources":[{"kind":"List","items":[` + strings.Repeat("{},", 2<<20) + "{}]}]}}", invalid, "at most 5000 objects"},
+		{types.ApplyPatchType, `{"spec":{"resources":[{"kind":"List","items":[` + strings.Repeat("{},", 2<<20) + "{}]}]}}", invalid, "at most 96 MiB"},
+		{types.ApplyPatchType, `{"spec":{"resources":[{"kind":"List","items":[` + strings.Repeat("{},", 100_000) + "{}]}]}}", invalid, "at most 5000 objects"},
 		{types.JSONPatchType, copies(3), invalid, "150000 entries"},
 		// The generic server does not say which limit that is.
 		{types.JSONPatchType, copies(20), invalid, ""},

@@ -59,7 +59,7 @@ func TestALargeClusterBundleInheritsWhatIsDroppedRightAfter(t *testing.T) {
 	namespace, name := shared.namespace(t), uniqueName(t)
 	names := []string{"a", "b", "c"}
 	deliver(t, namespace, "old", handOverSpec(onFirstMember, "old", append(names, "stays")...))
-	padding := "overrides: [{name: padding, clusters: [nowhere], patch: {data: {value: " + strings.Repeat("a", 7<<20) + "}}}]"
+	padding := "overrides: [{name: padding, target: {name: own}, clusters: [nowhere], patch: {data: {value: " + strings.Repeat("a", 7<<20) + "}}}]"
 	deliver(t, "", name, handOverSpec(onOne+"defaultNamespace: "+namespace+"\n"+padding, "new", "own"))
 
 	// This client is sent no spec in return, so the second edit follows the first at once.

@@ -89,7 +89,7 @@ func TestAPortThatWasChangedByHandIsRepaired(t *testing.T) {
 	web := inOne(t, servicesResource, namespace, "web")
 	web.edit("spec: {ports: [{name: http, port: 81}, {name: theirs, port: 90}]}")
 	expectText(t, waitEvent(t, namespace, "app", "Cleared"), "/spec/ports/0 set by a-person")
-	if got := web.jsonpath("{.spec.ports[*].port}"); got != "80 90" {
+	if got := web.jsonpath("{.spec.ports[*].port}"); got != "90 80" {
 		t.Errorf("the ports are %s", got)
 	}
 }

@@ -66,6 +66,67 @@ func TestADroppedConfigMapStaysWhilePodsNeedIt(t *testing.T) {
 	inOne(t, configMaps, namespace, "settings-a").awaitGone()
 }
 
+func TestADroppedConfigMapStaysForAWorkloadThatWasRolledBackByHand(t *testing.T) {
+	t.Parallel()
+	namespace := shared.namespace(t)
+	spec := func(name, image string) string {
+		return specOf(onOne+"drift: {mode: Report}", aConfigMap(name, "1"),
+			strings.Replace(aWorkload("web", "", "envFrom: [{configMapRef: {name: "+name+"}}],"), "app:1", image, 1))
+	}
+	deliver(t, namespace, "app", spec("settings-a", "app:1"))
+	shared.applyBundle(t, namespace, "app", spec("settings-b", fleet.BadImage))
+	waitReason(t, namespace, "app", v1alpha1.StateProgressing, v1alpha1.ReasonNotReady)
+	kubectl(t, shared.Member("eu-1"), "-n", namespace, "rollout", "undo", "deployment/web")
+	shared.waitStatus(t, namespace, "app", func(status v1alpha1.BundleStatus) error {
+		if objects := status.Clusters[0].Objects; len(objects) != 2 || !strings.Contains(objects[1].Message, "as it is in the member") {
+			return fmt.Errorf("the objects are %+v", objects)
+		}
+		return nil
+	})
+}
+
+func TestAnAutomaticRollbackPrunesWhateverTheLimit(t *testing.T) {
+	t.Parallel()
+	const fields = onOne + "maxPrunes: 0\nrollout: {onFailure: Rollback}"
+	namespace := shared.namespace(t)
+	deliver(t, namespace, "app", specOf(fields, aConfigMap("good", "1")))
+	shared.applyBundle(t, namespace, "app", specOf(fields, aConfigMap("good", "1"), aConfigMap("more", "1"), aConfigMap("Not-Valid", "1")))
+	shared.waitStatus(t, namespace, "app", func(status v1alpha1.BundleStatus) error {
+		if status.Rollout.Phase != v1alpha1.RolloutRolledBack || status.Clusters[0].State != v1alpha1.StateReady || status.PruneApproval != nil {
+			return fmt.Errorf("got %+v", status)
+		}
+		return nil
+	})
+	inOne(t, configMaps, namespace, "more").awaitGone()
+}
+
+func TestAHostIsFreedOnlyForAnObjectThatIsOtherwiseAccepted(t *testing.T) {
+	t.Parallel()
+	namespace, member := shared.namespace(t), shared.Member("eu-1")
+	ingress := func(name string) string {
+		return specOf(onOne, `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: `+name+`}, spec: {rules: [{host: shop.example.com}]}}`)
+	}
+	deliver(t, namespace, "app", ingress("old"))
+	refuseWith := func(match func(fleet.Request) bool) func() {
+		return member.Proxy.Inject(fleet.Fault{Code: 400, Message: `admission webhook "hosts" denied the request: not shop.example.com`, Match: match})
+	}
+	inNamespace := func(r fleet.Request) bool { return strings.Contains(r.Path, namespace+"/ingresses") }
+	heal := refuseWith(func(r fleet.Request) bool { return inNamespace(r) && (r.Method == "PATCH" || r.Method == "POST") })
+	defer heal()
+	shared.applyBundle(t, namespace, "app", ingress("new"))
+	waitReason(t, namespace, "app", v1alpha1.StatePending, v1alpha1.ReasonRefused)
+	old := inOne(t, schema.GroupVersionResource{Group: "networking.k8s.io", Version: "v1", Resource: "ingresses"}, namespace, "old")
+	old.expect("metadata.name", "old")
+
+	// Now only the host is refused, and a dry run with another passes.
+	healHost := refuseWith(func(r fleet.Request) bool { return inNamespace(r) && r.Method == "PATCH" })
+	defer healHost()
+	heal()
+	old.awaitGone()
+	healHost()
+	shared.waitReady(t, namespace, "app")
+}
+
 func TestAnOperatorOutlastsItsInstancesAndLeftoversAreTakenBack(t *testing.T) {
 	t.Parallel()
 	name, group := uniqueName(t), uniqueGroup(t)

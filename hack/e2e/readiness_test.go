@@ -29,6 +29,13 @@ func TestAClaimThatBindsOnFirstUseIsReady(t *testing.T) {
 	shared.waitReady(t, namespace, "app")
 }
 
+func TestTheExampleOfGuardsIsDelivered(t *testing.T) {
+	t.Parallel()
+	applyExample(t, "default", "guards")
+	shared.waitReady(t, "", "guards")
+	shared.deleteBundle(t, "", "guards")
+}
+
 func TestARefusalThatPassesDoesNotStopARollout(t *testing.T) {
 	t.Parallel()
 	namespace := shared.namespace(t)

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"cmp"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -49,8 +51,9 @@ type Fault struct {
 	BlackHole bool
 	// Refuse breaks requests off with no answer, open watches too.
 	Refuse bool
-	// Code answers with this HTTP status and does not forward.
-	Code int
+	// Code answers with this HTTP status and does not forward. Message, if set, is the text of that answer.
+	Code    int
+	Message string
 }
 
 type activeFault struct {
@@ -166,6 +169,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	case fault.Code != 0:
 		status := apierrors.NewGenericServerResponse(fault.Code, r.Method, schema.GroupResource{}, "", "injected fault", 0, false).Status()
+		status.Message = cmp.Or(fault.Message, status.Message)
 		status.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(fault.Code)

@@ -37,6 +37,8 @@ type Result struct {
 	Message string
 	// Objects are the worst few that are not Ready.
 	Objects []v1alpha1.ObjectStatus
+	// Failure tells of an object that has failed, also if Message is about one that is not applied.
+	Failure string
 	// Running is true if every object is applied and healthy, whether or not it has drifted.
 	Running bool
 	// Exact is true if the Bundle is known to have nothing in the member but what is assigned.

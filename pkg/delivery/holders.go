@@ -1,11 +1,14 @@
 package delivery
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/json"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -44,12 +47,12 @@ func (s *syncer) holderFor(ctx context.Context, t *task, dropped []*task) *task 
 	if !t.mayHaveHolder() {
 		return nil
 	}
-	exclusive, wanted := manifest.Hosts, t.want.Content()
+	exclusive := manifest.Hosts
 	if taken(t.refusal) {
 		exclusive = manifest.Allocated
 	}
 	// A refusal names the value that is taken.
-	values := slices.DeleteFunc(exclusive(wanted), func(value string) bool { return !strings.Contains(t.refusal.Error(), value) })
+	values := slices.DeleteFunc(exclusive(t.want.Content()), func(value string) bool { return !strings.Contains(t.refusal.Error(), value) })
 	for _, holder := range dropped {
 		live := s.cluster.Lookup(holder.ID)
 		if len(values) == 0 || holder.ID.GroupKind() != t.ID.GroupKind() || live == nil {
@@ -59,7 +62,7 @@ func (s *syncer) holderFor(ctx context.Context, t *task, dropped []*task) *task 
 			continue
 		}
 		content, err := s.contentOf(ctx, holder, live)
-		if err == nil && slices.ContainsFunc(exclusive(content), func(value string) bool { return slices.Contains(values, value) }) && validOtherwise(ctx, t, wanted) {
+		if err == nil && slices.ContainsFunc(exclusive(content), func(value string) bool { return slices.Contains(values, value) }) && acceptedOtherwise(ctx, t, holder.ID, values) {
 			return holder
 		}
 	}
@@ -68,12 +71,27 @@ func (s *syncer) holderFor(ctx context.Context, t *task, dropped []*task) *task 
 
 func (t *task) mayHaveHolder() bool { return taken(t.refusal) || byAdmission(t.refusal) }
 
-// validOtherwise finds the faults that a taken port hides: a member allocates before it validates, and calls webhooks after.
-func validOtherwise(ctx context.Context, t *task, wanted map[string]any) bool {
-	if !taken(t.refusal) {
-		return true
+// acceptedOtherwise reports whether a member would take the object but for some values that a holder has. A member
+// allocates before it validates, and a policy can name a host for any reason, so a dry run without those values has to tell.
+func acceptedOtherwise(ctx context.Context, t *task, holder manifest.ID, values []string) bool {
+	body := t.want.Body
+	if taken(t.refusal) {
+		wanted := t.want.Content()
+		manifest.DropAllocated(wanted)
+		body, _ = json.Marshal(wanted) // It was decoded from JSON.
+	} else {
+		if strings.Contains(t.refusal.Error(), holder.Namespace+"/"+holder.Name) {
+			return true
+		}
+		for _, host := range values {
+			name, wild := strings.CutPrefix(host, "*.")
+			if name = "unused-" + name; wild {
+				name = "*." + name
+			}
+			body = bytes.ReplaceAll(body, []byte(`"`+host+`"`), []byte(`"`+name+`"`))
+		}
 	}
-	manifest.DropAllocated(wanted)
-	body, err := json.Marshal(wanted)
-	return err == nil && !invalid(t.TryCreate(ctx, body))
+	// The holder may be what uses up a quota, too.
+	err := t.TryCreate(ctx, body)
+	return err == nil || apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")
 }

@@ -7,6 +7,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/flotilla-dev/flotilla/pkg/health"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
@@ -16,10 +19,18 @@ import (
 func inUse(why string) outcome { return removing(v1alpha1.ReasonInUse, "is not deleted while "+why) }
 
 // neededBy returns an outcome that is not ok if an object that is to be deleted is needed by one that stays.
-func (s *syncer) neededBy(ctx context.Context, t *task) outcome {
+func (s *syncer) neededBy(ctx context.Context, t *task, live *member.Object) outcome {
 	switch kind := t.ID.GroupKind(); {
 	case kind == manifest.Namespace || kind == manifest.CRD:
-		if id, found := s.cluster.Inside(t.ID); found {
+		id, found := s.cluster.Inside(t.ID)
+		if !found && s.mayWrite() == nil {
+			// After a restart, the cache may lack the kinds of other Bundles.
+			if err := s.searchInside(ctx, t, live); err != nil {
+				return removing(v1alpha1.ReasonRequestFailed, "is not deleted while it is unknown what it holds: "+err.Error())
+			}
+			id, found = s.cluster.Inside(t.ID)
+		}
+		if found {
 			return inUse("that would delete " + id.String() + ", which a Bundle has")
 		}
 	case manifest.NeededByPods(kind):
@@ -37,6 +48,17 @@ func (s *syncer) neededBy(ctx context.Context, t *task) outcome {
 	return outcome{}
 }
 
+func (s *syncer) searchInside(ctx context.Context, t *task, live *member.Object) error {
+	if t.ID.GroupKind() == manifest.Namespace {
+		return s.cluster.Search(ctx, sets.New[schema.GroupKind]())
+	}
+	crd, err := s.contentOf(ctx, t, live)
+	if err != nil {
+		return err
+	}
+	return s.cluster.SearchKind(ctx, manifest.DefinedKind(crd))
+}
+
 // uses says how an assigned object, or a pod that it made from an earlier manifest, needs another. It returns "" if none does.
 func (s *syncer) uses(ctx context.Context, user *task, needed manifest.ID) string {
 	if bytes.Contains(user.want.Body, []byte(`"`+needed.Name+`"`)) {
@@ -47,6 +69,12 @@ func (s *syncer) uses(ctx context.Context, user *task, needed manifest.ID) strin
 		}
 	}
 	e := &user.memory.examined
+	if live := s.cluster.Lookup(user.ID); live != nil && len(e.drift)+len(user.want.Ignored) > 0 {
+		// It may not be as its manifest says, as after `kubectl rollout undo`.
+		if content, err := s.contentOf(ctx, user, live); err != nil || manifest.Needs(content, needed) {
+			return user.ID.String() + ", as it is in the member, may need it"
+		}
+	}
 	if e.verdict.State == health.Ready && !keepsOldPods(user.want.Body) {
 		return ""
 	}

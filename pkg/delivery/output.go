@@ -70,7 +70,7 @@ func (s *syncer) scheduleRetry(findings []finding) (earliest time.Time) {
 	m := s.memory
 	if !slices.ContainsFunc(findings, func(f finding) bool { return f.retry }) {
 		m.RetryNow()
-	} else if s.retrying {
+	} else if s.retrying || m.retry == nil {
 		pause := doubled(firstRetry, m.failures(), lastRetry)
 		for _, f := range findings {
 			pause = max(pause, f.leaveAlone)
@@ -124,6 +124,9 @@ func summarize(findings []finding) *assignment.Result {
 	result := &assignment.Result{State: worst.state, Reason: worst.reason, Message: message.Shorten(worst.id.String() + ": " + worst.message)}
 	if more := len(findings) - 1; more > 0 {
 		result.Message += fmt.Sprintf(" (and %d more)", more)
+	}
+	if i := slices.IndexFunc(findings, func(f finding) bool { return f.state == v1alpha1.StateFailed }); i >= 0 {
+		result.Failure = message.Shorten(findings[i].id.String() + ": " + findings[i].message)
 	}
 	for _, f := range findings[:min(len(findings), maxObjects)] {
 		result.Objects = append(result.Objects, v1alpha1.ObjectStatus{

@@ -56,7 +56,7 @@ func Preview(ctx context.Context, cluster *member.Cluster, in Input) (changes []
 		}
 	}
 	var whyHeld string
-	if s.limitsPrunes() && len(s.checkPrunes(tasks)) > 0 {
+	if s.limitsPrunes() && len(s.checkPrunes(tasks)) > 0 && s.hold != nil {
 		whyHeld = fmt.Sprintf("held until approved, as spec.maxPrunes allows %d", s.hold.Allowed)
 	}
 	for _, f := range unknown {

@@ -167,8 +167,11 @@ func (s *syncer) dispose(ctx context.Context, t *task, live *member.Object) (out
 	if action == "" {
 		return result, nil
 	}
+	if action == v1alpha1.ActionPrune && t.uncounted {
+		return removing(v1alpha1.ReasonRequestFailed, "has yet to be counted against spec.maxPrunes"), nil
+	}
 	if action == v1alpha1.ActionPrune {
-		if needed := s.neededBy(ctx, t); !needed.ok() {
+		if needed := s.neededBy(ctx, t, live); !needed.ok() {
 			return needed, nil
 		}
 	}

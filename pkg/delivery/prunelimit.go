@@ -18,19 +18,29 @@ const sampleSize = 4
 func (s *syncer) limitsPrunes() bool { return !s.Remove && (s.MaxPrunes != nil || s.PruneHold != nil) }
 
 // checkPrunes decides whether the deletions among the dropped objects are held, and returns a finding for each if so.
+// It returns one too for an object of which it cannot tell yet whether it would be deleted.
 func (s *syncer) checkPrunes(dropped []*task) (held []finding) {
 	var doomed []manifest.ID
 	for _, t := range dropped {
-		if action, _ := s.disposal(t, s.cluster.Lookup(t.ID)); action == v1alpha1.ActionPrune {
+		live := s.cluster.Lookup(t.ID)
+		switch action, result := s.disposal(t, live); {
+		case result.reason == v1alpha1.ReasonRequestFailed:
+			s.hold = s.PruneHold
+			return []finding{{t.ID, result}}
+		case action == v1alpha1.ActionPrune || live == nil:
 			doomed = append(doomed, t.ID)
+		default:
+			t.uncounted = true
 		}
 	}
-	if len(dropped) == 0 {
+	digests := digestsOf(doomed)
+	if len(dropped) == 0 || s.PruneHold != nil && !stillHeld(s.PruneHold, digests) {
+		// What the member has now is what later losses are measured by.
 		s.memory.gained = 0
 	}
 	// The objects that came with the change must not make the loss look small.
 	had := max(len(s.cluster.Owned(s.Owner))-int(s.memory.gained), len(doomed))
-	if s.hold = holdFor(doomed, had, s.MaxPrunes, s.PruneHold); s.hold == nil || len(doomed) <= int(s.PrunesApproved) {
+	if s.hold = holdFor(digests, had, s.MaxPrunes, s.PruneHold); s.hold == nil || len(doomed) <= int(s.PrunesApproved) {
 		s.hold = nil
 		return nil
 	}
@@ -49,23 +59,31 @@ func approveArguments(owner manifest.Owner) string {
 	return owner.Name + " --cluster-scoped"
 }
 
-// holdFor returns the hold on some deletions, or nil if they are few enough. While objects of an
-// earlier hold are among them, that hold's limit stands, so no edit ends it but one that lists them again.
-func holdFor(doomed []manifest.ID, had int, limit *intstr.IntOrString, earlier *v1alpha1.PruneHold) *v1alpha1.PruneHold {
-	digests := make([]string, len(doomed))
-	for i, id := range doomed {
-		digests[i] = fmt.Sprintf("%.3x", sha256.Sum256([]byte(id.Group+" "+id.String())))
+// digestsOf returns short digests of some names, sorted.
+func digestsOf(ids []manifest.ID) []string {
+	digests := make([]string, len(ids))
+	for i, id := range ids {
+		digests[i] = fmt.Sprintf("%.3x", sha256.Sum256([]byte(id.String())))
 	}
 	slices.Sort(digests)
+	return digests
+}
+
+func stillHeld(hold *v1alpha1.PruneHold, doomed []string) bool {
+	return slices.ContainsFunc(hold.Sample, func(digest string) bool { return slices.Contains(doomed, digest) })
+}
+
+// holdFor returns the hold on the deletion of some objects, given by their digests, or nil if they are few enough.
+// While objects of an earlier hold are among them, that hold's limit stands, so no edit ends it but one that lists them again.
+func holdFor(doomed []string, had int, limit *intstr.IntOrString, earlier *v1alpha1.PruneHold) *v1alpha1.PruneHold {
 	allowed := len(doomed)
-	if limit != nil {
-		allowed, _ = intstr.GetScaledValueFromIntOrPercent(limit, had, true) // Validation has read it.
-	}
-	if earlier != nil && slices.ContainsFunc(earlier.Sample, func(digest string) bool { return slices.Contains(digests, digest) }) {
+	if earlier != nil && stillHeld(earlier, doomed) {
 		allowed = int(earlier.Allowed)
+	} else if limit != nil {
+		allowed, _ = intstr.GetScaledValueFromIntOrPercent(limit, had, true) // Validation has read it.
 	}
 	if len(doomed) <= allowed {
 		return nil
 	}
-	return &v1alpha1.PruneHold{Objects: int32(len(doomed)), Allowed: int32(allowed), Sample: digests[:min(len(digests), sampleSize)]}
+	return &v1alpha1.PruneHold{Objects: int32(len(doomed)), Allowed: int32(allowed), Sample: slices.Clone(doomed[:min(len(doomed), sampleSize)])}
 }

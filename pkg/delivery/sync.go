@@ -65,6 +65,8 @@ type task struct {
 	outcome outcome
 	// wrote is true once this sync has applied the object.
 	wrote bool
+	// uncounted is true if maxPrunes was checked on the assumption that the object is not deleted.
+	uncounted bool
 	// latest is the state of the object that this sync last examined.
 	latest *member.Object
 	// refusal is the error of a write that the member refused. noWay is that too, if dry runs found no way around it.

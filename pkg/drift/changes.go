@@ -51,7 +51,9 @@ func appendChanges(changes []v1alpha1.FieldChange, before, after any, path manif
 	}
 	oldMap, wasMap := before.(map[string]any)
 	newMap, isMap := after.(map[string]any)
-	if (wasMap || before == nil) && (isMap || after == nil) && len(oldMap)+len(newMap) > 0 {
+	// A map that comes or goes is one change, unless it may hold bookkeeping or the keys of a Secret.
+	split := wasMap && isMap || len(path) <= 1 || path[0] == "metadata"
+	if split && (wasMap || before == nil) && (isMap || after == nil) && len(oldMap)+len(newMap) > 0 {
 		for _, key := range keysOf(oldMap, newMap) {
 			changes = appendChanges(changes, oldMap[key], newMap[key], path.Child(key))
 		}

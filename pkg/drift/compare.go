@@ -82,9 +82,9 @@ func Without(differences, baseline []Difference) []Difference {
 }
 
 // Describe names the first few paths, and the managers.
-func Describe(differences []Difference) string { return describe(differences, "changed") }
+func Describe(differences []Difference) string { return describe(differences, " changed", "") }
 
-func describe(differences []Difference, verb string) string {
+func describe(differences []Difference, always, ifManaged string) string {
 	const shown = 5
 	var paths, managers []string
 	for _, d := range differences {
@@ -94,9 +94,9 @@ func describe(differences []Difference, verb string) string {
 	if len(paths) > shown {
 		paths = append(paths[:shown], fmt.Sprintf("%d more", len(paths)-shown))
 	}
-	text := strings.Join(paths, ", ") + " " + verb
+	text := strings.Join(paths, ", ") + always
 	if slices.Sort(managers); len(managers) > 0 {
-		text += " by " + strings.Join(slices.Compact(managers), ", ")
+		text += ifManaged + " by " + strings.Join(slices.Compact(managers), ", ")
 	}
 	return text
 }

@@ -67,5 +67,5 @@ func DescribeExtras(extras []Extra) string {
 	for i, e := range extras {
 		differences[i] = Difference{Path: e.Path.String(), Managers: e.Managers()}
 	}
-	return describe(differences, "set")
+	return describe(differences, "", " set")
 }

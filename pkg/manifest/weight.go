@@ -4,7 +4,7 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// MaxWeight bounds the weight of a Bundle's manifests and patches. Real ones weigh two to seven times their size.
+// MaxWeight bounds the weight of a Bundle's manifests and patches. Real ones weigh up to ten times their size.
 const MaxWeight = 96 << 20
 
 // What Go takes for a map, for the first group of its entries, and for each further entry or item.

@@ -33,6 +33,7 @@ func (d *decision) buildAssignments() {
 	d.plan.Assignments = make([]*assignment.Assignment, 0, len(d.members))
 	inventory.Clusters = slices.Grow(inventory.Clusters, len(d.members))
 
+	d.carryPruneApproval()
 	exact := true
 	d.members = slices.DeleteFunc(d.members, func(m *memberPlan) bool {
 		d.assignMember(m, common)
@@ -53,7 +54,7 @@ func (d *decision) buildAssignments() {
 		d.plan.DecideAgain = d.plan.DecideAgain || m.Placement == v1alpha1.PlacementDraining
 		return false
 	})
-	d.keepPruneApproval()
+	d.dropUsedPruneApproval()
 	if exact {
 		inventory.Kinds = mergeKinds(nil, d.templates()...)
 	}

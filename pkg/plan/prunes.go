@@ -4,28 +4,50 @@ import (
 	"math"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
+func rolledBack(status *v1alpha1.BundleStatus) bool {
+	return status.Rollout != nil && status.Rollout.Phase == v1alpha1.RolloutRolledBack
+}
+
+// TargetRevision returns the revision that all members are to end up with.
+func TargetRevision(status *v1alpha1.BundleStatus) int64 {
+	if rolledBack(status) {
+		return status.LastGoodRevision
+	}
+	return status.Revision
+}
+
+// carryPruneApproval keeps the approval while its revision is the target. An automatic rollback approves itself.
+func (d *decision) carryPruneApproval() {
+	status := &d.plan.Status
+	if approval := d.stored.PruneApproval; approval != nil && approval.Revision == TargetRevision(status) {
+		status.PruneApproval = approval
+	}
+	limited := d.spec.MaxPrunes != nil || slices.ContainsFunc(d.members, func(m *memberPlan) bool { return m.entry.PruneHold != nil })
+	if limited && rolledBack(status) && !rolledBack(d.stored) {
+		status.PruneApproval = &v1alpha1.PruneApproval{
+			User: v1alpha1.FieldManager, Time: metav1.NewTime(d.Now).Rfc3339Copy(), Revision: status.LastGoodRevision, Objects: math.MaxInt32,
+		}
+	}
+}
+
 // prunesApproved returns how many objects a member may lose, whatever maxPrunes says.
 func (d *decision) prunesApproved(m *memberPlan) int32 {
-	if m.entry.PruneHold == nil && d.spec.MaxPrunes == nil {
-		return 0
-	}
-	if rollout := d.plan.Status.Rollout; rollout != nil && rollout.Phase == v1alpha1.RolloutRolledBack {
-		return math.MaxInt32
-	}
-	if approval := d.stored.PruneApproval; approval != nil && approval.Revision == m.entry.Revision {
+	if approval := d.plan.Status.PruneApproval; approval != nil && approval.Revision == m.entry.Revision {
 		return approval.Objects
 	}
 	return 0
 }
 
-// keepPruneApproval keeps an approval until it has been used in all members, so that it covers no later loss.
-func (d *decision) keepPruneApproval() {
-	if approval := d.stored.PruneApproval; approval != nil && approval.Revision == d.stored.Revision && slices.ContainsFunc(d.placed(), func(m *memberPlan) bool {
+// dropUsedPruneApproval ends an approval once all members have used it, so that it covers no later loss.
+func (d *decision) dropUsedPruneApproval() {
+	if approval := d.plan.Status.PruneApproval; approval != nil && !slices.ContainsFunc(d.placed(), func(m *memberPlan) bool {
 		return m.entry.Revision != approval.Revision || m.result == nil || !m.result.Exact
 	}) {
-		d.plan.Status.PruneApproval = approval
+		d.plan.Status.PruneApproval, d.plan.DecideAgain = nil, true
 	}
 }

@@ -38,7 +38,7 @@ func (d *decision) chooseRevisions() error {
 		return err
 	}
 	d.awaitDependencies(placed)
-	runsElsewhere, alike := sync.OnceValue(d.runningSomewhere), d.likeTheLatest()
+	runsElsewhere, returns := sync.OnceValue(d.runningSomewhere), d.returnsToLastGood()
 	members := make([]rollout.Member, len(placed))
 	for i, m := range placed {
 		members[i] = rollout.Member{
@@ -46,7 +46,7 @@ func (d *decision) chooseRevisions() error {
 			Reachable: m.Member.Reachable(), Waiting: m.waitingFor != "", Untried: d.untried(m, runsElsewhere),
 		}
 		members[i].Health, members[i].Detail = d.healthOf(m)
-		members[i].Same = alike[m.entry.Revision]
+		members[i].Same = returns && m.entry.Revision == d.stored.LastGoodRevision
 		if reason, message := heldBy(m); reason != "" && m.entry.Revision == d.stored.Revision {
 			members[i].Held, members[i].Detail = reason, message
 		}
@@ -78,22 +78,18 @@ func (d *decision) chooseRevisions() error {
 	return nil
 }
 
-// likeTheLatest returns the earlier revisions in use whose content is that of the latest, as after a rollback.
-func (d *decision) likeTheLatest() map[int64]bool {
-	if d.spec.Rollout == nil {
-		return nil
-	}
-	alike := map[int64]bool{}
-	for number, revision := range d.Revisions {
-		alike[number] = number != d.stored.Revision && revision.Content != nil && reflect.DeepEqual(revision.Content, d.Revisions[d.stored.Revision].Content)
-	}
-	return alike
+// returnsToLastGood reports whether the latest revision is another one with the content of the last good one, as after a rollback.
+func (d *decision) returnsToLastGood() bool {
+	good := d.Revisions[d.stored.LastGoodRevision].Content
+	return d.spec.Rollout != nil && d.stored.LastGoodRevision != d.stored.Revision && good != nil && reflect.DeepEqual(good, d.Revisions[d.stored.Revision].Content)
 }
 
 // heldBy returns the reason and message of a hold that keeps a member from finishing its revision, if there is one.
 func heldBy(m *memberPlan) (reason, message string) {
 	if reason, message = m.was.Reason, m.was.Message; m.last.Result != nil {
-		reason, message = m.last.Result.Reason, m.last.Result.Message
+		if reason, message = m.last.Result.Reason, m.last.Result.Message; m.last.Result.Failure != "" {
+			return "", ""
+		}
 	}
 	if reason != v1alpha1.ReasonHeld && reason != v1alpha1.ReasonPrunesHeld {
 		return "", ""
@@ -118,6 +114,8 @@ func (d *decision) healthOf(m *memberPlan) (rollout.Health, string) {
 	switch {
 	case result.Running:
 		return rollout.Ready, ""
+	case result.Reason == v1alpha1.ReasonHeld && result.Failure != "":
+		return rollout.Failed, result.Failure
 	case result.Reason == v1alpha1.ReasonOwnedByOther:
 		// An object is moved by listing it in its new Bundle first, so this is no failure until the deadline has passed.
 	case result.State == v1alpha1.StateFailed || result.State == v1alpha1.StateConflict:

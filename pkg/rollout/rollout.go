@@ -43,7 +43,7 @@ type Member struct {
 	Reachable bool
 	// Held is the reason of a hold that keeps the member from finishing the latest revision. It waits for a person, and so has no deadline.
 	Held string
-	// Same is true if the member's revision is an earlier one with the content of the latest.
+	// Same is true if the member's revision is the last good one, and the latest has the same content.
 	Same bool
 	// Waiting is true while a Bundle of dependsOn is not Ready in the member.
 	Waiting bool

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -45,7 +46,7 @@ func (e *env) explain(err error) error {
 		return advise(fmt.Errorf("the cluster at %s does not run Flotilla", e.host), "Choose the host with --context, or install the server there.")
 	case apierrors.IsUnauthorized(err):
 		return advise(err, "The host at %s does not accept your credentials. Log in again.", e.host)
-	case apierrors.IsForbidden(err):
+	case apierrors.IsForbidden(err) && !strings.Contains(err.Error(), "exceeded quota") && !strings.Contains(err.Error(), " --namespace-"):
 		return advise(err, "Ask the host's administrator for the right. The ClusterRoles flotilla:admin, flotilla:tenant, flotilla:approver and flotilla:viewer hold the usual ones.")
 	}
 	return err

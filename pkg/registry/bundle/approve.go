@@ -14,6 +14,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 
+	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/registry"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -141,14 +142,15 @@ func approvePrunes(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string,
 		return fmt.Errorf("revision %d is not the latest, which is %d", approval.Revision, b.Status.Revision)
 	}
 	var most int32
+	target := plan.TargetRevision(&b.Status)
 	for _, c := range b.Status.Clusters {
-		if c.PruneHold != nil && c.Revision == approval.Revision && c.Reason == v1alpha1.ReasonPrunesHeld {
+		if c.PruneHold != nil && c.Revision == target && c.Reason == v1alpha1.ReasonPrunesHeld {
 			most = max(most, c.PruneHold.Objects)
 		}
 	}
 	if most == 0 {
 		return fmt.Errorf("no prunes of revision %d are held", approval.Revision)
 	}
-	b.Status.PruneApproval = &v1alpha1.PruneApproval{User: user, Time: now, Revision: approval.Revision, Objects: most}
+	b.Status.PruneApproval = &v1alpha1.PruneApproval{User: user, Time: now, Revision: target, Objects: most}
 	return nil
 }
