@@ -25,6 +25,13 @@ func Screen(content *v1alpha1.Content, path *field.Path) {
 		note := &metav1.Status{Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Field: err.Field, Message: err.Detail}}}}
 		*content = v1alpha1.Content{Resources: []runtime.RawExtension{{Object: note}}}
 	}
+	// The generic server tells the type of JSON by its first byte, which in protobuf can be a space.
+	for i := range content.Resources {
+		content.Resources[i].Raw = bytes.TrimSpace(content.Resources[i].Raw)
+	}
+	for i := range content.Overrides {
+		content.Overrides[i].Patch.Raw = bytes.TrimSpace(content.Overrides[i].Patch.Raw)
+	}
 }
 
 // Screened returns the error that Screen left in place of the content, if any.
