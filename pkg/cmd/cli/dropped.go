@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -64,7 +63,7 @@ func (a *applyVerb) fatesOf(ctx context.Context, b v1alpha1.Bundle) []v1alpha1.O
 
 // confirm asks at the terminal, also when the manifests came through a pipe. With no terminal to read from, the answer is yes.
 func (e *env) confirm(question string) error {
-	var keyboard io.Reader = e.In
+	keyboard := e.In
 	if !isTerminal(e.In) {
 		terminal, err := os.Open("/dev/tty")
 		if err != nil {
