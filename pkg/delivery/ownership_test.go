@@ -119,3 +119,10 @@ func TestTheDigestOfAJobIsStable(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+// Members keep this mark, so every later release must know it.
+func TestTheMarkOfAReleasedObjectIsStable(t *testing.T) {
+	if got := releaseMark("hub", manifest.Owner{Namespace: "shop", Name: "web"}, "1234"); got != "hub,Bundle/shop/web,1234" {
+		t.Errorf("got %q", got)
+	}
+}
