@@ -43,7 +43,11 @@ func TestHistoryThatFillsTheStoreIsDroppedAndItsSpaceGivenBack(t *testing.T) {
 	e, err := Start(t.Context(), options)
 	must(t, err)
 	defer e.Stop()
-	put(t, e, minWaste>>20+8, 1<<20, 1)
+	// All of it becomes history at one moment, so it does not matter when a compaction comes.
+	const values = minWaste>>20 + 16
+	put(t, e, values, 1<<20, values)
+	_, err = v3client.New(e.Server()).Delete(t.Context(), "", clientv3.WithPrefix())
+	must(t, err)
 	await(t, func() bool { return e.Server().Backend().Size() < 32<<20 })
 }
 

@@ -3,13 +3,12 @@
 package applyconfiguration
 
 import (
-	runtime "k8s.io/apimachinery/pkg/runtime"
-	schema "k8s.io/apimachinery/pkg/runtime/schema"
-	managedfields "k8s.io/apimachinery/pkg/util/managedfields"
-
 	federationv1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/client/applyconfiguration/federation/v1alpha1"
 	internal "github.com/flotilla-dev/flotilla/staging-apis/client/applyconfiguration/internal"
 	v1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+	runtime "k8s.io/apimachinery/pkg/runtime"
+	schema "k8s.io/apimachinery/pkg/runtime/schema"
+	managedfields "k8s.io/apimachinery/pkg/util/managedfields"
 )
 
 // ForKind returns an apply configuration type for the given GroupVersionKind, or nil if no

@@ -3,10 +3,9 @@
 package v1alpha1
 
 import (
+	federationv1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 	runtime "k8s.io/apimachinery/pkg/runtime"
 	intstr "k8s.io/apimachinery/pkg/util/intstr"
-
-	federationv1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // BundleSpecApplyConfiguration represents a declarative configuration of the BundleSpec type for use
