@@ -52,7 +52,7 @@ func (s *syncer) sortExtras(ctx context.Context, t *task, content map[string]any
 	if len(extras) == 0 {
 		return nil, nil, nil
 	}
-	tried, err := t.TryPatch(ctx, drift.Patch(content, drift.Remove(content, extras)))
+	tried, err := t.TryPatch(ctx, drift.Trial(content, drift.Remove(content, extras)))
 	if refused(err) && !stale(err) {
 		return nil, extras, nil
 	} else if err != nil {

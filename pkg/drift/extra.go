@@ -197,7 +197,13 @@ func remove(value any, steps []step) any {
 // Patch returns a JSON patch that turns exactly this state of a live object into another.
 // Of the metadata it changes only labels and annotations, and it leaves the status.
 func Patch(live, target map[string]any) []byte {
-	operations := []map[string]any{{"op": "replace", "path": "/metadata/resourceVersion", "value": manifest.Text(live, "metadata", "resourceVersion")}}
+	return patch(live, target, map[string]any{"op": "replace", "path": "/metadata/resourceVersion", "value": manifest.Text(live, "metadata", "resourceVersion")})
+}
+
+// Trial is Patch for a dry run. It has no precondition, which a controller that is writing the status would keep breaking.
+func Trial(live, target map[string]any) []byte { return patch(live, target) }
+
+func patch(live, target map[string]any, operations ...map[string]any) []byte {
 	set := func(path manifest.Pointer, from, to any) {
 		if to == nil && from != nil {
 			operations = append(operations, map[string]any{"op": "remove", "path": path.String()})
