@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -121,17 +120,9 @@ func waitPlacement(t *testing.T, namespace, name, want string) v1alpha1.BundleSt
 }
 
 // waitStalledBy waits until a Bundle is Stalled for a reason, and returns the message.
-func waitStalledBy(t *testing.T, namespace, name, reason string) (message string) {
+func waitStalledBy(t *testing.T, namespace, name, reason string) string {
 	t.Helper()
-	shared.waitStatus(t, namespace, name, func(status v1alpha1.BundleStatus) error {
-		stalled := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionStalled)
-		if stalled == nil || stalled.Status != metav1.ConditionTrue || stalled.Reason != reason {
-			return fmt.Errorf("%s is not Stalled by %s: %+v", name, reason, stalled)
-		}
-		message = stalled.Message
-		return nil
-	})
-	return message
+	return shared.waitStalledWith(t, namespace, name, reason)
 }
 
 // waitImage waits until the first container of a member's Deployment has an image.
