@@ -50,6 +50,8 @@ linters:
         pure:
           files:
             - "${base-path}/pkg/assignment/**"
+            - "${base-path}/pkg/chart/*.go"
+            - "${base-path}/pkg/chart/engine/**"
             - "${base-path}/pkg/drift/**"
             - "${base-path}/pkg/expression/**"
             - "${base-path}/pkg/handover/**"
@@ -58,6 +60,7 @@ linters:
             - "${base-path}/pkg/message/**"
             - "${base-path}/pkg/placement/**"
             - "${base-path}/pkg/plan/**"
+            - "${base-path}/pkg/record/**"
             - "${base-path}/pkg/render/**"
             - "${base-path}/pkg/rollout/**"
             - "${base-path}/pkg/validation/**"
@@ -109,6 +112,8 @@ linters:
             - "${base-path}/pkg/dispatch/**"
             - "${base-path}/pkg/handover/**"
             - "${base-path}/pkg/member/**"
+            - "${base-path}/pkg/release/**"
+            - "${base-path}/pkg/rendering/**"
           deny:
             - {pkg: github.com/flotilla-dev/flotilla/pkg/plan, desc: &down a worker learns only from assignments and tells only in reports}
             - {pkg: github.com/flotilla-dev/flotilla/pkg/hub, desc: *down}

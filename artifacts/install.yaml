@@ -90,10 +90,10 @@ metadata:
     app.kubernetes.io/name: flotilla
 rules:
   - apiGroups: [federation.flotilla.dev]
-    resources: [memberclusters, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions]
+    resources: [memberclusters, integrations, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions, chartparts]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [federation.flotilla.dev]
-    resources: [memberclusters/status, bundles/status, clusterbundles/status]
+    resources: [memberclusters/status, integrations/status, bundles/status, clusterbundles/status]
     verbs: [get, update, patch]
   - apiGroups: [federation.flotilla.dev]
     resources:
@@ -149,7 +149,7 @@ metadata:
     app.kubernetes.io/name: flotilla
 rules:
   - apiGroups: [federation.flotilla.dev]
-    resources: [memberclusters, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions]
+    resources: [memberclusters, integrations, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions]
     verbs: [get, list, watch]
 ---
 # Source: flotilla/templates/user-rbac.yaml

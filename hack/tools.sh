@@ -2,7 +2,7 @@
 # Prints the path of a development program, installing it first if need be.
 #
 #   hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION]
-#   hack/tools.sh protoc|helm|golangci-lint
+#   hack/tools.sh protoc|helm|golangci-lint|docker-registry
 #
 # Settings:
 #   FLOTILLA_TOOLS          where programs are installed (default: .tools in the checkout)
@@ -40,6 +40,16 @@ from_conda() {
 }
 
 from_go() { GOBIN=$1/bin go install "$2" >&2; }
+
+# from_debian DIR PACKAGE unpacks a package of the system's own distribution. It needs no root, and changes nothing outside DIR.
+from_debian() {
+	have apt-get && have dpkg-deb || return 1
+	local apt=(apt-get -qq -o "Dir::State::Lists=$1/apt/lists" -o "Dir::Cache=$1/apt" -o "APT::Sandbox::User=$(id -un)")
+	mkdir -p "$1/apt/lists/partial"
+	(cd "$1/apt" && "${apt[@]}" update && "${apt[@]}" download "$2" && dpkg-deb -x ./*.deb ..) >&2 || return 1
+	rm -rf "$1/apt"
+	ln -s usr/bin "$1/bin"
+}
 
 sha256() {
 	if have sha256sum; then sha256sum "$1"; else shasum -a 256 "$1"; fi | cut -d' ' -f1
@@ -79,6 +89,12 @@ install_helm() {
 install_golangci-lint() {
 	from_conda "$1" "golangci-lint=$version" ||
 		from_go "$1" "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
+}
+
+install_docker-registry() {
+	from_debian "$1" docker-registry && return
+	from_go "$1" "github.com/distribution/distribution/v3/cmd/registry@v3.0.0"
+	mv "$1/bin/registry" "$1/bin/docker-registry"
 }
 
 # installed PACKAGE prints the path of $name in PACKAGE at $version. An install is made in a folder
@@ -134,7 +150,11 @@ golangci-lint)
 	version=2.12.2
 	if on_path golangci-lint "$version" version; then command -v golangci-lint; else installed golangci-lint; fi
 	;;
+docker-registry)
+	version=any
+	command -v docker-registry || installed docker-registry
+	;;
 *)
-	die "usage: hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION], or protoc|helm|golangci-lint"
+	die "usage: hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION], or protoc|helm|golangci-lint|docker-registry"
 	;;
 esac

@@ -7,10 +7,12 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/component-base/cli"
 
+	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/server"
 )
 
 func main() {
+	runner.ServeIfChild()
 	server.TuneCollector()
 	command := server.NewCommand()
 	command.SetContext(genericapiserver.SetupSignalContext())

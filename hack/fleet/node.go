@@ -20,6 +20,8 @@ import (
 const (
 	// BadImage can never be pulled, with any tag. Every other image starts at once.
 	BadImage = "example.invalid/never-starts"
+	// FailingImage starts, and exits with an error in a pod that does not restart it.
+	FailingImage = "example.invalid/fails"
 	// NodeName is the name of each member's only node. It has 16 CPUs and 64 GiB.
 	NodeName = "simulated"
 
@@ -117,7 +119,7 @@ func reported(pod *corev1.Pod) bool {
 		func(c corev1.Container, s corev1.ContainerStatus) bool { return c.Image == s.Image })
 }
 
-// kubeletStatus is what a kubelet would report if every container but a BadImage worked: those that
+// kubeletStatus is what a kubelet would report if every container but a BadImage or a FailingImage worked: those that
 // restart keep running, and the others exit with success.
 func kubeletStatus(pod *corev1.Pod, now metav1.Time) corev1.PodStatus {
 	status := corev1.PodStatus{Phase: corev1.PodRunning, QOSClass: pod.Status.QOSClass, StartTime: &now}
@@ -140,6 +142,8 @@ func kubeletStatus(pod *corev1.Pod, now metav1.Time) corev1.PodStatus {
 		status.Phase, whyNotInitialized, whyNotReady = corev1.PodPending, "ContainersNotInitialized", "ContainersNotReady"
 	case slices.ContainsFunc(pod.Spec.Containers, isBad):
 		status.Phase, whyNotReady = corev1.PodPending, "ContainersNotReady"
+	case finishes && slices.ContainsFunc(pod.Spec.Containers, fails):
+		status.Phase, whyNotReady = corev1.PodFailed, "PodFailed"
 	case finishes:
 		status.Phase, whyNotReady = corev1.PodSucceeded, "PodCompleted"
 	}
@@ -164,6 +168,8 @@ func containerStatus(c corev1.Container, finishes bool, now metav1.Time) corev1.
 	switch {
 	case isBad(c):
 		s.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: fmt.Sprintf("Back-off pulling image %q", c.Image)}
+	case finishes && fails(c):
+		s.State.Terminated = &corev1.ContainerStateTerminated{Reason: "Error", ExitCode: 1, StartedAt: now, FinishedAt: now}
 	case finishes:
 		s.State.Terminated = &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: now, FinishedAt: now}
 	default:
@@ -174,3 +180,5 @@ func containerStatus(c corev1.Container, finishes bool, now metav1.Time) corev1.
 }
 
 func isBad(c corev1.Container) bool { return strings.HasPrefix(c.Image, BadImage) }
+
+func fails(c corev1.Container) bool { return strings.HasPrefix(c.Image, FailingImage) }

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/admission"
 
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
 	"github.com/flotilla-dev/flotilla/pkg/history"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -45,6 +47,9 @@ func (g *Guard) earlier(ctx context.Context, a admission.Attributes, checked *v1
 // dropped checks the references that a revision has and the checked content has not.
 // It finds none of them invalid, because a reference that has gone bad must stay removable.
 func (g *Guard) dropped(ctx context.Context, a admission.Attributes, checked, content *v1alpha1.Content, number int64) error {
+	place := func(path *field.Path) string {
+		return fmt.Sprintf("%s of revision %d, which members may still get", path, number)
+	}
 	for i, ref := range content.FromHost {
 		if content.DefaultNamespace == checked.DefaultNamespace &&
 			slices.ContainsFunc(checked.FromHost, func(c v1alpha1.HostReference) bool { return equality.Semantic.DeepEqual(c, ref) }) {
@@ -63,10 +68,9 @@ func (g *Guard) dropped(ctx context.Context, a admission.Attributes, checked, co
 		case !resource.Namespaced:
 			namespace = ""
 		}
-		path := fmt.Sprintf("fromHost[%d] of revision %d, which members may still get", i, number)
-		if err := g.mayRead(ctx, a, path, kind.GroupVersion().WithResource(resource.Name), namespace, ref.Name); err != nil {
+		if err := g.mayRead(ctx, a, place(field.NewPath("fromHost").Index(i)), kind.GroupVersion().WithResource(resource.Name), namespace, ref.Name); err != nil {
 			return err
 		}
 	}
-	return nil
+	return g.valueSources(ctx, a, content, place)
 }

@@ -50,14 +50,16 @@ func NewGuard(authorizer authorizer.UnconditionalAuthorizer, host Discovery, hub
 
 // Validate sees each object as it is about to be stored, whatever verb or patch made it.
 func (g *Guard) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
-	// Status changes no spec. A rollback comes here again, as a write by its caller.
-	if a.GetSubresource() == "status" {
-		return nil
-	}
+	// A rollback comes here again, as a write by its caller.
 	switch object := a.GetObject().(type) {
 	case *v1alpha1.MemberCluster:
-		old, _ := a.GetOldObject().(*v1alpha1.MemberCluster)
-		return g.member(ctx, a, object, old)
+		if old, _ := a.GetOldObject().(*v1alpha1.MemberCluster); a.GetSubresource() == "" {
+			return g.member(ctx, a, object, old)
+		}
+	case *v1alpha1.Integration:
+		if old, _ := a.GetOldObject().(*v1alpha1.Integration); a.GetSubresource() == "" {
+			return g.integration(ctx, a, object, old)
+		}
 	case *v1alpha1.Bundle:
 		old, _ := a.GetOldObject().(*v1alpha1.Bundle)
 		return g.bundle(ctx, a, object, old)
@@ -82,13 +84,14 @@ func (g *Guard) member(ctx context.Context, a admission.Attributes, m, old *v1al
 			return nil
 		}
 	}
-	return g.mayRead(ctx, a, "spec.kubeconfigSecretRef",
-		schema.GroupVersionResource{Version: "v1", Resource: "secrets"}, g.namespace, m.Spec.KubeconfigSecretRef.Name)
+	return g.mayRead(ctx, a, "spec.kubeconfigSecretRef", secrets, g.namespace, m.Spec.KubeconfigSecretRef.Name)
 }
 
 func (g *Guard) bundle(ctx context.Context, a admission.Attributes, b, old *v1alpha1.Bundle) error {
-	path := field.NewPath("spec", "fromHost")
+	path := field.NewPath("spec")
 	switch {
+	case a.GetSubresource() == "status":
+		return g.pins(ctx, a, b, old)
 	case a.GetSubresource() == "preview":
 		// It shows host objects even if it changes nothing. Its dry run has judged what it does change.
 		old = b
@@ -97,6 +100,9 @@ func (g *Guard) bundle(ctx context.Context, a admission.Attributes, b, old *v1al
 	// A deleted Bundle delivers nothing more, and whoever may edit it must be able to unblock its deletion.
 	case validation.SameSpec(b.Spec, old.Spec) || old.DeletionTimestamp != nil && validation.SameDelivery(b.Spec, old.Spec):
 		return nil
+	}
+	if err := keepsCharts(ctx, a, b, old); err != nil {
+		return err
 	}
 	if err := g.references(ctx, a, &b.Spec.Content, old.Spec.FromHost, path); err != nil {
 		return err
@@ -110,7 +116,7 @@ func (g *Guard) bundle(ctx context.Context, a admission.Attributes, b, old *v1al
 func (g *Guard) revision(ctx context.Context, a admission.Attributes, content *v1alpha1.Content) error {
 	if a.GetSubresource() == "restore" {
 		// History may name a kind that the host no longer serves.
-		return g.references(ctx, a, content, content.FromHost, field.NewPath("content", "fromHost"))
+		return g.references(ctx, a, content, content.FromHost, field.NewPath("content"))
 	}
 	if !FromLoopback(ctx) {
 		return admission.NewForbidden(a, errors.New("only Flotilla creates revisions: change the Bundle instead"))
@@ -120,12 +126,12 @@ func (g *Guard) revision(ctx context.Context, a admission.Attributes, content *v
 
 // references checks every reference of the content. The kind of one that is
 // among the tolerated may be gone from the host, so that the Bundle can still be edited.
-func (g *Guard) references(ctx context.Context, a admission.Attributes, content *v1alpha1.Content, tolerated []v1alpha1.HostReference, list *field.Path) error {
+func (g *Guard) references(ctx context.Context, a admission.Attributes, content *v1alpha1.Content, tolerated []v1alpha1.HostReference, root *field.Path) error {
 	invalid := func(err *field.Error) error {
 		return apierrors.NewInvalid(a.GetKind().GroupKind(), a.GetName(), field.ErrorList{err})
 	}
 	for i, ref := range content.FromHost {
-		path, kind := list.Index(i), schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
+		path, kind := root.Child("fromHost").Index(i), schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
 		resource, served, err := g.kinds.resource(ctx, kind)
 		if err != nil {
 			return apierrors.NewServiceUnavailable(fmt.Sprintf("%s: %v", path, err))
@@ -149,7 +155,7 @@ func (g *Guard) references(ctx context.Context, a admission.Attributes, content 
 			return err
 		}
 	}
-	return nil
+	return g.valueSources(ctx, a, content, func(path *field.Path) string { return root.String() + "." + path.String() })
 }
 
 // mayRead asks the host whether the caller may get the named object or, without a name, list them all.

@@ -49,6 +49,9 @@ func (r *Room) Validate(ctx context.Context, a admission.Attributes, _ admission
 		return r.revision(ctx, a, object)
 	case *v1alpha1.ClusterBundleRevision:
 		return r.revision(ctx, a, (*v1alpha1.BundleRevision)(object))
+	case *v1alpha1.ChartPart:
+		// The pin that needs it has been counted already, so this only asks whether the store is full.
+		return r.admit(ctx, a, usage.Key{Revision: 1}, usage.RecordOf(len(object.Data), 0))
 	}
 	return nil
 }

@@ -13,8 +13,14 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/util/compatibility"
 
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/registry/generic"
+	"k8s.io/apiserver/pkg/registry/rest"
+
 	"github.com/flotilla-dev/flotilla/pkg/admission"
 	"github.com/flotilla-dev/flotilla/pkg/registry/bundle"
+	"github.com/flotilla-dev/flotilla/pkg/registry/chartpart"
+	"github.com/flotilla-dev/flotilla/pkg/registry/integration"
 	"github.com/flotilla-dev/flotilla/pkg/registry/membercluster"
 	"github.com/flotilla-dev/flotilla/pkg/store"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
@@ -84,9 +90,15 @@ func (c CompletedConfig) New() (*genericapiserver.GenericAPIServer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making the server: %w", err)
 	}
-	resources, err := membercluster.NewStorage(scheme, c.generic.RESTOptionsGetter)
-	if err != nil {
-		return nil, err
+	resources := map[string]rest.Storage{}
+	for _, newStorage := range []func(runtime.ObjectTyper, generic.RESTOptionsGetter) (map[string]rest.Storage, error){
+		membercluster.NewStorage, integration.NewStorage, chartpart.NewStorage,
+	} {
+		storages, err := newStorage(scheme, c.generic.RESTOptionsGetter)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(resources, storages)
 	}
 	for _, namespaced := range []bool{true, false} {
 		bundles, err := bundle.NewStorage(bundle.Config{

@@ -90,7 +90,7 @@ func prepareBody(r *http.Request, body []byte) ([]byte, error) {
 		return manifest.EscapeForYAML(body), nil
 	}
 	if isMerge(r) {
-		return wrapPatches(body)
+		return wrapOpaque(body)
 	}
 	return body, nil
 }

@@ -16,9 +16,9 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// An override's patch is data, but a merge or strategic patch of its Bundle, such as kubectl apply
-// sends, takes it for instructions: it drops the nulls and the $patch directives, and fails on a list.
-// So the patch crosses the merge wrapped in a string, and defaulting, the next step, unwraps it.
+// An override's patch and a chart's values are data, but a merge or strategic patch of their Bundle, such as
+// kubectl apply sends, takes them for instructions: it drops the nulls and the $patch directives, and fails on a list.
+// So they cross the merge wrapped in a string, and defaulting, the next step, unwraps them.
 
 const wrapperPrefix = "flotilla.dev/wrapped:"
 
@@ -28,42 +28,62 @@ func isMerge(r *http.Request) bool {
 		(mediaType == string(types.MergePatchType) || mediaType == string(types.StrategicMergePatchType))
 }
 
-// wrapPatches wraps each spec.overrides[].patch. It leaves a body of another shape for the generic server to judge.
-func wrapPatches(body []byte) ([]byte, error) {
-	var (
-		root, spec map[string]json.RawMessage
-		overrides  []map[string]json.RawMessage
-	)
-	if !bytes.Contains(body, []byte(`"patch"`)) || json.Unmarshal(body, &root) != nil ||
-		json.Unmarshal(root["spec"], &spec) != nil || json.Unmarshal(spec["overrides"], &overrides) != nil {
-		return body, nil
-	}
-	var err error
-	for _, override := range overrides {
-		if _, unreadable := manifest.DecodeValue(override["patch"]); unreadable != nil || string(override["patch"]) == "null" {
-			continue
-		}
-		if override["patch"], err = json.Marshal(wrapperPrefix + string(override["patch"])); err != nil {
-			return nil, err
-		}
-	}
-	if spec["overrides"], err = json.Marshal(overrides); err != nil {
-		return nil, err
-	}
-	if root["spec"], err = json.Marshal(spec); err != nil {
-		return nil, err
-	}
-	return json.Marshal(root)
+// opaquePaths lead to the data in a Bundle. A star stands for each item of a list.
+var opaquePaths = [][]string{
+	{"spec", "overrides", "*", "patch"}, {"spec", "charts", "*", "values"}, {"spec", "charts", "*", "memberValues", "*", "values"},
 }
 
-func unwrapPatches(overrides []v1alpha1.Override) {
-	for i := range overrides {
-		var wrapped string
-		if patch := &overrides[i].Patch; bytes.HasPrefix(patch.Raw, []byte(`"`+wrapperPrefix)) && json.Unmarshal(patch.Raw, &wrapped) == nil {
-			// A client can write a wrapper too. One that holds no JSON stays a string, which is no valid patch.
-			if raw, err := manifest.Canonical([]byte(strings.TrimPrefix(wrapped, wrapperPrefix))); err == nil {
-				patch.Raw = raw
+// wrapOpaque wraps all such data in a body. It leaves a body of another shape for the generic server to judge.
+func wrapOpaque(body []byte) (_ []byte, err error) {
+	for _, path := range opaquePaths {
+		if err == nil && bytes.Contains(body, []byte(`"`+path[len(path)-1]+`"`)) && bytes.Contains(body, []byte(`"`+path[1]+`"`)) {
+			body, err = wrapAt(body, path)
+		}
+	}
+	return body, err
+}
+
+func wrapAt(value json.RawMessage, path []string) (_ json.RawMessage, err error) {
+	var (
+		fields map[string]json.RawMessage
+		items  []json.RawMessage
+	)
+	switch {
+	case len(path) == 0:
+		if _, unreadable := manifest.DecodeValue(value); unreadable == nil && string(value) != "null" {
+			return json.Marshal(wrapperPrefix + string(value))
+		}
+	case path[0] == "*" && json.Unmarshal(value, &items) == nil:
+		for i := range items {
+			if items[i], err = wrapAt(items[i], path[1:]); err != nil {
+				return nil, err
 			}
+		}
+		return json.Marshal(items)
+	case json.Unmarshal(value, &fields) == nil && fields[path[0]] != nil:
+		if fields[path[0]], err = wrapAt(fields[path[0]], path[1:]); err != nil {
+			return nil, err
+		}
+		return json.Marshal(fields)
+	}
+	return value, nil
+}
+
+func unwrapOpaque(content *v1alpha1.Content) {
+	for i := range content.Overrides {
+		unwrap(&content.Overrides[i].Patch.Raw)
+	}
+	for _, values := range manifest.ValuesIn(content) {
+		unwrap(&values.Raw)
+	}
+}
+
+func unwrap(raw *[]byte) {
+	var wrapped string
+	if bytes.HasPrefix(*raw, []byte(`"`+wrapperPrefix)) && json.Unmarshal(*raw, &wrapped) == nil {
+		// A client can write a wrapper too. One that holds no JSON stays a string, which validation refuses.
+		if unwrapped, err := manifest.Canonical([]byte(strings.TrimPrefix(wrapped, wrapperPrefix))); err == nil {
+			*raw = unwrapped
 		}
 	}
 }
@@ -72,24 +92,28 @@ func unwrapPatches(overrides []v1alpha1.Override) {
 func withUnwrapping(s *runtime.Scheme) *runtime.Scheme {
 	s.AddTypeDefaultingFunc(&v1alpha1.Bundle{}, func(object any) {
 		b := object.(*v1alpha1.Bundle)
-		unwrapPatches(b.Spec.Overrides)
+		unwrapOpaque(&b.Spec.Content)
 		v1alpha1.SetObjectDefaults_Bundle(b)
 	})
 	s.AddTypeDefaultingFunc(&v1alpha1.ClusterBundle{}, func(object any) {
 		b := object.(*v1alpha1.ClusterBundle)
-		unwrapPatches(b.Spec.Overrides)
+		unwrapOpaque(&b.Spec.Content)
 		v1alpha1.SetObjectDefaults_ClusterBundle(b)
 	})
 	return s
 }
 
-// definitions are the generated ones, with the patch marked as one value. A server-side apply would
-// otherwise merge it key by key, and turn a map that it empties into a null, which deletes.
+// definitions are the generated ones, with each piece of data marked as one value. A server-side apply
+// would otherwise merge it key by key, and turn a map that it empties into a null, which deletes.
 func definitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	all := openapi.GetOpenAPIDefinitions(ref)
-	fields := all[v1alpha1.Override{}.OpenAPIModelName()].Schema.Properties
-	patch := fields["patch"]
-	patch.AddExtension("x-kubernetes-map-type", "atomic")
-	fields["patch"] = patch
+	for model, name := range map[string]string{
+		v1alpha1.Override{}.OpenAPIModelName(): "patch", v1alpha1.Chart{}.OpenAPIModelName(): "values", v1alpha1.MemberValues{}.OpenAPIModelName(): "values",
+	} {
+		fields := all[model].Schema.Properties
+		data := fields[name]
+		data.AddExtension("x-kubernetes-map-type", "atomic")
+		fields[name] = data
+	}
 	return all
 }

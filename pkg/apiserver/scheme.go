@@ -37,6 +37,8 @@ func withInternalVersion(s *runtime.Scheme) *runtime.Scheme {
 		&v1alpha1.ClusterBundle{}, &v1alpha1.ClusterBundleList{},
 		&v1alpha1.BundleRevision{}, &v1alpha1.BundleRevisionList{},
 		&v1alpha1.ClusterBundleRevision{}, &v1alpha1.ClusterBundleRevisionList{},
+		&v1alpha1.Integration{}, &v1alpha1.IntegrationList{},
+		&v1alpha1.ChartPart{}, &v1alpha1.ChartPartList{},
 		&v1alpha1.Approval{}, &v1alpha1.Rollback{}, &v1alpha1.Preview{},
 	)
 	return s

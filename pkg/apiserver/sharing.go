@@ -42,6 +42,11 @@ func (s *sharing) Decode(data []byte, defaults *schema.GroupVersionKind, into ru
 				*raw = s.share(*raw)
 			}
 		}
+		for i := range content.Charts {
+			if archive := &content.Charts[i].Archive; len(*archive) >= sharedFrom {
+				*archive = s.share(*archive)
+			}
+		}
 	}
 	return object, kind, err
 }

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
@@ -34,6 +36,9 @@ type Assignment struct {
 
 	// Template is the revision to deliver. If it is nil and Remove is false, the member is left as it is.
 	Template *render.Template
+	// Revision is its number, and Rollback is true if a rollback made it.
+	Revision int64
+	Rollback bool
 	// Shares are the member's replicas of divided workloads, and Scale says where custom kinds keep theirs.
 	Shares []v1alpha1.ReplicaShare
 	Scale  map[schema.GroupKind]manifest.Pointer
@@ -54,6 +59,8 @@ type Assignment struct {
 	// Routine is true if status says that the member has had all this already, as after a restart.
 	// Its first sync is then only a check, which can wait.
 	Routine bool
+	// Reached is true if status says that all this was applied, so that no wave is waited for again.
+	Reached bool
 }
 
 // Bundle is the part of an assignment that is the same in all members.
@@ -61,6 +68,12 @@ type Bundle struct {
 	Owner manifest.Owner
 	// Wanted is what the latest spec lists, which a member on an earlier revision does not have yet.
 	Wanted *Wanted
+	// Latest is the latest revision if that has charts and can be rendered. Only a member's worker can tell what those want.
+	Latest *render.Template
+	// Recorded is true if the Bundle may have a record in its members.
+	Recorded bool
+	// Deleting is true if the Bundle is being deleted, and SkipDeleteHooks if it has that annotation.
+	Deleting, SkipDeleteHooks bool
 	// Kinds are all the kinds of which the Bundle may have objects.
 	Kinds    []schema.GroupKind
 	Adoption v1alpha1.AdoptionPolicy
@@ -75,14 +88,25 @@ func (a *Assignment) Idle() bool { return a.Template == nil && !a.Remove }
 
 // Covers reports whether carrying out a also carries out b.
 func (a *Assignment) Covers(b *Assignment) bool {
-	return a.Template == b.Template && a.Remove == b.Remove && a.Orphan == b.Orphan && a.Halt == b.Halt &&
-		a.ServiceAccount == b.ServiceAccount && a.Adoption == b.Adoption && a.Drift == b.Drift &&
+	return a.RendersLike(b) && a.Drift == b.Drift && a.Deleting == b.Deleting && a.SkipDeleteHooks == b.SkipDeleteHooks &&
 		a.PrunesApproved == b.PrunesApproved && ptr.Equal(a.MaxPrunes, b.MaxPrunes) && (a.Undeclared == b.Undeclared || reflect.DeepEqual(a.Undeclared, b.Undeclared)) &&
-		rendersAlike(a.Member, b.Member) && SameShares(a.Shares, b.Shares) && maps.EqualFunc(a.Scale, b.Scale, slices.Equal) &&
-		!slices.ContainsFunc(b.Kinds, func(kind schema.GroupKind) bool { return !slices.Contains(a.Kinds, kind) })
+		a.HasKinds(b.Kinds)
 }
 
-func rendersAlike(a, b *placement.Member) bool {
+// RendersLike reports whether two assignments come to the same objects, hooks and record.
+func (a *Assignment) RendersLike(b *Assignment) bool {
+	return a.Template == b.Template && a.Remove == b.Remove && a.Orphan == b.Orphan && a.Halt == b.Halt && a.Recorded == b.Recorded &&
+		a.ServiceAccount == b.ServiceAccount && a.Adoption == b.Adoption &&
+		LookAlike(a.Member, b.Member) && SameShares(a.Shares, b.Shares) && maps.EqualFunc(a.Scale, b.Scale, slices.Equal)
+}
+
+// HasKinds reports whether the inventory has all of some kinds.
+func (b *Bundle) HasKinds(kinds []schema.GroupKind) bool {
+	return !slices.ContainsFunc(kinds, func(kind schema.GroupKind) bool { return !slices.Contains(b.Kinds, kind) })
+}
+
+// LookAlike reports whether two states of a member are the same to variables and selectors.
+func LookAlike(a, b *placement.Member) bool {
 	return a == b || a.UID == b.UID && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
 }
 
@@ -91,11 +115,24 @@ func SameShares(a, b []v1alpha1.ReplicaShare) bool {
 	return len(a)+len(b) == 0 || reflect.DeepEqual(a, b)
 }
 
-// Render returns all the objects that the member is to have. The assignment must not be idle.
+// User returns who to impersonate in the member, or "".
+func (a *Assignment) User() string {
+	if a.ServiceAccount == "" {
+		return ""
+	}
+	return serviceaccount.MakeUsername(a.Owner.Namespace, a.ServiceAccount)
+}
+
+// Variables returns what a template can see of the member.
+func (a *Assignment) Variables() render.Member {
+	return render.Member{Name: a.Member.Name, Labels: a.Member.Labels, Annotations: a.Member.Annotations}
+}
+
+// Render returns all the objects that the member is to have. The assignment must not be idle, nor have charts.
 // An error must never be taken to mean that the member is to have nothing.
 func (a *Assignment) Render(meter *budget.Meter) ([]*manifest.Object, error) {
 	if a.Remove {
 		return nil, nil
 	}
-	return a.Template.Render(meter, render.Member{Name: a.Member.Name, Labels: a.Member.Labels, Annotations: a.Member.Annotations}, a.Shares, a.Scale)
+	return a.Template.Render(meter, a.Variables(), a.Shares, a.Scale)
 }

@@ -45,6 +45,8 @@ type Result struct {
 	Exact bool
 	// Jobs are the assigned self-removing Jobs that the member has had.
 	Jobs []v1alpha1.JobRecord
+	// Kinds are those of the revision if it has charts. Nothing is written until the inventory has them.
+	Kinds []schema.GroupKind
 	// PruneHold is set while maxPrunes holds pruning.
 	PruneHold *v1alpha1.PruneHold
 }

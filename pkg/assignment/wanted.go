@@ -17,6 +17,8 @@ import (
 type Wanted struct {
 	// ids are sorted by byName. One with no name stands for whatever a selector of fromHost finds.
 	ids []manifest.ID
+	// charts is true if the spec has charts, whose objects are not among the ids.
+	charts bool
 }
 
 // WantedBy returns what a Bundle's spec asks for.
@@ -28,7 +30,23 @@ func WantedBy(bundle *v1alpha1.Bundle) *Wanted {
 		ids = append(ids, manifest.ID{Group: kind.Group, Kind: kind.Kind, Namespace: cmp.Or(reference.Namespace, namespace), Name: reference.Name})
 	}
 	slices.SortFunc(ids, byName)
-	return &Wanted{ids}
+	return &Wanted{ids: ids, charts: len(bundle.Spec.Charts) > 0}
+}
+
+// HasCharts reports whether the spec asks for more than is known, because its charts have not been rendered.
+func (w *Wanted) HasCharts() bool { return w != nil && w.charts }
+
+// With returns the set with some objects added, which stand for all that its charts render.
+func (w *Wanted) With(objects []*manifest.Object) *Wanted {
+	var ids []manifest.ID
+	if w != nil {
+		ids = slices.Clone(w.ids)
+	}
+	for _, object := range objects {
+		ids = append(ids, object.ID)
+	}
+	slices.SortFunc(ids, byName)
+	return &Wanted{ids: ids}
 }
 
 // byName leaves out the namespace, because only a member knows whether an object has one.
@@ -57,9 +75,12 @@ func (w *Wanted) Lists(id manifest.ID) bool {
 	return w.Names(id) || w.Names(manifest.ID{Group: id.Group, Kind: id.Kind, Namespace: id.Namespace})
 }
 
-// ObjectNames returns the name of each object, and "" for each selector.
+// ObjectNames returns the name of each object, and "" for each selector and for charts.
 func (w *Wanted) ObjectNames() iter.Seq[string] {
 	return func(yield func(string) bool) {
+		if w.HasCharts() && !yield("") {
+			return
+		}
 		for i := 0; w != nil && i < len(w.ids); i++ {
 			if !yield(w.ids[i].Name) {
 				return

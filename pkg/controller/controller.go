@@ -64,10 +64,13 @@ func Run(ctx context.Context, c Config) error {
 	// Only informers of namespaced kinds are confined to the namespace.
 	host := informers.NewSharedInformerFactoryWithOptions(clients.Host, 0, informers.WithNamespace(namespace), informers.WithTransform(dropManagedFields))
 	recorder := newRecorder(ctx, clients.Host)
-	dispatcher := dispatch.New(ctx, dispatch.Options{Connection: c.Members, ProbeInterval: c.ProbeInterval, Turns: c.Turns})
+	dispatcher := dispatch.New(ctx, dispatch.Options{
+		Connection: c.Members, ProbeInterval: c.ProbeInterval, Turns: c.Turns,
+		Charts: c.Charts, DeliveredObjects: c.Usage.Limits().DeliveredObjects,
+	})
 
 	bundles, err := bundle.New(ctx, bundle.Options{
-		Clients: clients, HubName: name, Informers: api.Federation().V1alpha1(), Revisions: revisions, Namespaces: host.Core().V1().Namespaces(),
+		Clients: clients, HubName: name, Namespace: namespace, Charts: c.Charts, Informers: api.Federation().V1alpha1(), Revisions: revisions, Namespaces: host.Core().V1().Namespaces(),
 		Dispatcher: dispatcher, Recorder: recorder, ProbeInterval: c.ProbeInterval, Planner: c.Planner, Usage: c.Usage, Turns: c.Turns, Watchdog: c.Watchdog,
 	})
 	if err != nil {

@@ -46,6 +46,12 @@ func Placeholder(empty runtime.Object, namespace, name string, cause error) runt
 		o.Status = status
 	case *v1alpha1.MemberCluster:
 		o.Status.Conditions = []metav1.Condition{condition(v1alpha1.ConditionReady, metav1.ConditionFalse, "join the cluster again")}
+	case *v1alpha1.Integration:
+		ready := condition(v1alpha1.ConditionReady, metav1.ConditionFalse, "")
+		ready.Message = fmt.Sprintf("what is stored cannot be read (%s). Delete it, and %s", message.Shorten(cause.Error()), applyAgain)
+		o.Status.Conditions = []metav1.Condition{ready}
+	case *v1alpha1.ChartPart:
+		// With no data, its archive counts as lost, and is fetched again.
 	default:
 		object.SetLabels(map[string]string{v1alpha1.LabelBundle: name[:max(0, strings.LastIndex(name, "-"))]})
 	}

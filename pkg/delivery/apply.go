@@ -15,11 +15,6 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// createOnly is a resource version that no existing object has. An apply that
-// carries it creates the object if it is absent and fails with a conflict if it
-// is not, so the usual path needs no read to be sure that it takes nothing over.
-const createOnly = "1"
-
 // mayApply is mayWrite, after waiting for Pace. A sync waits once for all that it has to send,
 // because until it ends, the cache keeps the whole body of each object that changes.
 func (s *syncer) mayApply(ctx context.Context) error {
@@ -63,7 +58,7 @@ func (s *syncer) applyNew(ctx context.Context, t *task) (*member.Object, error) 
 			return nil, err
 		}
 	}
-	live, err := t.Apply(ctx, t.want.Request("", createOnly))
+	live, err := t.Apply(ctx, t.want.Request("", member.CreateOnly))
 	if err != nil && !stale(err) && strings.Contains(member.StatusOf(err).Message, "resourceVersion") {
 		// Create-only is not documented. A server that refuses it gets a read first.
 		if live, err = t.Get(ctx); live != nil {
@@ -90,7 +85,7 @@ func (s *syncer) update(ctx context.Context, t *task, live *member.Object) (outc
 	// Whoever erased the marks replaced the whole object, and so became a manager of its fields.
 	result, err := s.overwrite(ctx, t, live, t.memory.adopted, t.memory.adopted || live.Hash == "")
 	if s.mayRecreate(t, live, err) {
-		return s.recreate(ctx, t, live)
+		return s.recreate(ctx, t, live, "to change an immutable field")
 	}
 	return result, err
 }
@@ -169,24 +164,36 @@ func (s *syncer) mayRecreate(t *task, live *member.Object, err error) bool {
 	return immutable(err) && t.want.Recreate && !protected(manifest.ID{}, live.Prune, false)
 }
 
-// recreate deletes and creates an object, once it is sure that the member would accept the new one.
-func (s *syncer) recreate(ctx context.Context, t *task, live *member.Object) (outcome, error) {
+// recreate deletes and creates an object, once it is sure that the member would accept the new one. With a purpose, it tells of that in an Event.
+func (s *syncer) recreate(ctx context.Context, t *task, live *member.Object, purpose string) (outcome, error) {
 	if err := t.TryCreate(ctx, t.want.Body); err != nil {
 		return outcome{}, notRecreated(err)
 	}
-	if err := s.mayWrite(); err != nil {
-		return outcome{}, err
-	}
-	remains, err := t.Delete(ctx, live)
+	gone, err := s.delete(ctx, t, live)
 	if err != nil {
 		return outcome{}, err
 	}
-	s.event(false, "Recreated", t.ID, "deleted, to change an immutable field")
-	if remains != nil {
+	if purpose != "" {
+		s.event(false, "Recreated", t.ID, "deleted, "+purpose)
+	}
+	if !gone {
 		return terminating, nil
 	}
-	s.cluster.Forget(live)
 	return s.create(ctx, t)
+}
+
+// delete deletes exactly the state of the object that was seen, and reports whether no finalizer keeps it.
+func (s *syncer) delete(ctx context.Context, t *task, live *member.Object) (gone bool, _ error) {
+	if err := s.mayWrite(); err != nil {
+		return false, err
+	}
+	remains, err := t.Delete(ctx, live)
+	if remains != nil {
+		s.cluster.Observe(remains)
+	} else if err == nil {
+		s.cluster.Forget(live)
+	}
+	return remains == nil, err
 }
 
 func notRecreated(err error) error {

@@ -40,16 +40,16 @@ func resourceVersionOf(live *member.Object) string {
 	return live.ResourceVersion
 }
 
-// deliver brings one assigned object to its manifest.
-func (s *syncer) deliver(ctx context.Context, t *task) {
+// attempt brings one assigned object, or a hook, to its manifest, and remembers a failure.
+func (s *syncer) attempt(ctx context.Context, t *task, step func(context.Context, *task, *member.Object) (outcome, error)) {
 	cached := s.cluster.Lookup(t.ID)
 	since := time.Now()
 	if failed := t.memory.failed; failed != nil && failed.hash == t.want.Hash && failed.refusal != nil {
 		since = failed.since
 	}
 	var err error
-	if t.outcome, err = s.withFreshest(ctx, t, cached, cached == nil && t.memory.foreign, s.settle); err != nil {
-		if t.outcome = outcomeOfError(t.ID, err); t.outcome.state == v1alpha1.StateFailed {
+	if t.outcome, err = s.withFreshest(ctx, t, cached, cached == nil && t.memory.foreign, step); err != nil {
+		if t.outcome = s.outcomeOfWrite(ctx, t, err); t.outcome.state == v1alpha1.StateFailed {
 			t.refusal = err
 		}
 		switch crd := s.definition(t); {
@@ -149,6 +149,9 @@ func (s *syncer) convergeAbsent(ctx context.Context, t *task) (outcome, error) {
 	if job, had := s.job(t); had {
 		return outcomeOfExpired(job), nil
 	}
+	if s.hasRun(t) {
+		return outcome{}, nil
+	}
 	if first := s.prerequisite(t); first != nil {
 		return pending(v1alpha1.ReasonWaitingForObject, "waiting for "+first.ID.String()), nil
 	}
@@ -177,10 +180,14 @@ func (s *syncer) convergeOwned(ctx context.Context, t *task, live *member.Object
 		err := s.examine(ctx, t, live)
 		job, _ := s.job(t)
 		return outcomeOfExpired(job), err
+	case live.Terminating && s.hasRun(t):
+		return outcome{}, nil
 	case live.Terminating:
 		return terminating, nil
 	case live.Held:
 		return held, nil
+	case t.want.Once && t.memory.hash != t.want.Hash && t.memory.hash != "":
+		return s.replaceJob(ctx, t, live)
 	case t.memory.hash != t.want.Hash:
 		return s.update(ctx, t, live)
 	}

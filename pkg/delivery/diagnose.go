@@ -46,8 +46,8 @@ func newDiagnosis(t *task, content map[string]any) *diagnosis {
 }
 
 // diagnose adds the cause to the outcome of each workload that is not ready.
-func (s *syncer) diagnose(ctx context.Context) {
-	unready := slices.DeleteFunc(slices.Clone(s.tasks), func(t *task) bool {
+func (s *syncer) diagnose(ctx context.Context, tasks []*task) {
+	unready := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool {
 		return t.outcome.reason != v1alpha1.ReasonNotReady && t.outcome.reason != v1alpha1.ReasonUnhealthy || t.memory.examined.diagnosis == nil
 	})
 	s.each(unready, func(t *task) {

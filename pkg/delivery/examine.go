@@ -8,6 +8,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"slices"
+
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/drift"
 	"github.com/flotilla-dev/flotilla/pkg/health"
@@ -144,6 +146,7 @@ func (s *syncer) provided(ctx context.Context, t *task, proviso health.Proviso, 
 
 // judgeHealth is the last step of an examination, and closes the meter. content may be nil if it is not decoded yet.
 func (s *syncer) judgeHealth(ctx context.Context, meter *budget.Meter, t *task, live *member.Object, content map[string]any) (err error) {
+	defer meter.Close()
 	e, kind := &t.memory.examined, t.ID.GroupKind()
 	switch {
 	case content != nil || s.health.Static(kind):
@@ -159,7 +162,12 @@ func (s *syncer) judgeHealth(ctx context.Context, meter *budget.Meter, t *task, 
 		// kstatus would only say that the object is being deleted, and not how a Job ended.
 		delete(manifest.Map(content, "metadata"), "deletionTimestamp")
 	}
-	verdict := s.health.Judge(meter, kind, content)
+	var verdict health.Verdict
+	if runsToEnd(t.want) {
+		verdict = health.JudgeRun(kind, content)
+	} else {
+		verdict = s.health.Judge(meter, kind, content)
+	}
 	if err := meter.Err(); err != nil {
 		return err
 	}
@@ -232,5 +240,5 @@ func (s *syncer) changes(ctx context.Context, t *task, live *member.Object) ([]v
 	if err != nil {
 		return nil, err
 	}
-	return drift.Changes(before, after), nil
+	return drift.Changes(before, after, slices.Concat(t.want.Confidential(), manifest.ParseFields(live.Confidential))), nil
 }

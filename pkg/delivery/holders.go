@@ -19,7 +19,7 @@ import (
 func (s *syncer) makeRoom(ctx context.Context, dropped []*task) {
 	holders := map[*task]*task{}
 	for _, t := range s.tasks {
-		if t.outcome.applied() || t.outcome.reason == v1alpha1.ReasonWaitingForObject {
+		if t.outcome.applied() || t.waitsFor != nil || t.outcome.reason == v1alpha1.ReasonWaitingForObject {
 			continue
 		}
 		if holders[t] = s.holderFor(ctx, t, dropped); holders[t] == nil {

@@ -9,13 +9,14 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/handover"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/rendering"
 )
 
 // Input is what Sync and Preview work from.
 type Input struct {
 	*assignment.Assignment
-	// Objects are what the assignment renders to. Whatever else the Bundle has in the member is pruned.
-	Objects []*manifest.Object
+	// Rendering is what the assignment renders to. Whatever else the Bundle has in the member is pruned.
+	rendering.Rendering
 	// HandOver gives the verdict on an object that another Bundle has, or that this one is about to prune.
 	HandOver func(handover.Case) handover.Verdict
 	// Pace, if set, is called with the objects that are about to be applied, and may hold them back.

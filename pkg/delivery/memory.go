@@ -124,6 +124,8 @@ type objectMemory struct {
 	foreign bool
 	// held is true if the object was last seen with the hold annotation and its own hash.
 	held bool
+	// expiring is the UID of the Job that is known to have its TTL back.
+	expiring string
 
 	examined examination
 	failed   *failedAttempt
@@ -134,7 +136,7 @@ type objectMemory struct {
 func (m *objectMemory) isOnly(plain objectMemory) bool {
 	e := &m.examined
 	return m.uid == plain.uid && m.hash == plain.hash && m.prune == plain.prune && m.adopted == plain.adopted &&
-		!m.unsure && !m.foreign && !m.held && m.failed == nil && m.repairs == nil &&
+		!m.unsure && !m.foreign && !m.held && m.expiring == "" && m.failed == nil && m.repairs == nil &&
 		e.resourceVersion == plain.examined.resourceVersion && e.edition == plain.examined.edition && e.healthKey+e.undeclaredKey == "" &&
 		len(e.ignored)+len(e.baseline)+len(e.drift) == 0 && e.verdict == health.Verdict{} && e.diagnosis == nil
 }

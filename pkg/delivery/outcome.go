@@ -4,10 +4,14 @@ import (
 	"errors"
 	"time"
 
+	"context"
+	"slices"
+
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/health"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/rendering"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -17,6 +21,10 @@ type outcome struct {
 	state   v1alpha1.ClusterState
 	reason  string
 	message string
+	// advice is put after the message, however long that is.
+	advice string
+	// secondary is true if the outcome only follows from that of another object.
+	secondary bool
 	// retry asks for another sync, because no watch will tell when things change.
 	retry bool
 	// retryAt asks for one at a certain time.
@@ -63,6 +71,13 @@ func outcomeOfError(id manifest.ID, err error) outcome {
 	if halt, ok := errors.AsType[haltError](err); ok {
 		return outcome{state: v1alpha1.StatePending, reason: string(halt), message: "a change is waiting"}
 	}
+	if failure, ok := errors.AsType[*rendering.RecordError](err); ok {
+		result := pending(v1alpha1.ReasonRecordUnavailable, failure.Error())
+		if failure.Lasting {
+			result.state = v1alpha1.StateFailed
+		}
+		return result
+	}
 	switch {
 	case errors.Is(err, member.ErrNotServed):
 		return pending(v1alpha1.ReasonKindNotServed, err.Error())
@@ -77,4 +92,34 @@ func outcomeOfError(id manifest.ID, err error) outcome {
 	failed := pending(v1alpha1.ReasonRequestFailed, describe(id, err))
 	failed.leaveAlone = member.RetryAfter(err)
 	return failed
+}
+
+// outcomeOfWrite is outcomeOfError for a request that carried a manifest. What a member says of one with confidential
+// fields may quote them, so the message is the one that the member gives for the same object with stand-ins.
+func (s *syncer) outcomeOfWrite(ctx context.Context, t *task, err error) outcome {
+	result, code := outcomeOfError(t.ID, err), member.StatusOf(err).Code
+	if len(t.want.Confidential()) == 0 || code == 0 || t.ID.GroupKind() == manifest.Secret || result.reason == v1alpha1.ReasonImmutableField {
+		return result
+	}
+	result.message = describeWithheld(err, "a secret value")
+	meter := s.newMeter()
+	shown, _ := s.Shown(meter) // Without stand-ins, the message stays withheld.
+	meter.Close()
+	if i := slices.IndexFunc(shown, func(o *manifest.Object) bool { return o.ID == t.want.ID }); i >= 0 {
+		if refusal := t.TryCreate(ctx, shown[i].Body); member.StatusOf(refusal).Code == code {
+			result.message = refusal.Error()
+		}
+	}
+	return result
+}
+
+// outcomeOfRemoval is outcomeOfError for a step of a removal.
+func outcomeOfRemoval(id manifest.ID, err error) outcome {
+	if halt, ok := errors.AsType[haltError](err); ok {
+		return outcome{state: v1alpha1.StateRemoving, reason: string(halt), message: "is to be removed"}
+	}
+	if failure, ok := errors.AsType[*rendering.RecordError](err); ok {
+		return removing(v1alpha1.ReasonRecordUnavailable, failure.Err.Error())
+	}
+	return removing(v1alpha1.ReasonDeleteFailed, describe(id, err))
 }

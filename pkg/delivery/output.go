@@ -7,11 +7,16 @@ import (
 	"slices"
 	"time"
 
+	"context"
+
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/message"
+	"github.com/flotilla-dev/flotilla/pkg/release"
 	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/pkg/rendering"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -29,19 +34,39 @@ type Output struct {
 // allWell is the result of nearly every Bundle in every member, so they share it.
 var allWell = &assignment.Result{State: v1alpha1.StateReady, Running: true, Exact: true}
 
+// chartRetry is how soon a chart that was refused is tried again. What it looks up, or a Secret that is in its way, may have changed.
+const chartRetry = 30 * time.Second
+
 // RenderFailed returns the output for an assignment that cannot be rendered.
-func RenderFailed(a *assignment.Assignment, err error) Output {
-	result := &assignment.Result{State: v1alpha1.StateFailed, Reason: v1alpha1.ReasonRenderFailed, Message: message.Shorten(err.Error()), Jobs: a.Jobs, PruneHold: a.PruneHold}
+func RenderFailed(ctx context.Context, cluster *member.Cluster, in Input, memory *Memory, err error) Output {
+	s := newSyncer(cluster, in, memory)
+	if _, failure := s.Record.Flush(ctx, s.mayWrite); failure != nil && s.mayWrite() == nil {
+		err = failure
+	}
+	result := outcome{state: v1alpha1.StateFailed, reason: v1alpha1.ReasonRenderFailed, message: err.Error()}
+	if refusal, ok := errors.AsType[*release.Refusal](err); ok {
+		result.state, result.reason, result.retryAt = refusal.State, refusal.Reason, time.Now().Add(chartRetry)
+	} else if _, ok := errors.AsType[*rendering.RecordError](err); ok {
+		result = outcomeOfError(manifest.ID{}, err)
+	} else if _, ok := errors.AsType[rendering.Interrupted](err); ok {
+		result = pending(v1alpha1.ReasonRequestFailed, err.Error())
+	} else if errors.Is(err, budget.ErrTooSlow) {
+		// That may be due to the hub's load.
+		result.retryAt = time.Now().Add(lastRepairDelay)
+	}
+	out := s.stop(result)
 	if failure, ok := errors.AsType[*render.Error](err); ok {
-		result.Objects = []v1alpha1.ObjectStatus{{
-			ObjectReference: failure.ID.Reference(), State: result.State, Reason: result.Reason, Message: message.Shorten(failure.Err.Error()),
+		out.Objects = []v1alpha1.ObjectStatus{{
+			ObjectReference: failure.ID.Reference(), State: out.State, Reason: out.Reason, Message: message.Shorten(failure.Err.Error()),
 		}}
 	}
-	if errors.Is(err, budget.ErrTooSlow) {
-		// That may be due to the hub's load.
-		return Output{Result: result, RetryAt: time.Now().Add(lastRepairDelay)}
-	}
-	return Output{Result: result}
+	return out
+}
+
+// stop returns the output of a sync that has touched no object.
+func (s *syncer) stop(why outcome) Output {
+	result := &assignment.Result{State: why.state, Reason: why.reason, Message: message.Shorten(why.message), Jobs: s.Jobs, PruneHold: s.PruneHold}
+	return Output{Result: result, RetryAt: s.scheduleRetry([]finding{{outcome: why}})}
 }
 
 func (s *syncer) output(applied bool, leftovers []finding) Output {
@@ -49,11 +74,11 @@ func (s *syncer) output(applied bool, leftovers []finding) Output {
 	for _, t := range s.tasks {
 		if !t.outcome.ok() {
 			findings = append(findings, finding{t.ID, t.outcome})
-			running = running && t.outcome.state == v1alpha1.StateDrifted && outcomeOf(t.memory.examined.verdict).ok()
+			running = running && t.runs()
 		}
 	}
 	out, jobs := Output{Result: allWell, Events: s.events, RetryAt: s.scheduleRetry(findings)}, s.jobs()
-	if len(findings)+len(jobs) == 0 {
+	if len(findings)+len(jobs)+len(s.Charts) == 0 {
 		return out
 	}
 	if len(s.Objects) > 0 {
@@ -62,6 +87,7 @@ func (s *syncer) output(applied bool, leftovers []finding) Output {
 	}
 	out.Result = summarize(findings)
 	out.Running, out.Exact, out.Jobs, out.PruneHold = running, applied && len(leftovers) == 0, jobs, s.hold
+	out.Kinds = s.ChartKinds()
 	return out
 }
 
@@ -102,7 +128,13 @@ func (f finding) severity() int {
 	if f.reason != v1alpha1.ReasonWaitingForObject && f.reason != v1alpha1.ReasonAwaitingHandover {
 		severity++
 	}
-	if f.reason == v1alpha1.ReasonPrunesHeld {
+	if f.secondary {
+		// It ranks below its cause unless that is applied, and then tells of it.
+		if severity = 0; f.state == v1alpha1.StateFailed {
+			severity = 1
+		}
+	}
+	if f.reason == v1alpha1.ReasonPrunesHeld || f.state == v1alpha1.StateRemoving && f.reason == v1alpha1.ReasonHookFailed {
 		// It needs somebody to act, which a workload that is not yet running must not hide.
 		severity = 2*slices.Index(ranks, v1alpha1.StateDrifted) + 2
 	}
@@ -124,6 +156,9 @@ func summarize(findings []finding) *assignment.Result {
 	result := &assignment.Result{State: worst.state, Reason: worst.reason, Message: message.Shorten(worst.id.String() + ": " + worst.message)}
 	if more := len(findings) - 1; more > 0 {
 		result.Message += fmt.Sprintf(" (and %d more)", more)
+	}
+	if worst.advice != "" {
+		result.Message += ". " + worst.advice
 	}
 	if i := slices.IndexFunc(findings, func(f finding) bool { return f.state == v1alpha1.StateFailed }); i >= 0 {
 		result.Failure = message.Shorten(findings[i].id.String() + ": " + findings[i].message)

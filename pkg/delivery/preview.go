@@ -14,6 +14,8 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/message"
+	"github.com/flotilla-dev/flotilla/pkg/record"
+	"github.com/flotilla-dev/flotilla/pkg/rendering"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -33,9 +35,9 @@ func Preview(ctx context.Context, cluster *member.Cluster, in Input) (changes []
 		changes = append(changes, preview)
 	}
 
-	for wave := range manifest.Waves {
+	for _, at := range s.steps() {
 		earlier := len(s.tasks)
-		tasks := s.prepare(ctx, wave)
+		tasks := s.prepare(ctx, at.objects)
 		for _, t := range s.tasks[earlier:] {
 			if !t.outcome.ok() {
 				add(t.ID, previewOf(t.outcome))
@@ -52,8 +54,11 @@ func Preview(ctx context.Context, cluster *member.Cluster, in Input) (changes []
 		if holder := s.holderFor(ctx, t, tasks); holder != nil {
 			add(t.ID, v1alpha1.ObjectPreview{Action: v1alpha1.ActionCreate, Message: "not tried: " + holder.ID.String() + " is to go first"})
 		} else if t.mayHaveHolder() {
-			add(t.ID, previewOf(outcomeOfError(t.ID, t.refusal)))
+			add(t.ID, previewOf(s.outcomeOfWrite(ctx, t, t.refusal)))
 		}
+	}
+	for id, preview := range s.previewHooks(tasks) {
+		add(id, preview)
 	}
 	var whyHeld string
 	if s.limitsPrunes() && len(s.checkPrunes(tasks)) > 0 && s.hold != nil {
@@ -102,7 +107,7 @@ func (s *syncer) previewAssigned(ctx context.Context, t *task) v1alpha1.ObjectPr
 		return result, err
 	})
 	if err != nil {
-		result, t.refusal = outcomeOfError(t.ID, err), err
+		result, t.refusal = s.outcomeOfWrite(ctx, t, err), err
 	}
 	if !result.ok() {
 		return previewOf(result)
@@ -114,7 +119,7 @@ func (s *syncer) previewAssigned(ctx context.Context, t *task) v1alpha1.ObjectPr
 }
 
 func (s *syncer) previewCreate(ctx context.Context, t *task) (v1alpha1.ObjectPreview, error) {
-	if _, had := s.job(t); had {
+	if _, had := s.job(t); had || s.hasRun(t) {
 		return v1alpha1.ObjectPreview{}, nil
 	}
 	preview := v1alpha1.ObjectPreview{Action: v1alpha1.ActionCreate}
@@ -140,6 +145,10 @@ func (s *syncer) previewUpdate(ctx context.Context, t *task, live *member.Object
 		return v1alpha1.ObjectPreview{}, conflict, nil
 	case live.Held:
 		return v1alpha1.ObjectPreview{}, held, nil
+	case ownership == ownershipOurs && live.Hash != t.want.Hash && s.hasRun(t):
+		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionPrune, Message: "its new manifest has run already"}, outcome{}, nil
+	case ownership == ownershipOurs && live.Hash != t.want.Hash && t.want.Once:
+		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionRecreate, Message: "to run its new manifest"}, outcome{}, t.TryCreate(ctx, t.want.Body)
 	case ownership == ownershipOurs && live.Hash == t.want.Hash:
 		t.memory.remember(live)
 		if err := s.examine(ctx, t, live); err != nil || len(t.memory.examined.drift) == 0 || s.Drift == v1alpha1.DriftReport {
@@ -168,4 +177,30 @@ func (s *syncer) previewUndeclared(ctx context.Context, t *task, live *member.Ob
 		}
 	}
 	return preview
+}
+
+// previewHooks returns the hooks that would run, each with its events. They are not tried.
+func (s *syncer) previewHooks(dropped []*task) map[manifest.ID]v1alpha1.ObjectPreview {
+	previews := map[manifest.ID]v1alpha1.ObjectPreview{}
+	add := func(chart string, hooks []*manifest.Object, state record.Chart) {
+		for ; state.Stage != record.Done; state = state.Next() {
+			due := rendering.HooksAt(hooks, state)
+			for _, hook := range due[min(state.Passed, len(due)):] {
+				text := cmp.Or(previews[hook.ID].Message, "a hook of chart "+chart) + ", " + state.HookEvent()
+				previews[hook.ID] = v1alpha1.ObjectPreview{Action: v1alpha1.ActionCreate, Message: text}
+			}
+		}
+	}
+	for _, c := range s.Charts {
+		add(c.Name, c.Hooks, s.Record.Get().Charts[c.Name])
+	}
+	for _, name := range s.leavingCharts() {
+		state := s.Record.Get().Charts[name]
+		if state.Event != record.Delete {
+			state.DeleteHooks, _ = s.deleteHooksOf(state, dropped)
+			state = state.Begin(record.Delete)
+		}
+		add(name, state.HookObjects(), state)
+	}
+	return previews
 }

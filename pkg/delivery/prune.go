@@ -8,6 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"cmp"
+	"maps"
+
 	"github.com/flotilla-dev/flotilla/pkg/handover"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
@@ -44,7 +47,30 @@ func (s *syncer) prune(ctx context.Context, applied bool) []finding {
 		}
 		return leftovers
 	}
-	return append(leftovers, s.removeInOrder(ctx, tasks)...)
+	if s.Record == nil {
+		return append(leftovers, s.removeInOrder(ctx, tasks)...)
+	}
+	return append(s.sweepHooks(ctx), s.removeWithRecord(ctx, tasks)...)
+}
+
+// removeWithRecord is removeInOrder with the delete hooks of the charts that leave.
+func (s *syncer) removeWithRecord(ctx context.Context, tasks []*task) []finding {
+	if leftovers := s.beginRemoval(ctx, tasks); len(leftovers) > 0 {
+		return leftovers
+	}
+	var now, foundations []*task
+	leaving := len(s.leavingCharts()) > 0
+	for _, t := range tasks {
+		if leaving && manifest.TierOf(t.ID.GroupKind()) == manifest.TierFoundations {
+			foundations = append(foundations, t)
+		} else {
+			now = append(now, t)
+		}
+	}
+	if leftovers := s.removeInOrder(ctx, now); len(leftovers) > 0 {
+		return leftovers
+	}
+	return s.endRemoval(ctx, foundations)
 }
 
 // holdRefusals lets the hold stand for objects that may be refused only because a held one has their port, address or host.
@@ -56,15 +82,31 @@ func (s *syncer) holdRefusals() {
 	}
 }
 
-// removeInOrder goes through the tiers, and stops at the first that has something left, which may need the later ones.
+// removeInOrder goes through the waves from the last to the first, and through the tiers of each.
+// It stops at the first tier that has something left, which may need what comes later.
 func (s *syncer) removeInOrder(ctx context.Context, tasks []*task) (leftovers []finding) {
-	for tier := range manifest.Tiers {
+	type place struct {
+		wave int32
+		tier manifest.Tier
+	}
+	if len(tasks) == 0 {
+		return nil
+	}
+	places := map[place][]*task{}
+	for _, t := range tasks {
+		at := place{tier: manifest.TierOf(t.ID.GroupKind())}
+		if live := s.cluster.Lookup(t.ID); live != nil {
+			at.wave = live.Wave
+		}
+		places[at] = append(places[at], t)
+	}
+	for _, at := range slices.SortedFunc(maps.Keys(places), func(a, b place) int { return cmp.Or(cmp.Compare(b.wave, a.wave), cmp.Compare(a.tier, b.tier)) }) {
+		due := places[at]
 		// A webhook whose backend is down refuses every deletion for as long as it is there itself.
-		inTheWay := tier == manifest.TierInterceptors && !slices.ContainsFunc(leftovers, func(f finding) bool { return !strings.Contains(f.message, "failed calling webhook") })
+		inTheWay := at.tier == manifest.TierInterceptors && !slices.ContainsFunc(leftovers, func(f finding) bool { return !strings.Contains(f.message, "failed calling webhook") })
 		if len(leftovers) > 0 && !s.Orphan && !inTheWay {
 			continue
 		}
-		due := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return manifest.TierOf(t.ID.GroupKind()) != tier })
 		s.each(due, func(t *task) { s.remove(ctx, t) })
 		for _, t := range due {
 			if t.outcome.ok() {
@@ -88,15 +130,18 @@ func (s *syncer) unwanted(ctx context.Context) ([]*task, []finding) {
 			continue
 		}
 		// An object that lost its label, or whose create went unanswered, is not in the cache.
-		if memory := s.memory.of(id); memory.uid != "" || memory.unsure {
+		switch memory := s.memory.of(id); {
+		case slices.ContainsFunc(s.tasks, func(t *task) bool { return t.ID == id }):
+			// It is a hook that is under way.
+		case memory.uid != "" || memory.unsure:
 			ids = append(ids, id)
-		} else {
+		default:
 			s.memory.forget(id)
 		}
 	}
 	var tasks []*task
 	for _, id := range ids {
-		if s.wanted[id] != nil {
+		if _, _, isHook := s.chartOfHook(s.cluster.Lookup(id)); s.wanted[id] != nil || isHook {
 			continue
 		}
 		switch resource, err := s.cluster.Resolve(ctx, id.GroupKind(), ""); {
@@ -154,11 +199,10 @@ func (s *syncer) remove(ctx context.Context, t *task) {
 	var err error
 	t.outcome, err = s.withFreshest(ctx, t, cached, cached == nil, s.dispose)
 	t.memory.failed = nil
-	if halt, ok := errors.AsType[haltError](err); ok {
-		t.outcome = outcome{state: v1alpha1.StateRemoving, reason: string(halt), message: "is to be removed"}
-	} else if err != nil {
-		t.outcome = removing(v1alpha1.ReasonDeleteFailed, describe(t.ID, err))
-		t.memory.failed = &failedAttempt{outcome: t.outcome}
+	if err != nil {
+		if t.outcome = outcomeOfRemoval(t.ID, err); t.outcome.reason == v1alpha1.ReasonDeleteFailed {
+			t.memory.failed = &failedAttempt{outcome: t.outcome}
+		}
 	}
 }
 
@@ -191,18 +235,19 @@ func (s *syncer) dispose(ctx context.Context, t *task, live *member.Object) (out
 		s.event(false, "Released", t.ID, "left in the member, without Flotilla's marks")
 		return outcome{}, nil
 	}
-	remains, err := t.Delete(ctx, live)
+	if err := s.noteSuccessOf(ctx, t, live); err != nil {
+		return outcome{}, err
+	}
+	gone, err := s.delete(ctx, t, live)
 	if err != nil {
 		return outcome{}, err
 	}
-	if len(s.Objects) > 0 {
+	if len(s.Objects) > 0 && live.Hook == "" {
 		s.event(false, "Pruned", t.ID, "deleted, as the Bundle no longer lists it")
 	}
-	if remains != nil {
-		s.cluster.Observe(remains)
+	if !gone {
 		return finalizing, nil
 	}
-	s.cluster.Forget(live)
 	return outcome{}, nil
 }
 
@@ -229,6 +274,8 @@ func (s *syncer) disposal(t *task, live *member.Object) (v1alpha1.PreviewAction,
 	switch verdict := s.askHandOver(s.Owner, t.ID); {
 	case verdict.Outcome == handover.Wait:
 		return "", removing(v1alpha1.ReasonRequestFailed, "nothing is pruned while another Bundle may want it: "+whyWait(verdict))
+	case verdict.Outcome == handover.UnknownChart && live.Hook == "" && (!s.Orphan || s.memory.failures() < orphanRetries):
+		return "", removing(v1alpha1.ReasonAwaitingChart, "is not pruned until it is known whether a chart of "+verdict.For.String()+" takes it over")
 	case verdict.Outcome == handover.Reserved && (!s.Orphan || s.memory.failures() < orphanRetries):
 		return "", removing(v1alpha1.ReasonAwaitingHandover, "waiting for "+verdict.For.String()+" to take it over")
 	}

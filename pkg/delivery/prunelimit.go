@@ -24,7 +24,8 @@ func (s *syncer) checkPrunes(dropped []*task) (held []finding) {
 	for _, t := range dropped {
 		live := s.cluster.Lookup(t.ID)
 		switch action, result := s.disposal(t, live); {
-		case result.reason == v1alpha1.ReasonRequestFailed:
+		case live != nil && live.Hook != "":
+		case result.reason == v1alpha1.ReasonRequestFailed || result.reason == v1alpha1.ReasonAwaitingChart:
 			s.hold = s.PruneHold
 			return []finding{{t.ID, result}}
 		case action == v1alpha1.ActionPrune || live == nil:

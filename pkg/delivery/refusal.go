@@ -90,15 +90,19 @@ func invalidFields(err error) (fields []string) {
 // describe returns the text of an error. What a member says about a Secret may
 // quote its values, so there only the code and the fields are repeated.
 func describe(id manifest.ID, err error) string {
-	code := int(member.StatusOf(err).Code)
-	if id.GroupKind() != manifest.Secret || code == 0 {
+	if id.GroupKind() != manifest.Secret || member.StatusOf(err).Code == 0 {
 		return err.Error()
 	}
+	return describeWithheld(err, "the Secret")
+}
+
+func describeWithheld(err error, mayQuote string) string {
+	code := int(member.StatusOf(err).Code)
 	text := fmt.Sprintf("the member answered %d %s", code, http.StatusText(code))
 	if fields := invalidFields(err); len(fields) > 0 {
 		text += " for " + strings.Join(fields, ", ")
 	}
-	return text + " (its message is withheld, as it may quote the Secret)"
+	return text + " (its message is withheld, as it may quote " + mayQuote + ")"
 }
 
 // describeImmutable names the fields and the rule, and leaves out the values, which can be a whole pod.

@@ -9,14 +9,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
-
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/handover"
 	"github.com/flotilla-dev/flotilla/pkg/health"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/message"
+	"github.com/flotilla-dev/flotilla/pkg/release"
+	"github.com/flotilla-dev/flotilla/pkg/rendering"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -25,15 +25,62 @@ import (
 // every assigned object is applied. Calls that share a Memory must not overlap.
 func Sync(ctx context.Context, cluster *member.Cluster, in Input, memory *Memory) Output {
 	s := newSyncer(cluster, in, memory)
-	for wave := range manifest.Waves {
-		tasks := s.prepare(ctx, wave)
-		s.each(slices.DeleteFunc(tasks, s.unchanged), func(t *task) { s.deliver(ctx, t) })
+	if out, stopped := s.begin(ctx); stopped {
+		return out
 	}
-	s.diagnose(ctx)
+	for _, at := range s.steps() {
+		if s.enter(at.wave); at.chart != nil {
+			s.stepHooks(ctx, at)
+			continue
+		}
+		tasks := s.prepare(ctx, at.objects)
+		due := tasks
+		if s.Record != nil {
+			due = slices.Clone(tasks)
+		}
+		s.each(slices.DeleteFunc(due, func(t *task) bool { return s.mustWait(t) || s.unchanged(t) }), func(t *task) { s.attempt(ctx, t, s.settle) })
+		s.noteRuns(ctx, tasks)
+	}
+	s.explain(ctx)
 	applied := !slices.ContainsFunc(s.tasks, func(t *task) bool { return !t.outcome.applied() })
 	leftovers := s.prune(ctx, applied)
 	defer memory.shrink(cluster.Lookup)
 	return s.output(applied, leftovers)
+}
+
+// begin sees to it that a crash at any later point loses track of nothing: the hub has the kinds, and the member the record.
+func (s *syncer) begin(ctx context.Context) (out Output, stopped bool) {
+	if kinds := s.ChartKinds(); !s.HasKinds(kinds) {
+		out = s.stop(outcome{state: v1alpha1.StatePending, reason: v1alpha1.ReasonApplying})
+		out.Kinds = kinds
+		return out, true
+	}
+	wrote, err := s.Record.Flush(ctx, s.mayWrite)
+	if _, halted := errors.AsType[haltError](err); err != nil && !halted {
+		return s.stop(outcomeOfError(manifest.ID{}, err)), true
+	}
+	for _, c := range s.Charts {
+		if wrote && c.FromHelm {
+			s.events = append(s.events, assignment.Event{Reason: "AdoptedRelease", Message: describeAdoption(c)})
+		}
+	}
+	return Output{}, false
+}
+
+func describeAdoption(c rendering.Chart) string {
+	return fmt.Sprintf("chart %s takes over from Helm, whose record of the release is left. `helm uninstall` would delete the objects; "+
+		"to retire only the record, run `kubectl delete secret -n %s -l %s` in the member", c.Name, c.State.Namespace, release.HelmSelector(c.Name))
+}
+
+// explain completes the outcomes of the assigned objects with their causes.
+func (s *syncer) explain(ctx context.Context) {
+	s.diagnose(ctx, s.tasks)
+	for _, t := range s.tasks {
+		if t.want.Hook() != nil && t.waitsFor == nil {
+			t.explainHook()
+		}
+	}
+	s.explainWaits()
 }
 
 // syncer is the state of one call of Sync or Preview.
@@ -44,9 +91,16 @@ type syncer struct {
 	health  *health.Checks
 	// retrying is true if what failed earlier is due to be tried again.
 	retrying bool
-	// tasks are the assigned objects of the waves so far, and wanted has them by their identity in this member.
+	// tasks are the assigned objects of the steps so far, and the hooks that have not passed. wanted has the former by their identity in this member.
 	tasks  []*task
 	wanted map[manifest.ID]*task
+	// definitions are the tasks of CRDs.
+	definitions []*task
+	// wave is that of the present step, and unready an object of an earlier one that is not Ready.
+	wave    int32
+	unready *task
+	// hooksBefore has, for each chart whose objects must wait, the hook that they wait for.
+	hooksBefore map[string]*task
 
 	// hold is that of maxPrunes, as this sync leaves it.
 	hold *v1alpha1.PruneHold
@@ -63,6 +117,9 @@ type task struct {
 	want    *manifest.Object
 	memory  *objectMemory
 	outcome outcome
+	// waitsFor is the object whose outcome keeps this one from being written.
+	waitsFor *task
+	hookOf   hookStage
 	// wrote is true once this sync has applied the object.
 	wrote bool
 	// uncounted is true if maxPrunes was checked on the assumption that the object is not deleted.
@@ -94,24 +151,27 @@ func newSyncer(cluster *member.Cluster, in Input, memory *Memory) *syncer {
 }
 
 func (s *syncer) newTask(resource *member.Resource, id manifest.ID) *task {
-	t := &task{Handle: member.Handle{Client: s.cluster.Client, Resource: resource, ID: id}}
-	if s.ServiceAccount != "" {
-		t.User = serviceaccount.MakeUsername(s.Owner.Namespace, s.ServiceAccount)
-	}
-	return t
+	return &task{Handle: member.Handle{Client: s.cluster.Client, Resource: resource, ID: id, User: s.User()}}
 }
 
-// prepare makes tasks of a wave's objects, and returns those that can go ahead.
-func (s *syncer) prepare(ctx context.Context, wave manifest.Wave) []*task {
+// prepare makes tasks of a step's objects, and returns those that can go ahead.
+func (s *syncer) prepare(ctx context.Context, objects []*manifest.Object) []*task {
 	var tasks []*task
 	synced := map[*member.Resource]func(context.Context) error{}
-	for _, want := range s.Objects {
-		if manifest.WaveOf(want.ID.GroupKind()) != wave {
-			continue
+	for _, want := range objects {
+		t := s.locate(ctx, want)
+		if s.wanted[t.ID] == nil {
+			s.wanted[t.ID] = t
+		} else if t.outcome.ok() {
+			t.outcome = outcome{state: v1alpha1.StateFailed, reason: v1alpha1.ReasonRefused, message: "is listed twice: its kind has no namespaces in this member"}
 		}
-		t := s.resolve(ctx, want)
-		s.tasks = append(s.tasks, t)
-		if t.outcome.ok() {
+		if s.tasks = append(s.tasks, t); want.ID.GroupKind() == manifest.CRD {
+			s.definitions = append(s.definitions, t)
+		}
+		if t.outcome.state == v1alpha1.StatePending {
+			// Its kind may be one that an earlier wave, or a hook, is yet to bring.
+			s.mustWait(t)
+		} else if t.outcome.ok() {
 			tasks = append(tasks, t)
 			if synced[t.Resource] == nil {
 				synced[t.Resource] = s.cluster.Watch(t.Resource)
@@ -128,8 +188,8 @@ func (s *syncer) prepare(ctx context.Context, wave manifest.Wave) []*task {
 	})
 }
 
-// resolve finds out how the member serves an object, and whether the owner may deliver it.
-func (s *syncer) resolve(ctx context.Context, want *manifest.Object) *task {
+// locate finds out how the member serves an object, and whether the owner may deliver it.
+func (s *syncer) locate(ctx context.Context, want *manifest.Object) *task {
 	kind := want.ID.GroupKind()
 	resource, err := s.cluster.Resolve(ctx, kind, want.Version)
 	t := s.newTask(resource, want.ID)
@@ -148,22 +208,13 @@ func (s *syncer) resolve(ctx context.Context, want *manifest.Object) *task {
 	case s.Owner.Namespaced() && s.cluster.Reserved(t.ID.Namespace):
 		t.outcome = outcome{state: v1alpha1.StateFailed, reason: v1alpha1.ReasonOutsideNamespace,
 			message: "the namespace is reserved in this member; only a ClusterBundle can deliver to it"}
-	case s.wanted[t.ID] != nil:
-		t.outcome = outcome{state: v1alpha1.StateFailed, reason: v1alpha1.ReasonRefused,
-			message: "is listed twice: its kind has no namespaces in this member"}
-	}
-	if s.wanted[t.ID] == nil {
-		s.wanted[t.ID] = t
 	}
 	return t
 }
 
 // definition returns the task of the assigned CRD that defines the object's kind, or nil.
 func (s *syncer) definition(t *task) *task {
-	for _, earlier := range s.tasks {
-		if manifest.WaveOf(earlier.ID.GroupKind()) != manifest.WaveFoundations {
-			break
-		}
+	for _, earlier := range s.definitions {
 		if earlier.want.Defines == t.ID.GroupKind() {
 			return earlier
 		}
@@ -181,7 +232,7 @@ func (s *syncer) prerequisite(t *task) *task {
 	if namespace := s.wanted[manifest.ID{Kind: manifest.Namespace.Kind, Name: t.ID.Namespace}]; lacking(namespace) {
 		return namespace
 	}
-	if manifest.WaveOf(t.ID.GroupKind()) != manifest.WaveInterceptors {
+	if manifest.PhaseOf(t.ID.GroupKind()) != manifest.PhaseInterceptors {
 		return nil
 	}
 	// A webhook that fails closed could keep its own backend from ever being created.

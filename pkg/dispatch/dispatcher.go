@@ -18,9 +18,11 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
+	"github.com/flotilla-dev/flotilla/pkg/rendering"
 )
 
 // reportBuffer is how many reports may be unread before workers have to wait.
@@ -33,6 +35,9 @@ type Options struct {
 	ProbeInterval time.Duration
 	// Turns, if set, is where heavy renders and health checks wait.
 	Turns *budget.Gate
+	// Charts renders charts. DeliveredObjects bounds what those of one namespace render for all members.
+	Charts           *runner.Runner
+	DeliveredObjects int64
 }
 
 // Dispatcher finds the worker of each member, and holds the budgets that workers share.
@@ -50,8 +55,9 @@ type Dispatcher struct {
 	changes, checks *pool
 	searches        workqueue.TypedDelayingInterface[*worker]
 	bulk            *rate.Limiter
-	renderer        *assignment.Renderer
-	kept            *budget.Allowance[*deliveryState]
+	renderer        *rendering.Renderer
+	// kept counts the bytes of renderings, and chartObjects the objects that charts have rendered.
+	kept, chartObjects *budget.Allowance[*deliveryState]
 }
 
 // New returns a dispatcher whose connections and work end with ctx.
@@ -59,7 +65,8 @@ func New(ctx context.Context, options Options) *Dispatcher {
 	d := &Dispatcher{
 		options: options, life: ctx, reports: make(chan assignment.Report, reportBuffer),
 		searches: workqueue.NewTypedDelayingQueue[*worker](), bulk: rate.NewLimiter(bulkRate, bulkBurst),
-		renderer: assignment.NewRenderer(options.Turns), kept: budget.NewAllowance[*deliveryState](keptBytes),
+		renderer: rendering.NewRenderer(options.Turns, options.Charts), kept: budget.NewAllowance[*deliveryState](keptBytes),
+		chartObjects: budget.NewAllowance[*deliveryState](options.DeliveredObjects),
 	}
 	d.changes, d.checks = newPools()
 	context.AfterFunc(ctx, d.searches.ShutDown)

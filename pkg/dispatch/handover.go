@@ -14,7 +14,7 @@ type verdicts map[handover.Verdict]handover.Case
 // Row implements handover.Table.
 func (w *worker) Row(owner manifest.Owner) (handover.Row, bool) {
 	if d := w.deliveries[owner]; d != nil && d.assignment != nil {
-		return handover.RowOf(d.assignment), true
+		return w.rowOf(d), true
 	}
 	return handover.Row{}, false
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/delivery"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
+	"github.com/flotilla-dev/flotilla/pkg/rendering"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -59,11 +60,15 @@ type deliveryState struct {
 	due       urgency
 	// retryNow makes the next sync try again whatever failed, without backing off.
 	retryNow bool
+	// charts is nil unless the Bundle has had some.
+	charts *chartRows
 
 	// The rest belongs to the sync that is under way.
 	memory delivery.Memory
-	// objects are those that Dispatcher.keep has kept alive.
-	objects []*manifest.Object
+	// kept is the rendering that Dispatcher.keep has kept.
+	kept *rendering.Rendering
+	// counted is true if the dispatcher counts objects of charts for the delivery.
+	counted bool
 }
 
 func newWorker(d *Dispatcher, name string) *worker {
@@ -113,7 +118,8 @@ func (w *worker) setAssignment(owner manifest.Owner, a *assignment.Assignment) {
 
 // drop forgets a delivery that is not being synced.
 func (w *worker) drop(owner manifest.Owner) {
-	w.dispatcher.keep(w.deliveries[owner], owner.Namespace, assignment.Rendered{})
+	w.dispatcher.keep(w.deliveries[owner], owner.Namespace, rendering.Rendering{})
+	_ = w.dispatcher.countChartObjects(w.deliveries[owner], owner.Namespace, 0) // Holding nothing always succeeds.
 	delete(w.deliveries, owner)
 }
 

@@ -22,23 +22,27 @@ var bookkeeping = []manifest.Pointer{
 	{"metadata", "annotations", v1alpha1.AnnotationHash},
 	{"metadata", "annotations", v1alpha1.AnnotationAdopted},
 	{"metadata", "annotations", v1alpha1.AnnotationReleasedBy},
+	{"metadata", "annotations", v1alpha1.AnnotationHook},
+	{"metadata", "annotations", v1alpha1.AnnotationConfidential},
 	{"metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"},
 }
 
-// Changes returns every field in which two states of an object differ,
-// bookkeeping aside, in the order of their paths. It shows no value of a Secret.
-func Changes(before, after map[string]any) []v1alpha1.FieldChange {
+// Changes returns every field in which two states of an object differ, bookkeeping aside,
+// in the order of their paths. It shows no value of a Secret, nor of a confidential field.
+func Changes(before, after map[string]any, confidential manifest.Fields) []v1alpha1.FieldChange {
 	changes := appendChanges(nil, before, after, nil)
-	if before["kind"] == manifest.Secret.Kind && before["apiVersion"] == "v1" {
-		for i := range changes {
-			change := &changes[i]
-			for j := range change.Items {
-				change.Items[j].Name = ""
-			}
-			for _, value := range []*string{&change.From, &change.To} {
-				if *value != "" && !strings.HasPrefix(change.Path, "/metadata/labels/") {
-					*value = encode(Hidden)
-				}
+	secret := before["kind"] == manifest.Secret.Kind && before["apiVersion"] == "v1"
+	for i := range changes {
+		change := &changes[i]
+		if !confidential.Overlap(change.Path) && (!secret || strings.HasPrefix(change.Path, "/metadata/labels/")) {
+			continue
+		}
+		for j := range change.Items {
+			change.Items[j].Name = ""
+		}
+		for _, value := range []*string{&change.From, &change.To} {
+			if *value != "" {
+				*value = encode(Hidden)
 			}
 		}
 	}

@@ -153,7 +153,7 @@ func TestChangesSkipBookkeepingAndHideSecrets(t *testing.T) {
 	} {
 		before := decode(t, `{apiVersion: v1, kind: `+kind+`, metadata: {resourceVersion: "1"}, data: {a: "1"}}`)
 		after := decode(t, `{apiVersion: v1, kind: `+kind+`, metadata: {resourceVersion: "2", labels: {flotilla.dev/hub: h}}, data: {a: "2", b: "3"}}`)
-		if got := fmt.Sprint(Changes(before, after)); got != want {
+		if got := fmt.Sprint(Changes(before, after, nil)); got != want {
 			t.Errorf("for a %s, got %s, want %s", kind, got, want)
 		}
 	}

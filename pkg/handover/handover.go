@@ -14,24 +14,24 @@ import (
 type Table interface {
 	// Row returns the row of a Bundle, if it has one.
 	Row(manifest.Owner) (Row, bool)
-	// Rows returns, in any order, at least the rows whose Wanted lists the object.
+	// Rows returns, in any order, at least the rows whose Wanted lists the object or has charts.
 	Rows(manifest.ID) iter.Seq2[manifest.Owner, Row]
 }
 
 // Row is what one Bundle wants in the member.
 type Row struct {
-	// Wanted is what its latest spec lists.
+	// Wanted is what its latest spec lists, with what its charts render once that is known.
 	Wanted *assignment.Wanted
-	// Delivered is what the revision that the member gets now lists. It is nil if it gets none.
+	// Delivered is what the revision that the member gets now lists. It is nil if it gets none, or that is unknown.
 	Delivered interface{ Lists(manifest.ID) bool }
 	// Placed, Remove and Halted are as in an assignment.
 	Placed, Remove, Halted bool
 }
 
-// RowOf returns the row that an assignment makes.
+// RowOf returns the row that an assignment makes while it is unknown what its charts render.
 func RowOf(a *assignment.Assignment) Row {
 	row := Row{Wanted: a.Wanted, Placed: a.Placed, Remove: a.Remove, Halted: a.Halt != ""}
-	if a.Template != nil {
+	if a.Template != nil && !a.Template.HasCharts() {
 		row.Delivered = a.Template
 	}
 	return row
@@ -60,6 +60,8 @@ const (
 	Reserved
 	// UnknownOwner means that the hub does not have the Bundle that the object is marked with.
 	UnknownOwner
+	// UnknownChart means that a chart of Verdict.For may want the object, and has not been rendered for the member.
+	UnknownChart
 )
 
 // Verdict is the decision on a Case.
@@ -105,21 +107,26 @@ func mayTake(c Case, table Table, backlog *assignment.Backlog) Verdict {
 // Of several, it names the first by name, so that status does not change from one sync to the next.
 func mayPrune(c Case, table Table, backlog *assignment.Backlog) Verdict {
 	verdict := Verdict{Outcome: Free}
-	reserve := func(next manifest.Owner, provisional bool) {
-		if next != c.Owner && mayReceive(next, c.Owner) && (verdict.Outcome == Free || next.Compare(verdict.For) < 0) {
-			verdict = Verdict{Outcome: Reserved, For: next, Provisional: provisional}
+	hold := func(outcome Outcome, next manifest.Owner, provisional bool) {
+		better := verdict.Outcome == Free || outcome < verdict.Outcome || outcome == verdict.Outcome && next.Compare(verdict.For) < 0
+		if better && next != c.Owner && mayReceive(next, c.Owner) {
+			verdict = Verdict{Outcome: outcome, For: next, Provisional: provisional}
 		}
 	}
 	for next, row := range table.Rows(c.Object) {
 		if row.takes(c.Object) {
-			reserve(next, false)
+			hold(Reserved, next, false)
+		} else if row.Placed && row.Wanted.HasCharts() {
+			hold(UnknownChart, next, false)
 		}
 	}
 	if verdict.Outcome == Free {
 		// It is not known yet which members these will be placed on, so any could come to this one.
 		for next, wanted := range backlog.Undecided {
 			if wanted.Lists(c.Object) {
-				reserve(next, true)
+				hold(Reserved, next, true)
+			} else if wanted.HasCharts() {
+				hold(UnknownChart, next, true)
 			}
 		}
 	}
@@ -128,7 +135,7 @@ func mayPrune(c Case, table Table, backlog *assignment.Backlog) Verdict {
 
 // keeps reports whether a Bundle holds on to an object that is marked as its own.
 func (r Row) keeps(id manifest.ID) bool {
-	return r.Halted || !r.Remove && (r.Delivered == nil || r.Wanted.Names(id) || r.Delivered.Lists(id))
+	return r.Halted || !r.Remove && (r.Delivered == nil || r.Wanted.HasCharts() || r.Wanted.Names(id) || r.Delivered.Lists(id))
 }
 
 // takes reports whether a Bundle will apply an object, now or once a rollout reaches the member.

@@ -109,6 +109,20 @@ func judgeJob(job map[string]any) Verdict {
 	return progressing("the Job has not completed")
 }
 
+// JudgeRun returns the verdict on a Job or a Pod that others wait for. It is Ready only once it has succeeded.
+func JudgeRun(kind schema.GroupKind, object map[string]any) Verdict {
+	verdict := judgeBuiltIn(kind, object)
+	switch {
+	case kind == manifest.Job && verdict.State == Ready && condition(object, "Complete")["status"] != "True":
+		return progressing("the Job is suspended")
+	case kind == manifest.Job || manifest.Text(object, "status", "phase") == "Failed":
+		return verdict
+	case manifest.Text(object, "status", "phase") == "Succeeded":
+		return Verdict{}
+	}
+	return progressing("%s", cmp.Or(ExplainPod(object), "the Pod has not succeeded"))
+}
+
 func judgeReplicas(workload map[string]any) Verdict {
 	wanted, set := manifest.Map(workload, "spec")["replicas"].(int64)
 	if !set {

@@ -13,7 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"encoding/base64"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+
 	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/chart"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/message"
@@ -35,8 +41,11 @@ type source struct {
 	selector  string
 	// confined is true for the reference of a namespaced Bundle.
 	confined bool
+	// forValues is true for a Secret of valuesFrom, which is not delivered.
+	forValues bool
 }
 
+// sourcesOf returns those of fromHost, and then one for each entry of valuesFrom.
 func sourcesOf(owner manifest.Owner, content *v1alpha1.Content) ([]source, error) {
 	var sources []source
 	for _, reference := range content.FromHost {
@@ -54,10 +63,21 @@ func sourcesOf(owner manifest.Owner, content *v1alpha1.Content) ([]source, error
 		}
 		sources = append(sources, s)
 	}
+	for i := range content.Charts {
+		spec := &content.Charts[i]
+		for _, value := range spec.ValuesFrom {
+			sources = append(sources, source{
+				kind: manifest.Secret.WithVersion("v1"), namespace: render.ReleaseNamespace(owner, content, spec), name: value.Secret, confined: owner.Namespaced(), forValues: true,
+			})
+		}
+	}
 	return sources, nil
 }
 
 func (s source) String() string {
+	if s.forValues {
+		return fmt.Sprintf("valuesFrom Secret %s in namespace %s", s.name, s.namespace)
+	}
 	return fmt.Sprintf("fromHost %s %s in namespace %s", s.kind.Kind, cmp.Or(s.name, "{"+s.selector+"}"), s.namespace)
 }
 
@@ -98,30 +118,52 @@ func (objects Objects) size() (bytes int) {
 	return bytes
 }
 
-// Compile prepares a revision, with these objects, for rendering. An error is a *plan.Problem.
-func (objects Objects) Compile(meter *budget.Meter, marks manifest.Marks, content *v1alpha1.Content, ignore []v1alpha1.IgnoreRule) (*render.Template, error) {
-	failed := func(err error) error {
-		return &plan.Problem{Reason: v1alpha1.ReasonRenderFailed, Message: message.Shorten(err.Error())}
+// takeValues returns what each chart needs, and the objects that are left to be delivered.
+func (objects Objects) takeValues(content *v1alpha1.Content, archives []chart.Archive) (Objects, []render.ChartSource, error) {
+	delivered := len(objects)
+	for i := range content.Charts {
+		delivered -= len(content.Charts[i].ValuesFrom)
 	}
-	in := render.Input{Marks: marks, Content: content, Ignore: ignore, Meter: meter}
+	secrets, sources := objects[delivered:], make([]render.ChartSource, len(content.Charts))
+	for i := range sources {
+		sources[i].Archive = archives[i]
+		for _, value := range content.Charts[i].ValuesFrom {
+			encoded, found := gjson.Get(secrets[0].Raw, "data").Map()[value.Key]
+			text, err := base64.StdEncoding.DecodeString(encoded.Str)
+			if !found || err != nil || !utf8.Valid(text) {
+				return nil, nil, source{namespace: secrets[0].ID.Namespace, name: value.Secret, forValues: true}.problem(fmt.Errorf("it has no text under the key %s", value.Key))
+			}
+			sources[i].Texts, secrets = append(sources[i].Texts, string(text)), secrets[1:]
+		}
+	}
+	return objects[:delivered], sources, nil
+}
+
+// Compile prepares a revision for rendering, with these objects and the archive of each of its charts. An error is a *plan.Problem.
+func (objects Objects) Compile(meter *budget.Meter, marks manifest.Marks, content *v1alpha1.Content, ignore []v1alpha1.IgnoreRule, archives []chart.Archive) (*render.Template, error) {
+	objects, charts, err := objects.takeValues(content, archives)
+	if err != nil {
+		return nil, err
+	}
+	in := render.Input{Marks: marks, Content: content, Ignore: ignore, Charts: charts, Meter: meter}
 	weight := 0
 	for _, object := range objects {
 		more := manifest.Weigh(object.Raw)
 		if weight += more; weight > manifest.MaxWeight {
-			return nil, failed(fmt.Errorf("spec.fromHost: %w", render.ErrTooHeavy))
+			return nil, plan.RenderFailed(fmt.Errorf("spec.fromHost: %w", render.ErrTooHeavy))
 		}
 		if err := meter.Charge(more); err != nil {
-			return nil, failed(err)
+			return nil, plan.RenderFailed(err)
 		}
 		decoded, err := object.Content()
 		if err != nil {
-			return nil, failed(err)
+			return nil, plan.RenderFailed(err)
 		}
 		in.Host = append(in.Host, manifest.Manifest{ID: object.ID, Version: object.Version, Content: decoded})
 	}
 	template, err := render.Compile(in)
 	if err != nil {
-		return nil, failed(err)
+		return nil, plan.RenderFailed(err)
 	}
 	return template, nil
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
 )
@@ -26,6 +27,8 @@ type Config struct {
 	Members member.Options
 	// Turns is one gate for all heavy decisions and renders, so that together they leave cores to other namespaces.
 	Turns *budget.Gate
+	// Charts renders those of all Bundles and previews.
+	Charts *runner.Runner
 }
 
 // Clients are the connections to the hub and the host.

@@ -74,6 +74,9 @@ type Owner struct {
 // Namespaced reports whether the owner is a Bundle, confined to its namespace.
 func (o Owner) Namespaced() bool { return o.Namespace != "" }
 
+// Share names those who share a turn at slow work: the Bundles of a namespace, or one ClusterBundle.
+func (o Owner) Share() string { return cmp.Or(o.Namespace, o.String()) }
+
 // Kind returns Bundle or ClusterBundle.
 func (o Owner) Kind() string {
 	if o.Namespaced() {

@@ -7,7 +7,9 @@ import (
 	"sync"
 
 	"github.com/tidwall/gjson"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
@@ -27,10 +29,11 @@ var (
 	Service = schema.GroupKind{Kind: "Service"}
 	// Job is the kind that runs once.
 	Job = schema.GroupKind{Group: "batch", Kind: "Job"}
+	// Pod is the kind that runs containers.
+	Pod = schema.GroupKind{Kind: "Pod"}
 
 	configMap         = schema.GroupKind{Kind: "ConfigMap"}
 	serviceAccount    = schema.GroupKind{Kind: "ServiceAccount"}
-	pod               = schema.GroupKind{Kind: "Pod"}
 	volume            = schema.GroupKind{Kind: "PersistentVolume"}
 	clusterRole       = schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole"}
 	apiService        = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
@@ -63,12 +66,19 @@ func ClusterScoped(kind schema.GroupKind) bool {
 	return slices.Contains(clusterScoped[kind.Group], kind.Kind)
 }
 
+// Scheme has the types of Kubernetes itself. It is not client-go's own, because Helm adds to that.
+var Scheme = sync.OnceValue(func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	utilruntime.Must(scheme.AddToScheme(s))
+	return s
+})
+
 // BuiltIn reports whether the kind is in one of the groups of Kubernetes itself.
 func BuiltIn(kind schema.GroupKind) bool { return builtInGroups()[kind.Group] }
 
 var builtInGroups = sync.OnceValue(func() map[string]bool {
 	groups := map[string]bool{CRD.Group: true, apiService.Group: true}
-	for kind := range scheme.Scheme.AllKnownTypes() {
+	for kind := range Scheme().AllKnownTypes() {
 		groups[kind.Group] = true
 	}
 	return groups

@@ -32,6 +32,15 @@ type Object struct {
 	Recreate bool
 	// Expires is true of a Job that removes itself when it has finished.
 	Expires bool
+	// Wave orders the object among the others of its Bundle.
+	Wave int32
+	// Once is true of a Job that runs once in a member for each distinct manifest.
+	Once bool
+	// TTL is the ttlSecondsAfterFinished of such a Job, or of a hook. Body lacks it,
+	// so that the Job cannot remove itself before its success is on record.
+	TTL *int64
+	// Origin is nil unless a chart rendered the object.
+	Origin *Origin
 	// Defines is the kind that a CRD defines.
 	Defines schema.GroupKind
 	// Backends are the namespaces of the Services that a webhook or an APIService calls.
@@ -69,7 +78,10 @@ func Seal(m Manifest, marks Marks, ignored []Ignored) (*Object, error) {
 		Version:  m.Version,
 		Ignored:  slices.Clip(ignored),
 		Recreate: Text(content, "metadata", "annotations", v1alpha1.AnnotationRecreate) == "true",
+		Origin:   m.Origin,
 	}
+	// Validation has refused a wave that is no number. One that an earlier release stored counts as none, as it did then.
+	object.Wave, _ = WaveOf(content)
 	if TierOf(kind) == TierWorkloads {
 		object.Warning = dropRepeats(content)
 	}
@@ -77,7 +89,7 @@ func Seal(m Manifest, marks Marks, ignored []Ignored) (*Object, error) {
 	case Secret:
 		foldStringData(content)
 	case Job:
-		object.Expires = Map(content, "spec")["ttlSecondsAfterFinished"] != nil
+		object.sealJob(content)
 	case clusterRole:
 		if content["aggregationRule"] != nil {
 			delete(content, "rules")
@@ -100,6 +112,9 @@ func Seal(m Manifest, marks Marks, ignored []Ignored) (*Object, error) {
 	ensureMap(metadata, "labels")[v1alpha1.LabelHub] = marks.Hub
 	annotations := ensureMap(metadata, "annotations")
 	annotations[v1alpha1.AnnotationOwner] = marks.Owner.String()
+	if m.Origin != nil && len(m.Origin.Confidential) > 0 {
+		annotations[v1alpha1.AnnotationConfidential] = m.Origin.Confidential.String()
+	}
 
 	// The metadata goes first and is encoded apart, so that the rest is encoded
 	// once and Request can add to the metadata without parsing.
@@ -122,6 +137,31 @@ func Seal(m Manifest, marks Marks, ignored []Ignored) (*Object, error) {
 	}
 	object.Body = slices.Concat([]byte(bodyStart), head[1:], []byte(","), rest[1:])
 	return object, nil
+}
+
+func (o *Object) sealJob(content map[string]any) {
+	const ttlField = "ttlSecondsAfterFinished"
+	spec := Map(content, "spec")
+	o.Once = o.Hook() == nil && RunsOnce(content)
+	if ttl, set := spec[ttlField].(int64); set && (o.Once || o.Hook() != nil) {
+		o.TTL = &ttl
+		delete(spec, ttlField)
+	}
+	o.Expires = spec[ttlField] != nil
+}
+
+// Edit returns the object with a change to its content, and the hash that goes with that.
+func (o *Object) Edit(marks Marks, change func(content map[string]any)) (*Object, error) {
+	content := o.Content()
+	delete(Map(content, "metadata", "annotations"), v1alpha1.AnnotationHash)
+	change(content)
+	sealed, err := Seal(Manifest{ID: o.ID, Version: o.Version, Content: content, Origin: o.Origin}, marks, nil)
+	if err != nil {
+		return nil, err
+	}
+	edited := *o
+	edited.Body, edited.Hash = sealed.Body, sealed.Hash
+	return &edited, nil
 }
 
 const bodyStart = `{"metadata":{`

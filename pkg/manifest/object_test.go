@@ -114,15 +114,15 @@ func TestSealingNotesWhatDeliveryNeedsWithoutDecoding(t *testing.T) {
 }
 
 func TestFoundationsComeFirstAndInterceptorsLast(t *testing.T) {
-	for kind, want := range map[string]manifest.Wave{
-		"Namespace": manifest.WaveFoundations,
-		"CustomResourceDefinition.apiextensions.k8s.io": manifest.WaveFoundations,
-		"Namespace.x.io":                    manifest.WaveObjects,
-		"Deployment.apps":                   manifest.WaveObjects,
-		"APIService.apiregistration.k8s.io": manifest.WaveInterceptors,
-		"MutatingWebhookConfiguration.admissionregistration.k8s.io": manifest.WaveInterceptors,
+	for kind, want := range map[string]manifest.Phase{
+		"Namespace": manifest.PhaseFoundations,
+		"CustomResourceDefinition.apiextensions.k8s.io": manifest.PhaseFoundations,
+		"Namespace.x.io":                    manifest.PhaseObjects,
+		"Deployment.apps":                   manifest.PhaseObjects,
+		"APIService.apiregistration.k8s.io": manifest.PhaseInterceptors,
+		"MutatingWebhookConfiguration.admissionregistration.k8s.io": manifest.PhaseInterceptors,
 	} {
-		if got := manifest.WaveOf(schema.ParseGroupKind(kind)); got != want {
+		if got := manifest.PhaseOf(schema.ParseGroupKind(kind)); got != want {
 			t.Errorf("%s is in wave %d, want %d", kind, got, want)
 		}
 	}

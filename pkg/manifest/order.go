@@ -6,32 +6,30 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// Wave is a step in the order of delivery.
-type Wave int
+// Phase is a step in the order in which the objects of one wave are applied.
+type Phase int
 
 const (
-	// WaveFoundations holds what other objects live in or are instances of.
-	WaveFoundations Wave = iota
-	// WaveObjects holds everything that needs no special place.
-	WaveObjects
-	// WaveInterceptors holds what makes the API server call a backend, which must exist first.
-	WaveInterceptors
-	// Waves is the number of waves.
-	Waves
+	// PhaseFoundations holds what other objects live in or are instances of.
+	PhaseFoundations Phase = iota
+	// PhaseObjects holds everything that needs no special place.
+	PhaseObjects
+	// PhaseInterceptors holds what makes the API server call a backend, which must exist first.
+	PhaseInterceptors
 )
 
-// WaveOf returns the wave in which objects of the kind are applied.
-func WaveOf(kind schema.GroupKind) Wave {
+// PhaseOf returns the phase in which objects of the kind are applied.
+func PhaseOf(kind schema.GroupKind) Phase {
 	switch kind {
 	case Namespace, CRD:
-		return WaveFoundations
+		return PhaseFoundations
 	case mutatingWebhook, validatingWebhook, apiService:
-		return WaveInterceptors
+		return PhaseInterceptors
 	}
-	return WaveObjects
+	return PhaseObjects
 }
 
-// Tier is a step in the order of removal. An object goes before those that it may need.
+// Tier is a step in the order in which the objects of one wave are removed. An object goes before those that it may need.
 type Tier int
 
 const (
@@ -49,8 +47,6 @@ const (
 	TierSupport
 	// TierFoundations holds namespaces and storage.
 	TierFoundations
-	// Tiers is the number of tiers.
-	Tiers
 )
 
 // TierOf returns the tier in which objects of the kind are removed.
@@ -64,7 +60,7 @@ func TierOf(kind schema.GroupKind) Tier {
 		return TierInterceptors
 	case kind == Service || kind.Kind == "Ingress" || kind.Group == "autoscaling":
 		return TierFronts
-	case kind == pod || kind.Kind == "ReplicationController" || slices.Contains([]string{"apps", "batch"}, kind.Group):
+	case kind == Pod || kind.Kind == "ReplicationController" || slices.Contains([]string{"apps", "batch"}, kind.Group):
 		return TierWorkloads
 	case kind == Namespace || kind == volume || kind.Group == "storage.k8s.io":
 		return TierFoundations

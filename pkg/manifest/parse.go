@@ -23,6 +23,8 @@ type Manifest struct {
 	Content map[string]any
 	// Path is where the object stands in the spec.
 	Path *field.Path
+	// Origin is nil unless a chart rendered the object.
+	Origin *Origin
 }
 
 // Parse decodes resources, flattens Lists and identifies each object. Objects
@@ -40,7 +42,7 @@ func Parse(resources []runtime.RawExtension, defaultNamespace string, path *fiel
 			return nil, field.ErrorList{TooMany(path)}
 		}
 	}
-	p.scopeCustomKinds()
+	ScopeCustomKinds(p.manifests)
 	p.rejectDuplicates()
 	return p.manifests, p.errs
 }
@@ -93,16 +95,16 @@ func (p *parser) addItems(list map[string]any, path *field.Path) {
 	}
 }
 
-// scopeCustomKinds takes the namespace from instances of the cluster-scoped CRDs in the same Bundle.
-func (p *parser) scopeCustomKinds() {
+// ScopeCustomKinds takes the namespace from instances of the cluster-scoped CRDs among the manifests.
+func ScopeCustomKinds(manifests []Manifest) {
 	unscoped := map[schema.GroupKind]bool{}
-	for _, m := range p.manifests {
+	for _, m := range manifests {
 		if m.ID.GroupKind() == CRD && Text(m.Content, "spec", "scope") == "Cluster" {
 			unscoped[DefinedKind(m.Content)] = true
 		}
 	}
-	for i := range p.manifests {
-		if id := &p.manifests[i].ID; unscoped[id.GroupKind()] {
+	for i := range manifests {
+		if id := &manifests[i].ID; unscoped[id.GroupKind()] {
 			id.Namespace = ""
 		}
 	}

@@ -29,6 +29,38 @@ func Needs(object map[string]any, needed ID) bool {
 	return found
 }
 
+// Configuration returns, sorted, the ConfigMaps and Secrets that the containers of a workload in the namespace read.
+// A Secret for pulling images is not among them, because running pods have no more use for it.
+func Configuration(workload map[string]any, namespace string) []ID {
+	var ids []ID
+	eachMap(workload["spec"], "spec", func(key string, value map[string]any) {
+		for _, kind := range []schema.GroupKind{configMap, Secret} {
+			for _, field := range referenceFields[kind] {
+				if name := Text(value, field[1]); field[0] == key && key != "imagePullSecrets" && name != "" {
+					ids = append(ids, ID{Kind: kind.Kind, Namespace: namespace, Name: name})
+				}
+			}
+		}
+	})
+	slices.SortFunc(ids, ID.Compare)
+	return slices.Compact(ids)
+}
+
+// Rolls reports whether objects of the kind replace their pods when their pod template changes.
+func Rolls(kind schema.GroupKind) bool {
+	return kind.Group == "apps" && (kind.Kind == "Deployment" || kind.Kind == "StatefulSet" || kind.Kind == "DaemonSet")
+}
+
+// Annotations returns those of an object, which it adds if there are none.
+func Annotations(object map[string]any) map[string]any {
+	return ensureMap(ensureMap(object, "metadata"), "annotations")
+}
+
+// PodAnnotations is Annotations for a workload's pod template.
+func PodAnnotations(workload map[string]any) map[string]any {
+	return Annotations(ensureMap(ensureMap(workload, "spec"), "template"))
+}
+
 // eachMap visits all maps in a value, each with the key that it, or the list that it is in, lies under.
 func eachMap(value any, key string, visit func(key string, value map[string]any)) {
 	switch value := value.(type) {

@@ -1,6 +1,10 @@
 package manifest
 
 import (
+	"iter"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -41,7 +45,7 @@ func Weigh[Text string | []byte](text Text) int {
 	return weight
 }
 
-// WeighContent returns the weight of all manifests and patches.
+// WeighContent returns the weight of all manifests, patches and values.
 func WeighContent(content *v1alpha1.Content) (weight int) {
 	for i := range content.Resources {
 		weight += Weigh(content.Resources[i].Raw)
@@ -49,7 +53,31 @@ func WeighContent(content *v1alpha1.Content) (weight int) {
 	for i := range content.Overrides {
 		weight += Weigh(content.Overrides[i].Patch.Raw)
 	}
+	for _, values := range ValuesIn(content) {
+		weight += Weigh(values.Raw)
+	}
 	return weight
+}
+
+// ValuesIn returns all values of the charts, each with its path below the content.
+func ValuesIn(content *v1alpha1.Content) iter.Seq2[func(*field.Path) *field.Path, *v1alpha1.Values] {
+	return func(yield func(func(*field.Path) *field.Path, *v1alpha1.Values) bool) {
+		for i := range content.Charts {
+			chart := &content.Charts[i]
+			own := func(path *field.Path) *field.Path { return path.Child("charts").Index(i).Child("values") }
+			if chart.Values != nil && !yield(own, chart.Values) {
+				return
+			}
+			for j, entry := range chart.MemberValues {
+				ofEntry := func(path *field.Path) *field.Path {
+					return path.Child("charts").Index(i).Child("memberValues").Index(j).Child("values")
+				}
+				if entry.Values != nil && !yield(ofEntry, entry.Values) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // MaxKept is the size up to which the live state of an object with ignored fields is kept in memory. A larger one is read before each apply.

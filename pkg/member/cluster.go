@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
+	"k8s.io/utils/lru"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -50,7 +52,8 @@ type Cluster struct {
 	// owned holds slices, because most Bundles are small and a map of one entry takes ten times the room.
 	owned map[manifest.Owner][]*Metadata
 
-	namespaces, facts sync.Map
+	namespaces sync.Map
+	facts      *lru.Cache
 	// sharing lets callers who need the same request wait for one.
 	sharing singleflight.Group
 }
@@ -63,7 +66,7 @@ func newCluster(ctx context.Context, config *rest.Config, options Options) (*Clu
 	}
 	client.metered = true
 	c := &Cluster{
-		Client: client, options: options,
+		Client: client, options: options, facts: lru.New(maxFacts),
 		watches: map[schema.GroupKind]*kindWatch{},
 		owned:   map[manifest.Owner][]*Metadata{},
 	}
@@ -87,7 +90,7 @@ func (c *Cluster) Hub() string { return c.options.Hub }
 // Reserved reports whether a namespace is closed to namespaced Bundles, because
 // a pod in it could act as the cluster or as the hub.
 func (c *Cluster) Reserved(namespace string) bool {
-	return manifest.SystemNamespace(namespace) || namespace == c.token.namespace || namespace == c.options.HubNamespace
+	return manifest.SystemNamespace(namespace) || namespace == RecordNamespace || namespace == c.token.namespace || namespace == c.options.HubNamespace
 }
 
 // EnsureNamespace creates a namespace unless it is known to exist.

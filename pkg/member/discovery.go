@@ -23,6 +23,8 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/utils/lru"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
 
@@ -75,6 +77,8 @@ type kinds struct {
 	versions map[schema.GroupKind][]*Resource
 	// unavailable are the groups whose discovery failed. Their kinds are neither present nor absent.
 	unavailable map[string]bool
+	// apis is as in chart.Capabilities.
+	apis string
 }
 
 // recentKinds holds a *kinds for the digest of each discovery document that was last read.
@@ -190,12 +194,15 @@ func newKinds(groups []metav1.APIGroup, lists []*metav1.APIResourceList, failed 
 	for groupVersion := range failed {
 		k.unavailable[groupVersion.Group] = true
 	}
+	apis := sets.New[string]()
 	for _, list := range lists {
 		groupVersion, err := schema.ParseGroupVersion(list.GroupVersion)
 		if err != nil {
 			continue
 		}
+		apis.Insert(list.GroupVersion)
 		for _, api := range list.APIResources {
+			apis.Insert(list.GroupVersion + "/" + api.Kind)
 			if strings.Contains(api.Name, "/") || !slices.Contains(api.Verbs, "list") || !slices.Contains(api.Verbs, "watch") {
 				continue
 			}
@@ -214,6 +221,7 @@ func newKinds(groups []metav1.APIGroup, lists []*metav1.APIResourceList, failed 
 			k.versions[resource.Kind] = slices.Insert(k.versions[resource.Kind], at, resource)
 		}
 	}
+	k.apis = strings.Join(sets.List(apis), " ")
 	return k
 }
 

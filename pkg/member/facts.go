@@ -15,6 +15,9 @@ import (
 // factLife is for how long the answer to a question about a cluster's set-up is used again.
 const factLife = time.Minute
 
+// maxFacts bounds the answers that are kept, because a Bundle can name any number of StorageClasses.
+const maxFacts = 256
+
 type fact struct {
 	holds bool
 	at    time.Time
@@ -23,12 +26,12 @@ type fact struct {
 // fact reads an object, and remembers under a key what the test makes of it.
 func (c *Cluster) fact(ctx context.Context, key, path string, test func(body string, err error) (bool, error)) (bool, error) {
 	holds, err, _ := c.sharing.Do(path+" "+key, func() (any, error) {
-		if known, ok := c.facts.Load(path + " " + key); ok && time.Since(known.(fact).at) < factLife {
+		if known, ok := c.facts.Get(path + " " + key); ok && time.Since(known.(fact).at) < factLife {
 			return known.(fact).holds, nil
 		}
 		holds, err := test(c.call(ctx, request{verb: "get", method: http.MethodGet, path: path}))
 		if err == nil {
-			c.facts.Store(path+" "+key, fact{holds, time.Now()})
+			c.facts.Add(path+" "+key, fact{holds, time.Now()})
 		}
 		return holds, err
 	})

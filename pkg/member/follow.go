@@ -35,6 +35,8 @@ type Collection struct {
 	User string
 	// MaxBytes, if set, bounds the size of a list.
 	MaxBytes int
+	// OnlyMetadata leaves out all else of each object.
+	OnlyMetadata bool
 }
 
 // Sink receives a collection and its changes. An error makes Follow list again.
@@ -85,7 +87,9 @@ func (c *Client) list(ctx context.Context, collection Collection, verb string) (
 	var objects []*Object
 	for size := 0; ; {
 		r := collection.request(verb, query)
-		r.maxBytes = collection.MaxBytes
+		if r.maxBytes = collection.MaxBytes; collection.OnlyMetadata {
+			r.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+		}
 		page, metadata, err := c.page(ctx, collection.Resource, r)
 		for _, object := range page {
 			size += len(object.Raw)

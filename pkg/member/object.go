@@ -51,6 +51,10 @@ type Metadata struct {
 	Terminating bool
 	// Prune, CreatedBy and ReleasedBy are the values of those annotations.
 	Prune, CreatedBy, ReleasedBy string
+	// Hook and Confidential are too. Fleeting is true of a hook that is to be deleted once it has succeeded.
+	Hook, Confidential string
+	Fleeting           bool
+	Wave               int32
 	// Controller describes the controller in ownerReferences, if there is one.
 	Controller string
 }
@@ -69,6 +73,7 @@ func (m Metadata) shared() *Metadata {
 	kept := new(m)
 	for _, text := range []*string{
 		&kept.ID.Namespace, &kept.ID.Name, &kept.Hub, &kept.Owner.Namespace, &kept.Owner.Name, &kept.Hash, &kept.Prune, &kept.CreatedBy, &kept.ReleasedBy,
+		&kept.Hook, &kept.Confidential,
 	} {
 		*text = strings.Clone(*text)
 	}
@@ -141,6 +146,14 @@ func (m *Metadata) readMarks(labels bool, entries gjson.Result) {
 			m.CreatedBy = value.Str
 		case v1alpha1.AnnotationReleasedBy:
 			m.ReleasedBy = value.Str
+		case v1alpha1.AnnotationHook:
+			m.Hook = value.Str
+		case v1alpha1.AnnotationConfidential:
+			m.Confidential = value.Str
+		case "helm.sh/hook-delete-policy":
+			m.Fleeting = strings.Contains(strings.ToLower(value.Str), "hook-succeeded")
+		case v1alpha1.AnnotationWave:
+			m.Wave, _ = manifest.ParseWave(value.Str)
 		case v1alpha1.AnnotationAdopted:
 			m.Adopted = value.Str == "true"
 		case v1alpha1.AnnotationHold:

@@ -19,6 +19,11 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
+// CreateOnly is a resource version that no existing object has. An apply that
+// carries it creates the object if it is absent and fails with a conflict if it
+// is not, so the usual path needs no read to be sure that it takes nothing over.
+const CreateOnly = "1"
+
 // Handle sends the requests for one object.
 type Handle struct {
 	Client   *Client

@@ -52,6 +52,11 @@ var (
 		Namespace: namespace, Name: "member_queue_depth",
 		Help: "Bundles that wait for their turn, summed over the queues of all members.",
 	})
+	// ChartRenders counts the processes that were started to render a chart.
+	ChartRenders = metrics.NewCounter(&metrics.CounterOpts{
+		Namespace: namespace, Name: "chart_renders_total",
+		Help: "Times that a chart was rendered. Members with equal inputs share one render.",
+	})
 	// StoreUsed is how much of the embedded etcd is in use.
 	StoreUsed = metrics.NewGauge(&metrics.GaugeOpts{
 		Namespace: namespace, Name: "store_used_bytes",
@@ -79,5 +84,5 @@ func ResetGauges() {
 
 func init() {
 	legacyregistry.MustRegister(DeliveryDuration, Deliveries, Bundles, Members, Drift,
-		MemberRequests, MemberRequestDuration, MemberQueueDepth, StoreUsed, StoreSize, DamagedObjects)
+		MemberRequests, MemberRequestDuration, MemberQueueDepth, ChartRenders, StoreUsed, StoreSize, DamagedObjects)
 }

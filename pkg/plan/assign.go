@@ -20,15 +20,20 @@ const orphanGrace = 10 * time.Second
 // buildAssignments gives each member its assignment, and works out the inventory that covers them.
 func (d *decision) buildAssignments() {
 	inventory := &d.plan.Status.Inventory
-	inventory.Kinds = mergeKinds(d.stored.Inventory.Kinds, d.templates()...)
+	inventory.Kinds = d.addChartKinds(mergeKinds(d.stored.Inventory.Kinds, d.templates()...))
+	inventory.Record = d.stored.Inventory.Record || len(d.spec.Charts) > 0 || slices.ContainsFunc(d.templates(), (*render.Template).NeedsRecord)
 	kinds := make([]schema.GroupKind, len(inventory.Kinds))
 	for i, kind := range inventory.Kinds {
 		kinds[i] = schema.GroupKind(kind)
 	}
-	d.plan.StoreFirst = len(inventory.Kinds) > len(d.stored.Inventory.Kinds)
+	d.plan.StoreFirst = len(inventory.Kinds) > len(d.stored.Inventory.Kinds) || inventory.Record != d.stored.Inventory.Record
 	common := &assignment.Bundle{
 		Owner: d.owner, Wanted: d.Wanted, Kinds: kinds, Adoption: d.spec.Adoption,
 		Drift: d.spec.Drift.Mode, Undeclared: d.spec.Drift.Undeclared, MaxPrunes: d.spec.MaxPrunes,
+		Recorded: inventory.Record, Deleting: d.deleting(), SkipDeleteHooks: d.Bundle.Annotations[v1alpha1.AnnotationSkipDeleteHooks] == "true",
+	}
+	if len(d.spec.Charts) > 0 {
+		common.Latest = d.Revisions[d.stored.Revision].Template
 	}
 	d.plan.Assignments = make([]*assignment.Assignment, 0, len(d.members))
 	inventory.Clusters = slices.Grow(inventory.Clusters, len(d.members))
@@ -56,8 +61,26 @@ func (d *decision) buildAssignments() {
 	})
 	d.dropUsedPruneApproval()
 	if exact {
-		inventory.Kinds = mergeKinds(nil, d.templates()...)
+		inventory.Kinds = d.addChartKinds(mergeKinds(nil, d.templates()...))
 	}
+}
+
+// addChartKinds adds the kinds that members have found their charts to render. A member that has too many is blocked.
+func (d *decision) addChartKinds(kinds []metav1.GroupKind) []metav1.GroupKind {
+	for _, m := range d.members {
+		last := m.last.Result
+		if last == nil || m.template == nil || m.last.Assignment.Template != m.template ||
+			!slices.ContainsFunc(last.Kinds, func(kind schema.GroupKind) bool { return !slices.Contains(kinds, metav1.GroupKind(kind)) }) {
+			continue
+		}
+		if more := withKinds(kinds, last.Kinds); len(more) <= maxKinds {
+			kinds = more
+		} else {
+			// It keeps its assignment, under which nothing is written, so that its result stands.
+			m.blocked = errTooManyKinds
+		}
+	}
+	return kinds
 }
 
 func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
@@ -77,6 +100,8 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 		a.Orphan = d.orphans(m)
 	case m.inInventory:
 		a.Template, a.Shares, a.Scale = m.template, m.entry.Replicas, m.scale
+		a.Revision, a.Reached = m.entry.Revision, m.routine && assignment.Applied(m.was.State, m.was.Reason)
+		a.Rollback = d.rollback != 0 && d.rollback == a.Revision
 	}
 	switch {
 	case d.spec.Suspend && !a.Orphan:
@@ -93,7 +118,7 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 		if a.DecidedAt = last.DecidedAt; m.Member.Ready {
 			m.result = m.last.Result
 		}
-		if last.Member == a.Member && last.Placed == a.Placed && last.Wanted == a.Wanted && len(last.Kinds) == len(a.Kinds) &&
+		if last.Member == a.Member && last.Placed == a.Placed && last.Wanted == a.Wanted && last.Latest == a.Latest && len(last.Kinds) == len(a.Kinds) &&
 			slices.Equal(last.Jobs, a.Jobs) && last.PruneHold == a.PruneHold {
 			m.assignment = last
 			return
@@ -141,11 +166,17 @@ func sameDecision(a, b *v1alpha1.ClusterStatus) bool {
 
 // mergeKinds returns the sorted union of kinds and those of the templates.
 func mergeKinds(kinds []metav1.GroupKind, templates ...*render.Template) []metav1.GroupKind {
-	kinds = slices.Clone(kinds)
+	var more []schema.GroupKind
 	for _, template := range templates {
-		for _, kind := range template.Kinds() {
-			kinds = append(kinds, metav1.GroupKind(kind))
-		}
+		more = append(more, template.Kinds()...)
+	}
+	return withKinds(kinds, more)
+}
+
+func withKinds(kinds []metav1.GroupKind, more []schema.GroupKind) []metav1.GroupKind {
+	kinds = slices.Clone(kinds)
+	for _, kind := range more {
+		kinds = append(kinds, metav1.GroupKind(kind))
 	}
 	slices.SortFunc(kinds, func(a, b metav1.GroupKind) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Kind, b.Kind))

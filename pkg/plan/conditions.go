@@ -99,7 +99,8 @@ func (d *decision) conditionWhileDeleting() (string, Problem) {
 	}
 	for _, m := range d.members {
 		switch m.entry.Reason {
-		case v1alpha1.ReasonWithdrawing, v1alpha1.ReasonTerminating, v1alpha1.ReasonAwaitingHandover, v1alpha1.ReasonWaitingForDependents:
+		case v1alpha1.ReasonWithdrawing, v1alpha1.ReasonTerminating, v1alpha1.ReasonAwaitingHandover, v1alpha1.ReasonWaitingForDependents,
+			v1alpha1.ReasonWaitingForHook, v1alpha1.ReasonAwaitingChart:
 		case v1alpha1.ReasonSuspended:
 			return v1alpha1.ConditionStalled, Problem{v1alpha1.ReasonDeletionBlocked,
 				"the Bundle is suspended. Resume it to delete its objects, or set spec.deletionPolicy to Orphan to leave them"}
@@ -117,7 +118,7 @@ func (d *decision) conditionWhileDeleting() (string, Problem) {
 // needsAction reports whether a member stays as it is until somebody does something.
 func needsAction(entry *v1alpha1.ClusterStatus) bool {
 	return slices.Contains([]v1alpha1.ClusterState{v1alpha1.StateFailed, v1alpha1.StateConflict, v1alpha1.StateDrifted}, entry.State) ||
-		slices.Contains([]string{v1alpha1.ReasonMemberPaused, v1alpha1.ReasonHeld, v1alpha1.ReasonDeleteFailed, v1alpha1.ReasonPrunesHeld}, entry.Reason)
+		slices.Contains([]string{v1alpha1.ReasonMemberPaused, v1alpha1.ReasonHeld, v1alpha1.ReasonDeleteFailed, v1alpha1.ReasonPrunesHeld, v1alpha1.ReasonHookFailed}, entry.Reason)
 }
 
 func explain(m *memberPlan) Problem {

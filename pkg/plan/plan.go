@@ -11,7 +11,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"strconv"
+
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/chart"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
@@ -27,6 +30,16 @@ type Problem struct {
 
 // Error returns the message.
 func (p *Problem) Error() string { return p.Message }
+
+// RenderFailed returns the problem of a revision that cannot be compiled.
+func RenderFailed(err error) error {
+	return &Problem{v1alpha1.ReasonRenderFailed, message.Shorten(err.Error())}
+}
+
+// ChartUnavailable returns the problem of a chart whose archive cannot be had.
+func ChartUnavailable(spec *v1alpha1.Chart, err error) error {
+	return &Problem{v1alpha1.ReasonChartUnavailable, message.Shorten(fmt.Sprintf("chart %s (%s): %v", spec.Name, chart.SourceOf(spec), err))}
+}
 
 // Plan is a decision.
 type Plan struct {
@@ -77,6 +90,8 @@ type decision struct {
 	// storedIsDecided is what StatusIsDecided says of the Bundle.
 	storedIsDecided bool
 	members         []*memberPlan
+	// rollback is the latest revision that a rollback made, or 0.
+	rollback int64
 	// changesOnResume is true if the Bundle is suspended, and would be decided otherwise if it were not.
 	changesOnResume bool
 	plan            Plan
@@ -91,7 +106,11 @@ func OwnerOf(bundle *v1alpha1.Bundle) manifest.Owner {
 // An error is a *Wait if the decision needs answers or objects that have yet to come.
 func Decide(in Input) (*Plan, error) {
 	d := &decision{Input: in, owner: OwnerOf(in.Bundle), spec: &in.Bundle.Spec, stored: &in.Bundle.Status, storedIsDecided: StatusIsDecided(in.Bundle)}
+	if number := in.Bundle.Annotations[v1alpha1.AnnotationRollback]; number != "" {
+		d.rollback, _ = strconv.ParseInt(number, 10, 64) // Anything else counts as none.
+	}
 	d.plan.Status = v1alpha1.BundleStatus{
+		ChartPins:          in.ChartPins,
 		ObservedGeneration: in.Bundle.Generation,
 		Revision:           d.stored.Revision,
 		LastGoodRevision:   d.stored.LastGoodRevision,

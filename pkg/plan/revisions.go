@@ -169,7 +169,7 @@ func (d *decision) runningSomewhere() func(manifest.ID) bool {
 func (d *decision) hashesOf(a *assignment.Assignment) map[manifest.ID]string {
 	hashes := map[manifest.ID]string{}
 	if a.Template != nil {
-		objects, _ := a.Render(d.Meter)
+		objects, _ := a.Template.Generic().Render(d.Meter, a.Variables(), a.Shares, a.Scale)
 		for _, object := range objects {
 			hashes[object.ID] = object.Hash
 		}

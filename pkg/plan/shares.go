@@ -27,6 +27,8 @@ const (
 	maxAsked = 5
 )
 
+var errTooManyKinds = &Problem{v1alpha1.ReasonStatusTooLarge, fmt.Sprintf("the inventory would have more than %d kinds; split the Bundle", maxKinds)}
+
 // divide gives each placed member its shares. Each revision is divided among all
 // placed members, and a member takes its share of the revision that it runs.
 // A member on its way out keeps the shares that it has.
@@ -43,7 +45,7 @@ func (d *decision) divide() error {
 			d.recheck(d.Now.Add(remeasureAfter))
 		}
 		if kinds+len(template.Kinds()) > maxKinds && len(mergeKinds(d.stored.Inventory.Kinds, template)) > maxKinds {
-			problem = &Problem{v1alpha1.ReasonStatusTooLarge, fmt.Sprintf("the inventory would have more than %d kinds; split the Bundle", maxKinds)}
+			problem = errTooManyKinds
 		}
 		for _, m := range d.members {
 			if m.template == template && problem != nil {
@@ -55,13 +57,13 @@ func (d *decision) divide() error {
 }
 
 func (d *decision) divideTemplate(template *render.Template) error {
-	scale, err := d.scalePaths(template)
+	scale, err := d.scalePaths(template.Generic())
 	if err != nil {
 		return err
 	}
 	var workloads []placement.Workload
 	if len(d.spec.Replicas) > 0 {
-		if workloads, err = template.Workloads(d.Meter, d.spec.Replicas, scale); err != nil {
+		if workloads, err = template.Generic().Workloads(d.Meter, d.spec.Replicas, scale); err != nil {
 			return err
 		}
 	}

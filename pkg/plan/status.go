@@ -35,7 +35,7 @@ func (d *decision) buildStatus() {
 	holds, why := d.condition()
 	setConditions(status, truth(status.Summary.Placed > 0 && status.Summary.Applied == status.Summary.Placed), holds, why, d.Now)
 	d.plan.StoreFirst = d.plan.StoreFirst || !equality.Semantic.DeepEqual(status.Rollout, d.stored.Rollout) ||
-		!equality.Semantic.DeepEqual(status.Withdrawals, d.stored.Withdrawals)
+		!equality.Semantic.DeepEqual(status.Withdrawals, d.stored.Withdrawals) || !slices.Equal(status.ChartPins, d.stored.ChartPins)
 }
 
 // summarize counts the placed members, and those of them that have and run a revision.
@@ -64,6 +64,9 @@ func detailSize(entry *v1alpha1.ClusterStatus) int {
 	return size
 }
 
+// mayPass are the reasons that keep a revision from members, and are no fault of that revision.
+var mayPass = []string{v1alpha1.ReasonHostObjectUnavailable, v1alpha1.ReasonChartUnavailable, v1alpha1.ReasonLimitExceeded}
+
 // observe sets the state of one member.
 func (d *decision) observe(m *memberPlan) {
 	e, a := &m.entry, m.assignment
@@ -73,7 +76,7 @@ func (d *decision) observe(m *memberPlan) {
 	switch {
 	case !m.Member.Ready:
 		set(v1alpha1.StateUnknown, v1alpha1.ReasonMemberUnreachable, d.whyUnknown(e.Name))
-	case m.blocked != nil && (m.blocked.Reason == v1alpha1.ReasonHostObjectUnavailable || m.blocked.Reason == v1alpha1.ReasonLimitExceeded):
+	case m.blocked != nil && slices.Contains(mayPass, m.blocked.Reason):
 		set(v1alpha1.StatePending, m.blocked.Reason, m.blocked.Message)
 	case m.blocked != nil:
 		set(v1alpha1.StateFailed, m.blocked.Reason, m.blocked.Message)
@@ -118,7 +121,7 @@ func (d *decision) whyBehind(m *memberPlan) (reason, message string) {
 func reported(entry *v1alpha1.ClusterStatus) bool {
 	switch entry.Reason {
 	case v1alpha1.ReasonMemberUnreachable, v1alpha1.ReasonHostObjectUnavailable, v1alpha1.ReasonRevisionMissing, v1alpha1.ReasonLimitExceeded,
-		v1alpha1.ReasonDivisionFailed, v1alpha1.ReasonStatusTooLarge, v1alpha1.ReasonApplying, v1alpha1.ReasonWithdrawing:
+		v1alpha1.ReasonChartUnavailable, v1alpha1.ReasonDivisionFailed, v1alpha1.ReasonStatusTooLarge, v1alpha1.ReasonApplying, v1alpha1.ReasonWithdrawing:
 		return false
 	}
 	return entry.State != ""

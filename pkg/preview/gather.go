@@ -20,6 +20,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/render"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -66,22 +67,33 @@ func (t *trial) gather() (plan.Input, error) {
 	}
 	// The latest revision stands in for all. A member that would stay on an earlier one is
 	// a member that loses the Bundle, and what that removes does not depend on content.
-	latest := t.compile()
+	var latest plan.Revision
+	latest.Template, latest.Err = t.compile()
 	for _, number := range plan.RevisionsOf(t.bundle) {
 		in.Revisions[number] = latest
 	}
 	return in, nil
 }
 
-func (t *trial) compile() (revision plan.Revision) {
+func (t *trial) compile() (*render.Template, error) {
 	spec := &t.bundle.Spec
 	objects, err := host.Read(t.ctx, t.clients.HostObjects, t.owner(), &spec.Content)
-	meter := t.newMeter()
-	defer meter.Close()
-	if revision.Err = err; err == nil {
-		revision.Template, revision.Err = objects.Compile(meter, manifest.Marks{Hub: t.members.Hub, Owner: t.owner()}, &spec.Content, spec.Drift.Ignore)
+	if err != nil {
+		return nil, err
 	}
-	return revision
+	archives, err := t.archives()
+	if err != nil {
+		return nil, err
+	}
+	meter := t.newMeter()
+	template, err := objects.Compile(meter, manifest.Marks{Hub: t.members.Hub, Owner: t.owner()}, &spec.Content, spec.Drift.Ignore, archives)
+	if meter.Close(); err != nil || len(spec.Replicas) == 0 || len(archives) == 0 {
+		return template, err
+	}
+	if err := t.renderGeneric(template); err != nil {
+		return nil, plan.RenderFailed(err)
+	}
+	return template, nil
 }
 
 func (t *trial) ask(questions []assignment.Question) []assignment.Answer {

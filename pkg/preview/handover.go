@@ -97,13 +97,16 @@ type namedOnly struct{ *assignment.Wanted }
 
 func (n namedOnly) Lists(id manifest.ID) bool { return n.Names(id) }
 
-// Rows implements handover.Table. A preview does not read what other Bundles' selectors find. So it
-// foretells a conflict where a selector might keep an object, and a prune where one might take it:
+// Rows implements handover.Table. A preview does not read what other Bundles' selectors find or charts render. So it
+// foretells a conflict where those might keep an object, and a prune where they might take it:
 // in both cases, the answer that makes a reader look.
 func (t table) Rows(manifest.ID) iter.Seq2[manifest.Owner, handover.Row] {
 	return func(yield func(manifest.Owner, handover.Row) bool) {
 		for owner := range t.bundles {
 			row, _ := t.Row(owner)
+			if row.Wanted.HasCharts() {
+				row.Wanted = row.Wanted.With(nil)
+			}
 			if row.Delivered != nil {
 				row.Delivered = namedOnly{row.Wanted}
 			}

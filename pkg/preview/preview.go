@@ -19,12 +19,15 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/chart/repository"
+	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
 	"github.com/flotilla-dev/flotilla/pkg/delivery"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/rendering"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -40,7 +43,9 @@ const (
 type Previewer struct {
 	clients  hub.Clients
 	members  member.Options
-	renderer *assignment.Renderer
+	renderer *rendering.Renderer
+	charts   *runner.Runner
+	fetcher  *repository.Fetcher
 }
 
 // New returns a Previewer. It sends no request.
@@ -49,7 +54,10 @@ func New(config hub.Config) (*Previewer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Previewer{clients: clients, members: config.Members, renderer: assignment.NewRenderer(config.Turns)}, nil
+	return &Previewer{
+		clients: clients, members: config.Members, renderer: rendering.NewRenderer(config.Turns, config.Charts), charts: config.Charts,
+		fetcher: repository.NewFetcher(clients.Hub.FederationV1alpha1().Integrations(), clients.Host.CoreV1(), config.Members.HubNamespace, false),
+	}, nil
 }
 
 // Preview returns what would change once the Bundle, as a dry run of its create or
@@ -132,22 +140,31 @@ func (t *trial) examine(result *v1alpha1.ClusterPreview, a assignment.Assignment
 	}
 	in := delivery.Input{Assignment: &a, HandOver: t.handOverIn(result.Name)}
 	in.NewMeter = t.newMeter
-	objects, err := t.renderer.Render(t.ctx, &a)
+	cluster, unreachable := t.connections[result.Name].get()
+	if unreachable == nil && !rendered {
+		// Its watches hold the hub's objects in that member, and there may be a hundred members.
+		defer t.connections[result.Name].close()
+	}
+	if unreachable != nil && rendering.NeedsMember(&a) {
+		return unreachable
+	}
+	var done func()
+	in.Rendering, done, err = t.renderer.Render(t.ctx, cluster, &a)
+	defer done()
 	if err != nil {
 		return cmp.Or(t.timedOut(), err)
 	}
-	defer objects.Done()
-	if in.Objects = objects.Objects; rendered {
-		// The member's discovery is not needed to render, so that works while it is down.
-		defer func() { result.Rendered = show(in.Objects, t.namespaceOf(result.Name)) }()
+	if rendered {
+		// A Bundle with no record needs nothing of the member to be rendered, so that works while it is down.
+		meter := t.newMeter()
+		shown, err := in.Shown(meter)
+		if meter.Close(); err != nil {
+			return err
+		}
+		result.Rendered = show(shown, t.namespaceOf(result.Name))
 	}
-	cluster, err := t.connections[result.Name].get()
-	if err != nil {
-		return err
-	}
-	if !rendered {
-		// Its watches hold the hub's objects in that member, and there may be a hundred members.
-		defer t.connections[result.Name].close()
+	if unreachable != nil {
+		return unreachable
 	}
 	if t.search {
 		// A kind that cannot be searched is not pruned either, so the preview is right without it.

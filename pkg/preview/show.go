@@ -81,7 +81,7 @@ func hide(secret map[string]any) {
 	annotations := manifest.Map(secret, "metadata", "annotations")
 	for key := range annotations {
 		switch key {
-		case v1alpha1.AnnotationOwner, v1alpha1.AnnotationPrune, v1alpha1.AnnotationRecreate:
+		case v1alpha1.AnnotationOwner, v1alpha1.AnnotationPrune, v1alpha1.AnnotationRecreate, v1alpha1.AnnotationWave, manifest.HelmHook:
 		default:
 			annotations[key] = drift.Hidden
 		}

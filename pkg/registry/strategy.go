@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/storage/names"
 )
 
@@ -37,4 +38,19 @@ func (Strategy) WarningsOnCreate(context.Context, runtime.Object) []string { ret
 // WarningsOnUpdate returns none.
 func (Strategy) WarningsOnUpdate(context.Context, runtime.Object, runtime.Object) []string {
 	return nil
+}
+
+// Immutable is all of a store but update and patch.
+type Immutable interface {
+	rest.Storage
+	rest.StorageWithReadiness
+	rest.StorageVersionProvider
+	rest.Scoper
+	rest.SingularNameProvider
+	rest.Creater
+	rest.Getter
+	rest.Lister
+	rest.Watcher
+	rest.GracefulDeleter
+	rest.CollectionDeleter
 }

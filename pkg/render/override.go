@@ -17,7 +17,7 @@ import (
 
 var (
 	errReadsSecret = errors.New("a JSON patch may not copy, move or test the values of a Secret")
-	errSecretPatch = errors.New("the patch does not apply; the cause is withheld because it could show the Secret's values")
+	errSecretPatch = errors.New("the patch does not apply; the cause is withheld because it could show secret values")
 )
 
 type override struct {
@@ -31,6 +31,7 @@ type override struct {
 	// readsData is true if the patch would read the values of a Secret, were it applied to one.
 	readsData   bool
 	setsTTL     bool
+	setsRun     bool
 	substitute  bool
 	expressions []string
 }
@@ -47,6 +48,8 @@ func compileOverrides(content *v1alpha1.Content, expressions *expressionSet) ([]
 			patch: bytes.Clone(spec.Patch.Raw), readsData: firstDataRead(patch) >= 0,
 			selectorWork: placement.SelectorWork(spec.MemberSelector, 1), depth: depthOf(patch),
 			setsTTL: bytes.Contains(spec.Patch.Raw, []byte("ttlSecondsAfterFinished")),
+			// The value is looked for, because a JSON pointer spells the name of the annotation otherwise.
+			setsRun: bytes.Contains(spec.Patch.Raw, []byte(v1alpha1.RunOnce)),
 		}
 		var err error
 		if o.members, err = placement.NewSelector(spec.MemberSelector); err == nil && content.Substitute {
@@ -85,12 +88,15 @@ func (o *override) apply(m manifest.Manifest, v *variables, limit int) (manifest
 	namespace := manifest.Text(m.Content, "metadata", "namespace")
 	patched, err := patching{o, v.work, limit}.apply(m.ID.GroupKind().WithVersion(m.Version), m.Content, patch)
 	switch {
-	case err != nil && secret && !budget.IsLimit(err):
+	case err != nil && (secret || m.Origin != nil && len(m.Origin.Confidential) > 0) && !budget.IsLimit(err):
 		return m, errSecretPatch
 	case err != nil:
 		return m, err
 	}
-	return checkPatched(m.ID, namespace, patched)
+	origin := m.Origin
+	m, err = checkPatched(m.ID, namespace, patched)
+	m.Origin = origin
+	return m, err
 }
 
 // checkPatched refuses a result that is another object, or has fields that only

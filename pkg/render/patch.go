@@ -6,7 +6,6 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -39,7 +38,7 @@ func (p patching) apply(kind schema.GroupVersionKind, object map[string]any, pat
 	}
 	fields, isMerge := patch.(map[string]any)
 	if isMerge && p.patchType != v1alpha1.PatchMerge {
-		if scheme.Scheme.Recognizes(kind) {
+		if manifest.Scheme().Recognizes(kind) {
 			if err := p.work.charge(mergeWork(object, fields)); err != nil {
 				return nil, err
 			}

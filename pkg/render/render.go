@@ -31,6 +31,10 @@ type Share = v1alpha1.ReplicaShare
 // the same objects, and the caller must change neither them nor the slice.
 // An error is an *Error, or that of the meter.
 func (t *Template) Render(meter *budget.Meter, member Member, shares []Share, scale map[schema.GroupKind]manifest.Pointer) ([]*manifest.Object, error) {
+	if t.charts != nil {
+		// To go on without their objects would have those pruned.
+		return nil, errors.New("its charts have not been rendered")
+	}
 	if len(t.recipes) == 0 && len(shares) == 0 && (len(t.autoscalers) == 0 || len(scale) == 0) {
 		return t.objects, nil
 	}
@@ -164,7 +168,7 @@ func (r *rendering) build(i int, steps recipe, s scaling) (*manifest.Object, err
 	if err != nil {
 		return nil, err
 	}
-	m := manifest.Manifest{ID: r.objects[i].ID, Version: r.objects[i].Version, Content: content}
+	m := manifest.Manifest{ID: r.objects[i].ID, Version: r.objects[i].Version, Content: content, Origin: r.objects[i].Origin}
 	if steps.substitute {
 		if err := r.variables.substitute(m.Content); err != nil {
 			return nil, err

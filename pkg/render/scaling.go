@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -77,7 +76,7 @@ func (t *Template) scalePath(kind schema.GroupKind, scale map[schema.GroupKind]m
 	if path, ok := t.scalePaths[kind]; ok {
 		return path, true
 	}
-	if manifest.ClusterScoped(kind) || scheme.Scheme.IsGroupRegistered(kind.Group) {
+	if manifest.ClusterScoped(kind) || manifest.Scheme().IsGroupRegistered(kind.Group) {
 		return nil, true
 	}
 	if path := scale[kind]; len(path) > 0 {

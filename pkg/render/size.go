@@ -27,7 +27,7 @@ func (t *Template) Size() (bytes int) {
 	for i := range t.overrides {
 		bytes += objectBytes + len(t.overrides[i].patch) + t.overrides[i].selectorWork
 	}
-	return bytes
+	return bytes + t.charts.size()
 }
 
 // Delivered returns how many objects the template counts as in each member. The live state of one with

@@ -10,7 +10,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
@@ -19,7 +18,7 @@ const defaultProtocol = "TCP"
 
 // applyStrategicPatch is for built-in kinds. It consumes both the object and the patch.
 func applyStrategicPatch(kind schema.GroupVersionKind, object, patch map[string]any) (map[string]any, error) {
-	typed, err := scheme.Scheme.New(kind)
+	typed, err := manifest.Scheme().New(kind)
 	if err != nil {
 		return nil, err
 	}

@@ -26,6 +26,8 @@ type Input struct {
 	// Host are the live objects of fromHost, not yet cleaned. Compile consumes them.
 	Host   []manifest.Manifest
 	Ignore []v1alpha1.IgnoreRule
+	// Charts has an entry for each chart of the content.
+	Charts []ChartSource
 	Meter  *budget.Meter
 }
 
@@ -45,9 +47,11 @@ func (e *Error) Unwrap() error { return e.Err }
 // use. Every Bundle keeps one in memory, so it holds bytes and no decoded object.
 type Template struct {
 	marks manifest.Marks
-	// objects are as a member gets them if nothing touches them. The listed ones come first.
+	// objects are as a member gets them if nothing touches them. The listed ones come first,
+	// then those that charts rendered, then those of the host, and last the hooks.
 	objects []*manifest.Object
-	listed  int
+	// listed counts the first two sorts.
+	listed int
 	// recipes has an entry, by index, for each object that an override or a variable can change.
 	recipes map[int]*recipe
 	// autoscalers are by the index of the workload that they scale.
@@ -63,6 +67,10 @@ type Template struct {
 	health   *health.Checks
 	expiring int
 	variants variants
+	// restarts is spec.restartOnChange, and needsRecord whether members keep a record of the revision.
+	restarts, needsRecord bool
+	// charts is nil unless the revision has some that are yet to be rendered.
+	charts *charts
 }
 
 // recipe is how to make one object for a member.
@@ -78,6 +86,14 @@ type recipe struct {
 
 // Compile does all the work that is the same for every member.
 func Compile(in Input) (*Template, error) {
+	manifests, err := parse(in)
+	if err != nil {
+		return nil, err
+	}
+	return CompileParsed(in, manifests)
+}
+
+func parse(in Input) ([]manifest.Manifest, error) {
 	weight := manifest.WeighContent(in.Content)
 	if weight > manifest.MaxWeight {
 		return nil, fmt.Errorf("spec.resources: %w", ErrTooHeavy)
@@ -90,16 +106,31 @@ func Compile(in Input) (*Template, error) {
 	if len(errs) > 0 {
 		return nil, errs.ToAggregate()
 	}
-	return CompileParsed(in, manifests)
+	return manifests, nil
 }
 
 // CompileParsed is Compile for a caller that has parsed the resources already. It consumes the manifests.
 func CompileParsed(in Input, manifests []manifest.Manifest) (*Template, error) {
-	t := &Template{marks: in.Marks, listed: len(manifests)}
+	charts, err := compileCharts(in)
+	if err != nil {
+		return nil, err
+	}
+	t, err := compile(in, manifests, nil)
+	if err == nil {
+		t.charts = charts
+	}
+	return t, err
+}
+
+func compile(in Input, manifests, hooks []manifest.Manifest) (*Template, error) {
+	t := &Template{marks: in.Marks, listed: len(manifests), restarts: in.Content.RestartOnChange}
+	t.needsRecord = t.restarts || len(in.Content.Charts) > 0
 	manifests, err := addHostObjects(manifests, in.Host)
 	if err != nil {
 		return nil, err
 	}
+	regular := len(manifests)
+	manifests = append(manifests, hooks...)
 	if t.health, err = health.Compile(in.Meter, in.Content.Health); err != nil {
 		return nil, err
 	}
@@ -116,10 +147,10 @@ func CompileParsed(in Input, manifests []manifest.Manifest) (*Template, error) {
 	if t.overrides, err = compileOverrides(in.Content, &expressions); err != nil {
 		return nil, err
 	}
-	t.findScaling(manifests)
+	t.findScaling(manifests[:regular])
 	t.objects = make([]*manifest.Object, len(manifests))
 	for i, m := range manifests {
-		if err := t.add(i, m, in.Content.Substitute && i < t.listed, &expressions); err != nil {
+		if err := t.add(i, m, in.Content.Substitute && i < t.listed && m.Origin == nil, &expressions); err != nil {
 			return nil, &Error{ID: m.ID, Err: err}
 		}
 	}
@@ -138,7 +169,7 @@ func addHostObjects(listed, host []manifest.Manifest) ([]manifest.Manifest, erro
 	host = slices.CompactFunc(host, func(a, b manifest.Manifest) bool { return a.ID == b.ID })
 	for _, m := range listed {
 		if _, found := slices.BinarySearchFunc(host, m.ID, byID); found {
-			return nil, &Error{ID: m.ID, Err: errors.New("it is both listed in resources and taken from the host")}
+			return nil, &Error{ID: m.ID, Err: errors.New("it is both listed in resources, or rendered by a chart, and taken from the host")}
 		}
 	}
 	if len(listed)+len(host) > manifest.MaxObjects {
@@ -183,9 +214,12 @@ func (t *Template) add(i int, m manifest.Manifest, substitute bool, expressions 
 	if !slices.Contains(t.kinds, kind) {
 		t.kinds = append(t.kinds, kind)
 	}
-	// An override may give a Job its TTL.
+	// An override may give a Job its TTL, or have it run once.
 	if t.objects[i].Expires || kind == manifest.Job && slices.ContainsFunc(r.overrides, func(n int) bool { return t.overrides[n].setsTTL }) {
 		t.expiring++
+	}
+	if kind == manifest.Job && (t.objects[i].Once || slices.ContainsFunc(r.overrides, func(n int) bool { return t.overrides[n].setsRun })) {
+		t.needsRecord = true
 	}
 	return nil
 }
@@ -213,3 +247,12 @@ func (t *Template) Health() *health.Checks { return t.health }
 
 // Expiring returns the number of Jobs that remove themselves when they have finished.
 func (t *Template) Expiring() int { return t.expiring }
+
+// Marks returns those that the template gives its objects.
+func (t *Template) Marks() manifest.Marks { return t.marks }
+
+// Restarts reports whether the revision has restartOnChange.
+func (t *Template) Restarts() bool { return t.restarts }
+
+// NeedsRecord reports whether members keep a record of the Bundle for the sake of this revision.
+func (t *Template) NeedsRecord() bool { return t.needsRecord }

@@ -34,6 +34,7 @@ var (
 		{"metadata", "annotations", v1alpha1.AnnotationAdopted},
 		{"metadata", "annotations", v1alpha1.AnnotationCreatedBy},
 		{"metadata", "annotations", v1alpha1.AnnotationHold},
+		{"metadata", "annotations", v1alpha1.AnnotationHook},
 		{"metadata", "uid"},
 		{"metadata", "resourceVersion"},
 		{"metadata", "managedFields"},
@@ -72,7 +73,7 @@ func ValidateOverrides(meter *budget.Meter, content *v1alpha1.Content, manifests
 }
 
 // ValidateVariables returns what is wrong with the expressions in the listed
-// objects and the patches, at most one error for each. path is that of the spec.
+// objects, the patches and the values, at most one error for each. path is that of the spec.
 func ValidateVariables(meter *budget.Meter, content *v1alpha1.Content, manifests []manifest.Manifest, path *field.Path) field.ErrorList {
 	if !content.Substitute {
 		return nil
@@ -105,6 +106,11 @@ func ValidateVariables(meter *budget.Meter, content *v1alpha1.Content, manifests
 		// ValidateOverrides reports a patch that does not decode.
 		if patch, err := manifest.DecodeValue(spec.Patch.Raw); err == nil {
 			scan(patch, mayBeSecret(spec.Target), path.Child("overrides").Index(i).Child("patch"))
+		}
+	}
+	for at, values := range manifest.ValuesIn(content) {
+		if decoded, err := manifest.Decode(values.Raw); err == nil {
+			scan(decoded, false, at(path))
 		}
 	}
 	return errs

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"hash"
 	"iter"
 	"maps"
 	"slices"
@@ -13,6 +12,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"io"
 
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 )
@@ -215,7 +216,7 @@ type evaluated struct {
 }
 
 // writeValues evaluates expressions and writes their values in a form that no other values have.
-func (v *variables) writeValues(to hash.Hash, expressions []string, secret bool) error {
+func (v *variables) writeValues(to io.Writer, expressions []string, secret bool) error {
 	if err := v.work.charge(sha256.Size * len(expressions)); err != nil {
 		return err
 	}
@@ -236,7 +237,7 @@ func (v *variables) writeValues(to hash.Hash, expressions []string, secret bool)
 			result = evaluated{value, sha256.Sum256(text)}
 			v.values[source] = result
 		}
-		to.Write(result.digest[:])
+		_, _ = to.Write(result.digest[:]) // A digest takes all that it is given.
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/flotilla-dev/flotilla/pkg/chart"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -39,5 +40,7 @@ func RecordOf(stored, unpacked int) Record {
 func (r Record) ForBundle(bundle *v1alpha1.Bundle) Record {
 	content := bundle.Spec.Content.Size()
 	r.Generation, r.Latest, r.Content = bundle.Generation, bundle.Status.Revision, RecordOf(min(content, int(r.Stored)), content).Size
+	// An archive is stored once, and counts for each Bundle that keeps it there.
+	r.Stored += chart.PinnedBytes(bundle.Status.ChartPins)
 	return r
 }

@@ -27,8 +27,17 @@ func SameContent(a, b v1alpha1.Content) bool {
 	if !slices.EqualFunc(a.Resources, b.Resources, func(x, y runtime.RawExtension) bool { return bytes.Equal(x.Raw, y.Raw) }) {
 		return false
 	}
-	a.Resources, b.Resources = nil, nil
+	if !slices.EqualFunc(a.Charts, b.Charts, sameChart) {
+		return false
+	}
+	a.Resources, b.Resources, a.Charts, b.Charts = nil, nil, nil, nil
 	return equality.Semantic.DeepEqual(a, b)
+}
+
+func sameChart(a, b v1alpha1.Chart) bool {
+	sameArchive := bytes.Equal(a.Archive, b.Archive)
+	a.Archive, b.Archive = nil, nil
+	return sameArchive && equality.Semantic.DeepEqual(a, b)
 }
 
 // content checks what a Bundle in the namespace delivers, or a ClusterBundle if there is none.
@@ -44,8 +53,8 @@ func content(meter *budget.Meter, c, old *v1alpha1.Content, namespace string, pa
 		return nil, field.ErrorList{err}
 	}
 	manifests, errs := parse(c, namespace, path)
-	if len(manifests)+len(errs)+len(c.FromHost) == 0 {
-		errs = append(errs, field.Required(path.Child("resources"), "needs at least one object here or in fromHost; to deliver nothing, delete the Bundle"))
+	if len(manifests)+len(errs)+len(c.FromHost)+len(c.Charts) == 0 {
+		errs = append(errs, field.Required(path.Child("resources"), "needs at least one object here or in fromHost, or a chart; to deliver nothing, delete the Bundle"))
 	}
 	switch at := path.Child("defaultNamespace"); {
 	case namespace == "":
@@ -57,6 +66,8 @@ func content(meter *budget.Meter, c, old *v1alpha1.Content, namespace string, pa
 		errs = append(errs, confined(manifests, namespace)...)
 	}
 	errs = append(errs, hostReferences(c, namespace, manifests, path.Child("fromHost"))...)
+	errs = append(errs, order(manifests)...)
+	errs = append(errs, charts(meter, c.Charts, old.Charts, namespace, path.Child("charts"))...)
 	errs = append(errs, overrides(meter, c, manifests, path)...)
 	if len(c.Health) > maxItems {
 		return manifests, append(errs, field.TooMany(path.Child("health"), len(c.Health), maxItems))

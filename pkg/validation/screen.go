@@ -32,6 +32,9 @@ func Screen(content *v1alpha1.Content, path *field.Path) {
 	for i := range content.Overrides {
 		content.Overrides[i].Patch.Raw = bytes.TrimSpace(content.Overrides[i].Patch.Raw)
 	}
+	for _, values := range manifest.ValuesIn(content) {
+		values.Raw = bytes.TrimSpace(values.Raw)
+	}
 }
 
 // Screened returns the error that Screen left in place of the content, if any.
@@ -76,6 +79,9 @@ func packable(content *v1alpha1.Content, path *field.Path) *field.Error {
 	for _, override := range content.Overrides {
 		_ = json.Compact(text, override.Patch.Raw) // It is readable or empty.
 	}
+	for _, values := range manifest.ValuesIn(content) {
+		_ = json.Compact(text, values.Raw) // They are readable.
+	}
 	if packed, err := compression.PackedSize(text.Bytes()); err == nil && packed > clearly {
 		return tooMuchAtRest(packed, path)
 	}
@@ -92,10 +98,7 @@ func readable(content *v1alpha1.Content, path *field.Path) *field.Error {
 	}
 	total := 0
 	for i, resource := range content.Resources {
-		size, first, err := scan(resource.Raw)
-		if err == nil && first != '{' {
-			err = errors.New("not a JSON object")
-		}
+		size, err := scanObject(resource.Raw)
 		if err != nil {
 			return field.Invalid(path.Child("resources").Index(i), omitted, err.Error())
 		}
@@ -111,10 +114,46 @@ func readable(content *v1alpha1.Content, path *field.Path) *field.Error {
 		}
 		total += size
 	}
+	for i := range content.Charts {
+		size, err := readableValues(&content.Charts[i], path.Child("charts").Index(i))
+		if err != nil {
+			return err
+		}
+		total += size
+	}
 	if total > MaxContentBytes {
 		return tooMuchContent(path.Child("resources"))
 	}
 	return nil
+}
+
+// readableValues is readable for the values of a chart, whose size it returns.
+func readableValues(c *v1alpha1.Chart, path *field.Path) (total int, _ *field.Error) {
+	for i := -1; i < len(c.MemberValues); i++ {
+		values := c.Values
+		if i >= 0 {
+			values = c.MemberValues[i].Values
+		}
+		if values == nil {
+			continue
+		}
+		size, err := scanObject(values.Raw)
+		if err != nil && i >= 0 {
+			path = path.Child("memberValues").Index(i)
+		}
+		if total += size; err != nil {
+			return 0, field.Invalid(path.Child("values"), omitted, err.Error())
+		}
+	}
+	return total, nil
+}
+
+func scanObject(raw []byte) (size int, _ error) {
+	size, first, err := scan(raw)
+	if err == nil && first != '{' {
+		err = errors.New("not a JSON object")
+	}
+	return size, err
 }
 
 // scan returns the size of JSON without its white space, and its first character.

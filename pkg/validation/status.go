@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/flotilla-dev/flotilla/pkg/chart"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -19,6 +20,7 @@ func BundleStatus(s *v1alpha1.BundleStatus) field.ErrorList {
 		atLeast(&s.ObservedGeneration, 0, statusPath.Child("observedGeneration")),
 		atLeast(&s.Revision, 1, statusPath.Child("revision")),
 		atLeast(&s.LastGoodRevision, 0, statusPath.Child("lastGoodRevision")),
+		each(s.ChartPins, chart.MaxPins, statusPath.Child("chartPins"), chartPin),
 	)
 	seen := make(sets.Set[string], min(len(s.Clusters), MaxMembers))
 	for i := 0; i < len(s.Clusters) && len(errs) <= maxErrors; i++ {

@@ -18,13 +18,18 @@ func warn(b *v1alpha1.Bundle, manifests []manifest.Manifest) []string {
 		if repeats := manifest.Repeats(m); repeats != "" {
 			warnings = append(warnings, fmt.Sprintf("%s: %s", m.Path, repeats))
 		}
+		if key := foreignHook(m); key != "" {
+			warnings = append(warnings, fmt.Sprintf("%s: %s has no effect on %s; order it with %s, run a Job with %s, or deliver the chart itself",
+				m.Path, key, m.ID, v1alpha1.AnnotationWave, v1alpha1.AnnotationRun))
+		}
 		if m.ID.GroupKind() == manifest.Secret && len(manifest.Map(m.Content, "data"))+len(manifest.Map(m.Content, "stringData")) > 0 {
 			warnings = append(warnings, fmt.Sprintf(
 				"%s: whoever can read this Bundle or its revisions can read %s; keep it in the host and name it in spec.fromHost", m.Path, m.ID))
 		}
 	}
 	listed := func(t v1alpha1.Target) bool {
-		return slices.ContainsFunc(manifests, func(m manifest.Manifest) bool { return m.ID.Matches(t) })
+		// What a chart renders is known only for each member.
+		return len(b.Spec.Charts) > 0 || slices.ContainsFunc(manifests, func(m manifest.Manifest) bool { return m.ID.Matches(t) })
 	}
 	fromHost := func(t v1alpha1.Target) bool {
 		return slices.ContainsFunc(b.Spec.FromHost, func(ref v1alpha1.HostReference) bool {

@@ -53,6 +53,11 @@ func selectorTerms(s *v1alpha1.BundleSpec) int {
 	for i := range s.Overrides {
 		terms += placementpkg.Terms(s.Overrides[i].MemberSelector)
 	}
+	for i := range s.Charts {
+		for _, entry := range s.Charts[i].MemberValues {
+			terms += placementpkg.Terms(entry.MemberSelector)
+		}
+	}
 	for _, rule := range s.Replicas {
 		for _, weight := range rule.Weights {
 			terms += placementpkg.Terms(weight.MemberSelector)

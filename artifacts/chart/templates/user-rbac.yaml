@@ -7,10 +7,10 @@ metadata:
     {{- include "flotilla.labels" . | nindent 4 }}
 rules:
   - apiGroups: [federation.flotilla.dev]
-    resources: [memberclusters, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions]
+    resources: [memberclusters, integrations, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions, chartparts]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [federation.flotilla.dev]
-    resources: [memberclusters/status, bundles/status, clusterbundles/status]
+    resources: [memberclusters/status, integrations/status, bundles/status, clusterbundles/status]
     verbs: [get, update, patch]
   - apiGroups: [federation.flotilla.dev]
     resources:
@@ -63,7 +63,7 @@ metadata:
     {{- include "flotilla.labels" . | nindent 4 }}
 rules:
   - apiGroups: [federation.flotilla.dev]
-    resources: [memberclusters, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions]
+    resources: [memberclusters, integrations, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

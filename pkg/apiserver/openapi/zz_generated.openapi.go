@@ -25,6 +25,10 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.BundleRevisionList{}.OpenAPIModelName():        schema_flotilla_staging_apis_federation_v1alpha1_BundleRevisionList(ref),
 		v1alpha1.BundleSpec{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_BundleSpec(ref),
 		v1alpha1.BundleStatus{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref),
+		v1alpha1.Chart{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Chart(ref),
+		v1alpha1.ChartPart{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_ChartPart(ref),
+		v1alpha1.ChartPartList{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_ChartPartList(ref),
+		v1alpha1.ChartPin{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_ChartPin(ref),
 		v1alpha1.ClusterBundle{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_ClusterBundle(ref),
 		v1alpha1.ClusterBundleList{}.OpenAPIModelName():         schema_flotilla_staging_apis_federation_v1alpha1_ClusterBundleList(ref),
 		v1alpha1.ClusterBundleRevision{}.OpenAPIModelName():     schema_flotilla_staging_apis_federation_v1alpha1_ClusterBundleRevision(ref),
@@ -39,6 +43,10 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.HealthCheck{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_HealthCheck(ref),
 		v1alpha1.HostReference{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_HostReference(ref),
 		v1alpha1.IgnoreRule{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_IgnoreRule(ref),
+		v1alpha1.Integration{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_Integration(ref),
+		v1alpha1.IntegrationList{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_IntegrationList(ref),
+		v1alpha1.IntegrationSpec{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_IntegrationSpec(ref),
+		v1alpha1.IntegrationStatus{}.OpenAPIModelName():         schema_flotilla_staging_apis_federation_v1alpha1_IntegrationStatus(ref),
 		v1alpha1.Inventory{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Inventory(ref),
 		v1alpha1.JobRecord{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_JobRecord(ref),
 		v1alpha1.MemberCluster{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_MemberCluster(ref),
@@ -46,6 +54,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.MemberClusterSpec{}.OpenAPIModelName():         schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterSpec(ref),
 		v1alpha1.MemberClusterStatus{}.OpenAPIModelName():       schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterStatus(ref),
 		v1alpha1.MemberSelector{}.OpenAPIModelName():            schema_flotilla_staging_apis_federation_v1alpha1_MemberSelector(ref),
+		v1alpha1.MemberValues{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_MemberValues(ref),
 		v1alpha1.ObjectPreview{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_ObjectPreview(ref),
 		v1alpha1.ObjectReference{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_ObjectReference(ref),
 		v1alpha1.ObjectStatus{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_ObjectStatus(ref),
@@ -63,6 +72,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Rollout{}.OpenAPIModelName():                   schema_flotilla_staging_apis_federation_v1alpha1_Rollout(ref),
 		v1alpha1.RolloutStatus{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_RolloutStatus(ref),
 		v1alpha1.SecretKeyReference{}.OpenAPIModelName():        schema_flotilla_staging_apis_federation_v1alpha1_SecretKeyReference(ref),
+		v1alpha1.SecretReference{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_SecretReference(ref),
 		v1alpha1.Stage{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Stage(ref),
 		v1alpha1.StageApproval{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_StageApproval(ref),
 		v1alpha1.Summary{}.OpenAPIModelName():                   schema_flotilla_staging_apis_federation_v1alpha1_Summary(ref),
@@ -71,6 +81,8 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Tenant{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Tenant(ref),
 		v1alpha1.Toleration{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_Toleration(ref),
 		v1alpha1.UndeclaredPolicy{}.OpenAPIModelName():          schema_flotilla_staging_apis_federation_v1alpha1_UndeclaredPolicy(ref),
+		v1alpha1.ValueSource{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_ValueSource(ref),
+		v1alpha1.Values{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Values(ref),
 		v1alpha1.WithdrawalApproval{}.OpenAPIModelName():        schema_flotilla_staging_apis_federation_v1alpha1_WithdrawalApproval(ref),
 		v1alpha1.WithdrawalCount{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_WithdrawalCount(ref),
 		v1alpha1.WithdrawalStatus{}.OpenAPIModelName():          schema_flotilla_staging_apis_federation_v1alpha1_WithdrawalStatus(ref),
@@ -480,7 +492,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleSpec(ref common.Refe
 					},
 					"substitute": {
 						SchemaProps: spec.SchemaProps{
-							Description: "substitute evaluates ${{ expression }} in the string values of resources and patches. An expression is CEL over cluster.name, cluster.labels and cluster.annotations, and yields a scalar. $${{ stands for a literal ${{.",
+							Description: "substitute evaluates ${{ expression }} in the string values of resources, patches and the values of charts. An expression is CEL over cluster.name, cluster.labels and cluster.annotations, and yields a scalar. $${{ stands for a literal ${{.",
 							Type:        []string{"boolean"},
 							Format:      "",
 						},
@@ -508,6 +520,36 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleSpec(ref common.Refe
 									},
 								},
 							},
+						},
+					},
+					"charts": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"name",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "name",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "charts are Helm charts. What they render for a member is delivered as if resources listed it. At most 16.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Chart{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"restartOnChange": {
+						SchemaProps: spec.SchemaProps{
+							Description: "restartOnChange rolls the pods of a workload when the data of a ConfigMap or Secret of the Bundle that they use changes.",
+							Type:        []string{"boolean"},
+							Format:      "",
 						},
 					},
 					"placement": {
@@ -610,7 +652,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleSpec(ref common.Refe
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Dependency{}.OpenAPIModelName(), v1alpha1.DriftPolicy{}.OpenAPIModelName(), v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.HostReference{}.OpenAPIModelName(), v1alpha1.Override{}.OpenAPIModelName(), v1alpha1.Placement{}.OpenAPIModelName(), v1alpha1.ReplicaRule{}.OpenAPIModelName(), v1alpha1.Rollout{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName(), intstr.IntOrString{}.OpenAPIModelName()},
+			v1alpha1.Chart{}.OpenAPIModelName(), v1alpha1.Dependency{}.OpenAPIModelName(), v1alpha1.DriftPolicy{}.OpenAPIModelName(), v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.HostReference{}.OpenAPIModelName(), v1alpha1.Override{}.OpenAPIModelName(), v1alpha1.Placement{}.OpenAPIModelName(), v1alpha1.ReplicaRule{}.OpenAPIModelName(), v1alpha1.Rollout{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName(), intstr.IntOrString{}.OpenAPIModelName()},
 	}
 }
 
@@ -733,11 +775,344 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref common.Re
 							Ref:         ref(v1alpha1.PruneApproval{}.OpenAPIModelName()),
 						},
 					},
+					"chartPins": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "chartPins are the archives of the charts that the Bundle's revisions name.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.ChartPin{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.ClusterStatus{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1alpha1.Inventory{}.OpenAPIModelName(), v1alpha1.PruneApproval{}.OpenAPIModelName(), v1alpha1.RolloutStatus{}.OpenAPIModelName(), v1alpha1.Summary{}.OpenAPIModelName(), v1alpha1.WithdrawalStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
+			v1alpha1.ChartPin{}.OpenAPIModelName(), v1alpha1.ClusterStatus{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1alpha1.Inventory{}.OpenAPIModelName(), v1alpha1.PruneApproval{}.OpenAPIModelName(), v1alpha1.RolloutStatus{}.OpenAPIModelName(), v1alpha1.Summary{}.OpenAPIModelName(), v1alpha1.WithdrawalStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_Chart(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Chart is a Helm chart that is rendered for each member. It comes either from repository, chart and version, or from archive.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the name of the release, which templates see as .Release.Name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"repository": {
+						SchemaProps: spec.SchemaProps{
+							Description: "repository is the URL of a folder with an index.yaml, or begins with oci://. A Bundle may name only one that an Integration offers to its namespace.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"chart": {
+						SchemaProps: spec.SchemaProps{
+							Description: "chart is the name of the chart in the repository.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "version is the exact version of the chart.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"digest": {
+						SchemaProps: spec.SchemaProps{
+							Description: "digest, as in sha256:<hex>, refuses any archive that has another.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"archive": {
+						SchemaProps: spec.SchemaProps{
+							Description: "archive is the packed chart itself. It counts towards the size of the Bundle.",
+							Type:        []string{"string"},
+							Format:      "byte",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "namespace is the namespace of the release. Only a ClusterBundle may set it. If unset, it is defaultNamespace, or the Bundle's own.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"values": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-patch-strategy": "replace",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "values are laid over those of the chart. A null removes one of those.",
+							Ref:         ref(v1alpha1.Values{}.OpenAPIModelName()),
+						},
+					},
+					"valuesFrom": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "valuesFrom sets values from Secrets of the host, which are followed as they change. Whoever writes this spec must be allowed to read them.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.ValueSource{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"memberValues": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"name",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "name",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "memberValues are laid over values and valuesFrom for some members, in order.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.MemberValues{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"skipSchemaValidation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "skipSchemaValidation leaves out the check against values.schema.json.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"lookupNamespaces": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "lookupNamespaces are where the function lookup may read, besides the namespace of the release. Only a ClusterBundle may set it.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"reseed": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reseed is any text. Changing it draws the chart's random values anew.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"name"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.MemberValues{}.OpenAPIModelName(), v1alpha1.ValueSource{}.OpenAPIModelName(), v1alpha1.Values{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_ChartPart(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ChartPart is up to 1 MiB of a chart's archive that Flotilla keeps. Flotilla creates parts when it fetches a chart, and deletes those that no pin needs.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard object metadata. The name is the SHA-256 of the whole archive in hexadecimal, a hyphen, and the number of the part from 0.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"data": {
+						SchemaProps: spec.SchemaProps{
+							Description: "data are the bytes.",
+							Type:        []string{"string"},
+							Format:      "byte",
+						},
+					},
+				},
+				Required: []string{"data"},
+			},
+		},
+		Dependencies: []string{
+			v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_ChartPartList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ChartPartList is a list of ChartParts.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard list metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ListMeta{}.OpenAPIModelName()),
+						},
+					},
+					"items": {
+						SchemaProps: spec.SchemaProps{
+							Description: "items are the parts.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.ChartPart{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"items"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.ChartPart{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_ChartPin(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ChartPin says which archive a version of a chart was when the Bundle first fetched it.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"repository": {
+						SchemaProps: spec.SchemaProps{
+							Description: "repository is as in the spec.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"chart": {
+						SchemaProps: spec.SchemaProps{
+							Description: "chart is as in the spec.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "version is as in the spec.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"digest": {
+						SchemaProps: spec.SchemaProps{
+							Description: "digest is that of the archive.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"bytes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "bytes is the size of the archive.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"firstRevision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "firstRevision is the first revision that used the archive.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"lastRevision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "lastRevision is the latest revision that used it. The pin stays while any revision from the first to that one is kept.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+				},
+				Required: []string{"repository", "chart", "version", "digest", "bytes", "firstRevision", "lastRevision"},
+			},
+		},
 	}
 }
 
@@ -1243,7 +1618,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Content(ref common.Referen
 					},
 					"substitute": {
 						SchemaProps: spec.SchemaProps{
-							Description: "substitute evaluates ${{ expression }} in the string values of resources and patches. An expression is CEL over cluster.name, cluster.labels and cluster.annotations, and yields a scalar. $${{ stands for a literal ${{.",
+							Description: "substitute evaluates ${{ expression }} in the string values of resources, patches and the values of charts. An expression is CEL over cluster.name, cluster.labels and cluster.annotations, and yields a scalar. $${{ stands for a literal ${{.",
 							Type:        []string{"boolean"},
 							Format:      "",
 						},
@@ -1273,11 +1648,41 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Content(ref common.Referen
 							},
 						},
 					},
+					"charts": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"name",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "name",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "charts are Helm charts. What they render for a member is delivered as if resources listed it. At most 16.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Chart{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"restartOnChange": {
+						SchemaProps: spec.SchemaProps{
+							Description: "restartOnChange rolls the pods of a workload when the data of a ConfigMap or Secret of the Bundle that they use changes.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.HostReference{}.OpenAPIModelName(), v1alpha1.Override{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			v1alpha1.Chart{}.OpenAPIModelName(), v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.HostReference{}.OpenAPIModelName(), v1alpha1.Override{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -1609,6 +2014,196 @@ func schema_flotilla_staging_apis_federation_v1alpha1_IgnoreRule(ref common.Refe
 	}
 }
 
+func schema_flotilla_staging_apis_federation_v1alpha1_Integration(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Integration names a server that the hub may call, its credentials, and whose Bundles may use it.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard object metadata. The name has at most 63 characters.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "spec says what the server is and how to reach it.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.IntegrationSpec{}.OpenAPIModelName()),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "status says how its last use went.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.IntegrationStatus{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"spec"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.IntegrationSpec{}.OpenAPIModelName(), v1alpha1.IntegrationStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_IntegrationList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "IntegrationList is a list of Integrations.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard list metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ListMeta{}.OpenAPIModelName()),
+						},
+					},
+					"items": {
+						SchemaProps: spec.SchemaProps{
+							Description: "items are the Integrations.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Integration{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"items"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.Integration{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_IntegrationSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "IntegrationSpec says what a server is and how to reach it.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"type": {
+						SchemaProps: spec.SchemaProps{
+							Description: "type is what the server does.\n\nPossible enum values:\n - `\"ChartRepository\"` serves Helm charts, from an index.yaml or as an OCI registry.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"ChartRepository"},
+						},
+					},
+					"url": {
+						SchemaProps: spec.SchemaProps{
+							Description: "url is the address of the server. For a ChartRepository it is a prefix of repositories, matched by whole segments of the path; the longest wins.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"plainHTTP": {
+						SchemaProps: spec.SchemaProps{
+							Description: "plainHTTP speaks to an oci:// registry without TLS.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"secretRef": {
+						SchemaProps: spec.SchemaProps{
+							Description: "secretRef names a Secret in the server's own namespace. Its keys may be username and password, token, .dockerconfigjson, ca.crt, and tls.crt and tls.key. Whoever writes this spec must be allowed to read that Secret.",
+							Ref:         ref(v1alpha1.SecretReference{}.OpenAPIModelName()),
+						},
+					},
+					"namespaceSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "namespaceSelector selects the host namespaces whose Bundles may use the Integration. {} selects them all. ClusterBundles always may.",
+							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"type"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.SecretReference{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_IntegrationStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "IntegrationStatus says how the last use of an Integration went.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"conditions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"type",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "type",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "conditions holds Ready, once the Integration has been used.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1.Condition{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1.Condition{}.OpenAPIModelName()},
+	}
+}
+
 func schema_flotilla_staging_apis_federation_v1alpha1_Inventory(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -1651,6 +2246,13 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Inventory(ref common.Refer
 									},
 								},
 							},
+						},
+					},
+					"record": {
+						SchemaProps: spec.SchemaProps{
+							Description: "record is true if those members may have a record of the Bundle: a Secret that says which Jobs and hooks have run, and what its charts drew.",
+							Type:        []string{"boolean"},
+							Format:      "",
 						},
 					},
 				},
@@ -2009,6 +2611,66 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberSelector(ref common.
 		},
 		Dependencies: []string{
 			v1.LabelSelector{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_MemberValues(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "MemberValues are values for some members.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name identifies the entry within the chart.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"clusters": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "clusters names MemberClusters.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"clusterSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "clusterSelector selects MemberClusters by label. {} selects them all.",
+							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
+					"values": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-patch-strategy": "replace",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "values are merged into the earlier ones. A list replaces the earlier list.",
+							Ref:         ref(v1alpha1.Values{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"name", "values"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.Values{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
 	}
 }
 
@@ -2980,6 +3642,28 @@ func schema_flotilla_staging_apis_federation_v1alpha1_SecretKeyReference(ref com
 	}
 }
 
+func schema_flotilla_staging_apis_federation_v1alpha1_SecretReference(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "SecretReference names a Secret.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the name of the Secret.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"name"},
+			},
+		},
+	}
+}
+
 func schema_flotilla_staging_apis_federation_v1alpha1_Stage(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -3331,6 +4015,56 @@ func schema_flotilla_staging_apis_federation_v1alpha1_UndeclaredPolicy(ref commo
 						},
 					},
 				},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_ValueSource(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ValueSource sets one value to the text under a key of a Secret. That Secret is in the host, in the namespace that has the name of the release's.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"path": {
+						SchemaProps: spec.SchemaProps{
+							Description: "path has the keys that lead to the value, with dots between them. A dot within a key is written \\.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"secret": {
+						SchemaProps: spec.SchemaProps{
+							Description: "secret is the name of the Secret.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"key": {
+						SchemaProps: spec.SchemaProps{
+							Description: "key is the key within the Secret.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"path", "secret", "key"},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_Values(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Values is a JSON object, written in place.",
+				Type:        v1alpha1.Values{}.OpenAPISchemaType(),
+				Format:      v1alpha1.Values{}.OpenAPISchemaFormat(),
 			},
 		},
 	}

@@ -33,30 +33,38 @@ type applyVerb struct {
 func (e *env) apply() *cobra.Command {
 	a := &applyVerb{dryRun: dryRunNone}
 	cmd := &cobra.Command{
-		Use:   "apply NAME (-f FILE|DIR|- | -k DIR)",
-		Short: "Deliver manifests to members, as one Bundle",
+		Use:   "apply NAME (-f FILE|DIR|- | -k DIR | --chart REF)",
+		Short: "Deliver manifests or a Helm chart to members, as one Bundle",
 		Long: `Make the manifests the resources of the Bundle NAME, which is created if need be.
 Objects that the Bundle had and the manifests lack are pruned from the members.
 They are listed first, and on a terminal you are asked if they are over a quarter.
 Its other fields stay as they are, unless a flag sets them.
 
+With --chart, the Bundle gets a chart whose release is called NAME. --values and
+--set together replace its values; with neither, they stay.
+
+The input may also be a whole Bundle, which needs no NAME. Its spec then replaces
+the stored one, but a suspended Bundle stays so.
+
 Files may be YAML or JSON, in UTF-8 or UTF-16. In a folder, the files that end in
 .yaml, .yml or .json are read. If anything is ambiguous, nothing is sent.
-Helm's test, delete and rollback hooks are left out, and what Helm would keep is
-never pruned.`,
+Of manifests, Helm's test, delete and rollback hooks are left out, and what Helm
+would keep is never pruned.`,
 		Example: `  # Deliver a folder to the members in Europe, and wait until it runs there
   flotilla apply web -n shop -f manifests/ --selector region=eu --wait
 
   # Deliver CRDs, RBAC and several namespaces to every member
   flotilla apply monitoring --cluster-scoped -R -f manifests/ --all-clusters
 
-  # Deliver a Helm chart
-  helm template web ./chart -n shop --include-crds | flotilla apply web --cluster-scoped --default-namespace shop -f - --all-clusters
+  # Deliver a Helm chart from a folder, and one from a repository
+  flotilla apply web -n shop --chart ./chart --values prod.yaml --all-clusters
+  flotilla apply ingress --cluster-scoped --default-namespace ingress --all-clusters \
+    --chart ingress-nginx --repo https://charts.example.com --version 4.15.1
 
   # Write the Bundle for a GitOps tool, with no cluster at hand
   flotilla apply web -n shop -k overlays/prod --all-clusters --dry-run -o yaml > web.yaml`,
-		Args: takes(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.run(cmd.Context(), args[0]) },
+		Args: takes(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.run(cmd.Context(), nameIn(args)) },
 	}
 	a.draft, a.wait = e.draftOf(cmd), e.waiterOf(cmd)
 	choiceFlag(cmd, &a.dryRun, "dry-run", "", dryRunClient,
@@ -68,16 +76,15 @@ never pruned.`,
 
 func (a *applyVerb) run(ctx context.Context, name string) error {
 	switch {
-	case !a.hasFiles():
-		return usageError(a.cmd, errors.New("name the manifests with -f or -k"))
+	case name == "" && !a.hasFiles():
+		return usageError(a.cmd, errors.New("NAME is missing"))
+	case !a.hasContent():
+		return usageError(a.cmd, errors.New("name the manifests with -f or -k, or a chart with --chart"))
 	case a.dryRun != dryRunNone && a.wait.until != "":
 		return errors.New("--wait has nothing to wait for with --dry-run")
 	}
 	if err := a.read(name); err != nil {
 		return err
-	}
-	if a.whole != nil {
-		return advise(fmt.Errorf("%s: this is already a %s", a.whole.Position(""), a.whole.ID.Kind), "Send it with: kubectl apply --server-side -f FILE")
 	}
 	b, outcome, err := a.send(ctx, name)
 	if err != nil {
@@ -97,9 +104,9 @@ func (a *applyVerb) run(ctx context.Context, name string) error {
 	case a.format != "":
 		err = printManifest(a.Out, a.format, b)
 	case a.dryRun != dryRunNone:
-		a.say("%s %s: %s (dry run)", hub.RefTo(b), outcome, view.Count(len(a.resources), "object"))
+		a.say("%s %s: %s (dry run)", hub.RefTo(b), outcome, view.Contents(&b.Spec.Content))
 	default:
-		a.say("%s %s: revision %d, %s", hub.RefTo(b), outcome, b.Status.Revision, view.Count(len(a.resources), "object"))
+		a.say("%s %s: revision %d, %s", hub.RefTo(b), outcome, b.Status.Revision, view.Contents(&b.Spec.Content))
 		if a.wait.until == "" && outcome != "unchanged" {
 			a.say("To follow it: %s status %s --watch", a.program, hub.RefTo(b).Args())
 		}
@@ -133,9 +140,17 @@ func (a *applyVerb) tryInMembers(ctx context.Context, b *v1alpha1.Bundle) error 
 
 // send creates or patches the Bundle, and says which it did.
 func (a *applyVerb) send(ctx context.Context, name string) (b *v1alpha1.Bundle, outcome string, err error) {
-	if a.dryRun == dryRunClient {
+	var whole *v1alpha1.Bundle
+	switch {
+	case a.whole != nil:
+		if whole, err = a.wholeBundle(name); err == nil && a.dryRun != dryRunClient {
+			b, err = a.storedOrWhole(ctx, whole)
+		} else {
+			b = whole
+		}
+	case a.dryRun == dryRunClient:
 		b, err = a.blank(name)
-	} else {
+	default:
 		b, err = a.existing(ctx, name)
 	}
 	if err != nil {
@@ -144,12 +159,18 @@ func (a *applyVerb) send(ctx context.Context, name string) (b *v1alpha1.Bundle, 
 	if b.DeletionTimestamp != nil {
 		return nil, "", advise(fmt.Errorf("%s is being deleted", hub.RefTo(b)), "Apply again when it is gone. To see what it waits for: %s status %s", a.program, hub.RefTo(b).Args())
 	}
-	before := listedObjects(b)
-	patch, err := a.edit(b)
-	if err != nil || a.dryRun == dryRunClient {
+	before := b.Spec.Content
+	var patch []patchOperation
+	if whole != nil {
+		if patch, err = replace(b, whole); err != nil {
+			return nil, "", err
+		}
+	}
+	edits, err := a.edit(b)
+	if patch = append(patch, edits...); err != nil || a.dryRun == dryRunClient {
 		return b, "built", err
 	}
-	if err := a.announceDropped(ctx, before, b); err != nil {
+	if err := a.announceDropped(ctx, &before, b); err != nil {
 		return nil, "", err
 	}
 	var dryRun []string

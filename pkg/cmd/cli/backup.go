@@ -25,9 +25,10 @@ func (e *env) backup() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Save the hub to a file",
-		Long: `Save the hub's name, its members, and every Bundle with its status and revisions.
-The file is readable by you alone, and appears only when it is whole. It holds
-the Secrets that Bundles carry inline, but not what fromHost refers to.`,
+		Long: `Save the hub's name, its members and Integrations, and every Bundle with its status,
+revisions and charts. The file is readable by you alone, and appears only when it
+is whole. It holds the Secrets that Bundles carry inline, but not what fromHost and
+valuesFrom refer to.`,
 		Example: `  flotilla backup hub.backup
 
   # With the members' kubeconfigs, encrypted on the way out
@@ -59,7 +60,7 @@ the Secrets that Bundles carry inline, but not what fromHost refers to.`,
 			return nil
 		},
 	}
-	cmd.Flags().BoolVar(&credentials, "credentials", false, "save the members' kubeconfigs too, which make whoever has the file their administrator")
+	cmd.Flags().BoolVar(&credentials, "credentials", false, "save the Secrets of members and Integrations too, which make whoever has the file the members' administrator")
 	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "replace FILE if it exists")
 	return cmd
 }
@@ -95,28 +96,32 @@ func (e *env) takeBackup(ctx context.Context, credentials bool) (*archive.Backup
 		return nil, err
 	}
 	backup := &archive.Backup{Hub: identity.Name, Time: metav1.Now()}
-	saved := map[string]bool{}
+	saved := map[string]bool{"": true}
+	saveSecret := func(name, of string) error {
+		if !credentials || saved[name] {
+			return nil
+		}
+		saved[name] = true
+		secret, err := e.hub.Core.Secrets(identity.Namespace).Get(ctx, name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			e.warn("%s has no Secret to save", of)
+			return nil
+		} else if err == nil {
+			backup.Credentials = append(backup.Credentials, archive.Credential{Metadata: archive.MetadataOf(secret.ObjectMeta), Type: secret.Type, Data: secret.Data})
+		}
+		return err
+	}
 	for _, member := range members {
 		if member.DeletionTimestamp != nil {
 			e.warn("left out the member %s, which is leaving", member.Name)
 			continue
 		}
 		backup.Members = append(backup.Members, archive.Member{Metadata: archive.MetadataOf(member.ObjectMeta), Spec: member.Spec, Status: member.Status})
-		name := member.Spec.KubeconfigSecretRef.Name
-		if !credentials || name == "" || saved[name] {
-			continue
-		}
-		saved[name] = true
-		switch secret, err := e.hub.Core.Secrets(identity.Namespace).Get(ctx, name, metav1.GetOptions{}); {
-		case apierrors.IsNotFound(err):
-			e.warn("the member %s has no Secret to save", member.Name)
-		case err != nil:
+		if err := saveSecret(member.Spec.KubeconfigSecretRef.Name, "the member "+member.Name); err != nil {
 			return nil, err
-		default:
-			backup.Credentials = append(backup.Credentials, archive.Credential{Metadata: archive.MetadataOf(secret.ObjectMeta), Type: secret.Type, Data: secret.Data})
 		}
 	}
-	return backup, errors.Join(e.backUpBundles(ctx, backup), e.backUpNamespaces(ctx, backup))
+	return backup, errors.Join(e.backUpIntegrations(ctx, backup, saveSecret), e.backUpBundles(ctx, backup), e.backUpCharts(ctx, backup), e.backUpNamespaces(ctx, backup))
 }
 
 func (e *env) backUpBundles(ctx context.Context, backup *archive.Backup) error {

@@ -20,13 +20,14 @@ var errDifferent = errors.New("there are differences")
 func (e *env) diff() *cobra.Command {
 	var member, format string
 	cmd := &cobra.Command{
-		Use:   "diff NAME [-f FILE|DIR|- | -k DIR]",
+		Use:   "diff NAME [-f FILE|DIR|- | -k DIR | --chart REF]",
 		Short: "Show what an apply would change in the members",
 		Long: `Show what apply, given the same arguments, would create, change and prune in each
 member once it had rolled out. It writes nothing and shows no value of a Secret.
 
-The input may also be the whole Bundle, as Git holds it. With no input, the stored
-Bundle is compared with the members, which shows what resuming it would do.
+The input may also be the whole Bundle, as Git holds it, which needs no NAME. With no
+input, the stored Bundle is compared with the members, which shows what resuming it
+would do.
 
 The exit code is 0 for no differences, 1 for some, and 2 for an error, as when a
 member would refuse an object or cannot be examined.`,
@@ -34,18 +35,18 @@ member would refuse an object or cannot be examined.`,
   flotilla diff web -n shop -f manifests/
 
   # Before merging a change to a Bundle in Git
-  flotilla diff web -f web.yaml
+  flotilla diff -f web.yaml
 
   # Before changing its members
   flotilla diff web -n shop --selector region=us`,
-		Args: takes(1, 1),
+		Args: takes(0, 1),
 	}
 	d := e.draftOf(cmd)
 	cmd.Flags().StringVar(&member, "member", "", "examine only this member")
 	completeFlag(cmd, "member", e.completeMembers)
 	outputFlag(cmd, &format, "print the server's answer")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		b, err := d.proposed(cmd.Context(), args[0])
+		b, err := d.proposed(cmd.Context(), nameIn(args))
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"cmp"
+	"strings"
+
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/source"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -19,8 +22,9 @@ import (
 // draft is the Bundle that the flags of apply, diff and render describe.
 type draft struct {
 	*target
-	cmd   *cobra.Command
-	files source.Options
+	cmd        *cobra.Command
+	files      source.Options
+	chartFlags chartFlags
 
 	clusters         []string
 	selector         string
@@ -28,7 +32,8 @@ type draft struct {
 	defaultNamespace string
 	adopt            string
 
-	// members and resources are set by read, and nil where the command line is silent.
+	// members, resources and chart are set by read, and nil where the command line is silent.
+	chart     *v1alpha1.Chart
 	members   *v1alpha1.MemberSelector
 	resources []runtime.RawExtension
 	// whole is set by read if the input is itself a Bundle.
@@ -41,6 +46,7 @@ func (e *env) draftOf(cmd *cobra.Command) *draft {
 	flags.StringArrayVarP(&d.files.Paths, "filename", "f", nil, "a file or folder of manifests, or - for standard input; may be repeated")
 	flags.BoolVarP(&d.files.Recursive, "recursive", "R", false, "read the folders within folders too")
 	flags.StringVarP(&d.files.Kustomize, "kustomize", "k", "", "a folder to build with kustomize")
+	d.chartFlags.addTo(flags)
 	flags.StringSliceVar(&d.clusters, "clusters", nil, "place it on the members with these names")
 	flags.StringVarP(&d.selector, "selector", "l", "", "place it on the members whose labels match, as in region=eu,tier!=test")
 	flags.BoolVar(&d.allClusters, "all-clusters", false, "place it on every member, now and later")
@@ -53,14 +59,35 @@ func (e *env) draftOf(cmd *cobra.Command) *draft {
 
 func (d *draft) hasFiles() bool { return len(d.files.Paths) > 0 || d.files.Kustomize != "" }
 
-// read checks the flags and reads the files. It sends nothing.
+func (d *draft) hasContent() bool { return d.hasFiles() || d.chartFlags.reference != "" }
+
+// read checks the flags and reads the files. It sends nothing. Only an input that is itself a Bundle needs no name.
 func (d *draft) read(name string) (err error) {
-	if err := checkName(name); err != nil {
-		return err
+	if name != "" {
+		err = checkName(name)
 	}
-	if d.members, err = d.memberSelector(); err != nil || !d.hasFiles() {
-		return err
+	if err == nil {
+		d.members, err = d.memberSelector()
 	}
+	if err == nil && d.hasFiles() {
+		err = d.readFiles()
+	}
+	switch {
+	case err != nil:
+		return err
+	case d.whole != nil:
+		name = d.whole.ID.Name
+	case name == "":
+		return usageError(d.cmd, errors.New("NAME is missing"))
+	}
+	d.chart, err = d.readChart(name)
+	return err
+}
+
+// nameIn returns the argument of a verb that can do without.
+func nameIn(args []string) string { return strings.Join(args, "") }
+
+func (d *draft) readFiles() error {
 	objects, err := source.Read(d.files)
 	if err != nil {
 		return err
@@ -137,7 +164,7 @@ func (d *draft) existing(ctx context.Context, name string) (*v1alpha1.Bundle, er
 }
 
 func (d *draft) blank(name string) (*v1alpha1.Bundle, error) {
-	if _, explicit, _ := d.namespace(); explicit && d.clusterScoped && d.defaultNamespace == "" && d.resources != nil {
+	if _, explicit, _ := d.namespace(); explicit && d.clusterScoped && d.defaultNamespace == "" && d.hasContent() {
 		d.warn("-n has no effect on a ClusterBundle; --default-namespace says where its objects go")
 	}
 	ref, err := d.ref(name)
@@ -175,6 +202,9 @@ func (d *draft) edit(b *v1alpha1.Bundle) ([]patchOperation, error) {
 		b.Spec.DefaultNamespace = d.defaultNamespace
 		set("defaultNamespace", d.defaultNamespace)
 	}
+	if d.chart != nil {
+		patch = append(patch, d.editChart(b)...)
+	}
 	if d.resources == nil {
 		return patch, nil
 	}
@@ -199,8 +229,11 @@ func (d *draft) proposed(ctx context.Context, name string) (*v1alpha1.Bundle, er
 	}
 	load := d.find
 	if d.whole != nil {
-		load = d.wholeBundle
-	} else if d.hasFiles() {
+		load = func(context.Context, string) (*v1alpha1.Bundle, error) {
+			b, err := d.wholeBundle(name)
+			return b, cmp.Or(err, d.connect())
+		}
+	} else if d.hasContent() {
 		load = d.existing
 	}
 	b, err := load(ctx, name)
@@ -223,26 +256,4 @@ func (d *draft) ask(ctx context.Context, b v1alpha1.Bundle, member string) (*v1a
 	}
 	preview, err := d.hub.Preview(ctx, &b)
 	return preview, d.sent.explain(err)
-}
-
-// wholeBundle decodes an input that is itself a Bundle, as Git holds it.
-func (d *draft) wholeBundle(_ context.Context, name string) (*v1alpha1.Bundle, error) {
-	b, at := &v1alpha1.Bundle{}, d.whole.Position("")
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(d.whole.Content, b, true); err != nil {
-		return nil, fmt.Errorf("%s: %w", at, err)
-	}
-	namespace, explicit, err := d.namespace()
-	switch {
-	case err != nil:
-		return nil, err
-	case b.Name != name:
-		return nil, fmt.Errorf("%s: the %s is called %s, not %s", at, b.Kind, b.Name, name)
-	case b.Kind == v1alpha1.KindClusterBundle:
-		b.Namespace = ""
-	case d.clusterScoped || explicit && b.Namespace != "" && b.Namespace != namespace:
-		return nil, fmt.Errorf("%s: this is %s, which -n or --cluster-scoped contradicts", at, d.whole.ID)
-	case b.Namespace == "":
-		b.Namespace = namespace
-	}
-	return b, d.connect()
 }

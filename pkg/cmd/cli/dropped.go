@@ -15,50 +15,75 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-func listedObjects(b *v1alpha1.Bundle) []manifest.ID {
-	return manifest.IDs(b.Spec.Resources, cmp.Or(b.Namespace, b.Spec.DefaultNamespace))
+func listedObjects(namespace string, content *v1alpha1.Content) []manifest.ID {
+	return manifest.IDs(content.Resources, cmp.Or(namespace, content.DefaultNamespace))
 }
 
-// announceDropped lists what an edit takes out of the members and, on a terminal, asks if that is much.
-func (a *applyVerb) announceDropped(ctx context.Context, before []manifest.ID, edited *v1alpha1.Bundle) error {
-	stays := sets.New(listedObjects(edited)...)
-	dropped := slices.DeleteFunc(slices.Clone(before), stays.Has)
-	if len(dropped) == 0 {
-		return nil
+// dropped returns what an edit takes out of the members, and of how many objects.
+func (a *applyVerb) dropped(ctx context.Context, before *v1alpha1.Content, edited *v1alpha1.Bundle) (fates []v1alpha1.ObjectPreview, of int) {
+	had, stays := listedObjects(edited.Namespace, before), sets.New(listedObjects(edited.Namespace, &edited.Spec.Content)...)
+	unlisted := slices.DeleteFunc(slices.Clone(had), stays.Has)
+	charts := len(before.Charts)+len(edited.Spec.Charts) > 0
+	if len(unlisted) == 0 && (!charts || validation.SameContent(*before, edited.Spec.Content)) {
+		return nil, 0
 	}
-	fates := a.fatesOf(ctx, *edited)
-	fmt.Fprintf(a.ErrOut, "%s loses %d of its %s:\n", hub.RefTo(edited), len(dropped), view.Count(len(before), "object"))
-	for _, id := range dropped {
+	member := a.previewOne(ctx, *edited)
+	if charts && member.Name != "" && member.Error == "" {
+		// Only a member knows what a chart has, and what it takes over.
+		of = int(member.Unchanged)
+		for _, object := range member.Objects {
+			if object.Action == v1alpha1.ActionPrune || object.Action == v1alpha1.ActionRelease {
+				fates = append(fates, object)
+			}
+			if object.Action != v1alpha1.ActionCreate {
+				of++
+			}
+		}
+		return fates, of
+	}
+	for _, id := range unlisted {
 		fate := v1alpha1.ObjectPreview{ObjectReference: id.Reference(), Action: v1alpha1.ActionPrune}
-		if i := slices.IndexFunc(fates, func(o v1alpha1.ObjectPreview) bool { return id.Becomes(manifest.ID(o.ObjectReference)) }); i >= 0 {
-			fate = fates[i]
+		if i := slices.IndexFunc(member.Objects, func(o v1alpha1.ObjectPreview) bool { return id.Becomes(manifest.ID(o.ObjectReference)) }); i >= 0 {
+			fate = member.Objects[i]
 		} else if manifest.Precious(id.GroupKind()) {
 			fate.Action = v1alpha1.ActionRelease
 		}
+		fates = append(fates, fate)
+	}
+	return fates, len(had)
+}
+
+// announceDropped lists what an edit takes out of the members and, on a terminal, asks if that is much.
+func (a *applyVerb) announceDropped(ctx context.Context, before *v1alpha1.Content, edited *v1alpha1.Bundle) error {
+	dropped, of := a.dropped(ctx, before, edited)
+	if len(dropped) == 0 {
+		return nil
+	}
+	fmt.Fprintf(a.ErrOut, "%s loses %d of its %s:\n", hub.RefTo(edited), len(dropped), view.Count(of, "object"))
+	for _, fate := range dropped {
 		fmt.Fprint(a.ErrOut, a.errStyle.Action(fate))
 	}
-	if a.yes || a.dryRun != dryRunNone || len(dropped)*4 <= len(before) || !isTerminal(a.ErrOut) {
+	if a.yes || a.dryRun != dryRunNone || len(dropped)*4 <= of || !isTerminal(a.ErrOut) {
 		return nil
 	}
 	return a.confirm("Go on?")
 }
 
-// fatesOf asks one member, which alone knows what was adopted or is protected. The list is shown even if it cannot tell.
-func (a *applyVerb) fatesOf(ctx context.Context, b v1alpha1.Bundle) []v1alpha1.ObjectPreview {
+// previewOne asks one member, which alone knows what was adopted or is protected. It returns nothing if none can tell.
+func (a *applyVerb) previewOne(ctx context.Context, b v1alpha1.Bundle) (cluster v1alpha1.ClusterPreview) {
 	i := slices.IndexFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Revision != 0 && c.State != v1alpha1.StateUnknown })
 	if i < 0 {
-		return nil
+		return cluster
 	}
 	member := b.Status.Clusters[i].Name
-	preview, err := a.ask(ctx, b, member)
-	if err != nil {
-		return nil
+	if preview, err := a.ask(ctx, b, member); err == nil {
+		cluster, _ = previewOf(preview, member)
 	}
-	cluster, _ := previewOf(preview, member) // It has no objects if the member is not there.
-	return cluster.Objects
+	return cluster
 }
 
 // confirm asks at the terminal, also when the manifests came through a pipe. With no terminal to read from, the answer is yes.

@@ -16,7 +16,8 @@ func (e *env) render() *cobra.Command {
 		Use:   "render NAME --member MEMBER",
 		Short: "Print the final objects for one member",
 		Long: `Print the objects that one member gets from a Bundle's latest content, after
-overrides, variables and replica division. The values of Secrets are left out.
+overrides, variables and replica division. The values of Secrets are left out, and
+what a chart draws at random or takes from a Secret is shown as a stand-in.
 It takes the flags of apply, to render a change before it is made.`,
 		Example: `  flotilla render web -n shop --member eu-1
 

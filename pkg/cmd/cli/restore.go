@@ -18,6 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
+	"encoding/json"
+
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/archive"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
@@ -40,11 +42,11 @@ func (e *env) restore() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "restore FILE [NAME...]",
 		Short: "Bring a backup into a hub, with every Bundle suspended",
-		Long: `Create the members and Bundles of a backup that the hub lacks. What it already has
-is left alone, so an interrupted restore can be run again.
+		Long: `Create the members, Integrations and Bundles of a backup that the hub lacks. What it
+already has is left alone, so an interrupted restore can be run again.
 
 With NAME, -n or --cluster-scoped, only the Bundles that match come back, and no
-member does.
+member or Integration does.
 
 The Bundles come back suspended, because the members may have moved on since.
 Check each with "diff NAME", then resume. They recognise their objects, so nothing
@@ -120,11 +122,16 @@ func (e *env) restoreHub(ctx context.Context, backup *archive.Backup) error {
 			return fmt.Errorf("restoring the member %s: %w", member.Metadata.Name, err)
 		}
 	}
+	for _, integration := range backup.Integrations {
+		if err := e.restoreIntegration(ctx, integration); err != nil {
+			return err
+		}
+	}
 	// One Bundle that is refused must not keep the rest from coming back.
 	var failures []error
 	for _, saved := range backup.Bundles {
 		ref := hub.Ref{Namespace: saved.Metadata.Namespace, Name: saved.Metadata.Name}
-		if err := e.restoreBundle(ctx, ref, saved); ctx.Err() != nil {
+		if err := e.restoreBundle(ctx, ref, saved, backup.Charts); ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil {
 			failures = append(failures, fmt.Errorf("restoring %s: %w", ref, err))
@@ -182,7 +189,7 @@ func (e *env) restoreMember(ctx context.Context, saved archive.Member, hubNamesp
 	return nil
 }
 
-func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bundle) error {
+func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bundle, charts map[string][]byte) error {
 	mark := v1alpha1.RestoreAwaitingResume
 	if saved.Spec.Suspend {
 		mark = saved.Metadata.Annotations[v1alpha1.AnnotationRestore]
@@ -206,7 +213,7 @@ func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bund
 		return nil
 	}
 	// The numbers of the saved revisions would name other content than this.
-	if !sameResources(b.Spec.Resources, saved.Spec.Resources) {
+	if !sameResources(b.Spec.Resources, saved.Spec.Resources) || !sameCharts(b.Spec.Charts, saved.Spec.Charts) {
 		return errors.New("it is partly restored from another backup, or was edited since; remove it with kubectl delete --cascade=orphan")
 	}
 	for _, revision := range saved.Revisions {
@@ -216,6 +223,9 @@ func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bund
 	}
 	if err := e.restoreStatus(ctx, ref, saved.Status); err != nil {
 		return fmt.Errorf("status: %w", err)
+	}
+	if err := e.restoreCharts(ctx, saved.Status.ChartPins, charts); err != nil {
+		return err
 	}
 	patch := restoreMarkPatch(mark)
 	if len(saved.ManagedFields) > 0 {
@@ -248,4 +258,13 @@ func sameResources(a, b []runtime.RawExtension) bool {
 		second, _ := manifest.Canonical(b.Raw)
 		return bytes.Equal(first, second)
 	})
+}
+
+func sameCharts(a, b []v1alpha1.Chart) bool {
+	spelled := func(charts []v1alpha1.Chart) []byte {
+		text, _ := json.Marshal(charts) // They were decoded from JSON.
+		text, _ = manifest.Canonical(text)
+		return text
+	}
+	return len(a)+len(b) == 0 || bytes.Equal(spelled(a), spelled(b))
 }

@@ -10,6 +10,7 @@ import (
 	"path"
 
 	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
 	"github.com/flotilla-dev/flotilla/pkg/controller"
 	"github.com/flotilla-dev/flotilla/pkg/controller/bundle"
 	"github.com/flotilla-dev/flotilla/pkg/highwater"
@@ -23,7 +24,7 @@ import (
 // wireControllers gives the API its previewer and its planner, and returns what runs the controllers until its context ends.
 func (o *Options) wireControllers(config *Config, connect store.Connect) (func(context.Context) error, error) {
 	c := controller.Config{ProbeInterval: o.ProbeInterval, Planner: &bundle.Planner{}, Usage: config.API.Store.Ledger, Watchdog: &watchdog.Watchdog{}, Config: hub.Config{
-		API: config.API.Generic.LoopbackClientConfig, Host: config.API.Generic.ClientConfig, Turns: budget.NewTurns(),
+		API: config.API.Generic.LoopbackClientConfig, Host: config.API.Generic.ClientConfig, Turns: budget.NewTurns(), Charts: runner.New(o.ChartLimits),
 		Members: member.Options{Hub: config.HubName, HubNamespace: o.Namespace, Inflight: o.MemberInflight, AllowExec: o.AllowExec},
 	}}
 	previewer, err := preview.New(c.Config)

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver"
+	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
 	"github.com/flotilla-dev/flotilla/pkg/embedded"
 	"github.com/flotilla-dev/flotilla/pkg/version"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -34,6 +35,7 @@ type Options struct {
 	ProbeInterval  time.Duration
 	AllowExec      []string
 	ShutdownDelay  time.Duration
+	ChartLimits    runner.Limits
 
 	EtcdSize, NamespaceStored, NamespaceDecoded resource.QuantityValue
 	NamespaceDelivered                          int64
@@ -77,6 +79,7 @@ func NewOptions() *Options {
 		APIService:     v1alpha1.SchemeGroupVersion.Version + "." + v1alpha1.GroupName,
 		MemberInflight: 16,
 		ProbeInterval:  10 * time.Second,
+		ChartLimits:    runner.DefaultLimits(),
 
 		EtcdSize:           size("2Gi"),
 		NamespaceStored:    size("192Mi"),
@@ -117,6 +120,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		"How many requests may be under way to each member at once.")
 	flags.DurationVar(&o.ProbeInterval, "member-probe-interval", o.ProbeInterval,
 		"How often to check that each member answers.")
+	flags.DurationVar(&o.ChartLimits.CPU, "chart-render-timeout", o.ChartLimits.CPU,
+		"How much CPU time one render of a chart may take.")
 	flags.StringSliceVar(&o.AllowExec, "allow-exec", o.AllowExec,
 		"Credential plugins that a member's kubeconfig may run.")
 	flags.DurationVar(&o.ShutdownDelay, "shutdown-delay-duration", o.ShutdownDelay,
@@ -134,6 +139,8 @@ func (o *Options) Complete() {
 			r.Etcd.WatchCacheSizes = append(r.Etcd.WatchCacheSizes, v1alpha1.Resource(resource).String()+"#0")
 		}
 	}
+	// Archives are large, and are read only to be rendered.
+	r.Etcd.WatchCacheSizes = append(r.Etcd.WatchCacheSizes, v1alpha1.Resource("chartparts").String()+"#0")
 }
 
 // Validate returns all that is wrong with the flags.
@@ -168,6 +175,7 @@ func (o *Options) Validate() error {
 	refuse(o.NamespaceDelivered <= 0, "--namespace-delivered-objects must be positive")
 	refuse(o.MemberInflight < 1, "--member-inflight must be at least 1")
 	refuse(o.ProbeInterval <= 0, "--member-probe-interval must be positive")
+	refuse(o.ChartLimits.CPU < time.Second, "--chart-render-timeout must be at least 1s")
 	refuse(o.ShutdownDelay < 0, "--shutdown-delay-duration may not be negative")
 	return errors.Join(errs...)
 }

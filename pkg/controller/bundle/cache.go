@@ -13,6 +13,8 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/chart"
+	"github.com/flotilla-dev/flotilla/pkg/damage"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
@@ -48,6 +50,7 @@ type entry struct {
 
 	// These belong to the decision that is being made.
 	compiled map[int64]*compiledRevision
+	fetches  map[chart.Source]*job[v1alpha1.ChartPin]
 	stopped  stoppage
 }
 
@@ -154,6 +157,9 @@ type snapshot struct {
 	wanted *assignment.Wanted
 	readAt assignment.Tick
 	meter  *budget.Meter
+	// pins are those of status, with what this decision adds. fetching are the charts that status has none of.
+	pins     []v1alpha1.ChartPin
+	fetching []chart.Source
 	// early is true if the Bundle is not stored yet, so that nothing may be kept for it.
 	early bool
 }
@@ -232,6 +238,22 @@ func (c *bundleCache) using(member string) []manifest.Owner {
 		}
 	}
 	return owners
+}
+
+// pinned returns the digests of all pins. They are not complete while a damaged Bundle hides its own.
+func (c *bundleCache) pinned() (digests sets.Set[string], complete bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	digests = sets.New[string]()
+	for _, e := range c.entries {
+		if damage.Is(e.bundle) {
+			return nil, false
+		}
+		for _, pin := range e.bundle.Status.ChartPins {
+			digests.Insert(pin.Digest)
+		}
+	}
+	return digests, true
 }
 
 func inInventory(bundle *v1alpha1.Bundle, member string) bool {

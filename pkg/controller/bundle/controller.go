@@ -15,7 +15,10 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
 	"github.com/flotilla-dev/flotilla/pkg/controller/workers"
 	"github.com/flotilla-dev/flotilla/pkg/dispatch"
 	"github.com/flotilla-dev/flotilla/pkg/fairqueue"
@@ -37,13 +40,15 @@ const (
 // Options are the controller's connections.
 type Options struct {
 	hub.Clients
-	HubName    string
-	Informers  hubinformers.Interface
-	Revisions  metadatainformer.SharedInformerFactory
-	Namespaces coreinformers.NamespaceInformer
-	Dispatcher *dispatch.Dispatcher
-	Recorder   record.EventRecorder
-	Planner    *Planner
+	// HubName marks the hub's objects, and Namespace is the server's own in the host.
+	HubName, Namespace string
+	Charts             *runner.Runner
+	Informers          hubinformers.Interface
+	Revisions          metadatainformer.SharedInformerFactory
+	Namespaces         coreinformers.NamespaceInformer
+	Dispatcher         *dispatch.Dispatcher
+	Recorder           record.EventRecorder
+	Planner            *Planner
 	// ProbeInterval is how long it can take to learn that a member is gone.
 	ProbeInterval time.Duration
 	Usage         *usage.Ledger
@@ -54,6 +59,9 @@ type Options struct {
 // Controller reconciles Bundles and ClusterBundles.
 type Controller struct {
 	Options
+	// life ends the jobs that decisions begin.
+	life       context.Context
+	library    *library
 	cache      *bundleCache
 	fleet      *fleet
 	revisions  *revisions
@@ -76,7 +84,7 @@ type Controller struct {
 // New returns a controller whose background work ends with ctx.
 func New(ctx context.Context, options Options) (*Controller, error) {
 	c := &Controller{
-		Options: options, cache: newBundleCache(), fleet: newFleet(), deliveries: newDeliveries(), answers: newAnswers(), searches: newSearches(),
+		Options: options, life: ctx, library: newLibrary(options), cache: newBundleCache(), fleet: newFleet(), deliveries: newDeliveries(), answers: newAnswers(), searches: newSearches(),
 		progress: workqueue.NewTypedDelayingQueue[manifest.Owner](), readyEvents: rate.NewLimiter(2, 50), limits: newLimits(options.Usage.Limits(), options.Turns),
 	}
 	// The names are labels of released metrics.
@@ -103,6 +111,7 @@ func (c *Controller) Run(ctx context.Context) {
 	running.Go(func() { workers.Run(ctx, c.Watchdog, "bundle", c.statuses, statusWorkers, c.writeStatus) })
 	running.Go(func() { workers.Run(ctx, c.Watchdog, "bundle", c.progress, 1, c.showProgress) })
 	running.Go(func() { c.publishBacklogs(ctx) })
+	running.Go(func() { wait.UntilWithContext(ctx, c.collectArchives, collectEvery) })
 	running.Wait()
 }
 

@@ -23,7 +23,7 @@ type Planner struct {
 // needs no request and has nothing to warn of. Otherwise the controller writes it itself.
 func (p *Planner) FirstStatus(ctx context.Context, bundle *v1alpha1.Bundle) *v1alpha1.BundleStatus {
 	c, spec := p.running.Load(), &bundle.Spec
-	if c == nil || spec.Suspend || spec.Rollout != nil || len(spec.FromHost)+len(spec.DependsOn)+len(spec.Replicas) > 0 || spec.Size() > maxFirstStatusSpec {
+	if c == nil || spec.Suspend || spec.Rollout != nil || len(spec.Charts)+len(spec.FromHost)+len(spec.DependsOn)+len(spec.Replicas) > 0 || spec.Size() > maxFirstStatusSpec {
 		return nil
 	}
 	c.updateFleet()

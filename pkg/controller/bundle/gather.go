@@ -11,6 +11,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"cmp"
+
+	"github.com/flotilla-dev/flotilla/pkg/chart"
 	"github.com/flotilla-dev/flotilla/pkg/host"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
@@ -33,7 +36,7 @@ func (c *Controller) gather(ctx context.Context, s *snapshot) (in plan.Input, er
 	}
 	in.Deliveries, in.Strays = c.deliveries.of(owner), c.deliveries.straysOf(owner)
 	in.Revisions, in.Dependencies = c.compileRevisions(ctx, s), c.dependenciesOf(s)
-	in.Dependents = c.dependentsOf(s)
+	in.Dependents, in.ChartPins = c.dependentsOf(s), c.retainPins(s)
 	if err := s.meter.Err(); err != nil {
 		return in, err
 	}
@@ -99,9 +102,13 @@ func (c *Controller) dependenciesOf(s *snapshot) map[manifest.Owner]*v1alpha1.Bu
 type compiledRevision struct {
 	content *v1alpha1.Content
 	plan.Revision
-	// The revision is compiled again when the host objects or the ignore rules are no longer these.
+	// The revision is compiled again when the host objects, the pins or the ignore rules are no longer these.
+	pins   []v1alpha1.ChartPin
 	host   host.Objects
 	ignore []v1alpha1.IgnoreRule
+	// divided is true if the revision has charts and the Bundle replica rules, which need the generic render.
+	divided bool
+	generic job[[][]chart.Document]
 	// size is the memory that the template takes, or would take if there were room for it.
 	size int
 }
@@ -121,7 +128,14 @@ func (c *Controller) compileRevisions(ctx context.Context, s *snapshot) map[int6
 	if s.compiled == nil {
 		s.compiled = map[int64]*compiledRevision{}
 	}
-	maps.DeleteFunc(s.compiled, func(number int64, _ *compiledRevision) bool { return !slices.Contains(numbers, number) })
+	maps.DeleteFunc(s.compiled, func(number int64, r *compiledRevision) bool {
+		unneeded := !slices.Contains(numbers, number)
+		if unneeded {
+			r.generic.stop()
+		}
+		return unneeded
+	})
+	s.pins = slices.Clone(s.bundle.Status.ChartPins)
 	_ = c.limits.holdTemplates(s, nil, 0) // Holding no more than before always succeeds.
 	revisions := make(map[int64]plan.Revision, len(numbers))
 	for _, number := range numbers {
@@ -149,23 +163,32 @@ func (c *Controller) compile(ctx context.Context, s *snapshot, number int64) pla
 		r = &compiledRevision{content: content}
 		s.compiled[number] = r
 	}
+	pins, unpinned := c.pinCharts(s, number, r.content)
 	objects, err := c.follower.Objects(owner, r.content)
 	if err != nil {
 		// Nothing tells of room for another watch.
 		c.decisions.AddAfter(owner, roomRecheck)
 		return plan.Revision{Err: err}
 	}
-	ignore := s.bundle.Spec.Drift.Ignore
-	if !slices.Equal(objects, r.host) || !reflect.DeepEqual(ignore, r.ignore) {
-		*r = compiledRevision{content: r.content, host: objects, ignore: ignore}
+	if unpinned != nil {
+		return plan.Revision{Err: unpinned}
+	}
+	ignore, divided := s.bundle.Spec.Drift.Ignore, len(pins) > 0 && len(s.bundle.Spec.Replicas) > 0
+	if !slices.Equal(objects, r.host) || !reflect.DeepEqual(ignore, r.ignore) || !slices.Equal(pins, r.pins) || divided != r.divided {
+		r.generic.stop()
+		*r = compiledRevision{content: r.content, host: objects, ignore: ignore, pins: pins, divided: divided}
 	}
 	if r.Revision != (plan.Revision{}) {
 		return r.Revision
 	}
 	if err = c.limits.holdTemplates(s, r, max(r.size, r.content.Size())); err == nil {
-		template, failure := objects.Compile(s.meter, manifest.Marks{Hub: c.HubName, Owner: owner}, r.content, ignore)
-		if s.meter.Err() != nil {
-			return plan.Revision{Err: s.meter.Err()}
+		template, failure := objects.Compile(s.meter, manifest.Marks{Hub: c.HubName, Owner: owner}, r.content, ignore, c.library.archives(owner, r.content, pins))
+		var unfinished error
+		if failure == nil && divided {
+			unfinished = c.renderGeneric(s, r, template)
+		}
+		if err := cmp.Or(s.meter.Err(), unfinished); err != nil {
+			return plan.Revision{Err: err}
 		}
 		if r.size = 0; failure == nil {
 			r.size = template.Size()

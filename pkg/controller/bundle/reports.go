@@ -54,7 +54,7 @@ func (c *Controller) receiveSynced(r assignment.Synced) {
 	batch := time.Duration(members) * batchPerMember
 	switch {
 	case !news:
-	case outstanding == 0 || bundle.Spec.Rollout != nil:
+	case outstanding == 0 || bundle.Spec.Rollout != nil || r.Result != nil && !r.Assignment.HasKinds(r.Result.Kinds):
 		c.decisions.AddAfter(owner, batch)
 	case r.Result == nil || r.Result.State != v1alpha1.StateReady || len(r.Result.Jobs) > 0 || c.hasDependents(owner):
 		// Without a rollout, a result changes only status, which is not written often while others are still to come.

@@ -43,7 +43,7 @@ func (c *Controller) awaitSearches(in *plan.Input) error {
 		return nil
 	}
 	kinds := in.Wanted.Kinds()
-	members, failure := c.searches.await(plan.OwnerOf(in.Bundle), members, kinds)
+	members, failure := c.searches.await(plan.OwnerOf(in.Bundle), members, kinds, in.Wanted.HasCharts())
 	if len(members) == 0 {
 		return nil
 	}
@@ -120,21 +120,25 @@ func (s *searches) openMembers() []string {
 	return sets.List(s.open)
 }
 
-// await returns those of the members in which one of the kinds has not been searched, a failing one first, and its failure.
-func (s *searches) await(owner manifest.Owner, members []string, kinds []schema.GroupKind) (left []string, failure string) {
+// await returns those of the members in which one of the kinds, or with all any kind at all, has not been searched.
+// A failing one comes first, and its failure is returned too.
+func (s *searches) await(owner manifest.Owner, members []string, kinds []schema.GroupKind, all bool) (left []string, failure string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	last := ""
 	for _, name := range members {
-		for _, kind := range kinds {
-			why, tried := s.reports[name].Kinds[kind]
-			if !s.open.Has(name) || tried && why == "" {
-				continue
-			}
-			if left, last = append(left, name), name; failure == "" && why != "" {
-				left[0], left[len(left)-1], failure = name, left[0], why
-			}
-			break
+		report := s.reports[name]
+		unsearched, why := all, report.Failure
+		for i := 0; i < len(kinds) && !unsearched; i++ {
+			var tried bool
+			why, tried = report.Kinds[kinds[i]]
+			unsearched = !tried || why != ""
+		}
+		if !unsearched || !s.open.Has(name) {
+			continue
+		}
+		if left, last = append(left, name), name; failure == "" && why != "" {
+			left[0], left[len(left)-1], failure = name, left[0], why
 		}
 	}
 	// Members are searched in the order in which they are asked, so the Bundle sleeps until the last one reports.

@@ -26,7 +26,7 @@ func TestABundleIsWokenOnlyByASearchThatGotFurther(t *testing.T) {
 		{"the connection is lost, and with it what was found", assignment.Searched{}, false, true},
 	} {
 		await := func() bool {
-			left, _ := s.await(manifest.Owner{Name: "app"}, s.openMembers(), []schema.GroupKind{good, bad})
+			left, _ := s.await(manifest.Owner{Name: "app"}, s.openMembers(), []schema.GroupKind{good, bad}, false)
 			return len(left) > 0
 		}
 		await()

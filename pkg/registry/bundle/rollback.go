@@ -12,6 +12,8 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/util/retry"
 
+	"strconv"
+
 	"github.com/flotilla-dev/flotilla/pkg/history"
 	"github.com/flotilla-dev/flotilla/pkg/registry/revision"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
@@ -53,6 +55,10 @@ func (r *rollback) Create(ctx context.Context, name string, object runtime.Objec
 		b, err := r.bundles.stored(ctx, name)
 		if err != nil {
 			return err
+		}
+		if len(content.Charts) > 0 && !validation.SameContent(content, b.Spec.Content) {
+			// That is how members know to run the hooks of a rollback, and not those of an upgrade.
+			metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationRollback, strconv.FormatInt(b.Status.Revision+1, 10))
 		}
 		b.UID, b.Spec.Content = uid, content
 		_, err = r.writer.write(ctx, b, update)

@@ -103,7 +103,7 @@ func nextGeneration(b *v1alpha1.Bundle) {
 	}
 }
 
-// canonicalize gives each manifest and patch its one spelling. Their bytes differ by codec
+// canonicalize gives each manifest, patch and set of values its one spelling. Their bytes differ by codec
 // and patch type, which would otherwise make a new revision out of a change to a label.
 func canonicalize(content, old *v1alpha1.Content) {
 	for i := range content.Resources {
@@ -115,6 +115,9 @@ func canonicalize(content, old *v1alpha1.Content) {
 		if raw := &content.Overrides[i].Patch.Raw; i >= len(old.Overrides) || !bytes.Equal(*raw, old.Overrides[i].Patch.Raw) {
 			respell(raw)
 		}
+	}
+	for _, values := range manifest.ValuesIn(content) {
+		respell(&values.Raw)
 	}
 }
 

@@ -15,24 +15,9 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// verbs is all of a store but update and patch.
-type verbs interface {
-	rest.Storage
-	rest.StorageWithReadiness
-	rest.StorageVersionProvider
-	rest.Scoper
-	rest.SingularNameProvider
-	rest.Creater
-	rest.Getter
-	rest.Lister
-	rest.Watcher
-	rest.GracefulDeleter
-	rest.CollectionDeleter
-}
-
 // Storage serves one kind of revision.
 type Storage struct {
-	verbs
+	registry.Immutable
 	store     *genericregistry.Store
 	shortName string
 }
@@ -53,7 +38,7 @@ func NewStorage(typer runtime.ObjectTyper, options generic.RESTOptionsGetter, na
 	if err := store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: options}); err != nil {
 		return nil, fmt.Errorf("setting up the storage of %ss: %w", singular, err)
 	}
-	return &Storage{verbs: store, store: store, shortName: shortName}, nil
+	return &Storage{Immutable: store, store: store, shortName: shortName}, nil
 }
 
 // Resource returns the name of the resource.

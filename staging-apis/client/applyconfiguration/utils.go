@@ -22,6 +22,10 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.BundleSpecApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("BundleStatus"):
 		return &federationv1alpha1.BundleStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Chart"):
+		return &federationv1alpha1.ChartApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ChartPin"):
+		return &federationv1alpha1.ChartPinApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ClusterBundle"):
 		return &federationv1alpha1.ClusterBundleApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ClusterStatus"):
@@ -40,6 +44,12 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.HostReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("IgnoreRule"):
 		return &federationv1alpha1.IgnoreRuleApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Integration"):
+		return &federationv1alpha1.IntegrationApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("IntegrationSpec"):
+		return &federationv1alpha1.IntegrationSpecApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("IntegrationStatus"):
+		return &federationv1alpha1.IntegrationStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Inventory"):
 		return &federationv1alpha1.InventoryApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("JobRecord"):
@@ -52,6 +62,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.MemberClusterStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("MemberSelector"):
 		return &federationv1alpha1.MemberSelectorApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("MemberValues"):
+		return &federationv1alpha1.MemberValuesApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ObjectReference"):
 		return &federationv1alpha1.ObjectReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ObjectStatus"):
@@ -76,6 +88,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.RolloutStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("SecretKeyReference"):
 		return &federationv1alpha1.SecretKeyReferenceApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("SecretReference"):
+		return &federationv1alpha1.SecretReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Stage"):
 		return &federationv1alpha1.StageApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("StageApproval"):
@@ -92,6 +106,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.TolerationApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("UndeclaredPolicy"):
 		return &federationv1alpha1.UndeclaredPolicyApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ValueSource"):
+		return &federationv1alpha1.ValueSourceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("WithdrawalApproval"):
 		return &federationv1alpha1.WithdrawalApprovalApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("WithdrawalCount"):

@@ -41,10 +41,14 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Federation().V1alpha1().Bundles().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("bundlerevisions"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Federation().V1alpha1().BundleRevisions().Informer()}, nil
+	case v1alpha1.SchemeGroupVersion.WithResource("chartparts"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Federation().V1alpha1().ChartParts().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("clusterbundles"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Federation().V1alpha1().ClusterBundles().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("clusterbundlerevisions"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Federation().V1alpha1().ClusterBundleRevisions().Informer()}, nil
+	case v1alpha1.SchemeGroupVersion.WithResource("integrations"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Federation().V1alpha1().Integrations().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("memberclusters"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Federation().V1alpha1().MemberClusters().Informer()}, nil
 

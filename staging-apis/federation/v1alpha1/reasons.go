@@ -78,15 +78,31 @@ const (
 	ReasonDeleteFailed = "DeleteFailed"
 	// ReasonAwaitingHandover means that another Bundle is about to take the object.
 	ReasonAwaitingHandover = "AwaitingHandover"
+	// ReasonAwaitingChart means that the object stays until it is known whether another Bundle's chart takes it.
+	ReasonAwaitingChart = "AwaitingChart"
+	// ReasonWaitingForWave means that an object of an earlier wave is not Ready.
+	ReasonWaitingForWave = "WaitingForWave"
+	// ReasonWaveFailed means that an object of an earlier wave has failed.
+	ReasonWaveFailed = "WaveFailed"
+	// ReasonWaitingForHook means that a hook of a chart has not finished.
+	ReasonWaitingForHook = "WaitingForHook"
+	// ReasonHookFailed means that a hook of a chart has failed.
+	ReasonHookFailed = "HookFailed"
 )
 
 // Reasons for the state of a Bundle in a member.
 const (
-	// ReasonRenderFailed means that an override or a variable failed for the member.
+	// ReasonRenderFailed means that an override, a variable or a chart failed for the member.
 	ReasonRenderFailed = "RenderFailed"
+	// ReasonChartUnavailable means that the archive of a chart cannot be fetched or used.
+	ReasonChartUnavailable = "ChartUnavailable"
+	// ReasonWouldReplaceSecret means that a chart would put a new random value in place of one that a Secret has.
+	ReasonWouldReplaceSecret = "WouldReplaceSecret"
+	// ReasonRecordUnavailable means that the Bundle's record in the member cannot be read or written.
+	ReasonRecordUnavailable = "RecordUnavailable"
 	// ReasonRevisionMissing means that the revision that the member runs was deleted.
 	ReasonRevisionMissing = "RevisionMissing"
-	// ReasonHostObjectUnavailable means that an object of fromHost is missing or unreadable.
+	// ReasonHostObjectUnavailable means that an object of fromHost or valuesFrom is missing or unreadable.
 	ReasonHostObjectUnavailable = "HostObjectUnavailable"
 	// ReasonMemberUnreachable means that the MemberCluster is not Ready.
 	ReasonMemberUnreachable = "MemberUnreachable"

@@ -36,6 +36,8 @@ func addKnownTypes(scheme *runtime.Scheme) error {
 		&ClusterBundle{}, &ClusterBundleList{},
 		&BundleRevision{}, &BundleRevisionList{},
 		&ClusterBundleRevision{}, &ClusterBundleRevisionList{},
+		&Integration{}, &IntegrationList{},
+		&ChartPart{}, &ChartPartList{},
 		&Approval{}, &Rollback{}, &Preview{},
 	)
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)

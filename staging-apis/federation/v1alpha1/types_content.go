@@ -26,9 +26,10 @@ type Content struct {
 	// +patchStrategy=merge
 	// +patchMergeKey=name
 	Overrides []Override `json:"overrides,omitempty" patchStrategy:"merge" patchMergeKey:"name" protobuf:"bytes,3,rep,name=overrides"`
-	// substitute evaluates ${{ expression }} in the string values of resources
-	// and patches. An expression is CEL over cluster.name, cluster.labels and
-	// cluster.annotations, and yields a scalar. $${{ stands for a literal ${{.
+	// substitute evaluates ${{ expression }} in the string values of resources,
+	// patches and the values of charts. An expression is CEL over cluster.name,
+	// cluster.labels and cluster.annotations, and yields a scalar.
+	// $${{ stands for a literal ${{.
 	// +optional
 	Substitute bool `json:"substitute,omitempty" protobuf:"varint,4,opt,name=substitute"`
 	// defaultNamespace is where a ClusterBundle puts namespaced objects that name
@@ -39,6 +40,18 @@ type Content struct {
 	// +optional
 	// +listType=atomic
 	Health []HealthCheck `json:"health,omitempty" protobuf:"bytes,6,rep,name=health"`
+	// charts are Helm charts. What they render for a member is delivered as if
+	// resources listed it. At most 16.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +patchStrategy=merge
+	// +patchMergeKey=name
+	Charts []Chart `json:"charts,omitempty" patchStrategy:"merge" patchMergeKey:"name" protobuf:"bytes,7,rep,name=charts"`
+	// restartOnChange rolls the pods of a workload when the data of a ConfigMap or
+	// Secret of the Bundle that they use changes.
+	// +optional
+	RestartOnChange bool `json:"restartOnChange,omitempty" protobuf:"varint,8,opt,name=restartOnChange"`
 }
 
 // HostReference names objects of the host cluster.

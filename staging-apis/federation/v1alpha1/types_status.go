@@ -44,6 +44,10 @@ type BundleStatus struct {
 	// pruneApproval is the approval of held prunes, until all members have used it.
 	// +optional
 	PruneApproval *PruneApproval `json:"pruneApproval,omitempty" protobuf:"bytes,11,opt,name=pruneApproval"`
+	// chartPins are the archives of the charts that the Bundle's revisions name.
+	// +optional
+	// +listType=atomic
+	ChartPins []ChartPin `json:"chartPins,omitempty" protobuf:"bytes,12,rep,name=chartPins"`
 }
 
 // Summary counts the members of a Bundle.
@@ -70,6 +74,10 @@ type Inventory struct {
 	// +optional
 	// +listType=atomic
 	Clusters []string `json:"clusters,omitempty" protobuf:"bytes,2,rep,name=clusters"`
+	// record is true if those members may have a record of the Bundle: a Secret
+	// that says which Jobs and hooks have run, and what its charts drew.
+	// +optional
+	Record bool `json:"record,omitempty" protobuf:"varint,3,opt,name=record"`
 }
 
 // ClusterStatus is the state of a Bundle in one member. Only the first 50

@@ -18,6 +18,15 @@ const (
 	// AnnotationCreatedBy holds the name of the hub on a namespace that it created
 	// because objects needed it.
 	AnnotationCreatedBy = "flotilla.dev/created-by"
+	// AnnotationHook is on an object that is a hook of a chart. It begins with the name of the chart.
+	AnnotationHook = "flotilla.dev/hook"
+	// AnnotationConfidential lists, as JSON pointers in a JSON list, the fields of a chart's object
+	// that depend on a random value, on valuesFrom or on a Secret that was looked up.
+	AnnotationConfidential = "flotilla.dev/confidential"
+	// AnnotationConfig, on a pod template, changes with the ConfigMaps and Secrets that the pods use.
+	AnnotationConfig = "flotilla.dev/config"
+	// LabelRecord holds the name of the hub on the Secret that is the record of a Bundle.
+	LabelRecord = "flotilla.dev/record"
 )
 
 // The annotations with which users steer the delivery of one object.
@@ -31,6 +40,13 @@ const (
 	// AnnotationHold is "true", on the live object in a member, to stop Flotilla
 	// from writing or deleting it.
 	AnnotationHold = "flotilla.dev/hold"
+	// AnnotationWave is a whole number, 0 if unset. A change is written to an object only
+	// once those of lower waves are Ready.
+	AnnotationWave = "flotilla.dev/wave"
+	// AnnotationRun, on a Job, says how often it runs.
+	AnnotationRun = "flotilla.dev/run"
+	// RunOnce, as its value, means once in each member for each distinct manifest.
+	RunOnce = "Once"
 )
 
 // The marks on objects of the hub.
@@ -52,6 +68,10 @@ const (
 	RestoreIncomplete = "Incomplete"
 	// RestoreAwaitingResume means that the Bundle is suspended only because it is back.
 	RestoreAwaitingResume = "AwaitingResume"
+	// AnnotationRollback holds, on a Bundle, the number of the latest revision that a rollback made.
+	AnnotationRollback = "flotilla.dev/rollback"
+	// AnnotationSkipDeleteHooks is "true" on a Bundle whose charts are to be removed without their delete hooks.
+	AnnotationSkipDeleteHooks = "flotilla.dev/skip-delete-hooks"
 	// AnnotationRenewToken is "true" on a kubeconfig Secret whose ServiceAccount
 	// token the server is to renew before it expires.
 	AnnotationRenewToken = "flotilla.dev/renew-token"
@@ -61,6 +81,7 @@ const (
 const (
 	// ConditionReady is true of a member that can be used, and of a Bundle whose
 	// latest revision runs in all of its members, of which it has at least one.
+	// It is true of an Integration whose last use succeeded.
 	ConditionReady = "Ready"
 	// ConditionSearched is false of a member that has joined until it has been searched
 	// for objects that this hub delivered earlier. If it is absent, it counts as true.

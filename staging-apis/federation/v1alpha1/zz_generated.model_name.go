@@ -41,6 +41,26 @@ func (in BundleStatus) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Chart) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Chart"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ChartPart) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.ChartPart"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ChartPartList) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.ChartPartList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ChartPin) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.ChartPin"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ClusterBundle) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.ClusterBundle"
 }
@@ -111,6 +131,26 @@ func (in IgnoreRule) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Integration) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Integration"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in IntegrationList) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.IntegrationList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in IntegrationSpec) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.IntegrationSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in IntegrationStatus) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.IntegrationStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Inventory) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Inventory"
 }
@@ -143,6 +183,11 @@ func (in MemberClusterStatus) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in MemberSelector) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.MemberSelector"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in MemberValues) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.MemberValues"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -231,6 +276,11 @@ func (in SecretKeyReference) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in SecretReference) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.SecretReference"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Stage) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Stage"
 }
@@ -268,6 +318,16 @@ func (in Toleration) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in UndeclaredPolicy) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.UndeclaredPolicy"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ValueSource) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.ValueSource"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Values) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Values"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

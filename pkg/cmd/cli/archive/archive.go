@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flotilla-dev/flotilla/pkg/chart"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -28,11 +29,21 @@ type Backup struct {
 	Time metav1.Time `json:"time"`
 	// Namespaces are those that have Bundles. Members admit tenants by their labels.
 	Namespaces []Metadata `json:"namespaces,omitempty"`
-	// Credentials are the Secrets that members refer to, if they were asked for.
+	// Credentials are the Secrets that members and Integrations refer to, if they were asked for.
 	Credentials []Credential `json:"credentials,omitempty"`
 	Members     []Member     `json:"members,omitempty"`
 	// Bundles includes the ClusterBundles, which have no namespace.
 	Bundles []Bundle `json:"bundles,omitempty"`
+	// Integrations have no status here, because that only tells of their last use.
+	Integrations []Integration `json:"integrations,omitempty"`
+	// Charts has the archives of the Bundles' pins, by their digests.
+	Charts map[string][]byte `json:"charts,omitempty"`
+}
+
+// Integration is one without its status.
+type Integration struct {
+	Metadata Metadata                 `json:"metadata"`
+	Spec     v1alpha1.IntegrationSpec `json:"spec"`
 }
 
 // Metadata is the part of an object's metadata that means the same in another
@@ -125,6 +136,11 @@ func Decode(r io.Reader) (*Backup, error) {
 	}
 	if content.Hub == "" {
 		return nil, errors.New("the backup names no hub")
+	}
+	for digest, data := range content.Charts {
+		if chart.Digest(data) != digest {
+			return nil, fmt.Errorf("the backup is damaged: the chart %s has another digest", digest)
+		}
 	}
 	return &content.Backup, nil
 }

@@ -8,7 +8,7 @@ import (
 
 // Pick leaves only some Bundles in the backup, and their namespaces. An empty namespace stands for all, and so do no names.
 func (b *Backup) Pick(namespace string, clusterScoped bool, names []string) error {
-	b.Members, b.Credentials = nil, nil
+	b.Members, b.Integrations, b.Credentials = nil, nil, nil
 	b.Bundles = slices.DeleteFunc(b.Bundles, func(saved Bundle) bool {
 		inScope := saved.Metadata.Namespace == ""
 		if !clusterScoped {

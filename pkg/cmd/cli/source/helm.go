@@ -9,16 +9,13 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-const (
-	helmHook   = "helm.sh/hook"
-	helmPolicy = "helm.sh/resource-policy"
-)
+const helmPolicy = "helm.sh/resource-policy"
 
 // isHelmHook reports whether Helm would create the object only to test, delete
 // or roll back a release. Delivered with the rest, a clean-up Job would run at once.
 func isHelmHook(object map[string]any) bool {
 	found := false
-	for event := range strings.SplitSeq(manifest.Text(object, "metadata", "annotations", helmHook), ",") {
+	for event := range strings.SplitSeq(manifest.Text(object, "metadata", "annotations", manifest.HelmHook), ",") {
 		switch strings.ToLower(strings.TrimSpace(event)) {
 		case "test", "test-success", "test-failure", "pre-delete", "post-delete", "pre-rollback", "post-rollback":
 			found = true

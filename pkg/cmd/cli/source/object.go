@@ -110,7 +110,7 @@ func (r *reader) addObject(object Object) {
 	if isHelmHook(object.Content) {
 		r.skipped++
 		r.Warn("%s: left out %s %s, a Helm hook for %s", object.position(), manifest.Text(object.Content, "kind"),
-			manifest.Text(object.Content, "metadata", "name"), manifest.Text(object.Content, "metadata", "annotations", helmHook))
+			manifest.Text(object.Content, "metadata", "name"), manifest.Text(object.Content, "metadata", "annotations", manifest.HelmHook))
 		return
 	}
 	identified, errs := manifest.Identify(object.Content, "", nil)

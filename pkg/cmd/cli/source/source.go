@@ -158,7 +158,7 @@ func (r *reader) readFolder(folder string) error {
 		case "kustomization.yaml", "kustomization.yml", "kustomization":
 			return Position{File: path}.errorf("this folder is a kustomization; build it with -k %s, or name its files one by one", folder)
 		case "chart.yaml":
-			return Position{File: path}.errorf("this folder is a Helm chart; pipe `helm template %s -n NAMESPACE` into -f -", folder)
+			return Position{File: path}.errorf("this folder is a Helm chart; deliver it with --chart %s", folder)
 		}
 	}
 	for _, entry := range entries {
@@ -204,13 +204,21 @@ func (r *reader) readFile(path string, inFolder bool) error {
 	return r.readStream(path, file, inFolder)
 }
 
-func (r *reader) readStream(name string, stream io.Reader, inFolder bool) error {
+func readAll(name string, stream io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(stream, maxFileBytes+1))
 	if err != nil {
-		return fmt.Errorf("reading %s: %w", name, err)
+		return nil, fmt.Errorf("reading %s: %w", name, err)
 	}
 	if len(data) > maxFileBytes {
-		return Position{File: name}.errorf("is larger than %d MiB", maxFileBytes>>20)
+		return nil, Position{File: name}.errorf("is larger than %d MiB", maxFileBytes>>20)
+	}
+	return data, nil
+}
+
+func (r *reader) readStream(name string, stream io.Reader, inFolder bool) error {
+	data, err := readAll(name, stream)
+	if err != nil {
+		return err
 	}
 	documents, err := parse(name, data)
 	if err != nil {

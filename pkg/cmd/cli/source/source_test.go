@@ -213,7 +213,7 @@ func TestOneBadFileRefusesTheFolder(t *testing.T) {
 		"app/b.yaml":             {"metadata: {name: b}\n", "app/b.yaml:1: kind: Required"},
 		"app/b.json":             {"{\n// note\n\"kind\": \"Pod\"}", "app/b.json:2: not valid JSON"},
 		"app/kustomization.yaml": {"resources: [a.yaml]\n", "build it with -k app"},
-		"app/Chart.yaml":         {"apiVersion: v2\n", "helm template app"},
+		"app/Chart.yaml":         {"apiVersion: v2\n", "--chart app"},
 	} {
 		objects, _, err := read(t, map[string]string{"app/a.yaml": configMap("a"), file: test.text}, Options{Paths: []string{"app"}})
 		if err == nil || !strings.Contains(err.Error(), test.want) || objects != nil {

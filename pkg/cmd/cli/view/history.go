@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 
+	"slices"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -64,6 +66,8 @@ func contentChanges(before, after v1alpha1.Content) string {
 			changes = append(changes, "-"+shortName(object.ID))
 		}
 	}
+	changes = append(changes, chartChanges(before.Charts, after.Charts)...)
+	before.Charts, after.Charts = nil, nil
 	if !equality.Semantic.DeepEqual(before.Overrides, after.Overrides) {
 		changes = append(changes, "overrides")
 	}
@@ -72,6 +76,40 @@ func contentChanges(before, after v1alpha1.Content) string {
 		changes = append(changes, "settings")
 	}
 	return Names(changes)
+}
+
+func chartChanges(before, after []v1alpha1.Chart) (changes []string) {
+	find := func(charts []v1alpha1.Chart, name string) int {
+		return slices.IndexFunc(charts, func(c v1alpha1.Chart) bool { return c.Name == name })
+	}
+	for _, chart := range after {
+		switch i := find(before, chart.Name); {
+		case i < 0:
+			changes = append(changes, "+chart/"+chart.Name)
+		case before[i].Version != chart.Version && chart.Version != "":
+			changes = append(changes, "~chart/"+chart.Name+" to "+chart.Version)
+		case !reflect.DeepEqual(before[i], chart):
+			changes = append(changes, "~chart/"+chart.Name)
+		}
+	}
+	for _, chart := range before {
+		if find(after, chart.Name) < 0 {
+			changes = append(changes, "-chart/"+chart.Name)
+		}
+	}
+	return changes
+}
+
+// Contents counts the objects that are listed, and the charts.
+func Contents(content *v1alpha1.Content) string {
+	objects, charts := Count(len(content.Resources), "object"), Count(len(content.Charts), "chart")
+	switch {
+	case len(content.Charts) == 0:
+		return objects
+	case len(content.Resources) == 0:
+		return charts
+	}
+	return objects + " and " + charts
 }
 
 func shortName(id manifest.ID) string { return fmt.Sprintf("%s/%s", id.Kind, id.Name) }

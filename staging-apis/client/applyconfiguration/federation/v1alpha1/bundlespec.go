@@ -118,6 +118,27 @@ func (b *BundleSpecApplyConfiguration) WithHealth(values ...*HealthCheckApplyCon
 	return b
 }
 
+// WithCharts adds the given value to the Charts field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Charts field.
+func (b *BundleSpecApplyConfiguration) WithCharts(values ...*ChartApplyConfiguration) *BundleSpecApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithCharts")
+		}
+		b.ContentApplyConfiguration.Charts = append(b.ContentApplyConfiguration.Charts, *values[i])
+	}
+	return b
+}
+
+// WithRestartOnChange sets the RestartOnChange field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RestartOnChange field is set to the value of the last call.
+func (b *BundleSpecApplyConfiguration) WithRestartOnChange(value bool) *BundleSpecApplyConfiguration {
+	b.ContentApplyConfiguration.RestartOnChange = &value
+	return b
+}
+
 // WithPlacement sets the Placement field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Placement field is set to the value of the last call.

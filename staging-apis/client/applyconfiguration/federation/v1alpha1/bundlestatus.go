@@ -34,6 +34,8 @@ type BundleStatusApplyConfiguration struct {
 	Withdrawals *WithdrawalStatusApplyConfiguration `json:"withdrawals,omitempty"`
 	// pruneApproval is the approval of held prunes, until all members have used it.
 	PruneApproval *PruneApprovalApplyConfiguration `json:"pruneApproval,omitempty"`
+	// chartPins are the archives of the charts that the Bundle's revisions name.
+	ChartPins []ChartPinApplyConfiguration `json:"chartPins,omitempty"`
 }
 
 // BundleStatusApplyConfiguration constructs a declarative configuration of the BundleStatus type for use with
@@ -142,5 +144,18 @@ func (b *BundleStatusApplyConfiguration) WithWithdrawals(value *WithdrawalStatus
 // If called multiple times, the PruneApproval field is set to the value of the last call.
 func (b *BundleStatusApplyConfiguration) WithPruneApproval(value *PruneApprovalApplyConfiguration) *BundleStatusApplyConfiguration {
 	b.PruneApproval = value
+	return b
+}
+
+// WithChartPins adds the given value to the ChartPins field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the ChartPins field.
+func (b *BundleStatusApplyConfiguration) WithChartPins(values ...*ChartPinApplyConfiguration) *BundleStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithChartPins")
+		}
+		b.ChartPins = append(b.ChartPins, *values[i])
+	}
 	return b
 }

@@ -21,15 +21,22 @@ type ContentApplyConfiguration struct {
 	FromHost []HostReferenceApplyConfiguration `json:"fromHost,omitempty"`
 	// overrides patch the objects for some members, in order.
 	Overrides []OverrideApplyConfiguration `json:"overrides,omitempty"`
-	// substitute evaluates ${{ expression }} in the string values of resources
-	// and patches. An expression is CEL over cluster.name, cluster.labels and
-	// cluster.annotations, and yields a scalar. $${{ stands for a literal ${{.
+	// substitute evaluates ${{ expression }} in the string values of resources,
+	// patches and the values of charts. An expression is CEL over cluster.name,
+	// cluster.labels and cluster.annotations, and yields a scalar.
+	// $${{ stands for a literal ${{.
 	Substitute *bool `json:"substitute,omitempty"`
 	// defaultNamespace is where a ClusterBundle puts namespaced objects that name
 	// no namespace. There it defaults to "default"; a Bundle may not set it.
 	DefaultNamespace *string `json:"defaultNamespace,omitempty"`
 	// health replaces the built-in judgement of whether objects of a kind are ready.
 	Health []HealthCheckApplyConfiguration `json:"health,omitempty"`
+	// charts are Helm charts. What they render for a member is delivered as if
+	// resources listed it. At most 16.
+	Charts []ChartApplyConfiguration `json:"charts,omitempty"`
+	// restartOnChange rolls the pods of a workload when the data of a ConfigMap or
+	// Secret of the Bundle that they use changes.
+	RestartOnChange *bool `json:"restartOnChange,omitempty"`
 }
 
 // ContentApplyConfiguration constructs a declarative configuration of the Content type for use with
@@ -100,5 +107,26 @@ func (b *ContentApplyConfiguration) WithHealth(values ...*HealthCheckApplyConfig
 		}
 		b.Health = append(b.Health, *values[i])
 	}
+	return b
+}
+
+// WithCharts adds the given value to the Charts field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Charts field.
+func (b *ContentApplyConfiguration) WithCharts(values ...*ChartApplyConfiguration) *ContentApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithCharts")
+		}
+		b.Charts = append(b.Charts, *values[i])
+	}
+	return b
+}
+
+// WithRestartOnChange sets the RestartOnChange field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RestartOnChange field is set to the value of the last call.
+func (b *ContentApplyConfiguration) WithRestartOnChange(value bool) *ContentApplyConfiguration {
+	b.RestartOnChange = &value
 	return b
 }

@@ -16,6 +16,9 @@ type InventoryApplyConfiguration struct {
 	Kinds []v1.GroupKind `json:"kinds,omitempty"`
 	// clusters are the members in which it may have them.
 	Clusters []string `json:"clusters,omitempty"`
+	// record is true if those members may have a record of the Bundle: a Secret
+	// that says which Jobs and hooks have run, and what its charts drew.
+	Record *bool `json:"record,omitempty"`
 }
 
 // InventoryApplyConfiguration constructs a declarative configuration of the Inventory type for use with
@@ -41,5 +44,13 @@ func (b *InventoryApplyConfiguration) WithClusters(values ...string) *InventoryA
 	for i := range values {
 		b.Clusters = append(b.Clusters, values[i])
 	}
+	return b
+}
+
+// WithRecord sets the Record field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Record field is set to the value of the last call.
+func (b *InventoryApplyConfiguration) WithRecord(value bool) *InventoryApplyConfiguration {
+	b.Record = &value
 	return b
 }

@@ -12,10 +12,14 @@ type Interface interface {
 	Bundles() TypedBundleInformer
 	// BundleRevisions returns a BundleRevisionInformer.
 	BundleRevisions() TypedBundleRevisionInformer
+	// ChartParts returns a ChartPartInformer.
+	ChartParts() TypedChartPartInformer
 	// ClusterBundles returns a ClusterBundleInformer.
 	ClusterBundles() TypedClusterBundleInformer
 	// ClusterBundleRevisions returns a ClusterBundleRevisionInformer.
 	ClusterBundleRevisions() TypedClusterBundleRevisionInformer
+	// Integrations returns a IntegrationInformer.
+	Integrations() TypedIntegrationInformer
 	// MemberClusters returns a MemberClusterInformer.
 	MemberClusters() TypedMemberClusterInformer
 }
@@ -41,6 +45,11 @@ func (v *version) BundleRevisions() TypedBundleRevisionInformer {
 	return &bundleRevisionInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }
 
+// ChartParts returns a TypedChartPartInformer.
+func (v *version) ChartParts() TypedChartPartInformer {
+	return &chartPartInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
 // ClusterBundles returns a TypedClusterBundleInformer.
 func (v *version) ClusterBundles() TypedClusterBundleInformer {
 	return &clusterBundleInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
@@ -49,6 +58,11 @@ func (v *version) ClusterBundles() TypedClusterBundleInformer {
 // ClusterBundleRevisions returns a TypedClusterBundleRevisionInformer.
 func (v *version) ClusterBundleRevisions() TypedClusterBundleRevisionInformer {
 	return &clusterBundleRevisionInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
+// Integrations returns a TypedIntegrationInformer.
+func (v *version) Integrations() TypedIntegrationInformer {
+	return &integrationInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
 }
 
 // MemberClusters returns a TypedMemberClusterInformer.

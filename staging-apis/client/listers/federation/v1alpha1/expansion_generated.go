@@ -18,6 +18,10 @@ type BundleRevisionListerExpansion interface{}
 // BundleRevisionNamespaceLister.
 type BundleRevisionNamespaceListerExpansion interface{}
 
+// ChartPartListerExpansion allows custom methods to be added to
+// ChartPartLister.
+type ChartPartListerExpansion interface{}
+
 // ClusterBundleListerExpansion allows custom methods to be added to
 // ClusterBundleLister.
 type ClusterBundleListerExpansion interface{}
@@ -25,6 +29,10 @@ type ClusterBundleListerExpansion interface{}
 // ClusterBundleRevisionListerExpansion allows custom methods to be added to
 // ClusterBundleRevisionLister.
 type ClusterBundleRevisionListerExpansion interface{}
+
+// IntegrationListerExpansion allows custom methods to be added to
+// IntegrationLister.
+type IntegrationListerExpansion interface{}
 
 // MemberClusterListerExpansion allows custom methods to be added to
 // MemberClusterLister.

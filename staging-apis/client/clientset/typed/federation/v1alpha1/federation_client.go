@@ -14,8 +14,10 @@ type FederationV1alpha1Interface interface {
 	RESTClient() rest.Interface
 	BundlesGetter
 	BundleRevisionsGetter
+	ChartPartsGetter
 	ClusterBundlesGetter
 	ClusterBundleRevisionsGetter
+	IntegrationsGetter
 	MemberClustersGetter
 }
 
@@ -32,12 +34,20 @@ func (c *FederationV1alpha1Client) BundleRevisions(namespace string) BundleRevis
 	return newBundleRevisions(c, namespace)
 }
 
+func (c *FederationV1alpha1Client) ChartParts() ChartPartInterface {
+	return newChartParts(c)
+}
+
 func (c *FederationV1alpha1Client) ClusterBundles() ClusterBundleInterface {
 	return newClusterBundles(c)
 }
 
 func (c *FederationV1alpha1Client) ClusterBundleRevisions() ClusterBundleRevisionInterface {
 	return newClusterBundleRevisions(c)
+}
+
+func (c *FederationV1alpha1Client) Integrations() IntegrationInterface {
+	return newIntegrations(c)
 }
 
 func (c *FederationV1alpha1Client) MemberClusters() MemberClusterInterface {

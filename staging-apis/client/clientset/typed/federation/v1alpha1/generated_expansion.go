@@ -6,8 +6,12 @@ type BundleExpansion interface{}
 
 type BundleRevisionExpansion interface{}
 
+type ChartPartExpansion interface{}
+
 type ClusterBundleExpansion interface{}
 
 type ClusterBundleRevisionExpansion interface{}
+
+type IntegrationExpansion interface{}
 
 type MemberClusterExpansion interface{}

@@ -20,12 +20,20 @@ func (c *FakeFederationV1alpha1) BundleRevisions(namespace string) v1alpha1.Bund
 	return newFakeBundleRevisions(c, namespace)
 }
 
+func (c *FakeFederationV1alpha1) ChartParts() v1alpha1.ChartPartInterface {
+	return newFakeChartParts(c)
+}
+
 func (c *FakeFederationV1alpha1) ClusterBundles() v1alpha1.ClusterBundleInterface {
 	return newFakeClusterBundles(c)
 }
 
 func (c *FakeFederationV1alpha1) ClusterBundleRevisions() v1alpha1.ClusterBundleRevisionInterface {
 	return newFakeClusterBundleRevisions(c)
+}
+
+func (c *FakeFederationV1alpha1) Integrations() v1alpha1.IntegrationInterface {
+	return newFakeIntegrations(c)
 }
 
 func (c *FakeFederationV1alpha1) MemberClusters() v1alpha1.MemberClusterInterface {

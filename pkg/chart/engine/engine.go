@@ -1,0 +1,158 @@
+// Package engine renders a chart with Helm's own engine. A template can loop, or take any amount
+// of memory, so the server runs this package only in a child process: see package runner.
+package engine
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"text/template"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
+	helm "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	helmengine "helm.sh/helm/v4/pkg/engine"
+
+	"github.com/flotilla-dev/flotilla/pkg/chart"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+)
+
+// maxQuestions bounds the distinct calls of lookup in one render.
+const maxQuestions = 100
+
+// rendering is one call of Render.
+type rendering struct {
+	*chart.Request
+	output chart.Output
+	// scopes are the templates that are being executed, the innermost last.
+	scopes []scope
+	// begin is told the name of each template that the engine starts on.
+	begin func(name string)
+}
+
+// Render renders a chart. It calls begin with the name of each template that it starts on.
+func Render(archive []byte, request *chart.Request, begin func(name string)) *chart.Output {
+	r := &rendering{Request: request, begin: begin}
+	documents, err := r.render(archive)
+	if r.output.Documents = documents; err != nil {
+		r.output = chart.Output{Questions: r.output.Questions, Used: r.output.Used, Failure: failureOf(err)}
+	}
+	slices.Sort(r.output.Used)
+	r.output.Used = slices.Compact(r.output.Used)
+	return &r.output
+}
+
+func (r *rendering) render(archive []byte) ([]chart.Document, error) {
+	loaded, err := loader.LoadArchive(bytes.NewReader(archive))
+	if err != nil {
+		return nil, fmt.Errorf("loading the chart: %w", err)
+	}
+	// Every number becomes a float, as in a file of values that Helm reads.
+	values := map[string]any{}
+	if err := json.Unmarshal(r.Values, &values); err != nil {
+		return nil, fmt.Errorf("reading the values: %w", err)
+	}
+	if err := checkInstallable(loaded); err != nil {
+		return nil, err
+	}
+	if err := chartutil.ProcessDependencies(loaded, values); err != nil {
+		return nil, fmt.Errorf("processing the chart's dependencies: %w", err)
+	}
+	definitions, err := definitionsOf(loaded, r.Name)
+	if err != nil {
+		return nil, err
+	}
+	capabilities, err := r.capabilities(loaded, definitions)
+	if err != nil {
+		return nil, err
+	}
+	if !r.SkipSchemaValidation {
+		if err := checkSchemas(loaded); err != nil {
+			return nil, err
+		}
+	}
+	release := common.ReleaseOptions{Name: r.Name, Namespace: r.Namespace, Revision: r.Revision, IsInstall: !r.Upgrade, IsUpgrade: r.Upgrade}
+	top, err := commonutil.ToRenderValuesWithSchemaValidation(loaded, values, release, capabilities, r.SkipSchemaValidation)
+	if err != nil {
+		return nil, err
+	}
+	markTemplates(loaded)
+	functions := template.FuncMap{"lookup": r.lookup, enterFunction: r.enter, leaveFunction: r.leave}
+	maps.Copy(functions, r.repeatable())
+	files, err := helmengine.Engine{CustomTemplateFuncs: functions}.Render(loaded, top)
+	if err != nil {
+		return nil, err
+	}
+	documents, err := documentsOf(files, r.Name)
+	return append(definitions, documents...), err
+}
+
+func checkInstallable(loaded *helm.Chart) error {
+	if loaded.Metadata.Type == "library" {
+		return errors.New("it is a library chart, which only other charts can use")
+	}
+	for _, wanted := range loaded.Metadata.Dependencies {
+		if !slices.ContainsFunc(loaded.Dependencies(), func(c *helm.Chart) bool { return c.Name() == wanted.Name }) {
+			return fmt.Errorf("its Chart.yaml depends on %s, which is not in its folder charts; run `helm dependency build`", wanted.Name)
+		}
+	}
+	return nil
+}
+
+// capabilities adds the chart's own CRDs, which Helm would have created by now, to what the member serves.
+func (r *rendering) capabilities(loaded *helm.Chart, definitions []chart.Document) (*common.Capabilities, error) {
+	capabilities := common.DefaultCapabilities.Copy()
+	if r.Capabilities == (chart.Capabilities{}) {
+		return capabilities, nil
+	}
+	version, err := common.ParseKubeVersion(r.Capabilities.KubernetesVersion)
+	if err != nil {
+		return nil, fmt.Errorf("reading the member's version: %w", err)
+	}
+	if wanted := loaded.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, version.String()) {
+		return nil, fmt.Errorf("its Chart.yaml asks for Kubernetes %s, and the member has %s", wanted, version.Version)
+	}
+	capabilities.KubeVersion = *version
+	capabilities.APIVersions = append(strings.Fields(r.Capabilities.APIs), definedAPIs(definitions)...)
+	return capabilities, nil
+}
+
+// lookup answers from the request. The parent looks up what was asked, and renders again if it finds anything.
+func (r *rendering) lookup(apiVersion, kind, namespace, name string) (map[string]any, error) {
+	question := chart.Question{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name}
+	if !slices.Contains(r.output.Questions, question) {
+		if len(r.output.Questions) == maxQuestions {
+			return nil, fmt.Errorf("a chart may look up at most %d things", maxQuestions)
+		}
+		r.output.Questions = append(r.output.Questions, question)
+	}
+	if answer := r.Answers[question.Key()]; answer != nil {
+		// Whole numbers are integers here, as Helm's own lookup gives them.
+		return manifest.Decode(answer)
+	}
+	return map[string]any{}, nil
+}
+
+// place finds the first file of a chart that an error names, with its line.
+var place = regexp.MustCompile(`[\w.-]+/(templates|crds|charts)/[^\s:"()]+(:\d+)?`)
+
+func failureOf(err error) *chart.Failure {
+	// A template can fail with megabytes of text.
+	const longest = 8 << 10
+	text := err.Error()
+	if len(text) > longest {
+		text = text[:longest/2] + " ... " + text[len(text)-longest/2:]
+	}
+	failure := &chart.Failure{Message: strings.Join(strings.Fields(text), " "), Place: place.FindString(text)}
+	if strings.Contains(text, "specifications of the schema") {
+		failure.Place = "values.schema.json"
+	}
+	return failure
+}

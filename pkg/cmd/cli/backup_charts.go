@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-dev/flotilla/pkg/chart"
+	"github.com/flotilla-dev/flotilla/pkg/chart/archives"
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/archive"
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+	"github.com/flotilla-dev/flotilla/pkg/damage"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// backUpIntegrations calls saveSecret for each one's Secret.
+func (e *env) backUpIntegrations(ctx context.Context, backup *archive.Backup, saveSecret func(name, of string) error) error {
+	list, err := e.hub.API.Integrations().List(ctx, metav1.ListOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		// The server is of a release that has none.
+		return nil
+	case apierrors.IsForbidden(err):
+		e.warn("left out the Integrations, which you may not list")
+		return nil
+	case err != nil:
+		return err
+	}
+	for _, i := range list.Items {
+		if damage.Is(&i) {
+			e.warn("left out the Integration %s, which is damaged", i.Name)
+			continue
+		}
+		backup.Integrations = append(backup.Integrations, archive.Integration{Metadata: archive.MetadataOf(i.ObjectMeta), Spec: i.Spec})
+		if i.Spec.SecretRef != nil {
+			if err := saveSecret(i.Spec.SecretRef.Name, "the Integration "+i.Name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// backUpCharts saves the archive of each pin of the Bundles, once.
+func (e *env) backUpCharts(ctx context.Context, backup *archive.Backup) error {
+	for _, b := range backup.Bundles {
+		for _, pin := range b.Status.ChartPins {
+			if backup.Charts[pin.Digest] != nil {
+				continue
+			}
+			switch data, err := archives.Read(ctx, e.hub.API.ChartParts(), pin); {
+			case errors.Is(err, archives.ErrMissing):
+				e.warn("left out the chart %s, which the hub does not have; after a restore it is fetched again", chart.PinnedSource(pin))
+			case err != nil:
+				return fmt.Errorf("reading the chart %s: %w", chart.PinnedSource(pin), err)
+			case backup.Charts == nil:
+				backup.Charts = map[string][]byte{pin.Digest: data}
+			default:
+				backup.Charts[pin.Digest] = data
+			}
+		}
+	}
+	return nil
+}
+
+func (e *env) restoreIntegration(ctx context.Context, saved archive.Integration) error {
+	integration := &v1alpha1.Integration{ObjectMeta: saved.Metadata.ObjectMeta(), Spec: saved.Spec}
+	switch _, err := e.hub.API.Integrations().Create(ctx, integration, metav1.CreateOptions{FieldManager: hub.FieldManager}); {
+	case apierrors.IsAlreadyExists(err):
+		e.say("Integration %s exists, and is left as it is", integration.Name)
+	case err != nil:
+		return fmt.Errorf("restoring the Integration %s: %w", integration.Name, err)
+	default:
+		e.say("Integration %s restored", integration.Name)
+	}
+	return nil
+}
+
+// restoreCharts comes after the pins are back, because the server deletes an archive that has none.
+func (e *env) restoreCharts(ctx context.Context, pins []v1alpha1.ChartPin, saved map[string][]byte) error {
+	for i, pin := range pins {
+		if saved[pin.Digest] == nil || slices.ContainsFunc(pins[:i], func(p v1alpha1.ChartPin) bool { return p.Digest == pin.Digest }) {
+			continue
+		}
+		if err := archives.Write(ctx, e.hub.API.ChartParts(), saved[pin.Digest]); err != nil {
+			return fmt.Errorf("the chart %s: %w", chart.PinnedSource(pin), err)
+		}
+	}
+	return nil
+}

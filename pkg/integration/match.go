@@ -1,0 +1,99 @@
+// Package integration says which Integration covers an address, and makes the clients with which the hub calls one.
+package integration
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// SchemeOCI is that of a registry's URL.
+const SchemeOCI = "oci"
+
+const maxURLBytes = 512
+
+var plainSegment = regexp.MustCompile(`^[A-Za-z0-9_~+@:.-]+$`)
+
+// ParseRepository reads the URL of a chart repository. It refuses all that a server could
+// read as another path, so that no URL leads out of the prefix that it seems to be under.
+func ParseRepository(text string) (*url.URL, error) {
+	u, err := url.Parse(strings.TrimSuffix(text, "/"))
+	switch {
+	case len(text) > maxURLBytes:
+		return nil, fmt.Errorf("may have at most %d characters", maxURLBytes)
+	case err != nil || u.Hostname() == "" || !slices.Contains([]string{"https", "http", SchemeOCI}, u.Scheme):
+		return nil, errors.New("must be a URL that begins with https://, http:// or oci://")
+	case u.User != nil:
+		return nil, errors.New("may not hold credentials: put those in the Secret of an Integration")
+	case strings.ContainsAny(text, "?#%"):
+		return nil, errors.New("may not have a query, a fragment or an escape")
+	}
+	for _, segment := range strings.Split(u.Path, "/")[1:] {
+		if !plainSegment.MatchString(segment) || strings.Trim(segment, ".") == "" {
+			return nil, fmt.Errorf("may not have the segment %q in its path", segment)
+		}
+	}
+	u.Host = strings.ToLower(u.Host)
+	return u, nil
+}
+
+// covers returns how long a prefix of the repository an Integration's URL is, or -1 if it is none.
+func covers(i *v1alpha1.Integration, repository *url.URL) int {
+	prefix, err := ParseRepository(i.Spec.URL)
+	if err != nil || i.Spec.Type != v1alpha1.IntegrationChartRepository || prefix.Scheme != repository.Scheme ||
+		authority(prefix) != authority(repository) || !strings.HasPrefix(repository.Path+"/", prefix.Path+"/") {
+		return -1
+	}
+	return len(prefix.Path)
+}
+
+// authority returns the host and port of a URL, without a port that goes without saying.
+func authority(u *url.URL) string {
+	usual := ":443"
+	if u.Scheme == "http" {
+		usual = ":80"
+	}
+	return strings.TrimSuffix(strings.ToLower(u.Host), usual)
+}
+
+// User is a Bundle that wants to use an Integration.
+type User struct {
+	// Namespace is empty for a ClusterBundle.
+	Namespace string
+	Labels    map[string]string
+}
+
+// MayUse reports whether an Integration is offered to a Bundle.
+func (u User) MayUse(i *v1alpha1.Integration) bool {
+	selector, err := metav1.LabelSelectorAsSelector(i.Spec.NamespaceSelector)
+	return u.Namespace == "" || err == nil && selector.Matches(labels.Set(u.Labels))
+}
+
+// ForRepository returns the Integration through which a Bundle reaches a chart repository: the one with the longest prefix.
+// It returns nil for a ClusterBundle's repository that none covers.
+func ForRepository(all []v1alpha1.Integration, repository *url.URL, user User) (*v1alpha1.Integration, error) {
+	var best *v1alpha1.Integration
+	longest := 0
+	for n := range all {
+		i := &all[n]
+		length := covers(i, repository)
+		// Of several with the same URL, each may be for other namespaces.
+		if length > longest || length == longest && (best == nil || user.MayUse(i) && (!user.MayUse(best) || cmp.Less(i.Name, best.Name))) {
+			best, longest = i, length
+		}
+	}
+	if user.Namespace != "" && (best == nil || !user.MayUse(best)) {
+		return nil, fmt.Errorf("no Integration offers this repository to namespace %s; the fleet's administrator can add one, or widen its namespaceSelector", user.Namespace)
+	}
+	return best, nil
+}

@@ -1,0 +1,73 @@
+package manifest
+
+import (
+	"encoding/json"
+	"slices"
+)
+
+// Origin is what a chart says of an object that it rendered, besides its content.
+type Origin struct {
+	// Chart is the name of the release.
+	Chart string
+	// Early is true of an object that does not wait for the chart's hooks, as a CRD of the folder crds.
+	Early bool `json:",omitempty"`
+	// Hook is nil unless the object is one.
+	Hook *Hook `json:",omitempty"`
+	// Confidential are the fields that must not be shown.
+	Confidential Fields `json:",omitempty"`
+}
+
+// HelmHook is the annotation that makes an object of a chart a hook.
+const HelmHook = "helm.sh/hook"
+
+// Hook says when an object is created, and when it is deleted again.
+type Hook struct {
+	// Events are named as Helm names them, such as pre-install.
+	Events []string
+	Weight int `json:",omitempty"`
+	// DeleteBefore and DeleteIfFailed are the policies before-hook-creation and hook-failed. The third, hook-succeeded,
+	// is read off the live object, because it applies after the chart may have changed.
+	DeleteBefore   bool `json:",omitempty"`
+	DeleteIfFailed bool `json:",omitempty"`
+}
+
+// Hook returns nil unless the object is a hook of a chart.
+func (o *Object) Hook() *Hook {
+	if o.Origin == nil {
+		return nil
+	}
+	return o.Origin.Hook
+}
+
+// Confidential returns the fields of the object that must not be shown, besides those of any Secret. o may be nil.
+func (o *Object) Confidential() Fields {
+	if o == nil || o.Origin == nil {
+		return nil
+	}
+	return o.Origin.Confidential
+}
+
+// Fields are JSON pointers, each of which stands for all that lies below it. The empty one is the whole object.
+type Fields []string
+
+// ParseFields reads what String wrote. Any other text but the empty one stands for the whole object.
+func ParseFields(text string) (fields Fields) {
+	if text != "" && json.Unmarshal([]byte(text), &fields) != nil {
+		return Fields{""}
+	}
+	return fields
+}
+
+// String returns the fields as a JSON list.
+func (f Fields) String() string {
+	text, _ := json.Marshal([]string(f)) // Strings always encode.
+	return string(text)
+}
+
+// Overlap reports whether the value at a pointer is, holds or lies within one of the fields.
+func (f Fields) Overlap(pointer string) bool {
+	within := func(inner, outer string) bool {
+		return len(inner) >= len(outer) && inner[:len(outer)] == outer && (len(inner) == len(outer) || inner[len(outer)] == '/')
+	}
+	return slices.ContainsFunc(f, func(field string) bool { return within(pointer, field) || within(field, pointer) })
+}

@@ -1,0 +1,182 @@
+// Package release renders one chart for one member. It gives the chart what the member's record says it had
+// before, asks the member only for what is new, and writes nothing.
+package release
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/flotilla-dev/flotilla/pkg/chart"
+	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
+	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/record"
+	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// maxRounds bounds how often a render is repeated because one lookup led to another.
+const maxRounds = 10
+
+// Renderer renders the charts of one Bundle for one member.
+type Renderer struct {
+	Runner  *runner.Runner
+	Turn    runner.Turn
+	Cluster *member.Cluster
+	// User is who to impersonate in the member, if anybody.
+	User string
+	// Revision is that of the Bundle, and RolledBack true if a rollback made it.
+	Revision   int64
+	RolledBack bool
+	// Adopts is true if the Bundle may take over objects that exist.
+	Adopts bool
+}
+
+// Release is a chart as it is to be in a member.
+type Release struct {
+	Name      string
+	Documents []chart.Document
+	// Shown are the documents with stand-ins for all that is secret. It is nil if the chart does not render with those.
+	Shown []chart.Document
+	// State must be in the member's record before any of the documents is applied.
+	State record.Chart
+	// FromHelm is true if the release takes over from one that Helm made.
+	FromHelm bool
+}
+
+// Refusal is why a chart cannot be delivered until somebody acts.
+type Refusal struct {
+	State           v1alpha1.ClusterState
+	Reason, Message string
+}
+
+// Error returns the message.
+func (r *Refusal) Error() string { return r.Message }
+
+func failed(format string, arguments ...any) error {
+	return &Refusal{v1alpha1.StateFailed, v1alpha1.ReasonRenderFailed, fmt.Sprintf(format, arguments...)}
+}
+
+// Render returns the release that an input leads to from an earlier state. An error that is no *Refusal may pass by itself.
+// No error quotes a secret value.
+func (r *Renderer) Render(ctx context.Context, in *render.ChartInput, was record.Chart) (*Release, error) {
+	release := &Release{Name: in.Spec.Name}
+	if err := r.advance(ctx, in, was, release); err != nil {
+		return nil, err
+	}
+	state := &release.State
+	request := &chart.Request{
+		Name: in.Spec.Name, Namespace: in.Namespace, Revision: state.Number, Upgrade: state.Event != record.Install,
+		Values: in.Values, SkipSchemaValidation: in.Spec.SkipSchemaValidation, Capabilities: state.Capabilities,
+		Draws: state.Draws, Reseed: in.Spec.Reseed,
+	}
+	output, err := r.renderWithAnswers(ctx, in, request, state)
+	if err != nil {
+		return nil, err
+	}
+	shown := output
+	if len(output.Used) > 0 || !bytes.Equal(in.Values, in.StandInValues) || sawSecrets(request.Answers) {
+		if shown, err = r.Runner.Render(ctx, r.Turn, in.Archive, withStandIns(*request, in)); err != nil {
+			return nil, err
+		}
+	}
+	if output.Failure != nil {
+		return nil, failed("%s", describeFailure(output.Failure, shown.Failure))
+	}
+	release.Documents, release.Shown = markConfidential(output, shown), shown.Documents
+	if in.Spec.Reseed == was.Reseed || was.Namespace == "" {
+		if err := r.guardSecrets(ctx, in, request, output); err != nil {
+			return nil, err
+		}
+	}
+	if *state = state.Drew(output.Used, output.Fresh); release.FromHelm {
+		state.Aliases, err = r.aliases(ctx, in, release.Documents)
+	}
+	return release, err
+}
+
+// advance gives a release its state, with the member's capabilities as they are now if the input is new.
+func (r *Renderer) advance(ctx context.Context, in *render.ChartInput, was record.Chart, release *Release) (err error) {
+	move := record.Move{Namespace: in.Namespace, Declared: in.Declared, Input: in.Digest(), Reseed: in.Spec.Reseed, Revision: r.Revision, RolledBack: r.RolledBack}
+	if r.Turn.Owner.Namespaced() && r.Cluster.Reserved(in.Namespace) {
+		return &Refusal{v1alpha1.StateFailed, v1alpha1.ReasonOutsideNamespace, "the namespace is reserved in this member; only a ClusterBundle can deliver to it"}
+	}
+	if was.IsNew(move) && (was.Input != move.Input || !was.Present()) {
+		if move.HelmRevision, err = r.helmRevision(ctx, in); err != nil {
+			return err
+		}
+	}
+	if release.FromHelm = move.HelmRevision > 0; release.FromHelm && !r.Adopts {
+		return &Refusal{v1alpha1.StateConflict, v1alpha1.ReasonAlreadyExists, fmt.Sprintf(
+			"Helm has a release of this name in namespace %s; to take it over, set spec.adoption to IfIdentical or Always", in.Namespace)}
+	}
+	release.State = was.Advance(move)
+	if release.State.Input != was.Input || release.State.Number != was.Number || !was.Present() {
+		release.State.Capabilities, err = r.Cluster.Capabilities(ctx, was.Capabilities)
+	}
+	return err
+}
+
+// renderWithAnswers renders until the chart asks nothing that the state has no answer to. A render takes it that an open
+// question finds nothing, so it is repeated only if one does find something. It leaves the answers in the request and the state.
+func (r *Renderer) renderWithAnswers(ctx context.Context, in *render.ChartInput, request *chart.Request, state *record.Chart) (*chart.Output, error) {
+	answers := map[string]json.RawMessage{}
+	maps.Copy(answers, state.Answers)
+	for range maxRounds {
+		request.Answers = maps.Clone(answers)
+		maps.DeleteFunc(request.Answers, func(_ string, answer json.RawMessage) bool { return bytes.Equal(answer, nothing) })
+		output, err := r.Runner.Render(ctx, r.Turn, in.Archive, request)
+		if err != nil {
+			return nil, err
+		}
+		again := false
+		for _, question := range output.Questions {
+			if key := question.Key(); answers[key] == nil {
+				if answers[key], err = r.lookup(ctx, in, question); err != nil {
+					return nil, err
+				}
+				again = again || !bytes.Equal(answers[key], nothing)
+			}
+		}
+		if size := sizeOf(answers); size > maxAnswerBytes {
+			return nil, failed("what it looks up takes more than %d KiB", maxAnswerBytes>>10)
+		}
+		if !again {
+			state.Answers = answers
+			return output, nil
+		}
+	}
+	return nil, failed("its lookups lead to others more than %d times over", maxRounds)
+}
+
+// Generic renders charts for no member in particular, with stand-ins.
+// The error is a *Refusal if it is the fault of a chart.
+func Generic(ctx context.Context, run *runner.Runner, inputs []render.ChartInput, turn runner.Turn) ([][]chart.Document, error) {
+	documents := make([][]chart.Document, len(inputs))
+	for i := range inputs {
+		in := &inputs[i]
+		// Values that only memberValues or an expression make right must not fail the schema here.
+		output, err := run.Render(ctx, turn, in.Archive, &chart.Request{
+			Name: in.Spec.Name, Namespace: in.Namespace, Revision: 1, Values: in.StandInValues, SkipSchemaValidation: true, StandIn: true,
+		})
+		if err == nil && output.Failure != nil {
+			err = failed("spec.replicas needs a render without memberValues and lookup, which fails: %s", output.Failure.Message)
+		}
+		if err != nil {
+			return nil, About(in.Spec.Name, err)
+		}
+		documents[i] = output.Documents
+	}
+	return documents, nil
+}
+
+// About returns an error that names the chart.
+func About(name string, err error) error {
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return &Refusal{refusal.State, refusal.Reason, "chart " + name + ": " + refusal.Message}
+	}
+	return fmt.Errorf("chart %s: %w", name, err)
+}

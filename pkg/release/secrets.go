@@ -1,0 +1,141 @@
+package release
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tidwall/gjson"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/flotilla-dev/flotilla/pkg/chart"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// secretKey is one value of one Secret.
+type secretKey struct {
+	secret manifest.ID
+	key    string
+}
+
+func idOf(document chart.Document, namespace string) manifest.ID {
+	fields := gjson.GetManyBytes(document.JSON, "apiVersion", "kind", "metadata.namespace", "metadata.name")
+	kind := schema.FromAPIVersionAndKind(fields[0].Str, fields[1].Str)
+	return manifest.ID{Group: kind.Group, Kind: kind.Kind, Namespace: cmp.Or(fields[2].Str, namespace), Name: fields[3].Str}
+}
+
+// secretValues returns, in base64, all values of the Secrets among some documents.
+func secretValues(documents []chart.Document, namespace string) map[secretKey]string {
+	values := map[secretKey]string{}
+	for _, document := range documents {
+		if id := idOf(document, namespace); id.GroupKind() == manifest.Secret {
+			for key, value := range gjson.GetBytes(document.JSON, "data").Map() {
+				values[secretKey{id, key}] = value.Str
+			}
+			for key, value := range gjson.GetBytes(document.JSON, "stringData").Map() {
+				values[secretKey{id, key}] = base64.StdEncoding.EncodeToString([]byte(value.Str))
+			}
+		}
+	}
+	return values
+}
+
+// replacedValues returns, sorted, those values that the member has with another content.
+func (r *Renderer) replacedValues(ctx context.Context, values map[secretKey]string) (replaced []secretKey, _ error) {
+	live := map[manifest.ID]map[string]gjson.Result{}
+	for at, value := range values {
+		if !r.mayRead(at.secret) {
+			continue
+		}
+		if _, read := live[at.secret]; !read {
+			secret, err := r.handle(member.Secrets, at.secret.Namespace, at.secret.Name).Get(ctx)
+			if err != nil {
+				return nil, fmt.Errorf("reading %s: %w", at.secret, err)
+			}
+			if live[at.secret] = nil; secret != nil {
+				live[at.secret] = gjson.Get(secret.Raw, "data").Map()
+			}
+		}
+		if current := live[at.secret][at.key].Str; current != "" && current != value {
+			replaced = append(replaced, at)
+		}
+	}
+	slices.SortFunc(replaced, func(a, b secretKey) int { return cmp.Or(a.secret.Compare(b.secret), cmp.Compare(a.key, b.key)) })
+	return replaced, nil
+}
+
+// mayRead is false of an object that delivery is going to refuse anyway.
+func (r *Renderer) mayRead(id manifest.ID) bool {
+	return id.Name != "" && (!r.Turn.Owner.Namespaced() || id.Namespace == r.Turn.Owner.Namespace)
+}
+
+// guardSecrets refuses a render in which a fresh draw takes the place of a value that the member has. A database
+// would keep the old password, and nobody would know it any more. A second render tells which values come of fresh draws.
+func (r *Renderer) guardSecrets(ctx context.Context, in *render.ChartInput, request *chart.Request, output *chart.Output) error {
+	kept := chart.Draws{}
+	maps.Copy(kept, output.Fresh)
+	if maps.DeleteFunc(kept, func(_ string, draw chart.Draw) bool { return !draw.Derived() }); len(kept) == len(output.Fresh) {
+		return nil
+	}
+	values := secretValues(output.Documents, in.Namespace)
+	replaced, err := r.replacedValues(ctx, values)
+	if err != nil || len(replaced) == 0 {
+		return err
+	}
+	again := *request
+	maps.Copy(kept, request.Draws)
+	again.Draws = kept
+	second, err := r.Runner.Render(ctx, r.Turn, in.Archive, &again)
+	if err != nil {
+		return err
+	}
+	secondValues := secretValues(second.Documents, in.Namespace)
+	for _, at := range replaced {
+		if secondValues[at] != values[at] {
+			return &Refusal{v1alpha1.StateFailed, v1alpha1.ReasonWouldReplaceSecret, fmt.Sprintf(
+				"it would put a new random value in place of the key %s of %s. Give it the present value, with valuesFrom, or change its reseed to accept a new one", at.key, at.secret)}
+		}
+	}
+	return nil
+}
+
+// aliases keeps an adoption from restarting pods. Helm draws anew each time that it includes a template, so a checksum
+// of a Secret that it left in a pod template is one that no render gives again. If no Secret changes, that checksum stays.
+func (r *Renderer) aliases(ctx context.Context, in *render.ChartInput, documents []chart.Document) (map[string]string, error) {
+	const annotations = "spec.template.metadata.annotations"
+	if replaced, err := r.replacedValues(ctx, secretValues(documents, in.Namespace)); err != nil || len(replaced) > 0 {
+		return nil, err
+	}
+	aliases := map[string]string{}
+	for _, document := range documents {
+		id := idOf(document, in.Namespace)
+		if len(document.Origin.Confidential) == 0 || !manifest.Rolls(id.GroupKind()) || !r.mayRead(id) {
+			continue
+		}
+		var live *member.Object
+		resource, err := r.Cluster.Resolve(ctx, id.GroupKind(), "")
+		if err == nil {
+			live, err = r.handle(resource, id.Namespace, id.Name).Get(ctx)
+		}
+		if err != nil && !errors.Is(err, member.ErrNotServed) {
+			return nil, fmt.Errorf("reading %s: %w", id, err)
+		} else if live == nil {
+			continue
+		}
+		current := gjson.Get(live.Raw, annotations).Map()
+		for key, value := range gjson.GetBytes(document.JSON, annotations).Map() {
+			pointer := manifest.Pointer{"spec", "template", "metadata", "annotations", key}.String()
+			if was := current[key].Str; was != "" && was != value.Str && slices.Contains(document.Origin.Confidential, pointer) {
+				aliases[value.Str] = was
+			}
+		}
+	}
+	return aliases, nil
+}
