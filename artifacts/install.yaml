@@ -149,7 +149,7 @@ metadata:
     app.kubernetes.io/name: flotilla
 rules:
   - apiGroups: [federation.flotilla.dev]
-    resources: [memberclusters, integrations, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions]
+    resources: [memberclusters, integrations, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions, chartparts]
     verbs: [get, list, watch]
 ---
 # Source: flotilla/templates/user-rbac.yaml

@@ -15,6 +15,7 @@ var speedRows = []row{
 	{"distant", (*bench).rowDistant},
 	{"one", (*bench).rowOne},
 	{"drift", (*bench).rowDrift},
+	{"chart", (*bench).rowChart},
 	{"writes", (*bench).rowWrites},
 	{"blackhole", (*bench).rowBlackHole},
 	{"tenfold", (*bench).rowTenfold},

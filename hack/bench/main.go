@@ -21,6 +21,7 @@ import (
 // options are the flags of both benchmarks.
 type options struct {
 	only, profile, serverArgs, manifests string
+	chart, chartValues                   string
 	timeout, rest                        time.Duration
 
 	clients, samples, members   int // both
@@ -109,6 +110,8 @@ func parseFlags(args []string, scale bool) (o options, rows []row, err error) {
 		size(&o.samples, "samples", 50, "single changes to take the median of")
 		size(&o.members, "members", 100, "simulated members that get the large Bundle")
 		flags.StringVar(&o.manifests, "manifests", "", "a `folder` of manifests for the large Bundle, in place of generated ones")
+		flags.StringVar(&o.chart, "chart", "", "the `archive` of a chart for the row chart, in place of a generated one")
+		flags.StringVar(&o.chartValues, "chart-values", "{}", "its values, in `JSON`. They should turn its hooks off")
 	}
 	var names []string
 	for _, r := range rows {

@@ -19,6 +19,7 @@ var scaleRows = []row{
 	{"rest", (*bench).scaleRest},
 	{"restart", (*bench).scaleRestart},
 	{"search", (*bench).scaleSearch},
+	{"chart", (*bench).scaleChart},
 }
 
 // memoryTarget is in MiB.

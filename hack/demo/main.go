@@ -1,4 +1,4 @@
-// Command demo starts a local fleet, delivers the example app to it, and stays up until interrupted.
+// Command demo starts a local fleet, delivers an app and a chart to it, and stays up until interrupted.
 package main
 
 import (
@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"os/exec"
 
 	"github.com/flotilla-dev/flotilla/hack/fleet"
 )
@@ -47,18 +49,22 @@ func run(ctx context.Context) (err error) {
 	if err := os.Chdir(root); err != nil {
 		return err
 	}
-	for _, command := range []string{
-		"wait memberclusters --all --for=condition=Ready --timeout=2m",
-		"get memberclusters",
-		"apply -f artifacts/examples/hello",
-		"wait bundle/hello --for=condition=Ready --timeout=2m",
-		"get bundles",
-		"--context eu-1 get deployment/hello service/hello configmap/hello",
+	programs := map[string]string{"kubectl": kubectl, "flotilla": cli}
+	for _, line := range []string{
+		"kubectl wait memberclusters --all --for=condition=Ready --timeout=2m",
+		"kubectl get memberclusters",
+		"kubectl apply -f artifacts/examples/hello",
+		"kubectl wait bundle/hello --for=condition=Ready --timeout=2m",
+		"kubectl --context eu-1 get deployment/hello service/hello configmap/hello",
+		"flotilla apply -f artifacts/examples/chart/bundle.yaml --chart artifacts/examples/chart/notes --wait",
+		"kubectl get bundles",
 	} {
-		out, err := fleet.Kubectl(ctx, f.Kubeconfig, "", strings.Fields(command)...)
-		fmt.Printf("\n$ kubectl %s\n%s", command, out)
-		if err != nil {
-			return err
+		fmt.Printf("\n$ %s\n", line)
+		words := strings.Fields(line)
+		command := exec.CommandContext(ctx, programs[words[0]], words[1:]...)
+		command.Env, command.Stdout, command.Stderr = fleet.KubectlEnv(f.Kubeconfig), os.Stdout, os.Stderr
+		if err := command.Run(); err != nil {
+			return fmt.Errorf("%s: %w", line, err)
 		}
 	}
 	if exit := os.Getenv("DEMO_EXIT"); exit != "" && exit != "0" {
@@ -70,6 +76,7 @@ The fleet is up, with the contexts host, eu-1, eu-2 and us-1. Go on in another t
 
   export KUBECONFIG=%q PATH="%s:%s:$PATH"
   flotilla status hello
+  flotilla render notes --member eu-1              # what the chart comes to there
   kubectl --context us-1 delete deployment hello   # and see it come back
 
 Ctrl-C stops it and removes all of it.

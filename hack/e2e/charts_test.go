@@ -282,3 +282,32 @@ func TestChartsInTheAPI(t *testing.T) {
 	apiRefused(t, patch(`[{"op":"add","path":"/status/chartPins","value":[{"repository":"oci://a.example","chart":"a","version":"1.0.0","bytes":1,"digest":"sha256:`+
 		strings.Repeat("0", 64)+`"}]}]`, "status"), http.StatusForbidden, "status.chartPins[0]", "chartparts")
 }
+
+func TestTheExamplesOfAChartAndOfWavesAreDelivered(t *testing.T) {
+	t.Parallel()
+	namespace := shared.namespace(t)
+	sh := newShell(t, shared.Kubeconfig).with("NS", namespace).with("EXAMPLES", chartFolder(t, "../../../../artifacts/examples"))
+	const apply = `flotilla apply -n $NS -f "$EXAMPLES/chart/bundle.yaml" --chart "$EXAMPLES/chart/notes" --wait`
+	sh.run(t, apply, "created")
+	sh.run(t, apply, "unchanged")
+	inOne(t, deployments, namespace, "notes").expect("spec.replicas", 2)
+	inOne(t, servicesResource, namespace, "notes").in(shared.Member("us-1")).expectAbsent()
+
+	// A whole Bundle takes the place of the stored spec, but does not resume it.
+	sh.run(t, `flotilla apply -n $NS -f "$EXAMPLES/waves" --wait; flotilla suspend waves -n $NS`)
+	sh.run(t, `grep -v restartOnChange "$EXAMPLES/waves/bundle.yaml" | flotilla apply -n $NS -f -`, "configured")
+	if spec := apiGet(t, namespace, "waves").Spec; spec.RestartOnChange || !spec.Suspend {
+		t.Errorf("restartOnChange is %t, and suspend %t", spec.RestartOnChange, spec.Suspend)
+	}
+	sh.run(t, "flotilla resume waves -n $NS")
+}
+
+func TestAPasswordDoesNotMoveToAnotherCall(t *testing.T) {
+	t.Parallel()
+	namespace := shared.namespace(t)
+	folder := chartOf(t, `{apiVersion: v1, kind: Secret, metadata: {name: app}, stringData: {
+  admin: {{ if .Values.admin }}{{ .Values.admin }}{{ else }}a{{ randAlpha 9 }}{{ end }}, password: a{{ randAlpha 9 }} }}`)
+	deliver(t, namespace, "app", onOne+chartSpec(t, folder, ""))
+	shared.applyBundle(t, namespace, "app", onOne+chartSpec(t, folder, "values: {admin: mine}"))
+	expectText(t, waitReason(t, namespace, "app", v1alpha1.StateFailed, v1alpha1.ReasonWouldReplaceSecret).Message, "key password")
+}

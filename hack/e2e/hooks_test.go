@@ -70,9 +70,9 @@ func TestDeleteHooksRunOnlyWhenTheChartGoesForGood(t *testing.T) {
 	namespace := shared.namespace(t)
 	seen, chart := watchHistory(t, namespace, jobsResource, deployments), appChart(t, "cleanup: cleanup")
 	deliver(t, namespace, "app", onOne+chart)
-	deliver(t, namespace, "app", "placement: {clusters: [eu-2], maxWithdrawals: 1}\n"+chart)
+	deliver(t, namespace, "app", "placement: {clusters: [eu-2], maxWithdrawals: 2}\n"+chart)
 	seen.await(t, "+app -app")
-	deliver(t, namespace, "app", "placement: {clusters: [eu-1], maxWithdrawals: 1}\n"+chart)
+	deliver(t, namespace, "app", "placement: {clusters: [eu-1], maxWithdrawals: 2}\n"+chart)
 	deliver(t, namespace, "app", specOf(onOne, aConfigMap("other", "1")))
 	seen.await(t, "+app -app +app +cleanup -app -cleanup")
 
@@ -113,4 +113,25 @@ func TestAKillInTheMiddleOfAHookOrAWaveRepeatsAndLeaksNothing(t *testing.T) {
 	if got := waves.String(); strings.Count(got, "+migrate") != 1 || !strings.HasPrefix(got, "+migrate") {
 		t.Errorf("the member saw %s", got)
 	}
+}
+
+func TestDeleteHooksSpareAnInstallationThatTheBundleNeverHad(t *testing.T) {
+	t.Parallel()
+	namespace := shared.namespace(t)
+	byHand(t, shared.Member("eu-1"), namespace, aDeployment("app", "theirs", ""))
+	shared.applyBundle(t, namespace, "app", onOne+appChart(t, "cleanup: "+fleet.FailingImage))
+	waitReason(t, namespace, "app", v1alpha1.StateConflict, v1alpha1.ReasonAlreadyExists)
+	// The hook would fail, and so block the deletion.
+	shared.deleteBundle(t, namespace, "app")
+	inOne(t, deployments, namespace, "app").get()
+}
+
+func TestAHookIsSweptBesideAnObjectWhoseKindIsMissing(t *testing.T) {
+	t.Parallel()
+	namespace := shared.namespace(t)
+	seen := watchHistory(t, namespace, configMaps)
+	hook := withMetadata(aConfigMap("hook", ""), "annotations: {helm.sh/hook: post-install, helm.sh/hook-delete-policy: hook-succeeded},")
+	shared.applyBundle(t, namespace, "app", specOf(onOne+chartSpec(t, chartOf(t, hook), ""), "{apiVersion: missing.example.com/v1, kind: Monitor, metadata: {name: a}}"))
+	seen.await(t, "+hook -hook")
+	waitReason(t, namespace, "app", v1alpha1.StatePending, v1alpha1.ReasonKindNotServed)
 }

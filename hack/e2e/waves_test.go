@@ -167,3 +167,18 @@ func TestAnOrderThatCannotWorkIsRefused(t *testing.T) {
 		t.Error("a hook among the resources gets no warning that points to waves")
 	}
 }
+
+func TestAnOrphanedBundleStartsAfreshOnceAllThatItLeftIsGone(t *testing.T) {
+	t.Parallel()
+	namespace := shared.namespace(t)
+	spec := specOf(onOne+"deletionPolicy: Orphan\nadoption: Always", aMigration("migrate:1", "ttlSecondsAfterFinished: 0,"), aConfigMap("data", ""))
+	seen := watchHistory(t, namespace, jobsResource)
+	for range 2 {
+		deliver(t, namespace, "app", spec)
+		seen.await(t, "+migrate -migrate")
+		shared.deleteBundle(t, namespace, "app")
+	}
+	inOne(t, configMaps, namespace, "data").delete()
+	deliver(t, namespace, "app", spec)
+	seen.await(t, "+migrate -migrate +migrate -migrate")
+}

@@ -35,6 +35,7 @@ func TestEveryKindSurvivesEveryCodec(t *testing.T) {
 	filler := fuzzer.FuzzerFor(metafuzzer.Funcs, rand.NewSource(1), codecs).NilChance(0.2).NumElements(0, 2).Funcs(
 		func(r *runtime.RawExtension, c randfill.Continue) { r.Raw = raw(c) },
 		func(p *v1alpha1.Patch, c randfill.Continue) { p.Raw = raw(c) },
+		func(v *v1alpha1.Values, c randfill.Continue) { v.Raw = raw(c) },
 	)
 	ours := reflect.TypeFor[v1alpha1.Bundle]().PkgPath()
 	for kind, goType := range scheme.KnownTypes(v1alpha1.SchemeGroupVersion) {
@@ -95,7 +96,7 @@ func TestStoredValuesKeepTheirMeaning(t *testing.T) {
 			t.Errorf("%s would not be written as protobuf of v1alpha1", file)
 		}
 	}
-	if len(kinds) != 5 || packed == 0 {
-		t.Errorf("the files cover %d of the 5 stored kinds, and %d are compressed", len(kinds), packed)
+	if len(kinds) != 7 || packed == 0 {
+		t.Errorf("the files cover %d of the 7 stored kinds, and %d are compressed", len(kinds), packed)
 	}
 }

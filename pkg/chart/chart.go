@@ -77,7 +77,11 @@ type Question struct{ APIVersion, Kind, Namespace, Name string }
 func (q Question) Key() string { return q.APIVersion + " " + q.Kind + " " + q.Namespace + " " + q.Name }
 
 // AsksForSecrets reports whether a key is that of a question about Secrets.
-func AsksForSecrets(key string) bool { return strings.HasPrefix(key, "v1 Secret ") }
+// It goes by the kind alone, because the version of the core group has several spellings.
+func AsksForSecrets(key string) bool {
+	_, rest, _ := strings.Cut(key, " ")
+	return strings.HasPrefix(rest, manifest.Secret.Kind+" ")
+}
 
 // Output is what came of a render. It is shared, and must not be changed.
 type Output struct {
@@ -87,6 +91,8 @@ type Output struct {
 	// Fresh has the draws that the request lacked, and Used the keys of all that were made.
 	Fresh Draws
 	Used  []string
+	// Moved are those of Used of which the file makes fewer calls than it once did, so that each may have got another call's value.
+	Moved []string
 	// Failure, if set, is why there are no documents. It may quote any value.
 	Failure *Failure
 }

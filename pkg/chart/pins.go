@@ -31,11 +31,26 @@ func (s Source) Pin(archive []byte) v1alpha1.ChartPin {
 	return v1alpha1.ChartPin{Repository: s.Repository, Chart: s.Chart, Version: s.Version, Digest: Digest(archive), Bytes: int64(len(archive))}
 }
 
-// Find returns the index of the first pin that is of the source, or -1.
-func (s Source) Find(pins []v1alpha1.ChartPin) int {
-	return slices.IndexFunc(pins, func(p v1alpha1.ChartPin) bool {
-		return p.Repository == s.Repository && p.Chart == s.Chart && p.Version == s.Version && cmp.Or(s.Digest, p.Digest) == p.Digest
-	})
+// Find returns the index of the pin that a revision has or inherits, or -1. There are several only if a digest has once taken
+// a tag that was moved. A new revision then inherits the one that was used last, and a rollback the first.
+func (s Source) Find(pins []v1alpha1.ChartPin, revision int64, rollback bool) int {
+	found := -1
+	rank := func(p v1alpha1.ChartPin) []int64 {
+		switch {
+		case p.FirstRevision <= revision && revision <= p.LastRevision:
+			return []int64{1, p.FirstRevision}
+		case rollback:
+			return []int64{0, -p.FirstRevision}
+		}
+		return []int64{0, p.LastRevision}
+	}
+	for i, p := range pins {
+		if p.Repository == s.Repository && p.Chart == s.Chart && p.Version == s.Version && cmp.Or(s.Digest, p.Digest) == p.Digest &&
+			(found < 0 || slices.Compare(rank(p), rank(pins[found])) > 0) {
+			found = i
+		}
+	}
+	return found
 }
 
 // Use notes that a revision has the pin.

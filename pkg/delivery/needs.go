@@ -68,6 +68,10 @@ func (s *syncer) uses(ctx context.Context, user *task, needed manifest.ID) strin
 			return user.ID.String() + " refers to it; list it again, or take out that reference"
 		}
 	}
+	if user.memory == nil {
+		// Hooks are swept in the middle of a sync, when an object may not even have been looked for.
+		return ""
+	}
 	e := &user.memory.examined
 	if live := s.cluster.Lookup(user.ID); live != nil && len(e.drift)+len(user.want.Ignored) > 0 {
 		// It may not be as its manifest says, as after `kubectl rollout undo`.

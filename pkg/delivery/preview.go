@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/flotilla-dev/flotilla/pkg/drift"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/message"
@@ -30,6 +31,9 @@ func Preview(ctx context.Context, cluster *member.Cluster, in Input) (changes []
 		if preview.Action == "" {
 			unchanged++
 			return
+		}
+		if t := s.wanted[id]; t != nil && t.want.Confidential().Overlap("/metadata/name") {
+			preview.Message, id.Name = strings.ReplaceAll(preview.Message, id.Name, drift.Hidden), drift.Hidden
 		}
 		preview.ObjectReference, preview.Message = id.Reference(), message.Shorten(preview.Message)
 		changes = append(changes, preview)
@@ -57,7 +61,7 @@ func Preview(ctx context.Context, cluster *member.Cluster, in Input) (changes []
 			add(t.ID, previewOf(s.outcomeOfWrite(ctx, t, t.refusal)))
 		}
 	}
-	for id, preview := range s.previewHooks(tasks) {
+	for id, preview := range s.previewHooks(ctx, tasks) {
 		add(id, preview)
 	}
 	var whyHeld string
@@ -180,7 +184,7 @@ func (s *syncer) previewUndeclared(ctx context.Context, t *task, live *member.Ob
 }
 
 // previewHooks returns the hooks that would run, each with its events. They are not tried.
-func (s *syncer) previewHooks(dropped []*task) map[manifest.ID]v1alpha1.ObjectPreview {
+func (s *syncer) previewHooks(ctx context.Context, dropped []*task) map[manifest.ID]v1alpha1.ObjectPreview {
 	previews := map[manifest.ID]v1alpha1.ObjectPreview{}
 	add := func(chart string, hooks []*manifest.Object, state record.Chart) {
 		for ; state.Stage != record.Done; state = state.Next() {
@@ -197,7 +201,7 @@ func (s *syncer) previewHooks(dropped []*task) map[manifest.ID]v1alpha1.ObjectPr
 	for _, name := range s.leavingCharts() {
 		state := s.Record.Get().Charts[name]
 		if state.Event != record.Delete {
-			state.DeleteHooks, _ = s.deleteHooksOf(state, dropped)
+			state.DeleteHooks, _ = s.deleteHooksOf(ctx, state, dropped)
 			state = state.Begin(record.Delete)
 		}
 		add(name, state.HookObjects(), state)

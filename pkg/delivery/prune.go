@@ -47,6 +47,9 @@ func (s *syncer) prune(ctx context.Context, applied bool) []finding {
 		}
 		return leftovers
 	}
+	if s.Orphan && s.Recorded && len(tasks) > 0 {
+		s.abandonRecord(ctx, tasks)
+	}
 	if s.Record == nil {
 		return append(leftovers, s.removeInOrder(ctx, tasks)...)
 	}
@@ -271,7 +274,12 @@ func (s *syncer) disposal(t *task, live *member.Object) (v1alpha1.PreviewAction,
 		}
 		return "", finalizing
 	}
-	switch verdict := s.askHandOver(s.Owner, t.ID); {
+	// A hook whose policy is to delete it is not kept for another Bundle, so it goes at once, ahead of the chart's next objects.
+	verdict := handover.Verdict{Outcome: handover.Free}
+	if live.Hook == "" || !live.Fleeting {
+		verdict = s.askHandOver(s.Owner, t.ID)
+	}
+	switch {
 	case verdict.Outcome == handover.Wait:
 		return "", removing(v1alpha1.ReasonRequestFailed, "nothing is pruned while another Bundle may want it: "+whyWait(verdict))
 	case verdict.Outcome == handover.UnknownChart && live.Hook == "" && (!s.Orphan || s.memory.failures() < orphanRetries):

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/klog/v2"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/record"
 	"github.com/flotilla-dev/flotilla/pkg/rendering"
@@ -19,15 +21,20 @@ func (s *syncer) leavingCharts() []string {
 
 // deleteHooksOf returns the hooks that are to run as a chart leaves. An outcome that is not ok says why that cannot be told yet.
 // A delete hook may destroy data, so none runs unless the chart's workloads are about to be deleted too.
-func (s *syncer) deleteHooksOf(state record.Chart, dropped []*task) ([]record.Hook, finding) {
+func (s *syncer) deleteHooksOf(ctx context.Context, state record.Chart, dropped []*task) ([]record.Hook, finding) {
 	if s.SkipDeleteHooks || s.Remove && !s.Deleting || state.Event == record.Install && state.Stage == record.Before {
 		return nil, finding{}
 	}
 	for _, id := range state.Workloads {
 		live, i := s.cluster.Lookup(id), slices.IndexFunc(dropped, func(t *task) bool { return t.ID == id })
-		if i < 0 && (live != nil || s.wanted[id] != nil) {
-			return nil, finding{}
-		} else if i < 0 {
+		if i < 0 {
+			// The cache has only what this hub delivered, and the workload may have been somebody else's all along.
+			switch there, err := s.cluster.Exists(ctx, id); {
+			case err != nil:
+				return nil, finding{id, outcomeOfRemoval(id, err)}
+			case there || s.wanted[id] != nil:
+				return nil, finding{}
+			}
 			continue
 		}
 		switch action, result := s.disposal(dropped[i], live); {
@@ -48,7 +55,7 @@ func (s *syncer) beginRemoval(ctx context.Context, dropped []*task) []finding {
 	begun, released := map[string]record.Chart{}, []manifest.ID(nil)
 	for _, name := range s.leavingCharts() {
 		if state := s.Record.Get().Charts[name]; state.Event != record.Delete {
-			hooks, unknown := s.deleteHooksOf(state, dropped)
+			hooks, unknown := s.deleteHooksOf(ctx, state, dropped)
 			if !unknown.ok() {
 				return []finding{unknown}
 			}
@@ -139,4 +146,14 @@ func (s *syncer) endRemoval(ctx context.Context, foundations []*task) []finding 
 		}
 	}
 	return nil
+}
+
+func (s *syncer) abandonRecord(ctx context.Context, released []*task) {
+	ids := make([]manifest.ID, len(released))
+	for i, t := range released {
+		ids[i] = t.ID
+	}
+	if err := rendering.Abandon(ctx, s.cluster, s.Assignment, ids, s.mayWrite); err != nil {
+		klog.V(2).InfoS("The record of an orphaned Bundle stays as it is", "owner", s.Owner.String(), "err", err)
+	}
 }

@@ -31,6 +31,8 @@ var (
 	// selecting has a selector of fromHost, which may or may not find the object.
 	selecting = wanted(v1alpha1.Content{FromHost: []v1alpha1.HostReference{{APIVersion: "v1", Kind: "ConfigMap"}}})
 	nothing   = wanted(v1alpha1.Content{})
+	// unrendered has a chart, which may render anything.
+	unrendered = wanted(v1alpha1.Content{Charts: []v1alpha1.Chart{{Name: "app"}}})
 )
 
 func wanted(content v1alpha1.Content) *assignment.Wanted {
@@ -67,6 +69,10 @@ func TestAnObjectIsPrunedOnlyIfNoOtherBundleMayTakeIt(t *testing.T) {
 		"a selector that cannot be read":         {old, rows{next: {Wanted: selecting, Placed: true}}, nil, reserved},
 		"one that is not decided yet":            {old, nil, undecided{next: naming}, Verdict{Outcome: Reserved, For: next, Provisional: true}},
 		"an undecided one that wants other ones": {old, nil, undecided{next: nothing, admin: nil}, free},
+		"a chart that has not been rendered":     {old, rows{next: {Wanted: unrendered, Placed: true}}, nil, Verdict{Outcome: UnknownChart, For: next}},
+		"the same, of another namespace":         {old, rows{stranger: {Wanted: unrendered, Placed: true}}, nil, free},
+		"a chart that renders other objects":     {old, rows{next: placed(unrendered.With(nil), nothing)}, nil, free},
+		"a chart that renders it":                {old, rows{next: placed(unrendered.With([]*manifest.Object{{ID: object}}), nothing)}, nil, reserved},
 		"a Bundle of another namespace":          {old, rows{stranger: placed(naming, naming)}, nil, free},
 		"a tenant, from a ClusterBundle":         {admin, rows{next: placed(naming, naming)}, undecided{old: naming}, free},
 		"two, of which the first is named":       {old, rows{next: placed(naming, naming), admin: placed(naming, naming)}, nil, Verdict{Outcome: Reserved, For: admin}},
@@ -92,6 +98,7 @@ func TestAnObjectIsTakenOnlyIfItsOwnerHasSurelyDroppedIt(t *testing.T) {
 		"it is leaving":                   {old, rows{old: {Wanted: naming, Remove: true}}, nil, free},
 		"it is suspended":                 {old, rows{old: {Wanted: naming, Remove: true, Halted: true}}, nil, kept},
 		"its revision cannot be rendered": {old, rows{old: {Wanted: nothing, Placed: true}}, nil, kept},
+		"its new chart may render it":     {old, rows{old: placed(unrendered, nothing)}, nil, kept},
 		"it has been edited since":        {old, rows{old: placed(nothing, nothing)}, undecided{old: nothing}, unsure},
 		"it has no assignment here":       {old, nil, nil, unsure},
 		"the hub does not have it":        {manifest.Owner{Namespace: "shop", Name: "lost"}, nil, nil, Verdict{Outcome: UnknownOwner, Provisional: true}},

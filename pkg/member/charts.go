@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"errors"
+
 	"github.com/flotilla-dev/flotilla/pkg/chart"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
@@ -39,4 +41,16 @@ func (c *Client) Capabilities(ctx context.Context, earlier chart.Capabilities) (
 		capabilities.APIs = strings.Join(slices.Compact(apis), " ")
 	}
 	return capabilities, nil
+}
+
+// Exists asks the member, with the hub's own rights, whether it has an object.
+func (c *Cluster) Exists(ctx context.Context, id manifest.ID) (bool, error) {
+	resource, err := c.Resolve(ctx, id.GroupKind(), "")
+	if errors.Is(err, ErrNotServed) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	live, err := Handle{Client: c.Client, Resource: resource, ID: id}.Get(ctx)
+	return live != nil, err
 }

@@ -114,6 +114,11 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 		}
 	}
 
+	if last, result := m.last.Assignment, m.last.Result; last != nil {
+		// A label or a host object changes what a revision renders to, and status speaks of what it rendered to before.
+		a.Reached = a.Reached && last.RendersLike(&a) && (last.Reached || result != nil && assignment.Applied(result.State, result.Reason))
+	}
+
 	if last := m.last.Assignment; last != nil && last.Covers(&a) {
 		if a.DecidedAt = last.DecidedAt; m.Member.Ready {
 			m.result = m.last.Result

@@ -102,13 +102,19 @@ func OwnerOf(bundle *v1alpha1.Bundle) manifest.Owner {
 	return manifest.Owner{Namespace: bundle.Namespace, Name: bundle.Name}
 }
 
+// LastRollback returns the number of the latest revision that a rollback of charts made, or 0.
+func LastRollback(bundle *v1alpha1.Bundle) (number int64) {
+	if text := bundle.Annotations[v1alpha1.AnnotationRollback]; text != "" {
+		number, _ = strconv.ParseInt(text, 10, 64) // Anything else counts as none.
+	}
+	return number
+}
+
 // Decide returns the plan for a Bundle. It changes none of its input.
 // An error is a *Wait if the decision needs answers or objects that have yet to come.
 func Decide(in Input) (*Plan, error) {
 	d := &decision{Input: in, owner: OwnerOf(in.Bundle), spec: &in.Bundle.Spec, stored: &in.Bundle.Status, storedIsDecided: StatusIsDecided(in.Bundle)}
-	if number := in.Bundle.Annotations[v1alpha1.AnnotationRollback]; number != "" {
-		d.rollback, _ = strconv.ParseInt(number, 10, 64) // Anything else counts as none.
-	}
+	d.rollback = LastRollback(in.Bundle)
 	d.plan.Status = v1alpha1.BundleStatus{
 		ChartPins:          in.ChartPins,
 		ObservedGeneration: in.Bundle.Generation,

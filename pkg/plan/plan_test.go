@@ -186,3 +186,16 @@ func TestStatusStaysWithinItsBudgetWhenEveryMemberFails(t *testing.T) {
 	w.step(nil)
 	w.expect(v1alpha1.ConditionStalled, v1alpha1.ReasonStatusTooLarge)
 }
+
+func TestWhatALabelAddsIsNoRepair(t *testing.T) {
+	w := newWorld(t, 1)
+	w.step(&ready)
+	w.step(&ready)
+	if w.Deliveries = nil; !w.step(nil).Assignments[0].Reached {
+		t.Error("after a restart, the revision does not count as reached")
+	}
+	w.clusters[0].Labels = map[string]string{"database": "true"}
+	if w.Fleet = placement.NewFleet(w.clusters); w.step(nil).Assignments[0].Reached {
+		t.Error("with a new label, the revision still counts as reached")
+	}
+}

@@ -38,7 +38,7 @@ func (t *trial) archive(ctx context.Context, spec *v1alpha1.Chart) ([]byte, erro
 		return spec.Archive, nil
 	}
 	source, pins := chart.SourceOf(spec), t.bundle.Status.ChartPins
-	if i := source.Find(pins); i >= 0 {
+	if i := source.Find(pins, t.bundle.Status.Revision, false); i >= 0 {
 		archive, err := archives.Read(ctx, t.clients.Hub.FederationV1alpha1().ChartParts(), pins[i])
 		if !errors.Is(err, archives.ErrMissing) {
 			return archive, err

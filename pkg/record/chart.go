@@ -98,9 +98,9 @@ func (h Hook) damaged() bool {
 // Present reports whether the chart may have objects in the member.
 func (c Chart) Present() bool { return c.Event != "" && (c.Event != Delete || c.Stage != Done) }
 
-// installed reports whether an install has run to its end, and no delete has got past its first hooks.
+// installed reports whether an install has got past its first hooks, and no delete has.
 func (c Chart) installed() bool {
-	return c.Event == Upgrade || c.Event == Rollback || c.Event == Install && c.Stage == Done || c.Event == Delete && c.Stage == Before
+	return c.Event == Upgrade || c.Event == Rollback || c.Event == Install && c.Stage != Before || c.Event == Delete && c.Stage == Before
 }
 
 // HookEvent returns the name by which hooks ask for the present stage, such as pre-install.
@@ -150,7 +150,7 @@ type Move struct {
 func (c Chart) IsNew(m Move) bool { return !c.installed() || c.Namespace != m.Namespace }
 
 // Advance returns the state that a move leads to. An event begins only if another revision gives the chart another input.
-// An input that changes by itself, with a Secret or a label, runs no hook, unless it mends an event that has not ended.
+// An input that changes by itself, with a Secret or a label, runs no hook, unless it may mend one that holds back the objects.
 func (c Chart) Advance(m Move) Chart {
 	next := c
 	next.Namespace, next.Declared, next.Input, next.Reseed = m.Namespace, m.Declared, m.Input, m.Reseed
@@ -161,7 +161,7 @@ func (c Chart) Advance(m Move) Chart {
 	if next.Answers = nil; c.Input != "" && !slices.Contains(c.History, c.Input) {
 		next.History = last(append(slices.Clip(c.History), c.Input), maxHistory)
 	}
-	if underWay && c.Declared == m.Declared && c.Stage == Done {
+	if underWay && c.Declared == m.Declared && c.Stage != Before {
 		return next
 	}
 	next.Revision = m.Revision

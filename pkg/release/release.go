@@ -88,7 +88,7 @@ func (r *Renderer) Render(ctx context.Context, in *render.ChartInput, was record
 	}
 	release.Documents, release.Shown = markConfidential(output, shown), shown.Documents
 	if in.Spec.Reseed == was.Reseed || was.Namespace == "" {
-		if err := r.guardSecrets(ctx, in, request, output); err != nil {
+		if err := r.guardSecrets(ctx, in, request, output, state.Input != was.Input); err != nil {
 			return nil, err
 		}
 	}

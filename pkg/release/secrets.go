@@ -78,10 +78,17 @@ func (r *Renderer) mayRead(id manifest.ID) bool {
 
 // guardSecrets refuses a render in which a fresh draw takes the place of a value that the member has. A database
 // would keep the old password, and nobody would know it any more. A second render tells which values come of fresh draws.
-func (r *Renderer) guardSecrets(ctx context.Context, in *render.ChartInput, request *chart.Request, output *chart.Output) error {
+// If the input has changed, a draw that may have moved to another call counts as fresh.
+func (r *Renderer) guardSecrets(ctx context.Context, in *render.ChartInput, request *chart.Request, output *chart.Output, changed bool) error {
 	kept := chart.Draws{}
+	maps.Copy(kept, request.Draws)
 	maps.Copy(kept, output.Fresh)
-	if maps.DeleteFunc(kept, func(_ string, draw chart.Draw) bool { return !draw.Derived() }); len(kept) == len(output.Fresh) {
+	all := len(kept)
+	maps.DeleteFunc(kept, func(key string, draw chart.Draw) bool {
+		_, fresh := output.Fresh[key]
+		return !draw.Derived() && (fresh || changed && slices.Contains(output.Moved, key))
+	})
+	if len(kept) == all {
 		return nil
 	}
 	values := secretValues(output.Documents, in.Namespace)
@@ -90,7 +97,6 @@ func (r *Renderer) guardSecrets(ctx context.Context, in *render.ChartInput, requ
 		return err
 	}
 	again := *request
-	maps.Copy(kept, request.Draws)
 	again.Draws = kept
 	second, err := r.Runner.Render(ctx, r.Turn, in.Archive, &again)
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -107,15 +106,9 @@ func (f *RecordFile) noteStored(secret *member.Object, text []byte) {
 // leftBehind returns those objects that outlast the Bundle and are still there.
 func (f *RecordFile) leftBehind(ctx context.Context) (left []manifest.ID, _ error) {
 	for _, id := range f.record.LeftBehind {
-		var live *member.Object
-		resource, err := f.cluster.Resolve(ctx, id.GroupKind(), "")
-		if err == nil {
-			live, err = member.Handle{Client: f.cluster.Client, Resource: resource, ID: id}.Get(ctx)
-		}
-		if err != nil && !errors.Is(err, member.ErrNotServed) {
+		if there, err := f.cluster.Exists(ctx, id); err != nil {
 			return nil, f.problem("looking for "+id.String(), err)
-		}
-		if live != nil {
+		} else if there {
 			left = append(left, id)
 		}
 	}
@@ -238,4 +231,19 @@ func (f *RecordFile) Close(ctx context.Context, mayWrite func() error) error {
 	}
 	f.secret, f.needless = nil, true
 	return nil
+}
+
+// Abandon notes in the record that the Bundle leaves some objects in the member, so that it starts afresh if it returns when
+// they are gone. Orphan is the way past a record that cannot be read, so an error must stop nothing.
+func Abandon(ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, left []manifest.ID, mayWrite func() error) error {
+	f, err := readRecord(ctx, cluster, a)
+	if err != nil {
+		return err
+	}
+	return f.Update(ctx, mayWrite, func(r *record.Record) {
+		for _, id := range left {
+			r.Leave(id)
+		}
+		r.Removed = true
+	})
 }

@@ -63,7 +63,7 @@ metadata:
     {{- include "flotilla.labels" . | nindent 4 }}
 rules:
   - apiGroups: [federation.flotilla.dev]
-    resources: [memberclusters, integrations, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions]
+    resources: [memberclusters, integrations, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions, chartparts]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

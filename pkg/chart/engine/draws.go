@@ -67,6 +67,14 @@ func (r *rendering) enter(name string) string {
 }
 
 func (r *rendering) leave() string {
+	current := r.scopes[len(r.scopes)-1]
+	for call, count := range current.calls {
+		if _, more := r.Draws[r.key(current, call, count+1)]; more {
+			for n := range count {
+				r.output.Moved = append(r.output.Moved, r.key(current, call, n+1))
+			}
+		}
+	}
 	r.scopes = r.scopes[:len(r.scopes)-1]
 	return ""
 }
@@ -133,7 +141,7 @@ func (r *rendering) draw(function string, original reflect.Value, arguments []re
 	return resultsOf(original.Type(), drawn.Value)
 }
 
-// keyOf must stay as it is: members' records hold draws under these keys.
+// keyOf counts a call, and returns its key.
 func (r *rendering) keyOf(function string, arguments []reflect.Value) string {
 	call := function
 	for _, argument := range arguments {
@@ -141,9 +149,14 @@ func (r *rendering) keyOf(function string, arguments []reflect.Value) string {
 	}
 	current := r.scopes[len(r.scopes)-1]
 	current.calls[call]++
+	return r.key(current, call, current.calls[call])
+}
+
+// key must stay as it is: members' records hold draws under these keys.
+func (r *rendering) key(current scope, call string, occurrence int) string {
 	// The name of the top chart is left out, so that a fork or a renamed chart keeps its draws.
 	_, file, _ := strings.Cut(current.name, "/")
-	return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%q %q %d %s", r.Reseed, file, current.calls[call], call)))
+	return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%q %q %d %s", r.Reseed, file, occurrence, call)))
 }
 
 func encode(value any) json.RawMessage {

@@ -24,7 +24,7 @@ func (c *Controller) pinCharts(s *snapshot, number int64, content *v1alpha1.Cont
 		var pin v1alpha1.ChartPin
 		if spec := &content.Charts[i]; len(spec.Archive) == 0 {
 			// All fetches begin at once, whichever error is returned.
-			at, err := c.pin(s, spec)
+			at, err := c.pin(s, number, spec)
 			if _, waiting := errors.AsType[*plan.Wait](failure); err != nil && (failure == nil || waiting) {
 				failure = err
 			}
@@ -41,10 +41,13 @@ func (c *Controller) pinCharts(s *snapshot, number int64, content *v1alpha1.Cont
 }
 
 // pin returns the index of a chart's pin in the snapshot.
-func (c *Controller) pin(s *snapshot, spec *v1alpha1.Chart) (int, error) {
+func (c *Controller) pin(s *snapshot, number int64, spec *v1alpha1.Chart) (int, error) {
 	source, owner := chart.SourceOf(spec), plan.OwnerOf(s.bundle)
-	if source.Find(s.bundle.Status.ChartPins) >= 0 {
-		return source.Find(s.pins), nil
+	find := func(pins []v1alpha1.ChartPin) int {
+		return source.Find(pins, number, number == plan.LastRollback(s.bundle))
+	}
+	if find(s.bundle.Status.ChartPins) >= 0 {
+		return find(s.pins), nil
 	}
 	if s.bundle.Annotations[v1alpha1.AnnotationRestore] == v1alpha1.RestoreIncomplete {
 		// The backup has the pin, and the repository may have another archive by now.
@@ -63,12 +66,12 @@ func (c *Controller) pin(s *snapshot, spec *v1alpha1.Chart) (int, error) {
 		return 0, &plan.Wait{For: fmt.Sprintf("the chart %s to be fetched", source)}
 	case fetched.err != nil:
 		return 0, plan.ChartUnavailable(spec, fetched.err)
-	case source.Find(s.pins) < 0:
+	case find(s.pins) < 0:
 		// Until status has the pin, nothing else keeps the archive.
 		c.library.keep(fetched.result.Digest)
 		s.pins = append(s.pins, fetched.result)
 	}
-	return source.Find(s.pins), nil
+	return find(s.pins), nil
 }
 
 // retainPins ends the fetches that are no longer needed, and returns the pins that status is to have.

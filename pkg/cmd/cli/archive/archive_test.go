@@ -79,3 +79,25 @@ func TestSavedFileIsPrivateAndNeverHalfWritten(t *testing.T) {
 		t.Errorf("a failed save left %v, %v", files, err)
 	}
 }
+
+// Each file in testdata is a backup as some release wrote it.
+func TestEveryKeptBackupIsReadWhole(t *testing.T) {
+	files, err := filepath.Glob("testdata/*.json")
+	if err != nil || len(files) < 2 {
+		t.Fatal(files, err)
+	}
+	for _, file := range files {
+		want, _ := os.ReadFile(file) // Without it, Decode fails.
+		backup, err := Decode(bytes.NewReader(want))
+		var got bytes.Buffer
+		if err == nil {
+			err = Encode(&got, backup)
+		}
+		if diff := cmp.Diff(string(want), got.String()); err != nil || diff != "" {
+			t.Errorf("%s: %v %s", file, err, diff)
+		}
+		if _, err := Decode(bytes.NewReader(bytes.Replace(want, []byte("YXJjaGl2ZQ=="), []byte("b3RoZXI="), 1))); backup != nil && len(backup.Charts) > 0 && err == nil {
+			t.Errorf("%s: a chart with another digest is accepted", file)
+		}
+	}
+}

@@ -1,0 +1,4 @@
+image: nginx:1.27
+replicas: 1
+# A Service is made only if this is true.
+expose: false

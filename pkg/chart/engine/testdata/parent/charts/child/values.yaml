@@ -1,0 +1,4 @@
+colour: blue
+exports:
+  shared:
+    exported: {port: 8080}

@@ -1,0 +1,1 @@
+{{- define "library.labels" }}{{ toYaml .Values.labels }}{{ end }}

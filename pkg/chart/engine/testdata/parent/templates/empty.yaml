@@ -1,0 +1,1 @@
+# This renders to nothing but a comment.
