@@ -86,6 +86,12 @@ func TestAReleaseOfHelmIsAdoptedWithNoRestart(t *testing.T) {
 		t.Error("the hook of an upgrade has not run")
 	}
 	sh.run(t, "flotilla diff app -n $NS")
+
+	// What was adopted stays behind, and so does the record.
+	shared.deleteBundle(t, namespace, "app")
+	if inOne(t, deployments, namespace, "app").get(); len(recordsOf(t, member, namespace)) != 1 {
+		t.Error("the record is gone")
+	}
 }
 
 func TestAFreshDrawDoesNotReplaceALivePassword(t *testing.T) {

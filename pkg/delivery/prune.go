@@ -14,6 +14,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/handover"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/record"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -226,6 +227,10 @@ func (s *syncer) dispose(ctx context.Context, t *task, live *member.Object) (out
 		return outcome{}, err
 	}
 	if action == v1alpha1.ActionRelease {
+		// beginRemoval has mostly done this for all at once, but not for an object whose hand-over was still open then.
+		if err := s.updateRecord(ctx, func(r *record.Record) { r.Leave(t.ID) }); err != nil {
+			return outcome{}, err
+		}
 		var left marks
 		if !s.Orphan {
 			left.releasedBy = releaseMark(s.cluster.Hub(), s.Owner, live.UID)

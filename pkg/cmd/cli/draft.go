@@ -76,7 +76,9 @@ func (d *draft) read(name string) (err error) {
 	case err != nil:
 		return err
 	case d.whole != nil:
-		name = d.whole.ID.Name
+		if name = d.whole.ID.Name; checkName(name) != nil {
+			return fmt.Errorf("%s: %w", d.whole.Position("metadata.name"), checkName(name))
+		}
 	case name == "":
 		return usageError(d.cmd, errors.New("NAME is missing"))
 	}

@@ -34,7 +34,7 @@ func (s Style) History(b *v1alpha1.Bundle, revisions []*v1alpha1.BundleRevision,
 			changes = contentChanges(revisions[i-1].Content, revision.Content)
 		}
 		rows = append(rows, []cell{
-			plain(revision.Revision), plain(Age(revision.CreationTimestamp, now)), plain(len(objectsOf(revision.Content))),
+			plain(revision.Revision), plain(Age(revision.CreationTimestamp, now)), unlessZero(int64(len(objectsOf(revision.Content)))),
 			plain(strings.Join(notes, ", ")), plain(Names(running[revision.Revision])), plain(changes),
 		})
 	}
