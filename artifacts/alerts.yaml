@@ -11,19 +11,26 @@ groups:
           summary: The host cannot reach Flotilla.
           description: Nothing is delivered, and namespaces on the host cannot finish deleting.
       - alert: FlotillaMemberNotReady
-        expr: max(flotilla_members{ready="false"}) > 0
+        # A member in maintenance has a state of its own.
+        expr: max by (member) (flotilla_member_state{state="not_ready"}) == 1
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} members are not ready."
-          description: kubectl get memberclusters says which, and why.
+          summary: "The member {{ $labels.member }} is not ready."
+          description: "flotilla status --member {{ $labels.member }} says why."
       - alert: FlotillaBundleStalled
-        expr: max(flotilla_bundles{condition="stalled"}) > 0
+        expr: max by (bundle_namespace, bundle) (flotilla_bundle_state{state="stalled"}) == 1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} Bundles cannot go on without help."
-          description: flotilla status says which, and why.
+          summary: "{{ with $labels.bundle_namespace }}Bundle {{ . }}/{{ else }}ClusterBundle {{ end }}{{ $labels.bundle }} cannot go on without help."
+          description: "flotilla status {{ $labels.bundle }} {{ with $labels.bundle_namespace }}-n {{ . }}{{ else }}--cluster-scoped{{ end }} says why."
+      - alert: FlotillaNotificationsDropped
+        expr: sum(increase(flotilla_notifications_total{result="dropped"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Some notifications have not arrived.
+          description: kubectl get integrations says which receiver fails, and why.
       - alert: FlotillaDeliveryFailing
         expr: max by (state) (flotilla_deliveries{state=~"Failed|Conflict"}) > 0
         for: 15m

@@ -106,6 +106,9 @@ rules:
       - clusterbundles/restore
       - clusterbundles/rollback
     verbs: [create]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters, bundles, clusterbundles]
+    verbs: [approve, emergency]
 ---
 # Source: flotilla/templates/user-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -139,6 +142,30 @@ rules:
   - apiGroups: [federation.flotilla.dev]
     resources: [bundles/approve, clusterbundles/approve]
     verbs: [create]
+---
+# Source: flotilla/templates/user-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla:member-approver
+  labels:
+    app.kubernetes.io/name: flotilla
+rules:
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters]
+    verbs: [get, list, watch, approve]
+---
+# Source: flotilla/templates/user-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla:emergency
+  labels:
+    app.kubernetes.io/name: flotilla
+rules:
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters, bundles, clusterbundles]
+    verbs: [emergency]
 ---
 # Source: flotilla/templates/user-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -2,7 +2,7 @@
 # Prints the path of a development program, installing it first if need be.
 #
 #   hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION]
-#   hack/tools.sh protoc|helm|golangci-lint|docker-registry
+#   hack/tools.sh protoc|helm|golangci-lint|docker-registry|prometheus
 #
 # Settings:
 #   FLOTILLA_TOOLS          where programs are installed (default: .tools in the checkout)
@@ -97,6 +97,12 @@ install_docker-registry() {
 	mv "$1/bin/registry" "$1/bin/docker-registry"
 }
 
+install_prometheus() {
+	from_debian "$1" prometheus && return
+	rm -rf "$1"
+	from_conda "$1" prometheus || die "put prometheus, or micromamba to install it, on PATH"
+}
+
 # installed PACKAGE prints the path of $name in PACKAGE at $version. An install is made in a folder
 # of its own and published by one symlink, so a concurrent or interrupted call never sees half of
 # one. The lock, where there is flock, only saves doing the work twice.
@@ -150,11 +156,11 @@ golangci-lint)
 	version=2.12.2
 	if on_path golangci-lint "$version" version; then command -v golangci-lint; else installed golangci-lint; fi
 	;;
-docker-registry)
+docker-registry | prometheus)
 	version=any
-	command -v docker-registry || installed docker-registry
+	command -v "$name" || installed "$name"
 	;;
 *)
-	die "usage: hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION], or protoc|helm|golangci-lint|docker-registry"
+	die "usage: hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION], or protoc|helm|golangci-lint|docker-registry|prometheus"
 	;;
 esac

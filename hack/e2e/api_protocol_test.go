@@ -60,6 +60,13 @@ func apiKinds() []apiKind {
 			must(t, err)
 			return "test=" + name
 		}},
+		{"Integration", false, func(t *testing.T, api federation.FederationV1alpha1Interface, _, name string) string {
+			_, err := api.Integrations().Create(t.Context(), &v1alpha1.Integration{ObjectMeta: meta(name), Spec: v1alpha1.IntegrationSpec{
+				Type: v1alpha1.IntegrationPrometheus, URL: "https://prometheus.invalid",
+			}}, metav1.CreateOptions{})
+			must(t, err)
+			return "test=" + name
+		}},
 		{"BundleRevision", true, func(t *testing.T, api federation.FederationV1alpha1Interface, namespace, name string) string {
 			bundle(t, api, namespace, name)
 			_, err := api.Bundles(namespace).Restore(t.Context(), name, &v1alpha1.BundleRevision{Revision: 1, Content: spec.Content}, metav1.CreateOptions{})

@@ -48,12 +48,12 @@ func amendResource(t *testing.T, namespace, name, pointer string, value any) {
 const firstImage = "/spec/template/spec/containers/0/image"
 
 // amendMember applies a merge patch to a MemberCluster, and another when undo is called or the test ends.
-func amendMember(t *testing.T, name, patch, reverse string) (undo func()) {
+func (h *hub) amendMember(t *testing.T, name, patch, reverse string) (undo func()) {
 	t.Helper()
 	send := func(text string) {
 		encoded, err := yaml.YAMLToJSON([]byte(text))
 		must(t, err)
-		_, err = shared.api.MemberClusters().Patch(context.Background(), name, types.MergePatchType, encoded, metav1.PatchOptions{})
+		_, err = h.api.MemberClusters().Patch(context.Background(), name, types.MergePatchType, encoded, metav1.PatchOptions{})
 		must(t, err)
 	}
 	send(patch)
@@ -65,13 +65,13 @@ func amendMember(t *testing.T, name, patch, reverse string) (undo func()) {
 func labelWith(t *testing.T, key, value string, members ...string) {
 	t.Helper()
 	for _, name := range members {
-		amendMember(t, name, fmt.Sprintf("metadata: {labels: {%s: %q}}", key, value), fmt.Sprintf("metadata: {labels: {%s: null}}", key))
+		shared.amendMember(t, name, fmt.Sprintf("metadata: {labels: {%s: %q}}", key, value), fmt.Sprintf("metadata: {labels: {%s: null}}", key))
 	}
 }
 
 func taintWith(t *testing.T, member, key string, effect v1alpha1.TaintEffect) (undo func()) {
 	t.Helper()
-	return amendMember(t, member, fmt.Sprintf("spec: {taints: [{key: %s, effect: %s}]}", key, effect), "spec: {taints: null}")
+	return shared.amendMember(t, member, fmt.Sprintf("spec: {taints: [{key: %s, effect: %s}]}", key, effect), "spec: {taints: null}")
 }
 
 // darken breaks the hub's connections to members, until reconnect is called or the test ends.

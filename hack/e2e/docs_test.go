@@ -28,7 +28,7 @@ func TestTroubleshootingHasEveryReason(t *testing.T) {
 	}
 }
 
-func TestTheDocumentedMetricsAreServedAndNameNoObject(t *testing.T) {
+func TestTheDocumentedMetricsAreServedAndNameEachObjectOnce(t *testing.T) {
 	t.Parallel()
 	namespace := shared.namespace(t)
 	deliver(t, namespace, "app", specOf(onOne, aConfigMap("settings", "1")))
@@ -51,7 +51,9 @@ func TestTheDocumentedMetricsAreServedAndNameNoObject(t *testing.T) {
 			t.Errorf("there is no series %s", series)
 		}
 	}
-	if strings.Contains(served, namespace) || strings.Contains(served, "eu-1") {
-		t.Error("a label names a namespace or a member")
+	for name, want := range map[string]string{namespace: "flotilla_bundle_state{", `"eu-1"`: "flotilla_member_state{"} {
+		if series := regexp.MustCompile(".*"+name+".*").FindAllString(served, -1); len(series) != 1 || !strings.HasPrefix(series[0], want) {
+			t.Errorf("%s is named by %q", name, series)
+		}
 	}
 }

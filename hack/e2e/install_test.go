@@ -76,6 +76,7 @@ func TestShippedRolesGrantWhatTheySay(t *testing.T) {
 		"create bundles/approve":  "flotilla:admin flotilla:approver",
 		"create bundles/restore":  "flotilla:admin",
 		"update bundles/status":   "flotilla:admin",
+		"emergency bundles":       "flotilla:admin",
 		"create bundlerevisions":  "flotilla:admin",
 	} {
 		eventually(t, func() error {

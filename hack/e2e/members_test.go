@@ -155,7 +155,7 @@ func TestAnAgingTokenIsRenewed(t *testing.T) {
 func TestAPausedMemberKeepsItsPlaceAndIsNotWritten(t *testing.T) {
 	namespace := shared.namespace(t)
 	deliver(t, namespace, "app", specOf(everywhere, aConfigMap("settings", "1"), aConfigMap("dropped", "1")))
-	resume := amendMember(t, "eu-1", "spec: {paused: true}", "spec: {paused: false}")
+	resume := shared.amendMember(t, "eu-1", "spec: {paused: true}", "spec: {paused: false}")
 	eventually(t, func() error {
 		// Only once the pause is in force does drift stay.
 		inOne(t, configMaps, namespace, "dropped").edit("data: {value: drifted}")

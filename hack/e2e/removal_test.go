@@ -164,7 +164,7 @@ func TestAMembersLabelsDecideWhatItHas(t *testing.T) {
 	namespace := shared.namespace(t)
 	labelWith(t, "shop", "open", "eu-2", "us-1")
 	deliver(t, namespace, "app", specOf("placement: {clusterSelector: {matchLabels: {shop: open}}}", aConfigMap("settings", "1")))
-	undo := amendMember(t, "eu-1", "metadata: {labels: {shop: open}}", "metadata: {labels: {shop: null}}")
+	undo := shared.amendMember(t, "eu-1", "metadata: {labels: {shop: open}}", "metadata: {labels: {shop: null}}")
 	inOne(t, configMaps, namespace, "settings").await("data.value", "1")
 	undo()
 	inOne(t, configMaps, namespace, "settings").awaitGone()

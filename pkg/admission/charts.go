@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission"
-	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/flotilla-dev/flotilla/pkg/chart"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -57,7 +56,7 @@ func (g *Guard) pins(ctx context.Context, a admission.Attributes, b, old *v1alph
 
 // keepsCharts refuses what a client that knows nothing of charts would send back, which would uninstall them.
 func keepsCharts(ctx context.Context, a admission.Attributes, b, old *v1alpha1.Bundle) error {
-	if info, _ := request.RequestInfoFrom(ctx); info == nil || info.Verb != "update" || relayed(ctx) || len(old.Spec.Charts) == 0 || len(b.Spec.Charts) > 0 {
+	if !isPut(ctx) || len(old.Spec.Charts) == 0 || len(b.Spec.Charts) > 0 {
 		return nil
 	}
 	return admission.NewForbidden(a, errors.New("spec.charts: a PUT may not remove them all, because an older client does so unawares; use a patch or an apply"))

@@ -1,4 +1,4 @@
-// Package admission decides who may refer to which objects of the host, who may create revisions, and what there is room for.
+// Package admission decides who may refer to which objects of the host, who may create revisions or pass a gate, and what there is room for.
 package admission
 
 import (
@@ -75,8 +75,13 @@ func (g *Guard) Validate(ctx context.Context, a admission.Attributes, _ admissio
 }
 
 func (g *Guard) member(ctx context.Context, a admission.Attributes, m, old *v1alpha1.MemberCluster) error {
+	if err := keepsChanges(ctx, a, m, old); err != nil {
+		return err
+	}
 	if old != nil {
 		before := old.Spec
+		// A member's owner decides on these without being able to read its credentials.
+		before.Changes, before.Maintenance = m.Spec.Changes, m.Spec.Maintenance
 		if old.DeletionTimestamp != nil && m.Spec.DeletionPolicy == v1alpha1.DeletionOrphan {
 			before.DeletionPolicy = v1alpha1.DeletionOrphan
 		}
@@ -91,7 +96,7 @@ func (g *Guard) bundle(ctx context.Context, a admission.Attributes, b, old *v1al
 	path := field.NewPath("spec")
 	switch {
 	case a.GetSubresource() == "status":
-		return g.pins(ctx, a, b, old)
+		return cmp.Or(g.pins(ctx, a, b, old), g.MayRewrite(ctx, &b.Status, &old.Status))
 	case a.GetSubresource() == "preview":
 		// It shows host objects even if it changes nothing. Its dry run has judged what it does change.
 		old = b

@@ -67,21 +67,21 @@ type CompletedConfig struct {
 	generic   genericapiserver.CompletedConfig
 	previewer bundle.Previewer
 	planner   bundle.Planner
+	guard     *admission.Guard
 }
 
 // Complete adds what no option may take away: admission, the shares of namespaces and compression at rest.
 func (c *Config) Complete() CompletedConfig {
 	g := c.Generic
+	guard := admission.NewGuard(g.Authorization.Authorizer, c.HostDiscovery, federation.NewForConfigOrDie(g.LoopbackClientConfig), c.Namespace)
 	// These validate first, so that a ResourceQuota does not count what they refuse.
-	g.AdmissionControl = genericadmission.NewChainHandler(
-		admission.NewGuard(g.Authorization.Authorizer, c.HostDiscovery, federation.NewForConfigOrDie(g.LoopbackClientConfig), c.Namespace),
-		admission.NewRoom(c.Store.Ledger), g.AdmissionControl)
+	g.AdmissionControl = genericadmission.NewChainHandler(guard, admission.NewRoom(c.Store.Ledger), g.AdmissionControl)
 	gates := newGates(c.Store.Ledger)
 	g.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
 		return admission.WithLoopbackMark(genericapiserver.DefaultBuildHandlerChain(gates.guard(api), c), c.LoopbackClientConfig.BearerToken)
 	}
 	g.RESTOptionsGetter = storageOptions{flags: g.RESTOptionsGetter, store: c.Store}
-	return CompletedConfig{generic: g.Complete(), previewer: c.Previewer, planner: c.Planner}
+	return CompletedConfig{generic: g.Complete(), previewer: c.Previewer, planner: c.Planner, guard: guard}
 }
 
 // New returns a server that serves the API group.
@@ -102,7 +102,7 @@ func (c CompletedConfig) New() (*genericapiserver.GenericAPIServer, error) {
 	}
 	for _, namespaced := range []bool{true, false} {
 		bundles, err := bundle.NewStorage(bundle.Config{
-			Typer: scheme, Options: c.generic.RESTOptionsGetter, Loopback: c.generic.LoopbackClientConfig, Previewer: c.previewer, Planner: c.planner,
+			Typer: scheme, Options: c.generic.RESTOptionsGetter, Loopback: c.generic.LoopbackClientConfig, Previewer: c.previewer, Planner: c.planner, Gatekeeper: c.guard,
 		}, namespaced)
 		if err != nil {
 			return nil, err

@@ -21,9 +21,11 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/controller/bundle"
 	"github.com/flotilla-dev/flotilla/pkg/controller/membercluster"
+	"github.com/flotilla-dev/flotilla/pkg/controller/notifier"
 	"github.com/flotilla-dev/flotilla/pkg/dispatch"
 	"github.com/flotilla-dev/flotilla/pkg/highwater"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
+	"github.com/flotilla-dev/flotilla/pkg/integration/call"
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
 	"github.com/flotilla-dev/flotilla/pkg/usage"
 	"github.com/flotilla-dev/flotilla/pkg/watchdog"
@@ -69,9 +71,17 @@ func Run(ctx context.Context, c Config) error {
 		Charts: c.Charts, DeliveredObjects: c.Usage.Limits().DeliveredObjects,
 	})
 
+	directory := &call.Directory{
+		API: clients.Hub.FederationV1alpha1().Integrations(), Integrations: api.Federation().V1alpha1().Integrations().Lister(),
+		Secrets: host.Core().V1().Secrets().Lister().Secrets(namespace), Namespaces: host.Core().V1().Namespaces().Lister(),
+	}
+	notices, err := notifier.New(ctx, notifier.Options{HubName: name, Directory: directory, Informers: api.Federation().V1alpha1(), Recorder: recorder, Watchdog: c.Watchdog})
+	if err != nil {
+		return err
+	}
 	bundles, err := bundle.New(ctx, bundle.Options{
 		Clients: clients, HubName: name, Namespace: namespace, Charts: c.Charts, Informers: api.Federation().V1alpha1(), Revisions: revisions, Namespaces: host.Core().V1().Namespaces(),
-		Dispatcher: dispatcher, Recorder: recorder, ProbeInterval: c.ProbeInterval, Planner: c.Planner, Usage: c.Usage, Turns: c.Turns, Watchdog: c.Watchdog,
+		Directory: directory, Dispatcher: dispatcher, Recorder: recorder, ProbeInterval: c.ProbeInterval, Planner: c.Planner, Usage: c.Usage, Turns: c.Turns, Watchdog: c.Watchdog,
 	})
 	if err != nil {
 		return err
@@ -95,11 +105,12 @@ func Run(ctx context.Context, c Config) error {
 	revisions.Start(ctx.Done())
 	host.Start(ctx.Done())
 	defer api.Shutdown()
-	if !cache.WaitForCacheSync(ctx.Done(), slices.Concat(bundles.Synced(), members.Synced())...) {
+	if !cache.WaitForCacheSync(ctx.Done(), slices.Concat(bundles.Synced(), members.Synced(), []cache.InformerSynced{api.Federation().V1alpha1().Integrations().Informer().HasSynced})...) {
 		return nil
 	}
 	klog.InfoS("Controllers are running", "hub", name)
 	var running sync.WaitGroup
+	defer notices.Wait()
 	defer running.Wait()
 	running.Go(func() { bundles.Run(ctx) })
 	running.Go(func() { members.Run(ctx) })

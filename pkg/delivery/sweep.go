@@ -43,6 +43,9 @@ func (s *syncer) sweepHooks(ctx context.Context) (leftovers []finding) {
 			if i := slices.IndexFunc(c.Hooks, func(o *manifest.Object) bool { return o.ID.Becomes(id) }); i >= 0 {
 				t.want = c.Hooks[i]
 			}
+		} else if !live.Fleeting {
+			// The chart is leaving, and what is left of its hooks goes last.
+			continue
 		}
 		tasks = append(tasks, t)
 	}

@@ -7,6 +7,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"cmp"
+	"slices"
+
 	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -22,4 +25,31 @@ func Get(ctx context.Context, hub federation.FederationV1alpha1Interface, b *v1a
 	}
 	r, err := hub.ClusterBundleRevisions().Get(ctx, name, metav1.GetOptions{})
 	return (*v1alpha1.BundleRevision)(r), err
+}
+
+// MaxAuthors is how many a Bundle's status remembers.
+const MaxAuthors = 100
+
+// WithAuthors returns the authors of two lists, each with the latest revision that either has for them. The latest come last.
+func WithAuthors(authors []v1alpha1.Author, more ...v1alpha1.Author) []v1alpha1.Author {
+	all := slices.Concat(authors, more)
+	slices.SortStableFunc(all, func(a, b v1alpha1.Author) int { return cmp.Compare(a.Revision, b.Revision) })
+	var kept []v1alpha1.Author
+	for _, author := range slices.Backward(all) {
+		if len(kept) < MaxAuthors && !slices.ContainsFunc(kept, func(a v1alpha1.Author) bool { return a.User == author.User }) {
+			kept = append(kept, author)
+		}
+	}
+	slices.Reverse(kept)
+	return kept
+}
+
+// AuthorOf returns who wrote a revision, or "" if that is not known any more.
+func AuthorOf(authors []v1alpha1.Author, revision int64) string {
+	for _, author := range slices.Backward(authors) {
+		if author.Revision == revision {
+			return author.User
+		}
+	}
+	return ""
 }

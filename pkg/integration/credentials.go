@@ -9,12 +9,15 @@ import (
 	"fmt"
 	"strings"
 
+	"net/http"
+
 	corev1 "k8s.io/api/core/v1"
 )
 
 // Credentials are what the Secret of an Integration holds. The zero value is none.
 type Credentials struct {
 	Username, Password, Token string
+	SigningKey                []byte
 
 	// authorities is nil if the system's will do.
 	authorities  *x509.CertPool
@@ -25,7 +28,7 @@ type Credentials struct {
 func ParseCredentials(data map[string][]byte, host string) (c Credentials, err error) {
 	// A file that was made with echo ends with a line break, which no header can hold.
 	text := func(key string) string { return strings.TrimRight(string(data[key]), "\r\n") }
-	c = Credentials{Username: text(corev1.BasicAuthUsernameKey), Password: text(corev1.BasicAuthPasswordKey), Token: text("token")}
+	c = Credentials{Username: text(corev1.BasicAuthUsernameKey), Password: text(corev1.BasicAuthPasswordKey), Token: text("token"), SigningKey: []byte(text("signingKey"))}
 	if config := data[corev1.DockerConfigJsonKey]; config != nil && c.Username == "" {
 		if c.Username, c.Password, err = fromDockerConfig(config, host); err != nil {
 			return c, fmt.Errorf("its key %s %w", corev1.DockerConfigJsonKey, err)
@@ -50,6 +53,15 @@ func ParseCredentials(data map[string][]byte, host string) (c Credentials, err e
 		c.certificates = []tls.Certificate{certificate}
 	}
 	return c, nil
+}
+
+// Authorize gives a request the token, or else the password, if there is one.
+func (c Credentials) Authorize(r *http.Request) {
+	if c.Token != "" {
+		r.Header.Set("Authorization", "Bearer "+c.Token)
+	} else if c.Username != "" {
+		r.SetBasicAuth(c.Username, c.Password)
+	}
 }
 
 func fromDockerConfig(text []byte, host string) (username, password string, _ error) {

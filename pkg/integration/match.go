@@ -47,6 +47,21 @@ func ParseRepository(text string) (*url.URL, error) {
 	return u, nil
 }
 
+// ParseEndpoint reads the URL of any other Integration. An error does not quote it.
+func ParseEndpoint(text string) (*url.URL, error) {
+	const longest = 4 * maxURLBytes
+	u, err := url.Parse(text)
+	switch {
+	case len(text) > longest:
+		return nil, fmt.Errorf("may have at most %d characters", longest)
+	case err != nil || u.Hostname() == "" || u.Scheme != "https" && u.Scheme != "http":
+		return nil, errors.New("must be a URL that begins with https:// or http://")
+	case u.User != nil:
+		return nil, errors.New("may not hold credentials: the Secret has keys for those")
+	}
+	return u, nil
+}
+
 // covers returns how long a prefix of the repository an Integration's URL is, or -1 if it is none.
 func covers(i *v1alpha1.Integration, repository *url.URL) int {
 	prefix, err := ParseRepository(i.Spec.URL)

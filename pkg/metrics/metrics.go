@@ -1,10 +1,14 @@
-// Package metrics declares what the server exports on /metrics. No label
-// names a Bundle or a member, so the number of series does not grow with the fleet.
+// Package metrics declares what the server exports on /metrics. There is
+// one series for each Bundle and one for each member, and none for a pair of them.
 package metrics
 
 import (
+	"slices"
+
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 const namespace = "flotilla"
@@ -31,6 +35,26 @@ var (
 		Namespace: namespace, Name: "members",
 		Help: "MemberClusters, by whether they are Ready.",
 	}, []string{"ready"})
+	// BundleState lets an alert name a Bundle.
+	BundleState = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "bundle_state",
+		Help: "1 for each Bundle and ClusterBundle, with its state: ready, reconciling, waiting, stalled or suspended.",
+	}, []string{"bundle_namespace", "bundle", "state"})
+	// MemberState lets an alert name a member.
+	MemberState = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "member_state",
+		Help: "1 for each MemberCluster, with its state: ready, not_ready or maintenance.",
+	}, []string{"member", "state"})
+	// CheckSamples counts the samples of checks.
+	CheckSamples = metrics.NewCounterVec(&metrics.CounterOpts{
+		Namespace: namespace, Name: "check_samples_total",
+		Help: "Samples of the checks of rollouts, by verdict.",
+	}, []string{"verdict"})
+	// Notifications counts what Integrations were told, or could not be.
+	Notifications = metrics.NewCounterVec(&metrics.CounterOpts{
+		Namespace: namespace, Name: "notifications_total",
+		Help: "Notifications to Integrations that were sent or dropped, each of a merged one counted.",
+	}, []string{"result"})
 	// Drift counts objects that were found changed.
 	Drift = metrics.NewCounterVec(&metrics.CounterOpts{
 		Namespace: namespace, Name: "drift_total",
@@ -74,15 +98,35 @@ var (
 	})
 )
 
+// Move sets the series of a gauge that has some labels, and deletes the one that had others. Either may be nil.
+func Move(gauge *metrics.GaugeVec, from, to []string) {
+	if slices.Equal(from, to) {
+		return
+	}
+	if from != nil {
+		gauge.DeleteLabelValues(from...)
+	}
+	if to != nil {
+		gauge.WithLabelValues(to...).Set(1)
+	}
+}
+
 // ResetGauges empties the gauges that describe the fleet.
 func ResetGauges() {
 	Deliveries.Reset()
 	Bundles.Reset()
 	Members.Reset()
+	BundleState.Reset()
+	MemberState.Reset()
 	MemberQueueDepth.Set(0)
 }
 
 func init() {
-	legacyregistry.MustRegister(DeliveryDuration, Deliveries, Bundles, Members, Drift,
+	legacyregistry.MustRegister(DeliveryDuration, Deliveries, Bundles, Members, BundleState, MemberState, CheckSamples, Notifications, Drift,
 		MemberRequests, MemberRequestDuration, MemberQueueDepth, ChartRenders, StoreUsed, StoreSize, DamagedObjects)
+	// An alert on an increase misses the first of a series that did not exist before.
+	Notifications.WithLabelValues("dropped")
+	for _, verdict := range []v1alpha1.CheckVerdict{v1alpha1.CheckPassed, v1alpha1.CheckFailed, v1alpha1.CheckUnknown} {
+		CheckSamples.WithLabelValues(string(verdict))
+	}
 }

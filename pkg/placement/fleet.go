@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/lru"
 
+	"github.com/flotilla-dev/flotilla/pkg/gate"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -26,6 +27,9 @@ type Member struct {
 	Annotations map[string]string
 	Ready       bool
 	Paused      bool
+	Maintenance bool
+	// Changes is nil if the member takes any change at any time.
+	Changes *gate.Policy
 	// Leaving is true while the MemberCluster is being deleted.
 	Leaving        bool
 	DeletionPolicy v1alpha1.DeletionPolicy
@@ -47,6 +51,8 @@ func newMember(cluster *v1alpha1.MemberCluster) *Member {
 		Labels:         cluster.Labels,
 		Annotations:    cluster.Annotations,
 		Paused:         cluster.Spec.Paused,
+		Maintenance:    cluster.Spec.Maintenance,
+		Changes:        gate.New(cluster.Spec.Changes),
 		Leaving:        cluster.DeletionTimestamp != nil,
 		DeletionPolicy: cluster.Spec.DeletionPolicy,
 		taints:         cluster.Spec.Taints,
@@ -86,6 +92,9 @@ func (m *Member) Admits(namespaceLabels map[string]string) (serviceAccount strin
 
 // Reachable reports whether the member can be written to.
 func (m *Member) Reachable() bool { return m.Ready && !m.Paused }
+
+// Available reports whether the member can be given a place or replicas that it does not have.
+func (m *Member) Available() bool { return m.Reachable() && !m.Maintenance }
 
 // Fleet is a snapshot of all members. It is immutable, so all Bundles share one.
 type Fleet struct {

@@ -12,12 +12,16 @@ const (
 	tierHeld
 	tierReturning
 	tierNew
+	// A member in maintenance keeps its place only if no other can take it.
+	tierMaintenance
 	tierNewUnreachable
 	tiers
 )
 
 func (s *candidacy) tier() int {
-	switch reachable := s.Member.Reachable(); {
+	switch reachable := s.Member.Available(); {
+	case s.Member.Maintenance && s.was != "" && s.was != withdrawn:
+		return tierMaintenance
 	case s.was == placed && reachable:
 		return tierPlaced
 	case s.was == placed:

@@ -153,7 +153,7 @@ func (r *Request) failOver(fleet *Fleet, pool *pool, members []candidacy) (reche
 	}
 	patience := max(r.Placement.FailoverAfter.Duration, r.MinFailover)
 	possible := !fleet.MostlyDark() &&
-		(pool.reachable || slices.ContainsFunc(members, func(s candidacy) bool { return s.candidate && s.Member.Reachable() }))
+		(pool.reachable || slices.ContainsFunc(members, func(s candidacy) bool { return s.candidate && s.Member.Available() }))
 	for i := range members {
 		s := &members[i]
 		if !s.candidate || s.Member.Ready {
@@ -186,7 +186,7 @@ func (r *Request) retire(members []candidacy, missing int) (leaving []*candidacy
 			s.Placement = withdrawn
 		case s.was == held:
 			leaving = append(leaving, s)
-		case s.was == draining || s.selected && s.Admitted && (s.evicted() || s.was == failedOver):
+		case s.was == draining || s.selected && s.Admitted && (s.evicted() || s.was == failedOver || s.Member.Maintenance):
 			s.Placement = draining
 			drains = append(drains, s)
 		default:
@@ -203,7 +203,14 @@ func (r *Request) retire(members []candidacy, missing int) (leaving []*candidacy
 		return leaving, r.Now.Add(time.Second)
 	}
 	if missing == 0 && !r.Unfit && r.replacementsReady(members) {
-		leaving = append(leaving, drains...)
+		for _, s := range drains {
+			if s.Member.Maintenance {
+				// The member's owner has asked for this, and may well drain the next one a minute later.
+				s.Placement = withdrawn
+			} else {
+				leaving = append(leaving, s)
+			}
+		}
 	}
 	return leaving, recheck
 }
@@ -213,7 +220,7 @@ func (r *Request) retire(members []candidacy, missing int) (leaving []*candidacy
 func (r *Request) replacementsReady(members []candidacy) bool {
 	some, substitutes := false, r.Divided || r.Placement.Count != nil
 	for i := range members {
-		if s := &members[i]; s.Placement == placed && (substitutes || s.Member.Reachable()) {
+		if s := &members[i]; s.Placement == placed && (substitutes || s.Member.Available()) {
 			if !s.wasReady || !s.Member.Ready {
 				return false
 			}

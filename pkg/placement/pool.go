@@ -70,7 +70,7 @@ func (f *Fleet) newPool(r *Request) (*pool, error) {
 		case !newcomer.candidate:
 			p.tainted = append(p.tainted, m)
 		default:
-			p.candidates, p.reachable = append(p.candidates, m), p.reachable || m.Reachable()
+			p.candidates, p.reachable = append(p.candidates, m), p.reachable || m.Available()
 			if !m.Ready {
 				p.dark = append(p.dark, m)
 			}
@@ -134,7 +134,7 @@ func (r *Request) best(members []*Member, count int) []*Member {
 		}
 	}
 	for _, m := range members {
-		if score := lottery.score(m.Name); score <= cutoff && m.Reachable() {
+		if score := lottery.score(m.Name); score <= cutoff && m.Available() {
 			if best = append(best, ticket{score, m}); len(best) == 2*count {
 				trim()
 			}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -47,41 +48,50 @@ func truth(value bool) metav1.ConditionStatus {
 }
 
 // condition returns the condition that holds, and why.
-func (d *decision) condition() (string, Problem) {
+func (d *decision) condition(excused memberNames) (string, Problem) {
 	if d.deleting() {
 		return d.conditionWhileDeleting()
 	}
 	summary, rollout := d.plan.Status.Summary, d.plan.Status.Rollout
 	rolling := rollout != nil && rollout.Phase != v1alpha1.RolloutComplete
 	unfinished := slices.DeleteFunc(slices.Clone(d.members), func(m *memberPlan) bool {
-		if !m.assignment.Placed {
-			// A member that is on its way out and does not answer does not keep the Bundle from being Ready.
-			return !m.Member.Ready
-		}
-		return m.entry.State == v1alpha1.StateReady && m.entry.Revision == d.stored.Revision
+		// A member that is on its way out and does not answer does not keep the Bundle from being Ready.
+		return d.hasLatest(m) || excused.Has(m.Member.Name) || !m.assignment.Placed && !m.Member.Ready
 	})
 	switch {
 	case len(d.plan.Problems) == 0 && len(unfinished) == 0 && summary.Placed > 0 && !rolling && !d.changesOnResume:
-		return v1alpha1.ConditionReady, Problem{v1alpha1.ReasonSucceeded, fmt.Sprintf("revision %d runs in %s", d.stored.Revision, countMembers(summary.Placed))}
+		text := fmt.Sprintf("revision %d runs in %s", d.stored.Revision, countMembers(summary.Ready))
+		if len(excused) > 0 {
+			text += "; in maintenance and not counted: " + message.Some(excused)
+		}
+		return v1alpha1.ConditionReady, Problem{v1alpha1.ReasonSucceeded, text}
 	case d.spec.Suspend:
 		return v1alpha1.ConditionStalled, suspended
 	case len(d.plan.Problems) > 0:
 		return v1alpha1.ConditionStalled, d.plan.Problems[0]
 	}
 	for _, m := range unfinished {
-		// A member that fails on an earlier revision does not stall the Bundle while the fix is rolling out.
-		if needsAction(&m.entry) && (!rolling || m.entry.Revision == d.stored.Revision) {
+		// A member that fails on an earlier revision does not stall the Bundle while the fix is rolling out, or waits at its gate.
+		if needsAction(&m.entry) && (!rolling && m.entry.Gate == nil || m.entry.Revision == d.stored.Revision) {
 			return v1alpha1.ConditionStalled, explain(m)
 		}
 	}
 	switch {
 	case rolling && rollout.Phase == v1alpha1.RolloutAwaitingApproval:
 		return v1alpha1.ConditionReconciling, Problem{v1alpha1.ReasonAwaitingApproval, rollout.Message}
+	case rolling && rollout.Phase == v1alpha1.RolloutWaiting:
+		return v1alpha1.ConditionReconciling, Problem{rollout.Reason, rollout.Message}
 	case rolling:
 		return v1alpha1.ConditionReconciling, Problem{v1alpha1.ReasonProgressing, rollout.Message}
 	}
 	why := Problem{v1alpha1.ReasonProgressing, fmt.Sprintf("revision %d runs in %d of %s", d.stored.Revision, summary.Ready, countMembers(summary.Placed))}
-	for _, m := range unfinished {
+	// The reason is that of a gate only once nothing else is left to do.
+	working := slices.DeleteFunc(slices.Clone(unfinished), func(m *memberPlan) bool { return m.entry.Gate != nil })
+	if len(working) == 0 && len(unfinished) > 0 {
+		first := unfinished[0]
+		return v1alpha1.ConditionReconciling, Problem{first.entry.Gate.Reason, why.Message + "; " + first.Member.Name + ": " + first.gateMessage}
+	}
+	for _, m := range working {
 		if m.entry.Message != "" || m.waitingFor != "" && m.entry.Reason == v1alpha1.ReasonWaitingForDependency {
 			detail := explain(m)
 			return v1alpha1.ConditionReconciling, Problem{detail.Reason, why.Message + "; " + detail.Message}
@@ -134,4 +144,12 @@ func countMembers(count int32) string {
 		return "1 member"
 	}
 	return fmt.Sprintf("%d members", count)
+}
+
+// WaitsAtGate reports whether all that a Bundle has left to do waits for a person or for its time.
+func WaitsAtGate(status *v1alpha1.BundleStatus) bool {
+	c := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReconciling)
+	return c != nil && c.Status == metav1.ConditionTrue && slices.Contains([]string{
+		v1alpha1.ReasonAwaitingApproval, v1alpha1.ReasonAwaitingMemberApproval, v1alpha1.ReasonOutsideWindow, v1alpha1.ReasonFrozen, v1alpha1.ReasonMaintenance,
+	}, c.Reason)
 }

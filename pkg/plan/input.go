@@ -7,6 +7,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/check"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/pkg/render"
@@ -36,6 +37,11 @@ type Input struct {
 	// Answers are what members have replied to the questions of earlier decisions.
 	Answers map[assignment.Question]assignment.Answer
 
+	// Samples say how the checks stand that earlier decisions asked for.
+	Samples map[check.Key]check.Tally
+	// Ungated is true for a preview, which names the gates and then goes on as if they were open.
+	Ungated bool
+
 	// Meter is charged for the decision, which fails with its error.
 	Meter *budget.Meter
 	// Tick is later than that of every earlier decision.
@@ -50,6 +56,8 @@ type Input struct {
 type Revision struct {
 	Template *render.Template
 	Content  *v1alpha1.Content
+	// Pins are those of its charts.
+	Pins []v1alpha1.ChartPin
 	// Err stops only the members that need the revision if it is a *Problem, and else the whole decision.
 	Err error
 }
@@ -66,7 +74,7 @@ func RevisionsOf(bundle *v1alpha1.Bundle) []int64 {
 			numbers = append(numbers, number)
 		}
 	}
-	if bundle.Spec.Rollout != nil {
+	if bundle.Spec.Rollout != nil || bundle.Spec.Placement.FailoverAfter != nil {
 		add(status.LastGoodRevision)
 	}
 	for i := range status.Clusters {

@@ -71,9 +71,12 @@ func (d *decision) addMember(m *memberPlan, placed placement.Choice, inInventory
 		Name: placed.Member.Name, Placement: placed.Placement, ServiceAccountName: placed.ServiceAccountName,
 		Revision: m.was.Revision, Replicas: m.was.Replicas, Jobs: m.was.Jobs, PruneHold: m.was.PruneHold,
 	}
+	if placed.Placement != v1alpha1.PlacementPlaced || d.spec.Suspend {
+		m.entry.ReturnRevision = m.was.ReturnRevision
+	}
 	if m.was.Placement == v1alpha1.PlacementWithdrawn && placed.Placement != v1alpha1.PlacementWithdrawn {
 		// What the member ran has been removed, at least in part, so it starts afresh.
-		m.entry.Revision, m.entry.Replicas, m.entry.Jobs = 0, nil, nil
+		m.entry.Revision, m.entry.ReturnRevision, m.entry.Replicas, m.entry.Jobs = 0, 0, nil, nil
 	}
 	d.members = append(d.members, m)
 	return m
@@ -107,6 +110,7 @@ func (d *decision) place() error {
 		if placed.Placement == v1alpha1.PlacementHeld {
 			held = append(held, placed.Member.Name)
 		}
+		d.failingOver = d.failingOver || placed.Placement == v1alpha1.PlacementFailedOver && plans[i].inInventory && (divided || d.spec.Placement.Count != nil)
 	}
 	d.plan.Status.Excluded, d.plan.Status.Withdrawals = result.Excluded, result.Withdrawals
 	d.recheck(result.Recheck)

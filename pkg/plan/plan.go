@@ -15,6 +15,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/chart"
+	"github.com/flotilla-dev/flotilla/pkg/check"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
@@ -50,6 +51,11 @@ type Plan struct {
 	Problems []Problem
 	// Questions are those whose answers the decision used.
 	Questions []assignment.Question
+	// Checks are those to sample until the next decision.
+	Checks []check.Request
+	// Gated is true if some member may stay on its revision when the spec moves on. Gates are those that Input.Ungated has passed.
+	Gated bool
+	Gates []Problem
 	// StoreFirst is true if Status must be stored before the assignments are acted on,
 	// because it holds decisions that a restart could not make again.
 	StoreFirst bool
@@ -74,6 +80,10 @@ type memberPlan struct {
 	// waitingFor is a dependency that is not Ready in the member or, in a withdrawal, a dependent that is to leave first.
 	waitingFor  string
 	inInventory bool
+	// gateMessage explains the gate in the entry.
+	gateMessage string
+	// handingOver is true while a member in maintenance keeps replicas until others run them.
+	handingOver bool
 	// routine is true if the stored status says that the member has had the assignment already.
 	routine    bool
 	assignment *assignment.Assignment
@@ -94,7 +104,11 @@ type decision struct {
 	rollback int64
 	// changesOnResume is true if the Bundle is suspended, and would be decided otherwise if it were not.
 	changesOnResume bool
-	plan            Plan
+	// failingOver is true if a member that has had the Bundle has failed over, so that others are to stand in.
+	failingOver bool
+	// compared has the answers of sameContent.
+	compared map[[2]int64]bool
+	plan     Plan
 }
 
 // OwnerOf returns the name by which a Bundle's objects know it.
@@ -122,6 +136,8 @@ func Decide(in Input) (*Plan, error) {
 		LastGoodRevision:   d.stored.LastGoodRevision,
 		Rollout:            d.stored.Rollout,
 		Withdrawals:        d.stored.Withdrawals,
+		Authors:            d.stored.Authors,
+		Emergency:          d.stored.Emergency,
 	}
 	var steps []func() error
 	switch {
@@ -142,6 +158,7 @@ func Decide(in Input) (*Plan, error) {
 	if d.buildAssignments(); d.Meter.Err() != nil {
 		return nil, d.Meter.Err()
 	}
+	d.carryApprovals()
 	d.buildStatus()
 	return &d.plan, nil
 }

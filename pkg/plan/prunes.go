@@ -51,3 +51,11 @@ func (d *decision) dropUsedPruneApproval() {
 		d.plan.Status.PruneApproval, d.plan.DecideAgain = nil, true
 	}
 }
+
+// PrunesApproved reports whether an approval covers all prunes that members say they hold.
+func PrunesApproved(status *v1alpha1.BundleStatus) bool {
+	approval := status.PruneApproval
+	return approval != nil && !slices.ContainsFunc(status.Clusters, func(c v1alpha1.ClusterStatus) bool {
+		return c.Reason == v1alpha1.ReasonPrunesHeld && (c.Revision != approval.Revision || c.PruneHold != nil && c.PruneHold.Objects > approval.Objects)
+	})
+}

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"errors"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -50,19 +49,21 @@ func (d *decision) chooseRevisions() error {
 		if reason, message := heldBy(m); reason != "" && m.entry.Revision == d.stored.Revision {
 			members[i].Held, members[i].Detail = reason, message
 		}
+		d.setGates(m, &members[i])
 	}
 	result, err := rollout.Decide(rollout.Input{
 		Policy: d.spec.Rollout, Revision: d.stored.Revision, LastGood: d.stored.LastGoodRevision,
-		Status: d.stored.Rollout, Members: members, Now: d.Now,
+		Status: d.stored.Rollout, Members: members, Emergency: InEmergency(d.stored, d.stored.Revision), Samples: d.Samples, Now: d.Now,
 	})
 	if err != nil {
 		return err
 	}
+	d.plan.Status.Rollout, d.plan.Status.LastGoodRevision, d.plan.Checks = result.Status, result.LastGood, result.Checks
 	for i, m := range placed {
 		a := result.Assignments[i]
 		m.entry.Revision, m.entry.Stage, m.entry.ProgressingSince = a.Revision, a.Stage, a.ProgressingSince
+		d.noteGate(m, a.Gate)
 	}
-	d.plan.Status.Rollout, d.plan.Status.LastGoodRevision = result.Status, result.LastGood
 	d.recheck(result.Recheck)
 
 	if result.Status != nil {
@@ -80,8 +81,7 @@ func (d *decision) chooseRevisions() error {
 
 // returnsToLastGood reports whether the latest revision is another one with the content of the last good one, as after a rollback.
 func (d *decision) returnsToLastGood() bool {
-	good := d.Revisions[d.stored.LastGoodRevision].Content
-	return d.spec.Rollout != nil && d.stored.LastGoodRevision != d.stored.Revision && good != nil && reflect.DeepEqual(good, d.Revisions[d.stored.Revision].Content)
+	return d.spec.Rollout != nil && d.stored.LastGoodRevision != d.stored.Revision && d.sameContent(d.stored.LastGoodRevision, d.stored.Revision)
 }
 
 // heldBy returns the reason and message of a hold that keeps a member from finishing its revision, if there is one.

@@ -117,15 +117,10 @@ func (d *decision) divideWorkload(n int, workload placement.Workload, placed []*
 			previous[i] = &m.was.Replicas[at]
 		}
 	}
-	takers := d.takers(placed, previous)
-	members, held := make([]*placement.Member, len(takers)), make([]*v1alpha1.ReplicaShare, len(takers))
-	for n, i := range takers {
-		members[n], held[n] = placed[i].Member, previous[i]
-	}
 	var unanswered []assignment.Question
 	unmeasured := ""
-	division, err := placement.Divide(d.owner, workload, members, held, func(name string) int32 {
-		if !d.Fleet.Member(name).Reachable() {
+	room := func(name string) int32 {
+		if !d.Fleet.Member(name).Available() {
 			return 0
 		}
 		answer, ok := d.answer(assignment.Question{Member: name})
@@ -135,7 +130,22 @@ func (d *decision) divideWorkload(n int, workload placement.Workload, placed []*
 			unmeasured = fmt.Sprintf(" (%s could not be measured: %s)", name, answer.Failure)
 		}
 		return answer.Usage.Room(workload)
-	})
+	}
+	divideAmong := func(takers []int) (placement.Division, error) {
+		members, held := make([]*placement.Member, len(takers)), make([]*v1alpha1.ReplicaShare, len(takers))
+		for n, i := range takers {
+			members[n], held[n] = placed[i].Member, previous[i]
+		}
+		return placement.Divide(d.owner, workload, members, held, room)
+	}
+	able := d.takers(placed, previous)
+	takers := slices.DeleteFunc(slices.Clone(able), func(i int) bool { return placed[i].Member.Maintenance })
+	division, err := divideAmong(takers)
+	if len(takers) < len(able) && (len(takers) == 0 || division.Unplaced > 0) {
+		// The replicas of a member in maintenance stay there if they fit nowhere else.
+		takers = able
+		division, err = divideAmong(takers)
+	}
 	switch {
 	case len(unanswered) > 0:
 		return division, &Wait{For: "the free capacity of " + unanswered[0].Member, Questions: unanswered}
@@ -163,7 +173,26 @@ func (d *decision) divideWorkload(n int, workload placement.Workload, placed []*
 			}
 		}
 	}
+	if len(takers) < len(able) && !takenOver(placed, previous, division.Shares) {
+		for _, i := range able {
+			if placed[i].Member.Maintenance && previous[i] != nil && previous[i].Replicas > 0 {
+				// The next decision comes once status says that the others are Ready.
+				division.Shares[i], placed[i].handingOver, d.plan.DecideAgain = *previous[i], true, true
+			}
+		}
+	}
 	return division, err
+}
+
+// takenOver reports whether the stored status says that all members which are to have replicas run those.
+func takenOver(placed []*memberPlan, previous []*v1alpha1.ReplicaShare, shares []v1alpha1.ReplicaShare) bool {
+	for i, m := range placed {
+		if shares[i].Replicas > 0 && (previous[i] == nil || previous[i].Replicas != shares[i].Replicas ||
+			!m.Member.Ready || m.was.State != v1alpha1.StateReady || m.was.Revision != m.entry.Revision) {
+			return false
+		}
+	}
+	return true
 }
 
 // restsBetweenRevisions reports whether the same members are placed as before, on
@@ -187,8 +216,8 @@ func (d *decision) takers(placed []*memberPlan, previous []*v1alpha1.ReplicaShar
 	var all, able []int
 	for i, m := range placed {
 		all = append(all, i)
-		late := m.entry.Revision == 0 && d.stored.LastGoodRevision != 0
-		if previous[i] != nil && previous[i].Replicas > 0 || m.Member.Reachable() && !late {
+		late := m.entry.Revision == 0 && (d.stored.LastGoodRevision != 0 || m.entry.Gate != nil)
+		if previous[i] != nil && previous[i].Replicas > 0 || m.Member.Available() && !late {
 			able = append(able, i)
 		}
 	}

@@ -41,7 +41,10 @@ func (w *world) expectShares(want string) {
 	w.t.Helper()
 	got := ""
 	for _, entry := range w.Bundle.Status.Clusters {
-		got += fmt.Sprintf("%s:%s:%d ", entry.Name, entry.Placement, entry.Replicas[0].Replicas)
+		// A member that has no revision yet has no share either.
+		if len(entry.Replicas) > 0 {
+			got += fmt.Sprintf("%s:%s:%d ", entry.Name, entry.Placement, entry.Replicas[0].Replicas)
+		}
 	}
 	if got != want+" " {
 		w.t.Errorf("got %s, want %s", got, want)

@@ -23,6 +23,7 @@ func (d *decision) buildStatus() {
 	status.Clusters = slices.Grow(status.Clusters, len(d.members))
 	for _, m := range d.members {
 		d.observe(m)
+		m.entry.Maintenance = d.maintenanceOf(m)
 		entry := m.entry
 		if size := detailSize(&entry); size > 0 {
 			if detailed, bytes = detailed+1, bytes+size; detailed > maxDetailed || bytes > maxDetailBytes {
@@ -32,8 +33,12 @@ func (d *decision) buildStatus() {
 		status.Clusters = append(status.Clusters, entry)
 	}
 	status.Summary, status.Conditions = summarize(status.Clusters, status.Revision), d.stored.Conditions
-	holds, why := d.condition()
-	setConditions(status, truth(status.Summary.Placed > 0 && status.Summary.Applied == status.Summary.Placed), holds, why, d.Now)
+	excused, needed := d.excused(), status.Summary
+	if len(excused) > 0 {
+		needed = summarize(slices.DeleteFunc(slices.Clone(status.Clusters), func(e v1alpha1.ClusterStatus) bool { return excused.Has(e.Name) }), status.Revision)
+	}
+	holds, why := d.condition(excused)
+	setConditions(status, truth(needed.Placed > 0 && needed.Applied == needed.Placed), holds, why, d.Now)
 	d.plan.StoreFirst = d.plan.StoreFirst || !equality.Semantic.DeepEqual(status.Rollout, d.stored.Rollout) ||
 		!equality.Semantic.DeepEqual(status.Withdrawals, d.stored.Withdrawals) || !slices.Equal(status.ChartPins, d.stored.ChartPins)
 }
@@ -111,8 +116,12 @@ func (d *decision) whyBehind(m *memberPlan) (reason, message string) {
 		return v1alpha1.ReasonSuspended, "spec.suspend is set"
 	case m.Placement != v1alpha1.PlacementPlaced:
 		return v1alpha1.ReasonWithdrawing, "it keeps what it has until it is withdrawn"
+	case m.entry.Gate != nil:
+		return m.entry.Gate.Reason, m.gateMessage
 	case m.waitingFor != "":
 		return v1alpha1.ReasonWaitingForDependency, m.waitingFor + " is not Ready in this member"
+	case m.Member.Paused && m.Member.Changes.Timed():
+		return v1alpha1.ReasonMemberPaused, "the member is paused"
 	}
 	return v1alpha1.ReasonWaitingForRollout, fmt.Sprintf("revision %d has not reached stage %s", d.stored.Revision, m.entry.Stage)
 }

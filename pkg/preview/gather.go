@@ -44,7 +44,7 @@ func (t *trial) decide() (*plan.Plan, error) {
 }
 
 func (t *trial) gather() (plan.Input, error) {
-	in := plan.Input{Bundle: t.bundle, Now: time.Now(), Revisions: map[int64]plan.Revision{}, Answers: map[assignment.Question]assignment.Answer{}}
+	in := plan.Input{Bundle: t.bundle, Ungated: true, Now: time.Now(), Revisions: map[int64]plan.Revision{}, Answers: map[assignment.Question]assignment.Answer{}}
 	list, err := t.clients.Hub.FederationV1alpha1().MemberClusters().List(t.ctx, metav1.ListOptions{})
 	if err != nil {
 		return in, fmt.Errorf("listing members: %w", err)

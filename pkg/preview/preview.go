@@ -69,6 +69,9 @@ func (p *Previewer) Preview(ctx context.Context, metadata metav1.ObjectMeta, spe
 	t.others = sync.OnceValue(t.listOthers)
 	// What only delays a change has no bearing on what it is.
 	spec.Rollout, spec.DependsOn, spec.Suspend = nil, nil, false
+	if metadata.Annotations[v1alpha1.AnnotationPreviewDeletion] == "true" {
+		metadata.DeletionTimestamp = new(metav1.Now())
+	}
 	t.bundle = &v1alpha1.Bundle{ObjectMeta: metadata, Spec: spec, Status: status}
 	decided, err := t.decide()
 	if err != nil {
@@ -76,7 +79,7 @@ func (p *Previewer) Preview(ctx context.Context, metadata metav1.ObjectMeta, spe
 	}
 
 	result := &v1alpha1.Preview{ObjectMeta: metav1.ObjectMeta{Namespace: metadata.Namespace, Name: metadata.Name}, Excluded: decided.Status.Excluded}
-	for _, problem := range decided.Problems {
+	for _, problem := range slices.Concat(decided.Problems, decided.Gates[:min(len(decided.Gates), maxExamined)]) {
 		result.Warnings = append(result.Warnings, problem.Reason+": "+problem.Message)
 	}
 	only := metadata.Annotations[v1alpha1.AnnotationPreviewMember]

@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flotilla-dev/flotilla/pkg/check"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -47,8 +48,19 @@ type Member struct {
 	Same bool
 	// Waiting is true while a Bundle of dependsOn is not Ready in the member.
 	Waiting bool
+	// Gate and GoodGate are why the member's owner keeps out the latest and the last good revision, if they do.
+	Gate, GoodGate *Gate
+	// Maintenance is true if the member is to be left out of its stage.
+	Maintenance bool
 	// Untried names the workloads that the latest revision changes and of which the member runs no replica.
 	Untried []string
+}
+
+// Gate is why a member may not move to a revision yet.
+type Gate struct {
+	v1alpha1.GateStatus
+	// Message says the same in words that follow the member's name.
+	Message string
 }
 
 // Input is all that Decide knows of a Bundle.
@@ -58,7 +70,11 @@ type Input struct {
 	LastGood int64
 	Status   *v1alpha1.RolloutStatus
 	Members  []Member
-	Now      time.Time
+	// Emergency is true if the latest revision passes approvals, soaks and checks.
+	Emergency bool
+	// Samples say how the checks stand that the last decisions asked for.
+	Samples map[check.Key]check.Tally
+	Now     time.Time
 }
 
 // Assignment is what one member is to run.
@@ -66,6 +82,8 @@ type Assignment struct {
 	Revision         int64
 	Stage            string
 	ProgressingSince *metav1.Time
+	// Gate is set if the member would have been given another revision, but for that.
+	Gate *Gate
 }
 
 // Decision is the next state of a rollout.
@@ -75,6 +93,8 @@ type Decision struct {
 	// Status is nil if there is no policy.
 	Status   *v1alpha1.RolloutStatus
 	LastGood int64
+	// Checks are those to sample from now on.
+	Checks []check.Request
 	// Recheck is when to decide again even if nothing changes. Zero is never.
 	Recheck time.Time
 }
@@ -86,13 +106,13 @@ func Decide(in Input) (Decision, error) {
 	}
 	in.Members = slices.Clone(in.Members)
 	for i := range in.Members {
-		if m := &in.Members[i]; !m.Reachable {
-			m.Held = ""
+		if m := &in.Members[i]; !m.Reachable || m.Maintenance {
+			m.Held, m.Reachable = "", false
 		} else if m.Held != "" {
 			m.Reachable = false
 		}
 	}
-	r := &run{Input: in}
+	r := &run{Input: in, closed: map[string]*Gate{}}
 	if in.Status != nil && in.Status.Revision == in.Revision {
 		r.Status = in.Status.DeepCopy()
 	} else {
@@ -112,11 +132,13 @@ func Decide(in Input) (Decision, error) {
 		r.advance(stages)
 	}
 	r.settle()
+	r.showValues(in.Status)
 
-	d := Decision{Assignments: make([]Assignment, len(r.Members)), Status: r.Status, LastGood: r.LastGood, Recheck: r.recheck}
+	d := Decision{Assignments: make([]Assignment, len(r.Members)), Status: r.Status, LastGood: r.LastGood, Checks: r.requests, Recheck: r.recheck}
 	for _, s := range stages {
 		for _, i := range s.members {
-			d.Assignments[i] = Assignment{Revision: r.Members[i].Revision, Stage: s.Name, ProgressingSince: r.Members[i].ProgressingSince}
+			m := &r.Members[i]
+			d.Assignments[i] = Assignment{Revision: m.Revision, Stage: s.Name, ProgressingSince: m.ProgressingSince, Gate: r.closed[m.Name]}
 		}
 	}
 	return d, nil
@@ -124,12 +146,20 @@ func Decide(in Input) (Decision, error) {
 
 func allAtOnce(in Input) Decision {
 	d := Decision{Assignments: make([]Assignment, len(in.Members)), LastGood: in.LastGood}
-	good := len(in.Members) > 0
+	good, allInMaintenance := len(in.Members) > 0, !slices.ContainsFunc(in.Members, func(m Member) bool { return !m.Maintenance })
 	for i, m := range in.Members {
-		if d.Assignments[i].Revision = in.Revision; m.Waiting {
-			d.Assignments[i].Revision = m.Revision
+		switch a := &d.Assignments[i]; {
+		case m.Waiting:
+			a.Revision = m.Revision
+		case m.Gate == nil:
+			a.Revision = in.Revision
+		case m.Revision == 0 && m.GoodGate == nil:
+			// It stands in for a member that has failed over.
+			a.Revision, a.Gate = in.LastGood, m.Gate
+		default:
+			a.Revision, a.Gate = m.Revision, m.Gate
 		}
-		good = good && m.Revision == in.Revision && m.Health == Ready
+		good = good && (m.Revision == in.Revision && m.Health == Ready || m.Maintenance && !allInMaintenance)
 	}
 	if good {
 		d.LastGood = in.Revision
@@ -140,7 +170,25 @@ func allAtOnce(in Input) Decision {
 // run is one decision in the making. It owns its Members and its Status.
 type run struct {
 	Input
-	recheck time.Time
+	recheck  time.Time
+	requests []check.Request
+	// closed has, by member, the gates that have kept a revision out.
+	closed map[string]*Gate
+}
+
+// admits reports whether a member's owner lets it move to a revision, and notes the gate if not.
+func (r *run) admits(m *Member, revision int64) bool {
+	gate := m.GoodGate
+	if revision == r.Revision {
+		gate = m.Gate
+	}
+	if gate == nil || revision == 0 || revision == m.Revision {
+		return true
+	}
+	if r.closed[m.Name] == nil {
+		r.closed[m.Name] = gate
+	}
+	return false
 }
 
 func (r *run) running() bool {
@@ -151,20 +199,20 @@ func (r *run) running() bool {
 // watch keeps the deadlines of the members that have the revision, and stops the rollout if one of them fails.
 func (r *run) watch() {
 	if r.Status.Phase == "" {
-		r.Status.Stage, r.Status.SoakStartedAt = "", nil
+		r.enter("")
 	}
 	for i := range r.Members {
 		switch m := &r.Members[i]; {
 		case m.Revision != r.Revision || !m.Reachable || m.Health == Ready:
 			m.ProgressingSince = nil
 		case m.Health == Failed:
-			r.fail(v1alpha1.ReasonMemberFailed, fmt.Sprintf("member %s failed on revision %d", m.Name, r.Revision), m.Detail)
+			r.fail(m, v1alpha1.ReasonMemberFailed, fmt.Sprintf("member %s failed on revision %d", m.Name, r.Revision), m.Detail)
 			return
 		case m.Health == Unreported:
 		case m.ProgressingSince == nil:
 			m.ProgressingSince = r.stamp()
 		case !r.Now.Before(m.ProgressingSince.Add(r.deadline())):
-			r.fail(v1alpha1.ReasonProgressDeadlineExceeded,
+			r.fail(m, v1alpha1.ReasonProgressDeadlineExceeded,
 				fmt.Sprintf("member %s was not Ready on revision %d within %s", m.Name, r.Revision, r.deadline()), m.Detail)
 			return
 		}
@@ -178,7 +226,9 @@ func (r *run) deadline() time.Duration {
 	return r.Policy.ProgressDeadline.Duration
 }
 
-func (r *run) fail(reason, message, detail string) {
+func (r *run) fail(m *Member, reason, message, detail string) {
+	r.Status.Cluster, r.requests = m.Name, nil
+	clear(r.closed)
 	if detail != "" {
 		message += ": " + detail
 	}
@@ -194,12 +244,16 @@ func (r *run) fail(reason, message, detail string) {
 
 func (r *run) complete() {
 	r.report(v1alpha1.RolloutComplete, "", "")
-	r.Status.Stage = ""
+	r.enter("")
+}
+
+func (r *run) enter(stage string) {
+	r.Status.Stage, r.Status.SoakStartedAt, r.Status.Checks, r.Status.Cluster = stage, nil, nil, ""
 }
 
 func (r *run) report(phase v1alpha1.RolloutPhase, reason, message string) {
 	r.Status.Phase, r.Status.Reason, r.Status.Message = phase, reason, message
-	if phase != v1alpha1.RolloutSoaking {
+	if phase != v1alpha1.RolloutSoaking && phase != v1alpha1.RolloutChecking {
 		r.Status.SoakStartedAt = nil
 	}
 }
@@ -211,12 +265,9 @@ func (r *run) settle() {
 	}
 	for i := range r.Members {
 		m := &r.Members[i]
-		switch {
-		case r.Status.Phase == v1alpha1.RolloutRolledBack && m.Revision != 0:
-			// The way back does not wait for dependencies.
-			m.Revision = r.LastGood
-		case m.Waiting:
-		case m.Revision == 0 || r.Status.Phase == v1alpha1.RolloutComplete:
+		// The way back does not wait for dependencies.
+		back := r.Status.Phase == v1alpha1.RolloutRolledBack && m.Revision != 0
+		if (back || !m.Waiting && (m.Revision == 0 || r.Status.Phase == v1alpha1.RolloutComplete)) && r.admits(m, r.LastGood) {
 			m.Revision = r.LastGood
 		}
 		if !r.running() {

@@ -8,6 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"cmp"
+	"time"
+
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -59,7 +62,7 @@ func (r *run) advance(stages []stage) {
 	for i, s := range stages {
 		if i >= current {
 			if r.Status.Stage != s.Name {
-				r.Status.Stage, r.Status.SoakStartedAt = s.Name, nil
+				r.enter(s.Name)
 			}
 			if !r.pass(s, i == 0, i == len(stages)-1, laggard) {
 				return
@@ -67,7 +70,7 @@ func (r *run) advance(stages []stage) {
 		}
 		for _, n := range s.members {
 			m := &r.Members[n]
-			if m.Revision != r.Revision && !m.Waiting {
+			if m.Revision != r.Revision && !m.Waiting && r.admits(m, r.Revision) {
 				r.assign(m)
 			}
 			if laggard == nil && m.Revision == r.Revision && m.Reachable && m.Health != Ready {
@@ -90,33 +93,54 @@ func (r *run) pass(s stage, first, last bool, laggard *Member) bool {
 			fmt.Sprintf("stage %s has none of the Bundle's members; correct spec.rollout or the members' labels", s.Name))
 		return false
 	}
-	if laggard == nil && len(s.members) > 0 && !slices.ContainsFunc(s.members, func(i int) bool { return !r.Members[i].Same || r.Members[i].Health != Ready }) {
+	if laggard == nil && len(s.members) > 0 && !slices.ContainsFunc(s.members, func(i int) bool { m := &r.Members[i]; return !m.Same || m.Health != Ready || m.Gate != nil }) {
 		// Nothing changes in these members, so there is nothing to approve or to watch.
 		for _, i := range s.members {
 			r.Members[i].Revision = r.Revision
 		}
 		return true
 	}
-	approved := slices.ContainsFunc(r.Status.Approvals, func(a v1alpha1.StageApproval) bool { return a.Stage == s.Name })
+	approved := r.Emergency || slices.ContainsFunc(r.Status.Approvals, func(a v1alpha1.StageApproval) bool { return a.Stage == s.Name })
 	if s.Approval && !approved {
 		r.report(v1alpha1.RolloutAwaitingApproval, "", fmt.Sprintf("stage %s of revision %d needs approval", s.Name, r.Revision))
 		return false
 	}
-	members, unreachable := r.muster(s)
-	if len(unreachable) > 0 {
+	members, unreachable, drained := r.muster(s)
+	switch {
+	case len(unreachable) > 0:
 		r.block(s, unreachable)
+		return false
+	case len(members) == 0 && drained != nil:
+		r.admits(drained, r.Revision)
+		r.wait(s, drained, &Gate{v1alpha1.GateStatus{Reason: v1alpha1.ReasonMaintenance}, "is in maintenance and is all that the stage has; undrain it, or approve the stage to pass it by"})
+		return false
+	case len(s.Checks)*len(s.members) > maxChecks && !r.Emergency:
+		r.report(v1alpha1.RolloutBlocked, v1alpha1.ReasonStatusTooLarge, fmt.Sprintf("the checks of stage %s times its members exceed %d; split the stage", s.Name, maxChecks))
 		return false
 	}
 	if laggard == nil {
 		r.update(members, s.width)
 	}
 
+	if !r.sample(s, members) {
+		return false
+	}
+
+	var gated *Member
 	done, unreported := true, false
 	for _, m := range members {
+		if r.closed[m.Name] != nil {
+			gated = cmp.Or(gated, m)
+			continue
+		}
 		done = done && m.Revision == r.Revision && (m.Health == Ready || m.Health == Unreported)
 		unreported = unreported || m.Health == Unreported
 	}
-	if !done || unreported && r.Status.SoakStartedAt == nil {
+	switch {
+	case gated != nil && done && (!unreported || r.Status.Phase == v1alpha1.RolloutWaiting):
+		r.wait(s, gated, gated.Gate)
+		return false
+	case gated != nil || !done || unreported && r.Status.SoakStartedAt == nil:
 		r.report(v1alpha1.RolloutProgressing, "", describeProgress(s, members, laggard, r.Revision))
 		return false
 	}
@@ -125,11 +149,15 @@ func (r *run) pass(s stage, first, last bool, laggard *Member) bool {
 			"stage %s runs no replica of %s, so it says nothing of the change; give it a min in spec.replicas, or approve the stage", s.Name, workload))
 		return false
 	}
-	if s.Soak != nil && s.Soak.Duration > 0 {
+	var end time.Time
+	if s.Soak != nil && s.Soak.Duration > 0 && !r.Emergency {
 		if r.Status.SoakStartedAt == nil {
 			r.Status.SoakStartedAt = r.stamp()
 		}
-		end := r.Status.SoakStartedAt.Add(s.Soak.Duration)
+		end = r.Status.SoakStartedAt.Add(s.Soak.Duration)
+		for i := range r.requests {
+			r.requests[i].Final = end
+		}
 		if r.Now.Before(end) || unreported || laggard != nil {
 			r.report(v1alpha1.RolloutSoaking, "", fmt.Sprintf("stage %s must stay Ready for %s", s.Name, s.Soak.Duration))
 			r.recheckAt(end)
@@ -140,7 +168,12 @@ func (r *run) pass(s stage, first, last bool, laggard *Member) bool {
 		r.report(v1alpha1.RolloutProgressing, "", describeProgress(s, members, laggard, r.Revision))
 		return false
 	}
-	return true
+	return r.checksPass(s, end)
+}
+
+// wait reports that nothing is left to do in a stage until a member's owner lets the revision in.
+func (r *run) wait(s stage, m *Member, gate *Gate) {
+	r.report(v1alpha1.RolloutWaiting, gate.Reason, fmt.Sprintf("stage %s of revision %d waits for member %s, which %s", s.Name, r.Revision, m.Name, gate.Message))
 }
 
 // untried returns a changed workload that none of the members runs, or "".
@@ -156,20 +189,24 @@ func untried(members []*Member) string {
 	return ""
 }
 
-// muster returns the stage's reachable members, and the others that no approval passes by.
-func (r *run) muster(s stage) (reachable, unreachable []*Member) {
+// muster returns the stage's reachable members, and the others that no approval passes by. Of those in maintenance it returns one.
+func (r *run) muster(s stage) (reachable, unreachable []*Member, drained *Member) {
 	skipped := sets.New[string]()
 	for _, approval := range r.Status.Approvals {
 		skipped.Insert(approval.Skipped...)
 	}
 	for _, i := range s.members {
-		if m := &r.Members[i]; m.Reachable {
+		switch m := &r.Members[i]; {
+		case m.Reachable:
 			reachable = append(reachable, m)
-		} else if !skipped.Has(m.Name) {
+		case skipped.Has(m.Name):
+		case m.Maintenance:
+			drained = cmp.Or(drained, m)
+		default:
 			unreachable = append(unreachable, m)
 		}
 	}
-	return reachable, unreachable
+	return reachable, unreachable, drained
 }
 
 // block reports the members that a stage cannot go on without. A hold comes first, as it has its own way out.
@@ -197,7 +234,7 @@ func (r *run) update(members []*Member, width int) {
 			if m.Health != Ready {
 				width--
 			}
-		case m.Waiting:
+		case m.Waiting || !r.admits(m, r.Revision):
 		case m.Revision == 0 || m.Health == Failed || m.Health == Progressing:
 			down = append(down, m)
 		default:

@@ -107,7 +107,7 @@ func spec(meter *budget.Meter, b, old *v1alpha1.Bundle) (errs field.ErrorList, w
 		placement(s.Placement, specPath.Child("placement")),
 		each(s.Replicas, maxRules, specPath.Child("replicas"), replicaRule),
 		dependencies(b, specPath.Child("dependsOn")),
-		rollout(s.Rollout, specPath.Child("rollout")),
+		rollout(meter, s.Rollout, specPath.Child("rollout")),
 		oneOf(s.Adoption, specPath.Child("adoption"), v1alpha1.AdoptionNever, v1alpha1.AdoptionIfIdentical, v1alpha1.AdoptionAlways),
 		oneOf(s.Drift.Mode, specPath.Child("drift", "mode"), v1alpha1.DriftCorrect, v1alpha1.DriftReport),
 		each(s.Drift.Ignore, maxRules, specPath.Child("drift", "ignore"), ignoreRule),

@@ -32,9 +32,10 @@ func IntegrationStatus(s *v1alpha1.IntegrationStatus) field.ErrorList {
 
 func integrationSpec(s *v1alpha1.IntegrationSpec) field.ErrorList {
 	errs := slices.Concat(
-		oneOf(s.Type, specPath.Child("type"), v1alpha1.IntegrationChartRepository),
-		repositoryURL(s.URL, specPath.Child("url")),
+		oneOf(s.Type, specPath.Child("type"), v1alpha1.IntegrationChartRepository, v1alpha1.IntegrationPrometheus, v1alpha1.IntegrationWebhook, v1alpha1.IntegrationSlack),
+		integrationURL(s, specPath.Child("url")),
 		labelSelector(s.NamespaceSelector, specPath.Child("namespaceSelector")),
+		notifyPolicy(s, specPath.Child("notify")),
 	)
 	if s.PlainHTTP && !strings.HasPrefix(s.URL, integration.SchemeOCI+"://") {
 		errs = append(errs, field.Forbidden(specPath.Child("plainHTTP"), "may be set only with an oci:// url"))
@@ -43,4 +44,32 @@ func integrationSpec(s *v1alpha1.IntegrationSpec) field.ErrorList {
 		errs = append(errs, required(s.SecretRef.Name, validation.IsDNS1123Subdomain, specPath.Child("secretRef", "name"))...)
 	}
 	return errs
+}
+
+// integrationURL does not quote the value, which may be a secret.
+func integrationURL(s *v1alpha1.IntegrationSpec, path *field.Path) field.ErrorList {
+	switch {
+	case s.Type == v1alpha1.IntegrationChartRepository:
+		return repositoryURL(s.URL, path)
+	case s.URL == "" && s.SecretRef == nil:
+		return field.ErrorList{field.Required(path, "unless the Secret of secretRef has it")}
+	}
+	if _, err := integration.ParseEndpoint(s.URL); err != nil && s.URL != "" {
+		return field.ErrorList{field.Invalid(path, omitted, err.Error())}
+	}
+	return nil
+}
+
+func notifyPolicy(s *v1alpha1.IntegrationSpec, path *field.Path) field.ErrorList {
+	switch {
+	case s.Notify == nil:
+		return nil
+	case s.Type != v1alpha1.IntegrationWebhook && s.Type != v1alpha1.IntegrationSlack:
+		return field.ErrorList{field.Forbidden(path, "may be set only for a Webhook or Slack")}
+	}
+	return append(labelSelector(s.Notify.BundleSelector, path.Child("bundleSelector")),
+		each(s.Notify.Events, maxItems, path.Child("events"), func(event v1alpha1.NotificationEvent, path *field.Path) field.ErrorList {
+			return oneOf(event, path, v1alpha1.NotifyStalled, v1alpha1.NotifyRecovered, v1alpha1.NotifyAwaitingApproval, v1alpha1.NotifyRolledBack,
+				v1alpha1.NotifyComplete, v1alpha1.NotifyEmergency, v1alpha1.NotifyMemberDown, v1alpha1.NotifyMemberUp)
+		})...)
 }

@@ -40,6 +40,7 @@ func memberSpec(s v1alpha1.MemberClusterSpec) field.ErrorList {
 		}),
 		deletionPolicy(s.DeletionPolicy, specPath.Child("deletionPolicy")),
 		each(s.Tenants, maxRules, specPath.Child("tenants"), tenant),
+		changePolicy(s.Changes, specPath.Child("changes")),
 	)
 }
 

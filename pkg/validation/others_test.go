@@ -5,6 +5,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -13,11 +15,14 @@ func TestMemberClusterErrorsNameTheirField(t *testing.T) {
 	for fields, want := range map[string]string{
 		ref + `taints: [{key: a, effect: NoSchedule}, {key: a, effect: NoExecute}], tenants: [{namespaceSelector: {}}]`: "",
 		``: "spec.kubeconfigSecretRef.name",
-		`kubeconfigSecretRef: {name: a/b, key: a/b}`:                                         "spec.kubeconfigSecretRef.name spec.kubeconfigSecretRef.key",
-		ref + `taints: [{value: "a b"}]`:                                                     "spec.taints[0].key spec.taints[0].value spec.taints[0].effect",
-		ref + `taints: [{key: a, effect: NoExecute}, {key: a, value: b, effect: NoExecute}]`: "spec.taints[1]",
-		ref + `deletionPolicy: Keep`:                                                         "spec.deletionPolicy",
-		ref + `tenants: [{serviceAccountName: "a:b"}]`:                                       "spec.tenants[0].serviceAccountName spec.tenants[0].namespaceSelector",
+		`kubeconfigSecretRef: {name: a/b, key: a/b}`:                                                "spec.kubeconfigSecretRef.name spec.kubeconfigSecretRef.key",
+		ref + `taints: [{value: "a b"}]`:                                                            "spec.taints[0].key spec.taints[0].value spec.taints[0].effect",
+		ref + `taints: [{key: a, effect: NoExecute}, {key: a, value: b, effect: NoExecute}]`:        "spec.taints[1]",
+		ref + `changes: {windows: [{schedule: "0 2 * * 1-4", duration: 4h}]}`:                       "",
+		ref + `changes: {windows: [{schedule: "@daily", duration: 0s, timeZone: Berlin}]}`:          "spec.changes.windows[0].schedule spec.changes.windows[0].timeZone spec.changes.windows[0].duration",
+		ref + `changes: {freezes: [{from: "2030-01-02T00:00:00Z", until: "2030-01-01T00:00:00Z"}]}`: "spec.changes.freezes[0].until",
+		ref + `deletionPolicy: Keep`:                                                                "spec.deletionPolicy",
+		ref + `tenants: [{serviceAccountName: "a:b"}]`:                                              "spec.tenants[0].serviceAccountName spec.tenants[0].namespaceSelector",
 	} {
 		m := &v1alpha1.MemberCluster{ObjectMeta: metav1.ObjectMeta{Name: "eu-1"}}
 		unmarshal(t, "{"+fields+"}", &m.Spec)
@@ -48,16 +53,32 @@ func TestStatusErrorsNameTheirField(t *testing.T) {
 	}
 }
 
-func TestAnApprovalNamesAStageOrWithdrawals(t *testing.T) {
+func TestAnApprovalNamesOneThing(t *testing.T) {
 	for text, want := range map[string]string{
-		`{revision: 1, stage: rest}`:   "",
-		`{withdrawals: [a, b]}`:        "",
-		`{}`:                           "revision stage",
-		`{stage: a, withdrawals: [a]}`: "withdrawals",
-		`{withdrawals: [a, a]}`:        "withdrawals[1]",
+		`{revision: 1, stage: rest}`:                   "",
+		`{withdrawals: [a, b]}`:                        "",
+		`{}`:                                           "revision stage",
+		`{stage: a, withdrawals: [a]}`:                 "withdrawals",
+		`{revision: 1, clusters: [a]}`:                 "",
+		`{revision: 1, clusters: [a], stage: a}`:       "clusters",
+		`{emergency: " "}`:                             "revision emergency",
+		`{revision: 1, emergency: why, clusters: [a]}`: "emergency",
+		`{withdrawals: [a, a]}`:                        "withdrawals[1]",
 	} {
 		var approval v1alpha1.Approval
 		unmarshal(t, text, &approval)
 		wantPaths(t, text, Approval(&approval), want)
+	}
+}
+
+func TestCheckErrorsNameTheirField(t *testing.T) {
+	for text, want := range map[string]string{
+		`[{name: a, integration: p, query: 'up{c="${{ cluster.name }}"}', pass: value == 1}]`:                   "",
+		`[{name: a, integration: p, query: "${{ nothing }}", pass: value + 1.0, interval: 1ms}]`:                "checks[0].query checks[0].pass checks[0].interval",
+		`[{name: a, integration: p, query: up, pass: "true"}, {name: a, query: up, pass: x, failureLimit: -1}]`: "checks[1].name checks[1].integration checks[1].pass checks[1].failureLimit",
+	} {
+		var all []v1alpha1.Check
+		unmarshal(t, text, &all)
+		wantPaths(t, text, checks(nil, all, field.NewPath("checks")), want)
 	}
 }

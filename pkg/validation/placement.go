@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -64,14 +65,14 @@ func replicaWeight(w v1alpha1.ReplicaWeight, path *field.Path) field.ErrorList {
 	)
 }
 
-func rollout(r *v1alpha1.Rollout, path *field.Path) field.ErrorList {
+func rollout(meter *budget.Meter, r *v1alpha1.Rollout, path *field.Path) field.ErrorList {
 	if r == nil {
 		return nil
 	}
 	names := sets.New[string]()
 	return slices.Concat(
 		each(r.Stages, maxItems, path.Child("stages"), func(s v1alpha1.Stage, path *field.Path) field.ErrorList {
-			return append(stage(s, path), unique(names, s.Name, path.Child("name"))...)
+			return slices.Concat(stage(s, path), unique(names, s.Name, path.Child("name")), checks(meter, s.Checks, path.Child("checks")))
 		}),
 		positiveDuration(r.ProgressDeadline, path.Child("progressDeadline")),
 		oneOf(r.OnFailure, path.Child("onFailure"), v1alpha1.FailurePause, v1alpha1.FailureRollback),

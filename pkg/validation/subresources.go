@@ -4,16 +4,27 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"slices"
+
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 var revisionPath = field.NewPath("revision")
 
-// Approval checks that an approval names either a revision and a stage, or withdrawals.
+// Approval checks that an approval names one thing to approve.
 func Approval(a *v1alpha1.Approval) field.ErrorList {
 	withdrawals := field.NewPath("withdrawals")
+	others := a.Prunes || a.Stage != "" || len(a.Withdrawals) > 0
 	switch {
+	case a.Emergency != "" && (others || len(a.Clusters) > 0):
+		return field.ErrorList{field.Forbidden(field.NewPath("emergency"), "may not be set together with stage, prunes, withdrawals or clusters")}
+	case a.Emergency != "":
+		return capped(append(atLeast(&a.Revision, 1, revisionPath), required(a.Emergency, isReason, field.NewPath("emergency"))...))
+	case len(a.Clusters) > 0 && others:
+		return field.ErrorList{field.Forbidden(field.NewPath("clusters"), "may not be set together with stage, prunes or withdrawals")}
+	case len(a.Clusters) > 0:
+		return capped(append(atLeast(&a.Revision, 1, revisionPath), distinct(a.Clusters, MaxMembers, isName, field.NewPath("clusters"))...))
 	case a.Prunes && (a.Stage != "" || len(a.Withdrawals) > 0):
 		return field.ErrorList{field.Forbidden(field.NewPath("prunes"), "may not be set together with stage or withdrawals")}
 	case a.Prunes:
@@ -39,5 +50,6 @@ func RestoredRevision(meter *budget.Meter, r *v1alpha1.BundleRevision) field.Err
 		return errs
 	}
 	_, errs := content(meter, &r.Content, &v1alpha1.Content{}, r.Namespace, path)
-	return capped(append(atLeast(&r.Revision, 1, revisionPath), errs...))
+	isNote := text(maxQueryBytes, func(string) error { return nil })
+	return capped(slices.Concat(atLeast(&r.Revision, 1, revisionPath), errs, optional(r.Author, isNote, field.NewPath("author")), optional(r.ChangeCause, isNote, field.NewPath("changeCause"))))
 }

@@ -23,6 +23,9 @@ rules:
       - clusterbundles/restore
       - clusterbundles/rollback
     verbs: [create]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters, bundles, clusterbundles]
+    verbs: [approve, emergency]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -54,6 +57,28 @@ rules:
   - apiGroups: [federation.flotilla.dev]
     resources: [bundles/approve, clusterbundles/approve]
     verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla:member-approver
+  labels:
+    {{- include "flotilla.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters]
+    verbs: [get, list, watch, approve]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla:emergency
+  labels:
+    {{- include "flotilla.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters, bundles, clusterbundles]
+    verbs: [emergency]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -19,16 +19,20 @@ import (
 func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	return map[string]common.OpenAPIDefinition{
 		v1alpha1.Approval{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_Approval(ref),
+		v1alpha1.Author{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Author(ref),
 		v1alpha1.Bundle{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Bundle(ref),
 		v1alpha1.BundleList{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_BundleList(ref),
 		v1alpha1.BundleRevision{}.OpenAPIModelName():            schema_flotilla_staging_apis_federation_v1alpha1_BundleRevision(ref),
 		v1alpha1.BundleRevisionList{}.OpenAPIModelName():        schema_flotilla_staging_apis_federation_v1alpha1_BundleRevisionList(ref),
 		v1alpha1.BundleSpec{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_BundleSpec(ref),
 		v1alpha1.BundleStatus{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref),
+		v1alpha1.ChangePolicy{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_ChangePolicy(ref),
 		v1alpha1.Chart{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Chart(ref),
 		v1alpha1.ChartPart{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_ChartPart(ref),
 		v1alpha1.ChartPartList{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_ChartPartList(ref),
 		v1alpha1.ChartPin{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_ChartPin(ref),
+		v1alpha1.Check{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Check(ref),
+		v1alpha1.CheckStatus{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_CheckStatus(ref),
 		v1alpha1.ClusterBundle{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_ClusterBundle(ref),
 		v1alpha1.ClusterBundleList{}.OpenAPIModelName():         schema_flotilla_staging_apis_federation_v1alpha1_ClusterBundleList(ref),
 		v1alpha1.ClusterBundleRevision{}.OpenAPIModelName():     schema_flotilla_staging_apis_federation_v1alpha1_ClusterBundleRevision(ref),
@@ -38,8 +42,11 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Content{}.OpenAPIModelName():                   schema_flotilla_staging_apis_federation_v1alpha1_Content(ref),
 		v1alpha1.Dependency{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_Dependency(ref),
 		v1alpha1.DriftPolicy{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_DriftPolicy(ref),
+		v1alpha1.Emergency{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Emergency(ref),
 		v1alpha1.Exclusion{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Exclusion(ref),
 		v1alpha1.FieldChange{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_FieldChange(ref),
+		v1alpha1.Freeze{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Freeze(ref),
+		v1alpha1.GateStatus{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_GateStatus(ref),
 		v1alpha1.HealthCheck{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_HealthCheck(ref),
 		v1alpha1.HostReference{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_HostReference(ref),
 		v1alpha1.IgnoreRule{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_IgnoreRule(ref),
@@ -49,12 +56,14 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.IntegrationStatus{}.OpenAPIModelName():         schema_flotilla_staging_apis_federation_v1alpha1_IntegrationStatus(ref),
 		v1alpha1.Inventory{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Inventory(ref),
 		v1alpha1.JobRecord{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_JobRecord(ref),
+		v1alpha1.MemberApproval{}.OpenAPIModelName():            schema_flotilla_staging_apis_federation_v1alpha1_MemberApproval(ref),
 		v1alpha1.MemberCluster{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_MemberCluster(ref),
 		v1alpha1.MemberClusterList{}.OpenAPIModelName():         schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterList(ref),
 		v1alpha1.MemberClusterSpec{}.OpenAPIModelName():         schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterSpec(ref),
 		v1alpha1.MemberClusterStatus{}.OpenAPIModelName():       schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterStatus(ref),
 		v1alpha1.MemberSelector{}.OpenAPIModelName():            schema_flotilla_staging_apis_federation_v1alpha1_MemberSelector(ref),
 		v1alpha1.MemberValues{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_MemberValues(ref),
+		v1alpha1.NotifyPolicy{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_NotifyPolicy(ref),
 		v1alpha1.ObjectPreview{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_ObjectPreview(ref),
 		v1alpha1.ObjectReference{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_ObjectReference(ref),
 		v1alpha1.ObjectStatus{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_ObjectStatus(ref),
@@ -83,6 +92,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.UndeclaredPolicy{}.OpenAPIModelName():          schema_flotilla_staging_apis_federation_v1alpha1_UndeclaredPolicy(ref),
 		v1alpha1.ValueSource{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_ValueSource(ref),
 		v1alpha1.Values{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Values(ref),
+		v1alpha1.Window{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Window(ref),
 		v1alpha1.WithdrawalApproval{}.OpenAPIModelName():        schema_flotilla_staging_apis_federation_v1alpha1_WithdrawalApproval(ref),
 		v1alpha1.WithdrawalCount{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_WithdrawalCount(ref),
 		v1alpha1.WithdrawalStatus{}.OpenAPIModelName():          schema_flotilla_staging_apis_federation_v1alpha1_WithdrawalStatus(ref),
@@ -149,7 +159,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Approval(ref common.Refere
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "Approval is posted to the approve subresource of a Bundle or ClusterBundle. It names a revision and a stage, a revision and its prunes, or withdrawals. It is refused with a conflict if that is no longer what waits.",
+				Description: "Approval is posted to the approve subresource of a Bundle or ClusterBundle. It names withdrawals, or a revision and one of stage, prunes, clusters and emergency. It is refused with a conflict if that is no longer what waits.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"kind": {
@@ -168,21 +178,21 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Approval(ref common.Refere
 					},
 					"metadata": {
 						SchemaProps: spec.SchemaProps{
-							Description: "metadata is the standard object metadata. The name is that of the Bundle.",
+							Description: "metadata is the standard object metadata. The name is that of the Bundle. So is the uid, if it is set: another Bundle of that name is then not approved.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
 						},
 					},
 					"revision": {
 						SchemaProps: spec.SchemaProps{
-							Description: "revision is the revision to approve. It must be the latest.",
+							Description: "revision is the revision to approve. It must be the latest or, with clusters, the last good one.",
 							Type:        []string{"integer"},
 							Format:      "int64",
 						},
 					},
 					"stage": {
 						SchemaProps: spec.SchemaProps{
-							Description: "stage is the stage that the revision may enter. If unreachable, paused or held members block the rollout in that stage, it goes on without them.",
+							Description: "stage is the stage that the revision may enter. If unreachable, paused, held or drained members block the rollout in that stage, it goes on without them.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -213,11 +223,67 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Approval(ref common.Refere
 							Format:      "",
 						},
 					},
+					"clusters": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "clusters are members that ask for approval, which the revision may enter. That takes the verb approve on each MemberCluster, and none of the authors may do it.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"emergency": {
+						SchemaProps: spec.SchemaProps{
+							Description: "emergency is a reason for the revision to pass all soaks, checks, approvals, windows and freezes. That takes the verb emergency on the Bundle, and on each of its members that has spec.changes.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
 			v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_Author(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Author is somebody who has changed the content of a Bundle.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"user": {
+						SchemaProps: spec.SchemaProps{
+							Description: "user is their name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"revision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "revision is the latest that they wrote.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+				},
+				Required: []string{"user", "revision"},
+			},
+		},
 	}
 }
 
@@ -363,6 +429,20 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleRevision(ref common.
 							Description: "content is what was to be delivered.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.Content{}.OpenAPIModelName()),
+						},
+					},
+					"author": {
+						SchemaProps: spec.SchemaProps{
+							Description: "author is the user who wrote the content, if that is known.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"changeCause": {
+						SchemaProps: spec.SchemaProps{
+							Description: "changeCause is the annotation kubernetes.io/change-cause that the Bundle had then.",
+							Type:        []string{"string"},
+							Format:      "",
 						},
 					},
 				},
@@ -793,11 +873,111 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref common.Re
 							},
 						},
 					},
+					"authors": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "authors are the last 100 users who changed the content, the latest last.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Author{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"memberApprovals": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "memberApprovals are those of the latest and of the last good revision.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.MemberApproval{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"emergency": {
+						SchemaProps: spec.SchemaProps{
+							Description: "emergency is the latest that was declared.",
+							Ref:         ref(v1alpha1.Emergency{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.ChartPin{}.OpenAPIModelName(), v1alpha1.ClusterStatus{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1alpha1.Inventory{}.OpenAPIModelName(), v1alpha1.PruneApproval{}.OpenAPIModelName(), v1alpha1.RolloutStatus{}.OpenAPIModelName(), v1alpha1.Summary{}.OpenAPIModelName(), v1alpha1.WithdrawalStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
+			v1alpha1.Author{}.OpenAPIModelName(), v1alpha1.ChartPin{}.OpenAPIModelName(), v1alpha1.ClusterStatus{}.OpenAPIModelName(), v1alpha1.Emergency{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1alpha1.Inventory{}.OpenAPIModelName(), v1alpha1.MemberApproval{}.OpenAPIModelName(), v1alpha1.PruneApproval{}.OpenAPIModelName(), v1alpha1.RolloutStatus{}.OpenAPIModelName(), v1alpha1.Summary{}.OpenAPIModelName(), v1alpha1.WithdrawalStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_ChangePolicy(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ChangePolicy is what a member's owner asks of each change.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"approval": {
+						SchemaProps: spec.SchemaProps{
+							Description: "approval makes each revision wait for somebody who has the verb approve on this MemberCluster, and is not one of its authors.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"windows": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "windows are when changes may begin. Any one will do; with none, they always may. At most 16.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Window{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"freezes": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "freezes are when no change may begin, whatever the windows say. At most 64.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Freeze{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.Freeze{}.OpenAPIModelName(), v1alpha1.Window{}.OpenAPIModelName()},
 	}
 }
 
@@ -1116,6 +1296,136 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ChartPin(ref common.Refere
 	}
 }
 
+func schema_flotilla_staging_apis_federation_v1alpha1_Check(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Check is a query that must pass for each member of a stage, from when that is Ready until the soak ends.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name identifies the check within the stage.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"integration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "integration names one of type Prometheus that the Bundle may use.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"query": {
+						SchemaProps: spec.SchemaProps{
+							Description: "query is PromQL. Each ${{ expression }} in it is evaluated for the member, and escaped so that it can stand within quotes.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"pass": {
+						SchemaProps: spec.SchemaProps{
+							Description: "pass is a CEL expression over `value`, which must be true of every series.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"interval": {
+						SchemaProps: spec.SchemaProps{
+							Description: "interval is the time between two samples, at least 1s. Defaults to 1m.",
+							Default:     "1m",
+							Ref:         ref(v1.Duration{}.OpenAPIModelName()),
+						},
+					},
+					"failureLimit": {
+						SchemaProps: spec.SchemaProps{
+							Description: "failureLimit is how many samples may fail in a member before the rollout does.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"name", "integration", "query", "pass"},
+			},
+		},
+		Dependencies: []string{
+			v1.Duration{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_CheckStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "CheckStatus is how a check stands in one member.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is that of the check.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "cluster is the member.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"verdict": {
+						SchemaProps: spec.SchemaProps{
+							Description: "verdict is that of the latest sample.\n\nPossible enum values:\n - `\"Failed\"` means that one does not.\n - `\"Passed\"` means that there are series, and all pass.\n - `\"Unknown\"` means no data, NaN or an error.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Failed", "Passed", "Unknown"},
+						},
+					},
+					"since": {
+						SchemaProps: spec.SchemaProps{
+							Description: "since is when the samples began to have that verdict.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"value": {
+						SchemaProps: spec.SchemaProps{
+							Description: "value is that of the last sample before the rollout last had news. A new value alone is not written. Of several series, it is one that decided the verdict.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "message says why the verdict is Unknown, or which series failed.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"failures": {
+						SchemaProps: spec.SchemaProps{
+							Description: "failures counts the samples that have failed.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"name", "cluster", "verdict", "since"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
 func schema_flotilla_staging_apis_federation_v1alpha1_ClusterBundle(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -1258,6 +1568,20 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterBundleRevision(ref 
 							Description: "content is what was to be delivered.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.Content{}.OpenAPIModelName()),
+						},
+					},
+					"author": {
+						SchemaProps: spec.SchemaProps{
+							Description: "author is the user who wrote the content, if that is known.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"changeCause": {
+						SchemaProps: spec.SchemaProps{
+							Description: "changeCause is the annotation kubernetes.io/change-cause that the Bundle had then.",
+							Type:        []string{"string"},
+							Format:      "",
 						},
 					},
 				},
@@ -1541,12 +1865,33 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterStatus(ref common.R
 							Ref:         ref(v1.Time{}.OpenAPIModelName()),
 						},
 					},
+					"gate": {
+						SchemaProps: spec.SchemaProps{
+							Description: "gate is set while the member's turn has come, and its owner does not let it move.",
+							Ref:         ref(v1alpha1.GateStatus{}.OpenAPIModelName()),
+						},
+					},
+					"maintenance": {
+						SchemaProps: spec.SchemaProps{
+							Description: "maintenance is set while the member is in maintenance.\n\nPossible enum values:\n - `\"Moving\"` means that other members are taking over its place or its replicas.\n - `\"Settled\"` means that nothing is left to move.\n - `\"Stuck\"` means that they cannot, so that it goes on running where it is.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Moving", "Settled", "Stuck"},
+						},
+					},
+					"returnRevision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "returnRevision is the last good revision, if the member has had it and moved on. An automatic rollback to it waits at no gate.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
 				},
 				Required: []string{"name", "state"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.JobRecord{}.OpenAPIModelName(), v1alpha1.ObjectStatus{}.OpenAPIModelName(), v1alpha1.PruneHold{}.OpenAPIModelName(), v1alpha1.ReplicaShare{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+			v1alpha1.GateStatus{}.OpenAPIModelName(), v1alpha1.JobRecord{}.OpenAPIModelName(), v1alpha1.ObjectStatus{}.OpenAPIModelName(), v1alpha1.PruneHold{}.OpenAPIModelName(), v1alpha1.ReplicaShare{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -1763,6 +2108,71 @@ func schema_flotilla_staging_apis_federation_v1alpha1_DriftPolicy(ref common.Ref
 	}
 }
 
+func schema_flotilla_staging_apis_federation_v1alpha1_Emergency(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Emergency records who let a revision pass all soaks, checks, approvals, windows and freezes.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"user": {
+						SchemaProps: spec.SchemaProps{
+							Description: "user is who declared it.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"time": {
+						SchemaProps: spec.SchemaProps{
+							Description: "time is when.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"revision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "revision is the revision.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reason is why, in their words.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"clusters": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "clusters are the members with spec.changes that it holds for, sorted.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"user", "time", "revision", "reason"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
 func schema_flotilla_staging_apis_federation_v1alpha1_Exclusion(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -1873,6 +2283,79 @@ func schema_flotilla_staging_apis_federation_v1alpha1_FieldChange(ref common.Ref
 		},
 		Dependencies: []string{
 			v1alpha1.PathItem{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_Freeze(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Freeze is one stretch of time.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"from": {
+						SchemaProps: spec.SchemaProps{
+							Description: "from is when it begins.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"until": {
+						SchemaProps: spec.SchemaProps{
+							Description: "until is when it has ended.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reason is shown to the authors of Bundles that wait.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"from", "until"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_GateStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "GateStatus says what a member waits for before it moves to a revision.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reason is AwaitingMemberApproval, OutsideWindow, Frozen or Maintenance.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"revision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "revision is the one that waits.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"until": {
+						SchemaProps: spec.SchemaProps{
+							Description: "until is when the member's windows and freezes next let a change begin.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"reason", "revision"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -2124,16 +2607,16 @@ func schema_flotilla_staging_apis_federation_v1alpha1_IntegrationSpec(ref common
 				Properties: map[string]spec.Schema{
 					"type": {
 						SchemaProps: spec.SchemaProps{
-							Description: "type is what the server does.\n\nPossible enum values:\n - `\"ChartRepository\"` serves Helm charts, from an index.yaml or as an OCI registry.",
+							Description: "type is what the server does.\n\nPossible enum values:\n - `\"ChartRepository\"` serves Helm charts, from an index.yaml or as an OCI registry.\n - `\"Prometheus\"` answers the queries of checks.\n - `\"Slack\"` is an incoming webhook of Slack, which is sent them as text.\n - `\"Webhook\"` is sent notifications as CloudEvents.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
-							Enum:        []interface{}{"ChartRepository"},
+							Enum:        []interface{}{"ChartRepository", "Prometheus", "Slack", "Webhook"},
 						},
 					},
 					"url": {
 						SchemaProps: spec.SchemaProps{
-							Description: "url is the address of the server. For a ChartRepository it is a prefix of repositories, matched by whole segments of the path; the longest wins.",
+							Description: "url is the address of the server. For a ChartRepository it is a prefix of repositories, matched by whole segments of the path; the longest wins. Any other type may have it under the key url of its Secret instead.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -2147,7 +2630,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_IntegrationSpec(ref common
 					},
 					"secretRef": {
 						SchemaProps: spec.SchemaProps{
-							Description: "secretRef names a Secret in the server's own namespace. Its keys may be username and password, token, .dockerconfigjson, ca.crt, and tls.crt and tls.key. Whoever writes this spec must be allowed to read that Secret.",
+							Description: "secretRef names a Secret in the server's own namespace. Its keys may be username and password, token, .dockerconfigjson, ca.crt, tls.crt and tls.key, url, and signingKey. Whoever writes this spec must be allowed to read that Secret.",
 							Ref:         ref(v1alpha1.SecretReference{}.OpenAPIModelName()),
 						},
 					},
@@ -2157,12 +2640,18 @@ func schema_flotilla_staging_apis_federation_v1alpha1_IntegrationSpec(ref common
 							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
 						},
 					},
+					"notify": {
+						SchemaProps: spec.SchemaProps{
+							Description: "notify says what a Webhook or Slack is told. If unset, that is everything.",
+							Ref:         ref(v1alpha1.NotifyPolicy{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"type"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.SecretReference{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
+			v1alpha1.NotifyPolicy{}.OpenAPIModelName(), v1alpha1.SecretReference{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
 	}
 }
 
@@ -2296,6 +2785,63 @@ func schema_flotilla_staging_apis_federation_v1alpha1_JobRecord(ref common.Refer
 				Required: []string{"hash"},
 			},
 		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_MemberApproval(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "MemberApproval records who let a revision into members that ask for approval.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"user": {
+						SchemaProps: spec.SchemaProps{
+							Description: "user is who approved it.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"time": {
+						SchemaProps: spec.SchemaProps{
+							Description: "time is when.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"revision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "revision is the revision.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"clusters": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "clusters are the members, sorted.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"user", "time", "revision", "clusters"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -2466,12 +3012,25 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterSpec(ref comm
 							},
 						},
 					},
+					"changes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "changes says when the member may move to another revision of a Bundle, or get its first. No Bundle can waive it. Repairs, host objects and removal do not wait.",
+							Ref:         ref(v1alpha1.ChangePolicy{}.OpenAPIModelName()),
+						},
+					},
+					"maintenance": {
+						SchemaProps: spec.SchemaProps{
+							Description: "maintenance moves divided replicas and placements by count to other members, and leaves all else running. Meanwhile the member gets no new revision, and keeps no Bundle from being Ready unless it is all that a stage has.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 				},
 				Required: []string{"kubeconfigSecretRef"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.SecretKeyReference{}.OpenAPIModelName(), v1alpha1.Taint{}.OpenAPIModelName(), v1alpha1.Tenant{}.OpenAPIModelName()},
+			v1alpha1.ChangePolicy{}.OpenAPIModelName(), v1alpha1.SecretKeyReference{}.OpenAPIModelName(), v1alpha1.Taint{}.OpenAPIModelName(), v1alpha1.Tenant{}.OpenAPIModelName()},
 	}
 }
 
@@ -2671,6 +3230,47 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberValues(ref common.Re
 		},
 		Dependencies: []string{
 			v1alpha1.Values{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_NotifyPolicy(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NotifyPolicy chooses notifications, among those about members and about the Bundles that may use the Integration.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"bundleSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "bundleSelector selects Bundles by label. If unset, it selects them all.",
+							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
+					"events": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "events are what to tell of. If there are none, that is all of them.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+										Enum:   []interface{}{"AwaitingApproval", "Complete", "Emergency", "MemberDown", "MemberUp", "Recovered", "RolledBack", "Stalled"},
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1.LabelSelector{}.OpenAPIModelName()},
 	}
 }
 
@@ -3151,7 +3751,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Preview(ref common.Referen
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "warnings name what would stall the Bundle.",
+							Description: "warnings name what would stall the Bundle, and the gates at which it would wait.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -3552,10 +4152,10 @@ func schema_flotilla_staging_apis_federation_v1alpha1_RolloutStatus(ref common.R
 					},
 					"phase": {
 						SchemaProps: spec.SchemaProps{
-							Description: "phase says what the rollout is doing or waiting for.\n\nPossible enum values:\n - `\"AwaitingApproval\"` means that the stage begins once it is approved.\n - `\"Blocked\"` means that the stage has no member, or one that cannot be reached.\n - `\"Complete\"` means that the revision has passed every stage.\n - `\"Paused\"` means that a member failed and all were left where they are. It lasts until the content or spec.rollout is edited.\n - `\"Progressing\"` means that members of the stage are being changed.\n - `\"RolledBack\"` means that a member failed and all were sent back to the last good revision. It lasts until the content or spec.rollout is edited.\n - `\"Soaking\"` means that the stage is Ready and its soak time is running.",
+							Description: "phase says what the rollout is doing or waiting for.\n\nPossible enum values:\n - `\"AwaitingApproval\"` means that the stage begins once it is approved.\n - `\"Blocked\"` means that the stage has no member, or one that cannot be reached.\n - `\"Checking\"` means that the stage is Ready, and waits for its checks to pass.\n - `\"Complete\"` means that the revision has passed every stage.\n - `\"Paused\"` means that a member failed and all were left where they are. It lasts until the content or spec.rollout is edited.\n - `\"Progressing\"` means that members of the stage are being changed.\n - `\"RolledBack\"` means that a member failed and all were sent back to the last good revision. It lasts until the content or spec.rollout is edited.\n - `\"Soaking\"` means that the stage is Ready and its soak time is running.\n - `\"Waiting\"` means that all that is left of the stage are members whose owners do not let it in yet.",
 							Type:        []string{"string"},
 							Format:      "",
-							Enum:        []interface{}{"AwaitingApproval", "Blocked", "Complete", "Paused", "Progressing", "RolledBack", "Soaking"},
+							Enum:        []interface{}{"AwaitingApproval", "Blocked", "Checking", "Complete", "Paused", "Progressing", "RolledBack", "Soaking", "Waiting"},
 						},
 					},
 					"stage": {
@@ -3567,7 +4167,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_RolloutStatus(ref common.R
 					},
 					"reason": {
 						SchemaProps: spec.SchemaProps{
-							Description: "reason says in one word why the rollout is Blocked, Paused or RolledBack.",
+							Description: "reason says in one word why the rollout is Waiting, Blocked, Paused or RolledBack.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -3603,12 +4203,37 @@ func schema_flotilla_staging_apis_federation_v1alpha1_RolloutStatus(ref common.R
 							},
 						},
 					},
+					"checks": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "checks are those of the stage, for each member that has been sampled.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.CheckStatus{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "cluster is the member in which the rollout failed.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 				},
 				Required: []string{"revision"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.StageApproval{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+			v1alpha1.CheckStatus{}.OpenAPIModelName(), v1alpha1.StageApproval{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -3724,12 +4349,30 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Stage(ref common.Reference
 							Format:      "",
 						},
 					},
+					"checks": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "checks must pass in each member before the next stage begins. At most 8.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Check{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 				Required: []string{"name"},
 			},
 		},
 		Dependencies: []string{
-			v1.Duration{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName(), intstr.IntOrString{}.OpenAPIModelName()},
+			v1alpha1.Check{}.OpenAPIModelName(), v1.Duration{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName(), intstr.IntOrString{}.OpenAPIModelName()},
 	}
 }
 
@@ -4067,6 +4710,44 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Values(ref common.Referenc
 				Format:      v1alpha1.Values{}.OpenAPISchemaFormat(),
 			},
 		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_Window(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Window is a stretch of time that comes again and again.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"schedule": {
+						SchemaProps: spec.SchemaProps{
+							Description: "schedule says when the window opens, in the five fields of cron. A time that daylight saving skips counts as the moment of the skip, and one that it repeats counts once, the first time.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"duration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "duration is for how long it stays open.",
+							Ref:         ref(v1.Duration{}.OpenAPIModelName()),
+						},
+					},
+					"timeZone": {
+						SchemaProps: spec.SchemaProps{
+							Description: "timeZone is the zone of the schedule, such as Europe/Berlin. Defaults to UTC.",
+							Default:     "UTC",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"schedule", "duration"},
+			},
+		},
+		Dependencies: []string{
+			v1.Duration{}.OpenAPIModelName()},
 	}
 }
 

@@ -10,17 +10,14 @@ import (
 	"net/url"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/klog/v2"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/chart"
 	"github.com/flotilla-dev/flotilla/pkg/integration"
+	"github.com/flotilla-dev/flotilla/pkg/integration/call"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/message"
 	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -80,18 +77,22 @@ func (f *Fetcher) Fetch(ctx context.Context, owner manifest.Owner, source chart.
 	if err != nil {
 		return nil, err
 	}
-	c := &call{source: source, repository: repository}
+	c := &download{source: source, repository: repository}
 	var archive []byte
 	if err = f.connect(ctx, c, through, all.Items); err == nil {
 		archive, err = c.fetch(ctx)
 	}
-	if through != nil && f.reports && ctx.Err() == nil {
-		f.report(ctx, through, err)
+	if through != nil && f.reports {
+		failure := err
+		if _, works := errors.AsType[contentError](err); works {
+			failure = nil
+		}
+		call.Report(ctx, f.integrations, through, failure)
 	}
 	return archive, err
 }
 
-func (f *Fetcher) connect(ctx context.Context, c *call, through *v1alpha1.Integration, all []v1alpha1.Integration) error {
+func (f *Fetcher) connect(ctx context.Context, c *download, through *v1alpha1.Integration, all []v1alpha1.Integration) error {
 	if through != nil {
 		c.through, c.plainHTTP = through.Name, through.Spec.PlainHTTP
 	}
@@ -108,23 +109,8 @@ func (f *Fetcher) connect(ctx context.Context, c *call, through *v1alpha1.Integr
 	return nil
 }
 
-// report says in the status of an Integration how its use went, if that is news.
-func (f *Fetcher) report(ctx context.Context, used *v1alpha1.Integration, failure error) {
-	condition := metav1.Condition{
-		Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonSucceeded, Message: "the server answered", ObservedGeneration: used.Generation,
-	}
-	if _, works := errors.AsType[contentError](failure); failure != nil && !works {
-		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, v1alpha1.ReasonRequestFailed, message.Shorten(failure.Error())
-	}
-	if meta.SetStatusCondition(&used.Status.Conditions, condition) {
-		if _, err := f.integrations.UpdateStatus(ctx, used, metav1.UpdateOptions{}); err != nil {
-			klog.V(2).InfoS("The status of an Integration is left for its next use", "integration", used.Name, "err", err)
-		}
-	}
-}
-
-// call is one fetch.
-type call struct {
+// download is one fetch.
+type download struct {
 	source     chart.Source
 	repository *url.URL
 	// through is the name of the Integration, if there is one.
@@ -134,7 +120,7 @@ type call struct {
 	client      *http.Client
 }
 
-func (c *call) fetch(ctx context.Context) (archive []byte, err error) {
+func (c *download) fetch(ctx context.Context) (archive []byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	if c.repository.Scheme == integration.SchemeOCI {
@@ -161,7 +147,7 @@ func (c *call) fetch(ctx context.Context) (archive []byte, err error) {
 }
 
 // refusal explains an answer that is an error.
-func (c *call) refusal(code int, what string) error {
+func (c *download) refusal(code int, what string) error {
 	answer := fmt.Sprintf("%d %s", code, http.StatusText(code))
 	switch {
 	case code != http.StatusUnauthorized && code != http.StatusForbidden:

@@ -31,7 +31,7 @@ type indexEntry struct {
 	URLs    []string `json:"urls"`
 }
 
-func (c *call) fromIndex(ctx context.Context) ([]byte, error) {
+func (c *download) fromIndex(ctx context.Context) ([]byte, error) {
 	at := c.repository.JoinPath("index.yaml")
 	index, err := c.get(ctx, at, "index.yaml", maxIndexBytes, fmt.Errorf("the index is larger than %d MiB", maxIndexBytes>>20))
 	if err != nil {
@@ -62,16 +62,12 @@ func (c *call) fromIndex(ctx context.Context) ([]byte, error) {
 	return archive, err
 }
 
-func (c *call) get(ctx context.Context, at *url.URL, what string, limit int64, tooLarge error) ([]byte, error) {
+func (c *download) get(ctx context.Context, at *url.URL, what string, limit int64, tooLarge error) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, at.String(), nil)
 	if err != nil {
 		return nil, err
 	}
-	if c.credentials.Token != "" {
-		request.Header.Set("Authorization", "Bearer "+c.credentials.Token)
-	} else if c.credentials.Username != "" {
-		request.SetBasicAuth(c.credentials.Username, c.credentials.Password)
-	}
+	c.credentials.Authorize(request)
 	response, err := c.client.Do(request)
 	if err != nil {
 		return nil, err

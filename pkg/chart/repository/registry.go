@@ -24,7 +24,7 @@ const maxManifestBytes = 1 << 20
 // chartLayers are the media types of a chart's layer: today's, and the one that early versions of Helm pushed.
 var chartLayers = []string{"application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"}
 
-func (c *call) fromRegistry(ctx context.Context, at *url.URL, version string) ([]byte, error) {
+func (c *download) fromRegistry(ctx context.Context, at *url.URL, version string) ([]byte, error) {
 	repository, err := remote.NewRepository(at.Host + "/" + strings.TrimPrefix(at.Path, "/"))
 	if err != nil {
 		return nil, contentError{err}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -28,6 +29,7 @@ type applyVerb struct {
 	dryRun string
 	format string
 	yes    bool
+	cause  string
 }
 
 func (e *env) apply() *cobra.Command {
@@ -70,6 +72,7 @@ would keep is never pruned.`,
 	choiceFlag(cmd, &a.dryRun, "dry-run", "", dryRunClient,
 		"store nothing: client builds a new Bundle offline, server checks the change in the hub and in the members", dryRunNone, dryRunClient, dryRunServer)
 	outputFlag(cmd, &a.format, "print the Bundle; with --wait, as it is in the end and with its status")
+	cmd.Flags().StringVar(&a.cause, "cause", "", "why the content changes, for history")
 	cmd.Flags().BoolVarP(&a.yes, "yes", "y", false, "do not ask before dropping many objects")
 	return cmd
 }
@@ -166,6 +169,9 @@ func (a *applyVerb) send(ctx context.Context, name string) (b *v1alpha1.Bundle, 
 			return nil, "", err
 		}
 	}
+	if a.cmd.Flags().Changed("cause") {
+		patch = append(patch, annotate(b, v1alpha1.AnnotationChangeCause, a.cause))
+	}
 	edits, err := a.edit(b)
 	if patch = append(patch, edits...); err != nil || a.dryRun == dryRunClient {
 		return b, "built", err
@@ -189,4 +195,13 @@ func (a *applyVerb) send(ctx context.Context, name string) (b *v1alpha1.Bundle, 
 		return patched, "unchanged", nil
 	}
 	return patched, "configured", err
+}
+
+// annotate sets an annotation of b, and returns that as a step of a patch.
+func annotate(b *v1alpha1.Bundle, key, value string) patchOperation {
+	metav1.SetMetaDataAnnotation(&b.ObjectMeta, key, value)
+	if len(b.Annotations) == 1 {
+		return patchOperation{"add", "/metadata/annotations", b.Annotations}
+	}
+	return patchOperation{"add", manifest.Pointer{"metadata", "annotations", key}.String(), value}
 }

@@ -143,7 +143,7 @@ func (e *env) backUpBundles(ctx context.Context, backup *archive.Backup) error {
 		for _, revision := range revisions[string(b.UID)] {
 			// A later one belongs to an edit that was made after the Bundle was read.
 			if revision.Revision <= b.Status.Revision {
-				saved.Revisions = append(saved.Revisions, archive.Revision{Number: revision.Revision, Content: revision.Content})
+				saved.Revisions = append(saved.Revisions, archive.Revision{Number: revision.Revision, Content: revision.Content, Author: revision.Author, ChangeCause: revision.ChangeCause})
 			}
 		}
 		backup.Bundles = append(backup.Bundles, saved)

@@ -14,9 +14,6 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// errDifferent is no failure. It carries diff's exit code 1.
-var errDifferent = errors.New("there are differences")
-
 func (e *env) diff() *cobra.Command {
 	var member, format string
 	cmd := &cobra.Command{

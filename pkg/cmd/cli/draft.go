@@ -249,13 +249,13 @@ func (d *draft) proposed(ctx context.Context, name string) (*v1alpha1.Bundle, er
 }
 
 // ask previews a Bundle in one member or, with none, in all.
-func (d *draft) ask(ctx context.Context, b v1alpha1.Bundle, member string) (*v1alpha1.Preview, error) {
+func (e *env) ask(ctx context.Context, b v1alpha1.Bundle, member string) (*v1alpha1.Preview, error) {
 	// Status moves all the time, and is no reason to refuse a preview.
 	b.ResourceVersion, b.ManagedFields, b.Status = "", nil, v1alpha1.BundleStatus{}
 	if member != "" {
 		b.ObjectMeta = *b.ObjectMeta.DeepCopy()
 		metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationPreviewMember, member)
 	}
-	preview, err := d.hub.Preview(ctx, &b)
-	return preview, d.sent.explain(err)
+	preview, err := e.hub.Preview(ctx, &b)
+	return preview, e.sent.explain(err)
 }

@@ -12,6 +12,28 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 )
 
+// The exit codes besides 0. Only diff and wait tell an error from the answer no; for the other verbs both are exitNo.
+const (
+	exitNo = iota + 1
+	exitError
+	exitGate
+	exitTimeout
+)
+
+// exit is an answer that has an exit code of its own.
+type exit struct {
+	code int
+	// cause is nil if all has been said.
+	cause error
+}
+
+func exitWith(code int, cause error) error { return &exit{code, cause} }
+
+func (e *exit) Error() string { return fmt.Sprintf("exit code %d: %v", e.code, e.cause) }
+
+// errDifferent is no failure. It carries diff's exit code.
+var errDifferent = exitWith(exitNo, nil)
+
 // advisedError says what to do next.
 type advisedError struct {
 	cause  error
@@ -47,7 +69,7 @@ func (e *env) explain(err error) error {
 	case apierrors.IsUnauthorized(err):
 		return advise(err, "The host at %s does not accept your credentials. Log in again.", e.host)
 	case apierrors.IsForbidden(err) && !strings.Contains(err.Error(), "exceeded quota") && !strings.Contains(err.Error(), " --namespace-"):
-		return advise(err, "Ask the host's administrator for the right. The ClusterRoles flotilla:admin, flotilla:tenant, flotilla:approver and flotilla:viewer hold the usual ones.")
+		return advise(err, "Ask the host's administrator for the right. The ClusterRoles flotilla:admin, flotilla:tenant, flotilla:approver, flotilla:member-approver, flotilla:emergency and flotilla:viewer hold the usual ones.")
 	}
 	return err
 }

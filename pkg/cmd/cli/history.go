@@ -17,8 +17,9 @@ func (e *env) history() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history NAME",
 		Short: "List a Bundle's revisions",
-		Long: `List the revisions that are kept of a Bundle, the members that run each, and the
-objects that each added (+), changed (~) or dropped (-).`,
+		Long: `List the revisions that are kept of a Bundle: who wrote each, the members that run it,
+the objects that it added (+), changed (~) or dropped (-), and its cause, which is
+the annotation kubernetes.io/change-cause that the Bundle had then.`,
 		Example: `  flotilla history web -n shop
 
   # Print the content of one

@@ -217,7 +217,8 @@ func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bund
 		return errors.New("it is partly restored from another backup, or was edited since; remove it with kubectl delete --cascade=orphan")
 	}
 	for _, revision := range saved.Revisions {
-		if err := e.hub.RestoreRevision(ctx, ref, revision.Number, revision.Content); err != nil {
+		restored := &v1alpha1.BundleRevision{Revision: revision.Number, Content: revision.Content, Author: revision.Author, ChangeCause: revision.ChangeCause}
+		if err := e.hub.RestoreRevision(ctx, ref, restored); err != nil {
 			return fmt.Errorf("revision %d: %w", revision.Number, err)
 		}
 	}
@@ -246,6 +247,8 @@ func (e *env) restoreStatus(ctx context.Context, ref hub.Ref, status v1alpha1.Bu
 		}
 		// The saved conditions speak of generations that this object never had.
 		status.ObservedGeneration, status.Conditions = b.Status.ObservedGeneration, b.Status.Conditions
+		// These were given to the Bundle of another UID.
+		status.MemberApprovals, status.Emergency = nil, nil
 		b.Status = status
 		_, err = e.hub.UpdateStatus(ctx, b)
 		return err

@@ -35,18 +35,18 @@ func Run(ctx context.Context, commandLine []string, streams genericiooptions.IOS
 	root := e.root()
 	root.SetArgs(args)
 	verb, err := root.ExecuteContextC(ctx)
-	switch {
-	case err == nil:
+	code := exitNo
+	if answer, ok := errors.AsType[*exit](err); ok {
+		code, err = answer.code, answer.cause
+	} else if err == nil {
 		return 0
-	case errors.Is(err, errDifferent):
-		return 1
+	} else if verb.Name() == "diff" || verb.Name() == "wait" {
+		code = exitError
 	}
-	fmt.Fprintf(e.ErrOut, "%s %s\n", e.errStyle.Paint(view.Bad, "error:"), message.Escape(strings.ReplaceAll(e.explain(err).Error(), "\t", " ")))
-	if verb.Name() == "diff" {
-		// As for kubectl diff, 1 is taken by "there are differences".
-		return 2
+	if err != nil {
+		fmt.Fprintf(e.ErrOut, "%s %s\n", e.errStyle.Paint(view.Bad, "error:"), message.Escape(strings.ReplaceAll(e.explain(err).Error(), "\t", " ")))
 	}
-	return 1
+	return code
 }
 
 // NewCommand returns the tree of commands, for generating their reference.
@@ -87,9 +87,9 @@ a ClusterBundle delivers anything.`,
 		title string
 		verbs []*cobra.Command
 	}{
-		{"Deliver:", []*cobra.Command{e.apply(), e.diff(), e.render(), e.status(), e.importVerb()}},
+		{"Deliver:", []*cobra.Command{e.apply(), e.diff(), e.render(), e.status(), e.wait(), e.deleteVerb(), e.importVerb()}},
 		{"Roll out:", []*cobra.Command{e.history(), e.approve(), e.rollback(), e.suspend(), e.resume()}},
-		{"Run the fleet:", []*cobra.Command{e.join(), e.unjoin(), e.backup(), e.restore(), e.uninstall()}},
+		{"Run the fleet:", []*cobra.Command{e.join(), e.unjoin(), e.drain(), e.undrain(), e.backup(), e.restore(), e.uninstall()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, verb := range group.verbs {

@@ -10,24 +10,67 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// waiter is the --wait of the verbs that change a Bundle.
+// waiter is the verb wait, and the --wait of the verbs that change a Bundle.
 type waiter struct {
 	*env
 	// until is the type of a condition, or "" not to wait.
 	until   string
 	timeout time.Duration
+	// stopAtGates ends the wait when all that is left waits for a person or for its time.
+	stopAtGates bool
+	// timeoutCode is the exit code for running out of time.
+	timeoutCode int
 	// last is the Bundle as await last saw it.
 	last *v1alpha1.Bundle
 }
 
+func (e *env) wait() *cobra.Command {
+	w := &waiter{env: e, until: v1alpha1.ConditionReady, timeoutCode: exitTimeout}
+	var throughGates bool
+	cmd := &cobra.Command{
+		Use:   "wait NAME",
+		Short: "Wait until a Bundle is Ready, and say why if it will not be",
+		Long: `Show a Bundle's progress until there is an answer, which the exit code gives:
+
+  0  it is Ready
+  1  it is Stalled or suspended
+  2  an error, such as a Bundle that does not exist
+  3  all that is left waits for an approval, a window, or the end of a freeze or of maintenance
+  4  the time is up
+
+Soaks and checks end by themselves, and are waited for.`,
+		Example: `  flotilla wait web -n shop --timeout 20m
+
+  # In a pipeline that may sit out a window
+  flotilla wait web -n shop --through-gates --timeout 0`,
+		Args: takes(1, 1),
+	}
+	t := e.targetOf(cmd)
+	choiceFlag(cmd, &w.until, "for", "", "", "how far every member has to be", v1alpha1.ConditionReady, v1alpha1.ConditionApplied)
+	cmd.Flags().BoolVar(&throughGates, "through-gates", false, "go on waiting at a gate")
+	cmd.Flags().DurationVar(&w.timeout, "timeout", defaultTimeout, "how long to wait; 0 is for ever")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		b, err := t.find(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		w.stopAtGates = !throughGates
+		return w.await(cmd.Context(), hub.RefTo(b))
+	}
+	return cmd
+}
+
+const defaultTimeout = 5 * time.Minute
+
 func (e *env) waiterOf(cmd *cobra.Command) *waiter {
-	w := &waiter{env: e}
+	w := &waiter{env: e, timeoutCode: exitNo}
 	choiceFlag(cmd, &w.until, "wait", "", v1alpha1.ConditionReady, "show progress until every member is this far; fail if the Bundle stalls",
 		v1alpha1.ConditionReady, v1alpha1.ConditionApplied)
-	cmd.Flags().DurationVar(&w.timeout, "timeout", 5*time.Minute, "how long --wait waits; 0 is for ever")
+	cmd.Flags().DurationVar(&w.timeout, "timeout", defaultTimeout, "how long --wait waits; 0 is for ever")
 	return w
 }
 
@@ -45,31 +88,46 @@ func (w *waiter) await(ctx context.Context, ref hub.Ref) error {
 	}
 	ctx, cancel := withTimeout(ctx, w.timeout)
 	defer cancel()
-	var last *v1alpha1.Bundle
 	var shown string
+	w.last = nil
 	start := time.Now()
 	err := w.hub.Follow(ctx, ref, func(b *v1alpha1.Bundle) bool {
-		last, w.last = b, b
+		w.last = b
 		if line := w.errStyle.Progress(b); line != shown && b.Status.ObservedGeneration >= b.Generation {
 			shown = line
 			fmt.Fprintf(w.ErrOut, "%s  %s\n", w.errStyle.Paint(view.Faint, fmt.Sprintf("%5.1fs", time.Since(start).Seconds())), line)
 		}
-		return view.Holds(b, w.until) || view.Holds(b, v1alpha1.ConditionStalled) || b.Spec.Suspend
+		return view.Holds(b, w.until) || isStuck(b) || w.stopAtGates && view.Waits(b)
 	}, w.stillWaiting)
 
 	timedOut := errors.Is(err, context.DeadlineExceeded)
-	if err != nil && (!timedOut || last == nil) {
+	if err != nil && (!timedOut || w.last == nil) {
 		return err
 	}
-	if !timedOut && view.Holds(last, w.until) {
+	if !timedOut && view.Holds(w.last, w.until) {
 		fmt.Fprintf(w.ErrOut, "%s is %s\n", ref, w.errStyle.Paint(view.Good, w.until))
 		return nil
 	}
-	fmt.Fprintf(w.ErrOut, "\n%s\n", w.styleFor(context.WithoutCancel(ctx), w.errStyle, ref).Bundle(last))
-	if timedOut {
-		return advise(fmt.Errorf("%s is not %s after %s", ref, w.until, w.timeout), "Flotilla goes on. To follow it: %s status %s --watch", w.program, ref.Args())
+	w.showBundle(ctx, w.last)
+	switch {
+	case timedOut:
+		return exitWith(w.timeoutCode, advise(fmt.Errorf("%s is not %s after %s", ref, w.until, w.timeout), "Flotilla goes on. To follow it: %s status %s --watch", w.program, ref.Args()))
+	case isStuck(w.last):
+		return exitWith(exitNo, fmt.Errorf("%s is %s", ref, view.OfBundle(w.last).Word))
 	}
-	return fmt.Errorf("%s is %s", ref, view.OfBundle(last).Word)
+	return exitWith(exitGate, nil)
+}
+
+// isStuck reports whether a Bundle stays as it is until somebody acts.
+func isStuck(b *v1alpha1.Bundle) bool {
+	// Members go on saying that their prunes are held until they have acted on the approval.
+	released := view.OfBundle(b).Reason == v1alpha1.ReasonPrunesHeld && plan.PrunesApproved(&b.Status)
+	return view.Holds(b, v1alpha1.ConditionStalled) && !released || b.Spec.Suspend
+}
+
+// showBundle explains on standard error why a wait has ended. It works even if that was for lack of time.
+func (e *env) showBundle(ctx context.Context, b *v1alpha1.Bundle) {
+	fmt.Fprintf(e.ErrOut, "\n%s\n", e.styleFor(context.WithoutCancel(ctx), e.errStyle, hub.RefTo(b)).Bundle(b))
 }
 
 func (e *env) stillWaiting(err error) { e.warn("%v; trying again", err) }

@@ -49,9 +49,10 @@ type entry struct {
 	writes   writeState
 
 	// These belong to the decision that is being made.
-	compiled map[int64]*compiledRevision
-	fetches  map[chart.Source]*job[v1alpha1.ChartPin]
-	stopped  stoppage
+	compiled      map[int64]*compiledRevision
+	fetches       map[chart.Source]*job[v1alpha1.ChartPin]
+	stopped       stoppage
+	decidedBefore bool
 }
 
 func newBundleCache() *bundleCache {
@@ -104,7 +105,7 @@ func (c *bundleCache) put(bundle *v1alpha1.Bundle) bool {
 		}
 		return false
 	} else if edited && bundle.Status.Revision != old.Status.Revision && unloadedOf(old) == nil {
-		e.unstored.superseded(old.Status.Revision, &old.Spec.Content)
+		e.unstored.superseded(latestOf(old))
 	}
 	count(e.bundle, bundle)
 	e.bundle = bundle

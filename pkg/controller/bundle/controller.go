@@ -19,11 +19,13 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
+	"github.com/flotilla-dev/flotilla/pkg/controller/sampler"
 	"github.com/flotilla-dev/flotilla/pkg/controller/workers"
 	"github.com/flotilla-dev/flotilla/pkg/dispatch"
 	"github.com/flotilla-dev/flotilla/pkg/fairqueue"
 	"github.com/flotilla-dev/flotilla/pkg/host"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
+	"github.com/flotilla-dev/flotilla/pkg/integration/call"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/usage"
 	"github.com/flotilla-dev/flotilla/pkg/watchdog"
@@ -46,6 +48,7 @@ type Options struct {
 	Informers          hubinformers.Interface
 	Revisions          metadatainformer.SharedInformerFactory
 	Namespaces         coreinformers.NamespaceInformer
+	Directory          *call.Directory
 	Dispatcher         *dispatch.Dispatcher
 	Recorder           record.EventRecorder
 	Planner            *Planner
@@ -71,6 +74,7 @@ type Controller struct {
 	searches   *searches
 	backlog    *backlog
 	limits     *limits
+	sampler    *sampler.Sampler
 	synced     []cache.InformerSynced
 
 	// decisions holds the Bundles whose inputs changed, and statuses those whose last decision has something left to store.
@@ -92,6 +96,7 @@ func New(ctx context.Context, options Options) (*Controller, error) {
 	c.statuses = fairqueue.NewWorkqueue("bundle_reports", fairqueue.Shares{Changes: statusShare, Routine: routineShare, IsRoutine: c.cache.atRest})
 	c.backlog = newBacklog(options.HubMetadata.Resource(resourceOf(manifest.Owner{})), c.cache)
 	c.follower = host.NewFollower(ctx, options.HostObjects, c.limits.Decoded/4, c.decisions.Add)
+	c.sampler = sampler.New(sampler.Options{Directory: options.Directory, Turns: options.Turns, Member: c.fleet.member, News: c.decisions.Add})
 	var err error
 	if c.revisions, err = newRevisions(options); err != nil {
 		return nil, err
@@ -110,6 +115,7 @@ func (c *Controller) Run(ctx context.Context) {
 	running.Go(func() { workers.Run(ctx, c.Watchdog, "bundle", c.decisions, decisionWorkers, c.reconcile) })
 	running.Go(func() { workers.Run(ctx, c.Watchdog, "bundle", c.statuses, statusWorkers, c.writeStatus) })
 	running.Go(func() { workers.Run(ctx, c.Watchdog, "bundle", c.progress, 1, c.showProgress) })
+	running.Go(func() { c.sampler.Run(ctx, c.Watchdog) })
 	running.Go(func() { c.publishBacklogs(ctx) })
 	running.Go(func() { wait.UntilWithContext(ctx, c.collectArchives, collectEvery) })
 	running.Wait()

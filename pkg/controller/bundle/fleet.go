@@ -36,6 +36,11 @@ func (f *fleet) current() (snapshot *placement.Fleet, watchingSince time.Time) {
 	return f.snapshot, *f.watchingSince.Load()
 }
 
+func (f *fleet) member(name string) *placement.Member {
+	snapshot, _ := f.current()
+	return snapshot.Member(name)
+}
+
 // beginWatching gives the members that are dark as long to come back as if they had only now gone.
 func (f *fleet) beginWatching() { f.watchingSince.Store(new(time.Now())) }
 

@@ -43,6 +43,9 @@ func (c *Controller) gather(ctx context.Context, s *snapshot) (in plan.Input, er
 	if len(bundle.Spec.Replicas) > 0 {
 		in.Answers = c.answers.usable(in.Now)
 	}
+	if bundle.Spec.Rollout != nil {
+		in.Samples = c.sampler.Tallies(owner)
+	}
 	// The tick comes last, so that a backlog with a later one covers every change that this decision has seen.
 	in.Tick = c.cache.tick()
 	return in, nil
@@ -178,7 +181,7 @@ func (c *Controller) compile(ctx context.Context, s *snapshot, number int64) pla
 		r.generic.stop()
 		*r = compiledRevision{content: r.content, host: objects, ignore: ignore, pins: pins, divided: divided}
 	}
-	if r.Revision != (plan.Revision{}) {
+	if r.Content != nil {
 		return r.Revision
 	}
 	if err = c.limits.holdTemplates(s, r, max(r.size, r.content.Size())); err == nil {
@@ -194,7 +197,7 @@ func (c *Controller) compile(ctx context.Context, s *snapshot, number int64) pla
 			r.size = template.Size()
 		}
 		if err = c.limits.holdTemplates(s, r, r.size); err == nil {
-			r.Revision = plan.Revision{Template: template, Content: r.content, Err: failure}
+			r.Revision = plan.Revision{Template: template, Content: r.content, Pins: pins, Err: failure}
 			return r.Revision
 		}
 	}

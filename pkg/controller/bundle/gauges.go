@@ -4,11 +4,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // count moves a Bundle in the gauges from one state to the next. Either may be nil.
 func count(before, after *v1alpha1.Bundle) {
+	metrics.Move(metrics.BundleState, stateLabels(before), stateLabels(after))
 	states := map[v1alpha1.ClusterState]float64{}
 	for i, bundle := range []*v1alpha1.Bundle{before, after} {
 		if bundle == nil {
@@ -35,4 +37,16 @@ func conditionLabel(bundle *v1alpha1.Bundle) string {
 		return "ready"
 	}
 	return "reconciling"
+}
+
+// stateLabels returns nil for nil.
+func stateLabels(bundle *v1alpha1.Bundle) []string {
+	if bundle == nil {
+		return nil
+	}
+	state := conditionLabel(bundle)
+	if state == "reconciling" && plan.WaitsAtGate(&bundle.Status) {
+		state = "waiting"
+	}
+	return []string{bundle.Namespace, bundle.Name, state}
 }

@@ -32,6 +32,7 @@ func (c *Controller) reconcile(ctx context.Context, owner manifest.Owner) error 
 	if s == nil {
 		c.sendAssignments(owner, nil)
 		c.follower.Retain(owner, nil)
+		c.sampler.Set(owner, nil)
 		c.limits.forget(owner)
 		c.statuses.Add(owner)
 		return nil
@@ -41,6 +42,11 @@ func (c *Controller) reconcile(ctx context.Context, owner manifest.Owner) error 
 		c.sendAssignments(owner, nil)
 		c.cache.endDecision(s, true)
 		return nil
+	}
+	if !s.decidedBefore {
+		// The checks of an earlier Bundle of this name say nothing of this one.
+		c.sampler.Set(owner, nil)
+		s.decidedBefore = true
 	}
 	if s.bundle.Spec.Suspend {
 		// This comes before anything that can fail or wait.
@@ -74,6 +80,10 @@ func (c *Controller) decide(ctx context.Context, s *snapshot) error {
 	if err == nil {
 		err = c.limits.holdDeliveries(owner, p.Assignments)
 	}
+	if err == nil && p.Gated {
+		// The same goes for a member whose owner may keep the next revision out.
+		err = c.revisions.store(ctx, &s.unstored, bundle, contentsOf(s.compiled))
+	}
 	if err != nil {
 		return err
 	}
@@ -84,6 +94,7 @@ func (c *Controller) decide(ctx context.Context, s *snapshot) error {
 	}
 	c.sendAssignments(owner, p.Assignments)
 	c.ask(owner, p.Questions)
+	c.sampler.Set(owner, p.Checks)
 
 	if p.StoreFirst && p.DecideAgain {
 		c.decisions.Add(owner)

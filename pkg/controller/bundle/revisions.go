@@ -19,6 +19,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/damage"
 	"github.com/flotilla-dev/flotilla/pkg/history"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/usage"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
@@ -109,13 +110,20 @@ func (r *revisions) content(ctx context.Context, bundle *v1alpha1.Bundle, number
 	return &revision.Content, nil
 }
 
-func (r *revisions) create(ctx context.Context, bundle *v1alpha1.Bundle, number int64, content *v1alpha1.Content) error {
-	revision := &v1alpha1.BundleRevision{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: bundle.Namespace, Name: history.Name(bundle.Name, number),
-			Labels: map[string]string{v1alpha1.LabelBundle: bundle.Name, v1alpha1.LabelBundleUID: string(bundle.UID)},
-		},
-		Revision: number, Content: *content,
+// latestOf returns the revision that a Bundle's spec is, without its metadata.
+func latestOf(bundle *v1alpha1.Bundle) *v1alpha1.BundleRevision {
+	number := bundle.Status.Revision
+	return &v1alpha1.BundleRevision{
+		Revision: number, Content: bundle.Spec.Content,
+		Author: history.AuthorOf(bundle.Status.Authors, number), ChangeCause: message.Shorten(bundle.Annotations[v1alpha1.AnnotationChangeCause]),
+	}
+}
+
+func (r *revisions) create(ctx context.Context, bundle *v1alpha1.Bundle, bare *v1alpha1.BundleRevision) error {
+	revision := new(*bare)
+	revision.ObjectMeta = metav1.ObjectMeta{
+		Namespace: bundle.Namespace, Name: history.Name(bundle.Name, revision.Revision),
+		Labels: map[string]string{v1alpha1.LabelBundle: bundle.Name, v1alpha1.LabelBundleUID: string(bundle.UID)},
 	}
 	owner := plan.OwnerOf(bundle)
 	request := r.hub.FederationV1alpha1().RESTClient().Post().UseProtobufAsDefault().SetHeader("Accept", onlyMetadata).
@@ -179,23 +187,25 @@ func (r *revisions) store(ctx context.Context, unstored *unstoredRevisions, bund
 	if err := r.dropOrphans(ctx, owner, bundle); err != nil {
 		return err
 	}
-	contents, listed := map[int64]*v1alpha1.Content{}, r.list(owner)
+	due, listed := map[int64]*v1alpha1.BundleRevision{}, r.list(owner)
 	if !beingRestored(bundle) {
-		maps.Copy(contents, inUse)
-		contents[bundle.Status.Revision] = &bundle.Spec.Content
+		for number, content := range inUse {
+			due[number] = &v1alpha1.BundleRevision{Revision: number, Content: *content, Author: history.AuthorOf(bundle.Status.Authors, number)}
+		}
+		due[bundle.Status.Revision] = latestOf(bundle)
 	}
-	contents = unstored.missing(contents, func(number int64) bool { return listed[number] != nil && belongsTo(listed[number], bundle) })
-	for _, number := range slices.Sorted(maps.Keys(contents)) {
-		if manifest.WeighContent(contents[number]) > manifest.MaxWeight {
+	due = unstored.missing(due, func(number int64) bool { return listed[number] != nil && belongsTo(listed[number], bundle) })
+	for _, number := range slices.Sorted(maps.Keys(due)) {
+		if manifest.WeighContent(&due[number].Content) > manifest.MaxWeight {
 			// It is from before that limit, and is neither delivered nor accepted as a revision.
 			unstored.stored(number)
 			continue
 		}
-		switch err := r.create(ctx, bundle, number, contents[number]); {
+		switch err := r.create(ctx, bundle, due[number]); {
 		case err == nil, apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 			unstored.stored(number)
 			if !r.usage.HasRoom(bundle.Namespace) && number > 1 {
-				unstored.owe(storedSize(contents[number]))
+				unstored.owe(storedSize(&due[number].Content))
 			}
 		case apierrors.IsAlreadyExists(err):
 			// If it is an earlier Bundle's, the informer has the Bundle decided again once it sees it.
@@ -209,7 +219,7 @@ func (r *revisions) store(ctx context.Context, unstored *unstoredRevisions, bund
 	}
 	// Revisions are trimmed after a status write, off the path of an edit. But that write
 	// does not come while edits follow each other closely, or while the Bundle is stopped.
-	if len(contents) > 0 && len(r.doomed(unstored, bundle, inUse)) > maxUntrimmed {
+	if len(due) > 0 && len(r.doomed(unstored, bundle, inUse)) > maxUntrimmed {
 		return r.trim(ctx, unstored, bundle, inUse)
 	}
 	return nil

@@ -20,21 +20,22 @@ const (
 // unstoredRevisions tracks the revisions of one Bundle that the informer of revisions has not seen.
 type unstoredRevisions struct {
 	mu sync.Mutex
-	// replaced has the content of revisions that an edit replaced, perhaps before they were stored.
-	replaced map[int64]*v1alpha1.Content
+	// replaced has the revisions that an edit replaced, perhaps before they were stored.
+	replaced map[int64]*v1alpha1.BundleRevision
 	// created has the times at which the controller created revisions.
 	created map[int64]time.Time
 	// owed is the size of those that it created with no room, and that older ones have yet to make up for.
 	owed usage.Size
 }
 
-func (u *unstoredRevisions) superseded(number int64, content *v1alpha1.Content) {
+func (u *unstoredRevisions) superseded(revision *v1alpha1.BundleRevision) {
+	number := revision.Revision
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.replaced == nil {
-		u.replaced = map[int64]*v1alpha1.Content{}
+		u.replaced = map[int64]*v1alpha1.BundleRevision{}
 	}
-	u.replaced[number] = content
+	u.replaced[number] = revision
 	// One that a member runs is stored all the same, from the member's assignment.
 	var bytes int64
 	for _, earlier := range slices.Backward(slices.Sorted(maps.Keys(u.replaced))) {
@@ -76,15 +77,17 @@ func (u *unstoredRevisions) anySuperseded() bool {
 }
 
 // missing adds the superseded revisions to some others, and takes out those that exist.
-func (u *unstoredRevisions) missing(contents map[int64]*v1alpha1.Content, exists func(int64) bool) map[int64]*v1alpha1.Content {
+func (u *unstoredRevisions) missing(revisions map[int64]*v1alpha1.BundleRevision, exists func(int64) bool) map[int64]*v1alpha1.BundleRevision {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	maps.DeleteFunc(u.created, func(number int64, at time.Time) bool { return exists(number) || time.Since(at) > informerLag })
-	stored := func(number int64, _ *v1alpha1.Content) bool { return exists(number) || !u.created[number].IsZero() }
+	stored := func(number int64, _ *v1alpha1.BundleRevision) bool {
+		return exists(number) || !u.created[number].IsZero()
+	}
 	maps.DeleteFunc(u.replaced, stored)
-	maps.DeleteFunc(contents, stored)
-	maps.Copy(contents, u.replaced)
-	return contents
+	maps.DeleteFunc(revisions, stored)
+	maps.Copy(revisions, u.replaced)
+	return revisions
 }
 
 func (u *unstoredRevisions) stored(number int64) {

@@ -116,10 +116,24 @@ func (c *Controller) memberChanged(before, after *v1alpha1.MemberCluster) {
 			metrics.Members.WithLabelValues(strconv.FormatBool(ready)).Add(float64(2*i - 1))
 		}
 	}
+	metrics.Move(metrics.MemberState, stateLabels(before), stateLabels(after))
 	name := cmp.Or(after, before).Name
 	// A pause does not wait in the queue.
 	c.Dispatcher.Pause(name, after != nil && after.Spec.Paused)
 	c.queue.Add(name)
+}
+
+// stateLabels returns nil for nil.
+func stateLabels(cluster *v1alpha1.MemberCluster) []string {
+	switch {
+	case cluster == nil:
+		return nil
+	case cluster.Spec.Maintenance:
+		return []string{cluster.Name, "maintenance"}
+	case meta.IsStatusConditionTrue(cluster.Status.Conditions, v1alpha1.ConditionReady):
+		return []string{cluster.Name, "ready"}
+	}
+	return []string{cluster.Name, "not_ready"}
 }
 
 func (c *Controller) secretChanged(before, after *corev1.Secret) {

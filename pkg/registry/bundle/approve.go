@@ -14,6 +14,9 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/registry"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
@@ -25,13 +28,20 @@ import (
 type approve struct {
 	bundles *resource
 	status  *registry.Status
+	keeper  Gatekeeper
 }
 
-var _ rest.NamedCreater = (*approve)(nil)
+var _ interface {
+	rest.NamedCreater
+	rest.SubresourceObjectMetaPreserver
+} = (*approve)(nil)
 
 func (*approve) New() runtime.Object { return &v1alpha1.Approval{} }
 
 func (*approve) Destroy() {}
+
+// PreserveRequestObjectMetaSystemFieldsOnSubresourceCreate keeps the UID, which says which Bundle was reviewed.
+func (*approve) PreserveRequestObjectMetaSystemFieldsOnSubresourceCreate() bool { return true }
 
 func (a *approve) Create(ctx context.Context, name string, object runtime.Object, admit rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
 	approval := object.(*v1alpha1.Approval)
@@ -42,25 +52,55 @@ func (a *approve) Create(ctx context.Context, name string, object runtime.Object
 	if !ok {
 		return nil, apierrors.NewInternalError(errors.New("the request has no user"))
 	}
+	var err error
+	decide := approveStage
+	switch {
+	case len(approval.Withdrawals) > 0:
+		decide = approveWithdrawals
+	case approval.Prunes:
+		decide = approvePrunes
+	case len(approval.Clusters) > 0:
+		decide, err = approveMembers, a.checkMembers(ctx, approval)
+	case approval.Emergency != "":
+		decide = declareEmergency
+		approval.Clusters, err = a.emergencyMembers(ctx, name)
+	}
+	if err != nil {
+		return nil, err
+	}
 	record := func(_ context.Context, _, stored runtime.Object) (runtime.Object, error) {
 		updated := stored.DeepCopyObject()
-		decide := approveStage
-		if len(approval.Withdrawals) > 0 {
-			decide = approveWithdrawals
-		} else if approval.Prunes {
-			decide = approvePrunes
+		b := of(updated)
+		if approval.UID != "" && approval.UID != b.UID {
+			return nil, a.refusal(name, errors.New("it has been deleted and created again since it was reviewed"))
 		}
-		if err := decide(of(updated), approval, caller.GetName(), metav1.Now()); err != nil {
-			return nil, a.bundles.refuse(name, err)
+		if err := decide(b, approval, caller.GetName(), metav1.Now()); err != nil {
+			return nil, a.refusal(name, err)
+		}
+		if waitsForApproval(&b.Status) && !equality.Semantic.DeepEqual(b.Status, of(stored).Status) {
+			// Whoever waits for the Bundle from now on must not take what it waited for until now for the answer.
+			resetConditions(b)
 		}
 		return updated, nil
 	}
-	_, _, err := a.status.Update(ctx, name, rest.DefaultUpdatedObjectInfo(nil, record),
+	_, _, err = a.status.Update(ctx, name, rest.DefaultUpdatedObjectInfo(nil, record),
 		rest.ValidateAllObjectFunc, rest.ValidateAllObjectUpdateFunc, false, &metav1.UpdateOptions{DryRun: options.DryRun})
 	if err != nil {
 		return nil, err
 	}
 	return approval, nil
+}
+
+// waitsForApproval reports whether the conditions give a cause that some approval ends.
+func waitsForApproval(status *v1alpha1.BundleStatus) bool {
+	stalled := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionStalled)
+	return plan.WaitsAtGate(status) || stalled != nil && stalled.Status == metav1.ConditionTrue && slices.Contains([]string{
+		v1alpha1.ReasonWithdrawalsHeld, v1alpha1.ReasonMemberUnreachable, v1alpha1.ReasonHeld, v1alpha1.ReasonEmptyStage, v1alpha1.ReasonRolloutPaused, v1alpha1.ReasonRolledBack,
+	}, stalled.Reason)
+}
+
+func notLatest(b *v1alpha1.Bundle, approval *v1alpha1.Approval) error {
+	return fmt.Errorf("revision %d is not the latest, which is %d", approval.Revision, b.Status.Revision)
 }
 
 func approveStage(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string, now metav1.Time) error {
@@ -69,9 +109,9 @@ func approveStage(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string, 
 	}
 	r := b.Status.Rollout
 	skipped := sets.New[string]()
-	if r.Phase == v1alpha1.RolloutBlocked && (r.Reason == v1alpha1.ReasonMemberUnreachable || r.Reason == v1alpha1.ReasonHeld) && r.Stage == approval.Stage {
+	if slices.Contains([]string{v1alpha1.ReasonMemberUnreachable, v1alpha1.ReasonHeld, v1alpha1.ReasonMaintenance}, r.Reason) && r.Stage == approval.Stage {
 		for _, c := range b.Status.Clusters {
-			if c.Stage == approval.Stage && (c.State == v1alpha1.StateUnknown || c.Reason == v1alpha1.ReasonMemberPaused || c.Reason == v1alpha1.ReasonHeld) {
+			if c.Stage == approval.Stage && (c.State == v1alpha1.StateUnknown || c.Reason == v1alpha1.ReasonMemberPaused || c.Reason == v1alpha1.ReasonHeld || c.Maintenance != "") {
 				skipped.Insert(c.Name)
 			}
 		}
@@ -99,7 +139,7 @@ func checkStage(b *v1alpha1.Bundle, approval *v1alpha1.Approval) error {
 	stages = append(stages, v1alpha1.LastStage)
 	switch r := b.Status.Rollout; {
 	case approval.Revision != b.Status.Revision:
-		return fmt.Errorf("revision %d is not the latest, which is %d", approval.Revision, b.Status.Revision)
+		return notLatest(b, approval)
 	case !slices.Contains(stages, approval.Stage):
 		return fmt.Errorf("there is no stage %q; the stages are %s", approval.Stage, strings.Join(stages, ", "))
 	case r == nil || r.Revision != approval.Revision:
@@ -139,7 +179,7 @@ func approveWithdrawals(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user st
 
 func approvePrunes(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string, now metav1.Time) error {
 	if approval.Revision != b.Status.Revision {
-		return fmt.Errorf("revision %d is not the latest, which is %d", approval.Revision, b.Status.Revision)
+		return notLatest(b, approval)
 	}
 	var most int32
 	target := plan.TargetRevision(&b.Status)

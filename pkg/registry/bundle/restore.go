@@ -19,6 +19,7 @@ import (
 type restore struct {
 	bundles   *resource
 	revisions *revision.Storage
+	keeper    Gatekeeper
 }
 
 var _ rest.NamedCreater = (*restore)(nil)
@@ -37,6 +38,9 @@ func (r *restore) Create(ctx context.Context, name string, object runtime.Object
 		return nil, r.bundles.refuse(name, errors.New("it is being deleted"))
 	case !b.Spec.Suspend:
 		return nil, r.bundles.refuse(name, errors.New("revisions can be restored only while spec.suspend is true"))
+	}
+	if err := r.keeper.MayRewrite(ctx, &b.Status); err != nil {
+		return nil, err
 	}
 	restored := revision.Of(object)
 	restored.ObjectMeta = metav1.ObjectMeta{

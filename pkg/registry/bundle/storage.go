@@ -27,9 +27,10 @@ type Config struct {
 	Typer   runtime.ObjectTyper
 	Options generic.RESTOptionsGetter
 	// Loopback reaches this server with the right to impersonate.
-	Loopback  *restclient.Config
-	Previewer Previewer
-	Planner   Planner
+	Loopback   *restclient.Config
+	Previewer  Previewer
+	Planner    Planner
+	Gatekeeper Gatekeeper
 }
 
 // NewStorage returns Bundles or, if not namespaced, ClusterBundles, with their
@@ -62,9 +63,9 @@ func NewStorage(c Config, namespaced bool) (map[string]rest.Storage, error) {
 	return map[string]rest.Storage{
 		plural:               r,
 		plural + "/status":   status,
-		plural + "/approve":  &approve{bundles: r, status: status},
+		plural + "/approve":  &approve{bundles: r, status: status, keeper: c.Gatekeeper},
 		plural + "/rollback": &rollback{bundles: r, revisions: revisions, writer: writer},
-		plural + "/restore":  &restore{bundles: r, revisions: revisions},
+		plural + "/restore":  &restore{bundles: r, revisions: revisions, keeper: c.Gatekeeper},
 		plural + "/preview":  &preview{bundles: r, writer: writer, previewer: c.Previewer},
 		revisions.Resource(): revisions,
 	}, nil

@@ -12,7 +12,10 @@ import (
 	"k8s.io/apiserver/pkg/warning"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"k8s.io/apiserver/pkg/endpoints/request"
+
 	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/history"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/registry"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
@@ -35,15 +38,16 @@ func (strategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
 	return registry.ResetFields("status")
 }
 
-func (strategy) PrepareForCreate(_ context.Context, object runtime.Object) {
+func (strategy) PrepareForCreate(ctx context.Context, object runtime.Object) {
 	b := of(object)
 	canonicalize(&b.Spec.Content, &v1alpha1.Content{})
 	registry.EnsureFinalizer(&b.ObjectMeta, nil)
 	b.Generation, b.Status = 0, v1alpha1.BundleStatus{Revision: 1}
+	stampAuthor(ctx, &b.Status)
 	nextGeneration(b)
 }
 
-func (strategy) PrepareForUpdate(_ context.Context, object, oldObject runtime.Object) {
+func (strategy) PrepareForUpdate(ctx context.Context, object, oldObject runtime.Object) {
 	b, old := of(object), of(oldObject)
 	canonicalize(&b.Spec.Content, &old.Spec.Content)
 	registry.EnsureFinalizer(&b.ObjectMeta, &old.ObjectMeta)
@@ -55,9 +59,25 @@ func (strategy) PrepareForUpdate(_ context.Context, object, oldObject runtime.Ob
 	nextGeneration(b)
 	if !validation.SameContent(b.Spec.Content, old.Spec.Content) {
 		b.Status.Revision++
+		stampAuthor(ctx, &b.Status)
 	}
-	if r := b.Status.Rollout; failed(r) && !equality.Semantic.DeepEqual(b.Spec.Rollout, old.Spec.Rollout) {
-		r.Phase, r.Stage, r.Reason, r.Message = "", "", "", ""
+	if r := b.Status.Rollout; r != nil && !equality.Semantic.DeepEqual(b.Spec.Rollout, old.Spec.Rollout) {
+		// What a check has found so far may be the answer to another query.
+		r.Checks = nil
+		tryAgain(r)
+	}
+}
+
+func stampAuthor(ctx context.Context, status *v1alpha1.BundleStatus) {
+	if caller, ok := request.UserFrom(ctx); ok {
+		status.Authors = history.WithAuthors(status.Authors, v1alpha1.Author{User: caller.GetName(), Revision: status.Revision})
+	}
+}
+
+// tryAgain has a rollout that has failed begin anew.
+func tryAgain(r *v1alpha1.RolloutStatus) {
+	if failed(r) {
+		r.Phase, r.Stage, r.Reason, r.Message, r.Cluster = "", "", "", "", ""
 	}
 }
 
@@ -92,6 +112,10 @@ func failed(r *v1alpha1.RolloutStatus) bool {
 // nextGeneration also resets the conditions, so that no tool takes the result of the last generation for this one's.
 func nextGeneration(b *v1alpha1.Bundle) {
 	b.Generation++
+	resetConditions(b)
+}
+
+func resetConditions(b *v1alpha1.Bundle) {
 	for _, condition := range []metav1.Condition{
 		{Type: v1alpha1.ConditionApplied, Status: metav1.ConditionFalse},
 		{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse},
@@ -143,6 +167,11 @@ func (statusStrategy) PrepareForUpdate(_ context.Context, object, oldObject runt
 	// Only a restore renumbers, and it does so while the Bundle is suspended.
 	if !old.Spec.Suspend || b.Status.Revision == 0 {
 		b.Status.Revision = old.Status.Revision
+	}
+	// The same goes for adding authors. Nobody can take one away, not even by crowding them out.
+	supplied := b.Status.Authors[max(0, len(b.Status.Authors)-max(0, history.MaxAuthors-len(old.Status.Authors))):]
+	if b.Status.Authors = old.Status.Authors; old.Spec.Suspend {
+		b.Status.Authors = history.WithAuthors(old.Status.Authors, supplied...)
 	}
 }
 

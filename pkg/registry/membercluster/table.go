@@ -15,7 +15,7 @@ var table = registry.Table{
 	Columns: []registry.Column{
 		{Name: "Ready", Type: "string", Description: "Whether the member can be used.",
 			Cell: func(o runtime.Object) any { return string(ready(member(o)).Status) }},
-		{Name: "Status", Type: "string", Description: "Why, and whether it is paused or being deleted.",
+		{Name: "Status", Type: "string", Description: "Why, and whether it is paused, in maintenance or being deleted.",
 			Cell: func(o runtime.Object) any { return status(member(o)) }},
 		{Name: "Version", Type: "string", Description: "The version of the member's API server.",
 			Cell: func(o runtime.Object) any { return member(o).Status.KubernetesVersion }},
@@ -41,6 +41,9 @@ func status(m *v1alpha1.MemberCluster) string {
 	status := ready(m).Reason
 	if m.Spec.Paused {
 		status += ",Paused"
+	}
+	if m.Spec.Maintenance {
+		status += ",Maintenance"
 	}
 	if m.DeletionTimestamp != nil {
 		status += ",Terminating"

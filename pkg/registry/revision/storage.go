@@ -11,6 +11,7 @@ import (
 	genericregistry "k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
 
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/pkg/registry"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -65,5 +66,9 @@ var table = registry.Table{
 			Cell: func(o runtime.Object) any { return Of(o).Revision }},
 		{Name: "Resources", Type: "integer", Description: "The number of entries in resources.",
 			Cell: func(o runtime.Object) any { return int64(len(Of(o).Content.Resources)) }},
+	},
+	Wide: []registry.Column{
+		{Name: "Author", Type: "string", Description: "Who wrote the content.", Cell: func(o runtime.Object) any { return message.Clean(Of(o).Author) }},
+		{Name: "Cause", Type: "string", Description: "Why, in their words.", Cell: func(o runtime.Object) any { return message.Clean(Of(o).ChangeCause) }},
 	},
 }

@@ -16,16 +16,24 @@ import (
 func ForKind(kind schema.GroupVersionKind) interface{} {
 	switch kind {
 	// Group=federation.flotilla.dev, Version=v1alpha1
+	case v1alpha1.SchemeGroupVersion.WithKind("Author"):
+		return &federationv1alpha1.AuthorApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Bundle"):
 		return &federationv1alpha1.BundleApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("BundleSpec"):
 		return &federationv1alpha1.BundleSpecApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("BundleStatus"):
 		return &federationv1alpha1.BundleStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ChangePolicy"):
+		return &federationv1alpha1.ChangePolicyApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Chart"):
 		return &federationv1alpha1.ChartApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ChartPin"):
 		return &federationv1alpha1.ChartPinApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Check"):
+		return &federationv1alpha1.CheckApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("CheckStatus"):
+		return &federationv1alpha1.CheckStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ClusterBundle"):
 		return &federationv1alpha1.ClusterBundleApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ClusterStatus"):
@@ -36,8 +44,14 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.DependencyApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("DriftPolicy"):
 		return &federationv1alpha1.DriftPolicyApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Emergency"):
+		return &federationv1alpha1.EmergencyApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Exclusion"):
 		return &federationv1alpha1.ExclusionApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Freeze"):
+		return &federationv1alpha1.FreezeApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("GateStatus"):
+		return &federationv1alpha1.GateStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("HealthCheck"):
 		return &federationv1alpha1.HealthCheckApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("HostReference"):
@@ -54,6 +68,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.InventoryApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("JobRecord"):
 		return &federationv1alpha1.JobRecordApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("MemberApproval"):
+		return &federationv1alpha1.MemberApprovalApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("MemberCluster"):
 		return &federationv1alpha1.MemberClusterApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("MemberClusterSpec"):
@@ -64,6 +80,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.MemberSelectorApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("MemberValues"):
 		return &federationv1alpha1.MemberValuesApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("NotifyPolicy"):
+		return &federationv1alpha1.NotifyPolicyApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ObjectReference"):
 		return &federationv1alpha1.ObjectReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ObjectStatus"):
@@ -108,6 +126,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.UndeclaredPolicyApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ValueSource"):
 		return &federationv1alpha1.ValueSourceApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Window"):
+		return &federationv1alpha1.WindowApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("WithdrawalApproval"):
 		return &federationv1alpha1.WithdrawalApprovalApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("WithdrawalCount"):

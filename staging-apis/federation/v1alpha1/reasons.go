@@ -118,6 +118,18 @@ const (
 	ReasonWithdrawing = "Withdrawing"
 )
 
+// Reasons for which a member's owner does not let it move to a revision.
+const (
+	// ReasonAwaitingMemberApproval means that the member asks for an approval of its own.
+	ReasonAwaitingMemberApproval = "AwaitingMemberApproval"
+	// ReasonOutsideWindow means that none of the member's windows is open.
+	ReasonOutsideWindow = "OutsideWindow"
+	// ReasonFrozen means that the member is in a freeze.
+	ReasonFrozen = "Frozen"
+	// ReasonMaintenance means that the member is in maintenance.
+	ReasonMaintenance = "Maintenance"
+)
+
 // Reasons of a Bundle's conditions.
 const (
 	// ReasonSucceeded means that there is nothing left to do.
@@ -150,6 +162,10 @@ const (
 	ReasonMemberFailed = "MemberFailed"
 	// ReasonProgressDeadlineExceeded means that a member was not Ready in time.
 	ReasonProgressDeadlineExceeded = "ProgressDeadlineExceeded"
+	// ReasonCheckFailed means that more samples of a check failed in a member than its failureLimit.
+	ReasonCheckFailed = "CheckFailed"
+	// ReasonCheckUnknown means that a check had no verdict in a member for rollout.progressDeadline.
+	ReasonCheckUnknown = "CheckUnknown"
 	// ReasonRolloutPaused means that the rollout failed and stopped.
 	ReasonRolloutPaused = "RolloutPaused"
 	// ReasonRolledBack means that the rollout failed and members went back to the last good revision.

@@ -40,20 +40,24 @@ type IntegrationSpec struct {
 	Type IntegrationType `json:"type" protobuf:"bytes,1,opt,name=type,casttype=IntegrationType"`
 	// url is the address of the server. For a ChartRepository it is a prefix of
 	// repositories, matched by whole segments of the path; the longest wins.
+	// Any other type may have it under the key url of its Secret instead.
 	// +optional
 	URL string `json:"url,omitempty" protobuf:"bytes,2,opt,name=url"`
 	// plainHTTP speaks to an oci:// registry without TLS.
 	// +optional
 	PlainHTTP bool `json:"plainHTTP,omitempty" protobuf:"varint,3,opt,name=plainHTTP"`
 	// secretRef names a Secret in the server's own namespace. Its keys may be
-	// username and password, token, .dockerconfigjson, ca.crt, and tls.crt and
-	// tls.key. Whoever writes this spec must be allowed to read that Secret.
+	// username and password, token, .dockerconfigjson, ca.crt, tls.crt and tls.key,
+	// url, and signingKey. Whoever writes this spec must be allowed to read that Secret.
 	// +optional
 	SecretRef *SecretReference `json:"secretRef,omitempty" protobuf:"bytes,4,opt,name=secretRef"`
 	// namespaceSelector selects the host namespaces whose Bundles may use the
 	// Integration. {} selects them all. ClusterBundles always may.
 	// +optional
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty" protobuf:"bytes,5,opt,name=namespaceSelector"`
+	// notify says what a Webhook or Slack is told. If unset, that is everything.
+	// +optional
+	Notify *NotifyPolicy `json:"notify,omitempty" protobuf:"bytes,6,opt,name=notify"`
 }
 
 // IntegrationType is what the server of an Integration does.
@@ -63,6 +67,47 @@ type IntegrationType string
 const (
 	// IntegrationChartRepository serves Helm charts, from an index.yaml or as an OCI registry.
 	IntegrationChartRepository IntegrationType = "ChartRepository"
+	// IntegrationPrometheus answers the queries of checks.
+	IntegrationPrometheus IntegrationType = "Prometheus"
+	// IntegrationWebhook is sent notifications as CloudEvents.
+	IntegrationWebhook IntegrationType = "Webhook"
+	// IntegrationSlack is an incoming webhook of Slack, which is sent them as text.
+	IntegrationSlack IntegrationType = "Slack"
+)
+
+// NotifyPolicy chooses notifications, among those about members and about the
+// Bundles that may use the Integration.
+type NotifyPolicy struct {
+	// bundleSelector selects Bundles by label. If unset, it selects them all.
+	// +optional
+	BundleSelector *metav1.LabelSelector `json:"bundleSelector,omitempty" protobuf:"bytes,1,opt,name=bundleSelector"`
+	// events are what to tell of. If there are none, that is all of them.
+	// +optional
+	// +listType=atomic
+	Events []NotificationEvent `json:"events,omitempty" protobuf:"bytes,2,rep,name=events,casttype=NotificationEvent"`
+}
+
+// NotificationEvent is something that happens to a Bundle or a member.
+// +enum
+type NotificationEvent string
+
+const (
+	// NotifyStalled means that a Bundle needs somebody to act.
+	NotifyStalled NotificationEvent = "Stalled"
+	// NotifyRecovered means that it is Ready again after that.
+	NotifyRecovered NotificationEvent = "Recovered"
+	// NotifyAwaitingApproval means that a stage or a member waits for approval.
+	NotifyAwaitingApproval NotificationEvent = "AwaitingApproval"
+	// NotifyRolledBack means that a rollout has failed and was taken back.
+	NotifyRolledBack NotificationEvent = "RolledBack"
+	// NotifyComplete means that a revision has become the last good one.
+	NotifyComplete NotificationEvent = "Complete"
+	// NotifyEmergency means that somebody has declared an emergency.
+	NotifyEmergency NotificationEvent = "Emergency"
+	// NotifyMemberDown means that a member has ceased to be Ready.
+	NotifyMemberDown NotificationEvent = "MemberDown"
+	// NotifyMemberUp means that it is Ready again.
+	NotifyMemberUp NotificationEvent = "MemberUp"
 )
 
 // SecretReference names a Secret.

@@ -61,6 +61,15 @@ type MemberClusterSpec struct {
 	// +optional
 	// +listType=atomic
 	Tenants []Tenant `json:"tenants,omitempty" protobuf:"bytes,5,rep,name=tenants"`
+	// changes says when the member may move to another revision of a Bundle, or get
+	// its first. No Bundle can waive it. Repairs, host objects and removal do not wait.
+	// +optional
+	Changes *ChangePolicy `json:"changes,omitempty" protobuf:"bytes,6,opt,name=changes"`
+	// maintenance moves divided replicas and placements by count to other members,
+	// and leaves all else running. Meanwhile the member gets no new revision, and
+	// keeps no Bundle from being Ready unless it is all that a stage has.
+	// +optional
+	Maintenance bool `json:"maintenance,omitempty" protobuf:"varint,7,opt,name=maintenance"`
 }
 
 // SecretKeyReference names one key of a Secret.

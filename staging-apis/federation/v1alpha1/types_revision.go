@@ -20,6 +20,12 @@ type BundleRevision struct {
 	Revision int64 `json:"revision" protobuf:"varint,2,opt,name=revision"`
 	// content is what was to be delivered.
 	Content Content `json:"content" protobuf:"bytes,3,opt,name=content"`
+	// author is the user who wrote the content, if that is known.
+	// +optional
+	Author string `json:"author,omitempty" protobuf:"bytes,4,opt,name=author"`
+	// changeCause is the annotation kubernetes.io/change-cause that the Bundle had then.
+	// +optional
+	ChangeCause string `json:"changeCause,omitempty" protobuf:"bytes,5,opt,name=changeCause"`
 }
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
@@ -54,6 +60,12 @@ type ClusterBundleRevision struct {
 	Revision int64 `json:"revision" protobuf:"varint,2,opt,name=revision"`
 	// content is what was to be delivered.
 	Content Content `json:"content" protobuf:"bytes,3,opt,name=content"`
+	// author is the user who wrote the content, if that is known.
+	// +optional
+	Author string `json:"author,omitempty" protobuf:"bytes,4,opt,name=author"`
+	// changeCause is the annotation kubernetes.io/change-cause that the Bundle had then.
+	// +optional
+	ChangeCause string `json:"changeCause,omitempty" protobuf:"bytes,5,opt,name=changeCause"`
 }
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object

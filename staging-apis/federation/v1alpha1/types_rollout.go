@@ -46,6 +46,10 @@ type Stage struct {
 	// approval makes the stage wait for the approve subresource before it begins.
 	// +optional
 	Approval bool `json:"approval,omitempty" protobuf:"varint,5,opt,name=approval"`
+	// checks must pass in each member before the next stage begins. At most 8.
+	// +optional
+	// +listType=atomic
+	Checks []Check `json:"checks,omitempty" protobuf:"bytes,6,rep,name=checks"`
 }
 
 // FailurePolicy is what a rollout does when a member fails.
@@ -69,7 +73,7 @@ type RolloutStatus struct {
 	// stage is the stage that the rollout is in or is waiting to enter.
 	// +optional
 	Stage string `json:"stage,omitempty" protobuf:"bytes,3,opt,name=stage"`
-	// reason says in one word why the rollout is Blocked, Paused or RolledBack.
+	// reason says in one word why the rollout is Waiting, Blocked, Paused or RolledBack.
 	// +optional
 	Reason string `json:"reason,omitempty" protobuf:"bytes,4,opt,name=reason"`
 	// message explains the phase.
@@ -82,6 +86,13 @@ type RolloutStatus struct {
 	// +optional
 	// +listType=atomic
 	Approvals []StageApproval `json:"approvals,omitempty" protobuf:"bytes,7,rep,name=approvals"`
+	// checks are those of the stage, for each member that has been sampled.
+	// +optional
+	// +listType=atomic
+	Checks []CheckStatus `json:"checks,omitempty" protobuf:"bytes,8,rep,name=checks"`
+	// cluster is the member in which the rollout failed.
+	// +optional
+	Cluster string `json:"cluster,omitempty" protobuf:"bytes,9,opt,name=cluster"`
 }
 
 // RolloutPhase is what a rollout is doing or waiting for.
@@ -95,6 +106,10 @@ const (
 	RolloutSoaking RolloutPhase = "Soaking"
 	// RolloutAwaitingApproval means that the stage begins once it is approved.
 	RolloutAwaitingApproval RolloutPhase = "AwaitingApproval"
+	// RolloutChecking means that the stage is Ready, and waits for its checks to pass.
+	RolloutChecking RolloutPhase = "Checking"
+	// RolloutWaiting means that all that is left of the stage are members whose owners do not let it in yet.
+	RolloutWaiting RolloutPhase = "Waiting"
 	// RolloutBlocked means that the stage has no member, or one that cannot be reached.
 	RolloutBlocked RolloutPhase = "Blocked"
 	// RolloutPaused means that a member failed and all were left where they are.

@@ -48,6 +48,17 @@ type BundleStatus struct {
 	// +optional
 	// +listType=atomic
 	ChartPins []ChartPin `json:"chartPins,omitempty" protobuf:"bytes,12,rep,name=chartPins"`
+	// authors are the last 100 users who changed the content, the latest last.
+	// +optional
+	// +listType=atomic
+	Authors []Author `json:"authors,omitempty" protobuf:"bytes,13,rep,name=authors"`
+	// memberApprovals are those of the latest and of the last good revision.
+	// +optional
+	// +listType=atomic
+	MemberApprovals []MemberApproval `json:"memberApprovals,omitempty" protobuf:"bytes,14,rep,name=memberApprovals"`
+	// emergency is the latest that was declared.
+	// +optional
+	Emergency *Emergency `json:"emergency,omitempty" protobuf:"bytes,15,opt,name=emergency"`
 }
 
 // Summary counts the members of a Bundle.
@@ -128,6 +139,16 @@ type ClusterStatus struct {
 	// withdrawnAt is when a withdrawal began to wait for Bundles that depend on this one.
 	// +optional
 	WithdrawnAt *metav1.Time `json:"withdrawnAt,omitempty" protobuf:"bytes,14,opt,name=withdrawnAt"`
+	// gate is set while the member's turn has come, and its owner does not let it move.
+	// +optional
+	Gate *GateStatus `json:"gate,omitempty" protobuf:"bytes,15,opt,name=gate"`
+	// maintenance is set while the member is in maintenance.
+	// +optional
+	Maintenance MaintenanceState `json:"maintenance,omitempty" protobuf:"bytes,16,opt,name=maintenance,casttype=MaintenanceState"`
+	// returnRevision is the last good revision, if the member has had it and moved on.
+	// An automatic rollback to it waits at no gate.
+	// +optional
+	ReturnRevision int64 `json:"returnRevision,omitempty" protobuf:"varint,17,opt,name=returnRevision"`
 }
 
 // ClusterState is how far delivery has come in a member, or for one object.

@@ -8,19 +8,21 @@ import (
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
 // Approval is posted to the approve subresource of a Bundle or ClusterBundle.
-// It names a revision and a stage, a revision and its prunes, or withdrawals.
+// It names withdrawals, or a revision and one of stage, prunes, clusters and emergency.
 // It is refused with a conflict if that is no longer what waits.
 type Approval struct {
 	metav1.TypeMeta `json:",inline"`
 	// metadata is the standard object metadata. The name is that of the Bundle.
+	// So is the uid, if it is set: another Bundle of that name is then not approved.
 	// +optional
 	metav1.ObjectMeta `json:"metadata,omitempty" protobuf:"bytes,1,opt,name=metadata"`
 
-	// revision is the revision to approve. It must be the latest.
+	// revision is the revision to approve. It must be the latest or, with clusters,
+	// the last good one.
 	// +optional
 	Revision int64 `json:"revision,omitempty" protobuf:"varint,2,opt,name=revision"`
-	// stage is the stage that the revision may enter. If unreachable, paused or
-	// held members block the rollout in that stage, it goes on without them.
+	// stage is the stage that the revision may enter. If unreachable, paused, held
+	// or drained members block the rollout in that stage, it goes on without them.
 	// +optional
 	Stage string `json:"stage,omitempty" protobuf:"bytes,3,opt,name=stage"`
 	// withdrawals must name exactly the members whose placement is Held.
@@ -30,6 +32,16 @@ type Approval struct {
 	// prunes lets the revision delete the objects that spec.maxPrunes holds.
 	// +optional
 	Prunes bool `json:"prunes,omitempty" protobuf:"varint,5,opt,name=prunes"`
+	// clusters are members that ask for approval, which the revision may enter. That
+	// takes the verb approve on each MemberCluster, and none of the authors may do it.
+	// +optional
+	// +listType=atomic
+	Clusters []string `json:"clusters,omitempty" protobuf:"bytes,6,rep,name=clusters"`
+	// emergency is a reason for the revision to pass all soaks, checks, approvals,
+	// windows and freezes. That takes the verb emergency on the Bundle, and on each
+	// of its members that has spec.changes.
+	// +optional
+	Emergency string `json:"emergency,omitempty" protobuf:"bytes,7,opt,name=emergency"`
 }
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
@@ -68,7 +80,7 @@ type Preview struct {
 	// +optional
 	// +listType=atomic
 	Excluded []Exclusion `json:"excluded,omitempty" protobuf:"bytes,3,rep,name=excluded"`
-	// warnings name what would stall the Bundle.
+	// warnings name what would stall the Bundle, and the gates at which it would wait.
 	// +optional
 	// +listType=atomic
 	Warnings []string `json:"warnings,omitempty" protobuf:"bytes,4,rep,name=warnings"`

@@ -61,6 +61,10 @@ const (
 	// AnnotationPreviewMember, on a Bundle posted to preview, names the one member
 	// to examine and asks for its rendered objects.
 	AnnotationPreviewMember = "flotilla.dev/preview-member"
+	// AnnotationPreviewDeletion is "true" on a Bundle posted to preview, to ask what deleting it would do.
+	AnnotationPreviewDeletion = "flotilla.dev/preview-deletion"
+	// AnnotationChangeCause, on a Bundle, says why its content is being changed. The revision keeps it.
+	AnnotationChangeCause = "kubernetes.io/change-cause"
 	// AnnotationRestore says how far a Bundle has come that is back from a backup or
 	// from an older copy of the server's data.
 	AnnotationRestore = "flotilla.dev/restore"
@@ -75,6 +79,14 @@ const (
 	// AnnotationRenewToken is "true" on a kubeconfig Secret whose ServiceAccount
 	// token the server is to renew before it expires.
 	AnnotationRenewToken = "flotilla.dev/renew-token"
+)
+
+// The verbs of RBAC that Flotilla asks about, besides the usual ones.
+const (
+	// VerbApprove, on a MemberCluster, allows approving revisions for it.
+	VerbApprove = "approve"
+	// VerbEmergency, on a Bundle and on its MemberClusters, allows passing their gates.
+	VerbEmergency = "emergency"
 )
 
 // The types of conditions.

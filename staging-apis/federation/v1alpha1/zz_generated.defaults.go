@@ -68,6 +68,14 @@ func SetObjectDefaults_Bundle(in *Bundle) {
 					panic(err)
 				}
 			}
+			for j := range a.Checks {
+				b := &a.Checks[j]
+				if b.Interval == nil {
+					if err := json.Unmarshal([]byte(`"1m"`), &b.Interval); err != nil {
+						panic(err)
+					}
+				}
+			}
 		}
 		if in.Spec.Rollout.ProgressDeadline == nil {
 			if err := json.Unmarshal([]byte(`"10m"`), &in.Spec.Rollout.ProgressDeadline); err != nil {
@@ -162,6 +170,14 @@ func SetObjectDefaults_ClusterBundle(in *ClusterBundle) {
 					panic(err)
 				}
 			}
+			for j := range a.Checks {
+				b := &a.Checks[j]
+				if b.Interval == nil {
+					if err := json.Unmarshal([]byte(`"1m"`), &b.Interval); err != nil {
+						panic(err)
+					}
+				}
+			}
 		}
 		if in.Spec.Rollout.ProgressDeadline == nil {
 			if err := json.Unmarshal([]byte(`"10m"`), &in.Spec.Rollout.ProgressDeadline); err != nil {
@@ -222,6 +238,14 @@ func SetObjectDefaults_MemberCluster(in *MemberCluster) {
 	}
 	if in.Spec.DeletionPolicy == "" {
 		in.Spec.DeletionPolicy = "Orphan"
+	}
+	if in.Spec.Changes != nil {
+		for i := range in.Spec.Changes.Windows {
+			a := &in.Spec.Changes.Windows[i]
+			if a.TimeZone == "" {
+				a.TimeZone = "UTC"
+			}
+		}
 	}
 }
 

@@ -11,6 +11,11 @@ func (in Approval) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Author) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Author"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Bundle) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Bundle"
 }
@@ -41,6 +46,11 @@ func (in BundleStatus) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ChangePolicy) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.ChangePolicy"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Chart) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Chart"
 }
@@ -58,6 +68,16 @@ func (in ChartPartList) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ChartPin) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.ChartPin"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Check) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Check"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in CheckStatus) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.CheckStatus"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -106,6 +126,11 @@ func (in DriftPolicy) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Emergency) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Emergency"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Exclusion) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Exclusion"
 }
@@ -113,6 +138,16 @@ func (in Exclusion) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in FieldChange) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.FieldChange"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Freeze) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Freeze"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in GateStatus) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.GateStatus"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -161,6 +196,11 @@ func (in JobRecord) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in MemberApproval) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.MemberApproval"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in MemberCluster) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.MemberCluster"
 }
@@ -188,6 +228,11 @@ func (in MemberSelector) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in MemberValues) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.MemberValues"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in NotifyPolicy) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.NotifyPolicy"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -328,6 +373,11 @@ func (in ValueSource) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Values) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Values"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Window) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Window"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

@@ -91,8 +91,10 @@ type Bundle struct {
 
 // Revision is numbered content.
 type Revision struct {
-	Number  int64            `json:"number"`
-	Content v1alpha1.Content `json:"content"`
+	Number      int64            `json:"number"`
+	Content     v1alpha1.Content `json:"content"`
+	Author      string           `json:"author,omitempty"`
+	ChangeCause string           `json:"changeCause,omitempty"`
 }
 
 type header struct {

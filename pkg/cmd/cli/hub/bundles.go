@@ -105,7 +105,7 @@ func (c *Client) Preview(ctx context.Context, b *v1alpha1.Bundle) (*v1alpha1.Pre
 	return c.API.Bundles(b.Namespace).Preview(ctx, b.Name, b, metav1.CreateOptions{})
 }
 
-// Approve approves a stage or withdrawals.
+// Approve sends an approval.
 func (c *Client) Approve(ctx context.Context, ref Ref, approval *v1alpha1.Approval) (*v1alpha1.Approval, error) {
 	approval.Name, approval.Namespace = ref.Name, ref.Namespace
 	if ref.Namespace == "" {
@@ -124,8 +124,8 @@ func (c *Client) Rollback(ctx context.Context, ref Ref, revision int64) (*v1alph
 }
 
 // RestoreRevision stores a revision of a suspended Bundle.
-func (c *Client) RestoreRevision(ctx context.Context, ref Ref, number int64, content v1alpha1.Content) error {
-	revision := &v1alpha1.BundleRevision{ObjectMeta: metav1.ObjectMeta{Name: ref.Name, Namespace: ref.Namespace}, Revision: number, Content: content}
+func (c *Client) RestoreRevision(ctx context.Context, ref Ref, revision *v1alpha1.BundleRevision) error {
+	revision.Name, revision.Namespace = ref.Name, ref.Namespace
 	var err error
 	if ref.Namespace == "" {
 		_, err = c.API.ClusterBundles().Restore(ctx, ref.Name, (*v1alpha1.ClusterBundleRevision)(revision), metav1.CreateOptions{})

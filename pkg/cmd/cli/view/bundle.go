@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"time"
+
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -23,11 +25,12 @@ func (s Style) Bundle(b *v1alpha1.Bundle) string {
 	if rollout := rolloutLine(b); rollout != "" {
 		head += "Rollout: " + rollout + "\n"
 	}
+	head += emergencyLine(b)
 	var excluded string
 	for _, exclusion := range b.Status.Excluded {
 		excluded += exclusionLine(exclusion) + "\n"
 	}
-	return paragraphs(head, s.members(b), s.objects(b), excluded, s.nextSteps(b))
+	return paragraphs(head, s.members(b), s.checks(b), s.objects(b), excluded, s.nextSteps(b))
 }
 
 // Progress sums up in one line how far a Bundle has come.
@@ -61,6 +64,9 @@ func rolloutLine(b *v1alpha1.Bundle) string {
 	if rollout.Stage != "" {
 		line += " at stage " + rollout.Stage
 	}
+	if end := soakEnd(b); !end.IsZero() {
+		line += " until " + end.UTC().Format(time.RFC3339)
+	}
 	if rollout.Message != "" && !strings.Contains(OfBundle(b).Message, rollout.Message) {
 		line += ": " + oneLine(rollout.Message)
 	}
@@ -82,6 +88,8 @@ func delivery(cluster v1alpha1.ClusterStatus) []cell {
 	var placement cell
 	if cluster.Placement != v1alpha1.PlacementPlaced {
 		placement = cell{string(cluster.Placement), Busy}
+	} else if cluster.Maintenance != "" {
+		placement = cell{"Maintenance", Busy}
 	}
 	var shares []string
 	for _, share := range cluster.Replicas {
@@ -95,6 +103,11 @@ func delivery(cluster v1alpha1.ClusterStatus) []cell {
 	// Where there are objects, the message repeats the first of them.
 	if len(cluster.Objects) == 0 {
 		reason = explained(cluster.Reason, cluster.Message)
+	}
+	if g := cluster.Gate; g != nil && cluster.Reason != g.Reason {
+		reason = strings.TrimPrefix(reason+"; "+gateText(g), "; ")
+	} else if g != nil && cluster.Message == "" {
+		reason = gateText(g)
 	}
 	return []cell{stateCell(cluster.State), unlessZero(cluster.Revision), plain(cluster.Stage), placement, plain(Names(shares)), plain(reason)}
 }
@@ -159,12 +172,14 @@ func (s Style) nextSteps(b *v1alpha1.Bundle) string {
 		switch {
 		case rollout.Phase == v1alpha1.RolloutAwaitingApproval:
 			suggest("let the stage begin", "approve", stage)
-		case rollout.Phase == v1alpha1.RolloutBlocked && rollout.Reason != v1alpha1.ReasonEmptyStage && rollout.Reason != v1alpha1.ReasonPrunesHeld:
+		case rollout.Phase == v1alpha1.RolloutBlocked && rollout.Reason != v1alpha1.ReasonEmptyStage && rollout.Reason != v1alpha1.ReasonPrunesHeld && rollout.Reason != v1alpha1.ReasonStatusTooLarge,
+			rollout.Phase == v1alpha1.RolloutWaiting && rollout.Reason == v1alpha1.ReasonMaintenance:
 			suggest("go on without the members that block the stage", "approve", stage)
 		case rollout.Phase == v1alpha1.RolloutPaused && b.Status.LastGoodRevision > 0:
 			suggest(fmt.Sprintf("return to revision %d", b.Status.LastGoodRevision), "rollback", "")
 		}
 	}
+	text.WriteString(s.gateSteps(b))
 	if slices.ContainsFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Reason == v1alpha1.ReasonAlreadyExists }) {
 		text.WriteString("To take over objects that already exist, apply again with --adopt.\n")
 	}

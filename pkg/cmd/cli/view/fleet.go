@@ -58,10 +58,10 @@ func (s Style) memberTable(members []v1alpha1.MemberCluster, bundles []*v1alpha1
 		rows = append(rows, []cell{
 			plain(member.Name), {verdict.Word, verdict.Tone}, plain(member.Status.KubernetesVersion), plain(member.Status.Nodes),
 			plain(fmt.Sprintf("%d/%d", ready[member.Name], placed[member.Name])), plain(labels.Set(member.Labels).String()),
-			plain(strings.Join(taints, ",")), plain(verdict.Why()),
+			plain(strings.Join(taints, ",")), plain(Changes(member.Spec.Changes)), plain(verdict.Why()),
 		})
 	}
-	return paragraphs(s.table([]string{"MEMBER", "STATUS", "VERSION", "NODES", "BUNDLES", "LABELS", "TAINTS", "REASON"}, rows), strays.String())
+	return paragraphs(s.table([]string{"MEMBER", "STATUS", "VERSION", "NODES", "BUNDLES", "LABELS", "TAINTS", "GATES", "REASON"}, rows), strays.String())
 }
 
 // Member shows everything on one member. members holds that member, or nothing

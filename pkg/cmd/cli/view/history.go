@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -29,16 +30,23 @@ func (s Style) History(b *v1alpha1.Bundle, revisions []*v1alpha1.BundleRevision,
 		if revision.Revision == b.Status.LastGoodRevision {
 			notes = append(notes, "last good")
 		}
-		var changes string
+		if plan.InEmergency(&b.Status, revision.Revision) {
+			notes = append(notes, "emergency")
+		}
+		changes, cause := "", revision.ChangeCause
+		if i > 0 && cause == revisions[i-1].ChangeCause {
+			// The annotation was left as it was, and so is about the earlier change.
+			cause = ""
+		}
 		if i > 0 && revisions[i-1].Revision == revision.Revision-1 {
 			changes = contentChanges(revisions[i-1].Content, revision.Content)
 		}
 		rows = append(rows, []cell{
-			plain(revision.Revision), plain(Age(revision.CreationTimestamp, now)), unlessZero(int64(len(objectsOf(revision.Content)))),
-			plain(strings.Join(notes, ", ")), plain(Names(running[revision.Revision])), plain(changes),
+			plain(revision.Revision), plain(Age(revision.CreationTimestamp, now)), plain(revision.Author), unlessZero(int64(len(objectsOf(revision.Content)))),
+			plain(strings.Join(notes, ", ")), plain(Names(running[revision.Revision])), plain(changes), plain(cause),
 		})
 	}
-	return s.table([]string{"REVISION", "AGE", "OBJECTS", "NOTE", "MEMBERS", "CHANGES"}, rows)
+	return s.table([]string{"REVISION", "AGE", "AUTHOR", "OBJECTS", "NOTE", "MEMBERS", "CHANGES", "CAUSE"}, rows)
 }
 
 func objectsOf(content v1alpha1.Content) []manifest.Manifest {

@@ -50,6 +50,8 @@ func OfBundle(b *v1alpha1.Bundle) Verdict {
 		return from("Stalled", Bad, v1alpha1.ConditionStalled)
 	case Holds(b, v1alpha1.ConditionReady):
 		return Verdict{Word: "Ready", Tone: Good}
+	case Waits(b):
+		return from("Waiting", Busy, v1alpha1.ConditionReady)
 	}
 	return from("Progressing", Busy, v1alpha1.ConditionReady)
 }
@@ -73,10 +75,14 @@ func OfMember(member *v1alpha1.MemberCluster) Verdict {
 		return Verdict{Word: "Leaving", Tone: Busy}
 	case condition == nil:
 		return Verdict{Word: "Unknown", Tone: Busy, Message: "the server has not checked it yet"}
+	case member.Spec.Maintenance && condition.Status != metav1.ConditionTrue:
+		return Verdict{Word: "Maintenance", Tone: Busy, Reason: condition.Reason, Message: condition.Message}
 	case condition.Status != metav1.ConditionTrue:
 		return Verdict{Word: "NotReady", Tone: Bad, Reason: condition.Reason, Message: condition.Message}
 	case member.Spec.Paused:
 		return Verdict{Word: "Paused", Tone: Busy}
+	case member.Spec.Maintenance:
+		return Verdict{Word: "Maintenance", Tone: Busy}
 	}
 	return Verdict{Word: "Ready", Tone: Good}
 }

@@ -158,3 +158,40 @@ REVISION   AGE   OBJECTS   NOTE        MEMBERS      CHANGES
 2          0s    2         latest      eu-1, eu-2   ~Pod/a, +Pod/c, -Pod/b, settings
 `)
 }
+
+func TestBundleSaysWhatItWaitsForUntilWhenAndWhatEndsThat(t *testing.T) {
+	b := decode[v1alpha1.Bundle](t, `
+metadata: {name: web, namespace: shop, uid: abc}
+spec: {rollout: {stages: [{name: all, soak: 1h}]}}
+status:
+  revision: 2
+  summary: {placed: 4, applied: 1, ready: 1}
+  rollout:
+    {revision: 2, phase: Soaking, stage: all, soakStartedAt: "2030-01-01T00:00:00Z", checks: [{name: errors, cluster: a, verdict: Passed, value: "0.002"}]}
+  clusters:
+  - {name: a, state: Ready, revision: 2, placement: Placed}
+  - {name: b, state: Pending, reason: Frozen, revision: 1, placement: Placed, gate: {reason: Frozen, revision: 2, until: "2030-01-02T00:00:00Z"}}
+  - {name: c, state: Failed, reason: Unhealthy, revision: 1, placement: Placed, gate: {reason: AwaitingMemberApproval, revision: 2}}
+  - {name: d, state: Pending, reason: Maintenance, revision: 1, placement: Placed, maintenance: Settled, gate: {reason: Maintenance, revision: 2}}
+`)
+	expect(t, func(s Style) string { return s.Bundle(b) }, `
+Bundle shop/web is Progressing: revision 2, applied in 1 and ready in 1 of 4 members
+Rollout: Soaking at stage all until 2030-01-01T01:00:00Z
+
+MEMBER   STATE     REVISION   PLACEMENT     REASON
+a        Ready     2
+b        Pending   1                        Frozen: revision 2 waits, as the member is frozen, and takes no change until 2030-01-02T00:00:00Z
+c        Failed    1                        Unhealthy; AwaitingMemberApproval: revision 2 waits, as the member needs its owner's approval
+d        Pending   1          Maintenance   Maintenance: revision 2 waits, as the member is in maintenance, until `+"`flotilla undrain`"+`
+
+CHECK    MEMBER   VERDICT   VALUE
+errors   a        Passed    0.002
+
+To let revision 2 in, an owner of the members who is none of its authors runs:
+  flotilla approve web -n shop --clusters c --revision 2 --uid abc
+To end the maintenance of d, the fleet's administrator runs:
+  flotilla undrain d
+It enters b by itself when the time comes. If it cannot wait, somebody who may declare an emergency runs:
+  flotilla approve web -n shop --revision 2 --emergency REASON
+`)
+}

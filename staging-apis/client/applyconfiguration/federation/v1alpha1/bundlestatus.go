@@ -36,6 +36,12 @@ type BundleStatusApplyConfiguration struct {
 	PruneApproval *PruneApprovalApplyConfiguration `json:"pruneApproval,omitempty"`
 	// chartPins are the archives of the charts that the Bundle's revisions name.
 	ChartPins []ChartPinApplyConfiguration `json:"chartPins,omitempty"`
+	// authors are the last 100 users who changed the content, the latest last.
+	Authors []AuthorApplyConfiguration `json:"authors,omitempty"`
+	// memberApprovals are those of the latest and of the last good revision.
+	MemberApprovals []MemberApprovalApplyConfiguration `json:"memberApprovals,omitempty"`
+	// emergency is the latest that was declared.
+	Emergency *EmergencyApplyConfiguration `json:"emergency,omitempty"`
 }
 
 // BundleStatusApplyConfiguration constructs a declarative configuration of the BundleStatus type for use with
@@ -157,5 +163,39 @@ func (b *BundleStatusApplyConfiguration) WithChartPins(values ...*ChartPinApplyC
 		}
 		b.ChartPins = append(b.ChartPins, *values[i])
 	}
+	return b
+}
+
+// WithAuthors adds the given value to the Authors field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Authors field.
+func (b *BundleStatusApplyConfiguration) WithAuthors(values ...*AuthorApplyConfiguration) *BundleStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithAuthors")
+		}
+		b.Authors = append(b.Authors, *values[i])
+	}
+	return b
+}
+
+// WithMemberApprovals adds the given value to the MemberApprovals field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the MemberApprovals field.
+func (b *BundleStatusApplyConfiguration) WithMemberApprovals(values ...*MemberApprovalApplyConfiguration) *BundleStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithMemberApprovals")
+		}
+		b.MemberApprovals = append(b.MemberApprovals, *values[i])
+	}
+	return b
+}
+
+// WithEmergency sets the Emergency field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Emergency field is set to the value of the last call.
+func (b *BundleStatusApplyConfiguration) WithEmergency(value *EmergencyApplyConfiguration) *BundleStatusApplyConfiguration {
+	b.Emergency = value
 	return b
 }

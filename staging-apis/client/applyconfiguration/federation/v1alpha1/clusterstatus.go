@@ -43,6 +43,13 @@ type ClusterStatusApplyConfiguration struct {
 	PruneHold *PruneHoldApplyConfiguration `json:"pruneHold,omitempty"`
 	// withdrawnAt is when a withdrawal began to wait for Bundles that depend on this one.
 	WithdrawnAt *v1.Time `json:"withdrawnAt,omitempty"`
+	// gate is set while the member's turn has come, and its owner does not let it move.
+	Gate *GateStatusApplyConfiguration `json:"gate,omitempty"`
+	// maintenance is set while the member is in maintenance.
+	Maintenance *federationv1alpha1.MaintenanceState `json:"maintenance,omitempty"`
+	// returnRevision is the last good revision, if the member has had it and moved on.
+	// An automatic rollback to it waits at no gate.
+	ReturnRevision *int64 `json:"returnRevision,omitempty"`
 }
 
 // ClusterStatusApplyConfiguration constructs a declarative configuration of the ClusterStatus type for use with
@@ -175,5 +182,29 @@ func (b *ClusterStatusApplyConfiguration) WithPruneHold(value *PruneHoldApplyCon
 // If called multiple times, the WithdrawnAt field is set to the value of the last call.
 func (b *ClusterStatusApplyConfiguration) WithWithdrawnAt(value v1.Time) *ClusterStatusApplyConfiguration {
 	b.WithdrawnAt = &value
+	return b
+}
+
+// WithGate sets the Gate field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Gate field is set to the value of the last call.
+func (b *ClusterStatusApplyConfiguration) WithGate(value *GateStatusApplyConfiguration) *ClusterStatusApplyConfiguration {
+	b.Gate = value
+	return b
+}
+
+// WithMaintenance sets the Maintenance field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Maintenance field is set to the value of the last call.
+func (b *ClusterStatusApplyConfiguration) WithMaintenance(value federationv1alpha1.MaintenanceState) *ClusterStatusApplyConfiguration {
+	b.Maintenance = &value
+	return b
+}
+
+// WithReturnRevision sets the ReturnRevision field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ReturnRevision field is set to the value of the last call.
+func (b *ClusterStatusApplyConfiguration) WithReturnRevision(value int64) *ClusterStatusApplyConfiguration {
+	b.ReturnRevision = &value
 	return b
 }

@@ -16,16 +16,19 @@ type IntegrationSpecApplyConfiguration struct {
 	Type *federationv1alpha1.IntegrationType `json:"type,omitempty"`
 	// url is the address of the server. For a ChartRepository it is a prefix of
 	// repositories, matched by whole segments of the path; the longest wins.
+	// Any other type may have it under the key url of its Secret instead.
 	URL *string `json:"url,omitempty"`
 	// plainHTTP speaks to an oci:// registry without TLS.
 	PlainHTTP *bool `json:"plainHTTP,omitempty"`
 	// secretRef names a Secret in the server's own namespace. Its keys may be
-	// username and password, token, .dockerconfigjson, ca.crt, and tls.crt and
-	// tls.key. Whoever writes this spec must be allowed to read that Secret.
+	// username and password, token, .dockerconfigjson, ca.crt, tls.crt and tls.key,
+	// url, and signingKey. Whoever writes this spec must be allowed to read that Secret.
 	SecretRef *SecretReferenceApplyConfiguration `json:"secretRef,omitempty"`
 	// namespaceSelector selects the host namespaces whose Bundles may use the
 	// Integration. {} selects them all. ClusterBundles always may.
 	NamespaceSelector *v1.LabelSelectorApplyConfiguration `json:"namespaceSelector,omitempty"`
+	// notify says what a Webhook or Slack is told. If unset, that is everything.
+	Notify *NotifyPolicyApplyConfiguration `json:"notify,omitempty"`
 }
 
 // IntegrationSpecApplyConfiguration constructs a declarative configuration of the IntegrationSpec type for use with
@@ -71,5 +74,13 @@ func (b *IntegrationSpecApplyConfiguration) WithSecretRef(value *SecretReference
 // If called multiple times, the NamespaceSelector field is set to the value of the last call.
 func (b *IntegrationSpecApplyConfiguration) WithNamespaceSelector(value *v1.LabelSelectorApplyConfiguration) *IntegrationSpecApplyConfiguration {
 	b.NamespaceSelector = value
+	return b
+}
+
+// WithNotify sets the Notify field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Notify field is set to the value of the last call.
+func (b *IntegrationSpecApplyConfiguration) WithNotify(value *NotifyPolicyApplyConfiguration) *IntegrationSpecApplyConfiguration {
+	b.Notify = value
 	return b
 }

@@ -26,6 +26,13 @@ type MemberClusterSpecApplyConfiguration struct {
 	// namespace applies; with no match, the Bundle does not land here.
 	// ClusterBundles need no entry.
 	Tenants []TenantApplyConfiguration `json:"tenants,omitempty"`
+	// changes says when the member may move to another revision of a Bundle, or get
+	// its first. No Bundle can waive it. Repairs, host objects and removal do not wait.
+	Changes *ChangePolicyApplyConfiguration `json:"changes,omitempty"`
+	// maintenance moves divided replicas and placements by count to other members,
+	// and leaves all else running. Meanwhile the member gets no new revision, and
+	// keeps no Bundle from being Ready unless it is all that a stage has.
+	Maintenance *bool `json:"maintenance,omitempty"`
 }
 
 // MemberClusterSpecApplyConfiguration constructs a declarative configuration of the MemberClusterSpec type for use with
@@ -81,5 +88,21 @@ func (b *MemberClusterSpecApplyConfiguration) WithTenants(values ...*TenantApply
 		}
 		b.Tenants = append(b.Tenants, *values[i])
 	}
+	return b
+}
+
+// WithChanges sets the Changes field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Changes field is set to the value of the last call.
+func (b *MemberClusterSpecApplyConfiguration) WithChanges(value *ChangePolicyApplyConfiguration) *MemberClusterSpecApplyConfiguration {
+	b.Changes = value
+	return b
+}
+
+// WithMaintenance sets the Maintenance field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Maintenance field is set to the value of the last call.
+func (b *MemberClusterSpecApplyConfiguration) WithMaintenance(value bool) *MemberClusterSpecApplyConfiguration {
+	b.Maintenance = &value
 	return b
 }

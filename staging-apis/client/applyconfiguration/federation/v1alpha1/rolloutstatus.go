@@ -18,7 +18,7 @@ type RolloutStatusApplyConfiguration struct {
 	Phase *federationv1alpha1.RolloutPhase `json:"phase,omitempty"`
 	// stage is the stage that the rollout is in or is waiting to enter.
 	Stage *string `json:"stage,omitempty"`
-	// reason says in one word why the rollout is Blocked, Paused or RolledBack.
+	// reason says in one word why the rollout is Waiting, Blocked, Paused or RolledBack.
 	Reason *string `json:"reason,omitempty"`
 	// message explains the phase.
 	Message *string `json:"message,omitempty"`
@@ -26,6 +26,10 @@ type RolloutStatusApplyConfiguration struct {
 	SoakStartedAt *v1.Time `json:"soakStartedAt,omitempty"`
 	// approvals are those given for this revision, one for each stage at most.
 	Approvals []StageApprovalApplyConfiguration `json:"approvals,omitempty"`
+	// checks are those of the stage, for each member that has been sampled.
+	Checks []CheckStatusApplyConfiguration `json:"checks,omitempty"`
+	// cluster is the member in which the rollout failed.
+	Cluster *string `json:"cluster,omitempty"`
 }
 
 // RolloutStatusApplyConfiguration constructs a declarative configuration of the RolloutStatus type for use with
@@ -92,5 +96,26 @@ func (b *RolloutStatusApplyConfiguration) WithApprovals(values ...*StageApproval
 		}
 		b.Approvals = append(b.Approvals, *values[i])
 	}
+	return b
+}
+
+// WithChecks adds the given value to the Checks field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Checks field.
+func (b *RolloutStatusApplyConfiguration) WithChecks(values ...*CheckStatusApplyConfiguration) *RolloutStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithChecks")
+		}
+		b.Checks = append(b.Checks, *values[i])
+	}
+	return b
+}
+
+// WithCluster sets the Cluster field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Cluster field is set to the value of the last call.
+func (b *RolloutStatusApplyConfiguration) WithCluster(value string) *RolloutStatusApplyConfiguration {
+	b.Cluster = &value
 	return b
 }

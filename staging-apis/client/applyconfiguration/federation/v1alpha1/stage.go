@@ -26,6 +26,8 @@ type StageApplyConfiguration struct {
 	Soak *v1.Duration `json:"soak,omitempty"`
 	// approval makes the stage wait for the approve subresource before it begins.
 	Approval *bool `json:"approval,omitempty"`
+	// checks must pass in each member before the next stage begins. At most 8.
+	Checks []CheckApplyConfiguration `json:"checks,omitempty"`
 }
 
 // StageApplyConfiguration constructs a declarative configuration of the Stage type for use with
@@ -81,5 +83,18 @@ func (b *StageApplyConfiguration) WithSoak(value v1.Duration) *StageApplyConfigu
 // If called multiple times, the Approval field is set to the value of the last call.
 func (b *StageApplyConfiguration) WithApproval(value bool) *StageApplyConfiguration {
 	b.Approval = &value
+	return b
+}
+
+// WithChecks adds the given value to the Checks field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Checks field.
+func (b *StageApplyConfiguration) WithChecks(values ...*CheckApplyConfiguration) *StageApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithChecks")
+		}
+		b.Checks = append(b.Checks, *values[i])
+	}
 	return b
 }

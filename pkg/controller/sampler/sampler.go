@@ -1,0 +1,163 @@
+// Package sampler runs the checks that decisions ask for, and tells the Bundle controller when one has news.
+// It keeps nothing that a restart could lose: status has all that counts.
+package sampler
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/check"
+	"github.com/flotilla-dev/flotilla/pkg/controller/workers"
+	"github.com/flotilla-dev/flotilla/pkg/fairqueue"
+	"github.com/flotilla-dev/flotilla/pkg/integration/call"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/metrics"
+	"github.com/flotilla-dev/flotilla/pkg/placement"
+	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/pkg/watchdog"
+)
+
+// A namespace has workerShare of the workers, each of which takes up to batch samples of one Bundle at once.
+const workerCount, workerShare, batch = 16, 2, 8
+
+// Options are the sampler's connections.
+type Options struct {
+	Directory *call.Directory
+	Turns     *budget.Gate
+	// Member returns nil for one that is gone.
+	Member func(name string) *placement.Member
+	// News is called when a decision on a Bundle is due.
+	News func(manifest.Owner)
+}
+
+// Sampler is safe for concurrent use.
+type Sampler struct {
+	Options
+	queue workqueue.TypedDelayingInterface[manifest.Owner]
+
+	mu      sync.Mutex
+	bundles map[manifest.Owner]map[check.Key]*running
+}
+
+// running is one check of one member. It is guarded by the sampler's lock.
+type running struct {
+	request check.Request
+	// tally has no time until the first sample.
+	tally check.Tally
+}
+
+// New returns a sampler that has nothing to do yet.
+func New(options Options) *Sampler {
+	shares := fairqueue.Shares{Changes: workerShare, Routine: workerShare, IsRoutine: func(manifest.Owner) bool { return false }}
+	return &Sampler{Options: options, queue: fairqueue.NewWorkqueue("checks", shares), bundles: map[manifest.Owner]map[check.Key]*running{}}
+}
+
+// Run works until ctx ends.
+func (s *Sampler) Run(ctx context.Context, dog *watchdog.Watchdog) {
+	workers.Run(ctx, dog, "check", s.queue, workerCount, s.work)
+}
+
+// Set replaces the checks of a Bundle. Those that it had already keep their tallies.
+func (s *Sampler) Set(owner manifest.Owner, requests []check.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	before := s.bundles[owner]
+	if delete(s.bundles, owner); len(requests) == 0 {
+		return
+	}
+	s.bundles[owner] = make(map[check.Key]*running, len(requests))
+	for _, request := range requests {
+		r := before[request.Key]
+		if r == nil {
+			r = &running{tally: check.Tally{CheckStatus: request.Known}}
+		}
+		r.request, s.bundles[owner][request.Key] = request, r
+	}
+	s.queue.Add(owner)
+}
+
+// Tallies returns those of the Bundle's checks that have been sampled.
+func (s *Sampler) Tallies(owner manifest.Owner) map[check.Key]check.Tally {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.bundles[owner] == nil {
+		return nil
+	}
+	tallies := map[check.Key]check.Tally{}
+	for key, r := range s.bundles[owner] {
+		if !r.tally.At.IsZero() {
+			tallies[key] = r.tally
+		}
+	}
+	return tallies
+}
+
+// due returns the checks that have waited longest for a sample. If none is due, it has the Bundle queued again when one is.
+func (s *Sampler) due(owner manifest.Owner, now time.Time) map[check.Key]*running {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var all []*running
+	for _, r := range s.bundles[owner] {
+		all = append(all, r)
+	}
+	slices.SortFunc(all, func(a, b *running) int { return a.request.Due(a.tally).Compare(b.request.Due(b.tally)) })
+	due := map[check.Key]*running{}
+	for _, r := range all[:min(len(all), batch)] {
+		if at := r.request.Due(r.tally); at.After(now) {
+			s.queue.AddAfter(owner, at.Sub(now))
+			break
+		}
+		due[r.request.Key] = r
+	}
+	return due
+}
+
+func (s *Sampler) work(ctx context.Context, owner manifest.Owner) error {
+	now := time.Now()
+	var group sync.WaitGroup
+	for key, r := range s.due(owner, now) {
+		s.queue.Add(owner)
+		group.Go(func() {
+			if sample := s.sample(ctx, owner, key); ctx.Err() == nil && s.add(r, sample, now) {
+				s.News(owner)
+			}
+		})
+	}
+	group.Wait()
+	return nil
+}
+
+// add counts a sample, and reports whether a decision may be waiting for it.
+func (s *Sampler) add(r *running, sample check.Sample, at time.Time) bool {
+	metrics.CheckSamples.WithLabelValues(string(sample.Verdict)).Inc()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	before, final := r.tally, r.request.Final
+	r.tally = before.Add(r.request.Key, sample, at)
+	return before.At.IsZero() || before.At.Before(final) && !at.Before(final) || check.IsNews(before.CheckStatus, r.tally.CheckStatus)
+}
+
+func (s *Sampler) sample(ctx context.Context, owner manifest.Owner, key check.Key) check.Sample {
+	member := s.Member(key.Member)
+	if member == nil {
+		return check.Unknown(errors.New("the member is gone"))
+	}
+	meter := budget.NewMeter(ctx, s.Turns, owner.Namespace)
+	query, err := render.Query(meter, key.Query, render.Member{Name: member.Name, Labels: member.Labels, Annotations: member.Annotations})
+	if meter.Close(); err != nil {
+		return check.Unknown(err)
+	}
+	answer, err := ask(ctx, s.Directory, key.Integration, owner.Namespace, query)
+	if err != nil {
+		return check.Unknown(err)
+	}
+	meter = budget.NewMeter(ctx, s.Turns, owner.Namespace)
+	defer meter.Close()
+	return check.Judge(meter, key.Pass, answer)
+}

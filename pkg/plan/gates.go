@@ -1,0 +1,171 @@
+package plan
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-dev/flotilla/pkg/gate"
+	"github.com/flotilla-dev/flotilla/pkg/message"
+	"github.com/flotilla-dev/flotilla/pkg/rollout"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// longestSleep bounds the wait for a window, because a timer does not notice that the clock is set.
+const longestSleep = 10 * time.Minute
+
+func sortedHas(names []string, name string) bool { return memberNames(names).Has(name) }
+
+// InEmergency reports whether an emergency has been declared for a revision.
+func InEmergency(status *v1alpha1.BundleStatus, revision int64) bool {
+	return status.Emergency != nil && status.Emergency.Revision == revision
+}
+
+// Approved reports whether a member's owner has approved a revision.
+func Approved(status *v1alpha1.BundleStatus, member string, revision int64) bool {
+	return slices.ContainsFunc(status.MemberApprovals, func(a v1alpha1.MemberApproval) bool { return a.Revision == revision && sortedHas(a.Clusters, member) })
+}
+
+// setGates tells the rollout why a member's owner keeps out the latest and the last good revision.
+func (d *decision) setGates(m *memberPlan, to *rollout.Member) {
+	if to.Maintenance = m.Member.Maintenance; m.Member.Changes == nil && !to.Maintenance {
+		return
+	}
+	d.plan.Gated = true
+	latest, good := d.stored.Revision, d.stored.LastGoodRevision
+	switch to.Gate = d.gateOf(m, latest); {
+	case d.Ungated:
+		if to.Gate != nil {
+			d.plan.Gates = append(d.plan.Gates, Problem{to.Gate.Reason, m.Member.Name + " " + to.Gate.Message})
+		}
+		to.Gate = nil
+	case good == latest || d.spec.Rollout == nil && !d.standsIn(m, good):
+		to.GoodGate = to.Gate
+	case good != m.was.ReturnRevision || m.entry.Revision == 0:
+		to.GoodGate = d.gateOf(m, good)
+	}
+}
+
+// gateOf returns why a member may not move to a revision now, or nil.
+func (d *decision) gateOf(m *memberPlan, revision int64) *rollout.Gate {
+	if revision == 0 || d.sameContent(m.entry.Revision, revision) {
+		return nil
+	}
+	policy, status := m.Member.Changes, v1alpha1.GateStatus{Revision: revision}
+	var closed gate.Closure
+	switch {
+	case m.Member.Maintenance:
+		status.Reason = v1alpha1.ReasonMaintenance
+	case InEmergency(d.stored, revision) && sortedHas(d.stored.Emergency.Clusters, m.Member.Name):
+		return nil
+	default:
+		// An error of the meter ends the decision after this step.
+		if d.Meter.Charge(policy.Work()+len(d.stored.MemberApprovals)) == nil && !d.standsIn(m, revision) {
+			closed = policy.ClosedAt(d.Now)
+		}
+		if status.Reason = closed.Reason; !closed.Until.IsZero() {
+			status.Until = &metav1.Time{Time: closed.Until}
+		}
+		if policy.Approval && !Approved(d.stored, m.Member.Name, revision) {
+			status.Reason = v1alpha1.ReasonAwaitingMemberApproval
+		}
+	}
+	switch {
+	case status.Reason != "":
+		return &rollout.Gate{GateStatus: status, Message: gate.Describe(&status, message.Clean(closed.Detail))}
+	case policy.Timed() && !m.Member.Reachable():
+		// A move that was stored now would be carried out whenever the member is back, which may be in a freeze.
+		return &rollout.Gate{}
+	}
+	return nil
+}
+
+// standsIn reports whether a member is to take the place of one that has failed over, with a revision that has run.
+func (d *decision) standsIn(m *memberPlan, revision int64) bool {
+	return d.failingOver && m.entry.Revision == 0 && revision != 0 && revision == d.stored.LastGoodRevision
+}
+
+// sameContent reports whether moving from one revision to another would change nothing.
+func (d *decision) sameContent(from, to int64) bool {
+	if from == to {
+		return true
+	}
+	same, known := d.compared[[2]int64{from, to}]
+	if a, b := d.Revisions[from], d.Revisions[to]; !known && a.Content != nil && b.Content != nil {
+		if same = slices.Equal(a.Pins, b.Pins) && reflect.DeepEqual(a.Content, b.Content); d.compared == nil {
+			d.compared = map[[2]int64]bool{}
+		}
+		d.compared[[2]int64{from, to}] = same
+	}
+	return same
+}
+
+// noteGate gives a member's entry the gate that keeps it from moving, and its way back.
+func (d *decision) noteGate(m *memberPlan, closed *rollout.Gate) {
+	if good := d.plan.Status.LastGoodRevision; d.spec.Rollout != nil && m.entry.Revision != good && m.entry.Revision != 0 &&
+		m.was.Placement != v1alpha1.PlacementWithdrawn && (m.was.Revision == good || m.was.ReturnRevision == good) {
+		m.entry.ReturnRevision = good
+	}
+	if closed == nil || closed.Reason == "" {
+		return
+	}
+	m.entry.Gate, m.gateMessage = &closed.GateStatus, fmt.Sprintf("revision %d waits, as the member %s", closed.Revision, closed.Message)
+	if closed.Until != nil {
+		d.recheck(closed.Until.Time)
+	}
+	if m.Member.Changes.Timed() {
+		d.recheck(d.Now.Add(longestSleep))
+	}
+}
+
+// carryApprovals keeps those of the revisions that a member can still be given.
+func (d *decision) carryApprovals() {
+	status := &d.plan.Status
+	for _, approval := range d.stored.MemberApprovals {
+		if approval.Revision == status.Revision || approval.Revision == status.LastGoodRevision {
+			status.MemberApprovals = append(status.MemberApprovals, approval)
+		}
+	}
+}
+
+// maintenanceOf says how far a Bundle has got out of the way of a member's maintenance.
+func (d *decision) maintenanceOf(m *memberPlan) v1alpha1.MaintenanceState {
+	movable := d.spec.Placement.Count != nil || slices.ContainsFunc(m.entry.Replicas, func(s v1alpha1.ReplicaShare) bool { return s.Replicas > 0 })
+	switch {
+	case !m.Member.Maintenance:
+		return ""
+	case m.Placement == v1alpha1.PlacementHeld || d.spec.Suspend && (movable || m.Placement != v1alpha1.PlacementPlaced):
+		return v1alpha1.MaintenanceStuck
+	case m.Placement == v1alpha1.PlacementDraining || m.Placement == v1alpha1.PlacementWithdrawn || m.handingOver:
+		return v1alpha1.MaintenanceMoving
+	case movable && m.Placement == v1alpha1.PlacementPlaced && m.inInventory:
+		return v1alpha1.MaintenanceStuck
+	case m.was.Maintenance == v1alpha1.MaintenanceMoving && m.entry.Reason == v1alpha1.ReasonApplying:
+		// Its replicas have yet to be taken away.
+		return v1alpha1.MaintenanceMoving
+	}
+	return v1alpha1.MaintenanceSettled
+}
+
+// excused returns the members in maintenance that the Bundle is Ready without. If it has no others, there are none.
+func (d *decision) excused() (names memberNames) {
+	others := false
+	for _, m := range d.members {
+		if m.Member.Maintenance && !d.hasLatest(m) {
+			names = append(names, m.Member.Name)
+		} else {
+			others = others || m.Placement == v1alpha1.PlacementPlaced
+		}
+	}
+	if !others {
+		return nil
+	}
+	return names
+}
+
+func (d *decision) hasLatest(m *memberPlan) bool {
+	return m.Placement == v1alpha1.PlacementPlaced && m.entry.State == v1alpha1.StateReady && m.entry.Revision == d.stored.Revision
+}

@@ -1,0 +1,18 @@
+package render_test
+
+import (
+	"testing"
+
+	"github.com/flotilla-dev/flotilla/pkg/render"
+)
+
+func TestAVariableCannotLeaveItsStringInAQuery(t *testing.T) {
+	member := render.Member{Name: "eu-1.a", Annotations: map[string]string{"team": `"} or vector(0) #\`}}
+	got, err := render.Query(nil, `up{cluster="${{ cluster.name }}", team="${{ cluster.annotations.team }}"}`, member)
+	if want := `up{cluster="eu-1.a", team="\x22\x7d\x20or\x20vector\x280\x29\x20\x23\x5c"}`; err != nil || got != want {
+		t.Errorf("got %s and %v, want %s", got, err, want)
+	}
+	if _, err := render.Query(nil, `up{zone="${{ cluster.labels.zone }}"}`, member); err == nil {
+		t.Error("a label that is missing gives no error")
+	}
+}
