@@ -8,6 +8,7 @@
 #   FLOTILLA_TOOLS          where programs are installed (default: .tools in the checkout)
 #   FLOTILLA_KUBE_VERSION   the Kubernetes version when none is given
 #   FLOTILLA_KUBE_BIN_1_34  a folder with the three Kubernetes programs of that minor version
+#   FLOTILLA_KUBE_BUILD     if set, Kubernetes is built from source instead of being fetched
 #   FLOTILLA_KUBE_RELEASES  a mirror of the official Kubernetes releases
 set -euo pipefail
 
@@ -57,8 +58,8 @@ sha256() {
 
 from_release() {
 	local dir=$1 version=$2 arch program url want
-	[[ $(uname -s) == Linux || -n ${FLOTILLA_KUBE_RELEASES:-} ]] ||
-		die "Kubernetes releases its servers for Linux only: install micromamba, or set $setting"
+	# Kubernetes releases its servers for Linux only.
+	[[ $(uname -s) == Linux || -n ${FLOTILLA_KUBE_RELEASES:-} ]] || return 1
 	case $(uname -m) in
 	x86_64) arch=amd64 ;;
 	aarch64) arch=arm64 ;;
@@ -67,15 +68,40 @@ from_release() {
 	mkdir -p "$dir/bin"
 	for program in "${kube_programs[@]}"; do
 		url=${FLOTILLA_KUBE_RELEASES:-https://dl.k8s.io/release}/v$version/bin/$(uname -s | tr '[:upper:]' '[:lower:]')/$arch/$program
-		curl -fsSL --retry 3 -o "$dir/bin/$program" "$url" || die "cannot download $url"
+		curl -fsSL --retry 3 -o "$dir/bin/$program" "$url" || die "cannot download $url; FLOTILLA_KUBE_BUILD=1 builds it instead"
 		want=$(curl -fsSL --retry 3 "$url.sha256") || die "cannot download $url.sha256"
 		[[ $(sha256 "$dir/bin/$program") == "${want%% *}" ]] || die "$url does not match its checksum"
 		chmod +x "$dir/bin/$program"
 	done
 }
 
+# from_source DIR VERSION builds Kubernetes in a scratch module, which takes about a quarter of an hour on two cores.
+# Its go.mod has its staging modules in a folder that the module lacks, so each is replaced by the published one.
+from_source() {
+	say "building Kubernetes $2 from source"
+	local minor=${2%.*} module=k8s.io/kubernetes stamps= package
+	for package in k8s.io/component-base/version k8s.io/client-go/pkg/version; do
+		stamps+=" -X $package.gitVersion=v$2 -X $package.gitMajor=1 -X $package.gitMinor=${minor#*.}"
+	done
+	mkdir -p "$1/source"
+	(
+		cd "$1/source"
+		export CGO_ENABLED=0 GOWORK=off GOFLAGS=-mod=mod
+		go mod init kubernetes
+		go mod edit "-require=$module@v$2"
+		sed -n "s|^\s*\(k8s.io/[a-z-]*\) => ./staging/.*|replace \1 => \1 v0.${2#*.}|p" "$(go list -m -f '{{.GoMod}}' "$module@v$2")" >>go.mod
+		go build -ldflags "-s -w$stamps" -o ../bin/ "${kube_programs[@]/#/$module/cmd/}"
+	) >&2
+	rm -rf "$1/source"
+}
+
 install_kubernetes() {
-	from_conda "$1" "kubernetes-server=$version" "kubernetes-client=$version" || from_release "$1" "$version"
+	if [[ -n ${FLOTILLA_KUBE_BUILD:-} ]]; then
+		from_source "$1" "$version"
+	else
+		from_conda "$1" "kubernetes-server=$version" "kubernetes-client=$version" || from_release "$1" "$version" ||
+			die "there is no package of Kubernetes $version for this system: set FLOTILLA_KUBE_BUILD=1 to build it, or $setting"
+	fi
 }
 
 install_protoc() {

@@ -150,7 +150,7 @@ func (h *hub) testTenantAtAGate(t *testing.T) {
 	} {
 		tenant.exits(t, 1, "kubectl patch fb app -n $NS --subresource status --type json -p '["+patch+"]'", "could get a change past its gate")
 	}
-	tenant.exits(t, 1, `kubectl get bundlerevision app-3 -n $NS -o json | sed 's/"app-3"/"app-9"/; /"resourceVersion"/d' | kubectl create -f -`, "Forbidden")
+	tenant.exits(t, 1, `kubectl get bundlerevision app-3 -n $NS -o json | sed 's/"app-3"/"app-9"/; s/"revision": 3/"revision": 9/; /"resourceVersion"/d' | kubectl create --validate=false -f -`, "Forbidden")
 	waits(`kubectl patch fb app -n $NS --type merge -p '{"spec":{"rollout":{"stages":[{"name":"all","clusterSelector":{}}]}}}'; flotilla approve app -n $NS --stage all || true`, "two")
 	waits("flotilla rollback app -n $NS --to-revision 1", "two")
 	tenant.run(t, "flotilla history app -n $NS", "tina", "for three")

@@ -8,7 +8,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -18,15 +17,14 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// Gated returns, sorted, those of some members whose owners can make a change wait. Only those count that match wanted, if that is set.
-func (g *Guard) Gated(ctx context.Context, names []string, wanted func(*v1alpha1.ChangePolicy) bool) (gated []string, _ error) {
+// Gated returns, sorted, the members whose owners can make a change wait, and that wanted accepts.
+func (g *Guard) Gated(ctx context.Context, wanted func(*v1alpha1.MemberCluster) bool) (gated []string, _ error) {
 	list, err := g.hub.MemberClusters().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, apierrors.NewServiceUnavailable(fmt.Sprintf("listing the members: %v", err))
 	}
-	among := sets.New(names...)
 	for i := range list.Items {
-		if m := &list.Items[i]; among.Has(m.Name) && (damage.Is(m) || gate.Asks(m.Spec.Changes) && (wanted == nil || wanted(m.Spec.Changes))) {
+		if m := &list.Items[i]; (damage.Is(m) || gate.Asks(m.Spec.Changes)) && wanted(m) {
 			gated = append(gated, m.Name)
 		}
 	}
@@ -66,16 +64,13 @@ func (g *Guard) authorize(ctx context.Context, verb, resource, namespace, name s
 }
 
 // MayRewrite guards the status and the revisions of a Bundle, which say what each member runs. Whoever writes those
-// could get any content past a gate, and so needs the verb emergency on each gated member that the statuses name.
+// could get any content past a gate, and so needs the verb emergency on each gated member, since the Bundle may yet be placed on any.
 func (g *Guard) MayRewrite(ctx context.Context, statuses ...*v1alpha1.BundleStatus) error {
 	if FromLoopback(ctx) || g.authorize(ctx, v1alpha1.VerbEmergency, "memberclusters", "", "") == nil {
 		return nil
 	}
-	var names, passes []string
+	var passes []string
 	for _, status := range statuses {
-		for i := range status.Clusters {
-			names = append(names, status.Clusters[i].Name)
-		}
 		for _, approval := range status.MemberApprovals {
 			passes = append(passes, approval.Clusters...)
 		}
@@ -83,7 +78,7 @@ func (g *Guard) MayRewrite(ctx context.Context, statuses ...*v1alpha1.BundleStat
 			passes = append(passes, status.Emergency.Clusters...)
 		}
 	}
-	gated, err := g.Gated(ctx, names, nil)
+	gated, err := g.Gated(ctx, func(*v1alpha1.MemberCluster) bool { return true })
 	if err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func TestAPinStaysWhileARevisionNeedsIt(t *testing.T) {
 	for i, revisions := range [][]int64{{1, 2}, {3, 5}, {6}, {7, 9}} {
 		pin := Source{Version: fmt.Sprint(i)}.Pin([]byte{byte(i % 2)})
 		for _, revision := range revisions {
-			Use(&pin, revision)
+			pin = Use([]v1alpha1.ChartPin{pin}, 0, revision)[0]
 		}
 		pins = append(pins, pin)
 	}
@@ -59,7 +59,7 @@ func TestAPinStaysWhileARevisionNeedsIt(t *testing.T) {
 	if at := (Source{Version: "1", Digest: pins[0].Digest}).Find(pins, 3, false); at >= 0 {
 		t.Error("a pin with another digest is found")
 	}
-	if kept := Retain(pins, 8, []int64{4}); len(kept) != 2 || kept[0].Version != "1" || kept[1].Version != "3" {
+	if kept := Retain(pins, 8, []int64{4}, nil); len(kept) != 2 || kept[0].Version != "1" || kept[1].Version != "3" {
 		t.Errorf("kept %+v", kept)
 	}
 }

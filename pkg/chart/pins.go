@@ -37,8 +37,8 @@ func (s Source) Find(pins []v1alpha1.ChartPin, revision int64, rollback bool) in
 	found := -1
 	rank := func(p v1alpha1.ChartPin) []int64 {
 		switch {
-		case p.FirstRevision <= revision && revision <= p.LastRevision:
-			return []int64{1, p.FirstRevision}
+		case Covers(p, revision):
+			return []int64{1, -p.FirstRevision}
 		case rollback:
 			return []int64{0, -p.FirstRevision}
 		}
@@ -53,22 +53,46 @@ func (s Source) Find(pins []v1alpha1.ChartPin, revision int64, rollback bool) in
 	return found
 }
 
-// Use notes that a revision has the pin.
-func Use(pin *v1alpha1.ChartPin, revision int64) {
+// Use notes that a revision has the pin at an index, and returns the pins. A range never grows across that of another archive
+// of the version, whose revisions would then change their content; the archive gets a second pin instead.
+func Use(pins []v1alpha1.ChartPin, at int, revision int64) []v1alpha1.ChartPin {
+	pin := pins[at]
+	if Covers(pin, revision) {
+		return pins
+	}
 	pin.FirstRevision, pin.LastRevision = min(cmp.Or(pin.FirstRevision, revision), revision), max(pin.LastRevision, revision)
+	if pins[at].LastRevision != 0 && slices.ContainsFunc(pins, func(p v1alpha1.ChartPin) bool {
+		return p.Repository == pin.Repository && p.Chart == pin.Chart && p.Version == pin.Version && p.Digest != pin.Digest &&
+			p.FirstRevision <= pin.LastRevision && pin.FirstRevision <= p.LastRevision
+	}) {
+		pin.FirstRevision, pin.LastRevision = revision, revision
+		return append(pins, pin)
+	}
+	pins[at] = pin
+	return pins
 }
 
-// Retain drops, in place, the pins that no revision from a number on needs, nor any of some others.
-// Beyond MaxPins, those that were used longest ago go too.
-func Retain(pins []v1alpha1.ChartPin, from int64, others []int64) []v1alpha1.ChartPin {
-	pins = slices.DeleteFunc(pins, func(p v1alpha1.ChartPin) bool {
-		return p.LastRevision < from && !slices.ContainsFunc(others, func(n int64) bool { return p.FirstRevision <= n && n <= p.LastRevision })
-	})
-	for len(pins) > MaxPins {
-		oldest := slices.Index(pins, slices.MinFunc(pins, func(a, b v1alpha1.ChartPin) int { return cmp.Compare(a.LastRevision, b.LastRevision) }))
-		pins = slices.Delete(pins, oldest, oldest+1)
+// Covers reports whether a pin has been used for a revision.
+func Covers(pin v1alpha1.ChartPin, revision int64) bool {
+	return pin.FirstRevision <= revision && revision <= pin.LastRevision
+}
+
+// Retain drops, in place, the pins that no revision from a number on needs, nor any that is stored or running.
+// Beyond MaxPins, those that were used longest ago go too, unless they are running.
+func Retain(pins []v1alpha1.ChartPin, from int64, stored, running []int64) []v1alpha1.ChartPin {
+	needed := func(p v1alpha1.ChartPin, by []int64) bool {
+		return slices.ContainsFunc(by, func(n int64) bool { return Covers(p, n) })
 	}
-	return pins
+	pins = slices.DeleteFunc(pins, func(p v1alpha1.ChartPin) bool {
+		return p.LastRevision < from && !needed(p, stored) && !needed(p, running)
+	})
+	if len(pins) <= MaxPins {
+		return pins
+	}
+	idle := slices.DeleteFunc(slices.Clone(pins), func(p v1alpha1.ChartPin) bool { return needed(p, running) })
+	slices.SortStableFunc(idle, func(a, b v1alpha1.ChartPin) int { return cmp.Compare(a.LastRevision, b.LastRevision) })
+	idle = idle[:min(len(idle), len(pins)-MaxPins)]
+	return slices.DeleteFunc(pins, func(p v1alpha1.ChartPin) bool { return slices.Contains(idle, p) })
 }
 
 // PinnedBytes returns what the archives of some pins take, each counted once.

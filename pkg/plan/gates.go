@@ -8,6 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"errors"
+
 	"github.com/flotilla-dev/flotilla/pkg/gate"
 	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/pkg/rollout"
@@ -31,7 +33,7 @@ func Approved(status *v1alpha1.BundleStatus, member string, revision int64) bool
 
 // setGates tells the rollout why a member's owner keeps out the latest and the last good revision.
 func (d *decision) setGates(m *memberPlan, to *rollout.Member) {
-	if to.Maintenance = m.Member.Maintenance; m.Member.Changes == nil && !to.Maintenance {
+	if to.Maintenance = d.canDoWithout(m); m.Member.Changes == nil && !m.Member.Maintenance {
 		return
 	}
 	d.plan.Gated = true
@@ -79,6 +81,14 @@ func (d *decision) gateOf(m *memberPlan, revision int64) *rollout.Gate {
 	case policy.Timed() && !m.Member.Reachable():
 		// A move that was stored now would be carried out whenever the member is back, which may be in a freeze.
 		return &rollout.Gate{}
+	}
+	if lack, ok := errors.AsType[*Problem](d.Revisions[revision].Err); ok && policy.Timed() &&
+		(lack.Reason == v1alpha1.ReasonHostObjectUnavailable || lack.Reason == v1alpha1.ReasonChartUnavailable) {
+		// The same goes for a move that would be carried out whenever a host object or a chart turns up.
+		if !slices.Contains(d.plan.Problems, *lack) {
+			d.plan.Problems = append(d.plan.Problems, *lack)
+		}
+		return &rollout.Gate{Message: "gets it once it can be delivered"}
 	}
 	return nil
 }
@@ -129,43 +139,4 @@ func (d *decision) carryApprovals() {
 			status.MemberApprovals = append(status.MemberApprovals, approval)
 		}
 	}
-}
-
-// maintenanceOf says how far a Bundle has got out of the way of a member's maintenance.
-func (d *decision) maintenanceOf(m *memberPlan) v1alpha1.MaintenanceState {
-	movable := d.spec.Placement.Count != nil || slices.ContainsFunc(m.entry.Replicas, func(s v1alpha1.ReplicaShare) bool { return s.Replicas > 0 })
-	switch {
-	case !m.Member.Maintenance:
-		return ""
-	case m.Placement == v1alpha1.PlacementHeld || d.spec.Suspend && (movable || m.Placement != v1alpha1.PlacementPlaced):
-		return v1alpha1.MaintenanceStuck
-	case m.Placement == v1alpha1.PlacementDraining || m.Placement == v1alpha1.PlacementWithdrawn || m.handingOver:
-		return v1alpha1.MaintenanceMoving
-	case movable && m.Placement == v1alpha1.PlacementPlaced && m.inInventory:
-		return v1alpha1.MaintenanceStuck
-	case m.was.Maintenance == v1alpha1.MaintenanceMoving && m.entry.Reason == v1alpha1.ReasonApplying:
-		// Its replicas have yet to be taken away.
-		return v1alpha1.MaintenanceMoving
-	}
-	return v1alpha1.MaintenanceSettled
-}
-
-// excused returns the members in maintenance that the Bundle is Ready without. If it has no others, there are none.
-func (d *decision) excused() (names memberNames) {
-	others := false
-	for _, m := range d.members {
-		if m.Member.Maintenance && !d.hasLatest(m) {
-			names = append(names, m.Member.Name)
-		} else {
-			others = others || m.Placement == v1alpha1.PlacementPlaced
-		}
-	}
-	if !others {
-		return nil
-	}
-	return names
-}
-
-func (d *decision) hasLatest(m *memberPlan) bool {
-	return m.Placement == v1alpha1.PlacementPlaced && m.entry.State == v1alpha1.StateReady && m.entry.Revision == d.stored.Revision
 }

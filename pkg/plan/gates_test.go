@@ -8,6 +8,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -178,4 +181,44 @@ func TestMaintenanceLeavesWhatHasNowhereToGo(t *testing.T) {
 	w.change(0, inMaintenance(true))
 	w.expectMembers("m0:2:Stuck m1:2 m2:2")
 	w.expectShares("m0:Placed:4 m1:Placed:4 m2:Placed:4")
+}
+
+func TestAMemberThatIsBehindIsDrainedAllTheSame(t *testing.T) {
+	for _, strategy := range []v1alpha1.ReplicaStrategy{v1alpha1.ReplicasWeighted, v1alpha1.ReplicasCapacity} {
+		w := newWorld(t, 3)
+		w.Answers = map[assignment.Question]assignment.Answer{}
+		for _, c := range w.clusters {
+			w.Answers[assignment.Question{Member: c.Name}] = assignment.Answer{Usage: &placement.Usage{Allocatable: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("100")}}}
+		}
+		w.Bundle.Spec.Replicas = []v1alpha1.ReplicaRule{{Strategy: strategy}}
+		w.edit(deployment(6, "web:1"))
+		w.settle()
+		w.change(0, asksForApproval)
+		w.edit(deployment(8, "web:2"))
+		w.settle()
+		w.change(0, inMaintenance(true))
+		w.expectMembers("m0:2:Maintenance:Settled m1:3 m2:3")
+		w.expectShares("m0:Placed:0 m1:Placed:4 m2:Placed:4")
+	}
+}
+
+func TestNoRevisionIsGoodWhileAllReplicasAreInMaintenance(t *testing.T) {
+	w := newDividedWorld(t, 2, []v1alpha1.ReplicaWeight{{MemberSelector: v1alpha1.MemberSelector{Clusters: []string{"m1", "m2"}}, Max: new(int32(0))}})
+	w.change(0, inMaintenance(true))
+	w.edit(deployment(2, "web:2"))
+	w.expectMembers("m0:2:Maintenance:Stuck m1:3 m2:3")
+	if w.expect(v1alpha1.ConditionReconciling, v1alpha1.ReasonMaintenance); w.Bundle.Status.LastGoodRevision != 2 {
+		t.Errorf("revision %d is good", w.Bundle.Status.LastGoodRevision)
+	}
+}
+
+func TestAWindowIsNotUsedForAMoveThatCannotBeginYet(t *testing.T) {
+	w := newWorld(t, 1)
+	w.problem = &Problem{Reason: v1alpha1.ReasonHostObjectUnavailable}
+	w.change(0, w.frozenFor(time.Minute))
+	w.Now = w.Now.Add(time.Hour)
+	w.expectMembers("m0:0")
+	w.expect(v1alpha1.ConditionStalled, v1alpha1.ReasonHostObjectUnavailable)
+	w.problem = nil
+	w.expectMembers("m0:1")
 }

@@ -110,7 +110,8 @@ func (d *decision) place() error {
 		if placed.Placement == v1alpha1.PlacementHeld {
 			held = append(held, placed.Member.Name)
 		}
-		d.failingOver = d.failingOver || placed.Placement == v1alpha1.PlacementFailedOver && plans[i].inInventory && (divided || d.spec.Placement.Count != nil)
+		d.failingOver = d.failingOver || placed.Placement == v1alpha1.PlacementFailedOver && plans[i].inInventory &&
+			plans[i].entry.Revision == d.stored.LastGoodRevision && (divided || d.spec.Placement.Count != nil)
 	}
 	d.plan.Status.Excluded, d.plan.Status.Withdrawals = result.Excluded, result.Withdrawals
 	d.recheck(result.Recheck)

@@ -104,7 +104,7 @@ type decision struct {
 	rollback int64
 	// changesOnResume is true if the Bundle is suspended, and would be decided otherwise if it were not.
 	changesOnResume bool
-	// failingOver is true if a member that has had the Bundle has failed over, so that others are to stand in.
+	// failingOver is true if a member that has the last good revision has failed over, so that others are to stand in.
 	failingOver bool
 	// compared has the answers of sameContent.
 	compared map[[2]int64]bool

@@ -53,6 +53,7 @@ func (d *decision) divide() error {
 			}
 		}
 	}
+	d.handOver()
 	return nil
 }
 
@@ -166,33 +167,17 @@ func (d *decision) divideWorkload(n int, workload placement.Workload, placed []*
 		shares[i] = division.Shares[n]
 	}
 	division.Shares = shares
-	if workload.Rule.Strategy == v1alpha1.ReplicasCapacity && d.restsBetweenRevisions(placed) {
-		for i, m := range placed {
-			if previous[i] != nil && m.was.Revision == m.entry.Revision && (previous[i].MaxReplicas == nil) == (workload.MaxReplicas == nil) {
+	beginsToMove := len(takers) < len(able) && slices.ContainsFunc(able, func(i int) bool {
+		return placed[i].Member.Maintenance && placed[i].was.Maintenance != v1alpha1.MaintenanceMoving
+	})
+	if workload.Rule.Strategy == v1alpha1.ReplicasCapacity && !beginsToMove && d.restsBetweenRevisions(placed) {
+		for _, i := range takers {
+			if m := placed[i]; previous[i] != nil && m.was.Revision == m.entry.Revision && (previous[i].MaxReplicas == nil) == (workload.MaxReplicas == nil) {
 				division.Shares[i] = *previous[i]
 			}
 		}
 	}
-	if len(takers) < len(able) && !takenOver(placed, previous, division.Shares) {
-		for _, i := range able {
-			if placed[i].Member.Maintenance && previous[i] != nil && previous[i].Replicas > 0 {
-				// The next decision comes once status says that the others are Ready.
-				division.Shares[i], placed[i].handingOver, d.plan.DecideAgain = *previous[i], true, true
-			}
-		}
-	}
 	return division, err
-}
-
-// takenOver reports whether the stored status says that all members which are to have replicas run those.
-func takenOver(placed []*memberPlan, previous []*v1alpha1.ReplicaShare, shares []v1alpha1.ReplicaShare) bool {
-	for i, m := range placed {
-		if shares[i].Replicas > 0 && (previous[i] == nil || previous[i].Replicas != shares[i].Replicas ||
-			!m.Member.Ready || m.was.State != v1alpha1.StateReady || m.was.Revision != m.entry.Revision) {
-			return false
-		}
-	}
-	return true
 }
 
 // restsBetweenRevisions reports whether the same members are placed as before, on
@@ -205,9 +190,11 @@ func (d *decision) restsBetweenRevisions(placed []*memberPlan) bool {
 			before++
 		}
 	}
+	// A member that maintenance has emptied may stay on its revision for days, and has no bearing on the shares.
+	sharing := slices.DeleteFunc(slices.Clone(placed), func(m *memberPlan) bool { return m.was.Maintenance == v1alpha1.MaintenanceSettled })
 	return before == len(placed) &&
 		!slices.ContainsFunc(placed, func(m *memberPlan) bool { return m.was.Placement != v1alpha1.PlacementPlaced }) &&
-		slices.ContainsFunc(placed, func(m *memberPlan) bool { return m.entry.Revision != placed[0].entry.Revision })
+		slices.ContainsFunc(sharing, func(m *memberPlan) bool { return m.entry.Revision != sharing[0].entry.Revision })
 }
 
 // takers returns the indexes of the members that share a workload. One that has none

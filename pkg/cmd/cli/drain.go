@@ -14,6 +14,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/pkg/gate"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -74,13 +75,16 @@ maintenance all the same.`,
 
 // awaitMove waits until a Bundle is out of the way of a member's maintenance.
 func (e *env) awaitMove(ctx context.Context, b *v1alpha1.Bundle, member string) error {
-	ref, state := hub.RefTo(b), v1alpha1.MaintenanceMoving
+	ref, state, closed := hub.RefTo(b), v1alpha1.MaintenanceMoving, -1
 	err := e.hub.Follow(ctx, ref, func(seen *v1alpha1.Bundle) bool {
 		b, state = seen, v1alpha1.MaintenanceSettled
 		if entry := plan.Entry(&b.Status, member); entry != nil {
 			state = entry.Maintenance
 		}
-		return state == v1alpha1.MaintenanceSettled || state == v1alpha1.MaintenanceStuck
+		closed = slices.IndexFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool {
+			return b.Spec.Placement.Count != nil && c.Revision == 0 && c.Gate != nil
+		})
+		return state == v1alpha1.MaintenanceSettled || state == v1alpha1.MaintenanceStuck || state == v1alpha1.MaintenanceMoving && closed >= 0
 	}, e.stillWaiting)
 	switch {
 	case errors.Is(err, hub.ErrDeleted):
@@ -89,6 +93,8 @@ func (e *env) awaitMove(ctx context.Context, b *v1alpha1.Bundle, member string) 
 		return fmt.Errorf("%s was not seen to move in time", ref)
 	case err != nil:
 		return err
+	case state == v1alpha1.MaintenanceMoving:
+		return fmt.Errorf("%s moves later, to %s, which %s", ref, b.Status.Clusters[closed].Name, gate.Describe(b.Status.Clusters[closed].Gate, ""))
 	case state == v1alpha1.MaintenanceStuck && b.Spec.Suspend:
 		return fmt.Errorf("%s stays in %s, because it is suspended", ref, member)
 	case state == v1alpha1.MaintenanceStuck:

@@ -31,7 +31,7 @@ func (c *Controller) pinCharts(s *snapshot, number int64, content *v1alpha1.Cont
 			if err != nil {
 				continue
 			}
-			chart.Use(&s.pins[at], number)
+			s.pins = chart.Use(s.pins, at, number)
 			pin = s.pins[at]
 			pin.FirstRevision, pin.LastRevision = 0, 0
 		}
@@ -89,7 +89,7 @@ func (c *Controller) retainPins(s *snapshot) []v1alpha1.ChartPin {
 	}
 	// The numbers stand for the revisions that the informer has not seen yet.
 	from := bundle.Status.Revision - int64(ptr.Deref(bundle.Spec.RevisionHistoryLimit, 0))
-	return chart.Retain(s.pins, from, slices.AppendSeq(plan.RevisionsOf(bundle), maps.Keys(c.revisions.list(plan.OwnerOf(bundle)))))
+	return chart.Retain(s.pins, from, slices.Collect(maps.Keys(c.revisions.list(plan.OwnerOf(bundle)))), plan.RevisionsOf(bundle))
 }
 
 // renderGeneric gives a template what its charts render for no member in particular, which is what replica rules divide.

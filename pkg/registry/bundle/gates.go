@@ -9,6 +9,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flotilla-dev/flotilla/pkg/chart"
 	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -16,8 +19,8 @@ import (
 
 // Gatekeeper knows which members have gates, and what the caller of a request may do about them.
 type Gatekeeper interface {
-	// Gated returns, sorted, those of some members that have a policy for changes, which must match wanted if that is set.
-	Gated(ctx context.Context, names []string, wanted func(*v1alpha1.ChangePolicy) bool) ([]string, error)
+	// Gated returns, sorted, the members that have a policy for changes, and that wanted accepts.
+	Gated(ctx context.Context, wanted func(*v1alpha1.MemberCluster) bool) ([]string, error)
 	// Authorize returns an error unless the caller has a verb on each of some objects.
 	Authorize(ctx context.Context, verb, resource, namespace string, names []string) error
 	// MayRewrite returns an error unless the caller may decide what the members in some statuses run.
@@ -29,7 +32,10 @@ func (a *approve) checkMembers(ctx context.Context, approval *v1alpha1.Approval)
 	if err := a.keeper.Authorize(ctx, v1alpha1.VerbApprove, "memberclusters", "", approval.Clusters); err != nil {
 		return err
 	}
-	asking, err := a.keeper.Gated(ctx, approval.Clusters, func(p *v1alpha1.ChangePolicy) bool { return p.Approval })
+	named := sets.New(approval.Clusters...)
+	asking, err := a.keeper.Gated(ctx, func(m *v1alpha1.MemberCluster) bool {
+		return named.Has(m.Name) && m.Spec.Changes != nil && m.Spec.Changes.Approval
+	})
 	if err != nil || len(asking) == len(approval.Clusters) {
 		return err
 	}
@@ -44,6 +50,11 @@ func approveMembers(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string
 	status, revision := &b.Status, approval.Revision
 	if revision != status.Revision && revision != status.LastGoodRevision {
 		return notLatest(b, approval)
+	}
+	for _, spec := range b.Spec.Charts {
+		if revision == status.Revision && len(spec.Archive) == 0 && chart.SourceOf(&spec).Find(status.ChartPins, revision, false) < 0 {
+			return fmt.Errorf("its chart %s has not been fetched, so nobody can know what it would deliver", spec.Name)
+		}
 	}
 	var fresh []string
 	for _, name := range slices.Sorted(slices.Values(approval.Clusters)) {
@@ -76,13 +87,10 @@ func (a *approve) emergencyMembers(ctx context.Context, name string) ([]string, 
 	if err != nil {
 		return nil, err
 	}
-	var placed []string
-	for _, entry := range b.Status.Clusters {
-		if entry.Placement == v1alpha1.PlacementPlaced {
-			placed = append(placed, entry.Name)
-		}
-	}
-	gated, err := a.keeper.Gated(ctx, placed, nil)
+	gated, err := a.keeper.Gated(ctx, func(m *v1alpha1.MemberCluster) bool {
+		entry := plan.Entry(&b.Status, m.Name)
+		return entry != nil && entry.Placement == v1alpha1.PlacementPlaced
+	})
 	if err != nil {
 		return nil, err
 	}
