@@ -66,11 +66,14 @@ linters:
             - "${base-path}/pkg/record/**"
             - "${base-path}/pkg/render/**"
             - "${base-path}/pkg/rollout/**"
+            - "${base-path}/pkg/source/**"
+            - "${base-path}/pkg/token/**"
             - "${base-path}/pkg/validation/**"
           list-mode: lax
           allow:
             # Types and their patch schemas, with no client.
             - k8s.io/client-go/kubernetes/scheme
+            - k8s.io/client-go/tools/clientcmd/api/v1
           deny:
             - {pkg: k8s.io/client-go/discovery, desc: &pure a pure package decides from its arguments alone}
             - {pkg: k8s.io/client-go/dynamic, desc: *pure}

@@ -3,14 +3,15 @@ export CGO_ENABLED := 0
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+ARCHITECTURES ?= amd64 arm64
 SEED ?= $(shell date +%s)
 FAULTS ?= 200
 FUZZTIME ?= 30s
 LDFLAGS = -X github.com/flotilla-dev/flotilla/pkg/version.version=$(VERSION)
 
-.PHONY: build test test-race chaos fuzz demo bench bench-scale generate verify lint dist clean help
+.PHONY: build test test-race chaos fuzz demo bench bench-scale generate verify lint image dist clean help
 
-build: ## Build both programs into .bin
+build: ## Build the programs into .bin
 	go build -ldflags '$(LDFLAGS)' -o .bin/ ./cmd/...
 
 # Go's test cache cannot see the programs and the chart that the tests under hack run.
@@ -54,6 +55,9 @@ verify: ## Fail if anything generated is stale
 lint: ## Run go vet and golangci-lint
 	go vet ./...
 	linter=$$(hack/tools.sh golangci-lint) && "$$linter" run
+
+image: ## Build the image of server and agent into .dist/image; IMAGE=REPOSITORY pushes it too
+	go run ./hack/image -version '$(VERSION)' -architectures '$(ARCHITECTURES)' -push '$(IMAGE)'
 
 dist: ## Build an archive for each of PLATFORMS, and checksums, into .dist
 	hack/dist.sh '$(VERSION)' '$(LDFLAGS)' $(PLATFORMS)

@@ -37,6 +37,18 @@ spec:
       storage: "8Gi"
 
 ---
+# Source: flotilla/templates/agent-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla:agent
+  labels:
+    app.kubernetes.io/name: flotilla
+rules:
+  - apiGroups: [federation.flotilla.dev]
+    resources: [tunnels/proxy]
+    verbs: [create]
+---
 # Source: flotilla/templates/server-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -191,6 +203,18 @@ rules:
     verbs: [get]
 
 ---
+# Source: flotilla/templates/agent-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: flotilla:agent
+  labels:
+    app.kubernetes.io/name: flotilla
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "flotilla:agent"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:serviceaccounts:flotilla-system"}
+
+---
 # Source: flotilla/templates/server-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -230,6 +254,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, update]
+  # To end the tunnel of an agent whose account is deleted.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [list, watch]
   # RBAC cannot limit create to a name.
   - apiGroups: [""]
     resources: [configmaps]
@@ -330,6 +358,9 @@ spec:
             - --secure-port=8443
             - --apiservice=v1alpha1.federation.flotilla.dev
             - --data-dir=/var/lib/flotilla
+          env:
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
             - name: https
               containerPort: 8443

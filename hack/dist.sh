@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 
 version=$1 ldflags=$2
 shift 2
-rm -rf .dist
+rm -rf .dist/flotilla-*
 for platform in "$@"; do
 	name=flotilla-$version-${platform/\//-}
 	GOOS=${platform%/*} GOARCH=${platform#*/} go build -ldflags "-s -w $ldflags" -o ".dist/$name/" ./cmd/...

@@ -9,7 +9,7 @@ CGO_ENABLED=1 go test -race ./cmd/... ./pkg/... ./staging-apis/... ./hack/simula
 programs=$PWD/.bin/race
 rm -rf "$programs"
 CGO_ENABLED=1 go build -race -o "$programs/" ./cmd/flotilla-apiserver
-CGO_ENABLED=0 go build -o "$programs/" ./cmd/flotilla
+CGO_ENABLED=0 go build -o "$programs/" ./cmd/flotilla ./cmd/flotilla-agent
 
 # A server's own log goes with its fleet, and a server that is killed has no exit status, so reports go to files.
 status=0

@@ -2,7 +2,7 @@
 # Prints the path of a development program, installing it first if need be.
 #
 #   hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION]
-#   hack/tools.sh protoc|helm|golangci-lint|docker-registry|prometheus
+#   hack/tools.sh protoc|helm|golangci-lint|docker-registry|prometheus|bwrap
 #
 # Settings:
 #   FLOTILLA_TOOLS          where programs are installed (default: .tools in the checkout)
@@ -123,11 +123,16 @@ install_docker-registry() {
 	mv "$1/bin/registry" "$1/bin/docker-registry"
 }
 
-install_prometheus() {
-	from_debian "$1" prometheus && return
+# packaged DIR PACKAGE takes the distribution's own package, or else that of conda-forge.
+packaged() {
+	from_debian "$1" "$2" && return
 	rm -rf "$1"
-	from_conda "$1" prometheus || die "put prometheus, or micromamba to install it, on PATH"
+	from_conda "$1" "$2" || die "put $name, or micromamba to install it, on PATH"
 }
+
+install_prometheus() { packaged "$1" prometheus; }
+
+install_bwrap() { packaged "$1" bubblewrap; }
 
 # installed PACKAGE prints the path of $name in PACKAGE at $version. An install is made in a folder
 # of its own and published by one symlink, so a concurrent or interrupted call never sees half of
@@ -182,11 +187,11 @@ golangci-lint)
 	version=2.12.2
 	if on_path golangci-lint "$version" version; then command -v golangci-lint; else installed golangci-lint; fi
 	;;
-docker-registry | prometheus)
+docker-registry | prometheus | bwrap)
 	version=any
 	command -v "$name" || installed "$name"
 	;;
 *)
-	die "usage: hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION], or protoc|helm|golangci-lint|docker-registry|prometheus"
+	die "usage: hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION], or protoc|helm|golangci-lint|docker-registry|prometheus|bwrap"
 	;;
 esac

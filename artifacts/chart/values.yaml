@@ -1,5 +1,5 @@
 image:
-  # Build artifacts/Dockerfile and push it where the host can pull it.
+  # `make image` builds it, and pushes it where the host can pull it.
   repository: flotilla-apiserver
   # Defaults to the chart's appVersion.
   tag: ""
@@ -17,6 +17,9 @@ replicas: 1
 # The port on which the host's kube-apiserver reaches the pod.
 port: 8443
 
+# The port on which replicas reach each other. Unused with the embedded etcd.
+peerPort: 8444
+
 # For hosts whose control plane cannot reach the pod network. Needs the privileged Pod Security level.
 hostNetwork: false
 
@@ -28,6 +31,13 @@ memberInflight: 0
 
 # Credential plugins that a member's kubeconfig may run. The image must hold them.
 allowExec: []
+
+# Namespaces of the host whose clusters become members. The kinds are clusterapi, clusterprofile and argocd:
+#   - {kind: clusterapi, namespace: fleet}
+memberSources: []
+
+# A Secret whose key providers.json has the credential plugins for ClusterProfiles. The image must hold them.
+clusterProfileProviderSecret: ""
 
 # The volume of the embedded etcd. Unused with etcd.servers.
 storage:

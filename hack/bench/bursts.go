@@ -13,6 +13,7 @@ var speedRows = []row{
 	{"burst", (*bench).rowBurst},
 	{"packed", (*bench).rowPacked},
 	{"distant", (*bench).rowDistant},
+	{"agents", (*bench).rowAgents},
 	{"one", (*bench).rowOne},
 	{"drift", (*bench).rowDrift},
 	{"chart", (*bench).rowChart},

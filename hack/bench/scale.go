@@ -20,6 +20,7 @@ var scaleRows = []row{
 	{"restart", (*bench).scaleRestart},
 	{"search", (*bench).scaleSearch},
 	{"chart", (*bench).scaleChart},
+	{"agents", (*bench).scaleAgents},
 }
 
 // memoryTarget is in MiB.

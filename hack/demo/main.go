@@ -39,8 +39,10 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 
-	fmt.Println("Starting a host, Flotilla and three members. Their nodes are simulated: no container runs.")
-	f, err := fleet.Start(ctx, fleet.Options{})
+	fmt.Println("Starting a host, Flotilla and three members, of which eu-2 calls in through an agent. Their nodes are simulated: no container runs.")
+	members := fleet.DefaultMembers()
+	members[1].Agent = true
+	f, err := fleet.Start(ctx, fleet.Options{Members: members})
 	if err != nil {
 		return err
 	}
@@ -52,7 +54,7 @@ func run(ctx context.Context) (err error) {
 	programs := map[string]string{"kubectl": kubectl, "flotilla": cli}
 	for _, line := range []string{
 		"kubectl wait memberclusters --all --for=condition=Ready --timeout=2m",
-		"kubectl get memberclusters",
+		"kubectl get memberclusters -o wide",
 		"kubectl apply -f artifacts/examples/hello",
 		"kubectl wait bundle/hello --for=condition=Ready --timeout=2m",
 		"kubectl --context eu-1 get deployment/hello service/hello configmap/hello",

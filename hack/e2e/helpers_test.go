@@ -204,7 +204,7 @@ func (h *hub) waitMember(t *testing.T, name, reason string) (member *v1alpha1.Me
 		if member, err = h.api.MemberClusters().Get(context.Background(), name, metav1.GetOptions{}); err != nil {
 			return err
 		}
-		if ready := meta.FindStatusCondition(member.Status.Conditions, v1alpha1.ConditionReady); ready == nil || ready.Reason != reason {
+		if ready := meta.FindStatusCondition(member.Status.Conditions, v1alpha1.ConditionReady); ready == nil || ready.Reason != reason || ready.ObservedGeneration != member.Generation {
 			return fmt.Errorf("%s is not %s: %+v", name, reason, ready)
 		}
 		return nil

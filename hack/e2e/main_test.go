@@ -16,7 +16,7 @@ import (
 )
 
 // shared has the members eu-1, eu-2 and us-1, each behind a proxy. us-1 runs the oldest supported
-// Kubernetes, so that every test covers both ends of the range.
+// Kubernetes, so that every test covers both ends of the range. eu-1, which most tests use, is reached through an agent.
 var shared *hub
 
 // hub is a fleet, with a client of its Flotilla API that goes through the host as an administrator.
@@ -27,7 +27,7 @@ type hub struct {
 
 func TestMain(m *testing.M) {
 	members := fleet.DefaultMembers()
-	members[2].Version = fleet.OldestKubernetes
+	members[0].Agent, members[2].Version = true, fleet.OldestKubernetes
 	var err error
 	if shared, err = startHub(context.Background(), fleet.Options{Members: members}); err == nil {
 		m.Run()

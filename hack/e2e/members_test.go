@@ -48,8 +48,9 @@ func editKubeconfig(t *testing.T, kubeconfig []byte, edit func(*clientcmdapi.Clu
 	return kubeconfig
 }
 
-// rejoinAfter has a member joined and Ready again when the test ends.
+// rejoinAfter has a member reached by a kubeconfig, and joined as it was and Ready again when the test ends.
 func rejoinAfter(t *testing.T, name string) {
+	must(t, shared.JoinByKubeconfig(t.Context(), shared.Member(name)))
 	kubeconfig := memberKubeconfig(t, name)
 	t.Cleanup(func() {
 		storeKubeconfig(t, name, kubeconfig)
@@ -69,7 +70,7 @@ func TestAMemberSaysWhatItIs(t *testing.T) {
 }
 
 func TestABadKubeconfigShowsAsAReason(t *testing.T) {
-	name, good := uniqueName(t), memberKubeconfig(t, "eu-1")
+	name, good := uniqueName(t), memberKubeconfig(t, "eu-2")
 	kubectlApply(t, shared.Host, fmt.Sprintf("apiVersion: %s\nkind: MemberCluster\nmetadata: {name: %s}\nspec: {kubeconfigSecretRef: {name: %[2]s}}", v1alpha1.SchemeGroupVersion, name))
 	defer kubectl(t, shared.Host, "delete", "mc", name, "--timeout=90s")
 	shared.waitMember(t, name, v1alpha1.ReasonKubeconfigMissing)
@@ -88,7 +89,7 @@ func TestABadKubeconfigShowsAsAReason(t *testing.T) {
 			u.Token, u.Exec = "", &clientcmdapi.ExecConfig{APIVersion: "client.authentication.k8s.io/v1", Command: "touch", Args: []string{ran}}
 		}), v1alpha1.ReasonKubeconfigInvalid, "--allow-exec"},
 		{editKubeconfig(t, good, func(c *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) { c.TLSServerName = "other.invalid" }), v1alpha1.ReasonUnreachable, "certificate"},
-		{good, v1alpha1.ReasonDuplicateCluster, "eu-1"},
+		{good, v1alpha1.ReasonDuplicateCluster, "eu-2"},
 	} {
 		storeKubeconfig(t, name, c.kubeconfig)
 		status := shared.waitMember(t, name, c.reason).Status
@@ -99,7 +100,7 @@ func TestABadKubeconfigShowsAsAReason(t *testing.T) {
 	if _, err := os.Stat(ran); err == nil {
 		t.Error("the server ran the kubeconfig's program")
 	}
-	shared.waitMember(t, "eu-1", v1alpha1.ReasonConnected)
+	shared.waitMember(t, "eu-2", v1alpha1.ReasonConnected)
 }
 
 func TestNothingIsWrittenToAnotherClusterUnderAMembersName(t *testing.T) {

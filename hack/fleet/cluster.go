@@ -55,6 +55,7 @@ type Cluster struct {
 	Proxy *Proxy
 
 	version string
+	network *Network
 	dir     string
 	port    port
 	ca      *authority
@@ -65,8 +66,9 @@ type Cluster struct {
 }
 
 // newCluster prepares the files and clients of a cluster, and starts nothing.
-func (f *Fleet) newCluster(name, version string) (c *Cluster, err error) {
-	c = &Cluster{Name: name, version: version, dir: filepath.Join(f.Dir, "clusters", name), etcdURL: f.clustersEtcd.URL}
+func (f *Fleet) newCluster(spec Member) (c *Cluster, err error) {
+	name := spec.Name
+	c = &Cluster{Name: name, Labels: spec.Labels, version: spec.Version, network: spec.Network, dir: filepath.Join(f.Dir, "clusters", name), etcdURL: f.clustersEtcd.URL}
 	if c.port, err = f.reservePort(); err != nil {
 		return nil, err
 	}
@@ -139,7 +141,7 @@ func (c *Cluster) run(program string, args ...string) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return startProcess(filepath.Join(c.dir, program+".log"), path, args...)
+	return c.network.startProcess(filepath.Join(c.dir, program+".log"), path, args...)
 }
 
 func (c *Cluster) startAPIServer(ctx context.Context) (err error) {

@@ -31,7 +31,9 @@ func (c *Cluster) User(name string, groups ...string) (*rest.Config, string, err
 	if err != nil {
 		return nil, "", err
 	}
-	config.QPS = -1
+	if config.QPS = -1; c.network != nil {
+		config.Dial = c.network.dial
+	}
 	config.WarningHandler = rest.NoWarnings{}
 	file, err := os.CreateTemp(c.dir, "*.kubeconfig")
 	if err != nil {

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"sync"
 
+	"strings"
+
 	"golang.org/x/sync/errgroup"
 )
 
@@ -35,6 +37,10 @@ type Member struct {
 	Labels map[string]string
 	// Version is a Kubernetes release; empty is the default of hack/tools.sh.
 	Version string
+	// Agent has the member joined by an agent, and not by a kubeconfig.
+	Agent bool
+	// Network, if set, is where the member and its agent run.
+	Network *Network
 }
 
 // DefaultMembers returns eu-1 and eu-2 with region=eu, and us-1 with region=us.
@@ -70,6 +76,8 @@ type Options struct {
 	Secrets map[string]map[string][]byte
 	// ServerArgs come after the chart's arguments.
 	ServerArgs []string
+	// Launch, if set, returns the command that runs the server, given the chart's arguments and those for its port.
+	Launch func(server Pod) []string
 }
 
 // Fleet is a running host, Flotilla and members.
@@ -90,6 +98,7 @@ type Fleet struct {
 	options      Options
 	clustersEtcd *EtcdNode // shared by the kube-apiservers, each under its own prefix
 	serverArgs   []string
+	agents       map[*Cluster]*Agent
 
 	mu       sync.Mutex
 	backends []*Server
@@ -105,7 +114,7 @@ func Start(ctx context.Context, options Options) (*Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Fleet{Dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig"), options: options}
+	f := &Fleet{Dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig"), options: options, agents: map[*Cluster]*Agent{}}
 	if err := f.start(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the local fleet: %w", err), f.Close())
 	}
@@ -143,19 +152,23 @@ func (f *Fleet) prepare(ctx context.Context) error {
 		return err
 	}
 	f.clustersEtcd = nodes[0]
-	if f.Host, err = f.newCluster(hostName, f.options.HostVersion); err != nil {
+	if f.Host, err = f.newCluster(Member{Name: hostName, Version: f.options.HostVersion}); err != nil {
 		return err
 	}
 	for _, spec := range f.options.Members {
 		if spec.Name == "" || spec.Name == hostName || f.Member(spec.Name) != nil {
 			return fmt.Errorf("a member needs a name of its own, which %q is not", spec.Name)
 		}
-		member, err := f.newCluster(spec.Name, spec.Version)
+		member, err := f.newCluster(spec)
 		if err != nil {
 			return err
 		}
-		member.Labels = spec.Labels
-		if f.options.Proxies {
+		if spec.Network != nil {
+			err = errors.Join(spec.Network.letOut(strings.TrimPrefix(f.clustersEtcd.URL, "https://")), spec.Network.letOut(f.Host.port.address()))
+			if err != nil {
+				return err
+			}
+		} else if f.options.Proxies {
 			if member.Proxy, err = f.startProxy(member); err != nil {
 				return err
 			}

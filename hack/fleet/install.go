@@ -57,7 +57,7 @@ func Decode(manifests string) ([]*unstructured.Unstructured, error) {
 }
 
 // install applies the chart to the host. What needs a kubelet or a pod network is replaced: the
-// Deployment by child processes with its arguments, and the Service by a name for loopback.
+// Deployment, which no controller acts on, by child processes with its arguments, and the Service by a name for loopback.
 func (f *Fleet) install(ctx context.Context, entry port) error {
 	values := map[string]any{"createNamespace": true}
 	secrets := map[string]map[string][]byte{}
@@ -92,7 +92,6 @@ func (f *Fleet) install(ctx context.Context, entry port) error {
 			if f.serverArgs, err = localArgs(object, secrets, filepath.Join(f.Dir, "volumes")); err != nil {
 				return err
 			}
-			continue
 		case "Service":
 			object.Object["spec"] = map[string]any{"type": "ExternalName", "externalName": "localhost"}
 		case "APIService":
@@ -108,10 +107,10 @@ func (f *Fleet) install(ctx context.Context, entry port) error {
 	if err != nil {
 		return err
 	}
-	const file = "server.kubeconfig"
-	f.serverArgs = append(f.serverArgs, "--kubeconfig="+filepath.Join(f.Dir, file))
-	return writeFiles(f.Dir, map[string][]byte{file: kubeconfig})
+	return writeFiles(f.Dir, map[string][]byte{serverKubeconfig: kubeconfig})
 }
+
+const serverKubeconfig = "server.kubeconfig"
 
 // localArgs returns the arguments of the chart's Deployment, with its Secret volumes written under dir.
 func localArgs(object *unstructured.Unstructured, secrets map[string]map[string][]byte, dir string) ([]string, error) {

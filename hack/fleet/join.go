@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"slices"
 )
 
 // Members admit the Bundles of every host namespace and write them as the hub, except where the
@@ -35,26 +36,51 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-
 subjects: [{kind: ServiceAccount, name: ` + serviceAccount + `, namespace: ` + Namespace + `}]
 `
 
-const hostManifests = `
+const secretManifest = `
 apiVersion: v1
 kind: Secret
-metadata: {name: %[1]q, namespace: ` + Namespace + `}
-data: {kubeconfig: %[2]q}
----
+metadata: {name: %q, namespace: ` + Namespace + `}
+data: {kubeconfig: %q}
+`
+
+const memberClusterManifest = `
 apiVersion: federation.flotilla.dev/v1alpha1
 kind: MemberCluster
-metadata: {name: %[1]q, labels: %[3]s}
+metadata: {name: %q, labels: %s}
 spec:
-  kubeconfigSecretRef: {name: %[1]q}
+  %s
   tenants:
   - namespaceSelector: {matchLabels: {` + TenantLabel + `: ` + TenantRestricted + `}}
     serviceAccountName: ` + TenantServiceAccount + `
   - namespaceSelector: {matchExpressions: [{key: ` + TenantLabel + `, operator: NotIn, values: [` + TenantDenied + `]}]}
 `
 
-// Join gives the hub a ServiceAccount in the member, and the host a Secret and a MemberCluster of the
-// member's name. Called again, it puts back what a test changed or deleted of those, with a new token.
-func (f *Fleet) Join(ctx context.Context, member *Cluster) error {
+// Join adds a member in the way that Options.Members ask for. Called again, it puts back what a test changed or deleted.
+func (f *Fleet) Join(ctx context.Context, member *Cluster) (err error) {
+	if slices.ContainsFunc(f.options.Members, func(m Member) bool { return m.Name == member.Name && m.Agent }) {
+		_, err = f.JoinByAgent(ctx, member)
+		return err
+	}
+	return f.JoinByKubeconfig(ctx, member)
+}
+
+// JoinByAgent installs and starts an agent in the member, unless it has done so before, and gives the host a MemberCluster.
+func (f *Fleet) JoinByAgent(ctx context.Context, member *Cluster) (*Agent, error) {
+	if err := f.addMemberCluster(ctx, member, "agent: {}"); err != nil || f.agents[member] != nil {
+		return f.agents[member], err
+	}
+	agent, err := f.DescribeAgent(ctx, member.Name)
+	if err == nil {
+		err = agent.Install(ctx, member.Config)
+	}
+	if err == nil {
+		f.agents[member], err = f.StartAgent(ctx, member)
+	}
+	return f.agents[member], err
+}
+
+// JoinByKubeconfig gives the hub a ServiceAccount in the member, and the host a Secret with a new token and a MemberCluster, both of the member's name.
+func (f *Fleet) JoinByKubeconfig(ctx context.Context, member *Cluster) error {
 	if err := member.applyYAML(ctx, memberManifests); err != nil {
 		return err
 	}
@@ -62,9 +88,16 @@ func (f *Fleet) Join(ctx context.Context, member *Cluster) error {
 	if err != nil {
 		return err
 	}
+	if err := f.Host.applyYAML(ctx, fmt.Sprintf(secretManifest, member.Name, base64.StdEncoding.EncodeToString(kubeconfig))); err != nil {
+		return err
+	}
+	return f.addMemberCluster(ctx, member, fmt.Sprintf("kubeconfigSecretRef: {name: %q}", member.Name))
+}
+
+func (f *Fleet) addMemberCluster(ctx context.Context, member *Cluster, route string) error {
 	labels, err := json.Marshal(member.Labels)
 	if err != nil {
 		return err
 	}
-	return f.Host.applyYAML(ctx, fmt.Sprintf(hostManifests, member.Name, base64.StdEncoding.EncodeToString(kubeconfig), labels))
+	return f.Host.applyYAML(ctx, fmt.Sprintf(memberClusterManifest, member.Name, labels, route))
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -25,6 +24,10 @@ type process struct {
 }
 
 func startProcess(log, program string, args ...string) (*process, error) {
+	return (*Network)(nil).startProcess(log, program, args...)
+}
+
+func (n *Network) startProcess(log, program string, args ...string) (*process, error) {
 	out, err := os.OpenFile(log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
@@ -38,11 +41,11 @@ func startProcess(log, program string, args ...string) (*process, error) {
 	started := make(chan error)
 	go func() {
 		// Linux ties the child to the thread that started it, so that thread must outlive it.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		err := p.cmd.Start()
-		started <- err
+		err := n.enter()
 		if err == nil {
+			err = p.cmd.Start()
+		}
+		if started <- err; err == nil {
 			p.err = p.cmd.Wait()
 			close(p.exited)
 		}

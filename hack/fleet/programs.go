@@ -35,7 +35,7 @@ func Tool(name, version string) (string, error) {
 	})
 }
 
-// Program returns the path of "flotilla-apiserver" or "flotilla". It is taken from the folder that
+// Program returns the path of "flotilla-apiserver", "flotilla-agent" or "flotilla". It is taken from the folder that
 // FLOTILLA_BIN names, or else built into .bin, once in the life of this process.
 func Program(name string) (string, error) {
 	return locate(name, func(root string) (string, error) {

@@ -30,12 +30,23 @@ type Server struct {
 	// stopped to come back with other data, or none.
 	DataDir string
 
-	fleet   *Fleet
-	port    port
-	log     string
-	process *process
-	ready   atomic.Bool
+	fleet    *Fleet
+	port     port
+	peerPort port
+	log      string
+	process  *process
+	ready    atomic.Bool
 }
+
+// Pod is what a kubelet would give the server.
+type Pod struct {
+	Args []string
+	// DataDir is the folder for its volume, and Kubeconfig a file with the token of its ServiceAccount.
+	DataDir, Kubeconfig string
+}
+
+// PeerAddress returns where other replicas reach this one.
+func (s *Server) PeerAddress() string { return s.peerPort.address() }
 
 // NewServer returns a further server, with a port and folder of its own, that is not yet started. With
 // Options.Replicas, it is one more replica.
@@ -46,6 +57,9 @@ func (f *Fleet) NewServer() (*Server, error) {
 	}
 	s := &Server{DataDir: filepath.Join(dir, "data"), fleet: f, log: filepath.Join(dir, "log")}
 	if s.port, err = f.reservePort(); err != nil {
+		return nil, err
+	}
+	if s.peerPort, err = f.reservePort(); err != nil {
 		return nil, err
 	}
 	f.onClose(s.Kill)
@@ -65,11 +79,19 @@ func (s *Server) Start(ctx context.Context, args ...string) error {
 	if err != nil {
 		return err
 	}
-	local := []string{"--bind-address=127.0.0.1", fmt.Sprintf("--secure-port=%d", s.port)}
-	if s.fleet.Etcd == nil {
-		local = append(local, "--data-dir="+s.DataDir)
+	pod := Pod{
+		Args:    slices.Concat(s.fleet.serverArgs, []string{"--bind-address=127.0.0.1", fmt.Sprintf("--secure-port=%d", s.port)}),
+		DataDir: s.DataDir, Kubeconfig: filepath.Join(s.fleet.Dir, serverKubeconfig),
 	}
-	s.process, err = startProcess(s.log, program, slices.Concat(s.fleet.serverArgs, local, s.fleet.options.ServerArgs, args)...)
+	command := slices.Concat([]string{program}, pod.Args, []string{"--kubeconfig=" + pod.Kubeconfig})
+	if launch := s.fleet.options.Launch; launch != nil {
+		command = launch(pod)
+	} else if s.fleet.Etcd == nil {
+		command = append(command, "--data-dir="+s.DataDir)
+	} else {
+		command = append(command, "--peer-ip=127.0.0.1", fmt.Sprintf("--peer-port=%d", s.peerPort))
+	}
+	s.process, err = startProcess(s.log, command[0], slices.Concat(command[1:], s.fleet.options.ServerArgs, args)...)
 	if err != nil {
 		return err
 	}

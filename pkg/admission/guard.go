@@ -18,6 +18,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
+	"github.com/flotilla-dev/flotilla/pkg/source"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -88,6 +89,12 @@ func (g *Guard) member(ctx context.Context, a admission.Attributes, m, old *v1al
 		if equality.Semantic.DeepEqual(m.Spec, before) {
 			return nil
 		}
+	}
+	if from := m.Spec.Source; from != nil {
+		kind, name := source.CredentialOf(*from)
+		return g.mayRead(ctx, a, "spec.source", kind.Resource.WithVersion(""), from.Namespace, name)
+	} else if m.Spec.Agent != nil {
+		return nil
 	}
 	return g.mayRead(ctx, a, "spec.kubeconfigSecretRef", secrets, g.namespace, m.Spec.KubeconfigSecretRef.Name)
 }

@@ -17,12 +17,16 @@ import (
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/registry/rest"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/server/filters"
+
 	"github.com/flotilla-dev/flotilla/pkg/admission"
 	"github.com/flotilla-dev/flotilla/pkg/registry/bundle"
 	"github.com/flotilla-dev/flotilla/pkg/registry/chartpart"
 	"github.com/flotilla-dev/flotilla/pkg/registry/integration"
 	"github.com/flotilla-dev/flotilla/pkg/registry/membercluster"
 	"github.com/flotilla-dev/flotilla/pkg/store"
+	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/pkg/version"
 	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
@@ -42,6 +46,7 @@ type Config struct {
 	HostDiscovery admission.Discovery
 	Previewer     bundle.Previewer
 	Planner       bundle.Planner
+	Entrance      Entrance
 	// Store gets each resource added to it, and must be run once the server is made.
 	Store *store.Store
 }
@@ -53,6 +58,8 @@ func NewConfig() *Config {
 	c.MaxRequestBodyBytes, c.JSONPatchMaxCopyBytes = maxRequestBytes, maxCopyBytes
 	// Without these, one open watch holds up a shutdown for a minute.
 	c.ShutdownWatchTerminationGracePeriod, c.ShutdownSendRetryAfter = time.Second, true
+
+	c.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString(tunnel.Subresource)) //nolint:staticcheck // The function takes no other set.
 
 	namer := endpointsopenapi.NewDefinitionNamer(publicScheme())
 	c.OpenAPIConfig = genericapiserver.DefaultOpenAPIConfig(definitions, namer)
@@ -76,9 +83,9 @@ func (c *Config) Complete() CompletedConfig {
 	guard := admission.NewGuard(g.Authorization.Authorizer, c.HostDiscovery, federation.NewForConfigOrDie(g.LoopbackClientConfig), c.Namespace)
 	// These validate first, so that a ResourceQuota does not count what they refuse.
 	g.AdmissionControl = genericadmission.NewChainHandler(guard, admission.NewRoom(c.Store.Ledger), g.AdmissionControl)
-	gates := newGates(c.Store.Ledger)
+	gates, entrance := newGates(c.Store.Ledger), c.Entrance
 	g.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
-		return admission.WithLoopbackMark(genericapiserver.DefaultBuildHandlerChain(gates.guard(api), c), c.LoopbackClientConfig.BearerToken)
+		return admission.WithLoopbackMark(genericapiserver.DefaultBuildHandlerChain(withTunnels(gates.guard(api), entrance), c), c.LoopbackClientConfig.BearerToken)
 	}
 	g.RESTOptionsGetter = storageOptions{flags: g.RESTOptionsGetter, store: c.Store}
 	return CompletedConfig{generic: g.Complete(), previewer: c.Previewer, planner: c.Planner, guard: guard}

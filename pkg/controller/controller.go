@@ -22,11 +22,13 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/controller/bundle"
 	"github.com/flotilla-dev/flotilla/pkg/controller/membercluster"
 	"github.com/flotilla-dev/flotilla/pkg/controller/notifier"
+	"github.com/flotilla-dev/flotilla/pkg/controller/sources"
 	"github.com/flotilla-dev/flotilla/pkg/dispatch"
 	"github.com/flotilla-dev/flotilla/pkg/highwater"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
+	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 	"github.com/flotilla-dev/flotilla/pkg/usage"
 	"github.com/flotilla-dev/flotilla/pkg/watchdog"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset/scheme"
@@ -86,8 +88,15 @@ func Run(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
+	sourced, err := sources.New(ctx, sources.Options{
+		Config: c.Members.Sources, Host: clients.HostObjects, API: clients.Hub.FederationV1alpha1().MemberClusters(),
+		Members: api.Federation().V1alpha1().MemberClusters(), Recorder: recorder, Watchdog: c.Watchdog,
+	})
+	if err != nil {
+		return err
+	}
 	members, err := membercluster.New(ctx, membercluster.Options{
-		Hub: clients.Hub, Host: clients.Host, Members: api.Federation().V1alpha1().MemberClusters(), Secrets: host.Core().V1().Secrets(), Namespace: namespace,
+		Hub: clients.Hub, Host: clients.Host, Members: api.Federation().V1alpha1().MemberClusters(), Secrets: host.Core().V1().Secrets(), Sources: sourced.Read, Connection: c.Members,
 		Dispatcher: dispatcher, Bundles: bundles, Recorder: recorder, ProbeInterval: c.ProbeInterval, Watchdog: c.Watchdog,
 	})
 	if err != nil {
@@ -114,6 +123,8 @@ func Run(ctx context.Context, c Config) error {
 	defer running.Wait()
 	running.Go(func() { bundles.Run(ctx) })
 	running.Go(func() { members.Run(ctx) })
+	running.Go(func() { sourced.Run(ctx, members.Reroute) })
+	defer c.Members.Tunnels.Listen(func(t *tunnel.Tunnel) { dispatcher.Reconnect(t.Member) })()
 	running.Go(func() { raiseMark(ctx) })
 	pings, reader := c.Watchdog.Watch(ctx, "the dispatcher"), c.Watchdog.Watch(ctx, "the reader of reports")
 	go wait.UntilWithContext(ctx, func(context.Context) {

@@ -50,8 +50,10 @@ type connection struct {
 	// connectQueued is true while the first probe waits in the pool of checks.
 	connectQueued bool
 	probing       bool
-	probedAt      time.Time
-	nextProbe     *time.Timer
+	// probeAgain is true if what the running probe finds may be out of date.
+	probeAgain bool
+	probedAt   time.Time
+	nextProbe  *time.Timer
 	// untilMeasure is in how many probes version and nodes are read next.
 	untilMeasure int
 	// probed is the report that was last sent.
@@ -61,7 +63,7 @@ type connection struct {
 func (w *worker) configure(settings *Settings) {
 	last := w.settings
 	if w.cluster != nil && (settings == nil || settings.UID != last.UID || settings.Route == nil || !settings.Route.SameConnection(last.Route) ||
-		w.active && settings.AcceptedID != w.cluster.ID()) {
+		w.active && settings.AcceptedID != w.cluster.ID() || w.cluster.Rotate(settings.Route) != nil) {
 		w.disconnect()
 	}
 	w.settings = settings
@@ -135,7 +137,8 @@ func (w *worker) probe() {
 	}
 	w.probing, w.wantedBy = true, nil
 	for again := true; again && w.settings != nil && w.settings.Route != nil && w.dispatcher.life.Err() == nil; {
-		again = !w.probeOnce()
+		w.probeAgain = false
+		again = !w.probeOnce() || w.probeAgain
 	}
 	w.probing = false
 	w.probeAt(nextProbe(w.name, time.Now(), w.dispatcher.options.ProbeInterval))
@@ -193,6 +196,11 @@ func (w *worker) probeOnce() bool {
 		report.First = w.probed.Member == "" && settings.Routine
 		w.probed = report
 		w.dispatcher.report(report)
+	}
+	if w.cluster != nil && w.cluster.Rotate(w.settings.Route) != nil {
+		// The credential has changed since the connection was begun.
+		w.disconnect()
+		return false
 	}
 	w.activate()
 	return true

@@ -84,6 +84,15 @@ func (d *Dispatcher) Configure(name string, settings *Settings) {
 	d.with(name, func(w *worker) { w.configure(settings) })
 }
 
+// Reconnect has a member that is not connected tried at once, because a way to it has opened.
+func (d *Dispatcher) Reconnect(name string) {
+	d.with(name, func(w *worker) {
+		if w.probeAgain = w.probing; w.settings != nil && w.cluster == nil && !w.connectQueued {
+			d.changes.run(w.probe)
+		}
+	})
+}
+
 // Pause stops or allows writes to a member, with effect on the very next one.
 func (d *Dispatcher) Pause(name string, paused bool) {
 	d.with(name, func(w *worker) { w.pause(paused) })

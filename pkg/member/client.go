@@ -30,7 +30,6 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
-	"github.com/flotilla-dev/flotilla/pkg/version"
 )
 
 const (
@@ -43,15 +42,12 @@ const (
 // the dynamic client would decode each into maps, at several times the cost of
 // everything else that delivery does.
 type Client struct {
-	base      string
-	transport http.RoundTripper
-	// header is what every request has. The transport copies a request for each of these that it has to add itself.
-	header   http.Header
-	dialer   *connrotation.Dialer
-	core     corev1client.CoreV1Interface
-	token    token
-	inflight chan struct{}
-	metered  bool
+	base       string
+	credential atomic.Pointer[credential]
+	dialer     *connrotation.Dialer
+	core       corev1client.CoreV1Interface
+	inflight   chan struct{}
+	metered    bool
 	// heard is when the cluster last answered, in Unix nanoseconds.
 	heard atomic.Int64
 
@@ -68,38 +64,22 @@ func NewClient(config *rest.Config, inflight int) (*Client, error) {
 	if config.Dial == nil {
 		config.Dial = (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext
 	}
-	dialer := connrotation.NewDialer(config.Dial)
-	config.Dial = dialer.DialContext
 	config.QPS, config.RateLimiter, config.Timeout = -1, nil, 0
-	config.UserAgent = "flotilla/" + version.String()
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	config.WarningHandlerWithContext = rest.NoWarnings{}
-
-	config.WrapTransport = transport.Wrappers(withSmallBuffers, config.WrapTransport)
 
 	base, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("reading the server address: %w", err)
 	}
-	roundTripper, err := rest.TransportFor(config)
-	if err != nil {
-		return nil, fmt.Errorf("loading the credentials: %w", err)
-	}
-	c := &Client{
-		base:      strings.TrimSuffix(base.String(), "/"),
-		transport: roundTripper,
-		header:    http.Header{"User-Agent": {config.UserAgent}, "Accept": {runtime.ContentTypeJSON}},
-		dialer:    dialer,
-		token:     parseToken(config.BearerToken),
-		inflight:  make(chan struct{}, inflight),
-	}
-	if config.BearerToken != "" && config.BearerTokenFile == "" && config.ExecProvider == nil {
-		c.header.Set("Authorization", "Bearer "+config.BearerToken)
+	c := &Client{base: strings.TrimSuffix(base.String(), "/"), dialer: connrotation.NewDialer(config.Dial), inflight: make(chan struct{}, inflight)}
+	if err := c.use(config); err != nil {
+		return nil, err
 	}
 	// A redirect would carry the credentials to wherever it points. A transport by itself follows none.
 	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	bounded := &http.Client{Transport: roundTripper, CheckRedirect: noRedirects, Timeout: requestTimeout}
+	bounded := &http.Client{Transport: typedTransport{c}, CheckRedirect: noRedirects, Timeout: requestTimeout}
 	if c.core, err = corev1client.NewForConfigAndClient(config, bounded); err != nil {
 		return nil, err
 	}
@@ -181,7 +161,8 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	httpRequest.Header = maps.Clone(c.header)
+	credential := c.credential.Load()
+	httpRequest.Header = maps.Clone(credential.header)
 	if r.accept != "" {
 		httpRequest.Header.Set("Accept", r.accept)
 	}
@@ -193,7 +174,7 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	}
 
 	start := time.Now()
-	response, err := c.transport.RoundTrip(httpRequest)
+	response, err := credential.transport.RoundTrip(httpRequest)
 	if err != nil {
 		c.measure(r.verb, 0, start)
 		return nil, withoutAddress(err)

@@ -16,7 +16,11 @@ import (
 
 	"k8s.io/utils/lru"
 
+	"sync/atomic"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/source"
+	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -30,6 +34,10 @@ type Options struct {
 	Inflight int
 	// AllowExec lists the credential plugins that a kubeconfig may run.
 	AllowExec []string
+	// Tunnels are those that agents have opened.
+	Tunnels *tunnel.Table
+	// Sources are those that the server's flags list.
+	Sources *source.Config
 	// Changed, if set, is told whose objects changed other than by a request of ours.
 	Changed func(manifest.Owner)
 	// WatchBroke, if set, is told when a watch breaks.
@@ -41,8 +49,10 @@ type Options struct {
 type Cluster struct {
 	*Client
 	options Options
-	// id tells which cluster answered when the connection was made, and source where its credentials came from.
-	id, source string
+	// id tells which cluster answered when the connection was made.
+	id string
+	// route is where its credentials last came from.
+	route atomic.Pointer[Route]
 	// life ends when the connection is closed.
 	life context.Context
 	stop context.CancelFunc
@@ -90,7 +100,7 @@ func (c *Cluster) Hub() string { return c.options.Hub }
 // Reserved reports whether a namespace is closed to namespaced Bundles, because
 // a pod in it could act as the cluster or as the hub.
 func (c *Cluster) Reserved(namespace string) bool {
-	return manifest.SystemNamespace(namespace) || namespace == RecordNamespace || namespace == c.token.namespace || namespace == c.options.HubNamespace
+	return manifest.SystemNamespace(namespace) || namespace == RecordNamespace || namespace == c.credential.Load().claims.Namespace || namespace == c.options.HubNamespace
 }
 
 // EnsureNamespace creates a namespace unless it is known to exist.

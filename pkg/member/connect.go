@@ -8,6 +8,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
+	"errors"
+
+	"github.com/flotilla-dev/flotilla/pkg/source"
+	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -38,15 +42,27 @@ func Fail(reason, format string, arguments ...any) error {
 	return &Failure{reason, fmt.Errorf(format, arguments...)}
 }
 
-// RouteTo returns the route that a MemberCluster names. getSecret reads from the
-// server's own namespace, which is given for messages. An error is a *Failure.
-func RouteTo(cluster *v1alpha1.MemberCluster, namespace string, getSecret func(name string) (*corev1.Secret, error)) (Route, error) {
+// Lookup reads the objects of the host that say how members are reached.
+type Lookup struct {
+	// Secret reads from the server's own namespace.
+	Secret func(name string) (*corev1.Secret, error)
+	Source source.Reader
+}
+
+// RouteTo returns the route that a MemberCluster names. An error is a *Failure, or source.ErrNotListed.
+func RouteTo(cluster *v1alpha1.MemberCluster, options Options, lookup Lookup) (Route, error) {
+	switch {
+	case cluster.Spec.Agent != nil:
+		return agent{cluster.Name, cluster.Status.ID}, nil
+	case cluster.Spec.Source != nil:
+		return routeFrom(*cluster.Spec.Source, options, lookup.Source)
+	}
 	reference := cluster.Spec.KubeconfigSecretRef
-	secret, err := getSecret(reference.Name)
+	secret, err := lookup.Secret(reference.Name)
 	if apierrors.IsNotFound(err) {
-		return nil, Fail(v1alpha1.ReasonKubeconfigMissing, "there is no Secret %s in namespace %s", reference.Name, namespace)
+		return nil, Fail(v1alpha1.ReasonKubeconfigMissing, "there is no Secret %s in namespace %s", reference.Name, options.HubNamespace)
 	} else if err != nil {
-		return nil, Fail(v1alpha1.ReasonKubeconfigMissing, "Secret %s/%s cannot be read: %w", namespace, reference.Name, err)
+		return nil, Fail(v1alpha1.ReasonKubeconfigMissing, "Secret %s/%s cannot be read: %w", options.HubNamespace, reference.Name, err)
 	}
 	return kubeconfigIn(secret, reference.Key)
 }
@@ -63,7 +79,7 @@ func Connect(ctx context.Context, route Route, options Options) (*Cluster, error
 	if err != nil {
 		return nil, Fail(v1alpha1.ReasonKubeconfigInvalid, "%s is refused: %w", route, err)
 	}
-	c.source = route.String()
+	c.route.Store(&route)
 	if c.id, err = c.identify(ctx); err == nil {
 		err = c.checkReady(ctx)
 	}
@@ -88,8 +104,10 @@ func (c *Cluster) explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case errors.Is(err, tunnel.ErrNone):
+		return Fail(v1alpha1.ReasonAgentNotConnected, "no agent of the member is connected; its log says why")
 	case apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err):
-		return Fail(v1alpha1.ReasonUnauthorized, "the member refuses the credentials of %s: %w", c.source, err)
+		return Fail(v1alpha1.ReasonUnauthorized, "the member refuses the credentials of %s: %w", *c.route.Load(), err)
 	}
 	return Fail(v1alpha1.ReasonUnreachable, "the member does not answer: %w", err)
 }

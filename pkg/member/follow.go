@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"cmp"
+
 	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -22,6 +24,8 @@ import (
 const (
 	pageSize     = 500
 	watchTimeout = 15 * time.Minute
+	// A member's answers are not trusted to end. maxListBytes bounds all pages of a list, and maxEventBytes one event of a watch.
+	maxListBytes, maxEventBytes = 1 << 30, 16 << 20
 )
 
 // Collection is a set of objects to list or follow.
@@ -94,8 +98,12 @@ func (c *Client) list(ctx context.Context, collection Collection, verb string) (
 		for _, object := range page {
 			size += len(object.Raw)
 		}
-		if collection.MaxBytes > 0 && size > collection.MaxBytes {
-			return nil, "", tooLarge(collection.MaxBytes)
+		if len(page) == 0 && metadata.Continue != "" {
+			// Such pages are normal with a selector, but there must be an end to them too.
+			size += 1 << 10
+		}
+		if limit := cmp.Or(collection.MaxBytes, maxListBytes); size > limit {
+			return nil, "", tooLarge(limit)
 		}
 		if objects = append(objects, page...); err != nil || metadata.Continue == "" {
 			return objects, metadata.ResourceVersion, err
@@ -139,8 +147,13 @@ func (c *Client) watch(ctx context.Context, collection Collection, resourceVersi
 	defer response.Body.Close()
 
 	// An API server writes each event on a line of its own.
-	for events := bufio.NewReader(response.Body); ; {
+	limited := &io.LimitedReader{R: response.Body}
+	for events := bufio.NewReader(limited); ; {
+		limited.N = maxEventBytes
 		line, err := events.ReadString('\n')
+		if limited.N == 0 {
+			err = tooLarge(maxEventBytes)
+		}
 		// A stream that ends at once counts as broken, or it would be reopened in a tight loop.
 		if errors.Is(err, io.EOF) && time.Since(began) > time.Second {
 			return resourceVersion, nil

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 )
 
 func TestAKubeconfigMayNotReadFilesOrRunPrograms(t *testing.T) {
@@ -34,16 +33,5 @@ users: [{name: u, user: {%s}}, {name: other, user: {tokenFile: token}}]`, c.clus
 		if (err == nil) != (c.want == "") || !strings.Contains(fmt.Sprint(err), c.want) || strings.Contains(fmt.Sprint(err), "s3cret") {
 			t.Errorf("%s %s: got %v, want %q", c.cluster, c.user, err, c.want)
 		}
-	}
-}
-
-func TestATokenIsDueAfterAThirdOfItsLife(t *testing.T) {
-	issued := time.Unix(1e9, 0)
-	bound := token{issued: issued, expires: issued.Add(90 * time.Hour)}
-	if bound.due(issued.Add(29*time.Hour)) || !bound.due(issued.Add(31*time.Hour)) {
-		t.Error("a bound token is not due from hour 30 of 90")
-	}
-	if parseToken("opaque").due(issued) {
-		t.Error("a token that says nothing of itself is due")
 	}
 }

@@ -10,12 +10,14 @@ import (
 	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-dev/flotilla/pkg/message"
 )
 
 const (
 	// probeTimeout is how long a member may take to answer a probe.
-	probeTimeout     = 5 * time.Second
-	maxVersionLength = 64
+	probeTimeout  = 5 * time.Second
+	maxFactLength = 64
 )
 
 // identify returns the UID of the cluster's kube-system namespace. The one
@@ -27,7 +29,7 @@ func (c *Client) identify(ctx context.Context) (string, error) {
 		return "", err
 	}
 	uid := gjson.Get(body, "metadata.uid").Str
-	if uid == "" {
+	if uid == "" || len(uid) > maxFactLength || message.Clean(uid) != uid {
 		return "", errors.New("the server does not answer as a Kubernetes API server")
 	}
 	return strings.Clone(uid), nil
@@ -61,5 +63,5 @@ func (c *Cluster) Probe(ctx context.Context) (string, error) {
 func (c *Client) KubernetesVersion(ctx context.Context) (string, error) {
 	body, err := c.callNow(ctx, request{verb: "probe", method: http.MethodGet, path: "/version"}, probeTimeout)
 	version := gjson.Get(body, "gitVersion").Str
-	return strings.Clone(version[:min(len(version), maxVersionLength)]), err
+	return strings.Clone(version[:min(len(version), maxFactLength)]), err
 }

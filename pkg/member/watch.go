@@ -11,12 +11,16 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // idleAfter is how long a watch with no object outlives its last use.
 const idleAfter = 10 * time.Minute
+
+// maxObjects bounds those of one kind that a member's events can add to its cache.
+const maxObjects = 500_000
 
 // kindWatch follows the hub's objects of one kind, for all Bundles.
 // Its fields are guarded by the cluster's lock.
@@ -100,16 +104,18 @@ func (w *kindWatch) Replace(objects []*Object, resourceVersion string) error {
 }
 
 // Change implements Sink.
-func (w *kindWatch) Change(object *Object, left bool) error {
+func (w *kindWatch) Change(object *Object, left bool) (err error) {
 	w.update(func(changed *[]manifest.Owner) {
-		if !left {
+		if len(w.objects) >= maxObjects && w.objects[nameOf(object.ID)] == nil {
+			err = budget.Exceeded("the member has more than %d %s with this hub's label", maxObjects, w.plural)
+		} else if !left {
 			w.store(object, changed)
 		} else if cached := w.objects[nameOf(object.ID)]; cached != nil && !later(cached.ResourceVersion, object.ResourceVersion) {
 			w.remove(nameOf(object.ID), changed)
 		}
 		w.advance(object.ResourceVersion)
 	})
-	return nil
+	return err
 }
 
 // Fail implements Sink.

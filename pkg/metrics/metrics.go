@@ -55,6 +55,16 @@ var (
 		Namespace: namespace, Name: "notifications_total",
 		Help: "Notifications to Integrations that were sent or dropped, each of a merged one counted.",
 	}, []string{"result"})
+	// Tunnels counts those that this replica holds.
+	Tunnels = metrics.NewGauge(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "tunnels",
+		Help: "Tunnels of agents that this replica holds.",
+	})
+	// TunnelsOpened shows agents that keep reconnecting.
+	TunnelsOpened = metrics.NewCounter(&metrics.CounterOpts{
+		Namespace: namespace, Name: "tunnels_opened_total",
+		Help: "Tunnels that agents have opened to this replica.",
+	})
 	// Drift counts objects that were found changed.
 	Drift = metrics.NewCounterVec(&metrics.CounterOpts{
 		Namespace: namespace, Name: "drift_total",
@@ -122,7 +132,7 @@ func ResetGauges() {
 }
 
 func init() {
-	legacyregistry.MustRegister(DeliveryDuration, Deliveries, Bundles, Members, BundleState, MemberState, CheckSamples, Notifications, Drift,
+	legacyregistry.MustRegister(DeliveryDuration, Deliveries, Bundles, Members, BundleState, MemberState, CheckSamples, Notifications, Tunnels, TunnelsOpened, Drift,
 		MemberRequests, MemberRequestDuration, MemberQueueDepth, ChartRenders, StoreUsed, StoreSize, DamagedObjects)
 	// An alert on an increase misses the first of a series that did not exist before.
 	Notifications.WithLabelValues("dropped")

@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"slices"
@@ -55,7 +53,7 @@ func (t *trial) gather() (plan.Input, error) {
 	for i := range list.Items {
 		cluster := &list.Items[i]
 		members[i] = cluster
-		t.connections[cluster.Name] = &connection{get: sync.OnceValues(func() (*member.Cluster, error) { return t.connect(cluster) })}
+		t.connections[cluster.Name] = &connection{get: sync.OnceValues(func() (*member.Cluster, error) { return t.clients.Connect(t.ctx, cluster, t.members) })}
 	}
 	in.Fleet = placement.NewFleet(members)
 	if t.owner().Namespaced() {
@@ -125,25 +123,4 @@ func (c *connection) close() {
 		cluster.Close()
 	}
 	c.get = nil
-}
-
-// connect returns a connection of the preview's own. Its caller may be a tenant, so an error
-// gives the reason alone: the rest names the member's Secret and may quote its server.
-func (t *trial) connect(cluster *v1alpha1.MemberCluster) (connected *member.Cluster, err error) {
-	if !meta.IsStatusConditionTrue(cluster.Status.Conditions, v1alpha1.ConditionReady) || cluster.Status.ID == "" {
-		return nil, errors.New("the member is not Ready")
-	}
-	route, err := member.RouteTo(cluster, t.members.HubNamespace, func(name string) (*corev1.Secret, error) {
-		return t.clients.Host.CoreV1().Secrets(t.members.HubNamespace).Get(t.ctx, name, metav1.GetOptions{})
-	})
-	if err == nil {
-		connected, err = member.Connect(t.ctx, route, t.members)
-	}
-	if err == nil {
-		err = member.CheckIdentity(cluster, connected.ID())
-	}
-	if failure, failed := errors.AsType[*member.Failure](err); failed {
-		return nil, errors.New("the member cannot be used: " + failure.Reason)
-	}
-	return connected, err
 }

@@ -28,8 +28,7 @@ func MemberClusterUpdate(m, old *v1alpha1.MemberCluster) field.ErrorList {
 func memberSpec(s v1alpha1.MemberClusterSpec) field.ErrorList {
 	taints := sets.New[string]()
 	return slices.Concat(
-		required(s.KubeconfigSecretRef.Name, validation.IsDNS1123Subdomain, specPath.Child("kubeconfigSecretRef", "name")),
-		required(s.KubeconfigSecretRef.Key, validation.IsConfigMapKey, specPath.Child("kubeconfigSecretRef", "key")),
+		route(s),
 		each(s.Taints, maxItems, specPath.Child("taints"), func(t v1alpha1.Taint, path *field.Path) field.ErrorList {
 			return slices.Concat(
 				required(t.Key, apicontent.IsLabelKey, path.Child("key")),
@@ -42,6 +41,29 @@ func memberSpec(s v1alpha1.MemberClusterSpec) field.ErrorList {
 		each(s.Tenants, maxRules, specPath.Child("tenants"), tenant),
 		changePolicy(s.Changes, specPath.Child("changes")),
 	)
+}
+
+// route checks the one field that says how the member is reached.
+func route(s v1alpha1.MemberClusterSpec) field.ErrorList {
+	reference, source := specPath.Child("kubeconfigSecretRef"), specPath.Child("source")
+	switch hasSecret := s.KubeconfigSecretRef.Name != ""; {
+	case s.Agent != nil && hasSecret:
+		return field.ErrorList{field.Forbidden(specPath.Child("agent"), "may not be set together with kubeconfigSecretRef")}
+	case s.Source != nil && (hasSecret || s.Agent != nil):
+		return field.ErrorList{field.Forbidden(source, "may not be set together with kubeconfigSecretRef or agent")}
+	case s.Agent != nil:
+		return nil
+	case s.Source != nil:
+		return slices.Concat(
+			oneOf(s.Source.Kind, source.Child("kind"), v1alpha1.SourceCluster, v1alpha1.SourceClusterProfile, v1alpha1.SourceSecret),
+			required(s.Source.Namespace, validation.IsDNS1123Label, source.Child("namespace")),
+			required(s.Source.Name, validation.IsDNS1123Subdomain, source.Child("name")),
+		)
+	case !hasSecret:
+		return field.ErrorList{field.Required(reference.Child("name"), "unless agent or source is set")}
+	}
+	return append(required(s.KubeconfigSecretRef.Name, validation.IsDNS1123Subdomain, reference.Child("name")),
+		required(s.KubeconfigSecretRef.Key, validation.IsConfigMapKey, reference.Child("key"))...)
 }
 
 func tenant(t v1alpha1.Tenant, path *field.Path) field.ErrorList {

@@ -21,8 +21,13 @@ func TestMemberClusterErrorsNameTheirField(t *testing.T) {
 		ref + `changes: {windows: [{schedule: "0 2 * * 1-4", duration: 4h}]}`:                       "",
 		ref + `changes: {windows: [{schedule: "@daily", duration: 0s, timeZone: Berlin}]}`:          "spec.changes.windows[0].schedule spec.changes.windows[0].timeZone spec.changes.windows[0].duration",
 		ref + `changes: {freezes: [{from: "2030-01-02T00:00:00Z", until: "2030-01-01T00:00:00Z"}]}`: "spec.changes.freezes[0].until",
-		ref + `deletionPolicy: Keep`:                                                                "spec.deletionPolicy",
-		ref + `tenants: [{serviceAccountName: "a:b"}]`:                                              "spec.tenants[0].serviceAccountName spec.tenants[0].namespaceSelector",
+		`agent: {}, kubeconfigSecretRef: {key: k}`:                                                  "",
+		`source: {kind: Cluster, namespace: a, name: b}`:                                            "",
+		`source: {kind: Pod}`:                          "spec.source.kind spec.source.namespace spec.source.name",
+		ref + `agent: {}`:                              "spec.agent",
+		`agent: {}, source: {}`:                        "spec.source",
+		ref + `deletionPolicy: Keep`:                   "spec.deletionPolicy",
+		ref + `tenants: [{serviceAccountName: "a:b"}]`: "spec.tenants[0].serviceAccountName spec.tenants[0].namespaceSelector",
 	} {
 		m := &v1alpha1.MemberCluster{ObjectMeta: metav1.ObjectMeta{Name: "eu-1"}}
 		unmarshal(t, "{"+fields+"}", &m.Spec)

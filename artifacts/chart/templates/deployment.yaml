@@ -103,6 +103,8 @@ spec:
             - {{ printf "--etcd-servers=%s" (join "," .Values.etcd.servers) | quote }}
             # Serve on while the Service stops sending requests here.
             - --shutdown-delay-duration=5s
+            - --peer-ip=$(POD_IP)
+            - --peer-port={{ .Values.peerPort }}
             {{- end }}
             {{- if .Values.etcd.tlsSecret }}
             - --etcd-cafile=/etc/flotilla/etcd/ca.crt
@@ -130,16 +132,28 @@ spec:
             {{- range .Values.allowExec }}
             - {{ printf "--allow-exec=%s" . | quote }}
             {{- end }}
+            {{- range .Values.memberSources }}
+            - {{ printf "--member-source=%s:%s" .kind .namespace | quote }}
+            {{- end }}
+            {{- if .Values.clusterProfileProviderSecret }}
+            - --clusterprofile-provider-file=/etc/flotilla/providers/providers.json
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- with .Values.extraEnv }}
           env:
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+            {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
-          {{- end }}
+            {{- end }}
           ports:
             - name: https
               containerPort: {{ .Values.port }}
+            {{- if not $embedded }}
+            - name: peers
+              containerPort: {{ .Values.peerPort }}
+            {{- end }}
           startupProbe:
             httpGet: {path: /livez, port: https, scheme: HTTPS}
             periodSeconds: 2
@@ -166,7 +180,7 @@ spec:
             {{- if $embedded }}
             - {name: data, mountPath: /var/lib/flotilla}
             {{- end }}
-            {{- $secrets := dict "tls" .Values.tls.secret "etcd" .Values.etcd.tlsSecret "encryption" .Values.encryptionSecret }}
+            {{- $secrets := dict "tls" .Values.tls.secret "etcd" .Values.etcd.tlsSecret "encryption" .Values.encryptionSecret "providers" .Values.clusterProfileProviderSecret }}
             {{- range $volume, $secret := $secrets }}
             {{- if $secret }}
             - {name: {{ $volume }}, mountPath: /etc/flotilla/{{ $volume }}, readOnly: true}

@@ -54,6 +54,17 @@ rules:
   - apiGroups: [""]
     resources: [configmaps, secrets]
     verbs: [get, list, watch]
+  {{- range .Values.memberSources }}
+  {{- if eq .kind "clusterapi" }}
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters]
+    verbs: [get, list, watch]
+  {{- else if eq .kind "clusterprofile" }}
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [clusterprofiles]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- end }}
   {{- range .Values.fromHost }}
   - apiGroups: {{ toJson .apiGroups }}
     resources: {{ toJson .resources }}
@@ -100,6 +111,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, update]
+  # To end the tunnel of an agent whose account is deleted.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [list, watch]
   # RBAC cannot limit create to a name.
   - apiGroups: [""]
     resources: [configmaps]

@@ -18,6 +18,7 @@ import (
 
 func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	return map[string]common.OpenAPIDefinition{
+		v1alpha1.Agent{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Agent(ref),
 		v1alpha1.Approval{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_Approval(ref),
 		v1alpha1.Author{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Author(ref),
 		v1alpha1.Bundle{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Bundle(ref),
@@ -82,6 +83,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.RolloutStatus{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_RolloutStatus(ref),
 		v1alpha1.SecretKeyReference{}.OpenAPIModelName():        schema_flotilla_staging_apis_federation_v1alpha1_SecretKeyReference(ref),
 		v1alpha1.SecretReference{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_SecretReference(ref),
+		v1alpha1.Source{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Source(ref),
 		v1alpha1.Stage{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Stage(ref),
 		v1alpha1.StageApproval{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_StageApproval(ref),
 		v1alpha1.Summary{}.OpenAPIModelName():                   schema_flotilla_staging_apis_federation_v1alpha1_Summary(ref),
@@ -152,6 +154,17 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		runtime.Unknown{}.OpenAPIModelName():                    schema_k8sio_apimachinery_pkg_runtime_Unknown(ref),
 		intstr.IntOrString{}.OpenAPIModelName():                 schema_apimachinery_pkg_util_intstr_IntOrString(ref),
 		version.Info{}.OpenAPIModelName():                       schema_k8sio_apimachinery_pkg_version_Info(ref),
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_Agent(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Agent is a program in the member that opens a tunnel to the hub. It does so as the ServiceAccount agent-NAME of the server's namespace, where NAME is the member's.",
+				Type:        []string{"object"},
+			},
+		},
 	}
 }
 
@@ -2950,12 +2963,12 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterSpec(ref comm
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "MemberClusterSpec says how to reach a member and what may land on it.",
+				Description: "MemberClusterSpec says how to reach a member and what may land on it. Exactly one of kubeconfigSecretRef, agent and source is set.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"kubeconfigSecretRef": {
 						SchemaProps: spec.SchemaProps{
-							Description: "kubeconfigSecretRef names the Secret, in the server's own namespace, that holds the member's kubeconfig. Whoever writes this spec must be allowed to read that Secret.",
+							Description: "kubeconfigSecretRef names the Secret, in the server's own namespace, that holds the member's kubeconfig. Whoever writes this spec must be allowed to read that Secret. With no name, it is unset.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.SecretKeyReference{}.OpenAPIModelName()),
 						},
@@ -3025,12 +3038,23 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterSpec(ref comm
 							Format:      "",
 						},
 					},
+					"agent": {
+						SchemaProps: spec.SchemaProps{
+							Description: "agent says that the member calls the hub, which holds no credential of it.",
+							Ref:         ref(v1alpha1.Agent{}.OpenAPIModelName()),
+						},
+					},
+					"source": {
+						SchemaProps: spec.SchemaProps{
+							Description: "source names an object of the host that says how to reach the member. Whoever writes this spec must be allowed to read its credential.",
+							Ref:         ref(v1alpha1.Source{}.OpenAPIModelName()),
+						},
+					},
 				},
-				Required: []string{"kubeconfigSecretRef"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.ChangePolicy{}.OpenAPIModelName(), v1alpha1.SecretKeyReference{}.OpenAPIModelName(), v1alpha1.Taint{}.OpenAPIModelName(), v1alpha1.Tenant{}.OpenAPIModelName()},
+			v1alpha1.Agent{}.OpenAPIModelName(), v1alpha1.ChangePolicy{}.OpenAPIModelName(), v1alpha1.SecretKeyReference{}.OpenAPIModelName(), v1alpha1.Source{}.OpenAPIModelName(), v1alpha1.Taint{}.OpenAPIModelName(), v1alpha1.Tenant{}.OpenAPIModelName()},
 	}
 }
 
@@ -4247,21 +4271,18 @@ func schema_flotilla_staging_apis_federation_v1alpha1_SecretKeyReference(ref com
 					"name": {
 						SchemaProps: spec.SchemaProps{
 							Description: "name is the name of the Secret.",
-							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
 						},
 					},
 					"key": {
 						SchemaProps: spec.SchemaProps{
-							Description: "key is the key within the Secret. Defaults to \"kubeconfig\".",
-							Default:     "kubeconfig",
+							Description: "key is the key within the Secret. With a name, it defaults to \"kubeconfig\".",
 							Type:        []string{"string"},
 							Format:      "",
 						},
 					},
 				},
-				Required: []string{"name"},
 			},
 		},
 	}
@@ -4284,6 +4305,45 @@ func schema_flotilla_staging_apis_federation_v1alpha1_SecretReference(ref common
 					},
 				},
 				Required: []string{"name"},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_Source(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Source is another project's record of a cluster.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kind says which project's.\n\nPossible enum values:\n - `\"Cluster\"` is a Cluster of Cluster API.\n - `\"ClusterProfile\"` is a ClusterProfile of the cluster inventory API.\n - `\"Secret\"` is a Secret in which Argo CD keeps a cluster.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Cluster", "ClusterProfile", "Secret"},
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "namespace is that of the object. The server's --member-source must list it.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is that of the object.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"kind", "namespace", "name"},
 			},
 		},
 	}

@@ -26,9 +26,10 @@ type env struct {
 	style, errStyle view.Style
 	kube            *genericclioptions.ConfigFlags
 
-	// hub and host are set by connect.
-	hub  *hub.Client
-	host string
+	// hub, hostConfig and host are set by connect.
+	hub        *hub.Client
+	hostConfig *rest.Config
+	host       string
 	// sent is the input of the request, so that the server's warnings can name its files.
 	sent input
 
@@ -63,8 +64,8 @@ func (e *env) connect() error {
 	if config.Host == clientcmd.ClusterDefaults.Server && *e.kube.APIServer == "" {
 		return advise(errors.New("no cluster is chosen as the host"), "Set KUBECONFIG, or pass --kubeconfig or --context.")
 	}
-	e.host = config.Host
-	e.hub, err = hub.New(e.tune(config))
+	e.host, e.hostConfig = config.Host, e.tune(config)
+	e.hub, err = hub.New(e.hostConfig)
 	return err
 }
 

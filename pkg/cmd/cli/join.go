@@ -35,6 +35,7 @@ type joinVerb struct {
 	proxy   *string
 	replace bool
 	timeout time.Duration
+	agent   agentFlags
 }
 
 func (e *env) join() *cobra.Command {
@@ -54,7 +55,12 @@ where --tenant has admitted it.
 Run it again to repair the credentials, or to add labels, tenants and taints.
 That revokes the earlier token, once the server has used the new one.
 What the flags do not mention stays as it is: a tenant keeps its ServiceAccount
-until you name another, or give it the hub's own rights with NAMESPACE=-.`,
+until you name another, or give it the hub's own rights with NAMESPACE=-.
+
+With --agent, a small program in the member calls the hub, which then needs no way
+in and holds no credential of it. With --output as well, the member is not touched,
+and the file is for somebody who can reach it. Joining a member again with or
+without --agent moves it, and writes nothing that was delivered.`,
 		Example: `  flotilla join eu-1 --member-context eu-1 --labels region=eu --tenant shop
 
   # The hub reaches the cluster at another address than you do
@@ -62,6 +68,10 @@ until you name another, or give it the hub's own rights with NAMESPACE=-.`,
 
   # Write the Bundles of shop with the rights of its ServiceAccount deployer
   flotilla join eu-1 --member-context eu-1 --tenant shop=deployer
+
+  # The hub cannot dial the cluster; and nor can you
+  flotilla join edge-1 --member-context edge-1 --agent
+  flotilla join edge-2 --agent --output edge-2.yaml
 
   # The cluster was rebuilt
   flotilla join eu-1 --member-context eu-1 --replace`,
@@ -85,6 +95,7 @@ until you name another, or give it the hub's own rights with NAMESPACE=-.`,
 	flags.BoolVar(&paused, "paused", false, "write nothing to the member until spec.paused is cleared")
 	flags.StringVar(&j.server, "member-server", "", "the address at which the hub reaches the member, if it differs from yours")
 	flags.StringVar(&proxy, "member-proxy-url", "", "the proxy through which the hub reaches it, if it differs from yours; '' is none")
+	j.agent.addTo(flags)
 	flags.BoolVar(&j.replace, "replace", false, "accept that NAME is now another cluster, and deliver everything there")
 	flags.DurationVar(&j.timeout, "timeout", time.Minute, "how long to wait for Ready; 0 is for ever")
 	return cmd
@@ -96,6 +107,11 @@ func (j *joinVerb) run(ctx context.Context, name string) error {
 	}
 	if err := errors.Join(checkName(name), j.settings.applyTo(&v1alpha1.MemberCluster{})); err != nil {
 		return err
+	}
+	if err := j.checkAgentFlags(); err != nil {
+		return err
+	} else if j.agent.wanted {
+		return j.withAgent(ctx, name)
 	}
 	config, cluster, err := j.config()
 	if err != nil {
@@ -156,12 +172,21 @@ func (j *joinVerb) run(ctx context.Context, name string) error {
 			return err
 		}
 	}
+	if existing != nil && existing.Spec.Agent != nil {
+		if err := j.removeAgent(ctx, identity, name, config); err != nil {
+			return err
+		}
+	}
+	j.announce(member)
+	return nil
+}
+
+func (j *joinVerb) announce(member *v1alpha1.MemberCluster) {
 	verdict := view.OfMember(member)
-	j.say("%s has joined and is %s: Kubernetes %s", name, j.style.Paint(verdict.Tone, verdict.Word), message.Clean(member.Status.KubernetesVersion))
+	j.say("%s has joined and is %s: Kubernetes %s", member.Name, j.style.Paint(verdict.Tone, verdict.Word), message.Clean(member.Status.KubernetesVersion))
 	if len(member.Spec.Tenants) == 0 {
 		j.say("It takes only ClusterBundles. To admit the Bundles of a namespace, join again with --tenant NAMESPACE.")
 	}
-	return nil
 }
 
 // grant gets a new token in the member, and stores it and the MemberCluster in the host.
@@ -183,7 +208,7 @@ func (j *joinVerb) grant(ctx context.Context, account *access.Account, name stri
 	return token, j.saveMember(ctx, name)
 }
 
-// checkIdentity refuses to give a cluster two names, or a name to another cluster.
+// checkIdentity refuses to give a cluster two names, or a name to another cluster. id is empty if the caller cannot reach it.
 func (j *joinVerb) checkIdentity(ctx context.Context, name, id string) (existing *v1alpha1.MemberCluster, err error) {
 	members, err := j.hub.Members(ctx)
 	if err != nil {
@@ -191,12 +216,12 @@ func (j *joinVerb) checkIdentity(ctx context.Context, name, id string) (existing
 	}
 	for _, member := range members {
 		switch {
-		case member.Name != name && member.Status.ID == id:
+		case member.Name != name && member.Status.ID == id && id != "":
 			return nil, advise(fmt.Errorf("that cluster has already joined as %s", member.Name), "To rename it, first run: %s unjoin %s", j.program, member.Name)
 		case member.Name != name:
 		case member.DeletionTimestamp != nil:
 			return nil, advise(fmt.Errorf("%s is still leaving the fleet", name), "Join again when it is gone.")
-		case member.Status.ID != "" && member.Status.ID != id && !j.replace:
+		case member.Status.ID != "" && member.Status.ID != id && id != "" && !j.replace:
 			return nil, advise(fmt.Errorf("%s is the name of another cluster", name), "Check --member-context. If the cluster was rebuilt, add --replace.")
 		default:
 			existing = &member
@@ -253,7 +278,10 @@ func (j *joinVerb) saveMember(ctx context.Context, name string, dryRun ...string
 		} else if err != nil {
 			return err
 		}
-		member.Spec.KubeconfigSecretRef = v1alpha1.SecretKeyReference{Name: access.SecretName(name), Key: access.SecretKey}
+		member.Spec.KubeconfigSecretRef, member.Spec.Agent, member.Spec.Source = v1alpha1.SecretKeyReference{Name: access.SecretName(name), Key: access.SecretKey}, nil, nil
+		if j.agent.wanted {
+			member.Spec.KubeconfigSecretRef, member.Spec.Agent = v1alpha1.SecretKeyReference{}, &v1alpha1.Agent{}
+		}
 		if err := j.settings.applyTo(member); err != nil {
 			return err
 		}
@@ -284,26 +312,34 @@ func (e *env) setMemberID(ctx context.Context, name, id string) error {
 func (j *joinVerb) awaitReady(ctx context.Context, name, id, server string, token access.Token) (*v1alpha1.MemberCluster, error) {
 	// A server of the first release never names a token.
 	const silence = 15 * time.Second
-	ctx, cancel := withTimeout(ctx, j.timeout)
-	defer cancel()
-	member, began := &v1alpha1.MemberCluster{}, time.Now()
-	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-		latest, err := j.hub.API.MemberClusters().Get(ctx, name, metav1.GetOptions{})
-		if err != nil {
-			return false, err
-		}
-		member = latest
-		current := member.Status.TokenSecret == token.Secret || member.Status.TokenSecret == "" && time.Since(began) > silence
-		return view.MemberReady(member) && member.Status.ID != "" && current, nil
+	began := time.Now()
+	member, err := j.awaitMember(ctx, name, func(member *v1alpha1.MemberCluster) bool {
+		return member.Status.TokenSecret == token.Secret || member.Status.TokenSecret == "" && time.Since(began) > silence
 	})
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return nil, advise(fmt.Errorf("%s has joined, but is not Ready after %s: %s", name, j.timeout, cmp.Or(view.OfMember(member).Why(), "the server has not yet used the new token")),
-			"The server must reach %s from where it runs. Join again with --member-server to give it another address.", server)
+			"The server must reach %s from where it runs. Join again with --member-server to give it another address, or with --agent.", server)
 	case err != nil:
 		return nil, err
 	case member.Status.ID != id:
 		return nil, advise(fmt.Errorf("the hub finds another cluster at %s than you do", server), "Join again with --replace and the right --member-server.")
 	}
 	return member, nil
+}
+
+// awaitMember waits until the member is Ready and passes a test. It returns the member as last seen, with an error too.
+func (j *joinVerb) awaitMember(ctx context.Context, name string, current func(*v1alpha1.MemberCluster) bool) (*v1alpha1.MemberCluster, error) {
+	ctx, cancel := withTimeout(ctx, j.timeout)
+	defer cancel()
+	member := &v1alpha1.MemberCluster{}
+	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
+		latest, err := j.hub.API.MemberClusters().Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return false, err
+		}
+		member = latest
+		return view.MemberReady(member) && member.Status.ID != "" && current(member), nil
+	})
+	return member, err
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -183,6 +184,14 @@ func (e *env) restoreMember(ctx context.Context, saved archive.Member, hubNamesp
 		return err
 	}
 	e.say("Member %s restored", name)
+	if saved.Spec.Agent != nil {
+		if _, err := e.hub.Core.ServiceAccounts(hubNamespace).Get(ctx, tunnel.AccountName(name), metav1.GetOptions{}); apierrors.IsNotFound(err) {
+			e.warn("the agent of %s has no account in this host. To give it one: %s join %[1]s --agent --member-context CONTEXT", name, e.program)
+		}
+		return nil
+	} else if saved.Spec.Source != nil {
+		return nil
+	}
 	if _, err := e.hub.Core.Secrets(hubNamespace).Get(ctx, saved.Spec.KubeconfigSecretRef.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 		e.warn("%s has no credentials. To give it new ones: %s join %[1]s --member-context CONTEXT", name, e.program)
 	}

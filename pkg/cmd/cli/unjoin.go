@@ -18,6 +18,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/access"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/pkg/source"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -31,7 +32,8 @@ Nothing that was delivered is deleted, whatever the member's deletionPolicy: the
 objects only lose Flotilla's marks. To empty the member first, give it a NoExecute taint.
 
 It uses the hub's own token, and needs yours only if that does not work from here.
-A member that is down is removed all the same.`,
+A member that is down is removed all the same. An agent loses its token, and is
+removed too if you give a way into the member.`,
 		Example: `  flotilla unjoin eu-1
 
   # Remove the hub's account from a member that was down when it left
@@ -93,8 +95,19 @@ func (d departure) run(ctx context.Context) error {
 		if err := d.release(ctx, &members[i]); err != nil {
 			return err
 		}
-		if secret == nil {
+		switch spec := members[i].Spec; {
+		case spec.Source != nil:
+			d.warn("%s joins again for as long as %s exists and the server's --member-source lists it", d.name, source.Describe(*spec.Source))
+		case spec.Agent == nil && secret == nil:
 			d.say("Its Secret %s/%s and its account were not made by join, and stay.", d.identity.Namespace, members[i].Spec.KubeconfigSecretRef.Name)
+		}
+	}
+	if hadAgent := i >= 0 && members[i].Spec.Agent != nil; hadAgent || i < 0 && d.own != nil {
+		if err := d.checkOwn(ctx, d.own, members); err != nil {
+			return advise(fmt.Errorf("removing the hub's account: %w", err), "Check --member-context, and run unjoin again.")
+		}
+		if err := d.removeAgent(ctx, d.identity, d.name, d.own); err != nil || hadAgent && secret == nil {
+			return err
 		}
 	}
 	if secret == nil && d.own == nil {
@@ -133,14 +146,15 @@ func (d departure) release(ctx context.Context, member *v1alpha1.MemberCluster) 
 	})
 	if err == nil {
 		err = wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-			_, err := members.Get(ctx, d.name, metav1.GetOptions{})
-			return false, err
+			// A source may have given the name to a new one already.
+			latest, err := members.Get(ctx, d.name, metav1.GetOptions{})
+			return err == nil && latest.UID != member.UID, err
 		})
 	}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return advise(fmt.Errorf("the server is still releasing the objects in %s", d.name), "Nothing is deleted. Run the command again to finish.")
-	case !hub.IsMissing(err):
+	case err != nil && !hub.IsMissing(err):
 		return err
 	}
 	d.say("%s has left the fleet. Its workloads keep running.", d.name)
@@ -168,6 +182,17 @@ func (d departure) revoke(ctx context.Context, secret *corev1.Secret, members []
 	if err != nil {
 		return err
 	}
+	if err := d.checkOwn(ctx, config, members); err != nil {
+		return err
+	}
+	return account.Revoke(ctx)
+}
+
+// checkOwn returns an error if a configuration, which may be nil, leads to another member.
+func (d departure) checkOwn(ctx context.Context, config *rest.Config, members []v1alpha1.MemberCluster) error {
+	if config == nil {
+		return nil
+	}
 	id, err := access.ClusterID(ctx, config)
 	if err != nil {
 		return err
@@ -177,5 +202,5 @@ func (d departure) revoke(ctx context.Context, secret *corev1.Secret, members []
 			return fmt.Errorf("that cluster is the member %s, which still needs it", other.Name)
 		}
 	}
-	return account.Revoke(ctx)
+	return nil
 }

@@ -18,14 +18,19 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/preview"
 	"github.com/flotilla-dev/flotilla/pkg/store"
+	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 	"github.com/flotilla-dev/flotilla/pkg/watchdog"
 )
 
 // wireControllers gives the API its previewer and its planner, and returns what runs the controllers until its context ends.
-func (o *Options) wireControllers(config *Config, connect store.Connect) (func(context.Context) error, error) {
+func (o *Options) wireControllers(config *Config, connect store.Connect, tunnels *tunnel.Table) (func(context.Context) error, error) {
+	sources, err := o.sources()
+	if err != nil {
+		return nil, err
+	}
 	c := controller.Config{ProbeInterval: o.ProbeInterval, Planner: &bundle.Planner{}, Usage: config.API.Store.Ledger, Watchdog: &watchdog.Watchdog{}, Config: hub.Config{
 		API: config.API.Generic.LoopbackClientConfig, Host: config.API.Generic.ClientConfig, Turns: budget.NewTurns(), Charts: runner.New(o.ChartLimits),
-		Members: member.Options{Hub: config.HubName, HubNamespace: o.Namespace, Inflight: o.MemberInflight, AllowExec: o.AllowExec},
+		Members: member.Options{Hub: config.HubName, HubNamespace: o.Namespace, Inflight: o.MemberInflight, AllowExec: o.AllowExec, Tunnels: tunnels, Sources: sources},
 	}}
 	previewer, err := preview.New(c.Config)
 	if err != nil {

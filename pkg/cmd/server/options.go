@@ -16,9 +16,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"net"
+	"os"
+
 	"github.com/flotilla-dev/flotilla/pkg/apiserver"
 	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
 	"github.com/flotilla-dev/flotilla/pkg/embedded"
+	"github.com/flotilla-dev/flotilla/pkg/source"
 	"github.com/flotilla-dev/flotilla/pkg/version"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -36,6 +40,10 @@ type Options struct {
 	AllowExec      []string
 	ShutdownDelay  time.Duration
 	ChartLimits    runner.Limits
+	PeerIP         string
+	PeerPort       int
+	MemberSources  []string
+	ProviderFile   string
 
 	EtcdSize, NamespaceStored, NamespaceDecoded resource.QuantityValue
 	NamespaceDelivered                          int64
@@ -79,6 +87,7 @@ func NewOptions() *Options {
 		APIService:     v1alpha1.SchemeGroupVersion.Version + "." + v1alpha1.GroupName,
 		MemberInflight: 16,
 		ProbeInterval:  10 * time.Second,
+		PeerPort:       8444,
 		ChartLimits:    runner.DefaultLimits(),
 
 		EtcdSize:           size("2Gi"),
@@ -124,6 +133,14 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		"How much CPU time one render of a chart may take.")
 	flags.StringSliceVar(&o.AllowExec, "allow-exec", o.AllowExec,
 		"Credential plugins that a member's kubeconfig may run.")
+	flags.StringVar(&o.PeerIP, "peer-ip", o.PeerIP,
+		"The address at which other replicas reach this one, to use the tunnels that agents have opened to it. Agents need it wherever there are several replicas.")
+	flags.IntVar(&o.PeerPort, "peer-port", o.PeerPort,
+		"The port that goes with --peer-ip.")
+	flags.StringArrayVar(&o.MemberSources, "member-source", o.MemberSources,
+		"Keep a member for each cluster in a namespace of the host: clusterapi:NAMESPACE, clusterprofile:NAMESPACE or argocd:NAMESPACE. May be repeated.")
+	flags.StringVar(&o.ProviderFile, "clusterprofile-provider-file", o.ProviderFile,
+		"File with the credential plugins for the access providers of ClusterProfiles.")
 	flags.DurationVar(&o.ShutdownDelay, "shutdown-delay-duration", o.ShutdownDelay,
 		"How long to go on serving after SIGTERM while /readyz fails, so that requests move to other replicas.")
 }
@@ -177,5 +194,32 @@ func (o *Options) Validate() error {
 	refuse(o.ProbeInterval <= 0, "--member-probe-interval must be positive")
 	refuse(o.ChartLimits.CPU < time.Second, "--chart-render-timeout must be at least 1s")
 	refuse(o.ShutdownDelay < 0, "--shutdown-delay-duration may not be negative")
-	return errors.Join(errs...)
+	peer := net.ParseIP(o.PeerIP)
+	refuse(o.PeerIP != "" && (peer == nil || peer.IsUnspecified() || !external), "--peer-ip must be one address of this machine, and needs --etcd-servers")
+	refuse(o.PeerPort < 1 || o.PeerPort > 65535, "--peer-port must be from 1 to 65535")
+	_, err := o.sources()
+	return errors.Join(append(errs, err)...)
+}
+
+// sources reads the flags about sources of members.
+func (o *Options) sources() (*source.Config, error) {
+	config := &source.Config{}
+	for _, text := range o.MemberSources {
+		place, err := source.ParsePlace(text)
+		if err != nil {
+			return nil, fmt.Errorf("--member-source %q %w", text, err)
+		}
+		config.Places = append(config.Places, place)
+	}
+	if o.ProviderFile == "" {
+		return config, nil
+	}
+	file, err := os.ReadFile(o.ProviderFile)
+	if err == nil {
+		config.Providers, err = source.ParseProviders(file)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--clusterprofile-provider-file %s: %w", o.ProviderFile, err)
+	}
+	return config, nil
 }

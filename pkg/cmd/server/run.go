@@ -55,7 +55,14 @@ func (o *Options) run(ctx context.Context) error {
 	stored := store.New(ledger, connect)
 	config.API.Store = stored
 	config.API.Generic.AddReadyzChecks(healthz.NamedCheck("flotilla-store", func(*http.Request) error { return stored.CheckLoaded() }))
-	control, err := o.wireControllers(config, connect)
+	// Tunnels last until the process ends, so that an agent does not call again while this replica could still be the one to answer.
+	tunnelsCtx, closeTunnels := context.WithCancel(context.WithoutCancel(ctx))
+	defer closeTunnels()
+	tunnels, err := o.wireTunnels(tunnelsCtx, config)
+	if err != nil {
+		return err
+	}
+	control, err := o.wireControllers(config, connect, tunnels)
 	if err != nil {
 		return err
 	}

@@ -22,7 +22,9 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/controller/workers"
 	"github.com/flotilla-dev/flotilla/pkg/dispatch"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
+	"github.com/flotilla-dev/flotilla/pkg/source"
 	"github.com/flotilla-dev/flotilla/pkg/watchdog"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
 	hubinformers "github.com/flotilla-dev/flotilla/staging-apis/client/informers/federation/v1alpha1"
@@ -49,9 +51,10 @@ type Options struct {
 	Hub     clientset.Interface
 	Host    kubernetes.Interface
 	Members hubinformers.MemberClusterInformer
-	// Secrets are those of Namespace, which is the server's own.
+	// Secrets are those of the server's own namespace.
 	Secrets       coreinformers.SecretInformer
-	Namespace     string
+	Sources       source.Reader
+	Connection    member.Options
 	Dispatcher    *dispatch.Dispatcher
 	Bundles       Bundles
 	Recorder      record.EventRecorder
@@ -64,6 +67,9 @@ type Controller struct {
 	Options
 	synced []cache.InformerSynced
 	queue  workqueue.TypedDelayingInterface[string]
+
+	// began is when the controller began to run.
+	began time.Time
 
 	mu      sync.Mutex
 	members map[string]*memberState
@@ -106,8 +112,12 @@ func (c *Controller) Synced() []cache.InformerSynced { return c.synced }
 
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
+	c.began = time.Now()
 	workers.Run(ctx, c.Watchdog, "member", c.queue, workerCount, c.reconcile)
 }
+
+// Reroute has the controller look again at how a member is reached.
+func (c *Controller) Reroute(name string) { c.queue.Add(name) }
 
 func (c *Controller) memberChanged(before, after *v1alpha1.MemberCluster) {
 	for i, cluster := range []*v1alpha1.MemberCluster{before, after} {

@@ -15,6 +15,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/damage"
 	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/source"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -30,7 +31,10 @@ func (c *Controller) reconcile(ctx context.Context, name string) error {
 		}
 	}
 
-	route, err := member.RouteTo(cluster, c.Namespace, c.Secrets.Lister().Secrets(c.Namespace).Get)
+	route, err := member.RouteTo(cluster, c.Connection, member.Lookup{Secret: c.Secrets.Lister().Secrets(c.Connection.HubNamespace).Get, Source: c.Sources})
+	if errors.Is(err, source.ErrNotListed) {
+		return nil
+	}
 	settings, seen := c.observe(cluster, route)
 	c.Dispatcher.Configure(name, &settings)
 	if err == nil && seen.probed == nil {
@@ -40,6 +44,10 @@ func (c *Controller) reconcile(ctx context.Context, name string) error {
 		err = c.check(cluster, seen.probed)
 	}
 	seen.failure, _ = errors.AsType[*member.Failure](err)
+	if pause := c.awaitAgent(cluster, seen.failure); pause > 0 {
+		c.queue.AddAfter(name, pause)
+		return nil
+	}
 	// No report comes when a duplicate's rival leaves, or when the Bundle of some strays is created.
 	if len(seen.strays) > 0 || seen.failure != nil && seen.failure.Reason == v1alpha1.ReasonDuplicateCluster {
 		c.queue.AddAfter(name, c.ProbeInterval)
@@ -103,11 +111,11 @@ func (c *Controller) storeCredential(ctx context.Context, cluster *v1alpha1.Memb
 	failure := probed.RenewalFailure
 	if probed.Credential != nil {
 		reference := cluster.Spec.KubeconfigSecretRef
-		secret, err := c.Secrets.Lister().Secrets(c.Namespace).Get(reference.Name)
+		secret, err := c.Secrets.Lister().Secrets(c.Connection.HubNamespace).Get(reference.Name)
 		if err == nil && route.SameConnection(member.Kubeconfig{Data: secret.Data[reference.Key]}) {
 			secret = secret.DeepCopy()
 			secret.Data[reference.Key] = probed.Credential
-			_, err = c.Host.CoreV1().Secrets(c.Namespace).Update(ctx, secret, metav1.UpdateOptions{})
+			_, err = c.Host.CoreV1().Secrets(c.Connection.HubNamespace).Update(ctx, secret, metav1.UpdateOptions{})
 		}
 		if err != nil && !apierrors.IsConflict(err) {
 			failure = err.Error()

@@ -3,6 +3,8 @@ package membercluster
 import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"time"
+
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/dispatch"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -17,6 +19,11 @@ type memberState struct {
 	generation int64
 	joinedID   string
 	claimedID  string
+
+	// agentLeft is when the member was first found to have no agent connected, or zero.
+	agentLeft time.Time
+	// agentSeen is true once the member has answered this controller.
+	agentSeen bool
 
 	// probed is nil until the worker has reported on the present settings.
 	probed   *assignment.Probed
@@ -87,6 +94,29 @@ func (c *Controller) observe(cluster *v1alpha1.MemberCluster, route member.Route
 		handled.Credential, handled.RenewalFailure, m.probed = nil, "", &handled
 	}
 	return m.settings, seen
+}
+
+// agentsReturn is how long all agents may take to be back after the server or its leader has changed.
+const agentsReturn = time.Minute
+
+// awaitAgent returns for how much longer a member that was Ready stays so although no agent is connected.
+// An agent calls again by itself, and a restart of the hub is no failure of the member.
+func (c *Controller) awaitAgent(cluster *v1alpha1.MemberCluster, failure *member.Failure) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	m := c.members[cluster.Name]
+	if failure == nil || failure.Reason != v1alpha1.ReasonAgentNotConnected || !isReady(cluster) {
+		m.agentLeft, m.agentSeen = time.Time{}, m.agentSeen || failure == nil
+		return 0
+	}
+	if m.agentLeft.IsZero() {
+		m.agentLeft = time.Now()
+	}
+	pause := time.Until(m.agentLeft.Add(3 * c.ProbeInterval))
+	if !m.agentSeen {
+		return max(pause, time.Until(c.began.Add(agentsReturn)))
+	}
+	return pause
 }
 
 // accept notes which cluster may be written to, or with "" that none may, and returns the settings that say so.

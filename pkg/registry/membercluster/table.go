@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/flotilla-dev/flotilla/pkg/registry"
+	"github.com/flotilla-dev/flotilla/pkg/source"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -23,6 +24,8 @@ var table = registry.Table{
 			Cell: func(o runtime.Object) any { return int64(member(o).Status.Nodes) }},
 	},
 	Wide: []registry.Column{
+		{Name: "Route", Type: "string", Description: "How the member is reached.",
+			Cell: func(o runtime.Object) any { return route(member(o)) }},
 		{Name: "Taints", Type: "string", Description: "The member's taints.",
 			Cell: func(o runtime.Object) any { return taints(member(o)) }},
 		{Name: "Message", Type: "string", Description: "The message of the Ready condition.",
@@ -57,4 +60,13 @@ func taints(m *v1alpha1.MemberCluster) string {
 		texts[i] = strings.TrimSuffix(t.Key+"="+t.Value, "=") + ":" + string(t.Effect)
 	}
 	return strings.Join(texts, ",")
+}
+
+func route(m *v1alpha1.MemberCluster) string {
+	if m.Spec.Source != nil {
+		return source.Describe(*m.Spec.Source)
+	} else if m.Spec.Agent != nil {
+		return "agent"
+	}
+	return "kubeconfig"
 }

@@ -34,3 +34,10 @@ func SetDefaults_UndeclaredPolicy(policy *UndeclaredPolicy) {
 		policy.Managers = DefaultUndeclaredManagers()
 	}
 }
+
+// SetDefaults_SecretKeyReference fills in the key, unless the reference is unset.
+func SetDefaults_SecretKeyReference(reference *SecretKeyReference) {
+	if reference.Name != "" && reference.Key == "" {
+		reference.Key = "kubeconfig"
+	}
+}

@@ -16,6 +16,10 @@ const (
 	ReasonIdentityChanged = "IdentityChanged"
 	// ReasonDuplicateCluster means that the cluster has joined under another name.
 	ReasonDuplicateCluster = "DuplicateCluster"
+	// ReasonAgentNotConnected means that no agent of the member has a tunnel open.
+	ReasonAgentNotConnected = "AgentNotConnected"
+	// ReasonSourceUnavailable means that the member's source is gone, or cannot be read.
+	ReasonSourceUnavailable = "SourceUnavailable"
 )
 
 // Reasons of a MemberCluster's Searched condition, besides ReasonSucceeded and ReasonProgressing.

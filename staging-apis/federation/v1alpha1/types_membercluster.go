@@ -38,11 +38,13 @@ type MemberClusterList struct {
 }
 
 // MemberClusterSpec says how to reach a member and what may land on it.
+// Exactly one of kubeconfigSecretRef, agent and source is set.
 type MemberClusterSpec struct {
 	// kubeconfigSecretRef names the Secret, in the server's own namespace, that
 	// holds the member's kubeconfig. Whoever writes this spec must be allowed to
-	// read that Secret.
-	KubeconfigSecretRef SecretKeyReference `json:"kubeconfigSecretRef" protobuf:"bytes,1,opt,name=kubeconfigSecretRef"`
+	// read that Secret. With no name, it is unset.
+	// +optional
+	KubeconfigSecretRef SecretKeyReference `json:"kubeconfigSecretRef,omitempty,omitzero" protobuf:"bytes,1,opt,name=kubeconfigSecretRef"`
 	// taints keep away the Bundles that do not tolerate them.
 	// +optional
 	// +listType=atomic
@@ -70,15 +72,49 @@ type MemberClusterSpec struct {
 	// keeps no Bundle from being Ready unless it is all that a stage has.
 	// +optional
 	Maintenance bool `json:"maintenance,omitempty" protobuf:"varint,7,opt,name=maintenance"`
+	// agent says that the member calls the hub, which holds no credential of it.
+	// +optional
+	Agent *Agent `json:"agent,omitempty" protobuf:"bytes,8,opt,name=agent"`
+	// source names an object of the host that says how to reach the member. Whoever
+	// writes this spec must be allowed to read its credential.
+	// +optional
+	Source *Source `json:"source,omitempty" protobuf:"bytes,9,opt,name=source"`
 }
+
+// Agent is a program in the member that opens a tunnel to the hub. It does so as the
+// ServiceAccount agent-NAME of the server's namespace, where NAME is the member's.
+type Agent struct{}
+
+// Source is another project's record of a cluster.
+type Source struct {
+	// kind says which project's.
+	Kind SourceKind `json:"kind" protobuf:"bytes,1,opt,name=kind,casttype=SourceKind"`
+	// namespace is that of the object. The server's --member-source must list it.
+	Namespace string `json:"namespace" protobuf:"bytes,2,opt,name=namespace"`
+	// name is that of the object.
+	Name string `json:"name" protobuf:"bytes,3,opt,name=name"`
+}
+
+// SourceKind is the kind of a Source.
+// +enum
+type SourceKind string
+
+const (
+	// SourceCluster is a Cluster of Cluster API.
+	SourceCluster SourceKind = "Cluster"
+	// SourceClusterProfile is a ClusterProfile of the cluster inventory API.
+	SourceClusterProfile SourceKind = "ClusterProfile"
+	// SourceSecret is a Secret in which Argo CD keeps a cluster.
+	SourceSecret SourceKind = "Secret"
+)
 
 // SecretKeyReference names one key of a Secret.
 type SecretKeyReference struct {
 	// name is the name of the Secret.
-	Name string `json:"name" protobuf:"bytes,1,opt,name=name"`
-	// key is the key within the Secret. Defaults to "kubeconfig".
 	// +optional
-	// +default="kubeconfig"
+	Name string `json:"name,omitempty" protobuf:"bytes,1,opt,name=name"`
+	// key is the key within the Secret. With a name, it defaults to "kubeconfig".
+	// +optional
 	Key string `json:"key,omitempty" protobuf:"bytes,2,opt,name=key"`
 }
 

@@ -76,6 +76,8 @@ const (
 	AnnotationRollback = "flotilla.dev/rollback"
 	// AnnotationSkipDeleteHooks is "true" on a Bundle whose charts are to be removed without their delete hooks.
 	AnnotationSkipDeleteHooks = "flotilla.dev/skip-delete-hooks"
+	// AnnotationSourceLabels lists, with commas, the labels that a MemberCluster has from its source.
+	AnnotationSourceLabels = "flotilla.dev/source-labels"
 	// AnnotationRenewToken is "true" on a kubeconfig Secret whose ServiceAccount
 	// token the server is to renew before it expires.
 	AnnotationRenewToken = "flotilla.dev/renew-token"

@@ -233,9 +233,7 @@ func SetObjectDefaults_ClusterBundleRevisionList(in *ClusterBundleRevisionList) 
 }
 
 func SetObjectDefaults_MemberCluster(in *MemberCluster) {
-	if in.Spec.KubeconfigSecretRef.Key == "" {
-		in.Spec.KubeconfigSecretRef.Key = "kubeconfig"
-	}
+	SetDefaults_SecretKeyReference(&in.Spec.KubeconfigSecretRef)
 	if in.Spec.DeletionPolicy == "" {
 		in.Spec.DeletionPolicy = "Orphan"
 	}

@@ -6,6 +6,11 @@
 package v1alpha1
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Agent) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Agent"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Approval) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Approval"
 }
@@ -323,6 +328,11 @@ func (in SecretKeyReference) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in SecretReference) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.SecretReference"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Source) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Source"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

@@ -26,13 +26,17 @@ func AccountName(hub string) string { return "flotilla-" + manifest.HashPrefix(h
 
 // Account is one hub's account in one member.
 type Account struct {
-	core corev1client.CoreV1Interface
-	rbac rbacv1client.RbacV1Interface
-	name string
+	core            corev1client.CoreV1Interface
+	rbac            rbacv1client.RbacV1Interface
+	namespace, name string
 }
 
 // AccountIn returns the hub's account in a cluster, which need not exist. It sends no request.
 func AccountIn(config *rest.Config, hub string) (*Account, error) {
+	return newAccount(config, Namespace, AccountName(hub))
+}
+
+func newAccount(config *rest.Config, namespace, name string) (*Account, error) {
 	core, err := corev1client.NewForConfig(config)
 	if err != nil {
 		return nil, err
@@ -41,7 +45,7 @@ func AccountIn(config *rest.Config, hub string) (*Account, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Account{core: core, rbac: rbac, name: AccountName(hub)}, nil
+	return &Account{core: core, rbac: rbac, namespace: namespace, name: name}, nil
 }
 
 // ClusterID returns what tells a cluster from all others.

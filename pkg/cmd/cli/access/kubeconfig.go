@@ -27,9 +27,8 @@ const (
 // SecretName returns the name of the Secret that join writes for a member.
 func SecretName(member string) string { return "member-" + member }
 
-// Secret returns a member's Secret. Its kubeconfig holds the address and the
-// token and nothing else of the caller's: the server runs no plugin and reads no file.
-func Secret(member string, cluster *clientcmdapi.Cluster, token Token) (*corev1.Secret, error) {
+// kubeconfigOf returns one that holds the address and the token and nothing else of the caller's: its reader runs no plugin and reads no file.
+func kubeconfigOf(cluster *clientcmdapi.Cluster, token Token) ([]byte, error) {
 	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{entry: {
 			Server:                   cluster.Server,
@@ -44,6 +43,15 @@ func Secret(member string, cluster *clientcmdapi.Cluster, token Token) (*corev1.
 	})
 	if err != nil {
 		return nil, fmt.Errorf("encoding the kubeconfig: %w", err)
+	}
+	return kubeconfig, nil
+}
+
+// Secret returns a member's Secret.
+func Secret(member string, cluster *clientcmdapi.Cluster, token Token) (*corev1.Secret, error) {
+	kubeconfig, err := kubeconfigOf(cluster, token)
+	if err != nil {
+		return nil, err
 	}
 	secret := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: SecretName(member), Labels: map[string]string{labelMember: member}},

@@ -37,7 +37,7 @@ func (a *Account) newToken(ctx context.Context, account *corev1.ServiceAccount) 
 	if err != nil {
 		return Token{}, err
 	}
-	request, err := a.core.ServiceAccounts(Namespace).CreateToken(ctx, a.name, &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
+	request, err := a.core.ServiceAccounts(a.namespace).CreateToken(ctx, a.name, &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
 		ExpirationSeconds: new(int64(tokenLife.Seconds())),
 		BoundObjectRef:    &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Secret", Name: anchor.Name, UID: anchor.UID},
 	}}, metav1.CreateOptions{})
@@ -47,14 +47,14 @@ func (a *Account) newToken(ctx context.Context, account *corev1.ServiceAccount) 
 	if time.Until(request.Status.ExpirationTimestamp.Time) >= shortestTokenLife {
 		return Token{Value: request.Status.Token, Expires: true, Secret: anchor.Name}, nil
 	}
-	if err := a.core.Secrets(Namespace).Delete(ctx, anchor.Name, metav1.DeleteOptions{}); err != nil {
+	if err := a.core.Secrets(a.namespace).Delete(ctx, anchor.Name, metav1.DeleteOptions{}); err != nil {
 		return Token{}, fmt.Errorf("revoking a token that is too short-lived: %w", err)
 	}
 	return a.lastingToken(ctx, account)
 }
 
 func (a *Account) createSecret(ctx context.Context, account *corev1.ServiceAccount, kind corev1.SecretType) (*corev1.Secret, error) {
-	secret, err := a.core.Secrets(Namespace).Create(ctx, &corev1.Secret{Type: kind, ObjectMeta: metav1.ObjectMeta{
+	secret, err := a.core.Secrets(a.namespace).Create(ctx, &corev1.Secret{Type: kind, ObjectMeta: metav1.ObjectMeta{
 		GenerateName: account.Name + "-", Labels: map[string]string{labelAccount: account.Name},
 		Annotations:     map[string]string{corev1.ServiceAccountNameKey: account.Name},
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ServiceAccount", Name: account.Name, UID: account.UID}},
@@ -73,14 +73,14 @@ func (a *Account) lastingToken(ctx context.Context, account *corev1.ServiceAccou
 	}
 	token := Token{Secret: secret.Name}
 	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 30*time.Second, true, func(ctx context.Context) (bool, error) {
-		secret, err := a.core.Secrets(Namespace).Get(ctx, token.Secret, metav1.GetOptions{})
+		secret, err := a.core.Secrets(a.namespace).Get(ctx, token.Secret, metav1.GetOptions{})
 		if err == nil {
 			token.Value = string(secret.Data[corev1.ServiceAccountTokenKey])
 		}
 		return token.Value != "", err
 	})
 	if err != nil {
-		return Token{}, fmt.Errorf("waiting for the member to fill in the token Secret %s/%s: %w", Namespace, token.Secret, err)
+		return Token{}, fmt.Errorf("waiting for the cluster to fill in the token Secret %s/%s: %w", a.namespace, token.Secret, err)
 	}
 	return token, nil
 }
@@ -88,14 +88,14 @@ func (a *Account) lastingToken(ctx context.Context, account *corev1.ServiceAccou
 // RevokeOthers revokes all of the account's tokens but one. Tokens that are bound to nothing, as the first release
 // made them, end only with the account. It then deletes that and returns true, and the caller must Grant again.
 func (a *Account) RevokeOthers(ctx context.Context, keep Token) (all bool, err error) {
-	account, err := a.core.ServiceAccounts(Namespace).Get(ctx, a.name, metav1.GetOptions{})
+	account, err := a.core.ServiceAccounts(a.namespace).Get(ctx, a.name, metav1.GetOptions{})
 	if err != nil {
 		return false, err
 	}
 	if account.Annotations[annotationBound] == "" {
-		return true, a.core.ServiceAccounts(Namespace).Delete(ctx, a.name, *metav1.NewPreconditionDeleteOptions(string(account.UID)))
+		return true, a.core.ServiceAccounts(a.namespace).Delete(ctx, a.name, *metav1.NewPreconditionDeleteOptions(string(account.UID)))
 	}
-	secrets, err := a.core.Secrets(Namespace).List(ctx, metav1.ListOptions{LabelSelector: labelAccount + "=" + a.name})
+	secrets, err := a.core.Secrets(a.namespace).List(ctx, metav1.ListOptions{LabelSelector: labelAccount + "=" + a.name})
 	if err != nil {
 		return false, err
 	}
@@ -103,7 +103,7 @@ func (a *Account) RevokeOthers(ctx context.Context, keep Token) (all bool, err e
 		if secret.Name == keep.Secret {
 			continue
 		}
-		if err := a.core.Secrets(Namespace).Delete(ctx, secret.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		if err := a.core.Secrets(a.namespace).Delete(ctx, secret.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 			return false, err
 		}
 	}

@@ -18,6 +18,8 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	federationclient "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -37,6 +39,7 @@ type Client struct {
 	Core        corev1client.CoreV1Interface
 	APIServices dynamic.ResourceInterface
 
+	anyKind  dynamic.Interface
 	metadata metadata.Interface
 	reviews  authorizationv1client.SelfSubjectAccessReviewsGetter
 }
@@ -60,11 +63,10 @@ func New(config *rest.Config) (*Client, error) {
 	if c.reviews, err = authorizationv1client.NewForConfigAndClient(config, connection); err != nil {
 		return nil, err
 	}
-	anyKind, err := dynamic.NewForConfigAndClient(config, connection)
-	if err != nil {
+	if c.anyKind, err = dynamic.NewForConfigAndClient(config, connection); err != nil {
 		return nil, err
 	}
-	c.APIServices = anyKind.Resource(schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"})
+	c.APIServices = c.anyKind.Resource(schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"})
 	return c, nil
 }
 
@@ -95,6 +97,16 @@ func (c *Client) Identity(ctx context.Context) (Identity, error) {
 	}
 	id.Name = record.Data["name"]
 	return id, nil
+}
+
+// ServerImage returns the image of the Deployment that the chart makes.
+func (c *Client) ServerImage(ctx context.Context, id Identity) (string, error) {
+	server, err := c.anyKind.Resource(schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}).Namespace(id.Namespace).Get(ctx, "flotilla", metav1.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	text, err := server.MarshalJSON()
+	return gjson.GetBytes(text, `spec.template.spec.containers.0.image`).Str, err
 }
 
 // Members lists the MemberClusters by name.

@@ -10,10 +10,11 @@ import (
 // with apply.
 //
 // MemberClusterSpec says how to reach a member and what may land on it.
+// Exactly one of kubeconfigSecretRef, agent and source is set.
 type MemberClusterSpecApplyConfiguration struct {
 	// kubeconfigSecretRef names the Secret, in the server's own namespace, that
 	// holds the member's kubeconfig. Whoever writes this spec must be allowed to
-	// read that Secret.
+	// read that Secret. With no name, it is unset.
 	KubeconfigSecretRef *SecretKeyReferenceApplyConfiguration `json:"kubeconfigSecretRef,omitempty"`
 	// taints keep away the Bundles that do not tolerate them.
 	Taints []TaintApplyConfiguration `json:"taints,omitempty"`
@@ -33,6 +34,11 @@ type MemberClusterSpecApplyConfiguration struct {
 	// and leaves all else running. Meanwhile the member gets no new revision, and
 	// keeps no Bundle from being Ready unless it is all that a stage has.
 	Maintenance *bool `json:"maintenance,omitempty"`
+	// agent says that the member calls the hub, which holds no credential of it.
+	Agent *federationv1alpha1.Agent `json:"agent,omitempty"`
+	// source names an object of the host that says how to reach the member. Whoever
+	// writes this spec must be allowed to read its credential.
+	Source *SourceApplyConfiguration `json:"source,omitempty"`
 }
 
 // MemberClusterSpecApplyConfiguration constructs a declarative configuration of the MemberClusterSpec type for use with
@@ -104,5 +110,21 @@ func (b *MemberClusterSpecApplyConfiguration) WithChanges(value *ChangePolicyApp
 // If called multiple times, the Maintenance field is set to the value of the last call.
 func (b *MemberClusterSpecApplyConfiguration) WithMaintenance(value bool) *MemberClusterSpecApplyConfiguration {
 	b.Maintenance = &value
+	return b
+}
+
+// WithAgent sets the Agent field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Agent field is set to the value of the last call.
+func (b *MemberClusterSpecApplyConfiguration) WithAgent(value federationv1alpha1.Agent) *MemberClusterSpecApplyConfiguration {
+	b.Agent = &value
+	return b
+}
+
+// WithSource sets the Source field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Source field is set to the value of the last call.
+func (b *MemberClusterSpecApplyConfiguration) WithSource(value *SourceApplyConfiguration) *MemberClusterSpecApplyConfiguration {
+	b.Source = value
 	return b
 }

@@ -9,7 +9,7 @@ package v1alpha1
 type SecretKeyReferenceApplyConfiguration struct {
 	// name is the name of the Secret.
 	Name *string `json:"name,omitempty"`
-	// key is the key within the Secret. Defaults to "kubeconfig".
+	// key is the key within the Secret. With a name, it defaults to "kubeconfig".
 	Key *string `json:"key,omitempty"`
 }
 

@@ -1,0 +1,60 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {{ .Namespace }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ .Name }}
+  namespace: {{ .Namespace }}
+---
+# The hub acts as this account. A ClusterBundle can carry any kind, RBAC included, so no narrower role fits all.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ .Name }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects:
+  - {kind: ServiceAccount, namespace: {{ .Namespace }}, name: {{ .Name }}}
+---
+# The agent renews the token in here, so do not let a GitOps tool put this one back.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ .Name }}
+  namespace: {{ .Namespace }}
+data:
+  kubeconfig: {{ .Kubeconfig }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ .Name }}
+  namespace: {{ .Namespace }}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: {{ .Name }}}
+  # The old agent stays until the new one has had time to connect.
+  minReadySeconds: 20
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: {{ .Name }}}
+    spec:
+      serviceAccountName: {{ .Name }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: agent
+          image: {{ printf "%q" .Image }}
+          command: [/flotilla-agent]
+          args: [--member={{ .Member }}, --namespace={{ .Namespace }}, --secret={{ .Name }}]
+          resources:
+            requests: {cpu: 10m, memory: 40Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}

@@ -1,0 +1,207 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+
+	"github.com/spf13/pflag"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"cmp"
+
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/access"
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// agentFlags are those of join that are about an agent.
+type agentFlags struct {
+	wanted                       bool
+	image, server, proxy, output string
+}
+
+func (a *agentFlags) addTo(flags *pflag.FlagSet) {
+	flags.BoolVar(&a.wanted, "agent", false, "install an agent in the member, which calls the hub")
+	flags.StringVar(&a.image, "agent-image", "", "the agent's image; by default the server's, which has both programs")
+	flags.StringVar(&a.server, "host-server", "", "the address at which the agent reaches the host, if it differs from yours")
+	flags.StringVar(&a.proxy, "host-proxy-url", "", "the proxy through which it does; by default its own HTTPS_PROXY")
+	flags.StringVar(&a.output, "output", "", "write the agent's manifests, with its token, to this new file or with - to standard output, and do not install them")
+}
+
+func (j *joinVerb) checkAgentFlags() error {
+	switch address, err := url.Parse(j.agent.server); {
+	case !j.agent.wanted && j.agent != (agentFlags{}):
+		return errors.New("--agent-image, --host-server, --host-proxy-url and --output need --agent")
+	case j.agent.wanted && (j.server != "" || j.proxy != nil):
+		return errors.New("the hub does not dial a member with an agent, so --member-server and --member-proxy-url have no meaning")
+	case j.agent.server != "" && (err != nil || address.Scheme != "https" || address.Host == ""):
+		return errors.New("--host-server takes a URL such as https://hub.example.com:6443")
+	case j.agent.wanted && (j.agent.output == "") != j.given():
+		return errors.New("--agent takes either --member-context or --member-kubeconfig to install it, or --output")
+	}
+	if _, err := os.Lstat(j.agent.output); err == nil && j.agent.output != "-" {
+		return advise(fmt.Errorf("%s exists", j.agent.output), "Choose another name, or remove it.")
+	}
+	return nil
+}
+
+// withAgent joins a member that calls the hub.
+func (j *joinVerb) withAgent(ctx context.Context, name string) (err error) {
+	var own *rest.Config
+	var id string
+	if j.given() {
+		if own, _, err = j.config(); err != nil {
+			return err
+		}
+		if id, err = access.ClusterID(ctx, own); err != nil {
+			return advise(fmt.Errorf("reaching %s: %w", name, err), "Nothing was changed. If you cannot reach it from here, use --output.")
+		}
+	}
+	if err := j.connect(); err != nil {
+		return err
+	}
+	identity, err := j.hub.Identity(ctx)
+	if err != nil {
+		return err
+	}
+	existing, err := j.checkIdentity(ctx, name, id)
+	if err != nil {
+		return err
+	}
+	agent, err := j.describeAgent(ctx, identity, name)
+	if err != nil {
+		return err
+	}
+	account, err := access.AgentAccountIn(j.hostConfig, identity.Namespace, name)
+	if err = cmp.Or(err, j.saveMember(ctx, name, metav1.DryRunAll)); err != nil {
+		return err
+	}
+	replaced := existing != nil && j.replace && existing.Status.ID != id
+	if replaced {
+		// Otherwise the agent of the earlier cluster could be the first to answer.
+		if _, err := account.Revoke(ctx); err != nil {
+			return err
+		}
+	}
+	if agent.Token, err = account.Grant(ctx); err != nil {
+		return advise(err, "That takes an administrator of the namespace %s in the host. It is safe to run join again.", identity.Namespace)
+	}
+	if own == nil {
+		err = j.writeManifests(agent)
+	} else if err = agent.Install(ctx, own); err != nil {
+		err = advise(fmt.Errorf("in %s: %w", name, err), "Joining takes an administrator of the member. It is safe to run join again.")
+	}
+	if err == nil {
+		err = j.saveMember(ctx, name)
+	}
+	if err == nil && replaced {
+		if err = j.setMemberID(ctx, name, ""); err == nil && id != "" {
+			err = j.setMemberID(ctx, name, id)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if own == nil {
+		fmt.Fprintf(j.ErrOut, "%s is Ready once its agent runs. Have somebody apply the manifests there, and keep them secret:\n  kubectl apply --server-side --force-conflicts -f FILE\n", name)
+		return nil
+	}
+	return j.finishAgent(ctx, identity, own, account, agent)
+}
+
+// describeAgent returns all of an agent but its token.
+func (j *joinVerb) describeAgent(ctx context.Context, identity hub.Identity, name string) (access.Agent, error) {
+	host := rest.CopyConfig(j.hostConfig)
+	if err := rest.LoadTLSFiles(host); err != nil {
+		return access.Agent{}, err
+	}
+	agent := access.Agent{Hub: identity.Name, Member: name, Image: j.agent.image, Host: &clientcmdapi.Cluster{
+		Server: cmp.Or(j.agent.server, host.Host), ProxyURL: j.agent.proxy, CertificateAuthorityData: host.CAData, InsecureSkipTLSVerify: host.Insecure,
+	}}
+	if j.agent.server == "" {
+		agent.Host.TLSServerName = host.ServerName
+	}
+	if host.Insecure {
+		j.warn("your kubeconfig turns off the check of the host's certificate, so the agent does not check it either, and obeys whoever answers")
+	}
+	if agent.Image != "" {
+		return agent, nil
+	}
+	var err error
+	if agent.Image, err = j.hub.ServerImage(ctx, identity); err != nil {
+		return agent, advise(fmt.Errorf("finding the server's image: %w", err), "Nothing was changed. Name the agent's with --agent-image.")
+	}
+	return agent, nil
+}
+
+func (j *joinVerb) writeManifests(agent access.Agent) error {
+	manifests, err := agent.Manifests()
+	switch {
+	case err != nil:
+		return err
+	case j.agent.output == "-":
+		_, err = fmt.Fprint(j.Out, manifests)
+		return err
+	}
+	return os.WriteFile(j.agent.output, []byte(manifests), 0o600)
+}
+
+// finishAgent waits for the agent, and then revokes all other ways between the hub and the member.
+func (j *joinVerb) finishAgent(ctx context.Context, identity hub.Identity, own *rest.Config, account access.AgentAccount, agent access.Agent) error {
+	member, err := j.awaitMember(ctx, agent.Member, func(*v1alpha1.MemberCluster) bool { return true })
+	if errors.Is(err, context.DeadlineExceeded) {
+		return advise(fmt.Errorf("%s has joined, but is not Ready after %s: %s", agent.Member, j.timeout, view.OfMember(member).Why()),
+			"Its agent must reach %s; join again with --host-server to give it another address. In the member, see:\n  kubectl logs -n %s deployment/%s",
+			agent.Host.Server, access.Namespace, access.AgentName(identity.Name))
+	} else if err != nil {
+		return err
+	}
+	if _, err := account.RevokeOthers(ctx, agent.Token); err != nil {
+		return advise(fmt.Errorf("revoking the agent's earlier tokens: %w", err), "It is safe to run join again.")
+	}
+	secrets := j.hub.Core.Secrets(identity.Namespace)
+	secret, err := secrets.Get(ctx, access.SecretName(agent.Member), metav1.GetOptions{})
+	if err == nil && access.WrittenByJoin(secret) {
+		var direct *access.Account
+		if direct, err = access.AccountIn(own, identity.Name); err == nil {
+			err = direct.Revoke(ctx)
+		}
+		if err == nil {
+			err = secrets.Delete(ctx, secret.Name, metav1.DeleteOptions{})
+		}
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return advise(fmt.Errorf("revoking the hub's own token: %w", err), "It is safe to run join again.")
+	}
+	j.announce(member)
+	return nil
+}
+
+// removeAgent revokes the account of a member's agent, if it has one, and takes the agent out of the member if own leads there.
+func (e *env) removeAgent(ctx context.Context, identity hub.Identity, name string, own *rest.Config) error {
+	account, err := access.AgentAccountIn(e.hostConfig, identity.Namespace, name)
+	if err != nil {
+		return err
+	}
+	existed, err := account.Revoke(ctx)
+	if err == nil && own != nil {
+		err = access.RemoveAgent(ctx, own, identity.Name)
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("removing the agent of %s: %w", name, err)
+	case existed && own == nil:
+		e.say("The agent's token is revoked. To remove the agent, run in %s:\n  kubectl delete -n %s deployment,secret,serviceaccount,clusterrolebinding %s",
+			name, access.Namespace, access.AgentName(identity.Name))
+	case existed:
+		e.say("Removed the agent from %s.", name)
+	}
+	return nil
+}

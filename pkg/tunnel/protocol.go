@@ -1,0 +1,46 @@
+// Package tunnel is what an agent and the hub agree on, and the hub's table of open tunnels.
+//
+// The agent posts to Path and has the connection upgraded. From then on the roles are reversed: the hub sends
+// requests over it as HTTP/2, whose flow control keeps one slow stream from blocking others, and the agent answers.
+package tunnel
+
+import (
+	"net/http"
+	"time"
+)
+
+const (
+	// Resource and Subresource are what RBAC calls a tunnel. Under any other subresource than a few such as this,
+	// the host would count it against priority and fairness for as long as it lasts.
+	Resource, Subresource = "tunnels", "proxy"
+	// Protocol is the value of the header Upgrade. Every release accepts this one.
+	Protocol = "flotilla-tunnel/1"
+	// HeaderToken repeats the agent's token, which the host does not pass on. The hub learns from it which
+	// account is calling, and not only its name.
+	HeaderToken = "Flotilla-Token" //nolint:gosec // A name, not a credential.
+	// HeaderFailure marks an answer that stands for none, and says why there is none.
+	HeaderFailure = "Flotilla-Failure"
+)
+
+// Path returns where the agent of a member asks for a tunnel.
+func Path(member string) string {
+	return "/apis/federation.flotilla.dev/v1alpha1/" + Resource + "/" + member + "/" + Subresource
+}
+
+// AccountName returns the name of the one ServiceAccount, in the server's namespace, that may open a member's tunnel.
+func AccountName(member string) string { return "agent-" + member }
+
+// Settings returns those of HTTP/2 for either end. The pings also keep a load balancer from taking a tunnel for idle.
+func Settings(streamBuffer int) *http.HTTP2Config {
+	return &http.HTTP2Config{
+		SendPingTimeout: 15 * time.Second, PingTimeout: 10 * time.Second,
+		MaxConcurrentStreams: 1000, MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerStream: streamBuffer,
+	}
+}
+
+// protocols returns HTTP/2 alone. The connection that is upgraded has TLS already.
+func protocols() *http.Protocols {
+	protocols := new(http.Protocols)
+	protocols.SetUnencryptedHTTP2(true)
+	return protocols
+}
