@@ -19,6 +19,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/flotilla-dev/flotilla/hack/fleet"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/access"
 	agenttunnel "github.com/flotilla-dev/flotilla/pkg/tunnel"
@@ -125,22 +127,42 @@ func (c *calledHub) storedKubeconfig(t *testing.T) []byte {
 	return secret.Data["kubeconfig"]
 }
 
+// joinWithAgent plays the kubelet meanwhile: it starts an agent once the member has a new token for one.
+func (c *calledHub) joinWithAgent(t *testing.T, flags string) {
+	t.Helper()
+	stored := func() string {
+		secret, _ := c.edge.Client.CoreV1().Secrets(access.Namespace).Get(t.Context(), access.AgentName(c.name), metav1.GetOptions{})
+		return secret.ResourceVersion
+	}
+	before, old, started := stored(), c.agent, make(chan error, 1)
+	go func() {
+		err := wait.PollUntilContextCancel(t.Context(), 50*time.Millisecond, true, func(context.Context) (bool, error) { return stored() != before, nil })
+		if err == nil {
+			c.agent, err = c.StartAgent(t.Context(), c.edge)
+		}
+		if old != nil {
+			old.Kill()
+		}
+		started <- err
+	}()
+	c.sh.run(t, "flotilla join edge --member-context us-1 --agent "+flags, "edge has joined and is Ready")
+	must(t, <-started)
+}
+
 func (c *calledHub) move(t *testing.T) {
 	c.sh.run(t, "flotilla join edge --member-context us-1 --tenant $NS")
 	c.deliver(t)
 	settings := inOne(t, configMaps, c.namespace, "settings").in(c.edge)
-	before, started := settings.get().GetResourceVersion(), make(chan error)
-	go func() {
-		var err error
-		c.agent, err = c.StartAgent(t.Context(), c.edge)
-		started <- err
-	}()
-	c.sh.run(t, "flotilla join edge --member-context us-1 --agent --host-server $RELAY; kubectl get mc -o wide", "edge has joined and is Ready", "agent")
-	must(t, <-started)
+	before := settings.get().GetResourceVersion()
+	c.joinWithAgent(t, "--host-server $RELAY")
+	c.sh.run(t, "kubectl get mc -o wide", "agent")
 	c.sh.exits(t, 1, "kubectl get secret member-edge -n flotilla-system", "NotFound")
 	c.sh.exits(t, 1, "kubectl --context us-1 get clusterrolebinding "+access.AccountName(c.name), "NotFound")
 	c.sh.run(t, "flotilla diff app -n $NS")
 	settings.expect("metadata.resourceVersion", before)
+
+	c.joinWithAgent(t, "--labels site=harbour")
+	expectText(t, string(c.storedKubeconfig(t)), c.relay.URL())
 }
 
 func (c *calledHub) share(t *testing.T) {
@@ -266,6 +288,9 @@ func (c *calledHub) impostor(t *testing.T) {
 }
 
 func (c *calledHub) revoke(t *testing.T) {
+	c.awaitTunnels(t, 1)
+	c.sh.run(t, "kubectl delete secret -n flotilla-system -l flotilla.dev/account=agent-edge")
+	c.awaitTunnels(t, 0)
 	// The host still remembers the old token when the account is there again.
 	c.sh.run(t, "kubectl delete serviceaccount agent-edge -n flotilla-system; flotilla join edge --agent --output edge.yaml")
 	c.awaitTunnels(t, 0)

@@ -139,6 +139,8 @@ func TestClusterScopedWritersNeedToReadTheirSecretsToo(t *testing.T) {
 	}, metav1.CreateOptions{DryRun: dryRun})
 	apiRefused(t, err, http.StatusForbidden, "spec.kubeconfigSecretRef", `"eu-1" in namespace "`+fleet.Namespace)
 	_, err = user.MemberClusters().Patch(t.Context(), "eu-1", types.MergePatchType, []byte(`{"spec":{"tenants":null}}`), metav1.PatchOptions{DryRun: dryRun})
+	apiRefused(t, err, http.StatusForbidden, "spec.agent", `serviceaccounts "agent-eu-1"`)
+	_, err = user.MemberClusters().Patch(t.Context(), "eu-2", types.MergePatchType, []byte(`{"spec":{"tenants":null}}`), metav1.PatchOptions{DryRun: dryRun})
 	apiRefused(t, err, http.StatusForbidden, "spec.kubeconfigSecretRef")
 
 	for namespace, want := range map[string]string{"": "apps", "vault": "vault"} {

@@ -154,6 +154,7 @@ func (h *hub) testTenantAtAGate(t *testing.T) {
 	waits(`kubectl patch fb app -n $NS --type merge -p '{"spec":{"rollout":{"stages":[{"name":"all","clusterSelector":{}}]}}}'; flotilla approve app -n $NS --stage all || true`, "two")
 	waits("flotilla rollback app -n $NS --to-revision 1", "two")
 	tenant.run(t, "flotilla history app -n $NS", "tina", "for three")
+	admin.run(t, `kubectl patch fb app -n $NS --type merge -p '{"spec":{"adoption":"Always"}}'`)
 	admin.run(t, "flotilla backup hub.backup; flotilla delete app -n $NS --orphan; flotilla restore hub.backup app -n $NS; flotilla resume app -n $NS")
 	waits("flotilla history app -n $NS | grep -q 'tina.*for two'", "two")
 

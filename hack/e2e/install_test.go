@@ -32,7 +32,7 @@ func TestHostAcceptsTheChartAtTheRestrictedLevel(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			manifests, err := fleet.RenderChart(t.Context(), test.values)
 			must(t, err)
-			kubectlApply(t, shared.Host, manifests, "--server-side", "--force-conflicts", "--dry-run=server")
+			kubectlApply(t, shared.Host, manifests, "--server-side", "--field-manager=local-fleet", "--dry-run=server")
 
 			// Pod Security only warns about a Deployment, so the host is asked for its pod.
 			_, err = shared.Host.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(fleet.Namespace).

@@ -111,13 +111,19 @@ func TestSourcesBringMembersAndTakeThemAway(t *testing.T) {
 	// One that was edited stays, and the other leaves its objects.
 	sh.run(t, "kubectl delete cluster/one clusterprofile/two; kubectl wait mc/two --for=delete --timeout=90s")
 	expectText(t, h.waitMember(t, "one", v1alpha1.ReasonSourceUnavailable).Status.Conditions[0].Message, "Cluster default/one is gone")
-	settings.in(shared.Member("eu-2")).awaitOwner("")
+	settings.in(shared.Member("eu-2")).expect("data.value", "2")
+
+	// A source is quicker to make a member than a restore is.
+	sh.run(t, `kubectl patch mc three --type merge -p '{"spec":{"paused":true}}'; flotilla backup hub.backup; flotilla unjoin three`, "joins again")
+	h.waitMember(t, "three", v1alpha1.ReasonConnected)
+	sh.run(t, "flotilla restore hub.backup; kubectl get mc three -o jsonpath={.spec.paused}", "Member three restored", "true")
 
 	// A source that cannot be listed removes nobody.
 	byHand(t, h.Host, "", cluster("four", ""))
 	h.waitMember(t, "four", v1alpha1.ReasonKubeconfigMissing)
 	sh.run(t, `kubectl get clusterrole flotilla:server -o yaml | sed 's/- clusters$/- nothing/' | kubectl replace -f -`)
 	h.restart(t)
+	h.waitMember(t, "one", v1alpha1.ReasonConnected)
 	expectText(t, h.waitMember(t, "four", v1alpha1.ReasonSourceUnavailable).Status.Conditions[0].Message, "cannot be read", "forbidden")
 	byHand(t, h.Host, "", `{apiVersion: federation.flotilla.dev/v1alpha1, kind: MemberCluster, metadata: {name: five}, spec: {source: {kind: Secret, namespace: kube-system, name: a}}}`)
 	expectText(t, h.waitMember(t, "five", v1alpha1.ReasonSourceUnavailable).Status.Conditions[0].Message, "--member-source does not list")

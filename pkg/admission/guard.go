@@ -19,6 +19,7 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/flotilla-dev/flotilla/pkg/source"
+	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -94,7 +95,8 @@ func (g *Guard) member(ctx context.Context, a admission.Attributes, m, old *v1al
 		kind, name := source.CredentialOf(*from)
 		return g.mayRead(ctx, a, "spec.source", kind.Resource.WithVersion(""), from.Namespace, name)
 	} else if m.Spec.Agent != nil {
-		return nil
+		// There is no credential to read, so the agent's account stands in for one.
+		return g.mayRead(ctx, a, "spec.agent", schema.GroupVersionResource{Version: "v1", Resource: "serviceaccounts"}, g.namespace, tunnel.AccountName(m.Name))
 	}
 	return g.mayRead(ctx, a, "spec.kubeconfigSecretRef", secrets, g.namespace, m.Spec.KubeconfigSecretRef.Name)
 }

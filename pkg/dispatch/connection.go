@@ -207,7 +207,7 @@ func (w *worker) probeOnce() bool {
 }
 
 func sameProbe(a, b *assignment.Probed) bool {
-	return a.Serial == b.Serial && a.Reason == b.Reason && a.Message == b.Message && a.ID == b.ID && a.Credential == nil &&
+	return a.Serial == b.Serial && a.Reason == b.Reason && a.Message == b.Message && a.ID == b.ID && a.TokenSecret == b.TokenSecret && a.Credential == nil &&
 		a.KubernetesVersion == b.KubernetesVersion && a.Nodes == b.Nodes && equality.Semantic.DeepEqual(a.Allocatable, b.Allocatable)
 }
 

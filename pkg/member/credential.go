@@ -55,8 +55,15 @@ func (t typedTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// TokenSecret returns the name of the Secret that the client's token is bound to, or "".
-func (c *Client) TokenSecret() string { return c.credential.Load().claims.Secret.Name }
+// TokenSecret returns the name of the Secret that the token in use is bound to, if any. For a member with an agent, that is the agent's token.
+func (c *Cluster) TokenSecret() string {
+	if route, called := (*c.route.Load()).(agent); called {
+		if open := c.options.Tunnels.Find(route.member, c.id); open != nil {
+			return open.TokenSecret
+		}
+	}
+	return c.credential.Load().claims.Secret.Name
+}
 
 // renewToken returns the client's kubeconfig with a new token of the same life
 // span, or nil if none is due.

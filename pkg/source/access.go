@@ -42,15 +42,19 @@ func (c *Config) AccessTo(from v1alpha1.Source, read Reader) (Access, error) {
 	object, err := read(KindOf(from.Kind), from.Namespace, from.Name)
 	kind, name := CredentialOf(from)
 	credential := object
-	if err == nil && object != "" && kind != KindOf(from.Kind) {
-		credential, err = read(kind, from.Namespace, name)
+	gone := err == nil && object == ""
+	// A credential of its own serves even while its source cannot be listed.
+	if kind != KindOf(from.Kind) && !gone && !errors.Is(err, ErrNotListed) {
+		if found, unread := read(kind, from.Namespace, name); err == nil || found != "" || errors.Is(unread, ErrNotListed) {
+			credential, err = found, unread
+		}
 	}
 	switch {
 	case errors.Is(err, ErrNotListed):
 		return Access{}, err
 	case err != nil:
 		return Access{}, fail(v1alpha1.ReasonSourceUnavailable, "%s cannot be read: %v", Describe(from), err)
-	case object == "":
+	case gone:
 		return Access{}, fail(v1alpha1.ReasonSourceUnavailable, "%s is gone; delete the MemberCluster, or give it another way in", Describe(from))
 	case from.Kind == v1alpha1.SourceClusterProfile:
 		return c.fromProfile(from, object)

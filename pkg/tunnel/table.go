@@ -17,6 +17,8 @@ type Tunnel struct {
 	Member string
 	// ClusterID is the cluster that answered when the tunnel was opened.
 	ClusterID string
+	// TokenSecret is the one in the host that the agent's token is bound to.
+	TokenSecret string
 	// Remote is true if another replica holds it.
 	Remote bool
 	http.RoundTripper

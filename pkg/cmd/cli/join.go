@@ -145,6 +145,9 @@ func (j *joinVerb) run(ctx context.Context, name string) error {
 	if err := j.saveMember(ctx, name, metav1.DryRunAll); err != nil {
 		return err
 	}
+	if err := access.CheckNotWidened(ctx, config, access.AgentName(identity.Name), access.AccountName(identity.Name)); err != nil {
+		return fmt.Errorf("in %s: %w", name, err)
+	}
 
 	j.chooseAddress(cluster, existing, stored, id)
 	replaced := existing != nil && existing.Status.ID != "" && existing.Status.ID != id
@@ -172,10 +175,8 @@ func (j *joinVerb) run(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	if existing != nil && existing.Spec.Agent != nil {
-		if err := j.removeAgent(ctx, identity, name, config); err != nil {
-			return err
-		}
+	if err := j.removeAgent(ctx, identity, name, config, existing != nil && existing.Spec.Agent != nil); err != nil {
+		return err
 	}
 	j.announce(member)
 	return nil

@@ -75,7 +75,7 @@ func (j *joinVerb) withAgent(ctx context.Context, name string) (err error) {
 	if err != nil {
 		return err
 	}
-	agent, err := j.describeAgent(ctx, identity, name)
+	agent, err := j.describeAgent(ctx, identity, name, own, existing != nil && view.MemberReady(existing))
 	if err != nil {
 		return err
 	}
@@ -83,9 +83,14 @@ func (j *joinVerb) withAgent(ctx context.Context, name string) (err error) {
 	if err = cmp.Or(err, j.saveMember(ctx, name, metav1.DryRunAll)); err != nil {
 		return err
 	}
+	if own != nil {
+		if err := access.CheckNotWidened(ctx, own, access.AccountName(identity.Name), access.AgentName(identity.Name)); err != nil {
+			return fmt.Errorf("in %s: %w", name, err)
+		}
+	}
 	replaced := existing != nil && j.replace && existing.Status.ID != id
-	if replaced {
-		// Otherwise the agent of the earlier cluster could be the first to answer.
+	if replaced || existing == nil {
+		// Otherwise the agent of a cluster that had the name earlier could be the first to answer.
 		if _, err := account.Revoke(ctx); err != nil {
 			return err
 		}
@@ -111,27 +116,38 @@ func (j *joinVerb) withAgent(ctx context.Context, name string) (err error) {
 	}
 	if own == nil {
 		fmt.Fprintf(j.ErrOut, "%s is Ready once its agent runs. Have somebody apply the manifests there, and keep them secret:\n  kubectl apply --server-side --force-conflicts -f FILE\n", name)
+		if existing != nil && existing.Spec.KubeconfigSecretRef.Name != "" {
+			j.warn("%s gets nothing until then, and the hub still holds a credential of it. To revoke that:\n  kubectl delete secret -n %s %s\n  kubectl delete clusterrolebinding %s   # in %[1]s",
+				name, identity.Namespace, existing.Spec.KubeconfigSecretRef.Name, access.AccountName(identity.Name))
+		}
 		return nil
 	}
 	return j.finishAgent(ctx, identity, own, account, agent)
 }
 
-// describeAgent returns all of an agent but its token.
-func (j *joinVerb) describeAgent(ctx context.Context, identity hub.Identity, name string) (access.Agent, error) {
+// describeAgent returns all of an agent but its token. It keeps what the flags do not mention of one that works.
+func (j *joinVerb) describeAgent(ctx context.Context, identity hub.Identity, name string, own *rest.Config, works bool) (access.Agent, error) {
 	host := rest.CopyConfig(j.hostConfig)
 	if err := rest.LoadTLSFiles(host); err != nil {
 		return access.Agent{}, err
 	}
-	agent := access.Agent{Hub: identity.Name, Member: name, Image: j.agent.image, Host: &clientcmdapi.Cluster{
-		Server: cmp.Or(j.agent.server, host.Host), ProxyURL: j.agent.proxy, CertificateAuthorityData: host.CAData, InsecureSkipTLSVerify: host.Insecure,
+	agent := access.Agent{Hub: identity.Name, Member: name, Host: &clientcmdapi.Cluster{
+		Server: host.Host, TLSServerName: host.ServerName, CertificateAuthorityData: host.CAData, InsecureSkipTLSVerify: host.Insecure,
 	}}
-	if j.agent.server == "" {
-		agent.Host.TLSServerName = host.ServerName
+	if own != nil && works {
+		var working *clientcmdapi.Cluster
+		if agent.Image, working = access.InstalledAgent(ctx, own, identity.Name); working != nil {
+			agent.Host.Server, agent.Host.TLSServerName, agent.Host.ProxyURL = working.Server, working.TLSServerName, working.ProxyURL
+		}
 	}
+	if j.agent.server != "" {
+		agent.Host.Server, agent.Host.TLSServerName = j.agent.server, ""
+	}
+	agent.Image, agent.Host.ProxyURL = cmp.Or(j.agent.image, agent.Image), cmp.Or(j.agent.proxy, agent.Host.ProxyURL)
 	if host.Insecure {
 		j.warn("your kubeconfig turns off the check of the host's certificate, so the agent does not check it either, and obeys whoever answers")
 	}
-	if agent.Image != "" {
+	if agent.OwnImage = agent.Image != ""; agent.OwnImage {
 		return agent, nil
 	}
 	var err error
@@ -155,9 +171,9 @@ func (j *joinVerb) writeManifests(agent access.Agent) error {
 
 // finishAgent waits for the agent, and then revokes all other ways between the hub and the member.
 func (j *joinVerb) finishAgent(ctx context.Context, identity hub.Identity, own *rest.Config, account access.AgentAccount, agent access.Agent) error {
-	member, err := j.awaitMember(ctx, agent.Member, func(*v1alpha1.MemberCluster) bool { return true })
+	member, err := j.awaitMember(ctx, agent.Member, func(member *v1alpha1.MemberCluster) bool { return member.Status.TokenSecret == agent.Token.Secret })
 	if errors.Is(err, context.DeadlineExceeded) {
-		return advise(fmt.Errorf("%s has joined, but is not Ready after %s: %s", agent.Member, j.timeout, view.OfMember(member).Why()),
+		return advise(fmt.Errorf("%s has joined, but is not Ready after %s: %s", agent.Member, j.timeout, cmp.Or(view.OfMember(member).Why(), "no agent has called with the new token")),
 			"Its agent must reach %s; join again with --host-server to give it another address. In the member, see:\n  kubectl logs -n %s deployment/%s",
 			agent.Host.Server, access.Namespace, access.AgentName(identity.Name))
 	} else if err != nil {
@@ -185,7 +201,8 @@ func (j *joinVerb) finishAgent(ctx context.Context, identity hub.Identity, own *
 }
 
 // removeAgent revokes the account of a member's agent, if it has one, and takes the agent out of the member if own leads there.
-func (e *env) removeAgent(ctx context.Context, identity hub.Identity, name string, own *rest.Config) error {
+// An earlier try may have left one behind, so it looks even if none is expected. It then does not mind a lack of rights.
+func (e *env) removeAgent(ctx context.Context, identity hub.Identity, name string, own *rest.Config, expected bool) error {
 	account, err := access.AgentAccountIn(e.hostConfig, identity.Namespace, name)
 	if err != nil {
 		return err
@@ -195,6 +212,7 @@ func (e *env) removeAgent(ctx context.Context, identity hub.Identity, name strin
 		err = access.RemoveAgent(ctx, own, identity.Name)
 	}
 	switch {
+	case apierrors.IsForbidden(err) && !expected:
 	case err != nil:
 		return fmt.Errorf("removing the agent of %s: %w", name, err)
 	case existed && own == nil:

@@ -24,6 +24,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/source"
 	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -173,6 +174,9 @@ func (e *env) restoreMember(ctx context.Context, saved archive.Member, hubNamesp
 	member := &v1alpha1.MemberCluster{ObjectMeta: saved.Metadata.ObjectMeta(), Spec: saved.Spec}
 	_, err := e.hub.API.MemberClusters().Create(ctx, member, metav1.CreateOptions{FieldManager: hub.FieldManager})
 	if apierrors.IsAlreadyExists(err) {
+		err = e.replaceBareMember(ctx, member, err)
+	}
+	if apierrors.IsAlreadyExists(err) {
 		e.say("Member %s exists, and is left as it is", name)
 		return nil
 	}
@@ -196,6 +200,22 @@ func (e *env) restoreMember(ctx context.Context, saved archive.Member, hubNamesp
 		e.warn("%s has no credentials. To give it new ones: %s join %[1]s --member-context CONTEXT", name, e.program)
 	}
 	return nil
+}
+
+// replaceBareMember gives a member that a source has made, and nobody has edited, the saved tenants, taints and gates. For any other it returns exists.
+func (e *env) replaceBareMember(ctx context.Context, saved *v1alpha1.MemberCluster, exists error) error {
+	members := e.hub.API.MemberClusters()
+	return retry.RetryOnConflict(conflictBackoff, func() error {
+		member, err := members.Get(ctx, saved.Name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		} else if member.Spec.Source == nil || source.Edited(member) {
+			return exists
+		}
+		member.Labels, member.Annotations, member.Spec = saved.Labels, saved.Annotations, saved.Spec
+		_, err = members.Update(ctx, member, metav1.UpdateOptions{FieldManager: hub.FieldManager})
+		return err
+	})
 }
 
 func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bundle, charts map[string][]byte) error {

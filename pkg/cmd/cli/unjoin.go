@@ -19,6 +19,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/pkg/source"
+	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -88,7 +89,10 @@ func (d departure) run(ctx context.Context) error {
 	}
 	i := slices.IndexFunc(members, func(m v1alpha1.MemberCluster) bool { return m.Name == d.name })
 	if i < 0 && secret == nil && d.own == nil {
-		return d.noSuchMember(d.name)
+		// An agent's account is all that may be left of a member that was deleted in another way.
+		if _, err := d.hub.Core.ServiceAccounts(d.identity.Namespace).Get(ctx, tunnel.AccountName(d.name), metav1.GetOptions{}); err != nil {
+			return d.noSuchMember(d.name)
+		}
 	}
 
 	if i >= 0 {
@@ -102,13 +106,12 @@ func (d departure) run(ctx context.Context) error {
 			d.say("Its Secret %s/%s and its account were not made by join, and stay.", d.identity.Namespace, members[i].Spec.KubeconfigSecretRef.Name)
 		}
 	}
-	if hadAgent := i >= 0 && members[i].Spec.Agent != nil; hadAgent || i < 0 && d.own != nil {
-		if err := d.checkOwn(ctx, d.own, members); err != nil {
-			return advise(fmt.Errorf("removing the hub's account: %w", err), "Check --member-context, and run unjoin again.")
-		}
-		if err := d.removeAgent(ctx, d.identity, d.name, d.own); err != nil || hadAgent && secret == nil {
-			return err
-		}
+	if err := d.checkOwn(ctx, d.own, members); err != nil {
+		return advise(fmt.Errorf("removing the hub's account: %w", err), "Check --member-context, and run unjoin again.")
+	}
+	hadAgent := i >= 0 && members[i].Spec.Agent != nil
+	if err := d.removeAgent(ctx, d.identity, d.name, d.own, hadAgent); err != nil || hadAgent && secret == nil {
+		return err
 	}
 	if secret == nil && d.own == nil {
 		return nil

@@ -1,4 +1,4 @@
-// Package entrance is where agents open their tunnels. It lets each into its own alone, and only for as long as its member and its account exist.
+// Package entrance is where agents open their tunnels. It lets each into its own alone, and only for as long as its member exists and its token is not revoked.
 package entrance
 
 import (
@@ -26,6 +26,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
+	"github.com/flotilla-dev/flotilla/pkg/token"
 	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -33,8 +34,6 @@ import (
 const (
 	// maxTunnels bounds those of one member on one replica. Two agents that are being replaced have four.
 	maxTunnels = 8
-	// reviewInterval is how soon an open tunnel ends once its member or its account is gone.
-	reviewInterval = 10 * time.Second
 	// patience is how long the caches, and then the member, may take to answer.
 	patience = 10 * time.Second
 )
@@ -53,27 +52,58 @@ type Entrance struct {
 	Options
 	life context.Context
 	// watch starts the informers. A hub without agents never does.
-	watch             func()
-	members, accounts cache.SharedIndexInformer
+	watch                      func()
+	members, accounts, secrets cache.SharedIndexInformer
 
 	mu   sync.Mutex
 	open map[string]int
+	// deleted is closed, and replaced, when a member, an account or a Secret goes.
+	deleted chan struct{}
 }
 
 // New returns an entrance whose tunnels end with ctx.
 func New(ctx context.Context, options Options) *Entrance {
+	inHost := func(resource string) cache.SharedIndexInformer {
+		return metadatainformer.NewFilteredMetadataInformer(options.Host, corev1.SchemeGroupVersion.WithResource(resource), options.Namespace, 0, nil, nil).Informer()
+	}
 	e := &Entrance{
-		Options: options, life: ctx, open: map[string]int{},
-		members:  metadatainformer.NewFilteredMetadataInformer(options.Hub, v1alpha1.SchemeGroupVersion.WithResource("memberclusters"), "", 0, nil, nil).Informer(),
-		accounts: metadatainformer.NewFilteredMetadataInformer(options.Host, corev1.SchemeGroupVersion.WithResource("serviceaccounts"), options.Namespace, 0, nil, nil).Informer(),
+		Options: options, life: ctx, open: map[string]int{}, deleted: make(chan struct{}), accounts: inHost("serviceaccounts"), secrets: inHost("secrets"),
+		members: metadatainformer.NewFilteredMetadataInformer(options.Hub, v1alpha1.SchemeGroupVersion.WithResource("memberclusters"), "", 0, nil, nil).Informer(),
 	}
 	e.watch = sync.OnceFunc(func() {
-		for _, informer := range []cache.SharedIndexInformer{e.members, e.accounts} {
-			_ = informer.SetTransform(keepIdentity) // It fails only once the informer runs.
+		for _, informer := range []cache.SharedIndexInformer{e.members, e.accounts, e.secrets} {
+			// Neither of these fails before the informer runs.
+			_ = informer.SetTransform(keepIdentity)
+			_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { e.announceDeletion() }, UpdateFunc: func(before, after any) {
+				if before.(metav1.Object).GetUID() != after.(metav1.Object).GetUID() {
+					e.announceDeletion()
+				}
+			}})
 			go informer.RunWithContext(ctx)
 		}
 	})
 	return e
+}
+
+func (e *Entrance) announceDeletion() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	close(e.deleted)
+	e.deleted = make(chan struct{})
+}
+
+func (e *Entrance) nextDeletion() <-chan struct{} {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.deleted
+}
+
+// caller is an agent whose token the host has accepted.
+type caller struct {
+	member  string
+	account types.UID
+	// secret is the one that the token is bound to.
+	secret string
 }
 
 func keepIdentity(object any) (any, error) {
@@ -85,12 +115,12 @@ func keepIdentity(object any) (any, error) {
 
 // Open serves a request for a member's tunnel, which the server has authorized, until the tunnel ends. If it returns an error, it has written nothing.
 func (e *Entrance) Open(w http.ResponseWriter, r *http.Request, member string) error {
-	account, err := e.admit(r, member)
+	agent, err := e.admit(r, member)
 	if err != nil {
 		return err
 	}
 	if !e.count(member, 1) {
-		return apierrors.NewTooManyRequests(fmt.Sprintf("the member has %d tunnels already", maxTunnels), int(reviewInterval.Seconds()))
+		return apierrors.NewTooManyRequests(fmt.Sprintf("the member has %d tunnels already", maxTunnels), int(patience.Seconds()))
 	}
 	defer e.count(member, -1)
 	// The agent sends nothing until it has the answer, so the buffer is empty.
@@ -100,48 +130,52 @@ func (e *Entrance) Open(w http.ResponseWriter, r *http.Request, member string) e
 	}
 	defer connection.Close()
 	if _, err = io.WriteString(connection, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+tunnel.Protocol+"\r\n\r\n"); err == nil {
-		err = e.keep(connection, member, account)
+		err = e.keep(connection, agent)
 	}
 	klog.V(1).InfoS("A tunnel has ended", "member", member, "cause", err)
 	return nil
 }
 
-// admit returns the UID of the caller's account, if that is the member's own.
-func (e *Entrance) admit(r *http.Request, member string) (types.UID, error) {
+// admit returns the caller, if that is the member's own account.
+func (e *Entrance) admit(r *http.Request, member string) (caller, error) {
 	resource, owner := v1alpha1.Resource(tunnel.Resource), serviceaccount.MakeUsername(e.Namespace, tunnel.AccountName(member))
-	caller, _ := request.UserFrom(r.Context())
+	user, _ := request.UserFrom(r.Context())
 	switch {
 	case r.Method != http.MethodPost:
-		return "", apierrors.NewMethodNotSupported(resource, r.Method)
-	case caller == nil || caller.GetName() != owner:
-		return "", apierrors.NewForbidden(resource, member, fmt.Errorf("only %s may open it", owner))
+		return caller{}, apierrors.NewMethodNotSupported(resource, r.Method)
+	case user == nil || user.GetName() != owner:
+		return caller{}, apierrors.NewForbidden(resource, member, fmt.Errorf("only %s may open it", owner))
 	case !strings.EqualFold(r.Header.Get("Upgrade"), tunnel.Protocol):
-		return "", apierrors.NewBadRequest("the request must be upgraded to " + tunnel.Protocol)
+		return caller{}, apierrors.NewBadRequest("the request must be upgraded to " + tunnel.Protocol)
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), patience)
 	defer cancel()
-	if e.watch(); !cache.WaitForCacheSync(ctx.Done(), e.members.HasSynced, e.accounts.HasSynced) {
-		return "", apierrors.NewServiceUnavailable("the server cannot list the members, or the ServiceAccounts of its namespace")
+	if e.watch(); !cache.WaitForCacheSync(ctx.Done(), e.members.HasSynced, e.accounts.HasSynced, e.secrets.HasSynced) {
+		return caller{}, apierrors.NewServiceUnavailable("the server cannot list the members, or the ServiceAccounts and Secrets of its namespace")
 	}
 	// The host remembers a token for some seconds. In that time, one whose account has been replaced would pass for the new one's.
-	review, err := e.Tokens.Create(ctx, &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: r.Header.Get(tunnel.HeaderToken)}}, metav1.CreateOptions{})
+	presented := r.Header.Get(tunnel.HeaderToken)
+	review, err := e.Tokens.Create(ctx, &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: presented}}, metav1.CreateOptions{})
 	if err != nil {
-		return "", apierrors.NewServiceUnavailable(fmt.Sprintf("asking the host about the token: %v", err))
+		return caller{}, apierrors.NewServiceUnavailable(fmt.Sprintf("asking the host about the token: %v", err))
 	}
-	account := types.UID(review.Status.User.UID)
-	if err := e.review(member, account); err != nil {
-		return "", apierrors.NewForbidden(resource, member, err)
+	agent := caller{member: member, account: types.UID(review.Status.User.UID), secret: token.Parse(presented).Secret.Name}
+	if err := e.review(agent); err != nil {
+		return caller{}, apierrors.NewForbidden(resource, member, err)
 	}
-	return account, nil
+	return agent, nil
 }
 
-// review returns an error unless the member exists, and has an account with that UID.
-func (e *Entrance) review(member string, account types.UID) error {
-	if _, joined, _ := e.members.GetStore().GetByKey(member); !joined {
+// review returns an error unless the caller's member, account and Secret all exist. A token that is bound to no Secret could not be revoked by itself.
+func (e *Entrance) review(agent caller) error {
+	if _, joined, _ := e.members.GetStore().GetByKey(agent.member); !joined {
 		return errors.New("there is no such member")
 	}
-	if current, exists, _ := e.accounts.GetStore().GetByKey(e.Namespace + "/" + tunnel.AccountName(member)); !exists || current.(metav1.Object).GetUID() != account {
+	if current, exists, _ := e.accounts.GetStore().GetByKey(e.Namespace + "/" + tunnel.AccountName(agent.member)); !exists || current.(metav1.Object).GetUID() != agent.account {
 		return errors.New("the token is not one of the member's present account")
+	}
+	if _, exists, _ := e.secrets.GetStore().GetByKey(e.Namespace + "/" + agent.secret); !exists {
+		return errors.New("the token is not bound to a Secret that exists")
 	}
 	return nil
 }
@@ -160,7 +194,7 @@ func (e *Entrance) count(member string, change int) bool {
 }
 
 // keep has a tunnel in the table, and returns why it is not any more.
-func (e *Entrance) keep(connection io.ReadWriteCloser, member string, account types.UID) error {
+func (e *Entrance) keep(connection io.ReadWriteCloser, agent caller) error {
 	client, closed, err := tunnel.Client(e.life, connection)
 	if err != nil {
 		return err
@@ -173,18 +207,20 @@ func (e *Entrance) keep(connection io.ReadWriteCloser, member string, account ty
 	metrics.TunnelsOpened.Inc()
 	metrics.Tunnels.Inc()
 	defer metrics.Tunnels.Dec()
-	defer e.Table.Add(&tunnel.Tunnel{Member: member, ClusterID: id, RoundTripper: client})()
-	for ticks := time.Tick(reviewInterval); err == nil; {
+	defer e.Table.Add(&tunnel.Tunnel{Member: agent.member, ClusterID: id, TokenSecret: agent.secret, RoundTripper: client})()
+	for {
+		deleted := e.nextDeletion()
+		if err := e.review(agent); err != nil {
+			return err
+		}
 		select {
-		case <-ticks:
-			err = e.review(member, account)
+		case <-deleted:
 		case <-closed:
-			err = errors.New("the connection is closed")
+			return errors.New("the connection is closed")
 		case <-e.life.Done():
-			err = e.life.Err()
+			return e.life.Err()
 		}
 	}
-	return err
 }
 
 // identify returns the UID of the kube-system namespace behind a tunnel.

@@ -180,7 +180,8 @@ type MemberClusterStatus struct {
 	// +listType=atomic
 	UnknownOwners []string `json:"unknownOwners,omitempty" protobuf:"bytes,6,rep,name=unknownOwners"`
 	// tokenSecret names the Secret in the member that the hub's token is bound to,
-	// as of the last answer. Deleting that Secret revokes the token.
+	// as of the last answer. Deleting that Secret revokes the token. With an agent,
+	// it is the Secret in the server's namespace that the agent's token is bound to.
 	// +optional
 	TokenSecret string `json:"tokenSecret,omitempty" protobuf:"bytes,7,opt,name=tokenSecret"`
 }

@@ -20,6 +20,9 @@ import (
 // Namespace holds the hub's ServiceAccount in a member.
 const Namespace = "flotilla-system"
 
+// administrator is the ClusterRole that join binds.
+const administrator = "cluster-admin"
+
 // AccountName is the name of a hub's ServiceAccount and ClusterRoleBinding.
 // Two hubs that share a member each have their own.
 func AccountName(hub string) string { return "flotilla-" + manifest.HashPrefix(hub) }
@@ -78,6 +81,22 @@ func (a *Account) Grant(ctx context.Context) (Token, error) {
 	return a.newToken(ctx, account)
 }
 
+// CheckNotWidened returns an error if the ClusterRoleBinding to would be made in place of from, which an operator has narrowed.
+func CheckNotWidened(ctx context.Context, member *rest.Config, from, to string) error {
+	rbac, err := rbacv1client.NewForConfig(member)
+	if err != nil {
+		return err
+	}
+	// Any other failure comes again, and is told of, when the binding is made.
+	if _, err := rbac.ClusterRoleBindings().Get(ctx, to, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		if old, err := rbac.ClusterRoleBindings().Get(ctx, from, metav1.GetOptions{}); err == nil && old.RoleRef.Name != administrator {
+			return fmt.Errorf("the hub has only the role %s there, and would become %s; first create the ClusterRoleBinding %s for the ServiceAccount %s/%[3]s",
+				old.RoleRef.Name, administrator, to, Namespace)
+		}
+	}
+	return nil
+}
+
 // ensureBinding leaves an existing binding alone: an operator may have pointed it at a narrower role.
 func (a *Account) ensureBinding(ctx context.Context) (*rbacv1.ClusterRoleBinding, error) {
 	binding, err := a.rbac.ClusterRoleBindings().Get(ctx, a.name, metav1.GetOptions{})
@@ -87,7 +106,7 @@ func (a *Account) ensureBinding(ctx context.Context) (*rbacv1.ClusterRoleBinding
 	// A ClusterBundle can carry any kind, RBAC included, so no narrower role fits all.
 	return a.rbac.ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: a.name},
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "cluster-admin"},
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: administrator},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: Namespace, Name: a.name}},
 	}, metav1.CreateOptions{})
 }

@@ -23,6 +23,10 @@ import (
 	applymetav1 "k8s.io/client-go/applyconfigurations/meta/v1"
 	applyrbacv1 "k8s.io/client-go/applyconfigurations/rbac/v1"
 
+	"strconv"
+
+	"k8s.io/client-go/kubernetes"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 )
@@ -77,10 +81,15 @@ func (a AgentAccount) Revoke(ctx context.Context) (existed bool, _ error) {
 // Agent is what runs in a member.
 type Agent struct {
 	Hub, Member, Image string
+	// OwnImage is true if the image is not the server's, and so is kept when the member joins again.
+	OwnImage bool
 	// Host is the address at which it reaches the host.
 	Host  *clientcmdapi.Cluster
 	Token Token
 }
+
+// annotationOwnImage holds Agent.OwnImage on the Deployment.
+const annotationOwnImage = "flotilla.dev/own-image"
 
 //go:embed agent.yaml
 var agentManifests string
@@ -93,7 +102,8 @@ func (a Agent) Manifests() (string, error) {
 	}
 	var text strings.Builder
 	err = template.Must(template.New("").Parse(agentManifests)).Execute(&text, map[string]string{
-		"Name": AgentName(a.Hub), "Namespace": Namespace, "Member": a.Member, "Image": a.Image, "Kubeconfig": base64.StdEncoding.EncodeToString(kubeconfig),
+		"Name": AgentName(a.Hub), "Namespace": Namespace, "Member": a.Member, "OwnImage": strconv.FormatBool(a.OwnImage), "Image": a.Image, "TokenSecret": a.Token.Secret,
+		"Kubeconfig": base64.StdEncoding.EncodeToString(kubeconfig),
 	})
 	return text.String(), err
 }
@@ -107,6 +117,21 @@ func (a Agent) Install(ctx context.Context, member *rest.Config) error {
 		_, err := client.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: "flotilla-cli", Force: true})
 		return err
 	})
+}
+
+// InstalledAgent returns the host's address that the hub's agent in a member has, and its image if that is its own. What cannot be read is left empty.
+func InstalledAgent(ctx context.Context, member *rest.Config, hub string) (image string, host *clientcmdapi.Cluster) {
+	client, err := kubernetes.NewForConfig(member)
+	if err != nil {
+		return "", nil
+	}
+	if deployment, err := client.AppsV1().Deployments(Namespace).Get(ctx, AgentName(hub), metav1.GetOptions{}); err == nil && deployment.Annotations[annotationOwnImage] == "true" {
+		image = deployment.Spec.Template.Spec.Containers[0].Image
+	}
+	if secret, err := client.CoreV1().Secrets(Namespace).Get(ctx, AgentName(hub), metav1.GetOptions{}); err == nil {
+		host, _, _ = Stored(secret)
+	}
+	return image, host
 }
 
 // RemoveAgent deletes a hub's agent from a member, if it is there. The namespace stays: a hub may run in it.

@@ -32,6 +32,7 @@ kind: Deployment
 metadata:
   name: {{ .Name }}
   namespace: {{ .Namespace }}
+  annotations: {flotilla.dev/own-image: "{{ .OwnImage }}"}
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: {{ .Name }}}
@@ -40,6 +41,8 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: {{ .Name }}}
+      # A new token starts a new agent, which shows at once whether it can connect.
+      annotations: {flotilla.dev/token: "{{ .TokenSecret }}"}
     spec:
       serviceAccountName: {{ .Name }}
       securityContext:

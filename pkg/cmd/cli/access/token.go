@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"time"
 
+	"strings"
+
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
@@ -30,6 +33,11 @@ type Token struct {
 	Expires bool
 	// Secret names the one in the member whose deletion revokes the token, and all that are renewed from it.
 	Secret string
+}
+
+// label returns as much of the account's name as the value of a label can hold.
+func (a *Account) label() string {
+	return strings.TrimRight(a.name[:min(len(a.name), validation.LabelValueMaxLength)], "-.")
 }
 
 func (a *Account) newToken(ctx context.Context, account *corev1.ServiceAccount) (Token, error) {
@@ -55,7 +63,7 @@ func (a *Account) newToken(ctx context.Context, account *corev1.ServiceAccount) 
 
 func (a *Account) createSecret(ctx context.Context, account *corev1.ServiceAccount, kind corev1.SecretType) (*corev1.Secret, error) {
 	secret, err := a.core.Secrets(a.namespace).Create(ctx, &corev1.Secret{Type: kind, ObjectMeta: metav1.ObjectMeta{
-		GenerateName: account.Name + "-", Labels: map[string]string{labelAccount: account.Name},
+		GenerateName: account.Name + "-", Labels: map[string]string{labelAccount: a.label()},
 		Annotations:     map[string]string{corev1.ServiceAccountNameKey: account.Name},
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ServiceAccount", Name: account.Name, UID: account.UID}},
 	}}, metav1.CreateOptions{})
@@ -95,12 +103,12 @@ func (a *Account) RevokeOthers(ctx context.Context, keep Token) (all bool, err e
 	if account.Annotations[annotationBound] == "" {
 		return true, a.core.ServiceAccounts(a.namespace).Delete(ctx, a.name, *metav1.NewPreconditionDeleteOptions(string(account.UID)))
 	}
-	secrets, err := a.core.Secrets(a.namespace).List(ctx, metav1.ListOptions{LabelSelector: labelAccount + "=" + a.name})
+	secrets, err := a.core.Secrets(a.namespace).List(ctx, metav1.ListOptions{LabelSelector: labelAccount + "=" + a.label()})
 	if err != nil {
 		return false, err
 	}
 	for _, secret := range secrets.Items {
-		if secret.Name == keep.Secret {
+		if secret.Name == keep.Secret || secret.Annotations[corev1.ServiceAccountNameKey] != a.name {
 			continue
 		}
 		if err := a.core.Secrets(a.namespace).Delete(ctx, secret.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
