@@ -101,6 +101,7 @@ linters:
             - "${base-path}/pkg/dispatch/**"
             - "${base-path}/pkg/host/**"
             - "${base-path}/pkg/hub/**"
+            - "${base-path}/pkg/inspect/**"
             - "${base-path}/pkg/member/**"
             - "${base-path}/pkg/preview/**"
           deny:

@@ -9,7 +9,7 @@ FAULTS ?= 200
 FUZZTIME ?= 30s
 LDFLAGS = -X github.com/flotilla-dev/flotilla/pkg/version.version=$(VERSION)
 
-.PHONY: build test test-race chaos fuzz demo bench bench-scale generate verify lint image dist clean help
+.PHONY: build test test-race chaos fuzz demo screenshot bench bench-scale generate verify lint image dist clean help
 
 build: ## Build the programs into .bin
 	go build -ldflags '$(LDFLAGS)' -o .bin/ ./cmd/...
@@ -35,6 +35,9 @@ demo: ## Deliver an example to a local fleet; DEMO_EXIT=1 exits once it is deliv
 	@echo 'Building. The first time takes a few minutes.'
 	@go build -o .bin/demo ./hack/demo
 	@exec .bin/demo
+
+screenshot: ## Take the README's picture of the demo's fleet
+	go run ./hack/demo -screenshot docs/fleet.png
 
 bench: ## Measure Flotilla against applying straight to the members; BENCH_FLAGS=-h lists the flags
 	@go build -o .bin/bench ./hack/bench

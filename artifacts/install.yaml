@@ -121,6 +121,9 @@ rules:
   - apiGroups: [federation.flotilla.dev]
     resources: [memberclusters, bundles, clusterbundles]
     verbs: [approve, emergency]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [bundles/tree, bundles/log, clusterbundles/tree, clusterbundles/log]
+    verbs: [get]
 ---
 # Source: flotilla/templates/user-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -139,6 +142,9 @@ rules:
   - apiGroups: [federation.flotilla.dev]
     resources: [bundles/preview, bundles/rollback]
     verbs: [create]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [bundles/tree, bundles/log]
+    verbs: [get]
 ---
 # Source: flotilla/templates/user-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -154,6 +160,9 @@ rules:
   - apiGroups: [federation.flotilla.dev]
     resources: [bundles/approve, clusterbundles/approve]
     verbs: [create]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [bundles/tree, clusterbundles/tree]
+    verbs: [get]
 ---
 # Source: flotilla/templates/user-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -190,6 +199,10 @@ rules:
   - apiGroups: [federation.flotilla.dev]
     resources: [memberclusters, integrations, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions, chartparts]
     verbs: [get, list, watch]
+  # A log can hold anything, so it is not among these.
+  - apiGroups: [federation.flotilla.dev]
+    resources: [bundles/tree, clusterbundles/tree]
+    verbs: [get]
 ---
 # Source: flotilla/templates/user-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -2,7 +2,7 @@
 # Prints the path of a development program, installing it first if need be.
 #
 #   hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION]
-#   hack/tools.sh protoc|helm|golangci-lint|docker-registry|prometheus|bwrap
+#   hack/tools.sh protoc|helm|golangci-lint|docker-registry|prometheus|bwrap|chromium
 #
 # Settings:
 #   FLOTILLA_TOOLS          where programs are installed (default: .tools in the checkout)
@@ -42,15 +42,18 @@ from_conda() {
 
 from_go() { GOBIN=$1/bin go install "$2" >&2; }
 
-# from_debian DIR PACKAGE unpacks a package of the system's own distribution. It needs no root, and changes nothing outside DIR.
-from_debian() {
+# unpack_debs DIR COMMAND... has apt fetch packages of the system's own distribution, and unpacks them. It needs no root, and changes nothing outside DIR.
+unpack_debs() {
 	have apt-get && have dpkg-deb || return 1
-	local apt=(apt-get -qq -o "Dir::State::Lists=$1/apt/lists" -o "Dir::Cache=$1/apt" -o "APT::Sandbox::User=$(id -un)")
-	mkdir -p "$1/apt/lists/partial"
-	(cd "$1/apt" && "${apt[@]}" update && "${apt[@]}" download "$2" && dpkg-deb -x ./*.deb ..) >&2 || return 1
-	rm -rf "$1/apt"
-	ln -s usr/bin "$1/bin"
+	local dir=$1 apt=(apt-get -qq -o "Dir::State::Lists=$1/apt/lists" -o "Dir::Cache=$1/apt" -o "APT::Sandbox::User=$(id -un)" -o Debug::NoLocking=1)
+	shift
+	mkdir -p "$dir/apt/lists/partial" "$dir/apt/archives/partial"
+	(cd "$dir/apt/archives" && "${apt[@]}" update && "${apt[@]}" "$@" && for deb in ./*.deb; do dpkg-deb -x "$deb" "$dir" || exit; done) >&2 || return 1
+	rm -rf "$dir/apt"
 }
+
+# from_debian DIR PACKAGE is for a package that needs no others.
+from_debian() { unpack_debs "$1" download "$2" && ln -s usr/bin "$1/bin"; }
 
 sha256() {
 	if have sha256sum; then sha256sum "$1"; else shasum -a 256 "$1"; fi | cut -d' ' -f1
@@ -134,6 +137,21 @@ install_prometheus() { packaged "$1" prometheus; }
 
 install_bwrap() { packaged "$1" bubblewrap; }
 
+# Chromium comes with the libraries that this machine lacks, and a script that points it at them.
+install_chromium() {
+	unpack_debs "$1" install --yes --download-only --reinstall --no-install-recommends chromium chromium-common fonts-dejavu-core &&
+		[[ -x $1/usr/lib/chromium/chromium ]] || die "put chromium or google-chrome on PATH"
+	mkdir -p "$1/bin"
+	echo '<fontconfig><dir>/usr/share/fonts</dir><dir prefix="relative">usr/share/fonts</dir><cachedir prefix="relative">fonts</cachedir><include ignore_missing="yes">/etc/fonts/conf.d</include></fontconfig>' >"$1/fonts.conf"
+	cat >"$1/bin/chromium" <<-'END'
+		#!/bin/sh
+		root=$(cd "$(dirname "$0")/.." && pwd)
+		libraries=$(printf '%s:' "$root"/usr/lib/*-linux-gnu "$root"/usr/lib/*-linux-gnu/pulseaudio "$root"/lib/*-linux-gnu)
+		LD_LIBRARY_PATH=${libraries%:} FONTCONFIG_FILE=$root/fonts.conf exec "$root/usr/lib/chromium/chromium" "$@"
+	END
+	chmod +x "$1/bin/chromium"
+}
+
 # installed PACKAGE prints the path of $name in PACKAGE at $version. An install is made in a folder
 # of its own and published by one symlink, so a concurrent or interrupted call never sees half of
 # one. The lock, where there is flock, only saves doing the work twice.
@@ -191,7 +209,11 @@ docker-registry | prometheus | bwrap)
 	version=any
 	command -v "$name" || installed "$name"
 	;;
+chromium)
+	version=any
+	command -v chromium || command -v chromium-browser || command -v google-chrome || installed chromium
+	;;
 *)
-	die "usage: hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION], or protoc|helm|golangci-lint|docker-registry|prometheus|bwrap"
+	die "usage: hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION], or protoc|helm|golangci-lint|docker-registry|prometheus|bwrap|chromium"
 	;;
 esac

@@ -17,6 +17,7 @@ var scaleRows = []row{
 	{"deliver", (*bench).scaleDeliver},
 	{"one", (*bench).scaleOne},
 	{"rest", (*bench).scaleRest},
+	{"page", (*bench).scalePage},
 	{"restart", (*bench).scaleRestart},
 	{"search", (*bench).scaleSearch},
 	{"chart", (*bench).scaleChart},

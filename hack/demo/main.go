@@ -1,4 +1,4 @@
-// Command demo starts a local fleet, delivers an app and a chart to it, and stays up until interrupted.
+// Command demo starts a local fleet, delivers some Bundles to it, and stays up until interrupted.
 package main
 
 import (
@@ -13,10 +13,18 @@ import (
 
 	"os/exec"
 
+	"flag"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/flotilla-dev/flotilla/hack/browser"
 	"github.com/flotilla-dev/flotilla/hack/fleet"
 )
 
+var screenshot = flag.String("screenshot", "", "write a picture of the web page to this PNG file, and exit")
+
 func main() {
+	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	if err := run(ctx); err != nil && ctx.Err() == nil {
@@ -51,6 +59,7 @@ func run(ctx context.Context) (err error) {
 	if err := os.Chdir(root); err != nil {
 		return err
 	}
+	const awaitApproval = "kubectl wait bundle/checkout --for=jsonpath={.status.rollout.phase}=AwaitingApproval --timeout=2m"
 	programs := map[string]string{"kubectl": kubectl, "flotilla": cli}
 	for _, line := range []string{
 		"kubectl wait memberclusters --all --for=condition=Ready --timeout=2m",
@@ -59,7 +68,13 @@ func run(ctx context.Context) (err error) {
 		"kubectl wait bundle/hello --for=condition=Ready --timeout=2m",
 		"kubectl --context eu-1 get deployment/hello service/hello configmap/hello",
 		"flotilla apply -f artifacts/examples/chart/bundle.yaml --chart artifacts/examples/chart/notes --wait",
-		"kubectl get bundles",
+		"kubectl apply -f hack/demo/search.yaml -f hack/demo/checkout.yaml",
+		awaitApproval,
+		"flotilla approve checkout --wait",
+		`kubectl patch bundle checkout --type json -p [{"op":"replace","path":"/spec/resources/0/spec/template/spec/containers/0/image","value":"example.com/checkout:2.4"}]`,
+		"kubectl wait bundle/checkout --for=jsonpath={.status.rollout.revision}=2 --timeout=2m",
+		awaitApproval,
+		"flotilla status",
 	} {
 		fmt.Printf("\n$ %s\n", line)
 		words := strings.Fields(line)
@@ -69,6 +84,9 @@ func run(ctx context.Context) (err error) {
 			return fmt.Errorf("%s: %w", line, err)
 		}
 	}
+	if *screenshot != "" {
+		return takeScreenshot(ctx, f)
+	}
 	if exit := os.Getenv("DEMO_EXIT"); exit != "" && exit != "0" {
 		return nil
 	}
@@ -77,7 +95,10 @@ func run(ctx context.Context) (err error) {
 The fleet is up, with the contexts host, eu-1, eu-2 and us-1. Go on in another terminal:
 
   export KUBECONFIG=%q PATH="%s:%s:$PATH"
-  flotilla status hello
+  flotilla ui                                      # prints the address of the web page
+  flotilla tree search                             # why it does not run in us-1
+  flotilla logs search --member us-1
+  flotilla approve checkout --wait                 # its rollout waits for you
   flotilla render notes --member eu-1              # what the chart comes to there
   kubectl --context us-1 delete deployment hello   # and see it come back
 
@@ -85,4 +106,21 @@ Ctrl-C stops it and removes all of it.
 `, f.Kubeconfig, filepath.Dir(cli), filepath.Dir(kubectl))
 	<-ctx.Done()
 	return nil
+}
+
+func takeScreenshot(ctx context.Context, f *fleet.Fleet) error {
+	address, stop, err := browser.Serve(f.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	b, err := browser.Start(ctx, 1200, 470)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	if err := errors.Join(b.Do(chromedp.Navigate(address)), b.Await("main", "exits with code 1", "AwaitingApproval")); err != nil {
+		return err
+	}
+	return b.Screenshot(*screenshot)
 }

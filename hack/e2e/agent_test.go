@@ -55,7 +55,7 @@ func TestAnAgentFromJoinToUnjoin(t *testing.T) {
 	}{
 		{"a member moves to an agent with no write", c.move},
 		{"any replica uses the tunnel, and nobody else", c.share},
-		{"the tunnel outlasts the host's minute and holds no seat", c.last},
+		{"the tunnel and a log outlast the host's minute and hold no seat", c.last},
 		{"it comes back by itself", c.recover},
 		{"an aging token is renewed", c.renew},
 		{"another cluster with the token gets nothing", c.impostor},
@@ -203,8 +203,8 @@ func (c *calledHub) share(t *testing.T) {
 }
 
 func (c *calledHub) last(t *testing.T) {
-	const pastTheMinute = 75 * time.Second
-	began, opened := time.Now(), c.sum(t, "flotilla_tunnels_opened_total", c.Servers...)
+	const pastTheMinute = 70
+	readLogs, opened := c.followOnEachReplica(t), c.sum(t, "flotilla_tunnels_opened_total", c.Servers...)
 	taken := regexp.MustCompile(`apiserver_flowcontrol_current_executing_seats\{flow_schema="service-accounts".*\} [1-9]`)
 	for _, metrics := range []func(context.Context, string) ([]byte, error){c.Servers[0].Get, c.Servers[1].Get, func(ctx context.Context, path string) ([]byte, error) {
 		return c.Host.Client.CoreV1().RESTClient().Get().AbsPath(path).DoRaw(ctx)
@@ -217,8 +217,7 @@ func (c *calledHub) last(t *testing.T) {
 			return err
 		})
 	}
-	// The passing of time is the very thing that is tested.
-	time.Sleep(time.Until(began.Add(pastTheMinute)))
+	readLogs(pastTheMinute)
 	c.deliver(t)
 	if now := c.sum(t, "flotilla_tunnels_opened_total", c.Servers...); now != opened {
 		t.Errorf("%v more tunnels were opened", now-opened)

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"sync"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -63,6 +65,9 @@ type Cluster struct {
 
 	apiserver, controllers *process
 	stopNode               func()
+	nodePort               int32
+	// openLogs has the namespace of each request for a log that the node is answering.
+	openLogs sync.Map
 }
 
 // newCluster prepares the files and clients of a cluster, and starts nothing.
@@ -96,7 +101,10 @@ func (f *Fleet) newCluster(spec Member) (c *Cluster, err error) {
 		return nil, err
 	}
 	f.onClose(c.Stop)
-	return c, nil
+	if name == hostName {
+		return c, nil
+	}
+	return c, f.serveLogs(c)
 }
 
 // Start brings a stopped cluster back, with its data and at its address.
@@ -195,7 +203,7 @@ func (c *Cluster) startControllers(ctx context.Context) (err error) {
 	controllers := hostControllers
 	if c.Name != hostName {
 		controllers = memberControllers
-		if c.stopNode, err = startNode(ctx, c.Client); err != nil {
+		if c.stopNode, err = startNode(ctx, c.Client, c.nodePort); err != nil {
 			return fmt.Errorf("starting the node of %s: %w", c.Name, err)
 		}
 	}

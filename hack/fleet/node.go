@@ -22,6 +22,8 @@ const (
 	BadImage = "example.invalid/never-starts"
 	// FailingImage starts, and exits with an error in a pod that does not restart it.
 	FailingImage = "example.invalid/fails"
+	// CrashingImage starts, and is in CrashLoopBackOff in a pod that restarts it.
+	CrashingImage = "example.invalid/crashes"
 	// NodeName is the name of each member's only node. It has 16 CPUs and 64 GiB.
 	NodeName = "simulated"
 
@@ -29,8 +31,8 @@ const (
 )
 
 // startNode plays scheduler and kubelet for one node, until stop is called. No container runs.
-func startNode(ctx context.Context, client kubernetes.Interface) (stop func(), err error) {
-	if _, err := client.CoreV1().Nodes().Create(ctx, readyNode(), metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+func startNode(ctx context.Context, client kubernetes.Interface, port int32) (stop func(), err error) {
+	if _, err := client.CoreV1().Nodes().Create(ctx, readyNode(port), metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -64,7 +66,7 @@ func startNode(ctx context.Context, client kubernetes.Interface) (stop func(), e
 	}, nil
 }
 
-func readyNode() *corev1.Node {
+func readyNode(port int32) *corev1.Node {
 	capacity := corev1.ResourceList{
 		corev1.ResourceCPU:    resource.MustParse("16"),
 		corev1.ResourceMemory: resource.MustParse("64Gi"),
@@ -76,9 +78,11 @@ func readyNode() *corev1.Node {
 			Labels: map[string]string{corev1.LabelHostname: NodeName, corev1.LabelOSStable: "linux"},
 		},
 		Status: corev1.NodeStatus{
-			Capacity:    capacity,
-			Allocatable: capacity,
-			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady"}},
+			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "127.0.0.1"}},
+			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: port}},
+			Capacity:        capacity,
+			Allocatable:     capacity,
+			Conditions:      []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady"}},
 		},
 	}
 }
@@ -108,8 +112,19 @@ func advance(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) 
 	default:
 		pod.Status = kubeletStatus(pod, metav1.Now())
 	}
-	_, err := pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
-	return err
+	if _, err := pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{}); err != nil {
+		return err
+	}
+	for _, status := range pod.Status.ContainerStatuses {
+		if waiting := status.State.Waiting; waiting != nil && waiting.Message != "" {
+			// A kubelet does not try again for an Event either.
+			_, _ = client.CoreV1().Events(pod.Namespace).Create(ctx, &corev1.Event{
+				ObjectMeta: metav1.ObjectMeta{GenerateName: pod.Name + "-"}, Type: corev1.EventTypeWarning, Reason: "BackOff", Message: waiting.Message,
+				InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}, LastTimestamp: metav1.Now(),
+			}, metav1.CreateOptions{})
+		}
+	}
+	return nil
 }
 
 // reported tells whether the status is about the images that the pod has now. Until they change, a
@@ -119,7 +134,7 @@ func reported(pod *corev1.Pod) bool {
 		func(c corev1.Container, s corev1.ContainerStatus) bool { return c.Image == s.Image })
 }
 
-// kubeletStatus is what a kubelet would report if every container but a BadImage or a FailingImage worked: those that
+// kubeletStatus is what a kubelet would report if every container but those of the images above worked: those that
 // restart keep running, and the others exit with success.
 func kubeletStatus(pod *corev1.Pod, now metav1.Time) corev1.PodStatus {
 	status := corev1.PodStatus{Phase: corev1.PodRunning, QOSClass: pod.Status.QOSClass, StartTime: &now}
@@ -142,6 +157,8 @@ func kubeletStatus(pod *corev1.Pod, now metav1.Time) corev1.PodStatus {
 		status.Phase, whyNotInitialized, whyNotReady = corev1.PodPending, "ContainersNotInitialized", "ContainersNotReady"
 	case slices.ContainsFunc(pod.Spec.Containers, isBad):
 		status.Phase, whyNotReady = corev1.PodPending, "ContainersNotReady"
+	case !finishes && slices.ContainsFunc(pod.Spec.Containers, crashes):
+		whyNotReady = "ContainersNotReady"
 	case finishes && slices.ContainsFunc(pod.Spec.Containers, fails):
 		status.Phase, whyNotReady = corev1.PodFailed, "PodFailed"
 	case finishes:
@@ -168,6 +185,9 @@ func containerStatus(c corev1.Container, finishes bool, now metav1.Time) corev1.
 	switch {
 	case isBad(c):
 		s.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: fmt.Sprintf("Back-off pulling image %q", c.Image)}
+	case !finishes && crashes(c):
+		s.State.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: "Back-off restarting failed container " + c.Name}
+		s.RestartCount, s.LastTerminationState.Terminated = 3, &corev1.ContainerStateTerminated{Reason: "Error", ExitCode: 1, StartedAt: now, FinishedAt: now}
 	case finishes && fails(c):
 		s.State.Terminated = &corev1.ContainerStateTerminated{Reason: "Error", ExitCode: 1, StartedAt: now, FinishedAt: now}
 	case finishes:
@@ -182,3 +202,5 @@ func containerStatus(c corev1.Container, finishes bool, now metav1.Time) corev1.
 func isBad(c corev1.Container) bool { return strings.HasPrefix(c.Image, BadImage) }
 
 func fails(c corev1.Container) bool { return strings.HasPrefix(c.Image, FailingImage) }
+
+func crashes(c corev1.Container) bool { return strings.HasPrefix(c.Image, CrashingImage) }

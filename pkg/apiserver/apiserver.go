@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	genericadmission "k8s.io/apiserver/pkg/admission"
 	endpointsopenapi "k8s.io/apiserver/pkg/endpoints/openapi"
 	genericapiserver "k8s.io/apiserver/pkg/server"
@@ -45,6 +44,7 @@ type Config struct {
 	// HostDiscovery resolves the kinds that fromHost names.
 	HostDiscovery admission.Discovery
 	Previewer     bundle.Previewer
+	Inspector     bundle.Inspector
 	Planner       bundle.Planner
 	Entrance      Entrance
 	// Store gets each resource added to it, and must be run once the server is made.
@@ -59,7 +59,7 @@ func NewConfig() *Config {
 	// Without these, one open watch holds up a shutdown for a minute.
 	c.ShutdownWatchTerminationGracePeriod, c.ShutdownSendRetryAfter = time.Second, true
 
-	c.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString(tunnel.Subresource)) //nolint:staticcheck // The function takes no other set.
+	c.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString(tunnel.Subresource, "log")) //nolint:staticcheck // The function takes no other set.
 
 	namer := endpointsopenapi.NewDefinitionNamer(publicScheme())
 	c.OpenAPIConfig = genericapiserver.DefaultOpenAPIConfig(definitions, namer)
@@ -73,6 +73,7 @@ func NewConfig() *Config {
 type CompletedConfig struct {
 	generic   genericapiserver.CompletedConfig
 	previewer bundle.Previewer
+	inspector bundle.Inspector
 	planner   bundle.Planner
 	guard     *admission.Guard
 }
@@ -88,7 +89,7 @@ func (c *Config) Complete() CompletedConfig {
 		return admission.WithLoopbackMark(genericapiserver.DefaultBuildHandlerChain(withTunnels(gates.guard(api), entrance), c), c.LoopbackClientConfig.BearerToken)
 	}
 	g.RESTOptionsGetter = storageOptions{flags: g.RESTOptionsGetter, store: c.Store}
-	return CompletedConfig{generic: g.Complete(), previewer: c.Previewer, planner: c.Planner, guard: guard}
+	return CompletedConfig{generic: g.Complete(), previewer: c.Previewer, inspector: c.Inspector, planner: c.Planner, guard: guard}
 }
 
 // New returns a server that serves the API group.
@@ -109,14 +110,15 @@ func (c CompletedConfig) New() (*genericapiserver.GenericAPIServer, error) {
 	}
 	for _, namespaced := range []bool{true, false} {
 		bundles, err := bundle.NewStorage(bundle.Config{
-			Typer: scheme, Options: c.generic.RESTOptionsGetter, Loopback: c.generic.LoopbackClientConfig, Previewer: c.previewer, Planner: c.planner, Gatekeeper: c.guard,
+			Typer: scheme, Options: c.generic.RESTOptionsGetter, Loopback: c.generic.LoopbackClientConfig,
+			Previewer: c.previewer, Inspector: c.inspector, Planner: c.planner, Gatekeeper: c.guard,
 		}, namespaced)
 		if err != nil {
 			return nil, err
 		}
 		maps.Copy(resources, bundles)
 	}
-	group := genericapiserver.NewDefaultAPIGroupInfo(v1alpha1.GroupName, scheme, metav1.ParameterCodec, codecs)
+	group := genericapiserver.NewDefaultAPIGroupInfo(v1alpha1.GroupName, scheme, runtime.NewParameterCodec(scheme), codecs)
 	group.NegotiatedSerializer = screening{group.NegotiatedSerializer}
 	group.VersionedResourcesStorageMap[v1alpha1.SchemeGroupVersion.Version] = resources
 	if err := server.InstallAPIGroup(&group); err != nil {

@@ -14,7 +14,7 @@ import (
 var (
 	internalVersion = schema.GroupVersion{Group: v1alpha1.GroupName, Version: runtime.APIVersionInternal}
 
-	scheme = withUnwrapping(withInternalVersion(publicScheme()))
+	scheme = withQueries(withUnwrapping(withInternalVersion(publicScheme())))
 	codecs = serializer.NewCodecFactory(scheme)
 )
 
@@ -40,6 +40,7 @@ func withInternalVersion(s *runtime.Scheme) *runtime.Scheme {
 		&v1alpha1.Integration{}, &v1alpha1.IntegrationList{},
 		&v1alpha1.ChartPart{}, &v1alpha1.ChartPartList{},
 		&v1alpha1.Approval{}, &v1alpha1.Rollback{}, &v1alpha1.Preview{},
+		&v1alpha1.Tree{}, &v1alpha1.TreeOptions{}, &v1alpha1.LogOptions{},
 	)
 	return s
 }

@@ -131,17 +131,10 @@ func (s *syncer) recordApplied(ctx context.Context, t *task, live *member.Object
 
 // provided reports whether the proviso of a verdict holds in the member.
 func (s *syncer) provided(ctx context.Context, t *task, proviso health.Proviso, content map[string]any) (bool, error) {
-	if proviso == health.ClassBindsLate {
-		holds, err := s.cluster.BindsLate(ctx, manifest.Text(content, "spec", "storageClassName"))
-		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-			err = nil
-		}
-		return holds, err
-	}
-	if crd := s.definition(t); crd != nil {
+	if crd := s.definition(t); crd != nil && proviso == health.KindHasNoReport {
 		return !manifest.PromisesReport(crd.want.Body, t.Resource.Version), nil
 	}
-	return s.cluster.HasNoReport(ctx, t.Resource)
+	return s.cluster.Holds(ctx, proviso, t.Resource, content)
 }
 
 // judgeHealth is the last step of an examination, and closes the meter. content may be nil if it is not decoded yet.

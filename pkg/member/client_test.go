@@ -37,7 +37,7 @@ func TestInflightCapsConcurrentRequests(t *testing.T) {
 		var callers sync.WaitGroup
 		for range requests {
 			callers.Go(func() {
-				if _, err := (Handle{Client: cluster.Client, Resource: pods}).Apply(t.Context(), nil); err != nil {
+				if _, err := (Handle{Client: cluster.Client, Resource: PodResource}).Apply(t.Context(), nil); err != nil {
 					t.Error(err)
 				}
 			})

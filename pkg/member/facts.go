@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/flotilla-dev/flotilla/pkg/health"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
 
@@ -38,8 +39,23 @@ func (c *Cluster) fact(ctx context.Context, key, path string, test func(body str
 	return holds.(bool), err
 }
 
-// HasNoReport reports whether objects of a custom resource are not expected to get a status that tells how they are doing.
-func (c *Cluster) HasNoReport(ctx context.Context, resource *Resource) (bool, error) {
+// Holds reports whether the proviso of a verdict on an object holds in the cluster.
+func (c *Cluster) Holds(ctx context.Context, proviso health.Proviso, resource *Resource, object map[string]any) (bool, error) {
+	switch proviso {
+	case health.KindHasNoReport:
+		return c.hasNoReport(ctx, resource)
+	case health.ClassBindsLate:
+		holds, err := c.bindsLate(ctx, manifest.Text(object, "spec", "storageClassName"))
+		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+			err = nil
+		}
+		return holds, err
+	}
+	return false, nil
+}
+
+// hasNoReport reports whether objects of a custom resource are not expected to get a status that tells how they are doing.
+func (c *Cluster) hasNoReport(ctx context.Context, resource *Resource) (bool, error) {
 	return c.fact(ctx, resource.Version, resource.definitionPath(), func(body string, err error) (bool, error) {
 		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 			// It is an aggregated API, or its schema may not be read.
@@ -49,8 +65,8 @@ func (c *Cluster) HasNoReport(ctx context.Context, resource *Resource) (bool, er
 	})
 }
 
-// BindsLate reports whether a StorageClass binds a claim only once a pod uses it.
-func (c *Cluster) BindsLate(ctx context.Context, class string) (bool, error) {
+// bindsLate reports whether a StorageClass binds a claim only once a pod uses it.
+func (c *Cluster) bindsLate(ctx context.Context, class string) (bool, error) {
 	return c.fact(ctx, "", "/apis/storage.k8s.io/v1/storageclasses/"+url.PathEscape(class), func(body string, err error) (bool, error) {
 		return gjson.Get(body, "volumeBindingMode").Str == "WaitForFirstConsumer", err
 	})

@@ -86,9 +86,22 @@ func (c *Client) List(ctx context.Context, collection Collection) ([]*Object, st
 	return c.list(ctx, collection, "list")
 }
 
-func (c *Client) list(ctx context.Context, collection Collection, verb string) ([]*Object, string, error) {
+func (c *Client) list(ctx context.Context, collection Collection, verb string) (objects []*Object, _ string, _ error) {
+	resourceVersion, err := c.pages(ctx, collection, verb, func(object *Object) { objects = append(objects, object) })
+	if err != nil {
+		return nil, "", err
+	}
+	return objects, resourceVersion, nil
+}
+
+// Each shows visit the objects of a collection, and holds only one page of them at a time.
+func (c *Client) Each(ctx context.Context, collection Collection, visit func(*Object)) error {
+	_, err := c.pages(ctx, collection, "list", visit)
+	return err
+}
+
+func (c *Client) pages(ctx context.Context, collection Collection, verb string, visit func(*Object)) (resourceVersion string, _ error) {
 	query := url.Values{"limit": {strconv.Itoa(pageSize)}}
-	var objects []*Object
 	for size := 0; ; {
 		r := collection.request(verb, query)
 		if r.maxBytes = collection.MaxBytes; collection.OnlyMetadata {
@@ -97,16 +110,17 @@ func (c *Client) list(ctx context.Context, collection Collection, verb string) (
 		page, metadata, err := c.page(ctx, collection.Resource, r)
 		for _, object := range page {
 			size += len(object.Raw)
+			visit(object)
 		}
 		if len(page) == 0 && metadata.Continue != "" {
 			// Such pages are normal with a selector, but there must be an end to them too.
 			size += 1 << 10
 		}
 		if limit := cmp.Or(collection.MaxBytes, maxListBytes); size > limit {
-			return nil, "", tooLarge(limit)
+			return "", tooLarge(limit)
 		}
-		if objects = append(objects, page...); err != nil || metadata.Continue == "" {
-			return objects, metadata.ResourceVersion, err
+		if err != nil || metadata.Continue == "" {
+			return metadata.ResourceVersion, err
 		}
 		query.Set("continue", metadata.Continue)
 	}

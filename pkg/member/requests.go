@@ -15,6 +15,8 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"io"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -110,16 +112,26 @@ func (h Handle) Delete(ctx context.Context, seen *Object) (*Object, error) {
 	return object, err
 }
 
-var pods = &Resource{Kind: schema.GroupKind{Kind: "Pod"}, Version: "v1", Plural: "pods", Namespaced: true}
+// PodResource is the same in every cluster.
+var PodResource = &Resource{Kind: schema.GroupKind{Kind: "Pod"}, Version: "v1", Plural: "pods", Namespaced: true}
 
 // MaxPods is how many pods Pods returns at most.
 const MaxPods = 100
 
 // Pods returns the first pods beside the object that match a label selector.
 func (h Handle) Pods(ctx context.Context, selector string) ([]*Object, error) {
-	collection := Collection{Resource: pods, Namespace: h.ID.Namespace, User: h.User, Query: url.Values{"labelSelector": {selector}, "limit": {strconv.Itoa(MaxPods)}}}
-	objects, _, err := h.Client.page(ctx, pods, collection.request("list", url.Values{}))
+	collection := Collection{Resource: PodResource, Namespace: h.ID.Namespace, User: h.User, Query: url.Values{"labelSelector": {selector}, "limit": {strconv.Itoa(MaxPods)}}}
+	objects, _, err := h.Client.page(ctx, PodResource, collection.request("list", url.Values{}))
 	return objects, err
+}
+
+// Log opens the log of a pod, which lasts until ctx ends or it is closed.
+func (h Handle) Log(ctx context.Context, query url.Values) (io.ReadCloser, error) {
+	response, err := h.Client.open(ctx, request{verb: "log", method: http.MethodGet, path: h.Resource.path(h.ID.Namespace, h.ID.Name) + "/log", query: query.Encode(), user: h.User})
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
 }
 
 func (h Handle) object(ctx context.Context, r request) (*Object, error) {

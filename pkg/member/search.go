@@ -60,7 +60,7 @@ func (c *Cluster) SearchKind(ctx context.Context, kind schema.GroupKind) error {
 	c.mu.RUnlock()
 	if !watched {
 		// A list from the member's cache is good enough to see whether there is anything, and spares its etcd.
-		collection := c.marked(resource)
+		collection := c.Marked(resource)
 		collection.Query.Set("resourceVersion", "0")
 		var objects []*Object
 		objects, _, err = c.list(ctx, collection, "search")

@@ -57,7 +57,7 @@ func (c *Cluster) Watch(resource *Resource) (synced func(context.Context) error)
 		ctx, stop := context.WithCancel(c.life)
 		w = &kindWatch{cluster: c, kind: resource.Kind, plural: resource.Plural, stop: stop, answered: make(chan struct{}), objects: map[objectName]*Object{}}
 		c.watches[resource.Kind] = w
-		go c.Follow(ctx, c.marked(resource), w)
+		go c.Follow(ctx, c.Marked(resource), w)
 	}
 	w.used = time.Now()
 	return func(ctx context.Context) error {
@@ -72,7 +72,8 @@ func (c *Cluster) Watch(resource *Resource) (synced func(context.Context) error)
 	}
 }
 
-func (c *Cluster) marked(resource *Resource) Collection {
+// Marked returns the objects of a kind that have this hub's label.
+func (c *Cluster) Marked(resource *Resource) Collection {
 	return Collection{Resource: resource, Query: url.Values{"labelSelector": {v1alpha1.LabelHub + "=" + c.options.Hub}}}
 }
 

@@ -26,6 +26,9 @@ rules:
   - apiGroups: [federation.flotilla.dev]
     resources: [memberclusters, bundles, clusterbundles]
     verbs: [approve, emergency]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [bundles/tree, bundles/log, clusterbundles/tree, clusterbundles/log]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -43,6 +46,9 @@ rules:
   - apiGroups: [federation.flotilla.dev]
     resources: [bundles/preview, bundles/rollback]
     verbs: [create]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [bundles/tree, bundles/log]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -57,6 +63,9 @@ rules:
   - apiGroups: [federation.flotilla.dev]
     resources: [bundles/approve, clusterbundles/approve]
     verbs: [create]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [bundles/tree, clusterbundles/tree]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -90,6 +99,10 @@ rules:
   - apiGroups: [federation.flotilla.dev]
     resources: [memberclusters, integrations, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions, chartparts]
     verbs: [get, list, watch]
+  # A log can hold anything, so it is not among these.
+  - apiGroups: [federation.flotilla.dev]
+    resources: [bundles/tree, clusterbundles/tree]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

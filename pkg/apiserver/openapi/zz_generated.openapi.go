@@ -57,6 +57,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.IntegrationStatus{}.OpenAPIModelName():         schema_flotilla_staging_apis_federation_v1alpha1_IntegrationStatus(ref),
 		v1alpha1.Inventory{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Inventory(ref),
 		v1alpha1.JobRecord{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_JobRecord(ref),
+		v1alpha1.LogOptions{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_LogOptions(ref),
 		v1alpha1.MemberApproval{}.OpenAPIModelName():            schema_flotilla_staging_apis_federation_v1alpha1_MemberApproval(ref),
 		v1alpha1.MemberCluster{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_MemberCluster(ref),
 		v1alpha1.MemberClusterList{}.OpenAPIModelName():         schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterList(ref),
@@ -91,6 +92,11 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Target{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Target(ref),
 		v1alpha1.Tenant{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Tenant(ref),
 		v1alpha1.Toleration{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_Toleration(ref),
+		v1alpha1.Tree{}.OpenAPIModelName():                      schema_flotilla_staging_apis_federation_v1alpha1_Tree(ref),
+		v1alpha1.TreeContainer{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_TreeContainer(ref),
+		v1alpha1.TreeEvent{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_TreeEvent(ref),
+		v1alpha1.TreeObject{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_TreeObject(ref),
+		v1alpha1.TreeOptions{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_TreeOptions(ref),
 		v1alpha1.UndeclaredPolicy{}.OpenAPIModelName():          schema_flotilla_staging_apis_federation_v1alpha1_UndeclaredPolicy(ref),
 		v1alpha1.ValueSource{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_ValueSource(ref),
 		v1alpha1.Values{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Values(ref),
@@ -2801,6 +2807,114 @@ func schema_flotilla_staging_apis_federation_v1alpha1_JobRecord(ref common.Refer
 	}
 }
 
+func schema_flotilla_staging_apis_federation_v1alpha1_LogOptions(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "LogOptions is the query of the log subresource of a Bundle or ClusterBundle, which answers with the log of a pod of its Tree, as plain text.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"member": {
+						SchemaProps: spec.SchemaProps{
+							Description: "member is the name of the MemberCluster that has the pod.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"pod": {
+						SchemaProps: spec.SchemaProps{
+							Description: "pod is the name of the pod.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"podNamespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "podNamespace is the namespace of the pod. Only a ClusterBundle needs it.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"container": {
+						SchemaProps: spec.SchemaProps{
+							Description: "container is the name of the container. A pod that has only one needs none.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"follow": {
+						SchemaProps: spec.SchemaProps{
+							Description: "follow keeps the answer open for new lines, for four hours at most.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"previous": {
+						SchemaProps: spec.SchemaProps{
+							Description: "previous asks for the log from before the container's last restart.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"sinceSeconds": {
+						SchemaProps: spec.SchemaProps{
+							Description: "sinceSeconds leaves out the lines that are older than that.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"sinceTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "sinceTime leaves out the lines from before then. It cannot go with sinceSeconds.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"timestamps": {
+						SchemaProps: spec.SchemaProps{
+							Description: "timestamps begins each line with its time.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"tailLines": {
+						SchemaProps: spec.SchemaProps{
+							Description: "tailLines is how many of the lines so far to show.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"limitBytes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "limitBytes ends the answer after that many. The server breaks any answer off at 256 MiB.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+				},
+				Required: []string{"member", "pod"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
 func schema_flotilla_staging_apis_federation_v1alpha1_MemberApproval(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -3144,7 +3258,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterStatus(ref co
 					},
 					"tokenSecret": {
 						SchemaProps: spec.SchemaProps{
-							Description: "tokenSecret names the Secret in the member that the hub's token is bound to, as of the last answer. Deleting that Secret revokes the token.",
+							Description: "tokenSecret names the Secret in the member that the hub's token is bound to, as of the last answer. Deleting that Secret revokes the token. With an agent, it is the Secret in the server's namespace that the agent's token is bound to.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -4677,6 +4791,338 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Toleration(ref common.Refe
 						},
 					},
 				},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_Tree(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Tree is the answer of the tree subresource: a Bundle's objects in one member and what they own, down to pods, as they are now. It shows no value of a Secret.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard object metadata. The name is that of the Bundle.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"member": {
+						SchemaProps: spec.SchemaProps{
+							Description: "member is the name of the MemberCluster.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"objects": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "objects has each object before those that it owns, and the worst first.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.TreeObject{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"warnings": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "warnings name what could not be read, and so may be missing.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"omitted": {
+						SchemaProps: spec.SchemaProps{
+							Description: "omitted is how many objects were left out to bound the answer. Ready ones go first.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"member"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.TreeObject{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_TreeContainer(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "TreeContainer is a container of a pod.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the name of the container.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"started": {
+						SchemaProps: spec.SchemaProps{
+							Description: "started is true if it has run, and so has a log.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"restarts": {
+						SchemaProps: spec.SchemaProps{
+							Description: "restarts is how often it has been restarted.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"name"},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_TreeEvent(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "TreeEvent is an Event in the member.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"type": {
+						SchemaProps: spec.SchemaProps{
+							Description: "type is Normal or Warning.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reason says what happened in one word.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "message explains the reason.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"count": {
+						SchemaProps: spec.SchemaProps{
+							Description: "count is how often it happened.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"time": {
+						SchemaProps: spec.SchemaProps{
+							Description: "time is when it last did.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"type", "reason", "count", "time"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_TreeObject(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "TreeObject is one object of a Tree.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"group": {
+						SchemaProps: spec.SchemaProps{
+							Description: "group is the API group. \"\" is the core group.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kind is the kind.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "namespace is the namespace, for a namespaced object.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"uid": {
+						SchemaProps: spec.SchemaProps{
+							Description: "uid is that of the object. It is unset if the Bundle lists an object that it does not have in the member.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"owner": {
+						SchemaProps: spec.SchemaProps{
+							Description: "owner is the uid of the object that owns this one. It is unset for the Bundle's own.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"state": {
+						SchemaProps: spec.SchemaProps{
+							Description: "state is how the object is doing. It is Unknown if the object cannot be read.\n\nPossible enum values:\n - `\"Conflict\"` means that an object exists and is somebody else's.\n - `\"Drifted\"` means that the member differs and is being left so.\n - `\"Failed\"` means that an object cannot be rendered, was refused, or failed.\n - `\"Pending\"` means that not everything is applied yet.\n - `\"Progressing\"` means that everything is applied, but not yet running.\n - `\"Ready\"` means that everything is applied and running.\n - `\"Removing\"` means that objects are being taken out of the member.\n - `\"Unknown\"` means that the member cannot be reached.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Conflict", "Drifted", "Failed", "Pending", "Progressing", "Ready", "Removing", "Unknown"},
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "message says why it is not Ready.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"createdAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "createdAt is when the object was created.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"containers": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "containers are the first 32 of a pod, followed by its init containers.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.TreeContainer{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"events": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "events are the object's last five, the latest last.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.TreeEvent{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"kind", "name", "state"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.TreeContainer{}.OpenAPIModelName(), v1alpha1.TreeEvent{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_TreeOptions(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "TreeOptions is the query of the tree subresource of a Bundle or ClusterBundle.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"member": {
+						SchemaProps: spec.SchemaProps{
+							Description: "member is the name of the MemberCluster to look into.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"member"},
 			},
 		},
 	}

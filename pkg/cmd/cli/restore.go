@@ -30,15 +30,6 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// restoreMarkPatch returns a merge patch that sets the annotation, or with "" removes it.
-func restoreMarkPatch(mark string) map[string]any {
-	annotations := map[string]any{v1alpha1.AnnotationRestore: nil}
-	if mark != "" {
-		annotations[v1alpha1.AnnotationRestore] = mark
-	}
-	return map[string]any{"metadata": map[string]any{"annotations": annotations}}
-}
-
 func (e *env) restore() *cobra.Command {
 	var clusterScoped bool
 	cmd := &cobra.Command{
@@ -257,7 +248,7 @@ func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bund
 	if err := e.restoreCharts(ctx, saved.Status.ChartPins, charts); err != nil {
 		return err
 	}
-	patch := restoreMarkPatch(mark)
+	patch := hub.RestoreMarkPatch(mark)
 	if len(saved.ManagedFields) > 0 {
 		patch["metadata"].(map[string]any)["managedFields"] = saved.ManagedFields
 	}

@@ -3,11 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -40,12 +38,9 @@ func (e *env) resume() *cobra.Command {
 			e.say("No restored Bundle waits to be resumed.")
 		}
 		for _, b := range bundles {
-			if b.Annotations[v1alpha1.AnnotationRestore] == v1alpha1.RestoreIncomplete {
-				return advise(fmt.Errorf("%s is only partly restored", hub.RefTo(b)), "Run %s restore again first.", e.program)
-			}
-			patch := restoreMarkPatch("")
-			patch["spec"] = map[string]any{"suspend": nil}
-			if _, err := e.hub.Patch(ctx, hub.RefTo(b), types.MergePatchType, patch); err != nil {
+			if err := e.hub.Resume(ctx, b); errors.Is(err, hub.ErrPartlyRestored) {
+				return advise(err, "Run %s restore again first.", e.program)
+			} else if err != nil {
 				return err
 			}
 			e.say("%s is resumed", hub.RefTo(b))

@@ -87,7 +87,8 @@ a ClusterBundle delivers anything.`,
 		title string
 		verbs []*cobra.Command
 	}{
-		{"Deliver:", []*cobra.Command{e.apply(), e.diff(), e.render(), e.status(), e.wait(), e.deleteVerb(), e.importVerb()}},
+		{"Deliver:", []*cobra.Command{e.apply(), e.diff(), e.render(), e.wait(), e.deleteVerb(), e.importVerb()}},
+		{"Look:", []*cobra.Command{e.status(), e.tree(), e.logs(), e.ui()}},
 		{"Roll out:", []*cobra.Command{e.history(), e.approve(), e.rollback(), e.suspend(), e.resume()}},
 		{"Run the fleet:", []*cobra.Command{e.join(), e.unjoin(), e.drain(), e.undrain(), e.backup(), e.restore(), e.uninstall()}},
 	} {

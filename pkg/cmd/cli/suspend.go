@@ -2,10 +2,8 @@ package cli
 
 import (
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
-	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 func (e *env) suspend() *cobra.Command {
@@ -22,13 +20,7 @@ func (e *env) suspend() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		patch := map[string]any{}
-		// Suspending a restored Bundle by name keeps it out of resume --restored.
-		if b.Annotations[v1alpha1.AnnotationRestore] == v1alpha1.RestoreAwaitingResume {
-			patch = restoreMarkPatch("")
-		}
-		patch["spec"] = map[string]any{"suspend": true}
-		if _, err := e.hub.Patch(cmd.Context(), hub.RefTo(b), types.MergePatchType, patch); err != nil {
+		if err := e.hub.Suspend(cmd.Context(), b); err != nil {
 			return err
 		}
 		e.say("%s is suspended", hub.RefTo(b))

@@ -15,6 +15,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/controller/bundle"
 	"github.com/flotilla-dev/flotilla/pkg/highwater"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
+	"github.com/flotilla-dev/flotilla/pkg/inspect"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/preview"
 	"github.com/flotilla-dev/flotilla/pkg/store"
@@ -22,7 +23,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/watchdog"
 )
 
-// wireControllers gives the API its previewer and its planner, and returns what runs the controllers until its context ends.
+// wireControllers gives the API its previewer, inspector and planner, and returns what runs the controllers until its context ends.
 func (o *Options) wireControllers(config *Config, connect store.Connect, tunnels *tunnel.Table) (func(context.Context) error, error) {
 	sources, err := o.sources()
 	if err != nil {
@@ -36,7 +37,11 @@ func (o *Options) wireControllers(config *Config, connect store.Connect, tunnels
 	if err != nil {
 		return nil, err
 	}
-	config.API.Previewer, config.API.Planner = previewer, c.Planner
+	inspector, err := inspect.New(c.Config)
+	if err != nil {
+		return nil, err
+	}
+	config.API.Previewer, config.API.Inspector, config.API.Planner = previewer, inspector, c.Planner
 	config.API.Generic.AddHealthChecks(healthz.NamedCheck("flotilla-controllers", func(*http.Request) error { return c.Watchdog.Check() }))
 	return func(ctx context.Context) error {
 		storage := &o.Recommended.Etcd.StorageConfig

@@ -29,6 +29,7 @@ type Config struct {
 	// Loopback reaches this server with the right to impersonate.
 	Loopback   *restclient.Config
 	Previewer  Previewer
+	Inspector  Inspector
 	Planner    Planner
 	Gatekeeper Gatekeeper
 }
@@ -67,6 +68,8 @@ func NewStorage(c Config, namespaced bool) (map[string]rest.Storage, error) {
 		plural + "/rollback": &rollback{bundles: r, revisions: revisions, writer: writer},
 		plural + "/restore":  &restore{bundles: r, revisions: revisions, keeper: c.Gatekeeper},
 		plural + "/preview":  &preview{bundles: r, writer: writer, previewer: c.Previewer},
+		plural + "/tree":     &tree{bundles: r, inspector: c.Inspector},
+		plural + "/log":      &log{bundles: r, inspector: c.Inspector},
 		revisions.Resource(): revisions,
 	}, nil
 }

@@ -39,6 +39,7 @@ func addKnownTypes(scheme *runtime.Scheme) error {
 		&Integration{}, &IntegrationList{},
 		&ChartPart{}, &ChartPartList{},
 		&Approval{}, &Rollback{}, &Preview{},
+		&Tree{}, &TreeOptions{}, &LogOptions{},
 	)
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil

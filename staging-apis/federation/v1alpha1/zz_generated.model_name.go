@@ -201,6 +201,11 @@ func (in JobRecord) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in LogOptions) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.LogOptions"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in MemberApproval) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.MemberApproval"
 }
@@ -368,6 +373,31 @@ func (in Tenant) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Toleration) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Toleration"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Tree) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Tree"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in TreeContainer) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.TreeContainer"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in TreeEvent) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.TreeEvent"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in TreeObject) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.TreeObject"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in TreeOptions) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.TreeOptions"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

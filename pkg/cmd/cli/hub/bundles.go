@@ -9,6 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 
+	"errors"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -24,6 +29,14 @@ func RefTo(b *v1alpha1.Bundle) Ref { return Ref{Namespace: b.Namespace, Name: b.
 
 // Kind returns Bundle or ClusterBundle.
 func (r Ref) Kind() string { return manifest.Owner(r).Kind() }
+
+// Resource returns bundles or clusterbundles.
+func (r Ref) Resource() string { return strings.ToLower(r.Kind()) + "s" }
+
+// Right returns the right to use a verb on it, or on a subresource of it.
+func (r Ref) Right(verb, subresource string) authorizationv1.ResourceAttributes {
+	return authorizationv1.ResourceAttributes{Verb: verb, Group: v1alpha1.GroupName, Resource: r.Resource(), Subresource: subresource, Namespace: r.Namespace, Name: r.Name}
+}
 
 // String describes it to people, as in "Bundle shop/web".
 func (r Ref) String() string {
@@ -135,8 +148,43 @@ func (c *Client) RestoreRevision(ctx context.Context, ref Ref, revision *v1alpha
 	return err
 }
 
-// bundleOf unwraps a Bundle or a ClusterBundle from a list or a watch.
-func bundleOf(object runtime.Object) *v1alpha1.Bundle {
+// Suspend stops a Bundle's writes to members.
+func (c *Client) Suspend(ctx context.Context, b *v1alpha1.Bundle) error {
+	patch := map[string]any{}
+	// Suspending a restored Bundle by name keeps it out of resume --restored.
+	if b.Annotations[v1alpha1.AnnotationRestore] == v1alpha1.RestoreAwaitingResume {
+		patch = RestoreMarkPatch("")
+	}
+	patch["spec"] = map[string]any{"suspend": true}
+	_, err := c.Patch(ctx, RefTo(b), types.MergePatchType, patch)
+	return err
+}
+
+// ErrPartlyRestored is why a Bundle cannot be resumed.
+var ErrPartlyRestored = errors.New("is only partly restored")
+
+// Resume lets a Bundle write to members again.
+func (c *Client) Resume(ctx context.Context, b *v1alpha1.Bundle) error {
+	if b.Annotations[v1alpha1.AnnotationRestore] == v1alpha1.RestoreIncomplete {
+		return fmt.Errorf("%s %w", RefTo(b), ErrPartlyRestored)
+	}
+	patch := RestoreMarkPatch("")
+	patch["spec"] = map[string]any{"suspend": nil}
+	_, err := c.Patch(ctx, RefTo(b), types.MergePatchType, patch)
+	return err
+}
+
+// RestoreMarkPatch returns a merge patch that sets the annotation, or with "" removes it.
+func RestoreMarkPatch(mark string) map[string]any {
+	annotations := map[string]any{v1alpha1.AnnotationRestore: nil}
+	if mark != "" {
+		annotations[v1alpha1.AnnotationRestore] = mark
+	}
+	return map[string]any{"metadata": map[string]any{"annotations": annotations}}
+}
+
+// BundleOf unwraps a Bundle or a ClusterBundle from a list or a watch.
+func BundleOf(object runtime.Object) *v1alpha1.Bundle {
 	if b, ok := object.(*v1alpha1.ClusterBundle); ok {
 		return (*v1alpha1.Bundle)(b)
 	}

@@ -61,7 +61,7 @@ func (c *Client) followOnce(ctx context.Context, ref Ref, visit func(*v1alpha1.B
 		if event.Type == watch.Deleted || event.Type == watch.Error {
 			break
 		}
-		if b := bundleOf(event.Object); b != nil && visit(b) {
+		if b := BundleOf(event.Object); b != nil && visit(b) {
 			return true, nil
 		}
 	}

@@ -137,7 +137,13 @@ func IsMissing(err error) bool {
 
 // Denies reports whether the host says that the user lacks a right.
 func (c *Client) Denies(ctx context.Context, right authorizationv1.ResourceAttributes) bool {
+	allowed, err := c.Allows(ctx, right)
+	return err == nil && !allowed
+}
+
+// Allows asks the host whether the user has a right.
+func (c *Client) Allows(ctx context.Context, right authorizationv1.ResourceAttributes) (bool, error) {
 	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &right}}
 	review, err := c.reviews.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
-	return err == nil && !review.Status.Allowed
+	return err == nil && review.Status.Allowed, err
 }

@@ -28,13 +28,13 @@ func each[List runtime.Object](ctx context.Context, list func(context.Context, m
 
 // Bundles lists the Bundles of a namespace, or with "" of all namespaces.
 func (c *Client) Bundles(ctx context.Context, namespace string) (bundles []*v1alpha1.Bundle, err error) {
-	err = each(ctx, c.API.Bundles(namespace).List, "", func(object runtime.Object) { bundles = append(bundles, bundleOf(object)) })
+	err = each(ctx, c.API.Bundles(namespace).List, "", func(object runtime.Object) { bundles = append(bundles, BundleOf(object)) })
 	return bundles, err
 }
 
 // ClusterBundles lists the ClusterBundles.
 func (c *Client) ClusterBundles(ctx context.Context) (bundles []*v1alpha1.Bundle, err error) {
-	err = each(ctx, c.API.ClusterBundles().List, "", func(object runtime.Object) { bundles = append(bundles, bundleOf(object)) })
+	err = each(ctx, c.API.ClusterBundles().List, "", func(object runtime.Object) { bundles = append(bundles, BundleOf(object)) })
 	return bundles, err
 }
 

@@ -25,12 +25,12 @@ func (s Style) Bundle(b *v1alpha1.Bundle) string {
 	if rollout := rolloutLine(b); rollout != "" {
 		head += "Rollout: " + rollout + "\n"
 	}
-	head += emergencyLine(b)
+	head += EmergencyLine(b)
 	var excluded string
 	for _, exclusion := range b.Status.Excluded {
-		excluded += exclusionLine(exclusion) + "\n"
+		excluded += ExclusionLine(exclusion) + "\n"
 	}
-	return paragraphs(head, s.members(b), s.checks(b), s.objects(b), excluded, s.nextSteps(b))
+	return paragraphs(head, s.members(b), s.checks(b), s.objects(b), excluded, s.NextSteps(b))
 }
 
 // Progress sums up in one line how far a Bundle has come.
@@ -64,7 +64,7 @@ func rolloutLine(b *v1alpha1.Bundle) string {
 	if rollout.Stage != "" {
 		line += " at stage " + rollout.Stage
 	}
-	if end := soakEnd(b); !end.IsZero() {
+	if end := SoakEnd(b); !end.IsZero() {
 		line += " until " + end.UTC().Format(time.RFC3339)
 	}
 	if rollout.Message != "" && !strings.Contains(OfBundle(b).Message, rollout.Message) {
@@ -73,7 +73,8 @@ func rolloutLine(b *v1alpha1.Bundle) string {
 	return line
 }
 
-func exclusionLine(exclusion v1alpha1.Exclusion) string {
+// ExclusionLine says which members were left out, and why.
+func ExclusionLine(exclusion v1alpha1.Exclusion) string {
 	who := strings.Join(exclusion.Clusters, ", ")
 	if more := int(exclusion.Count) - len(exclusion.Clusters); more > 0 {
 		who += fmt.Sprintf(" and %d more", more)
@@ -105,9 +106,9 @@ func delivery(cluster v1alpha1.ClusterStatus) []cell {
 		reason = explained(cluster.Reason, cluster.Message)
 	}
 	if g := cluster.Gate; g != nil && cluster.Reason != g.Reason {
-		reason = strings.TrimPrefix(reason+"; "+gateText(g), "; ")
+		reason = strings.TrimPrefix(reason+"; "+GateText(g), "; ")
 	} else if g != nil && cluster.Message == "" {
-		reason = gateText(g)
+		reason = GateText(g)
 	}
 	return []cell{stateCell(cluster.State), unlessZero(cluster.Revision), plain(cluster.Stage), placement, plain(Names(shares)), plain(reason)}
 }
@@ -145,7 +146,8 @@ func (s Style) fault(object v1alpha1.ObjectStatus, where string) string {
 		oneLine(explained(object.Reason, object.Message)))
 }
 
-func (s Style) nextSteps(b *v1alpha1.Bundle) string {
+// NextSteps says what the user can do about a Bundle, with the commands.
+func (s Style) NextSteps(b *v1alpha1.Bundle) string {
 	var text strings.Builder
 	suggest := func(purpose, verb, flags string) {
 		if slices.Contains(s.Denied, verb) {
@@ -180,6 +182,11 @@ func (s Style) nextSteps(b *v1alpha1.Bundle) string {
 		}
 	}
 	text.WriteString(s.gateSteps(b))
+	if i := slices.IndexFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool {
+		return c.Reason == v1alpha1.ReasonNotReady || c.Reason == v1alpha1.ReasonUnhealthy || c.Reason == v1alpha1.ReasonHookFailed
+	}); i >= 0 {
+		suggest("see its pods and their Events", "tree", " --member "+b.Status.Clusters[i].Name)
+	}
 	if slices.ContainsFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Reason == v1alpha1.ReasonAlreadyExists }) {
 		text.WriteString("To take over objects that already exist, apply again with --adopt.\n")
 	}

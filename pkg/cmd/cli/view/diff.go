@@ -41,7 +41,7 @@ func Caveats(preview *v1alpha1.Preview) []string {
 	var caveats []string
 	for _, exclusion := range preview.Excluded {
 		if exclusion.Reason != v1alpha1.ReasonNotPicked {
-			caveats = append(caveats, exclusionLine(exclusion))
+			caveats = append(caveats, ExclusionLine(exclusion))
 		}
 	}
 	for _, warning := range preview.Warnings {

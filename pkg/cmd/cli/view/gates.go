@@ -34,13 +34,13 @@ func AwaitedApprovals(b *v1alpha1.Bundle) map[int64][]string {
 	return members
 }
 
-// gateText is short enough for a cell, and needs no message, which status leaves out when it has many.
-func gateText(g *v1alpha1.GateStatus) string {
+// GateText is short enough for a cell, and needs no message, which status leaves out when it has many.
+func GateText(g *v1alpha1.GateStatus) string {
 	return fmt.Sprintf("%s: revision %d waits, as the member %s", g.Reason, g.Revision, gate.Describe(g, ""))
 }
 
-// soakEnd returns when the soak of the current stage ends, or zero.
-func soakEnd(b *v1alpha1.Bundle) time.Time {
+// SoakEnd returns when the soak of the current stage ends, or zero.
+func SoakEnd(b *v1alpha1.Bundle) time.Time {
 	if r := b.Status.Rollout; r.Phase == v1alpha1.RolloutSoaking && r.SoakStartedAt != nil && b.Spec.Rollout != nil {
 		for _, stage := range b.Spec.Rollout.Stages {
 			if stage.Name == r.Stage && stage.Soak != nil {
@@ -63,7 +63,8 @@ func (s Style) checks(b *v1alpha1.Bundle) string {
 	return s.table([]string{"CHECK", "MEMBER", "VERDICT", "VALUE", "FAILURES", "REASON"}, rows)
 }
 
-func emergencyLine(b *v1alpha1.Bundle) string {
+// EmergencyLine says who declared an emergency for the latest revision, if anybody did.
+func EmergencyLine(b *v1alpha1.Bundle) string {
 	if !plan.InEmergency(&b.Status, b.Status.Revision) {
 		return ""
 	}

@@ -39,7 +39,7 @@ func (s Style) History(b *v1alpha1.Bundle, revisions []*v1alpha1.BundleRevision,
 			cause = ""
 		}
 		if i > 0 && revisions[i-1].Revision == revision.Revision-1 {
-			changes = contentChanges(revisions[i-1].Content, revision.Content)
+			changes = ContentChanges(revisions[i-1].Content, revision.Content)
 		}
 		rows = append(rows, []cell{
 			plain(revision.Revision), plain(Age(revision.CreationTimestamp, now)), plain(revision.Author), unlessZero(int64(len(objectsOf(revision.Content)))),
@@ -55,7 +55,8 @@ func objectsOf(content v1alpha1.Content) []manifest.Manifest {
 	return objects
 }
 
-func contentChanges(before, after v1alpha1.Content) string {
+// ContentChanges names in a line what was added (+), changed (~) and dropped (-).
+func ContentChanges(before, after v1alpha1.Content) string {
 	old := map[manifest.ID]map[string]any{}
 	for _, object := range objectsOf(before) {
 		old[object.ID] = object.Content

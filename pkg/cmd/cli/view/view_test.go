@@ -76,6 +76,8 @@ To withdraw it from 1 member:
   flotilla approve web -n shop --withdrawals us-1
 To return to revision 1:
   flotilla rollback web -n shop
+To see its pods and their Events:
+  flotilla tree web -n shop --member eu-1
 `)
 }
 
@@ -193,5 +195,7 @@ To end the maintenance of d, the fleet's administrator runs:
   flotilla undrain d
 It enters b by itself when the time comes. If it cannot wait, somebody who may declare an emergency runs:
   flotilla approve web -n shop --revision 2 --emergency REASON
+To see its pods and their Events:
+  flotilla tree web -n shop --member c
 `)
 }

@@ -29,7 +29,8 @@ type MemberClusterStatusApplyConfiguration struct {
 	// marked with, but that this hub does not have. Those objects are left alone.
 	UnknownOwners []string `json:"unknownOwners,omitempty"`
 	// tokenSecret names the Secret in the member that the hub's token is bound to,
-	// as of the last answer. Deleting that Secret revokes the token.
+	// as of the last answer. Deleting that Secret revokes the token. With an agent,
+	// it is the Secret in the server's namespace that the agent's token is bound to.
 	TokenSecret *string `json:"tokenSecret,omitempty"`
 }
 

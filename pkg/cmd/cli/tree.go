@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"errors"
+	"strings"
+	"sync"
+
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// parallelTrees is as many as the server reads for one user.
+const parallelTrees = 8
+
+func (e *env) tree() *cobra.Command {
+	var members []string
+	var format string
+	var allEvents bool
+	cmd := &cobra.Command{
+		Use:   "tree NAME",
+		Short: "Show a Bundle's objects in its members, down to the pods",
+		Long: `Show what a Bundle has in each member and what that owns, each with its state and its
+cause. It needs no credentials of the members. A member that cannot be read is named,
+and makes the exit code 1 once the others have been shown.`,
+		Example: `  flotilla tree web -n shop
+  flotilla tree web -n shop --member eu-1 --events`,
+		Args: takes(1, 1),
+	}
+	t := e.targetOf(cmd)
+	e.membersFlag(cmd, &members)
+	cmd.Flags().BoolVar(&allEvents, "events", false, "show all recent Events, and not only the warnings about what is not Ready")
+	outputFlag(cmd, &format, "print the trees")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		b, err := t.find(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		if members, err = e.membersToInspect(cmd.Context(), b, members, "tree"); err != nil {
+			return err
+		}
+		var trees []*v1alpha1.Tree
+		var missed []string
+		for i, answer := range e.readTrees(cmd.Context(), hub.RefTo(b), members) {
+			tree, err := answer()
+			if cmd.Context().Err() != nil {
+				return cmd.Context().Err()
+			} else if err != nil {
+				missed = append(missed, members[i])
+				e.warnOfMember(members[i], err)
+				continue
+			}
+			e.warnOfTree(tree)
+			if format == "" {
+				e.say("%s", e.style.Tree(tree, allEvents, time.Now()))
+			} else {
+				tree.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind("Tree"))
+				trees = append(trees, tree)
+			}
+		}
+		if format != "" {
+			if err := printAs(e.Out, format, list(trees)); err != nil {
+				return err
+			}
+		}
+		return missedMembers(missed)
+	}
+	return cmd
+}
+
+func (e *env) membersFlag(cmd *cobra.Command, members *[]string) {
+	cmd.Flags().StringSliceVar(members, "member", nil, "look only into these members")
+	completeFlag(cmd, "member", e.completeMembers)
+}
+
+// membersToInspect returns those that were named, or else all of the Bundle's. A missing right is told of once, and not for each.
+func (e *env) membersToInspect(ctx context.Context, b *v1alpha1.Bundle, named []string, subresources ...string) ([]string, error) {
+	ref := hub.RefTo(b)
+	for _, subresource := range subresources {
+		if e.hub.Denies(ctx, ref.Right("get", subresource)) {
+			return nil, apierrors.NewForbidden(v1alpha1.Resource(ref.Resource()+"/"+subresource), ref.Name, errors.New("you may not get it"))
+		}
+	}
+	if len(named) == 0 {
+		named = placedOn(b)
+	}
+	if len(named) == 0 {
+		return nil, advise(fmt.Errorf("%s is placed on no member", ref), "To see why: %s status %s", e.program, ref.Args())
+	}
+	return slices.Compact(slices.Sorted(slices.Values(named))), nil
+}
+
+// placedOn returns the names of a Bundle's members, sorted.
+func placedOn(b *v1alpha1.Bundle) (members []string) {
+	for _, cluster := range b.Status.Clusters {
+		members = append(members, cluster.Name)
+	}
+	return members
+}
+
+// readTrees starts to read the members' trees, and returns for each a function that waits for it.
+func (e *env) readTrees(ctx context.Context, ref hub.Ref, members []string) []func() (*v1alpha1.Tree, error) {
+	answers := make([]func() (*v1alpha1.Tree, error), len(members))
+	for i, member := range members {
+		answers[i] = sync.OnceValues(func() (*v1alpha1.Tree, error) { return e.hub.Tree(ctx, ref, member) })
+	}
+	go func() {
+		var group errgroup.Group
+		group.SetLimit(parallelTrees)
+		for _, answer := range answers {
+			group.Go(func() error {
+				_, err := answer()
+				return err
+			})
+		}
+	}()
+	return answers
+}
+
+func (e *env) warnOfMember(member string, err error) {
+	e.warn("%s: %s", member, strings.TrimPrefix(err.Error(), member+": "))
+}
+
+func (e *env) warnOfTree(tree *v1alpha1.Tree) {
+	for _, warning := range tree.Warnings {
+		e.warn("%s: %s", tree.Member, warning)
+	}
+}
+
+func missedMembers(missed []string) error {
+	if len(missed) == 0 {
+		return nil
+	}
+	return fmt.Errorf("could not read everything in %s", view.Names(slices.Compact(slices.Sorted(slices.Values(missed)))))
+}

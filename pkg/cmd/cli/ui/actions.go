@@ -1,0 +1,145 @@
+package ui
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/pkg/message"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// maxApprovedAtOnce bounds the members whose rights are asked for one by one.
+const maxApprovedAtOnce = 20
+
+// action is a button. Its link names exactly what its question does, so that what is confirmed is what is done.
+type action struct {
+	Label, Question, Detail, Link string
+	// Primary is true of the one that the Bundle waits for.
+	Primary bool
+}
+
+// may reports whether the host says that the user has all of some rights.
+func (s *Server) may(ctx context.Context, rights ...authorizationv1.ResourceAttributes) bool {
+	return !slices.ContainsFunc(rights, func(right authorizationv1.ResourceAttributes) bool {
+		return !remember(s, right, func() (bool, time.Duration) {
+			ctx, cancel := context.WithTimeout(ctx, patience)
+			defer cancel()
+			allowed, err := s.Hub.Allows(ctx, right)
+			if err != nil {
+				return false, 0
+			}
+			return allowed, rightsInterval
+		})
+	})
+}
+
+func (s *Server) actionLink(b *v1alpha1.Bundle, verb string, revision int64, parameters url.Values) string {
+	query := url.Values{"uid": {string(b.UID)}, "revision": {strconv.FormatInt(revision, 10)}}
+	maps.Copy(query, parameters)
+	return s.bundleLink(hub.RefTo(b)) + "/" + verb + "?" + query.Encode()
+}
+
+// actionsFor returns those that make sense now, and that the user may take.
+func (s *Server) actionsFor(ctx context.Context, b *v1alpha1.Bundle) (actions []action) {
+	ref, status := hub.RefTo(b), &b.Status
+	if b.DeletionTimestamp != nil {
+		return nil
+	}
+	if view.StageWaits(b) && s.may(ctx, ref.Right("create", "approve")) {
+		stage, revision := status.Rollout.Stage, status.Rollout.Revision
+		actions = append(actions, action{
+			Label: "Approve " + stage, Primary: true, Link: s.actionLink(b, "approve", revision, url.Values{"stage": {stage}}),
+			Question: fmt.Sprintf("Let revision %d of %s into the stage %s?", revision, ref.Name, stage), Detail: "The approval is recorded under your name.",
+		})
+	}
+	awaited := view.AwaitedApprovals(b)
+	for _, revision := range slices.Sorted(maps.Keys(awaited)) {
+		if members := s.approvable(ctx, awaited[revision]); len(members) > 0 && s.may(ctx, ref.Right("create", "approve")) {
+			actions = append(actions, action{
+				Label: "Approve for " + view.Count(len(members), "member"), Primary: true, Link: s.actionLink(b, "approve", revision, url.Values{"member": members}),
+				Question: fmt.Sprintf("Let revision %d of %s into %s?", revision, ref.Name, view.Names(members)), Detail: "You approve as their owner. An author of the change cannot.",
+			})
+		}
+	}
+	if good := status.LastGoodRevision; good > 0 && good != status.Revision {
+		if back := s.rollbackTo(ctx, b, good); back != nil {
+			back.Label = fmt.Sprintf("Roll back to %d", good)
+			actions = append(actions, *back)
+		}
+	}
+	switch {
+	case !s.may(ctx, ref.Right("patch", "")):
+	case b.Spec.Suspend:
+		actions = append(actions, action{
+			Label: "Resume", Primary: true, Link: s.actionLink(b, "resume", 0, nil), Question: "Resume " + ref.Name + "?",
+			Detail: fmt.Sprintf("Its members are brought in line with it, which can change and delete objects. \"%s diff %s\" shows which.", s.Program, ref.Args()),
+		})
+	default:
+		actions = append(actions, action{
+			Label: "Suspend", Link: s.actionLink(b, "suspend", 0, nil), Question: "Suspend " + ref.Name + "?",
+			Detail: "Nothing of it is delivered, repaired or pruned until it is resumed. What runs keeps running.",
+		})
+	}
+	return actions
+}
+
+// approvable returns those of some members whose owner the user is.
+func (s *Server) approvable(ctx context.Context, members []string) []string {
+	owns := func(name string) bool {
+		return s.may(ctx, authorizationv1.ResourceAttributes{Verb: v1alpha1.VerbApprove, Group: v1alpha1.GroupName, Resource: "memberclusters", Name: name})
+	}
+	if owns("") {
+		return members
+	}
+	return slices.DeleteFunc(members[:min(len(members), maxApprovedAtOnce)], func(name string) bool { return !owns(name) })
+}
+
+// rollbackTo returns nil for a user who may not.
+func (s *Server) rollbackTo(ctx context.Context, b *v1alpha1.Bundle, revision int64) *action {
+	if ref := hub.RefTo(b); b.DeletionTimestamp != nil || !s.may(ctx, ref.Right("create", "rollback"), ref.Right("update", "")) {
+		return nil
+	}
+	return &action{
+		Label: "Roll back", Link: s.actionLink(b, "rollback", revision, nil), Question: fmt.Sprintf("Return %s to the content of revision %d?", b.Name, revision),
+		Detail: "That makes a new revision, which passes stages and gates like any other. If a GitOps tool manages the Bundle, revert in Git instead.",
+	}
+}
+
+// act does what a button says. The host decides again whether the user may.
+func (s *Server) act(w http.ResponseWriter, r *http.Request) {
+	ctx, ref, query := r.Context(), refIn(r), r.URL.Query()
+	revision, _ := strconv.ParseInt(query.Get("revision"), 10, 64)
+	b, err := s.Hub.Get(ctx, ref)
+	switch verb := r.PathValue("action"); {
+	case err != nil:
+	case b.UID != types.UID(query.Get("uid")):
+		err = errors.New("it has been deleted and created again since this page showed it")
+	case verb == "approve":
+		approval := &v1alpha1.Approval{Revision: revision, Stage: query.Get("stage"), Clusters: query["member"]}
+		approval.UID = b.UID
+		_, err = s.Hub.Approve(ctx, ref, approval)
+	case verb == "rollback" && revision > 0:
+		_, err = s.Hub.Rollback(ctx, ref, revision)
+	case verb == "suspend":
+		err = s.Hub.Suspend(ctx, b)
+	case verb == "resume":
+		err = s.Hub.Resume(ctx, b)
+	default:
+		err = errors.New("there is no such action")
+	}
+	if err != nil {
+		http.Error(w, message.Clean(err.Error()), http.StatusUnprocessableEntity)
+	}
+}

@@ -1,0 +1,97 @@
+package ui
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/pkg/gate"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/source"
+)
+
+// members lists them all, the worst first.
+type members struct {
+	head
+	Members, Invalid string
+	Rows             []memberRow
+	Pager            pager
+}
+
+func (s *Server) membersScreen(r *http.Request, now *snapshot) screen {
+	m := &members{head: head{template: "members", Title: "Members", Section: "members"}, Members: r.URL.Query().Get("members")}
+	keep, err := memberFilter(m.Members)
+	if err != nil {
+		m.Invalid = err.Error()
+	}
+	all := tallies{now, keep, map[string]*memberRow{}}
+	for name := range now.members {
+		all.row(name)
+	}
+	for ref, b := range now.bundles {
+		s.count(&bundleRow{Ref: ref, Status: &b.Status}, all)
+	}
+	m.Rows, m.Pager = page(r, "page", "members", all.worstFirst(), rowsPerPage)
+	return m
+}
+
+// Gates sums up what the member's owner asks of a change.
+func (m memberRow) Gates() string { return view.Changes(m.Cluster.Spec.Changes) }
+
+// member shows one, with its Bundles.
+type member struct {
+	head
+	*memberRow
+	Route   string
+	Tenants []string
+	// Closure is what its windows and freezes say now.
+	Closure    gate.Closure
+	Deliveries []delivery
+	Pager      pager
+}
+
+func (s *Server) memberScreen(r *http.Request, now *snapshot) screen {
+	name := r.PathValue("member")
+	m := &member{head: head{template: "member", Title: name, Section: "members"}, memberRow: now.memberRow(name)}
+	var all []delivery
+	for ref, b := range now.bundles {
+		if entry := plan.Entry(&b.Status, name); entry != nil {
+			all = append(all, s.deliveryOf(ref, entry))
+			m.Tally[all[len(all)-1].Mark]++
+		}
+	}
+	slices.SortFunc(all, worstFirst)
+	m.Deliveries, m.Pager = page(r, "page", "Bundles", all, rowsPerPage)
+	if m.Cluster == nil && (now.seesMembers || len(all) == 0) {
+		return notFound("There is no member " + name + " that you can see.")
+	} else if m.Cluster == nil {
+		return m
+	}
+	spec := &m.Cluster.Spec
+	switch m.Closure = gate.New(spec.Changes).ClosedAt(time.Now()); {
+	case spec.Agent != nil:
+		m.Route = "its agent"
+	case spec.Source != nil:
+		m.Route = source.Describe(*spec.Source)
+	default:
+		m.Route = "the kubeconfig in " + spec.KubeconfigSecretRef.Name
+	}
+	for _, tenant := range spec.Tenants {
+		text := strings.TrimPrefix(metav1.FormatLabelSelector(tenant.NamespaceSelector), corev1.LabelMetadataName+"=")
+		if text == "<none>" {
+			text = "every namespace"
+		}
+		if tenant.ServiceAccountName != "" {
+			text += ", as " + tenant.ServiceAccountName
+		}
+		m.Tenants = append(m.Tenants, text)
+	}
+	return m
+}

@@ -1,0 +1,106 @@
+package ui
+
+import (
+	"slices"
+	"time"
+
+	"cmp"
+
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+const maxStageMembers = 12
+
+// stage is one step of a rollout, as far as the latest revision has come in it.
+type stage struct {
+	state
+	Spec    v1alpha1.Stage
+	Current bool
+	// Approver is who has approved it, if anybody has.
+	Approver  string
+	SoakUntil time.Time
+	Checks    []check
+	// Members are the worst few, and More is how many others it has. Done counts those that run the latest revision.
+	Members           []delivery
+	More, Done, Total int
+}
+
+// check is how one stands in its worst member.
+type check struct {
+	Spec   v1alpha1.Check
+	Mark   mark
+	Status v1alpha1.CheckStatus
+}
+
+// stagesOf is given the Bundle's deliveries, the worst first.
+func stagesOf(b *v1alpha1.Bundle, deliveries []delivery) (stages []stage) {
+	if b.Spec.Rollout == nil {
+		return nil
+	}
+	rollout := cmp.Or(b.Status.Rollout, &v1alpha1.RolloutStatus{})
+	specs := append(slices.Clone(b.Spec.Rollout.Stages), v1alpha1.Stage{Name: v1alpha1.LastStage})
+	at := slices.IndexFunc(specs, func(spec v1alpha1.Stage) bool { return spec.Name == rollout.Stage })
+	if rollout.Phase == v1alpha1.RolloutComplete {
+		at = len(specs)
+	}
+	for i, spec := range specs {
+		s := stage{Spec: spec, Current: i == at, state: state{Mark: markPaused, Word: "Not begun"}}
+		for _, d := range deliveries {
+			if d.Entry.Stage != spec.Name {
+				continue
+			}
+			if s.Total++; d.Entry.State == v1alpha1.StateReady && d.Entry.Revision == b.Status.Revision {
+				s.Done++
+			}
+			if len(s.Members) < maxStageMembers {
+				s.Members = append(s.Members, d)
+			}
+		}
+		if s.More = s.Total - len(s.Members); s.Total == 0 && spec.Name == v1alpha1.LastStage {
+			continue
+		}
+		if i < at {
+			s.state = state{Mark: markReady, Word: "Passed"}
+		} else if s.Current {
+			s.state, s.SoakUntil = stateOfRollout(rollout), view.SoakEnd(b)
+		}
+		for _, approval := range rollout.Approvals {
+			if approval.Stage == spec.Name {
+				s.Approver = approval.User
+			}
+		}
+		for _, c := range spec.Checks {
+			s.Checks = append(s.Checks, checkOf(c, s, rollout))
+		}
+		stages = append(stages, s)
+	}
+	return stages
+}
+
+func stateOfRollout(rollout *v1alpha1.RolloutStatus) state {
+	s := state{markProgressing, string(rollout.Phase), rollout.Reason, rollout.Message}
+	switch rollout.Phase {
+	case v1alpha1.RolloutAwaitingApproval:
+		s.Mark, s.Word, s.Message = markWaiting, "Awaiting approval", ""
+	case v1alpha1.RolloutWaiting:
+		s.Mark = markWaiting
+	case v1alpha1.RolloutRolledBack:
+		s.Mark, s.Word = markFailed, "Rolled back"
+	case v1alpha1.RolloutBlocked, v1alpha1.RolloutPaused:
+		s.Mark = markFailed
+	}
+	return s
+}
+
+func checkOf(spec v1alpha1.Check, in stage, rollout *v1alpha1.RolloutStatus) check {
+	marks := map[v1alpha1.CheckVerdict]mark{v1alpha1.CheckPassed: markReady, v1alpha1.CheckFailed: markFailed, v1alpha1.CheckUnknown: markUnknown}
+	// Status has samples only of the current stage, and an emergency passes a stage with none.
+	c := check{Spec: spec, Mark: markPaused}
+	for _, status := range rollout.Checks {
+		if in.Current && status.Name == spec.Name && (c.Status.Name == "" || marks[status.Verdict] < c.Mark) {
+			c.Mark, c.Status = marks[status.Verdict], status
+		}
+	}
+	return c
+}

@@ -1,0 +1,124 @@
+// Package ui is the web page of flotilla ui. Each screen is rendered here, by html/template, so that every text stays text.
+// The page's script only keeps a stream open, on which the screen comes again whenever it has changed.
+package ui
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"embed"
+	"errors"
+	"html/template"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/cache"
+
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+)
+
+//go:embed static templates
+var files embed.FS
+
+// Options say what a page shows.
+type Options struct {
+	Hub *hub.Client
+	// Host is the address of the host, and Program how the user calls the CLI.
+	Host, Program string
+	// Namespaces are shown to a user who may not list all. With OnlyThose, no others are shown to anybody.
+	Namespaces []string
+	OnlyThose  bool
+}
+
+// Server serves the page.
+type Server struct {
+	Options
+	listener net.Listener
+	// root is the path below which all is served. It is the secret: a cookie would go to every port of this machine.
+	root      string
+	store     *store
+	templates *template.Template
+	// recent holds what was last read of rights, revisions and trees.
+	recent *cache.LRUExpireCache
+}
+
+// New returns a server for a listener on loopback.
+func New(listener net.Listener, options Options) *Server {
+	s := &Server{Options: options, listener: listener, root: "/" + strings.ToLower(rand.Text()), store: newStore(), recent: cache.NewLRUExpireCache(256)}
+	s.templates = template.Must(template.New("").Funcs(s.functions()).ParseFS(files, "templates/*.html"))
+	return s
+}
+
+// URL returns the address of the first screen, which has the secret.
+func (s *Server) URL() string { return "http://" + s.listener.Addr().String() + s.root + "/" }
+
+// Serve works until ctx ends.
+func (s *Server) Serve(ctx context.Context) error {
+	go s.store.follow(ctx, s.Options)
+	server := &http.Server{Handler: s.guard(s.routes()), ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// routes are all that the page can do. None passes a path on to the host.
+func (s *Server) routes() http.Handler {
+	routes := http.NewServeMux()
+	handle := func(method, path string, handler http.HandlerFunc) { routes.Handle(method+" "+s.root+path, handler) }
+	handle("GET", "/static/{file}", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "private, max-age=3600")
+		http.ServeFileFS(w, r, files, "static/"+r.PathValue("file"))
+	})
+	handle("GET", "/{$}", s.show(s.fleetScreen))
+	handle("GET", "/members", s.show(s.membersScreen))
+	handle("GET", "/members/{member}", s.show(s.memberScreen))
+	for _, bundle := range []string{"/bundles/{namespace}/{name}", "/clusterbundles/{name}"} {
+		handle("GET", bundle, s.show(s.bundleScreen))
+		handle("GET", bundle+"/members/{member}", s.show(s.treeScreen))
+		handle("GET", bundle+"/members/{member}/log", s.streamLog)
+		handle("POST", bundle+"/{action}", s.act)
+	}
+	handle("GET", "/", s.show(func(*http.Request, *snapshot) screen { return notFound("There is no such page.") }))
+	return routes
+}
+
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types screen"
+
+// guard refuses what another site could have made the browser send, and what another user of this machine sends.
+func (s *Server) guard(next http.Handler) http.Handler {
+	_, port, _ := net.SplitHostPort(s.listener.Addr().String())
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for name, value := range map[string]string{
+			"Content-Security-Policy": contentPolicy, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin",
+			"Cross-Origin-Resource-Policy": "same-origin", "Cross-Origin-Opener-Policy": "same-origin", "Cache-Control": "no-store",
+		} {
+			w.Header().Set(name, value)
+		}
+		origin, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site")
+		switch first := r.URL.Path[:min(len(r.URL.Path), len(s.root))]; {
+		case r.Host != "127.0.0.1:"+port && r.Host != "localhost:"+port:
+			http.Error(w, "This page is served only as 127.0.0.1:"+port+".", http.StatusForbidden)
+		case origin != "" && origin != "http://"+r.Host, site != "" && site != "same-origin" && site != "none":
+			http.Error(w, "This page takes no request from another site. Paste its address into the address bar.", http.StatusForbidden)
+		case subtle.ConstantTimeCompare([]byte(first), []byte(s.root)) != 1:
+			http.Error(w, "This address lacks the secret of this run. Open the one that "+s.Program+" ui has printed.", http.StatusForbidden)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// remember returns what was read under a key a short while ago, or else reads it. read says for how long that may be used.
+func remember[Key comparable, Value any](s *Server, key Key, read func() (Value, time.Duration)) Value {
+	if known, ok := s.recent.Get(key); ok {
+		return known.(Value)
+	}
+	value, life := read()
+	s.recent.Add(key, value, life)
+	return value
+}

@@ -1,0 +1,65 @@
+package view
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/flotilla-dev/flotilla/pkg/chart"
+	"github.com/flotilla-dev/flotilla/pkg/drift"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Difference is how one part of a Bundle's content differs between two revisions.
+type Difference struct {
+	// Change is added, changed or dropped.
+	Name, Change string
+	// Lines each begin with a space, a minus or a plus.
+	Lines []string
+}
+
+// Compare returns the differences in objects, charts and all else. It shows no value of a Secret among the objects.
+func Compare(before, after v1alpha1.Content) (differences []Difference) {
+	old, current := partsOf(before), partsOf(after)
+	all := maps.Clone(old)
+	maps.Copy(all, current)
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		d, from, to := Difference{Name: oneLine(name), Change: "changed"}, old[name], current[name]
+		// What is missing keeps the type, by which a Secret is known.
+		if blank := map[string]any{"apiVersion": all[name]["apiVersion"], "kind": all[name]["kind"]}; from == nil {
+			d.Change, from = "added", blank
+		} else if to == nil {
+			d.Change, to = "dropped", blank
+		}
+		for _, line := range fieldLines(drift.Changes(from, to, nil)) {
+			d.Lines = append(d.Lines, oneLine(line))
+		}
+		if len(d.Lines) > 0 {
+			differences = append(differences, d)
+		}
+	}
+	return differences
+}
+
+func partsOf(content v1alpha1.Content) map[string]map[string]any {
+	parts := map[string]map[string]any{}
+	// Both of these were decoded from the API, and so encode.
+	decoded := func(text []byte, _ error) map[string]any {
+		part, _ := manifest.Decode(text)
+		return part
+	}
+	for _, object := range objectsOf(content) {
+		parts[object.ID.String()] = object.Content
+	}
+	for _, c := range content.Charts {
+		archive := c.Archive
+		c.Archive = nil
+		if parts["chart "+c.Name] = decoded(json.Marshal(c)); archive != nil {
+			parts["chart "+c.Name]["archive"] = chart.Digest(archive)
+		}
+	}
+	content.Resources, content.Charts = nil, nil
+	parts["settings"] = decoded(json.Marshal(content))
+	return parts
+}
