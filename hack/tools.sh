@@ -142,7 +142,7 @@ install_chromium() {
 	unpack_debs "$1" install --yes --download-only --reinstall --no-install-recommends chromium chromium-common fonts-dejavu-core &&
 		[[ -x $1/usr/lib/chromium/chromium ]] || die "put chromium or google-chrome on PATH"
 	mkdir -p "$1/bin"
-	echo '<fontconfig><dir>/usr/share/fonts</dir><dir prefix="relative">usr/share/fonts</dir><cachedir prefix="relative">fonts</cachedir><include ignore_missing="yes">/etc/fonts/conf.d</include></fontconfig>' >"$1/fonts.conf"
+	echo '<fontconfig><dir>/usr/share/fonts</dir><dir prefix="relative">usr/share/fonts</dir><cachedir prefix="xdg">fontconfig</cachedir><include ignore_missing="yes">/etc/fonts/conf.d</include></fontconfig>' >"$1/fonts.conf"
 	cat >"$1/bin/chromium" <<-'END'
 		#!/bin/sh
 		root=$(cd "$(dirname "$0")/.." && pwd)
