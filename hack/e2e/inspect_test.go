@@ -96,7 +96,7 @@ func TestATenantsTreeAndLogAreReadAsItsServiceAccount(t *testing.T) {
 	grant("get,create,patch,delete", "deployments")
 	shared.applyBundle(t, namespace, "app", specOf(onOne, aTalker("web", "web:1", "hello")))
 	shared.waitReady(t, namespace, "app")
-	sh.run(t, "flotilla tree app -n $NS", "Deployment/web Ready", "cannot read the kind Pod", namespace+":deployer")
+	sh.exits(t, 1, "flotilla tree app -n $NS", "Deployment/web Ready", "cannot read the kind Pod", namespace+":deployer")
 	grant("get,list", "pods,replicasets,events")
 	sh.until(t, "flotilla tree app -n $NS", "Pod/web-")
 	sh.exits(t, 1, "flotilla logs app -n $NS", `cannot get resource "pods/log"`)

@@ -28,7 +28,7 @@ func descendants(roots, candidates []*node) []*node {
 			for _, n := range owned[owner.UID] {
 				// An owner in another namespace is none, to Kubernetes too.
 				if !taken[n.UID] && (owner.Namespace == "" || owner.Namespace == n.Namespace) {
-					taken[n.UID], n.Owner = true, owner.UID
+					taken[n.UID], n.Owner, n.confidential = true, owner.UID, n.confidential || owner.confidential
 					all = append(all, n)
 				}
 			}

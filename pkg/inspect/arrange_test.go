@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-dev/flotilla/pkg/member"
@@ -72,5 +73,16 @@ func TestAnOwnersNameCannotLeadToAnotherPath(t *testing.T) {
 	owners := ownersOf(&member.Object{Raw: `{"metadata":{"ownerReferences":[{"name":".."},{"name":""},{"name":"a/log"},{"apiVersion":"apps/v1","kind":"ReplicaSet","name":"web"}]}}`})
 	if len(owners) != 1 || owners[0].name != "web" || owners[0].kind.String() != "ReplicaSet.apps" {
 		t.Errorf("got %+v", owners)
+	}
+}
+
+func TestNoEventIsQuotedBelowAConfidentialValue(t *testing.T) {
+	for fields, quoted := range map[string]bool{"": true, `["/spec/template/metadata/annotations/checksum"]`: true, `["/spec/template/spec/containers"]`: false} {
+		object := &member.Object{}
+		object.UID, object.Confidential = "web", fields
+		pod := descendants([]*node{newNode(member.PodResource, object)}, nodesOf("set<web pod<set"))[2]
+		if pod.addEvent(gjson.Parse(`{"reason": "Failed", "message": "exec: hush"}`)); strings.Contains(pod.Events[0].Message, "hush") != quoted {
+			t.Errorf("with the confidential fields %q, the Event says %q", fields, pod.Events[0].Message)
+		}
 	}
 }

@@ -4,6 +4,7 @@ package inspect
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -104,10 +105,13 @@ func (v *visit) delivered(object *member.Object) bool {
 
 // describe words an error of the member. One that is no answer could name its address, which a tenant is not to learn.
 func describe(err error) string {
-	if member.StatusOf(err).Code == 0 && !budget.IsLimit(err) {
+	switch {
+	case member.StatusOf(err).Code != 0 || budget.IsLimit(err):
+		return message.Shorten(err.Error())
+	case errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled):
 		return "the member does not answer in time"
 	}
-	return message.Shorten(err.Error())
+	return "the member cannot be reached"
 }
 
 // failed passes on what is wrong with the caller's request. All else is the member's failure, which must not pass for one of the hub's.

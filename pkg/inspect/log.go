@@ -60,14 +60,19 @@ func (s *logStream) Close() error {
 
 func (v *visit) openLog(ctx context.Context, o *v1alpha1.LogOptions) (io.ReadCloser, error) {
 	handle := member.Handle{Client: v.Client, Resource: member.PodResource, User: v.user, ID: manifest.ID{Namespace: cmp.Or(v.owner.Namespace, o.PodNamespace), Name: o.Pod}}
-	// The answer is the same whether the pod is missing or somebody else's.
-	stranger := refusal(http.StatusNotFound, metav1.StatusReasonNotFound, "the %s has no pod %s in %s", v.owner.Kind(), o.Pod, v.name)
-	pod, err := handle.Get(ctx)
-	ours := false
-	if pod != nil {
-		ours, err = v.descends(ctx, pod, maxDepth, new(maxOwnerReads))
+	// The answer is the same whether the pod is missing, is somebody else's, or has an owner that the tenant may not read.
+	hint := ""
+	if v.user != "" {
+		hint = ", or " + v.user + " may not get what owns it"
 	}
+	stranger := refusal(http.StatusNotFound, metav1.StatusReasonNotFound, "the %s has no pod %s in %s%s", v.owner.Kind(), o.Pod, v.name, hint)
+	pod, err := handle.Get(ctx)
 	if err != nil {
+		return nil, v.failed(err)
+	} else if pod == nil {
+		return nil, stranger
+	}
+	if ours, err := v.descends(ctx, pod, maxDepth, new(maxOwnerReads)); err != nil && member.StatusOf(err).Code != http.StatusForbidden {
 		return nil, v.failed(err)
 	} else if !ours {
 		return nil, stranger
@@ -80,7 +85,10 @@ func (v *visit) openLog(ctx context.Context, o *v1alpha1.LogOptions) (io.ReadClo
 		return nil, err
 	}
 	body, err := handle.Log(ctx, query)
-	if err != nil {
+	if member.StatusOf(err).Code >= http.StatusInternalServerError {
+		// The member's own words name the address of the node.
+		return nil, refusal(http.StatusFailedDependency, v1alpha1.ReasonRequestFailed, "%s: the pod's node does not answer", v.name)
+	} else if err != nil {
 		return nil, v.failed(err)
 	}
 	// A log is asked for by name alone, and another pod may have taken that meanwhile.

@@ -20,6 +20,8 @@ import (
 
 const maxOwners, maxContainers, maxEvents = 8, 32, 5
 
+const beingDeleted = "it is being deleted"
+
 // node is what is kept of an object while its tree is put together. It refers to no part of the member's answer.
 type node struct {
 	v1alpha1.TreeObject
@@ -27,6 +29,8 @@ type node struct {
 	owners   []ownerReference
 	// idle is true of a ReplicaSet that a Deployment keeps only as history.
 	idle bool
+	// confidential is true if the object, or one above it, has a value that the Bundle's readers are not to learn.
+	confidential bool
 }
 
 type ownerReference struct {
@@ -42,6 +46,11 @@ func newNode(resource *member.Resource, object *member.Object) *node {
 		ObjectReference: object.ID.Reference(), UID: types.UID(text(object.UID)), State: v1alpha1.StateUnknown, Message: "it could not be read",
 	}}
 	n.Namespace, n.Name = text(n.Namespace), text(n.Name)
+	if object.Terminating {
+		n.State, n.Message = v1alpha1.StateRemoving, beingDeleted
+	}
+	// An annotation, such as a checksum, is never quoted in an Event.
+	n.confidential = slices.ContainsFunc(manifest.ParseFields(object.Confidential), func(field string) bool { return !strings.Contains(field, "/annotations/") })
 	if created := gjson.Get(object.Raw, "metadata.creationTimestamp").Time(); !created.IsZero() {
 		n.CreatedAt = &metav1.Time{Time: created}
 	}
@@ -70,7 +79,7 @@ func containersOf(pod string) (containers []v1alpha1.TreeContainer) {
 	for _, name := range names[:min(len(names), maxContainers)] {
 		status := statuses[name.Str]
 		containers = append(containers, v1alpha1.TreeContainer{
-			Name: text(name.Str), Restarts: int32(status.Get("restartCount").Int()),
+			Name: text(name.Str), Restarts: int32(status.Get("restartCount").Int()), Running: status.Get("state.running").Exists(),
 			Started: status.Get("state.running").Exists() || status.Get("state.terminated").Exists() || status.Get("lastState.terminated").Exists(),
 		})
 	}
@@ -85,8 +94,12 @@ func (n *node) addEvent(event gjson.Result) {
 			last = at
 		}
 	}
+	said := text(event.Get("message").Str)
+	if n.confidential {
+		said = "the message is left out, because it could quote a confidential value"
+	}
 	n.Events = append(n.Events, v1alpha1.TreeEvent{
-		Type: text(event.Get("type").Str), Reason: text(event.Get("reason").Str), Message: text(event.Get("message").Str),
+		Type: text(event.Get("type").Str), Reason: text(event.Get("reason").Str), Message: said,
 		Count: int32(cmp.Or(event.Get("series.count").Int(), event.Get("count").Int(), 1)), Time: metav1.NewTime(last),
 	})
 	slices.SortStableFunc(n.Events, func(a, b v1alpha1.TreeEvent) int { return a.Time.Compare(b.Time.Time) })

@@ -59,7 +59,10 @@ func (i *Inspector) Tree(ctx context.Context, b *v1alpha1.Bundle, name string) (
 		return nil, err
 	}
 
-	roots := s.findRoots(b.Status.Inventory.Kinds)
+	roots, err := s.findRoots(b.Status.Inventory.Kinds)
+	if err != nil {
+		return nil, s.failed(err)
+	}
 	nodes := descendants(roots, s.findCandidates(roots))
 	s.judgeAll(nodes)
 	s.addEvents(nodes)
@@ -115,7 +118,9 @@ func (s *survey) collect(nodes *[]*node, resource *member.Resource, object *memb
 
 // findRoots returns the Bundle's own objects. Like the watches of delivery, it lists only what has the
 // hub's label, with the hub's own rights, since a tenant needs no right to list. It reads only metadata.
-func (s *survey) findRoots(kinds []metav1.GroupKind) (roots []*node) {
+// It fails if no kind could be listed, because an empty tree would say that there is nothing.
+func (s *survey) findRoots(kinds []metav1.GroupKind) (roots []*node, failure error) {
+	listed := false
 	each(kinds, func(kind metav1.GroupKind) {
 		resource, err := s.Resolve(s.ctx, schema.GroupKind(kind), "")
 		if err == nil && (resource.Namespaced || !s.owner.Namespaced()) {
@@ -128,8 +133,16 @@ func (s *survey) findRoots(kinds []metav1.GroupKind) (roots []*node) {
 			})
 		}
 		s.warn(schema.GroupKind(kind), err)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if listed = listed || err == nil; err != nil && !errors.Is(err, member.ErrNotServed) {
+			failure = err
+		}
 	})
-	return roots
+	if listed {
+		return roots, nil
+	}
+	return nil, failure
 }
 
 // list shows visit the objects of a kind that the tenant can see beside some nodes.
@@ -159,7 +172,9 @@ func kindsBelow(kind schema.GroupKind) []schema.GroupKind {
 	pod, apps := member.PodResource.Kind, func(kind string) schema.GroupKind { return schema.GroupKind{Group: "apps", Kind: kind} }
 	switch {
 	case !manifest.BuiltIn(kind):
-		return []schema.GroupKind{pod, manifest.Job, apps("ReplicaSet"), apps("StatefulSet"), apps("DaemonSet")}
+		return []schema.GroupKind{
+			pod, manifest.Job, {Group: "batch", Kind: "CronJob"}, apps("ReplicaSet"), apps("StatefulSet"), apps("DaemonSet"), {Kind: "Service"}, {Kind: "PersistentVolumeClaim"},
+		}
 	case kind == apps("Deployment"):
 		return []schema.GroupKind{pod, apps("ReplicaSet")}
 	case kind.Kind == "CronJob":
@@ -207,6 +222,11 @@ func (s *survey) judgeAll(nodes []*node) {
 	owned := map[schema.GroupKind][]*node{}
 	for _, n := range nodes {
 		switch kind := n.resource.Kind; {
+		case n.State == v1alpha1.StateRemoving:
+			// Its metadata has said all that there is to say, unless it is a pod, whose containers may still have logs.
+			if kind == member.PodResource.Kind {
+				owned[kind] = append(owned[kind], n)
+			}
 		case s.checks.Static(kind):
 			n.State, n.Message = v1alpha1.StateReady, ""
 		case n.Owner == "":
@@ -262,7 +282,7 @@ func (s *survey) judge(n *node, object *member.Object) {
 	n.State, n.Message = v1alpha1.ClusterState(verdict.State.String()), text(verdict.Message)
 	n.idle = kind.Kind == "ReplicaSet" && gjson.Get(object.Raw, "spec.replicas").Raw == "0"
 	if object.Terminating {
-		n.State, n.Message = v1alpha1.StateRemoving, "it is being deleted"
+		n.State, n.Message = v1alpha1.StateRemoving, beingDeleted
 	}
 }
 

@@ -4914,6 +4914,13 @@ func schema_flotilla_staging_apis_federation_v1alpha1_TreeContainer(ref common.R
 							Format:      "int32",
 						},
 					},
+					"running": {
+						SchemaProps: spec.SchemaProps{
+							Description: "running is true while it runs, and so may add to its log.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 				},
 				Required: []string{"name"},
 			},

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -45,6 +46,8 @@ type logsVerb struct {
 	streams map[container]*progress
 	open    int
 	reading sync.WaitGroup
+	// turn keeps the lines of one container together, unless logs are followed.
+	turn sync.Mutex
 }
 
 // container is the source of one log.
@@ -59,6 +62,10 @@ type progress struct {
 	// last is the time of the last line, and endedAt the container's count of restarts when its log came to its end.
 	last    time.Time
 	endedAt *int32
+	// whole is true of a container that came while logs were followed, all of whose lines are new.
+	whole bool
+	// opened is when the log was first asked for.
+	opened time.Time
 }
 
 func (e *env) logs() *cobra.Command {
@@ -109,36 +116,58 @@ func (l *logsVerb) run(ctx context.Context, name string) error {
 	} else if l.options.Follow {
 		return l.follow(ctx, members)
 	}
+	return l.printAll(ctx, members)
+}
+
+// printAll reads several members at once, so that one that is slow delays no other.
+func (l *logsVerb) printAll(ctx context.Context, members []string) error {
 	var missed []string
-	for i, answer := range l.readTrees(ctx, l.bundle, members) {
-		tree, err := answer()
-		if err == nil {
-			l.warnOfTree(tree)
-			for c := range l.containersIn(tree) {
-				l.streams[c] = &progress{}
-				err = errors.Join(err, l.print(ctx, c, l.streams[c]))
+	var group errgroup.Group
+	group.SetLimit(parallelTrees)
+	for _, member := range members {
+		group.Go(func() error {
+			if !l.printMember(ctx, member) {
+				l.mu.Lock()
+				defer l.mu.Unlock()
+				missed = append(missed, member)
 			}
-		}
-		if ctx.Err() != nil {
 			return ctx.Err()
-		} else if err != nil {
-			missed = append(missed, members[i])
-			l.warnOfMember(members[i], err)
-		}
+		})
 	}
-	if len(l.streams)+len(missed) == 0 {
+	if err := group.Wait(); err != nil {
+		return err
+	} else if len(l.streams)+len(missed) == 0 {
 		return advise(fmt.Errorf("%s has no such container that has run", l.bundle), "To see its pods: %s tree %s", l.program, l.bundle.Args())
 	}
 	return missedMembers(missed)
 }
 
-// containersIn yields those that the flags choose and that have a log, each with its count of restarts.
-func (l *logsVerb) containersIn(tree *v1alpha1.Tree) iter.Seq2[container, int32] {
-	return func(yield func(container, int32) bool) {
+// printMember reports whether it could read everything.
+func (l *logsVerb) printMember(ctx context.Context, member string) bool {
+	tree, err := l.hub.Tree(ctx, l.bundle, member)
+	if err == nil {
+		l.warnOfTree(tree)
+		for c := range l.containersIn(tree) {
+			p := &progress{}
+			l.mu.Lock()
+			l.streams[c] = p
+			l.mu.Unlock()
+			err = errors.Join(err, l.print(ctx, c, p))
+		}
+	}
+	if err != nil && ctx.Err() == nil {
+		l.warnOfMember(member, err)
+	}
+	return err == nil && len(tree.Warnings) == 0
+}
+
+// containersIn yields those that the flags choose and that have a log, each with its state.
+func (l *logsVerb) containersIn(tree *v1alpha1.Tree) iter.Seq2[container, v1alpha1.TreeContainer] {
+	return func(yield func(container, v1alpha1.TreeContainer) bool) {
 		for _, pod := range tree.Objects {
 			for _, c := range pod.Containers {
 				chosen := strings.HasPrefix(pod.Name, l.options.Pod) && (l.options.Container == "" || c.Name == l.options.Container)
-				if chosen && c.Started && (!l.options.Previous || c.Restarts > 0) && !yield(container{tree.Member, pod.Namespace, pod.Name, c.Name, pod.UID}, c.Restarts) {
+				if chosen && c.Started && (!l.options.Previous || c.Restarts > 0) && !yield(container{tree.Member, pod.Namespace, pod.Name, c.Name, pod.UID}, c) {
 					return
 				}
 			}
@@ -152,6 +181,7 @@ func (l *logsVerb) follow(ctx context.Context, members []string) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	followed, turns := map[string]context.CancelFunc{}, make(chan struct{}, parallelTrees)
+	atStart := members
 	// The Bundle may gain and lose members meanwhile.
 	err := l.hub.Follow(ctx, l.bundle, func(b *v1alpha1.Bundle) bool {
 		if len(l.members) == 0 {
@@ -162,7 +192,8 @@ func (l *logsVerb) follow(ctx context.Context, members []string) error {
 				ctx, end := context.WithCancel(ctx)
 				followed[member] = end
 				l.reading.Go(func() {
-					wait.JitterUntilWithContext(ctx, func(ctx context.Context) { l.takeUpPods(ctx, member, turns) }, podInterval, 0.5, true)
+					later := !slices.Contains(atStart, member)
+					wait.JitterUntilWithContext(ctx, func(ctx context.Context) { later = l.takeUpPods(ctx, member, turns, later) || later }, podInterval, 0.5, true)
 				})
 			}
 		}
@@ -180,28 +211,30 @@ func (l *logsVerb) follow(ctx context.Context, members []string) error {
 	return err
 }
 
-// takeUpPods opens the logs of a member that are not open, and have more to give.
-func (l *logsVerb) takeUpPods(ctx context.Context, member string, turns chan struct{}) {
+// takeUpPods opens the logs of a member that are not open, and have more to give. It reports whether it saw all its pods.
+// later says that the pods which were there at the start are known, so that --tail and --since are not meant for any other.
+func (l *logsVerb) takeUpPods(ctx context.Context, member string, turns chan struct{}, later bool) bool {
 	turns <- struct{}{}
 	tree, err := l.hub.Tree(ctx, l.bundle, member)
 	if <-turns; err != nil {
 		if ctx.Err() == nil {
 			l.warnOfMember(member, err)
 		}
-		return
+		return false
 	}
 	l.warnOfTree(tree)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for c, restarts := range l.containersIn(tree) {
-		p := cmp.Or(l.streams[c], &progress{})
-		if p.open || p.endedAt != nil && *p.endedAt == restarts {
+	for c, state := range l.containersIn(tree) {
+		p := cmp.Or(l.streams[c], &progress{whole: later})
+		// The log of a container that runs can end too, such as when its node restarts.
+		if l.streams[c] = p; p.open || !state.Running && p.endedAt != nil && *p.endedAt == state.Restarts {
 			continue
 		} else if l.open >= maxFollowed {
 			l.warn("only %d containers are followed; choose with --member, --pod or --container", maxFollowed)
-			return
+			continue
 		}
-		l.streams[c], p.open, p.endedAt = p, true, nil
+		p.open, p.endedAt = true, nil
 		l.open++
 		l.reading.Go(func() {
 			err := l.print(ctx, c, p)
@@ -209,11 +242,32 @@ func (l *logsVerb) takeUpPods(ctx context.Context, member string, turns chan str
 			defer l.mu.Unlock()
 			p.open = false
 			if l.open--; err == nil {
-				p.endedAt = &restarts
+				p.endedAt = &state.Restarts
 			} else if ctx.Err() == nil {
 				l.warnOfMember(member, fmt.Errorf("%w; trying again", err))
 			}
 		})
+	}
+	return len(tree.Warnings) == 0
+}
+
+// begin sets where a log is to begin.
+func (l *logsVerb) begin(options *v1alpha1.LogOptions, p *progress) {
+	seconds := func(d time.Duration) *int64 { return new(int64(math.Ceil(d.Seconds()))) }
+	switch {
+	case !p.last.IsZero():
+		options.SinceTime = &metav1.Time{Time: p.last}
+	case p.whole:
+	case !p.opened.IsZero() && l.tail == 0:
+		// No line marks the place, and those written since the first try are not to be lost.
+		options.SinceSeconds = seconds(time.Since(p.opened))
+	default:
+		if p.opened = cmp.Or(p.opened, time.Now()); l.since > 0 {
+			options.SinceSeconds = seconds(l.since + time.Since(p.opened).Truncate(time.Second))
+		}
+		if l.tail >= 0 {
+			options.TailLines = &l.tail
+		}
 	}
 }
 
@@ -221,14 +275,8 @@ func (l *logsVerb) takeUpPods(ctx context.Context, member string, turns chan str
 func (l *logsVerb) print(ctx context.Context, c container, p *progress) error {
 	options, shown := l.options, p.last
 	options.Member, options.PodNamespace, options.Pod, options.Container, options.Timestamps = c.member, c.namespace, c.pod, c.name, true
-	if !shown.IsZero() {
-		options.SinceTime = &metav1.Time{Time: shown}
-	} else if l.since > 0 {
-		options.SinceSeconds = new(int64(math.Ceil(l.since.Seconds())))
-	}
-	if shown.IsZero() && l.tail >= 0 {
-		options.TailLines = &l.tail
-	}
+	l.begin(&options, p)
+	hasTurn := false
 	prefix := l.style.Paint(view.Faint, message.Clean(c.member+" "+c.pod+" "+c.name))
 	err := l.hub.Log(ctx, l.bundle, options, func(line string, whole bool) error {
 		stamp, rest, _ := strings.Cut(line, " ")
@@ -242,11 +290,18 @@ func (l *logsVerb) print(ctx context.Context, c container, p *progress) error {
 				line = rest
 			}
 		}
+		if !hasTurn && !options.Follow {
+			l.turn.Lock()
+			hasTurn = true
+		}
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		_, err = fmt.Fprintln(l.Out, prefix, view.LogLine(line))
 		return err
 	})
+	if hasTurn {
+		l.turn.Unlock()
+	}
 	if err != nil {
 		return fmt.Errorf("the log of %s: %w", c.pod, err)
 	}

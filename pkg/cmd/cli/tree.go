@@ -30,8 +30,8 @@ func (e *env) tree() *cobra.Command {
 		Use:   "tree NAME",
 		Short: "Show a Bundle's objects in its members, down to the pods",
 		Long: `Show what a Bundle has in each member and what that owns, each with its state and its
-cause. It needs no credentials of the members. A member that cannot be read is named,
-and makes the exit code 1 once the others have been shown.`,
+cause. It needs no credentials of the members. What cannot be read is named, and
+makes the exit code 1 once the rest has been shown.`,
 		Example: `  flotilla tree web -n shop
   flotilla tree web -n shop --member eu-1 --events`,
 		Args: takes(1, 1),
@@ -59,7 +59,9 @@ and makes the exit code 1 once the others have been shown.`,
 				e.warnOfMember(members[i], err)
 				continue
 			}
-			e.warnOfTree(tree)
+			if e.warnOfTree(tree); len(tree.Warnings) > 0 {
+				missed = append(missed, members[i])
+			}
 			if format == "" {
 				e.say("%s", e.style.Tree(tree, allEvents, time.Now()))
 			} else {

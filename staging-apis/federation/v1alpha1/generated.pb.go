@@ -4548,6 +4548,14 @@ func (m *TreeContainer) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	i--
+	if m.Running {
+		dAtA[i] = 1
+	} else {
+		dAtA[i] = 0
+	}
+	i--
+	dAtA[i] = 0x20
 	i = encodeVarintGenerated(dAtA, i, uint64(m.Restarts))
 	i--
 	dAtA[i] = 0x18
@@ -6651,6 +6659,7 @@ func (m *TreeContainer) Size() (n int) {
 	n += 1 + l + sovGenerated(uint64(l))
 	n += 2
 	n += 1 + sovGenerated(uint64(m.Restarts))
+	n += 2
 	return n
 }
 
@@ -8082,6 +8091,7 @@ func (this *TreeContainer) String() string {
 		`Name:` + fmt.Sprintf("%v", this.Name) + `,`,
 		`Started:` + fmt.Sprintf("%v", this.Started) + `,`,
 		`Restarts:` + fmt.Sprintf("%v", this.Restarts) + `,`,
+		`Running:` + fmt.Sprintf("%v", this.Running) + `,`,
 		`}`,
 	}, "")
 	return s
@@ -22139,6 +22149,26 @@ func (m *TreeContainer) Unmarshal(dAtA []byte) error {
 					break
 				}
 			}
+		case 4:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Running", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowGenerated
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Running = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := skipGenerated(dAtA[iNdEx:])

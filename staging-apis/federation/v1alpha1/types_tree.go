@@ -77,6 +77,9 @@ type TreeContainer struct {
 	// restarts is how often it has been restarted.
 	// +optional
 	Restarts int32 `json:"restarts,omitempty" protobuf:"varint,3,opt,name=restarts"`
+	// running is true while it runs, and so may add to its log.
+	// +optional
+	Running bool `json:"running,omitempty" protobuf:"varint,4,opt,name=running"`
 }
 
 // TreeEvent is an Event in the member.

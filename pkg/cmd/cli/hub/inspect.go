@@ -23,7 +23,10 @@ func (c *Client) subresource(ref Ref, name string) *rest.Request {
 // Tree reads what a Bundle has in a member.
 func (c *Client) Tree(ctx context.Context, ref Ref, member string) (*v1alpha1.Tree, error) {
 	tree := &v1alpha1.Tree{}
-	return tree, c.subresource(ref, "tree").VersionedParams(&v1alpha1.TreeOptions{Member: member}, scheme.ParameterCodec).Do(ctx).Into(tree)
+	if err := c.subresource(ref, "tree").VersionedParams(&v1alpha1.TreeOptions{Member: member}, scheme.ParameterCodec).Do(ctx).Into(tree); err != nil {
+		return nil, err
+	}
+	return tree, nil
 }
 
 // Log shows visit each line of a pod's log, without its end. whole is false of a piece that continues a very long line.

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,15 +65,7 @@ func (s *Server) actionsFor(ctx context.Context, b *v1alpha1.Bundle) (actions []
 			Question: fmt.Sprintf("Let revision %d of %s into the stage %s?", revision, ref.Name, stage), Detail: "The approval is recorded under your name.",
 		})
 	}
-	awaited := view.AwaitedApprovals(b)
-	for _, revision := range slices.Sorted(maps.Keys(awaited)) {
-		if members := s.approvable(ctx, awaited[revision]); len(members) > 0 && s.may(ctx, ref.Right("create", "approve")) {
-			actions = append(actions, action{
-				Label: "Approve for " + view.Count(len(members), "member"), Primary: true, Link: s.actionLink(b, "approve", revision, url.Values{"member": members}),
-				Question: fmt.Sprintf("Let revision %d of %s into %s?", revision, ref.Name, view.Names(members)), Detail: "You approve as their owner. An author of the change cannot.",
-			})
-		}
-	}
+	actions = append(actions, s.memberApprovals(ctx, b, "")...)
 	if good := status.LastGoodRevision; good > 0 && good != status.Revision {
 		if back := s.rollbackTo(ctx, b, good); back != nil {
 			back.Label = fmt.Sprintf("Roll back to %d", good)
@@ -91,6 +84,21 @@ func (s *Server) actionsFor(ctx context.Context, b *v1alpha1.Bundle) (actions []
 			Label: "Suspend", Link: s.actionLink(b, "suspend", 0, nil), Question: "Suspend " + ref.Name + "?",
 			Detail: "Nothing of it is delivered, repaired or pruned until it is resumed. What runs keeps running.",
 		})
+	}
+	return actions
+}
+
+// memberApprovals returns the approvals that members wait for, and that the user may give. With only, they are those of that member.
+func (s *Server) memberApprovals(ctx context.Context, b *v1alpha1.Bundle, only string) (actions []action) {
+	ref, awaited := hub.RefTo(b), view.AwaitedApprovals(b)
+	for _, revision := range slices.Sorted(maps.Keys(awaited)) {
+		members := slices.DeleteFunc(awaited[revision], func(name string) bool { return only != "" && name != only })
+		if members = s.approvable(ctx, members); len(members) > 0 && b.DeletionTimestamp == nil && s.may(ctx, ref.Right("create", "approve")) {
+			actions = append(actions, action{
+				Label: "Approve for " + cmp.Or(only, view.Count(len(members), "member")), Primary: true, Link: s.actionLink(b, "approve", revision, url.Values{"member": members}),
+				Question: fmt.Sprintf("Let revision %d of %s into %s?", revision, ref.Name, view.Names(members)), Detail: "You approve as their owner. An author of the change cannot.",
+			})
+		}
 	}
 	return actions
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"time"
 
@@ -23,7 +24,8 @@ const branchesPerPage, maxEvents, tailLines = 100, 20, 1000
 type tree struct {
 	head
 	delivery
-	// Failure is why there is no tree. The objects that status names then stand in for it.
+	Actions []action
+	// Failure is why the tree could not be read. The last one that was, or the objects that status names, then stand in for it.
 	Failure  string
 	Tree     *v1alpha1.Tree
 	Branches []branch
@@ -49,6 +51,12 @@ type podLog struct {
 	Pod string
 	// Source is where the script reads it. Without one, Note says why.
 	Source, Note string
+	// Running is true if the log is to be opened again when it ends.
+	Running bool
+	// Pin is the pod's name for the address, so that the log of a failure stays while it is read.
+	Pin string
+	// Gone is the pod that the address names, if the tree no longer has it.
+	Gone string
 	Choices      []choice
 }
 
@@ -61,6 +69,9 @@ type treeKey struct {
 	bundle hub.Ref
 	member string
 }
+
+// lastTreeKey finds the last tree that could be read.
+type lastTreeKey treeKey
 
 type treeAnswer struct {
 	tree *v1alpha1.Tree
@@ -84,10 +95,18 @@ func (s *Server) treeScreen(r *http.Request, now *snapshot) screen {
 			defer cancel()
 			answer.tree, answer.err = s.Hub.Tree(ctx, ref, name)
 		}
+		if answer.err == nil {
+			s.recent.Add(lastTreeKey{ref, name}, answer.tree, time.Minute)
+		} else if last, ok := s.recent.Get(lastTreeKey{ref, name}); ok {
+			answer.tree = last.(*v1alpha1.Tree)
+		}
 		return answer, slowest
 	})
-	if t.Tree = answer.tree; answer.err != nil {
-		t.Failure, t.Tree = answer.err.Error(), &v1alpha1.Tree{}
+	if t.Tree, t.Actions = answer.tree, s.memberApprovals(r.Context(), b, name); answer.err != nil {
+		t.Failure = answer.err.Error()
+	}
+	if t.Tree == nil {
+		t.Tree = &v1alpha1.Tree{}
 		for _, object := range entry.Objects {
 			t.Tree.Objects = append(t.Tree.Objects, v1alpha1.TreeObject{ObjectReference: object.ObjectReference, State: object.State, Message: object.Message})
 		}
@@ -133,6 +152,12 @@ func (s *Server) logOf(r *http.Request, d delivery, pod *v1alpha1.TreeObject) *p
 		chosen = pod.Containers[i]
 	}
 	log, previous := &podLog{Pod: pod.Name}, query.Get("previous") != "" && chosen.Restarts > 0
+	if asked := query.Get("pod"); asked == "" && pod.State == v1alpha1.StateFailed {
+		log.Pin = named
+	} else if asked != "" && asked != named {
+		log.Gone = path.Base(asked)
+	}
+	log.Running = chosen.Running && !previous
 	for _, c := range pod.Containers {
 		link := func(previous string) string {
 			return withQuery(r, "pod", named, "container", c.Name, "previous", previous) + "#log"

@@ -3,13 +3,18 @@ package view
 import (
 	"encoding/json"
 	"maps"
+	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/flotilla-dev/flotilla/pkg/chart"
 	"github.com/flotilla-dev/flotilla/pkg/drift"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
+
+// secretValues finds the fields of a Secret's values, as a key of a patch or in the path of an operation.
+var secretValues = regexp.MustCompile(`["/](data|stringData)["/]`)
 
 // Difference is how one part of a Bundle's content differs between two revisions.
 type Difference struct {
@@ -19,7 +24,7 @@ type Difference struct {
 	Lines []string
 }
 
-// Compare returns the differences in objects, charts and all else. It shows no value of a Secret among the objects.
+// Compare returns the differences in objects, charts and all else. It shows no value of a Secret among the objects or in a patch.
 func Compare(before, after v1alpha1.Content) (differences []Difference) {
 	old, current := partsOf(before), partsOf(after)
 	all := maps.Clone(old)
@@ -59,7 +64,12 @@ func partsOf(content v1alpha1.Content) map[string]map[string]any {
 			parts["chart "+c.Name]["archive"] = chart.Digest(archive)
 		}
 	}
-	content.Resources, content.Charts = nil, nil
+	content.Resources, content.Charts, content.Overrides = nil, nil, slices.Clone(content.Overrides)
+	for i, o := range content.Overrides {
+		if (o.Target.Kind == "" || o.Target.Kind == manifest.Secret.Kind) && secretValues.Match(o.Patch.Raw) {
+			content.Overrides[i].Patch.Raw = []byte(strconv.Quote(chart.Digest(o.Patch.Raw)))
+		}
+	}
 	parts["settings"] = decoded(json.Marshal(content))
 	return parts
 }

@@ -17,10 +17,11 @@ func TestComparingRevisionsShowsNoSecret(t *testing.T) {
 			c.Resources = append(c.Resources, runtime.RawExtension{Raw: fmt.Appendf(nil, `{"apiVersion":"v1","kind":"Secret","metadata":{"name":%q},"stringData":{"key":"hush-%s"}}`, name, value)})
 		}
 		c.Charts, c.Substitute = []v1alpha1.Chart{{Name: "c", Archive: []byte(value)}}, value == "fast"
+		c.Overrides = []v1alpha1.Override{{Name: "eu", Patch: v1alpha1.Patch{Raw: fmt.Appendf(nil, `[{"op":"add","path":"/stringData/key","value":"hush-%s"}]`, value)}}}
 		return c
 	}
 	got := fmt.Sprint(Compare(content("slow", "kept", "old"), content("fast", "kept", "new")))
-	for _, want := range []string{"mode: slow", "mode: fast", "Secret kept changed", "Secret new added", "Secret old dropped", "+ archive: sha256:", "+ substitute: true"} {
+	for _, want := range []string{"mode: slow", "mode: fast", "Secret kept changed", "Secret new added", "Secret old dropped", "+ archive: sha256:", "+ substitute: true", "patch: sha256:"} {
 		if !strings.Contains(got, want) || strings.Contains(got, "hush") {
 			t.Errorf("%s lacks %q, or shows a Secret", got, want)
 		}

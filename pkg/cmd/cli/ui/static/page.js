@@ -15,6 +15,13 @@ function show(html) {
   morph(live, next);
   document.title = live.firstElementChild.dataset.title;
   followLog();
+  // The log of a failure stays while it is read, even if another pod becomes the worst.
+  const pin = live.querySelector("[data-pin]")?.dataset.pin;
+  const address = new URL(location.href);
+  if (!pin || address.searchParams.has("pod")) return;
+  address.searchParams.set("pod", pin);
+  history.replaceState(null, "", address);
+  listen();
 }
 
 // A browser has only six connections to one address, so a tab that is hidden gives its own back.
