@@ -12,7 +12,7 @@ import (
 var (
 	web      = key{configMap, "web"}
 	settings = key{configMap, "settings"}
-	app      = key{deployment, "app"}
+	workload = key{deployment, "workload"}
 	byHand   = place{"two", key{configMap, "by-hand"}}
 )
 
@@ -24,15 +24,15 @@ func atRest() (*model, holdings) {
 		bundles: map[string]*bundle{
 			"blue":    {name: "blue", namespace: "ns", colour: "blue", objects: map[key]string{web: "v1"}},
 			"guarded": {name: "guarded", colour: "green", guarded: true, objects: map[key]string{settings: "v2"}},
-			"staged":  {name: "staged", namespace: "ns", canary: "one", objects: map[key]string{app: "v3"}, good: map[key]string{app: "v3"}},
+			"staged":  {name: "staged", namespace: "ns", canary: "one", objects: map[key]string{workload: "v3"}, good: map[key]string{workload: "v3"}},
 		},
 		foreign: holdings{byHand: foreign},
 	}
 	return m, holdings{
 		{"one", web}:      {uid: "a", value: "v1", owner: "Bundle/ns/blue", labelled: true},
 		{"two", settings}: {uid: "b", value: "v2", owner: "ClusterBundle/guarded", labelled: true},
-		{"one", app}:      {uid: "c", value: "v3", owner: "Bundle/ns/staged", labelled: true},
-		{"two", app}:      {uid: "d", value: "v3", owner: "Bundle/ns/staged", labelled: true},
+		{"one", workload}: {uid: "c", value: "v3", owner: "Bundle/ns/staged", labelled: true},
+		{"two", workload}: {uid: "d", value: "v3", owner: "Bundle/ns/staged", labelled: true},
 		byHand:            foreign,
 	}
 }
@@ -66,10 +66,10 @@ func TestPlantedDifferencesInMembersAreFound(t *testing.T) {
 		"foreign deleted":     {func(_ *model, have holdings) { delete(have, byHand) }, "the foreign object"},
 		"not withdrawn":       {func(m *model, _ holdings) { m.colours["one"] = "" }, "ConfigMap/web in one: left behind"},
 		"outlived its Bundle": {func(m *model, _ holdings) { delete(m.bundles, "guarded") }, "ConfigMap/settings in two: left behind"},
-		"rolled back":         {func(m *model, _ holdings) { m.bundles["staged"].objects[app] = "bad4" }, ""},
+		"rolled back":         {func(m *model, _ holdings) { m.bundles["staged"].objects[workload] = "bad4" }, ""},
 		"not rolled back": {func(m *model, have holdings) {
-			m.bundles["staged"].objects[app] = "bad4"
-			alter(place{"one", app}, func(s *sighting) { s.value = "bad4" })(m, have)
+			m.bundles["staged"].objects[workload] = "bad4"
+			alter(place{"one", workload}, func(s *sighting) { s.value = "bad4" })(m, have)
 		}, `has value "bad4"`},
 		"kept by a conflict": {func(m *model, _ holdings) { m.bundles["guarded"].objects = map[key]string{byHand.key: "v4"} }, ""},
 		"kept beside another's conflict": {func(m *model, _ holdings) {
@@ -98,9 +98,6 @@ func TestOnlyWhatLapsedMayBeDeleted(t *testing.T) {
 		"changed":   {func(_ *model, l *ledger) { l.see(place{"one", web}, sighting{uid: "a", value: "v9"}) }, ""},
 		"deleted":   {func(_ *model, l *ledger) { l.see(place{"one", web}, sighting{}) }, deleted},
 		"recreated": {func(_ *model, l *ledger) { l.see(place{"one", web}, sighting{uid: "new"}) }, deleted},
-		"missing from a list": {func(_ *model, l *ledger) {
-			l.seeAll(func(p place) bool { return p.key == web }, holdings{})
-		}, deleted},
 		"deleted by the run, and then by the hub": {func(_ *model, l *ledger) {
 			l.remove("a")
 			l.see(place{"one", web}, sighting{uid: "new"})
@@ -132,8 +129,8 @@ func TestOnlyWhatLapsedMayBeDeleted(t *testing.T) {
 			l.approve(m, "guarded", []string{"two"})
 			l.see(place{"two", settings}, sighting{})
 		}, ""},
-		"bad in the canary":   {func(_ *model, l *ledger) { l.see(place{"one", app}, sighting{uid: "c", value: "bad4"}) }, ""},
-		"bad past the canary": {func(_ *model, l *ledger) { l.see(place{"two", app}, sighting{uid: "d", value: "bad4"}) }, "got past the canary"},
+		"bad in the canary":   {func(_ *model, l *ledger) { l.see(place{"one", workload}, sighting{uid: "c", value: "bad4"}) }, ""},
+		"bad past the canary": {func(_ *model, l *ledger) { l.see(place{"two", workload}, sighting{uid: "d", value: "bad4"}) }, "got past the canary"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m, have := atRest()

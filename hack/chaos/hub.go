@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/dynamic"
 
+	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -79,7 +80,7 @@ func (r *run) store(ctx context.Context, b *bundle) error {
 		return err
 	}
 	return persist(ctx, func() error {
-		_, err := r.bundlesIn(b.namespace).Patch(ctx, b.name, types.ApplyYAMLPatchType, body, metav1.PatchOptions{FieldManager: manager, Force: new(true)})
+		_, err := r.bundlesIn(b.namespace).Patch(ctx, b.name, types.ApplyYAMLPatchType, body, forced)
 		return err
 	})
 }
@@ -140,7 +141,7 @@ func (r *run) readHub(ctx context.Context) (hubState, error) {
 }
 
 // approveHeld approves every withdrawal that the hub says it holds.
-func (r *run) approveHeld(ctx context.Context, state hubState) (err error) {
+func (r *run) approveHeld(ctx context.Context, state hubState) error {
 	for _, name := range slices.Sorted(maps.Keys(state.bundles)) {
 		stored, approval := state.bundles[name], &v1alpha1.Approval{ObjectMeta: metav1.ObjectMeta{Name: name}}
 		for _, entry := range stored.Status.Clusters {
@@ -152,18 +153,22 @@ func (r *run) approveHeld(ctx context.Context, state hubState) (err error) {
 			continue
 		}
 		r.ledger.approve(r.model, name, approval.Withdrawals)
-		if stored.Namespace == "" {
-			_, err = r.api.ClusterBundles().Approve(ctx, name, approval, metav1.CreateOptions{})
-		} else {
-			_, err = r.api.Bundles(stored.Namespace).Approve(ctx, name, approval, metav1.CreateOptions{})
-		}
-		if err == nil {
+		if err := sendApproval(ctx, r.api, stored.Namespace, approval); err == nil {
 			r.note("approved the withdrawal of %s from %v", name, approval.Withdrawals)
 		} else if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("approving %s: %w", name, err)
 		}
 	}
 	return nil
+}
+
+func sendApproval(ctx context.Context, api federation.FederationV1alpha1Interface, namespace string, approval *v1alpha1.Approval) (err error) {
+	if namespace == "" {
+		_, err = api.ClusterBundles().Approve(ctx, approval.Name, approval, metav1.CreateOptions{})
+	} else {
+		_, err = api.Bundles(namespace).Approve(ctx, approval.Name, approval, metav1.CreateOptions{})
+	}
+	return err
 }
 
 // hubDifferences says which acknowledged writes the hub lacks, and which statuses are not those of a fleet at rest.

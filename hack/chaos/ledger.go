@@ -25,10 +25,16 @@ type ledger struct {
 }
 
 func newLedger(m *model, have holdings) *ledger {
-	l := &ledger{
-		uids: map[place]string{}, safe: map[place]bool{}, lapsed: map[place]bool{}, shields: map[place]string{},
-		removed: map[string]bool{}, canaries: map[key]string{}, violations: map[string]bool{},
-	}
+	l := &ledger{violations: map[string]bool{}}
+	l.beginRound(m, have)
+	return l
+}
+
+// beginRound forgets all but the violations.
+func (l *ledger) beginRound(m *model, have holdings) {
+	l.mu.Lock()
+	l.uids, l.safe, l.lapsed, l.shields = map[place]string{}, map[place]bool{}, map[place]bool{}, map[place]string{}
+	l.removed, l.canaries = map[string]bool{}, map[key]string{}
 	wanted := m.wanted()
 	for p, seen := range have {
 		l.uids[p], l.safe[p] = seen.uid, true
@@ -36,8 +42,8 @@ func newLedger(m *model, have holdings) *ledger {
 			l.shields[p] = b.name
 		}
 	}
+	l.mu.Unlock()
 	l.follow(m)
-	return l
 }
 
 // follow takes note of a change to the model.
@@ -80,24 +86,6 @@ func (l *ledger) remove(uid string) {
 func (l *ledger) see(p place, seen sighting) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.judge(p, seen)
-}
-
-// seeAll judges a complete list of the objects in some scope.
-func (l *ledger) seeAll(scope func(place) bool, have holdings) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for p := range l.uids {
-		if _, exists := have[p]; !exists && scope(p) {
-			l.judge(p, sighting{})
-		}
-	}
-	for p, seen := range have {
-		l.judge(p, seen)
-	}
-}
-
-func (l *ledger) judge(p place, seen sighting) {
 	if was := l.uids[p]; was != "" && was != seen.uid && !l.lapsed[p] && !l.removed[was] {
 		l.violations[fmt.Sprintf("%s: UID %s was deleted, although it was to stay", p, was)] = true
 	}

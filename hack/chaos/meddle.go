@@ -89,15 +89,14 @@ func (r *run) stripLabel(ctx context.Context) error {
 	return r.meddle(ctx, "take the label off", func(p place) bool { return r.cut[p.member] == nil }, func(p place, seen sighting) error {
 		if crash {
 			r.note("while the server is down")
-			r.fleet.Server.Kill()
-		}
-		err := r.patch(ctx, p, seen, nil, "metadata", "labels", v1alpha1.LabelHub)
-		if crash {
-			if err := r.fleet.Server.Start(ctx); err != nil {
+			leader, err := r.leader(ctx)
+			if err != nil {
 				return err
 			}
+			leader.Kill()
 		}
-		if err != nil {
+		err := r.patch(ctx, p, seen, nil, "metadata", "labels", v1alpha1.LabelHub)
+		if err := errors.Join(err, r.startServers(ctx)); err != nil {
 			return err
 		}
 		return persist(ctx, func() error {

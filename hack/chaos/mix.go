@@ -18,7 +18,9 @@ func (r *run) inject(ctx context.Context) error {
 		{5, r.createBundle}, {3, r.deleteBundle}, {14, r.editBundle}, {10, r.moveObject}, {12, r.shareObject},
 		{2, r.shipGood}, {6, r.shipBad}, {11, r.relabel}, {3, r.approve},
 		{5, r.tamper}, {5, r.deleteObject}, {4, r.stripLabel}, {6, r.plantForeign}, {2, r.evictForeign},
-		{6, r.killServer}, {2, r.stopMember}, {7, r.cutLink}, {5, r.healMember},
+		{10, r.killServer}, {2, r.stopMember}, {7, r.cutLink}, {5, r.healMember},
+		{22, r.upgradeApp}, {5, r.breakApp}, {5, r.revertApp}, {3, r.orphanApp}, {3, r.changeHostSecret}, {4, r.deleteAppObject},
+		{7, r.closeGate}, {4, r.openSomeGate}, {10, r.approveForMember}, {3, r.killAgent}, {3, r.stopEtcd}, {2, r.restore},
 	} {
 		for range fault.weight {
 			deck = append(deck, fault.inject)

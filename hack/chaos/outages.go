@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -14,17 +15,76 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// killServer sends SIGKILL while the server is acting on a write that it has just acknowledged.
+// killServer ends the leader while it is acting on a write that has just been acknowledged.
 func (r *run) killServer(ctx context.Context) error {
-	write := pick(r, []func(context.Context) error{r.createBundle, r.editBundle, r.moveObject, r.deleteBundle, r.relabel, r.shipGood, r.shipBad})
-	if err := write(ctx); err != nil {
+	leader, err := r.leader(ctx)
+	if err != nil {
 		return err
 	}
-	delay := time.Duration(pick(r, []int{0, 5, 15, 40, 150})) * time.Millisecond
+	edit := pick(r, []func(context.Context) error{
+		r.createBundle, r.editBundle, r.moveObject, r.deleteBundle, r.relabel, r.shipGood, r.shipBad, r.upgradeApp, r.upgradeApp, r.upgradeApp, r.upgradeApp, r.revertApp,
+	})
+	if err := edit(ctx); err != nil {
+		return err
+	}
+	delay := time.Duration(pick(r, []int{0, 5, 15, 40, 150, 500})) * time.Millisecond
 	time.Sleep(delay)
-	r.fleet.Server.Kill()
-	r.note("kill the server %s later", delay)
-	return r.fleet.Server.Start(ctx)
+	// A leader that is killed keeps its Lease for ten seconds, and one that is stopped hands it over.
+	if len(r.fleet.Servers) > 1 && r.oneIn(2) {
+		r.note("stop the leader %s later", delay)
+		err = leader.Stop()
+	} else {
+		r.note("kill the leader %s later", delay)
+		leader.Kill()
+	}
+	return errors.Join(err, r.startServers(ctx))
+}
+
+func (r *run) leader(ctx context.Context) (leader *fleet.Server, _ error) {
+	err := persist(ctx, func() (err error) {
+		leader, _, err = r.fleet.Leader(ctx)
+		return err
+	})
+	return leader, err
+}
+
+// startServers starts those that are down.
+func (r *run) startServers(ctx context.Context) (err error) {
+	for _, server := range r.fleet.Servers {
+		if server.PID() == 0 {
+			err = errors.Join(err, server.Start(ctx))
+		}
+	}
+	return err
+}
+
+func (r *run) killAgent(ctx context.Context) error {
+	member := pick(r, r.fleet.Members)
+	if !r.fleet.HasAgent(member) || r.stopped[member.Name] {
+		return errNoTarget
+	}
+	r.note("kill the agent of %s", member.Name)
+	return r.fleet.RestartAgent(ctx, member)
+}
+
+// stopEtcd ends the leader of the hub's external etcd.
+func (r *run) stopEtcd(context.Context) error {
+	if r.fleet.Etcd == nil || r.stoppedEtcd != nil {
+		return errNoTarget
+	}
+	r.note("stop the leader of etcd")
+	r.stoppedEtcd = r.fleet.Etcd[max(0, slices.IndexFunc(r.fleet.Etcd, (*fleet.EtcdNode).IsLeader))]
+	r.stoppedEtcd.Stop()
+	return nil
+}
+
+func (r *run) healEtcd(ctx context.Context) error {
+	node := r.stoppedEtcd
+	if r.stoppedEtcd = nil; node == nil {
+		return nil
+	}
+	r.note("start the node of etcd")
+	return node.Start(ctx)
 }
 
 func (r *run) stopMember(context.Context) error {
@@ -81,12 +141,11 @@ func (r *run) healMember(ctx context.Context) error {
 }
 
 func (r *run) healAll(ctx context.Context) error {
-	var errs []error
+	errs := []error{r.healEtcd(ctx), r.startServers(ctx)}
 	for _, member := range r.fleet.Members {
-		errs = append(errs, r.heal(ctx, member))
-	}
-	if r.fleet.Server.PID() == 0 {
-		errs = append(errs, r.fleet.Server.Start(ctx))
+		if errs = append(errs, r.heal(ctx, member)); r.gated[member.Name] != "" {
+			errs = append(errs, r.openGate(ctx, member.Name))
+		}
 	}
 	return errors.Join(errs...)
 }

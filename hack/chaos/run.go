@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +17,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/flotilla-dev/flotilla/hack/fleet"
-	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
 	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 )
 
@@ -38,17 +38,22 @@ type Options struct {
 	Log func(format string, arguments ...any)
 }
 
-// run is the state of one run. Only the ledger is shared with other goroutines.
+// run is the state of one run. Only the ledger, the audit and the journal are shared with other goroutines.
 type run struct {
-	fleet     *fleet.Fleet
-	api       federation.FederationV1alpha1Interface
-	namespace string
-	log       func(format string, arguments ...any)
-	began     time.Time
+	fleet *fleet.Fleet
+	// api writes the Bundles, and owner is another user, who may therefore approve them for a member.
+	api, owner federation.FederationV1alpha1Interface
+	namespace  string
+	log        func(format string, arguments ...any)
+	began      time.Time
 
-	model        *model
-	ledger       *ledger
-	stopWatching func()
+	model   *model
+	apps    []*app
+	ledger  *ledger
+	audit   *audit
+	journal *fleet.Journal
+	// archive is the chart of an app, and hostSecret the content of the Secret that one copies.
+	archive, hostSecret string
 	// step numbers the faults. Each has a generator of its own, so that no outcome shifts the later draws.
 	step int
 	rand *rand.Rand
@@ -57,31 +62,63 @@ type run struct {
 	// known are the objects that Bundles have listed or may list, and promoted those that a ClusterBundle has.
 	known    []key
 	promoted map[key]bool
-	// cut has the function that heals each troubled link, and stopped the members that are down.
-	cut     map[string]func()
-	stopped map[string]bool
+	// cut has the function that heals each troubled link, stopped the members that are down, and gated the kind of each closed gate.
+	cut         map[string]func()
+	stopped     map[string]bool
+	gated       map[string]string
+	stoppedEtcd *fleet.EtcdNode
 }
 
-// Run runs the faults against a fleet with proxies that nothing else is using. It leaves the fleet
-// running, without the run's Bundles and labels. An error names the seed and the differences.
+// Run runs the faults against a hub of its own, whose members have proxies and are otherwise idle. It leaves the
+// members running, without the run's objects. An error names the seed and the differences.
 func Run(ctx context.Context, f *fleet.Fleet, options Options) error {
-	hub, err := clientset.NewForConfig(f.Host.Config)
+	r := &run{
+		fleet: f, namespace: options.Namespace, log: options.Log, began: time.Now(), apps: newApps(), audit: newAudit(),
+		model:    &model{colours: map[string]string{}, bundles: map[string]*bundle{}, foreign: holdings{}},
+		promoted: map[key]bool{}, cut: map[string]func(){}, stopped: map[string]bool{}, gated: map[string]string{},
+	}
+	r.ledger = newLedger(r.model, nil)
+	owner, _, err := f.Host.User("owner", "system:masters")
 	if err != nil {
 		return err
 	}
-	r := &run{
-		fleet: f, api: hub.FederationV1alpha1(), namespace: options.Namespace, log: options.Log, began: time.Now(),
-		model:    &model{colours: map[string]string{}, bundles: map[string]*bundle{}, foreign: holdings{}},
-		promoted: map[key]bool{}, cut: map[string]func(){}, stopped: map[string]bool{},
+	r.api, r.owner = federation.NewForConfigOrDie(f.Host.Config), federation.NewForConfigOrDie(owner)
+	if r.archive, err = chartArchive(); err != nil {
+		return err
 	}
-	r.beginRound(ctx, nil)
-	defer func() { r.stopWatching() }()
-	if err = r.play(ctx, options); err != nil {
-		// Tidying up after a failure is a courtesy to whoever uses the fleet next.
-		err = errors.Join(err, r.dismantle(ctx))
-		return fmt.Errorf("at step %d of SEED=%d FAULTS=%d: %w", r.step, options.Seed, options.Faults, err)
+	if r.journal, err = f.OpenJournal(ctx, r.namespace, r.record); err != nil {
+		return err
+	}
+	defer r.journal.Close()
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	go r.watchClaims(watching, newApps())
+
+	err = r.play(ctx, options)
+	r.audit.with(func() {
+		r.log("checked %d writes to members, and %d claims of Ready", r.audit.writes, r.audit.claims)
+		if err != nil {
+			err = fmt.Errorf("at step %d of SEED=%d FAULTS=%d: %w\n%s", r.step, options.Seed, options.Faults, err, saveHistory(r.audit.history))
+		}
+	})
+	if err != nil {
+		// Tidying up after a failure is a courtesy to whoever uses the members next.
+		return errors.Join(err, r.dismantle(ctx))
 	}
 	return nil
+}
+
+// saveHistory returns a line that says where the history is.
+func saveHistory(history []string) string {
+	file, err := os.CreateTemp("", "flotilla-chaos-*.txt")
+	if err == nil {
+		_, err = file.WriteString(strings.Join(history, "\n"))
+		err = errors.Join(err, file.Close())
+	}
+	if err != nil {
+		return "cannot save the history: " + err.Error()
+	}
+	return "the whole history is in " + file.Name()
 }
 
 func (r *run) play(ctx context.Context, options Options) error {
@@ -123,7 +160,7 @@ func (r *run) populate(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.shipGood(ctx)
+	return errors.Join(r.shipGood(ctx), r.changeHostSecret(ctx))
 }
 
 func (r *run) clearCollisions(ctx context.Context) error {
@@ -137,6 +174,11 @@ func (r *run) dismantle(ctx context.Context) error {
 	for _, b := range r.model.bundles {
 		errs = append(errs, r.discard(ctx, b))
 	}
+	r.audit.with(func() { r.audit.over = true })
+	for _, a := range r.apps {
+		errs = append(errs, persist(ctx, func() error { return r.deleteApp(ctx, a) }))
+	}
+	r.apps = nil
 	for member := range r.model.colours {
 		errs = append(errs, r.paint(ctx, member, ""))
 	}
@@ -145,20 +187,17 @@ func (r *run) dismantle(ctx context.Context) error {
 
 func (r *run) round() int { return (r.step + roundLength - 1) / roundLength }
 
-func (r *run) beginRound(ctx context.Context, have holdings) {
-	r.ledger = newLedger(r.model, have)
-	r.stopWatching = r.watchMembers(ctx)
-}
+func (r *run) violations() []string { return slices.Concat(r.ledger.verdict(), r.audit.verdict()) }
 
 // settle ends a round: it heals the fleet, approves what is held, and waits until all is as in the model.
 func (r *run) settle(ctx context.Context) error {
-	if err := r.healAll(ctx); err != nil {
+	if err := errors.Join(r.healAll(ctx), r.mendApps(ctx)); err != nil {
 		return err
 	}
 	var state hubState
 	var have holdings
 	err := persist(ctx, func() (err error) {
-		if len(r.ledger.verdict()) > 0 {
+		if len(r.violations()) > 0 {
 			return nil
 		}
 		if state, err = r.readHub(ctx); err != nil {
@@ -170,24 +209,22 @@ func (r *run) settle(ctx context.Context) error {
 		if have, err = r.survey(ctx); err != nil {
 			return err
 		}
-		return failure("the fleet differs from the model", slices.Concat(r.model.differences(have), r.model.hubDifferences(r.namespace, state)))
+		found := slices.Concat(r.model.differences(have), r.model.hubDifferences(r.namespace, state))
+		return failure("the fleet differs from the model", append(found, r.appsAtRest(ctx, state)...))
 	})
-	r.stopWatching()
-	if err == nil && len(r.ledger.verdict()) == 0 {
-		// The watches may have been behind the last survey, or ahead of it.
+	if err == nil && len(r.violations()) == 0 {
 		if have, err = r.survey(ctx); err == nil {
-			r.ledger.seeAll(func(place) bool { return true }, have)
-			err = failure("the fleet did not stay at rest", r.model.differences(have))
+			err = errors.Join(r.journal.CatchUp(ctx), failure("the fleet did not stay at rest", r.model.differences(have)))
 		}
 	}
-	if err = errors.Join(err, failure("a safety rule was broken", r.ledger.verdict())); err != nil {
+	if err = errors.Join(err, failure("a safety rule was broken", r.violations())); err != nil {
 		return fmt.Errorf("%w\n%s", err, statuses(state))
 	}
 	for _, b := range r.model.bundles {
 		b.good = maps.Clone(b.delivers())
 	}
 	r.note("at rest: %d Bundles, %d objects, of which %d foreign", len(r.model.bundles), len(have), len(r.model.foreign))
-	r.beginRound(ctx, have)
+	r.ledger.beginRound(r.model, have)
 	return nil
 }
 
@@ -210,7 +247,9 @@ func statuses(state hubState) string {
 }
 
 func (r *run) note(format string, arguments ...any) {
-	r.log("%3d %5.1fs  %s", r.step, time.Since(r.began).Seconds(), strings.ReplaceAll(fmt.Sprintf(format, arguments...), r.namespace+"-", ""))
+	line := fmt.Sprintf("%3d %5.1fs  %s", r.step, time.Since(r.began).Seconds(), strings.ReplaceAll(fmt.Sprintf(format, arguments...), r.namespace+"-", ""))
+	r.audit.with(func() { r.audit.history = append(r.audit.history, line) })
+	r.log("%s", line)
 }
 
 // persist repeats a request or a check until it passes. What is invalid will not.

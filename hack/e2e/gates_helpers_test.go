@@ -15,8 +15,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"errors"
-
 	"github.com/flotilla-dev/flotilla/hack/fleet"
 )
 
@@ -164,14 +162,4 @@ func firing(ctx context.Context, prometheus *fleet.Prometheus) (lines string, _ 
 		}
 	}
 	return lines, err
-}
-
-// leaderMetrics returns those of the replica that runs the controllers.
-func (h *hub) leaderMetrics(ctx context.Context) (*fleet.Server, fleet.Metrics, error) {
-	for _, server := range h.Servers {
-		if metrics, err := server.Metrics(ctx); err == nil && metrics.Sum("flotilla_member_state") > 0 {
-			return server, metrics, nil
-		}
-	}
-	return nil, nil, errors.New("no replica leads")
 }

@@ -194,7 +194,7 @@ rollout: {stages: [{name: all, clusterSelector: {}, soak: 1h, checks: [{name: up
 	// sampled returns once some replica has led for so many samples.
 	sampled := func(samples float64) (leader *fleet.Server, count float64) {
 		eventually(t, func() error {
-			server, metrics, err := h.leaderMetrics(t.Context())
+			server, metrics, err := h.Leader(t.Context())
 			if leader, count = server, metrics.Sum("flotilla_check_samples_total"); err == nil && count < samples {
 				err = fmt.Errorf("there are %v samples", count)
 			}

@@ -101,7 +101,7 @@ func (h *hub) testAlerts(t *testing.T) {
 	prometheus := h.startPrometheus(t, regexp.MustCompile(`(?m)^ +for: .*$`).ReplaceAllString(shipped, ""), func(w io.Writer) {
 		scrapes++
 		fmt.Fprint(w, strings.ReplaceAll(troubles, "?", fmt.Sprint(scrapes)))
-		_, metrics, _ := h.leaderMetrics(t.Context()) // The next scrape tries again.
+		_, metrics, _ := h.Leader(t.Context()) // The next scrape tries again.
 		for series, value := range metrics {
 			if strings.HasPrefix(series, "flotilla_bundle_state{") || strings.HasPrefix(series, "flotilla_member_state{") {
 				fmt.Fprintln(w, series, value)

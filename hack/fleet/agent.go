@@ -65,6 +65,16 @@ func (f *Fleet) StartAgent(ctx context.Context, member *Cluster) (*Agent, error)
 	return a, err
 }
 
+// HasAgent reports whether a member has been joined by an agent.
+func (f *Fleet) HasAgent(member *Cluster) bool { return f.agents[member] != nil }
+
+// RestartAgent kills the agent of such a member, and starts another.
+func (f *Fleet) RestartAgent(ctx context.Context, member *Cluster) (err error) {
+	f.agents[member].Kill()
+	f.agents[member], err = f.StartAgent(ctx, member)
+	return err
+}
+
 // Kill sends SIGKILL and waits.
 func (a *Agent) Kill() { a.process.kill() }
 

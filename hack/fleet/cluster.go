@@ -33,7 +33,6 @@ var (
 		"persistentvolume-protection-controller",
 		"persistentvolumeclaim-protection-controller",
 		"replicaset-controller",
-		"resourcequota-controller",
 		"root-ca-certificate-publisher-controller",
 		"serviceaccount-token-controller",
 		"statefulset-controller",
@@ -61,7 +60,7 @@ type Cluster struct {
 	dir     string
 	port    port
 	ca      *authority
-	etcdURL string
+	etcd    *EtcdNode
 
 	apiserver, controllers *process
 	stopNode               func()
@@ -73,7 +72,7 @@ type Cluster struct {
 // newCluster prepares the files and clients of a cluster, and starts nothing.
 func (f *Fleet) newCluster(spec Member) (c *Cluster, err error) {
 	name := spec.Name
-	c = &Cluster{Name: name, Labels: spec.Labels, version: spec.Version, network: spec.Network, dir: filepath.Join(f.Dir, "clusters", name), etcdURL: f.clustersEtcd.URL}
+	c = &Cluster{Name: name, Labels: spec.Labels, version: spec.Version, network: spec.Network, dir: filepath.Join(f.Dir, "clusters", name), etcd: f.clustersEtcd}
 	if c.port, err = f.reservePort(); err != nil {
 		return nil, err
 	}
@@ -161,7 +160,7 @@ func (c *Cluster) startAPIServer(ctx context.Context) (err error) {
 		"--tls-private-key-file=tls.key",
 		"--client-ca-file=ca.crt",
 		"--authorization-mode=RBAC",
-		"--etcd-servers="+c.etcdURL,
+		"--etcd-servers="+c.etcd.URL,
 		"--etcd-prefix=/"+c.Name,
 		"--etcd-cafile=../../etcd/ca.crt",
 		"--etcd-certfile=../../etcd/tls.crt",

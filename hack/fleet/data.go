@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path"
 	"reflect"
 	"strings"
@@ -82,4 +83,20 @@ func (d Data) RaiseAlarm(ctx context.Context) error {
 		Action: etcdserverpb.AlarmRequest_ACTIVATE, MemberID: uint64(server.MemberID()), Alarm: etcdserverpb.AlarmType_NOSPACE,
 	})
 	return err
+}
+
+// LoseData kills every server, and empties its etcd.
+func (f *Fleet) LoseData(ctx context.Context) error {
+	for _, server := range f.Servers {
+		server.Kill()
+	}
+	if f.Etcd == nil {
+		return os.RemoveAll(f.Server.DataDir)
+	}
+	client, err := f.Etcd[0].connect()
+	if err != nil {
+		return err
+	}
+	_, err = client.Delete(ctx, "", clientv3.WithPrefix())
+	return errors.Join(err, client.Close())
 }

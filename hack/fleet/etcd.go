@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 )
@@ -114,6 +115,15 @@ func (n *EtcdNode) Stop() {
 // IsLeader reports whether the node runs and leads its cluster.
 func (n *EtcdNode) IsLeader() bool {
 	return n.running != nil && n.running.Server.Leader() == n.running.Server.MemberID()
+}
+
+// connect returns a client that lasts until it is closed.
+func (n *EtcdNode) connect() (*clientv3.Client, error) {
+	config, err := n.config.ClientTLSInfo.ClientConfig()
+	if err != nil {
+		return nil, err
+	}
+	return clientv3.New(clientv3.Config{Endpoints: []string{n.URL}, TLS: config, Logger: zap.NewNop()})
 }
 
 func (n *EtcdNode) launch() (err error) {

@@ -184,3 +184,13 @@ func (f *Fleet) checkAggregated(ctx context.Context) error {
 	}
 	return nil
 }
+
+// Leader returns the server that runs the controllers, and its metrics. It needs a member to tell.
+func (f *Fleet) Leader(ctx context.Context) (*Server, Metrics, error) {
+	for _, server := range f.Servers {
+		if metrics, err := server.Metrics(ctx); err == nil && metrics.Sum("flotilla_member_state") > 0 {
+			return server, metrics, nil
+		}
+	}
+	return nil, nil, errors.New("no replica leads")
+}
