@@ -2,7 +2,7 @@
 # Prints the path of a development program, installing it first if need be.
 #
 #   hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION]
-#   hack/tools.sh protoc|helm|golangci-lint|docker-registry|prometheus|bwrap|chromium
+#   hack/tools.sh protoc|helm|golangci-lint|docker-registry|prometheus|bwrap|chromium|argocd|redis-server
 #
 # Settings:
 #   FLOTILLA_TOOLS          where programs are installed (default: .tools in the checkout)
@@ -137,6 +137,10 @@ install_prometheus() { packaged "$1" prometheus; }
 
 install_bwrap() { packaged "$1" bubblewrap; }
 
+install_argocd() { from_conda "$1" "argocd-cli=$version" || die "put argocd $version, or micromamba to install it, on PATH"; }
+
+install_redis-server() { from_conda "$1" redis-server || die "put redis-server, or micromamba to install it, on PATH"; }
+
 # Chromium comes with the libraries that this machine lacks, and a script that points it at them.
 install_chromium() {
 	unpack_debs "$1" install --yes --download-only --reinstall --no-install-recommends chromium chromium-common fonts-dejavu-core &&
@@ -205,7 +209,11 @@ golangci-lint)
 	version=2.12.2
 	if on_path golangci-lint "$version" version; then command -v golangci-lint; else installed golangci-lint; fi
 	;;
-docker-registry | prometheus | bwrap)
+argocd)
+	version=3.4.3
+	if on_path argocd "v$version" version --client; then command -v argocd; else installed argocd; fi
+	;;
+docker-registry | prometheus | bwrap | redis-server)
 	version=any
 	command -v "$name" || installed "$name"
 	;;
@@ -214,6 +222,6 @@ chromium)
 	command -v chromium || command -v chromium-browser || command -v google-chrome || installed chromium
 	;;
 *)
-	die "usage: hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION], or protoc|helm|golangci-lint|docker-registry|prometheus|bwrap|chromium"
+	die "usage: hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION], or protoc|helm|golangci-lint|docker-registry|prometheus|bwrap|chromium|argocd|redis-server"
 	;;
 esac

@@ -4,6 +4,7 @@ package browser
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -13,8 +14,6 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
-
-	"errors"
 
 	"github.com/flotilla-dev/flotilla/hack/fleet"
 )

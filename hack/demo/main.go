@@ -4,16 +4,14 @@ package main
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
-
-	"os/exec"
-
-	"flag"
 
 	"github.com/chromedp/chromedp"
 

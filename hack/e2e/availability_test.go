@@ -100,20 +100,10 @@ func keepWriting(t *testing.T, h *hub, namespace string) (stop func() []string) 
 	}
 }
 
-// leaderOf returns the replica that runs the controllers. It needs a hub whose leader has not changed.
-func leaderOf(t *testing.T, h *hub) *fleet.Server {
-	_, err := h.Host.Client.CoordinationV1().Leases(fleet.Namespace).Get(t.Context(), "flotilla", metav1.GetOptions{})
-	must(t, err)
-	var leaders []*fleet.Server
-	for _, server := range h.Servers {
-		log, err := server.Log()
-		must(t, err)
-		if strings.Contains(strings.ToLower(log), "successfully acquired lease") {
-			leaders = append(leaders, server)
-		}
-	}
-	if len(leaders) != 1 {
-		t.Fatalf("%d replicas took the lease, want one", len(leaders))
-	}
-	return leaders[0]
+func leaderOf(t *testing.T, h *hub) (leader *fleet.Server) {
+	eventually(t, func() (err error) {
+		leader, _, err = h.Leader(t.Context())
+		return err
+	})
+	return leader
 }

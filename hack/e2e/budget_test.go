@@ -126,14 +126,7 @@ func TestNothingIsWrittenAtRestOrAfterARestart(t *testing.T) {
 	shared.restoreServer(t)
 	must(t, shared.Server.Stop())
 	must(t, shared.Server.Start(t.Context()))
-	eventually(t, func() error {
-		earlier := budgetMetrics(t)
-		budgetProbes(t, 2)
-		if after = budgetMetrics(t); !earlier.Resynchronised(after, 1, budgetObjects*len(shared.Members)) {
-			return errors.New("the server has not resynchronised")
-		}
-		return nil
-	})
+	after = shared.waitResynchronised(t, 1, budgetObjects*len(shared.Members))
 	if writes := after.MemberWrites(); writes != 0 {
 		t.Errorf("after a restart, there were %v member writes", writes)
 	}
@@ -208,4 +201,21 @@ func budgetSettled(t *testing.T) (metrics fleet.Metrics) {
 		return nil
 	})
 	return metrics
+}
+
+// waitResynchronised waits until a server that has just started has checked some number of Bundles, by some number of watches.
+func (h *hub) waitResynchronised(t *testing.T, bundles, watches int) (later fleet.Metrics) {
+	t.Helper()
+	eventually(t, func() error {
+		earlier, err := h.Server.Metrics(t.Context())
+		if err != nil {
+			return err
+		}
+		budgetProbes(t, 2)
+		if later, err = h.Server.Metrics(t.Context()); err == nil && !earlier.Resynchronised(later, bundles, watches) {
+			err = errors.New("the server has not resynchronised")
+		}
+		return err
+	})
+	return later
 }

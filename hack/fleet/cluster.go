@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"

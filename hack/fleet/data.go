@@ -9,13 +9,12 @@ import (
 	"reflect"
 	"strings"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
-
-	"go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver"
 	"github.com/flotilla-dev/flotilla/pkg/compression"

@@ -12,9 +12,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
-
 	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -70,6 +69,8 @@ type Options struct {
 
 	// Replicas above one run that many servers on an external three-node etcd with TLS.
 	Replicas int
+	// Release is the one to install.
+	Release Release
 	// Values are given to the chart.
 	Values map[string]any
 	// Secrets holds the files of each Secret that Values make the chart mount.

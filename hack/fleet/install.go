@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,6 +24,10 @@ import (
 
 // RenderChart returns what Helm makes of artifacts/chart, in Namespace, with values over its defaults.
 func RenderChart(ctx context.Context, values map[string]any) (string, error) {
+	return Release{}.render(ctx, values)
+}
+
+func (r Release) render(ctx context.Context, values map[string]any) (string, error) {
 	root, err := Root()
 	if err != nil {
 		return "", err
@@ -35,7 +40,7 @@ func RenderChart(ctx context.Context, values map[string]any) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	cmd := exec.CommandContext(ctx, helm, "template", "flotilla", filepath.Join(root, "artifacts", "chart"), "--namespace", Namespace, "--values", "-")
+	cmd := exec.CommandContext(ctx, helm, "template", "flotilla", cmp.Or(r.Chart, filepath.Join(root, "artifacts", "chart")), "--namespace", Namespace, "--values", "-")
 	cmd.Stdin = bytes.NewReader(data)
 	return output(cmd)
 }
@@ -76,7 +81,7 @@ func (f *Fleet) install(ctx context.Context, entry port) error {
 	maps.Copy(values, f.options.Values)
 	maps.Copy(secrets, f.options.Secrets)
 
-	manifests, err := RenderChart(ctx, values)
+	manifests, err := f.options.Release.render(ctx, values)
 	if err != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func (s *Server) Start(ctx context.Context, args ...string) error {
 	if s.process != nil {
 		return errors.New("the server is running already")
 	}
-	program, err := Program("flotilla-apiserver")
+	program, err := s.fleet.options.Release.program("flotilla-apiserver")
 	if err != nil {
 		return err
 	}

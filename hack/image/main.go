@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -11,8 +12,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strings"
-
-	"cmp"
 
 	"oras.land/oras-go/v2"
 	"oras.land/oras-go/v2/content/oci"

@@ -2,7 +2,6 @@ package admission
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -52,14 +51,6 @@ func (g *Guard) pins(ctx context.Context, a admission.Attributes, b, old *v1alph
 		}
 	}
 	return nil
-}
-
-// keepsCharts refuses what a client that knows nothing of charts would send back, which would uninstall them.
-func keepsCharts(ctx context.Context, a admission.Attributes, b, old *v1alpha1.Bundle) error {
-	if !isPut(ctx) || len(old.Spec.Charts) == 0 || len(b.Spec.Charts) > 0 {
-		return nil
-	}
-	return admission.NewForbidden(a, errors.New("spec.charts: a PUT may not remove them all, because an older client does so unawares; use a patch or an apply"))
 }
 
 func (g *Guard) integration(ctx context.Context, a admission.Attributes, i, old *v1alpha1.Integration) error {

@@ -8,7 +8,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
@@ -88,18 +87,4 @@ func (g *Guard) MayRewrite(ctx context.Context, statuses ...*v1alpha1.BundleStat
 		refusal.ErrStatus.Message += ", and writing a Bundle's status or revisions could get a change past its gate"
 	}
 	return err
-}
-
-// keepsChanges refuses what a client that knows nothing of gates would send back, which would open them.
-func keepsChanges(ctx context.Context, a admission.Attributes, m, old *v1alpha1.MemberCluster) error {
-	if !isPut(ctx) || old == nil || old.Spec.Changes == nil || m.Spec.Changes != nil {
-		return nil
-	}
-	return admission.NewForbidden(a, errors.New("spec.changes: a PUT may not remove it, because an older client does so unawares; use a patch or an apply"))
-}
-
-// isPut reports whether a client of the API has sent the whole object.
-func isPut(ctx context.Context) bool {
-	info, _ := request.RequestInfoFrom(ctx)
-	return info != nil && info.Verb == "update" && !relayed(ctx)
 }

@@ -3,8 +3,10 @@
 package agent
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -12,13 +14,10 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/rest"
-
-	"bytes"
-	"errors"
-	"strings"
 
 	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 	"github.com/flotilla-dev/flotilla/pkg/version"

@@ -94,7 +94,7 @@ func (m *Meter) Err() error {
 	return m.err
 }
 
-// Charged returns the sum of all charges.
+// Charged returns the sum of all charges. Tests hold it against what was allocated.
 func (m *Meter) Charged() int64 { return m.charged }
 
 // Close gives back the turn.

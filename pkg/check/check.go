@@ -42,8 +42,8 @@ type Request struct {
 	Key
 	// Known is what status has of it, which a first sample adds to.
 	Known v1alpha1.CheckStatus
-	// Final, unless zero, is when one more sample is needed.
-	Final time.Time
+	// Final is the end of the soak, and Deadline is when a lack of a verdict fails. Each, unless zero, needs one more sample.
+	Final, Deadline time.Time
 }
 
 // Tally is what the samples of a check have come to.
@@ -55,10 +55,18 @@ type Tally struct {
 
 // Due returns when the next sample is to be taken.
 func (r Request) Due(last Tally) time.Time {
-	if next := last.At.Add(r.Interval); !last.At.Before(r.Final) || next.Before(r.Final) {
-		return next
+	next := last.At.Add(r.Interval)
+	for _, needed := range []time.Time{r.Final, r.Deadline} {
+		if last.At.Before(needed) && needed.Before(next) {
+			next = needed
+		}
 	}
-	return r.Final
+	return next
+}
+
+// Awaits reports whether a decision waits for the sample that is taken at some time, after the last.
+func (r Request) Awaits(last Tally, at time.Time) bool {
+	return last.At.IsZero() || last.At.Before(r.Final) && !at.Before(r.Final) || last.At.Before(r.Deadline) && !at.Before(r.Deadline)
 }
 
 // Sample is the verdict on one answer.

@@ -1,10 +1,9 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"time"
-
-	"cmp"
 
 	"github.com/flotilla-dev/flotilla/pkg/drift"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"

@@ -5,10 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/flotilla-dev/flotilla/pkg/health"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -72,7 +71,7 @@ func (d *diagnosis) look(ctx context.Context, t *task) {
 	d.cause = ""
 	for _, pod := range pods {
 		if content, err := pod.Content(); err == nil && !pod.Terminating {
-			d.cause = max(d.cause, health.ExplainPod(content))
+			d.cause = max(d.cause, health.ExplainPod(content, t.want != nil && t.want.Confidential().Quotable()))
 		}
 	}
 }

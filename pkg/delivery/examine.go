@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/drift"

@@ -5,10 +5,10 @@ import (
 	"context"
 	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/util/json"
+	"unicode"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -80,7 +80,7 @@ func acceptedOtherwise(ctx context.Context, t *task, holder manifest.ID, values 
 		manifest.DropAllocated(wanted)
 		body, _ = json.Marshal(wanted) // It was decoded from JSON.
 	} else {
-		if strings.Contains(t.refusal.Error(), holder.Namespace+"/"+holder.Name) {
+		if mentions(t.refusal.Error(), holder) {
 			return true
 		}
 		for _, host := range values {
@@ -94,4 +94,12 @@ func acceptedOtherwise(ctx context.Context, t *task, holder manifest.ID, values 
 	// The holder may be what uses up a quota, too.
 	err := t.TryCreate(ctx, body)
 	return err == nil || apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")
+}
+
+// mentions reports whether a text has an object's namespace and name as a whole, and not as part of a longer name.
+func mentions(text string, id manifest.ID) bool {
+	words := strings.FieldsFunc(text, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-./", r)
+	})
+	return slices.ContainsFunc(words, func(word string) bool { return strings.TrimSuffix(word, ".") == id.Namespace+"/"+id.Name })
 }

@@ -1,12 +1,11 @@
 package delivery
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"slices"
-
-	"cmp"
 
 	"github.com/flotilla-dev/flotilla/pkg/health"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"

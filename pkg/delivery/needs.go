@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/tidwall/gjson"
-
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 

@@ -1,11 +1,10 @@
 package delivery
 
 import (
-	"errors"
-	"time"
-
 	"context"
+	"errors"
 	"slices"
+	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/health"

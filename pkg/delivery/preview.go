@@ -1,13 +1,12 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
-
-	"cmp"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 

@@ -1,15 +1,14 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"cmp"
-	"maps"
 
 	"github.com/flotilla-dev/flotilla/pkg/handover"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"

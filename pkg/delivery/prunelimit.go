@@ -48,16 +48,9 @@ func (s *syncer) checkPrunes(dropped []*task) (held []finding) {
 	for _, id := range doomed {
 		held = append(held, finding{id, outcome{state: v1alpha1.StateRemoving, reason: v1alpha1.ReasonPrunesHeld, message: fmt.Sprintf(
 			"is one of %d objects that would be deleted, and spec.maxPrunes allows %d. List them again, or let them go with `flotilla approve %s --prunes`",
-			s.hold.Objects, s.hold.Allowed, approveArguments(s.Owner))}})
+			s.hold.Objects, s.hold.Allowed, s.Owner.Args())}})
 	}
 	return held
-}
-
-func approveArguments(owner manifest.Owner) string {
-	if owner.Namespaced() {
-		return owner.Name + " -n " + owner.Namespace
-	}
-	return owner.Name + " --cluster-scoped"
 }
 
 // digestsOf returns short digests of some names, sorted.

@@ -1,13 +1,12 @@
 package dispatch
 
 import (
+	"context"
 	"reflect"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
-
-	"context"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/delivery"

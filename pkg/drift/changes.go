@@ -30,16 +30,14 @@ var bookkeeping = []manifest.Pointer{
 // Changes returns every field in which two states of an object differ, bookkeeping aside,
 // in the order of their paths. It shows no value of a Secret, nor of a confidential field.
 func Changes(before, after map[string]any, confidential manifest.Fields) []v1alpha1.FieldChange {
-	changes := appendChanges(nil, before, after, nil)
+	changes := appendChanges(nil, before, after, place{})
 	secret := before["kind"] == manifest.Secret.Kind && before["apiVersion"] == "v1"
 	for i := range changes {
 		change := &changes[i]
 		if !confidential.Overlap(change.Path) && (!secret || strings.HasPrefix(change.Path, "/metadata/labels/")) {
 			continue
 		}
-		for j := range change.Items {
-			change.Items[j].Name = ""
-		}
+		change.NamedPath = withoutNames(change)
 		for _, value := range []*string{&change.From, &change.To} {
 			if *value != "" {
 				*value = encode(Hidden)
@@ -49,7 +47,47 @@ func Changes(before, after map[string]any, confidential manifest.Fields) []v1alp
 	return changes
 }
 
-func appendChanges(changes []v1alpha1.FieldChange, before, after any, path manifest.Pointer) []v1alpha1.FieldChange {
+// place is where a value stands, as the path and as the namedPath of a FieldChange.
+type place struct{ path, named manifest.Pointer }
+
+func (p place) child(key, name string) place { return place{p.path.Child(key), p.named.Child(name)} }
+
+// item returns the place of an item of a list, which may have a name.
+func (p place) item(index int, name string) place {
+	if name != "" {
+		return p.child(strconv.Itoa(index), "[name="+name+"]")
+	}
+	return p.child(strconv.Itoa(index), "["+strconv.Itoa(index)+"]")
+}
+
+func (p place) change(before, after any) v1alpha1.FieldChange {
+	change := v1alpha1.FieldChange{Path: p.path.String()}
+	if !slices.Equal(p.path, p.named) {
+		change.NamedPath = p.named.String()
+	}
+	if before != nil {
+		change.From = encode(before)
+	}
+	if after != nil {
+		change.To = encode(after)
+	}
+	return change
+}
+
+// withoutNames returns a namedPath that has only indexes.
+func withoutNames(change *v1alpha1.FieldChange) string {
+	path, _ := manifest.ParsePointer(change.Path) // Both were written here.
+	named, _ := manifest.ParsePointer(change.NamedPath)
+	for i := range named {
+		if named[i] != path[i] {
+			named[i] = "[" + path[i] + "]"
+		}
+	}
+	return named.String()
+}
+
+func appendChanges(changes []v1alpha1.FieldChange, before, after any, at place) []v1alpha1.FieldChange {
+	path := at.path
 	if equal(before, after) || slices.ContainsFunc(bookkeeping, func(p manifest.Pointer) bool { return slices.Equal(p, path) }) {
 		return changes
 	}
@@ -59,26 +97,19 @@ func appendChanges(changes []v1alpha1.FieldChange, before, after any, path manif
 	split := wasMap && isMap || len(path) <= 1 || path[0] == "metadata"
 	if split && (wasMap || before == nil) && (isMap || after == nil) && len(oldMap)+len(newMap) > 0 {
 		for _, key := range keysOf(oldMap, newMap) {
-			changes = appendChanges(changes, oldMap[key], newMap[key], path.Child(key))
+			changes = appendChanges(changes, oldMap[key], newMap[key], at.child(key, key))
 		}
 		return changes
 	}
 	oldList, wasList := before.([]any)
 	if newList, isList := after.([]any); wasList && isList {
-		return appendItemChanges(changes, oldList, newList, path)
+		return appendItemChanges(changes, oldList, newList, at)
 	}
-	change := v1alpha1.FieldChange{Path: path.String()}
-	if before != nil {
-		change.From = encode(before)
-	}
-	if after != nil {
-		change.To = encode(after)
-	}
-	return append(changes, change)
+	return append(changes, at.change(before, after))
 }
 
 // appendItemChanges lines up the items of two lists, so that one that is added does not make all after it differ.
-func appendItemChanges(changes []v1alpha1.FieldChange, before, after []any, path manifest.Pointer) []v1alpha1.FieldChange {
+func appendItemChanges(changes []v1alpha1.FieldChange, before, after []any, at place) []v1alpha1.FieldChange {
 	// Lining up takes time in the square of the length.
 	const longest = 2000
 	spans := []difflib.OpCode{{Tag: 'r', I2: len(before), J2: len(after)}}
@@ -87,20 +118,16 @@ func appendItemChanges(changes []v1alpha1.FieldChange, before, after []any, path
 	}
 	for _, span := range spans {
 		for i, j := span.I1, span.J1; i < span.I2 || j < span.J2; i, j = i+1, j+1 {
-			earlier, item := len(changes), v1alpha1.PathItem{Segment: int32(len(path))}
 			switch {
 			case j >= span.J2:
-				changes = append(changes, v1alpha1.FieldChange{Path: path.Child(strconv.Itoa(i)).String(), From: encode(before[i])})
+				changes = append(changes, at.item(i, "").change(before[i], nil))
 			case i >= span.I2:
-				changes = append(changes, v1alpha1.FieldChange{Path: path.Child(strconv.Itoa(j)).String(), To: encode(after[j])})
+				changes = append(changes, at.item(j, "").change(nil, after[j]))
+			case span.Tag == 'e':
+				fields, _ := after[j].(map[string]any)
+				changes = appendChanges(changes, before[i], after[j], at.item(j, manifest.Text(fields, "name")))
 			default:
-				changes = appendChanges(changes, before[i], after[j], path.Child(strconv.Itoa(j)))
-				if fields, _ := after[j].(map[string]any); span.Tag == 'e' {
-					item.Name = manifest.Text(fields, "name")
-				}
-			}
-			for n := earlier; n < len(changes); n++ {
-				changes[n].Items = slices.Insert(changes[n].Items, 0, item)
+				changes = appendChanges(changes, before[i], after[j], at.item(j, ""))
 			}
 		}
 	}

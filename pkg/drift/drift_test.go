@@ -57,7 +57,7 @@ func TestCompare(t *testing.T) {
 		{name: "a changed field", wanted: "{a: 1}", live: "{a: 2}", theirs: `"f:a": {}`, want: "/a changed by rival"},
 		{name: "a removed field", wanted: "{m: {a/b: 1}}", live: "{}", want: "/m/a~1b changed"},
 		{name: "a change that kept our claim", wanted: "{a: x}", live: "{a: z}", ours: `"f:a": {}`, want: "/a changed"},
-		{name: "the server's spelling", wanted: "{cpu: 1000m, count: 2, flag: false, none: null, list: []}", live: `{cpu: "1", count: "2"}`,
+		{name: "the server's spelling", wanted: "{cpu: 1000m, count: 2, flag: false, none: null, list: }", live: `{cpu: "1", count: "2"}`,
 			ours: `"f:cpu": {}, "f:count": {}, "f:flag": {}`},
 		{name: "another's spelling", wanted: "{a: 1000m}", live: `{a: "1"}`, theirs: `"f:a": {}`, want: "/a changed by rival"},
 		{name: "a removed empty map", wanted: "{emptyDir: {}}", live: "{hostPath: {path: /}}", want: "/emptyDir changed"},
@@ -148,13 +148,22 @@ func TestDisownEndsOnlyTheClaimsOnOurFields(t *testing.T) {
 
 func TestChangesSkipBookkeepingAndHideSecrets(t *testing.T) {
 	for kind, want := range map[string]string{
-		"ConfigMap": `[{/data/a "1" "2" []} {/data/b  "3" []}]`,
-		"Secret":    `[{/data/a "(hidden)" "(hidden)" []} {/data/b  "(hidden)" []}]`,
+		"ConfigMap": `[{/data/a "1" "2" } {/data/b  "3" }]`,
+		"Secret":    `[{/data/a "(hidden)" "(hidden)" } {/data/b  "(hidden)" }]`,
 	} {
 		before := decode(t, `{apiVersion: v1, kind: `+kind+`, metadata: {resourceVersion: "1"}, data: {a: "1"}}`)
 		after := decode(t, `{apiVersion: v1, kind: `+kind+`, metadata: {resourceVersion: "2", labels: {flotilla.dev/hub: h}}, data: {a: "2", b: "3"}}`)
 		if got := fmt.Sprint(Changes(before, after, nil)); got != want {
 			t.Errorf("for a %s, got %s, want %s", kind, got, want)
+		}
+	}
+}
+
+func TestAChangeNamesTheItemsOnItsPathUnlessItIsConfidential(t *testing.T) {
+	before, after := decode(t, `{spec: {env: [{name: a/b, args: [x]}]}}`), decode(t, `{spec: {env: [{name: a/b, args: [z]}]}}`)
+	for want, confidential := range map[string]manifest.Fields{"/spec/env/[name=a~1b]/args/[0]": nil, "/spec/env/[0]/args/[0]": {"/spec/env"}} {
+		if got := Changes(before, after, confidential); len(got) != 1 || got[0].NamedPath != want {
+			t.Errorf("got %v, want %s", got, want)
 		}
 	}
 }

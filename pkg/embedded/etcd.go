@@ -9,10 +9,9 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
-
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"

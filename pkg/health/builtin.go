@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // staticKinds lists, by group, the kinds that have nothing to wait for. A load
@@ -120,7 +121,8 @@ func JudgeRun(kind schema.GroupKind, object map[string]any) Verdict {
 	case manifest.Text(object, "status", "phase") == "Succeeded":
 		return Verdict{}
 	}
-	return progressing("%s", cmp.Or(ExplainPod(object), "the Pod has not succeeded"))
+	confidential := manifest.ParseFields(manifest.Text(object, "metadata", "annotations", v1alpha1.AnnotationConfidential))
+	return progressing("%s", cmp.Or(ExplainPod(object, confidential.Quotable()), "the Pod has not succeeded"))
 }
 
 func judgeReplicas(workload map[string]any) Verdict {

@@ -18,8 +18,9 @@ func RunsPods(kind schema.GroupKind) bool {
 // ExplainPod says what keeps a pod from running, or returns "" if nothing is known
 // to. The text stays the same while the cause does: it names no pod and no count,
 // and ignores where a kubelet is in its cycle of trying and backing off. It never
-// quotes a container's output, which may hold secrets.
-func ExplainPod(pod map[string]any) string {
+// quotes a container's output, which may hold secrets. Of a pod with a confidential
+// value, it quotes neither the image nor the kubelet.
+func ExplainPod(pod map[string]any, confidential bool) string {
 	if scheduled := condition(pod, "PodScheduled"); scheduled["status"] == "False" {
 		return "a pod is not scheduled: " + explain(scheduled)
 	}
@@ -29,11 +30,18 @@ func ExplainPod(pod map[string]any) string {
 		if exit == nil {
 			exit = manifest.Map(container, "lastState", "terminated")
 		}
-		switch reason := manifest.Text(waiting, "reason"); {
+		reason := manifest.Text(waiting, "reason")
+		pulling := reason == "ErrImagePull" || reason == "ImagePullBackOff"
+		stuck := !slices.Contains([]string{"", "ContainerCreating", "PodInitializing", "CrashLoopBackOff"}, reason)
+		switch {
 		case container["ready"] == true:
-		case reason == "ErrImagePull" || reason == "ImagePullBackOff":
+		case pulling && confidential:
+			return fmt.Sprintf("container %s cannot pull its image (ImagePullBackOff)", name)
+		case pulling:
 			return fmt.Sprintf("container %s cannot pull image %s (ImagePullBackOff)", name, container["image"])
-		case !slices.Contains([]string{"", "ContainerCreating", "PodInitializing", "CrashLoopBackOff"}, reason):
+		case stuck && confidential:
+			return fmt.Sprintf("container %s cannot start (%s)", name, reason)
+		case stuck:
 			return fmt.Sprintf("container %s cannot start (%s): %s", name, reason, explain(waiting))
 		case exit != nil && exit["exitCode"] != int64(0):
 			return fmt.Sprintf("container %s exits with code %v (%s)", name, exit["exitCode"], manifest.Text(exit, "reason"))

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -25,8 +26,11 @@ func TestAPodIsExplainedAlikeThroughoutTheKubeletsCycle(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if got := ExplainPod(pod); got != want {
+			if got := ExplainPod(pod, false); got != want {
 				t.Errorf("%s: got %q, want %q", state, got, want)
+			}
+			if got := ExplainPod(pod, true); (got == "") != (want == "") || strings.Contains(got, "web:2") || strings.Contains(got, "Secret") {
+				t.Errorf("%s: of a confidential pod, got %q", state, got)
 			}
 		}
 	}

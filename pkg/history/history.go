@@ -2,13 +2,12 @@
 package history
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"cmp"
-	"slices"
 
 	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"

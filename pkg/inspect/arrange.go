@@ -29,6 +29,9 @@ func descendants(roots, candidates []*node) []*node {
 				// An owner in another namespace is none, to Kubernetes too.
 				if !taken[n.UID] && (owner.Namespace == "" || owner.Namespace == n.Namespace) {
 					taken[n.UID], n.Owner, n.confidential = true, owner.UID, n.confidential || owner.confidential
+					if n.confidential && n.discreet != "" {
+						n.Message = n.discreet
+					}
 					all = append(all, n)
 				}
 			}

@@ -78,8 +78,7 @@ func TestAnOwnersNameCannotLeadToAnotherPath(t *testing.T) {
 
 func TestNoEventIsQuotedBelowAConfidentialValue(t *testing.T) {
 	for fields, quoted := range map[string]bool{"": true, `["/spec/template/metadata/annotations/checksum"]`: true, `["/spec/template/spec/containers"]`: false} {
-		object := &member.Object{}
-		object.UID, object.Confidential = "web", fields
+		object := &member.Object{UID: "web", Metadata: &member.Metadata{Confidential: fields}}
 		pod := descendants([]*node{newNode(member.PodResource, object)}, nodesOf("set<web pod<set"))[2]
 		if pod.addEvent(gjson.Parse(`{"reason": "Failed", "message": "exec: hush"}`)); strings.Contains(pod.Events[0].Message, "hush") != quoted {
 			t.Errorf("with the confidential fields %q, the Event says %q", fields, pod.Events[0].Message)

@@ -31,6 +31,8 @@ type node struct {
 	idle bool
 	// confidential is true if the object, or one above it, has a value that the Bundle's readers are not to learn.
 	confidential bool
+	// discreet is the message of a pod that turns out to be confidential.
+	discreet string
 }
 
 type ownerReference struct {
@@ -49,8 +51,7 @@ func newNode(resource *member.Resource, object *member.Object) *node {
 	if object.Terminating {
 		n.State, n.Message = v1alpha1.StateRemoving, beingDeleted
 	}
-	// An annotation, such as a checksum, is never quoted in an Event.
-	n.confidential = slices.ContainsFunc(manifest.ParseFields(object.Confidential), func(field string) bool { return !strings.Contains(field, "/annotations/") })
+	n.confidential = manifest.ParseFields(object.Confidential).Quotable()
 	if created := gjson.Get(object.Raw, "metadata.creationTimestamp").Time(); !created.IsZero() {
 		n.CreatedAt = &metav1.Time{Time: created}
 	}

@@ -275,8 +275,8 @@ func (s *survey) judge(n *node, object *member.Object) {
 	}
 	if kind == member.PodResource.Kind {
 		n.Containers = containersOf(object.Raw)
-		if cause := health.ExplainPod(content); cause != "" && verdict.State != health.Ready {
-			verdict.Message = cause
+		if cause := health.ExplainPod(content, n.confidential); cause != "" && verdict.State != health.Ready && !object.Terminating {
+			verdict.Message, n.discreet = cause, text(health.ExplainPod(content, true))
 		}
 	}
 	n.State, n.Message = v1alpha1.ClusterState(verdict.State.String()), text(verdict.Message)

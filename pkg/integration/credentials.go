@@ -1,15 +1,17 @@
 package integration
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
-
+	"maps"
 	"net/http"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -71,7 +73,10 @@ func fromDockerConfig(text []byte, host string) (username, password string, _ er
 	if json.Unmarshal(text, &config) != nil {
 		return "", "", errors.New("is not a Docker configuration in JSON")
 	}
-	for server, entry := range config.Auths {
+	// The shortest name goes first, because Docker keeps tokens of its own under longer ones.
+	servers := slices.SortedFunc(maps.Keys(config.Auths), func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+	for _, server := range servers {
+		entry := config.Auths[server]
 		server, _, _ = strings.Cut(strings.TrimPrefix(strings.TrimPrefix(server, "https://"), "http://"), "/")
 		// Docker Hub goes by several names.
 		if !strings.EqualFold(server, host) && (!strings.HasSuffix("."+server, ".docker.io") || !strings.HasSuffix("."+host, ".docker.io")) {
@@ -80,7 +85,9 @@ func fromDockerConfig(text []byte, host string) (username, password string, _ er
 		if pair, err := base64.StdEncoding.DecodeString(entry.Auth); err == nil && len(pair) > 0 {
 			entry.Username, entry.Password, _ = strings.Cut(string(pair), ":")
 		}
-		return entry.Username, entry.Password, nil
+		if entry.Username+entry.Password != "" {
+			return entry.Username, entry.Password, nil
+		}
 	}
 	return "", "", fmt.Errorf("has no entry for %s", host)
 }

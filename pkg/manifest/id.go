@@ -77,6 +77,14 @@ func (o Owner) Namespaced() bool { return o.Namespace != "" }
 // Share names those who share a turn at slow work: the Bundles of a namespace, or one ClusterBundle.
 func (o Owner) Share() string { return cmp.Or(o.Namespace, o.String()) }
 
+// Args returns the command line arguments that name it.
+func (o Owner) Args() string {
+	if o.Namespaced() {
+		return o.Name + " -n " + o.Namespace
+	}
+	return o.Name + " --cluster-scoped"
+}
+
 // Kind returns Bundle or ClusterBundle.
 func (o Owner) Kind() string {
 	if o.Namespaced() {

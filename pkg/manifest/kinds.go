@@ -3,7 +3,6 @@ package manifest
 import (
 	"slices"
 	"strings"
-
 	"sync"
 
 	"github.com/tidwall/gjson"

@@ -3,6 +3,7 @@ package manifest
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 )
 
 // Origin is what a chart says of an object that it rendered, besides its content.
@@ -62,6 +63,11 @@ func ParseFields(text string) (fields Fields) {
 func (f Fields) String() string {
 	text, _ := json.Marshal([]string(f)) // Strings always encode.
 	return string(text)
+}
+
+// Quotable reports whether a member could quote one of the fields in a message. It never quotes an annotation, such as a checksum.
+func (f Fields) Quotable() bool {
+	return slices.ContainsFunc(f, func(field string) bool { return !strings.Contains(field, "/annotations/") })
 }
 
 // Overlap reports whether the value at a pointer is, holds or lies within one of the fields.

@@ -2,11 +2,10 @@ package member
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
-
-	"errors"
 
 	"github.com/flotilla-dev/flotilla/pkg/chart"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"

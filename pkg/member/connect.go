@@ -2,13 +2,12 @@ package member
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
-
-	"errors"
 
 	"github.com/flotilla-dev/flotilla/pkg/source"
 	"github.com/flotilla-dev/flotilla/pkg/tunnel"

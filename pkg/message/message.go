@@ -55,7 +55,7 @@ func Escape(text string) string {
 	return escaped.String()
 }
 
-// Some lists the first few of some names.
+// Some lists the first few of some names. It does not count the others, so that a status does not change with each of them.
 func Some(names []string) string {
 	const shown = 5
 	if len(names) > shown {

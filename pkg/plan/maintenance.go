@@ -2,11 +2,10 @@ package plan
 
 import (
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
-
-	"sync"
 
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-
 	"sync"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"

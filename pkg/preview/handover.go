@@ -1,16 +1,14 @@
 package preview
 
 import (
+	"context"
 	"fmt"
 	"iter"
 	"math"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
-
-	"context"
-
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"

@@ -23,7 +23,7 @@ func CheckQuery(meter *budget.Meter, query string) error {
 	return nil
 }
 
-// Query fills in the expressions of some PromQL for a member. No value can end the string that it stands in, or be an operator outside one.
+// Query fills in the expressions of some PromQL for a member. No value can end the string that it stands in.
 func Query(meter *budget.Meter, query string, member Member) (string, error) {
 	var filled strings.Builder
 	for segment, err := range split(query) {

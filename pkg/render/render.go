@@ -1,14 +1,13 @@
 package render
 
 import (
+	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"cmp"
-	"errors"
 
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"

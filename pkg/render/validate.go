@@ -35,6 +35,8 @@ var (
 		{"metadata", "annotations", v1alpha1.AnnotationCreatedBy},
 		{"metadata", "annotations", v1alpha1.AnnotationHold},
 		{"metadata", "annotations", v1alpha1.AnnotationHook},
+		{"metadata", "annotations", v1alpha1.AnnotationReleasedBy},
+		{"metadata", "annotations", v1alpha1.AnnotationConfidential},
 		{"metadata", "uid"},
 		{"metadata", "resourceVersion"},
 		{"metadata", "managedFields"},

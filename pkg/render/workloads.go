@@ -1,8 +1,10 @@
 package render
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,12 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	resourcehelper "k8s.io/component-helpers/resource"
-
-	"errors"
-	"regexp"
-
 	"k8s.io/apimachinery/pkg/util/json"
+	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"

@@ -35,26 +35,28 @@ func (r *run) sample(s stage, members []*Member) bool {
 			if sampled && check.IsNews(status, tally.CheckStatus) {
 				status = tally.CheckStatus
 			}
+			request := check.Request{Key: key, Known: status}
+			if status.Verdict == v1alpha1.CheckUnknown {
+				request.Deadline = status.Since.Add(r.deadline())
+			}
 			if m.Revision == r.Revision && m.Health == Ready {
-				r.requests = append(r.requests, check.Request{Key: key, Known: status})
+				r.requests = append(r.requests, request)
 			}
 			if status.Verdict == "" {
 				continue
 			}
 			r.Status.Checks = append(r.Status.Checks, status)
-			switch deadline := status.Since.Add(r.deadline()); {
+			switch {
 			case fail != nil:
 			case status.Failures > spec.FailureLimit:
 				fail = func() {
 					r.fail(m, v1alpha1.ReasonCheckFailed, fmt.Sprintf("check %s failed in member %s on revision %d", spec.Name, m.Name, r.Revision), status.Message)
 				}
-			// What status remembers may be from before the hub was down, so it takes a new sample to fail.
-			case status.Verdict == v1alpha1.CheckUnknown && sampled && !r.Now.Before(deadline):
+			// An earlier error may have passed, or be from before the hub was down, so it takes a sample at the deadline to fail.
+			case status.Verdict == v1alpha1.CheckUnknown && sampled && !tally.At.Before(request.Deadline):
 				fail = func() {
 					r.fail(m, v1alpha1.ReasonCheckUnknown, fmt.Sprintf("check %s had no verdict in member %s on revision %d for %s", spec.Name, m.Name, r.Revision, r.deadline()), tally.Message)
 				}
-			case status.Verdict == v1alpha1.CheckUnknown:
-				r.recheckAt(deadline)
 			}
 		}
 	}

@@ -60,10 +60,11 @@ func TestARestartForgivesNoFailedSample(t *testing.T) {
 func TestACheckWithNoVerdictFailsAtTheDeadlineButNotForTheHubsAbsence(t *testing.T) {
 	w := newCheckedWorld(t, 0, 0)
 	w.sample(v1alpha1.CheckUnknown)
-	if w.expect("21 Checking c"); !w.recheck.Equal(w.Now.Add(time.Minute)) {
-		t.Errorf("the recheck is at %v", w.recheck)
+	if w.expect("21 Checking c"); !w.requests[0].Deadline.Equal(w.Now.Add(time.Minute)) {
+		t.Errorf("a last sample is asked for at %v", w.requests[0].Deadline)
 	}
 	w.wait(time.Hour)
+	w.expect("21 Checking c")
 	w.Samples = nil
 	w.expect("21 Checking c")
 	w.sample(v1alpha1.CheckUnknown)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"github.com/flotilla-dev/flotilla/pkg/check"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/rollout"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -21,8 +22,9 @@ import (
 // world plays the controller: it feeds each decision into the next.
 type world struct {
 	rollout.Input
-	t       *testing.T
-	recheck time.Time
+	t        *testing.T
+	recheck  time.Time
+	requests []check.Request
 }
 
 // newWorld has members that are Ready on revision 1, and revision 2 to roll out.
@@ -77,7 +79,7 @@ func (w *world) decide() {
 		if !cmp.Equal(status, w.Status) || !cmp.Equal(members, w.Members) {
 			w.t.Fatal("Decide changed its input")
 		}
-		decisions[n], w.Status, w.LastGood, w.recheck = d, d.Status, d.LastGood, d.Recheck
+		decisions[n], w.Status, w.LastGood, w.recheck, w.requests = d, d.Status, d.LastGood, d.Recheck, d.Checks
 		for i, a := range d.Assignments {
 			m := &w.Members[i]
 			if m.ProgressingSince = a.ProgressingSince; m.Revision != a.Revision {

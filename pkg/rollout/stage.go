@@ -1,16 +1,16 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"cmp"
-	"time"
-
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -220,7 +220,7 @@ func (r *run) block(s stage, members []*Member) {
 		names = append(names, m.Name)
 	}
 	r.report(v1alpha1.RolloutBlocked, v1alpha1.ReasonMemberUnreachable, fmt.Sprintf(
-		"stage %s waits for unreachable or paused members: %s; approve the stage to pass them by", s.Name, someOf(names)))
+		"stage %s waits for unreachable or paused members: %s; approve the stage to pass them by", s.Name, message.Some(names)))
 }
 
 // update gives the revision to as many members as may be changing at once.
@@ -265,12 +265,4 @@ func describeProgress(s stage, members []*Member, laggard *Member, revision int6
 		}
 	}
 	return "updating the members of stage " + s.Name
-}
-
-func someOf(names []string) string {
-	const shown = 5
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
 }

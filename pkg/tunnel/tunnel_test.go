@@ -7,10 +7,9 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"net/url"
 	"strings"
 	"testing"
-
-	"net/url"
 
 	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 )

@@ -35,7 +35,6 @@ func matching(pattern, advice string) syntax {
 var (
 	isChartName    = matching(`^[A-Za-z0-9][A-Za-z0-9._-]*$`, "must be the name of a chart; a path to it belongs in repository")
 	isExactVersion = matching(`^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?$`, "must be one exact version, such as 1.2.3")
-	isReseed       = matching(`(?s)^.*$`, validation.MaxLenError(maxValueBytes))
 )
 
 func isReleaseName(name string) []string {
@@ -83,9 +82,9 @@ func charts(meter *budget.Meter, all, old []v1alpha1.Chart, namespace string, pa
 			unique(names, c.Name, path.Child("name")),
 			chartSource(meter, &c, old, path),
 			chartNamespaces(&c, namespace, path),
-			each(c.ValuesFrom, maxItems, path.Child("valuesFrom"), valueSource),
+			valueSources(c.ValuesFrom, path.Child("valuesFrom")),
 			memberValues(c.MemberValues, path.Child("memberValues")),
-			optional(c.Reseed, isReseed, path.Child("reseed")),
+			optional(c.Reseed, atMost(maxValueBytes), path.Child("reseed")),
 		)
 	})
 	if references > maxHostReferences {
@@ -130,12 +129,16 @@ func chartNamespaces(c *v1alpha1.Chart, namespace string, path *field.Path) (err
 	return errs
 }
 
-func valueSource(v v1alpha1.ValueSource, path *field.Path) field.ErrorList {
-	return slices.Concat(
-		required(v.Path, isValuePath, path.Child("path")),
-		required(v.Secret, validation.IsDNS1123Subdomain, path.Child("secret")),
-		required(v.Key, validation.IsConfigMapKey, path.Child("key")),
-	)
+func valueSources(sources []v1alpha1.ValueSource, path *field.Path) field.ErrorList {
+	paths := sets.New[string]()
+	return each(sources, maxItems, path, func(v v1alpha1.ValueSource, path *field.Path) field.ErrorList {
+		return slices.Concat(
+			required(v.Path, isValuePath, path.Child("path")),
+			unique(paths, v.Path, path.Child("path")),
+			required(v.Secret, validation.IsDNS1123Subdomain, path.Child("secret")),
+			required(v.Key, validation.IsConfigMapKey, path.Child("key")),
+		)
+	})
 }
 
 func memberValues(entries []v1alpha1.MemberValues, path *field.Path) field.ErrorList {

@@ -20,6 +20,16 @@ import (
 // syntax returns what is wrong with a text.
 type syntax func(string) []string
 
+// atMost is the syntax of any text of up to some bytes.
+func atMost(bytes int) syntax {
+	return func(text string) []string {
+		if len(text) > bytes {
+			return []string{validation.MaxLenError(bytes)}
+		}
+		return nil
+	}
+}
+
 func isName(name string) []string {
 	if len(name) > MaxNameLength {
 		return []string{validation.MaxLenError(MaxNameLength)}

@@ -1,6 +1,8 @@
 package validation
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -9,40 +11,26 @@ import (
 
 // TreeOptions returns what is wrong with the query for a tree.
 func TreeOptions(o *v1alpha1.TreeOptions) field.ErrorList {
-	return requiredName("member", o.Member, validation.IsDNS1123Subdomain)
+	return required(o.Member, isName, field.NewPath("member"))
 }
 
 // LogOptions returns what is wrong with the query for a log of a Bundle in a namespace, or with "" of a ClusterBundle.
 func LogOptions(o *v1alpha1.LogOptions, namespace string) field.ErrorList {
-	errs := append(requiredName("member", o.Member, validation.IsDNS1123Subdomain), requiredName("pod", o.Pod, validation.IsDNS1123Subdomain)...)
+	errs := slices.Concat(
+		required(o.Member, isName, field.NewPath("member")),
+		required(o.Pod, validation.IsDNS1123Subdomain, field.NewPath("pod")),
+		optional(o.Container, validation.IsDNS1123Label, field.NewPath("container")),
+		atLeast(o.SinceSeconds, 1, field.NewPath("sinceSeconds")),
+		atLeast(o.TailLines, 0, field.NewPath("tailLines")),
+		atLeast(o.LimitBytes, 1, field.NewPath("limitBytes")),
+	)
 	if namespace == "" {
-		errs = append(errs, requiredName("podNamespace", o.PodNamespace, validation.IsDNS1123Label)...)
+		errs = append(errs, required(o.PodNamespace, validation.IsDNS1123Label, field.NewPath("podNamespace"))...)
 	} else if o.PodNamespace != "" && o.PodNamespace != namespace {
 		errs = append(errs, field.Invalid(field.NewPath("podNamespace"), o.PodNamespace, "a Bundle has pods only in its own namespace"))
-	}
-	if o.Container != "" {
-		errs = append(errs, requiredName("container", o.Container, validation.IsDNS1123Label)...)
 	}
 	if o.SinceSeconds != nil && o.SinceTime != nil {
 		errs = append(errs, field.Forbidden(field.NewPath("sinceTime"), "cannot go with sinceSeconds"))
 	}
-	if o.SinceSeconds != nil && *o.SinceSeconds < 1 {
-		errs = append(errs, field.Invalid(field.NewPath("sinceSeconds"), *o.SinceSeconds, "must be at least 1"))
-	}
-	if o.TailLines != nil && *o.TailLines < 0 {
-		errs = append(errs, field.Invalid(field.NewPath("tailLines"), *o.TailLines, "must not be negative"))
-	}
-	if o.LimitBytes != nil && *o.LimitBytes < 1 {
-		errs = append(errs, field.Invalid(field.NewPath("limitBytes"), *o.LimitBytes, "must be at least 1"))
-	}
 	return errs
-}
-
-func requiredName(parameter, value string, check func(string) []string) field.ErrorList {
-	if value == "" {
-		return field.ErrorList{field.Required(field.NewPath(parameter), "")}
-	} else if problems := check(value); len(problems) > 0 {
-		return field.ErrorList{field.Invalid(field.NewPath(parameter), value, problems[0])}
-	}
-	return nil
 }

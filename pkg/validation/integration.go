@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -67,9 +68,10 @@ func notifyPolicy(s *v1alpha1.IntegrationSpec, path *field.Path) field.ErrorList
 	case s.Type != v1alpha1.IntegrationWebhook && s.Type != v1alpha1.IntegrationSlack:
 		return field.ErrorList{field.Forbidden(path, "may be set only for a Webhook or Slack")}
 	}
+	seen := sets.New[string]()
 	return append(labelSelector(s.Notify.BundleSelector, path.Child("bundleSelector")),
 		each(s.Notify.Events, maxItems, path.Child("events"), func(event v1alpha1.NotificationEvent, path *field.Path) field.ErrorList {
-			return oneOf(event, path, v1alpha1.NotifyStalled, v1alpha1.NotifyRecovered, v1alpha1.NotifyAwaitingApproval, v1alpha1.NotifyRolledBack,
-				v1alpha1.NotifyComplete, v1alpha1.NotifyEmergency, v1alpha1.NotifyMemberDown, v1alpha1.NotifyMemberUp)
+			return append(unique(seen, string(event), path), oneOf(event, path, v1alpha1.NotifyStalled, v1alpha1.NotifyRecovered, v1alpha1.NotifyAwaitingApproval, v1alpha1.NotifyRolledBack,
+				v1alpha1.NotifyComplete, v1alpha1.NotifyEmergency, v1alpha1.NotifyMemberDown, v1alpha1.NotifyMemberUp)...)
 		})...)
 }

@@ -51,6 +51,8 @@ func route(s v1alpha1.MemberClusterSpec) field.ErrorList {
 		return field.ErrorList{field.Forbidden(specPath.Child("agent"), "may not be set together with kubeconfigSecretRef")}
 	case s.Source != nil && (hasSecret || s.Agent != nil):
 		return field.ErrorList{field.Forbidden(source, "may not be set together with kubeconfigSecretRef or agent")}
+	case (s.Agent != nil || s.Source != nil) && s.KubeconfigSecretRef.Key != "":
+		return field.ErrorList{field.Forbidden(reference.Child("key"), "may not be set together with agent or source")}
 	case s.Agent != nil:
 		return nil
 	case s.Source != nil:

@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -25,6 +24,7 @@ func TestMemberClusterErrorsNameTheirField(t *testing.T) {
 		`source: {kind: Cluster, namespace: a, name: b}`:                                            "",
 		`source: {kind: Pod}`:                          "spec.source.kind spec.source.namespace spec.source.name",
 		ref + `agent: {}`:                              "spec.agent",
+		`agent: {}, kubeconfigSecretRef: {key: a}`:     "spec.kubeconfigSecretRef.key",
 		`agent: {}, source: {}`:                        "spec.source",
 		ref + `deletionPolicy: Keep`:                   "spec.deletionPolicy",
 		ref + `tenants: [{serviceAccountName: "a:b"}]`: "spec.tenants[0].serviceAccountName spec.tenants[0].namespaceSelector",

@@ -21,7 +21,13 @@ func BundleStatus(s *v1alpha1.BundleStatus) field.ErrorList {
 		atLeast(&s.Revision, 1, statusPath.Child("revision")),
 		atLeast(&s.LastGoodRevision, 0, statusPath.Child("lastGoodRevision")),
 		each(s.ChartPins, chart.MaxPins, statusPath.Child("chartPins"), chartPin),
+		each(s.MemberApprovals, MaxMembers, statusPath.Child("memberApprovals"), func(a v1alpha1.MemberApproval, path *field.Path) field.ErrorList {
+			return sortedMembers(a.Clusters, path.Child("clusters"))
+		}),
 	)
+	if s.Emergency != nil {
+		errs = append(errs, sortedMembers(s.Emergency.Clusters, statusPath.Child("emergency", "clusters"))...)
+	}
 	seen := make(sets.Set[string], min(len(s.Clusters), MaxMembers))
 	for i := 0; i < len(s.Clusters) && len(errs) <= maxErrors; i++ {
 		c := &s.Clusters[i]
@@ -41,6 +47,15 @@ func BundleStatus(s *v1alpha1.BundleStatus) field.ErrorList {
 		seen.Insert(c.Name)
 	}
 	return capped(errs)
+}
+
+func sortedMembers(names []string, path *field.Path) field.ErrorList {
+	if len(names) > MaxMembers {
+		return field.ErrorList{field.TooMany(path, len(names), MaxMembers)}
+	} else if !slices.IsSorted(names) {
+		return field.ErrorList{field.Invalid(path, omitted, "must be sorted")}
+	}
+	return nil
 }
 
 var (

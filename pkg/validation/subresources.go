@@ -1,10 +1,10 @@
 package validation
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-
-	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -50,6 +50,6 @@ func RestoredRevision(meter *budget.Meter, r *v1alpha1.BundleRevision) field.Err
 		return errs
 	}
 	_, errs := content(meter, &r.Content, &v1alpha1.Content{}, r.Namespace, path)
-	isNote := text(maxQueryBytes, func(string) error { return nil })
+	isNote := atMost(4 << 10)
 	return capped(slices.Concat(atLeast(&r.Revision, 1, revisionPath), errs, optional(r.Author, isNote, field.NewPath("author")), optional(r.ChangeCause, isNote, field.NewPath("changeCause"))))
 }

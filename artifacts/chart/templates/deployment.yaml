@@ -1,4 +1,6 @@
 {{- $embedded := empty .Values.etcd.servers }}
+{{- /* "helm upgrade --reuse-values" leaves out the values that an earlier chart did not have, so none of those is taken for granted. */}}
+{{- $peerPort := .Values.peerPort | default 8444 -}}
 {{- if and $embedded (gt (int .Values.replicas) 1) }}
 {{- fail "replicas: more than one needs etcd.servers, because each embedded etcd would hold different data" }}
 {{- end }}
@@ -104,7 +106,7 @@ spec:
             # Serve on while the Service stops sending requests here.
             - --shutdown-delay-duration=5s
             - --peer-ip=$(POD_IP)
-            - --peer-port={{ .Values.peerPort }}
+            - --peer-port={{ $peerPort }}
             {{- end }}
             {{- if .Values.etcd.tlsSecret }}
             - --etcd-cafile=/etc/flotilla/etcd/ca.crt
@@ -120,13 +122,13 @@ spec:
             {{- with .Values.memberInflight }}
             - --member-inflight={{ int . }}
             {{- end }}
-            {{- with .Values.namespaceLimits.storedSize }}
+            {{- with (.Values.namespaceLimits).storedSize }}
             - --namespace-stored-size={{ . }}
             {{- end }}
-            {{- with .Values.namespaceLimits.decodedSize }}
+            {{- with (.Values.namespaceLimits).decodedSize }}
             - --namespace-decoded-size={{ . }}
             {{- end }}
-            {{- with .Values.namespaceLimits.deliveredObjects }}
+            {{- with (.Values.namespaceLimits).deliveredObjects }}
             - --namespace-delivered-objects={{ int64 . }}
             {{- end }}
             {{- range .Values.allowExec }}
@@ -152,7 +154,7 @@ spec:
               containerPort: {{ .Values.port }}
             {{- if not $embedded }}
             - name: peers
-              containerPort: {{ .Values.peerPort }}
+              containerPort: {{ $peerPort }}
             {{- end }}
           startupProbe:
             httpGet: {path: /livez, port: https, scheme: HTTPS}

@@ -71,7 +71,6 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.ObjectStatus{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_ObjectStatus(ref),
 		v1alpha1.Override{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_Override(ref),
 		v1alpha1.Patch{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Patch(ref),
-		v1alpha1.PathItem{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_PathItem(ref),
 		v1alpha1.Placement{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Placement(ref),
 		v1alpha1.Preview{}.OpenAPIModelName():                   schema_flotilla_staging_apis_federation_v1alpha1_Preview(ref),
 		v1alpha1.PruneApproval{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_PruneApproval(ref),
@@ -459,7 +458,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleRevision(ref common.
 					},
 					"changeCause": {
 						SchemaProps: spec.SchemaProps{
-							Description: "changeCause is the annotation kubernetes.io/change-cause that the Bundle had then.",
+							Description: "changeCause is the annotation kubernetes.io/change-cause that the Bundle had then. If it was left as it was, it is about an earlier change.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -1598,7 +1597,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterBundleRevision(ref 
 					},
 					"changeCause": {
 						SchemaProps: spec.SchemaProps{
-							Description: "changeCause is the annotation kubernetes.io/change-cause that the Bundle had then.",
+							Description: "changeCause is the annotation kubernetes.io/change-cause that the Bundle had then. If it was left as it was, it is about an earlier change.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -2278,30 +2277,17 @@ func schema_flotilla_staging_apis_federation_v1alpha1_FieldChange(ref common.Ref
 							Format:      "",
 						},
 					},
-					"items": {
-						VendorExtensible: spec.VendorExtensible{
-							Extensions: spec.Extensions{
-								"x-kubernetes-list-type": "atomic",
-							},
-						},
+					"namedPath": {
 						SchemaProps: spec.SchemaProps{
-							Description: "items are the items of lists that path leads through or to.",
-							Type:        []string{"array"},
-							Items: &spec.SchemaOrArray{
-								Schema: &spec.Schema{
-									SchemaProps: spec.SchemaProps{
-										Ref: ref(v1alpha1.PathItem{}.OpenAPIModelName()),
-									},
-								},
-							},
+							Description: "namedPath is set if path leads through a list. It is path with each index in square brackets, or with the item's name there if it has one, as in /spec/containers/[name=web]/args/[0].",
+							Type:        []string{"string"},
+							Format:      "",
 						},
 					},
 				},
 				Required: []string{"path"},
 			},
 		},
-		Dependencies: []string{
-			v1alpha1.PathItem{}.OpenAPIModelName()},
 	}
 }
 
@@ -2655,7 +2641,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_IntegrationSpec(ref common
 					},
 					"namespaceSelector": {
 						SchemaProps: spec.SchemaProps{
-							Description: "namespaceSelector selects the host namespaces whose Bundles may use the Integration. {} selects them all. ClusterBundles always may.",
+							Description: "namespaceSelector selects the host namespaces whose Bundles may use the Integration. {} selects them all, and if it is unset, none may. ClusterBundles always may.",
 							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
 						},
 					},
@@ -3687,35 +3673,6 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Patch(ref common.Reference
 				Description: "Patch is a JSON object or list, written in place.",
 				Type:        v1alpha1.Patch{}.OpenAPISchemaType(),
 				Format:      v1alpha1.Patch{}.OpenAPISchemaFormat(),
-			},
-		},
-	}
-}
-
-func schema_flotilla_staging_apis_federation_v1alpha1_PathItem(ref common.ReferenceCallback) common.OpenAPIDefinition {
-	return common.OpenAPIDefinition{
-		Schema: spec.Schema{
-			SchemaProps: spec.SchemaProps{
-				Description: "PathItem is a segment of a path that is an index into a list.",
-				Type:        []string{"object"},
-				Properties: map[string]spec.Schema{
-					"segment": {
-						SchemaProps: spec.SchemaProps{
-							Description: "segment is the position in the path, from zero.",
-							Default:     0,
-							Type:        []string{"integer"},
-							Format:      "int32",
-						},
-					},
-					"name": {
-						SchemaProps: spec.SchemaProps{
-							Description: "name is the name of the item, if it has one.",
-							Type:        []string{"string"},
-							Format:      "",
-						},
-					},
-				},
-				Required: []string{"segment"},
 			},
 		},
 	}
@@ -5061,7 +5018,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_TreeObject(ref common.Refe
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "containers are the first 32 of a pod, followed by its init containers.",
+							Description: "containers are those of a pod, followed by its init containers, and at most 32.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -5079,7 +5036,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_TreeObject(ref common.Refe
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "events are the object's last five, the latest last.",
+							Description: "events are the object's last five, the latest last. A Secret and a cluster-scoped object are given none.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -5180,7 +5137,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ValueSource(ref common.Ref
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "ValueSource sets one value to the text under a key of a Secret. That Secret is in the host, in the namespace that has the name of the release's.",
+				Description: "ValueSource sets one value to the text under a key of a Secret. That Secret is in the host, in the namespace with the same name as the release's namespace.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"path": {
@@ -5243,7 +5200,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Window(ref common.Referenc
 					},
 					"duration": {
 						SchemaProps: spec.SchemaProps{
-							Description: "duration is for how long it stays open.",
+							Description: "duration is for how long it stays open, from a second to 366 days.",
 							Ref:         ref(v1.Duration{}.OpenAPIModelName()),
 						},
 					},

@@ -2,6 +2,7 @@ package repository
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -46,9 +47,9 @@ func (c *download) fromIndex(ctx context.Context) ([]byte, error) {
 	case err != nil:
 		return nil, wrongContent("the index has no valid URL for it")
 	case location.Scheme == integration.SchemeOCI:
-		var tag string
-		location.Path, tag, _ = strings.Cut(location.Path, ":")
-		return c.fromRegistry(ctx, location, tag)
+		var reference string
+		location.Path, reference = splitReference(location.Path, entry.Version)
+		return c.fromRegistry(ctx, location, reference)
 	case location.Scheme != "https" && location.Scheme != at.Scheme:
 		return nil, wrongContent("the index gives a URL for it that does not begin with https://")
 	}
@@ -60,6 +61,13 @@ func (c *download) fromIndex(ctx context.Context) ([]byte, error) {
 		return nil, wrongContent("the archive has the digest %s, and the index says %s; to take it all the same, set the chart's digest", chart.Digest(archive), listed)
 	}
 	return archive, err
+}
+
+// splitReference parts the path of an oci:// URL from its digest, or else its tag, or else gives it the version.
+func splitReference(path, version string) (repository, reference string) {
+	path, digest, _ := strings.Cut(path, "@")
+	path, tag, _ := strings.Cut(path, ":")
+	return path, cmp.Or(digest, tag, version)
 }
 
 func (c *download) get(ctx context.Context, at *url.URL, what string, limit int64, tooLarge error) ([]byte, error) {

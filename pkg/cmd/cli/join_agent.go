@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,8 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
-	"cmp"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/access"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"

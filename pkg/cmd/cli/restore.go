@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -17,8 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
-
-	"encoding/json"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/archive"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"

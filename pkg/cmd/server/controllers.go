@@ -2,12 +2,10 @@ package server
 
 import (
 	"context"
-
 	"net/http"
+	"path"
 
 	"k8s.io/apiserver/pkg/server/healthz"
-
-	"path"
 
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/chart/runner"

@@ -5,19 +5,17 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
-
-	"k8s.io/apimachinery/pkg/api/resource"
-
-	"net"
-	"os"
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver"
 	"github.com/flotilla-dev/flotilla/pkg/chart/runner"

@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	genericapiserver "k8s.io/apiserver/pkg/server"
-	"k8s.io/klog/v2"
-
 	"net/http"
 	"sync"
 
+	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/healthz"
+	"k8s.io/klog/v2"
 
 	"github.com/flotilla-dev/flotilla/pkg/embedded"
 	"github.com/flotilla-dev/flotilla/pkg/store"

@@ -1,9 +1,9 @@
 package membercluster
 
 import (
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/dispatch"

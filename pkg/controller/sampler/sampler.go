@@ -138,9 +138,9 @@ func (s *Sampler) add(r *running, sample check.Sample, at time.Time) bool {
 	metrics.CheckSamples.WithLabelValues(string(sample.Verdict)).Inc()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	before, final := r.tally, r.request.Final
+	before := r.tally
 	r.tally = before.Add(r.request.Key, sample, at)
-	return before.At.IsZero() || before.At.Before(final) && !at.Before(final) || check.IsNews(before.CheckStatus, r.tally.CheckStatus)
+	return r.request.Awaits(before, at) || check.IsNews(before.CheckStatus, r.tally.CheckStatus)
 }
 
 func (s *Sampler) sample(ctx context.Context, owner manifest.Owner, key check.Key) check.Sample {

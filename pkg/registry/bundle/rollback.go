@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/util/retry"
-
-	"strconv"
 
 	"github.com/flotilla-dev/flotilla/pkg/history"
 	"github.com/flotilla-dev/flotilla/pkg/registry/revision"

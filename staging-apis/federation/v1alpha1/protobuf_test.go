@@ -3,11 +3,14 @@ package v1alpha1_test
 import (
 	"fmt"
 	"os"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // testdata/fields.txt has a line for each field that was ever released. Lines are added, and never changed.
@@ -33,5 +36,18 @@ func TestProtobufFieldsKeepTheirNumbersAndTypes(t *testing.T) {
 	}
 	for _, line := range sets.List(current.Difference(released)) {
 		t.Errorf("add to testdata/fields.txt: %s", line)
+	}
+}
+
+// Programs may compare these with == or use them as keys, so none can gain a list or a map.
+func TestWhatWasComparableInAReleaseStaysSo(t *testing.T) {
+	for _, value := range []any{
+		v1alpha1.Dependency{}, v1alpha1.HostReference{}, v1alpha1.Target{}, v1alpha1.HealthCheck{}, v1alpha1.SecretKeyReference{},
+		v1alpha1.Taint{}, v1alpha1.Tenant{}, v1alpha1.Toleration{}, v1alpha1.Summary{}, v1alpha1.ObjectReference{},
+		v1alpha1.ObjectStatus{}, v1alpha1.ReplicaShare{}, v1alpha1.JobRecord{}, v1alpha1.WithdrawalCount{}, v1alpha1.FieldChange{},
+	} {
+		if !reflect.TypeOf(value).Comparable() {
+			t.Errorf("%T can no longer be compared", value)
+		}
 	}
 }

@@ -25,7 +25,7 @@ type Window struct {
 	// daylight saving skips counts as the moment of the skip, and one that it
 	// repeats counts once, the first time.
 	Schedule string `json:"schedule" protobuf:"bytes,1,opt,name=schedule"`
-	// duration is for how long it stays open.
+	// duration is for how long it stays open, from a second to 366 days.
 	Duration metav1.Duration `json:"duration" protobuf:"bytes,2,opt,name=duration"`
 	// timeZone is the zone of the schedule, such as Europe/Berlin. Defaults to UTC.
 	// +optional

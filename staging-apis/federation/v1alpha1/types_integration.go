@@ -52,7 +52,8 @@ type IntegrationSpec struct {
 	// +optional
 	SecretRef *SecretReference `json:"secretRef,omitempty" protobuf:"bytes,4,opt,name=secretRef"`
 	// namespaceSelector selects the host namespaces whose Bundles may use the
-	// Integration. {} selects them all. ClusterBundles always may.
+	// Integration. {} selects them all, and if it is unset, none may. ClusterBundles
+	// always may.
 	// +optional
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty" protobuf:"bytes,5,opt,name=namespaceSelector"`
 	// notify says what a Webhook or Slack is told. If unset, that is everything.

@@ -23,7 +23,8 @@ type BundleRevision struct {
 	// author is the user who wrote the content, if that is known.
 	// +optional
 	Author string `json:"author,omitempty" protobuf:"bytes,4,opt,name=author"`
-	// changeCause is the annotation kubernetes.io/change-cause that the Bundle had then.
+	// changeCause is the annotation kubernetes.io/change-cause that the Bundle had
+	// then. If it was left as it was, it is about an earlier change.
 	// +optional
 	ChangeCause string `json:"changeCause,omitempty" protobuf:"bytes,5,opt,name=changeCause"`
 }
@@ -63,7 +64,8 @@ type ClusterBundleRevision struct {
 	// author is the user who wrote the content, if that is known.
 	// +optional
 	Author string `json:"author,omitempty" protobuf:"bytes,4,opt,name=author"`
-	// changeCause is the annotation kubernetes.io/change-cause that the Bundle had then.
+	// changeCause is the annotation kubernetes.io/change-cause that the Bundle had
+	// then. If it was left as it was, it is about an earlier change.
 	// +optional
 	ChangeCause string `json:"changeCause,omitempty" protobuf:"bytes,5,opt,name=changeCause"`
 }

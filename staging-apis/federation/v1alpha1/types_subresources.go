@@ -174,17 +174,9 @@ type FieldChange struct {
 	// to is the new value as JSON, or empty if the field is removed.
 	// +optional
 	To string `json:"to,omitempty" protobuf:"bytes,3,opt,name=to"`
-	// items are the items of lists that path leads through or to.
+	// namedPath is set if path leads through a list. It is path with each index in
+	// square brackets, or with the item's name there if it has one, as in
+	// /spec/containers/[name=web]/args/[0].
 	// +optional
-	// +listType=atomic
-	Items []PathItem `json:"items,omitempty" protobuf:"bytes,4,rep,name=items"`
-}
-
-// PathItem is a segment of a path that is an index into a list.
-type PathItem struct {
-	// segment is the position in the path, from zero.
-	Segment int32 `json:"segment" protobuf:"varint,1,opt,name=segment"`
-	// name is the name of the item, if it has one.
-	// +optional
-	Name string `json:"name,omitempty" protobuf:"bytes,2,opt,name=name"`
+	NamedPath string `json:"namedPath,omitempty" protobuf:"bytes,4,opt,name=namedPath"`
 }

@@ -57,11 +57,12 @@ type TreeObject struct {
 	// createdAt is when the object was created.
 	// +optional
 	CreatedAt *metav1.Time `json:"createdAt,omitempty" protobuf:"bytes,6,opt,name=createdAt"`
-	// containers are the first 32 of a pod, followed by its init containers.
+	// containers are those of a pod, followed by its init containers, and at most 32.
 	// +optional
 	// +listType=atomic
 	Containers []TreeContainer `json:"containers,omitempty" protobuf:"bytes,7,rep,name=containers"`
-	// events are the object's last five, the latest last.
+	// events are the object's last five, the latest last. A Secret and a
+	// cluster-scoped object are given none.
 	// +optional
 	// +listType=atomic
 	Events []TreeEvent `json:"events,omitempty" protobuf:"bytes,8,rep,name=events"`

@@ -271,11 +271,6 @@ func (in Patch) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
-func (in PathItem) OpenAPIModelName() string {
-	return "dev.flotilla.federation.v1alpha1.PathItem"
-}
-
-// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Placement) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Placement"
 }

@@ -3,9 +3,8 @@ package access
 import (
 	"context"
 	"fmt"
-	"time"
-
 	"strings"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"

@@ -2,17 +2,15 @@ package hub
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
-
-	"errors"
-	"strings"
-
-	authorizationv1 "k8s.io/api/authorization/v1"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -44,12 +42,7 @@ func (r Ref) String() string {
 }
 
 // Args returns the command line arguments that name it.
-func (r Ref) Args() string {
-	if r.Namespace == "" {
-		return r.Name + " --cluster-scoped"
-	}
-	return r.Name + " -n " + r.Namespace
-}
+func (r Ref) Args() string { return manifest.Owner(r).Args() }
 
 // Typed returns a shallow copy that has its true kind, for printing.
 func Typed(b *v1alpha1.Bundle) *v1alpha1.Bundle {

@@ -7,18 +7,16 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tidwall/gjson"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
-
-	authorizationv1 "k8s.io/api/authorization/v1"
-	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	federationclient "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"

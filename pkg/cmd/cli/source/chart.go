@@ -12,11 +12,10 @@ import (
 	"slices"
 	"strings"
 
+	yaml "go.yaml.in/yaml/v3"
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/strvals"
-
-	yaml "go.yaml.in/yaml/v3"
 
 	"github.com/flotilla-dev/flotilla/pkg/chart"
 )

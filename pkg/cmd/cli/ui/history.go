@@ -89,12 +89,9 @@ func (s *Server) historyOf(r *http.Request, b *v1alpha1.Bundle) history {
 func summarise(revisions []*v1alpha1.BundleRevision, from, to int64, failure error) history {
 	h := history{Failure: failure}
 	for i, stored := range slices.Backward(revisions) {
-		rev := revision{Number: stored.Revision, Created: stored.CreationTimestamp, Author: stored.Author, Cause: stored.ChangeCause}
+		rev := revision{Number: stored.Revision, Created: stored.CreationTimestamp, Author: stored.Author, Cause: view.CauseOf(revisions, i)}
 		if i > 0 {
-			// An annotation that was left as it was is about the earlier change.
-			if rev.Changes = view.ContentChanges(revisions[i-1].Content, stored.Content); rev.Cause == revisions[i-1].ChangeCause {
-				rev.Cause = ""
-			}
+			rev.Changes = view.ContentChanges(revisions[i-1].Content, stored.Content)
 		}
 		h.Revisions = append(h.Revisions, rev)
 	}

@@ -2,9 +2,7 @@ package ui
 
 import (
 	"cmp"
-
 	"slices"
-
 	"strings"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"

@@ -1,10 +1,9 @@
 package ui
 
 import (
+	"cmp"
 	"slices"
 	"time"
-
-	"cmp"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"

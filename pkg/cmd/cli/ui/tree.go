@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -8,8 +9,6 @@ import (
 	"path"
 	"slices"
 	"time"
-
-	"cmp"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
@@ -56,8 +55,8 @@ type podLog struct {
 	// Pin is the pod's name for the address, so that the log of a failure stays while it is read.
 	Pin string
 	// Gone is the pod that the address names, if the tree no longer has it.
-	Gone string
-	Choices      []choice
+	Gone    string
+	Choices []choice
 }
 
 type choice struct {

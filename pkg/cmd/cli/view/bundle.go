@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
 	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"

@@ -27,11 +27,14 @@ func fieldLines(fields []v1alpha1.FieldChange) (lines []string) {
 			headings[i] = scalar(key) + ":"
 		}
 		last, isItem := len(path)-1, false
-		for _, item := range field.Items {
-			if at := int(item.Segment); at >= 0 && at <= last {
-				if headings[at], isItem = "- # item "+path[at], at == last; item.Name != "" {
-					headings[at] = "- name: " + scalar(item.Name)
-				}
+		named, _ := manifest.ParsePointer(field.NamedPath) // An invalid one is shown as if there were no lists.
+		for at, segment := range named[:min(len(named), len(path))] {
+			if segment == path[at] {
+				continue
+			}
+			headings[at], isItem = "- # item "+path[at], at == last
+			if name, has := strings.CutPrefix(segment, "[name="); has {
+				headings[at] = "- name: " + scalar(strings.TrimSuffix(name, "]"))
 			}
 		}
 		for depth, heading := range headings[:last] {

@@ -3,12 +3,11 @@ package view
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-
-	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
@@ -33,17 +32,13 @@ func (s Style) History(b *v1alpha1.Bundle, revisions []*v1alpha1.BundleRevision,
 		if plan.InEmergency(&b.Status, revision.Revision) {
 			notes = append(notes, "emergency")
 		}
-		changes, cause := "", revision.ChangeCause
-		if i > 0 && cause == revisions[i-1].ChangeCause {
-			// The annotation was left as it was, and so is about the earlier change.
-			cause = ""
-		}
+		changes := ""
 		if i > 0 && revisions[i-1].Revision == revision.Revision-1 {
 			changes = ContentChanges(revisions[i-1].Content, revision.Content)
 		}
 		rows = append(rows, []cell{
 			plain(revision.Revision), plain(Age(revision.CreationTimestamp, now)), plain(revision.Author), unlessZero(int64(len(objectsOf(revision.Content)))),
-			plain(strings.Join(notes, ", ")), plain(Names(running[revision.Revision])), plain(changes), plain(cause),
+			plain(strings.Join(notes, ", ")), plain(Names(running[revision.Revision])), plain(changes), plain(CauseOf(revisions, i)),
 		})
 	}
 	return s.table([]string{"REVISION", "AGE", "AUTHOR", "OBJECTS", "NOTE", "MEMBERS", "CHANGES", "CAUSE"}, rows)
@@ -122,3 +117,11 @@ func Contents(content *v1alpha1.Content) string {
 }
 
 func shortName(id manifest.ID) string { return fmt.Sprintf("%s/%s", id.Kind, id.Name) }
+
+// CauseOf returns the cause of one of some revisions, which are oldest first. One that was left as it was is about the earlier change.
+func CauseOf(revisions []*v1alpha1.BundleRevision, i int) string {
+	if i > 0 && revisions[i].ChangeCause == revisions[i-1].ChangeCause {
+		return ""
+	}
+	return revisions[i].ChangeCause
+}

@@ -2,13 +2,12 @@ package view
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-
-	"regexp"
 
 	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"

@@ -25,7 +25,8 @@ type IntegrationSpecApplyConfiguration struct {
 	// url, and signingKey. Whoever writes this spec must be allowed to read that Secret.
 	SecretRef *SecretReferenceApplyConfiguration `json:"secretRef,omitempty"`
 	// namespaceSelector selects the host namespaces whose Bundles may use the
-	// Integration. {} selects them all. ClusterBundles always may.
+	// Integration. {} selects them all, and if it is unset, none may. ClusterBundles
+	// always may.
 	NamespaceSelector *v1.LabelSelectorApplyConfiguration `json:"namespaceSelector,omitempty"`
 	// notify says what a Webhook or Slack is told. If unset, that is everything.
 	Notify *NotifyPolicyApplyConfiguration `json:"notify,omitempty"`

@@ -6,7 +6,7 @@ package v1alpha1
 // with apply.
 //
 // ValueSource sets one value to the text under a key of a Secret. That Secret
-// is in the host, in the namespace that has the name of the release's.
+// is in the host, in the namespace with the same name as the release's namespace.
 type ValueSourceApplyConfiguration struct {
 	// path has the keys that lead to the value, with dots between them. A dot
 	// within a key is written \.

@@ -15,7 +15,7 @@ type WindowApplyConfiguration struct {
 	// daylight saving skips counts as the moment of the skip, and one that it
 	// repeats counts once, the first time.
 	Schedule *string `json:"schedule,omitempty"`
-	// duration is for how long it stays open.
+	// duration is for how long it stays open, from a second to 366 days.
 	Duration *v1.Duration `json:"duration,omitempty"`
 	// timeZone is the zone of the schedule, such as Europe/Berlin. Defaults to UTC.
 	TimeZone *string `json:"timeZone,omitempty"`

@@ -1,0 +1,52 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// ErrNoHistory says that the checkout lacks a commit, as a shallow clone or an unpacked archive does.
+var ErrNoHistory = errors.New("the checkout's history lacks the commit")
+
+// Release is a version of Flotilla. The zero value is the checkout's.
+type Release struct {
+	// Bin is the folder of its programs, and Chart that of its chart.
+	Bin, Chart string
+}
+
+// BuildRelease builds a commit of the checkout's history, under .bin.
+func BuildRelease(ctx context.Context, commit string) (Release, error) {
+	root, err := Root()
+	if err != nil {
+		return Release{}, err
+	}
+	if exec.CommandContext(ctx, "git", "-C", root, "cat-file", "-e", commit+"^{commit}").Run() != nil {
+		return Release{}, ErrNoHistory
+	}
+	// The folder is always the same, because Go's build cache goes by it.
+	dir := filepath.Join(root, ".bin", commit)
+	build := exec.CommandContext(ctx, "bash", "-eo", "pipefail", "-c",
+		`mkdir -p "$2"; git archive "$1" | tar -x -C "$2"; cd "$2"; go build -buildvcs=false -o .bin/ ./cmd/...`, "bash", commit, dir)
+	build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED=0")
+	_, err = output(build)
+	return Release{Bin: filepath.Join(dir, ".bin"), Chart: filepath.Join(dir, "artifacts", "chart")}, err
+}
+
+func (r Release) program(name string) (string, error) {
+	if r.Bin == "" {
+		return Program(name)
+	}
+	return filepath.Join(r.Bin, name), nil
+}
+
+// SwitchTo does what helm upgrade does for a hub with one server: it applies another chart, and replaces the server, whose data stays.
+func (f *Fleet) SwitchTo(ctx context.Context, release Release) error {
+	f.options.Release = release
+	if err := errors.Join(f.install(ctx, f.Server.port), f.Server.Stop()); err != nil {
+		return err
+	}
+	return f.Server.Start(ctx)
+}
