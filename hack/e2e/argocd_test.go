@@ -46,7 +46,7 @@ spec:
 	sh.write(t, "stages.yaml", `spec:
   rollout:
     progressDeadline: 10m
-    stages: [{name: canary, clusters: [eu-1], soak: 1s}, {name: rest, clusterSelector: {}, approval: true}]
+    stages: [{name: canary, clusters: [eu-1], soak: 1s}, {name: others, clusterSelector: {}, approval: true}]
 `)
 	commit := func(flags string) {
 		t.Helper()

@@ -19,12 +19,13 @@ const stored = `kubectl get memberclusters,bundles,clusterbundles,bundlerevision
 	`{.kind} {.metadata.name} {.spec} {.content} {.status.revision} {.status.rollout.phase} {.status.clusters[*].revision} {.status.clusters[*].replicas}{"\n"}{end}'`
 
 func TestAHubOfTheFirstReleaseIsUpgradedWithNoMemberWritten(t *testing.T) {
-	t.Parallel()
 	old, err := fleet.BuildRelease(t.Context(), firstRelease)
 	if errors.Is(err, fleet.ErrNoHistory) {
 		t.Skipf("%v %s", err, firstRelease)
 	}
 	must(t, err)
+	// The build comes first, so that it does not starve the other tests.
+	t.Parallel()
 	h := newHub(t, fleet.Options{Borrow: shared.Members, Release: old})
 	namespace := h.namespace(t)
 	sh := newShell(t, h.Kubeconfig).with("NS", namespace).with("OLD", filepath.Join(old.Bin, "flotilla")).with("EXAMPLES", filepath.Join(old.Chart, "../examples"))
@@ -91,9 +92,9 @@ func fillWithFirstRelease(t *testing.T, h *hub, sh *shell, namespace string) {
 		h.applyBundle(t, namespace, name, spec)
 	}
 	sh.run(t, "kubectl wait bundles --all -n $NS --for condition=Ready --timeout 90s")
-	h.applyBundle(t, namespace, "staged", specOf(everywhere+"\nrollout: {stages: [{name: canary, clusters: [eu-1]}, {name: rest, clusterSelector: {}, approval: true}]}", aConfigMap("staged", "1")))
+	h.applyBundle(t, namespace, "staged", specOf(everywhere+"\nrollout: {stages: [{name: canary, clusters: [eu-1]}, {name: others, clusterSelector: {}, approval: true}]}", aConfigMap("staged", "1")))
 	h.waitStatus(t, namespace, "staged", func(status v1alpha1.BundleStatus) error {
-		if status.Rollout == nil || status.Rollout.Stage != "rest" {
+		if status.Rollout == nil || status.Rollout.Stage != "others" {
 			return fmt.Errorf("the rollout is at %+v", status.Rollout)
 		}
 		return nil

@@ -181,3 +181,15 @@ func TestAnOrphanedBundleStartsAfreshOnceAllThatItLeftIsGone(t *testing.T) {
 	deliver(t, namespace, "app", spec)
 	seen.await(t, "+migrate -migrate +migrate -migrate")
 }
+
+func TestAJobOfAnotherManifestIsReplacedOnlyIfItMayBeAdopted(t *testing.T) {
+	t.Parallel()
+	namespace := shared.namespace(t)
+	seen := watchHistory(t, namespace, jobsResource)
+	deliver(t, namespace, "app", specOf(onOne+"deletionPolicy: Orphan", aMigration("migrate:1", "")))
+	shared.deleteBundle(t, namespace, "app")
+	shared.applyBundle(t, namespace, "app", specOf(onOne, aMigration("migrate:2", "")))
+	waitReason(t, namespace, "app", v1alpha1.StateConflict, v1alpha1.ReasonAlreadyExists)
+	deliver(t, namespace, "app", specOf(onOne+"adoption: Always", aMigration("migrate:2", "")))
+	seen.awaitEnd(t, "-migrate +migrate")
+}

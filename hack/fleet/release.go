@@ -17,6 +17,15 @@ type Release struct {
 	Bin, Chart string
 }
 
+// buildCommit is given a commit and a folder. For as long as the libraries that decide what is stored are the
+// same as today's, it takes today's versions of all others, which saves compiling all of Kubernetes a second time.
+const buildCommit = `mkdir -p "$2"
+git archive "$1" | tar -x -C "$2"
+storage() { grep -E 'k8s.io/apiserver |go.etcd.io/etcd/server/' "$1"; }
+if [[ $(storage go.mod) == "$(storage "$2/go.mod")" ]]; then cp go.mod go.sum "$2"; fi
+cd "$2"
+go build -buildvcs=false -o .bin/ ./cmd/...`
+
 // BuildRelease builds a commit of the checkout's history, under .bin.
 func BuildRelease(ctx context.Context, commit string) (Release, error) {
 	root, err := Root()
@@ -28,8 +37,7 @@ func BuildRelease(ctx context.Context, commit string) (Release, error) {
 	}
 	// The folder is always the same, because Go's build cache goes by it.
 	dir := filepath.Join(root, ".bin", commit)
-	build := exec.CommandContext(ctx, "bash", "-eo", "pipefail", "-c",
-		`mkdir -p "$2"; git archive "$1" | tar -x -C "$2"; cd "$2"; go build -buildvcs=false -o .bin/ ./cmd/...`, "bash", commit, dir)
+	build := exec.CommandContext(ctx, "bash", "-eo", "pipefail", "-c", buildCommit, "bash", commit, dir)
 	build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED=0")
 	_, err = output(build)
 	return Release{Bin: filepath.Join(dir, ".bin"), Chart: filepath.Join(dir, "artifacts", "chart")}, err

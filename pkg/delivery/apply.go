@@ -93,7 +93,9 @@ func (s *syncer) update(ctx context.Context, t *task, live *member.Object) (outc
 // take applies an object that was not ours. It stays adopted if it ever was.
 func (s *syncer) take(ctx context.Context, t *task, live *member.Object, adopt bool) (outcome, error) {
 	result, err := s.overwrite(ctx, t, live, adopt || live.Adopted, true)
-	if err != nil {
+	if mayReplaceJob(t, live, err) {
+		return s.replaceJob(ctx, t, live)
+	} else if err != nil {
 		return result, err
 	}
 	if s.gain(); adopt {

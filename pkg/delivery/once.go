@@ -28,6 +28,11 @@ func (s *syncer) updateRecord(ctx context.Context, change func(*record.Record)) 
 	return s.Record.Update(ctx, s.mayWrite, change)
 }
 
+// mayReplaceJob reports whether a Job that the Bundle may take over is to be replaced instead, because the member refuses to change it.
+func mayReplaceJob(t *task, live *member.Object, err error) bool {
+	return t.want.Once && immutable(err) && !protected(manifest.ID{}, live.Prune, false)
+}
+
 // replaceJob takes away a Job that has another manifest than the one that is to run once, and creates that unless it has run.
 func (s *syncer) replaceJob(ctx context.Context, t *task, live *member.Object) (outcome, error) {
 	if err := s.noteSuccessOf(ctx, t, live); err != nil {
@@ -41,7 +46,7 @@ func (s *syncer) replaceJob(ctx context.Context, t *task, live *member.Object) (
 	return outcome{}, err
 }
 
-// noteSuccessOf is called before a Job is deleted. It may have succeeded while nobody was looking, and a rollback must not run it again.
+// noteSuccessOf is called before a Job is deleted or released. It may have succeeded while nobody was looking, and a rollback must not run it again.
 func (s *syncer) noteSuccessOf(ctx context.Context, t *task, live *member.Object) error {
 	if s.Record == nil || t.ID.GroupKind() != manifest.Job || live.Hook != "" || live.Hash == "" || s.Record.Get().HasRun(t.ID.Namespace, live.Hash) {
 		return nil

@@ -148,10 +148,8 @@ func (s *syncer) previewUpdate(ctx context.Context, t *task, live *member.Object
 		return v1alpha1.ObjectPreview{}, conflict, nil
 	case live.Held:
 		return v1alpha1.ObjectPreview{}, held, nil
-	case ownership == ownershipOurs && live.Hash != t.want.Hash && s.hasRun(t):
-		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionPrune, Message: "its new manifest has run already"}, outcome{}, nil
 	case ownership == ownershipOurs && live.Hash != t.want.Hash && t.want.Once:
-		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionRecreate, Message: "to run its new manifest"}, outcome{}, t.TryCreate(ctx, t.want.Body)
+		return s.previewReplacement(ctx, t)
 	case ownership == ownershipOurs && live.Hash == t.want.Hash:
 		t.memory.remember(live)
 		if err := s.examine(ctx, t, live); err != nil || len(t.memory.examined.drift) == 0 || s.Drift == v1alpha1.DriftReport {
@@ -162,6 +160,8 @@ func (s *syncer) previewUpdate(ctx context.Context, t *task, live *member.Object
 	switch {
 	case ownership == ownershipOurs && s.mayRecreate(t, live, err):
 		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionRecreate, Message: describeImmutable(t.ID, err)}, outcome{}, t.TryCreate(ctx, t.want.Body)
+	case ownership != ownershipAdoptableIfIdentical && mayReplaceJob(t, live, err):
+		return s.previewReplacement(ctx, t)
 	case ownership == ownershipAdoptableIfIdentical && len(changes) > 0:
 		return v1alpha1.ObjectPreview{}, notIdentical(changes), nil
 	case ownership != ownershipOurs:
@@ -170,6 +170,14 @@ func (s *syncer) previewUpdate(ctx context.Context, t *task, live *member.Object
 		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionChange, Fields: changes, Message: s.previewUndeclared(ctx, t, live).Message}, outcome{}, err
 	}
 	return v1alpha1.ObjectPreview{}, outcome{}, err
+}
+
+// previewReplacement is the preview of replaceJob.
+func (s *syncer) previewReplacement(ctx context.Context, t *task) (v1alpha1.ObjectPreview, outcome, error) {
+	if s.hasRun(t) {
+		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionPrune, Message: "its new manifest has run already"}, outcome{}, nil
+	}
+	return v1alpha1.ObjectPreview{Action: v1alpha1.ActionRecreate, Message: "to run its new manifest"}, outcome{}, t.TryCreate(ctx, t.want.Body)
 }
 
 // previewUndeclared has no action unless undeclared fields would be removed.

@@ -13,18 +13,33 @@ import (
 	"k8s.io/client-go/util/retry"
 )
 
-// hostKey is the counter's key in the ConfigMap.
-const hostKey = "highWaterMark"
+// hostKey is the counter's key in the ConfigMap, and etcdKey that below the prefix.
+const hostKey, etcdKey = "highWaterMark", "high-water-mark"
 
-// Mark is that counter. Only the replica that runs the controllers uses it.
+// Mark is that counter. Only the replica that runs the controllers raises it.
 type Mark struct {
-	Etcd    clientv3.KV
-	EtcdKey string
+	Etcd clientv3.KV
+	// Prefix is that of all the server's keys, and ends in a slash.
+	Prefix string
 	Host    corev1client.ConfigMapInterface
 	// ConfigMap is the name of one that exists.
 	ConfigMap string
 
 	highest int64
+}
+
+// Begin gives an empty etcd the host's mark, and is called before a replica serves. Otherwise the Bundles
+// that are stored or restored before a leader is elected would be taken for an older copy.
+func (m *Mark) Begin(ctx context.Context) error {
+	record, err := m.Host.Get(ctx, m.ConfigMap, metav1.GetOptions{})
+	if err == nil {
+		empty := clientv3.Compare(clientv3.CreateRevision(m.Prefix), "=", 0).WithPrefix()
+		_, err = m.Etcd.Txn(ctx).If(empty).Then(clientv3.OpPut(m.Prefix+etcdKey, record.Data[hostKey])).Commit()
+	}
+	if err != nil {
+		return fmt.Errorf("setting the first high-water mark: %w", err)
+	}
+	return nil
 }
 
 // Behind reports whether etcd lacks changes that the host has heard of. It stays so until the next Raise.
@@ -33,7 +48,7 @@ func (m *Mark) Behind(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("reading the high-water mark in the host: %w", err)
 	}
-	stored, err := m.Etcd.Get(ctx, m.EtcdKey)
+	stored, err := m.Etcd.Get(ctx, m.Prefix+etcdKey)
 	if err != nil {
 		return false, fmt.Errorf("reading the high-water mark in etcd: %w", err)
 	}
@@ -51,7 +66,7 @@ func (m *Mark) Behind(ctx context.Context) (bool, error) {
 func (m *Mark) Raise(ctx context.Context) error {
 	m.highest++
 	value := strconv.FormatInt(m.highest, 10)
-	if _, err := m.Etcd.Put(ctx, m.EtcdKey, value); err != nil {
+	if _, err := m.Etcd.Put(ctx, m.Prefix+etcdKey, value); err != nil {
 		return fmt.Errorf("raising the high-water mark in etcd: %w", err)
 	}
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"path"
+	"strings"
 
 	"k8s.io/apiserver/pkg/server/healthz"
 
@@ -42,16 +43,23 @@ func (o *Options) wireControllers(config *Config, connect store.Connect, tunnels
 	config.API.Previewer, config.API.Inspector, config.API.Planner = previewer, inspector, c.Planner
 	config.API.Generic.AddHealthChecks(healthz.NamedCheck("flotilla-controllers", func(*http.Request) error { return c.Watchdog.Check() }))
 	return func(ctx context.Context) error {
-		storage := &o.Recommended.Etcd.StorageConfig
-		etcd, err := connect(ctx, storage.Transport)
-		if err != nil {
-			return err
-		}
-		defer etcd.Close()
-		c.Mark = &highwater.Mark{
-			Etcd: etcd, EtcdKey: path.Join("/", storage.Prefix, "high-water-mark"),
-			Host: config.Host.CoreV1().ConfigMaps(o.Namespace), ConfigMap: hubConfigMap,
-		}
-		return controller.Run(ctx, c)
+		return o.withMark(ctx, config, connect, func(mark *highwater.Mark) error {
+			c.Mark = mark
+			return controller.Run(ctx, c)
+		})
 	}, nil
+}
+
+// withMark calls use with the high-water mark, whose connection to etcd lasts until that returns.
+func (o *Options) withMark(ctx context.Context, config *Config, connect store.Connect, use func(*highwater.Mark) error) error {
+	storage := &o.Recommended.Etcd.StorageConfig
+	etcd, err := connect(ctx, storage.Transport)
+	if err != nil {
+		return err
+	}
+	defer etcd.Close()
+	return use(&highwater.Mark{
+		Etcd: etcd, Prefix: strings.TrimSuffix(path.Join("/", storage.Prefix), "/") + "/",
+		Host: config.Host.CoreV1().ConfigMaps(o.Namespace), ConfigMap: hubConfigMap,
+	})
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/flotilla-dev/flotilla/pkg/embedded"
+	"github.com/flotilla-dev/flotilla/pkg/highwater"
 	"github.com/flotilla-dev/flotilla/pkg/store"
 	"github.com/flotilla-dev/flotilla/pkg/usage"
 	"github.com/flotilla-dev/flotilla/pkg/version"
@@ -48,6 +49,9 @@ func (o *Options) run(ctx context.Context) error {
 
 	config, err := o.Config(ctx)
 	if err != nil {
+		return err
+	}
+	if err := o.withMark(ctx, config, connect, func(mark *highwater.Mark) error { return mark.Begin(ctx) }); err != nil {
 		return err
 	}
 	stored := store.New(ledger, connect)
