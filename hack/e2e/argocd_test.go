@@ -50,8 +50,8 @@ spec:
 `)
 	commit := func(flags string) {
 		t.Helper()
-		sh.run(t, `flotilla apply web -n $NS --all-clusters --chart $CHART `+flags+` --dry-run -o yaml |
-			kubectl patch --local -f - --type merge --patch-file stages.yaml -o yaml > repository/web.yaml
+		sh.run(t, `flotilla apply app -n $NS --all-clusters --chart $CHART `+flags+` --dry-run -o yaml |
+			kubectl patch --local -f - --type merge --patch-file stages.yaml -o yaml > repository/app.yaml
 			git -C repository add . && git -C repository -c user.name=test -c user.email=test@example.com commit -qm change
 			kubectl -n argocd annotate application fleet --overwrite argocd.argoproj.io/refresh=normal`)
 	}
@@ -68,7 +68,7 @@ spec:
 	for _, flags := range []string{"", "--set replicas=2"} {
 		commit(flags)
 		await("Synced Suspended")
-		sh.run(t, "flotilla approve web -n $NS")
+		sh.run(t, "flotilla approve app -n $NS")
 		await("Synced Healthy")
 		if now := passwordIn(t, h.Member("us-1"), namespace); password != "" && now != password {
 			t.Error("the second sync changed the password")

@@ -69,7 +69,7 @@ func TestAHubOfTheFirstReleaseIsUpgradedWithNoMemberWritten(t *testing.T) {
 	h.waitReady(t, namespace, "staged")
 	h.waitReady(t, namespace, "app")
 	sh.run(t, "kubectl --context us-1 -n $NS get deployment web -o wide", "web:2")
-	sh.run(t, "$OLD backup again.backup; kubectl delete bundles,clusterbundles --all -n $NS; $OLD unjoin us-1 --yes")
+	sh.run(t, "$OLD backup again.backup; kubectl delete bundles,clusterbundles --all -n $NS; $OLD unjoin us-1")
 }
 
 // fillWithFirstRelease returns once all that it has stored is at rest.

@@ -46,17 +46,18 @@ func memberSpec(s v1alpha1.MemberClusterSpec) field.ErrorList {
 // route checks the one field that says how the member is reached.
 func route(s v1alpha1.MemberClusterSpec) field.ErrorList {
 	reference, source := specPath.Child("kubeconfigSecretRef"), specPath.Child("source")
+	// The default of the key stays behind when a patch removes only the name.
+	leftover := optional(s.KubeconfigSecretRef.Key, validation.IsConfigMapKey, reference.Child("key"))
 	switch hasSecret := s.KubeconfigSecretRef.Name != ""; {
 	case s.Agent != nil && hasSecret:
 		return field.ErrorList{field.Forbidden(specPath.Child("agent"), "may not be set together with kubeconfigSecretRef")}
 	case s.Source != nil && (hasSecret || s.Agent != nil):
 		return field.ErrorList{field.Forbidden(source, "may not be set together with kubeconfigSecretRef or agent")}
-	case (s.Agent != nil || s.Source != nil) && s.KubeconfigSecretRef.Key != "":
-		return field.ErrorList{field.Forbidden(reference.Child("key"), "may not be set together with agent or source")}
 	case s.Agent != nil:
-		return nil
+		return leftover
 	case s.Source != nil:
 		return slices.Concat(
+			leftover,
 			oneOf(s.Source.Kind, source.Child("kind"), v1alpha1.SourceCluster, v1alpha1.SourceClusterProfile, v1alpha1.SourceSecret),
 			required(s.Source.Namespace, validation.IsDNS1123Label, source.Child("namespace")),
 			required(s.Source.Name, validation.IsDNS1123Subdomain, source.Child("name")),

@@ -24,7 +24,7 @@ func TestMemberClusterErrorsNameTheirField(t *testing.T) {
 		`source: {kind: Cluster, namespace: a, name: b}`:                                            "",
 		`source: {kind: Pod}`:                          "spec.source.kind spec.source.namespace spec.source.name",
 		ref + `agent: {}`:                              "spec.agent",
-		`agent: {}, kubeconfigSecretRef: {key: a}`:     "spec.kubeconfigSecretRef.key",
+		`agent: {}, kubeconfigSecretRef: {key: /}`:     "spec.kubeconfigSecretRef.key",
 		`agent: {}, source: {}`:                        "spec.source",
 		ref + `deletionPolicy: Keep`:                   "spec.deletionPolicy",
 		ref + `tenants: [{serviceAccountName: "a:b"}]`: "spec.tenants[0].serviceAccountName spec.tenants[0].namespaceSelector",

@@ -113,7 +113,7 @@ clusters:
     fields:
     - {path: /data/mode, to: '"fast"'}
     - {path: /data/file, from: '"a\nb\nc\nd\ne"', to: '"a\nb\nc\nd\nf"'}
-    - {path: /containers/1/ports/0, to: '{"containerPort":80,"name":"http"}', items: [{segment: 1, name: web}, {segment: 3}]}
+    - {path: /containers/1/ports/0, to: '{"containerPort":80,"name":"http"}', namedPath: '/containers/[name=web]/ports/[0]'}
 - {name: eu-2, change: Keep, unchanged: 2, objects: *objects}
 - {name: us-1, change: Lose, objects: [{kind: ConfigMap, name: settings, action: Prune}]}
 - {name: us-2, change: Keep, unchanged: 3}
