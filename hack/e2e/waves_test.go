@@ -193,3 +193,19 @@ func TestAJobOfAnotherManifestIsReplacedOnlyIfItMayBeAdopted(t *testing.T) {
 	deliver(t, namespace, "app", specOf(onOne+"adoption: Always", aMigration("migrate:2", "")))
 	seen.awaitEnd(t, "-migrate +migrate")
 }
+
+func TestAJobThatSucceedsWhileItIsOrphanedDoesNotRunAgain(t *testing.T) {
+	t.Parallel()
+	namespace := shared.namespace(t)
+	first := specOf(onOne+"deletionPolicy: Orphan\nadoption: Always", aMigration("migrate:1", "suspend: true,"))
+	job, seen := inOne(t, jobsResource, namespace, "migrate"), watchHistory(t, namespace, jobsResource)
+	shared.applyBundle(t, namespace, "app", first)
+	waitReason(t, namespace, "app", v1alpha1.StateProgressing, v1alpha1.ReasonNotReady)
+	shared.deleteBundle(t, namespace, "app")
+	job.edit("spec: {suspend: false}")
+	kubectl(t, job.cluster, "wait", "job/migrate", "-n", namespace, "--for=condition=Complete", "--timeout=90s")
+
+	deliver(t, namespace, "app", specOf(onOne+"adoption: Always", aMigration("migrate:2", "")))
+	deliver(t, namespace, "app", first)
+	seen.awaitEnd(t, "-migrate +migrate -migrate")
+}

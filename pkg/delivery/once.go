@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -35,7 +36,7 @@ func mayReplaceJob(t *task, live *member.Object, err error) bool {
 
 // replaceJob takes away a Job that has another manifest than the one that is to run once, and creates that unless it has run.
 func (s *syncer) replaceJob(ctx context.Context, t *task, live *member.Object) (outcome, error) {
-	if err := s.noteSuccessOf(ctx, t, live); err != nil {
+	if err := s.noteSuccessOf(ctx, t, live, false); err != nil {
 		return outcome{}, err
 	}
 	if !s.hasRun(t) {
@@ -46,16 +47,26 @@ func (s *syncer) replaceJob(ctx context.Context, t *task, live *member.Object) (
 	return outcome{}, err
 }
 
-// noteSuccessOf is called before a Job is deleted or released. It may have succeeded while nobody was looking, and a rollback must not run it again.
-func (s *syncer) noteSuccessOf(ctx context.Context, t *task, live *member.Object) error {
-	if s.Record == nil || t.ID.GroupKind() != manifest.Job || live.Hook != "" || live.Hash == "" || s.Record.Get().HasRun(t.ID.Namespace, live.Hash) {
+// noteSuccessOf is called before a Job is deleted or released. It may have succeeded while nobody was
+// looking, or may yet if it stays, and a rollback must not run it again.
+func (s *syncer) noteSuccessOf(ctx context.Context, t *task, live *member.Object, stays bool) error {
+	if s.Record == nil || t.ID.GroupKind() != manifest.Job || live.Hook != "" {
+		return nil
+	}
+	hash := cmp.Or(live.Hash, s.Record.Get().HashOfUnfinished(live.UID))
+	if hash == "" || s.Record.Get().HasRun(t.ID.Namespace, hash) {
 		return nil
 	}
 	content, err := s.contentOf(ctx, t, live)
-	if err != nil || !manifest.RunsOnce(content) || health.JudgeRun(manifest.Job, content).State != health.Ready {
+	switch {
+	case err != nil || !manifest.RunsOnce(content):
 		return err
+	case health.JudgeRun(manifest.Job, content).State == health.Ready:
+		return s.updateRecord(ctx, func(r *record.Record) { r.NoteRun(t.ID.Namespace, hash) })
+	case stays:
+		return s.updateRecord(ctx, func(r *record.Record) { r.NoteUnfinished(record.Job{UID: live.UID, Hash: hash}) })
 	}
-	return s.updateRecord(ctx, func(r *record.Record) { r.NoteRun(t.ID.Namespace, live.Hash) })
+	return nil
 }
 
 // noteRuns puts on record which Jobs of a step have succeeded, before anything goes ahead because they have.

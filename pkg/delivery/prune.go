@@ -225,7 +225,7 @@ func (s *syncer) dispose(ctx context.Context, t *task, live *member.Object) (out
 	if err := s.mayWrite(); err != nil {
 		return outcome{}, err
 	}
-	if err := s.noteSuccessOf(ctx, t, live); err != nil {
+	if err := s.noteSuccessOf(ctx, t, live, action == v1alpha1.ActionRelease); err != nil {
 		return outcome{}, err
 	}
 	if action == v1alpha1.ActionRelease {

@@ -43,12 +43,20 @@ type Record struct {
 	Salt []byte `json:"salt"`
 	// Succeeded has a digest of each manifest that has run once, the oldest first.
 	Succeeded []string `json:"succeeded,omitempty"`
+	// Unfinished are Jobs that were released before they had succeeded. Their marks are gone, so only this says which manifest they run.
+	Unfinished []Job `json:"unfinished,omitempty"`
 	// Charts are by the name of the release.
 	Charts map[string]Chart `json:"charts,omitempty"`
 	// LeftBehind are objects that outlast the Bundle, and may hold data that a Job has prepared or a password protects.
 	LeftBehind []manifest.ID `json:"leftBehind,omitempty"`
 	// Removed is true if the Bundle has left the member, and the record stays only for their sake.
 	Removed bool `json:"removed,omitempty"`
+}
+
+// Job is one run of the manifest with a hash.
+type Job struct {
+	UID  string `json:"uid"`
+	Hash string `json:"hash"`
 }
 
 // New returns an empty record with a salt of its own.
@@ -65,7 +73,7 @@ func (r *Record) Clone() *Record {
 	clone := *r
 	clone.Charts = make(map[string]Chart, len(r.Charts))
 	maps.Copy(clone.Charts, r.Charts)
-	clone.Succeeded, clone.LeftBehind = slices.Clip(r.Succeeded), slices.Clip(r.LeftBehind)
+	clone.Succeeded, clone.Unfinished, clone.LeftBehind = slices.Clip(r.Succeeded), slices.Clip(r.Unfinished), slices.Clip(r.LeftBehind)
 	return &clone
 }
 
@@ -90,6 +98,21 @@ func (r *Record) NoteRun(namespace, hash string) {
 	if !r.HasRun(namespace, hash) {
 		r.Succeeded = last(append(r.Succeeded, digestOf(namespace, hash)), maxSucceeded)
 	}
+}
+
+// NoteUnfinished notes a Job that is released before it has succeeded.
+func (r *Record) NoteUnfinished(job Job) {
+	if !slices.Contains(r.Unfinished, job) {
+		r.Unfinished = last(append(r.Unfinished, job), maxLeftBehind)
+	}
+}
+
+// HashOfUnfinished returns that of such a Job, or "".
+func (r *Record) HashOfUnfinished(uid string) string {
+	if i := slices.IndexFunc(r.Unfinished, func(job Job) bool { return job.UID == uid }); i >= 0 {
+		return r.Unfinished[i].Hash
+	}
+	return ""
 }
 
 // Leave notes an object that outlasts the Bundle. Namespaces and CRDs hold no data by themselves, and so do not count.

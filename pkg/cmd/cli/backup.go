@@ -53,7 +53,11 @@ valuesFrom refer to.`,
 			if err := archive.Save(path, backup); err != nil {
 				return fmt.Errorf("writing %s: %w", path, err)
 			}
-			e.say("Saved %s, %s and %s to %s", view.Count(len(backup.Bundles), "Bundle"), view.Count(len(backup.Members), "member"),
+			saved := view.Count(len(backup.Bundles), "Bundle")
+			if len(backup.Integrations) > 0 {
+				saved += ", " + view.Count(len(backup.Integrations), "Integration")
+			}
+			e.say("Saved %s, %s and %s to %s", saved, view.Count(len(backup.Members), "member"),
 				view.Count(len(backup.Credentials), "credential"), path)
 			return nil
 		},

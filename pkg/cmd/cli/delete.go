@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -120,9 +122,13 @@ func (d *deleteVerb) delete(ctx context.Context, shown *v1alpha1.Bundle) error {
 func (d *deleteVerb) awaitGone(ctx context.Context, b *v1alpha1.Bundle) error {
 	ctx, cancel := withTimeout(ctx, d.timeout)
 	defer cancel()
-	ref, last := hub.RefTo(b), b
+	ref, last, explained := hub.RefTo(b), b, false
 	err := d.hub.Follow(ctx, ref, func(seen *v1alpha1.Bundle) bool {
 		last = seen
+		if i := slices.IndexFunc(seen.Status.Clusters, waitsForAnotherBundle); i >= 0 && !explained {
+			explained = true
+			d.warn("%s: %s", seen.Status.Clusters[i].Name, message.Clean(seen.Status.Clusters[i].Message))
+		}
 		return seen.UID != b.UID || seen.DeletionTimestamp != nil && view.Holds(seen, v1alpha1.ConditionStalled)
 	}, d.stillWaiting)
 	switch {
@@ -134,4 +140,8 @@ func (d *deleteVerb) awaitGone(ctx context.Context, b *v1alpha1.Bundle) error {
 	}
 	d.showBundle(ctx, last)
 	return advise(fmt.Errorf("%s has not left all members yet", ref), "Flotilla goes on. To leave the rest where it is: %s delete %s --orphan", d.program, ref.Args())
+}
+
+func waitsForAnotherBundle(entry v1alpha1.ClusterStatus) bool {
+	return entry.Reason == v1alpha1.ReasonAwaitingChart || entry.Reason == v1alpha1.ReasonWaitingForDependents
 }

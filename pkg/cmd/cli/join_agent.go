@@ -114,7 +114,7 @@ func (j *joinVerb) withAgent(ctx context.Context, name string) (err error) {
 		return err
 	}
 	if own == nil {
-		fmt.Fprintf(j.ErrOut, "%s is Ready once its agent runs. Have somebody apply the manifests there, and keep them secret:\n  kubectl apply --server-side --force-conflicts -f FILE\n", name)
+		fmt.Fprintf(j.ErrOut, "%s is Ready once its agent runs. Have somebody apply the manifests there, and keep them secret:\n  kubectl apply --server-side --force-conflicts -f %s\n", name, j.agent.output)
 		if existing != nil && existing.Spec.KubeconfigSecretRef.Name != "" {
 			j.warn("%s gets nothing until then, and the hub still holds a credential of it. To revoke that:\n  kubectl delete secret -n %s %s\n  kubectl delete clusterrolebinding %s   # in %[1]s",
 				name, identity.Namespace, existing.Spec.KubeconfigSecretRef.Name, access.AccountName(identity.Name))

@@ -64,7 +64,7 @@ func (s Style) Tree(tree *v1alpha1.Tree, allEvents bool, now time.Time) string {
 		rows = append(rows, []cell{plain(branch.Lines + name), plain(namespace), stateCell(branch.State), unlessZero(branch.Restarts()), plain(age), plain(branch.Message)})
 		for _, event := range branch.Events {
 			if allEvents || event.Type == corev1.EventTypeWarning && branch.State != v1alpha1.StateReady {
-				events.WriteString(oneLine(fmt.Sprintf("%s: %s ago, %s: %s", name, Age(event.Time, now), event.Reason, event.Message)) + "\n")
+				events.WriteString("  " + oneLine(fmt.Sprintf("%s: %s ago, %s: %s", name, Age(event.Time, now), event.Reason, event.Message)) + "\n")
 			}
 		}
 	}
@@ -74,6 +74,9 @@ func (s Style) Tree(tree *v1alpha1.Tree, allEvents bool, now time.Time) string {
 	}
 	if tree.Omitted > 0 {
 		text += "and " + Count(int(tree.Omitted), "more object") + "\n"
+	}
+	if events.Len() > 0 {
+		text += "\nEvents:\n"
 	}
 	return s.Paint(Strong, oneLine(tree.Member)) + "\n" + text + events.String()
 }

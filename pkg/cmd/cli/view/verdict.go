@@ -42,6 +42,8 @@ func OfBundle(b *v1alpha1.Bundle) Verdict {
 	switch {
 	case b.DeletionTimestamp != nil && stalled:
 		return from("Deleting", Bad, v1alpha1.ConditionStalled)
+	case b.DeletionTimestamp != nil && Holds(b, v1alpha1.ConditionReconciling):
+		return from("Deleting", Busy, v1alpha1.ConditionReconciling)
 	case b.DeletionTimestamp != nil:
 		return Verdict{Word: "Deleting", Tone: Busy}
 	case b.Spec.Suspend:

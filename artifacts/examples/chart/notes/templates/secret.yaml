@@ -3,4 +3,4 @@ kind: Secret
 metadata:
   name: {{ .Release.Name }}
 stringData:
-  password: {{ randAlphaNum 24 | quote }}
+  password: {{ .Values.password | default (randAlphaNum 24) | quote }}
