@@ -35,7 +35,7 @@ func TestThePageInARealBrowser(t *testing.T) {
 	var err error
 	v.Browser, err = browser.Start(t.Context(), 1360, 1000)
 	must(t, err)
-	defer v.Browser.Close()
+	defer v.Close()
 	defer func() { v.stop() }()
 	v.namespace = v.hub.namespace(t)
 	for _, step := range []struct {

@@ -16,7 +16,7 @@ func newNamespace() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(socket) //nolint:errcheck // Nothing was written to it.
+	defer unix.Close(socket)
 	loopback, err := unix.NewIfreq("lo")
 	if err != nil {
 		return nil, err

@@ -101,7 +101,7 @@ func (c *credential) renew(ctx context.Context) (life time.Duration, _ error) {
 		return life, nil
 	}
 	path, body := claims.Renewal()
-	response, err := askHost(ctx, s.host, path, http.Header{"Content-Type": {"application/json"}}, body) //nolint:bodyclose // readAnswer closes it.
+	response, err := askHost(ctx, s.host, path, http.Header{"Content-Type": {"application/json"}}, body)
 	if err == nil {
 		body, err = readAnswer(response)
 	}

@@ -57,7 +57,7 @@ func NewConfig() *Config {
 	// Without these, one open watch holds up a shutdown for a minute.
 	c.ShutdownWatchTerminationGracePeriod, c.ShutdownSendRetryAfter = time.Second, true
 
-	c.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString(tunnel.Subresource, "log")) //nolint:staticcheck // The function takes no other set.
+	c.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString(tunnel.Subresource, "log"))
 
 	namer := endpointsopenapi.NewDefinitionNamer(publicScheme())
 	c.OpenAPIConfig = genericapiserver.DefaultOpenAPIConfig(definitions, namer)

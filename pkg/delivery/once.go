@@ -36,7 +36,7 @@ func mayReplaceJob(t *task, live *member.Object, err error) bool {
 
 // replaceJob takes away a Job that has another manifest than the one that is to run once, and creates that unless it has run.
 func (s *syncer) replaceJob(ctx context.Context, t *task, live *member.Object) (outcome, error) {
-	if err := s.noteSuccessOf(ctx, t, live, false); err != nil {
+	if err := s.noteSuccessOf(ctx, t, live); err != nil {
 		return outcome{}, err
 	}
 	if !s.hasRun(t) {
@@ -47,9 +47,8 @@ func (s *syncer) replaceJob(ctx context.Context, t *task, live *member.Object) (
 	return outcome{}, err
 }
 
-// noteSuccessOf is called before a Job is deleted or released. It may have succeeded while nobody was
-// looking, or may yet if it stays, and a rollback must not run it again.
-func (s *syncer) noteSuccessOf(ctx context.Context, t *task, live *member.Object, stays bool) error {
+// noteSuccessOf is called before a Job is deleted. It may have succeeded while nobody was looking, and a rollback must not run it again.
+func (s *syncer) noteSuccessOf(ctx context.Context, t *task, live *member.Object) error {
 	if s.Record == nil || t.ID.GroupKind() != manifest.Job || live.Hook != "" {
 		return nil
 	}
@@ -58,15 +57,10 @@ func (s *syncer) noteSuccessOf(ctx context.Context, t *task, live *member.Object
 		return nil
 	}
 	content, err := s.contentOf(ctx, t, live)
-	switch {
-	case err != nil || !manifest.RunsOnce(content):
+	if err != nil || !manifest.RunsOnce(content) || health.JudgeRun(manifest.Job, content).State != health.Ready {
 		return err
-	case health.JudgeRun(manifest.Job, content).State == health.Ready:
-		return s.updateRecord(ctx, func(r *record.Record) { r.NoteRun(t.ID.Namespace, hash) })
-	case stays:
-		return s.updateRecord(ctx, func(r *record.Record) { r.NoteUnfinished(record.Job{UID: live.UID, Hash: hash}) })
 	}
-	return nil
+	return s.updateRecord(ctx, func(r *record.Record) { r.NoteRun(t.ID.Namespace, hash) })
 }
 
 // noteRuns puts on record which Jobs of a step have succeeded, before anything goes ahead because they have.

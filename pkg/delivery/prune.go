@@ -225,12 +225,9 @@ func (s *syncer) dispose(ctx context.Context, t *task, live *member.Object) (out
 	if err := s.mayWrite(); err != nil {
 		return outcome{}, err
 	}
-	if err := s.noteSuccessOf(ctx, t, live, action == v1alpha1.ActionRelease); err != nil {
-		return outcome{}, err
-	}
 	if action == v1alpha1.ActionRelease {
 		// beginRemoval has mostly done this for all at once, but not for an object whose hand-over was still open then.
-		if err := s.updateRecord(ctx, func(r *record.Record) { r.Leave(t.ID) }); err != nil {
+		if err := s.updateRecord(ctx, func(r *record.Record) { leave(r, t.ID, live) }); err != nil {
 			return outcome{}, err
 		}
 		var left marks
@@ -244,6 +241,9 @@ func (s *syncer) dispose(ctx context.Context, t *task, live *member.Object) (out
 		s.cluster.Forget(live)
 		s.event(false, "Released", t.ID, "left in the member, without Flotilla's marks")
 		return outcome{}, nil
+	}
+	if err := s.noteSuccessOf(ctx, t, live); err != nil {
+		return outcome{}, err
 	}
 	gone, err := s.delete(ctx, t, live)
 	if err != nil {

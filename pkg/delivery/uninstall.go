@@ -8,6 +8,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/record"
 	"github.com/flotilla-dev/flotilla/pkg/rendering"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -148,12 +149,21 @@ func (s *syncer) endRemoval(ctx context.Context, foundations []*task) []finding 
 	return nil
 }
 
-func (s *syncer) abandonRecord(ctx context.Context, released []*task) {
-	ids := make([]manifest.ID, len(released))
-	for i, t := range released {
-		ids[i] = t.ID
+// leave puts on record that an object stays without its marks.
+func leave(r *record.Record, id manifest.ID, live *member.Object) {
+	r.Leave(id)
+	if id.GroupKind() == manifest.Job && live != nil && live.Hook == "" && live.Hash != "" && !r.HasRun(id.Namespace, live.Hash) {
+		r.NoteUnfinished(record.Job{UID: live.UID, Hash: live.Hash})
 	}
-	if err := rendering.Abandon(ctx, s.cluster, s.Assignment, ids, s.mayWrite); err != nil {
+}
+
+func (s *syncer) abandonRecord(ctx context.Context, released []*task) {
+	err := rendering.Abandon(ctx, s.cluster, s.Assignment, s.mayWrite, func(r *record.Record) {
+		for _, t := range released {
+			leave(r, t.ID, s.cluster.Lookup(t.ID))
+		}
+	})
+	if err != nil {
 		klog.V(2).InfoS("The record of an orphaned Bundle stays as it is", "owner", s.Owner.String(), "err", err)
 	}
 }

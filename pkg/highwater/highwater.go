@@ -21,7 +21,7 @@ type Mark struct {
 	Etcd clientv3.KV
 	// Prefix is that of all the server's keys, and ends in a slash.
 	Prefix string
-	Host    corev1client.ConfigMapInterface
+	Host   corev1client.ConfigMapInterface
 	// ConfigMap is the name of one that exists.
 	ConfigMap string
 

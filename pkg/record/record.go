@@ -43,7 +43,7 @@ type Record struct {
 	Salt []byte `json:"salt"`
 	// Succeeded has a digest of each manifest that has run once, the oldest first.
 	Succeeded []string `json:"succeeded,omitempty"`
-	// Unfinished are Jobs that were released before they had succeeded. Their marks are gone, so only this says which manifest they run.
+	// Unfinished are Jobs that were released before their success was on record. Their marks are gone, so only this says which manifest they run.
 	Unfinished []Job `json:"unfinished,omitempty"`
 	// Charts are by the name of the release.
 	Charts map[string]Chart `json:"charts,omitempty"`
@@ -100,7 +100,7 @@ func (r *Record) NoteRun(namespace, hash string) {
 	}
 }
 
-// NoteUnfinished notes a Job that is released before it has succeeded.
+// NoteUnfinished notes a Job that is released before its success is on record.
 func (r *Record) NoteUnfinished(job Job) {
 	if !slices.Contains(r.Unfinished, job) {
 		r.Unfinished = last(append(r.Unfinished, job), maxLeftBehind)

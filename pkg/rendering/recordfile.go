@@ -234,15 +234,13 @@ func (f *RecordFile) Close(ctx context.Context, mayWrite func() error) error {
 
 // Abandon notes in the record that the Bundle leaves some objects in the member, so that it starts afresh if it returns when
 // they are gone. Orphan is the way past a record that cannot be read, so an error must stop nothing.
-func Abandon(ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, left []manifest.ID, mayWrite func() error) error {
+func Abandon(ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, mayWrite func() error, leave func(*record.Record)) error {
 	f, err := readRecord(ctx, cluster, a)
 	if err != nil {
 		return err
 	}
 	return f.Update(ctx, mayWrite, func(r *record.Record) {
-		for _, id := range left {
-			r.Leave(id)
-		}
+		leave(r)
 		r.Removed = true
 	})
 }

@@ -10,9 +10,10 @@ import (
 )
 
 const (
-	// Resource and Subresource are what RBAC calls a tunnel. Under any other subresource than a few such as this,
-	// the host would count it against priority and fairness for as long as it lasts.
-	Resource, Subresource = "tunnels", "proxy"
+	// Resource is what RBAC calls a tunnel.
+	Resource = "tunnels"
+	// Subresource is one of the few that the host does not count against priority and fairness for as long as a request lasts.
+	Subresource = "proxy"
 	// Protocol is the value of the header Upgrade. Every release accepts this one.
 	Protocol = "flotilla-tunnel/1"
 	// HeaderToken repeats the agent's token, which the host does not pass on. The hub learns from it which

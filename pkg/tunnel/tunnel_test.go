@@ -72,7 +72,7 @@ func TestStreamsThatNobodyReadsBlockNoOther(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer watch.Body.Close()
-		go send(t, edge, "/upload", bytes.NewReader(large)) //nolint:errcheck,bodyclose // It gets no answer.
+		go send(t, edge, "/upload", bytes.NewReader(large)) //nolint:errcheck // It gets no answer.
 		<-arrived
 	}
 	if got := ask(t, edge, bytes.NewReader(large)); len(got) != len(large) {

@@ -4,6 +4,7 @@ package engine
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -86,7 +87,7 @@ func (r *rendering) render(archive []byte) ([]chart.Document, error) {
 	markTemplates(loaded)
 	functions := template.FuncMap{"lookup": r.lookup, enterFunction: r.enter, leaveFunction: r.leave}
 	maps.Copy(functions, r.repeatable())
-	files, err := helmengine.Engine{CustomTemplateFuncs: functions}.Render(loaded, top)
+	files, err := helmengine.Engine{CustomTemplateFuncs: functions}.RenderWithContext(context.Background(), loaded, top)
 	if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,7 @@ func ask(ctx context.Context, directory *call.Directory, name, namespace, query 
 	if refusal, ok := errors.AsType[*prometheus.Error](err); ok && (refusal.Type == prometheus.ErrBadData || refusal.Type == prometheus.ErrExec) {
 		// That is the fault of the query, and not of the Integration.
 		call.Report(ctx, directory.API, i, nil)
-		return nil, errors.New("Prometheus refuses the query: " + refusal.Msg) //nolint:staticcheck // It is a name.
+		return nil, errors.New("Prometheus refuses the query: " + refusal.Msg)
 	}
 	if call.Report(ctx, directory.API, i, err); err != nil {
 		return nil, fmt.Errorf("the Integration %s: %w", name, err)
