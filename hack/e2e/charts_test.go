@@ -171,8 +171,8 @@ func TestLookupHasOnlyTheBundlesRights(t *testing.T) {
 	expectText(t, waitReason(t, restricted, "app", v1alpha1.StateFailed, v1alpha1.ReasonRenderFailed).Message, "looking up configmaps", "forbids")
 }
 
+// It is serial, because a render yields the CPU to other tests, and one of these needs much of it.
 func TestAChartThatFailsLeavesAloneWhatRuns(t *testing.T) {
-	t.Parallel()
 	namespace := shared.namespace(t)
 	deliver(t, namespace, "app", onOne+appChart(t, ""))
 	writes := len(shared.Member("eu-1").Proxy.Requests(writesFor(namespace)))
@@ -208,7 +208,13 @@ func TestAChartTakesOverWhatAnotherBundleDrops(t *testing.T) {
 	const waits = onOne + "dependsOn: [{kind: Bundle, name: gate}]\n"
 	shared.applyBundle(t, namespace, "new", waits+chartSpec(t, folder, ""))
 	shared.applyBundle(t, namespace, "old", specOf(onOne, aConfigMap("stays", "")))
-	expectText(t, waitReason(t, namespace, "old", v1alpha1.StateRemoving, v1alpha1.ReasonAwaitingChart).Message, "new")
+	// Another test's ClusterBundle may be named for a moment, while its own chart is being rendered.
+	eventually(t, func() error {
+		if entry := waitReason(t, namespace, "old", v1alpha1.StateRemoving, v1alpha1.ReasonAwaitingChart); !strings.Contains(entry.Message, namespace+"/new") {
+			return fmt.Errorf("it says: %s", entry.Message)
+		}
+		return nil
+	})
 	shared.applyBundle(t, namespace, "new", waits+chartSpec(t, folder, "values: {mended: true}"))
 	inOne(t, configMaps, namespace, "goes").awaitGone()
 	deliver(t, namespace, "gate", specOf(onOne, aConfigMap("gate", "")))

@@ -18,8 +18,8 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
+// It is serial, because under other tests' load the limit on time would be reached first.
 func TestWhatAsksForTooMuchIsRefusedWithTheFieldAndTheLimit(t *testing.T) {
-	t.Parallel()
 	namespace := shared.namespace(t)
 	for _, input := range hostile.Inputs() {
 		if input.Field == "" {
@@ -37,8 +37,8 @@ func TestWhatAsksForTooMuchIsRefusedWithTheFieldAndTheLimit(t *testing.T) {
 		http.StatusUnprocessableEntity, "spec.revisionHistoryLimit", "at most 100")
 }
 
+// It is serial, because under other tests' load the limit on time would be reached first.
 func TestWhatAsksForTooMuchOnlyInAMemberFailsThere(t *testing.T) {
-	t.Parallel()
 	namespace := shared.namespace(t)
 	apiCreate(t, namespace, "copies", hostile.Copying("copies", hostile.WithRegion))
 	entry := waitReason(t, namespace, "copies", v1alpha1.StateFailed, v1alpha1.ReasonRenderFailed)

@@ -222,10 +222,11 @@ func TestAMemberLeavesByItsPolicyAndGetsEverythingOnJoining(t *testing.T) {
 	deliver(t, namespace, "deleted", specOf(everywhere, aConfigMap("deleted", "1")))
 	deliver(t, namespace, "orphaned", specOf(everywhere+"deletionPolicy: Orphan\nadoption: Always", aConfigMap("orphaned", "1")))
 	deleted, orphaned := inOne(t, configMaps, namespace, "deleted"), inOne(t, configMaps, namespace, "orphaned")
+	bundles := [][2]string{{"", namespace}, {namespace, "deleted"}, {namespace, "orphaned"}}
 	leave := func() { kubectl(t, shared.Host, "delete", "mc", "eu-1", "--timeout=90s") }
 	join := func() {
 		must(t, shared.Join(t.Context(), member))
-		for _, bundle := range [][2]string{{"", namespace}, {namespace, "deleted"}, {namespace, "orphaned"}} {
+		for _, bundle := range bundles {
 			shared.waitState(t, bundle[0], bundle[1], "eu-1", v1alpha1.StateReady)
 		}
 	}
@@ -243,6 +244,10 @@ func TestAMemberLeavesByItsPolicyAndGetsEverythingOnJoining(t *testing.T) {
 	defer heal()
 	leave()
 	heal()
+	// Until the statuses have caught up, they still say Ready of the member that has left.
+	for _, bundle := range bundles {
+		waitPlacement(t, bundle[0], bundle[1], "eu-2 us-1")
+	}
 	uid := deleted.get().GetUID()
 	join()
 

@@ -48,7 +48,7 @@ func TestAPreviewTellsEachMembersFateAndWritesNothing(t *testing.T) {
 	preview := previewOf(t, namespace, "app", "", specOf("placement: {clusters: [eu-1, us-1]}",
 		aConfigMap("same", "1"), aConfigMap("changed", "2"), aConfigMap("theirs", "1"), aConfigMap("Not-Valid", "1")))
 	want := []string{
-		"eu-1 Keep 1", "  Fail Not-Valid []", `  Change changed [{/data/value "1" "2" []}]`, "  Release kept []", "  Prune pruned []", "  Conflict theirs []",
+		"eu-1 Keep 1", "  Fail Not-Valid []", `  Change changed [{/data/value "1" "2" }]`, "  Release kept []", "  Prune pruned []", "  Conflict theirs []",
 		"eu-2 Lose 0", "  Prune changed []", "  Release kept []", "  Prune pruned []", "  Prune same []",
 		// There the namespace is missing, so nothing can be tried.
 		"us-1 Gain 0", "  Create Not-Valid []", "  Create changed []", "  Create same []", "  Create theirs []",
@@ -74,7 +74,7 @@ func TestAPreviewRendersForOneMemberAndShowsNoSecret(t *testing.T) {
 	deliver(t, namespace, "app", specOf(head, secret("old-value")))
 
 	preview := previewOf(t, namespace, "app", "us-1", specOf(head, secret("new-value"), aConfigMap("where", "${{ cluster.labels.region }}")))
-	if diff := cmp.Diff([]string{"us-1 Keep 1", "  Create where []", `  Change keys [{/data/a "(hidden)" "(hidden)" []}]`}, outline(preview)); diff != "" {
+	if diff := cmp.Diff([]string{"us-1 Keep 1", "  Create where []", `  Change keys [{/data/a "(hidden)" "(hidden)" }]`}, outline(preview)); diff != "" {
 		t.Fatal(diff)
 	}
 	text, err := yaml.Marshal(preview)
