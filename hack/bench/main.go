@@ -24,9 +24,9 @@ type options struct {
 	chart, chartValues                   string
 	timeout, rest                        time.Duration
 
-	clients, samples, members   int // both
-	objects, repeats, perBundle int // bench
-	bundles, count              int // bench scale
+	clients, samples, members, repeats int // both
+	objects, perBundle                 int // bench
+	bundles, count                     int // bench scale
 }
 
 // row is one part of a benchmark. It adds its results to the report.
@@ -102,6 +102,7 @@ func parseFlags(args []string, scale bool) (o options, rows []row, err error) {
 		size(&o.bundles, "bundles", 1000, "Bundles of one ConfigMap")
 		size(&o.count, "count", 100, "members that each Bundle is placed on")
 		size(&o.samples, "samples", 20, "further placements to time")
+		size(&o.repeats, "repeats", 3, "times to open the web page")
 	} else {
 		setUp, rows = speedRows[:1:1], speedRows[1:]
 		size(&o.objects, "objects", 1000, "ConfigMaps in a burst")
