@@ -12,10 +12,15 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-dev/flotilla/hack/browser"
+	"github.com/flotilla-dev/flotilla/hack/fleet"
 )
 
 // scalePage times the web page in a browser that is open already.
 func (b *bench) scalePage(ctx context.Context) error {
+	// The CLI is built on first use, which is not to be timed.
+	if _, err := fleet.Program("flotilla"); err != nil {
+		return err
+	}
 	window, err := browser.Start(ctx, 1600, 1000)
 	if err != nil {
 		return err
