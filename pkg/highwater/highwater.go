@@ -31,6 +31,12 @@ type Mark struct {
 // Begin gives an empty etcd the host's mark, and is called before a replica serves. Otherwise the Bundles
 // that are stored or restored before a leader is elected would be taken for an older copy.
 func (m *Mark) Begin(ctx context.Context) error {
+	// A full etcd refuses a transaction that holds a write even if that would be skipped, so this looks first.
+	if stored, err := m.Etcd.Get(ctx, m.Prefix, clientv3.WithPrefix(), clientv3.WithCountOnly()); err != nil {
+		return fmt.Errorf("looking whether etcd is empty: %w", err)
+	} else if stored.Count > 0 {
+		return nil
+	}
 	record, err := m.Host.Get(ctx, m.ConfigMap, metav1.GetOptions{})
 	if err == nil {
 		empty := clientv3.Compare(clientv3.CreateRevision(m.Prefix), "=", 0).WithPrefix()

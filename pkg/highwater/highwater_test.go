@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
@@ -48,4 +49,9 @@ func TestOnlyWhatWasStoredBeforeTheStartCanBeAnOlderCopy(t *testing.T) {
 			t.Errorf("%s: behind is %t, %v", prefix, behind, err)
 		}
 	}
+
+	// A server must start on a full etcd, so that room can be made.
+	_, err = etcd.Server().Alarm(t.Context(), &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, Alarm: etcdserverpb.AlarmType_NOSPACE})
+	must(err)
+	must((&Mark{Etcd: client, Prefix: "/old/", Host: markedHost{}}).Begin(t.Context()))
 }
