@@ -149,11 +149,12 @@ func (c *calledHub) joinWithAgent(t *testing.T, flags string) {
 }
 
 func (c *calledHub) move(t *testing.T) {
-	c.sh.run(t, "flotilla join edge --member-context us-1 --tenant $NS")
+	c.sh.run(t, "flotilla join edge --member-context us-1 --tenant $NS --agent=false")
 	c.deliver(t)
 	settings := inOne(t, configMaps, c.namespace, "settings").in(c.edge)
 	before := settings.get().GetResourceVersion()
 	c.joinWithAgent(t, "--host-server $RELAY")
+	c.sh.exits(t, 1, "flotilla join edge --member-context us-1 --tenant $NS", "edge has an agent", "--agent=false")
 	c.sh.run(t, "kubectl get mc -o wide", "agent")
 	c.sh.exits(t, 1, "kubectl get secret member-edge -n flotilla-system", "NotFound")
 	c.sh.exits(t, 1, "kubectl --context us-1 get clusterrolebinding "+access.AccountName(c.name), "NotFound")

@@ -62,3 +62,13 @@ func TestDeleteShowsWhatGoesAndWhatStays(t *testing.T) {
 	sh.run(t, "flotilla delete other -n $NS", "is deleted")
 	goes.expectAbsent()
 }
+
+func TestDeleteTakesNoClusterBundleForAMissingBundle(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, shared.Kubeconfig).with("NAME", uniqueName(t)).with("NS", shared.namespace(t))
+	sh.write(t, "a.yaml", aConfigMap("a", "1"))
+	sh.run(t, "flotilla apply $NAME --cluster-scoped --default-namespace $NS --clusters eu-1 -f a.yaml --wait")
+	sh.run(t, "flotilla apply rival -n $NS --clusters eu-1 -f a.yaml --dry-run=server", "this would be in conflict", "eu-1: ConfigMap")
+	sh.exits(t, 1, "flotilla delete $NAME", "add --cluster-scoped")
+	sh.run(t, "flotilla delete $NAME --cluster-scoped", "is deleted")
+}

@@ -204,7 +204,7 @@ func (h *hub) testDamagedObjects(t *testing.T) {
 		t.Errorf("its revision, from which it can be made again: %v", err)
 	}
 	cli := newShell(t, h.Host.Kubeconfig)
-	cli.run(t, "flotilla backup hub.backup", "left out Bundle "+namespace+"/damaged, which is damaged", "left out the member gone")
+	cli.run(t, "flotilla backup hub.backup", "left out Bundle "+namespace+"/damaged, which is damaged", "left out the member gone", "left out the revision "+namespace+"/sound-1")
 	cli.exits(t, 1, "flotilla backup hub.backup --overwrite", "is left as it is")
 	apiRefused(t, h.tryBundle(t.Context(), namespace, "damaged", configMapSpec("damaged", "2")), http.StatusForbidden, "it is damaged")
 

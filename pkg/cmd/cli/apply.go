@@ -133,6 +133,9 @@ func (a *applyVerb) tryInMembers(ctx context.Context, b *v1alpha1.Bundle) error 
 	if err != nil {
 		return err
 	}
+	if conflicts := view.Conflicts(preview); len(conflicts) > 0 {
+		a.warn("this would be in conflict:\n%s", listed(conflicts))
+	}
 	if err = failureOf(preview); err != nil && len(view.Refusals(preview)) == 0 {
 		a.warn("%v", err)
 		return nil

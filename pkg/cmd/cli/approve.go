@@ -29,7 +29,7 @@ a stage, --withdrawals to take the Bundle out of members, --prunes to delete
 more objects than maxPrunes allows, and --emergency to pass all gates.
 "status NAME" prints the whole command.
 
---wait ends as the verb wait does, with 3 at the next gate and 4 if the time is up.`,
+With --wait, the exit code is 3 at the next gate, 4 if the time is up, and 1 for any other failure.`,
 		Example: `  # Approve what waits, and see it through
   flotilla approve web -n shop --wait
 
@@ -58,11 +58,11 @@ more objects than maxPrunes allows, and --emergency to pass all gates.
 	completeFlag(cmd, "withdrawals", e.completeMembers)
 	completeFlag(cmd, "clusters", e.completeMembers)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		// An empty variable in a script must not turn one kind of approval into another.
-		if flags.Changed("emergency") && strings.TrimSpace(asked.Emergency) == "" {
-			return errors.New("--emergency takes a reason")
-		} else if flags.Changed("clusters") && len(asked.Clusters) == 0 {
-			return errors.New("--clusters names no member")
+		// An empty variable in a script must not turn one kind of approval into another, or drop a check.
+		for _, name := range []string{"stage", "clusters", "withdrawals", "emergency", "revision", "uid"} {
+			if value := strings.TrimSpace(flags.Lookup(name).Value.String()); flags.Changed(name) && (value == "" || value == "[]" || name == "revision" && value == "0") {
+				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+			}
 		}
 		b, err := t.find(cmd.Context(), args[0])
 		if err != nil {

@@ -11,10 +11,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/archive"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/pkg/damage"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -40,12 +42,13 @@ valuesFrom refer to.`,
 			} else if err == nil && path != "-" && !overwrite {
 				return advise(fmt.Errorf("%s exists", path), "Choose another name, or add --overwrite.")
 			}
-			backup, err := e.takeBackup(cmd.Context(), credentials)
+			run := &backupRun{env: e}
+			backup, err := run.take(cmd.Context(), credentials)
 			if err != nil {
 				return err
 			}
-			if _, err := os.Lstat(path); e.leaveOutDamaged(backup) && err == nil && path != "-" {
-				return advise(fmt.Errorf("%s is left as it is, because it may have the last copy of what is damaged", path), "Choose another name.")
+			if _, err := os.Lstat(path); run.lacks && err == nil && path != "-" {
+				return advise(fmt.Errorf("%s is left as it is, because it may have the last copy of what was left out", path), "Choose another name.")
 			}
 			if path == "-" {
 				return archive.Encode(e.Out, backup)
@@ -67,33 +70,43 @@ valuesFrom refer to.`,
 	return cmd
 }
 
-// leaveOutDamaged takes the placeholders of damaged objects out of a backup, and reports whether there were any.
-func (e *env) leaveOutDamaged(backup *archive.Backup) (some bool) {
+// backupRun is the taking of one backup.
+type backupRun struct {
+	*env
+	// lacks is true once something has been left out of which an earlier backup may have the last copy.
+	lacks bool
+}
+
+func (r *backupRun) lack(format string, arguments ...any) {
+	r.lacks = true
+	r.warn(format, arguments...)
+}
+
+// leaveOutDamaged takes the placeholders of damaged members and Bundles out of a backup.
+func (r *backupRun) leaveOutDamaged(backup *archive.Backup) {
 	damaged := func(name string, conditions []metav1.Condition) bool {
 		ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
 		if ready == nil || ready.Reason != v1alpha1.ReasonDamaged {
 			return false
 		}
-		e.warn("left out %s, which is damaged", name)
-		some = true
+		r.lack("left out %s, which is damaged", name)
 		return true
 	}
 	backup.Members = slices.DeleteFunc(backup.Members, func(m archive.Member) bool { return damaged("the member "+m.Metadata.Name, m.Status.Conditions) })
 	backup.Bundles = slices.DeleteFunc(backup.Bundles, func(b archive.Bundle) bool {
 		return damaged(hub.Ref{Namespace: b.Metadata.Namespace, Name: b.Metadata.Name}.String(), b.Status.Conditions)
 	})
-	return some
 }
 
-func (e *env) takeBackup(ctx context.Context, credentials bool) (*archive.Backup, error) {
-	if err := e.connect(); err != nil {
+func (r *backupRun) take(ctx context.Context, credentials bool) (*archive.Backup, error) {
+	if err := r.connect(); err != nil {
 		return nil, err
 	}
-	identity, err := e.hub.Identity(ctx)
+	identity, err := r.hub.Identity(ctx)
 	if err != nil {
 		return nil, err
 	}
-	members, err := e.hub.Members(ctx)
+	members, err := r.hub.Members(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -104,9 +117,9 @@ func (e *env) takeBackup(ctx context.Context, credentials bool) (*archive.Backup
 			return nil
 		}
 		saved[name] = true
-		secret, err := e.hub.Core.Secrets(identity.Namespace).Get(ctx, name, metav1.GetOptions{})
+		secret, err := r.hub.Core.Secrets(identity.Namespace).Get(ctx, name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
-			e.warn("%s has no Secret to save", of)
+			r.warn("%s has no Secret to save", of)
 			return nil
 		} else if err == nil {
 			backup.Credentials = append(backup.Credentials, archive.Credential{Metadata: archive.MetadataOf(secret.ObjectMeta), Type: secret.Type, Data: secret.Data})
@@ -115,7 +128,7 @@ func (e *env) takeBackup(ctx context.Context, credentials bool) (*archive.Backup
 	}
 	for _, member := range members {
 		if member.DeletionTimestamp != nil {
-			e.warn("left out the member %s, which is leaving", member.Name)
+			r.warn("left out the member %s, which is leaving", member.Name)
 			continue
 		}
 		backup.Members = append(backup.Members, archive.Member{Metadata: archive.MetadataOf(member.ObjectMeta), Spec: member.Spec, Status: member.Status})
@@ -123,22 +136,30 @@ func (e *env) takeBackup(ctx context.Context, credentials bool) (*archive.Backup
 			return nil, err
 		}
 	}
-	return backup, errors.Join(e.backUpIntegrations(ctx, backup, saveSecret), e.backUpBundles(ctx, backup), e.backUpCharts(ctx, backup), e.backUpNamespaces(ctx, backup))
+	err = errors.Join(r.backUpIntegrations(ctx, backup, saveSecret), r.backUpBundles(ctx, backup), r.backUpCharts(ctx, backup), r.backUpNamespaces(ctx, backup))
+	r.leaveOutDamaged(backup)
+	return backup, err
 }
 
-func (e *env) backUpBundles(ctx context.Context, backup *archive.Backup) error {
+func (r *backupRun) backUpBundles(ctx context.Context, backup *archive.Backup) error {
 	// A revision is stored before a status names it, so this order finds all that are named.
-	bundles, err := e.hub.AllBundles(ctx)
+	bundles, err := r.hub.AllBundles(ctx)
 	if err != nil {
 		return err
 	}
-	revisions, err := e.hub.AllRevisions(ctx)
+	revisions, err := r.hub.AllRevisions(ctx)
 	if err != nil {
 		return err
+	}
+	// A damaged revision does not say whose it is.
+	for _, revision := range revisions[""] {
+		if damage.Is(revision) {
+			r.lack("left out the revision %s, which is damaged", klog.KObj(revision))
+		}
 	}
 	for _, b := range bundles {
 		if b.DeletionTimestamp != nil {
-			e.warn("left out %s, which is being deleted", hub.RefTo(b))
+			r.warn("left out %s, which is being deleted", hub.RefTo(b))
 			continue
 		}
 		saved := archive.Bundle{Metadata: archive.MetadataOf(b.ObjectMeta), ManagedFields: b.ManagedFields, Spec: b.Spec, Status: b.Status}
@@ -153,7 +174,7 @@ func (e *env) backUpBundles(ctx context.Context, backup *archive.Backup) error {
 	return nil
 }
 
-func (e *env) backUpNamespaces(ctx context.Context, backup *archive.Backup) error {
+func (r *backupRun) backUpNamespaces(ctx context.Context, backup *archive.Backup) error {
 	saved := map[string]bool{"": true}
 	for _, b := range backup.Bundles {
 		name := b.Metadata.Namespace
@@ -161,7 +182,7 @@ func (e *env) backUpNamespaces(ctx context.Context, backup *archive.Backup) erro
 			continue
 		}
 		saved[name] = true
-		switch namespace, err := e.hub.Core.Namespaces().Get(ctx, name, metav1.GetOptions{}); {
+		switch namespace, err := r.hub.Core.Namespaces().Get(ctx, name, metav1.GetOptions{}); {
 		case apierrors.IsNotFound(err):
 			backup.Namespaces = append(backup.Namespaces, archive.Metadata{Name: name})
 		case err != nil:

@@ -18,21 +18,21 @@ import (
 )
 
 // backUpIntegrations calls saveSecret for each one's Secret.
-func (e *env) backUpIntegrations(ctx context.Context, backup *archive.Backup, saveSecret func(name, of string) error) error {
-	list, err := e.hub.API.Integrations().List(ctx, metav1.ListOptions{})
+func (r *backupRun) backUpIntegrations(ctx context.Context, backup *archive.Backup, saveSecret func(name, of string) error) error {
+	list, err := r.hub.API.Integrations().List(ctx, metav1.ListOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		// The server is of a release that has none.
 		return nil
 	case apierrors.IsForbidden(err):
-		e.warn("left out the Integrations, which you may not list")
+		r.warn("left out the Integrations, which you may not list")
 		return nil
 	case err != nil:
 		return err
 	}
 	for _, i := range list.Items {
 		if damage.Is(&i) {
-			e.warn("left out the Integration %s, which is damaged", i.Name)
+			r.lack("left out the Integration %s, which is damaged", i.Name)
 			continue
 		}
 		backup.Integrations = append(backup.Integrations, archive.Integration{Metadata: archive.MetadataOf(i.ObjectMeta), Spec: i.Spec})
@@ -46,15 +46,15 @@ func (e *env) backUpIntegrations(ctx context.Context, backup *archive.Backup, sa
 }
 
 // backUpCharts saves the archive of each pin of the Bundles, once.
-func (e *env) backUpCharts(ctx context.Context, backup *archive.Backup) error {
+func (r *backupRun) backUpCharts(ctx context.Context, backup *archive.Backup) error {
 	for _, b := range backup.Bundles {
 		for _, pin := range b.Status.ChartPins {
 			if backup.Charts[pin.Digest] != nil {
 				continue
 			}
-			switch data, err := archives.Read(ctx, e.hub.API.ChartParts(), pin); {
+			switch data, err := archives.Read(ctx, r.hub.API.ChartParts(), pin); {
 			case errors.Is(err, archives.ErrMissing):
-				e.warn("left out the chart %s, which the hub does not have; after a restore it is fetched again", chart.PinnedSource(pin))
+				r.lack("left out the chart %s, which the hub does not have; after a restore it is fetched again", chart.PinnedSource(pin))
 			case err != nil:
 				return fmt.Errorf("reading the chart %s: %w", chart.PinnedSource(pin), err)
 			case backup.Charts == nil:

@@ -55,6 +55,10 @@ func (d *deleteVerb) run(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	if b.Namespace == "" && !d.clusterScoped {
+		// A script that runs twice must not go on from a Bundle to the ClusterBundle of the same name.
+		return advise(fmt.Errorf("there is no Bundle %s in the context's namespace, but there is a ClusterBundle", name), "To delete that one, add --cluster-scoped.")
+	}
 	unknown := d.announce(ctx, b)
 	// Nothing is deleted that was not going already.
 	harmless := d.orphan || b.Spec.DeletionPolicy == v1alpha1.DeletionOrphan || b.DeletionTimestamp != nil
@@ -66,7 +70,7 @@ func (d *deleteVerb) run(ctx context.Context, name string) error {
 	case unknown != nil:
 		d.warn("%v", unknown)
 	}
-	if !d.yes && isTerminal(d.ErrOut) {
+	if !d.yes && (isTerminal(d.In) || isTerminal(d.ErrOut)) {
 		if err := d.confirm(fmt.Sprintf("Delete %s?", hub.RefTo(b))); err != nil {
 			return err
 		}

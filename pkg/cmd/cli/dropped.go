@@ -23,13 +23,13 @@ func listedObjects(namespace string, content *v1alpha1.Content) []manifest.ID {
 	return manifest.IDs(content.Resources, cmp.Or(namespace, content.DefaultNamespace))
 }
 
-// dropped returns what an edit takes out of the members, and of how many objects.
-func (a *applyVerb) dropped(ctx context.Context, before *v1alpha1.Content, edited *v1alpha1.Bundle) (fates []v1alpha1.ObjectPreview, of int) {
+// dropped returns what an edit takes out of the members, and of how many objects. unsure is true if charts may lose more.
+func (a *applyVerb) dropped(ctx context.Context, before *v1alpha1.Content, edited *v1alpha1.Bundle) (fates []v1alpha1.ObjectPreview, of int, unsure bool) {
 	had, stays := listedObjects(edited.Namespace, before), sets.New(listedObjects(edited.Namespace, &edited.Spec.Content)...)
 	unlisted := slices.DeleteFunc(slices.Clone(had), stays.Has)
 	charts := len(before.Charts)+len(edited.Spec.Charts) > 0
 	if len(unlisted) == 0 && (!charts || validation.SameContent(*before, edited.Spec.Content)) {
-		return nil, 0
+		return nil, 0, false
 	}
 	member := a.previewOne(ctx, *edited)
 	if charts && member.Name != "" && member.Error == "" {
@@ -43,7 +43,7 @@ func (a *applyVerb) dropped(ctx context.Context, before *v1alpha1.Content, edite
 				of++
 			}
 		}
-		return fates, of
+		return fates, of, false
 	}
 	for _, id := range unlisted {
 		fate := v1alpha1.ObjectPreview{ObjectReference: id.Reference(), Action: v1alpha1.ActionPrune}
@@ -54,20 +54,23 @@ func (a *applyVerb) dropped(ctx context.Context, before *v1alpha1.Content, edite
 		}
 		fates = append(fates, fate)
 	}
-	return fates, len(had)
+	delivered := slices.ContainsFunc(edited.Status.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Revision != 0 })
+	return fates, len(had), len(before.Charts) > 0 && delivered
 }
 
 // announceDropped lists what an edit takes out of the members and, on a terminal, asks if that is much.
 func (a *applyVerb) announceDropped(ctx context.Context, before *v1alpha1.Content, edited *v1alpha1.Bundle) error {
-	dropped, of := a.dropped(ctx, before, edited)
-	if len(dropped) == 0 {
-		return nil
+	dropped, of, unsure := a.dropped(ctx, before, edited)
+	if len(dropped) > 0 {
+		fmt.Fprintf(a.ErrOut, "%s loses %d of its %s:\n", hub.RefTo(edited), len(dropped), view.Count(of, "object"))
 	}
-	fmt.Fprintf(a.ErrOut, "%s loses %d of its %s:\n", hub.RefTo(edited), len(dropped), view.Count(of, "object"))
 	for _, fate := range dropped {
 		fmt.Fprint(a.ErrOut, a.errStyle.Action(fate))
 	}
-	if a.yes || a.dryRun != dryRunNone || len(dropped)*4 <= of || !isTerminal(a.ErrOut) {
+	if unsure {
+		a.warn("it is unknown which objects the charts lose, because the member that was asked could not tell; \"%s diff\" says why", a.program)
+	}
+	if a.yes || a.dryRun != dryRunNone || len(dropped)*4 <= of && !unsure || !isTerminal(a.ErrOut) {
 		return nil
 	}
 	return a.confirm("Go on?")

@@ -35,6 +35,8 @@ type joinVerb struct {
 	replace bool
 	timeout time.Duration
 	agent   agentFlags
+	// direct is true if --agent=false was spelled out.
+	direct bool
 }
 
 func (e *env) join() *cobra.Command {
@@ -58,8 +60,8 @@ until you name another, or give it the hub's own rights with NAMESPACE=-.
 
 With --agent, a small program in the member calls the hub, which then needs no way
 in and holds no credential of it. With --output as well, the member is not touched,
-and the file is for somebody who can reach it. Joining a member again with or
-without --agent moves it, and writes nothing that was delivered.`,
+and the file is for somebody who can reach it. Joining a member again with
+--agent or --agent=false moves it, and writes nothing that was delivered.`,
 		Example: `  flotilla join eu-1 --member-context eu-1 --labels region=eu --tenant shop
 
   # The hub reaches the cluster at another address than you do
@@ -80,6 +82,7 @@ without --agent moves it, and writes nothing that was delivered.`,
 			if cmd.Flags().Changed("member-proxy-url") {
 				j.proxy = &proxy
 			}
+			j.agent.proxyGiven, j.direct = cmd.Flags().Changed("host-proxy-url"), cmd.Flags().Changed("agent") && !j.agent.wanted
 			if cmd.Flags().Changed("paused") {
 				j.settings.paused = &paused
 			}
@@ -137,6 +140,10 @@ func (j *joinVerb) run(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	if existing != nil && existing.Spec.Agent != nil && !j.direct {
+		// Forgetting a flag must not put a credential into the hub, or cut off a member that it cannot dial.
+		return advise(fmt.Errorf("%s has an agent", name), "Nothing was changed. Add --agent to keep it, or --agent=false to have the hub dial the member.")
+	}
 	stored, err := j.storedSecret(ctx, identity.Namespace, name)
 	if err != nil {
 		return err
@@ -185,7 +192,7 @@ func (j *joinVerb) announce(member *v1alpha1.MemberCluster) {
 	verdict := view.OfMember(member)
 	j.say("%s has joined and is %s: Kubernetes %s", member.Name, j.style.Paint(verdict.Tone, verdict.Word), message.Clean(member.Status.KubernetesVersion))
 	if len(member.Spec.Tenants) == 0 {
-		j.say("It takes only ClusterBundles. To admit the Bundles of a namespace, join again with --tenant NAMESPACE.")
+		j.say("It takes only ClusterBundles. To admit the Bundles of a namespace, repeat this command with --tenant NAMESPACE.")
 	}
 }
 

@@ -24,6 +24,8 @@ import (
 type agentFlags struct {
 	wanted                       bool
 	image, server, proxy, output string
+	// proxyGiven tells an empty proxy, which means none, from a flag that was left out.
+	proxyGiven bool
 }
 
 func (a *agentFlags) addTo(flags *pflag.FlagSet) {
@@ -42,6 +44,8 @@ func (j *joinVerb) checkAgentFlags() error {
 		return errors.New("the hub does not dial a member with an agent, so --member-server and --member-proxy-url have no meaning")
 	case j.agent.server != "" && (err != nil || address.Scheme != "https" || address.Host == ""):
 		return errors.New("--host-server takes a URL such as https://hub.example.com:6443")
+	case j.agent.output == formatYAML || j.agent.output == formatJSON:
+		return errors.New("--output of join takes the name of a file, or - for standard output")
 	case j.agent.wanted && (j.agent.output == "") != j.given():
 		return errors.New("--agent takes either --member-context or --member-kubeconfig to install it, or --output")
 	}
@@ -118,6 +122,7 @@ func (j *joinVerb) withAgent(ctx context.Context, name string) (err error) {
 		if existing != nil && existing.Spec.KubeconfigSecretRef.Name != "" {
 			j.warn("%s gets nothing until then, and the hub still holds a credential of it. To revoke that:\n  kubectl delete secret -n %s %s\n  kubectl delete clusterrolebinding %s   # in %[1]s",
 				name, identity.Namespace, existing.Spec.KubeconfigSecretRef.Name, access.AccountName(identity.Name))
+			j.warn("the manifests bind the agent to cluster-admin. If you have narrowed the hub's role in %s, put that role into them", name)
 		}
 		return nil
 	}
@@ -142,7 +147,9 @@ func (j *joinVerb) describeAgent(ctx context.Context, identity hub.Identity, nam
 	if j.agent.server != "" {
 		agent.Host.Server, agent.Host.TLSServerName = j.agent.server, ""
 	}
-	agent.Image, agent.Host.ProxyURL = cmp.Or(j.agent.image, agent.Image), cmp.Or(j.agent.proxy, agent.Host.ProxyURL)
+	if agent.Image = cmp.Or(j.agent.image, agent.Image); j.agent.proxyGiven {
+		agent.Host.ProxyURL = j.agent.proxy
+	}
 	if host.Insecure {
 		j.warn("your kubeconfig turns off the check of the host's certificate, so the agent does not check it either, and obeys whoever answers")
 	}

@@ -274,19 +274,21 @@ func (l *logsVerb) print(ctx context.Context, c container, p *progress) error {
 	options, shown := l.options, p.last
 	options.Member, options.PodNamespace, options.Pod, options.Container, options.Timestamps = c.member, c.namespace, c.pod, c.name, true
 	l.begin(&options, p)
-	hasTurn := false
+	hasTurn, repeated := false, false
 	prefix := l.style.Paint(view.Faint, message.Clean(c.member+" "+c.pod+" "+c.name))
 	err := l.hub.Log(ctx, l.bundle, options, func(line string, whole bool) error {
 		stamp, rest, _ := strings.Cut(line, " ")
 		at, err := time.Parse(time.RFC3339Nano, stamp)
 		if whole && err == nil {
 			// The server goes by whole seconds, and so repeats some lines.
-			if !at.After(shown) {
+			if repeated = !at.After(shown); repeated {
 				return nil
 			}
 			if p.last = at; !l.options.Timestamps {
 				line = rest
 			}
+		} else if !whole && repeated {
+			return nil
 		}
 		if !hasTurn && !options.Follow {
 			l.turn.Lock()

@@ -85,7 +85,7 @@ func (u *uninstallVerb) run(ctx context.Context) error {
 	if err := u.checkMembers(members); err != nil {
 		return err
 	}
-	if err := u.confirm(fmt.Sprintf("This deletes %s and %s from the hub at %s. Their workloads keep running.",
+	if err := u.requireYes(fmt.Sprintf("This deletes %s and %s from the hub at %s. Their workloads keep running.",
 		view.Count(len(bundles), "Bundle"), view.Count(len(members), "member"), u.host)); err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func (u *uninstallVerb) withoutServer(ctx context.Context, cause error) error {
 				"Until then, no namespace of the host can finish being deleted. To unblock that now, by removing only the APIService:\n  %s uninstall --force",
 			hub.APIService, u.program)
 	}
-	if err := u.confirm("The server does not answer. This removes only its APIService from " + u.host + "."); err != nil {
+	if err := u.requireYes("The server does not answer. This removes only its APIService from " + u.host + "."); err != nil {
 		return err
 	}
 	if err := u.removeAPIService(ctx); err != nil {
@@ -131,7 +131,8 @@ func (u *uninstallVerb) checkMembers(members []v1alpha1.MemberCluster) error {
 		"Nothing was changed. Bring the members back, or add --force to leave Flotilla's marks and account in them.")
 }
 
-func (u *uninstallVerb) confirm(what string) error {
+// requireYes is stricter than confirm: it takes the whole word, and refuses if nobody can be asked.
+func (u *uninstallVerb) requireYes(what string) error {
 	if u.yes {
 		return nil
 	}

@@ -124,6 +124,10 @@ func readValues(path string, stream io.Reader) (map[string]any, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(bytes.TrimSpace(data)) == 0 && !isPlainFile(path) {
+		// A pipe is empty when the program before it has failed, and the chart's defaults must not roll out then.
+		return nil, Position{File: name}.errorf("has no values; if you mean none, give {}")
+	}
 	for _, document := range documents {
 		if document.Kind != yaml.MappingNode {
 			return nil, Position{File: name, Line: document.Line}.errorf("values must be a map of keys")
@@ -135,4 +139,9 @@ func readValues(path string, stream io.Reader) (map[string]any, error) {
 		return nil, Position{File: name}.errorf("%w", err)
 	}
 	return values, nil
+}
+
+func isPlainFile(path string) bool {
+	info, err := os.Stat(path)
+	return path != "-" && err == nil && info.Mode().IsRegular()
 }

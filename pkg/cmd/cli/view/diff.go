@@ -98,10 +98,17 @@ func (s Style) Action(object v1alpha1.ObjectPreview) string {
 }
 
 // Refusals returns a line for each object that a member would refuse.
-func Refusals(preview *v1alpha1.Preview) (lines []string) {
+func Refusals(preview *v1alpha1.Preview) []string { return objectsWith(preview, v1alpha1.ActionFail) }
+
+// Conflicts returns a line for each object that would not be written, because it is somebody else's or is held.
+func Conflicts(preview *v1alpha1.Preview) []string {
+	return objectsWith(preview, v1alpha1.ActionConflict)
+}
+
+func objectsWith(preview *v1alpha1.Preview, action v1alpha1.PreviewAction) (lines []string) {
 	for _, cluster := range preview.Clusters {
 		for _, object := range cluster.Objects {
-			if object.Action == v1alpha1.ActionFail {
+			if object.Action == action {
 				lines = append(lines, oneLine(cluster.Name+": "+explained(objectName(object.ObjectReference), object.Message)))
 			}
 		}
