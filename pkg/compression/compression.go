@@ -34,6 +34,9 @@ var (
 	})
 )
 
+// IsPacked reports whether a stored value begins as a packed one does.
+func IsPacked(stored []byte) bool { return bytes.HasPrefix(stored, magic) }
+
 // PackedSize returns the most that data takes at rest.
 func PackedSize(data []byte) (int, error) {
 	packed, err := packQuickly(data)
@@ -70,7 +73,7 @@ func packQuickly(data []byte) ([]byte, error) {
 }
 
 func unpack(data []byte) ([]byte, error) {
-	if !bytes.HasPrefix(data, magic) {
+	if !IsPacked(data) {
 		return data, nil
 	}
 	d, err := decoder()

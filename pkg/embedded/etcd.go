@@ -106,7 +106,7 @@ func Start(ctx context.Context, options Options) (*Etcd, error) {
 	case <-etcd.Server.StopNotify():
 		err = damagedError(dir, errors.New("etcd stopped before it was ready"))
 	case <-time.After(readyPatience):
-		err = damagedError(dir, fmt.Errorf("etcd is not ready after %s", readyPatience))
+		err = fmt.Errorf("etcd in %s is not ready after %s. If the disk is not just slow, see docs/troubleshooting.md on a damaged folder", dir, readyPatience)
 	case <-ctx.Done():
 		err = ctx.Err()
 	}

@@ -14,6 +14,10 @@ import (
 
 // damagedError says why etcd cannot start on a folder, and what to do.
 func damagedError(dir string, cause error) error {
+	if errors.Is(cause, fs.ErrPermission) {
+		// The data may well be sound, and nobody is to move it aside for this.
+		return fmt.Errorf("--data-dir: %w", cause)
+	}
 	return fmt.Errorf("the data in %s is damaged: %w. The members keep what they have. Put back a copy of the whole folder, or move %s aside, "+
 		"start again and run `flotilla restore` or apply your Bundles again; see docs/troubleshooting.md", dir, cause, filepath.Join(dir, etcdFolder))
 }
@@ -27,6 +31,10 @@ func prepare(dir string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("--data-dir: %w", err)
 	}
+	// wal.Exist takes a folder that it cannot read for an empty one.
+	if _, err := os.ReadDir(logDir); errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("--data-dir: %w", err)
+	}
 	hasLog := wal.Exist(logDir)
 	if err != nil || info.Size() == 0 {
 		if hasLog {
@@ -35,9 +43,7 @@ func prepare(dir string) error {
 		return nil
 	}
 	database, err := readDatabase(databaseFile)
-	if errors.Is(err, fs.ErrPermission) {
-		return fmt.Errorf("--data-dir: %w", err)
-	} else if err != nil {
+	if err != nil {
 		return damagedError(dir, fmt.Errorf("the database %s: %w", databaseFile, err))
 	}
 	if !hasLog {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/value"
 	"k8s.io/klog/v2"
 
+	"github.com/flotilla-dev/flotilla/pkg/compression"
 	"github.com/flotilla-dev/flotilla/pkg/damage"
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
 )
@@ -40,8 +41,10 @@ func (r *resource) read(ctx context.Context, key string, stored []byte) (runtime
 // lacksKey tells a value that is whole, but cannot be decrypted with the server's present settings, from one
 // that is damaged. The first keeps the server from becoming ready, because nobody is to delete it.
 func lacksKey(stored []byte, err error) bool {
-	return bytes.HasPrefix(stored, []byte("k8s:enc:kms:")) || bytes.HasPrefix(stored, []byte("k8s:enc:")) &&
-		(strings.Contains(err.Error(), "no matching") || strings.Contains(err.Error(), "tried to read encrypted data"))
+	// A value from before encryption was turned on is whole too, and lacks only the provider identity.
+	known := bytes.HasPrefix(stored, []byte("k8s:enc:")) || bytes.HasPrefix(stored, []byte("k8s\x00")) || compression.IsPacked(stored)
+	return bytes.HasPrefix(stored, []byte("k8s:enc:kms:")) ||
+		known && (strings.Contains(err.Error(), "no matching") || strings.Contains(err.Error(), "tried to read encrypted data"))
 }
 
 func (r *resource) markDamaged(key string, stored []byte, cause error) error {

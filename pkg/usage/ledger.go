@@ -185,7 +185,8 @@ func (l *Ledger) account(namespace string) account {
 func (l *Ledger) HasRoom(namespace string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return !l.exceeded(namespace) && l.checkSpace() == nil
+	hasRoom := func() bool { return !l.exceeded(namespace) && l.checkSpace() == nil }
+	return hasRoom() || l.dropOverduePromises() && hasRoom()
 }
 
 func (l *Ledger) exceeded(namespace string) bool {
