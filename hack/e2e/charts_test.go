@@ -322,3 +322,16 @@ func TestAPasswordDoesNotMoveToAnotherCall(t *testing.T) {
 	shared.applyBundle(t, namespace, "app", onOne+chartSpec(t, folder, "values: {admin: mine}"))
 	expectText(t, waitReason(t, namespace, "app", v1alpha1.StateFailed, v1alpha1.ReasonWouldReplaceSecret).Message, "key password")
 }
+
+func TestPasswordsDoNotChangePlacesInALoop(t *testing.T) {
+	t.Parallel()
+	namespace := shared.namespace(t)
+	folder := chartOf(t, `{{ range .Values.users }}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: {{ . }} }, stringData: {url: "{{ randAlpha 16 }}@{{ $.Values.host }}"}}
+{{ end }}`)
+	deliver(t, namespace, "app", onOne+chartSpec(t, folder, "values: {users: [ann, bob], host: one}"))
+	deliver(t, namespace, "app", onOne+chartSpec(t, folder, "values: {users: [ann, bob], host: two}"))
+	shared.applyBundle(t, namespace, "app", onOne+chartSpec(t, folder, "values: {users: [bob, eve], host: two}"))
+	expectText(t, waitReason(t, namespace, "app", v1alpha1.StateFailed, v1alpha1.ReasonWouldReplaceSecret).Message, "key url", "/bob")
+}

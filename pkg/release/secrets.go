@@ -1,6 +1,7 @@
 package release
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -23,6 +24,12 @@ import (
 type secretKey struct {
 	secret manifest.ID
 	key    string
+}
+
+// liveValue is what a member has under a key, in base64.
+type liveValue struct {
+	secretKey
+	value string
 }
 
 func idOf(document chart.Document, namespace string) manifest.ID {
@@ -48,7 +55,7 @@ func secretValues(documents []chart.Document, namespace string) map[secretKey]st
 }
 
 // replacedValues returns, sorted, those values that the member has with another content.
-func (r *Renderer) replacedValues(ctx context.Context, values map[secretKey]string) (replaced []secretKey, _ error) {
+func (r *Renderer) replacedValues(ctx context.Context, values map[secretKey]string) (replaced []liveValue, _ error) {
 	live := map[manifest.ID]map[string]gjson.Result{}
 	for at, value := range values {
 		if !r.mayRead(at.secret) {
@@ -64,10 +71,10 @@ func (r *Renderer) replacedValues(ctx context.Context, values map[secretKey]stri
 			}
 		}
 		if current := live[at.secret][at.key].Str; current != "" && current != value {
-			replaced = append(replaced, at)
+			replaced = append(replaced, liveValue{at, current})
 		}
 	}
-	slices.SortFunc(replaced, func(a, b secretKey) int { return cmp.Or(a.secret.Compare(b.secret), cmp.Compare(a.key, b.key)) })
+	slices.SortFunc(replaced, func(a, b liveValue) int { return cmp.Or(a.secret.Compare(b.secret), cmp.Compare(a.key, b.key)) })
 	return replaced, nil
 }
 
@@ -88,13 +95,25 @@ func (r *Renderer) guardSecrets(ctx context.Context, in *render.ChartInput, requ
 		_, fresh := output.Fresh[key]
 		return !draw.Derived() && (fresh || changed && slices.Contains(output.Moved, key))
 	})
-	if len(kept) == all {
+	mayHaveSwapped := changed && len(output.Used) > 1
+	if len(kept) == all && !mayHaveSwapped {
 		return nil
 	}
 	values := secretValues(output.Documents, in.Namespace)
 	replaced, err := r.replacedValues(ctx, values)
 	if err != nil || len(replaced) == 0 {
 		return err
+	}
+	if mayHaveSwapped {
+		texts := drawnTexts(request.Draws, output.Used)
+		for _, old := range replaced {
+			if swaps(texts, old.value, values[old.secretKey]) {
+				return wouldReplace(old.secretKey)
+			}
+		}
+	}
+	if len(kept) == all {
+		return nil
 	}
 	again := *request
 	again.Draws = kept
@@ -103,13 +122,47 @@ func (r *Renderer) guardSecrets(ctx context.Context, in *render.ChartInput, requ
 		return err
 	}
 	secondValues := secretValues(second.Documents, in.Namespace)
-	for _, at := range replaced {
-		if secondValues[at] != values[at] {
-			return &Refusal{v1alpha1.StateFailed, v1alpha1.ReasonWouldReplaceSecret, fmt.Sprintf(
-				"it would put a new random value in place of the key %s of %s. Give it the present value, with valuesFrom, or change its reseed to accept a new one", at.key, at.secret)}
+	for _, old := range replaced {
+		if secondValues[old.secretKey] != values[old.secretKey] {
+			return wouldReplace(old.secretKey)
 		}
 	}
 	return nil
+}
+
+func wouldReplace(at secretKey) error {
+	return &Refusal{v1alpha1.StateFailed, v1alpha1.ReasonWouldReplaceSecret, fmt.Sprintf(
+		"it would put another random value in place of the key %s of %s. Give it the present value, with valuesFrom, or change its reseed to accept a new one", at.key, at.secret)}
+}
+
+// drawnTexts returns the passwords and keys among some draws that are too long to be found in a value by chance.
+func drawnTexts(draws chart.Draws, keys []string) (texts [][]byte) {
+	const shortest = 8
+	for _, key := range keys {
+		if draw, known := draws[key]; known && !draw.Derived() {
+			// For a single text, ForEach visits that text.
+			gjson.ParseBytes(draw.Value).ForEach(func(_, value gjson.Result) bool {
+				if len(value.Str) >= shortest {
+					texts = append(texts, []byte(value.Str))
+				}
+				return true
+			})
+		}
+	}
+	return texts
+}
+
+// swaps reports whether a value, which is in base64, loses one drawn text and gains another. That happens
+// when equal calls change places, as they do in a loop over a list that has been reordered.
+func swaps(texts [][]byte, before, after string) bool {
+	was, _ := base64.StdEncoding.DecodeString(before) // What does not decode has no text.
+	is, _ := base64.StdEncoding.DecodeString(after)
+	var loses, gains bool
+	for _, text := range texts {
+		had, has := bytes.Contains(was, text) || before == string(text), bytes.Contains(is, text) || after == string(text)
+		loses, gains = loses || had && !has, gains || has && !had
+	}
+	return loses && gains
 }
 
 // aliases keeps an adoption from restarting pods. Helm draws anew each time that it includes a template, so a checksum

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 	helm "helm.sh/helm/v4/pkg/chart/v2"
@@ -19,7 +19,7 @@ import (
 
 // documentsOf returns the objects in the rendered files, and after them the hooks in the order in which they run.
 func documentsOf(files map[string]string, name string) (documents []chart.Document, _ error) {
-	maps.DeleteFunc(files, func(file, _ string) bool { return path.Base(file) == "NOTES.txt" })
+	maps.DeleteFunc(files, func(file, _ string) bool { return strings.HasSuffix(file, "NOTES.txt") })
 	hooks, manifests, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
 	if err != nil {
 		return nil, err

@@ -134,7 +134,7 @@ func (r *rendering) draw(function string, original reflect.Value, arguments []re
 		drawn = chart.Draw{Function: function, Value: encode(results[0].Interface())}
 		r.output.Fresh[key] = drawn
 	}
-	if r.output.Used = append(r.output.Used, key); len(r.output.Fresh) > maxDraws {
+	if r.used[key] = true; len(r.used) > maxDraws {
 		panic(fmt.Errorf("a chart may draw at most %d random values", maxDraws))
 	}
 	// A fresh value is decoded too, so that it is exactly what every later render gets.

@@ -32,6 +32,8 @@ const maxQuestions = 100
 type rendering struct {
 	*chart.Request
 	output chart.Output
+	// used has the keys of the draws so far.
+	used map[string]bool
 	// scopes are the templates that are being executed, the innermost last.
 	scopes []scope
 	// begin is told the name of each template that the engine starts on.
@@ -40,13 +42,12 @@ type rendering struct {
 
 // Render renders a chart. It calls begin with the name of each template that it starts on.
 func Render(archive []byte, request *chart.Request, begin func(name string)) *chart.Output {
-	r := &rendering{Request: request, begin: begin}
+	r := &rendering{Request: request, begin: begin, used: map[string]bool{}}
 	documents, err := r.render(archive)
 	if r.output.Documents = documents; err != nil {
-		r.output = chart.Output{Questions: r.output.Questions, Used: r.output.Used, Failure: failureOf(err)}
+		r.output = chart.Output{Questions: r.output.Questions, Failure: failureOf(err)}
 	}
-	slices.Sort(r.output.Used)
-	r.output.Used = slices.Compact(r.output.Used)
+	r.output.Used = slices.Sorted(maps.Keys(r.used))
 	return &r.output
 }
 
