@@ -37,12 +37,7 @@ var (
 	isExactVersion = matching(`^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?$`, "must be one exact version, such as 1.2.3")
 )
 
-func isReleaseName(name string) []string {
-	if len(name) > MaxReleaseName {
-		return []string{validation.MaxLenError(MaxReleaseName)}
-	}
-	return validation.IsDNS1123Subdomain(name)
-}
+var isReleaseName = atMost(MaxReleaseName, validation.IsDNS1123Subdomain)
 
 func isDigest(text string) []string {
 	if !chart.IsDigest(text) {
@@ -51,15 +46,12 @@ func isDigest(text string) []string {
 	return nil
 }
 
-func isValuePath(path string) []string {
-	if len(path) > maxValueBytes {
-		return []string{validation.MaxLenError(maxValueBytes)}
-	}
+var isValuePath = atMost(maxValueBytes, func(path string) []string {
 	if _, err := chart.ParsePath(path); err != nil {
 		return []string{err.Error()}
 	}
 	return nil
-}
+})
 
 // repositoryURL does not quote the value, which may hold a password by mistake.
 func repositoryURL(text string, path *field.Path) field.ErrorList {

@@ -20,22 +20,20 @@ import (
 // syntax returns what is wrong with a text.
 type syntax func(string) []string
 
-// atMost is the syntax of any text of up to some bytes.
-func atMost(bytes int) syntax {
-	return func(text string) []string {
+// atMost is the syntax of a text of up to some bytes. Only one that is short enough is held to the further rules.
+func atMost(bytes int, rules ...syntax) syntax {
+	return func(text string) (problems []string) {
 		if len(text) > bytes {
 			return []string{validation.MaxLenError(bytes)}
 		}
-		return nil
+		for _, rule := range rules {
+			problems = append(problems, rule(text)...)
+		}
+		return problems
 	}
 }
 
-func isName(name string) []string {
-	if len(name) > MaxNameLength {
-		return []string{validation.MaxLenError(MaxNameLength)}
-	}
-	return validation.IsDNS1123Subdomain(name)
-}
+var isName = atMost(MaxNameLength, validation.IsDNS1123Subdomain)
 
 func objectMeta(meta *metav1.ObjectMeta, namespaced bool) field.ErrorList {
 	return apivalidation.ValidateObjectMeta(meta, namespaced, func(name string, prefix bool) []string {

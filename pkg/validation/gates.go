@@ -24,16 +24,14 @@ const (
 
 // text returns the syntax of a text of some bytes at most, in which accept finds nothing wrong.
 func text(most int, accept func(string) error) syntax {
-	return func(value string) []string {
-		if len(value) > most {
-			return []string{validation.MaxLenError(most)}
-		} else if strings.TrimSpace(value) == "" {
+	return atMost(most, func(value string) []string {
+		if strings.TrimSpace(value) == "" {
 			return []string{"may not be blank"}
 		} else if err := accept(value); err != nil {
 			return []string{err.Error()}
 		}
 		return nil
-	}
+	})
 }
 
 var (
