@@ -146,7 +146,7 @@ func Run(ctx context.Context, c Config) error {
 }
 
 // compact makes the cached copy of a Bundle smaller. As decoded, its status has spare
-// capacity, a copy of the same few words in every entry, and each member's name twice.
+// capacity in the inventory, a copy of the same few words in every entry, and each member's name twice.
 func compact(object any) (any, error) {
 	var status *v1alpha1.BundleStatus
 	switch bundle := object.(type) {
@@ -157,7 +157,7 @@ func compact(object any) (any, error) {
 	default:
 		return dropManagedFields(object)
 	}
-	status.Clusters, status.Inventory.Clusters = slices.Clone(status.Clusters), slices.Clone(status.Inventory.Clusters)
+	status.Inventory.Clusters = slices.Clone(status.Inventory.Clusters)
 	states, placements := map[v1alpha1.ClusterState]v1alpha1.ClusterState{}, map[v1alpha1.PlacementState]v1alpha1.PlacementState{}
 	inventory := status.Inventory.Clusters
 	for i := range status.Clusters {

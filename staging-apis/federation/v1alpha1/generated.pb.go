@@ -9718,7 +9718,7 @@ func (m *BundleStatus) Unmarshal(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Clusters = append(m.Clusters, ClusterStatus{})
+			m.Clusters = append(withRoom(m.Clusters, dAtA[preIndex:]), ClusterStatus{})
 			if err := m.Clusters[len(m.Clusters)-1].Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}

@@ -51,3 +51,14 @@ func TestWhatWasComparableInAReleaseStaysSo(t *testing.T) {
 		}
 	}
 }
+
+func TestTheEntriesOfAStatusAreDecodedIntoAListOfTheirSize(t *testing.T) {
+	data, err := (&v1alpha1.BundleStatus{Clusters: make([]v1alpha1.ClusterStatus, 70), Revision: 1}).Marshal()
+	var status v1alpha1.BundleStatus
+	if err == nil {
+		err = status.Unmarshal(data)
+	}
+	if err != nil || len(status.Clusters) != 70 || cap(status.Clusters) > 80 {
+		t.Errorf("%d entries with room for %d: %v", len(status.Clusters), cap(status.Clusters), err)
+	}
+}
