@@ -126,6 +126,33 @@ func TestDeleteHooksSpareAnInstallationThatTheBundleNeverHad(t *testing.T) {
 	inOne(t, deployments, namespace, "app").get()
 }
 
+func TestDeleteHooksSpareWhatOutlastsTheChart(t *testing.T) {
+	t.Parallel()
+	// The hook would fail, and so block each deletion.
+	const hook = `{apiVersion: batch/v1, kind: Job, metadata: {name: cleanup, annotations: {helm.sh/hook: pre-delete}},
+  spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: job, image: "` + fleet.FailingImage + `"}]} } } }
+---
+`
+	t.Run("a workload that another Bundle has taken over", func(t *testing.T) {
+		t.Parallel()
+		namespace := shared.namespace(t)
+		deliver(t, namespace, "app", onOne+appChart(t, "cleanup: "+fleet.FailingImage))
+		shared.applyBundle(t, namespace, "next", specOf(onOne, aDeployment("app", "next", "")))
+		// An object that cannot be applied puts off the chart's removal until the hand-over is done.
+		shared.applyBundle(t, namespace, "app", specOf(onOne, "{apiVersion: missing.example.com/v1, kind: Monitor, metadata: {name: a}}"))
+		shared.waitReady(t, namespace, "next")
+		shared.deleteBundle(t, namespace, "app")
+	})
+	t.Run("a CronJob that is released", func(t *testing.T) {
+		t.Parallel()
+		namespace := shared.namespace(t)
+		deliver(t, namespace, "app", onOne+chartSpec(t, chartOf(t, hook+`{apiVersion: batch/v1, kind: CronJob,
+  metadata: {name: nightly, annotations: {flotilla.dev/prune: "false"}},
+  spec: {schedule: "@daily", jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: job}]} } } } } }`), ""))
+		shared.deleteBundle(t, namespace, "app")
+	})
+}
+
 func TestAHookIsSweptBesideAnObjectWhoseKindIsMissing(t *testing.T) {
 	t.Parallel()
 	namespace := shared.namespace(t)

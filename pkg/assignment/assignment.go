@@ -34,22 +34,23 @@ type Assignment struct {
 
 	// Template is the revision to deliver. If it is nil and Remove is false, the member is left as it is.
 	Template *render.Template
-	// Revision is its number, and Rollback is true if a rollback made it.
+	// Revision is its number.
 	Revision int64
-	Rollback bool
-	// Shares are the member's replicas of divided workloads, and Scale says where custom kinds keep theirs.
-	Shares []v1alpha1.ReplicaShare
-	Scale  map[schema.GroupKind]manifest.Pointer
+	// Division is nil unless the member has a share of some replicas.
+	Division *Division
 	// Jobs are the self-removing Jobs that the member has had already.
 	Jobs []v1alpha1.JobRecord
-	// PruneHold is the hold that was last reported, and PrunesApproved how many objects may be deleted whatever the limit.
-	PruneHold      *v1alpha1.PruneHold
-	PrunesApproved int32
+	// PruneHold is the hold that was last reported.
+	PruneHold *v1alpha1.PruneHold
 	// ServiceAccount, if set, is who writes. It is in the Bundle's namespace.
 	ServiceAccount string
 	// Halt, if set, is the reason why nothing may be written. The member is then only examined.
 	Halt string
 
+	// PrunesApproved is how many objects may be deleted whatever the limit.
+	PrunesApproved int32
+	// Rollback is true if a rollback made the revision.
+	Rollback bool
 	// Placed is true if the member is to have the Bundle, now or once a rollout reaches it.
 	Placed bool
 	// Remove says to take all of the Bundle out of the member, and Orphan to release it instead of deleting it.
@@ -60,6 +61,16 @@ type Assignment struct {
 	// Reached is true if status says that all this was applied, so that no wave is waited for again.
 	Reached bool
 }
+
+// Division is a member's part of the divided workloads.
+type Division struct {
+	Shares []v1alpha1.ReplicaShare
+	// Scale says where custom kinds keep their replicas.
+	Scale map[schema.GroupKind]manifest.Pointer
+}
+
+// Divided returns the division, which may be empty.
+func (a *Assignment) Divided() Division { return ptr.Deref(a.Division, Division{}) }
 
 // Bundle is the part of an assignment that is the same in all members.
 type Bundle struct {
@@ -95,7 +106,7 @@ func (a *Assignment) Covers(b *Assignment) bool {
 func (a *Assignment) RendersLike(b *Assignment) bool {
 	return a.Template == b.Template && a.Remove == b.Remove && a.Orphan == b.Orphan && a.Halt == b.Halt && a.Recorded == b.Recorded &&
 		a.ServiceAccount == b.ServiceAccount && a.Adoption == b.Adoption &&
-		LookAlike(a.Member, b.Member) && SameShares(a.Shares, b.Shares) && maps.EqualFunc(a.Scale, b.Scale, slices.Equal)
+		LookAlike(a.Member, b.Member) && SameShares(a.Divided().Shares, b.Divided().Shares) && maps.EqualFunc(a.Divided().Scale, b.Divided().Scale, slices.Equal)
 }
 
 // HasKinds reports whether the inventory has all of some kinds.
@@ -132,5 +143,5 @@ func (a *Assignment) Render(meter *budget.Meter) ([]*manifest.Object, error) {
 	if a.Remove {
 		return nil, nil
 	}
-	return a.Template.Render(meter, a.Variables(), a.Shares, a.Scale)
+	return a.Template.Render(meter, a.Variables(), a.Divided().Shares, a.Divided().Scale)
 }

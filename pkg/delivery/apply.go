@@ -163,7 +163,7 @@ func (s *syncer) request(t *task, live *member.Object, adopted bool) ([]byte, er
 }
 
 func (s *syncer) mayRecreate(t *task, live *member.Object, err error) bool {
-	return immutable(err) && t.want.Recreate && !protected(manifest.ID{}, live.Prune, false)
+	return immutable(err) && t.want.Recreate && !forbidsDeletion(live.Prune)
 }
 
 // recreate deletes and creates an object, once it is sure that the member would accept the new one. With a purpose, it tells of that in an Event.

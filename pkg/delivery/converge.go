@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/drift"
+	"github.com/flotilla-dev/flotilla/pkg/health"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
@@ -17,18 +18,27 @@ const attempts = 4
 
 // unchanged gives a task its outcome from memory, if nothing has happened that could alter it.
 func (s *syncer) unchanged(t *task) bool {
-	live, failed := s.cluster.Lookup(t.ID), t.memory.failed
-	if failed != nil && !s.retrying && failed.resourceVersion == resourceVersionOf(live) {
-		t.outcome, t.refusal = failed.outcome, failed.refusal
+	live := s.cluster.Lookup(t.ID)
+	if s.failedBefore(t, live) {
 		return true
 	}
-	if live == nil || live.Hash != t.want.Hash || failed != nil || !s.examined(t, live) || len(t.memory.examined.drift) > 0 {
+	if live == nil || live.Hash != t.want.Hash || t.memory.failed != nil || !s.examined(t, live) || len(t.memory.examined.drift) > 0 {
 		return false
 	}
 	if e := &t.memory.examined; e.undeclaredKey != s.undeclaredKey() || e.undeclared != "" {
 		return false
 	}
 	t.outcome = outcomeOf(t.memory.examined.verdict)
+	return true
+}
+
+// failedBefore gives a task the outcome of its last failure, unless the object has changed or it is time to try again.
+func (s *syncer) failedBefore(t *task, live *member.Object) bool {
+	failed := t.memory.failed
+	if failed == nil || s.retrying || failed.resourceVersion != resourceVersionOf(live) {
+		return false
+	}
+	t.outcome, t.refusal = failed.outcome, failed.refusal
 	return true
 }
 
@@ -157,6 +167,8 @@ func (s *syncer) convergeAbsent(ctx context.Context, t *task) (outcome, error) {
 	if t.memory.hash != t.want.Hash {
 		return s.create(ctx, t)
 	}
+	// While a repair is put off, the health that the object once had must not count.
+	t.memory.examined.resourceVersion, t.memory.examined.verdict = "", health.Verdict{State: health.Progressing}
 	// The object was deleted, or it only lost its label. The create finds out which, by failing in the second case.
 	return s.repair(t, "deleted", func() (outcome, error) { return s.create(ctx, t) })
 }

@@ -2,7 +2,6 @@ package delivery
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -46,9 +45,12 @@ func newDiagnosis(t *task, content map[string]any) *diagnosis {
 
 // diagnose adds the cause to the outcome of each workload that is not ready.
 func (s *syncer) diagnose(ctx context.Context, tasks []*task) {
-	unready := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool {
-		return t.outcome.reason != v1alpha1.ReasonNotReady && t.outcome.reason != v1alpha1.ReasonUnhealthy || t.memory.examined.diagnosis == nil
-	})
+	var unready []*task
+	for _, t := range tasks {
+		if (t.outcome.reason == v1alpha1.ReasonNotReady || t.outcome.reason == v1alpha1.ReasonUnhealthy) && t.memory.examined.diagnosis != nil {
+			unready = append(unready, t)
+		}
+	}
 	s.each(unready, func(t *task) {
 		d := t.memory.examined.diagnosis
 		if !time.Now().Before(d.next) {
@@ -71,7 +73,7 @@ func (d *diagnosis) look(ctx context.Context, t *task) {
 	d.cause = ""
 	for _, pod := range pods {
 		if content, err := pod.Content(); err == nil && !pod.Terminating {
-			d.cause = max(d.cause, health.ExplainPod(content, t.want != nil && t.want.Confidential().Quotable()))
+			d.cause = max(d.cause, health.ExplainPod(content, t.want.Confidential().Quotable()))
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -18,7 +19,7 @@ import (
 
 // hookMark returns the value of the hook annotation for the stage that a chart is at.
 func (s *syncer) hookMark(chart string, state record.Chart) string {
-	return chart + "/" + s.Record.Get().Sign([]byte(strconv.Itoa(state.Number)))[:8] + "-" + state.HookEvent()
+	return chart + "/" + s.Record.Get().Sign([]byte(strconv.Itoa(state.Begun)))[:8] + "-" + state.HookEvent()
 }
 
 // stepHooks runs the hooks that are due at a step.
@@ -113,11 +114,9 @@ func (s *syncer) runHook(ctx context.Context, t *task, state record.Chart) {
 		return
 	}
 	t.want, t.memory = marked, s.memory.of(t.ID)
-	if failed := t.memory.failed; failed != nil && !s.retrying && failed.resourceVersion == resourceVersionOf(s.cluster.Lookup(t.ID)) {
-		t.outcome = failed.outcome
-		return
+	if !s.failedBefore(t, s.cluster.Lookup(t.ID)) {
+		s.attempt(ctx, t, s.convergeHook)
 	}
-	s.attempt(ctx, t, s.convergeHook)
 }
 
 // convergeHook is converge for a hook.
@@ -205,7 +204,7 @@ func (s *syncer) judgeHook(ctx context.Context, t *task, act func(context.Contex
 	}); err != nil {
 		return outcome{}, err
 	}
-	return s.deleteFailedHook(ctx, t, t.latest, failure)
+	return s.deleteFailedHook(ctx, t, cmp.Or(t.latest, s.cluster.Lookup(t.ID)), failure)
 }
 
 // deleteFailedHook follows the policy hook-failed, once the failure is on record. live may be nil.

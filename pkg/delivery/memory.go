@@ -3,6 +3,7 @@ package delivery
 import (
 	"slices"
 	"time"
+	"unique"
 
 	"github.com/flotilla-dev/flotilla/pkg/drift"
 	"github.com/flotilla-dev/flotilla/pkg/health"
@@ -31,7 +32,7 @@ type Memory struct {
 	objects []remembered
 	retry   *retry
 	// cluster is the ID of the cluster that all this is about.
-	cluster string
+	cluster unique.Handle[string]
 	// gained counts the objects that were created or taken since there was last nothing to prune.
 	gained int32
 }

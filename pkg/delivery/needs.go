@@ -37,7 +37,7 @@ func (s *syncer) neededBy(ctx context.Context, t *task, live *member.Object) out
 			if user.ID.Namespace != t.ID.Namespace || user.ID.GroupKind() == manifest.Job && user.outcome.ok() {
 				continue
 			}
-			if tier := manifest.TierOf(user.ID.GroupKind()); tier == manifest.TierWorkloads || tier == manifest.TierCustom {
+			if manifest.MayRun(user.ID.GroupKind()) {
 				if why := s.uses(ctx, user, t.ID); why != "" {
 					return inUse(why)
 				}

@@ -31,7 +31,7 @@ func (s *syncer) updateRecord(ctx context.Context, change func(*record.Record)) 
 
 // mayReplaceJob reports whether a Job that the Bundle may take over is to be replaced instead, because the member refuses to change it.
 func mayReplaceJob(t *task, live *member.Object, err error) bool {
-	return t.want.Once && immutable(err) && !protected(manifest.ID{}, live.Prune, false)
+	return t.want.Once && immutable(err) && !forbidsDeletion(live.Prune)
 }
 
 // replaceJob takes away a Job that has another manifest than the one that is to run once, and creates that unless it has run.

@@ -86,7 +86,12 @@ func (s *syncer) output(applied bool, leftovers []finding) Output {
 	}
 	out.Result = summarize(findings)
 	out.Running, out.Exact, out.Jobs, out.PruneHold = running, applied && len(leftovers) == 0, jobs, s.hold
-	out.Kinds = s.ChartKinds()
+	out.Kinds = slices.Clip(s.ChartKinds())
+	for _, kind := range s.hookKinds {
+		if !slices.Contains(out.Kinds, kind) {
+			out.Kinds = append(out.Kinds, kind)
+		}
+	}
 	return out
 }
 

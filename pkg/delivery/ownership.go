@@ -105,12 +105,10 @@ func ownedBy(format string, arguments ...any) outcome {
 
 // protected reports whether an object that is no longer wanted is released rather than deleted.
 func protected(id manifest.ID, prune string, adopted bool) bool {
-	switch prune {
-	case "true":
-		return false
-	case "":
-		return adopted || manifest.Precious(id.GroupKind())
-	}
-	// A value that is mistyped errs on the side of keeping.
-	return true
+	return forbidsDeletion(prune) || prune == "" && (adopted || manifest.Precious(id.GroupKind()))
+}
+
+// forbidsDeletion reads the prune annotation. A value that is mistyped errs on the side of keeping.
+func forbidsDeletion(prune string) bool {
+	return prune != "" && prune != "true"
 }

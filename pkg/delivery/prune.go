@@ -144,7 +144,13 @@ func (s *syncer) unwanted(ctx context.Context) ([]*task, []finding) {
 	}
 	var tasks []*task
 	for _, id := range ids {
-		if _, _, isHook := s.chartOfHook(s.cluster.Lookup(id)); s.wanted[id] != nil || isHook {
+		if s.wanted[id] != nil {
+			continue
+		}
+		if _, _, isHook := s.chartOfHook(s.cluster.Lookup(id)); isHook {
+			if !slices.Contains(s.hookKinds, id.GroupKind()) {
+				s.hookKinds = append(s.hookKinds, id.GroupKind())
+			}
 			continue
 		}
 		switch resource, err := s.cluster.Resolve(ctx, id.GroupKind(), ""); {

@@ -23,7 +23,7 @@ func (s *syncer) chartOfHook(live *member.Object) (name string, state record.Cha
 // sweepHooks sees to the hooks whose stage is over, and returns those that could not be dealt with. It deletes
 // those with the policy hook-succeeded, and Jobs and Pods that their chart no longer has. Other Jobs get their TTL.
 func (s *syncer) sweepHooks(ctx context.Context) (leftovers []finding) {
-	if s.Record == nil || s.Halt != "" {
+	if s.Halt != "" {
 		return nil
 	}
 	var tasks []*task

@@ -8,6 +8,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unique"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/handover"
@@ -105,6 +108,9 @@ type syncer struct {
 	// hold is that of maxPrunes, as this sync leaves it.
 	hold *v1alpha1.PruneHold
 
+	// hookKinds are those of the hooks that stay until their chart goes, which may no longer render them.
+	hookKinds []schema.GroupKind
+
 	paced  sync.Once
 	mu     sync.Mutex
 	events []assignment.Event
@@ -140,9 +146,9 @@ func newSyncer(cluster *member.Cluster, in Input, memory *Memory) *syncer {
 		retrying: memory.retry == nil || !time.Now().Before(memory.retry.at),
 		wanted:   make(map[manifest.ID]*task, len(in.Objects)),
 	}
-	if memory.cluster != cluster.ID() {
+	if id := unique.Make(cluster.ID()); memory.cluster != id {
 		// The member was replaced by another cluster, of which nothing is known.
-		*memory = Memory{cluster: cluster.ID()}
+		*memory = Memory{cluster: id}
 	}
 	if in.Template != nil {
 		s.health = in.Template.Health()

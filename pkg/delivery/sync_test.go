@@ -337,3 +337,25 @@ func TestARetryWaitsForAsLongAsTheMemberAsks(t *testing.T) {
 		t.Errorf("it comes after %s", wait)
 	}
 }
+
+func TestAnObjectThatIsDeletedAgainAndAgainDoesNotRun(t *testing.T) {
+	w := newWorld(t)
+	w.assign(configMap("settings", "one"))
+	w.expectReady("apply settings")
+	remove := func() {
+		live := w.get("settings")
+		w.byHand("settings", func(h member.Handle) (*member.Object, error) {
+			_, err := h.Delete(t.Context(), live)
+			return nil, err
+		})
+		w.cluster.Forget(live)
+	}
+	for range freeRepairs {
+		remove()
+		w.expectReady("apply settings")
+	}
+	remove()
+	if out := w.expect(v1alpha1.StateDrifted, v1alpha1.ReasonFieldsContested); out.Running {
+		t.Error("it counts as running while it does not exist")
+	}
+}

@@ -27,22 +27,23 @@ func (s *syncer) deleteHooksOf(ctx context.Context, state record.Chart, dropped 
 		return nil, finding{}
 	}
 	for _, id := range state.Workloads {
-		live, i := s.cluster.Lookup(id), slices.IndexFunc(dropped, func(t *task) bool { return t.ID == id })
-		if i < 0 {
-			// The cache has only what this hub delivered, and the workload may have been somebody else's all along.
-			switch there, err := s.cluster.Exists(ctx, id); {
-			case err != nil:
-				return nil, finding{id, outcomeOfRemoval(id, err)}
-			case there || s.wanted[id] != nil:
+		isIt := func(t *task) bool { return id.Becomes(t.ID) }
+		if i := slices.IndexFunc(dropped, isIt); i >= 0 {
+			switch action, result := s.disposal(dropped[i], s.cluster.Lookup(dropped[i].ID)); {
+			case action == v1alpha1.ActionPrune || result.reason == v1alpha1.ReasonTerminating:
+				continue
+			case action == v1alpha1.ActionRelease || result.reason == v1alpha1.ReasonAwaitingHandover:
 				return nil, finding{}
+			case !result.ok():
+				return nil, finding{id, result}
 			}
-			continue
 		}
-		switch action, result := s.disposal(dropped[i], live); {
-		case action == v1alpha1.ActionRelease || result.reason == v1alpha1.ReasonAwaitingHandover:
+		// The workload is gone, or is somebody else's. The cache cannot tell which, because it has only what this hub delivered.
+		switch there, err := s.cluster.Exists(ctx, id); {
+		case err != nil:
+			return nil, finding{id, outcomeOfRemoval(id, err)}
+		case there || slices.ContainsFunc(s.tasks, isIt):
 			return nil, finding{}
-		case !result.ok() && result.reason != v1alpha1.ReasonTerminating:
-			return nil, finding{id, result}
 		}
 	}
 	return state.DeleteHooks, finding{}
@@ -50,9 +51,6 @@ func (s *syncer) deleteHooksOf(ctx context.Context, state record.Chart, dropped 
 
 // beginRemoval does what must be done before any of the dropped objects goes, and returns what is in the way.
 func (s *syncer) beginRemoval(ctx context.Context, dropped []*task) []finding {
-	if s.Record == nil {
-		return nil
-	}
 	begun, released := map[string]record.Chart{}, []manifest.ID(nil)
 	for _, name := range s.leavingCharts() {
 		if state := s.Record.Get().Charts[name]; state.Event != record.Delete {

@@ -53,11 +53,19 @@ func (w *worker) noteCharts(d *deliveryState, a *assignment.Assignment, r *rende
 	if d.assignment != nil && a.Template == d.assignment.Template {
 		note(&d.charts.delivered, delivered)
 	}
-	if a.Template == a.Latest {
+	// A render of an earlier revision may end after that of a later one.
+	if d.assignment != nil && a.Template == d.assignment.Latest {
 		note(&d.charts.latest, latest)
 	}
 	if news {
 		w.wakeWaitingFor(a.Owner)
+	}
+}
+
+// forgetCharts lets go of what is known of a delivery's charts once it has none.
+func (d *deliveryState) forgetCharts() {
+	if a := d.assignment; d.charts != nil && !d.charts.learning && a != nil && a.Latest == nil && (a.Template == nil || !a.Template.HasCharts()) {
+		d.charts = nil
 	}
 }
 
@@ -88,7 +96,7 @@ func (w *worker) learnCharts(d *deliveryState) {
 	}
 	d.charts.learning = true
 	a, cluster := *d.assignment, w.cluster
-	a.Template, a.Shares, a.Scale = a.Latest, nil, nil
+	a.Template, a.Division = a.Latest, nil
 	w.dispatcher.changes.run(func() {
 		r, done, err := w.dispatcher.renderer.Render(cluster.Context(), cluster, &a)
 		if done(); err == nil {

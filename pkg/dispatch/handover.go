@@ -30,6 +30,10 @@ func (w *worker) Rows(object manifest.ID) iter.Seq2[manifest.Owner, handover.Row
 	return func(yield func(manifest.Owner, handover.Row) bool) {
 		for _, name := range []string{object.Name, ""} {
 			for _, owner := range w.wantedBy[name] {
+				// A tenant can take nothing outside its namespace, and asking for its row could start a render.
+				if owner.Namespaced() && owner.Namespace != object.Namespace {
+					continue
+				}
 				if row, assigned := w.Row(owner); assigned && !yield(owner, row) {
 					return
 				}

@@ -107,6 +107,9 @@ func (p *pool) room() int {
 		room -= p.above.countYoung() + len(p.above.waiting)
 		p.above.mu.Unlock()
 	}
+	if room <= 0 {
+		return 0
+	}
 	return min(room, p.cpuRoom())
 }
 

@@ -56,18 +56,19 @@ type deliveryState struct {
 	retry          *time.Timer
 	// supersede is set during a sync, and tells that sync that it has become out of date.
 	supersede context.CancelFunc
-	due       urgency
+	// charts is nil unless the Bundle has some.
+	charts *chartRows
+	due    urgency
 	// retryNow makes the next sync try again whatever failed, without backing off.
 	retryNow bool
-	// charts is nil unless the Bundle has had some.
-	charts *chartRows
 
 	// The rest belongs to the sync that is under way.
-	memory delivery.Memory
-	// kept is the rendering that Dispatcher.keep has kept.
-	kept *rendering.Rendering
+
 	// counted is true if the dispatcher counts objects of charts for the delivery.
 	counted bool
+	memory  delivery.Memory
+	// kept is the last sync's rendering, which spares the next one a render. It is nil if the namespace has no room for it.
+	kept *rendering.Rendering
 }
 
 func newWorker(d *Dispatcher, name string) *worker {
@@ -101,6 +102,7 @@ func (w *worker) setAssignment(owner manifest.Owner, a *assignment.Assignment) {
 	if d.assignment = a; a != nil && (last == nil || last.Wanted != a.Wanted) {
 		w.index(a)
 	}
+	d.forgetCharts()
 	if a == nil || last == nil || last.DecidedAt != a.DecidedAt {
 		if a != nil && !a.Routine {
 			d.unappliedSince = time.Now()

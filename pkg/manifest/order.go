@@ -67,3 +67,9 @@ func TierOf(kind schema.GroupKind) Tier {
 	}
 	return TierSupport
 }
+
+// MayRun reports whether objects of the kind run pods, or may have an operator do so.
+func MayRun(kind schema.GroupKind) bool {
+	tier := TierOf(kind)
+	return tier == TierWorkloads || tier == TierCustom
+}

@@ -50,6 +50,9 @@ func (c *Cluster) Exists(ctx context.Context, id manifest.ID) (bool, error) {
 	} else if err != nil {
 		return false, err
 	}
+	if !resource.Namespaced {
+		id.Namespace = ""
+	}
 	live, err := Handle{Client: c.Client, Resource: resource, ID: id}.Get(ctx)
 	return live != nil, err
 }

@@ -99,7 +99,9 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 	case a.Remove:
 		a.Orphan = d.orphans(m)
 	case m.inInventory:
-		a.Template, a.Shares, a.Scale = m.template, m.entry.Replicas, m.scale
+		if a.Template = m.template; len(m.entry.Replicas)+len(m.scale) > 0 {
+			a.Division = &assignment.Division{Shares: m.entry.Replicas, Scale: m.scale}
+		}
 		a.Revision, a.Reached = m.entry.Revision, m.routine && assignment.Applied(m.was.State, m.was.Reason)
 		a.Rollback = d.rollback != 0 && d.rollback == a.Revision
 	}

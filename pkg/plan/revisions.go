@@ -134,7 +134,7 @@ func (d *decision) untried(m *memberPlan, runsElsewhere func() func(manifest.ID)
 		names      []string
 		was, being map[manifest.ID]string
 	)
-	for _, share := range a.Shares {
+	for _, share := range a.Divided().Shares {
 		id := manifest.ID(share.ObjectReference)
 		if share.Replicas > 0 || !runsElsewhere()(id) {
 			continue
@@ -168,7 +168,7 @@ func (d *decision) runningSomewhere() func(manifest.ID) bool {
 func (d *decision) hashesOf(a *assignment.Assignment) map[manifest.ID]string {
 	hashes := map[manifest.ID]string{}
 	if a.Template != nil {
-		objects, _ := a.Template.Generic().Render(d.Meter, a.Variables(), a.Shares, a.Scale)
+		objects, _ := a.Template.Generic().Render(d.Meter, a.Variables(), a.Divided().Shares, a.Divided().Scale)
 		for _, object := range objects {
 			hashes[object.ID] = object.Hash
 		}

@@ -55,6 +55,8 @@ type Chart struct {
 	Number   int   `json:"number,omitempty"`
 	Event    Event `json:"event,omitempty"`
 	Stage    Stage `json:"stage,omitempty"`
+	// Begun counts the events so far. Unlike Number, it goes on when the chart is installed again, so it tells any two of them apart.
+	Begun int `json:"begun,omitempty"`
 	// Passed counts the hooks of the stage that need not run again.
 	Passed int `json:"passed,omitempty"`
 	// Failure is set if the next one failed and was deleted for that.
@@ -109,6 +111,7 @@ func (c Chart) HookEvent() string { return string(c.Stage) + "-" + string(c.Even
 // Begin returns the chart at the start of an event.
 func (c Chart) Begin(event Event) Chart {
 	c.Number++
+	c.Begun++
 	c.Event = event
 	return c.At(Before)
 }

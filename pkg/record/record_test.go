@@ -50,6 +50,9 @@ func TestAMoveBeginsTheEventThatHelmWould(t *testing.T) {
 		if got := fmt.Sprint(next.HookEvent(), " ", next.Number); got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
+		if next.Stage == Before && next.Begun != c.from.Begun+1 {
+			t.Errorf("%s: event %d follows %d, so their hooks could be taken for each other", name, next.Begun, c.from.Begun)
+		}
 		if again := next.Advance(c.move); fmt.Sprint(again) != fmt.Sprint(next) {
 			t.Errorf("%s: the same move again leads to %+v", name, again)
 		}

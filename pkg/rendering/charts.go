@@ -95,7 +95,7 @@ func (r *Rendering) objectsOf(meter *budget.Meter, documents [][]chart.Document)
 	if err != nil {
 		return nil, nil, err
 	}
-	objects, err := bound.Render(meter, r.of.Variables(), r.of.Shares, r.of.Scale)
+	objects, err := bound.Render(meter, r.of.Variables(), r.of.Divided().Shares, r.of.Divided().Scale)
 	return bound, objects, err
 }
 
@@ -133,7 +133,7 @@ func (r *Rendering) proposeRecord() error {
 			state := SkipIdleStages(c.Hooks, c.State)
 			state.DeleteHooks, state.Workloads = deleteHooks(c.Hooks), nil
 			for _, o := range r.Objects {
-				if o.Origin != nil && o.Origin.Chart == c.Name && len(state.DeleteHooks) > 0 && manifest.Rolls(o.ID.GroupKind()) {
+				if o.Origin != nil && o.Origin.Chart == c.Name && len(state.DeleteHooks) > 0 && manifest.MayRun(o.ID.GroupKind()) && o.ID.GroupKind() != manifest.Job {
 					state.Workloads = append(state.Workloads, o.ID)
 				}
 			}

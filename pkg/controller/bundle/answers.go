@@ -69,6 +69,13 @@ func (a *answers) put(answer assignment.Answer, now time.Time) []manifest.Owner 
 	return a.waiting[answer.Question].UnsortedList()
 }
 
+// forget drops the questions to a member that has left, which will never answer them.
+func (a *answers) forget(member string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	maps.DeleteFunc(a.waiting, func(question assignment.Question, _ sets.Set[manifest.Owner]) bool { return question.Member == member })
+}
+
 // usable returns the answers that are recent enough to decide on, and forgets the others.
 func (a *answers) usable(now time.Time) map[assignment.Question]assignment.Answer {
 	a.mu.Lock()

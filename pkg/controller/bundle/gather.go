@@ -19,7 +19,7 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// gather collects all that a decision rests on. It asks no member.
+// gather collects all that a decision rests on. It may start a search or a fetch, but waits for neither.
 func (c *Controller) gather(ctx context.Context, s *snapshot) (in plan.Input, err error) {
 	bundle, owner := s.bundle, plan.OwnerOf(s.bundle)
 	// Failover waits at least one probe interval, so that members that fail together are all seen to be down

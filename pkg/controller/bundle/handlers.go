@@ -76,6 +76,9 @@ func (c *Controller) memberChanged(before, after *v1alpha1.MemberCluster) {
 		// With no labels, it would be withdrawn from. A member that is gone keeps its objects.
 		after = nil
 	}
+	if after == nil {
+		c.answers.forget(name)
+	}
 	// This comes first, so that no decision sees a new member without knowing that it has yet to be searched.
 	for _, owner := range c.searches.memberChanged(name, after) {
 		c.decisions.AddAfter(owner, fleetDelay)

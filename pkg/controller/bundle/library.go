@@ -42,7 +42,7 @@ type library struct {
 	// deleting is held while an archive is deleted, and shared while one is stored.
 	deleting sync.RWMutex
 	mu       sync.Mutex
-	// stored has the digests that the hub may have. It is true of those that were found with no pin.
+	// stored has the digests that the hub may have. The value is true once an archive has been found with no pin.
 	stored map[string]bool
 	listed bool
 }

@@ -25,8 +25,10 @@ const roomRecheck = 10 * time.Second
 type limits struct {
 	usage.Limits
 	turns *budget.Gate
-	// templates counts bytes, and delivered objects times members.
-	templates, delivered *budget.Allowance[manifest.Owner]
+	// templates counts the bytes of compiled revisions.
+	templates *budget.Allowance[manifest.Owner]
+	// delivered counts each object once for every member that gets it.
+	delivered *budget.Allowance[manifest.Owner]
 }
 
 func newLimits(l usage.Limits, turns *budget.Gate) *limits {

@@ -71,6 +71,7 @@ func (c *Controller) decide(ctx context.Context, s *snapshot) error {
 	bundle, owner := s.bundle, plan.OwnerOf(s.bundle)
 	// With a rollout or dependencies, a member may keep a revision after the spec has moved on.
 	// Such a revision must be stored before any member gets it, or a restart would lose its content.
+	// After an edit, the revisions are stored first as well, so that quick edits cannot pile up in memory.
 	if len(bundle.Spec.DependsOn) > 0 || bundle.Spec.Rollout != nil || s.unstored.anySuperseded() {
 		if err := c.revisions.store(ctx, &s.unstored, bundle, contentsOf(s.compiled)); err != nil {
 			return err

@@ -18,9 +18,13 @@ const maxUntrimmed = 1
 
 // trim deletes the revisions that are doomed.
 func (r *revisions) trim(ctx context.Context, unstored *unstoredRevisions, bundle *v1alpha1.Bundle, inUse map[int64]*v1alpha1.Content) error {
+	doomed := r.doomed(unstored, bundle, inUse)
+	if len(doomed) == 0 {
+		return nil
+	}
 	owner := plan.OwnerOf(bundle)
 	stored := r.list(owner)
-	for _, number := range r.doomed(unstored, bundle, inUse) {
+	for _, number := range doomed {
 		size := r.usage.Get(usage.Key{Owner: owner, Revision: number}).Size
 		if revision := stored[number]; revision != nil {
 			if err := r.delete(ctx, revision); err != nil {
@@ -64,6 +68,9 @@ func expired(bundle *v1alpha1.Bundle, numbers []int64, few int) []int64 {
 	earlier := slices.DeleteFunc(slices.Clone(numbers), func(number int64) bool { return number >= status.Revision })
 	slices.Sort(earlier)
 	old := earlier[:max(0, len(earlier)-few)]
+	if len(old) == 0 {
+		return nil
+	}
 	needed := sets.New(status.LastGoodRevision)
 	for i := range status.Clusters {
 		needed.Insert(status.Clusters[i].Revision)
