@@ -9,15 +9,25 @@ FAULTS ?= 200
 FUZZTIME ?= 30s
 LDFLAGS = -X github.com/flotilla-dev/flotilla/pkg/version.version=$(VERSION)
 
-.PHONY: build test test-race test-argocd chaos fuzz demo screenshot bench bench-scale generate verify lint image dist clean help
+.PHONY: build test test-shared test-apart test-race test-argocd chaos fuzz demo screenshot bench bench-scale generate verify lint image dist clean help
 
 build: ## Build the programs into .bin
 	go build -ldflags '$(LDFLAGS)' -o .bin/ ./cmd/...
 
-# Go's test cache cannot see the programs and the chart that the tests under hack run.
 test: ## Run every test, end-to-end ones included
 	go test ./cmd/... ./pkg/... ./staging-apis/...
-	go test -count=1 -p 1 -parallel 8 -timeout 30m ./hack/...
+	go build -o .bin/ ./cmd/...
+	FLOTILLA_BIN=$${FLOTILLA_BIN:-$(CURDIR)/.bin} $(MAKE) --no-print-directory --keep-going -j 2 test-shared test-apart
+
+# The serial tests leave a core idle, so the longest of those with a hub of their own run beside them, in another process.
+# Go's test cache cannot see the programs and the chart that the tests under hack run.
+APART = ^Test(Recovery|TheImageIs|OldAndNewHosts|AHubOfTheFirstRelease|AMemberThatCannotBeDialled|CLIRunsAHub)
+
+test-shared:
+	go test -count=1 -p 1 -parallel 8 -timeout 30m -skip '$(APART)' ./hack/...
+
+test-apart:
+	go test -count=1 -parallel 1 -timeout 30m -run '$(APART)' ./hack/e2e
 
 test-race: ## Run the unit tests, and the server in the end-to-end tests, under the race detector
 	hack/test-race.sh

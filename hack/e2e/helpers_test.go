@@ -62,8 +62,8 @@ func uniqueName(t *testing.T) string {
 	return name[:min(len(name), 30)] + "-" + rand.String(5)
 }
 
-// namespace makes a host namespace that every member admits. When the test ends, it is deleted; if the
-// test failed, the status of its Bundles is printed first.
+// namespace makes a host namespace that every member admits. When the test ends, its Bundles are deleted; if the
+// test failed, their status is printed first.
 func (h *hub) namespace(t *testing.T) string {
 	t.Helper()
 	return h.tenantNamespace(t, "admitted")
@@ -80,7 +80,8 @@ func (h *hub) tenantNamespace(t *testing.T, tenant string) string {
 	must(t, err)
 	t.Cleanup(func() {
 		h.explainFailure(t, name, metav1.ListOptions{})
-		mustBeDeleted(t, namespaces.Delete(context.Background(), name, metav1.DeleteOptions{}))
+		// Deleting the namespace would cost the host two requests for each of its kinds.
+		mustBeDeleted(t, h.bundles(name).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	})
 	return name
 }

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"testing"
 
 	"github.com/flotilla-dev/flotilla/hack/fleet"
@@ -26,6 +27,11 @@ type hub struct {
 }
 
 func TestMain(m *testing.M) {
+	if os.Getenv("GOGC") == "" {
+		// The tests are bound by CPU, so this process and all that it starts trade some memory for it.
+		debug.SetGCPercent(300)
+		_ = os.Setenv("GOGC", "300") // The name is valid.
+	}
 	members := fleet.DefaultMembers()
 	members[0].Agent, members[2].Version = true, fleet.OldestKubernetes
 	var err error

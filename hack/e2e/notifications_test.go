@@ -96,17 +96,26 @@ func (h *hub) testAlerts(t *testing.T) {
 	hook.await(t, 1, "dev.flotilla.MemberDown", "MemberCluster/broken")
 	hook.await(t, 1, "dev.flotilla.Stalled", `"name":"lost"`, "NotPlaced")
 
-	// The series that name something are the server's own. No test can wait as long as the rules do.
+	// The series that name something are the server's own. They are read ahead, because a busy server takes longer than a scrape may.
+	var states string
+	eventually(t, func() error {
+		_, metrics, err := h.Leader(t.Context())
+		states = ""
+		for series, value := range metrics {
+			if strings.HasPrefix(series, "flotilla_bundle_state{") || strings.HasPrefix(series, "flotilla_member_state{") {
+				states += fmt.Sprintln(series, value)
+			}
+		}
+		if err == nil && (metrics.Sum("flotilla_bundle_state", `bundle="lost"`, `state="stalled"`) == 0 || metrics.Sum("flotilla_member_state", `member="broken"`) == 0) {
+			err = fmt.Errorf("the troubles are not among the states:\n%s", states)
+		}
+		return err
+	})
+	// No test can wait as long as the rules do.
 	shipped, scrapes := readFromRoot(t, "artifacts/alerts.yaml"), 0
 	prometheus := h.startPrometheus(t, regexp.MustCompile(`(?m)^ +for: .*$`).ReplaceAllString(shipped, ""), func(w io.Writer) {
 		scrapes++
-		fmt.Fprint(w, strings.ReplaceAll(troubles, "?", fmt.Sprint(scrapes)))
-		_, metrics, _ := h.Leader(t.Context()) // The next scrape tries again.
-		for series, value := range metrics {
-			if strings.HasPrefix(series, "flotilla_bundle_state{") || strings.HasPrefix(series, "flotilla_member_state{") {
-				fmt.Fprintln(w, series, value)
-			}
-		}
+		fmt.Fprint(w, strings.ReplaceAll(troubles, "?", fmt.Sprint(scrapes)), states)
 	})
 	wanted := []string{"The member broken is not ready", "Bundle " + namespace + "/lost cannot go on"}
 	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(shipped, -1) {
