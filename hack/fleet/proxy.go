@@ -19,6 +19,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
+
+	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 )
 
 // Request is one request that the hub sent to a member.
@@ -92,7 +94,10 @@ func (f *Fleet) startProxy(member *Cluster) (*Proxy, error) {
 	}
 	silent := log.New(io.Discard, "", 0)
 	p := &Proxy{open: map[*exchange]struct{}{}, forward: &httputil.ReverseProxy{
-		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "https", Host: member.port.address()}) },
+		Rewrite: func(r *httputil.ProxyRequest) {
+			tunnel.ShareBody(r)
+			r.SetURL(&url.URL{Scheme: "https", Host: member.port.address()})
+		},
 		Transport:     transport,
 		FlushInterval: -1,
 		ErrorLog:      silent,

@@ -14,7 +14,11 @@ import (
 // An error of the transport reaches the hub as that, and not as an answer of the member's.
 func Relay(transport http.RoundTripper, rewrite func(*httputil.ProxyRequest)) http.Handler {
 	return &httputil.ReverseProxy{
-		Transport: transport, Rewrite: rewrite, BufferPool: &buffers, ErrorLog: log.New(io.Discard, "", 0),
+		Transport: transport, BufferPool: &buffers, ErrorLog: log.New(io.Discard, "", 0),
+		Rewrite: func(r *httputil.ProxyRequest) {
+			ShareBody(r)
+			rewrite(r)
+		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			// The local port differs from one try to the next, and would make status differ too.
 			if operation, ok := errors.AsType[*net.OpError](err); ok {
@@ -23,6 +27,14 @@ func Relay(transport http.RoundTripper, rewrite func(*httputil.ProxyRequest)) ht
 			w.Header().Set(HeaderFailure, err.Error())
 			w.WriteHeader(http.StatusBadGateway)
 		},
+	}
+}
+
+// ShareBody lets the transport of a proxy close the body of the request that came in, which ReverseProxy keeps it from.
+// An HTTP/2 client stops sending a body once it sees a refusal, and the proxy would wait for the rest before it ends the answer.
+func ShareBody(r *httputil.ProxyRequest) {
+	if r.Out.Body != nil && r.In.ProtoMajor == 2 {
+		r.Out.Body = r.In.Body
 	}
 }
 
