@@ -21,7 +21,7 @@ test: ## Run every test, end-to-end ones included
 
 # The serial tests leave a core idle, so the longest of those with a hub of their own run beside them, in another process.
 # Go's test cache cannot see the programs and the chart that the tests under hack run.
-APART = ^Test(Recovery|TheImageIs|OldAndNewHosts|AHubOfTheFirstRelease|AMemberThatCannotBeDialled|CLIRunsAHub)
+APART = ^Test(Recovery|TheImageIs|OldAndNewHosts|AHubOfTheFirstRelease|AMemberThatCannotBeDialled|CLIRunsAHub|AnAgentFromJoin|Gates)
 
 test-shared:
 	go test -count=1 -p 1 -parallel 8 -timeout 30m -skip '$(APART)' ./hack/...
