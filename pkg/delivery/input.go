@@ -4,6 +4,7 @@ package delivery
 
 import (
 	"context"
+	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/budget"
@@ -17,6 +18,8 @@ type Input struct {
 	*assignment.Assignment
 	// Rendering is what the assignment renders to. Whatever else the Bundle has in the member is pruned.
 	rendering.Rendering
+	// SettleTime is how long pods with no readiness probe must run before they count as Ready.
+	SettleTime time.Duration
 	// HandOver gives the verdict on an object that another Bundle has, or that this one is about to prune.
 	HandOver func(handover.Case) handover.Verdict
 	// Pace, if set, is called with the objects that are about to be applied, and may hold them back.

@@ -33,6 +33,8 @@ type Options struct {
 	Connection member.Options
 	// ProbeInterval is how often each member is asked whether it is there.
 	ProbeInterval time.Duration
+	// SettleTime is how long pods with no readiness probe must run before they count as Ready.
+	SettleTime time.Duration
 	// Turns, if set, is where heavy renders and health checks wait.
 	Turns *budget.Gate
 	// Charts renders charts. DeliveredObjects bounds what those of one namespace render for all members.

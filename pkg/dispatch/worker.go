@@ -184,7 +184,7 @@ func (w *worker) reportStrays(owner manifest.Owner) {
 
 // sync carries out one assignment and reports the result. It releases the lock while it works.
 func (w *worker) sync(d *deliveryState) {
-	in, cluster := delivery.Input{Assignment: d.assignment}, w.cluster
+	in, cluster := delivery.Input{Assignment: d.assignment, SettleTime: w.dispatcher.options.SettleTime}, w.cluster
 	owner := in.Owner
 	if w.paused && in.Halt == "" {
 		halted := *in.Assignment

@@ -35,6 +35,7 @@ type Options struct {
 	APIService     string
 	MemberInflight int
 	ProbeInterval  time.Duration
+	SettleTime     time.Duration
 	AllowExec      []string
 	ShutdownDelay  time.Duration
 	ChartLimits    runner.Limits
@@ -85,6 +86,7 @@ func NewOptions() *Options {
 		APIService:     v1alpha1.SchemeGroupVersion.Version + "." + v1alpha1.GroupName,
 		MemberInflight: 16,
 		ProbeInterval:  10 * time.Second,
+		SettleTime:     10 * time.Second,
 		PeerPort:       8444,
 		ChartLimits:    runner.DefaultLimits(),
 
@@ -127,6 +129,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		"How many requests may be under way to each member at once.")
 	flags.DurationVar(&o.ProbeInterval, "member-probe-interval", o.ProbeInterval,
 		"How often to check that each member answers.")
+	flags.DurationVar(&o.SettleTime, "settle-time", o.SettleTime,
+		"How long new pods with no readiness probe and no minReadySeconds must run without a restart before their workload is Ready.")
 	flags.DurationVar(&o.ChartLimits.CPU, "chart-render-timeout", o.ChartLimits.CPU,
 		"How much CPU time one render of a chart may take.")
 	flags.StringSliceVar(&o.AllowExec, "allow-exec", o.AllowExec,
@@ -184,6 +188,7 @@ func (o *Options) Validate() error {
 	refuse((files.CertFile == "") != (files.KeyFile == ""), "--tls-cert-file and --tls-private-key-file go together")
 	refuse(files.CertFile == "" && o.APIService == "", "one of --apiservice and --tls-cert-file is required")
 	refuse(recommended.SecureServing.BindPort <= 0, "--secure-port must be positive")
+	refuse(o.SettleTime < 0, "--settle-time must not be negative")
 	refuse(o.EtcdSize.Value() < 1<<20, "--etcd-size must be at least 1Mi")
 	refuse(o.NamespaceStored.Value() <= 0, "--namespace-stored-size must be positive")
 	refuse(o.NamespaceDecoded.Value() <= 0, "--namespace-decoded-size must be positive")
