@@ -59,9 +59,10 @@ func (c *Cluster) writeLog(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusNotFound)
 		return
 	}
-	containers := slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers)
-	container := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == r.PathValue("container") }))]
-	if isBad(container) || pod.Status.StartTime == nil {
+	run := newPodRun(pod)
+	index := max(0, slices.IndexFunc(run.containers, func(c container) bool { return c.Name == r.PathValue("container") }))
+	container, status := run.containers[index], run.statuses[index]
+	if !hasRun(status) {
 		http.Error(w, fmt.Sprintf("container %q in pod %q is waiting to start", container.Name, pod.Name), http.StatusBadRequest)
 		return
 	}
@@ -72,7 +73,7 @@ func (c *Cluster) writeLog(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	query, started, end := r.URL.Query(), pod.Status.StartTime.Time, len(first)
-	runs := pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && !crashes(container)
+	runs := status.State.Running != nil && container.policy == corev1.RestartPolicyAlways && !container.is(ExitingImage)
 	if runs {
 		end += int(time.Since(started).Seconds())
 	}

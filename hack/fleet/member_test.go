@@ -39,11 +39,17 @@ func TestMember(t *testing.T) {
 	})
 	t.Run("the bad image is reported as a kubelet would", func(t *testing.T) {
 		kubectl(t, m, "run", "bad", "--image="+BadImage+":v2")
-		kubectl(t, m, "wait", "--for=condition=Ready=False", "pod/bad", "--timeout=2m")
+		kubectl(t, m, "wait", "pod/bad", "--timeout=2m",
+			"--for=jsonpath={.status.containerStatuses[0].state.waiting.reason}=ImagePullBackOff")
 		got := kubectl(t, m, "get", "pod/bad", "-o", "jsonpath={.status.phase} {.status.containerStatuses[0].state.waiting.reason}")
 		if want := "Pending ImagePullBackOff"; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	})
+	t.Run("a container that exits is restarted, and then backs off", func(t *testing.T) {
+		kubectl(t, m, "run", "exits", "--image="+ExitingImage)
+		kubectl(t, m, "wait", "pod/exits", "--timeout=2m",
+			"--for=jsonpath={.status.containerStatuses[0].state.waiting.reason}=CrashLoopBackOff")
 	})
 	t.Run("a user has a name, groups and no rights", func(t *testing.T) {
 		_, kubeconfig, err := m.User("tenant", "team")
