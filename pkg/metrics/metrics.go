@@ -86,10 +86,10 @@ var (
 		Namespace: namespace, Name: "member_queue_depth",
 		Help: "Bundles that wait for their turn, summed over the queues of all members.",
 	})
-	// ChartRenders counts the processes that were started to render a chart.
+	// ChartRenders counts the renders of a chart that no earlier one could stand in for.
 	ChartRenders = metrics.NewCounter(&metrics.CounterOpts{
 		Namespace: namespace, Name: "chart_renders_total",
-		Help: "Times that a chart was rendered. Members with equal inputs share one render.",
+		Help: "Renders of a chart that no earlier one could stand in for.",
 	})
 	// StoreUsed is how much of the embedded etcd is in use.
 	StoreUsed = metrics.NewGauge(&metrics.GaugeOpts{

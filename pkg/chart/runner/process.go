@@ -18,31 +18,40 @@ import (
 
 const (
 	maxOutput = 32 << 20
-	// patience is how many times its CPU limit a child may take on a busy machine.
-	patience = 10
+	// On a busy machine, a child may take patience times its CPU limit, and at least leastPatience.
+	patience, leastPatience = 10, time.Minute
 )
 
 // Limits bound one render.
 type Limits struct {
 	// CPU counts in whole seconds.
-	CPU    time.Duration
+	CPU time.Duration
+	// Memory is lowered to what the container's limit leaves.
 	Memory int64
 }
 
 // DefaultLimits are enough for the largest charts in common use.
 func DefaultLimits() Limits { return Limits{CPU: 20 * time.Second, Memory: 768 << 20} }
 
+// ending is how a child ended.
+type ending struct {
+	// output has a failure if the chart passed a limit.
+	output                *chart.Output
+	outOfMemory, outOfCPU bool
+}
+
 // runChild renders in a process of its own. A chart that exceeds a limit is a failure in the output, and no error.
-func runChild(ctx context.Context, j job) (*chart.Output, error) {
+func runChild(ctx context.Context, j job, limits Limits) (ending, error) {
 	program, err := ownProgram()
 	if err != nil {
-		return nil, err
+		return ending{}, err
 	}
 	var input bytes.Buffer
-	if err := gob.NewEncoder(&input).Encode(j); err != nil {
-		return nil, err
+	encoder := gob.NewEncoder(&input)
+	if err := errors.Join(encoder.Encode(limits), encoder.Encode(j)); err != nil {
+		return ending{}, err
 	}
-	bounded, cancel := context.WithTimeout(ctx, patience*j.Limits.CPU)
+	bounded, cancel := context.WithTimeout(ctx, max(patience*limits.CPU, leastPatience))
 	defer cancel()
 	stdout, stderr := &boundedBuffer{full: cancel}, &progress{}
 	command := exec.CommandContext(bounded, program)
@@ -50,30 +59,31 @@ func runChild(ctx context.Context, j job) (*chart.Output, error) {
 	command.Stdin, command.Stdout, command.Stderr = &input, stdout, stderr
 	err = command.Run()
 
-	exceeded := func(format string, arguments ...any) (*chart.Output, error) {
+	failure := func(format string, arguments ...any) *chart.Output {
 		text := strings.TrimPrefix(stderr.template+": "+fmt.Sprintf(format, arguments...), ": ")
-		return &chart.Output{Failure: &chart.Failure{Message: text, Place: text}}, nil
+		return &chart.Output{Failure: &chart.Failure{Message: text, Place: text}}
 	}
 	switch state := command.ProcessState; {
 	case stdout.exceeded:
 		stderr.template = ""
-		return exceeded("it renders more than %d MiB", maxOutput>>20)
+		return ending{output: failure("it renders more than %d MiB", maxOutput>>20)}, nil
 	case err == nil:
 		output := &chart.Output{}
 		if err := gob.NewDecoder(&stdout.data).Decode(output); err != nil {
-			return nil, fmt.Errorf("reading what was rendered: %w", err)
+			return ending{}, fmt.Errorf("reading what was rendered: %w", err)
 		}
-		return output, nil
+		return ending{output: output}, nil
 	case ctx.Err() != nil:
-		return nil, ctx.Err()
+		return ending{}, ctx.Err()
 	case strings.Contains(stderr.rest, "stack exceeds"):
-		return exceeded("it calls itself without end")
+		return ending{output: failure("it calls itself without end")}, nil
 	case strings.Contains(stderr.rest, "out of memory") || strings.Contains(stderr.rest, "cannot allocate memory"):
-		return exceeded("rendering takes more than %d MiB of memory", j.Limits.Memory>>20)
-	case state != nil && state.UserTime()+state.SystemTime() > j.Limits.CPU*9/10:
-		return exceeded("rendering takes more than %s of CPU time", j.Limits.CPU)
+		output := failure("rendering takes more than %d MiB of memory", limits.Memory>>20)
+		return ending{output: output, outOfMemory: true}, nil
+	case state != nil && state.UserTime()+state.SystemTime() > limits.CPU*9/10:
+		return ending{output: failure("rendering takes more than %s of CPU time", limits.CPU), outOfCPU: true}, nil
 	}
-	return nil, fmt.Errorf("the process that renders it ended with %w", err)
+	return ending{}, fmt.Errorf("the process that renders it ended with %w", err)
 }
 
 // ownProgram still finds this very program on Linux once its file has been replaced.

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"os"
 	"runtime"
 	"sync"
 
@@ -20,6 +21,9 @@ import (
 // cacheBytes bounds the outputs that are kept for whoever asks next.
 const cacheBytes = 64 << 20
 
+// rememberedSizes bounds the charts of which the runner knows that they need more than a small process.
+const rememberedSizes = 1000
+
 // Turn says who a render is for.
 type Turn struct {
 	Owner manifest.Owner
@@ -29,10 +33,18 @@ type Turn struct {
 
 type key [sha256.Size]byte
 
+// usedChart is an archive as one Bundle uses it.
+type usedChart struct {
+	owner  manifest.Owner
+	digest string
+}
+
 // Runner is safe for concurrent use.
 type Runner struct {
-	limits          Limits
 	changes, checks *budget.Gate
+	pool            *pool
+	// firstSize has, for a usedChart, the index of the size in which it last rendered, unless that is the smallest.
+	firstSize *lru.Cache
 
 	mu sync.Mutex
 	// cache has a *chart.Output for a key, or nil if that request draws, so that no two may share its result.
@@ -43,9 +55,17 @@ type Runner struct {
 }
 
 // New returns a runner. The program must have called ServeIfChild.
-func New(limits Limits) *Runner {
+func New(limits Limits) *Runner { return newRunner(limits, machine{os.DirFS("/")}) }
+
+func newRunner(limits Limits, m machine) *Runner {
 	share := int64(min(max(runtime.GOMAXPROCS(0), 2), 4))
-	r := &Runner{limits: limits, changes: budget.NewGate(share, share+1), checks: budget.NewGate(1, 2), running: map[key]chan struct{}{}}
+	r := &Runner{
+		changes:   budget.NewGate(share, share+1),
+		checks:    budget.NewGate(1, 2),
+		pool:      newPool(limits, m.limit(), m.left),
+		firstSize: lru.New(rememberedSizes),
+		running:   map[key]chan struct{}{},
+	}
 	r.cache = lru.NewWithEvictionFunc(0, func(_ lru.Key, value any) { r.cached -= sizeOf(value.(*chart.Output)) })
 	return r
 }
@@ -81,7 +101,7 @@ func (r *Runner) Render(ctx context.Context, turn Turn, archive chart.Archive, r
 			return nil, err
 		}
 		if finish := r.claim(k); finish != nil {
-			output, err := r.run(ctx, archive, request)
+			output, err := r.run(ctx, turn, archive, request)
 			finish(output)
 			leave()
 			return output, err
@@ -90,13 +110,45 @@ func (r *Runner) Render(ctx context.Context, turn Turn, archive chart.Archive, r
 	}
 }
 
-func (r *Runner) run(ctx context.Context, archive chart.Archive, request *chart.Request) (*chart.Output, error) {
+// run tries ever larger processes, until the chart fits in one or has passed the limits.
+func (r *Runner) run(ctx context.Context, turn Turn, archive chart.Archive, request *chart.Request) (*chart.Output, error) {
 	data, err := archive.Read(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("reading its archive: %w", err)
 	}
 	metrics.ChartRenders.Inc()
-	return runChild(ctx, job{Archive: data, Request: request, Limits: r.limits})
+	used := usedChart{turn.Owner, archive.Digest}
+	remembered, _ := r.firstSize.Get(used)
+	index, _ := remembered.(int)
+	largest := r.pool.sizes[len(r.pool.sizes)-1]
+	for ; ; index++ {
+		s := r.pool.sizes[index]
+		ended, err := r.runInSize(ctx, job{Archive: data, Request: request}, s)
+		if err != nil {
+			return nil, err
+		}
+		if ended.outOfMemory && s.Memory < largest.Memory || ended.outOfCPU && s.CPU < largest.CPU {
+			continue
+		}
+		if index > 0 && ended.output.Failure == nil {
+			r.firstSize.Add(used, index)
+		}
+		return ended.output, nil
+	}
+}
+
+func (r *Runner) runInSize(ctx context.Context, j job, s size) (ending, error) {
+	granted, giveBack, err := r.pool.take(ctx, s)
+	if err != nil {
+		return ending{}, err
+	}
+	defer giveBack()
+	ended, err := runChild(ctx, j, Limits{CPU: s.CPU, Memory: granted})
+	if ended.outOfMemory && granted < s.Memory {
+		// This is no verdict on the chart, and must not be kept as one.
+		return ending{}, errNoMemory
+	}
+	return ended, err
 }
 
 // lookup returns the output of an equal request or, if one is being rendered, a channel that is closed when that ends.
