@@ -40,6 +40,8 @@ type Config struct {
 	hub.Config
 	// ProbeInterval is how often each member is asked whether it is there.
 	ProbeInterval time.Duration
+	// SettleTime is how long pods with no readiness probe must run before they count as Ready.
+	SettleTime time.Duration
 	// Planner answers for the Bundle controller while it runs.
 	Planner  *bundle.Planner
 	Usage    *usage.Ledger
@@ -68,7 +70,7 @@ func Run(ctx context.Context, c Config) error {
 	host := informers.NewSharedInformerFactoryWithOptions(clients.Host, 0, informers.WithNamespace(namespace), informers.WithTransform(dropManagedFields))
 	recorder := newRecorder(ctx, clients.Host)
 	dispatcher := dispatch.New(ctx, dispatch.Options{
-		Connection: c.Members, ProbeInterval: c.ProbeInterval, Turns: c.Turns,
+		Connection: c.Members, ProbeInterval: c.ProbeInterval, SettleTime: c.SettleTime, Turns: c.Turns,
 		Charts: c.Charts, DeliveredObjects: c.Usage.Limits().DeliveredObjects,
 	})
 

@@ -86,10 +86,10 @@ var (
 		Namespace: namespace, Name: "member_queue_depth",
 		Help: "Bundles that wait for their turn, summed over the queues of all members.",
 	})
-	// ChartRenders counts the renders of a chart that no earlier one could stand in for.
+	// ChartRenders counts renders. One that starts again in a larger process counts once.
 	ChartRenders = metrics.NewCounter(&metrics.CounterOpts{
 		Namespace: namespace, Name: "chart_renders_total",
-		Help: "Renders of a chart that no earlier one could stand in for.",
+		Help: "Times that a chart was rendered. Members with equal inputs share one render.",
 	})
 	// StoreUsed is how much of the embedded etcd is in use.
 	StoreUsed = metrics.NewGauge(&metrics.GaugeOpts{
