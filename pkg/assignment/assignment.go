@@ -60,6 +60,8 @@ type Assignment struct {
 	Routine bool
 	// Reached is true if status says that all this was applied, so that no wave is waited for again.
 	Reached bool
+	// WasRunning is true if status says that all this was running, so that pods are not watched settling again.
+	WasRunning bool
 }
 
 // Division is a member's part of the divided workloads.

@@ -104,6 +104,7 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 		}
 		a.Revision, a.Reached = m.entry.Revision, m.routine && assignment.Applied(m.was.State, m.was.Reason)
 		a.Rollback = d.rollback != 0 && d.rollback == a.Revision
+		a.WasRunning = m.routine && m.was.State == v1alpha1.StateReady
 	}
 	switch {
 	case d.spec.Suspend && !a.Orphan:
