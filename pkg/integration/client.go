@@ -1,12 +1,14 @@
 package integration
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"slices"
 	"syscall"
 	"time"
@@ -16,12 +18,19 @@ const (
 	maxRedirects = 5
 	// stepTimeout bounds connecting, the handshake and the wait for an answer to begin. The caller bounds the whole call.
 	stepTimeout = 15 * time.Second
+	// lookupTimeout is short, because a hub behind a proxy may have no DNS server that answers.
+	lookupTimeout = 3 * time.Second
 )
 
-var errNotPublic = errors.New("the server leads to an address that is neither public nor that of an Integration")
+var (
+	errNotPublic = errors.New("its address is neither public nor that of an Integration")
+	errUnchecked = errors.New("the hub cannot resolve that name, and so follows it through the proxy " +
+		"only if it is a name of the internet with https, or that of an Integration")
+	errUntrusted = errors.New("the identity token goes there only if an Integration for that host names the same Secret")
+)
 
 // NewClient returns a client that stays within a reach, and shows the credentials only to servers that it trusts.
-// It adds no Authorization header itself, and keeps no connection open.
+// It adds the Secret's headers, but neither its token nor its password, and keeps no connection open.
 func NewClient(reach Reach, credentials Credentials) *http.Client {
 	newTransport := func(certificates []tls.Certificate, control func(_, address string, _ syscall.RawConn) error) *http.Transport {
 		return &http.Transport{
@@ -31,7 +40,15 @@ func NewClient(reach Reach, credentials Credentials) *http.Client {
 		}
 	}
 	return &http.Client{
-		Transport: &transport{reach: reach, trusted: newTransport(credentials.certificates, nil), named: newTransport(nil, nil), public: newTransport(nil, onlyPublic)},
+		Transport: &transport{
+			reach:       reach,
+			credentials: credentials,
+			trusted:     newTransport(credentials.certificates, nil),
+			named:       newTransport(nil, nil),
+			public:      newTransport(nil, onlyPublic),
+			proxy:       http.ProxyFromEnvironment,
+			lookup:      net.DefaultResolver.LookupNetIP,
+		},
 		CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
 			switch {
 			case len(earlier) > maxRedirects:
@@ -52,30 +69,60 @@ func onlyPublic(_, address string, _ syscall.RawConn) error {
 	return nil
 }
 
+// transport chooses for each request, redirects included, what it may carry and where it may go.
 type transport struct {
-	reach                  Reach
-	trusted, named, public *http.Transport
+	reach       Reach
+	credentials Credentials
+	// Only trusted shows the client's certificate, and only public checks the address that it dials.
+	trusted, named, public http.RoundTripper
+
+	proxy  func(*http.Request) (*url.URL, error)
+	lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
 }
 
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
 	if t.reach.Trusts(r.URL) {
+		for name, values := range t.credentials.headers {
+			r.Header[name] = values
+		}
 		return t.trusted.RoundTrip(r)
 	}
-	// A registry's client may have got a token without any credentials, and that is the server's own.
-	if _, _, basic := r.BasicAuth(); basic || len(t.reach.trusted) > 0 {
-		r = r.Clone(r.Context())
+	// A registry's client sends the identity token in the body of a POST.
+	if t.credentials.IdentityToken != "" && r.Method == http.MethodPost {
+		return nil, errUntrusted
+	}
+	// Any other bearer token is one that this server gave out for an anonymous pull.
+	_, _, hasPassword := r.BasicAuth()
+	if hasPassword || r.Header.Get("Authorization") == "Bearer "+t.credentials.Token {
 		r.Header.Del("Authorization")
 	}
 	if t.reach.Named(r.URL) {
 		return t.named.RoundTrip(r)
 	}
-	if proxy, _ := http.ProxyFromEnvironment(r); proxy == nil {
+	if proxy, _ := t.proxy(r); proxy == nil {
 		return t.public.RoundTrip(r)
 	}
-	// It is the proxy that dials, so the name is all that can be checked.
-	addresses, err := net.DefaultResolver.LookupNetIP(r.Context(), "ip", r.URL.Hostname())
-	if err != nil || slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !Public(a) }) {
-		return nil, errNotPublic
+	if err := t.checkProxied(r.Context(), r.URL); err != nil {
+		return nil, err
 	}
 	return t.named.RoundTrip(r)
+}
+
+// checkProxied says why a URL may not be called through a proxy. The proxy dials, so only the name can be checked.
+func (t *transport) checkProxied(ctx context.Context, u *url.URL) error {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	// An address resolves to itself, with no DNS.
+	addresses, err := t.lookup(ctx, "ip", u.Hostname())
+	switch {
+	case slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !Public(a) }):
+		return errNotPublic
+	case err == nil:
+		return nil
+	case u.Scheme == "https" && publicName(u.Hostname()):
+		// Wherever the proxy connects to, no request is sent unless that server has a certificate for the name.
+		return nil
+	}
+	return errUnchecked
 }

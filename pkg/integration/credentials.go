@@ -12,15 +12,28 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 )
 
+// headerPrefix begins each key of a Secret that is sent as a header, as header.X-Scope-OrgID is.
+const headerPrefix = "header."
+
+// ownHeaders are those that the hub or the protocol sets.
+var ownHeaders = []string{
+	"Connection", "Content-Length", "Content-Type", "Host", "Transfer-Encoding", "Upgrade", "X-Flotilla-Signature",
+}
+
 // Credentials are what the Secret of an Integration holds. The zero value is none.
 type Credentials struct {
 	Username, Password, Token string
-	SigningKey                []byte
+	// IdentityToken is what `docker login` keeps in place of a password for some registries.
+	IdentityToken string
+	SigningKey    []byte
 
+	// headers go with each request to a trusted server.
+	headers http.Header
 	// authorities is nil if the system's will do.
 	authorities  *x509.CertPool
 	certificates []tls.Certificate
@@ -32,9 +45,18 @@ func ParseCredentials(data map[string][]byte, host string) (c Credentials, err e
 	text := func(key string) string { return strings.TrimRight(string(data[key]), "\r\n") }
 	c = Credentials{Username: text(corev1.BasicAuthUsernameKey), Password: text(corev1.BasicAuthPasswordKey), Token: text("token"), SigningKey: []byte(text("signingKey"))}
 	if config := data[corev1.DockerConfigJsonKey]; config != nil && c.Username == "" {
-		if c.Username, c.Password, err = fromDockerConfig(config, host); err != nil {
+		login, err := fromDockerConfig(config, host)
+		if err != nil {
 			return c, fmt.Errorf("its key %s %w", corev1.DockerConfigJsonKey, err)
 		}
+		c.Username, c.Password, c.IdentityToken = login.Username, login.Password, login.IdentityToken
+		c.Token = cmp.Or(c.Token, login.RegistryToken)
+	}
+	if c.headers, err = parseHeaders(data); err != nil {
+		return c, err
+	}
+	if c.headers.Get("Authorization") != "" && c.SignsIn() {
+		return c, errors.New("it has the key header.Authorization beside a token or a username")
 	}
 	if c.Username == "" && c.Password != "" {
 		return c, errors.New("it has a password and no username")
@@ -57,6 +79,30 @@ func ParseCredentials(data map[string][]byte, host string) (c Credentials, err e
 	return c, nil
 }
 
+func parseHeaders(data map[string][]byte) (http.Header, error) {
+	headers := http.Header{}
+	for _, key := range slices.Sorted(maps.Keys(data)) {
+		name, isHeader := strings.CutPrefix(key, headerPrefix)
+		if !isHeader {
+			continue
+		}
+		// Every character that a key can have may be in the name of a header.
+		name = http.CanonicalHeaderKey(name)
+		value := strings.TrimSpace(string(data[key]))
+		switch {
+		case name == "" || slices.Contains(ownHeaders, name):
+			return nil, fmt.Errorf("its key %s names no header that can be set", key)
+		case value == "" || strings.ContainsFunc(value, unicode.IsControl):
+			return nil, fmt.Errorf("its key %s must hold one line of text", key)
+		}
+		headers.Add(name, value)
+	}
+	return headers, nil
+}
+
+// SignsIn reports whether there is a username or a token.
+func (c Credentials) SignsIn() bool { return c.Username+c.Token+c.IdentityToken != "" }
+
 // Authorize gives a request the token, or else the password, if there is one.
 func (c Credentials) Authorize(r *http.Request) {
 	if c.Token != "" {
@@ -66,28 +112,35 @@ func (c Credentials) Authorize(r *http.Request) {
 	}
 }
 
-func fromDockerConfig(text []byte, host string) (username, password string, _ error) {
+// dockerLogin is the entry of one registry in a Docker configuration.
+type dockerLogin struct {
+	Username, Password           string
+	IdentityToken, RegistryToken string
+	// Auth is the username and the password, in base64.
+	Auth string
+}
+
+func fromDockerConfig(text []byte, host string) (dockerLogin, error) {
 	var config struct {
-		Auths map[string]struct{ Username, Password, Auth string } `json:"auths"`
+		Auths map[string]dockerLogin `json:"auths"`
 	}
 	if json.Unmarshal(text, &config) != nil {
-		return "", "", errors.New("is not a Docker configuration in JSON")
+		return dockerLogin{}, errors.New("is not a Docker configuration in JSON")
 	}
 	// The shortest name goes first, because Docker keeps tokens of its own under longer ones.
 	servers := slices.SortedFunc(maps.Keys(config.Auths), func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
 	for _, server := range servers {
-		entry := config.Auths[server]
+		login := config.Auths[server]
 		server, _, _ = strings.Cut(strings.TrimPrefix(strings.TrimPrefix(server, "https://"), "http://"), "/")
-		// Docker Hub goes by several names.
-		if !strings.EqualFold(server, host) && (!strings.HasSuffix("."+server, ".docker.io") || !strings.HasSuffix("."+host, ".docker.io")) {
+		if canonicalHost(server) != canonicalHost(host) {
 			continue
 		}
-		if pair, err := base64.StdEncoding.DecodeString(entry.Auth); err == nil && len(pair) > 0 {
-			entry.Username, entry.Password, _ = strings.Cut(string(pair), ":")
+		if pair, err := base64.StdEncoding.DecodeString(login.Auth); err == nil && len(pair) > 0 {
+			login.Username, login.Password, _ = strings.Cut(string(pair), ":")
 		}
-		if entry.Username+entry.Password != "" {
-			return entry.Username, entry.Password, nil
+		if login.Username+login.Password+login.IdentityToken+login.RegistryToken != "" {
+			return login, nil
 		}
 	}
-	return "", "", fmt.Errorf("has no entry for %s", host)
+	return dockerLogin{}, fmt.Errorf("has no entry for %s", host)
 }

@@ -6,8 +6,8 @@ func TestTheSameEntryOfADockerConfigurationIsAlwaysTaken(t *testing.T) {
 	const config = `{"auths": {"hub.example.com": {}, "https://hub.example.com/v1/access-token": {"username": "token"},
 		"https://hub.example.com/v1/": {"username": "me"}, "other.example": {"username": "other"}}}`
 	for range 20 {
-		if username, _, err := fromDockerConfig([]byte(config), "hub.example.com"); username != "me" || err != nil {
-			t.Fatalf("got %q, %v", username, err)
+		if login, err := fromDockerConfig([]byte(config), "hub.example.com"); login.Username != "me" || err != nil {
+			t.Fatalf("got %q, %v", login.Username, err)
 		}
 	}
 }

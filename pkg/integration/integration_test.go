@@ -28,6 +28,7 @@ func repository(name, address, team, secret string) v1alpha1.Integration {
 func TestTheLongestPrefixOfWholeSegmentsWins(t *testing.T) {
 	all := []v1alpha1.Integration{
 		repository("host", "oci://r.example", "shop", ""), repository("private", "oci://r.example/private", "", ""),
+		repository("short", "oci://docker.io/short", "shop", ""), repository("long", "oci://registry-1.docker.io/long", "shop", ""),
 		repository("for-bank", "https://c.example/team/", "bank", ""), repository("for-shop", "https://c.example/team", "shop", ""),
 	}
 	admin, shop := User{}, User{Namespace: "shop", Labels: map[string]string{"team": "shop"}}
@@ -39,6 +40,10 @@ func TestTheLongestPrefixOfWholeSegmentsWins(t *testing.T) {
 		{shop, "oci://R.example:443/a/b", "host"},
 		{shop, "oci://r.example/private/a", "no Integration offers"},
 		{admin, "oci://r.example/private/a", "private"},
+		{shop, "oci://registry-1.docker.io/short", "short"},
+		{shop, "oci://docker.io/long", "long"},
+		{shop, "oci://index.docker.io/long", "long"},
+		{shop, "oci://other.docker.io/long", "no Integration offers"},
 		{shop, "oci://r.example.org", "no Integration offers"},
 		{shop, "oci://r.example:5000", "no Integration offers"},
 		{shop, "https://c.example/team", "for-shop"},
@@ -70,9 +75,10 @@ func TestTheLongestPrefixOfWholeSegmentsWins(t *testing.T) {
 
 func TestOnlyAddressesOfTheInternetArePublic(t *testing.T) {
 	for want, addresses := range map[bool]string{
-		true: "1.2.3.4 172.32.0.1 2600::1 ::ffff:1.2.3.4",
+		true: "1.2.3.4 172.32.0.1 2600::1 ::ffff:1.2.3.4 64:ff9b::1.2.3.4",
 		false: `0.0.0.0 10.0.0.1 100.100.100.200 127.0.0.1 168.63.129.16 169.254.169.254 172.16.0.1 192.168.0.1 224.0.0.1 255.255.255.255
-			:: ::1 ::10.0.0.1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1:: fd00:ec2::254 fe80::1%eth0`,
+			:: ::1 ::10.0.0.1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1:: fd00:ec2::254 fe80::1%eth0
+			64:ff9b::127.0.0.1 64:ff9b::169.254.169.254 64:ff9b::100.64.0.1 64:ff9b:1::1.2.3.4 ::ffff:0:10.0.0.1 fec0::1`,
 	} {
 		for address := range strings.FieldsSeq(addresses) {
 			parsed := netip.MustParseAddr(address)
@@ -108,6 +114,8 @@ func TestCredentialsAreReadAsToolsWriteThem(t *testing.T) {
 		{config, `{"auths": {"r.example": {"auth": "bWU6aHVudGVy"}}}`, "r.example:5000", "has no entry for r.example:5000"},
 		{config, "hunter", "r.example", "is not a Docker configuration"},
 		{"password", "hunter", "r.example", "no username"},
+		{"header.X-Key", "hunter\r\nX-Other: 1", "r.example", "header.X-Key must hold one line"},
+		{"header.host", "hunter", "r.example", "header.host names no header that can be set"},
 		{"ca.crt", "hunter", "r.example", "no certificate"},
 		{"tls.key", "hunter", "r.example", "tls.crt and tls.key"},
 	} {

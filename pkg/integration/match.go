@@ -21,6 +21,9 @@ const SchemeOCI = "oci"
 
 const maxURLBytes = 512
 
+// dockerHub is the registry that docker.io stands for, and dockerHubTokens is where it sends clients to sign in.
+const dockerHub, dockerHubTokens = "registry-1.docker.io", "https://auth.docker.io"
+
 var plainSegment = regexp.MustCompile(`^[A-Za-z0-9_~+@:.-]+$`)
 
 // ParseRepository reads the URL of a chart repository. It refuses all that a server could
@@ -65,19 +68,28 @@ func ParseEndpoint(text string) (*url.URL, error) {
 func covers(i *v1alpha1.Integration, repository *url.URL) int {
 	prefix, err := ParseRepository(i.Spec.URL)
 	if err != nil || i.Spec.Type != v1alpha1.IntegrationChartRepository || prefix.Scheme != repository.Scheme ||
-		authority(prefix) != authority(repository) || !strings.HasPrefix(repository.Path+"/", prefix.Path+"/") {
+		Authority(prefix) != Authority(repository) || !strings.HasPrefix(repository.Path+"/", prefix.Path+"/") {
 		return -1
 	}
 	return len(prefix.Path)
 }
 
-// authority returns the host and port of a URL, without a port that goes without saying.
-func authority(u *url.URL) string {
+// Authority returns the host and port of a URL in one spelling, without a port that goes without saying.
+func Authority(u *url.URL) string {
 	usual := ":443"
 	if u.Scheme == "http" {
 		usual = ":80"
 	}
-	return strings.TrimSuffix(strings.ToLower(u.Host), usual)
+	return canonicalHost(strings.TrimSuffix(u.Host, usual))
+}
+
+// canonicalHost returns the same name for all that a server goes by.
+func canonicalHost(host string) string {
+	host = strings.ToLower(host)
+	if host == "docker.io" || host == "index.docker.io" {
+		return dockerHub
+	}
+	return host
 }
 
 // User is a Bundle that wants to use an Integration.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -29,9 +30,12 @@ func (c *download) fromRegistry(ctx context.Context, at *url.URL, version string
 	if err != nil {
 		return nil, contentError{err}
 	}
-	credential := auth.Credential{Username: c.credentials.Username, Password: c.credentials.Password, AccessToken: c.credentials.Token}
 	repository.PlainHTTP = c.plainHTTP
-	repository.Client = &auth.Client{Client: c.client, Cache: auth.NewCache(), Credential: auth.StaticCredential(c.repository.Host, credential)}
+	repository.Client = &auth.Client{
+		Client: c.client, Cache: auth.NewCache(), Credential: c.registryCredential,
+		// The client checks every address itself. The library's own check would wait for a DNS server that may be absent.
+		BlockedRealmPrefixes: []netip.Prefix{},
+	}
 	// A tag cannot hold a plus.
 	archive, err := pull(ctx, repository, strings.ReplaceAll(version, "+", "_"))
 	answer, answered := errors.AsType[*errcode.ErrorResponse](err)
@@ -44,6 +48,21 @@ func (c *download) fromRegistry(ctx context.Context, at *url.URL, version string
 		return nil, c.refusal(answer.StatusCode, "the chart")
 	}
 	return archive, err
+}
+
+// registryCredential returns what a registry is signed in to with. One that is not trusted is pulled from anonymously.
+func (c *download) registryCredential(_ context.Context, host string) (auth.Credential, error) {
+	registry := &url.URL{Scheme: "https", Host: host}
+	if c.plainHTTP {
+		registry.Scheme = "http"
+	}
+	if !c.reach.Trusts(registry) {
+		return auth.EmptyCredential, nil
+	}
+	return auth.Credential{
+		Username: c.credentials.Username, Password: c.credentials.Password,
+		AccessToken: c.credentials.Token, RefreshToken: c.credentials.IdentityToken,
+	}, nil
 }
 
 func pull(ctx context.Context, repository *remote.Repository, tag string) ([]byte, error) {

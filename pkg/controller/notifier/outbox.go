@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -136,11 +135,5 @@ func waitFor(response *http.Response) time.Duration {
 	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
 		return never
 	}
-	asked := response.Header.Get("Retry-After")
-	seconds, _ := strconv.ParseInt(asked, 10, 32) // Anything else is a date, or asks for nothing.
-	wait := time.Duration(seconds) * time.Second
-	if at, err := http.ParseTime(asked); err == nil {
-		wait = time.Until(at)
-	}
-	return min(max(wait, 0), longestRetryAfter)
+	return min(call.RetryAfter(response.Header, time.Now()), longestRetryAfter)
 }

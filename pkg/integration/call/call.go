@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -115,6 +116,17 @@ func Cause(err error) error {
 		return errors.New("the server closes the connection")
 	}
 	return err
+}
+
+// RetryAfter returns how long an answer asks its client to wait, or zero.
+func RetryAfter(header http.Header, now time.Time) time.Duration {
+	asked := header.Get("Retry-After")
+	at, err := http.ParseTime(asked)
+	if err == nil {
+		return max(at.Sub(now), 0)
+	}
+	seconds, _ := strconv.ParseInt(asked, 10, 32) // Anything else asks for nothing.
+	return max(time.Duration(seconds)*time.Second, 0)
 }
 
 // Report says in the status of an Integration how its use went, if that is news. It does not change used.
