@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/api"
 	prometheus "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
+	"github.com/tidwall/gjson"
 
 	"github.com/flotilla-dev/flotilla/pkg/check"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
@@ -23,7 +27,7 @@ func ask(ctx context.Context, directory *call.Directory, name, namespace, query 
 		return nil, fmt.Errorf("no Integration of type Prometheus called %s is offered to the Bundle", name)
 	}
 	endpoint, err := directory.Open(i)
-	var answer model.Value
+	var answer reply
 	if err == nil {
 		answer, err = send(ctx, endpoint, query)
 	}
@@ -35,17 +39,53 @@ func ask(ctx context.Context, directory *call.Directory, name, namespace, query 
 	if call.Report(ctx, directory.API, i, err); err != nil {
 		return nil, fmt.Errorf("the Integration %s: %w", name, err)
 	}
-	return seriesOf(answer)
+	if answer.doubt != "" {
+		// The series that are missing may be the very ones that would fail.
+		return nil, errors.New("the answer may be incomplete: " + answer.doubt)
+	}
+	return seriesOf(answer.value)
 }
 
-func send(ctx context.Context, endpoint call.Endpoint, query string) (model.Value, error) {
-	client, err := api.NewClient(api.Config{Address: endpoint.URL, Client: endpoint.Client})
+// reply is the answer to a query.
+type reply struct {
+	value model.Value
+	// doubt is why the value may lack data, as when a store behind Thanos is down.
+	doubt string
+}
+
+func send(ctx context.Context, endpoint call.Endpoint, query string) (reply, error) {
+	plain, err := api.NewClient(api.Config{Address: endpoint.URL, Client: endpoint.Client})
 	if err != nil {
-		return nil, call.Cause(err)
+		return reply{}, call.Cause(err)
 	}
+	client := &partialClient{Client: plain}
 	// With no time, Prometheus goes by its own clock.
-	answer, _, err := prometheus.NewAPI(client).Query(ctx, query, time.Time{})
-	return answer, call.Cause(err)
+	value, warnings, err := prometheus.NewAPI(client).Query(ctx, query, time.Time{})
+	if err != nil {
+		return reply{}, call.Cause(err)
+	}
+	// Some releases of Prometheus 2 list advice on a query's style as warnings. Later ones list it apart, as infos.
+	warnings = slices.DeleteFunc(warnings, func(w string) bool { return strings.HasPrefix(w, "PromQL info:") })
+	switch {
+	case len(warnings) > 0:
+		// Their order differs from one answer to the next, and status should not.
+		return reply{value, fmt.Sprintf("the server warns %q", slices.Min(warnings))}, nil
+	case client.partial:
+		return reply{value, "the server marks it as partial"}, nil
+	}
+	return reply{value: value}, nil
+}
+
+// partialClient notes the field with which VictoriaMetrics marks an answer that lacks the data of some of its nodes.
+type partialClient struct {
+	api.Client
+	partial bool
+}
+
+func (c *partialClient) Do(ctx context.Context, request *http.Request) (*http.Response, []byte, error) {
+	response, body, err := c.Client.Do(ctx, request)
+	c.partial = gjson.GetBytes(body, "isPartial").Bool()
+	return response, body, err
 }
 
 func seriesOf(answer model.Value) (series []check.Series, _ error) {
