@@ -67,6 +67,7 @@ linters:
             - "${base-path}/pkg/render/**"
             - "${base-path}/pkg/rollout/**"
             - "${base-path}/pkg/source/**"
+            - "${base-path}/pkg/tenancy/**"
             - "${base-path}/pkg/token/**"
             - "${base-path}/pkg/validation/**"
           list-mode: lax

@@ -57,6 +57,10 @@ func newHub(t *testing.T, options fleet.Options) *hub {
 func startHub(ctx context.Context, options fleet.Options) (*hub, error) {
 	options.Proxies = true
 	options.ServerArgs = append([]string{"--member-probe-interval=1s"}, options.ServerArgs...)
+	if options.Release == (fleet.Release{}) {
+		// Few of the tests' workloads have a readiness probe, and each change to them would take ten seconds.
+		options.ServerArgs = append([]string{"--settle-time=100ms"}, options.ServerArgs...)
+	}
 	f, err := fleet.Start(ctx, options)
 	if err != nil {
 		return nil, err

@@ -107,8 +107,11 @@ func (s *syncer) take(ctx context.Context, t *task, live *member.Object, adopt b
 // overwrite applies the manifest to exactly the state of the object that was seen.
 func (s *syncer) overwrite(ctx context.Context, t *task, live *member.Object, adopted, disown bool) (outcome, error) {
 	err := s.mayApply(ctx)
-	if err == nil && len(t.want.Ignored) > 0 {
+	if err == nil && (len(t.want.Ignored) > 0 || live.Controlled) {
 		live, err = s.withBody(ctx, t, live)
+	}
+	if err == nil {
+		err = s.findKeptFields(ctx, t, live)
 	}
 	if err != nil {
 		return outcome{}, err
@@ -136,9 +139,10 @@ func (s *syncer) overwrite(ctx context.Context, t *task, live *member.Object, ad
 }
 
 // request returns the body that applies the manifest to a live object, which needs
-// its own body only if the manifest has ignored fields.
+// its own body only if some fields are ignored.
 func (s *syncer) request(t *task, live *member.Object, adopted bool) ([]byte, error) {
-	if len(t.want.Ignored) == 0 && !adopted {
+	ignored := t.ignored()
+	if len(ignored) == 0 && !adopted {
 		return t.want.Request(live.UID, live.ResourceVersion), nil
 	}
 	meter := s.newMeter()
@@ -147,17 +151,20 @@ func (s *syncer) request(t *task, live *member.Object, adopted bool) ([]byte, er
 		return nil, err
 	}
 	body := t.want.Content()
-	if len(t.want.Ignored) > 0 {
+	if len(ignored) > 0 {
 		content, err := decode(meter, t, live)
 		if err != nil {
 			return nil, err
 		}
-		drift.Yield(body, content, t.want.Ignored)
+		drift.Yield(body, content, ignored)
 	}
 	metadata := manifest.Map(body, "metadata")
 	metadata["uid"], metadata["resourceVersion"] = live.UID, live.ResourceVersion
 	if adopted {
 		manifest.Map(metadata, "annotations")[v1alpha1.AnnotationAdopted] = "true"
+	}
+	if len(t.kept.Remember) > 0 {
+		manifest.Annotations(body)[v1alpha1.AnnotationSharedWith] = strings.Join(t.kept.Remember, ",")
 	}
 	return json.Marshal(body)
 }

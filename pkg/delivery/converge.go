@@ -76,14 +76,17 @@ func (s *syncer) attempt(ctx context.Context, t *task, step func(context.Context
 	}
 }
 
-// settle converges an object, and then sees to the fields that its manifest does not have.
-func (s *syncer) settle(ctx context.Context, t *task, live *member.Object) (outcome, error) {
+// deliver converges an object, and then sees to the fields that its manifest does not have.
+func (s *syncer) deliver(ctx context.Context, t *task, live *member.Object) (outcome, error) {
 	t.latest = nil
+	if refusal, err := s.checkTenancy(ctx, t, live); err != nil || !refusal.ok() {
+		return refusal, err
+	}
 	result, err := s.converge(ctx, t, live)
 	if live = cmp.Or(t.latest, live); err != nil || live == nil || live.Terminating || !result.applied() || result.state == v1alpha1.StateDrifted {
 		return result, err
 	}
-	return s.settleUndeclared(ctx, t, live, result)
+	return s.handleUndeclared(ctx, t, live, result)
 }
 
 // withFreshest runs a step on what is known of an object. If a precondition shows

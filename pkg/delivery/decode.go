@@ -39,7 +39,7 @@ func compare(meter *budget.Meter, t *task, whole *member.Object) ([]drift.Differ
 	if err != nil {
 		return nil, nil, err
 	}
-	return drift.Compare(t.want.Content(), content, t.want.Ignored), content, nil
+	return drift.Compare(t.want.Content(), content, t.ignored()), content, nil
 }
 
 // contentOf returns the content of an object, which it reads if it has to.

@@ -4,17 +4,13 @@ import (
 	"context"
 	"time"
 
-	"github.com/tidwall/gjson"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-
 	"github.com/flotilla-dev/flotilla/pkg/health"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 const (
-	// The pods of a workload that becomes ready within firstDiagnosis are never read.
+	// No cause is looked for in a workload that becomes ready within firstDiagnosis.
 	firstDiagnosis = 3 * time.Second
 	lastDiagnosis  = time.Minute
 )
@@ -33,7 +29,7 @@ func newDiagnosis(t *task, content map[string]any) *diagnosis {
 	if !health.RunsPods(t.ID.GroupKind()) {
 		return nil
 	}
-	d := &diagnosis{selector: formatSelector(manifest.Map(content, "spec", "selector"))}
+	d := &diagnosis{selector: podSelector(content)}
 	if d.selector == "" {
 		return nil
 	}
@@ -47,52 +43,42 @@ func newDiagnosis(t *task, content map[string]any) *diagnosis {
 func (s *syncer) diagnose(ctx context.Context, tasks []*task) {
 	var unready []*task
 	for _, t := range tasks {
-		if (t.outcome.reason == v1alpha1.ReasonNotReady || t.outcome.reason == v1alpha1.ReasonUnhealthy) && t.memory.examined.diagnosis != nil {
+		unhealthy := t.outcome.reason == v1alpha1.ReasonNotReady || t.outcome.reason == v1alpha1.ReasonUnhealthy
+		if unhealthy && t.memory.examined.diagnosis != nil {
 			unready = append(unready, t)
 		}
 	}
 	s.each(unready, func(t *task) {
 		d := t.memory.examined.diagnosis
-		if !time.Now().Before(d.next) {
-			d.look(ctx, t)
+		// Pods that are settling look well, even between two crashes, so the cause that is known stays.
+		if t.memory.examined.settling == nil {
+			if !time.Now().Before(d.next) {
+				s.findCause(ctx, t, d)
+			}
+			t.outcome.retryBy(d.next)
 		}
-		if t.outcome.retryAt = d.next; d.cause != "" {
+		if d.cause != "" {
 			t.outcome.message += "; " + d.cause
 		}
 	})
 }
 
-// look reads pods with the rights of whoever delivers. If it may not, the cause stays unknown.
-func (d *diagnosis) look(ctx context.Context, t *task) {
+// findCause reads the workload's pods. If it may not, the cause stays unknown.
+func (s *syncer) findCause(ctx context.Context, t *task, d *diagnosis) {
 	d.next = time.Now().Add(doubled(firstDiagnosis, d.looks, lastDiagnosis))
 	d.looks++
-	pods, err := t.Pods(ctx, d.selector)
+	pods, err := t.ownPods(ctx, d.selector)
 	if err != nil {
 		return
 	}
 	d.cause = ""
-	for _, pod := range pods {
-		if content, err := pod.Content(); err == nil && !pod.Terminating {
-			d.cause = max(d.cause, health.ExplainPod(content, t.want.Confidential().Quotable()))
-		}
+	for _, p := range pods {
+		d.cause = max(d.cause, health.ExplainPod(p.content, t.want.Confidential().Quotable()))
 	}
-}
-
-// formatSelector returns "" unless it is given a label selector that selects something.
-func formatSelector(fields map[string]any) string {
-	var selector metav1.LabelSelector
-	if runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &selector) != nil {
-		return ""
+	if t.ID.GroupKind() != manifest.StatefulSet {
+		return
 	}
-	parsed, err := metav1.LabelSelectorAsSelector(&selector)
-	if err != nil {
-		return ""
+	if stuck := s.deleteStuckPod(ctx, t, pods); stuck != "" {
+		d.cause = stuck
 	}
-	return parsed.String()
-}
-
-// selectorOf returns the selector of a manifest, or "".
-func selectorOf(body []byte) string {
-	fields, _ := manifest.Decode([]byte(gjson.GetBytes(body, "spec.selector").Raw)) // Many kinds have none.
-	return formatSelector(fields)
 }

@@ -60,6 +60,9 @@ func (s *syncer) examine(ctx context.Context, t *task, live *member.Object) erro
 	case drift.Verbatim(string(t.want.Body), whole.Raw):
 		e.drift = nil
 	default:
+		if err := s.findKeptFields(ctx, t, whole); err != nil {
+			return err
+		}
 		var differences []drift.Difference
 		if differences, content, err = compare(meter, t, whole); err != nil {
 			return err
@@ -170,6 +173,11 @@ func (s *syncer) judgeHealth(ctx context.Context, meter *budget.Meter, t *task, 
 			verdict = health.Verdict{}
 		}
 	}
+	if verdict.State == health.Ready && t.want.Hook() == nil {
+		verdict = s.settledVerdict(t, content)
+	} else {
+		e.settling = nil
+	}
 	t.latest = live
 	wasReady := e.resourceVersion != "" && e.verdict.State == health.Ready
 	e.resourceVersion, e.edition, e.ignored, e.healthKey = live.ResourceVersion, live.Edition, t.want.Ignored, s.health.Key(kind)
@@ -185,7 +193,7 @@ func (s *syncer) judgeHealth(ctx context.Context, meter *budget.Meter, t *task, 
 		s.cluster.DefinitionsChanged()
 	}
 	// The next apply needs the live values of ignored fields, so those objects are kept whole unless they are large.
-	if len(t.want.Ignored) == 0 || len(live.Raw) > manifest.MaxKept {
+	if len(t.want.Ignored) == 0 && !live.Controlled || len(live.Raw) > manifest.MaxKept {
 		s.cluster.Examined(live)
 	}
 	return nil
@@ -208,6 +216,9 @@ func (s *syncer) withBody(ctx context.Context, t *task, live *member.Object) (*m
 func (s *syncer) changes(ctx context.Context, t *task, live *member.Object) ([]v1alpha1.FieldChange, error) {
 	whole, err := s.withBody(ctx, t, live)
 	if err != nil {
+		return nil, err
+	}
+	if err := s.findKeptFields(ctx, t, whole); err != nil {
 		return nil, err
 	}
 	body, err := s.request(t, whole, false)

@@ -121,6 +121,9 @@ func (s *syncer) runHook(ctx context.Context, t *task, state record.Chart) {
 
 // convergeHook is converge for a hook.
 func (s *syncer) convergeHook(ctx context.Context, t *task, live *member.Object) (outcome, error) {
+	if refusal, err := s.checkTenancy(ctx, t, live); err != nil || !refusal.ok() {
+		return refusal, err
+	}
 	failure := s.Record.Get().Charts[t.hookOf.chart].Failure
 	switch regular := slices.ContainsFunc(s.Objects, func(o *manifest.Object) bool { return o.ID.Becomes(t.ID) }); {
 	case failure != nil && failure.Hash == t.want.Hash:
@@ -193,7 +196,8 @@ func (s *syncer) judgeHook(ctx context.Context, t *task, act func(context.Contex
 	// The pods go with the Job, so this is the last chance to learn the cause from them.
 	failure := &record.Failure{Hash: t.want.Hash, Message: result.message}
 	if d := t.memory.examined.diagnosis; d != nil {
-		if d.look(ctx, t); d.cause != "" {
+		s.findCause(ctx, t, d)
+		if d.cause != "" {
 			failure.Message += "; " + d.cause
 		}
 	}

@@ -94,7 +94,7 @@ func (s *syncer) findUndeclared(ctx context.Context, t *task, live *member.Objec
 	if err != nil {
 		return nil, nil, err
 	}
-	_, extras, err := s.sortExtras(ctx, t, content, drift.Undeclared(t.want.Content(), content, t.want.Ignored, managers))
+	_, extras, err := s.sortExtras(ctx, t, content, drift.Undeclared(t.want.Content(), content, t.ignored(), managers))
 	return extras, content, err
 }
 
@@ -110,8 +110,8 @@ func (s *syncer) describeUndeclared(ctx context.Context, t *task, live *member.O
 	return "it keeps what the Bundle does not declare: " + drift.DescribeExtras(extras)
 }
 
-// settleUndeclared reports or removes the undeclared fields of an object that is otherwise as declared, and has the outcome given.
-func (s *syncer) settleUndeclared(ctx context.Context, t *task, live *member.Object, result outcome) (outcome, error) {
+// handleUndeclared reports or removes the undeclared fields of an object that is otherwise as declared, and has the outcome given.
+func (s *syncer) handleUndeclared(ctx context.Context, t *task, live *member.Object, result outcome) (outcome, error) {
 	e, key := &t.memory.examined, s.undeclaredKey()
 	if key == "" {
 		e.undeclaredKey, e.undeclared = "", ""

@@ -127,6 +127,9 @@ type objectMemory struct {
 	held bool
 	// expiring is the UID of the Job that is known to have its TTL back.
 	expiring string
+	// workloadGeneration is that of its workloadRef which a Rollout is known to have seen.
+	workloadGeneration int64
+	overruled          *overruled
 
 	examined examination
 	failed   *failedAttempt
@@ -138,6 +141,7 @@ func (m *objectMemory) isOnly(plain objectMemory) bool {
 	e := &m.examined
 	return m.uid == plain.uid && m.hash == plain.hash && m.prune == plain.prune && m.adopted == plain.adopted &&
 		!m.unsure && !m.foreign && !m.held && m.expiring == "" && m.failed == nil && m.repairs == nil &&
+		m.workloadGeneration == 0 && m.overruled == nil &&
 		e.resourceVersion == plain.examined.resourceVersion && e.edition == plain.examined.edition && e.healthKey+e.undeclaredKey == "" &&
 		len(e.ignored)+len(e.baseline)+len(e.drift) == 0 && e.verdict == health.Verdict{} && e.diagnosis == nil
 }
@@ -172,6 +176,8 @@ type examination struct {
 	drift       []drift.Difference
 	verdict     health.Verdict
 	diagnosis   *diagnosis
+	// settling is set while the verdict is not Ready only because pods have not run for long enough.
+	settling *settling
 	// undeclared describes the undeclared fields that were found under the policy that has the key.
 	undeclaredKey, undeclared string
 }

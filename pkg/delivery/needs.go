@@ -89,7 +89,7 @@ func (s *syncer) uses(ctx context.Context, user *task, needed manifest.ID) strin
 		return user.ID.String() + ", which may need it, is not Ready"
 	}
 	pods, err := user.pods(ctx, selector)
-	if err != nil || len(pods) >= member.MaxPods || slices.ContainsFunc(pods, func(pod map[string]any) bool {
+	if err != nil || len(pods) >= member.MaxPods || slices.ContainsFunc(contentsOf(pods), func(pod map[string]any) bool {
 		phase := manifest.Text(pod, "status", "phase")
 		return phase != "Succeeded" && phase != "Failed" && manifest.Needs(pod, needed)
 	}) {
@@ -102,20 +102,4 @@ func (s *syncer) uses(ctx context.Context, user *task, needed manifest.ID) strin
 func keepsOldPods(workload []byte) bool {
 	spec := gjson.GetBytes(workload, "spec")
 	return spec.Get("paused").Bool() || spec.Get("updateStrategy.type").Str == "OnDelete" || spec.Get("updateStrategy.rollingUpdate.partition").Int() > 0
-}
-
-// pods reads a workload's pods once in a sync, however many objects they may need.
-func (t *task) pods(ctx context.Context, selector string) ([]map[string]any, error) {
-	t.podsOnce.Do(func() {
-		var pods []*member.Object
-		pods, t.podsErr = t.Pods(ctx, selector)
-		for _, pod := range pods {
-			if content, err := pod.Content(); err != nil {
-				t.podsErr = err
-			} else {
-				t.podList = append(t.podList, content)
-			}
-		}
-	})
-	return t.podList, t.podsErr
 }

@@ -81,7 +81,7 @@ func (s *syncer) findClearing(ctx context.Context, t *task, live *member.Object,
 		}
 		return c, err
 	}
-	for _, suspects := range drift.Suspects(extras, fields, t.want.Ignored) {
+	for _, suspects := range drift.Suspects(extras, fields, t.ignored()) {
 		c, err := try(suspects)
 		if err != nil {
 			return nil, err

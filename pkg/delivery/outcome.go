@@ -36,6 +36,13 @@ func (o outcome) ok() bool { return o.state == "" }
 
 func (o outcome) applied() bool { return o.ok() || assignment.Applied(o.state, o.reason) }
 
+// retryBy asks for another sync no later than at a time.
+func (o *outcome) retryBy(at time.Time) {
+	if o.retryAt.IsZero() || at.Before(o.retryAt) {
+		o.retryAt = at
+	}
+}
+
 func pending(reason, message string) outcome {
 	return outcome{state: v1alpha1.StatePending, reason: reason, message: message, retry: true}
 }

@@ -68,8 +68,9 @@ func (s *syncer) stop(why outcome) Output {
 	return Output{Result: result, RetryAt: s.scheduleRetry([]finding{{outcome: why}})}
 }
 
-func (s *syncer) output(applied bool, leftovers []finding) Output {
-	findings, running := slices.Clone(leftovers), applied
+// output sums up the sync. Remarks are findings that keep nothing from being Ready.
+func (s *syncer) output(applied bool, leftovers, remarks []finding) Output {
+	findings, running := slices.Concat(leftovers, remarks), applied
 	for _, t := range s.tasks {
 		if !t.outcome.ok() {
 			findings = append(findings, finding{t.ID, t.outcome})

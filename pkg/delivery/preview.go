@@ -102,6 +102,9 @@ func (s *syncer) previewAssigned(ctx context.Context, t *task) v1alpha1.ObjectPr
 	var preview v1alpha1.ObjectPreview
 	cached := s.cluster.Lookup(t.ID)
 	result, err := s.withFreshest(ctx, t, cached, cached == nil, func(ctx context.Context, t *task, live *member.Object) (result outcome, err error) {
+		if refusal, err := s.checkTenancy(ctx, t, live); err != nil || !refusal.ok() {
+			return refusal, err
+		}
 		if live == nil {
 			preview, err = s.previewCreate(ctx, t)
 			return outcome{}, err

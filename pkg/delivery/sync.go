@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/drift"
 	"github.com/flotilla-dev/flotilla/pkg/handover"
 	"github.com/flotilla-dev/flotilla/pkg/health"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -37,18 +38,17 @@ func Sync(ctx context.Context, cluster *member.Cluster, in Input, memory *Memory
 			continue
 		}
 		tasks := s.prepare(ctx, at.objects)
-		due := tasks
-		if s.Record != nil {
-			due = slices.Clone(tasks)
-		}
-		s.each(slices.DeleteFunc(due, func(t *task) bool { return s.mustWait(t) || s.unchanged(t) }), func(t *task) { s.attempt(ctx, t, s.settle) })
+		due := slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return s.mustWait(t) || s.unchanged(t) })
+		s.each(due, func(t *task) { s.attempt(ctx, t, s.deliver) })
+		s.awaitSettling(ctx, tasks)
+		s.awaitWorkloads(ctx)
 		s.noteRuns(ctx, tasks)
 	}
 	s.explain(ctx)
 	applied := !slices.ContainsFunc(s.tasks, func(t *task) bool { return !t.outcome.applied() })
 	leftovers := s.prune(ctx, applied)
 	defer memory.shrink(cluster.Lookup)
-	return s.output(applied, leftovers)
+	return s.output(applied, leftovers, s.overruledAutoscalers(ctx))
 }
 
 // begin sees to it that a crash at any later point loses track of nothing: the hub has the kinds, and the member the record.
@@ -130,13 +130,15 @@ type task struct {
 	wrote bool
 	// uncounted is true if maxPrunes was checked on the assumption that the object is not deleted.
 	uncounted bool
+	// kept is what controllers keep of the state of the object that was last compared or written over.
+	kept drift.Kept
 	// latest is the state of the object that this sync last examined.
 	latest *member.Object
 	// refusal is the error of a write that the member refused. noWay is that too, if dry runs found no way around it.
 	refusal, noWay error
 
 	podsOnce sync.Once
-	podList  []map[string]any
+	podList  []pod
 	podsErr  error
 }
 

@@ -23,6 +23,7 @@ var bookkeeping = []manifest.Pointer{
 	{"metadata", "annotations", v1alpha1.AnnotationAdopted},
 	{"metadata", "annotations", v1alpha1.AnnotationReleasedBy},
 	{"metadata", "annotations", v1alpha1.AnnotationHook},
+	{"metadata", "annotations", v1alpha1.AnnotationSharedWith},
 	{"metadata", "annotations", v1alpha1.AnnotationConfidential},
 	{"metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"},
 }

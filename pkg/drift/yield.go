@@ -74,6 +74,9 @@ func yield(wanted, live any, o owners, rule manifest.Ignored, rest manifest.Poin
 func yieldItems(want, have []any, l list, rule manifest.Ignored, rest manifest.Pointer) []any {
 	for i, item := range want {
 		at := l.find(item, i, have)
+		if name := nameOf(item); rule.MatchByName && l.positional() && name != "" {
+			at = slices.IndexFunc(have, func(live any) bool { return nameOf(live) == name })
+		}
 		switch {
 		case at < 0 || !segmentMatches(rest[0], strconv.Itoa(i)):
 		case len(rest) == 1:
@@ -85,4 +88,13 @@ func yieldItems(want, have []any, l list, rule manifest.Ignored, rest manifest.P
 		}
 	}
 	return want
+}
+
+// nameOf returns what tells a route, or one of its backends, from the others of its list. It is "" if nothing does.
+func nameOf(item any) string {
+	fields, _ := item.(map[string]any)
+	if destination := manifest.Map(fields, "destination"); destination != nil {
+		return manifest.Text(destination, "host") + "/" + manifest.Text(destination, "subset")
+	}
+	return manifest.Text(fields, "name")
 }

@@ -46,6 +46,9 @@ func judgeBuiltIn(kind schema.GroupKind, object map[string]any) Verdict {
 		if manifest.Text(object, "status", "phase") == "Failed" {
 			return Verdict{State: Failed, Message: "the Pod failed: " + explain(manifest.Map(object, "status"))}
 		}
+		if crashLoops(object) {
+			return Verdict{State: Failed, Message: keepsExiting}
+		}
 		if scheduled := condition(object, "PodScheduled"); scheduled["status"] == "False" {
 			return progressing("not scheduled: %s", explain(scheduled))
 		}

@@ -36,6 +36,25 @@ func observedIn(holder map[string]any) (int64, bool) {
 	return generation, ok
 }
 
+// judgeBehind is for an object whose status, as a whole, is not of its generation. Some controllers, such as Flux's,
+// raise the number at the top only once they succeed. Until then, a current condition tells what is in their way.
+func judgeBehind(object map[string]any, generation int64) Verdict {
+	current := func(conditionType string) map[string]any {
+		c := condition(object, conditionType)
+		if observed, said := observedIn(c); said && observed == generation {
+			return c
+		}
+		return nil
+	}
+	if stalled := current("Stalled"); stalled["status"] == "True" {
+		return Verdict{State: Failed, Message: "Stalled is True: " + explain(stalled)}
+	}
+	if ready := current("Ready"); ready != nil && ready["status"] != "True" {
+		return progressing("Ready is %s: %s", ready["status"], explain(ready))
+	}
+	return progressing("its controller has not seen generation %d yet", generation)
+}
+
 // unreported reports whether nobody has written an object's status. What it has then are the defaults of its schema.
 func unreported(object map[string]any) bool {
 	managers := manifest.Maps(object, "metadata", "managedFields")

@@ -80,7 +80,7 @@ func (c *Checks) Judge(meter *budget.Meter, kind schema.GroupKind, object map[st
 	// A status that describes an earlier spec says nothing about this one, whoever reads it.
 	generation, counted := manifest.Map(object, "metadata")["generation"].(int64)
 	if observed, said := observedGeneration(object); said && counted && observed != generation {
-		return progressing("its controller has not seen generation %d yet", generation)
+		return judgeBehind(object, generation)
 	}
 	switch {
 	case checked:

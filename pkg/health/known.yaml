@@ -42,7 +42,11 @@
 - name: Argo Rollout
   groups: [argoproj.io]
   kinds: [Rollout]
-  healthy: object.status.phase == 'Healthy'
+  # With workloadRef, the annotation has the generation of the object that holds the pod template.
+  healthy: >-
+    object.status.phase == 'Healthy' && (!has(object.status.workloadObservedGeneration) ||
+    object.metadata.?annotations[?'rollout.argoproj.io/workload-generation'].orValue(object.status.workloadObservedGeneration) ==
+    object.status.workloadObservedGeneration)
   failed: object.status.phase == 'Degraded'
 - name: Argo analysis
   groups: [argoproj.io]

@@ -11,7 +11,7 @@ import (
 
 // RunsPods reports whether objects of the kind run the pods that spec.selector selects.
 func RunsPods(kind schema.GroupKind) bool {
-	return kind == manifest.Job ||
+	return kind == manifest.Job || kind == manifest.Rollout || kind == (schema.GroupKind{Kind: "ReplicationController"}) ||
 		kind.Group == "apps" && slices.Contains([]string{"DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"}, kind.Kind)
 }
 
@@ -24,12 +24,9 @@ func ExplainPod(pod map[string]any, confidential bool) string {
 	if scheduled := condition(pod, "PodScheduled"); scheduled["status"] == "False" {
 		return "a pod is not scheduled: " + explain(scheduled)
 	}
-	for _, container := range slices.Concat(manifest.Maps(pod, "status", "initContainerStatuses"), manifest.Maps(pod, "status", "containerStatuses")) {
+	for _, container := range containerStatuses(pod) {
 		name, waiting := container["name"], manifest.Map(container, "state", "waiting")
-		exit := manifest.Map(container, "state", "terminated")
-		if exit == nil {
-			exit = manifest.Map(container, "lastState", "terminated")
-		}
+		exit := lastExit(container)
 		reason := manifest.Text(waiting, "reason")
 		pulling := reason == "ErrImagePull" || reason == "ImagePullBackOff"
 		stuck := !slices.Contains([]string{"", "ContainerCreating", "PodInitializing", "CrashLoopBackOff"}, reason)
@@ -45,6 +42,8 @@ func ExplainPod(pod map[string]any, confidential bool) string {
 			return fmt.Sprintf("container %s cannot start (%s): %s", name, reason, explain(waiting))
 		case exit != nil && exit["exitCode"] != int64(0):
 			return fmt.Sprintf("container %s exits with code %v (%s)", name, exit["exitCode"], manifest.Text(exit, "reason"))
+		case exit != nil && manifest.Text(pod, "spec", "restartPolicy") == "Always":
+			return fmt.Sprintf("container %s exits with code 0, though it is meant to keep running", name)
 		}
 	}
 	return ""

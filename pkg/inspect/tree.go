@@ -275,6 +275,9 @@ func (s *survey) judge(n *node, object *member.Object) {
 	}
 	if kind == member.PodResource.Kind {
 		n.Containers = containersOf(object.Raw)
+		if verdict.State == health.Ready {
+			verdict = health.JudgeReadyPod(content, time.Now())
+		}
 		if cause := health.ExplainPod(content, n.confidential); cause != "" && verdict.State != health.Ready && !object.Terminating {
 			verdict.Message, n.discreet = cause, text(health.ExplainPod(content, true))
 		}

@@ -14,7 +14,7 @@ import (
 
 const admissionGroup = "admissionregistration.k8s.io"
 
-// The built-in kinds that delivery treats in a way of their own.
+// The kinds that delivery treats in a way of their own.
 var (
 	// Namespace is the kind of namespaces.
 	Namespace = schema.GroupKind{Kind: "Namespace"}
@@ -30,6 +30,10 @@ var (
 	Job = schema.GroupKind{Group: "batch", Kind: "Job"}
 	// Pod is the kind that runs containers.
 	Pod = schema.GroupKind{Kind: "Pod"}
+	// StatefulSet is the kind that replaces its pods one by one, in their order.
+	StatefulSet = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
+	// Rollout is Argo's kind, which runs pods as a Deployment does.
+	Rollout = schema.GroupKind{Group: "argoproj.io", Kind: "Rollout"}
 
 	configMap         = schema.GroupKind{Kind: "ConfigMap"}
 	serviceAccount    = schema.GroupKind{Kind: "ServiceAccount"}

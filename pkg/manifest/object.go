@@ -55,6 +55,8 @@ type Ignored struct {
 	// UnlessZero takes the field back while its live value is 0: an autoscaler
 	// does not scale a workload up from there.
 	UnlessZero bool
+	// MatchByName finds the live item of a list that has no keys by its name, and not by its position.
+	MatchByName bool
 }
 
 // Marks are what tells whose an object is.

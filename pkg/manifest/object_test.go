@@ -98,7 +98,7 @@ func TestFieldsThatAMembersControllersFillAreLeftToThem(t *testing.T) {
 	webhook := seal(t, `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
 		metadata: {name: a, annotations: {cert-manager.io/inject-ca-from: x/y}},
 		webhooks: [{clientConfig: {caBundle: Cg==, service: {namespace: x}}}, {clientConfig: {caBundle: Y2E=, service: {namespace: x}}}]}`, marks)
-	const want = "[{/webhooks/*/clientConfig/caBundle false}] [x] " +
+	const want = "[{/webhooks/*/clientConfig/caBundle false false}] [x] " +
 		"[map[clientConfig:map[service:map[namespace:x]]] map[clientConfig:map[caBundle:Y2E= service:map[namespace:x]]]]"
 	if got := fmt.Sprint(webhook.Ignored, webhook.Backends, webhook.Content()["webhooks"]); got != want {
 		t.Errorf("got %s", got)

@@ -16,6 +16,11 @@ type Origin struct {
 	Hook *Hook `json:",omitempty"`
 	// Confidential are the fields that must not be shown.
 	Confidential Fields `json:",omitempty"`
+	// Withheld are further such fields, which depend on the data of an object that is not the Bundle's.
+	// They are not noted on the delivered object.
+	Withheld Fields `json:"-"`
+	// SecretTexts are the keys, kinds and names in the object that are made from something secret.
+	SecretTexts []string `json:"-"`
 }
 
 // HelmHook is the annotation that makes an object of a chart a hook.
@@ -45,7 +50,7 @@ func (o *Object) Confidential() Fields {
 	if o == nil || o.Origin == nil {
 		return nil
 	}
-	return o.Origin.Confidential
+	return slices.Concat(o.Origin.Confidential, o.Origin.Withheld)
 }
 
 // Fields are JSON pointers, each of which stands for all that lies below it. The empty one is the whole object.

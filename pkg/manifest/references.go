@@ -3,6 +3,7 @@ package manifest
 import (
 	"slices"
 
+	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -49,6 +50,16 @@ func Configuration(workload map[string]any, namespace string) []ID {
 // Rolls reports whether objects of the kind replace their pods when their pod template changes.
 func Rolls(kind schema.GroupKind) bool {
 	return kind.Group == "apps" && (kind.Kind == "Deployment" || kind.Kind == "StatefulSet" || kind.Kind == "DaemonSet")
+}
+
+// TemplateSource returns the object whose pod template a Rollout, given as JSON, runs by its workloadRef.
+func TemplateSource(rollout ID, body []byte) (ID, bool) {
+	if rollout.GroupKind() != Rollout {
+		return ID{}, false
+	}
+	reference := gjson.GetBytes(body, "spec.workloadRef")
+	kind := schema.FromAPIVersionAndKind(reference.Get("apiVersion").Str, reference.Get("kind").Str)
+	return ID{Group: kind.Group, Kind: kind.Kind, Namespace: rollout.Namespace, Name: reference.Get("name").Str}, reference.Exists()
 }
 
 // Annotations returns those of an object, which it adds if there are none.

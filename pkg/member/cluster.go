@@ -36,6 +36,8 @@ type Options struct {
 	Tunnels *tunnel.Table
 	// Sources are those that the server's flags list.
 	Sources *source.Config
+	// MayWrite, if set, is asked as each write is sent. It fails once this replica no longer leads.
+	MayWrite func() error
 	// Changed, if set, is told whose objects changed other than by a request of ours.
 	Changed func(manifest.Owner)
 	// WatchBroke, if set, is told when a watch breaks.

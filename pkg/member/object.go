@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
+	"github.com/flotilla-dev/flotilla/pkg/drift"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -24,6 +25,8 @@ type Object struct {
 	// Edition changes whenever more than the status may have. It is zero for
 	// kinds that count no generations.
 	Edition uint64
+	// Generation is zero for those kinds too.
+	Generation int64
 	// Raw is the whole object as JSON. A cached object has it only until it is examined.
 	Raw string
 }
@@ -47,9 +50,12 @@ type Metadata struct {
 	Reverted bool
 	// Shared is true of an adopted object in which other managers own more than metadata and status.
 	Shared bool
+	// Controlled is true if an autoscaler or a well-known controller may keep some of its fields.
+	Controlled bool
 	// Terminating is true once deletion has begun.
 	Terminating bool
 	// Prune, CreatedBy and ReleasedBy are the values of those annotations.
+	// Without its annotation, Prune is "false" if another tool was told to keep the object.
 	Prune, CreatedBy, ReleasedBy string
 	// Hook and Confidential are too. Fleeting is true of a hook that is to be deleted once it has succeeded.
 	Hook, Confidential string
@@ -90,6 +96,7 @@ func decodeObject(resource *Resource, raw string) (*Object, error) {
 	m := Metadata{ID: manifest.ID{Group: resource.Kind.Group, Kind: resource.Kind.Kind}, Version: resource.Version}
 	o, counted := &Object{Raw: raw}, false
 	var managers gjson.Result
+	asksToBeKept := false
 	for key, value := range metadata.ForEach {
 		switch key.Str {
 		case "name":
@@ -103,11 +110,11 @@ func decodeObject(resource *Resource, raw string) (*Object, error) {
 		case "deletionTimestamp":
 			m.Terminating = value.Str != ""
 		case "generation":
-			counted = true
+			counted, o.Generation = true, value.Int()
 			o.Edition += maphash.String(seed, value.Raw)
 		case "labels", "annotations":
 			o.Edition += maphash.Comparable(seed, [2]string{key.Str, value.Raw})
-			m.readMarks(key.Str == "labels", value)
+			asksToBeKept = m.readMarks(key.Str == "labels", value) || asksToBeKept
 		case "managedFields":
 			managers = value
 		case "ownerReferences":
@@ -117,6 +124,10 @@ func decodeObject(resource *Resource, raw string) (*Object, error) {
 		}
 	}
 	m.readManagers(managers)
+	// A hook goes by its own policy, as with Helm.
+	if asksToBeKept && m.Prune == "" && m.Hook == "" {
+		m.Prune = "false"
+	}
 	if !counted {
 		o.Edition = 0
 	}
@@ -128,8 +139,10 @@ func decodeObject(resource *Resource, raw string) (*Object, error) {
 	return o, nil
 }
 
-func (m *Metadata) readMarks(labels bool, entries gjson.Result) {
+// readMarks reads labels or annotations, and reports whether one of them tells another tool to keep the object.
+func (m *Metadata) readMarks(labels bool, entries gjson.Result) (asksToBeKept bool) {
 	for key, value := range entries.ForEach {
+		asksToBeKept = asksToBeKept || manifest.AsksToBeKept(key.Str, value.Str)
 		if labels != (key.Str == v1alpha1.LabelHub) {
 			continue
 		}
@@ -158,19 +171,24 @@ func (m *Metadata) readMarks(labels bool, entries gjson.Result) {
 			m.Adopted = value.Str == "true"
 		case v1alpha1.AnnotationHold:
 			m.Held = value.Str == "true"
+		case v1alpha1.AnnotationSharedWith:
+			m.Controlled = true
 		}
 	}
+	return asksToBeKept
 }
 
 // readManagers expects the marks to have been read.
 func (m *Metadata) readManagers(entries gjson.Result) {
 	const hashField = `"f:` + v1alpha1.AnnotationHash + `"`
 	for _, entry := range entries.ForEach {
-		ours, whole := entry.Get("manager").Str == v1alpha1.FieldManager, entry.Get("subresource").Str == ""
+		manager, subresource := entry.Get("manager").Str, entry.Get("subresource").Str
+		ours, whole := manager == v1alpha1.FieldManager, subresource == ""
 		if ours && whole && entry.Get("operation").Str == string(metav1.ManagedFieldsOperationApply) {
 			m.Applied = true
 			continue
 		}
+		m.Controlled = m.Controlled || subresource == "scale" || whole && drift.IsController(m.ID.GroupKind(), manager)
 		m.Reverted = m.Reverted || !ours && strings.Contains(entry.Raw, hashField)
 		if m.Adopted && whole {
 			for field := range entry.Get("fieldsV1").ForEach {

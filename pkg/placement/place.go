@@ -36,7 +36,12 @@ type Request struct {
 	MinFailover time.Duration
 	// Divided is true if the members share replicas, and Unfit if some of those fit nowhere.
 	Divided, Unfit bool
+	// MayBeAhead reports whether a member may have got the Bundle's objects after the backup that the Bundle
+	// is restored from. Such a member is withdrawn from only with an approval. It may be nil.
+	MayBeAhead func(name string) bool
 }
+
+func (r *Request) mayBeAhead(m *Member) bool { return r.MayBeAhead != nil && r.MayBeAhead(m.Name) }
 
 // Choice is what placement makes of one member.
 type Choice struct {

@@ -34,7 +34,7 @@ func (r *Request) withdraw(members []candidacy, leaving []*candidacy) (*v1alpha1
 	// A hold outlasts its cause. Otherwise whoever undoes a mistake member by
 	// member would lose the last few, as soon as they fit the budget.
 	hold := exceeded ||
-		slices.ContainsFunc(leaving, func(s *candidacy) bool { return s.was == held && !released(s) }) ||
+		slices.ContainsFunc(leaving, func(s *candidacy) bool { return (s.was == held || r.mayBeAhead(s.Member)) && !released(s) }) ||
 		!slices.ContainsFunc(members, func(s candidacy) bool { return s.Placement == placed })
 	var begun int32
 	for _, s := range leaving {

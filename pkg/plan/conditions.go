@@ -64,6 +64,9 @@ func (d *decision) condition(excused memberNames) (string, Problem) {
 		if len(excused) > 0 {
 			text += "; in maintenance and not counted: " + message.Some(excused)
 		}
+		if i := slices.IndexFunc(d.members, overrulesAutoscaler); i >= 0 {
+			text += "; " + explain(d.members[i]).Message
+		}
 		return v1alpha1.ConditionReady, Problem{v1alpha1.ReasonSucceeded, text}
 	case d.spec.Suspend:
 		return v1alpha1.ConditionStalled, suspended
@@ -129,6 +132,10 @@ func (d *decision) conditionWhileDeleting() (string, Problem) {
 func needsAction(entry *v1alpha1.ClusterStatus) bool {
 	return slices.Contains([]v1alpha1.ClusterState{v1alpha1.StateFailed, v1alpha1.StateConflict, v1alpha1.StateDrifted}, entry.State) ||
 		slices.Contains([]string{v1alpha1.ReasonMemberPaused, v1alpha1.ReasonHeld, v1alpha1.ReasonDeleteFailed, v1alpha1.ReasonPrunesHeld, v1alpha1.ReasonHookFailed}, entry.Reason)
+}
+
+func overrulesAutoscaler(m *memberPlan) bool {
+	return m.entry.Reason == v1alpha1.ReasonAutoscalerOverruled
 }
 
 func explain(m *memberPlan) Problem {

@@ -34,6 +34,9 @@ type Input struct {
 	Deliveries []Delivery
 	// Strays are the members that have objects of the Bundle which no assignment looks after.
 	Strays []string
+	// Searches has a number for each member whose search for strays is complete, and another after each new search.
+	// It is set only for a Bundle that has been restored.
+	Searches map[string]uint32
 	// Answers are what members have replied to the questions of earlier decisions.
 	Answers map[assignment.Question]assignment.Answer
 

@@ -3,7 +3,6 @@ package plan
 import (
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
@@ -12,22 +11,6 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/rollout"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
-
-// Dependencies returns the Bundles that a Bundle waits for.
-func Dependencies(bundle *v1alpha1.Bundle) []manifest.Owner {
-	if bundle == nil {
-		return nil
-	}
-	var owners []manifest.Owner
-	for _, dependency := range bundle.Spec.DependsOn {
-		owner := manifest.Owner{Name: dependency.Name}
-		if dependency.Kind == v1alpha1.KindBundle {
-			owner.Namespace = bundle.Namespace
-		}
-		owners = append(owners, owner)
-	}
-	return owners
-}
 
 // chooseRevisions decides which revision each placed member runs.
 func (d *decision) chooseRevisions() error {
@@ -40,7 +23,8 @@ func (d *decision) chooseRevisions() error {
 	members := make([]rollout.Member, len(placed))
 	for i, m := range placed {
 		members[i] = rollout.Member{
-			Name: m.Member.Name, Labels: m.Member.Labels, Revision: m.entry.Revision, ProgressingSince: m.was.ProgressingSince,
+			Name: m.Member.Name, Labels: m.Member.Labels, Revision: m.entry.Revision,
+			ProgressingSince: m.was.ProgressingSince, Relapsed: m.was.Relapsed,
 			Reachable: m.Member.Reachable(), Waiting: m.waitingFor != "", Untried: d.untried(m, runsElsewhere),
 		}
 		members[i].Health, members[i].Detail = d.healthOf(m)
@@ -60,7 +44,8 @@ func (d *decision) chooseRevisions() error {
 	d.plan.Status.Rollout, d.plan.Status.LastGoodRevision, d.plan.Checks = result.Status, result.LastGood, result.Checks
 	for i, m := range placed {
 		a := result.Assignments[i]
-		m.entry.Revision, m.entry.Stage, m.entry.ProgressingSince = a.Revision, a.Stage, a.ProgressingSince
+		m.entry.Revision, m.entry.Stage = a.Revision, a.Stage
+		m.entry.ProgressingSince, m.entry.Relapsed = a.ProgressingSince, a.Relapsed
 		d.noteGate(m, a.Gate)
 	}
 	d.recheck(result.Recheck)
@@ -174,40 +159,6 @@ func (d *decision) hashesOf(a *assignment.Assignment) map[manifest.ID]string {
 		}
 	}
 	return hashes
-}
-
-// awaitDependencies notes, for each member, a dependency that is not Ready there.
-func (d *decision) awaitDependencies(placed []*memberPlan) {
-	for _, owner := range Dependencies(d.Bundle) {
-		dependency := d.Dependencies[owner]
-		if dependency == nil {
-			d.problem(v1alpha1.ReasonDependencyMissing, "dependsOn names %s, which does not exist", owner)
-		}
-		for _, m := range placed {
-			if m.waitingFor == "" && !readyIn(dependency, m.Member.Name) {
-				m.waitingFor = owner.String()
-			}
-		}
-	}
-	if len(d.spec.DependsOn) == 0 {
-		return
-	}
-	if cycle := rollout.Cycle(d.owner, func(o manifest.Owner) []manifest.Owner { return Dependencies(d.Dependencies[o]) }); cycle != nil {
-		var names []string
-		for _, owner := range append(cycle, d.owner) {
-			names = append(names, owner.Name)
-		}
-		d.problem(v1alpha1.ReasonDependencyCycle, "dependsOn goes round: %s", strings.Join(names, " -> "))
-	}
-}
-
-// readyIn reports whether the latest revision of a Bundle runs in a member.
-func readyIn(bundle *v1alpha1.Bundle, member string) bool {
-	if bundle == nil || bundle.DeletionTimestamp != nil || !StatusIsDecided(bundle) {
-		return false
-	}
-	entry := Entry(&bundle.Status, member)
-	return entry != nil && entry.State == v1alpha1.StateReady && entry.Revision == bundle.Status.Revision
 }
 
 // loadTemplates finds the content of each member's revision.

@@ -102,7 +102,7 @@ func (d *decision) observe(m *memberPlan) {
 	default:
 		set(v1alpha1.StatePending, v1alpha1.ReasonApplying, "")
 	}
-	if e.State == v1alpha1.StateReady {
+	if e.State == v1alpha1.StateReady && e.Reason != v1alpha1.ReasonAutoscalerOverruled {
 		if e.Reason, e.Message = "", ""; e.Revision != d.stored.Revision && a.Placed {
 			e.Reason, _ = d.whyBehind(m)
 		}

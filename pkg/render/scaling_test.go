@@ -41,7 +41,7 @@ func TestAnAutoscalerTakesOverTheReplicas(t *testing.T) {
 	if w := onlyWorkload(t, template, everything, nil); w.Replicas != 3 || ptr.Deref(w.MaxReplicas, 0) != 9 {
 		t.Errorf("got %+v, want the autoscaler's bounds", w)
 	}
-	if got := fmt.Sprint(mustRender(t, template, eu)[0].Ignored); got != "[{/spec/replicas false}]" {
+	if got := fmt.Sprint(mustRender(t, template, eu)[0].Ignored); got != "[{/spec/replicas false false}]" {
 		t.Errorf("undivided, it ignores %s", got)
 	}
 
@@ -49,7 +49,7 @@ func TestAnAutoscalerTakesOverTheReplicas(t *testing.T) {
 	expectField(t, objects[0], "spec.replicas", "2")
 	expectField(t, objects[1], "spec.minReplicas", "2")
 	expectField(t, objects[1], "spec.maxReplicas", "6")
-	if got := fmt.Sprint(objects[0].Ignored, objects[1].Ignored); got != "[{/spec/replicas true}] []" {
+	if got := fmt.Sprint(objects[0].Ignored, objects[1].Ignored); got != "[{/spec/replicas true false}] []" {
 		t.Errorf("divided, they ignore %s", got)
 	}
 
@@ -85,7 +85,7 @@ func TestACRDInTheBundleTellsWhereItsKindScales(t *testing.T) {
 	if w := onlyWorkload(t, template, everything, nil); w.ID.Kind != "Widget" || len(template.Targets(everything)) > 0 {
 		t.Errorf("got %+v, and the targets %v", w, template.Targets(everything))
 	}
-	if got := fmt.Sprint(mustRender(t, template, eu)[0].Ignored); got != "[{/spec/size false}]" {
+	if got := fmt.Sprint(mustRender(t, template, eu)[0].Ignored); got != "[{/spec/size false false}]" {
 		t.Errorf("it ignores %s", got)
 	}
 }

@@ -88,7 +88,7 @@ func TestAClusterBundleUsesItsDefaultNamespace(t *testing.T) {
 func TestIgnoreRulesReachTheirTargetsOnly(t *testing.T) {
 	objects := mustRender(t, compile(t, patched(deployment+", "+settings, "Merge", `{metadata: {labels: {a: b}}}`)+
 		`, drift: {ignore: [{target: {kind: ConfigMap}, paths: [/data/a]}]}`), eu)
-	if got := fmt.Sprint(objects[0].Ignored, objects[1].Ignored); got != "[] [{/data/a false}]" {
+	if got := fmt.Sprint(objects[0].Ignored, objects[1].Ignored); got != "[] [{/data/a false false}]" {
 		t.Errorf("got %s", got)
 	}
 }

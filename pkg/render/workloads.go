@@ -89,7 +89,7 @@ func (t *Template) scalesAny(target v1alpha1.Target, scale map[schema.GroupKind]
 func (t *Template) measure(w *placement.Workload, i int, path manifest.Pointer) error {
 	object := t.objects[i].Content()
 	if w.Rule.Strategy == v1alpha1.ReplicasCapacity {
-		if err := measurePods(w, object); err != nil {
+		if err := measurePods(w, t.withPodTemplate(i, object)); err != nil {
 			return err
 		}
 	}
@@ -111,6 +111,21 @@ func (t *Template) measure(w *placement.Workload, i int, path manifest.Pointer) 
 	// A member whose share of the minimum is 0 gets no autoscaler, and some member needs one.
 	w.Replicas, w.MaxReplicas = max(least, 1), &most
 	return nil
+}
+
+// withPodTemplate returns the content of the object that has the pod template of the workload at an index.
+// That is the workload itself, unless it is a Rollout that takes its template from another object of the Bundle.
+func (t *Template) withPodTemplate(i int, workload map[string]any) map[string]any {
+	source, found := manifest.TemplateSource(t.objects[i].ID, t.objects[i].Body)
+	if !found {
+		return workload
+	}
+	for _, object := range t.objects[:t.listed] {
+		if object.ID == source {
+			return object.Content()
+		}
+	}
+	return workload
 }
 
 // count reads a number of replicas. Like Kubernetes, it takes none for 1.

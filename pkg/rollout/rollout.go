@@ -13,8 +13,6 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-const defaultProgressDeadline = 10 * time.Minute
-
 // Health is how a member is doing on the revision that it was assigned.
 type Health int
 
@@ -37,7 +35,9 @@ type Member struct {
 	// Revision is the one assigned so far. Zero is none.
 	Revision         int64
 	ProgressingSince *metav1.Time
-	Health           Health
+	// Relapsed is true if ProgressingSince began anew after the revision was assigned.
+	Relapsed bool
+	Health   Health
 	// Detail says why the member failed, or what it is still waiting for.
 	Detail string
 	// Reachable is true if the member is Ready and not paused.
@@ -82,6 +82,7 @@ type Assignment struct {
 	Revision         int64
 	Stage            string
 	ProgressingSince *metav1.Time
+	Relapsed         bool
 	// Gate is set if the member would have been given another revision, but for that.
 	Gate *Gate
 }
@@ -131,6 +132,9 @@ func Decide(in Input) (Decision, error) {
 	if r.running() {
 		r.advance(stages)
 	}
+	for _, s := range stages {
+		r.stopDeadlines(s)
+	}
 	r.settle()
 	r.showValues(in.Status)
 
@@ -138,7 +142,9 @@ func Decide(in Input) (Decision, error) {
 	for _, s := range stages {
 		for _, i := range s.members {
 			m := &r.Members[i]
-			d.Assignments[i] = Assignment{Revision: m.Revision, Stage: s.Name, ProgressingSince: m.ProgressingSince, Gate: r.closed[m.Name]}
+			d.Assignments[i] = Assignment{
+				Revision: m.Revision, Stage: s.Name, ProgressingSince: m.ProgressingSince, Relapsed: m.Relapsed, Gate: r.closed[m.Name],
+			}
 		}
 	}
 	return d, nil
@@ -196,36 +202,6 @@ func (r *run) running() bool {
 	return phase != v1alpha1.RolloutComplete && phase != v1alpha1.RolloutPaused && phase != v1alpha1.RolloutRolledBack
 }
 
-// watch keeps the deadlines of the members that have the revision, and stops the rollout if one of them fails.
-func (r *run) watch() {
-	if r.Status.Phase == "" {
-		r.enter("")
-	}
-	for i := range r.Members {
-		switch m := &r.Members[i]; {
-		case m.Revision != r.Revision || !m.Reachable || m.Health == Ready:
-			m.ProgressingSince = nil
-		case m.Health == Failed:
-			r.fail(m, v1alpha1.ReasonMemberFailed, fmt.Sprintf("member %s failed on revision %d", m.Name, r.Revision), m.Detail)
-			return
-		case m.Health == Unreported:
-		case m.ProgressingSince == nil:
-			m.ProgressingSince = r.stamp()
-		case !r.Now.Before(m.ProgressingSince.Add(r.deadline())):
-			r.fail(m, v1alpha1.ReasonProgressDeadlineExceeded,
-				fmt.Sprintf("member %s was not Ready on revision %d within %s", m.Name, r.Revision, r.deadline()), m.Detail)
-			return
-		}
-	}
-}
-
-func (r *run) deadline() time.Duration {
-	if r.Policy.ProgressDeadline == nil {
-		return defaultProgressDeadline
-	}
-	return r.Policy.ProgressDeadline.Duration
-}
-
 func (r *run) fail(m *Member, reason, message, detail string) {
 	r.Status.Cluster, r.requests = m.Name, nil
 	clear(r.closed)
@@ -271,8 +247,8 @@ func (r *run) settle() {
 			m.Revision = r.LastGood
 		}
 		if !r.running() {
-			m.ProgressingSince = nil
-		} else if m.ProgressingSince != nil {
+			m.stopDeadline()
+		} else if m.ProgressingSince != nil && m.Health != Ready {
 			r.recheckAt(m.ProgressingSince.Add(r.deadline()))
 		}
 	}

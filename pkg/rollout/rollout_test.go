@@ -82,7 +82,8 @@ func (w *world) decide() {
 		decisions[n], w.Status, w.LastGood, w.recheck, w.requests = d, d.Status, d.LastGood, d.Recheck, d.Checks
 		for i, a := range d.Assignments {
 			m := &w.Members[i]
-			if m.ProgressingSince = a.ProgressingSince; m.Revision != a.Revision {
+			m.ProgressingSince, m.Relapsed = a.ProgressingSince, a.Relapsed
+			if m.Revision != a.Revision {
 				m.Revision, m.Health = a.Revision, rollout.Unreported
 			}
 		}

@@ -248,7 +248,8 @@ func (r *run) update(members []*Member, width int) {
 }
 
 func (r *run) assign(m *Member) {
-	m.Revision, m.Health, m.ProgressingSince = r.Revision, Progressing, nil
+	m.Revision, m.Health = r.Revision, Progressing
+	m.stopDeadline()
 	if m.Reachable {
 		m.ProgressingSince = r.stamp()
 	}

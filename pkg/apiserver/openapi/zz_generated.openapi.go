@@ -236,7 +236,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Approval(ref common.Refere
 					},
 					"prunes": {
 						SchemaProps: spec.SchemaProps{
-							Description: "prunes lets the revision delete the objects that spec.maxPrunes holds.",
+							Description: "prunes lets the revision delete the objects that spec.maxPrunes or a restore holds.",
 							Type:        []string{"boolean"},
 							Format:      "",
 						},
@@ -933,6 +933,13 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref common.Re
 							Ref:         ref(v1alpha1.Emergency{}.OpenAPIModelName()),
 						},
 					},
+					"restoredRevision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "restoredRevision is the latest revision that the Bundle had when it came back from a backup, or from an older copy of the hub's data.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
 				},
 			},
 		},
@@ -1136,7 +1143,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Chart(ref common.Reference
 					},
 					"reseed": {
 						SchemaProps: spec.SchemaProps{
-							Description: "reseed is any text. Changing it draws the chart's random values anew.",
+							Description: "reseed is any text. Changing it to one that the chart has not had draws its random values anew. Removing it, a rollback and a restore keep them.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -1873,7 +1880,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterStatus(ref common.R
 					},
 					"pruneHold": {
 						SchemaProps: spec.SchemaProps{
-							Description: "pruneHold is set while spec.maxPrunes holds pruning in the member.",
+							Description: "pruneHold is set while spec.maxPrunes or a restore holds pruning in the member.",
 							Ref:         ref(v1alpha1.PruneHold{}.OpenAPIModelName()),
 						},
 					},
@@ -1902,6 +1909,20 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterStatus(ref common.R
 							Description: "returnRevision is the last good revision, if the member has had it and moved on. An automatic rollback to it waits at no gate.",
 							Type:        []string{"integer"},
 							Format:      "int64",
+						},
+					},
+					"relapsed": {
+						SchemaProps: spec.SchemaProps{
+							Description: "relapsed is true if progressingSince began anew, as when the member ceased to be Ready. It then goes on counting until the member has stayed Ready through the soak.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"mayBeAhead": {
+						SchemaProps: spec.SchemaProps{
+							Description: "mayBeAhead is true if the member may have objects that the Bundle gained after the backup that it is restored from. Deleting any of them needs an approval.",
+							Type:        []string{"boolean"},
+							Format:      "",
 						},
 					},
 				},

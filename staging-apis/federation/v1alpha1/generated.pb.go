@@ -668,6 +668,11 @@ func (m *BundleStatus) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	i = encodeVarintGenerated(dAtA, i, uint64(m.RestoredRevision))
+	i--
+	dAtA[i] = 0x1
+	i--
+	dAtA[i] = 0x80
 	if m.Emergency != nil {
 		{
 			size, err := m.Emergency.MarshalToSizedBuffer(dAtA[:i])
@@ -1563,6 +1568,26 @@ func (m *ClusterStatus) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	i--
+	if m.MayBeAhead {
+		dAtA[i] = 1
+	} else {
+		dAtA[i] = 0
+	}
+	i--
+	dAtA[i] = 0x1
+	i--
+	dAtA[i] = 0x98
+	i--
+	if m.Relapsed {
+		dAtA[i] = 1
+	} else {
+		dAtA[i] = 0
+	}
+	i--
+	dAtA[i] = 0x1
+	i--
+	dAtA[i] = 0x90
 	i = encodeVarintGenerated(dAtA, i, uint64(m.ReturnRevision))
 	i--
 	dAtA[i] = 0x1
@@ -5221,6 +5246,7 @@ func (m *BundleStatus) Size() (n int) {
 		l = m.Emergency.Size()
 		n += 1 + l + sovGenerated(uint64(l))
 	}
+	n += 2 + sovGenerated(uint64(m.RestoredRevision))
 	return n
 }
 
@@ -5545,6 +5571,8 @@ func (m *ClusterStatus) Size() (n int) {
 	l = len(m.Maintenance)
 	n += 2 + l + sovGenerated(uint64(l))
 	n += 2 + sovGenerated(uint64(m.ReturnRevision))
+	n += 3
+	n += 3
 	return n
 }
 
@@ -6959,6 +6987,7 @@ func (this *BundleStatus) String() string {
 		`Authors:` + repeatedStringForAuthors + `,`,
 		`MemberApprovals:` + repeatedStringForMemberApprovals + `,`,
 		`Emergency:` + strings.Replace(this.Emergency.String(), "Emergency", "Emergency", 1) + `,`,
+		`RestoredRevision:` + fmt.Sprintf("%v", this.RestoredRevision) + `,`,
 		`}`,
 	}, "")
 	return s
@@ -7211,6 +7240,8 @@ func (this *ClusterStatus) String() string {
 		`Gate:` + strings.Replace(this.Gate.String(), "GateStatus", "GateStatus", 1) + `,`,
 		`Maintenance:` + fmt.Sprintf("%v", this.Maintenance) + `,`,
 		`ReturnRevision:` + fmt.Sprintf("%v", this.ReturnRevision) + `,`,
+		`Relapsed:` + fmt.Sprintf("%v", this.Relapsed) + `,`,
+		`MayBeAhead:` + fmt.Sprintf("%v", this.MayBeAhead) + `,`,
 		`}`,
 	}, "")
 	return s
@@ -10041,6 +10072,25 @@ func (m *BundleStatus) Unmarshal(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 16:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field RestoredRevision", wireType)
+			}
+			m.RestoredRevision = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowGenerated
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.RestoredRevision |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := skipGenerated(dAtA[iNdEx:])
@@ -13012,6 +13062,46 @@ func (m *ClusterStatus) Unmarshal(dAtA []byte) error {
 					break
 				}
 			}
+		case 18:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Relapsed", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowGenerated
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Relapsed = bool(v != 0)
+		case 19:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field MayBeAhead", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowGenerated
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.MayBeAhead = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := skipGenerated(dAtA[iNdEx:])

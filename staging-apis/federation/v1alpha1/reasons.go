@@ -56,6 +56,12 @@ const (
 	ReasonImmutableField = "ImmutableField"
 	// ReasonOutsideNamespace means that a Bundle carries an object that it may not deliver.
 	ReasonOutsideNamespace = "OutsideNamespace"
+	// ReasonNeedsServiceAccount means that the object would give a tenant with no
+	// ServiceAccount more than the administrator of its namespace has.
+	ReasonNeedsServiceAccount = "NeedsServiceAccount"
+	// ReasonAutoscalerOverruled means that the workload is Ready with its share of divided
+	// replicas, which an autoscaler that the Bundle does not list has tried to change.
+	ReasonAutoscalerOverruled = "AutoscalerOverruled"
 	// ReasonAlreadyExists means that the object exists and adoption does not allow taking it.
 	ReasonAlreadyExists = "AlreadyExists"
 	// ReasonOwnedByOther means that another Bundle, hub or controller owns the object.
@@ -68,7 +74,7 @@ const (
 	ReasonFieldsUndeclared = "FieldsUndeclared"
 	// ReasonInUse means that the object is to be deleted, and one that stays still needs it.
 	ReasonInUse = "InUse"
-	// ReasonPrunesHeld means that the object is one of more than spec.maxPrunes allows to be deleted.
+	// ReasonPrunesHeld means that deleting the object needs an approval, because of spec.maxPrunes or a restore.
 	ReasonPrunesHeld = "PrunesHeld"
 	// ReasonHeld means that the object has the hold annotation.
 	ReasonHeld = "Held"
@@ -156,6 +162,8 @@ const (
 	ReasonWithdrawalsHeld = "WithdrawalsHeld"
 	// ReasonDependencyMissing means that a Bundle of dependsOn does not exist.
 	ReasonDependencyMissing = "DependencyMissing"
+	// ReasonDependencyNotPlaced means that a Bundle of dependsOn is not placed on a member that waits for it.
+	ReasonDependencyNotPlaced = "DependencyNotPlaced"
 	// ReasonDependencyCycle means that dependsOn leads back to the Bundle.
 	ReasonDependencyCycle = "DependencyCycle"
 	// ReasonAwaitingApproval means that the next stage needs approval.

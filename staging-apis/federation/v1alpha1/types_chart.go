@@ -51,7 +51,8 @@ type Chart struct {
 	// +optional
 	// +listType=atomic
 	LookupNamespaces []string `json:"lookupNamespaces,omitempty" protobuf:"bytes,12,rep,name=lookupNamespaces"`
-	// reseed is any text. Changing it draws the chart's random values anew.
+	// reseed is any text. Changing it to one that the chart has not had draws its
+	// random values anew. Removing it, a rollback and a restore keep them.
 	// +optional
 	Reseed string `json:"reseed,omitempty" protobuf:"bytes,13,opt,name=reseed"`
 }

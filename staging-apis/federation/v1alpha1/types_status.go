@@ -59,6 +59,10 @@ type BundleStatus struct {
 	// emergency is the latest that was declared.
 	// +optional
 	Emergency *Emergency `json:"emergency,omitempty" protobuf:"bytes,15,opt,name=emergency"`
+	// restoredRevision is the latest revision that the Bundle had when it came back
+	// from a backup, or from an older copy of the hub's data.
+	// +optional
+	RestoredRevision int64 `json:"restoredRevision,omitempty" protobuf:"varint,16,opt,name=restoredRevision"`
 }
 
 // Summary counts the members of a Bundle.
@@ -133,7 +137,7 @@ type ClusterStatus struct {
 	// +optional
 	// +listType=atomic
 	Jobs []JobRecord `json:"jobs,omitempty" protobuf:"bytes,12,rep,name=jobs"`
-	// pruneHold is set while spec.maxPrunes holds pruning in the member.
+	// pruneHold is set while spec.maxPrunes or a restore holds pruning in the member.
 	// +optional
 	PruneHold *PruneHold `json:"pruneHold,omitempty" protobuf:"bytes,13,opt,name=pruneHold"`
 	// withdrawnAt is when a withdrawal began to wait for Bundles that depend on this one.
@@ -149,6 +153,14 @@ type ClusterStatus struct {
 	// An automatic rollback to it waits at no gate.
 	// +optional
 	ReturnRevision int64 `json:"returnRevision,omitempty" protobuf:"varint,17,opt,name=returnRevision"`
+	// relapsed is true if progressingSince began anew, as when the member ceased to be
+	// Ready. It then goes on counting until the member has stayed Ready through the soak.
+	// +optional
+	Relapsed bool `json:"relapsed,omitempty" protobuf:"varint,18,opt,name=relapsed"`
+	// mayBeAhead is true if the member may have objects that the Bundle gained after
+	// the backup that it is restored from. Deleting any of them needs an approval.
+	// +optional
+	MayBeAhead bool `json:"mayBeAhead,omitempty" protobuf:"varint,19,opt,name=mayBeAhead"`
 }
 
 // ClusterState is how far delivery has come in a member, or for one object.

@@ -29,7 +29,7 @@ type Approval struct {
 	// +optional
 	// +listType=atomic
 	Withdrawals []string `json:"withdrawals,omitempty" protobuf:"bytes,4,rep,name=withdrawals"`
-	// prunes lets the revision delete the objects that spec.maxPrunes holds.
+	// prunes lets the revision delete the objects that spec.maxPrunes or a restore holds.
 	// +optional
 	Prunes bool `json:"prunes,omitempty" protobuf:"varint,5,opt,name=prunes"`
 	// clusters are members that ask for approval, which the revision may enter. That

@@ -23,6 +23,9 @@ const (
 	// AnnotationConfidential lists, as JSON pointers in a JSON list, the fields of a chart's object
 	// that depend on a random value, on valuesFrom or on a Secret that was looked up.
 	AnnotationConfidential = "flotilla.dev/confidential"
+	// AnnotationSharedWith lists, with commas, the well-known controllers that keep a part
+	// of a value which Flotilla has to write as a whole.
+	AnnotationSharedWith = "flotilla.dev/shared-with"
 	// AnnotationConfig, on a pod template, changes with the ConfigMaps and Secrets that the pods use.
 	AnnotationConfig = "flotilla.dev/config"
 	// LabelRecord holds the name of the hub on the Secret that is the record of a Bundle.

@@ -42,6 +42,9 @@ type BundleStatusApplyConfiguration struct {
 	MemberApprovals []MemberApprovalApplyConfiguration `json:"memberApprovals,omitempty"`
 	// emergency is the latest that was declared.
 	Emergency *EmergencyApplyConfiguration `json:"emergency,omitempty"`
+	// restoredRevision is the latest revision that the Bundle had when it came back
+	// from a backup, or from an older copy of the hub's data.
+	RestoredRevision *int64 `json:"restoredRevision,omitempty"`
 }
 
 // BundleStatusApplyConfiguration constructs a declarative configuration of the BundleStatus type for use with
@@ -197,5 +200,13 @@ func (b *BundleStatusApplyConfiguration) WithMemberApprovals(values ...*MemberAp
 // If called multiple times, the Emergency field is set to the value of the last call.
 func (b *BundleStatusApplyConfiguration) WithEmergency(value *EmergencyApplyConfiguration) *BundleStatusApplyConfiguration {
 	b.Emergency = value
+	return b
+}
+
+// WithRestoredRevision sets the RestoredRevision field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RestoredRevision field is set to the value of the last call.
+func (b *BundleStatusApplyConfiguration) WithRestoredRevision(value int64) *BundleStatusApplyConfiguration {
+	b.RestoredRevision = &value
 	return b
 }

@@ -40,7 +40,8 @@ type ChartApplyConfiguration struct {
 	// lookupNamespaces are where the function lookup may read, besides the
 	// namespace of the release. Only a ClusterBundle may set it.
 	LookupNamespaces []string `json:"lookupNamespaces,omitempty"`
-	// reseed is any text. Changing it draws the chart's random values anew.
+	// reseed is any text. Changing it to one that the chart has not had draws its
+	// random values anew. Removing it, a rollback and a restore keep them.
 	Reseed *string `json:"reseed,omitempty"`
 }
 

@@ -39,7 +39,7 @@ type ClusterStatusApplyConfiguration struct {
 	// jobs are the delivered Jobs that have ttlSecondsAfterFinished, so that one
 	// that has removed itself is not run again.
 	Jobs []JobRecordApplyConfiguration `json:"jobs,omitempty"`
-	// pruneHold is set while spec.maxPrunes holds pruning in the member.
+	// pruneHold is set while spec.maxPrunes or a restore holds pruning in the member.
 	PruneHold *PruneHoldApplyConfiguration `json:"pruneHold,omitempty"`
 	// withdrawnAt is when a withdrawal began to wait for Bundles that depend on this one.
 	WithdrawnAt *v1.Time `json:"withdrawnAt,omitempty"`
@@ -50,6 +50,12 @@ type ClusterStatusApplyConfiguration struct {
 	// returnRevision is the last good revision, if the member has had it and moved on.
 	// An automatic rollback to it waits at no gate.
 	ReturnRevision *int64 `json:"returnRevision,omitempty"`
+	// relapsed is true if progressingSince began anew, as when the member ceased to be
+	// Ready. It then goes on counting until the member has stayed Ready through the soak.
+	Relapsed *bool `json:"relapsed,omitempty"`
+	// mayBeAhead is true if the member may have objects that the Bundle gained after
+	// the backup that it is restored from. Deleting any of them needs an approval.
+	MayBeAhead *bool `json:"mayBeAhead,omitempty"`
 }
 
 // ClusterStatusApplyConfiguration constructs a declarative configuration of the ClusterStatus type for use with
@@ -206,5 +212,21 @@ func (b *ClusterStatusApplyConfiguration) WithMaintenance(value federationv1alph
 // If called multiple times, the ReturnRevision field is set to the value of the last call.
 func (b *ClusterStatusApplyConfiguration) WithReturnRevision(value int64) *ClusterStatusApplyConfiguration {
 	b.ReturnRevision = &value
+	return b
+}
+
+// WithRelapsed sets the Relapsed field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Relapsed field is set to the value of the last call.
+func (b *ClusterStatusApplyConfiguration) WithRelapsed(value bool) *ClusterStatusApplyConfiguration {
+	b.Relapsed = &value
+	return b
+}
+
+// WithMayBeAhead sets the MayBeAhead field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the MayBeAhead field is set to the value of the last call.
+func (b *ClusterStatusApplyConfiguration) WithMayBeAhead(value bool) *ClusterStatusApplyConfiguration {
+	b.MayBeAhead = &value
 	return b
 }
