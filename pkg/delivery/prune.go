@@ -306,7 +306,7 @@ func (s *syncer) disposal(t *task, live *member.Object) (v1alpha1.PreviewAction,
 		return v1alpha1.ActionRelease, outcome{}
 	case live.Held:
 		return "", removing(held.reason, held.message)
-	case protected(t.ID, prune, t.memory.adopted):
+	case s.protects(t.ID, prune, t.memory.adopted):
 		return v1alpha1.ActionRelease, outcome{}
 	}
 	return v1alpha1.ActionPrune, outcome{}

@@ -28,7 +28,7 @@ func (o *Options) wireControllers(config *Config, connect store.Connect, tunnels
 	if err != nil {
 		return nil, err
 	}
-	c := controller.Config{ProbeInterval: o.ProbeInterval, Planner: &bundle.Planner{}, Usage: config.API.Store.Ledger, Watchdog: &watchdog.Watchdog{}, Config: hub.Config{
+	c := controller.Config{ProbeInterval: o.ProbeInterval, SettleTime: o.SettleTime, Planner: &bundle.Planner{}, Usage: config.API.Store.Ledger, Watchdog: &watchdog.Watchdog{}, Config: hub.Config{
 		API: config.API.Generic.LoopbackClientConfig, Host: config.API.Generic.ClientConfig, Turns: budget.NewTurns(), Charts: runner.New(o.ChartLimits),
 		Members: member.Options{Hub: config.HubName, HubNamespace: o.Namespace, Inflight: o.MemberInflight, AllowExec: o.AllowExec, Tunnels: tunnels, Sources: sources},
 	}}
