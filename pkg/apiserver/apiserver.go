@@ -16,8 +16,10 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/filters"
 	"k8s.io/apiserver/pkg/util/compatibility"
+	"k8s.io/utils/clock"
 
 	"github.com/flotilla-dev/flotilla/pkg/admission"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/watches"
 	"github.com/flotilla-dev/flotilla/pkg/registry/bundle"
 	"github.com/flotilla-dev/flotilla/pkg/registry/chartpart"
 	"github.com/flotilla-dev/flotilla/pkg/registry/integration"
@@ -84,9 +86,11 @@ func (c *Config) Complete() CompletedConfig {
 	g.AdmissionControl = genericadmission.NewChainHandler(guard, admission.NewRoom(c.Store.Ledger), g.AdmissionControl)
 	gates, entrance := newGates(c.Store.Ledger), c.Entrance
 	g.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
-		return admission.WithLoopbackMark(genericapiserver.DefaultBuildHandlerChain(withTunnels(gates.guard(api), entrance), c), c.LoopbackClientConfig.BearerToken)
+		handler := genericapiserver.DefaultBuildHandlerChain(withTunnels(gates.guard(api), entrance), c)
+		return admission.WithLoopbackMark(cutOffUnread(handler, readTimeout), c.LoopbackClientConfig.BearerToken)
 	}
 	g.RESTOptionsGetter = storageOptions{flags: g.RESTOptionsGetter, store: c.Store}
+	g.RESTOptionsGetter = watches.Options{Inner: g.RESTOptionsGetter, Ledger: c.Store.Ledger, Clock: clock.RealClock{}}
 	return CompletedConfig{generic: g.Complete(), previewer: c.Previewer, inspector: c.Inspector, planner: c.Planner, guard: guard}
 }
 

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/flotilla-dev/flotilla/pkg/admission"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/watches"
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/usage"
@@ -42,12 +43,14 @@ type gates struct {
 	ledger                       *usage.Ledger
 	previews, transfers, decodes *budget.Gate
 	turns                        *budget.Gate
+	watches                      *watches.Limits
 }
 
 func newGates(ledger *usage.Ledger) *gates {
 	return &gates{
 		ledger: ledger, previews: budget.NewGate(previewShare, previewTotal), turns: budget.NewTurns(),
 		transfers: budget.NewGate(transferShare, transferTotal), decodes: budget.NewGate(decodeShare, decodeTotal),
+		watches: watches.NewLimits(),
 	}
 }
 
@@ -67,8 +70,12 @@ func (g *gates) guard(api http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx := r.Context()
 		info, _ := request.RequestInfoFrom(ctx)
-		if info == nil || !info.IsResourceRequest || info.Verb == "watch" {
+		if info == nil || !info.IsResourceRequest {
 			api.ServeHTTP(w, r)
+			return
+		}
+		if info.Verb == "watch" {
+			g.serveWatch(api, w, r)
 			return
 		}
 		p := &passage{gates: g, info: info, exempt: admission.FromLoopback(ctx) && info.Verb != "create" && info.Verb != "patch"}
@@ -98,6 +105,22 @@ func (g *gates) guard(api http.Handler) http.Handler {
 		}
 		api.ServeHTTP(w, r.WithContext(budget.WithRequest(ctx, &p.Request)))
 	})
+}
+
+// serveWatch holds the watch of a user to that user's limits. The server's own watches have none.
+func (g *gates) serveWatch(api http.Handler, w http.ResponseWriter, r *http.Request) {
+	caller, known := request.UserFrom(r.Context())
+	if !known || admission.FromLoopback(r.Context()) {
+		api.ServeHTTP(w, r)
+		return
+	}
+	ctx, done, err := g.watches.Admit(r.Context(), caller.GetName(), asksFirstFor(r, "PartialObjectMetadata"))
+	if err != nil {
+		responsewriters.ErrorNegotiated(err, codecs, v1alpha1.SchemeGroupVersion, w, r)
+		return
+	}
+	defer done()
+	api.ServeHTTP(w, r.WithContext(ctx))
 }
 
 // pass waits for room to read the request and what it asks for, and then for room to decode them.
@@ -168,6 +191,11 @@ func (p *passage) leave() {
 // wantsOnlyMetadata reports whether a list is only for the names of its objects. That is so of
 // a metadata client, which names that form first, and of deleting a collection.
 func wantsOnlyMetadata(r *http.Request, info *request.RequestInfo) bool {
+	return info.Verb == "deletecollection" || asksFirstFor(r, "PartialObjectMetadataList")
+}
+
+// asksFirstFor reports whether a client's first choice is to get its answer as another kind.
+func asksFirstFor(r *http.Request, kind string) bool {
 	first, _, _ := strings.Cut(r.Header.Get("Accept"), ",")
-	return info.Verb == "deletecollection" || strings.Contains(first, ";as=PartialObjectMetadataList;")
+	return strings.Contains(first, ";as="+kind+";")
 }

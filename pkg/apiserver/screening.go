@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -42,17 +43,11 @@ func (d screeningDecoder) Decode(data []byte, defaults *schema.GroupVersionKind,
 
 // contentOf returns an object's content and the name of the field that holds it, or nil.
 func contentOf(object runtime.Object) (*v1alpha1.Content, string) {
-	switch o := object.(type) {
-	case *v1alpha1.Bundle:
-		return &o.Spec.Content, "spec"
-	case *v1alpha1.ClusterBundle:
-		return &o.Spec.Content, "spec"
-	case *v1alpha1.BundleRevision:
-		return &o.Content, "content"
-	case *v1alpha1.ClusterBundleRevision:
-		return &o.Content, "content"
+	switch object.(type) {
+	case *v1alpha1.BundleRevision, *v1alpha1.ClusterBundleRevision:
+		return manifest.ContentOf(object), "content"
 	}
-	return nil, ""
+	return manifest.ContentOf(object), "spec"
 }
 
 // screenPatch gives a large patch in JSON the answer that validation would, without the
