@@ -114,6 +114,7 @@ func (c CompletedConfig) New() (*genericapiserver.GenericAPIServer, error) {
 		bundles, err := bundle.NewStorage(bundle.Config{
 			Typer: scheme, Options: c.generic.RESTOptionsGetter, Loopback: c.generic.LoopbackClientConfig,
 			Previewer: c.previewer, Inspector: c.inspector, Planner: c.planner, Gatekeeper: c.guard,
+			Authorizer: c.generic.Authorization.Authorizer,
 		}, namespaced)
 		if err != nil {
 			return nil, err

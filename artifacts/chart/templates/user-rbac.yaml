@@ -1,4 +1,4 @@
-{{- /* None of these is aggregated into the host's roles: writing a Bundle acts in other clusters, and reading one shows its inline Secrets. */}}
+{{- /* None of these is aggregated into the host's roles: writing a Bundle acts in other clusters. */}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -97,11 +97,35 @@ metadata:
     {{- include "flotilla.labels" . | nindent 4 }}
 rules:
   - apiGroups: [federation.flotilla.dev]
-    resources: [memberclusters, integrations, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions, chartparts]
+    resources: [memberclusters, integrations, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions]
     verbs: [get, list, watch]
   # A log can hold anything, so it is not among these.
   - apiGroups: [federation.flotilla.dev]
     resources: [bundles/tree, clusterbundles/tree]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla:backup
+  labels:
+    {{- include "flotilla.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters, integrations, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions, chartparts]
+    verbs: [get, list]
+  # Only who may read Secrets is served those in Bundles. The flag --credentials needs the same right.
+  - apiGroups: [""]
+    resources: [secrets, namespaces]
+    verbs: [get]
+  # These two say where the server runs, and what the hub is called.
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: [v1alpha1.federation.flotilla.dev]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [flotilla-hub]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -17,6 +17,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/pkg/damage"
+	"github.com/flotilla-dev/flotilla/pkg/masking"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -28,7 +29,7 @@ func (e *env) backup() *cobra.Command {
 		Long: `Save the hub's name, its members and Integrations, and every Bundle with its status,
 revisions and charts. The file is readable by you alone, and appears only when it
 is whole. It holds the Secrets that Bundles carry inline, but not what fromHost and
-valuesFrom refer to.`,
+valuesFrom refer to. The role flotilla:backup has the rights that this needs.`,
 		Example: `  flotilla backup hub.backup
 
   # With the members' kubeconfigs, encrypted on the way out
@@ -169,9 +170,19 @@ func (r *backupRun) backUpBundles(ctx context.Context, backup *archive.Backup) e
 				saved.Revisions = append(saved.Revisions, archive.Revision{Number: revision.Revision, Content: revision.Content, Author: revision.Author, ChangeCause: revision.ChangeCause})
 			}
 		}
+		if isMasked(b, saved.Revisions) {
+			return advise(fmt.Errorf("the secrets in %s are hidden from you, so a backup could not restore it", hub.RefTo(b)),
+				"Take the backup as somebody who has the role flotilla:backup.")
+		}
 		backup.Bundles = append(backup.Bundles, saved)
 	}
 	return nil
+}
+
+// isMasked reports whether the server has put its marker in place of any secret of a Bundle or its revisions.
+func isMasked(b *v1alpha1.Bundle, revisions []archive.Revision) bool {
+	holdsMarker := func(revision archive.Revision) bool { return masking.Holds(&revision.Content) }
+	return masking.FindInBundle(b) != nil || slices.ContainsFunc(revisions, holdsMarker)
 }
 
 func (r *backupRun) backUpNamespaces(ctx context.Context, backup *archive.Backup) error {

@@ -6,10 +6,13 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/history"
+	"github.com/flotilla-dev/flotilla/pkg/masking"
+	"github.com/flotilla-dev/flotilla/pkg/registry/readers"
 	"github.com/flotilla-dev/flotilla/pkg/registry/revision"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -20,6 +23,7 @@ type restore struct {
 	bundles   *resource
 	revisions *revision.Storage
 	keeper    Gatekeeper
+	mask      readers.Mask
 }
 
 var _ rest.NamedCreater = (*restore)(nil)
@@ -52,6 +56,9 @@ func (r *restore) Create(ctx context.Context, name string, object runtime.Object
 		restored.Content.DefaultNamespace = metav1.NamespaceDefault
 	}
 	canonicalize(&restored.Content, &v1alpha1.Content{})
+	if path := masking.Find(&restored.Content, field.NewPath("content")); path != nil {
+		return nil, invalid(r.bundles.kind+"Revision", restored.Name, masking.Refusal(path))
+	}
 	meter := budget.RequestOf(ctx).Meter(b.Namespace)
 	errs := validation.RestoredRevision(meter, restored)
 	meter.Close()
@@ -62,5 +69,6 @@ func (r *restore) Create(ctx context.Context, name string, object runtime.Object
 	if err := admit(ctx, object); err != nil {
 		return nil, err
 	}
-	return r.revisions.Replace(ctx, object, options.DryRun)
+	stored, err := r.revisions.Replace(ctx, object, options.DryRun)
+	return r.mask.Answer(ctx, stored), err
 }

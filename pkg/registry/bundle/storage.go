@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/registry/generic"
 	genericregistry "k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/registry"
+	"github.com/flotilla-dev/flotilla/pkg/registry/readers"
 	"github.com/flotilla-dev/flotilla/pkg/registry/revision"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -32,6 +34,8 @@ type Config struct {
 	Inspector  Inspector
 	Planner    Planner
 	Gatekeeper Gatekeeper
+	// Authorizer says who sees the secrets in a Bundle.
+	Authorizer authorizer.UnconditionalAuthorizer
 }
 
 // NewStorage returns Bundles or, if not namespaced, ClusterBundles, with their
@@ -61,16 +65,17 @@ func NewStorage(c Config, namespaced bool) (map[string]rest.Storage, error) {
 	}
 	status := registry.NewStatus(store, statusStrategy(s))
 	writer := writer{loopback: c.Loopback, bundles: r}
+	mask := readers.Mask{Authorizer: c.Authorizer, Resource: plural}
 	return map[string]rest.Storage{
-		plural:               r,
-		plural + "/status":   status,
+		plural:               &maskedBundles{masked{r, mask}, otherVerbsOfBundles{r}},
+		plural + "/status":   &maskedStatus{status, mask},
 		plural + "/approve":  &approve{bundles: r, status: status, keeper: c.Gatekeeper},
 		plural + "/rollback": &rollback{bundles: r, revisions: revisions, writer: writer},
-		plural + "/restore":  &restore{bundles: r, revisions: revisions, keeper: c.Gatekeeper},
+		plural + "/restore":  &restore{bundles: r, revisions: revisions, keeper: c.Gatekeeper, mask: mask},
 		plural + "/preview":  &preview{bundles: r, writer: writer, previewer: c.Previewer},
 		plural + "/tree":     &tree{bundles: r, inspector: c.Inspector},
 		plural + "/log":      &log{bundles: r, inspector: c.Inspector},
-		revisions.Resource(): revisions,
+		revisions.Resource(): &maskedRevisions{masked{revisions, mask}, otherVerbsOfRevisions{revisions}},
 	}, nil
 }
 

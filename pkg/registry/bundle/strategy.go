@@ -16,6 +16,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/history"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/masking"
 	"github.com/flotilla-dev/flotilla/pkg/registry"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -81,6 +82,9 @@ func tryAgain(r *v1alpha1.RolloutStatus) {
 }
 
 func (strategy) Validate(ctx context.Context, object runtime.Object) field.ErrorList {
+	if path := masking.FindInBundle(of(object)); path != nil {
+		return masking.Refusal(path)
+	}
 	meter := budget.RequestOf(ctx).Meter(of(object).Namespace)
 	defer meter.Close()
 	errs, warnings := validation.Bundle(meter, of(object))
@@ -88,6 +92,10 @@ func (strategy) Validate(ctx context.Context, object runtime.Object) field.Error
 }
 
 func (strategy) ValidateUpdate(ctx context.Context, object, old runtime.Object) field.ErrorList {
+	// A Bundle that was stored with the marker's text before it had a meaning can still be edited and deleted.
+	if path := masking.FindInBundle(of(object)); path != nil && masking.FindInBundle(of(old)) == nil {
+		return masking.Refusal(path)
+	}
 	meter := budget.RequestOf(ctx).Meter(of(object).Namespace)
 	defer meter.Close()
 	errs, warnings := validation.BundleUpdate(meter, of(object), of(old))

@@ -28,6 +28,8 @@ type history struct {
 	Differences []view.Difference
 	// Cut is true if the differences were too long to show whole.
 	Cut bool
+	// MaskNote is set if the server has hidden secrets from this user.
+	MaskNote string
 }
 
 type revision struct {
@@ -87,7 +89,7 @@ func (s *Server) historyOf(r *http.Request, b *v1alpha1.Bundle) history {
 
 // summarise is given revisions oldest first. Unless from and to name two of them, it compares the last two.
 func summarise(revisions []*v1alpha1.BundleRevision, from, to int64, failure error) history {
-	h := history{Failure: failure}
+	h := history{Failure: failure, MaskNote: view.MaskNote(revisions...)}
 	for i, stored := range slices.Backward(revisions) {
 		rev := revision{Number: stored.Revision, Created: stored.CreationTimestamp, Author: stored.Author, Cause: view.CauseOf(revisions, i)}
 		if i > 0 {

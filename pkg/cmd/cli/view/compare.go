@@ -1,6 +1,7 @@
 package view
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
 	"regexp"
@@ -10,6 +11,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/chart"
 	"github.com/flotilla-dev/flotilla/pkg/drift"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/masking"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -61,15 +63,23 @@ func partsOf(content v1alpha1.Content) map[string]map[string]any {
 		archive := c.Archive
 		c.Archive = nil
 		if parts["chart "+c.Name] = decoded(json.Marshal(c)); archive != nil {
-			parts["chart "+c.Name]["archive"] = chart.Digest(archive)
+			parts["chart "+c.Name]["archive"] = digestOf(archive)
 		}
 	}
 	content.Resources, content.Charts, content.Overrides = nil, nil, slices.Clone(content.Overrides)
 	for i, o := range content.Overrides {
 		if (o.Target.Kind == "" || o.Target.Kind == manifest.Secret.Kind) && secretValues.Match(o.Patch.Raw) {
-			content.Overrides[i].Patch.Raw = []byte(strconv.Quote(chart.Digest(o.Patch.Raw)))
+			content.Overrides[i].Patch.Raw = []byte(strconv.Quote(digestOf(o.Patch.Raw)))
 		}
 	}
 	parts["settings"] = decoded(json.Marshal(content))
 	return parts
+}
+
+// digestOf stands for something that is not shown. The digest of what the server has masked would mean nothing.
+func digestOf(data []byte) string {
+	if bytes.Contains(data, []byte(masking.Marker)) {
+		return masking.Marker
+	}
+	return chart.Digest(data)
 }

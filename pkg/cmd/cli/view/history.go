@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/masking"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -41,7 +42,19 @@ func (s Style) History(b *v1alpha1.Bundle, revisions []*v1alpha1.BundleRevision,
 			plain(strings.Join(notes, ", ")), plain(Names(running[revision.Revision])), plain(changes), plain(CauseOf(revisions, i)),
 		})
 	}
-	return s.table([]string{"REVISION", "AGE", "AUTHOR", "OBJECTS", "NOTE", "MEMBERS", "CHANGES", "CAUSE"}, rows)
+	table := s.table([]string{"REVISION", "AGE", "AUTHOR", "OBJECTS", "NOTE", "MEMBERS", "CHANGES", "CAUSE"}, rows)
+	if note := MaskNote(revisions...); note != "" {
+		return table + "\n" + note + "\n"
+	}
+	return table
+}
+
+// MaskNote tells a reader from whom the server has hidden secrets that a comparison misses them. For others it is empty.
+func MaskNote(revisions ...*v1alpha1.BundleRevision) string {
+	if !slices.ContainsFunc(revisions, func(r *v1alpha1.BundleRevision) bool { return masking.Holds(&r.Content) }) {
+		return ""
+	}
+	return "Secrets, packed charts and the strings in chart values are hidden from you, and so are changes to them."
 }
 
 func objectsOf(content v1alpha1.Content) []manifest.Manifest {
@@ -52,6 +65,7 @@ func objectsOf(content v1alpha1.Content) []manifest.Manifest {
 
 // ContentChanges names in a line what was added (+), changed (~) and dropped (-).
 func ContentChanges(before, after v1alpha1.Content) string {
+	masked := masking.Holds(&after)
 	old := map[manifest.ID]map[string]any{}
 	for _, object := range objectsOf(before) {
 		old[object.ID] = object.Content
@@ -78,6 +92,10 @@ func ContentChanges(before, after v1alpha1.Content) string {
 	before.Resources, after.Resources, before.Overrides, after.Overrides = nil, nil, nil, nil
 	if !equality.Semantic.DeepEqual(before, after) {
 		changes = append(changes, "settings")
+	}
+	if len(changes) == 0 && masked {
+		// Each revision differs from the one before.
+		return "hidden values"
 	}
 	return Names(changes)
 }

@@ -1,0 +1,200 @@
+// Package masking puts a marker in place of the secrets that a Bundle carries, for those who may only read it.
+package masking
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Marker stands for a value that the reader may not see. It is not valid base64, so no cluster takes it for the data
+// of a Secret.
+const Marker = "(hidden by Flotilla)"
+
+// Content returns content with the marker in place of the values of inline Secrets, of what patches put into Secrets,
+// of packed charts, and of every string in chart values. It reports whether there was any of those.
+// It leaves the original as it is, and shares with it what is not secret.
+func Content(content v1alpha1.Content) (_ v1alpha1.Content, masked bool) {
+	m := &masker{}
+	content.Resources = slices.Clone(content.Resources)
+	for i := range content.Resources {
+		// Stored JSON is canonical, so a Secret cannot be spelt otherwise.
+		if raw := &content.Resources[i].Raw; bytes.Contains(*raw, []byte(`"Secret`)) {
+			*raw = m.rewrite(*raw, m.secretsIn)
+		}
+	}
+	content.Overrides = slices.Clone(content.Overrides)
+	for i := range content.Overrides {
+		if override := &content.Overrides[i]; mayMatchSecrets(override.Target) {
+			override.Patch.Raw = m.rewrite(override.Patch.Raw, m.patch)
+		}
+	}
+	content.Charts = slices.Clone(content.Charts)
+	for i := range content.Charts {
+		m.chart(&content.Charts[i])
+	}
+	return content, m.count > 0
+}
+
+// Annotations returns the annotations of a Bundle with the marker in place of each copy of its spec,
+// such as kubectl and kapp leave there. It reports whether there was one, and leaves the original as it is.
+func Annotations(annotations map[string]string) (_ map[string]string, masked bool) {
+	result := maps.Clone(annotations)
+	for key, value := range annotations {
+		holdsSpec := strings.HasPrefix(value, "{") && strings.Contains(value, `"spec"`)
+		if holdsSpec || key == corev1.LastAppliedConfigAnnotation {
+			result[key], masked = Marker, true
+		}
+	}
+	return result, masked
+}
+
+func mayMatchSecrets(target v1alpha1.Target) bool {
+	inCoreGroup := target.Group == nil || *target.Group == ""
+	return inCoreGroup && (target.Kind == "" || target.Kind == manifest.Secret.Kind)
+}
+
+// masker counts the markers that it has put in.
+type masker struct {
+	count int
+}
+
+// rewrite applies a change to decoded JSON. It returns the same bytes if that put no marker in.
+func (m *masker) rewrite(raw []byte, change func(any)) []byte {
+	before := m.count
+	value, err := manifest.DecodeValue(raw)
+	if err != nil {
+		// Nobody can tell what is in it.
+		value = m.hide()
+	}
+	change(value)
+	if m.count == before {
+		return raw
+	}
+	encoded, _ := json.Marshal(value) // What was decoded from JSON always encodes.
+	return encoded
+}
+
+func (m *masker) hide() string {
+	m.count++
+	return Marker
+}
+
+// secretsIn masks the Secrets at any depth of a manifest, which may be a List or wrap other objects.
+func (m *masker) secretsIn(value any) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			m.secretsIn(item)
+		}
+	case map[string]any:
+		switch value["kind"] {
+		case manifest.Secret.Kind:
+			m.secret(value)
+		case manifest.Secret.Kind + "List":
+			// The items of a typed list need not say what they are.
+			for _, item := range manifest.Maps(value, "items") {
+				m.secret(item)
+			}
+		}
+		for _, child := range value {
+			m.secretsIn(child)
+		}
+	}
+}
+
+// secret masks a Secret, or a patch that is merged into one.
+func (m *masker) secret(secret map[string]any) {
+	for key, value := range secret {
+		secret[key] = m.inSecret(manifest.Pointer{key}, value)
+	}
+}
+
+// inSecret returns a value that stands at some place in a Secret, masked. Keys stay, and so does a null, which deletes.
+func (m *masker) inSecret(at manifest.Pointer, value any) any {
+	fields, isMap := value.(map[string]any)
+	switch {
+	case value == nil:
+		return nil
+	case isMap:
+		for key, child := range fields {
+			fields[key] = m.inSecret(at.Child(key), child)
+		}
+		return fields
+	case isSecretField(at):
+		return m.hide()
+	}
+	return value
+}
+
+// isSecretField is true of annotations too, because one can hold a copy of the values. Those that steer delivery cannot.
+func isSecretField(at manifest.Pointer) bool {
+	if len(at) > 2 && at[0] == "metadata" && at[1] == "annotations" {
+		return !strings.HasPrefix(at[2], "flotilla.dev/")
+	}
+	return len(at) > 0 && (at[0] == "data" || at[0] == "stringData")
+}
+
+// patch masks a patch of any type that may be applied to a Secret.
+func (m *masker) patch(patch any) {
+	if merged, isMap := patch.(map[string]any); isMap {
+		m.secret(merged)
+		return
+	}
+	operations, _ := patch.([]any)
+	for _, item := range operations {
+		operation, _ := item.(map[string]any)
+		if operation["value"] == nil {
+			continue
+		}
+		path := manifest.Text(operation, "path")
+		at, err := manifest.ParsePointer(path)
+		if err != nil || strings.Contains(path, "${{") {
+			operation["value"] = m.hide()
+		} else {
+			operation["value"] = m.inSecret(at, operation["value"])
+		}
+	}
+}
+
+func (m *masker) chart(chart *v1alpha1.Chart) {
+	if len(chart.Archive) > 0 {
+		chart.Archive = []byte(m.hide())
+	}
+	chart.Values = m.values(chart.Values)
+	chart.MemberValues = slices.Clone(chart.MemberValues)
+	for i := range chart.MemberValues {
+		chart.MemberValues[i].Values = m.values(chart.MemberValues[i].Values)
+	}
+}
+
+func (m *masker) values(values *v1alpha1.Values) *v1alpha1.Values {
+	if values == nil {
+		return nil
+	}
+	return &v1alpha1.Values{Raw: m.rewrite(values.Raw, func(value any) { m.everyString(value) })}
+}
+
+// everyString masks maps and lists in place, and returns the masked value.
+func (m *masker) everyString(value any) any {
+	switch value := value.(type) {
+	case string:
+		return m.hide()
+	case []any:
+		for i := range value {
+			value[i] = m.everyString(value[i])
+		}
+	case map[string]any:
+		for key := range value {
+			value[key] = m.everyString(value[key])
+		}
+	}
+	return value
+}
