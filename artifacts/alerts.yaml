@@ -31,6 +31,13 @@ groups:
         annotations:
           summary: Some notifications have not arrived.
           description: kubectl get integrations says which receiver fails, and why.
+      - alert: FlotillaNotificationsWaiting
+        expr: max(flotilla_notifications_waiting) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} notifications wait for their receivers."
+          description: kubectl get integrations says which receiver fails, and why.
       - alert: FlotillaDeliveryFailing
         expr: max by (state) (flotilla_deliveries{state=~"Failed|Conflict"}) > 0
         for: 15m

@@ -3,15 +3,19 @@ package e2e
 import (
 	"crypto/hmac"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-dev/flotilla/hack/fleet"
 )
 
 func TestNotificationsOutlastReceiversThatAreSlowDownOrBusy(t *testing.T) {
@@ -74,6 +78,7 @@ func TestNotificationsOutlastReceiversThatAreSlowDownOrBusy(t *testing.T) {
 // troubles are the series of a hub in which all goes wrong. Each ? grows with every scrape.
 const troubles = `aggregator_unavailable_apiservice{name="v1alpha1.federation.flotilla.dev"} 1
 flotilla_notifications_total{result="dropped"} ?
+flotilla_notifications_waiting 3
 flotilla_deliveries{state="Conflict"} 2
 flotilla_delivery_duration_seconds_bucket{le="10"} 0
 flotilla_delivery_duration_seconds_bucket{le="30"} ?
@@ -130,4 +135,39 @@ func (h *hub) testAlerts(t *testing.T) {
 		}
 		return err
 	})
+}
+
+// TestAnEmergencyIsToldThoughTheServerCrashesWhileTheWebhookIsDown has a hub of its own, which it kills.
+func TestAnEmergencyIsToldThoughTheServerCrashesWhileTheWebhookIsDown(t *testing.T) {
+	t.Parallel()
+	h := newHub(t, fleet.Options{Borrow: shared.Members[:1]})
+	namespace := h.namespace(t)
+	var down atomic.Bool
+	hook := newReceiver(t, func(w http.ResponseWriter, _ *http.Request, _ int) {
+		if down.Load() {
+			w.WriteHeader(http.StatusBadGateway)
+		}
+	})
+	h.addWebhook(t, namespace, hook.URL)
+	h.applyBundle(t, namespace, "app", specOf(onOne, aConfigMap("settings", "1")))
+	hook.await(t, 1, "dev.flotilla.Complete")
+
+	down.Store(true)
+	newShell(t, h.Kubeconfig).with("NS", namespace).run(t, "flotilla approve app -n $NS --emergency 'checkout is down'")
+	refused := hook.await(t, 1, "dev.flotilla.Emergency", "checkout is down")[0].body
+	h.Server.Kill()
+	down.Store(false)
+	tries := len(hook.with(refused))
+	must(t, h.Server.Start(t.Context()))
+	hook.await(t, tries+1, refused)
+	eventually(t, func() error {
+		metrics, err := h.Server.Metrics(t.Context())
+		if err == nil && metrics.Sum("flotilla_notifications_waiting") > 0 {
+			err = errors.New("notifications still wait")
+		}
+		return err
+	})
+	if all := hook.with(namespace); len(all) != 1+tries+1 {
+		t.Errorf("something was told twice: %v", all)
+	}
 }

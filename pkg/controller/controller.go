@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/storage/value"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
 	"github.com/flotilla-dev/flotilla/pkg/controller/bundle"
 	"github.com/flotilla-dev/flotilla/pkg/controller/membercluster"
@@ -47,6 +49,8 @@ type Config struct {
 	Usage    *usage.Ledger
 	Mark     *highwater.Mark
 	Watchdog *watchdog.Watchdog
+	// Encryption is that of Bundles at rest, or nil. It is for what the controllers keep in etcd themselves.
+	Encryption value.Transformer
 }
 
 // Run runs the controllers until ctx ends. Nothing is decided before every cache is full.
@@ -77,10 +81,6 @@ func Run(ctx context.Context, c Config) error {
 	directory := &call.Directory{
 		API: clients.Hub.FederationV1alpha1().Integrations(), Integrations: api.Federation().V1alpha1().Integrations().Lister(),
 		Secrets: host.Core().V1().Secrets().Lister().Secrets(namespace), Namespaces: host.Core().V1().Namespaces().Lister(),
-	}
-	notices, err := notifier.New(ctx, notifier.Options{HubName: name, Directory: directory, Informers: api.Federation().V1alpha1(), Recorder: recorder, Watchdog: c.Watchdog})
-	if err != nil {
-		return err
 	}
 	bundles, err := bundle.New(ctx, bundle.Options{
 		Clients: clients, HubName: name, Namespace: namespace, Charts: c.Charts, Informers: api.Federation().V1alpha1(), Revisions: revisions, Namespaces: host.Core().V1().Namespaces(),
@@ -115,7 +115,19 @@ func Run(ctx context.Context, c Config) error {
 	revisions.Start(ctx.Done())
 	host.Start(ctx.Done())
 	defer api.Shutdown()
-	if !cache.WaitForCacheSync(ctx.Done(), slices.Concat(bundles.Synced(), members.Synced(), []cache.InformerSynced{api.Federation().V1alpha1().Integrations().Informer().HasSynced})...) {
+	directorySynced := []cache.InformerSynced{
+		api.Federation().V1alpha1().Integrations().Informer().HasSynced, host.Core().V1().Namespaces().Informer().HasSynced,
+	}
+	if !cache.WaitForCacheSync(ctx.Done(), slices.Concat(bundles.Synced(), members.Synced(), directorySynced)...) {
+		return nil
+	}
+	notices, err := notifier.Start(ctx, notifier.Options{
+		HubName: name, Directory: directory, Informers: api.Federation().V1alpha1(),
+		Recorder: recorder, Watchdog: c.Watchdog, Clock: clock.RealClock{},
+		Etcd: c.Mark.Etcd, Prefix: c.Mark.Prefix + "notifications/", Encryption: c.Encryption, MayWrite: c.Members.MayWrite,
+	})
+	if err != nil {
+		// It fails only once ctx has ended.
 		return nil
 	}
 	klog.InfoS("Controllers are running", "hub", name)

@@ -55,6 +55,11 @@ var (
 		Namespace: namespace, Name: "notifications_total",
 		Help: "Notifications to Integrations that were sent or dropped, each of a merged one counted.",
 	}, []string{"result"})
+	// NotificationsWaiting counts those that have neither arrived nor been dropped.
+	NotificationsWaiting = metrics.NewGauge(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "notifications_waiting",
+		Help: "Notifications that have not arrived yet, summed over all Integrations.",
+	})
 	// Tunnels counts those that this replica holds.
 	Tunnels = metrics.NewGauge(&metrics.GaugeOpts{
 		Namespace: namespace, Name: "tunnels",
@@ -129,11 +134,12 @@ func ResetGauges() {
 	BundleState.Reset()
 	MemberState.Reset()
 	MemberQueueDepth.Set(0)
+	NotificationsWaiting.Set(0)
 }
 
 func init() {
 	legacyregistry.MustRegister(DeliveryDuration, Deliveries, Bundles, Members, BundleState, MemberState, CheckSamples, Notifications, Tunnels, TunnelsOpened, Drift,
-		MemberRequests, MemberRequestDuration, MemberQueueDepth, ChartRenders, StoreUsed, StoreSize, DamagedObjects)
+		NotificationsWaiting, MemberRequests, MemberRequestDuration, MemberQueueDepth, ChartRenders, StoreUsed, StoreSize, DamagedObjects)
 	// An alert on an increase misses the first of a series that did not exist before.
 	Notifications.WithLabelValues("dropped")
 	for _, verdict := range []v1alpha1.CheckVerdict{v1alpha1.CheckPassed, v1alpha1.CheckFailed, v1alpha1.CheckUnknown} {

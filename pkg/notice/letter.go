@@ -45,6 +45,46 @@ func Take(waiting []*Notice) (taken, left []*Notice) {
 	return taken, left
 }
 
+// LeastMissed returns the index of the notice to drop when too many wait. That is the oldest of the namespace with
+// the most, so a flood crowds out nobody else's. Emergencies do not count, unless one namespace's fill half of the line.
+func LeastMissed(waiting []*Notice) int {
+	emergency, count := oldestOfBusiest(waiting, true)
+	ordinary, _ := oldestOfBusiest(waiting, false)
+	if ordinary < 0 || count > len(waiting)/2 {
+		return emergency
+	}
+	return ordinary
+}
+
+// oldestOfBusiest looks either at the emergencies or at the other notices. It returns the index of the first one
+// of the namespace that has the most, or -1, and how many that has.
+func oldestOfBusiest(waiting []*Notice, emergencies bool) (index, count int) {
+	counts, first := map[string]int{}, map[string]int{}
+	index = -1
+	for i, n := range waiting {
+		if (n.Event == v1alpha1.NotifyEmergency) != emergencies {
+			continue
+		}
+		namespace := n.namespace()
+		if counts[namespace] == 0 {
+			first[namespace] = i
+		}
+		counts[namespace]++
+		if counts[namespace] > count {
+			index, count = first[namespace], counts[namespace]
+		}
+	}
+	return index, count
+}
+
+// namespace is empty for a notice about a member or a ClusterBundle.
+func (n *Notice) namespace() string {
+	if n.Bundle == nil {
+		return ""
+	}
+	return n.Bundle.Namespace
+}
+
 func (l Letter) listed() []*Notice { return l.Notices[:min(len(l.Notices), maxListed)] }
 
 // CloudEvent returns the letter as one event in the structured JSON form of CloudEvents 1.0.

@@ -62,17 +62,29 @@ func StallOf(b *v1alpha1.Bundle) Stall {
 	return Stall{}
 }
 
+func about(b *v1alpha1.Bundle, now time.Time, event v1alpha1.NotificationEvent, revision int64, members []string, reason, text string) *Notice {
+	return &Notice{
+		Event: event, Time: now, Bundle: &Bundle{plan.OwnerOf(b).Kind(), b.Namespace, b.Name},
+		Members:  slices.Clone(members[:min(len(members), maxMembers)]),
+		Revision: revision, Reason: reason, Message: message.Clean(text),
+	}
+}
+
+// OfEmergency returns the notice for the emergency that a Bundle has.
+func OfEmergency(b *v1alpha1.Bundle, now time.Time) *Notice {
+	const event = v1alpha1.NotifyEmergency
+	e := b.Status.Emergency
+	return about(b, now, event, e.Revision, membersOf(&b.Status, placed), string(event), e.User+" lets it pass all gates: "+e.Reason)
+}
+
 // OfBundle returns the notices for a change to a Bundle, and what is to be remembered for the next.
 func OfBundle(before, after *v1alpha1.Bundle, told Stall, now time.Time) (notices []*Notice, _ Stall) {
 	was, is := &before.Status, &after.Status
 	add := func(event v1alpha1.NotificationEvent, revision int64, members []string, reason, text string) {
-		notices = append(notices, &Notice{
-			Event: event, Time: now, Bundle: &Bundle{plan.OwnerOf(after).Kind(), after.Namespace, after.Name},
-			Members: slices.Clone(members[:min(len(members), maxMembers)]), Revision: revision, Reason: reason, Message: message.Clean(text),
-		})
+		notices = append(notices, about(after, now, event, revision, members, reason, text))
 	}
 	if e := is.Emergency; e != nil && (was.Emergency == nil || was.Emergency.Revision != e.Revision || !slices.Equal(was.Emergency.Clusters, e.Clusters)) {
-		add(v1alpha1.NotifyEmergency, e.Revision, membersOf(is, placed), string(v1alpha1.NotifyEmergency), e.User+" lets it pass all gates: "+e.Reason)
+		notices = append(notices, OfEmergency(after, now))
 	}
 	if after.Spec.Suspend && after.DeletionTimestamp == nil {
 		// Its status changes only if it is being restored, and that is old news.

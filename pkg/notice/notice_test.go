@@ -106,3 +106,21 @@ func TestTextStaysTextInSlack(t *testing.T) {
 		t.Errorf("got %+v and %v", got, err)
 	}
 }
+
+func TestAFloodCrowdsOutOnlyItsOwnNoticesAndEmergenciesLast(t *testing.T) {
+	// Each word is the namespace of a notice, and ! marks an emergency.
+	for line, want := range map[string]int{"bank shop shop": 1, "bank shop! shop shop": 2, "bank shop! shop!": 1, "bank! shop": 1} {
+		var waiting []*notice.Notice
+		for word := range strings.FieldsSeq(line) {
+			namespace, emergency := strings.CutSuffix(word, "!")
+			one := &notice.Notice{Event: v1alpha1.NotifyComplete, Bundle: &notice.Bundle{Namespace: namespace}}
+			if emergency {
+				one.Event = v1alpha1.NotifyEmergency
+			}
+			waiting = append(waiting, one)
+		}
+		if got := notice.LeastMissed(waiting); got != want {
+			t.Errorf("of %s, number %d is dropped, want %d", line, got, want)
+		}
+	}
+}

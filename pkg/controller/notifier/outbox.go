@@ -1,11 +1,9 @@
 package notifier
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
-	"fmt"
-	"net/http"
+	"errors"
 	"slices"
 	"time"
 
@@ -14,126 +12,166 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
 	"github.com/flotilla-dev/flotilla/pkg/notice"
-	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 const (
-	// maxWaiting bounds the notices in one outbox.
+	// maxWaiting bounds the notices in one outbox, beside those of the letter that is being tried.
 	maxWaiting = 5000
 	// pace is the time between two letters, which is what Slack asks for. Notices gather meanwhile.
 	pace = time.Second
-	// A letter is tried again after twice as long each time, or when the receiver says, until giveUpAfter.
-	longestRetry, longestRetryAfter, giveUpAfter = 30 * time.Second, 5 * time.Minute, time.Hour
-	// lastTry is how long letters may delay the end of the controllers.
-	lastTry = 2 * time.Second
+	// A letter is tried again after twice as long each time, or when the receiver says.
+	longestRetry, longestRetryAfter = 30 * time.Second, 5 * time.Minute
+	// maxAge is how old the newest notice of a letter that fails may get.
+	maxAge = 7 * 24 * time.Hour
 )
 
-// outbox sends the letters of one Integration, one at a time and in order.
+var (
+	errEnding       = errors.New("the controllers are ending")
+	errNoLongerTold = errors.New("the Integration is gone, or no longer takes notifications")
+)
+
+// outbox sends the letters of one Integration, one at a time and in order. The store has each notice until it has
+// arrived or is dropped. The notifier's lock guards the fields.
 type outbox struct {
 	*Notifier
 	integration string
-	// waiting is guarded by the notifier's lock.
+	// letters have been made up, and may have been sent. They are repeated unchanged, also after a restart.
+	letters []notice.Letter
 	waiting []*notice.Notice
+	// keys has the key in the store of each notice, whether it is in a letter or waiting.
+	keys map[*notice.Notice]string
 }
 
-// add expects the lock to be held. A flood of other notices cannot crowd out an emergency.
+// add expects the lock to be held.
 func (o *outbox) add(one *notice.Notice) {
-	if len(o.waiting) == maxWaiting {
-		oldest := max(0, slices.IndexFunc(o.waiting, func(n *notice.Notice) bool { return n.Event != v1alpha1.NotifyEmergency }))
-		o.waiting = slices.Delete(o.waiting, oldest, oldest+1)
-		metrics.Notifications.WithLabelValues("dropped").Inc()
+	if len(o.waiting) >= maxWaiting {
+		i := notice.LeastMissed(o.waiting)
+		o.forget(o.waiting[i], "dropped")
+		o.waiting = slices.Delete(o.waiting, i, i+1)
 	}
-	o.waiting = append(o.waiting, one)
+	o.lastNumber++
+	key := noticeKey(o.integration, o.lastNumber)
+	o.store.put(key, encodeNotice(one, ""))
+	o.resume(one, key, "")
+}
+
+// resume takes a notice that is in the store, with the ID of its letter if it has one. It expects the lock to be held.
+func (o *outbox) resume(one *notice.Notice, key, letter string) {
+	o.keys[one] = key
+	metrics.NotificationsWaiting.Inc()
+	if letter == "" {
+		o.waiting = append(o.waiting, one)
+		return
+	}
+	i := slices.IndexFunc(o.letters, func(l notice.Letter) bool { return l.ID == letter })
+	if i < 0 {
+		i = len(o.letters)
+		o.letters = append(o.letters, notice.Letter{ID: letter})
+	}
+	o.letters[i].Notices = append(o.letters[i].Notices, one)
+}
+
+// forget expects the lock to be held.
+func (o *outbox) forget(one *notice.Notice, result string) {
+	o.store.delete(o.keys[one])
+	delete(o.keys, one)
+	metrics.NotificationsWaiting.Dec()
+	metrics.Notifications.WithLabelValues(result).Inc()
 }
 
 // next returns the next letter. If there is none, the outbox is closed.
 func (o *outbox) next() (letter notice.Letter, found bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if len(o.letters) > 0 {
+		return o.letters[0], true
+	}
 	if len(o.waiting) == 0 {
 		delete(o.outboxes, o.integration)
 		return letter, false
 	}
 	letter.ID = rand.Text()
 	letter.Notices, o.waiting = notice.Take(o.waiting)
+	for _, one := range letter.Notices {
+		o.store.put(o.keys[one], encodeNotice(one, letter.ID))
+	}
+	o.letters = append(o.letters, letter)
 	return letter, true
 }
 
+// finish ends the first letter, which has arrived unless there is a failure.
+func (o *outbox) finish(failure error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	notices, result := o.letters[0].Notices, "sent"
+	o.letters = slices.Delete(o.letters, 0, 1)
+	if failure != nil {
+		result = "dropped"
+		klog.ErrorS(failure, "A notification is dropped",
+			"integration", o.integration, "event", notices[0].Event, "subject", notices[0].Subject())
+	}
+	for _, one := range notices {
+		o.forget(one, result)
+	}
+}
+
+// run sends until the outbox is empty, or the controllers end.
 func (o *outbox) run() {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(o.life))
-	defer cancel()
-	defer context.AfterFunc(o.life, func() { time.AfterFunc(lastTry, cancel) })()
 	for letter, found := o.next(); found; letter, found = o.next() {
-		result := "sent"
-		if err := o.deliver(ctx, letter); err != nil {
-			result = "dropped"
-			klog.ErrorS(err, "A notification is dropped", "integration", o.integration, "event", letter.Notices[0].Event, "subject", letter.Notices[0].Subject())
+		// The letter's ID is stored first, so that a receiver can tell a repeat after a crash.
+		// If etcd fails, the letter still goes out, and the store's own loop logs that.
+		_ = o.store.flush(o.life)
+		err := o.deliver(letter)
+		if errors.Is(err, errEnding) {
+			return
 		}
-		metrics.Notifications.WithLabelValues(result).Add(float64(len(letter.Notices)))
-		o.pause(pace)
+		o.finish(err)
+		if !errors.Is(err, errNoLongerTold) && !o.pause(pace) {
+			return
+		}
 	}
 }
 
 // pause returns at once, and false, if the controllers are ending.
 func (o *outbox) pause(duration time.Duration) bool {
 	select {
-	case <-time.After(duration):
+	case <-o.Clock.After(duration):
 		return true
 	case <-o.life.Done():
 		return false
 	}
 }
 
-// deliver tries until the letter has arrived, or never will.
-func (o *outbox) deliver(ctx context.Context, letter notice.Letter) error {
-	for began, backoff := time.Now(), pace; ; backoff = min(2*backoff, longestRetry) {
+// deliver tries until the letter has arrived, or never will, or the error is errEnding.
+func (o *outbox) deliver(letter notice.Letter) error {
+	// A request that is under way when the controllers end gets a moment to finish, which saves repeating it.
+	ctx, cancel := withGrace(o.life)
+	defer cancel()
+	newest := letter.Notices[len(letter.Notices)-1].Time
+	for backoff := pace; ; backoff = min(2*backoff, longestRetry) {
+		if o.life.Err() != nil || o.MayWrite() != nil {
+			return errEnding
+		}
 		i, err := o.Directory.Integrations.Get(o.integration)
 		if err != nil || !takesNotices(i) {
-			return fmt.Errorf("the Integration %s no longer takes any", o.integration)
+			return errNoLongerTold
 		}
 		retryAfter, err := o.send(ctx, i, letter)
 		call.Report(ctx, o.Directory.API, i, err)
-		if err == nil || retryAfter == never || time.Since(began) > giveUpAfter || !o.pause(max(backoff, retryAfter)) {
+		if err == nil || retryAfter == never || o.Clock.Since(newest) > maxAge {
 			return err
 		}
+		o.pause(max(backoff, retryAfter))
 	}
 }
 
-// never is the wait for a letter that the receiver refuses for what it is.
-const never time.Duration = -1
-
-func (o *outbox) send(ctx context.Context, i *v1alpha1.Integration, letter notice.Letter) (retryAfter time.Duration, _ error) {
-	endpoint, err := o.Directory.Open(i)
-	if err != nil {
-		return 0, err
+// withGrace returns a context that ends a little after another.
+func withGrace(parent context.Context) (context.Context, context.CancelFunc) {
+	const grace = 2 * time.Second
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	stop := context.AfterFunc(parent, func() { time.AfterFunc(grace, cancel) })
+	return ctx, func() {
+		stop()
+		cancel()
 	}
-	body, contentType := letter.Slack(), "application/json"
-	if i.Spec.Type == v1alpha1.IntegrationWebhook {
-		body, contentType = letter.CloudEvent(o.HubName), "application/cloudevents+json"
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint.URL, bytes.NewReader(body))
-	if err != nil {
-		return never, call.Cause(err)
-	}
-	if request.Header.Set("Content-Type", contentType); len(endpoint.SigningKey) > 0 {
-		request.Header.Set("X-Flotilla-Signature", notice.Sign(endpoint.SigningKey, body))
-	}
-	response, err := endpoint.Client.Do(request)
-	if err != nil {
-		return 0, call.Cause(err)
-	}
-	defer response.Body.Close()
-	if response.StatusCode/100 == 2 {
-		return 0, nil
-	}
-	return waitFor(response), fmt.Errorf("the server answers %d %s", response.StatusCode, http.StatusText(response.StatusCode))
-}
-
-// waitFor returns how long a failed request is to wait at least. A wrong address or password can be mended, and so is tried again.
-func waitFor(response *http.Response) time.Duration {
-	switch response.StatusCode {
-	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
-		return never
-	}
-	return min(call.RetryAfter(response.Header, time.Now()), longestRetryAfter)
 }

@@ -1,0 +1,54 @@
+package notifier
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/flotilla-dev/flotilla/pkg/integration/call"
+	"github.com/flotilla-dev/flotilla/pkg/notice"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// never is the wait for a letter that the receiver refuses for what it is.
+const never time.Duration = -1
+
+// send makes one request. If that fails, it says how long the next is to wait at least.
+func (n *Notifier) send(ctx context.Context, i *v1alpha1.Integration, letter notice.Letter) (retryAfter time.Duration, _ error) {
+	endpoint, err := n.Directory.Open(i)
+	if err != nil {
+		return 0, err
+	}
+	body, contentType := letter.Slack(), "application/json"
+	if i.Spec.Type == v1alpha1.IntegrationWebhook {
+		body, contentType = letter.CloudEvent(n.HubName), "application/cloudevents+json"
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint.URL, bytes.NewReader(body))
+	if err != nil {
+		return never, call.Cause(err)
+	}
+	request.Header.Set("Content-Type", contentType)
+	if len(endpoint.SigningKey) > 0 {
+		request.Header.Set("X-Flotilla-Signature", notice.Sign(endpoint.SigningKey, body))
+	}
+	response, err := endpoint.Client.Do(request)
+	if err != nil {
+		return 0, call.Cause(err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode/100 == 2 {
+		return 0, nil
+	}
+	return waitFor(response, n.Clock.Now()), fmt.Errorf("the server answers %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+}
+
+// waitFor returns how long a failed request is to wait at least. A wrong address or password can be mended, and so is tried again.
+func waitFor(response *http.Response, now time.Time) time.Duration {
+	switch response.StatusCode {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+		return never
+	}
+	return min(call.RetryAfter(response.Header, now), longestRetryAfter)
+}
