@@ -28,6 +28,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
 	"github.com/flotilla-dev/flotilla/pkg/token"
 	"github.com/flotilla-dev/flotilla/pkg/tunnel"
+	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -44,6 +45,7 @@ type Options struct {
 	// Namespace is the server's own, which has the agents' accounts.
 	Namespace string
 	Hub, Host metadata.Interface
+	Members   federation.MemberClusterInterface
 	Tokens    authenticationclient.TokenReviewInterface
 }
 
