@@ -9,7 +9,7 @@ FAULTS ?= 200
 FUZZTIME ?= 30s
 LDFLAGS = -X github.com/flotilla-dev/flotilla/pkg/version.version=$(VERSION)
 
-.PHONY: build test test-shared test-apart test-race test-argocd chaos fuzz demo screenshot bench bench-scale generate verify lint image dist clean help
+.PHONY: build test test-shared test-apart test-race test-argocd test-node chaos fuzz demo screenshot bench bench-scale generate verify lint image dist clean help
 
 build: ## Build the programs into .bin
 	go build -ldflags '$(LDFLAGS)' -o .bin/ ./cmd/...
@@ -34,6 +34,9 @@ test-race: ## Run the unit tests, and the server in the end-to-end tests, under 
 
 test-argocd: ## Have the real Argo CD sync a Bundle, set up as docs/gitops.md says
 	go test -count=1 -v ./hack/e2e -run '^TestArgoCD' -argocd
+
+test-node: ## Install and use Flotilla on a real kubelet with containerd, in qemu; needs root
+	go test -count=1 -v -timeout 60m ./hack/node -node
 
 chaos: ## Throw FAULTS random faults, drawn from SEED, at a local fleet
 	go test -count=1 -v -timeout 0 ./hack/e2e -run '^TestChaos' -chaos.seed=$(SEED) -chaos.faults=$(FAULTS)

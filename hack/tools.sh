@@ -2,7 +2,8 @@
 # Prints the path of a development program, installing it first if need be.
 #
 #   hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION]
-#   hack/tools.sh protoc|helm|golangci-lint|docker-registry|prometheus|bwrap|chromium|argocd|redis-server
+#   hack/tools.sh kubelet|kube-proxy|kube-scheduler [VERSION]
+#   hack/tools.sh protoc|helm|golangci-lint|docker-registry|prometheus|bwrap|chromium|argocd|redis-server|qemu-node
 #
 # Settings:
 #   FLOTILLA_TOOLS          where programs are installed (default: .tools in the checkout)
@@ -156,6 +157,26 @@ install_chromium() {
 	chmod +x "$1/bin/chromium"
 }
 
+# The programs that only a real node needs are installed apart, so that no other test waits for them.
+install_kubernetes-node() {
+	kube_programs=(kubelet kube-proxy kube-scheduler)
+	install_kubernetes "$1"
+}
+
+# qemu-node is qemu with a machine to boot, which has containerd and all else that a kubelet needs.
+install_qemu-node() {
+	[[ $(uname -sm) == "Linux x86_64" && -e /etc/debian_version ]] && have apt-get && have dpkg-deb ||
+		die "the real node is made of Debian's packages for amd64, so it needs such a system, with apt-get and dpkg-deb"
+	local fetch=(install --yes --download-only --no-install-recommends)
+	unpack_debs "$1/host" "${fetch[@]}" --reinstall qemu-system-x86 qemu-system-common qemu-system-data seabios kmod e2fsprogs ||
+		die "apt-get could not fetch qemu"
+	# With an empty list of what is installed, apt fetches every library too.
+	unpack_debs "$1/guest" -o Dir::State::status=/dev/null "${fetch[@]}" linux-image-cloud-amd64 containerd runc \
+		containernetworking-plugins iptables conntrack iproute2 kmod mount util-linux busybox-static ||
+		die "apt-get could not fetch the packages of the real node, which are those of Debian 12"
+	"$root/hack/node-image.sh" "$1" >&2
+}
+
 # installed PACKAGE prints the path of $name in PACKAGE at $version. An install is made in a folder
 # of its own and published by one symlink, so a concurrent or interrupted call never sees half of
 # one. The lock, where there is flock, only saves doing the work twice.
@@ -180,7 +201,7 @@ installed() {
 
 name=${1:-}
 case $name in
-kube-apiserver | kube-controller-manager | kubectl)
+kube-apiserver | kube-controller-manager | kubectl | kubelet | kube-proxy | kube-scheduler)
 	version=${2:-${FLOTILLA_KUBE_VERSION:-1.34.3}}
 	version=${version#v}
 	[[ $version =~ ^[0-9]+\.[0-9]+\.[0-9]+$ ]] || die "\"$version\" is not a version such as 1.34.3"
@@ -189,6 +210,10 @@ kube-apiserver | kube-controller-manager | kubectl)
 	if [[ -n ${!setting:-} ]]; then
 		[[ -x ${!setting}/$name ]] || die "$setting is ${!setting}, which holds no $name"
 		echo "$(cd "${!setting}" && pwd)/$name"
+	elif [[ -x $tools/kubernetes-$version/bin/$name && " ${kube_programs[*]} " != *" $name "* ]]; then
+		installed kubernetes # The package of conda-forge has a node's programs too.
+	elif [[ " ${kube_programs[*]} " != *" $name "* ]]; then
+		installed kubernetes-node
 	elif on_path kube-apiserver "v$minor." --version &&
 		on_path kube-controller-manager "v$minor." --version &&
 		on_path kubectl "v$minor." version --client; then
@@ -221,7 +246,12 @@ chromium)
 	version=any
 	command -v chromium || command -v chromium-browser || command -v google-chrome || installed chromium
 	;;
+qemu-node)
+	# A change to the script makes a new machine.
+	version=$(sha256 "$root/hack/node-image.sh" | cut -c1-8)
+	installed qemu-node
+	;;
 *)
-	die "usage: hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION], or protoc|helm|golangci-lint|docker-registry|prometheus|bwrap|chromium|argocd|redis-server"
+	die "usage: hack/tools.sh PROGRAM [VERSION]; the top of that file lists the programs"
 	;;
 esac

@@ -37,6 +37,10 @@ var (
 		"statefulset-controller",
 		"ttl-after-finished-controller",
 	})
+	realNodeControllers = slices.Concat(memberControllers, []string{
+		"endpoints-controller",
+		"endpointslice-controller",
+	})
 )
 
 // Cluster is a real kube-apiserver and kube-controller-manager: the host, or a member.
@@ -53,6 +57,9 @@ type Cluster struct {
 	Dynamic dynamic.Interface
 	// Proxy stands between the hub and this member. It is nil without Options.Proxies.
 	Proxy *Proxy
+
+	// realNode is set if a real kubelet serves the cluster.
+	realNode bool
 
 	version string
 	network *Network
@@ -150,10 +157,33 @@ func (c *Cluster) run(program string, args ...string) (*process, error) {
 	return c.network.startProcess(filepath.Join(c.dir, program+".log"), path, args...)
 }
 
-func (c *Cluster) startAPIServer(ctx context.Context) (err error) {
-	c.apiserver, err = c.run("kube-apiserver",
+// addressArgs are the arguments of kube-apiserver that say where it is, and how it reaches pods.
+func (c *Cluster) addressArgs() []string {
+	if c.realNode {
+		return []string{
+			// The network namespace holds only loopback and the link to the node.
+			"--bind-address=0.0.0.0",
+			"--advertise-address=" + gatewayIP,
+			// No kube-proxy runs on this side of the link.
+			"--enable-aggregator-routing",
+			"--kubelet-preferred-address-types=InternalIP",
+			"--kubelet-client-certificate=tls.crt",
+			"--kubelet-client-key=tls.key",
+		}
+	}
+	return []string{
 		"--bind-address=127.0.0.1",
 		"--advertise-address=127.0.0.1",
+		// Endpoints may not name a loopback address.
+		"--endpoint-reconciler-type=none",
+		// A member's webhooks then go to endpoints, of which there are none, and fail at once; a made-up
+		// cluster IP would be dialled on the real network. The host must follow an ExternalName.
+		fmt.Sprintf("--enable-aggregator-routing=%t", c.Name != hostName),
+	}
+}
+
+func (c *Cluster) startAPIServer(ctx context.Context) (err error) {
+	c.apiserver, err = c.run("kube-apiserver", append(c.addressArgs(),
 		fmt.Sprintf("--secure-port=%d", c.port),
 		"--tls-cert-file=tls.crt",
 		"--tls-private-key-file=tls.key",
@@ -176,14 +206,9 @@ func (c *Cluster) startAPIServer(ctx context.Context) (err error) {
 		"--proxy-client-cert-file=front-proxy/tls.crt",
 		"--proxy-client-key-file=front-proxy/tls.key",
 		"--allow-privileged",
-		// Endpoints may not name a loopback address.
-		"--endpoint-reconciler-type=none",
-		// A member's webhooks then go to endpoints, of which there are none, and fail at once; a made-up
-		// cluster IP would be dialled on the real network. The host must follow an ExternalName.
-		fmt.Sprintf("--enable-aggregator-routing=%t", c.Name != hostName),
 		// No node controller runs to lift the taint.
 		"--disable-admission-plugins=TaintNodesByCondition",
-	)
+	)...)
 	if err != nil {
 		return err
 	}
@@ -199,7 +224,9 @@ func (c *Cluster) startAPIServer(ctx context.Context) (err error) {
 
 func (c *Cluster) startControllers(ctx context.Context) (err error) {
 	controllers := hostControllers
-	if c.Name != hostName {
+	if c.realNode {
+		controllers = realNodeControllers
+	} else if c.Name != hostName {
 		controllers = memberControllers
 		if c.stopNode, err = startNode(ctx, c.Client, c.nodePort); err != nil {
 			return fmt.Errorf("starting the node of %s: %w", c.Name, err)

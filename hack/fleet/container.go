@@ -17,7 +17,7 @@ const (
 	// ExitingImage runs for about a second and exits with an error, each time that it is started. Without a
 	// readiness probe it is Ready for that second. With one it never is.
 	ExitingImage = "example.invalid/exits"
-	// CrashingImage exits with an error so soon that the node never sees it run.
+	// CrashingImage exits with an error at once. The simulated node never sees it run, and a real one sometimes does.
 	CrashingImage = "example.invalid/crashes"
 	// FailingImage does the same as CrashingImage. It reads better in a Job.
 	FailingImage = "example.invalid/fails"
@@ -33,6 +33,7 @@ const (
 
 	reasonCreating         = "ContainerCreating"
 	reasonInitializing     = "PodInitializing"
+	reasonConfigError      = "CreateContainerConfigError"
 	reasonPullFailed       = "ErrImagePull"
 	reasonPullBackOff      = "ImagePullBackOff"
 	reasonCrashLoopBackOff = "CrashLoopBackOff"
@@ -46,12 +47,14 @@ type container struct {
 	policy corev1.RestartPolicy
 	// prepares is set for an init container that has to finish before the next container starts.
 	prepares bool
+	// lacks says which ConfigMap or Secret of its environment does not exist, if any.
+	lacks string
 }
 
 // step returns the status that a kubelet would report next. If it is too early for a change, it returns the same
 // status and the time of the change. That time is zero if the status will never change.
 func (c container) step(status corev1.ContainerStatus, now time.Time) (corev1.ContainerStatus, time.Time) {
-	due, change := c.nextChange(status)
+	due, change := c.nextChange(status, now)
 	if change == nil {
 		return status, time.Time{}
 	}
@@ -66,7 +69,7 @@ func (c container) step(status corev1.ContainerStatus, now time.Time) (corev1.Co
 type statusChange func(status *corev1.ContainerStatus, now metav1.Time)
 
 // nextChange returns what will happen to the container next, and when. The zero time means at once.
-func (c container) nextChange(status corev1.ContainerStatus) (time.Time, statusChange) {
+func (c container) nextChange(status corev1.ContainerStatus, now time.Time) (time.Time, statusChange) {
 	var atOnce time.Time
 	state := status.State
 	switch {
@@ -86,9 +89,14 @@ func (c container) nextChange(status corev1.ContainerStatus) (time.Time, statusC
 	case waitsFor(status, reasonCrashLoopBackOff) && status.LastTerminationState.Terminated != nil:
 		return status.LastTerminationState.Terminated.FinishedAt.Add(backOffAfter(status.RestartCount)), c.start
 	case waitsFor(status, reasonPullFailed):
-		return atOnce, c.backOffPulling
+		last, _ := c.pullsAround(now)
+		return last.Add(relistPeriod), c.backOffPulling
 	case waitsFor(status, reasonPullBackOff):
-		return atOnce, nil
+		// The pull that is due may have begun a moment ago.
+		_, next := c.pullsAround(now.Add(-relistPeriod))
+		return next, c.start
+	case waitsFor(status, reasonConfigError) && c.lacks != "":
+		return now.Add(relistPeriod), c.start
 	default:
 		return atOnce, c.start
 	}
@@ -108,6 +116,15 @@ func (c container) nextWhileRunning(status corev1.ContainerStatus) (time.Time, s
 	}
 }
 
+// pullsAround returns when a kubelet last tried to pull an image that is missing, and when it will try next.
+func (c container) pullsAround(now time.Time) (last, next time.Time) {
+	next = c.pod.Status.StartTime.Time
+	for tries := int32(1); !next.After(now); tries++ {
+		last, next = next, next.Add(backOffAfter(tries))
+	}
+	return last, next
+}
+
 // hasEnded tells whether the container has exited and will not be restarted.
 func (c container) hasEnded(status corev1.ContainerStatus) bool {
 	exit := status.State.Terminated
@@ -121,6 +138,10 @@ func (c container) start(status *corev1.ContainerStatus, now metav1.Time) {
 	status.Image = c.Image
 	if c.is(BadImage) {
 		wait(status, reasonPullFailed, fmt.Sprintf("failed to pull and unpack image %q: not found", c.Image))
+		return
+	}
+	if c.lacks != "" {
+		wait(status, reasonConfigError, c.lacks)
 		return
 	}
 	if status.State.Terminated != nil || status.LastTerminationState.Terminated != nil {

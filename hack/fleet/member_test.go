@@ -51,6 +51,14 @@ func TestMember(t *testing.T) {
 		kubectl(t, m, "wait", "pod/exits", "--timeout=2m",
 			"--for=jsonpath={.status.containerStatuses[0].state.waiting.reason}=CrashLoopBackOff")
 	})
+	t.Run("a container waits for the Secret of its environment", func(t *testing.T) {
+		kubectl(t, m, "run", "waits", "--image=web", "--override-type=strategic",
+			`--overrides={"spec":{"containers":[{"name":"waits","envFrom":[{"secretRef":{"name":"late"}}]}]}}`)
+		kubectl(t, m, "wait", "pod/waits", "--timeout=2m",
+			"--for=jsonpath={.status.containerStatuses[0].state.waiting.reason}=CreateContainerConfigError")
+		kubectl(t, m, "create", "secret", "generic", "late")
+		kubectl(t, m, "wait", "pod/waits", "--timeout=2m", "--for=condition=Ready")
+	})
 	t.Run("a user has a name, groups and no rights", func(t *testing.T) {
 		_, kubeconfig, err := m.User("tenant", "team")
 		must(t, err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"os"
+	"os/exec"
 	"runtime"
 )
 
@@ -63,12 +64,26 @@ func (n *Network) dial(ctx context.Context, network, address string) (connection
 }
 
 // letOut has a loopback address within the network lead to the same one outside.
-func (n *Network) letOut(address string) error {
-	return n.inside(func() error {
-		listener, err := net.Listen("tcp", address)
+func (n *Network) letOut(address string) error { return n.relay(n, address, nil, address) }
+
+// letIn has a loopback address outside lead to the same one within the network.
+func (n *Network) letIn(address string) error { return n.relay(nil, address, n, address) }
+
+// relay has an address in one network lead to an address in another, until n is closed.
+func (n *Network) relay(from *Network, listenAt string, to *Network, leadTo string) error {
+	return from.inside(func() error {
+		listener, err := net.Listen("tcp", listenAt)
 		if err == nil {
-			n.relays = append(n.relays, newRelay(listener, address))
+			n.relays = append(n.relays, newRelay(listener, to, leadTo))
 		}
+		return err
+	})
+}
+
+// run runs a program in the network to its end.
+func (n *Network) run(ctx context.Context, program string, args ...string) error {
+	return n.inside(func() error {
+		_, err := output(exec.CommandContext(ctx, program, args...))
 		return err
 	})
 }

@@ -31,3 +31,21 @@ func newNamespace() (*os.File, error) {
 func enterNamespace(namespace *os.File) error {
 	return unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET)
 }
+
+// makeTap adds a tap device to the calling thread's network namespace. It lasts as long as the namespace.
+func makeTap(name string) error {
+	tun, err := unix.Open("/dev/net/tun", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("opening /dev/net/tun: %w", err)
+	}
+	defer unix.Close(tun)
+	request, err := unix.NewIfreq(name)
+	if err != nil {
+		return err
+	}
+	request.SetUint16(unix.IFF_TAP | unix.IFF_NO_PI)
+	if err := unix.IoctlIfreq(tun, unix.TUNSETIFF, request); err != nil {
+		return fmt.Errorf("making a tap device: %w", err)
+	}
+	return unix.IoctlSetInt(tun, unix.TUNSETPERSIST, 1)
+}

@@ -10,3 +10,5 @@ import (
 func newNamespace() (*os.File, error) { return nil, errors.New("network namespaces need Linux") }
 
 func enterNamespace(*os.File) error { return errors.ErrUnsupported }
+
+func makeTap(string) error { return errors.ErrUnsupported }

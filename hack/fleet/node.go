@@ -113,7 +113,11 @@ func advance(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) 
 		}, metav1.CreateOptions{})
 	}
 
-	status, due := nextStatus(pod, time.Now())
+	lacking, err := findLacks(ctx, client, pod)
+	if err != nil {
+		return time.Time{}, err
+	}
+	status, due := nextStatus(pod, lacking, time.Now())
 	if equality.Semantic.DeepEqual(status, pod.Status) {
 		return due, nil
 	}
@@ -149,6 +153,8 @@ func newWarnings(pod *corev1.Pod, status corev1.PodStatus) []*corev1.Event {
 			warn("Failed", fmt.Sprintf("Failed to pull image %q: %s", now.Image, now.State.Waiting.Message))
 		case waitsFor(now, reasonPullBackOff):
 			warn("Failed", "Error: "+reasonPullBackOff)
+		case waitsFor(now, reasonConfigError):
+			warn("Failed", "Error: "+now.State.Waiting.Message)
 		case waitsFor(now, reasonCrashLoopBackOff):
 			warn("BackOff", fmt.Sprintf("Back-off restarting failed container %s in pod %s", now.Name, kubeletName(pod)))
 		}

@@ -38,7 +38,8 @@ func newAuthority(name string) (*authority, error) {
 	return &authority{cert: cert, key: key, pem: encodeCertificate(cert.Raw)}, nil
 }
 
-// issue returns a certificate that serves loopback, and as a client stands for a user and groups.
+// issue returns a certificate that serves loopback and the addresses at which a real node reaches this machine. As a
+// client it stands for a user and groups.
 func (a *authority) issue(user string, groups ...string) (keyPair, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -51,7 +52,7 @@ func (a *authority) issue(user string, groups ...string) (keyPair, error) {
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 		DNSNames:    []string{"localhost"},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.ParseIP(gatewayIP), net.ParseIP(apiServiceIP)},
 	}, a.cert, key.Public(), a.key)
 	if err != nil {
 		return keyPair{}, err

@@ -11,16 +11,24 @@ import (
 
 // nextStatus returns the status that a kubelet would report next for a pod that is bound to it. If a later change
 // is only a matter of time, it also returns that time.
-func nextStatus(pod *corev1.Pod, now time.Time) (corev1.PodStatus, time.Time) {
+func nextStatus(pod *corev1.Pod, lacking lacks, now time.Time) (corev1.PodStatus, time.Time) {
 	if isFinal(pod.Status.Phase) {
 		return pod.Status, time.Time{}
 	}
 	run := newPodRun(pod)
+	for i, c := range run.containers {
+		run.containers[i].lacks = lacking.environment[c.Name]
+	}
 	var due time.Time
 	switch {
 	case pod.DeletionTimestamp != nil:
 		run.stop(now)
-	case pod.Status.StartTime != nil:
+	case pod.Status.StartTime == nil:
+		// The first status only says that the kubelet has the pod.
+	case lacking.volume != "":
+		due = now.Add(relistPeriod)
+	default:
+		run.hasSandbox = true
 		due = run.step(now)
 	}
 	return run.status(metav1.NewTime(now)), due
@@ -33,6 +41,8 @@ type podRun struct {
 	statuses   []corev1.ContainerStatus
 	// inits is the number of init containers.
 	inits int
+	// hasSandbox is set once the pod's volumes are mounted, so that containers can start.
+	hasSandbox bool
 }
 
 func newPodRun(pod *corev1.Pod) *podRun {
@@ -140,7 +150,7 @@ func (r *podRun) status(now metav1.Time) corev1.PodStatus {
 	status.ObservedGeneration = r.pod.Generation
 	status.Phase = r.phase()
 	status.InitContainerStatuses, status.ContainerStatuses = r.statuses[:r.inits], r.statuses[r.inits:]
-	hasSandbox := status.StartTime != nil && !isFinal(status.Phase)
+	hasSandbox := r.hasSandbox && !isFinal(status.Phase)
 	if status.StartTime == nil {
 		status.StartTime = &now
 	}

@@ -18,7 +18,7 @@ func life(pod *corev1.Pod) []string {
 	start := time.Unix(0, 0)
 	var lines []string
 	for now := start; now.Sub(start) < 20*time.Second; {
-		status, due := nextStatus(pod, now)
+		status, due := nextStatus(pod, lacks{}, now)
 		if !equality.Semantic.DeepEqual(status, pod.Status) {
 			pod.Status = status
 			lines = append(lines, fmt.Sprint(now.Sub(start), " ", describe(status)))
@@ -87,7 +87,10 @@ func TestTheSimulatedNodeReportsAPodsLifeAsAKubeletDoes(t *testing.T) {
 		},
 		"an image that is missing": {
 			policy: corev1.RestartPolicyAlways, main: corev1.Container{Image: BadImage},
-			want: []string{"0s Pending ContainerCreating/0", "0s Pending ErrImagePull/0", "0s Pending ImagePullBackOff/0"},
+			want: []string{
+				"0s Pending ContainerCreating/0", "0s Pending ErrImagePull/0", "1s Pending ImagePullBackOff/0",
+				"10s Pending ErrImagePull/0", "11s Pending ImagePullBackOff/0",
+			},
 		},
 		"an init container finishes first": {
 			policy: corev1.RestartPolicyNever, main: corev1.Container{Image: "task"},
@@ -129,7 +132,7 @@ func TestAPodThatIsDeletedEndsFirst(t *testing.T) {
 		}}
 		life(pod)
 		pod.DeletionTimestamp = new(metav1.Now())
-		status, _ := nextStatus(pod, time.Now())
+		status, _ := nextStatus(pod, lacks{}, time.Now())
 		if got := describe(status); got != want {
 			t.Errorf("%s: got %q, want %q", image, got, want)
 		}

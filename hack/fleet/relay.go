@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"context"
 	"io"
 	"net"
 	"sync/atomic"
@@ -19,14 +20,15 @@ func StartRelay(to *Cluster) (*Relay, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newRelay(listener, to.port.address()), nil
+	return newRelay(listener, nil, to.port.address()), nil
 }
 
-func newRelay(listener net.Listener, to string) *Relay {
+// newRelay leads to an address in a network.
+func newRelay(listener net.Listener, network *Network, to string) *Relay {
 	r := &Relay{listener: listener}
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			if server, err := net.Dial("tcp", to); err != nil {
+			if server, err := network.dial(context.Background(), "tcp", to); err != nil {
 				_ = client.Close()
 			} else {
 				go r.pass(server, client, r.era.Load())

@@ -15,6 +15,9 @@ var ErrNoHistory = errors.New("the checkout's history lacks the commit")
 type Release struct {
 	// Bin is the folder of its programs, and Chart that of its chart.
 	Bin, Chart string
+
+	// source is the top of its tree.
+	source string
 }
 
 // buildCommit is given a commit and a folder. For as long as the libraries that decide what is stored are the
@@ -40,7 +43,7 @@ func BuildRelease(ctx context.Context, commit string) (Release, error) {
 	build := exec.CommandContext(ctx, "bash", "-eo", "pipefail", "-c", buildCommit, "bash", commit, dir)
 	build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED=0")
 	_, err = output(build)
-	return Release{Bin: filepath.Join(dir, ".bin"), Chart: filepath.Join(dir, "artifacts", "chart")}, err
+	return Release{Bin: filepath.Join(dir, ".bin"), Chart: filepath.Join(dir, "artifacts", "chart"), source: dir}, err
 }
 
 func (r Release) program(name string) (string, error) {

@@ -13,12 +13,22 @@ import (
 	"path/filepath"
 	"strings"
 
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2"
 	"oras.land/oras-go/v2/content/oci"
 	"oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
 	"oras.land/oras-go/v2/registry/remote/retry"
+
+	"github.com/flotilla-dev/flotilla/hack/image/assembly"
+)
+
+const (
+	module, server  = "github.com/flotilla-dev/flotilla", "flotilla-apiserver"
+	authoritiesPath = "etc/ssl/certs/ca-certificates.crt"
+	// user is the one that the chart and the agent's manifests run as.
+	user = "65532:65532"
 )
 
 func main() {
@@ -46,19 +56,23 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var platforms []platform
+	var platforms []assembly.Platform
 	for architecture := range strings.FieldsSeq(*architectures) {
 		files, err := buildPrograms(ctx, architecture, *version)
 		if err != nil {
 			return err
 		}
-		platforms = append(platforms, platform{architecture, append(files, file{authoritiesPath, 0o444, authorities})})
+		files = append(files, assembly.File{Path: authoritiesPath, Mode: 0o444, Data: authorities})
+		platforms = append(platforms, assembly.Platform{Architecture: architecture, Files: files})
 	}
 	store, err := oci.New(*layout)
 	if err != nil {
 		return err
 	}
-	index, err := assemble(ctx, store, *version, platforms)
+	config := ocispec.ImageConfig{
+		User: user, Entrypoint: []string{"/" + server}, Labels: map[string]string{ocispec.AnnotationVersion: *version},
+	}
+	index, err := assembly.Assemble(ctx, store, *version, config, platforms)
 	if err != nil {
 		return err
 	}
@@ -99,7 +113,7 @@ func repository(reference string) (*remote.Repository, error) {
 	return target, nil
 }
 
-func buildPrograms(ctx context.Context, architecture, version string) (files []file, _ error) {
+func buildPrograms(ctx context.Context, architecture, version string) (files []assembly.File, _ error) {
 	dir, err := os.MkdirTemp("", "flotilla-image-")
 	if err != nil {
 		return nil, err
@@ -116,7 +130,7 @@ func buildPrograms(ctx context.Context, architecture, version string) (files []f
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, file{name, 0o555, program})
+		files = append(files, assembly.File{Path: name, Mode: 0o555, Data: program})
 	}
 	return files, nil
 }

@@ -1,4 +1,5 @@
-package main
+// Package assembly makes OCI images out of files, with no container engine.
+package assembly
 
 import (
 	"archive/tar"
@@ -19,27 +20,26 @@ import (
 	"oras.land/oras-go/v2/errdef"
 )
 
-const (
-	module, server  = "github.com/flotilla-dev/flotilla", "flotilla-apiserver"
-	authoritiesPath = "etc/ssl/certs/ca-certificates.crt"
-	// user is the one that the chart and the agent's manifests run as.
-	user = "65532:65532"
-)
-
-type file struct {
-	path string
-	mode int64
-	data []byte
+// File is one file of an image.
+type File struct {
+	Path string
+	Mode int64
+	Data []byte
+	// Link, if set, makes it a symbolic link to that path.
+	Link string
 }
 
-// platform is the whole file system of the image for one architecture.
-type platform struct {
-	architecture string
-	files        []file
+// Platform is the whole file system of an image for one architecture.
+type Platform struct {
+	Architecture string
+	Files        []File
 }
 
-// assemble stores an index with an image for each platform, and tags it. It records no time, so the same files give the same digest.
-func assemble(ctx context.Context, store oras.Target, version string, platforms []platform) (ocispec.Descriptor, error) {
+// Assemble stores an index with an image for each platform, and tags it. It records no time, so the same files give
+// the same digest.
+func Assemble(
+	ctx context.Context, store oras.Target, tag string, config ocispec.ImageConfig, platforms []Platform,
+) (ocispec.Descriptor, error) {
 	var failure error
 	add := func(mediaType string, data []byte) ocispec.Descriptor {
 		descriptor := content.NewDescriptorFromBytes(mediaType, data)
@@ -57,10 +57,10 @@ func assemble(ctx context.Context, store oras.Target, version string, platforms 
 	index := ocispec.Index{Versioned: schema, MediaType: ocispec.MediaTypeImageIndex}
 	for _, p := range platforms {
 		image := ocispec.Image{
-			Platform: ocispec.Platform{OS: "linux", Architecture: p.architecture}, RootFS: ocispec.RootFS{Type: "layers"},
-			Config: ocispec.ImageConfig{User: user, Entrypoint: []string{"/" + server}, Labels: map[string]string{ocispec.AnnotationVersion: version}},
+			Platform: ocispec.Platform{OS: "linux", Architecture: p.Architecture}, RootFS: ocispec.RootFS{Type: "layers"},
+			Config: config,
 		}
-		layer, unpacked, err := pack(p.files)
+		layer, unpacked, err := pack(p.Files)
 		failure, image.RootFS.DiffIDs = errors.Join(failure, err), []digest.Digest{unpacked}
 		manifest := addJSON(ocispec.MediaTypeImageManifest, ocispec.Manifest{
 			Versioned: schema, MediaType: ocispec.MediaTypeImageManifest,
@@ -70,21 +70,25 @@ func assemble(ctx context.Context, store oras.Target, version string, platforms 
 		index.Manifests = append(index.Manifests, manifest)
 	}
 	top := addJSON(ocispec.MediaTypeImageIndex, index)
-	return top, errors.Join(failure, store.Tag(ctx, top, version))
+	return top, errors.Join(failure, store.Tag(ctx, top, tag))
 }
 
 // pack returns a layer, and the digest of it unpacked.
-func pack(files []file) (_ []byte, _ digest.Digest, err error) {
+func pack(files []File) (_ []byte, _ digest.Digest, err error) {
 	var layer bytes.Buffer
 	compressed, unpacked := gzip.NewWriter(&layer), digest.Canonical.Digester()
 	archive := tar.NewWriter(io.MultiWriter(compressed, unpacked.Hash()))
 	for _, f := range files {
-		folders := strings.Split(f.path, "/")
+		folders := strings.Split(f.Path, "/")
 		for i := 1; i < len(folders); i++ {
 			err = errors.Join(err, archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: path.Join(folders[:i]...) + "/", Mode: 0o755}))
 		}
-		err = errors.Join(err, archive.WriteHeader(&tar.Header{Name: f.path, Mode: f.mode, Size: int64(len(f.data))}))
-		_, unwritten := archive.Write(f.data)
+		header := &tar.Header{Name: f.Path, Mode: f.Mode, Size: int64(len(f.Data))}
+		if f.Link != "" {
+			header.Typeflag, header.Linkname = tar.TypeSymlink, f.Link
+		}
+		err = errors.Join(err, archive.WriteHeader(header))
+		_, unwritten := archive.Write(f.Data)
 		err = errors.Join(err, unwritten)
 	}
 	err = errors.Join(err, archive.Close(), compressed.Close())

@@ -1,4 +1,4 @@
-package main
+package assembly
 
 import (
 	"testing"
@@ -10,16 +10,20 @@ import (
 
 func TestEachPlatformFindsItsOwnImageAndADigestRepeats(t *testing.T) {
 	store := memory.New()
-	platforms := []platform{{"amd64", []file{{server, 0o555, []byte("one")}}}, {"arm64", []file{{server, 0o555, []byte("other")}}}}
-	first, err := assemble(t.Context(), store, "v1", platforms)
-	if second, again := assemble(t.Context(), store, "v1", platforms); err != nil || again != nil || first.Digest != second.Digest {
+	platforms := []Platform{
+		{"amd64", []File{{Path: "program", Mode: 0o555, Data: []byte("one")}}},
+		{"arm64", []File{{Path: "program", Mode: 0o555, Data: []byte("other")}}},
+	}
+	var config ocispec.ImageConfig
+	first, err := Assemble(t.Context(), store, "v1", config, platforms)
+	if second, again := Assemble(t.Context(), store, "v1", config, platforms); err != nil || again != nil || first.Digest != second.Digest {
 		t.Fatalf("got %s and %v, then %s and %v", first.Digest, err, second.Digest, again)
 	}
 	found := map[string]bool{}
 	for _, p := range platforms {
-		manifest, err := oras.Resolve(t.Context(), store, "v1", oras.ResolveOptions{TargetPlatform: &ocispec.Platform{OS: "linux", Architecture: p.architecture}})
+		manifest, err := oras.Resolve(t.Context(), store, "v1", oras.ResolveOptions{TargetPlatform: &ocispec.Platform{OS: "linux", Architecture: p.Architecture}})
 		if err != nil || found[manifest.Digest.String()] {
-			t.Errorf("%s gets %s and %v", p.architecture, manifest.Digest, err)
+			t.Errorf("%s gets %s and %v", p.Architecture, manifest.Digest, err)
 		}
 		found[manifest.Digest.String()] = true
 	}
