@@ -49,8 +49,15 @@ type Assignment struct {
 
 	// PrunesApproved is how many objects may be deleted whatever the limit.
 	PrunesApproved int32
+	// Search numbers the member's complete search for strays, while MayBeAhead is true. It is 0 until there is one.
+	// A new number asks for a new sync, which sees all that the search has found.
+	Search uint32
+	// MayBeAhead is true if the member may have objects that the Bundle gained after its backup. All prunes are held.
+	MayBeAhead bool
 	// Rollback is true if a rollback made the revision.
 	Rollback bool
+	// Outdated is true if the revision is not the latest, or has come back from a backup.
+	Outdated bool
 	// Placed is true if the member is to have the Bundle, now or once a rollout reaches it.
 	Placed bool
 	// Remove says to take all of the Bundle out of the member, and Orphan to release it instead of deleting it.
@@ -101,7 +108,7 @@ func (a *Assignment) Idle() bool { return a.Template == nil && !a.Remove }
 func (a *Assignment) Covers(b *Assignment) bool {
 	return a.RendersLike(b) && a.Drift == b.Drift && a.Deleting == b.Deleting && a.SkipDeleteHooks == b.SkipDeleteHooks &&
 		a.PrunesApproved == b.PrunesApproved && ptr.Equal(a.MaxPrunes, b.MaxPrunes) && (a.Undeclared == b.Undeclared || reflect.DeepEqual(a.Undeclared, b.Undeclared)) &&
-		a.HasKinds(b.Kinds)
+		a.MayBeAhead == b.MayBeAhead && a.Search == b.Search && a.HasKinds(b.Kinds)
 }
 
 // RendersLike reports whether two assignments come to the same objects, hooks and record.

@@ -43,10 +43,12 @@ const (
 // Chart is the state of one release.
 type Chart struct {
 	Namespace string `json:"namespace,omitempty"`
-	// Declared and Input are the digests of a render.ChartInput, and Reseed is its text of that name.
+	// Declared and Input are the digests of a render.ChartInput.
 	Declared string `json:"declared,omitempty"`
 	Input    string `json:"input,omitempty"`
-	Reseed   string `json:"reseed,omitempty"`
+	// Reseed is the text under which the chart draws, and Retired has digests of those that it has left behind.
+	Reseed  string   `json:"reseed,omitempty"`
+	Retired []string `json:"retired,omitempty"`
 	// History has the inputs that came before.
 	History []string `json:"history,omitempty"`
 
@@ -141,7 +143,7 @@ func (c Chart) HookObjects() []*manifest.Object {
 
 // Move is what a member is asked to have of a chart.
 type Move struct {
-	Namespace, Declared, Input, Reseed string
+	Namespace, Declared, Input string
 	// Revision is that of the Bundle, and RolledBack true if a rollback made it.
 	Revision   int64
 	RolledBack bool
@@ -156,7 +158,7 @@ func (c Chart) IsNew(m Move) bool { return !c.installed() || c.Namespace != m.Na
 // An input that changes by itself, with a Secret or a label, runs no hook, unless it may mend one that holds back the objects.
 func (c Chart) Advance(m Move) Chart {
 	next := c
-	next.Namespace, next.Declared, next.Input, next.Reseed = m.Namespace, m.Declared, m.Input, m.Reseed
+	next.Namespace, next.Declared, next.Input = m.Namespace, m.Declared, m.Input
 	underWay := c.Event != "" && c.Event != Delete
 	if underWay && c.Input == m.Input {
 		return next

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/chart"
 	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
@@ -31,6 +32,8 @@ type Renderer struct {
 	// Revision is that of the Bundle, and RolledBack true if a rollback made it.
 	Revision   int64
 	RolledBack bool
+	// Outdated is true if the revision is not the latest, or has come back from a backup.
+	Outdated bool
 	// Adopts is true if the Bundle may take over objects that exist.
 	Adopts bool
 }
@@ -71,11 +74,15 @@ func (r *Renderer) Render(ctx context.Context, in *render.ChartInput, was record
 	request := &chart.Request{
 		Name: in.Spec.Name, Namespace: in.Namespace, Revision: state.Number, Upgrade: state.Event != record.Install,
 		Values: in.Values, SkipSchemaValidation: in.Spec.SkipSchemaValidation, Capabilities: state.Capabilities,
-		Draws: state.Draws, Reseed: in.Spec.Reseed,
+		Draws: state.Draws, Reseed: state.Reseed,
 	}
 	output, err := r.renderWithAnswers(ctx, in, request, state)
 	if err != nil {
 		return nil, err
+	}
+	if state.Reseed != was.Reseed && was.Namespace != "" && reusesDraws(output, was) {
+		// The chart has had this text before. Records of the second release tell that only by their draws.
+		return r.Render(ctx, in, was.Retire(state.Reseed))
 	}
 	shown := output
 	if len(output.Used) > 0 || !bytes.Equal(in.Values, in.StandInValues) || sawSecrets(request.Answers) {
@@ -87,7 +94,7 @@ func (r *Renderer) Render(ctx context.Context, in *render.ChartInput, was record
 		return nil, failed("%s", describeFailure(output.Failure, shown.Failure))
 	}
 	release.Documents, release.Shown = markConfidential(output, shown), shown.Documents
-	if in.Spec.Reseed == was.Reseed || was.Namespace == "" {
+	if state.Reseed == was.Reseed || was.Namespace == "" {
 		if err := r.guardSecrets(ctx, in, request, output, state.Input != was.Input); err != nil {
 			return nil, err
 		}
@@ -98,9 +105,17 @@ func (r *Renderer) Render(ctx context.Context, in *render.ChartInput, was record
 	return release, err
 }
 
+// reusesDraws reports whether a render has used anything that the chart drew earlier.
+func reusesDraws(output *chart.Output, was record.Chart) bool {
+	return slices.ContainsFunc(output.Used, func(key string) bool {
+		_, known := was.Draws[key]
+		return known
+	})
+}
+
 // advance gives a release its state, with the member's capabilities as they are now if the input is new.
 func (r *Renderer) advance(ctx context.Context, in *render.ChartInput, was record.Chart, release *Release) (err error) {
-	move := record.Move{Namespace: in.Namespace, Declared: in.Declared, Input: in.Digest(), Reseed: in.Spec.Reseed, Revision: r.Revision, RolledBack: r.RolledBack}
+	move := record.Move{Namespace: in.Namespace, Declared: in.Declared, Input: in.Digest(), Revision: r.Revision, RolledBack: r.RolledBack}
 	if r.Turn.Owner.Namespaced() && r.Cluster.Reserved(in.Namespace) {
 		return &Refusal{v1alpha1.StateFailed, v1alpha1.ReasonOutsideNamespace, "the namespace is reserved in this member; only a ClusterBundle can deliver to it"}
 	}
@@ -113,7 +128,8 @@ func (r *Renderer) advance(ctx context.Context, in *render.ChartInput, was recor
 		return &Refusal{v1alpha1.StateConflict, v1alpha1.ReasonAlreadyExists, fmt.Sprintf(
 			"Helm has a release of this name in namespace %s; to take it over, set spec.adoption to IfIdentical or Always", in.Namespace)}
 	}
-	release.State = was.Advance(move)
+	goingBack := r.RolledBack || r.Outdated && r.Revision < was.Revision
+	release.State = was.WithReseed(in.Spec.Reseed, goingBack).Advance(move)
 	if release.State.Input != was.Input || release.State.Number != was.Number || !was.Present() {
 		release.State.Capabilities, err = r.Cluster.Capabilities(ctx, was.Capabilities)
 	}

@@ -55,7 +55,8 @@ func (r *Renderer) renderCharts(ctx context.Context, cluster *member.Cluster, a 
 	}
 	renderer := release.Renderer{
 		Runner: r.runner, Turn: runner.Turn{Owner: a.Owner, Routine: a.Routine}, Cluster: cluster, User: a.User(),
-		Revision: a.Revision, RolledBack: a.Rollback, Adopts: a.Adoption == v1alpha1.AdoptionAlways || a.Adoption == v1alpha1.AdoptionIfIdentical,
+		Revision: a.Revision, RolledBack: a.Rollback, Outdated: a.Outdated,
+		Adopts: a.Adoption == v1alpha1.AdoptionAlways || a.Adoption == v1alpha1.AdoptionIfIdentical,
 	}
 	charts := make([]Chart, len(inputs))
 	for i := range inputs {
