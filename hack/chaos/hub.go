@@ -144,11 +144,7 @@ func (r *run) readHub(ctx context.Context) (hubState, error) {
 func (r *run) approveHeld(ctx context.Context, state hubState) error {
 	for _, name := range slices.Sorted(maps.Keys(state.bundles)) {
 		stored, approval := state.bundles[name], &v1alpha1.Approval{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		for _, entry := range stored.Status.Clusters {
-			if entry.Placement == v1alpha1.PlacementHeld {
-				approval.Withdrawals = append(approval.Withdrawals, entry.Name)
-			}
-		}
+		approval.Withdrawals = heldMembers(stored)
 		if len(approval.Withdrawals) == 0 || stored.DeletionTimestamp != nil {
 			continue
 		}
@@ -160,6 +156,15 @@ func (r *run) approveHeld(ctx context.Context, state hubState) error {
 		}
 	}
 	return nil
+}
+
+func heldMembers(stored *v1alpha1.Bundle) (members []string) {
+	for _, entry := range stored.Status.Clusters {
+		if entry.Placement == v1alpha1.PlacementHeld {
+			members = append(members, entry.Name)
+		}
+	}
+	return members
 }
 
 func sendApproval(ctx context.Context, api federation.FederationV1alpha1Interface, namespace string, approval *v1alpha1.Approval) (err error) {

@@ -206,6 +206,9 @@ func (r *run) settle(ctx context.Context) error {
 		if err := r.approveHeld(ctx, state); err != nil {
 			return err
 		}
+		if err := r.approveRestored(ctx, state); err != nil {
+			return err
+		}
 		if have, err = r.survey(ctx); err != nil {
 			return err
 		}

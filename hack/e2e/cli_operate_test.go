@@ -42,7 +42,7 @@ func TestCLIRunsAHubFromJoinToUninstall(t *testing.T) {
 	}{
 		{"join can be repeated and refuses a second name", o.join},
 		{"joining again revokes the earlier token", o.revoke},
-		{"an older copy of the data writes nothing until it is resumed", o.rewind},
+		{"an older copy of the data writes nothing until it is resumed, and prunes nothing until that is approved", o.rewind},
 		{"a restored backup recreates nothing", o.restore},
 		{"a stale backup waits to be compared", o.restoreStale},
 		{"unjoin leaves workloads and finishes for a member that is down", o.unjoin},
@@ -128,7 +128,9 @@ func (o *operatedHub) rewind(t *testing.T) {
 
 	o.sh.until(t, "flotilla status moving -n $NS", "is Suspended", "older copy")
 	o.sh.until(t, "flotilla diff moving -n $NS || [ $? = 1 ]", "- prune ConfigMap "+o.namespace+"/second")
-	o.sh.run(t, "flotilla resume --restored --wait; flotilla status idle", "moving is Ready", "idle is Suspended")
+	o.sh.exits(t, 1, "flotilla resume --restored --wait", "--prunes")
+	waitObject(t, o.a, configMaps, o.namespace, "second")
+	o.sh.run(t, "flotilla approve moving -n $NS --prunes --wait; flotilla status idle", "moving is Ready", "idle is Suspended")
 	waitGone(t, o.a, configMaps, o.namespace, "second")
 
 	o.sh.run(t, "flotilla backup one.backup; kubectl delete fb moving -n $NS")

@@ -80,7 +80,7 @@ func (s *syncer) removeWithRecord(ctx context.Context, tasks []*task) []finding 
 func (s *syncer) holdRefusals() {
 	for _, t := range s.tasks {
 		if t.mayHaveHolder() {
-			t.outcome = pending(v1alpha1.ReasonPrunesHeld, "may need an object to go whose deletion spec.maxPrunes holds: "+t.outcome.message)
+			t.outcome = pending(v1alpha1.ReasonPrunesHeld, "may need an object to go whose deletion is held: "+t.outcome.message)
 		}
 	}
 }
@@ -221,7 +221,7 @@ func (s *syncer) dispose(ctx context.Context, t *task, live *member.Object) (out
 		return result, nil
 	}
 	if action == v1alpha1.ActionPrune && t.uncounted {
-		return removing(v1alpha1.ReasonRequestFailed, "has yet to be counted against spec.maxPrunes"), nil
+		return removing(v1alpha1.ReasonRequestFailed, "has yet to be counted among the objects that would be deleted"), nil
 	}
 	if action == v1alpha1.ActionPrune {
 		if needed := s.neededBy(ctx, t, live); !needed.ok() {

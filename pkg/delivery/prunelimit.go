@@ -14,8 +14,18 @@ import (
 // sampleSize is by how many of its objects a hold is known again.
 const sampleSize = 4
 
-// limitsPrunes reports whether maxPrunes has a say. A withdrawal has maxWithdrawals instead.
-func (s *syncer) limitsPrunes() bool { return !s.Remove && (s.MaxPrunes != nil || s.PruneHold != nil) }
+// limitsPrunes reports whether maxPrunes or a restore has a say. A withdrawal is held by placement instead.
+func (s *syncer) limitsPrunes() bool {
+	return !s.Remove && (s.MaxPrunes != nil || s.PruneHold != nil || s.MayBeAhead)
+}
+
+// whyHeld gives the reason for the hold that checkPrunes has set.
+func (s *syncer) whyHeld() string {
+	if s.MayBeAhead {
+		return "the Bundle is restored from a copy that may be older than they are"
+	}
+	return fmt.Sprintf("spec.maxPrunes allows %d", s.hold.Allowed)
+}
 
 // checkPrunes decides whether the deletions among the dropped objects are held, and returns a finding for each if so.
 // It returns one too for an object of which it cannot tell yet whether it would be deleted.
@@ -24,7 +34,7 @@ func (s *syncer) checkPrunes(dropped []*task) (held []finding) {
 	for _, t := range dropped {
 		live := s.cluster.Lookup(t.ID)
 		switch action, result := s.disposal(t, live); {
-		case live != nil && live.Hook != "":
+		case live != nil && live.Hook != "" && !s.MayBeAhead:
 		case result.reason == v1alpha1.ReasonRequestFailed || result.reason == v1alpha1.ReasonAwaitingChart:
 			s.hold = s.PruneHold
 			return []finding{{t.ID, result}}
@@ -41,14 +51,19 @@ func (s *syncer) checkPrunes(dropped []*task) (held []finding) {
 	}
 	// The objects that came with the change must not make the loss look small.
 	had := max(len(s.cluster.Owned(s.Owner))-int(s.memory.gained), len(doomed))
-	if s.hold = holdFor(digests, had, s.MaxPrunes, s.PruneHold); s.hold == nil || len(doomed) <= int(s.PrunesApproved) {
+	if s.MayBeAhead {
+		s.hold = holdFor(digests, had, new(intstr.FromInt32(0)), nil)
+	} else {
+		s.hold = holdFor(digests, had, s.MaxPrunes, s.PruneHold)
+	}
+	if s.hold == nil || len(doomed) <= int(s.PrunesApproved) {
 		s.hold = nil
 		return nil
 	}
 	for _, id := range doomed {
 		held = append(held, finding{id, outcome{state: v1alpha1.StateRemoving, reason: v1alpha1.ReasonPrunesHeld, message: fmt.Sprintf(
-			"is one of %d objects that would be deleted, and spec.maxPrunes allows %d. List them again, or let them go with `flotilla approve %s --prunes`",
-			s.hold.Objects, s.hold.Allowed, s.Owner.Args())}})
+			"is one of %d objects that would be deleted, and %s. List them again, or let them go with `flotilla approve %s --prunes`",
+			s.hold.Objects, s.whyHeld(), s.Owner.Args())}})
 	}
 	return held
 }

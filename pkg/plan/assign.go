@@ -38,10 +38,12 @@ func (d *decision) buildAssignments() {
 	d.plan.Assignments = make([]*assignment.Assignment, 0, len(d.members))
 	inventory.Clusters = slices.Grow(inventory.Clusters, len(d.members))
 
+	d.plan.Status.RestoredRevision = d.stored.RestoredRevision
 	d.carryPruneApproval()
 	exact := true
 	d.members = slices.DeleteFunc(d.members, func(m *memberPlan) bool {
 		d.assignMember(m, common)
+		d.clearIfCaughtUp(m)
 		d.plan.Assignments = append(d.plan.Assignments, m.assignment)
 		if d.finished(m) {
 			// The member leaves status now, but keeps its assignment until that status is stored.
@@ -90,10 +92,14 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 	if m.last.Result != nil {
 		m.entry.Jobs, m.entry.PruneHold = m.last.Result.Jobs, m.last.Result.PruneHold
 	}
+	m.entry.MayBeAhead = d.mayBeAhead(m.Member.Name)
 	a := assignment.Assignment{
 		Bundle: common, Member: m.Member, DecidedAt: d.Tick, Jobs: m.entry.Jobs, ServiceAccount: m.ServiceAccountName,
 		Placed: m.Placement == v1alpha1.PlacementPlaced, Remove: m.Placement == v1alpha1.PlacementWithdrawn, Routine: m.routine,
-		PruneHold: m.entry.PruneHold, PrunesApproved: d.prunesApproved(m),
+		PruneHold: m.entry.PruneHold, PrunesApproved: d.prunesApproved(m), MayBeAhead: m.entry.MayBeAhead,
+	}
+	if a.MayBeAhead {
+		a.Search = d.Searches[m.Member.Name]
 	}
 	switch {
 	case a.Remove:
@@ -104,6 +110,7 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 		}
 		a.Revision, a.Reached = m.entry.Revision, m.routine && assignment.Applied(m.was.State, m.was.Reason)
 		a.Rollback = d.rollback != 0 && d.rollback == a.Revision
+		a.Outdated = a.Revision < d.stored.Revision || a.Revision <= d.stored.RestoredRevision
 		a.WasRunning = m.routine && m.was.State == v1alpha1.StateReady
 	}
 	switch {

@@ -96,7 +96,7 @@ func (d *decision) place() error {
 		Owner: d.owner, NamespaceLabels: d.NamespaceLabels, Placement: &d.spec.Placement,
 		Previous: previous, Holding: holding.Has, Withdrawals: d.stored.Withdrawals,
 		Now: d.Now, WatchingSince: d.WatchingSince, MinFailover: d.MinFailover,
-		Divided: divided, Unfit: unfit,
+		Divided: divided, Unfit: unfit, MayBeAhead: d.mayBeAhead,
 	})
 	if err != nil {
 		return err
@@ -117,8 +117,12 @@ func (d *decision) place() error {
 	d.recheck(result.Recheck)
 
 	if len(held) > 0 {
-		d.problem(v1alpha1.ReasonWithdrawalsHeld, "withdrawal from %s is held, as it exceeds placement.maxWithdrawals or leaves the Bundle placed nowhere; "+
-			"undo the change, or approve it: `flotilla status` gives the command", message.Some(held))
+		why := "it exceeds placement.maxWithdrawals or leaves the Bundle placed nowhere; undo the change"
+		if slices.ContainsFunc(held, d.mayBeAhead) {
+			why = "the Bundle is restored from a copy that may be older than its placement there; place it there again"
+		}
+		d.problem(v1alpha1.ReasonWithdrawalsHeld, "withdrawal from %s is held, as %s, or approve it: `flotilla status` gives the command",
+			message.Some(held), why)
 	}
 	d.reportShortfall(result)
 	return nil

@@ -37,10 +37,17 @@ func (d *decision) carryPruneApproval() {
 
 // prunesApproved returns how many objects a member may lose, whatever maxPrunes says.
 func (d *decision) prunesApproved(m *memberPlan) int32 {
-	if approval := d.plan.Status.PruneApproval; approval != nil && approval.Revision == m.entry.Revision {
+	if approval := d.plan.Status.PruneApproval; approval != nil && appliesTo(approval, &m.entry) {
 		return approval.Objects
 	}
 	return 0
+}
+
+// appliesTo reports whether an approval counts for a member. That of an automatic rollback
+// is for what the failed revision brought, and so not for a member that may have more.
+func appliesTo(approval *v1alpha1.PruneApproval, entry *v1alpha1.ClusterStatus) bool {
+	automatic := approval.Objects == math.MaxInt32
+	return approval.Revision == entry.Revision && (!automatic || !entry.MayBeAhead)
 }
 
 // dropUsedPruneApproval ends an approval once all members have used it, so that it covers no later loss.
@@ -56,6 +63,6 @@ func (d *decision) dropUsedPruneApproval() {
 func PrunesApproved(status *v1alpha1.BundleStatus) bool {
 	approval := status.PruneApproval
 	return approval != nil && !slices.ContainsFunc(status.Clusters, func(c v1alpha1.ClusterStatus) bool {
-		return c.Reason == v1alpha1.ReasonPrunesHeld && (c.Revision != approval.Revision || c.PruneHold != nil && c.PruneHold.Objects > approval.Objects)
+		return c.Reason == v1alpha1.ReasonPrunesHeld && (!appliesTo(approval, &c) || c.PruneHold != nil && c.PruneHold.Objects > approval.Objects)
 	})
 }

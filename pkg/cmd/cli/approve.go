@@ -26,7 +26,7 @@ if the Bundle has changed since you reviewed it.
 
 Four things have to be spelled out: --stage to go on without members that block
 a stage, --withdrawals to take the Bundle out of members, --prunes to delete
-more objects than maxPrunes allows, and --emergency to pass all gates.
+what maxPrunes or a restore holds, and --emergency to pass all gates.
 "status NAME" prints the whole command.
 
 With --wait, the exit code is 3 at the next gate, 4 if the time is up, and 1 for any other failure.`,
@@ -53,7 +53,7 @@ With --wait, the exit code is 3 at the next gate, 4 if the time is up, and 1 for
 	flags.Int64Var(&asked.Revision, "revision", 0, "the revision to approve")
 	flags.StringVar((*string)(&asked.UID), "uid", "", "the UID that the Bundle must have, since one that is created again counts its revisions anew")
 	flags.StringSliceVar(&asked.Withdrawals, "withdrawals", nil, "all members whose withdrawal is held")
-	flags.BoolVar(&asked.Prunes, "prunes", false, "let the objects be deleted that maxPrunes holds")
+	flags.BoolVar(&asked.Prunes, "prunes", false, "let the objects be deleted that maxPrunes or a restore holds")
 	flags.StringVar(&asked.Emergency, "emergency", "", "why the revision must pass all gates; this is recorded and notified")
 	completeFlag(cmd, "withdrawals", e.completeMembers)
 	completeFlag(cmd, "clusters", e.completeMembers)

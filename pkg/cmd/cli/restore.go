@@ -23,6 +23,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/source"
 	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 	"github.com/flotilla-dev/flotilla/pkg/validation"
@@ -42,7 +43,9 @@ member or Integration does.
 
 The Bundles come back suspended, because the members may have moved on since.
 Check each with "diff NAME", then resume. They recognise their objects, so nothing
-is created again. For that the hub must have the name that it had.`,
+is created again. For that the hub must have the name that it had.
+
+What a restored Bundle would delete from a member is held until you approve it.`,
 		Example: `  flotilla restore hub.backup
   flotilla diff web -n shop
   flotilla resume --restored
@@ -259,6 +262,7 @@ func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bund
 }
 
 func (e *env) restoreStatus(ctx context.Context, ref hub.Ref, status v1alpha1.BundleStatus) error {
+	plan.MarkRestored(&status)
 	return retry.RetryOnConflict(conflictBackoff, func() error {
 		b, err := e.hub.Get(ctx, ref)
 		if err != nil {

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -61,7 +60,17 @@ func (t *target) toResume(ctx context.Context, names []string) ([]*v1alpha1.Bund
 		return []*v1alpha1.Bundle{b}, err
 	}
 	bundles, err := t.findAll(ctx)
-	return slices.DeleteFunc(bundles, func(b *v1alpha1.Bundle) bool {
-		return b.Annotations[v1alpha1.AnnotationRestore] != v1alpha1.RestoreAwaitingResume
-	}), err
+	var restored []*v1alpha1.Bundle
+	for _, b := range bundles {
+		switch {
+		case b.Annotations[v1alpha1.AnnotationRestore] != v1alpha1.RestoreAwaitingResume:
+		case b.DeletionTimestamp != nil:
+			// It may have been created again since the copy of the data was made.
+			t.warn("%s stays suspended, because it is being deleted. To let its objects go: %s resume %s",
+				hub.RefTo(b), t.program, hub.RefTo(b).Args())
+		default:
+			restored = append(restored, b)
+		}
+	}
+	return restored, err
 }

@@ -2,6 +2,7 @@ package bundle
 
 import (
 	"fmt"
+	"maps"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -25,16 +26,26 @@ type searches struct {
 	suspect, open sets.Set[string]
 	// waiting has the Bundles to decide again when a member reports.
 	waiting map[string]sets.Set[manifest.Owner]
+	// complete has the number of each member's search, if that is complete. Decisions read it without
+	// the lock, so once it is shared with one, it is copied before it is changed.
+	complete   map[string]uint32
+	shared     bool
+	lastNumber uint32
 }
 
 func newSearches() *searches {
 	return &searches{
 		reports: map[string]assignment.Searched{}, suspect: sets.New[string](), open: sets.New[string](), waiting: map[string]sets.Set[manifest.Owner]{},
+		complete: map[string]uint32{},
 	}
 }
 
 // awaitSearches returns a *plan.Wait if the decision needs members to be searched first, and has them searched now.
+// It also tells the decision on a restored Bundle which searches are complete.
 func (c *Controller) awaitSearches(in *plan.Input) error {
+	if in.Bundle.Status.RestoredRevision != 0 {
+		in.Searches = c.searches.completed(in.Bundle)
+	}
 	if !plan.NeedsSearch(in.Bundle) {
 		return nil
 	}
@@ -63,6 +74,7 @@ func (s *searches) memberChanged(name string, after *v1alpha1.MemberCluster) (wa
 	defer s.mu.Unlock()
 	if after == nil || s.reports[name].UID != after.UID {
 		delete(s.reports, name)
+		s.setComplete(name, false)
 	}
 	if s.suspect.Delete(name); after != nil && isSuspect(after) {
 		s.suspect.Insert(name)
@@ -96,6 +108,7 @@ func (s *searches) put(report assignment.Searched) []manifest.Owner {
 	defer s.mu.Unlock()
 	last := s.reports[report.Member]
 	s.reports[report.Member] = report
+	s.setComplete(report.Member, report.Complete)
 	progress := !s.updateOpen(report.Member)
 	for kind, failure := range report.Kinds {
 		before, tried := last.Kinds[kind]
@@ -106,6 +119,44 @@ func (s *searches) put(report assignment.Searched) []manifest.Owner {
 		return nil
 	}
 	return s.takeWaiting(report.Member)
+}
+
+// setComplete expects the lock to be held.
+func (s *searches) setComplete(member string, complete bool) {
+	if wasComplete := s.complete[member] != 0; complete == wasComplete {
+		return
+	}
+	if s.shared {
+		s.complete, s.shared = maps.Clone(s.complete), false
+	}
+	if complete {
+		s.lastNumber++
+		s.complete[member] = s.lastNumber
+	} else {
+		delete(s.complete, member)
+	}
+}
+
+// completed returns the numbers of the complete searches. It has a restored Bundle decided
+// again when a member reports that may be ahead of it, and has not been searched yet.
+func (s *searches) completed(bundle *v1alpha1.Bundle) map[string]uint32 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i := range bundle.Status.Clusters {
+		entry := &bundle.Status.Clusters[i]
+		if entry.MayBeAhead && s.complete[entry.Name] == 0 {
+			s.addWaiting(entry.Name, plan.OwnerOf(bundle))
+		}
+	}
+	s.shared = true
+	return s.complete
+}
+
+func (s *searches) addWaiting(member string, owner manifest.Owner) {
+	if s.waiting[member] == nil {
+		s.waiting[member] = sets.New[manifest.Owner]()
+	}
+	s.waiting[member].Insert(owner)
 }
 
 func (s *searches) takeWaiting(member string) []manifest.Owner {
@@ -143,10 +194,7 @@ func (s *searches) await(owner manifest.Owner, members []string, kinds []schema.
 	}
 	// Members are searched in the order in which they are asked, so the Bundle sleeps until the last one reports.
 	if last != "" {
-		if s.waiting[last] == nil {
-			s.waiting[last] = sets.New[manifest.Owner]()
-		}
-		s.waiting[last].Insert(owner)
+		s.addWaiting(last, owner)
 	}
 	return left, failure
 }

@@ -36,3 +36,20 @@ func TestABundleIsWokenOnlyByASearchThatGotFurther(t *testing.T) {
 		}
 	}
 }
+
+func TestARestoredBundleLearnsOfEachCompleteSearch(t *testing.T) {
+	s := newSearches()
+	restored := &v1alpha1.Bundle{Status: v1alpha1.BundleStatus{Clusters: []v1alpha1.ClusterStatus{{Name: "m", MayBeAhead: true}}}}
+	before := s.completed(restored)
+	if woken := s.put(assignment.Searched{Member: "m", Complete: true}); len(woken) != 1 {
+		t.Errorf("the search wakes %v", woken)
+	}
+	first := s.completed(restored)["m"]
+	s.put(assignment.Searched{Member: "m"})
+	disconnected := s.completed(restored)["m"]
+	s.put(assignment.Searched{Member: "m", Complete: true})
+	second := s.completed(restored)["m"]
+	if before["m"] != 0 || first == 0 || disconnected != 0 || second == 0 || second == first {
+		t.Errorf("the numbers are %d, %d, %d and %d", before["m"], first, disconnected, second)
+	}
+}
