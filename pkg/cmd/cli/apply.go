@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -21,6 +22,11 @@ const (
 	dryRunClient = "client"
 	dryRunServer = "server"
 )
+
+// maxApplyAttempts is how often apply starts from the stored Bundle before it gives up.
+const maxApplyAttempts = 5
+
+var errEditedMeanwhile = errors.New("was edited by somebody else meanwhile")
 
 type applyVerb struct {
 	*draft
@@ -143,8 +149,22 @@ func (a *applyVerb) tryInMembers(ctx context.Context, b *v1alpha1.Bundle) error 
 	return err
 }
 
-// send creates or patches the Bundle, and says which it did.
-func (a *applyVerb) send(ctx context.Context, name string) (b *v1alpha1.Bundle, outcome string, err error) {
+// send creates or patches the Bundle, and says which it did. If somebody else edits the Bundle meanwhile,
+// it starts again, so that what is dropped is what was listed and agreed to.
+func (a *applyVerb) send(ctx context.Context, name string) (*v1alpha1.Bundle, string, error) {
+	for attempt := 1; ; attempt++ {
+		b, outcome, err := a.sendOnce(ctx, name)
+		if !errors.Is(err, errEditedMeanwhile) {
+			return b, outcome, err
+		}
+		if attempt == maxApplyAttempts {
+			return nil, "", advise(err, "Nothing was changed. Find out what keeps editing it, and apply again.")
+		}
+		a.warn("%v, so this starts again from that edit", err)
+	}
+}
+
+func (a *applyVerb) sendOnce(ctx context.Context, name string) (b *v1alpha1.Bundle, outcome string, err error) {
 	var whole *v1alpha1.Bundle
 	switch {
 	case a.whole != nil:
@@ -192,11 +212,27 @@ func (a *applyVerb) send(ctx context.Context, name string) (b *v1alpha1.Bundle, 
 		}
 		return created, "created", err
 	}
-	patched, err := a.hub.Patch(ctx, hub.RefTo(b), types.JSONPatchType, patch, dryRun...)
+	patched, err := a.patchIfUnedited(ctx, b, patch, dryRun)
 	if err == nil && patched.Generation == b.Generation {
 		return patched, "unchanged", nil
 	}
 	return patched, "configured", err
+}
+
+// patchIfUnedited fails with errEditedMeanwhile unless the hub's Bundle still has the spec that b was read with.
+func (a *applyVerb) patchIfUnedited(ctx context.Context, b *v1alpha1.Bundle, patch []patchOperation, dryRun []string) (*v1alpha1.Bundle, error) {
+	// The resource version would not do, because it changes with each write of status.
+	unedited := []patchOperation{{"test", "/metadata/uid", b.UID}, {"test", "/metadata/generation", b.Generation}}
+	patched, err := a.hub.Patch(ctx, hub.RefTo(b), types.JSONPatchType, append(unedited, patch...), dryRun...)
+	if !apierrors.IsInvalid(err) {
+		return patched, err
+	}
+	// The server's answer does not say which step of a patch has failed.
+	now, readErr := a.hub.Get(ctx, hub.RefTo(b))
+	if readErr == nil && (now.UID != b.UID || now.Generation != b.Generation) {
+		return nil, fmt.Errorf("%s %w", hub.RefTo(b), errEditedMeanwhile)
+	}
+	return nil, err
 }
 
 // annotate sets an annotation of b, and returns that as a step of a patch.
