@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -69,7 +70,7 @@ const streamWorkers = 64
 func Start(ctx context.Context, options Options) (*Etcd, error) {
 	dir, fail := options.Dir, options.Fail
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("--data-dir: %w", err)
+		return nil, folderError(dir, err)
 	}
 	// etcd itself would wait for ever for the lock on its database.
 	lock, err := fileutil.TryLockFile(filepath.Join(dir, "lock"), os.O_WRONLY|os.O_CREATE, 0o600)
@@ -77,12 +78,15 @@ func Start(ctx context.Context, options Options) (*Etcd, error) {
 		return nil, fmt.Errorf("--data-dir %s is in use by another server; several replicas need --etcd-servers", dir)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("--data-dir: %w", err)
+		return nil, folderError(dir, err)
 	}
 	if err := prepare(dir); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	etcd, err := embed.StartEtcd(etcdConfig(options))
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, errors.Join(folderError(dir, err), lock.Close())
+	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("starting etcd in %s: %w", dir, err), lock.Close())
 	}
@@ -166,6 +170,9 @@ func (a aborting) OnWrite(entry *zapcore.CheckedEntry, fields []zapcore.Field) {
 		if err, ok := field.Interface.(error); ok {
 			cause = fmt.Errorf("%s: %w", entry.Message, err)
 		}
+	}
+	if errors.Is(cause, fs.ErrPermission) {
+		a.Abort(folderError(a.Dir, cause))
 	}
 	if _, system := errors.AsType[syscall.Errno](cause); system {
 		a.Abort(fmt.Errorf("the embedded etcd cannot use %s: %w", a.Dir, cause))

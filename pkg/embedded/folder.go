@@ -12,11 +12,22 @@ import (
 	"k8s.io/klog/v2"
 )
 
+// folderError says why the server cannot use its folder and, if it lacks the right, how to give it that.
+func folderError(dir string, cause error) error {
+	if !errors.Is(cause, fs.ErrPermission) {
+		return fmt.Errorf("--data-dir: %w", cause)
+	}
+	user, group := os.Geteuid(), os.Getegid()
+	return fmt.Errorf("--data-dir: %w. The server runs as user %d, who must own the folder and all that is in it. "+
+		"Run `chown -R %d:%d %s`, or the same on the volume's folder on its node: Kubernetes does not do that "+
+		"for hostPath and most NFS volumes", cause, user, user, group, dir)
+}
+
 // damagedError says why etcd cannot start on a folder, and what to do.
 func damagedError(dir string, cause error) error {
 	if errors.Is(cause, fs.ErrPermission) {
 		// The data may well be sound, and nobody is to move it aside for this.
-		return fmt.Errorf("--data-dir: %w", cause)
+		return folderError(dir, cause)
 	}
 	return fmt.Errorf("the data in %s is damaged: %w. The members keep what they have. Put back a copy of the whole folder, or move %s aside, "+
 		"start again and run `flotilla restore` or apply your Bundles again; see docs/troubleshooting.md", dir, cause, filepath.Join(dir, etcdFolder))
@@ -29,11 +40,11 @@ func prepare(dir string) error {
 	databaseFile, logDir := datadir.ToBackendFileName(etcdDir), datadir.ToWALDir(etcdDir)
 	info, err := os.Stat(databaseFile)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("--data-dir: %w", err)
+		return folderError(dir, err)
 	}
 	// wal.Exist takes a folder that it cannot read for an empty one.
 	if _, err := os.ReadDir(logDir); errors.Is(err, fs.ErrPermission) {
-		return fmt.Errorf("--data-dir: %w", err)
+		return folderError(dir, err)
 	}
 	hasLog := wal.Exist(logDir)
 	if err != nil || info.Size() == 0 {

@@ -63,13 +63,14 @@ func (e *env) explain(err error) error {
 	case !errors.As(err, &status):
 		return err
 	case apierrors.IsServiceUnavailable(err):
-		return advise(err, "The host cannot reach Flotilla's server. What was delivered keeps running. To see why:\n  kubectl describe apiservice %s", hub.APIService)
+		return advise(err, "The host cannot reach Flotilla's server. What was delivered keeps running. To see why:\n"+
+			"  kubectl logs -n flotilla-system deployment/flotilla\n  kubectl describe apiservice %s", hub.APIService)
 	case apierrors.IsNotFound(err) && (!hub.IsMissing(err) || status.Status().Details != nil && status.Status().Details.Name == hub.APIService):
 		return advise(fmt.Errorf("the cluster at %s does not run Flotilla", e.host), "Choose the host with --context, or install the server there.")
 	case apierrors.IsUnauthorized(err):
 		return advise(err, "The host at %s does not accept your credentials. Log in again.", e.host)
 	case apierrors.IsForbidden(err) && !strings.Contains(err.Error(), "exceeded quota") && !strings.Contains(err.Error(), " --namespace-"):
-		return advise(err, "Ask the host's administrator for the right. The ClusterRoles flotilla:admin, flotilla:tenant, flotilla:approver, flotilla:member-approver, flotilla:emergency and flotilla:viewer hold the usual ones.")
+		return advise(err, "Ask the host's administrator for the right. The ClusterRoles flotilla:admin, flotilla:tenant, flotilla:approver, flotilla:member-approver, flotilla:emergency, flotilla:backup and flotilla:viewer hold the usual ones.")
 	}
 	return err
 }
