@@ -26,6 +26,9 @@ func (r *run) inject(ctx context.Context) error {
 			deck = append(deck, fault.inject)
 		}
 	}
+	if len(r.fleet.Servers) > 1 {
+		deck = append(deck, r.pauseLeader, r.pauseLeader, r.pauseLeader)
+	}
 	for {
 		if err := pick(r, deck)(ctx); !errors.Is(err, errNoTarget) {
 			return err

@@ -34,10 +34,13 @@ func (f *Fleet) balance(client net.Conn) {
 	if len(ready) == 0 {
 		return
 	}
-	server, err := net.Dial("tcp", ready[rand.IntN(len(ready))].port.address())
+	chosen := ready[rand.IntN(len(ready))]
+	server, err := net.Dial("tcp", chosen.port.address())
 	if err != nil {
 		return
 	}
+	chosen.connections.Store(server, nil)
+	defer chosen.connections.Delete(server)
 	// However one direction ends, both connections close, which is all that either side needs to know.
 	go func() {
 		_, _ = io.Copy(server, client)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,6 +37,8 @@ type Server struct {
 	log      string
 	process  *process
 	ready    atomic.Bool
+	// connections has, as its keys, those that the balancer has open to it.
+	connections sync.Map
 }
 
 // Pod is what a kubelet would give the server.

@@ -17,6 +17,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/damage"
 	"github.com/flotilla-dev/flotilla/pkg/highwater"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -42,7 +43,6 @@ func guardAgainstRewind(ctx context.Context, mark *highwater.Mark, clients hub.C
 
 func suspendAll(ctx context.Context, clients hub.Clients) error {
 	api, count := clients.Hub.FederationV1alpha1(), 0
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}},"spec":{"suspend":true}}`, v1alpha1.AnnotationRestore, v1alpha1.RestoreAwaitingResume)
 	for resource, list := range map[string]pager.ListPageFunc{
 		"bundles": func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 			return api.Bundles("").List(ctx, o)
@@ -58,12 +58,11 @@ func suspendAll(ctx context.Context, clients hub.Clients) error {
 			if !namespaced {
 				bundle = (*v1alpha1.Bundle)(object.(*v1alpha1.ClusterBundle))
 			}
-			if bundle.Spec.Suspend || damage.Is(bundle) {
+			if damage.Is(bundle) {
 				return nil
 			}
 			count++
-			_, err := clients.HubMetadata.Resource(v1alpha1.SchemeGroupVersion.WithResource(resource)).Namespace(bundle.Namespace).
-				Patch(ctx, bundle.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+			err := suspendAsRestored(ctx, clients, resource, bundle)
 			if err != nil && !apierrors.IsNotFound(err) {
 				return fmt.Errorf("suspending %s: %w", klog.KObj(bundle), err)
 			}
@@ -74,9 +73,32 @@ func suspendAll(ctx context.Context, clients hub.Clients) error {
 		}
 	}
 	if count > 0 {
-		klog.InfoS("The stored data is an older copy, so its Bundles are suspended. Check each with `flotilla diff`, then run `flotilla resume --restored`", "bundles", count)
+		klog.InfoS("The stored data may be an older copy, so its Bundles are suspended. "+
+			"Check each with `flotilla diff`, then run `flotilla resume --restored`", "bundles", count)
 	}
 	return nil
+}
+
+// suspendAsRestored leaves a Bundle as `flotilla restore` would. One that is suspended already is marked all
+// the same, because its members may have moved on too, but `resume --restored` is to pass it over.
+func suspendAsRestored(ctx context.Context, clients hub.Clients, resource string, bundle *v1alpha1.Bundle) (err error) {
+	api := clients.Hub.FederationV1alpha1()
+	// A write of status needs no spec, which can be megabytes.
+	marked := &v1alpha1.Bundle{ObjectMeta: bundle.ObjectMeta, Status: *bundle.Status.DeepCopy()}
+	plan.MarkRestored(&marked.Status)
+	if bundle.Namespace == "" {
+		_, err = api.ClusterBundles().UpdateStatus(ctx, (*v1alpha1.ClusterBundle)(marked), metav1.UpdateOptions{})
+	} else {
+		_, err = api.Bundles(bundle.Namespace).UpdateStatus(ctx, marked, metav1.UpdateOptions{})
+	}
+	if err != nil || bundle.Spec.Suspend {
+		return err
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}},"spec":{"suspend":true}}`,
+		v1alpha1.AnnotationRestore, v1alpha1.RestoreAwaitingResume)
+	_, err = clients.HubMetadata.Resource(v1alpha1.SchemeGroupVersion.WithResource(resource)).Namespace(bundle.Namespace).
+		Patch(ctx, bundle.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
 }
 
 // raiseOnChange returns what keeps the mark above every change that some informers see, until its context ends.
@@ -112,6 +134,10 @@ func raiseOnChange(mark *highwater.Mark, informers ...cache.SharedIndexInformer)
 		}
 	}
 	return func(ctx context.Context) {
+		if mark.Unset() {
+			// A copy that is made from now on must not pass for the data of the first release.
+			note()
+		}
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
 			select {
 			case <-due:

@@ -24,8 +24,12 @@ type Mark struct {
 	Host   corev1client.ConfigMapInterface
 	// ConfigMap is the name of one that exists.
 	ConfigMap string
+	// MayWrite, if set, fails once this replica no longer leads, and would put back a lower counter.
+	MayWrite func() error
 
 	highest int64
+	// unsetInHost is true if the host had no counter when it was last read or written.
+	unsetInHost bool
 }
 
 // Begin gives an empty etcd the host's mark, and is called before a replica serves. Otherwise the Bundles
@@ -48,7 +52,7 @@ func (m *Mark) Begin(ctx context.Context) error {
 	return nil
 }
 
-// Behind reports whether etcd lacks changes that the host has heard of. It stays so until the next Raise.
+// Behind reports whether etcd may lack changes that the members have got. It stays so until the next Raise.
 func (m *Mark) Behind(ctx context.Context) (bool, error) {
 	record, err := m.Host.Get(ctx, m.ConfigMap, metav1.GetOptions{})
 	if err != nil {
@@ -58,26 +62,61 @@ func (m *Mark) Behind(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("reading the high-water mark in etcd: %w", err)
 	}
-	// A mark that is absent, or no number, counts as zero.
-	inHost, _ := strconv.ParseInt(record.Data[hostKey], 10, 64)
-	var inEtcd int64
+	inHost, inEtcd := parse(record.Data[hostKey]), none
 	if len(stored.Kvs) > 0 {
-		inEtcd, _ = strconv.ParseInt(string(stored.Kvs[0].Value), 10, 64)
+		inEtcd = parse(string(stored.Kvs[0].Value))
 	}
-	m.highest = max(inHost, inEtcd)
-	return inEtcd < inHost, nil
+	m.highest = max(inHost, inEtcd, 0)
+	m.unsetInHost = inHost == none
+	if inHost == none {
+		// Data with a counter has come from another host, or this one has lost its ConfigMap, so nothing says
+		// how old it is. With no counter in either, the data is new or that of the first release.
+		return inEtcd != none, nil
+	}
+	return max(inEtcd, 0) < inHost, nil
 }
 
-// Raise makes all earlier copies of the data count as behind. It writes etcd first, so that a crash in between raises no alarm.
+// none stands for a counter that is absent, or no number.
+const none int64 = -1
+
+func parse(text string) int64 {
+	counter, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return none
+	}
+	return counter
+}
+
+// Unset reports whether Behind found no counter, and none has been written since.
+func (m *Mark) Unset() bool { return m.unsetInHost }
+
+// Raise makes all earlier copies of the data count as behind. Its writes are in such an order that a crash
+// between them raises no alarm: the host never lacks a counter that etcd has, and never has the higher one.
 func (m *Mark) Raise(ctx context.Context) error {
+	if m.unsetInHost {
+		if err := m.putInHost(ctx, "0"); err != nil {
+			return err
+		}
+		m.unsetInHost = false
+	}
 	m.highest++
 	value := strconv.FormatInt(m.highest, 10)
+	if err := m.mayWrite(); err != nil {
+		return err
+	}
 	if _, err := m.Etcd.Put(ctx, m.Prefix+etcdKey, value); err != nil {
 		return fmt.Errorf("raising the high-water mark in etcd: %w", err)
 	}
+	return m.putInHost(ctx, value)
+}
+
+func (m *Mark) putInHost(ctx context.Context, value string) error {
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		record, err := m.Host.Get(ctx, m.ConfigMap, metav1.GetOptions{})
 		if err != nil {
+			return err
+		}
+		if err := m.mayWrite(); err != nil {
 			return err
 		}
 		if record.Data == nil {
@@ -91,4 +130,11 @@ func (m *Mark) Raise(ctx context.Context) error {
 		return fmt.Errorf("raising the high-water mark in the host: %w", err)
 	}
 	return nil
+}
+
+func (m *Mark) mayWrite() error {
+	if m.MayWrite == nil {
+		return nil
+	}
+	return m.MayWrite()
 }

@@ -29,6 +29,7 @@ import (
 	"k8s.io/client-go/util/connrotation"
 
 	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/lease"
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
 )
 
@@ -48,6 +49,8 @@ type Client struct {
 	core       corev1client.CoreV1Interface
 	inflight   chan struct{}
 	metered    bool
+	// mayWrite, if set, is asked as each write is sent.
+	mayWrite func() error
 	// heard is when the cluster last answered, in Unix nanoseconds.
 	heard atomic.Int64
 
@@ -174,7 +177,7 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	}
 
 	start := time.Now()
-	response, err := credential.transport.RoundTrip(httpRequest)
+	response, err := lease.Guard(credential.transport, c.mayWrite).RoundTrip(httpRequest)
 	if err != nil {
 		c.measure(r.verb, 0, start)
 		return nil, withoutAddress(err)

@@ -79,6 +79,7 @@ func Connect(ctx context.Context, route Route, options Options) (*Cluster, error
 		return nil, Fail(v1alpha1.ReasonKubeconfigInvalid, "%s is refused: %w", route, err)
 	}
 	c.route.Store(&route)
+	c.mayWrite = options.MayWrite
 	if c.id, err = c.identify(ctx); err == nil {
 		err = c.checkReady(ctx)
 	}

@@ -20,22 +20,30 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
 )
 
-// read decodes a value as the API would, and returns the object and its unpacked size.
-// No error quotes the value, which may hold a Secret.
-func (r *resource) read(ctx context.Context, key string, stored []byte) (runtime.Object, int, error) {
-	data, _, err := r.transformer.TransformFromStorage(ctx, stored, value.DefaultContext(key))
+// decoded is a value that could be read.
+type decoded struct {
+	object runtime.Object
+	// size is that of the value once unpacked.
+	size int
+	// outdated is true if a write would encrypt it otherwise.
+	outdated bool
+}
+
+// read decodes a value as the API would. No error quotes the value, which may hold a Secret.
+func (r *resource) read(ctx context.Context, key string, stored []byte) (decoded, error) {
+	data, outdated, err := r.transformer.TransformFromStorage(ctx, stored, value.DefaultContext(key))
 	if err != nil {
-		return nil, 0, err
+		return decoded{}, err
 	}
 	object, _, err := r.codec.Decode(data, nil, r.example.DeepCopyObject())
 	if err != nil || reflect.TypeOf(object) != reflect.TypeOf(r.example) {
-		return nil, 0, errors.New("it does not decode")
+		return decoded{}, errors.New("it does not decode")
 	}
 	namespace, name := r.nameOf(key)
 	if meta := object.(metav1.Object); meta.GetNamespace() != namespace || meta.GetName() != name {
-		return nil, 0, errors.New("it holds an object of another name")
+		return decoded{}, errors.New("it holds an object of another name")
 	}
-	return object, len(data), nil
+	return decoded{object: object, size: len(data), outdated: outdated}, nil
 }
 
 // lacksKey tells a value that is whole, but cannot be decrypted with the server's present settings, from one

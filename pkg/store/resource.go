@@ -24,7 +24,7 @@ const (
 	smallValue          = 16 << 10
 )
 
-// resource follows the values of one resource. But for damaged, it belongs to one goroutine.
+// resource follows the values of one resource. But for damaged and outdated, it belongs to one goroutine.
 type resource struct {
 	name, prefix string
 	example      runtime.Object
@@ -36,6 +36,7 @@ type resource struct {
 	// versions has the revision of etcd at which each key was last seen to be written.
 	versions map[string]int64
 	damaged  damagedValues
+	outdated outdatedValues
 }
 
 // follow reads all values, calls loaded, and follows their changes until that fails.
@@ -72,32 +73,50 @@ func (r *resource) follow(ctx context.Context, connect Connect, loaded func()) e
 	return errors.New("the watch has ended")
 }
 
-// readAll returns the revision from which changes may have been missed. Each page is
-// of the latest revision, so that a compaction meanwhile does not make it start again.
-func (r *resource) readAll(ctx context.Context, client *clientv3.Client) (revision int64, _ error) {
+// readAll returns the revision from which changes may have been missed.
+func (r *resource) readAll(ctx context.Context, client *clientv3.Client) (int64, error) {
 	unseen := sets.KeySet(r.versions)
-	for from, limit, more := r.prefix, int64(shortPage), true; more; {
-		page, err := client.Get(ctx, from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(r.prefix)), clientv3.WithLimit(limit))
-		if err != nil {
-			return 0, err
-		}
-		if limit, more = longPage, page.More; revision == 0 {
-			revision = page.Header.Revision
-		}
-		for _, stored := range page.Kvs {
-			if err := r.record(ctx, stored); err != nil {
-				return 0, err
-			}
-			if from = string(stored.Key) + "\x00"; len(stored.Value) > smallValue {
-				limit = shortPage
-			}
-			unseen.Delete(string(stored.Key))
-		}
+	revision, err := r.eachValue(ctx, client, func(stored *mvccpb.KeyValue) error {
+		unseen.Delete(string(stored.Key))
+		return r.record(ctx, stored)
+	})
+	if err != nil {
+		return 0, err
 	}
 	for key := range unseen {
 		r.forget(key)
 	}
 	return revision, nil
+}
+
+// eachValue visits all values, and returns the revision of etcd at which it began. Each page is
+// of the latest revision, so that a compaction meanwhile does not make it start again.
+func (r *resource) eachValue(ctx context.Context, client clientv3.KV, visit func(*mvccpb.KeyValue) error) (int64, error) {
+	var revision int64
+	from, end := r.prefix, clientv3.GetPrefixRangeEnd(r.prefix)
+	limit := int64(shortPage)
+	for {
+		page, err := client.Get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(limit))
+		if err != nil {
+			return 0, err
+		}
+		if revision == 0 {
+			revision = page.Header.Revision
+		}
+		limit = longPage
+		for _, stored := range page.Kvs {
+			if err := visit(stored); err != nil {
+				return 0, err
+			}
+			from = string(stored.Key) + "\x00"
+			if len(stored.Value) > smallValue {
+				limit = shortPage
+			}
+		}
+		if !page.More {
+			return revision, nil
+		}
+	}
 }
 
 func (r *resource) nameOf(key string) (namespace, name string) {
@@ -110,6 +129,7 @@ func (r *resource) nameOf(key string) (namespace, name string) {
 
 func (r *resource) forget(key string) {
 	delete(r.versions, key)
+	r.outdated.set(key, false)
 	r.damaged.resolve(key)
 	namespace, name := r.nameOf(key)
 	if inLedger, kept := usage.KeyOf(r.name, namespace, name); kept {
@@ -119,7 +139,8 @@ func (r *resource) forget(key string) {
 
 func (r *resource) record(ctx context.Context, stored *mvccpb.KeyValue) error {
 	key := string(stored.Key)
-	object, unpacked, err := r.read(ctx, key, stored.Value)
+	read, err := r.read(ctx, key, stored.Value)
+	r.outdated.set(key, read.outdated)
 	switch {
 	case err == nil:
 		r.damaged.resolve(key)
@@ -136,9 +157,9 @@ func (r *resource) record(ctx context.Context, stored *mvccpb.KeyValue) error {
 	if !kept {
 		return nil
 	}
-	record := usage.RecordOf(len(stored.Value), unpacked)
-	bundle, _ := object.(*v1alpha1.Bundle)
-	if clusterBundle, ok := object.(*v1alpha1.ClusterBundle); ok {
+	record := usage.RecordOf(len(stored.Value), read.size)
+	bundle, _ := read.object.(*v1alpha1.Bundle)
+	if clusterBundle, ok := read.object.(*v1alpha1.ClusterBundle); ok {
 		bundle = (*v1alpha1.Bundle)(clusterBundle)
 	}
 	if bundle != nil {

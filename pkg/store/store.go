@@ -1,5 +1,5 @@
 // Package store follows the raw values in etcd, below the API. From them it keeps the ledger of
-// what each namespace uses, and finds the values that cannot be read.
+// what each namespace uses, and finds the values that cannot be read or have an old encryption key.
 package store
 
 import (

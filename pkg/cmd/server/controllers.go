@@ -3,27 +3,28 @@ package server
 import (
 	"context"
 	"net/http"
-	"path"
-	"strings"
+	"sync"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apiserver/pkg/server/healthz"
+	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-dev/flotilla/pkg/budget"
 	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
 	"github.com/flotilla-dev/flotilla/pkg/controller"
 	"github.com/flotilla-dev/flotilla/pkg/controller/bundle"
-	"github.com/flotilla-dev/flotilla/pkg/highwater"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/inspect"
+	"github.com/flotilla-dev/flotilla/pkg/lease"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/preview"
-	"github.com/flotilla-dev/flotilla/pkg/store"
 	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 	"github.com/flotilla-dev/flotilla/pkg/watchdog"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // wireControllers gives the API its previewer, inspector and planner, and returns what runs the controllers until its context ends.
-func (o *Options) wireControllers(config *Config, connect store.Connect, tunnels *tunnel.Table) (func(context.Context) error, error) {
+func (o *Options) wireControllers(config *Config, etcd clientv3.KV, tunnels *tunnel.Table) (controlFunc, error) {
 	sources, err := o.sources()
 	if err != nil {
 		return nil, err
@@ -32,6 +33,10 @@ func (o *Options) wireControllers(config *Config, connect store.Connect, tunnels
 		API: config.API.Generic.LoopbackClientConfig, Host: config.API.Generic.ClientConfig, Turns: budget.NewTurns(), Charts: runner.New(o.ChartLimits),
 		Members: member.Options{Hub: config.HubName, HubNamespace: o.Namespace, Inflight: o.MemberInflight, AllowExec: o.AllowExec, Tunnels: tunnels, Sources: sources},
 	}}
+	if transformers := config.API.Generic.ResourceTransformers; transformers != nil {
+		// Notifications that wait quote the status of Bundles.
+		c.Encryption = transformers.TransformerForResource(v1alpha1.Resource("bundles"))
+	}
 	previewer, err := preview.New(c.Config)
 	if err != nil {
 		return nil, err
@@ -42,24 +47,27 @@ func (o *Options) wireControllers(config *Config, connect store.Connect, tunnels
 	}
 	config.API.Previewer, config.API.Inspector, config.API.Planner = previewer, inspector, c.Planner
 	config.API.Generic.AddHealthChecks(healthz.NamedCheck("flotilla-controllers", func(*http.Request) error { return c.Watchdog.Check() }))
-	return func(ctx context.Context) error {
-		return o.withMark(ctx, config, connect, func(mark *highwater.Mark) error {
-			c.Mark = mark
-			return controller.Run(ctx, c)
-		})
+	return func(ctx context.Context, mayWrite func() error) error {
+		ctx, stop := context.WithCancel(ctx)
+		var reencrypting sync.WaitGroup
+		defer reencrypting.Wait()
+		defer stop()
+		if o.encrypts() {
+			reencrypting.Go(func() { config.API.Store.Reencrypt(ctx) })
+		}
+		// The previewer and the inspector keep the unguarded settings, because they work on any replica.
+		leader := c
+		leader.API, leader.Host = guarded(c.API, mayWrite), guarded(c.Host, mayWrite)
+		leader.Members.MayWrite = mayWrite
+		leader.Mark = o.highWaterMark(config, etcd)
+		leader.Mark.MayWrite = mayWrite
+		return controller.Run(ctx, leader)
 	}, nil
 }
 
-// withMark calls use with the high-water mark, whose connection to etcd lasts until that returns.
-func (o *Options) withMark(ctx context.Context, config *Config, connect store.Connect, use func(*highwater.Mark) error) error {
-	storage := &o.Recommended.Etcd.StorageConfig
-	etcd, err := connect(ctx, storage.Transport)
-	if err != nil {
-		return err
-	}
-	defer etcd.Close()
-	return use(&highwater.Mark{
-		Etcd: etcd, Prefix: strings.TrimSuffix(path.Join("/", storage.Prefix), "/") + "/",
-		Host: config.Host.CoreV1().ConfigMaps(o.Namespace), ConfigMap: hubConfigMap,
-	})
+// guarded returns a configuration whose clients send a write only while mayWrite passes.
+func guarded(config *rest.Config, mayWrite func() error) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return lease.Guard(next, mayWrite) })
+	return config
 }

@@ -101,7 +101,11 @@ func recordHubName(ctx context.Context, host kubernetes.Interface, namespace, na
 	if recorded != "" {
 		klog.InfoS("The hub's name changes: objects that were delivered under the old one are now another hub's", "old", recorded, "new", name)
 	}
-	record.Data = map[string]string{hubNameKey: name}
+	// The ConfigMap also has the high-water mark, which must outlast a change of name.
+	if record.Data == nil {
+		record.Data = map[string]string{}
+	}
+	record.Data[hubNameKey] = name
 	if missing {
 		_, err = configMaps.Create(ctx, record, metav1.CreateOptions{})
 	} else {

@@ -13,6 +13,8 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
+
+	"github.com/flotilla-dev/flotilla/pkg/lease"
 )
 
 const (
@@ -22,11 +24,31 @@ const (
 	leaseDuration = 10 * time.Second
 	renewDeadline = 6 * time.Second
 	retryPeriod   = time.Second
+	// writeValidity is for how long after a renewal the leader may send writes. The rest of
+	// leaseDuration lets the last of them arrive before another replica takes over.
+	writeValidity = 8 * time.Second
 )
+
+// controlFunc runs the controllers until ctx ends. They ask mayWrite as they send each write, unless it is nil.
+type controlFunc func(ctx context.Context, mayWrite func() error) error
+
+// renewingLock extends a term with each write of the Lease. The elector writes it only to take or to keep it.
+type renewingLock struct {
+	resourcelock.Interface
+	term *lease.Term
+}
+
+func (l renewingLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.term.Renew(func() error { return l.Interface.Create(ctx, record) })
+}
+
+func (l renewingLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.term.Renew(func() error { return l.Interface.Update(ctx, record) })
+}
 
 // lead calls run whenever this replica holds the Lease, with a context that ends
 // as soon as it does not. It returns when ctx ends or run fails.
-func lead(ctx context.Context, leases coordinationv1.LeasesGetter, namespace string, run func(context.Context) error) error {
+func lead(ctx context.Context, leases coordinationv1.LeasesGetter, namespace string, clock lease.Clock, run controlFunc) error {
 	hostname, err := os.Hostname()
 	if err != nil {
 		return fmt.Errorf("naming this replica: %w", err)
@@ -38,20 +60,23 @@ func lead(ctx context.Context, leases coordinationv1.LeasesGetter, namespace str
 	}
 	defer release(context.WithoutCancel(ctx), lock)
 	for ctx.Err() == nil {
-		if err := term(ctx, lock, run); err != nil {
+		if err := serveTerm(ctx, lock, clock, run); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// term waits for the Lease and runs until it is lost. When it returns, so has run.
-func term(ctx context.Context, lock resourcelock.Interface, run func(context.Context) error) error {
+// serveTerm waits for the Lease and runs until it is lost. When it returns, so has run.
+func serveTerm(ctx context.Context, lock resourcelock.Interface, clock lease.Clock, run controlFunc) error {
+	term := lease.NewTerm(clock, writeValidity)
+	defer term.End()
 	elected := make(chan context.Context, 1)
 	// ReleaseOnCancel is left off: it would release before run has returned, and
 	// would keep a leader that is cut off from the host running while it tries.
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Name: leaseName, Lock: lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
+		Name: leaseName, Lock: renewingLock{lock, term},
+		LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(leading context.Context) { elected <- leading },
 			OnStoppedLeading: func() {},
@@ -78,12 +103,13 @@ func term(ctx context.Context, lock resourcelock.Interface, run func(context.Con
 	}
 	// The elector goes on trying until its deadline, even once it has seen another holder.
 	go wait.UntilWithContext(leading, func(context.Context) {
-		if !elector.IsLeader() {
+		if !elector.IsLeader() || term.Check() != nil {
+			term.End()
 			resign()
 		}
 	}, retryPeriod/10)
 	klog.InfoS("Holding the Lease; starting the controllers")
-	err = run(leading)
+	err = run(leading, term.Check)
 	if leading.Err() != nil {
 		klog.InfoS("Stopped the controllers")
 		return nil

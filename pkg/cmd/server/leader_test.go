@@ -13,12 +13,27 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/flotilla-dev/flotilla/pkg/lease"
 )
 
 // replica campaigns on a simulated clock, which a real host cannot share.
 type replica struct {
 	cutOff, running atomic.Bool
-	stop            func()
+	// slept is for how long its machine has been suspended, which only the wall clock shows.
+	slept atomic.Int64
+	// mayWrite is that of its latest term.
+	mayWrite atomic.Pointer[func() error]
+	stop     func()
+}
+
+func (r *replica) clock() lease.Clock {
+	system := lease.SystemClock()
+	return func() lease.Instant {
+		now := system()
+		now.Wall = now.Wall.Add(time.Duration(r.slept.Load()))
+		return now
+	}
 }
 
 func startReplica(t *testing.T, host *fake.Clientset) *replica {
@@ -42,7 +57,8 @@ func startReplica(t *testing.T, host *fake.Clientset) *replica {
 	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() {
-		ended <- lead(ctx, client.CoordinationV1(), "ns", func(ctx context.Context) error {
+		ended <- lead(ctx, client.CoordinationV1(), "ns", r.clock(), func(ctx context.Context, mayWrite func() error) error {
+			r.mayWrite.Store(&mayWrite)
 			r.running.Store(true)
 			<-ctx.Done()
 			r.running.Store(false)
@@ -103,5 +119,25 @@ func TestALeaderThatSeesAnotherHolderStopsAtOnce(t *testing.T) {
 		if leader.running.Load() {
 			t.Error("it still runs the controllers")
 		}
+	})
+}
+
+func TestALeaderThatWakesWritesNothingUntilItHasStartedAfresh(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		leader := startReplica(t, fake.NewClientset())
+		defer leader.stop()
+		time.Sleep(time.Minute)
+		beforeSleep := *leader.mayWrite.Load()
+		must(t, beforeSleep())
+
+		leader.slept.Store(int64(leaseDuration))
+		if beforeSleep() == nil {
+			t.Error("it may write on waking")
+		}
+		time.Sleep(3 * retryPeriod)
+		if beforeSleep() == nil {
+			t.Error("the controllers that slept may write again, although another replica may have led meanwhile")
+		}
+		must(t, (*leader.mayWrite.Load())())
 	})
 }

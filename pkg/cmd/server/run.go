@@ -12,7 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/flotilla-dev/flotilla/pkg/embedded"
-	"github.com/flotilla-dev/flotilla/pkg/highwater"
+	"github.com/flotilla-dev/flotilla/pkg/lease"
 	"github.com/flotilla-dev/flotilla/pkg/store"
 	"github.com/flotilla-dev/flotilla/pkg/usage"
 	"github.com/flotilla-dev/flotilla/pkg/version"
@@ -47,11 +47,19 @@ func (o *Options) run(ctx context.Context) error {
 		return err
 	}
 
-	config, err := o.Config(ctx)
+	// The client outlives ctx, because the controllers raise the high-water mark as they stop.
+	etcd, err := connect(context.WithoutCancel(ctx), *transport)
 	if err != nil {
 		return err
 	}
-	if err := o.withMark(ctx, config, connect, func(mark *highwater.Mark) error { return mark.Begin(ctx) }); err != nil {
+	defer etcd.Close()
+	versionMark := store.VersionMark{Etcd: etcd, Prefix: o.etcdPrefix()}
+	if err := versionMark.Check(ctx); err != nil {
+		return err
+	}
+
+	config, err := o.Config(ctx)
+	if err != nil {
 		return err
 	}
 	stored := store.New(ledger, connect)
@@ -64,7 +72,7 @@ func (o *Options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	control, err := o.wireControllers(config, connect, tunnels)
+	control, err := o.wireControllers(config, etcd, tunnels)
 	if err != nil {
 		return err
 	}
@@ -72,10 +80,14 @@ func (o *Options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := o.claimData(ctx, config, versionMark); err != nil {
+		return err
+	}
 	var following sync.WaitGroup
 	defer following.Wait()
 	defer fail(nil)
 	following.Go(func() { stored.Run(ctx) })
+	following.Go(func() { fail(versionMark.Keep(ctx)) })
 	serving := make(chan struct{})
 	if err := server.AddPostStartHook("start-flotilla-controllers", func(genericapiserver.PostStartHookContext) error {
 		close(serving)
@@ -99,9 +111,9 @@ func (o *Options) run(ctx context.Context) error {
 		}
 		if o.DataDir != "" {
 			// The lock on the folder already makes this the only replica.
-			fail(control(ctx))
+			fail(control(ctx, nil))
 		} else {
-			fail(lead(ctx, config.Host.CoordinationV1(), o.Namespace, control))
+			fail(lead(ctx, config.Host.CoordinationV1(), o.Namespace, lease.SystemClock(), control))
 		}
 	}()
 	if err := server.PrepareRun().RunWithContext(apiCtx); err != nil {
