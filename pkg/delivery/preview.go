@@ -3,7 +3,6 @@ package delivery
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -65,7 +64,7 @@ func Preview(ctx context.Context, cluster *member.Cluster, in Input) (changes []
 	}
 	var whyHeld string
 	if s.limitsPrunes() && len(s.checkPrunes(tasks)) > 0 && s.hold != nil {
-		whyHeld = fmt.Sprintf("held until approved, as spec.maxPrunes allows %d", s.hold.Allowed)
+		whyHeld = "held until approved, as " + s.whyHeld()
 	}
 	for _, f := range unknown {
 		add(f.id, previewOf(f.outcome))
