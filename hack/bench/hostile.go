@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,7 +29,28 @@ func (b *bench) createNamespace(ctx context.Context, name string) error {
 	return err
 }
 
-// rowHostile times edits in one namespace while all clients send a hostile input to another.
+// siege burdens the server until its context ends, and says what came of it.
+type siege func(context.Context) (outcome string, _ error)
+
+// hostility is one part of the row.
+type hostility struct {
+	name string
+	// prepare does what is not to be measured.
+	prepare func(context.Context) (siege, error)
+}
+
+func (b *bench) hostilities() []hostility {
+	var all []hostility
+	for _, input := range hostile.Inputs() {
+		all = append(all, hostility{input.Name, func(context.Context) (siege, error) { return b.sending(input), nil }})
+	}
+	return append(all,
+		hostility{"165 unread watches", b.leaveWatchesUnread},
+		hostility{"a slow repository", b.useSlowRepository},
+	)
+}
+
+// rowHostile times edits in one namespace while others burden the server, in one way after the other.
 func (b *bench) rowHostile(ctx context.Context) error {
 	if err := b.createNamespace(ctx, hostileNamespace); err != nil {
 		return err
@@ -36,38 +58,66 @@ func (b *bench) rowHostile(ctx context.Context) error {
 	if _, err := b.deliver(ctx, makeBatch("victim", "victim", 1, 1, b.realMembers()), b.createBundles); err != nil {
 		return err
 	}
-	for _, input := range hostile.Inputs() {
-		// A new process has a peak of its own.
-		if err := errors.Join(b.fleet.Server.Stop(), b.fleet.Server.Start(ctx)); err != nil {
-			return err
+	for _, h := range b.hostilities() {
+		if !b.hostile.MatchString(h.name) {
+			continue
 		}
-		if err := b.editVictim(ctx, new(times)); err != nil {
-			return err
+		if err := b.measureBeside(ctx, h); err != nil {
+			return fmt.Errorf("%s: %w", h.name, err)
 		}
-		attack, stop := context.WithTimeout(ctx, attackTime)
-		var (
-			clients sync.WaitGroup
-			stored  atomic.Int32
-			edits   times
-			err     error
-		)
-		for client := range b.clients {
-			clients.Go(func() { b.attack(attack, input, client, &stored) })
-		}
-		for err == nil && attack.Err() == nil {
-			err = b.editVictim(ctx, &edits)
-		}
-		stop()
-		clients.Wait()
-		began := time.Now()
-		if err := errors.Join(err, b.emptyNamespace(ctx, hostileNamespace)); err != nil {
-			return fmt.Errorf("%s: %w", input.Name, err)
-		}
-		b.report.limit("beside "+input.Name+": the slowest edit", slices.Max(edits).Seconds(), 1, "%.2f s")
-		b.report.limit("  server's peak memory", peakMiB(b.fleet.Server.PID()), 1024, "%.0f MiB")
-		b.report.note(fmt.Sprintf("%d edits; %d Bundles were stored, and gone after", len(edits), stored.Load()), times{time.Since(began)}.String())
 	}
 	return b.clear(ctx)
+}
+
+func (b *bench) measureBeside(ctx context.Context, h hostility) error {
+	// A new process has a peak of its own.
+	if err := errors.Join(b.fleet.Server.Stop(), b.fleet.Server.Start(ctx)); err != nil {
+		return err
+	}
+	if err := b.editVictim(ctx, new(times)); err != nil {
+		return err
+	}
+	besiege, err := h.prepare(ctx)
+	if err != nil {
+		return err
+	}
+	during, stop := context.WithTimeout(ctx, attackTime)
+	defer stop()
+	var (
+		sieging errgroup.Group
+		outcome string
+		edits   times
+	)
+	sieging.Go(func() (err error) {
+		outcome, err = besiege(during)
+		return err
+	})
+	for err == nil && during.Err() == nil {
+		err = b.editVictim(ctx, &edits)
+	}
+	stop()
+	err = errors.Join(err, sieging.Wait())
+	began := time.Now()
+	if err := errors.Join(err, b.emptyNamespace(ctx, hostileNamespace)); err != nil {
+		return err
+	}
+	b.report.limit("beside "+h.name+": the slowest edit", slices.Max(edits).Seconds(), 1, "%.2f s")
+	b.report.limit("  server's peak memory", peakMiB(b.fleet.Server.PID()), 1024, "%.0f MiB")
+	b.report.note(fmt.Sprintf("%d edits; %s; all gone after", len(edits), outcome), times{time.Since(began)}.String())
+	return nil
+}
+
+// sending has all clients send one input.
+func (b *bench) sending(input hostile.Input) siege {
+	return func(ctx context.Context) (string, error) {
+		var clients sync.WaitGroup
+		var stored atomic.Int32
+		for client := range b.clients {
+			clients.Go(func() { b.attack(ctx, input, client, &stored) })
+		}
+		clients.Wait()
+		return fmt.Sprintf("%d Bundles were stored", stored.Load()), nil
+	}
 }
 
 func (b *bench) editVictim(ctx context.Context, into *times) error {

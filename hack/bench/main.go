@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -23,6 +24,8 @@ type options struct {
 	only, profile, serverArgs, manifests string
 	chart, chartValues                   string
 	timeout, rest                        time.Duration
+	// hostile chooses the parts of the row hostile by their names.
+	hostile regexp.Regexp
 
 	clients, samples, members, repeats int // both
 	objects, perBundle                 int // bench
@@ -111,6 +114,7 @@ func parseFlags(args []string, scale bool) (o options, rows []row, err error) {
 		size(&o.samples, "samples", 50, "single changes to take the median of")
 		size(&o.members, "members", 100, "simulated members that get the large Bundle")
 		flags.StringVar(&o.manifests, "manifests", "", "a `folder` of manifests for the large Bundle, in place of generated ones")
+		flags.TextVar(&o.hostile, "hostile", regexp.MustCompile(""), "a `pattern` for the parts of the row hostile to run")
 		flags.StringVar(&o.chart, "chart", "", "the `archive` of a chart for the row chart, in place of a generated one")
 		flags.StringVar(&o.chartValues, "chart-values", "{}", "its values, in `JSON`. They should turn its hooks off")
 	}

@@ -32,7 +32,7 @@ func Inputs() []Input {
 		{"64,000 ignored paths for 2,000 objects", Ignoring, "spec.drift.ignore", "at most 256 paths"},
 		{"2.7 million empty maps", func(prefix string) v1alpha1.BundleSpec { return Dense(prefix, 2_700_000) }, "spec.resources", "at most 96 MiB"},
 		{"as many of them as are allowed", func(prefix string) v1alpha1.BundleSpec { return nowhere(Dense(prefix, 1_000_000)) }, "", ""},
-		{"8 MiB that compress well", func(prefix string) v1alpha1.BundleSpec { return nowhere(Plain(prefix, 8<<20-1024)) }, "", ""},
+		{"8 MiB that compress well", func(prefix string) v1alpha1.BundleSpec { return Unplaced(prefix, 8<<20-1024) }, "", ""},
 	}
 }
 
@@ -67,6 +67,9 @@ func configMap(name, value string) string {
 func Plain(prefix string, bytes int) v1alpha1.BundleSpec {
 	return specOf(configMap(prefix, strings.Repeat("x", bytes)))
 }
+
+// Unplaced is Plain for no member, so that it may be larger than a member would take.
+func Unplaced(prefix string, bytes int) v1alpha1.BundleSpec { return nowhere(Plain(prefix, bytes)) }
 
 var replacements = strings.ReplaceAll(`A.replace('a',A).replace('a',A.replace('a',A).replace('a',A))`, "A", "'"+strings.Repeat("a", 100)+"'")
 
