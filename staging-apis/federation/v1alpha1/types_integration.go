@@ -48,7 +48,8 @@ type IntegrationSpec struct {
 	PlainHTTP bool `json:"plainHTTP,omitempty" protobuf:"varint,3,opt,name=plainHTTP"`
 	// secretRef names a Secret in the server's own namespace. Its keys may be
 	// username and password, token, .dockerconfigjson, ca.crt, tls.crt and tls.key,
-	// url, and signingKey. Whoever writes this spec must be allowed to read that Secret.
+	// url, signingKey, and header.NAME for a header to send. Whoever writes this
+	// spec must be allowed to read that Secret.
 	// +optional
 	SecretRef *SecretReference `json:"secretRef,omitempty" protobuf:"bytes,4,opt,name=secretRef"`
 	// namespaceSelector selects the host namespaces whose Bundles may use the
