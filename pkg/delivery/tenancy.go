@@ -39,6 +39,8 @@ func (s *syncer) checkTenancy(ctx context.Context, t *task, live *member.Object)
 		return outcome{}, nil
 	case tenancy.IsLimit(kind):
 		if live != nil && !s.createdByTenant(t, live) {
+			// The next try then reads the object, instead of trying to create it.
+			t.memory.foreign = true
 			return needsAccount("a tenant with no account may not adopt a " + kind.Kind), nil
 		}
 		return outcome{}, nil
