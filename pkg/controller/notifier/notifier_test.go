@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
+	"k8s.io/apiserver/pkg/storage/value"
 	aestransformer "k8s.io/apiserver/pkg/storage/value/encrypt/aes"
 	"k8s.io/client-go/tools/record"
 	clocktesting "k8s.io/utils/clock/testing"
@@ -101,6 +102,17 @@ func (h *testHub) lead() (n *Notifier, stop func()) {
 	return n, stop
 }
 
+// encryptWith gives the next leader some keys, each named by a letter. It writes with the first.
+func (h *testHub) encryptWith(keys ...string) {
+	var all []value.PrefixTransformer
+	for _, key := range keys {
+		block, err := aes.NewCipher([]byte(strings.Repeat(key, 32)))
+		must(h.t, err)
+		all = append(all, value.PrefixTransformer{Prefix: []byte(key), Transformer: aestransformer.NewCBCTransformer(block)})
+	}
+	h.options.Encryption = value.NewPrefixTransformers(nil, all...)
+}
+
 // declare stores a ClusterBundle that has an emergency.
 func (h *testHub) declare(name string) {
 	must(h.t, h.api.Tracker().Add(&v1alpha1.ClusterBundle{
@@ -159,9 +171,7 @@ func (h *testHub) post(n *Notifier, member string) {
 
 func TestWhatWaitsAtARestartIsSentAfterItUnchangedInOrderAndOnce(t *testing.T) {
 	h := newTestHub(t)
-	block, err := aes.NewCipher(make([]byte, 32))
-	must(t, err)
-	h.options.Encryption = aestransformer.NewCBCTransformer(block)
+	h.encryptWith("a")
 	n, stop := h.lead()
 	h.declare("web")
 	refused := h.next("ClusterBundle/web")
@@ -171,6 +181,12 @@ func TestWhatWaitsAtARestartIsSentAfterItUnchangedInOrderAndOnce(t *testing.T) {
 		t.Errorf("etcd has %s in the clear", stored)
 	}
 	stop()
+
+	// The key is rotated meanwhile.
+	h.encryptWith("b", "a")
+	_, stop = h.lead()
+	stop()
+	h.encryptWith("b")
 
 	h.drain()
 	h.up.Store(true)

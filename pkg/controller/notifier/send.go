@@ -16,7 +16,9 @@ import (
 const never time.Duration = -1
 
 // send makes one request. If that fails, it says how long the next is to wait at least.
-func (n *Notifier) send(ctx context.Context, i *v1alpha1.Integration, letter notice.Letter) (retryAfter time.Duration, _ error) {
+func (n *Notifier) send(
+	ctx context.Context, i *v1alpha1.Integration, letter notice.Letter,
+) (retryAfter time.Duration, _ error) {
 	endpoint, err := n.Directory.Open(i)
 	if err != nil {
 		return 0, err
@@ -41,10 +43,12 @@ func (n *Notifier) send(ctx context.Context, i *v1alpha1.Integration, letter not
 	if response.StatusCode/100 == 2 {
 		return 0, nil
 	}
-	return waitFor(response, n.Clock.Now()), fmt.Errorf("the server answers %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	err = fmt.Errorf("the server answers %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	return waitFor(response, n.Clock.Now()), err
 }
 
-// waitFor returns how long a failed request is to wait at least. A wrong address or password can be mended, and so is tried again.
+// waitFor returns how long a failed request is to wait at least.
+// A wrong address or password can be mended, and so is tried again.
 func waitFor(response *http.Response, now time.Time) time.Duration {
 	switch response.StatusCode {
 	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:

@@ -70,11 +70,15 @@ func (s *store) load(ctx context.Context) ([]storedValue, error) {
 			return nil, fmt.Errorf("reading the notifications that wait: %w", err)
 		}
 		for _, stored := range page.Kvs {
-			data, _, err := s.transformer.TransformFromStorage(ctx, stored.Value, value.DefaultContext(stored.Key))
+			key := strings.TrimPrefix(string(stored.Key), s.prefix)
+			data, outdated, err := s.transformer.TransformFromStorage(ctx, stored.Value, value.DefaultContext(stored.Key))
 			if err != nil {
 				data = nil
+			} else if outdated {
+				// The key that it is encrypted with is being retired.
+				s.put(key, data)
 			}
-			all = append(all, storedValue{strings.TrimPrefix(string(stored.Key), s.prefix), data})
+			all = append(all, storedValue{key, data})
 			from = string(stored.Key) + "\x00"
 		}
 		if !page.More {

@@ -64,15 +64,11 @@ func (n *Notifier) restore(values []storedValue, bundles map[types.UID]*v1alpha1
 }
 
 func (n *Notifier) restoreTold(uid types.UID, stored storedValue, bundle *v1alpha1.Bundle) {
-	switch {
-	case bundle == nil || bundle.Status.Emergency == nil:
+	if bundle == nil || bundle.Status.Emergency == nil {
 		n.store.delete(stored.key)
-	case stored.data == nil:
-		// It was written under a key that has been rotated out since, and so long ago.
-		n.setTold(uid, digestOf(bundle.Status.Emergency))
-	default:
-		n.told[uid] = string(stored.data)
+		return
 	}
+	n.told[uid] = string(stored.data)
 }
 
 func (n *Notifier) restoreNotice(name string, stored storedValue) {
