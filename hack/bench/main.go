@@ -114,7 +114,7 @@ func parseFlags(args []string, scale bool) (o options, rows []row, err error) {
 		size(&o.samples, "samples", 50, "single changes to take the median of")
 		size(&o.members, "members", 100, "simulated members that get the large Bundle")
 		flags.StringVar(&o.manifests, "manifests", "", "a `folder` of manifests for the large Bundle, in place of generated ones")
-		flags.TextVar(&o.hostile, "hostile", regexp.MustCompile(""), "a `pattern` for the parts of the row hostile to run")
+		flags.TextVar(&o.hostile, "hostile", regexp.MustCompile(""), "a `pattern` for the parts of that row to run")
 		flags.StringVar(&o.chart, "chart", "", "the `archive` of a chart for the row chart, in place of a generated one")
 		flags.StringVar(&o.chartValues, "chart-values", "{}", "its values, in `JSON`. They should turn its hooks off")
 	}

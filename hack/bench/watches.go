@@ -30,10 +30,12 @@ func (b *bench) leaveWatchesUnread(ctx context.Context) (siege, error) {
 		return nil, err
 	}
 	large := &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: "large"}, Spec: hostile.Unplaced("large", watchedBytes)}
-	if _, err := b.api.Bundles(hostileNamespace).Create(ctx, large, metav1.CreateOptions{}); err != nil {
+	bundles := b.api.Bundles(hostileNamespace)
+	if _, err := bundles.Create(ctx, large, metav1.CreateOptions{}); err != nil {
 		return nil, err
 	}
-	address := fmt.Sprintf("%s/apis/%s/namespaces/%s/bundles?watch=true", server, v1alpha1.SchemeGroupVersion, hostileNamespace)
+	address := fmt.Sprintf("%s/apis/%s/namespaces/%s/bundles?watch=true",
+		server, v1alpha1.SchemeGroupVersion, hostileNamespace)
 	request, err := http.NewRequest(http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
@@ -46,7 +48,7 @@ func (b *bench) leaveWatchesUnread(ctx context.Context) (siege, error) {
 		}
 		for round := 0; pause(ctx, time.Second) == nil; round++ {
 			patch := fmt.Appendf(nil, `{"metadata":{"labels":{"round":"%d"}}}`, round)
-			_, err := b.api.Bundles(hostileNamespace).Patch(ctx, large.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+			_, err := bundles.Patch(ctx, large.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 			if err != nil && ctx.Err() == nil {
 				return "", err
 			}

@@ -116,7 +116,8 @@ func Run(ctx context.Context, c Config) error {
 	host.Start(ctx.Done())
 	defer api.Shutdown()
 	directorySynced := []cache.InformerSynced{
-		api.Federation().V1alpha1().Integrations().Informer().HasSynced, host.Core().V1().Namespaces().Informer().HasSynced,
+		api.Federation().V1alpha1().Integrations().Informer().HasSynced,
+		host.Core().V1().Namespaces().Informer().HasSynced,
 	}
 	if !cache.WaitForCacheSync(ctx.Done(), slices.Concat(bundles.Synced(), members.Synced(), directorySynced)...) {
 		return nil
@@ -124,7 +125,8 @@ func Run(ctx context.Context, c Config) error {
 	notices, err := notifier.Start(ctx, notifier.Options{
 		HubName: name, Directory: directory, Informers: api.Federation().V1alpha1(),
 		Recorder: recorder, Watchdog: c.Watchdog, Clock: clock.RealClock{},
-		Etcd: c.Mark.Etcd, Prefix: c.Mark.Prefix + "notifications/", Encryption: c.Encryption, MayWrite: c.Members.MayWrite,
+		Etcd: c.Mark.Etcd, Prefix: c.Mark.Prefix + "notifications/",
+		Encryption: c.Encryption, MayWrite: c.Members.MayWrite,
 	})
 	if err != nil {
 		// It fails only once ctx has ended.

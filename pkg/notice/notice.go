@@ -62,7 +62,10 @@ func StallOf(b *v1alpha1.Bundle) Stall {
 	return Stall{}
 }
 
-func about(b *v1alpha1.Bundle, now time.Time, event v1alpha1.NotificationEvent, revision int64, members []string, reason, text string) *Notice {
+func about(
+	b *v1alpha1.Bundle, now time.Time, event v1alpha1.NotificationEvent,
+	revision int64, members []string, reason, text string,
+) *Notice {
 	return &Notice{
 		Event: event, Time: now, Bundle: &Bundle{plan.OwnerOf(b).Kind(), b.Namespace, b.Name},
 		Members:  slices.Clone(members[:min(len(members), maxMembers)]),
@@ -74,7 +77,8 @@ func about(b *v1alpha1.Bundle, now time.Time, event v1alpha1.NotificationEvent, 
 func OfEmergency(b *v1alpha1.Bundle, now time.Time) *Notice {
 	const event = v1alpha1.NotifyEmergency
 	e := b.Status.Emergency
-	return about(b, now, event, e.Revision, membersOf(&b.Status, placed), string(event), e.User+" lets it pass all gates: "+e.Reason)
+	text := e.User + " lets it pass all gates: " + e.Reason
+	return about(b, now, event, e.Revision, membersOf(&b.Status, placed), string(event), text)
 }
 
 // OfBundle returns the notices for a change to a Bundle, and what is to be remembered for the next.

@@ -20,6 +20,8 @@ type download struct {
 	source     chart.Source
 	repository *url.URL
 	reach      integration.Reach
+	turns      *turns
+	place      place
 	// through is the name of the Integration, if there is one.
 	through     string
 	plainHTTP   bool
@@ -41,7 +43,8 @@ func (c *download) fetch(ctx context.Context) (archive []byte, err error) {
 	case err != nil:
 		return nil, withoutURL(err, c.repository)
 	case c.source.Digest != "" && chart.Digest(archive) != c.source.Digest:
-		return nil, wrongContent("the archive has the digest %s, and the Bundle asks for %s", chart.Digest(archive), c.source.Digest)
+		return nil, wrongContent("the archive has the digest %s, and the Bundle asks for %s",
+			chart.Digest(archive), c.source.Digest)
 	}
 	if err := chart.CheckArchive(archive, nil); err != nil {
 		return nil, contentError{err}

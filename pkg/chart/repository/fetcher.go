@@ -35,7 +35,9 @@ type Fetcher struct {
 
 // NewFetcher returns a fetcher for a server that has its Secrets in a namespace of the host. One that is unattended
 // backs off after a failure, and says in the status of an Integration how its use went. Any other writes nothing.
-func NewFetcher(integrations federation.IntegrationInterface, host corev1client.CoreV1Interface, namespace string, unattended bool) *Fetcher {
+func NewFetcher(
+	integrations federation.IntegrationInterface, host corev1client.CoreV1Interface, namespace string, unattended bool,
+) *Fetcher {
 	return &Fetcher{
 		integrations: integrations, host: host, namespace: namespace, unattended: unattended,
 		clock: clock.RealClock{}, turns: newTurns(), backoff: newBackoff(),
@@ -65,7 +67,10 @@ func (f *Fetcher) Fetch(ctx context.Context, owner manifest.Owner, source chart.
 	if err != nil {
 		return nil, err
 	}
-	c := &download{source: source, repository: repository, reach: integration.ReachOf(repository, through, all)}
+	c := &download{
+		source: source, repository: repository, reach: integration.ReachOf(repository, through, all),
+		turns: f.turns, place: place,
+	}
 	secretVersion, err := f.readCredentials(ctx, c, through)
 	if err != nil {
 		f.report(ctx, through, err)
@@ -115,7 +120,9 @@ func (f *Fetcher) remember(a attempt, err error, retryAfter time.Duration) error
 }
 
 // findIntegration returns all Integrations, and the one through which a Bundle reaches a repository, if it needs one.
-func (f *Fetcher) findIntegration(ctx context.Context, owner manifest.Owner, repository *url.URL) ([]v1alpha1.Integration, *v1alpha1.Integration, error) {
+func (f *Fetcher) findIntegration(
+	ctx context.Context, owner manifest.Owner, repository *url.URL,
+) ([]v1alpha1.Integration, *v1alpha1.Integration, error) {
 	user := integration.User{Namespace: owner.Namespace}
 	if owner.Namespaced() {
 		namespace, err := f.host.Namespaces().Get(ctx, owner.Namespace, metav1.GetOptions{})
@@ -133,7 +140,9 @@ func (f *Fetcher) findIntegration(ctx context.Context, owner manifest.Owner, rep
 }
 
 // readCredentials gives a download what its Integration, which may be nil, and that one's Secret say.
-func (f *Fetcher) readCredentials(ctx context.Context, c *download, through *v1alpha1.Integration) (secretVersion string, _ error) {
+func (f *Fetcher) readCredentials(
+	ctx context.Context, c *download, through *v1alpha1.Integration,
+) (secretVersion string, _ error) {
 	if through == nil {
 		return "", nil
 	}

@@ -152,6 +152,20 @@ func TestOneServerGetsOnlySomeOfTheTurns(t *testing.T) {
 	})
 }
 
+func TestLargeIndexesAreParsedOneAtATimeAndDelayNoSmallOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		all := newTurns()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		_, first := all.enterParsing(ctx, place{share: "a"}, maxIndexBytes)
+		_, small := all.enterParsing(ctx, place{share: "b"}, largeBytes)
+		_, second := all.enterParsing(ctx, place{share: "c"}, maxIndexBytes)
+		if first != nil || small != nil || !errors.Is(second, context.DeadlineExceeded) {
+			t.Errorf("got %v, %v and %v", first, small, second)
+		}
+	})
+}
+
 // steadyServer answers with some bytes each second, for a hundred seconds.
 type steadyServer int
 

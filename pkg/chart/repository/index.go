@@ -38,7 +38,12 @@ func (c *download) fromIndex(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	leave, err := c.turns.enterParsing(ctx, c.place, len(index))
+	if err != nil {
+		return nil, err
+	}
 	entry, err := findEntry(index, c.source.Chart, c.source.Version)
+	leave()
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,8 @@ import (
 const (
 	fetchesOfPlace, fetchesOfNamespace, fetchesOfServer, allFetches = 2, 4, 12, 64
 	largeOfNamespace, largeOfServer, allLarge                       = 1, 2, 4
+	// Parsing an index takes dozens of times its size, so fewer still do that at once.
+	smallParses, largeParses = 2, 1
 )
 
 // place says whose fetch it is, and from where.
@@ -25,6 +27,7 @@ type place struct {
 type turns struct {
 	places, namespaces, servers   *budget.Gate
 	largeNamespaces, largeServers *budget.Gate
+	parsingSmall, parsingLarge    *budget.Gate
 }
 
 func newTurns() *turns {
@@ -34,6 +37,8 @@ func newTurns() *turns {
 		servers:         budget.NewGate(fetchesOfServer, allFetches),
 		largeNamespaces: budget.NewGate(largeOfNamespace, math.MaxInt64),
 		largeServers:    budget.NewGate(largeOfServer, allLarge),
+		parsingSmall:    budget.NewGate(1, smallParses),
+		parsingLarge:    budget.NewGate(1, largeParses),
 	}
 }
 
@@ -50,7 +55,17 @@ func (t *turns) enterLarge(ctx context.Context, p place) (leave func(), _ error)
 	return enterBoth(ctx, t.largeNamespaces, p.share, t.largeServers, p.server)
 }
 
-func enterBoth(ctx context.Context, first *budget.Gate, firstKey string, second *budget.Gate, secondKey string) (func(), error) {
+// enterParsing lets no small index wait for a large one.
+func (t *turns) enterParsing(ctx context.Context, p place, indexBytes int) (leave func(), _ error) {
+	if indexBytes > largeBytes {
+		return t.parsingLarge.Enter(ctx, p.share, 1)
+	}
+	return t.parsingSmall.Enter(ctx, p.share, 1)
+}
+
+func enterBoth(
+	ctx context.Context, first *budget.Gate, firstKey string, second *budget.Gate, secondKey string,
+) (func(), error) {
 	leaveFirst, err := first.Enter(ctx, firstKey, 1)
 	if err != nil {
 		return nil, err

@@ -24,7 +24,8 @@ const (
 // padding takes up the addresses that the heap must not use. It is never touched, and so takes no memory.
 var padding [][]byte
 
-// confine limits the process for the rest of its life. With no descriptors left, it can open neither a file nor a socket.
+// confine limits the process for the rest of its life.
+// With no descriptors left, it can open neither a file nor a socket.
 func confine(limits Limits) error {
 	// The runtime needs descriptors of its own for the first timer.
 	time.Sleep(time.Nanosecond)

@@ -111,7 +111,9 @@ func (r *Runner) Render(ctx context.Context, turn Turn, archive chart.Archive, r
 }
 
 // run tries ever larger processes, until the chart fits in one or has passed the limits.
-func (r *Runner) run(ctx context.Context, turn Turn, archive chart.Archive, request *chart.Request) (*chart.Output, error) {
+func (r *Runner) run(
+	ctx context.Context, turn Turn, archive chart.Archive, request *chart.Request,
+) (*chart.Output, error) {
 	data, err := archive.Read(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("reading its archive: %w", err)
@@ -127,7 +129,9 @@ func (r *Runner) run(ctx context.Context, turn Turn, archive chart.Archive, requ
 		if err != nil {
 			return nil, err
 		}
-		if ended.outOfMemory && s.Memory < largest.Memory || ended.outOfCPU && s.CPU < largest.CPU {
+		canHaveMemory := ended.outOfMemory && s.Memory < largest.Memory
+		canHaveCPU := ended.outOfCPU && s.CPU < largest.CPU
+		if canHaveMemory || canHaveCPU {
 			continue
 		}
 		if index > 0 && ended.output.Failure == nil {
