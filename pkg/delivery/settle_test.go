@@ -13,7 +13,7 @@ func TestPodsSettleOnlyByRunningWithoutARestart(t *testing.T) {
 	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	var wait settling
 	for _, look := range []struct {
-		second  time.Duration
+		second  int
 		key     string
 		running bool
 		want    bool
@@ -28,7 +28,7 @@ func TestPodsSettleOnlyByRunningWithoutARestart(t *testing.T) {
 	} {
 		// The node's clock is a minute behind.
 		runs := health.Runs{Key: look.key, AllRunning: look.running, LatestStart: start.Add(-time.Minute)}
-		if got := wait.observe(runs, start.Add(look.second*time.Second), 10*time.Second); got != look.want {
+		if got := wait.observe(runs, start.Add(time.Duration(look.second)*time.Second), 10*time.Second); got != look.want {
 			t.Fatalf("at %+v, got %v", look, got)
 		}
 	}
