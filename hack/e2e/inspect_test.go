@@ -58,7 +58,7 @@ func TestTreesAndLogsShowWhatIsTheBundlesAndNothingElse(t *testing.T) {
   finalizers: [example.com/stay], ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: another}]}, spec: {containers: [{name: app, image: "web:1"}]}}`)
 	defer kubectl(t, eu, "patch", "pod/web-stranger", "-n", namespace, "--type=merge", `-p={"metadata":{"finalizers":null}}`)
 
-	viewer.until(t, "flotilla tree app -n $NS | grep -c 'Pod/worker.* Failed [1-9] '", "3")
+	viewer.until(t, "flotilla tree app -n $NS | grep -c 'Pod/worker.* Failed  *[1-9] '", "3")
 	viewer.until(t, "flotilla tree app -n $NS | grep -m1 -c 'BackOff: Back-off restarting'", "1")
 	shown := viewer.run(t, "flotilla tree app -n $NS; flotilla tree app -n $NS -o yaml", "eu-1", "us-1", "Deployment/worker", "└─ ReplicaSet/web-", "└─ Pod/web-", "container app exits with code 1", "Secret/login Ready")
 	for _, hidden := range []string{"stranger", "web-other", "hush", "aHVzaA", "warning"} {
