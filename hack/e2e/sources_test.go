@@ -62,6 +62,13 @@ func TestSourcesBringMembersAndTakeThemAway(t *testing.T) {
 	expectText(t, h.waitMember(t, "eks", v1alpha1.ReasonKubeconfigInvalid).Status.Conditions[0].Message, "awsAuthConfig")
 	sh.run(t, "kubectl delete secret cluster-eks; kubectl wait mc/eks --for=delete --timeout=90s")
 
+	// A cluster that turns out to be a project's loses its member, and gets no other.
+	kubectlApply(t, h.Host, "# Argo CD\n"+argo("dev", "https://dev.invalid", `{}`))
+	h.waitMember(t, "dev", v1alpha1.ReasonKubeconfigMissing)
+	sh.run(t, `kubectl patch secret cluster-dev -p '{"stringData":{"project":"shop"}}'`)
+	sh.until(t, "kubectl get events", "secret/cluster-dev", "NotJoined", "it has the key project")
+	sh.exits(t, 1, "kubectl get mc dev", "NotFound")
+
 	// The server has started without these.
 	byHand(t, h.Host, "", sourceCRD("cluster.x-k8s.io", "Cluster", "clusters", "v1beta2"), sourceCRD("multicluster.x-k8s.io", "ClusterProfile", "clusterprofiles", "v1alpha2"))
 	sh.run(t, "kubectl wait crd --all --for=condition=Established")

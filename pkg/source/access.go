@@ -102,6 +102,9 @@ type argoConfig struct {
 }
 
 func fromArgo(from v1alpha1.Source, secret string) (Access, error) {
+	if err := Distrust(from, secret); err != nil {
+		return Access{}, fail(v1alpha1.ReasonSourceUnavailable, "%s is not used: %v", Describe(from), err)
+	}
 	var config argoConfig
 	server := string(secretValue(secret, "server"))
 	switch err := json.Unmarshal(secretValue(secret, "config"), &config); {

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,8 +15,21 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
+// Distrust returns why an object must not stand for a member, or nil. Argo CD lets the developers of a project add
+// and edit that project's clusters, so such a Secret's labels and address are not an administrator's word.
+func Distrust(from v1alpha1.Source, object string) error {
+	if from.Kind == v1alpha1.SourceSecret && len(secretValue(object, "project")) > 0 {
+		return errors.New("it has the key project, so the developers of an Argo CD project can write it; " +
+			"use `flotilla join` for that cluster")
+	}
+	return nil
+}
+
 // NewMember returns the MemberCluster for a source, whose object is given as JSON.
 func NewMember(from v1alpha1.Source, object string) (*v1alpha1.MemberCluster, error) {
+	if err := Distrust(from, object); err != nil {
+		return nil, err
+	}
 	names := []string{from.Name}
 	if from.Kind == v1alpha1.SourceSecret {
 		// That is what Argo CD calls the cluster, but it may be any text.

@@ -73,3 +73,20 @@ func TestAMemberIsEditedOnceItHasAnythingOfItsOwn(t *testing.T) {
 		}
 	}
 }
+
+func TestAClusterOfAnArgoCDProjectGivesNoMemberAndNoAccess(t *testing.T) {
+	from := v1alpha1.Source{Kind: v1alpha1.SourceSecret, Namespace: "ns", Name: "a"}
+	config := &source.Config{Places: []source.Place{{Kind: from.Kind, Namespace: from.Namespace}}}
+	// To Argo CD, an empty project is none.
+	for project, refused := range map[string]bool{"shop": true, "": false} {
+		key := fmt.Sprintf(`"data":{"project":%q,`, base64.StdEncoding.EncodeToString([]byte(project)))
+		secret := strings.Replace(argoSecret("a", `{"bearerToken":"t"}`), `"data":{`, key, 1)
+		_, noMember := source.NewMember(from, secret)
+		_, noAccess := config.AccessTo(from, func(source.Kind, string, string) (string, error) { return secret, nil })
+		for _, err := range []error{noMember, noAccess} {
+			if refused != (err != nil) || refused && !strings.Contains(err.Error(), "the key project") {
+				t.Errorf("project %q: got %v", project, err)
+			}
+		}
+	}
+}

@@ -145,10 +145,12 @@ func (c *Controller) reconcile(ctx context.Context, from v1alpha1.Source) (err e
 	if object != "" && len(members) == 0 {
 		return c.create(ctx, from, object)
 	}
+	// The member of a source that can no longer be trusted is treated like that of one that is gone.
+	usable := object != "" && source.Distrust(from, object) == nil
 	for _, m := range members {
 		switch c.rerouted(m.Name); {
 		case unknown != nil || m.DeletionTimestamp != nil:
-		case object != "":
+		case usable:
 			if labelled := source.WithLabels(m, object); !equality.Semantic.DeepEqual(labelled, m) {
 				_, err = c.API.Update(ctx, labelled, metav1.UpdateOptions{FieldManager: fieldManager})
 			}
