@@ -14,8 +14,9 @@ createNamespace: false
 # More than one needs etcd.servers.
 replicas: 1
 
-# The port on which the host's kube-apiserver reaches the pod.
-port: 8443
+# The port on which the host's kube-apiserver reaches the pod. 0 is 10250, which the firewall of a private GKE
+# cluster lets through; with hostNetwork it is 8443, because the kubelet has 10250.
+port: 0
 
 # The port on which replicas reach each other. Unused with the embedded etcd.
 peerPort: 8444
@@ -74,6 +75,7 @@ apiServiceAnnotations: {}
 #   - {apiGroups: [networking.k8s.io], resources: [networkpolicies]}
 fromHost: []
 
+# Renders of charts take at most half of a memory limit.
 resources:
   requests:
     cpu: 100m

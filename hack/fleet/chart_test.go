@@ -44,15 +44,27 @@ func TestChartRendersTheSameBytesEveryTime(t *testing.T) {
 
 func TestChartRefusesValuesThatCannotWork(t *testing.T) {
 	for values, want := range map[string]string{
-		`{replicas: 2}`:              "needs etcd.servers",
-		`{etcd: {tlsSecret: etcd}}`:  "needs etcd.servers",
-		`{tls: {secret: serving}}`:   "needs tls.caBundle",
-		`{tls: {caBundle: pem}}`:     "needs tls.secret",
-		`{encryptoinSecret: secret}`: "encryptoinSecret",
-		`{port: 70000}`:              "port",
+		`{replicas: 2}`:                    "needs etcd.servers",
+		`{etcd: {tlsSecret: etcd}}`:        "needs etcd.servers",
+		`{tls: {secret: serving}}`:         "needs tls.caBundle",
+		`{tls: {caBundle: pem}}`:           "needs tls.secret",
+		`{encryptoinSecret: secret}`:       "encryptoinSecret",
+		`{port: 10250, hostNetwork: true}`: "the kubelet's",
+		`{port: 70000}`:                    "port",
 	} {
 		if _, err := render(t, values); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", values, err, want)
+		}
+	}
+}
+
+// The control plane of a private GKE cluster reaches pods only at 443 and 10250.
+func TestChartPicksAPortThatFirewallsLetThroughAndThatIsFree(t *testing.T) {
+	for values, port := range map[string]string{`{}`: "10250", `{hostNetwork: true}`: "8443", `{port: 9443}`: "9443"} {
+		manifests, err := render(t, values)
+		must(t, err)
+		if !strings.Contains(manifests, "--secure-port="+port) || !strings.Contains(manifests, "containerPort: "+port) {
+			t.Errorf("%s does not give the port %s", values, port)
 		}
 	}
 }

@@ -1,6 +1,10 @@
 {{- $embedded := empty .Values.etcd.servers }}
 {{- /* "helm upgrade --reuse-values" leaves out the values that an earlier chart did not have, so none of those is taken for granted. */}}
 {{- $peerPort := .Values.peerPort | default 8444 -}}
+{{- $port := int .Values.port | default (ternary 8443 10250 .Values.hostNetwork) -}}
+{{- if and .Values.hostNetwork (eq $port 10250) }}
+{{- fail "port: with hostNetwork, 10250 is the kubelet's" }}
+{{- end }}
 {{- if and $embedded (gt (int .Values.replicas) 1) }}
 {{- fail "replicas: more than one needs etcd.servers, because each embedded etcd would hold different data" }}
 {{- end }}
@@ -89,7 +93,7 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - --namespace={{ .Release.Namespace }}
-            - --secure-port={{ .Values.port }}
+            - --secure-port={{ $port }}
             {{- if .Values.tls.secret }}
             - --tls-cert-file=/etc/flotilla/tls/tls.crt
             - --tls-private-key-file=/etc/flotilla/tls/tls.key
@@ -151,7 +155,7 @@ spec:
             {{- end }}
           ports:
             - name: https
-              containerPort: {{ .Values.port }}
+              containerPort: {{ $port }}
             {{- if not $embedded }}
             - name: peers
               containerPort: {{ $peerPort }}
