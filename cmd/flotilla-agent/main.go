@@ -2,15 +2,18 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -18,6 +21,9 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/agent"
 	"github.com/flotilla-dev/flotilla/pkg/version"
 )
+
+// podReadyAddress is where the probe in the agent's manifests asks.
+const podReadyAddress = ":8081"
 
 func main() {
 	if err := run(); err != nil {
@@ -32,6 +38,8 @@ func run() (err error) {
 	flag.StringVar(&options.Secret, "secret", "", "the Secret in this cluster that has the kubeconfig for the host")
 	flag.StringVar(&options.Namespace, "namespace", "flotilla-system", "the namespace of that Secret")
 	kubeconfig := flag.String("kubeconfig", "", "how to reach this cluster; by default, as the pod's ServiceAccount")
+	readyAddress := flag.String("ready-address", "",
+		"where to answer the readiness probe; by default "+podReadyAddress+" in a pod, and nowhere with --kubeconfig")
 	showVersion := flag.Bool("version", false, "print the release")
 	switch flag.Parse(); {
 	case *showVersion:
@@ -43,6 +51,7 @@ func run() (err error) {
 		options.API, err = clientcmd.BuildConfigFromFlags("", *kubeconfig)
 	default:
 		options.API, err = rest.InClusterConfig()
+		*readyAddress = cmp.Or(*readyAddress, podReadyAddress)
 	}
 	if err != nil {
 		return fmt.Errorf("finding this cluster's API server: %w", err)
@@ -51,8 +60,25 @@ func run() (err error) {
 		// HTTPS_PROXY is for the way to the host.
 		options.API.Proxy = http.ProxyURL(nil)
 	}
+	if *readyAddress != "" {
+		if options.Readiness, err = serveReadiness(*readyAddress); err != nil {
+			return err
+		}
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	options.Log.Info("Starting", "version", version.String(), "member", options.Member)
 	return agent.Run(ctx, options)
+}
+
+// serveReadiness answers probes for as long as the process lives.
+func serveReadiness(address string) (*agent.Readiness, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("listening for the readiness probe: %w", err)
+	}
+	readiness := &agent.Readiness{}
+	server := &http.Server{Handler: readiness, ReadTimeout: 10 * time.Second}
+	go server.Serve(listener) //nolint:errcheck // If it fails, so does the probe.
+	return readiness, nil
 }

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
@@ -47,18 +48,20 @@ func TestAnAgentFromJoinToUnjoin(t *testing.T) {
 	must(t, err)
 	defer c.relay.Close()
 	c.namespace = c.hub.namespace(t)
-	c.sh = newShell(t, c.Kubeconfig).with("NS", c.namespace).with("RELAY", c.relay.URL())
+	c.sh = newShell(t, c.Kubeconfig).with("NS", c.namespace).with("RELAY", c.relay.URL()).with("AGENT", access.AgentName(c.name))
 	for _, step := range []struct {
 		name string
 		run  func(*testing.T)
 	}{
 		{"a member moves to an agent with no write", c.move},
+		{"an agent that cannot connect replaces none that can", c.failToReplace},
 		{"any replica uses the tunnel, and nobody else", c.share},
 		{"the tunnel and a log outlast the host's minute and hold no seat", c.last},
 		{"it comes back by itself", c.recover},
 		{"an aging token is renewed", c.renew},
-		{"another cluster with the token gets nothing", c.impostor},
+		{"another cluster with the token gets nothing, and keeps no tunnel", c.impostor},
 		{"revoking and unjoining end it", c.revoke},
+		{"uninstall removes it through its own tunnel", c.uninstall},
 	} {
 		if !t.Run(step.name, step.run) {
 			if c.agent != nil {
@@ -108,30 +111,42 @@ func (c *calledHub) awaitTunnels(t *testing.T, want float64) {
 	})
 }
 
-func (c *calledHub) awaitLog(t *testing.T, text string) {
+// awaitUnready waits until an agent's log has a text, and expects that it then fails its readiness probe.
+func awaitUnready(t *testing.T, agent *fleet.Agent, text string) {
 	t.Helper()
 	eventually(t, func() error {
-		log, err := c.agent.Log()
+		log, err := agent.Log()
 		if err == nil && !strings.Contains(log, text) {
 			err = fmt.Errorf("the agent's log lacks %q", text)
 		}
 		return err
 	})
+	if ready, err := agent.Ready(t.Context()); ready || err != nil {
+		t.Errorf("the agent says %q, and its probe gives %t, %v", text, ready, err)
+	}
+}
+
+// storedSecret returns the one that the agent's Deployment names.
+func (c *calledHub) storedSecret(t *testing.T) *corev1.Secret {
+	deployment, err := c.edge.Client.AppsV1().Deployments(access.Namespace).Get(t.Context(), access.AgentName(c.name), metav1.GetOptions{})
+	must(t, err)
+	name := access.SecretOfAgent(&deployment.Spec.Template.Spec)
+	secret, err := c.edge.Client.CoreV1().Secrets(access.Namespace).Get(t.Context(), name, metav1.GetOptions{})
+	must(t, err)
+	return secret
 }
 
 // storedKubeconfig returns the agent's own.
 func (c *calledHub) storedKubeconfig(t *testing.T) []byte {
-	secret, err := c.edge.Client.CoreV1().Secrets(access.Namespace).Get(t.Context(), access.AgentName(c.name), metav1.GetOptions{})
-	must(t, err)
-	return secret.Data["kubeconfig"]
+	return c.storedSecret(t).Data["kubeconfig"]
 }
 
 // joinWithAgent plays the kubelet meanwhile: it starts an agent once the member has a new token for one.
 func (c *calledHub) joinWithAgent(t *testing.T, flags string) {
 	t.Helper()
-	stored := func() string {
-		secret, _ := c.edge.Client.CoreV1().Secrets(access.Namespace).Get(t.Context(), access.AgentName(c.name), metav1.GetOptions{})
-		return secret.ResourceVersion
+	stored := func() int64 {
+		deployment, _ := c.edge.Client.AppsV1().Deployments(access.Namespace).Get(t.Context(), access.AgentName(c.name), metav1.GetOptions{})
+		return deployment.Generation
 	}
 	before, old, started := stored(), c.agent, make(chan error, 1)
 	go func() {
@@ -153,7 +168,7 @@ func (c *calledHub) move(t *testing.T) {
 	c.deliver(t)
 	settings := inOne(t, configMaps, c.namespace, "settings").in(c.edge)
 	before := settings.get().GetResourceVersion()
-	c.joinWithAgent(t, "--host-server $RELAY")
+	c.joinWithAgent(t, "--host-server $RELAY --agent-pull-secret registry")
 	c.sh.exits(t, 1, "flotilla join edge --member-context us-1 --tenant $NS", "edge has an agent", "--agent=false")
 	c.sh.run(t, "kubectl get mc -o wide", "agent")
 	c.sh.exits(t, 1, "kubectl get secret member-edge -n flotilla-system", "NotFound")
@@ -163,6 +178,30 @@ func (c *calledHub) move(t *testing.T) {
 
 	c.joinWithAgent(t, "--labels site=harbour")
 	expectText(t, string(c.storedKubeconfig(t)), c.relay.URL())
+}
+
+func (c *calledHub) failToReplace(t *testing.T) {
+	working := c.storedSecret(t)
+	closed, err := fleet.StartRelay(c.Host)
+	must(t, err)
+	closed.Close()
+	c.sh.exits(t, 1, "flotilla join edge --member-context us-1 --agent --timeout 5s --host-server "+closed.URL()+" --agent-image "+fleet.BadImage,
+		"goes on with its earlier agent", "image "+fleet.BadImage+" cannot be pulled", "--agent-image", "--agent-pull-secret")
+	failing, err := c.StartAgent(t.Context(), c.edge)
+	must(t, err)
+	defer failing.Kill()
+	awaitUnready(t, failing, "connection refused")
+	if ready, err := c.agent.Ready(t.Context()); !ready {
+		t.Errorf("the agent that works fails its probe: %v", err)
+	}
+	inOne(t, secretsResource, access.Namespace, working.Name).in(c.edge).expect("metadata.resourceVersion", working.ResourceVersion)
+
+	// The next join keeps the settings of the agent that works, and removes the Secrets of both.
+	c.joinWithAgent(t, "")
+	expectText(t, string(c.storedKubeconfig(t)), c.relay.URL())
+	c.sh.run(t, "kubectl --context us-1 -n flotilla-system get deployment $AGENT -o jsonpath={.spec.template.spec}",
+		`"image":"flotilla-apiserver:`, `"imagePullSecrets":[{"name":"registry"}]`)
+	c.sh.run(t, "kubectl --context us-1 -n flotilla-system get secrets -o name | grep -c $AGENT | grep -x 1")
 }
 
 func (c *calledHub) share(t *testing.T) {
@@ -248,8 +287,8 @@ func (c *calledHub) recover(t *testing.T) {
 
 func (c *calledHub) renew(t *testing.T) {
 	var aged string
-	secret, err := c.edge.Client.CoreV1().Secrets(access.Namespace).Get(t.Context(), access.AgentName(c.name), metav1.GetOptions{})
-	must(t, err)
+	var err error
+	secret := c.storedSecret(t)
 	secret.Data["kubeconfig"] = editKubeconfig(t, secret.Data["kubeconfig"], func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) {
 		aged, err = c.Host.Backdate(user.Token)
 		must(t, err)
@@ -274,10 +313,18 @@ func (c *calledHub) impostor(t *testing.T) {
 	other := shared.Member("eu-2")
 	c.sh.run(t, "flotilla join edge --agent --output - | kubectl --context eu-2 apply --server-side -f -")
 	defer func() { must(t, access.RemoveAgent(context.Background(), other.Config, c.name)) }()
-	impostor, err := c.StartAgent(t.Context(), other)
-	must(t, err)
-	defer impostor.Kill()
-	c.awaitTunnels(t, 2)
+	// That is as many as a member may have tunnels on one replica.
+	var impostors []*fleet.Agent
+	for range 8 {
+		impostor, err := c.StartAgent(t.Context(), other)
+		must(t, err)
+		defer impostor.Kill()
+		impostors = append(impostors, impostor)
+	}
+	for _, impostor := range impostors {
+		awaitUnready(t, impostor, "the hub refuses it: another cluster has joined as edge")
+	}
+	c.awaitTunnels(t, 1)
 	c.deliver(t)
 	c.agent.Kill()
 	c.waitMember(t, "edge", v1alpha1.ReasonIdentityChanged)
@@ -293,18 +340,32 @@ func (c *calledHub) revoke(t *testing.T) {
 	// The host still remembers the old token when the account is there again.
 	c.sh.run(t, "kubectl delete serviceaccount agent-edge -n flotilla-system; flotilla join edge --agent --output edge.yaml")
 	c.awaitTunnels(t, 0)
-	c.awaitLog(t, "the token has expired or was revoked")
+	awaitUnready(t, c.agent, "the token has expired or was revoked")
 	c.waitMember(t, "edge", v1alpha1.ReasonAgentNotConnected)
 	if info, err := os.Stat(filepath.Join(c.sh.dir, "edge.yaml")); err != nil || info.Mode() != 0o600 {
 		t.Errorf("the manifests are in %v, %v", info, err)
 	}
 	c.sh.run(t, "kubectl --context us-1 apply --server-side --force-conflicts -f edge.yaml")
+	c.agent.Kill()
+	c.startAgent(t)
 	c.deliver(t)
 
 	c.sh.run(t, "flotilla unjoin edge --member-context us-1", "Removed the agent from edge")
 	c.awaitTunnels(t, 0)
 	inOne(t, configMaps, c.namespace, "settings").in(c.edge).awaitOwner("")
 	inOne(t, deployments, access.Namespace, access.AgentName(c.name)).in(c.edge).awaitGone()
+	c.awaitAgentGone(t)
+}
+
+func (c *calledHub) uninstall(t *testing.T) {
+	c.joinWithAgent(t, "")
+	c.sh.run(t, "flotilla uninstall --yes", "Removed the agent from edge")
+	c.awaitAgentGone(t)
+}
+
+func (c *calledHub) awaitAgentGone(t *testing.T) {
+	t.Helper()
+	c.sh.until(t, "kubectl --context us-1 -n flotilla-system get clusterrolebindings,serviceaccounts,secrets,deployments,pods -o name >left; ! grep $AGENT left")
 }
 
 func TestAMemberThatCannotBeDialledGetsItsBundles(t *testing.T) {

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"errors"
+	"net/http"
 	"os"
 	"path/filepath"
 
@@ -13,7 +14,12 @@ import (
 )
 
 // Agent is one flotilla-agent, run as a child process.
-type Agent struct{ process *process }
+type Agent struct {
+	process *process
+	network *Network
+	// probe is where it answers its readiness probe.
+	probe port
+}
 
 // HubName returns the name that the server has recorded.
 func (f *Fleet) HubName(ctx context.Context) (string, error) {
@@ -59,8 +65,12 @@ func (f *Fleet) StartAgent(ctx context.Context, member *Cluster) (*Agent, error)
 	if err != nil {
 		return nil, err
 	}
-	a := &Agent{}
-	a.process, err = member.network.startProcess(filepath.Join(dir, "log"), program, append(args, "--kubeconfig=kubeconfig")...)
+	a := &Agent{network: member.network}
+	if a.probe, err = f.reservePort(); err != nil {
+		return nil, err
+	}
+	args = append(args, "--kubeconfig=kubeconfig", "--ready-address="+a.probe.address())
+	a.process, err = member.network.startProcess(filepath.Join(dir, "log"), program, args...)
 	f.onClose(a.Kill)
 	return a, err
 }
@@ -73,6 +83,19 @@ func (f *Fleet) RestartAgent(ctx context.Context, member *Cluster) (err error) {
 	f.agents[member].Kill()
 	f.agents[member], err = f.StartAgent(ctx, member)
 	return err
+}
+
+// Ready tells whether the agent passes its readiness probe.
+func (a *Agent) Ready(ctx context.Context) (bool, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+a.probe.address()+"/readyz", nil)
+	if err != nil {
+		return false, err
+	}
+	response, err := (&http.Transport{DialContext: a.network.dial, DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return false, err
+	}
+	return response.StatusCode == http.StatusOK, response.Body.Close()
 }
 
 // Kill sends SIGKILL and waits.

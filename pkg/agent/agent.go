@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -39,6 +40,8 @@ type Options struct {
 	// Secret names the one in the member that has the kubeconfig for the host.
 	Secret, Namespace string
 	Log               *slog.Logger
+	// Readiness, if set, is kept up to date.
+	Readiness *Readiness
 }
 
 type agent struct {
@@ -60,6 +63,9 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return fmt.Errorf("loading the credentials for the member: %w", err)
 	}
+	if options.Readiness == nil {
+		options.Readiness = &Readiness{}
+	}
 	a := &agent{Options: options, relay: tunnel.Relay(transport, func(r *httputil.ProxyRequest) {
 		r.SetURL(server)
 		// The transport adds the agent's own token only to a request that has none.
@@ -74,13 +80,16 @@ func Run(ctx context.Context, options Options) error {
 func (a *agent) keepTunnel(ctx context.Context) {
 	var said string
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		if upgraded, err := a.call(ctx); err == nil {
-			a.Log.Info("The tunnel is open")
-			opened := time.Now()
-			tunnel.Serve(ctx, upgraded, a.relay)
+		upgraded, err := a.call(ctx)
+		opened := time.Now()
+		if err == nil {
+			err = a.serve(ctx, upgraded)
+		}
+		if err == nil {
 			a.Log.Info("The tunnel has ended", "after", time.Since(opened).Round(time.Second))
+			said = ""
 			// One that the hub ends at once is no reason to hurry.
-			if said = ""; time.Since(opened) > time.Second {
+			if time.Since(opened) > time.Second {
 				pause = firstPause
 			}
 		} else if ctx.Err() == nil && err.Error() != said {
@@ -91,6 +100,30 @@ func (a *agent) keepTunnel(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// serve answers the hub until the tunnel ends. It returns an error if the hub has refused the tunnel.
+func (a *agent) serve(ctx context.Context, upgraded io.ReadWriteCloser) error {
+	var refusal atomic.Pointer[string]
+	var accepted atomic.Bool
+	a.Readiness.accepted.Store(&accepted)
+	defer a.Readiness.accepted.Store(nil)
+	tunnel.Serve(ctx, upgraded, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		why := r.Header.Get(tunnel.HeaderRefusal)
+		switch {
+		case r.URL.Path != tunnel.VerdictPath:
+			a.relay.ServeHTTP(w, r)
+		case why != "":
+			refusal.Store(&why)
+		default:
+			accepted.Store(true)
+			a.Log.Info("The tunnel is open")
+		}
+	}))
+	if why := refusal.Load(); why != nil {
+		return errors.New("the hub refuses it: " + *why)
+	}
+	return nil
 }
 
 func sleep(ctx context.Context, duration time.Duration) bool {

@@ -9,7 +9,7 @@ import (
 // agent is the Route through the tunnels that a member's agents open.
 type agent struct {
 	member string
-	// joinedID is the cluster whose agent is preferred, if those of several claim the name.
+	// joinedID is the cluster whose agent is wanted. Until a cluster has joined, those of several can claim the name.
 	joinedID string
 }
 

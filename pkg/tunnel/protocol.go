@@ -21,6 +21,11 @@ const (
 	HeaderToken = "Flotilla-Token" //nolint:gosec // A name, not a credential.
 	// HeaderFailure marks an answer that stands for none, and says why there is none.
 	HeaderFailure = "Flotilla-Failure"
+	// VerdictPath is where the hub tells the agent whether the tunnel has passed the identity check. The agent
+	// answers that request itself.
+	VerdictPath = "/flotilla-tunnel/verdict"
+	// HeaderRefusal says why it has not. The hub then closes the tunnel.
+	HeaderRefusal = "Flotilla-Refusal"
 )
 
 // Path returns where the agent of a member asks for a tunnel.

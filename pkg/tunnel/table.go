@@ -21,6 +21,8 @@ type Tunnel struct {
 	TokenSecret string
 	// Remote is true if another replica holds it.
 	Remote bool
+	// Refused is true if this only notes that the agent of another cluster keeps calling. It carries no request.
+	Refused bool
 	http.RoundTripper
 }
 
@@ -85,11 +87,26 @@ func (t *Table) Find(member, clusterID string) (found *Tunnel) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	for _, tunnel := range t.byMember[member] {
-		if (clusterID == "" || tunnel.ClusterID == clusterID) && (found == nil || found.Remote || !tunnel.Remote) {
+		if tunnel.Refused || clusterID != "" && tunnel.ClusterID != clusterID {
+			continue
+		}
+		if found == nil || found.Remote || !tunnel.Remote {
 			found = tunnel
 		}
 	}
 	return found
+}
+
+// RefusedCluster returns a cluster whose agent calls with a member's token and is refused, or "".
+func (t *Table) RefusedCluster(member string) string {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, tunnel := range t.byMember[member] {
+		if tunnel.Refused {
+			return tunnel.ClusterID
+		}
+	}
+	return ""
 }
 
 // Transport returns one for a member. Whichever tunnels come and go, all of its requests reach the cluster

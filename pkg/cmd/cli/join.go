@@ -181,7 +181,7 @@ func (j *joinVerb) run(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	if err := j.removeAgent(ctx, identity, name, config, existing != nil && existing.Spec.Agent != nil); err != nil {
+	if err := j.removeAgent(ctx, identity, name, config, agentStateOf(existing)); err != nil {
 		return err
 	}
 	j.announce(member)

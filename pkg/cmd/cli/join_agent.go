@@ -11,12 +11,15 @@ import (
 	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/flotilla-dev/flotilla/pkg/agent/installed"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/access"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -26,11 +29,20 @@ type agentFlags struct {
 	image, server, proxy, output string
 	// proxyGiven tells an empty proxy, which means none, from a flag that was left out.
 	proxyGiven bool
+	// pullSecrets is nil if the flag was left out, and empty if it was given as ''.
+	pullSecrets []string
+}
+
+// describesOne tells whether any flag but --agent itself was given.
+func (a *agentFlags) describesOne() bool {
+	return a.image != "" || a.server != "" || a.output != "" || a.proxyGiven || a.pullSecrets != nil
 }
 
 func (a *agentFlags) addTo(flags *pflag.FlagSet) {
 	flags.BoolVar(&a.wanted, "agent", false, "install an agent in the member, which calls the hub")
 	flags.StringVar(&a.image, "agent-image", "", "the agent's image; by default the server's, which has both programs")
+	flags.StringSliceVar(&a.pullSecrets, "agent-pull-secret", nil,
+		"Secrets in the member's namespace flotilla-system with which to pull that image; '' is none")
 	flags.StringVar(&a.server, "host-server", "", "the address at which the agent reaches the host, if it differs from yours")
 	flags.StringVar(&a.proxy, "host-proxy-url", "", "the proxy through which it does; by default its own HTTPS_PROXY")
 	flags.StringVar(&a.output, "output", "", "write the agent's manifests, with its token, to this new file or with - to standard output, and do not install them")
@@ -38,8 +50,8 @@ func (a *agentFlags) addTo(flags *pflag.FlagSet) {
 
 func (j *joinVerb) checkAgentFlags() error {
 	switch address, err := url.Parse(j.agent.server); {
-	case !j.agent.wanted && j.agent != (agentFlags{}):
-		return errors.New("--agent-image, --host-server, --host-proxy-url and --output need --agent")
+	case !j.agent.wanted && j.agent.describesOne():
+		return errors.New("--agent-image, --agent-pull-secret, --host-server, --host-proxy-url and --output need --agent")
 	case j.agent.wanted && (j.server != "" || j.proxy != nil):
 		return errors.New("the hub does not dial a member with an agent, so --member-server and --member-proxy-url have no meaning")
 	case j.agent.server != "" && (err != nil || address.Scheme != "https" || address.Host == ""):
@@ -48,6 +60,11 @@ func (j *joinVerb) checkAgentFlags() error {
 		return errors.New("--output of join takes the name of a file, or - for standard output")
 	case j.agent.wanted && (j.agent.output == "") != j.given():
 		return errors.New("--agent takes either --member-context or --member-kubeconfig to install it, or --output")
+	}
+	for _, name := range j.agent.pullSecrets {
+		if len(validation.IsDNS1123Subdomain(name)) > 0 {
+			return fmt.Errorf("--agent-pull-secret takes the name of a Secret, which %q is not", name)
+		}
 	}
 	if _, err := os.Lstat(j.agent.output); err == nil && j.agent.output != "-" {
 		return advise(fmt.Errorf("%s exists", j.agent.output), "Choose another name, or remove it.")
@@ -78,7 +95,7 @@ func (j *joinVerb) withAgent(ctx context.Context, name string) (err error) {
 	if err != nil {
 		return err
 	}
-	agent, err := j.describeAgent(ctx, identity, name, own, existing != nil && view.MemberReady(existing))
+	agent, err := j.describeAgent(ctx, identity, name, own, existing)
 	if err != nil {
 		return err
 	}
@@ -129,8 +146,11 @@ func (j *joinVerb) withAgent(ctx context.Context, name string) (err error) {
 	return j.finishAgent(ctx, identity, own, account, agent)
 }
 
-// describeAgent returns all of an agent but its token. It keeps what the flags do not mention of one that works.
-func (j *joinVerb) describeAgent(ctx context.Context, identity hub.Identity, name string, own *rest.Config, works bool) (access.Agent, error) {
+// describeAgent returns all of an agent but its token. It keeps what the flags do not mention of the last one that
+// connected, but its address only while that works.
+func (j *joinVerb) describeAgent(
+	ctx context.Context, identity hub.Identity, name string, own *rest.Config, existing *v1alpha1.MemberCluster,
+) (access.Agent, error) {
 	host := rest.CopyConfig(j.hostConfig)
 	if err := rest.LoadTLSFiles(host); err != nil {
 		return access.Agent{}, err
@@ -138,11 +158,15 @@ func (j *joinVerb) describeAgent(ctx context.Context, identity hub.Identity, nam
 	agent := access.Agent{Hub: identity.Name, Member: name, Host: &clientcmdapi.Cluster{
 		Server: host.Host, TLSServerName: host.ServerName, CertificateAuthorityData: host.CAData, InsecureSkipTLSVerify: host.Insecure,
 	}}
-	if own != nil && works {
-		var working *clientcmdapi.Cluster
-		if agent.Image, working = access.InstalledAgent(ctx, own, identity.Name); working != nil {
+	if own != nil && existing != nil {
+		last := access.InstalledAgent(ctx, own, identity.Name, existing.Status.TokenSecret)
+		agent.Image, agent.PullSecrets = last.Image, last.PullSecrets
+		if working := last.Host; working != nil && view.MemberReady(existing) {
 			agent.Host.Server, agent.Host.TLSServerName, agent.Host.ProxyURL = working.Server, working.TLSServerName, working.ProxyURL
 		}
+	}
+	if j.agent.pullSecrets != nil {
+		agent.PullSecrets = j.agent.pullSecrets
 	}
 	if j.agent.server != "" {
 		agent.Host.Server, agent.Host.TLSServerName = j.agent.server, ""
@@ -179,14 +203,15 @@ func (j *joinVerb) writeManifests(agent access.Agent) error {
 func (j *joinVerb) finishAgent(ctx context.Context, identity hub.Identity, own *rest.Config, account access.AgentAccount, agent access.Agent) error {
 	member, err := j.awaitMember(ctx, agent.Member, func(member *v1alpha1.MemberCluster) bool { return member.Status.TokenSecret == agent.Token.Secret })
 	if errors.Is(err, context.DeadlineExceeded) {
-		return advise(fmt.Errorf("%s has joined, but is not Ready after %s: %s", agent.Member, j.timeout, cmp.Or(view.OfMember(member).Why(), "no agent has called with the new token")),
-			"Its agent must reach %s; join again with --host-server to give it another address. In the member, see:\n  kubectl logs -n %s deployment/%s",
-			agent.Host.Server, access.Namespace, access.AgentName(identity.Name))
+		return j.explainAgent(ctx, own, agent, member)
 	} else if err != nil {
 		return err
 	}
 	if _, err := account.RevokeOthers(ctx, agent.Token); err != nil {
 		return advise(fmt.Errorf("revoking the agent's earlier tokens: %w", err), "It is safe to run join again.")
+	}
+	if err := agent.RemoveEarlierSecrets(ctx, own); err != nil {
+		return advise(fmt.Errorf("deleting the Secrets of earlier agents: %w", err), "It is safe to run join again.")
 	}
 	secrets := j.hub.Core.Secrets(identity.Namespace)
 	secret, err := secrets.Get(ctx, access.SecretName(agent.Member), metav1.GetOptions{})
@@ -206,9 +231,55 @@ func (j *joinVerb) finishAgent(ctx context.Context, identity hub.Identity, own *
 	return nil
 }
 
+// explainAgent returns the error for an agent that has not connected in time, with advice for the step that it is at.
+func (j *joinVerb) explainAgent(
+	ctx context.Context, own *rest.Config, agent access.Agent, member *v1alpha1.MemberCluster,
+) error {
+	obstacle, why := agent.Diagnose(ctx, own)
+	why = message.Clean(cmp.Or(why, view.OfMember(member).Why(), "no agent has called with the new token"))
+	err := fmt.Errorf("%s has joined, but is not Ready after %s: %s", agent.Member, j.timeout, why)
+	if view.MemberReady(member) {
+		err = fmt.Errorf("%s goes on with its earlier agent; the new one has not taken over after %s: %s",
+			agent.Member, j.timeout, why)
+	}
+	pods := fmt.Sprintf("-n %s -l %s", access.Namespace, installed.Selector(agent.Hub))
+	switch obstacle {
+	case access.ObstacleImage:
+		return advise(err, "Join again with the right --agent-image. If the registry needs a password, store that in "+
+			"the member's namespace %s, and name the Secret with --agent-pull-secret.", access.Namespace)
+	case access.ObstaclePod:
+		return advise(err, "The agent connects by itself once it runs. "+
+			"In the member, see:\n  kubectl describe pods %s", pods)
+	case access.ObstacleProgram:
+		return advise(err, "Check that --agent-image is an image of Flotilla. In the member, see:\n  kubectl logs %s", pods)
+	default:
+		return advise(err, "Its agent must reach %s; join again with --host-server to give it another address. "+
+			"In the member, see:\n  kubectl logs %s", agent.Host.Server, pods)
+	}
+}
+
+// agentState is what is known of a member's agent before its account is revoked.
+type agentState int
+
+const (
+	agentUnexpected agentState = iota
+	agentExpected
+	agentRemovedByHub
+)
+
+// agentStateOf takes nil for a member that does not exist.
+func agentStateOf(member *v1alpha1.MemberCluster) agentState {
+	if member != nil && member.Spec.Agent != nil {
+		return agentExpected
+	}
+	return agentUnexpected
+}
+
 // removeAgent revokes the account of a member's agent, if it has one, and takes the agent out of the member if own leads there.
 // An earlier try may have left one behind, so it looks even if none is expected. It then does not mind a lack of rights.
-func (e *env) removeAgent(ctx context.Context, identity hub.Identity, name string, own *rest.Config, expected bool) error {
+func (e *env) removeAgent(
+	ctx context.Context, identity hub.Identity, name string, own *rest.Config, state agentState,
+) error {
 	account, err := access.AgentAccountIn(e.hostConfig, identity.Namespace, name)
 	if err != nil {
 		return err
@@ -218,12 +289,14 @@ func (e *env) removeAgent(ctx context.Context, identity hub.Identity, name strin
 		err = access.RemoveAgent(ctx, own, identity.Name)
 	}
 	switch {
-	case apierrors.IsForbidden(err) && !expected:
+	case apierrors.IsForbidden(err) && state == agentUnexpected:
 	case err != nil:
 		return fmt.Errorf("removing the agent of %s: %w", name, err)
-	case existed && own == nil:
-		e.say("The agent's token is revoked. To remove the agent, run in %s:\n  kubectl delete -n %s deployment,secret,serviceaccount,clusterrolebinding %s",
-			name, access.Namespace, access.AgentName(identity.Name))
+	case existed && own == nil && state != agentRemovedByHub:
+		e.say("The agent's token is revoked. To remove the agent, run in %s:\n"+
+			"  kubectl delete -n %s --ignore-not-found deployment,secret,serviceaccount,clusterrolebinding %s\n"+
+			"  kubectl delete -n %[2]s secret -l %[4]s",
+			name, access.Namespace, access.AgentName(identity.Name), installed.Selector(identity.Name))
 	case existed:
 		e.say("Removed the agent from %s.", name)
 	}

@@ -34,9 +34,10 @@ func (e *env) uninstall() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Dissolve the fleet, and leave every workload running",
-		Long: `Delete every Bundle with policy Orphan, unjoin every member, and remove the
-APIService. No workload is deleted, and no namespace of the host is left unable
-to be deleted. Afterwards, remove the server the way you installed it.
+		Long: `Delete every Bundle with policy Orphan, unjoin every member, remove their
+agents, and remove the APIService. No workload is deleted, and no namespace of the
+host is left unable to be deleted. Afterwards, remove the server the way you
+installed it.
 
 Stop any GitOps tool that manages Bundles first, and consider a backup.
 If it is interrupted, run it again.

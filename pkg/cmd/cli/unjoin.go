@@ -9,12 +9,15 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/flotilla-dev/flotilla/pkg/agent/installed"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/access"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
@@ -32,9 +35,8 @@ func (e *env) unjoin() *cobra.Command {
 Nothing that was delivered is deleted, whatever the member's deletionPolicy: the
 objects only lose Flotilla's marks. To empty the member first, give it a NoExecute taint.
 
-It uses the hub's own token, and needs yours only if that does not work from here.
-A member that is down is removed all the same. An agent loses its token, and is
-removed too if you give a way into the member.`,
+The hub removes its own account or agent from the member. Your way into the member
+is needed only if the hub cannot. A member that is down leaves all the same.`,
 		Example: `  flotilla unjoin eu-1
 
   # Remove the hub's account from a member that was down when it left
@@ -95,9 +97,18 @@ func (d departure) run(ctx context.Context) error {
 		}
 	}
 
+	agent, accountRemoved := agentUnexpected, false
 	if i >= 0 {
-		if err := d.release(ctx, &members[i]); err != nil {
+		byHub := d.hubRemovesAccess(&members[i], secret)
+		version, err := d.release(ctx, &members[i], byHub)
+		if err != nil {
 			return err
+		}
+		agent = agentStateOf(&members[i])
+		removed := byHub && d.hubHasRemovedAccess(ctx, version)
+		accountRemoved = removed && agent == agentUnexpected
+		if removed && agent == agentExpected {
+			agent = agentRemovedByHub
 		}
 		switch spec := members[i].Spec; {
 		case spec.Source != nil:
@@ -109,18 +120,22 @@ func (d departure) run(ctx context.Context) error {
 	if err := d.checkOwn(ctx, d.own, members); err != nil {
 		return advise(fmt.Errorf("removing the hub's account: %w", err), "Check --member-context, and run unjoin again.")
 	}
-	hadAgent := i >= 0 && members[i].Spec.Agent != nil
-	if err := d.removeAgent(ctx, d.identity, d.name, d.own, hadAgent); err != nil || hadAgent && secret == nil {
+	hadAgent := agent != agentUnexpected
+	if err := d.removeAgent(ctx, d.identity, d.name, d.own, agent); err != nil || hadAgent && secret == nil {
 		return err
 	}
 	if secret == nil && d.own == nil {
 		return nil
 	}
-	if err := d.revoke(ctx, secret, members); err != nil && d.own != nil {
-		return advise(fmt.Errorf("removing the hub's account: %w", err), "Check --member-context, and run unjoin again.")
-	} else if err != nil {
+	var unrevoked error
+	if !accountRemoved {
+		unrevoked = d.revoke(ctx, secret, members)
+	}
+	if unrevoked != nil && d.own != nil {
+		return advise(fmt.Errorf("removing the hub's account: %w", unrevoked), "Check --member-context, and run unjoin again.")
+	} else if unrevoked != nil {
 		d.warn("the hub's account is still in %s: %v\nIf the cluster comes back, remove it there: kubectl delete clusterrolebinding %s",
-			d.name, err, access.AccountName(d.identity.Name))
+			d.name, unrevoked, access.AccountName(d.identity.Name))
 	} else {
 		d.say("Removed the hub's account from %s.", d.name)
 	}
@@ -133,18 +148,29 @@ func (d departure) run(ctx context.Context) error {
 	return nil
 }
 
-// release deletes the MemberCluster, provably with policy Orphan, and waits until it is gone.
-func (d departure) release(ctx context.Context, member *v1alpha1.MemberCluster) error {
+// release deletes the MemberCluster, provably with policy Orphan, and waits until it is gone. It returns a
+// resource version from just before the deletion.
+func (d departure) release(
+	ctx context.Context, member *v1alpha1.MemberCluster, removeAccess bool,
+) (version string, _ error) {
 	members := d.hub.API.MemberClusters()
 	err := retry.RetryOnConflict(conflictBackoff, func() error {
 		latest, err := members.Get(ctx, d.name, metav1.GetOptions{})
-		if err == nil && latest.Spec.DeletionPolicy != v1alpha1.DeletionOrphan {
-			latest.Spec.DeletionPolicy = v1alpha1.DeletionOrphan
-			latest, err = members.Update(ctx, latest, metav1.UpdateOptions{FieldManager: hub.FieldManager})
+		if err != nil {
+			return err
+		}
+		wanted := latest.DeepCopy()
+		wanted.Spec.DeletionPolicy = v1alpha1.DeletionOrphan
+		if removeAccess {
+			metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, installed.AnnotationRemoval, installed.RemovalRequested)
+		}
+		if !equality.Semantic.DeepEqual(wanted, latest) {
+			latest, err = members.Update(ctx, wanted, metav1.UpdateOptions{FieldManager: hub.FieldManager})
 		}
 		if err != nil {
 			return err
 		}
+		version = latest.ResourceVersion
 		return members.Delete(ctx, d.name, *metav1.NewRVDeletionPrecondition(latest.ResourceVersion))
 	})
 	if err == nil {
@@ -156,16 +182,43 @@ func (d departure) release(ctx context.Context, member *v1alpha1.MemberCluster) 
 	}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		return advise(fmt.Errorf("the server is still releasing the objects in %s", d.name), "Nothing is deleted. Run the command again to finish.")
+		return "", advise(fmt.Errorf("the server is still releasing the objects in %s", d.name),
+			"Nothing is deleted. Run the command again to finish.")
 	case err != nil && !hub.IsMissing(err):
-		return err
+		return "", err
 	}
 	d.say("%s has left the fleet. Its workloads keep running.", d.name)
 	if !view.Writable(member) {
 		d.warn("%s was %s, so its objects may keep the label %s. That does no harm, and they are known again if it rejoins.",
 			d.name, view.OfMember(member).Word, v1alpha1.LabelHub)
 	}
-	return nil
+	return version, nil
+}
+
+// hubRemovesAccess tells whether the hub is to remove what join has put into a member, because the caller may have no
+// way into it. The Secret is the one that join wrote, or nil.
+func (d departure) hubRemovesAccess(member *v1alpha1.MemberCluster, secret *corev1.Secret) bool {
+	dialsWithAccount := secret != nil && member.Spec.KubeconfigSecretRef.Name == secret.Name
+	madeByJoin := member.Spec.Agent != nil || dialsWithAccount
+	return madeByJoin && d.own == nil && !member.Spec.Paused && view.MemberReady(member)
+}
+
+// hubHasRemovedAccess looks for the hub's answer in the last changes of a MemberCluster that is gone.
+func (d departure) hubHasRemovedAccess(ctx context.Context, since string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	options := metav1.SingleObject(metav1.ObjectMeta{Name: d.name, ResourceVersion: since})
+	changes, err := d.hub.API.MemberClusters().Watch(ctx, options)
+	if err != nil {
+		return false
+	}
+	defer changes.Stop()
+	for change := range changes.ResultChan() {
+		if member, is := change.Object.(*v1alpha1.MemberCluster); is && change.Type == watch.Deleted {
+			return member.Annotations[installed.AnnotationRemoval] == installed.RemovalDone
+		}
+	}
+	return false
 }
 
 // conflictBackoff outlasts the status writes that follow a change.

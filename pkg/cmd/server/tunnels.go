@@ -12,11 +12,12 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 	"github.com/flotilla-dev/flotilla/pkg/tunnel/entrance"
 	"github.com/flotilla-dev/flotilla/pkg/tunnel/peers"
+	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
 )
 
 // wireTunnels gives the API its entrance for agents, and shares their tunnels with other replicas, until ctx ends.
 func (o *Options) wireTunnels(ctx context.Context, config *Config) (*tunnel.Table, error) {
-	hub, err := metadata.NewForConfig(config.API.Generic.LoopbackClientConfig)
+	hub, err := clientset.NewForConfig(config.API.Generic.LoopbackClientConfig)
 	if err != nil {
 		return nil, err
 	}

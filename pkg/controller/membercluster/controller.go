@@ -62,7 +62,7 @@ type Options struct {
 	Watchdog      *watchdog.Watchdog
 }
 
-// Controller reconciles MemberClusters. It sends no request to any member.
+// Controller reconciles MemberClusters. It sends no request to any member, except to leave it.
 type Controller struct {
 	Options
 	synced []cache.InformerSynced

@@ -2,6 +2,7 @@ package membercluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -63,8 +64,15 @@ func (c *Controller) finalize(ctx context.Context, cluster *v1alpha1.MemberClust
 		c.Recorder.Eventf(cluster, corev1.EventTypeWarning, "ObjectsLeft",
 			"the objects of %d Bundles, such as %s, stay in the member with Flotilla's marks", len(using), first)
 	}
-	next := *cluster
-	next.Finalizers = slices.DeleteFunc(slices.Clone(cluster.Finalizers), func(f string) bool { return f == v1alpha1.Finalizer })
+	left, err := c.removeAccess(ctx, cluster)
+	if errors.Is(err, errAway) {
+		c.queue.AddAfter(cluster.Name, leavingRecheck)
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	next := *left
+	next.Finalizers = slices.DeleteFunc(slices.Clone(left.Finalizers), func(f string) bool { return f == v1alpha1.Finalizer })
 	if _, err := c.Hub.FederationV1alpha1().MemberClusters().Update(ctx, &next, metav1.UpdateOptions{}); err != nil && !apierrors.IsNotFound(err) {
 		return false, fmt.Errorf("removing the finalizer: %w", err)
 	}

@@ -31,7 +31,7 @@ func (c *Controller) reconcile(ctx context.Context, name string) error {
 		}
 	}
 
-	route, err := member.RouteTo(cluster, c.Connection, member.Lookup{Secret: c.Secrets.Lister().Secrets(c.Connection.HubNamespace).Get, Source: c.Sources})
+	route, err := c.routeTo(cluster)
 	if errors.Is(err, source.ErrNotListed) {
 		return nil
 	}
@@ -48,6 +48,7 @@ func (c *Controller) reconcile(ctx context.Context, name string) error {
 		c.queue.AddAfter(name, pause)
 		return nil
 	}
+	seen.failure = c.explainAbsence(cluster, seen.failure)
 	// No report comes when a duplicate's rival leaves, or when the Bundle of some strays is created.
 	if len(seen.strays) > 0 || seen.failure != nil && seen.failure.Reason == v1alpha1.ReasonDuplicateCluster {
 		c.queue.AddAfter(name, c.ProbeInterval)
@@ -65,6 +66,11 @@ func (c *Controller) reconcile(ctx context.Context, name string) error {
 	c.Dispatcher.Configure(name, new(c.accept(name, seen.probed.ID)))
 	c.storeCredential(ctx, cluster, route, seen.probed)
 	return nil
+}
+
+func (c *Controller) routeTo(cluster *v1alpha1.MemberCluster) (member.Route, error) {
+	secrets := c.Secrets.Lister().Secrets(c.Connection.HubNamespace)
+	return member.RouteTo(cluster, c.Connection, member.Lookup{Secret: secrets.Get, Source: c.Sources})
 }
 
 // check returns a *member.Failure unless the cluster that answered may be used under this name.

@@ -1,4 +1,5 @@
-// Package entrance is where agents open their tunnels. It lets each into its own alone, and only for as long as its member exists and its token is not revoked.
+// Package entrance is where agents open their tunnels. It lets each into its own alone, and only for as long as its
+// member exists, its token is not revoked, and its cluster is the one that has joined.
 package entrance
 
 import (
@@ -24,28 +25,26 @@ import (
 	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
 	"github.com/flotilla-dev/flotilla/pkg/metrics"
 	"github.com/flotilla-dev/flotilla/pkg/token"
 	"github.com/flotilla-dev/flotilla/pkg/tunnel"
-	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
+	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
+	hubinformers "github.com/flotilla-dev/flotilla/staging-apis/client/informers/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-const (
-	// maxTunnels bounds those of one member on one replica. Two agents that are being replaced have four.
-	maxTunnels = 8
-	// patience is how long the caches, and then the member, may take to answer.
-	patience = 10 * time.Second
-)
+// patience is how long the caches, and then the member, may take to answer.
+const patience = 10 * time.Second
 
 // Options are the entrance's connections.
 type Options struct {
 	Table *tunnel.Table
 	// Namespace is the server's own, which has the agents' accounts.
 	Namespace string
-	Hub, Host metadata.Interface
-	Members   federation.MemberClusterInterface
+	Hub       clientset.Interface
+	Host      metadata.Interface
 	Tokens    authenticationclient.TokenReviewInterface
 }
 
@@ -57,10 +56,13 @@ type Entrance struct {
 	watch                      func()
 	members, accounts, secrets cache.SharedIndexInformer
 
-	mu   sync.Mutex
-	open map[string]int
-	// deleted is closed, and replaced, when a member, an account or a Secret goes.
-	deleted chan struct{}
+	clock clock.Clock
+	slots slots
+
+	mu       sync.Mutex
+	refusals map[string]*refusal
+	// changed is closed, and replaced, when a member, an account or a Secret goes, or a member becomes another cluster.
+	changed chan struct{}
 }
 
 // New returns an entrance whose tunnels end with ctx.
@@ -69,35 +71,40 @@ func New(ctx context.Context, options Options) *Entrance {
 		return metadatainformer.NewFilteredMetadataInformer(options.Host, corev1.SchemeGroupVersion.WithResource(resource), options.Namespace, 0, nil, nil).Informer()
 	}
 	e := &Entrance{
-		Options: options, life: ctx, open: map[string]int{}, deleted: make(chan struct{}), accounts: inHost("serviceaccounts"), secrets: inHost("secrets"),
-		members: metadatainformer.NewFilteredMetadataInformer(options.Hub, v1alpha1.SchemeGroupVersion.WithResource("memberclusters"), "", 0, nil, nil).Informer(),
+		Options: options, life: ctx, clock: clock.RealClock{},
+		refusals: map[string]*refusal{}, changed: make(chan struct{}),
+		accounts: inHost("serviceaccounts"), secrets: inHost("secrets"),
+		members: hubinformers.NewMemberClusterInformer(options.Hub, 0, nil),
 	}
 	e.watch = sync.OnceFunc(func() {
 		for _, informer := range []cache.SharedIndexInformer{e.members, e.accounts, e.secrets} {
 			// Neither of these fails before the informer runs.
 			_ = informer.SetTransform(keepIdentity)
-			_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { e.announceDeletion() }, UpdateFunc: func(before, after any) {
-				if before.(metav1.Object).GetUID() != after.(metav1.Object).GetUID() {
-					e.announceDeletion()
-				}
-			}})
+			_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+				DeleteFunc: func(any) { e.announceChange() },
+				UpdateFunc: func(before, after any) {
+					if identityOf(before) != identityOf(after) {
+						e.announceChange()
+					}
+				},
+			})
 			go informer.RunWithContext(ctx)
 		}
 	})
 	return e
 }
 
-func (e *Entrance) announceDeletion() {
+func (e *Entrance) announceChange() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	close(e.deleted)
-	e.deleted = make(chan struct{})
+	close(e.changed)
+	e.changed = make(chan struct{})
 }
 
-func (e *Entrance) nextDeletion() <-chan struct{} {
+func (e *Entrance) nextChange() <-chan struct{} {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.deleted
+	return e.changed
 }
 
 // caller is an agent whose token the host has accepted.
@@ -108,11 +115,28 @@ type caller struct {
 	secret string
 }
 
+// keepIdentity drops all of an object that the entrance does not look at.
 func keepIdentity(object any) (any, error) {
-	if whole, ok := object.(*metav1.PartialObjectMetadata); ok {
-		whole.ObjectMeta = metav1.ObjectMeta{Namespace: whole.Namespace, Name: whole.Name, UID: whole.UID, ResourceVersion: whole.ResourceVersion}
+	brief := func(m metav1.ObjectMeta) metav1.ObjectMeta {
+		return metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, UID: m.UID, ResourceVersion: m.ResourceVersion}
+	}
+	switch whole := object.(type) {
+	case *metav1.PartialObjectMetadata:
+		whole.ObjectMeta = brief(whole.ObjectMeta)
+	case *v1alpha1.MemberCluster:
+		status := v1alpha1.MemberClusterStatus{ID: whole.Status.ID}
+		return &v1alpha1.MemberCluster{ObjectMeta: brief(whole.ObjectMeta), Status: status}, nil
 	}
 	return object, nil
+}
+
+// identityOf changes when an object is replaced, or a member becomes another cluster.
+func identityOf(object any) string {
+	identity := string(object.(metav1.Object).GetUID())
+	if member, is := object.(*v1alpha1.MemberCluster); is {
+		identity += " " + member.Status.ID
+	}
+	return identity
 }
 
 // Open serves a request for a member's tunnel, which the server has authorized, until the tunnel ends. If it returns an error, it has written nothing.
@@ -121,10 +145,13 @@ func (e *Entrance) Open(w http.ResponseWriter, r *http.Request, member string) e
 	if err != nil {
 		return err
 	}
-	if !e.count(member, 1) {
+	ctx, evict := context.WithCancel(e.life)
+	defer evict()
+	place := e.slots.take(member, evict)
+	if place == nil {
 		return apierrors.NewTooManyRequests(fmt.Sprintf("the member has %d tunnels already", maxTunnels), int(patience.Seconds()))
 	}
-	defer e.count(member, -1)
+	defer e.slots.release(place)
 	// The agent sends nothing until it has the answer, so the buffer is empty.
 	connection, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
@@ -132,7 +159,7 @@ func (e *Entrance) Open(w http.ResponseWriter, r *http.Request, member string) e
 	}
 	defer connection.Close()
 	if _, err = io.WriteString(connection, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+tunnel.Protocol+"\r\n\r\n"); err == nil {
-		err = e.keep(connection, agent)
+		err = e.keep(ctx, connection, agent, place)
 	}
 	klog.V(1).InfoS("A tunnel has ended", "member", member, "cause", err)
 	return nil
@@ -182,47 +209,76 @@ func (e *Entrance) review(agent caller) error {
 	return nil
 }
 
-// count changes the number of a member's tunnels, unless that would make them too many.
-func (e *Entrance) count(member string, change int) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.open[member]+change > maxTunnels {
-		return false
+// checkCluster returns an error if a member has joined as another cluster than the one behind a tunnel.
+func (e *Entrance) checkCluster(name, clusterID string) error {
+	member, exists, _ := e.members.GetStore().GetByKey(name) // A store in memory cannot fail.
+	if !exists {
+		return errors.New("there is no such member")
 	}
-	if e.open[member] += change; e.open[member] == 0 {
-		delete(e.open, member)
+	joined := member.(*v1alpha1.MemberCluster).Status.ID
+	if joined != "" && joined != clusterID {
+		return fmt.Errorf("another cluster has joined as %s; "+
+			"if this one takes its place, run `flotilla join %[1]s --agent --replace`", name)
 	}
-	return true
+	return nil
 }
 
-// keep has a tunnel in the table, and returns why it is not any more.
-func (e *Entrance) keep(connection io.ReadWriteCloser, agent caller) error {
-	client, closed, err := tunnel.Client(e.life, connection)
+// keep has a tunnel in the table if it passes the identity check, and returns why it is not there any more.
+func (e *Entrance) keep(ctx context.Context, connection io.ReadWriteCloser, agent caller, place *slot) error {
+	client, closed, err := tunnel.Client(ctx, connection)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	id, err := identify(e.life, client)
+	id, err := identify(ctx, client)
 	if err != nil {
-		return fmt.Errorf("asking which cluster it leads to: %w", err)
+		err = fmt.Errorf("asking the agent which cluster it is in: %w", err)
+		return errors.Join(err, tellVerdict(ctx, client, err))
 	}
+	if err := e.checkCluster(agent.member, id); err != nil {
+		e.noteRefusal(agent, id)
+		return errors.Join(err, tellVerdict(ctx, client, err))
+	}
+	e.slots.accept(place)
+	if err := tellVerdict(ctx, client, nil); err != nil {
+		return err
+	}
+
 	metrics.TunnelsOpened.Inc()
 	metrics.Tunnels.Inc()
 	defer metrics.Tunnels.Dec()
 	defer e.Table.Add(&tunnel.Tunnel{Member: agent.member, ClusterID: id, TokenSecret: agent.secret, RoundTripper: client})()
 	for {
-		deleted := e.nextDeletion()
-		if err := e.review(agent); err != nil {
+		changed := e.nextChange()
+		if err := errors.Join(e.review(agent), e.checkCluster(agent.member, id)); err != nil {
 			return err
 		}
 		select {
-		case <-deleted:
+		case <-changed:
 		case <-closed:
 			return errors.New("the connection is closed")
-		case <-e.life.Done():
-			return e.life.Err()
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
+}
+
+// tellVerdict tells an agent why it is refused, or with nil that it is not. The answer does not matter.
+func tellVerdict(ctx context.Context, client http.RoundTripper, refusal error) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	verdict, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://agent"+tunnel.VerdictPath, nil)
+	if err != nil {
+		return err
+	}
+	if refusal != nil {
+		verdict.Header.Set(tunnel.HeaderRefusal, refusal.Error())
+	}
+	answer, err := client.RoundTrip(verdict)
+	if err != nil {
+		return fmt.Errorf("telling the agent the verdict: %w", err)
+	}
+	return answer.Body.Close()
 }
 
 // identify returns the UID of the kube-system namespace behind a tunnel.

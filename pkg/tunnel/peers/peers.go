@@ -36,6 +36,7 @@ type entry struct {
 	Member      string `json:"member,omitempty"`
 	ClusterID   string `json:"clusterID,omitempty"`
 	TokenSecret string `json:"tokenSecret,omitempty"`
+	Refused     bool   `json:"refused,omitempty"`
 }
 
 // Peers is this replica among the others.
@@ -109,7 +110,9 @@ func (p *Peers) publish(ctx context.Context) error {
 		for _, t := range p.table.Local() {
 			if delete(gone, t); listed[t] == "" && err == nil {
 				listed[t] = p.prefix + p.id + "/" + rand.Text()
-				err = put(listed[t], entry{Member: t.Member, ClusterID: t.ClusterID, TokenSecret: t.TokenSecret})
+				err = put(listed[t], entry{
+					Member: t.Member, ClusterID: t.ClusterID, TokenSecret: t.TokenSecret, Refused: t.Refused,
+				})
 			}
 		}
 		for t, key := range gone {
@@ -170,7 +173,10 @@ func (p *Peers) set(key string, value []byte) {
 	switch listed, holder := json.Unmarshal(value, &e) == nil, p.replicas[p.prefix+id]; {
 	case id == p.id:
 	case isTunnel && listed && holder != nil && p.tunnels[key] == nil:
-		p.tunnels[key] = p.table.Add(&tunnel.Tunnel{Member: e.Member, ClusterID: e.ClusterID, TokenSecret: e.TokenSecret, Remote: true, RoundTripper: forwarder{holder, e}})
+		p.tunnels[key] = p.table.Add(&tunnel.Tunnel{
+			Member: e.Member, ClusterID: e.ClusterID, TokenSecret: e.TokenSecret, Refused: e.Refused,
+			Remote: true, RoundTripper: forwarder{holder, e},
+		})
 	case isTunnel && !listed && p.tunnels[key] != nil:
 		p.tunnels[key]()
 		delete(p.tunnels, key)

@@ -14,18 +14,18 @@ import (
 	rbacv1client "k8s.io/client-go/kubernetes/typed/rbac/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/agent/installed"
 )
 
 // Namespace holds the hub's ServiceAccount in a member.
-const Namespace = "flotilla-system"
+const Namespace = installed.Namespace
 
 // administrator is the ClusterRole that join binds.
 const administrator = "cluster-admin"
 
 // AccountName is the name of a hub's ServiceAccount and ClusterRoleBinding.
 // Two hubs that share a member each have their own.
-func AccountName(hub string) string { return "flotilla-" + manifest.HashPrefix(hub) }
+func AccountName(hub string) string { return installed.AccountName(hub) }
 
 // Account is one hub's account in one member.
 type Account struct {

@@ -6,7 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"strconv"
+	"slices"
 	"strings"
 	"text/template"
 
@@ -19,17 +19,17 @@ import (
 	applymetav1 "k8s.io/client-go/applyconfigurations/meta/v1"
 	applyrbacv1 "k8s.io/client-go/applyconfigurations/rbac/v1"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/yaml"
 
+	"github.com/flotilla-dev/flotilla/pkg/agent/installed"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/tunnel"
 )
 
-// AgentName is the name of all of an agent's objects in its member. Two hubs that share a member each have their own.
-func AgentName(hub string) string { return "flotilla-agent-" + manifest.HashPrefix(hub) }
+// AgentName is the name of an agent's Deployment, ServiceAccount and ClusterRoleBinding in its member.
+func AgentName(hub string) string { return installed.Name(hub) }
 
 // AgentAccount is the account in the host that a member's agent calls as.
 type AgentAccount struct{ *Account }
@@ -80,6 +80,8 @@ type Agent struct {
 	Hub, Member, Image string
 	// OwnImage is true if the image is not the server's, and so is kept when the member joins again.
 	OwnImage bool
+	// PullSecrets name Secrets in the member, beside the agent.
+	PullSecrets []string
 	// Host is the address at which it reaches the host.
 	Host  *clientcmdapi.Cluster
 	Token Token
@@ -87,6 +89,12 @@ type Agent struct {
 
 // annotationOwnImage holds Agent.OwnImage on the Deployment.
 const annotationOwnImage = "flotilla.dev/own-image"
+
+// SecretName is that of the Secret with the agent's kubeconfig. Each token has its own, so a join with a wrong address
+// changes nothing for the agent that works, even if that one restarts.
+func (a Agent) SecretName() string {
+	return AgentName(a.Hub) + "-" + manifest.HashPrefix(a.Token.Secret)
+}
 
 //go:embed agent.yaml
 var agentManifests string
@@ -98,43 +106,46 @@ func (a Agent) Manifests() (string, error) {
 		return "", err
 	}
 	var text strings.Builder
-	err = template.Must(template.New("").Parse(agentManifests)).Execute(&text, map[string]string{
-		"Name": AgentName(a.Hub), "Namespace": Namespace, "Member": a.Member, "OwnImage": strconv.FormatBool(a.OwnImage), "Image": a.Image, "TokenSecret": a.Token.Secret,
-		"Kubeconfig": base64.StdEncoding.EncodeToString(kubeconfig),
-	})
+	err = template.Must(template.New("").Parse(agentManifests)).Execute(&text, struct {
+		Agent
+		Name, Namespace, Kubeconfig string
+	}{a, AgentName(a.Hub), Namespace, base64.StdEncoding.EncodeToString(kubeconfig)})
 	return text.String(), err
 }
 
-// Install applies its objects to a member. A binding that exists is left alone: an operator may have pointed it at a narrower role.
+// Install applies its objects to a member.
 func (a Agent) Install(ctx context.Context, member *rest.Config) error {
 	return a.each(member, func(client dynamic.ResourceInterface, object *unstructured.Unstructured) error {
-		if _, err := client.Get(ctx, object.GetName(), metav1.GetOptions{}); err == nil && object.GetKind() == "ClusterRoleBinding" {
+		live, err := client.Get(ctx, object.GetName(), metav1.GetOptions{})
+		if err == nil && object.GetKind() == "ClusterRoleBinding" {
+			// An operator may have pointed it at a narrower role.
 			return nil
 		}
-		_, err := client.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: "flotilla-cli", Force: true})
+		if err == nil && isBeingRemoved(live) {
+			err = client.Delete(ctx, live.GetName(), *metav1.NewPreconditionDeleteOptions(string(live.GetUID())))
+			if err != nil && !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+		_, err = client.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: "flotilla-cli", Force: true})
 		return err
 	})
 }
 
-// InstalledAgent returns the host's address that the hub's agent in a member has, and its image if that is its own. What cannot be read is left empty.
-func InstalledAgent(ctx context.Context, member *rest.Config, hub string) (image string, host *clientcmdapi.Cluster) {
-	client, err := kubernetes.NewForConfig(member)
-	if err != nil {
-		return "", nil
-	}
-	if deployment, err := client.AppsV1().Deployments(Namespace).Get(ctx, AgentName(hub), metav1.GetOptions{}); err == nil && deployment.Annotations[annotationOwnImage] == "true" {
-		image = deployment.Spec.Template.Spec.Containers[0].Image
-	}
-	if secret, err := client.CoreV1().Secrets(Namespace).Get(ctx, AgentName(hub), metav1.GetOptions{}); err == nil {
-		host, _, _ = Stored(secret)
-	}
-	return image, host
+// isBeingRemoved tells whether the hub has left an object of an earlier agent to the garbage collector.
+func isBeingRemoved(object *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+		return owner.Kind == "ClusterRoleBinding" && owner.Name == object.GetName()
+	})
 }
 
 // RemoveAgent deletes a hub's agent from a member, if it is there. The namespace stays: a hub may run in it.
 func RemoveAgent(ctx context.Context, member *rest.Config, hub string) error {
+	if err := removeSecrets(ctx, member, hub, ""); err != nil {
+		return fmt.Errorf("deleting its Secrets: %w", err)
+	}
 	return Agent{Hub: hub, Host: &clientcmdapi.Cluster{}}.each(member, func(client dynamic.ResourceInterface, object *unstructured.Unstructured) error {
-		if object.GetKind() == "Namespace" {
+		if object.GetKind() == "Namespace" || object.GetKind() == "Secret" {
 			return nil
 		}
 		if err := client.Delete(ctx, object.GetName(), metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {

@@ -22,8 +22,9 @@ subjects:
 apiVersion: v1
 kind: Secret
 metadata:
-  name: {{ .Name }}
+  name: {{ .SecretName }}
   namespace: {{ .Namespace }}
+  labels: {app.kubernetes.io/name: {{ .Name }}}
 data:
   kubeconfig: {{ .Kubeconfig }}
 ---
@@ -36,15 +37,21 @@ metadata:
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: {{ .Name }}}
-  # The old agent stays until the new one has had time to connect.
-  minReadySeconds: 20
+  # The old agent stays until the new one has held its tunnel for this long.
+  minReadySeconds: 10
   template:
     metadata:
       labels: {app.kubernetes.io/name: {{ .Name }}}
       # A new token starts a new agent, which shows at once whether it can connect.
-      annotations: {flotilla.dev/token: "{{ .TokenSecret }}"}
+      annotations: {flotilla.dev/token: "{{ .Token.Secret }}"}
     spec:
       serviceAccountName: {{ .Name }}
+      {{- with .PullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ printf "%q" . }}
+        {{- end }}
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -54,7 +61,12 @@ spec:
         - name: agent
           image: {{ printf "%q" .Image }}
           command: [/flotilla-agent]
-          args: [--member={{ .Member }}, --namespace={{ .Namespace }}, --secret={{ .Name }}]
+          args: [--member={{ .Member }}, --namespace={{ .Namespace }}, --secret={{ .SecretName }}]
+          # It passes while the hub has accepted the agent's tunnel.
+          readinessProbe:
+            httpGet: {path: /readyz, port: 8081}
+            periodSeconds: 3
+            timeoutSeconds: 3
           resources:
             requests: {cpu: 10m, memory: 40Mi}
           securityContext:
