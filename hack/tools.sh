@@ -168,7 +168,8 @@ install_qemu-node() {
 	[[ $(uname -sm) == "Linux x86_64" && -e /etc/debian_version ]] && have apt-get && have dpkg-deb ||
 		die "the real node is made of Debian's packages for amd64, so it needs such a system, with apt-get and dpkg-deb"
 	local fetch=(install --yes --download-only --no-install-recommends)
-	unpack_debs "$1/host" "${fetch[@]}" --reinstall qemu-system-x86 qemu-system-common qemu-system-data seabios kmod e2fsprogs ||
+	unpack_debs "$1/host" "${fetch[@]}" --reinstall \
+		qemu-system-x86 qemu-system-common qemu-system-data seabios kmod e2fsprogs ||
 		die "apt-get could not fetch qemu"
 	# With an empty list of what is installed, apt fetches every library too.
 	unpack_debs "$1/guest" -o Dir::State::status=/dev/null "${fetch[@]}" linux-image-cloud-amd64 containerd runc \

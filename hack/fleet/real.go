@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -76,6 +77,16 @@ func (r *Real) Close() error { return r.fleet.Close() }
 // and returns either a URL or a host and port.
 func (*Real) InPods(address string) string {
 	return strings.Replace(address, "127.0.0.1", gatewayIP, 1)
+}
+
+// Run runs a command to its end in the node's network, and returns all that it printed. Use it for any command that
+// could dial an address of InPods: outside, that address may be a stranger's. Real.Kubeconfig works in there too.
+func (r *Real) Run(cmd *exec.Cmd) (out []byte, _ error) {
+	err := r.network.inside(func() (err error) {
+		out, err = cmd.CombinedOutput()
+		return err
+	})
+	return out, err
 }
 
 // Console returns what the machine's kernel, kubelet, kube-proxy and containerd have printed.
@@ -160,6 +171,7 @@ func (r *Real) startClusters(ctx context.Context) error {
 		f.writeKubeconfig(),
 		r.network.letOut(strings.TrimPrefix(f.clustersEtcd.URL, "https://")),
 		r.network.letIn(r.Cluster.port.address()),
+		r.network.letOut(r.Simulated.port.address()),
 		r.showToPods(r.Simulated.port.address()),
 	)
 	if err != nil {

@@ -18,7 +18,8 @@ import (
 // patience bounds each wait. The node's one CPU is emulated.
 const patience = 5 * time.Minute
 
-// shell runs command lines as an administrator would, with flotilla, kubectl and helm. $ROOT is the checkout.
+// shell runs command lines as an administrator would, with flotilla, kubectl and helm, in the node's network.
+// $ROOT is the checkout.
 type shell struct {
 	dir string
 	env []string
@@ -50,7 +51,7 @@ func (s *shell) set(name, value string) { s.env = append(s.env, name+"="+value) 
 func (s *shell) try(ctx context.Context, code int, script string, texts ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, "bash", "-e", "-o", "pipefail", "-c", script)
 	cmd.Dir, cmd.Env = s.dir, s.env
-	out, err := cmd.CombinedOutput()
+	out, err := machine.Run(cmd)
 	if cmd.ProcessState.ExitCode() != code {
 		return "", fmt.Errorf("$ %s\n%s\nwant the exit code %d, got %s", script, out, code, fmt.Sprint(err))
 	}
@@ -95,7 +96,7 @@ func (s *shell) explainFailure(t *testing.T) {
 		kubectl get pods -A -o wide
 		kubectl get events -A --field-selector type=Warning | grep -v MissingClusterDNS | tail -30
 		kubectl logs -n flotilla-system deployment/flotilla --tail 30
-		flotilla status -A
+		flotilla status
 		true`)
 	t.Log(out, err)
 	console, err := machine.Console()

@@ -19,20 +19,22 @@ import (
 // the two need not report the same list. But the simulated node must hide nothing that the real one shows.
 func TestTheSimulatedNodeShowsAllThatTheRealOneDoes(t *testing.T) {
 	const serves = "name: main, image: " + fleet.ServingImage
+	const exits = "name: main, image: " + fleet.ExitingImage
+	const probe = "readinessProbe: {httpGet: {port: 8080}, initialDelaySeconds: 2, timeoutSeconds: 30}"
 	const task = "image: " + fleet.ServingImage + ", command: [sleep, '2']"
 	tests := map[string]struct{ spec, until string }{
 		"no-probe": {"containers: [{" + serves + "}]", "Ready=True"},
 		"probe": {
-			"containers: [{" + serves + ", readinessProbe: {httpGet: {port: 8080}, initialDelaySeconds: 2, timeoutSeconds: 30}}]",
+			"containers: [{" + serves + ", " + probe + "}]",
 			"Ready=True",
 		},
-		"exits": {"containers: [{name: main, image: " + fleet.ExitingImage + "}]", "restarts=2"},
+		"exits": {"containers: [{" + exits + "}]", "restarts=2"},
 		"exits-with-probe": {
-			"containers: [{name: main, image: " + fleet.ExitingImage + ", readinessProbe: {httpGet: {port: 8080}}}]",
+			"containers: [{" + exits + ", " + probe + "}]",
 			"restarts=2",
 		},
-		"task-fails":    {"restartPolicy: Never, containers: [{name: main, image: " + fleet.ExitingImage + "}]", "phase=Failed"},
-		"task-retries":  {"restartPolicy: OnFailure, containers: [{name: main, image: " + fleet.ExitingImage + "}]", "restarts=2"},
+		"task-fails":    {"restartPolicy: Never, containers: [{" + exits + "}]", "phase=Failed"},
+		"task-retries":  {"restartPolicy: OnFailure, containers: [{" + exits + "}]", "restarts=2"},
 		"missing-image": {"containers: [{name: main, image: " + fleet.BadImage + "}]", "ImagePullBackOff"},
 		"init-and-task": {
 			"restartPolicy: Never, initContainers: [{name: init, " + task + "}], containers: [{name: main, " + task + "}]",
