@@ -137,7 +137,7 @@ data: {url: "db://{{ .Values.db.password }}@db", open: {{ .Values.open | quote }
 	shown := sh.run(t, "flotilla render app -n $NS --member eu-1", "db://(hidden)@db") + sh.exits(t, 1, "flotilla diff app -n $NS --chart $CHART --set open=2", `open: "2"`)
 	shared.applyBundle(t, namespace, "app", spec("fail: true", ""))
 	failure := waitReason(t, namespace, "app", v1alpha1.StateFailed, v1alpha1.ReasonRenderFailed).Message
-	expectText(t, failure, "templates/all.yaml:5", "withheld")
+	expectText(t, failure, "it fails to render", "withheld")
 	shared.applyBundle(t, namespace, "app", spec("", ", {path: label, secret: db, key: password}"))
 	refusal := waitReason(t, namespace, "app", v1alpha1.StateFailed, v1alpha1.ReasonRefused).Message
 	expectText(t, refusal, "metadata.labels")

@@ -27,5 +27,5 @@ func WithLoopbackMark(next http.Handler, token string) http.Handler {
 // FromLoopback reports whether this process made a request in its own name.
 func FromLoopback(ctx context.Context) bool { return ctx.Value(loopbackKey{}) == true }
 
-// relayed reports whether this process made a request in the name of its caller, as a rollback and a preview do.
-func relayed(ctx context.Context) bool { return ctx.Value(loopbackKey{}) == false }
+// Relayed reports whether this process made a request in the name of its caller, as a rollback and a preview do.
+func Relayed(ctx context.Context) bool { return ctx.Value(loopbackKey{}) == false }

@@ -42,7 +42,7 @@ func (f newerFields) set() (names []string) {
 // field that it does not know, which would uninstall charts, open gates and restart pods.
 func keepsNewerFields(ctx context.Context, a admission.Attributes, now, before newerFields) error {
 	info, _ := request.RequestInfoFrom(ctx)
-	if info == nil || info.Verb != "update" || relayed(ctx) || len(now.set()) > 0 || len(before.set()) == 0 {
+	if info == nil || info.Verb != "update" || Relayed(ctx) || len(now.set()) > 0 || len(before.set()) == 0 {
 		return nil
 	}
 	return admission.NewForbidden(a, fmt.Errorf(

@@ -41,6 +41,8 @@ type Request struct {
 	Reseed string
 	// StandIn replaces each draw with a fixed value, so that the result may be shown.
 	StandIn bool
+	// Packed is true if the archive is a part of the Bundle. Its own values are then as secret as those of the Bundle.
+	Packed bool
 }
 
 // Capabilities are what templates see of a member.
@@ -93,6 +95,8 @@ type Output struct {
 	Used  []string
 	// Moved are those of Used of which the file makes fewer calls than it once did, so that each may have got another call's value.
 	Moved []string
+	// Defaults is a JSON list of the values that a packed chart and its subcharts bring.
+	Defaults json.RawMessage
 	// Failure, if set, is why there are no documents. It may quote any value.
 	Failure *Failure
 }
@@ -105,10 +109,13 @@ type Document struct {
 	Origin manifest.Origin
 }
 
+// SchemaFile is the place of a failure if the values do not fit the schema.
+const SchemaFile = "values.schema.json"
+
 // Failure is a fault of a chart or of its values.
 type Failure struct {
 	Message string
-	// Place is the file, and the line if that is known. Unlike the message, it quotes no value.
+	// Place is the file, and the line if that is known. A template can choose where it fails.
 	Place string
 }
 
@@ -124,5 +131,5 @@ func (o *Output) Size() (bytes int) {
 	if o.Failure != nil {
 		bytes += len(o.Failure.Message)
 	}
-	return bytes + overhead*(1+len(o.Questions)+len(o.Used))
+	return bytes + len(o.Defaults) + overhead*(1+len(o.Questions)+len(o.Used))
 }

@@ -2,7 +2,9 @@ package health
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/google/cel-go/cel"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -115,11 +117,31 @@ func (c check) judge(meter *budget.Meter, object map[string]any) Verdict {
 	}
 	switch healthy, err := holds(meter, c.healthy, object); {
 	case err != nil:
-		return progressing("its health check cannot be evaluated: %s", message.Shorten(err.Error()))
+		return progressing("its health check cannot be evaluated: %s", describeError(err, c.healthy, object))
 	case !healthy:
 		return progressing("the healthy expression of its health check is false")
 	}
 	return Verdict{}
+}
+
+var errNoBool = errors.New("what it yields is not a bool")
+
+// describeError never repeats an error of CEL, which may quote any value of the object.
+// It names a missing field only as the expression itself does, and only if the object holds nothing confidential.
+func describeError(err error, source string, object map[string]any) string {
+	if budget.IsLimit(err) || errors.Is(err, errNoBool) {
+		return err.Error()
+	}
+	key, isMissing := strings.CutPrefix(err.Error(), "no such key: ")
+	if !isMissing {
+		return "the error is withheld, because it may quote a value of the object"
+	}
+	confidential := manifest.Text(object, "metadata", "annotations", v1alpha1.AnnotationConfidential) != ""
+	written := strings.Contains(source, "."+key) || strings.Contains(source, "'"+key+"'")
+	if confidential || !written {
+		return "the object lacks a key that the expression reads"
+	}
+	return message.Shorten(err.Error())
 }
 
 // holds is false of an empty source.
@@ -133,7 +155,7 @@ func holds(meter *budget.Meter, source string, object map[string]any) (bool, err
 	}
 	value, ok := result.Value().(bool)
 	if !ok {
-		return false, fmt.Errorf("it yields %s, not a bool", result.Type().TypeName())
+		return false, errNoBool
 	}
 	return value, nil
 }

@@ -3,7 +3,6 @@
 package preview
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,6 +44,7 @@ type Previewer struct {
 	renderer *rendering.Renderer
 	charts   *runner.Runner
 	fetcher  *repository.Fetcher
+	checks   *budget.Gate
 }
 
 // New returns a Previewer. It sends no request.
@@ -56,6 +56,7 @@ func New(config hub.Config) (*Previewer, error) {
 	return &Previewer{
 		clients: clients, members: config.Members, renderer: rendering.NewRenderer(config.Turns, config.Charts), charts: config.Charts,
 		fetcher: repository.NewFetcher(clients.Hub.FederationV1alpha1().Integrations(), clients.Host.CoreV1(), config.Members.HubNamespace, false),
+		checks:  budget.NewGate(checksPerNamespace, checksInAll),
 	}, nil
 }
 
@@ -64,14 +65,10 @@ func New(config hub.Config) (*Previewer, error) {
 func (p *Previewer) Preview(ctx context.Context, metadata metav1.ObjectMeta, spec v1alpha1.BundleSpec, status v1alpha1.BundleStatus) (*v1alpha1.Preview, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
-	t := &trial{Previewer: p, ctx: ctx, search: spec.Suspend || len(status.Clusters) == 0}
-	t.others = sync.OnceValue(t.listOthers)
-	// What only delays a change has no bearing on what it is.
-	spec.Rollout, spec.DependsOn, spec.Suspend = nil, nil, false
 	if metadata.Annotations[v1alpha1.AnnotationPreviewDeletion] == "true" {
 		metadata.DeletionTimestamp = new(metav1.Now())
 	}
-	t.bundle = &v1alpha1.Bundle{ObjectMeta: metadata, Spec: spec, Status: status}
+	t := p.newTrial(ctx, v1alpha1.Bundle{ObjectMeta: metadata, Spec: spec, Status: status})
 	decided, err := t.decide()
 	if err != nil {
 		return nil, err
@@ -100,7 +97,7 @@ func (p *Previewer) Preview(ctx context.Context, metadata metav1.ObjectMeta, spe
 		}
 		group.Go(func() error {
 			if err := t.examine(cluster, *a, &decided.Status, only != ""); err != nil {
-				cluster.Error = message.Shorten(err.Error())
+				cluster.Error = describe(err)
 			}
 			room.fit(cluster)
 			return nil
@@ -109,6 +106,14 @@ func (p *Previewer) Preview(ctx context.Context, metadata metav1.ObjectMeta, spe
 	_ = group.Wait() // Each member's error is in its entry.
 	result.Truncated = room.exceeded
 	return result, nil
+}
+
+// describe begins a failure of the Bundle with its reason, so that clients can tell it from a member that is down.
+func describe(err error) string {
+	if isRenderFailure(err) {
+		return v1alpha1.ReasonRenderFailed + ": " + message.Shorten(err.Error())
+	}
+	return message.Shorten(err.Error())
 }
 
 func change(was *v1alpha1.ClusterStatus, a *assignment.Assignment) v1alpha1.PlacementChange {
@@ -128,9 +133,22 @@ type trial struct {
 	bundle *v1alpha1.Bundle
 	// search is true if the Bundle's inventory may be incomplete, as after a restore.
 	search bool
+	// hasDependencies is true if the Bundle, as it was given, waits for others.
+	hasDependencies bool
 
 	others      func() others
 	connections map[string]*connection
+}
+
+func (p *Previewer) newTrial(ctx context.Context, b v1alpha1.Bundle) *trial {
+	t := &trial{
+		Previewer: p, ctx: ctx, bundle: &b,
+		search: b.Spec.Suspend || len(b.Status.Clusters) == 0, hasDependencies: len(b.Spec.DependsOn) > 0,
+	}
+	t.others = sync.OnceValue(t.listOthers)
+	// What only delays a change has no bearing on what it is.
+	b.Spec.Rollout, b.Spec.DependsOn, b.Spec.Suspend = nil, nil, false
+	return t
 }
 
 func (t *trial) owner() manifest.Owner { return plan.OwnerOf(t.bundle) }
@@ -154,7 +172,7 @@ func (t *trial) examine(result *v1alpha1.ClusterPreview, a assignment.Assignment
 	in.Rendering, done, err = t.renderer.Render(t.ctx, cluster, &a)
 	defer done()
 	if err != nil {
-		return cmp.Or(t.timedOut(), err)
+		return t.judgeRender(err)
 	}
 	if rendered {
 		// A Bundle with no record needs nothing of the member to be rendered, so that works while it is down.
@@ -168,11 +186,12 @@ func (t *trial) examine(result *v1alpha1.ClusterPreview, a assignment.Assignment
 	if unreachable != nil {
 		return unreachable
 	}
-	if t.search {
+	if t.search || a.MayBeAhead {
 		// A kind that cannot be searched is not pruned either, so the preview is right without it.
 		_ = cluster.Search(t.ctx, sets.New[schema.GroupKind]())
 	}
 	result.Objects, result.Unchanged = delivery.Preview(t.ctx, cluster, in)
+	secretTextsOf(&in.Rendering).conceal(result.Objects)
 	if t.ctx.Err() != nil {
 		result.Objects, result.Unchanged = nil, 0
 	}

@@ -1,10 +1,12 @@
 package release
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strconv"
@@ -24,14 +26,57 @@ import (
 // maxAnswerBytes bounds what one chart looks up, all of which the member's record holds.
 const maxAnswerBytes = 2 << 20
 
+// maxRounds bounds how often a render is repeated because one lookup led to another.
+const maxRounds = 10
+
 // nothing is the answer to a question that finds no object.
 var nothing = json.RawMessage("{}")
 
-func sizeOf(answers map[string]json.RawMessage) (bytes int) {
-	for key, answer := range answers {
-		bytes += len(key) + len(answer)
+// lookupError is the failure of a lookup. It quotes the arguments.
+type lookupError struct{ error }
+
+func (e lookupError) Unwrap() error { return e.error }
+
+// renderWithAnswers renders until the chart asks nothing that has no answer, and adds to the answers what ask returns.
+// A render takes it that an open question finds nothing, so it is repeated only if one does find something.
+// The answers are left in the request too. With a lookupError, the output of the last render is returned.
+func (r *Renderer) renderWithAnswers(ctx context.Context, in *render.ChartInput, request *chart.Request,
+	answers map[string]json.RawMessage, ask func(chart.Question) (json.RawMessage, error),
+) (*chart.Output, error) {
+	for range maxRounds {
+		request.Answers = maps.Clone(answers)
+		maps.DeleteFunc(request.Answers, func(_ string, answer json.RawMessage) bool { return bytes.Equal(answer, nothing) })
+		output, err := r.Runner.Render(ctx, r.Turn, in.Archive, request)
+		if err != nil {
+			return nil, err
+		}
+		again := false
+		for _, question := range output.Questions {
+			if answers[question.Key()] != nil {
+				continue
+			}
+			answer, err := ask(question)
+			if err != nil {
+				return output, lookupError{err}
+			}
+			answers[question.Key()] = answer
+			again = again || !bytes.Equal(answer, nothing)
+		}
+		if sizeOf(answers) > maxAnswerBytes {
+			return nil, failed("what it looks up takes more than %d KiB", maxAnswerBytes>>10)
+		}
+		if !again {
+			return output, nil
+		}
 	}
-	return bytes
+	return nil, failed("its lookups lead to others more than %d times over", maxRounds)
+}
+
+func sizeOf(answers map[string]json.RawMessage) (size int) {
+	for key, answer := range answers {
+		size += len(key) + len(answer)
+	}
+	return size
 }
 
 // outOfBounds returns why a Bundle may not ask a question, or "". To answer such a one with
@@ -50,7 +95,7 @@ func outOfBounds(owner manifest.Owner, in *render.ChartInput, q chart.Question, 
 	return "that is another namespace than the release's; add it to lookupNamespaces"
 }
 
-// lookup answers a question with the Bundle's own rights. An error leaves out the name, which may be made of a secret value.
+// lookup answers a question with the Bundle's own rights.
 func (r *Renderer) lookup(ctx context.Context, in *render.ChartInput, q chart.Question) (json.RawMessage, error) {
 	kind := schema.FromAPIVersionAndKind(q.APIVersion, q.Kind)
 	resource, err := r.Cluster.Resolve(ctx, kind.GroupKind(), kind.Version)
@@ -60,6 +105,10 @@ func (r *Renderer) lookup(ctx context.Context, in *render.ChartInput, q chart.Qu
 		return nil, err
 	}
 	what := fmt.Sprintf("looking up %s in namespace %q", resource.Plural, q.Namespace)
+	if q.Namespace != in.Namespace {
+		values, _ := manifest.Decode(in.StandInValues) // They were encoded from a map.
+		what = chart.Conceal(what, values)
+	}
 	if why := outOfBounds(r.Turn.Owner, in, q, resource.Namespaced); why != "" {
 		return nil, failed("%s: %s", what, why)
 	}

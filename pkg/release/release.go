@@ -3,12 +3,10 @@
 package release
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/chart"
@@ -18,9 +16,6 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/render"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
-
-// maxRounds bounds how often a render is repeated because one lookup led to another.
-const maxRounds = 10
 
 // Renderer renders the charts of one Bundle for one member.
 type Renderer struct {
@@ -44,6 +39,11 @@ type Release struct {
 	Documents []chart.Document
 	// Shown are the documents with stand-ins for all that is secret. It is nil if the chart does not render with those.
 	Shown []chart.Document
+	// SawSecrets is true if the chart was given valuesFrom, or looked up data that must not be shown.
+	SawSecrets bool
+	// Values are what the chart was given, with stand-ins for valuesFrom, and Defaults what a packed chart brings.
+	// A status must not quote their strings.
+	Values, Defaults json.RawMessage
 	// State must be in the member's record before any of the documents is applied.
 	State record.Chart
 	// FromHelm is true if the release takes over from one that Helm made.
@@ -66,7 +66,7 @@ func failed(format string, arguments ...any) error {
 // Render returns the release that an input leads to from an earlier state. An error that is no *Refusal may pass by itself.
 // No error quotes a secret value.
 func (r *Renderer) Render(ctx context.Context, in *render.ChartInput, was record.Chart) (*Release, error) {
-	release := &Release{Name: in.Spec.Name}
+	release := &Release{Name: in.Spec.Name, Values: in.StandInValues}
 	if err := r.advance(ctx, in, was, release); err != nil {
 		return nil, err
 	}
@@ -74,9 +74,9 @@ func (r *Renderer) Render(ctx context.Context, in *render.ChartInput, was record
 	request := &chart.Request{
 		Name: in.Spec.Name, Namespace: in.Namespace, Revision: state.Number, Upgrade: state.Event != record.Install,
 		Values: in.Values, SkipSchemaValidation: in.Spec.SkipSchemaValidation, Capabilities: state.Capabilities,
-		Draws: state.Draws, Reseed: state.Reseed,
+		Draws: state.Draws, Reseed: state.Reseed, Packed: len(in.Spec.Archive) > 0,
 	}
-	output, err := r.renderWithAnswers(ctx, in, request, state)
+	output, err := r.renderDiscreetly(ctx, in, request, release)
 	if err != nil {
 		return nil, err
 	}
@@ -84,16 +84,6 @@ func (r *Renderer) Render(ctx context.Context, in *render.ChartInput, was record
 		// The chart has had this text before. Records of the second release tell that only by their draws.
 		return r.Render(ctx, in, was.Retire(state.Reseed))
 	}
-	shown := output
-	if len(output.Used) > 0 || !bytes.Equal(in.Values, in.StandInValues) || sawSecrets(request.Answers) {
-		if shown, err = r.Runner.Render(ctx, r.Turn, in.Archive, withStandIns(*request, in)); err != nil {
-			return nil, err
-		}
-	}
-	if output.Failure != nil {
-		return nil, failed("%s", describeFailure(output.Failure, shown.Failure))
-	}
-	release.Documents, release.Shown = markConfidential(output, shown), shown.Documents
 	if state.Reseed == was.Reseed || was.Namespace == "" {
 		if err := r.guardSecrets(ctx, in, request, output, state.Input != was.Input); err != nil {
 			return nil, err
@@ -136,38 +126,6 @@ func (r *Renderer) advance(ctx context.Context, in *render.ChartInput, was recor
 	return err
 }
 
-// renderWithAnswers renders until the chart asks nothing that the state has no answer to. A render takes it that an open
-// question finds nothing, so it is repeated only if one does find something. It leaves the answers in the request and the state.
-func (r *Renderer) renderWithAnswers(ctx context.Context, in *render.ChartInput, request *chart.Request, state *record.Chart) (*chart.Output, error) {
-	answers := map[string]json.RawMessage{}
-	maps.Copy(answers, state.Answers)
-	for range maxRounds {
-		request.Answers = maps.Clone(answers)
-		maps.DeleteFunc(request.Answers, func(_ string, answer json.RawMessage) bool { return bytes.Equal(answer, nothing) })
-		output, err := r.Runner.Render(ctx, r.Turn, in.Archive, request)
-		if err != nil {
-			return nil, err
-		}
-		again := false
-		for _, question := range output.Questions {
-			if key := question.Key(); answers[key] == nil {
-				if answers[key], err = r.lookup(ctx, in, question); err != nil {
-					return nil, err
-				}
-				again = again || !bytes.Equal(answers[key], nothing)
-			}
-		}
-		if size := sizeOf(answers); size > maxAnswerBytes {
-			return nil, failed("what it looks up takes more than %d KiB", maxAnswerBytes>>10)
-		}
-		if !again {
-			state.Answers = answers
-			return output, nil
-		}
-	}
-	return nil, failed("its lookups lead to others more than %d times over", maxRounds)
-}
-
 // Generic renders charts for no member in particular, with stand-ins.
 // The error is a *Refusal if it is the fault of a chart.
 func Generic(ctx context.Context, run *runner.Runner, inputs []render.ChartInput, turn runner.Turn) ([][]chart.Document, error) {
@@ -177,6 +135,7 @@ func Generic(ctx context.Context, run *runner.Runner, inputs []render.ChartInput
 		// Values that only memberValues or an expression make right must not fail the schema here.
 		output, err := run.Render(ctx, turn, in.Archive, &chart.Request{
 			Name: in.Spec.Name, Namespace: in.Namespace, Revision: 1, Values: in.StandInValues, SkipSchemaValidation: true, StandIn: true,
+			Packed: len(in.Spec.Archive) > 0,
 		})
 		if err == nil && output.Failure != nil {
 			err = failed("spec.replicas needs a render without memberValues and lookup, which fails: %s", output.Failure.Message)

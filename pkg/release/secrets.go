@@ -87,6 +87,19 @@ func (r *Renderer) mayRead(id manifest.ID) bool {
 // would keep the old password, and nobody would know it any more. A second render tells which values come of fresh draws.
 // If the input has changed, a draw that may have moved to another call counts as fresh.
 func (r *Renderer) guardSecrets(ctx context.Context, in *render.ChartInput, request *chart.Request, output *chart.Output, changed bool) error {
+	err := r.findReplacedSecret(ctx, in, request, output, changed)
+	if !quotesSecret(err, output.Documents) {
+		return err
+	}
+	if isRefusal(err) {
+		return withhold(err, "it would put another random value in place of one that a Secret has. "+replaceAdvice)
+	}
+	return errors.New("reading one of its Secrets fails; " + Withheld)
+}
+
+func (r *Renderer) findReplacedSecret(
+	ctx context.Context, in *render.ChartInput, request *chart.Request, output *chart.Output, changed bool,
+) error {
 	kept := chart.Draws{}
 	maps.Copy(kept, request.Draws)
 	maps.Copy(kept, output.Fresh)
@@ -130,9 +143,11 @@ func (r *Renderer) guardSecrets(ctx context.Context, in *render.ChartInput, requ
 	return nil
 }
 
+const replaceAdvice = "Give it the present value, with valuesFrom, or change its reseed to accept a new one"
+
 func wouldReplace(at secretKey) error {
 	return &Refusal{v1alpha1.StateFailed, v1alpha1.ReasonWouldReplaceSecret, fmt.Sprintf(
-		"it would put another random value in place of the key %s of %s. Give it the present value, with valuesFrom, or change its reseed to accept a new one", at.key, at.secret)}
+		"it would put another random value in place of the key %s of %s. %s", at.key, at.secret, replaceAdvice)}
 }
 
 // drawnTexts returns the passwords and keys among some draws that are too long to be found in a value by chance.
@@ -168,6 +183,14 @@ func swaps(texts [][]byte, before, after string) bool {
 // aliases keeps an adoption from restarting pods. Helm draws anew each time that it includes a template, so a checksum
 // of a Secret that it left in a pod template is one that no render gives again. If no Secret changes, that checksum stays.
 func (r *Renderer) aliases(ctx context.Context, in *render.ChartInput, documents []chart.Document) (map[string]string, error) {
+	aliases, err := r.findAliases(ctx, in, documents)
+	if quotesSecret(err, documents) {
+		return nil, errors.New("reading one of its objects fails; " + Withheld)
+	}
+	return aliases, err
+}
+
+func (r *Renderer) findAliases(ctx context.Context, in *render.ChartInput, documents []chart.Document) (map[string]string, error) {
 	const annotations = "spec.template.metadata.annotations"
 	if replaced, err := r.replacedValues(ctx, secretValues(documents, in.Namespace)); err != nil || len(replaced) > 0 {
 		return nil, err

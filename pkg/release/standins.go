@@ -5,37 +5,106 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"maps"
-	"reflect"
 	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/chart"
 	"github.com/flotilla-dev/flotilla/pkg/drift"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// A template can put a secret anywhere, and in any form, so nothing is redacted. The chart is rendered a second
-// time with stand-ins for all that is secret. What both renders have in common may be shown, and nothing else of the first.
+// withStandIns returns a request that holds nothing secret, and no answers yet.
+// It has nothing that sets a member apart either, so members share its render.
+func withStandIns(request chart.Request, in *render.ChartInput) *chart.Request {
+	request.StandIn, request.Draws, request.Reseed = true, nil, ""
+	// A stand-in need not match a pattern.
+	request.SkipSchemaValidation = request.SkipSchemaValidation || !bytes.Equal(in.Values, in.StandInValues)
+	request.Values, request.Answers = in.StandInValues, nil
+	return &request
+}
 
-// maxConfidential is the number of fields from which a whole object counts as confidential.
-const maxConfidential = 64
+func (r *Renderer) standInsFor(answers map[string]json.RawMessage) map[string]json.RawMessage {
+	standIns := map[string]json.RawMessage{}
+	for key, answer := range answers {
+		standIns[key] = r.standInFor(key, answer)
+	}
+	return standIns
+}
+
+// standInFor returns an answer with stand-ins for the data of Secrets, and of objects that are not the Bundle's.
+func (r *Renderer) standInFor(key string, answer json.RawMessage) json.RawMessage {
+	if answer == nil || bytes.Equal(answer, nothing) {
+		return answer
+	}
+	if chart.AsksForSecrets(key) {
+		return hideSecrets(answer)
+	}
+	return hideOthers(answer, manifest.Marks{Hub: r.Cluster.Hub(), Owner: r.Turn.Owner})
+}
+
+// hideOthers hides the data of an object, or of the items of a list, unless it is the Bundle's and holds nothing secret.
+func hideOthers(answer json.RawMessage, ours manifest.Marks) json.RawMessage {
+	found, _ := manifest.Decode(answer) // It was encoded from an object.
+	objects := []map[string]any{found}
+	if manifest.IsList(found) {
+		objects = manifest.Maps(found, "items")
+	}
+	objects = slices.DeleteFunc(objects, func(object map[string]any) bool {
+		annotations := manifest.Map(object, "metadata", "annotations")
+		return manifest.Text(object, "metadata", "labels", v1alpha1.LabelHub) == ours.Hub &&
+			annotations[v1alpha1.AnnotationOwner] == ours.Owner.String() &&
+			annotations[v1alpha1.AnnotationConfidential] == nil
+	})
+	if len(objects) == 0 {
+		return answer
+	}
+	for _, object := range objects {
+		hideAllBut(manifest.Map(object, "metadata"), "name", "namespace", "labels")
+		hideAllBut(object, "apiVersion", "kind", "metadata")
+	}
+	hidden, _ := json.Marshal(found)
+	return hidden
+}
+
+// hideAllBut puts stand-ins in place of the strings and numbers in a map, at any depth, except under some of its keys.
+func hideAllBut(fields map[string]any, kept ...string) {
+	for key, value := range fields {
+		if !slices.Contains(kept, key) {
+			fields[key] = hideValue(value)
+		}
+	}
+}
+
+func hideValue(value any) any {
+	switch value := value.(type) {
+	case string:
+		return drift.Hidden
+	case int64, float64, json.Number:
+		// A template may divide by it.
+		return 1
+	case []any:
+		for i := range value {
+			value[i] = hideValue(value[i])
+		}
+	case map[string]any:
+		hideAllBut(value)
+	}
+	return value
+}
 
 func sawSecrets(answers map[string]json.RawMessage) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Keys(answers)), chart.AsksForSecrets)
 }
 
-// withStandIns returns a request that holds nothing secret. It has nothing that sets a member apart either, so members share its render.
-func withStandIns(request chart.Request, in *render.ChartInput) *chart.Request {
-	request.StandIn, request.Draws, request.Reseed = true, nil, ""
-	// A stand-in need not match a pattern.
-	request.SkipSchemaValidation = request.SkipSchemaValidation || !bytes.Equal(in.Values, in.StandInValues)
-	request.Values, request.Answers = in.StandInValues, maps.Clone(request.Answers)
-	for key, answer := range request.Answers {
+func hideOnlySecrets(answers map[string]json.RawMessage) map[string]json.RawMessage {
+	hidden := maps.Clone(answers)
+	for key, answer := range answers {
 		if chart.AsksForSecrets(key) {
-			request.Answers[key] = hideSecrets(answer)
+			hidden[key] = hideSecrets(answer)
 		}
 	}
-	return &request
+	return hidden
 }
 
 // hideSecrets returns a Secret, or a list of them, with only names, labels and keys as they were.
@@ -55,67 +124,4 @@ func hideSecrets(answer json.RawMessage) json.RawMessage {
 	}
 	hidden, _ := json.Marshal(found)
 	return hidden
-}
-
-// describeFailure returns what may be said of the failure of a real render, given that of the one with stand-ins, which may be nil.
-func describeFailure(actual, shown *chart.Failure) string {
-	const withheld = "the cause is withheld, because it may quote a random value, valuesFrom or a Secret"
-	switch {
-	case shown != nil && shown.Place == actual.Place:
-		return shown.Message
-	case actual.Message == actual.Place:
-		return actual.Message
-	case actual.Place == "":
-		return "it fails to render; " + withheld
-	}
-	return "it fails at " + actual.Place + "; " + withheld
-}
-
-// markConfidential returns the documents of a real render, each with the fields in which it differs from the one with stand-ins.
-func markConfidential(actual, shown *chart.Output) []chart.Document {
-	if actual == shown {
-		return actual.Documents
-	}
-	bySource := map[string][]chart.Document{}
-	for _, document := range shown.Documents {
-		bySource[document.Source] = append(bySource[document.Source], document)
-	}
-	documents := slices.Clone(actual.Documents)
-	for i := range documents {
-		document := &documents[i]
-		document.Origin.Confidential = manifest.Fields{""}
-		if counterparts := bySource[document.Source]; len(counterparts) > 0 {
-			document.Origin.Confidential, bySource[document.Source] = differences(document.JSON, counterparts[0].JSON), counterparts[1:]
-		}
-	}
-	return documents
-}
-
-func differences(a, b json.RawMessage) manifest.Fields {
-	if bytes.Equal(a, b) {
-		return nil
-	}
-	// What does not decode is refused when the template takes it in.
-	actual, _ := manifest.DecodeValue(a)
-	shown, _ := manifest.DecodeValue(b)
-	if fields := appendDifferences(nil, actual, shown, nil); len(fields) < maxConfidential {
-		return fields
-	}
-	return manifest.Fields{""}
-}
-
-// appendDifferences stops at a list, because its items need not have the same places in the live object.
-func appendDifferences(fields manifest.Fields, actual, shown any, at manifest.Pointer) manifest.Fields {
-	a, isMap := actual.(map[string]any)
-	b, wasMap := shown.(map[string]any)
-	keys := slices.Sorted(maps.Keys(a))
-	switch {
-	case isMap && wasMap && slices.Equal(keys, slices.Sorted(maps.Keys(b))):
-		for _, key := range keys {
-			fields = appendDifferences(fields, a[key], b[key], at.Child(key))
-		}
-	case !reflect.DeepEqual(actual, shown):
-		fields = append(fields, at.String())
-	}
-	return fields
 }

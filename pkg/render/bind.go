@@ -26,7 +26,9 @@ func (t *Template) With(meter *budget.Meter, documents [][]chart.Document) (*Tem
 	}
 	digest, weight := sha256.New(), 0
 	for _, document := range slices.Concat(documents...) {
-		fmt.Fprintf(digest, "%s %t %v %q %d:", document.Origin.Chart, document.Origin.Early, document.Origin.Hook, document.Origin.Confidential, len(document.JSON))
+		origin := document.Origin
+		fmt.Fprintf(digest, "%s %t %v ", origin.Chart, origin.Early, origin.Hook)
+		fmt.Fprintf(digest, "%q %q %q %d:", origin.Confidential, origin.Withheld, origin.SecretTexts, len(document.JSON))
 		digest.Write(document.JSON)
 	}
 	key := [sha256.Size]byte(digest.Sum(nil))
@@ -142,6 +144,9 @@ func parseDocument(document chart.Document, namespace string) ([]manifest.Manife
 		origin.Early = origin.Early || m.ID.GroupKind() == manifest.Namespace
 		if slices.Contains(origin.Confidential, "/items") {
 			origin.Confidential = manifest.Fields{""}
+		}
+		if slices.Contains(origin.Withheld, "/items") {
+			origin.Withheld = manifest.Fields{""}
 		}
 		m.Origin = &origin
 		annotations := manifest.Map(m.Content, "metadata", "annotations")

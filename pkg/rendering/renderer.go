@@ -152,7 +152,7 @@ func (r *Renderer) renderWithRecord(ctx context.Context, cluster *member.Cluster
 func (r *Rendering) build(meter *budget.Meter) (err error) {
 	var all []*manifest.Object
 	if r.bound, all, err = r.objectsOf(meter, documentsOf(r.Charts, false)); err != nil {
-		return err
+		return r.withoutSecrets(meter, err)
 	}
 	if r.Bytes = r.bound.VariantBytes(all); len(r.Charts) > 0 {
 		r.Bytes += r.bound.Size()
@@ -160,7 +160,7 @@ func (r *Rendering) build(meter *budget.Meter) (err error) {
 	r.Objects = r.takeHooks(all)
 	if len(r.Charts) > 0 {
 		if i, err := manifest.CheckOrder(r.Objects); err != nil {
-			return &render.Error{ID: r.Objects[i].ID, Err: err}
+			return r.withoutSecrets(meter, &render.Error{ID: r.Objects[i].ID, Err: err})
 		}
 	}
 	if err := r.markWorkloads(meter); err != nil {

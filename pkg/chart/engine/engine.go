@@ -38,6 +38,8 @@ type rendering struct {
 	scopes []scope
 	// begin is told the name of each template that the engine starts on.
 	begin func(name string)
+	// misfit is true if the values do not fit the schema.
+	misfit bool
 }
 
 // Render renders a chart. It calls begin with the name of each template that it starts on.
@@ -45,7 +47,7 @@ func Render(archive []byte, request *chart.Request, begin func(name string)) *ch
 	r := &rendering{Request: request, begin: begin, used: map[string]bool{}}
 	documents, err := r.render(archive)
 	if r.output.Documents = documents; err != nil {
-		r.output = chart.Output{Questions: r.output.Questions, Failure: failureOf(err)}
+		r.output = chart.Output{Questions: r.output.Questions, Failure: r.failureOf(err)}
 	}
 	r.output.Used = slices.Sorted(maps.Keys(r.used))
 	return &r.output
@@ -55,6 +57,9 @@ func (r *rendering) render(archive []byte) ([]chart.Document, error) {
 	loaded, err := loader.LoadArchive(bytes.NewReader(archive))
 	if err != nil {
 		return nil, fmt.Errorf("loading the chart: %w", err)
+	}
+	if r.Packed {
+		r.output.Defaults = encode(defaultsOf(loaded))
 	}
 	// Every number becomes a float, as in a file of values that Helm reads.
 	values := map[string]any{}
@@ -83,6 +88,7 @@ func (r *rendering) render(archive []byte) ([]chart.Document, error) {
 	release := common.ReleaseOptions{Name: r.Name, Namespace: r.Namespace, Revision: r.Revision, IsInstall: !r.Upgrade, IsUpgrade: r.Upgrade}
 	top, err := commonutil.ToRenderValuesWithSchemaValidation(loaded, values, release, capabilities, r.SkipSchemaValidation)
 	if err != nil {
+		r.misfit = strings.Contains(err.Error(), "specifications of the schema")
 		return nil, err
 	}
 	markTemplates(loaded)
@@ -145,16 +151,30 @@ func (r *rendering) lookup(apiVersion, kind, namespace, name string) (map[string
 // place finds the first file of a chart that an error names, with its line.
 var place = regexp.MustCompile(`[\w.-]+/(templates|crds|charts)/[^\s:"()]+(:\d+)?`)
 
-func failureOf(err error) *chart.Failure {
+func (r *rendering) failureOf(err error) *chart.Failure {
 	// A template can fail with megabytes of text.
-	const longest = 8 << 10
+	const longestSearched, longest = 1 << 20, 8 << 10
 	text := err.Error()
+	text = text[:min(len(text), longestSearched)]
+	failure := &chart.Failure{Place: place.FindString(text)}
+	if r.misfit {
+		failure.Place = chart.SchemaFile
+	}
+	// A template may have changed the values that it was given.
+	given, _ := manifest.Decode(r.Values)
+	defaults, _ := manifest.DecodeValue(r.output.Defaults)
+	text = chart.Conceal(text, given, defaults)
 	if len(text) > longest {
 		text = text[:longest/2] + " ... " + text[len(text)-longest/2:]
 	}
-	failure := &chart.Failure{Message: strings.Join(strings.Fields(text), " "), Place: place.FindString(text)}
-	if strings.Contains(text, "specifications of the schema") {
-		failure.Place = "values.schema.json"
-	}
+	failure.Message = strings.Join(strings.Fields(text), " ")
 	return failure
+}
+
+func defaultsOf(c *helm.Chart) []any {
+	defaults := []any{c.Values}
+	for _, dependency := range c.Dependencies() {
+		defaults = append(defaults, defaultsOf(dependency)...)
+	}
+	return defaults
 }

@@ -24,6 +24,8 @@ const previewTime = 28 * time.Second
 type Previewer interface {
 	// Preview is given a Bundle as it would be stored. One with no namespace is a ClusterBundle.
 	Preview(ctx context.Context, meta metav1.ObjectMeta, spec v1alpha1.BundleSpec, status v1alpha1.BundleStatus) (*v1alpha1.Preview, error)
+	// CheckCharts says why the charts of such a Bundle cannot be rendered, and where that could not be tried.
+	CheckCharts(ctx context.Context, b *v1alpha1.Bundle) (failures, warnings []string, _ error)
 }
 
 // preview writes the posted Bundle as a dry run and hands the result to the Previewer.

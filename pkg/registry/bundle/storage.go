@@ -34,7 +34,7 @@ type Config struct {
 	Inspector  Inspector
 	Planner    Planner
 	Gatekeeper Gatekeeper
-	// Authorizer says who sees the secrets in a Bundle.
+	// Authorizer says who sees the secrets in a Bundle, and for whom a dry run renders charts.
 	Authorizer authorizer.UnconditionalAuthorizer
 }
 
@@ -43,7 +43,7 @@ type Config struct {
 func NewStorage(c Config, namespaced bool) (map[string]rest.Storage, error) {
 	s := strategy{registry.NewStrategy(c.Typer, namespaced)}
 	store := &genericregistry.Store{CreateStrategy: s, UpdateStrategy: s, DeleteStrategy: s, ResetFieldsStrategy: s, TableConvertor: table}
-	r := &resource{Store: store, kind: v1alpha1.KindBundle, shortName: "fb"}
+	r := &resource{Store: store, kind: v1alpha1.KindBundle, shortName: "fb", previewer: c.Previewer, authorizer: c.Authorizer}
 	store.NewFunc = func() runtime.Object { return &v1alpha1.Bundle{} }
 	store.NewListFunc = func() runtime.Object { return &v1alpha1.BundleList{} }
 	if !namespaced {
@@ -81,8 +81,10 @@ func NewStorage(c Config, namespaced bool) (map[string]rest.Storage, error) {
 
 type resource struct {
 	*genericregistry.Store
-	kind      string
-	shortName string
+	kind       string
+	shortName  string
+	previewer  Previewer
+	authorizer authorizer.UnconditionalAuthorizer
 }
 
 func (r *resource) ShortNames() []string { return []string{r.shortName} }
@@ -98,8 +100,19 @@ func (r *resource) Update(ctx context.Context, name string, info rest.UpdatedObj
 			return manifest.WeighContent(&of(old).Spec.Content) > manifest.MaxWeight
 		}}
 	}
-	object, created, err := r.Store.Update(ctx, name, info, create, update, forceAllowCreate, options)
-	return object, created, registry.WithoutPatch(err)
+	var oldGeneration int64
+	admit := func(ctx context.Context, object, old runtime.Object) error {
+		oldGeneration = of(old).Generation
+		return update(ctx, object, old)
+	}
+	object, created, err := r.Store.Update(ctx, name, info, create, admit, forceAllowCreate, options)
+	if err == nil && len(options.DryRun) > 0 && of(object).Generation != oldGeneration {
+		err = r.checkCharts(ctx, of(object))
+	}
+	if err != nil {
+		return nil, false, registry.WithoutPatch(err)
+	}
+	return object, created, nil
 }
 
 // stored reads the latest state of a Bundle in the request's namespace.

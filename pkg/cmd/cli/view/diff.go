@@ -98,7 +98,16 @@ func (s Style) Action(object v1alpha1.ObjectPreview) string {
 }
 
 // Refusals returns a line for each object that a member would refuse.
-func Refusals(preview *v1alpha1.Preview) []string { return objectsWith(preview, v1alpha1.ActionFail) }
+// It also has one for each member for which the Bundle cannot be rendered.
+func Refusals(preview *v1alpha1.Preview) []string {
+	lines := objectsWith(preview, v1alpha1.ActionFail)
+	for _, cluster := range preview.Clusters {
+		if strings.HasPrefix(cluster.Error, v1alpha1.ReasonRenderFailed+": ") {
+			lines = append(lines, oneLine(cluster.Name+": "+cluster.Error))
+		}
+	}
+	return lines
+}
 
 // Conflicts returns a line for each object that would not be written, because it is somebody else's or is held.
 func Conflicts(preview *v1alpha1.Preview) []string {
