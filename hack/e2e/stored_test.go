@@ -76,7 +76,7 @@ func (s *storedHub) oldBackup(t *testing.T) {
 		return nil
 	})
 	s.sh.run(t, "flotilla status app -n $NS", "StatefulSet", "is restored", "--prunes", "--withdrawals "+second.Name)
-	s.sh.exits(t, 1, "flotilla diff app -n $NS", "- prune StatefulSet "+s.ns+"/db", "held until approved")
+	s.sh.exits(t, 1, "flotilla diff app -n $NS", "- prune StatefulSet.apps "+s.ns+"/db", "held until approved")
 	for _, member := range s.Members {
 		inOne(t, statefulSets, s.ns, "db").in(member).expect("metadata.deletionTimestamp", nil)
 	}
