@@ -168,7 +168,7 @@ func (s *storedHub) keys(t *testing.T) {
 		expectText(t, keys, "/bundles/", "/bundlerevisions/", "/memberclusters/")
 		return nil
 	}))
-	s.expectRefusal(t, []string{encryptionFlag(t, "second=x")}, `the key "second"`, "Put the earlier key back")
+	s.expectRefusal(t, []string{encryptionFlag(t, "second=x")}, "the key named second", "Put the earlier key back")
 	must(t, s.Server.Start(t.Context(), encryptionFlag(t, "second=b")))
 	s.sh.run(t, "flotilla history app -n $NS --revision 1", "january")
 	if lines := s.logLines(t, "is damaged"); len(lines) > 0 {

@@ -27,13 +27,13 @@ func newMachine() *machine {
 }
 
 // pass moves the clocks on by some seconds.
-func (m *machine) pass(monotonic, wall time.Duration) {
-	m.now.Monotonic += monotonic * time.Second
-	m.now.Wall = m.now.Wall.Add(wall * time.Second)
+func (m *machine) pass(monotonic, wall int) {
+	m.now.Monotonic += time.Duration(monotonic) * time.Second
+	m.now.Wall = m.now.Wall.Add(time.Duration(wall) * time.Second)
 }
 
 // renew writes the Lease, which takes some seconds.
-func (m *machine) renew(takes time.Duration, result error) {
+func (m *machine) renew(takes int, result error) {
 	_ = m.term.Renew(func() error {
 		m.pass(takes, takes)
 		return result

@@ -35,7 +35,7 @@ func (s *Store) CheckKeys(ctx context.Context) error {
 			if r.decryptsAny(ctx, prefix, sound) {
 				continue
 			}
-			return fmt.Errorf("the key %q in --encryption-provider-config is not the one that the data was encrypted with: "+
+			return fmt.Errorf("the key named %s in --encryption-provider-config is not the one that the data was encrypted with: "+
 				"it decrypts neither %s nor any other value. Nothing was changed. Put the earlier key back under that name; "+
 				"a new key needs a new name", keyName.FindSubmatch(failed.Value)[1], failed.Key)
 		}

@@ -73,7 +73,7 @@ func TestAWrongKeyIsToldFromDamage(t *testing.T) {
 			s.resources = append(s.resources, &resource{prefix: prefix, transformer: keyOf(t, letter)})
 		}
 		err := s.CheckKeys(t.Context())
-		if refused := err != nil && strings.Contains(err.Error(), `the key "one"`); refused != c.refused {
+		if refused := err != nil && strings.Contains(err.Error(), "the key named one"); refused != c.refused {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
