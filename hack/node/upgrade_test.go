@@ -41,7 +41,7 @@ func (h hub) upgrade(t *testing.T) {
 	pods, drawn := h.workloads(t), h.run(t, password)
 	h.run(t, "helm upgrade flotilla $ROOT/artifacts/chart -n flotilla-system --reuse-values --set image.tag=$VERSION")
 	h.awaitServer(t)
-	h.run(t, "flotilla version | grep -i server", thisVersion)
+	h.run(t, "kubectl get pods -n flotilla-system -l app.kubernetes.io/name=flotilla -o jsonpath={..image}", thisVersion)
 
 	// Only a hub that has its data, and reaches the member through the earlier agent, puts this back.
 	h.run(t, "kubectl delete secret notes -n shop")
