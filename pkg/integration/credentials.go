@@ -103,6 +103,18 @@ func parseHeaders(data map[string][]byte) (http.Header, error) {
 // SignsIn reports whether there is a username or a token.
 func (c Credentials) SignsIn() bool { return c.Username+c.Token+c.IdentityToken != "" }
 
+// Secrets returns each value that a server is sent, and so could quote. Some may be empty.
+func (c Credentials) Secrets() []string {
+	all := []string{c.Password, c.Token, c.IdentityToken, string(c.SigningKey)}
+	if c.Username != "" {
+		all = append(all, base64.StdEncoding.EncodeToString([]byte(c.Username+":"+c.Password)))
+	}
+	for _, values := range c.headers {
+		all = append(all, values...)
+	}
+	return all
+}
+
 // Authorize gives a request the token, or else the password, if there is one.
 func (c Credentials) Authorize(r *http.Request) {
 	if c.Token != "" {

@@ -3,6 +3,7 @@ package notifier
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -37,7 +38,8 @@ func (n *Notifier) send(
 	}
 	response, err := endpoint.Client.Do(request)
 	if err != nil {
-		return 0, call.Cause(err)
+		// The error for an answer that is no HTTP quotes it.
+		return 0, errors.New(endpoint.Conceal(call.Cause(err).Error()))
 	}
 	defer response.Body.Close()
 	if response.StatusCode/100 == 2 {

@@ -34,7 +34,10 @@ func ask(ctx context.Context, directory *call.Directory, name, namespace, query 
 	if refusal, ok := errors.AsType[*prometheus.Error](err); ok && (refusal.Type == prometheus.ErrBadData || refusal.Type == prometheus.ErrExec) {
 		// That is the fault of the query, and not of the Integration.
 		call.Report(ctx, directory.API, i, nil)
-		return nil, errors.New("Prometheus refuses the query: " + refusal.Msg)
+		return nil, errors.New("Prometheus refuses the query: " + endpoint.Conceal(refusal.Msg))
+	}
+	if err != nil {
+		err = errors.New(endpoint.Conceal(err.Error()))
 	}
 	if call.Report(ctx, directory.API, i, err); err != nil {
 		return nil, fmt.Errorf("the Integration %s: %w", name, err)
@@ -69,7 +72,7 @@ func send(ctx context.Context, endpoint call.Endpoint, query string) (reply, err
 	switch {
 	case len(warnings) > 0:
 		// Their order differs from one answer to the next, and status should not.
-		return reply{value, fmt.Sprintf("the server warns %q", slices.Min(warnings))}, nil
+		return reply{value, fmt.Sprintf("the server warns %q", endpoint.Conceal(slices.Min(warnings)))}, nil
 	case client.partial:
 		return reply{value, "the server marks it as partial"}, nil
 	}

@@ -23,13 +23,15 @@ func directoryWith(t *testing.T, handler http.HandlerFunc) *call.Directory {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	metrics := &v1alpha1.Integration{ObjectMeta: metav1.ObjectMeta{Name: "metrics"}, Spec: v1alpha1.IntegrationSpec{
-		Type: v1alpha1.IntegrationPrometheus, URL: server.URL, SecretRef: &v1alpha1.SecretReference{Name: "mimir"},
+		Type: v1alpha1.IntegrationPrometheus, SecretRef: &v1alpha1.SecretReference{Name: "mimir"},
 	}}
 	objects := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
 	_ = objects.Add(metrics)
 	_ = objects.Add(&corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "hub", Name: "mimir"},
-		Data:       map[string][]byte{"header.X-Scope-OrgID": []byte("shop")},
+		Data: map[string][]byte{
+			"url": []byte(server.URL + "/sesame-path"), "token": []byte("sesame"), "header.X-Scope-OrgID": []byte("shop"),
+		},
 	})
 	return &call.Directory{
 		API:          hubfake.NewSimpleClientset(metrics).FederationV1alpha1().Integrations(),
@@ -68,5 +70,25 @@ func TestAQueryCarriesTheHeadersOfTheSecret(t *testing.T) {
 	})
 	if series, err := ask(t.Context(), directory, "metrics", "", "up"); err != nil || len(series) != 1 {
 		t.Errorf("got %v, %v", series, err)
+	}
+}
+
+func TestNoErrorQuotesTheSecretThoughTheServerDoes(t *testing.T) {
+	for _, c := range []struct {
+		code   int
+		format string
+	}{
+		{http.StatusBadRequest, `{"status": "error", "errorType": "bad_data", "error": %q}`},
+		{http.StatusUnprocessableEntity, `{"status": "error", "errorType": "other", "error": %q}`},
+		{http.StatusOK, `{"status": "success", "data": {"resultType": "vector", "result": []}, "warnings": [%q]}`},
+	} {
+		directory := directoryWith(t, func(w http.ResponseWriter, r *http.Request) {
+			w.WriteHeader(c.code)
+			fmt.Fprintf(w, c.format, r.URL.Path+" "+r.Header.Get("Authorization")+" "+r.Header.Get("X-Scope-OrgID"))
+		})
+		_, err := ask(t.Context(), directory, "metrics", "", "up")
+		if !strings.Contains(fmt.Sprint(err), "/(hidden)/api/v1/query Bearer (hidden) (hidden)") {
+			t.Errorf("a %d gives %v", c.code, err)
+		}
 	}
 }

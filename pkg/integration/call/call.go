@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -55,6 +56,31 @@ type Endpoint struct {
 	// Client adds the credentials, bounds each call, and follows no redirect.
 	Client     *http.Client
 	SigningKey []byte
+
+	// secrets are the values that come from the Integration's Secret.
+	secrets []string
+}
+
+// Conceal returns a text that the server has sent without the values of the Integration's Secret, which it may quote.
+func (e Endpoint) Conceal(text string) string {
+	// The longest goes first, because it may hold a shorter one.
+	secrets := slices.SortedFunc(slices.Values(e.secrets), func(a, b string) int { return len(b) - len(a) })
+	var pairs []string
+	for _, secret := range secrets {
+		if secret != "" {
+			pairs = append(pairs, secret, "(hidden)")
+		}
+	}
+	return strings.NewReplacer(pairs...).Replace(text)
+}
+
+// secretsOf returns the forms in which a server may quote the path and the query of its address.
+func secretsOf(address *url.URL) []string {
+	all := []string{strings.Trim(address.Path, "/"), strings.Trim(address.EscapedPath(), "/"), address.RawQuery}
+	for _, values := range address.Query() {
+		all = append(all, values...)
+	}
+	return all
 }
 
 // Open reads an Integration's Secret. It sends no request, and no error quotes a value.
@@ -83,7 +109,11 @@ func (d *Directory) Open(i *v1alpha1.Integration) (Endpoint, error) {
 	client.Timeout, client.Transport = timeout, transport{client.Transport, credentials}
 	// A POST that is redirected arrives as a GET with no body, and would look like a success.
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return Endpoint{URL: address.String(), Client: client, SigningKey: credentials.SigningKey}, nil
+	secrets := credentials.Secrets()
+	if i.Spec.URL == "" {
+		secrets = append(secrets, secretsOf(address)...)
+	}
+	return Endpoint{URL: address.String(), Client: client, SigningKey: credentials.SigningKey, secrets: secrets}, nil
 }
 
 type transport struct {
