@@ -76,7 +76,7 @@ func (b *bench) scaleAgents(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		options := agent.Options{Member: member.Name, API: api, Namespace: access.Namespace, Secret: access.AgentName(described.Hub), Log: slog.New(slog.DiscardHandler)}
+		options := agent.Options{Member: member.Name, API: api, Namespace: access.Namespace, Secret: described.SecretName(), Log: slog.New(slog.DiscardHandler)}
 		go agent.Run(ctx, options) //nolint:errcheck // It fails only for a kubeconfig that has just been used.
 		_, err = b.api.MemberClusters().Patch(ctx, member.Name, types.MergePatchType, []byte(`{"spec":{"agent":{},"kubeconfigSecretRef":null}}`), metav1.PatchOptions{})
 		return err
