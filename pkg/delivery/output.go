@@ -85,6 +85,7 @@ func (s *syncer) output(applied bool, leftovers, remarks []finding) Output {
 		// A hand-over does not keep this Bundle from being Ready, because the next owner may depend on it.
 		findings = slices.DeleteFunc(findings, func(f finding) bool { return f.reason == v1alpha1.ReasonAwaitingHandover })
 	}
+	conceal(s.Charts, findings, out.Events)
 	out.Result = summarize(findings)
 	out.Running, out.Exact, out.Jobs, out.PruneHold = running, applied && len(leftovers) == 0, jobs, s.hold
 	out.Kinds = slices.Clip(s.ChartKinds())

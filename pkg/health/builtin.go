@@ -115,7 +115,7 @@ func judgeJob(job map[string]any) Verdict {
 
 // JudgeRun returns the verdict on a Job or a Pod that others wait for. It is Ready only once it has succeeded.
 func JudgeRun(kind schema.GroupKind, object map[string]any) Verdict {
-	verdict := judgeBuiltIn(kind, object)
+	verdict := discreet(judgeBuiltIn(kind, object), kind, object)
 	switch {
 	case kind == manifest.Job && verdict.State == Ready && condition(object, "Complete")["status"] != "True":
 		return progressing("the Job is suspended")

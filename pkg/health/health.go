@@ -86,12 +86,12 @@ func (c *Checks) Judge(meter *budget.Meter, kind schema.GroupKind, object map[st
 	case checked:
 		return custom.judge(meter, object)
 	case known != nil:
-		return known.judge(meter, object)
+		return discreet(known.judge(meter, object), kind, object)
 	case !manifest.BuiltIn(kind) && unreported(object):
 		return Verdict{ReadyIf: KindHasNoReport, State: Progressing, Message: fmt.Sprintf(
 			`no controller has written its status. If none ever does, add to spec.health: {group: %s, kind: %s, healthy: "true"}`, kind.Group, kind.Kind)}
 	}
-	return judgeBuiltIn(kind, object)
+	return discreet(judgeBuiltIn(kind, object), kind, object)
 }
 
 // Static reports whether every existing object of the kind is Ready, so that
