@@ -187,6 +187,9 @@ func (s *storedHub) laterRelease(t *testing.T) {
 		return nil
 	}))
 	s.expectRefusal(t, nil, "newer than this server", "Run the later release again")
+
+	// The way back is to start on empty storage.
+	must(t, errors.Join(s.LoseData(t.Context()), s.Server.Start(t.Context())))
 }
 
 func (s *storedHub) expectRefusal(t *testing.T, flags []string, texts ...string) {
