@@ -56,6 +56,9 @@ func (r *Renderer) renderDiscreetly(
 	if marked.Documents, err = r.mark(ctx, in, request, actual, shown); err != nil {
 		return nil, err
 	}
+	if err := r.checkKinds(ctx, marked.Documents); err != nil {
+		return nil, err
+	}
 	release.Documents, release.Shown, release.State.Answers = marked.Documents, shown.Documents, answers
 	release.Defaults = actual.Defaults
 	return &marked, nil
