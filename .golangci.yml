@@ -49,27 +49,20 @@ linters:
               desc: hack is for development only
         pure:
           files:
+            - "${base-path}/pkg/apiserver/validation/**"
             - "${base-path}/pkg/assignment/**"
-            - "${base-path}/pkg/chart/*.go"
-            - "${base-path}/pkg/chart/engine/**"
-            - "${base-path}/pkg/check/**"
-            - "${base-path}/pkg/gate/**"
-            - "${base-path}/pkg/drift/**"
-            - "${base-path}/pkg/expression/**"
-            - "${base-path}/pkg/handover/**"
-            - "${base-path}/pkg/health/**"
+            - "${base-path}/pkg/builder/chart/**"
+            - "${base-path}/pkg/builder/helm/**"
+            - "${base-path}/pkg/controller/notifier/notice/**"
             - "${base-path}/pkg/manifest/**"
-            - "${base-path}/pkg/message/**"
-            - "${base-path}/pkg/notice/**"
-            - "${base-path}/pkg/placement/**"
+            - "${base-path}/pkg/member/source/**"
+            - "${base-path}/pkg/member/token/**"
             - "${base-path}/pkg/plan/**"
-            - "${base-path}/pkg/record/**"
-            - "${base-path}/pkg/render/**"
-            - "${base-path}/pkg/rollout/**"
-            - "${base-path}/pkg/source/**"
-            - "${base-path}/pkg/tenancy/**"
-            - "${base-path}/pkg/token/**"
-            - "${base-path}/pkg/validation/**"
+            - "${base-path}/pkg/telemetry/message/**"
+            - "${base-path}/pkg/template/**"
+            - "${base-path}/pkg/worker/handover/**"
+            - "${base-path}/pkg/worker/record/**"
+            - "${base-path}/pkg/worker/tenancy/**"
           list-mode: lax
           allow:
             # Types and their patch schemas, with no client.
@@ -84,54 +77,195 @@ linters:
             - {pkg: k8s.io/client-go/rest, desc: *pure}
             - {pkg: k8s.io/client-go/tools, desc: *pure}
             - {pkg: github.com/flotilla-dev/flotilla/staging-apis/client, desc: *pure}
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/admission, desc: *pure}
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/apiserver, desc: *pure}
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/cmd, desc: *pure}
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/controller, desc: *pure}
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/delivery, desc: *pure}
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/dispatch, desc: *pure}
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/host, desc: *pure}
+            - {pkg: github.com/flotilla-dev/flotilla/pkg/apiserver$, desc: *pure}
+            - {pkg: github.com/flotilla-dev/flotilla/pkg/controller$, desc: *pure}
             - {pkg: github.com/flotilla-dev/flotilla/pkg/hub, desc: *pure}
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/member, desc: *pure}
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/preview, desc: *pure}
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/registry, desc: *pure}
-        controllers:
-          files:
-            - "${base-path}/pkg/controller/**"
-            - "${base-path}/pkg/delivery/**"
-            - "${base-path}/pkg/dispatch/**"
-            - "${base-path}/pkg/host/**"
-            - "${base-path}/pkg/hub/**"
-            - "${base-path}/pkg/inspect/**"
-            - "${base-path}/pkg/member/**"
-            - "${base-path}/pkg/preview/**"
-          deny:
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/registry, desc: &loopback controllers use the loopback client}
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/apiserver, desc: *loopback}
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/cmd, desc: *loopback}
-        only-the-server-starts-controllers:
-          files: ["!${base-path}/pkg/controller/**", "!${base-path}/pkg/cmd/server/**"]
-          deny:
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/controller, desc: nothing below the controller calls it}
-        below-the-plan:
-          files:
-            - "${base-path}/pkg/assignment/**"
-            - "${base-path}/pkg/delivery/**"
-            - "${base-path}/pkg/dispatch/**"
-            - "${base-path}/pkg/handover/**"
-            - "${base-path}/pkg/member/**"
-            - "${base-path}/pkg/release/**"
-            - "${base-path}/pkg/rendering/**"
-          deny:
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/plan, desc: &down a worker learns only from assignments and tells only in reports}
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/hub, desc: *down}
-            - {pkg: github.com/flotilla-dev/flotilla/staging-apis/client, desc: *down}
+            - {pkg: github.com/flotilla-dev/flotilla/pkg/member$, desc: *pure}
+            - {pkg: github.com/flotilla-dev/flotilla/pkg/worker$, desc: *pure}
+            - {pkg: github.com/flotilla-dev/flotilla/pkg/worker/apply, desc: *pure}
+            - {pkg: github.com/flotilla-dev/flotilla/pkg/worker/prepare, desc: *pure}
+        # Each group of pkg may import its own packages, and those listed for it.
+        apiserver:
+          files: ["${base-path}/pkg/apiserver/**", "!$test"]
+          list-mode: lax
+          deny: &groups [{pkg: github.com/flotilla-dev/flotilla/pkg, desc: the doc.go of the group says what it may import}]
+          allow:
+            - github.com/flotilla-dev/flotilla/pkg/apiserver
+            - github.com/flotilla-dev/flotilla/pkg/artifact
+            - github.com/flotilla-dev/flotilla/pkg/assignment
+            - github.com/flotilla-dev/flotilla/pkg/builder
+            - github.com/flotilla-dev/flotilla/pkg/fairness
+            - github.com/flotilla-dev/flotilla/pkg/hub
+            - github.com/flotilla-dev/flotilla/pkg/integration
+            - github.com/flotilla-dev/flotilla/pkg/manifest
+            - github.com/flotilla-dev/flotilla/pkg/member
+            - github.com/flotilla-dev/flotilla/pkg/plan
+            - github.com/flotilla-dev/flotilla/pkg/storage
+            - github.com/flotilla-dev/flotilla/pkg/telemetry
+            - github.com/flotilla-dev/flotilla/pkg/template
+            - github.com/flotilla-dev/flotilla/pkg/worker/apply
+            - github.com/flotilla-dev/flotilla/pkg/worker/handover
+            - github.com/flotilla-dev/flotilla/pkg/worker/prepare
+            - github.com/flotilla-dev/flotilla/pkg/worker/record
+        artifact:
+          files: ["${base-path}/pkg/artifact/**", "!$test"]
+          list-mode: lax
+          deny: *groups
+          allow:
+            - github.com/flotilla-dev/flotilla/pkg/artifact
+            - github.com/flotilla-dev/flotilla/pkg/builder/chart
+            - github.com/flotilla-dev/flotilla/pkg/fairness
+            - github.com/flotilla-dev/flotilla/pkg/integration
+            - github.com/flotilla-dev/flotilla/pkg/manifest
+            - github.com/flotilla-dev/flotilla/pkg/telemetry
+        assignment:
+          files: ["${base-path}/pkg/assignment/**", "!$test"]
+          list-mode: lax
+          deny: *groups
+          allow:
+            - github.com/flotilla-dev/flotilla/pkg/assignment
+            - github.com/flotilla-dev/flotilla/pkg/fairness
+            - github.com/flotilla-dev/flotilla/pkg/manifest
+            - github.com/flotilla-dev/flotilla/pkg/plan/placement
+            - github.com/flotilla-dev/flotilla/pkg/template
+        builder:
+          files: ["${base-path}/pkg/builder/**", "!$test"]
+          list-mode: lax
+          deny: *groups
+          allow:
+            - github.com/flotilla-dev/flotilla/pkg/builder
+            - github.com/flotilla-dev/flotilla/pkg/fairness
+            - github.com/flotilla-dev/flotilla/pkg/manifest
+            - github.com/flotilla-dev/flotilla/pkg/telemetry
+        controller:
+          files: ["${base-path}/pkg/controller/**", "!$test"]
+          list-mode: lax
+          deny: *groups
+          allow:
+            - github.com/flotilla-dev/flotilla/pkg/artifact
+            - github.com/flotilla-dev/flotilla/pkg/assignment
+            - github.com/flotilla-dev/flotilla/pkg/builder
+            - github.com/flotilla-dev/flotilla/pkg/controller
+            - github.com/flotilla-dev/flotilla/pkg/fairness
+            - github.com/flotilla-dev/flotilla/pkg/hub
+            - github.com/flotilla-dev/flotilla/pkg/integration
+            - github.com/flotilla-dev/flotilla/pkg/manifest
+            - github.com/flotilla-dev/flotilla/pkg/member
+            - github.com/flotilla-dev/flotilla/pkg/plan
+            - github.com/flotilla-dev/flotilla/pkg/storage
+            - github.com/flotilla-dev/flotilla/pkg/telemetry
+            - github.com/flotilla-dev/flotilla/pkg/template
+            - github.com/flotilla-dev/flotilla/pkg/worker
+        fairness:
+          files: ["${base-path}/pkg/fairness/**", "!$test"]
+          list-mode: lax
+          deny: *groups
+          allow:
+            - github.com/flotilla-dev/flotilla/pkg/fairness
+            - github.com/flotilla-dev/flotilla/pkg/manifest$
+        hub:
+          files: ["${base-path}/pkg/hub/**", "!$test"]
+          list-mode: lax
+          deny: *groups
+          allow:
+            - github.com/flotilla-dev/flotilla/pkg/assignment
+            - github.com/flotilla-dev/flotilla/pkg/builder
+            - github.com/flotilla-dev/flotilla/pkg/fairness
+            - github.com/flotilla-dev/flotilla/pkg/hub
+            - github.com/flotilla-dev/flotilla/pkg/manifest
+            - github.com/flotilla-dev/flotilla/pkg/member
+            - github.com/flotilla-dev/flotilla/pkg/plan
+            - github.com/flotilla-dev/flotilla/pkg/telemetry
+            - github.com/flotilla-dev/flotilla/pkg/template
+        integration:
+          files: ["${base-path}/pkg/integration/**", "!$test"]
+          list-mode: lax
+          deny: *groups
+          allow:
+            - github.com/flotilla-dev/flotilla/pkg/integration
+            - github.com/flotilla-dev/flotilla/pkg/telemetry
+        manifest:
+          files: ["${base-path}/pkg/manifest/**", "!$test"]
+          list-mode: lax
+          deny: *groups
+          allow:
+            - github.com/flotilla-dev/flotilla/pkg/fairness/budget
+            - github.com/flotilla-dev/flotilla/pkg/manifest
+            - github.com/flotilla-dev/flotilla/pkg/telemetry/message
+        member:
+          files: ["${base-path}/pkg/member/**", "!$test"]
+          list-mode: lax
+          deny: *groups
+          allow:
+            - github.com/flotilla-dev/flotilla/pkg/assignment
+            - github.com/flotilla-dev/flotilla/pkg/builder/chart
+            - github.com/flotilla-dev/flotilla/pkg/fairness
+            - github.com/flotilla-dev/flotilla/pkg/manifest
+            - github.com/flotilla-dev/flotilla/pkg/member
+            - github.com/flotilla-dev/flotilla/pkg/plan/placement
+            - github.com/flotilla-dev/flotilla/pkg/telemetry
+        plan:
+          files: ["${base-path}/pkg/plan/**", "!$test"]
+          list-mode: lax
+          deny: *groups
+          allow:
+            - github.com/flotilla-dev/flotilla/pkg/assignment
+            - github.com/flotilla-dev/flotilla/pkg/builder/chart
+            - github.com/flotilla-dev/flotilla/pkg/fairness/budget
+            - github.com/flotilla-dev/flotilla/pkg/manifest
+            - github.com/flotilla-dev/flotilla/pkg/plan
+            - github.com/flotilla-dev/flotilla/pkg/telemetry/message
+            - github.com/flotilla-dev/flotilla/pkg/template
+        storage:
+          files: ["${base-path}/pkg/storage/**", "!$test"]
+          list-mode: lax
+          deny: *groups
+          allow:
+            - github.com/flotilla-dev/flotilla/pkg/builder/chart
+            - github.com/flotilla-dev/flotilla/pkg/manifest
+            - github.com/flotilla-dev/flotilla/pkg/storage
+            - github.com/flotilla-dev/flotilla/pkg/telemetry
+        telemetry:
+          files: ["${base-path}/pkg/telemetry/**", "!$test"]
+          list-mode: lax
+          deny: *groups
+          allow:
+            - github.com/flotilla-dev/flotilla/pkg/telemetry
+        template:
+          files: ["${base-path}/pkg/template/**", "!$test"]
+          list-mode: lax
+          deny: *groups
+          allow:
+            - github.com/flotilla-dev/flotilla/pkg/builder/chart
+            - github.com/flotilla-dev/flotilla/pkg/fairness/budget
+            - github.com/flotilla-dev/flotilla/pkg/manifest
+            - github.com/flotilla-dev/flotilla/pkg/plan/placement
+            - github.com/flotilla-dev/flotilla/pkg/telemetry/message
+            - github.com/flotilla-dev/flotilla/pkg/template
+        worker:
+          files: ["${base-path}/pkg/worker/**", "!$test"]
+          list-mode: lax
+          deny: *groups
+          allow:
+            - github.com/flotilla-dev/flotilla/pkg/assignment
+            - github.com/flotilla-dev/flotilla/pkg/builder
+            - github.com/flotilla-dev/flotilla/pkg/fairness
+            - github.com/flotilla-dev/flotilla/pkg/manifest
+            - github.com/flotilla-dev/flotilla/pkg/member
+            - github.com/flotilla-dev/flotilla/pkg/plan/placement
+            - github.com/flotilla-dev/flotilla/pkg/telemetry
+            - github.com/flotilla-dev/flotilla/pkg/template
+            - github.com/flotilla-dev/flotilla/pkg/worker
         below-the-worker:
-          files: ["${base-path}/pkg/delivery/**", "${base-path}/pkg/member/**"]
+          files: ["${base-path}/pkg/worker/*/**"]
           deny:
-            - {pkg: github.com/flotilla-dev/flotilla/pkg/dispatch, desc: the worker calls delivery and not the other way round}
+            - {pkg: github.com/flotilla-dev/flotilla/pkg/worker$, desc: the worker calls its steps and not the other way round}
+        no-hub-below-the-plan:
+          files: ["${base-path}/pkg/worker/**", "${base-path}/pkg/builder/**"]
+          deny:
+            - {pkg: github.com/flotilla-dev/flotilla/staging-apis/client, desc: a worker learns only from assignments and tells only in reports}
         cli-only:
-          files: ["!${base-path}/pkg/cmd/cli/**", "!${base-path}/cmd/flotilla/**", "!${base-path}/hack/clidocs/**"]
+          files: ["!${base-path}/pkg/cmd/cli/**", "!${base-path}/cmd/flotilla/**", "!${base-path}/hack/tools/clidocs/**"]
           deny:
             - {pkg: k8s.io/cli-runtime, desc: &cli only the CLI needs it}
             - {pkg: sigs.k8s.io/kustomize, desc: *cli}

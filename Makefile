@@ -7,7 +7,7 @@ ARCHITECTURES ?= amd64 arm64
 SEED ?= $(shell date +%s)
 FAULTS ?= 200
 FUZZTIME ?= 30s
-LDFLAGS = -X github.com/flotilla-dev/flotilla/pkg/version.version=$(VERSION)
+LDFLAGS = -X github.com/flotilla-dev/flotilla/pkg/telemetry/version.version=$(VERSION)
 
 .PHONY: build test test-shared test-apart test-race test-argocd test-node chaos fuzz demo screenshot bench bench-scale generate verify lint image dist clean help
 
@@ -27,19 +27,19 @@ test-shared:
 	go test -count=1 -p 1 -parallel 8 -timeout 30m -skip '$(APART)' ./hack/...
 
 test-apart:
-	go test -count=1 -parallel 1 -timeout 30m -run '$(APART)' ./hack/e2e
+	go test -count=1 -parallel 1 -timeout 30m -run '$(APART)' ./hack/test/e2e
 
 test-race: ## Run the unit tests, and the server in the end-to-end tests, under the race detector
 	hack/test-race.sh
 
 test-argocd: ## Have the real Argo CD sync a Bundle, set up as docs/gitops.md says
-	go test -count=1 -v ./hack/e2e -run '^TestArgoCD' -argocd
+	go test -count=1 -v ./hack/test/e2e -run '^TestArgoCD' -argocd
 
 test-node: ## Install and use Flotilla on a real kubelet with containerd, in qemu; needs root
-	go test -count=1 -v -timeout 60m ./hack/node -node
+	go test -count=1 -v -timeout 60m ./hack/test/node -node
 
 chaos: ## Throw FAULTS random faults, drawn from SEED, at a local fleet
-	go test -count=1 -v -timeout 0 ./hack/e2e -run '^TestChaos' -chaos.seed=$(SEED) -chaos.faults=$(FAULTS)
+	go test -count=1 -v -timeout 0 ./hack/test/e2e -run '^TestChaos' -chaos.seed=$(SEED) -chaos.faults=$(FAULTS)
 
 # go test fuzzes one target at a time.
 fuzz: ## Run each fuzz target for FUZZTIME
@@ -76,7 +76,7 @@ lint: ## Run go vet and golangci-lint
 	linter=$$(hack/tools.sh golangci-lint) && "$$linter" run
 
 image: ## Build the image of server and agent into .dist/image; IMAGE=REPOSITORY pushes it too
-	go run ./hack/image -version '$(VERSION)' -architectures '$(ARCHITECTURES)' -push '$(IMAGE)'
+	go run ./hack/tools/image -version '$(VERSION)' -architectures '$(ARCHITECTURES)' -push '$(IMAGE)'
 
 dist: ## Build an archive for each of PLATFORMS, and checksums, into .dist
 	hack/dist.sh '$(VERSION)' '$(LDFLAGS)' $(PLATFORMS)

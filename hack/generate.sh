@@ -62,5 +62,5 @@ informer-gen "${header[@]}" --output-dir "$client/informers" --output-pkg "$modu
   --single-directory --versioned-clientset-package "$module/$client/clientset" \
   --listers-package "$module/$client/listers" "./$types"
 
-go run ./hack/apidocs
-go run ./hack/clidocs
+go run ./hack/tools/apidocs
+go run ./hack/tools/clidocs

@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-CGO_ENABLED=1 go test -race ./cmd/... ./pkg/... ./staging-apis/... ./hack/simulated
+CGO_ENABLED=1 go test -race ./cmd/... ./pkg/... ./staging-apis/... ./hack/test/simulated
 
 programs=$PWD/.bin/race
 rm -rf "$programs"
@@ -17,7 +17,7 @@ slow='^Test(WhatAsksForTooMuch|AChartThatFailsLeavesAloneWhatRuns)'
 # A server's own log goes with its fleet, and a server that is killed has no exit status, so reports go to files.
 status=0
 CGO_ENABLED=0 FLOTILLA_BIN=$programs GORACE="log_path=$programs/report" \
-	go test -count=1 -parallel 4 -timeout 90m -skip "$slow" ./hack/e2e "$@" || status=$?
+	go test -count=1 -parallel 4 -timeout 90m -skip "$slow" ./hack/test/e2e "$@" || status=$?
 if compgen -G "$programs/report.*" >/dev/null; then
 	cat "$programs"/report.*
 	echo "The server has data races. The reports are in $programs." >&2

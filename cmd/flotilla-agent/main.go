@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/flotilla-dev/flotilla/pkg/agent"
-	"github.com/flotilla-dev/flotilla/pkg/version"
+	"github.com/flotilla-dev/flotilla/pkg/cmd/agent"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/version"
 )
 
 // podReadyAddress is where the probe in the agent's manifests asks.

@@ -7,12 +7,12 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/component-base/cli"
 
-	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
+	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/server"
 )
 
 func main() {
-	runner.ServeIfChild()
+	sandbox.ServeIfChild()
 	server.TuneCollector()
 	command := server.NewCommand()
 	command.SetContext(genericapiserver.SetupSignalContext())

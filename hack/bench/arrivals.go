@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
-	"github.com/flotilla-dev/flotilla/hack/fleet"
-	"github.com/flotilla-dev/flotilla/hack/simulated"
+	"github.com/flotilla-dev/flotilla/hack/test/fleet"
+	"github.com/flotilla-dev/flotilla/hack/test/simulated"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/flotilla-dev/flotilla/hack/fleet"
-	"github.com/flotilla-dev/flotilla/hack/simulated"
+	"github.com/flotilla-dev/flotilla/hack/test/fleet"
+	"github.com/flotilla-dev/flotilla/hack/test/simulated"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
 	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"

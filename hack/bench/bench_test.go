@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/flotilla-dev/flotilla/hack/simulated"
+	"github.com/flotilla-dev/flotilla/hack/test/simulated"
 )
 
 func TestBadFlagsAreNamed(t *testing.T) {

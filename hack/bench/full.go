@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/flotilla-dev/flotilla/hack/fleet"
-	"github.com/flotilla-dev/flotilla/pkg/history"
+	"github.com/flotilla-dev/flotilla/hack/test/fleet"
+	"github.com/flotilla-dev/flotilla/pkg/hub/history"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flotilla-dev/flotilla/hack/hostile"
+	"github.com/flotilla-dev/flotilla/hack/test/hostile"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/flotilla-dev/flotilla/hack/fleet"
+	"github.com/flotilla-dev/flotilla/hack/test/fleet"
 )
 
 // options are the flags of both benchmarks.

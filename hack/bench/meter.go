@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/flotilla-dev/flotilla/hack/fleet"
+	"github.com/flotilla-dev/flotilla/hack/test/fleet"
 )
 
 // cost is what the fleet has used. Figures from /proc are NaN where there is none.

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/flotilla-dev/flotilla/hack/browser"
-	"github.com/flotilla-dev/flotilla/hack/fleet"
+	"github.com/flotilla-dev/flotilla/hack/test/browser"
+	"github.com/flotilla-dev/flotilla/hack/test/fleet"
 )
 
 // scalePage times the web page in a browser that is open already.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/flotilla-dev/flotilla/hack/fleet"
+	"github.com/flotilla-dev/flotilla/hack/test/fleet"
 )
 
 func (b *bench) rowRest(ctx context.Context) error {

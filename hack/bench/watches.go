@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"github.com/flotilla-dev/flotilla/hack/hostile"
+	"github.com/flotilla-dev/flotilla/hack/test/hostile"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/flotilla-dev/flotilla/hack/browser"
-	"github.com/flotilla-dev/flotilla/hack/fleet"
+	"github.com/flotilla-dev/flotilla/hack/test/browser"
+	"github.com/flotilla-dev/flotilla/hack/test/fleet"
 )
 
 var screenshot = flag.String("screenshot", "", "write a picture of the web page to this PNG file, and exit")

@@ -1,4 +1,3 @@
-// Package apiserver puts the API group together: scheme, codecs, OpenAPI, admission and storage.
 package apiserver
 
 import (
@@ -18,16 +17,16 @@ import (
 	"k8s.io/apiserver/pkg/util/compatibility"
 	"k8s.io/utils/clock"
 
-	"github.com/flotilla-dev/flotilla/pkg/admission"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/admission"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/bundle"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/chartpart"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/integration"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/membercluster"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/watches"
-	"github.com/flotilla-dev/flotilla/pkg/registry/bundle"
-	"github.com/flotilla-dev/flotilla/pkg/registry/chartpart"
-	"github.com/flotilla-dev/flotilla/pkg/registry/integration"
-	"github.com/flotilla-dev/flotilla/pkg/registry/membercluster"
-	"github.com/flotilla-dev/flotilla/pkg/store"
-	"github.com/flotilla-dev/flotilla/pkg/tunnel"
-	"github.com/flotilla-dev/flotilla/pkg/validation"
-	"github.com/flotilla-dev/flotilla/pkg/version"
+	"github.com/flotilla-dev/flotilla/pkg/member/tunnel"
+	"github.com/flotilla-dev/flotilla/pkg/storage/store"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/version"
 	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )

@@ -11,8 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/flotilla-dev/flotilla/pkg/usage"
-	"github.com/flotilla-dev/flotilla/pkg/validation"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
+	"github.com/flotilla-dev/flotilla/pkg/storage/quota"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -62,7 +62,7 @@ func allocated(work func()) uint64 {
 
 // admitted sends a patch, and returns the status of the answer: 200 if it would be decoded.
 func admitted(t *testing.T, body string) int {
-	api := newGates(usage.NewLedger(usage.Limits{}, nil)).guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	api := newGates(quota.NewLedger(quota.Limits{}, nil)).guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	return send(t.Context(), api, http.MethodPatch, "shop", "", body)
 }
 

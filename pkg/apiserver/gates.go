@@ -13,11 +13,11 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"github.com/flotilla-dev/flotilla/pkg/admission"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/admission"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/watches"
-	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/usage"
+	"github.com/flotilla-dev/flotilla/pkg/storage/quota"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -40,13 +40,13 @@ const (
 
 // gates give each namespace a share of what large requests need. Small ones pass them all.
 type gates struct {
-	ledger                       *usage.Ledger
+	ledger                       *quota.Ledger
 	previews, transfers, decodes *budget.Gate
 	turns                        *budget.Gate
 	watches                      *watches.Limits
 }
 
-func newGates(ledger *usage.Ledger) *gates {
+func newGates(ledger *quota.Ledger) *gates {
 	return &gates{
 		ledger: ledger, previews: budget.NewGate(previewShare, previewTotal), turns: budget.NewTurns(),
 		transfers: budget.NewGate(transferShare, transferTotal), decodes: budget.NewGate(decodeShare, decodeTotal),
@@ -125,10 +125,10 @@ func (g *gates) serveWatch(api http.Handler, w http.ResponseWriter, r *http.Requ
 
 // pass waits for room to read the request and what it asks for, and then for room to decode them.
 func (p *passage) pass(r *http.Request) error {
-	var stored usage.Record
-	if key, kept := usage.KeyOf(p.info.Resource, p.info.Namespace, p.info.Name); kept && p.info.Name != "" {
+	var stored quota.Record
+	if key, kept := quota.KeyOf(p.info.Resource, p.info.Namespace, p.info.Name); kept && p.info.Name != "" {
 		stored = p.ledger.Get(key)
-	} else if scope, kept := usage.ScopeOf(p.info.Resource, p.info.Namespace); kept && p.info.Verb != "create" && !p.exempt {
+	} else if scope, kept := quota.ScopeOf(p.info.Resource, p.info.Namespace); kept && p.info.Verb != "create" && !p.exempt {
 		stored.Decoded = p.ledger.Measure(scope)
 	}
 	size := r.ContentLength

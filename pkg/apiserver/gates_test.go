@@ -10,9 +10,9 @@ import (
 
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/usage"
+	"github.com/flotilla-dev/flotilla/pkg/storage/quota"
 )
 
 func send(ctx context.Context, api http.Handler, method, namespace, subresource, body string) int {
@@ -35,9 +35,9 @@ func TestANamespaceThatHasItsShareIsToldToComeBackWhileOthersPass(t *testing.T) 
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				ledger, done := usage.NewLedger(usage.Limits{}, nil), make(chan struct{})
+				ledger, done := quota.NewLedger(quota.Limits{}, nil), make(chan struct{})
 				if c.body == "" || c.method == http.MethodPatch {
-					ledger.Put(usage.Key{Owner: manifest.Owner{Namespace: "busy", Name: "a"}}, usage.Record{Size: usage.Size{Decoded: 8 << 20}, Weight: manifest.MaxWeight})
+					ledger.Put(quota.Key{Owner: manifest.Owner{Namespace: "busy", Name: "a"}}, quota.Record{Size: quota.Size{Decoded: 8 << 20}, Weight: manifest.MaxWeight})
 				}
 				api := newGates(ledger).guard(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 					if info, _ := request.RequestInfoFrom(r.Context()); info.Namespace == "busy" {
@@ -65,7 +65,7 @@ func TestANamespaceThatHasItsShareIsToldToComeBackWhileOthersPass(t *testing.T) 
 func TestAHeavyWriteKeepsItsPlaceAfterItsClientHasGoneButStopsComputing(t *testing.T) {
 	ctx, hangUp := context.WithCancel(t.Context())
 	defer hangUp()
-	api := newGates(usage.NewLedger(usage.Limits{}, nil)).guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	api := newGates(quota.NewLedger(quota.Limits{}, nil)).guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if hangUp(); r.Context().Err() == nil && budget.RequestOf(r.Context()).Meter("a").Charge(1) != nil {
 			w.WriteHeader(http.StatusAccepted)
 		}

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/storage"
 
-	"github.com/flotilla-dev/flotilla/pkg/budget"
-	"github.com/flotilla-dev/flotilla/pkg/usage"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/storage/quota"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -25,11 +25,11 @@ const pageBytes = 32 << 20
 type paging struct {
 	storage.Interface
 	resource string
-	ledger   *usage.Ledger
+	ledger   *quota.Ledger
 }
 
 func (p paging) GetList(ctx context.Context, key string, options storage.ListOptions, list runtime.Object) error {
-	scope, kept := usage.ScopeOf(p.resource, request.NamespaceValue(ctx))
+	scope, kept := quota.ScopeOf(p.resource, request.NamespaceValue(ctx))
 	if !kept || !options.Recursive || p.ledger.Measure(scope) <= pageBytes {
 		return p.Interface.GetList(ctx, key, options, list)
 	}

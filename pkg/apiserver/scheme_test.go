@@ -19,7 +19,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
 	"sigs.k8s.io/randfill"
 
-	"github.com/flotilla-dev/flotilla/pkg/compression"
+	"github.com/flotilla-dev/flotilla/pkg/storage/compression"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

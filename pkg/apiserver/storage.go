@@ -13,10 +13,10 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
 
-	"github.com/flotilla-dev/flotilla/pkg/compression"
-	"github.com/flotilla-dev/flotilla/pkg/damage"
-	"github.com/flotilla-dev/flotilla/pkg/registry"
-	"github.com/flotilla-dev/flotilla/pkg/store"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry"
+	"github.com/flotilla-dev/flotilla/pkg/storage/compression"
+	"github.com/flotilla-dev/flotilla/pkg/storage/damage"
+	"github.com/flotilla-dev/flotilla/pkg/storage/store"
 )
 
 // storageOptions adds what the storage of every resource has, whatever the flags say.

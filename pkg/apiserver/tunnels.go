@@ -6,7 +6,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"github.com/flotilla-dev/flotilla/pkg/tunnel"
+	"github.com/flotilla-dev/flotilla/pkg/member/tunnel"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 
-	"github.com/flotilla-dev/flotilla/pkg/admission"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/admission"
 )
 
 // A client has readTimeout to take each piece of an answer. Otherwise it could make the server hold the answer for ever.

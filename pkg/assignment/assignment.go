@@ -1,6 +1,3 @@
-// Package assignment holds the values that cross the middle of the program: an
-// Assignment goes down from the controller to a member's worker, and a Report
-// comes back up. None of them is changed once it has been sent.
 package assignment
 
 import (
@@ -13,10 +10,10 @@ import (
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/utils/ptr"
 
-	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/placement"
-	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -33,7 +30,7 @@ type Assignment struct {
 	DecidedAt Tick
 
 	// Template is the revision to deliver. If it is nil and Remove is false, the member is left as it is.
-	Template *render.Template
+	Template *template.Template
 	// Revision is its number.
 	Revision int64
 	// Division is nil unless the member has a share of some replicas.
@@ -87,7 +84,7 @@ type Bundle struct {
 	// Wanted is what the latest spec lists, which a member on an earlier revision does not have yet.
 	Wanted *Wanted
 	// Latest is the latest revision if that has charts and can be rendered. Only a member's worker can tell what those want.
-	Latest *render.Template
+	Latest *template.Template
 	// Recorded is true if the Bundle may have a record in its members.
 	Recorded bool
 	// Deleting is true if the Bundle is being deleted, and SkipDeleteHooks if it has that annotation.
@@ -142,8 +139,8 @@ func (a *Assignment) User() string {
 }
 
 // Variables returns what a template can see of the member.
-func (a *Assignment) Variables() render.Member {
-	return render.Member{Name: a.Member.Name, Labels: a.Member.Labels, Annotations: a.Member.Annotations}
+func (a *Assignment) Variables() template.Member {
+	return template.Member{Name: a.Member.Name, Labels: a.Member.Labels, Annotations: a.Member.Annotations}
 }
 
 // Render returns all the objects that the member is to have. The assignment must not be idle, nor have charts.

@@ -1,4 +1,3 @@
-// Package controller runs the controllers that keep members as their Bundles declare.
 package controller
 
 import (
@@ -20,18 +19,18 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/flotilla-dev/flotilla/pkg/controller/autojoin"
 	"github.com/flotilla-dev/flotilla/pkg/controller/bundle"
 	"github.com/flotilla-dev/flotilla/pkg/controller/membercluster"
 	"github.com/flotilla-dev/flotilla/pkg/controller/notifier"
-	"github.com/flotilla-dev/flotilla/pkg/controller/sources"
-	"github.com/flotilla-dev/flotilla/pkg/dispatch"
-	"github.com/flotilla-dev/flotilla/pkg/highwater"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
-	"github.com/flotilla-dev/flotilla/pkg/metrics"
-	"github.com/flotilla-dev/flotilla/pkg/tunnel"
-	"github.com/flotilla-dev/flotilla/pkg/usage"
-	"github.com/flotilla-dev/flotilla/pkg/watchdog"
+	"github.com/flotilla-dev/flotilla/pkg/member/tunnel"
+	"github.com/flotilla-dev/flotilla/pkg/storage/highwater"
+	"github.com/flotilla-dev/flotilla/pkg/storage/quota"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/metrics"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/watchdog"
+	"github.com/flotilla-dev/flotilla/pkg/worker"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset/scheme"
 	hubinformers "github.com/flotilla-dev/flotilla/staging-apis/client/informers"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -46,7 +45,7 @@ type Config struct {
 	SettleTime time.Duration
 	// Planner answers for the Bundle controller while it runs.
 	Planner  *bundle.Planner
-	Usage    *usage.Ledger
+	Usage    *quota.Ledger
 	Mark     *highwater.Mark
 	Watchdog *watchdog.Watchdog
 	// Encryption is that of Bundles at rest, or nil. It is for what the controllers keep in etcd themselves.
@@ -73,7 +72,7 @@ func Run(ctx context.Context, c Config) error {
 	// Only informers of namespaced kinds are confined to the namespace.
 	host := informers.NewSharedInformerFactoryWithOptions(clients.Host, 0, informers.WithNamespace(namespace), informers.WithTransform(dropManagedFields))
 	recorder := newRecorder(ctx, clients.Host)
-	dispatcher := dispatch.New(ctx, dispatch.Options{
+	dispatcher := worker.New(ctx, worker.Options{
 		Connection: c.Members, ProbeInterval: c.ProbeInterval, SettleTime: c.SettleTime, Turns: c.Turns,
 		Charts: c.Charts, DeliveredObjects: c.Usage.Limits().DeliveredObjects,
 	})
@@ -89,7 +88,7 @@ func Run(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
-	sourced, err := sources.New(ctx, sources.Options{
+	sourced, err := autojoin.New(ctx, autojoin.Options{
 		Config: c.Members.Sources, Host: clients.HostObjects, API: clients.Hub.FederationV1alpha1().MemberClusters(),
 		Members: api.Federation().V1alpha1().MemberClusters(), Recorder: recorder, Watchdog: c.Watchdog,
 	})

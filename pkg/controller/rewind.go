@@ -14,10 +14,10 @@ import (
 	"k8s.io/client-go/tools/pager"
 	"k8s.io/klog/v2"
 
-	"github.com/flotilla-dev/flotilla/pkg/damage"
-	"github.com/flotilla-dev/flotilla/pkg/highwater"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/storage/damage"
+	"github.com/flotilla-dev/flotilla/pkg/storage/highwater"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
-	"github.com/flotilla-dev/flotilla/pkg/source"
+	"github.com/flotilla-dev/flotilla/pkg/member/source"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

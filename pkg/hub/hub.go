@@ -1,5 +1,3 @@
-// Package hub holds what the controllers and the previewer both start from: the hub's
-// settings, and its connections to its own API and to the host.
 package hub
 
 import (
@@ -10,8 +8,8 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
-	"github.com/flotilla-dev/flotilla/pkg/budget"
-	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
+	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
 )
@@ -28,7 +26,7 @@ type Config struct {
 	// Turns is one gate for all heavy decisions and renders, so that together they leave cores to other namespaces.
 	Turns *budget.Gate
 	// Charts renders those of all Bundles and previews.
-	Charts *runner.Runner
+	Charts *sandbox.Runner
 }
 
 // Clients are the connections to the hub and the host.

@@ -1,4 +1,3 @@
-// Package integration says which Integration covers an address, and makes the clients with which the hub calls one.
 package integration
 
 import (

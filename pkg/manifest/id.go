@@ -1,5 +1,3 @@
-// Package manifest decodes, identifies, cleans, orders and hashes the objects
-// that Bundles carry. It knows no schema and talks to no cluster.
 package manifest
 
 import (

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/flotilla-dev/flotilla/pkg/chart"
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
 

@@ -28,9 +28,9 @@ import (
 	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/connrotation"
 
-	"github.com/flotilla-dev/flotilla/pkg/budget"
-	"github.com/flotilla-dev/flotilla/pkg/lease"
-	"github.com/flotilla-dev/flotilla/pkg/metrics"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/member/lease"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/metrics"
 )
 
 const (

@@ -1,5 +1,3 @@
-// Package member holds everything that talks to one cluster: how to reach it, its
-// discovery, and the watches that tell which objects Flotilla has in it.
 package member
 
 import (
@@ -17,8 +15,8 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/source"
-	"github.com/flotilla-dev/flotilla/pkg/tunnel"
+	"github.com/flotilla-dev/flotilla/pkg/member/source"
+	"github.com/flotilla-dev/flotilla/pkg/member/tunnel"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

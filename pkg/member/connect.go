@@ -9,8 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
-	"github.com/flotilla-dev/flotilla/pkg/source"
-	"github.com/flotilla-dev/flotilla/pkg/tunnel"
+	"github.com/flotilla-dev/flotilla/pkg/member/source"
+	"github.com/flotilla-dev/flotilla/pkg/member/tunnel"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

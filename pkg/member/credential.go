@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/transport"
 
-	"github.com/flotilla-dev/flotilla/pkg/token"
-	"github.com/flotilla-dev/flotilla/pkg/version"
+	"github.com/flotilla-dev/flotilla/pkg/member/token"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/version"
 )
 
 // credential is how a client's requests get in. It is immutable.

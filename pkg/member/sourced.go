@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/flotilla-dev/flotilla/pkg/source"
+	"github.com/flotilla-dev/flotilla/pkg/member/source"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -21,7 +21,7 @@ const orphanGrace = 10 * time.Second
 func (d *decision) buildAssignments() {
 	inventory := &d.plan.Status.Inventory
 	inventory.Kinds = d.addChartKinds(mergeKinds(d.stored.Inventory.Kinds, d.templates()...))
-	inventory.Record = d.stored.Inventory.Record || len(d.spec.Charts) > 0 || slices.ContainsFunc(d.templates(), (*render.Template).NeedsRecord)
+	inventory.Record = d.stored.Inventory.Record || len(d.spec.Charts) > 0 || slices.ContainsFunc(d.templates(), (*template.Template).NeedsRecord)
 	kinds := make([]schema.GroupKind, len(inventory.Kinds))
 	for i, kind := range inventory.Kinds {
 		kinds[i] = schema.GroupKind(kind)
@@ -180,7 +180,7 @@ func sameDecision(a, b *v1alpha1.ClusterStatus) bool {
 }
 
 // mergeKinds returns the sorted union of kinds and those of the templates.
-func mergeKinds(kinds []metav1.GroupKind, templates ...*render.Template) []metav1.GroupKind {
+func mergeKinds(kinds []metav1.GroupKind, templates ...*template.Template) []metav1.GroupKind {
 	var more []schema.GroupKind
 	for _, template := range templates {
 		more = append(more, template.Kinds()...)

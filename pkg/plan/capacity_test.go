@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
-	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -20,7 +20,7 @@ func TestCapacitySharesRestWhileARolloutStagesANewTotal(t *testing.T) {
 	revisions, answers := map[int64]plan.Revision{}, map[assignment.Question]assignment.Answer{}
 	for revision, total := range map[int64]int{1: 6, 2: 12} {
 		raw := fmt.Appendf(nil, `{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"web"},"spec":{"replicas":%d}}`, total)
-		template, err := render.Compile(render.Input{Content: &v1alpha1.Content{DefaultNamespace: "shop", Resources: []runtime.RawExtension{{Raw: raw}}}})
+		template, err := template.Compile(template.Input{Content: &v1alpha1.Content{DefaultNamespace: "shop", Resources: []runtime.RawExtension{{Raw: raw}}}})
 		if err != nil {
 			t.Fatal(err)
 		}

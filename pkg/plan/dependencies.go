@@ -4,9 +4,9 @@ import (
 	"strings"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/message"
-	"github.com/flotilla-dev/flotilla/pkg/placement"
-	"github.com/flotilla-dev/flotilla/pkg/rollout"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/plan/rollout"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flotilla-dev/flotilla/pkg/gate"
-	"github.com/flotilla-dev/flotilla/pkg/message"
-	"github.com/flotilla-dev/flotilla/pkg/rollout"
+	"github.com/flotilla-dev/flotilla/pkg/plan/changepolicy"
+	"github.com/flotilla-dev/flotilla/pkg/plan/rollout"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -56,7 +56,7 @@ func (d *decision) gateOf(m *memberPlan, revision int64) *rollout.Gate {
 		return nil
 	}
 	policy, status := m.Member.Changes, v1alpha1.GateStatus{Revision: revision}
-	var closed gate.Closure
+	var closed changepolicy.Closure
 	switch {
 	case m.Member.Maintenance:
 		status.Reason = v1alpha1.ReasonMaintenance
@@ -76,7 +76,7 @@ func (d *decision) gateOf(m *memberPlan, revision int64) *rollout.Gate {
 	}
 	switch {
 	case status.Reason != "":
-		return &rollout.Gate{GateStatus: status, Message: gate.Describe(&status, message.Clean(closed.Detail))}
+		return &rollout.Gate{GateStatus: status, Message: changepolicy.Describe(&status, message.Clean(closed.Detail))}
 	case policy.Timed() && !m.Member.Reachable():
 		// A move that was stored now would be carried out whenever the member is back, which may be in a freeze.
 		return &rollout.Gate{}

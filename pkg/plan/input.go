@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/budget"
-	"github.com/flotilla-dev/flotilla/pkg/check"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/placement"
-	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/pkg/plan/analysis"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -41,7 +41,7 @@ type Input struct {
 	Answers map[assignment.Question]assignment.Answer
 
 	// Samples say how the checks stand that earlier decisions asked for.
-	Samples map[check.Key]check.Tally
+	Samples map[analysis.Key]analysis.Tally
 	// Ungated is true for a preview, which names the gates and then goes on as if they were open.
 	Ungated bool
 
@@ -57,7 +57,7 @@ type Input struct {
 
 // Revision is a revision that is ready to be rendered, or the reason why it is not.
 type Revision struct {
-	Template *render.Template
+	Template *template.Template
 	Content  *v1alpha1.Content
 	// Pins are those of its charts.
 	Pins []v1alpha1.ChartPin

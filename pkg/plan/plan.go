@@ -1,6 +1,3 @@
-// Package plan puts placement, rollout and replica division together: from a
-// Bundle and what is known of the fleet, it decides what each member is to do
-// and what the Bundle's status says. It reads no clock and talks to no cluster.
 package plan
 
 import (
@@ -13,12 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/chart"
-	"github.com/flotilla-dev/flotilla/pkg/check"
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/message"
-	"github.com/flotilla-dev/flotilla/pkg/placement"
-	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/pkg/plan/analysis"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -51,7 +48,7 @@ type Plan struct {
 	// Questions are those whose answers the decision used.
 	Questions []assignment.Question
 	// Checks are those to sample until the next decision.
-	Checks []check.Request
+	Checks []analysis.Request
 	// Gated is true if some member may stay on its revision when the spec moves on. Gates are those that Input.Ungated has passed.
 	Gated bool
 	Gates []Problem
@@ -72,7 +69,7 @@ type memberPlan struct {
 	entry v1alpha1.ClusterStatus
 	// last is the delivery of the last decision, or zero.
 	last     Delivery
-	template *render.Template
+	template *template.Template
 	scale    map[schema.GroupKind]manifest.Pointer
 	// blocked says why the member's revision cannot be delivered.
 	blocked *Problem

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/placement"
-	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -23,14 +23,14 @@ type world struct {
 	t *testing.T
 	Input
 	clusters  []*v1alpha1.MemberCluster
-	templates map[int64]*render.Template
+	templates map[int64]*template.Template
 	problem   error
 }
 
 var ready = assignment.Result{State: v1alpha1.StateReady, Running: true, Exact: true}
 
 func newWorld(t *testing.T, members int, dark ...string) *world {
-	w := &world{t: t, templates: map[int64]*render.Template{}}
+	w := &world{t: t, templates: map[int64]*template.Template{}}
 	bundle := &v1alpha1.ClusterBundle{ObjectMeta: metav1.ObjectMeta{Name: "app", Generation: 1}}
 	bundle.Spec.Placement.ClusterSelector = &metav1.LabelSelector{}
 	v1alpha1.SetObjectDefaults_ClusterBundle(bundle)
@@ -52,7 +52,7 @@ func (w *world) edit(fields string) {
 	w.Bundle.Status.Revision++
 	w.Bundle.Spec.Resources = []runtime.RawExtension{{Raw: []byte(`{"metadata":{"name":"a"},` + fields + `}`)}}
 	var err error
-	if w.templates[w.Bundle.Status.Revision], err = render.Compile(render.Input{Content: &w.Bundle.Spec.Content}); err != nil {
+	if w.templates[w.Bundle.Status.Revision], err = template.Compile(template.Input{Content: &w.Bundle.Spec.Content}); err != nil {
 		w.t.Fatal(err)
 	}
 }
@@ -182,7 +182,7 @@ func TestStatusStaysWithinItsBudgetWhenEveryMemberFails(t *testing.T) {
 		job := strings.Replace(string(w.Bundle.Spec.Resources[0].Raw), `"a"`, `"`+name+`"`, 1)
 		w.Bundle.Spec.Resources = append(w.Bundle.Spec.Resources, runtime.RawExtension{Raw: []byte(job)})
 	}
-	w.templates[w.Bundle.Status.Revision], w.problem = render.Compile(render.Input{Content: &w.Bundle.Spec.Content})
+	w.templates[w.Bundle.Status.Revision], w.problem = template.Compile(template.Input{Content: &w.Bundle.Spec.Content})
 	w.step(nil)
 	w.expect(v1alpha1.ConditionStalled, v1alpha1.ReasonStatusTooLarge)
 }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/render"
-	"github.com/flotilla-dev/flotilla/pkg/rollout"
+	"github.com/flotilla-dev/flotilla/pkg/plan/rollout"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -163,7 +163,7 @@ func (d *decision) hashesOf(a *assignment.Assignment) map[manifest.ID]string {
 
 // loadTemplates finds the content of each member's revision.
 func (d *decision) loadTemplates() error {
-	load := func(number int64) (*render.Template, *Problem, error) {
+	load := func(number int64) (*template.Template, *Problem, error) {
 		revision := d.Revisions[number]
 		if problem, ok := errors.AsType[*Problem](revision.Err); ok {
 			return nil, problem, nil
@@ -184,8 +184,8 @@ func (d *decision) loadTemplates() error {
 }
 
 // templates returns those that members are to have.
-func (d *decision) templates() []*render.Template {
-	var templates []*render.Template
+func (d *decision) templates() []*template.Template {
+	var templates []*template.Template
 	for _, m := range d.members {
 		if m.template != nil && !slices.Contains(templates, m.template) {
 			templates = append(templates, m.template)

@@ -10,9 +10,9 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/message"
-	"github.com/flotilla-dev/flotilla/pkg/placement"
-	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -57,7 +57,7 @@ func (d *decision) divide() error {
 	return nil
 }
 
-func (d *decision) divideTemplate(template *render.Template) error {
+func (d *decision) divideTemplate(template *template.Template) error {
 	scale, err := d.scalePaths(template.Generic())
 	if err != nil {
 		return err
@@ -215,7 +215,7 @@ func (d *decision) takers(placed []*memberPlan, previous []*v1alpha1.ReplicaShar
 }
 
 // scalePaths asks members about the kinds whose scale subresource the template cannot know.
-func (d *decision) scalePaths(template *render.Template) (map[schema.GroupKind]manifest.Pointer, error) {
+func (d *decision) scalePaths(template *template.Template) (map[schema.GroupKind]manifest.Pointer, error) {
 	if len(d.spec.Replicas) == 0 {
 		return nil, nil
 	}

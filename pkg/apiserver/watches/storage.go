@@ -12,8 +12,8 @@ import (
 	"k8s.io/utils/clock"
 	"k8s.io/utils/lru"
 
-	"github.com/flotilla-dev/flotilla/pkg/registry"
-	"github.com/flotilla-dev/flotilla/pkg/usage"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry"
+	"github.com/flotilla-dev/flotilla/pkg/storage/quota"
 )
 
 // chartPartsBytes is what all ChartParts together are taken to weigh: the default size of the store.
@@ -22,7 +22,7 @@ const chartPartsBytes = 2 << 30
 // Options makes the storage of every resource keep the watches that Limits has admitted within those limits.
 type Options struct {
 	Inner  generic.RESTOptionsGetter
-	Ledger *usage.Ledger
+	Ledger *quota.Ledger
 	Clock  clock.Clock
 }
 
@@ -49,7 +49,7 @@ type bounded struct {
 	storage.Interface
 	resource string
 	packer   *packer
-	ledger   *usage.Ledger
+	ledger   *quota.Ledger
 	clock    clock.Clock
 }
 
@@ -90,13 +90,13 @@ func (b bounded) initialBytes(ctx context.Context, options storage.ListOptions) 
 	namespace := request.NamespaceValue(ctx)
 	if !options.Recursive {
 		name, _ := options.Predicate.MatchesSingle()
-		key, known := usage.KeyOf(b.resource, namespace, name)
+		key, known := quota.KeyOf(b.resource, namespace, name)
 		if !known {
 			return 0
 		}
 		return b.ledger.Get(key).Decoded
 	}
-	if scope, known := usage.ScopeOf(b.resource, namespace); known {
+	if scope, known := quota.ScopeOf(b.resource, namespace); known {
 		return b.ledger.Measure(scope)
 	}
 	if b.resource == "chartparts" {

@@ -16,8 +16,8 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/archive"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
-	"github.com/flotilla-dev/flotilla/pkg/damage"
-	"github.com/flotilla-dev/flotilla/pkg/masking"
+	"github.com/flotilla-dev/flotilla/pkg/manifest/masking"
+	"github.com/flotilla-dev/flotilla/pkg/storage/damage"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

@@ -9,11 +9,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flotilla-dev/flotilla/pkg/chart"
-	"github.com/flotilla-dev/flotilla/pkg/chart/archives"
+	"github.com/flotilla-dev/flotilla/pkg/artifact/archives"
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/archive"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
-	"github.com/flotilla-dev/flotilla/pkg/damage"
+	"github.com/flotilla-dev/flotilla/pkg/storage/damage"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

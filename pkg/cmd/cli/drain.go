@@ -14,8 +14,8 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
-	"github.com/flotilla-dev/flotilla/pkg/gate"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/plan/changepolicy"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -94,7 +94,7 @@ func (e *env) awaitMove(ctx context.Context, b *v1alpha1.Bundle, member string) 
 	case err != nil:
 		return err
 	case state == v1alpha1.MaintenanceMoving:
-		return fmt.Errorf("%s moves later, to %s, which %s", ref, b.Status.Clusters[closed].Name, gate.Describe(b.Status.Clusters[closed].Gate, ""))
+		return fmt.Errorf("%s moves later, to %s, which %s", ref, b.Status.Clusters[closed].Name, changepolicy.Describe(b.Status.Clusters[closed].Gate, ""))
 	case state == v1alpha1.MaintenanceStuck && b.Spec.Suspend:
 		return fmt.Errorf("%s stays in %s, because it is suspended", ref, member)
 	case state == v1alpha1.MaintenanceStuck:

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver"
-	"github.com/flotilla-dev/flotilla/pkg/servingcert"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/servingcert"
 )
 
 // Config is what the options come to, once the host has been asked.

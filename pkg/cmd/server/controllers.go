@@ -9,17 +9,17 @@ import (
 	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/client-go/rest"
 
-	"github.com/flotilla-dev/flotilla/pkg/budget"
-	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/inspect"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/preview"
+	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
 	"github.com/flotilla-dev/flotilla/pkg/controller"
 	"github.com/flotilla-dev/flotilla/pkg/controller/bundle"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
-	"github.com/flotilla-dev/flotilla/pkg/inspect"
-	"github.com/flotilla-dev/flotilla/pkg/lease"
 	"github.com/flotilla-dev/flotilla/pkg/member"
-	"github.com/flotilla-dev/flotilla/pkg/preview"
-	"github.com/flotilla-dev/flotilla/pkg/tunnel"
-	"github.com/flotilla-dev/flotilla/pkg/watchdog"
+	"github.com/flotilla-dev/flotilla/pkg/member/lease"
+	"github.com/flotilla-dev/flotilla/pkg/member/tunnel"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/watchdog"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -30,7 +30,7 @@ func (o *Options) wireControllers(config *Config, etcd clientv3.KV, tunnels *tun
 		return nil, err
 	}
 	c := controller.Config{ProbeInterval: o.ProbeInterval, SettleTime: o.SettleTime, Planner: &bundle.Planner{}, Usage: config.API.Store.Ledger, Watchdog: &watchdog.Watchdog{}, Config: hub.Config{
-		API: config.API.Generic.LoopbackClientConfig, Host: config.API.Generic.ClientConfig, Turns: budget.NewTurns(), Charts: runner.New(o.ChartLimits),
+		API: config.API.Generic.LoopbackClientConfig, Host: config.API.Generic.ClientConfig, Turns: budget.NewTurns(), Charts: sandbox.New(o.ChartLimits),
 		Members: member.Options{Hub: config.HubName, HubNamespace: o.Namespace, Inflight: o.MemberInflight, AllowExec: o.AllowExec, Tunnels: tunnels, Sources: sources},
 	}}
 	if transformers := config.API.Generic.ResourceTransformers; transformers != nil {

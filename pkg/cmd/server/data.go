@@ -9,8 +9,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/flotilla-dev/flotilla/pkg/highwater"
-	"github.com/flotilla-dev/flotilla/pkg/store"
+	"github.com/flotilla-dev/flotilla/pkg/storage/highwater"
+	"github.com/flotilla-dev/flotilla/pkg/storage/store"
 )
 
 // claimData is the last step before serving. It checks that the server can decrypt the data, and then marks it.

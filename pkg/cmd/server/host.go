@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"github.com/flotilla-dev/flotilla/pkg/version"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/version"
 )
 
 const (

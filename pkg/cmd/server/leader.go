@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
 
-	"github.com/flotilla-dev/flotilla/pkg/lease"
+	"github.com/flotilla-dev/flotilla/pkg/member/lease"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/flotilla-dev/flotilla/pkg/lease"
+	"github.com/flotilla-dev/flotilla/pkg/member/lease"
 )
 
 // replica campaigns on a simulated clock, which a real host cannot share.

@@ -18,10 +18,10 @@ import (
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver"
-	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
-	"github.com/flotilla-dev/flotilla/pkg/embedded"
-	"github.com/flotilla-dev/flotilla/pkg/source"
-	"github.com/flotilla-dev/flotilla/pkg/version"
+	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
+	"github.com/flotilla-dev/flotilla/pkg/member/source"
+	"github.com/flotilla-dev/flotilla/pkg/storage/etcd"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/version"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -38,7 +38,7 @@ type Options struct {
 	SettleTime     time.Duration
 	AllowExec      []string
 	ShutdownDelay  time.Duration
-	ChartLimits    runner.Limits
+	ChartLimits    sandbox.Limits
 	PeerIP         string
 	PeerPort       int
 	MemberSources  []string
@@ -88,7 +88,7 @@ func NewOptions() *Options {
 		ProbeInterval:  10 * time.Second,
 		SettleTime:     10 * time.Second,
 		PeerPort:       8444,
-		ChartLimits:    runner.DefaultLimits(),
+		ChartLimits:    sandbox.DefaultLimits(),
 
 		EtcdSize:           size("2Gi"),
 		NamespaceStored:    size("192Mi"),
@@ -164,12 +164,12 @@ func (o *Options) Complete() {
 
 // Validate returns all that is wrong with the flags.
 func (o *Options) Validate() error {
-	recommended, etcd := *o.Recommended, *o.Recommended.Etcd
-	external := len(etcd.StorageConfig.Transport.ServerList) > 0
+	recommended, database := *o.Recommended, *o.Recommended.Etcd
+	external := len(database.StorageConfig.Transport.ServerList) > 0
 	if !external {
-		etcd.StorageConfig.Transport.ServerList = []string{embedded.URL}
+		database.StorageConfig.Transport.ServerList = []string{etcd.URL}
 	}
-	recommended.Etcd = &etcd
+	recommended.Etcd = &database
 	errs := recommended.Validate()
 	refuse := func(wrong bool, format string, args ...any) {
 		if wrong {
@@ -177,9 +177,9 @@ func (o *Options) Validate() error {
 		}
 	}
 	refuse(external == (o.DataDir != ""), "exactly one of --data-dir and --etcd-servers is required")
-	refuse(!external && (len(etcd.EtcdServersOverrides) > 0 || etcd.StorageConfig.Transport.TrustedCAFile+etcd.StorageConfig.Transport.CertFile != ""),
+	refuse(!external && (len(database.EtcdServersOverrides) > 0 || database.StorageConfig.Transport.TrustedCAFile+database.StorageConfig.Transport.CertFile != ""),
 		"--etcd-servers-overrides, --etcd-cafile and --etcd-certfile need --etcd-servers")
-	refuse(!external && etcd.StorageConfig.CompactionInterval <= 0, "--etcd-compaction-interval must be positive: nothing else compacts the embedded etcd")
+	refuse(!external && database.StorageConfig.CompactionInterval <= 0, "--etcd-compaction-interval must be positive: nothing else compacts the embedded etcd")
 	problems := validation.IsDNS1123Label(o.Namespace)
 	refuse(len(problems) > 0, "--namespace %q: %s", o.Namespace, strings.Join(problems, "; "))
 	problems = content.IsLabelValue(o.HubName)

@@ -11,11 +11,11 @@ import (
 	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/klog/v2"
 
-	"github.com/flotilla-dev/flotilla/pkg/embedded"
-	"github.com/flotilla-dev/flotilla/pkg/lease"
-	"github.com/flotilla-dev/flotilla/pkg/store"
-	"github.com/flotilla-dev/flotilla/pkg/usage"
-	"github.com/flotilla-dev/flotilla/pkg/version"
+	"github.com/flotilla-dev/flotilla/pkg/member/lease"
+	"github.com/flotilla-dev/flotilla/pkg/storage/etcd"
+	"github.com/flotilla-dev/flotilla/pkg/storage/quota"
+	"github.com/flotilla-dev/flotilla/pkg/storage/store"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/version"
 )
 
 // Run serves until the context ends. It then stops the controllers, the API and etcd, in that order,
@@ -33,16 +33,16 @@ func (o *Options) run(ctx context.Context) error {
 	defer fail(nil)
 
 	transport := &o.Recommended.Etcd.StorageConfig.Transport
-	limits := usage.Limits{Stored: o.NamespaceStored.Value(), Decoded: o.NamespaceDecoded.Value(), DeliveredObjects: o.NamespaceDelivered}
-	ledger, connect := usage.NewLedger(limits, nil), store.Connect(connectEtcd)
+	limits := quota.Limits{Stored: o.NamespaceStored.Value(), Decoded: o.NamespaceDecoded.Value(), DeliveredObjects: o.NamespaceDelivered}
+	ledger, connect := quota.NewLedger(limits, nil), store.Connect(connectEtcd)
 	if o.DataDir != "" {
-		etcd, err := embedded.Start(ctx, embedded.Options{Dir: o.DataDir, Size: o.EtcdSize.Value(), Fail: fail, Abort: abort})
+		etcd, err := etcd.Start(ctx, etcd.Options{Dir: o.DataDir, Size: o.EtcdSize.Value(), Fail: fail, Abort: abort})
 		if err != nil {
 			return err
 		}
 		defer etcd.Stop()
 		etcd.Connect(transport)
-		ledger, connect = usage.NewLedger(limits, etcd.Space), etcd.Client
+		ledger, connect = quota.NewLedger(limits, etcd.Space), etcd.Client
 	} else if err := checkEtcd(ctx, *transport); err != nil {
 		return err
 	}

@@ -9,9 +9,9 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/klog/v2"
 
-	"github.com/flotilla-dev/flotilla/pkg/tunnel"
-	"github.com/flotilla-dev/flotilla/pkg/tunnel/entrance"
-	"github.com/flotilla-dev/flotilla/pkg/tunnel/peers"
+	"github.com/flotilla-dev/flotilla/pkg/member/tunnel"
+	"github.com/flotilla-dev/flotilla/pkg/member/tunnel/entrance"
+	"github.com/flotilla-dev/flotilla/pkg/member/tunnel/peers"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
 )
 

@@ -12,12 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/budget"
-	"github.com/flotilla-dev/flotilla/pkg/chart"
-	"github.com/flotilla-dev/flotilla/pkg/damage"
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/storage/damage"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

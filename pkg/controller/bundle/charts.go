@@ -9,11 +9,11 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/flotilla-dev/flotilla/pkg/chart"
-	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
-	"github.com/flotilla-dev/flotilla/pkg/release"
-	"github.com/flotilla-dev/flotilla/pkg/render"
+	"github.com/flotilla-dev/flotilla/pkg/template"
+	"github.com/flotilla-dev/flotilla/pkg/worker/prepare/release"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -93,12 +93,12 @@ func (c *Controller) retainPins(s *snapshot) []v1alpha1.ChartPin {
 }
 
 // renderGeneric gives a template what its charts render for no member in particular, which is what replica rules divide.
-func (c *Controller) renderGeneric(s *snapshot, r *compiledRevision, template *render.Template) error {
+func (c *Controller) renderGeneric(s *snapshot, r *compiledRevision, template *template.Template) error {
 	inputs, err := template.ChartInputs(s.meter, nil)
 	if err != nil {
 		return plan.RenderFailed(err)
 	}
-	turn := runner.Turn{Owner: plan.OwnerOf(s.bundle), Routine: c.cache.atRest(plan.OwnerOf(s.bundle))}
+	turn := sandbox.Turn{Owner: plan.OwnerOf(s.bundle), Routine: c.cache.atRest(plan.OwnerOf(s.bundle))}
 	rendered := r.generic.poll(c, turn.Owner, func(ctx context.Context) ([][]chart.Document, error) {
 		return release.Generic(ctx, c.Charts, inputs, turn)
 	})

@@ -16,18 +16,18 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/flotilla-dev/flotilla/pkg/budget"
-	"github.com/flotilla-dev/flotilla/pkg/chart/runner"
+	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
 	"github.com/flotilla-dev/flotilla/pkg/controller/sampler"
 	"github.com/flotilla-dev/flotilla/pkg/controller/workers"
-	"github.com/flotilla-dev/flotilla/pkg/dispatch"
-	"github.com/flotilla-dev/flotilla/pkg/fairqueue"
-	"github.com/flotilla-dev/flotilla/pkg/host"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/fairqueue"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
+	"github.com/flotilla-dev/flotilla/pkg/hub/fromhost"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/usage"
-	"github.com/flotilla-dev/flotilla/pkg/watchdog"
+	"github.com/flotilla-dev/flotilla/pkg/storage/quota"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/watchdog"
+	"github.com/flotilla-dev/flotilla/pkg/worker"
 	hubinformers "github.com/flotilla-dev/flotilla/staging-apis/client/informers/federation/v1alpha1"
 )
 
@@ -43,17 +43,17 @@ type Options struct {
 	hub.Clients
 	// HubName marks the hub's objects, and Namespace is the server's own in the host.
 	HubName, Namespace string
-	Charts             *runner.Runner
+	Charts             *sandbox.Runner
 	Informers          hubinformers.Interface
 	Revisions          metadatainformer.SharedInformerFactory
 	Namespaces         coreinformers.NamespaceInformer
 	Directory          *call.Directory
-	Dispatcher         *dispatch.Dispatcher
+	Dispatcher         *worker.Dispatcher
 	Recorder           record.EventRecorder
 	Planner            *Planner
 	// ProbeInterval is how long it can take to learn that a member is gone.
 	ProbeInterval time.Duration
-	Usage         *usage.Ledger
+	Usage         *quota.Ledger
 	Turns         *budget.Gate
 	Watchdog      *watchdog.Watchdog
 }
@@ -67,7 +67,7 @@ type Controller struct {
 	cache      *bundleCache
 	fleet      *fleet
 	revisions  *revisions
-	follower   *host.Follower
+	follower   *fromhost.Follower
 	deliveries *deliveries
 	answers    *answers
 	searches   *searches
@@ -94,7 +94,7 @@ func New(ctx context.Context, options Options) (*Controller, error) {
 	c.decisions = fairqueue.NewWorkqueue("bundle_decisions", fairqueue.Shares{Changes: decisionShare, Routine: routineShare, IsRoutine: c.cache.atRest})
 	c.statuses = fairqueue.NewWorkqueue("bundle_reports", fairqueue.Shares{Changes: statusShare, Routine: routineShare, IsRoutine: c.cache.atRest})
 	c.backlog = newBacklog(options.HubMetadata.Resource(resourceOf(manifest.Owner{})), c.cache)
-	c.follower = host.NewFollower(ctx, options.HostObjects, c.limits.Decoded/4, c.decisions.Add)
+	c.follower = fromhost.NewFollower(ctx, options.HostObjects, c.limits.Decoded/4, c.decisions.Add)
 	c.sampler = sampler.New(sampler.Options{Directory: options.Directory, Turns: options.Turns, Member: c.fleet.member, News: c.decisions.Add})
 	var err error
 	if c.revisions, err = newRevisions(options); err != nil {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/placement"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
 )
 
 func TestAResultCountsOnlyForTheWorkThatItWasReportedOn(t *testing.T) {

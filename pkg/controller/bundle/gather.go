@@ -12,8 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flotilla-dev/flotilla/pkg/chart"
-	"github.com/flotilla-dev/flotilla/pkg/host"
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/hub/fromhost"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -106,7 +106,7 @@ type compiledRevision struct {
 	plan.Revision
 	// The revision is compiled again when the host objects, the pins or the ignore rules are no longer these.
 	pins   []v1alpha1.ChartPin
-	host   host.Objects
+	host   fromhost.Objects
 	ignore []v1alpha1.IgnoreRule
 	// divided is true if the revision has charts and the Bundle replica rules, which need the generic render.
 	divided bool

@@ -3,8 +3,8 @@ package bundle
 import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"github.com/flotilla-dev/flotilla/pkg/metrics"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/metrics"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

@@ -12,11 +12,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/flotilla-dev/flotilla/pkg/controller/events"
-	"github.com/flotilla-dev/flotilla/pkg/damage"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/placement"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
-	"github.com/flotilla-dev/flotilla/pkg/watchdog"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/storage/damage"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/watchdog"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

@@ -16,11 +16,11 @@ import (
 	"k8s.io/client-go/tools/pager"
 	"k8s.io/klog/v2"
 
-	"github.com/flotilla-dev/flotilla/pkg/chart"
-	"github.com/flotilla-dev/flotilla/pkg/chart/archives"
-	"github.com/flotilla-dev/flotilla/pkg/chart/repository"
+	"github.com/flotilla-dev/flotilla/pkg/artifact/archives"
+	"github.com/flotilla-dev/flotilla/pkg/artifact/repository"
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/usage"
+	"github.com/flotilla-dev/flotilla/pkg/storage/quota"
 	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -33,7 +33,7 @@ type library struct {
 	fetcher *repository.Fetcher
 	parts   federation.ChartPartInterface
 	names   metadata.ResourceInterface
-	usage   *usage.Ledger
+	usage   *quota.Ledger
 
 	// refetches lets all members share one attempt at an archive that has been lost, and failures its error.
 	refetches singleflight.Group
@@ -60,9 +60,9 @@ func newLibrary(options Options) *library {
 func (l *library) fetch(ctx context.Context, owner manifest.Owner, source chart.Source) (v1alpha1.ChartPin, error) {
 	archive, err := l.fetcher.Fetch(ctx, owner, source)
 	if err == nil {
-		record := l.usage.Get(usage.Key{Owner: owner})
+		record := l.usage.Get(quota.Key{Owner: owner})
 		record.Stored += int64(len(archive))
-		err = l.usage.Admit(usage.Key{Owner: owner}, record, true)
+		err = l.usage.Admit(quota.Key{Owner: owner}, record, true)
 	}
 	if err != nil {
 		return v1alpha1.ChartPin{}, err

@@ -9,11 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/budget"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
-	"github.com/flotilla-dev/flotilla/pkg/render"
-	"github.com/flotilla-dev/flotilla/pkg/usage"
+	"github.com/flotilla-dev/flotilla/pkg/storage/quota"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -23,7 +23,7 @@ const roomRecheck = 10 * time.Second
 // limits bound what the controller keeps for a namespace. These are the amounts that cannot
 // be known when a Bundle is written, because they depend on the fleet and on the host.
 type limits struct {
-	usage.Limits
+	quota.Limits
 	turns *budget.Gate
 	// templates counts the bytes of compiled revisions.
 	templates *budget.Allowance[manifest.Owner]
@@ -31,7 +31,7 @@ type limits struct {
 	delivered *budget.Allowance[manifest.Owner]
 }
 
-func newLimits(l usage.Limits, turns *budget.Gate) *limits {
+func newLimits(l quota.Limits, turns *budget.Gate) *limits {
 	return &limits{
 		Limits: l, turns: turns,
 		templates: budget.NewAllowance[manifest.Owner](l.Decoded), delivered: budget.NewAllowance[manifest.Owner](l.DeliveredObjects),
@@ -49,7 +49,7 @@ func exceeded(format string, arguments ...any) error {
 
 func (l *limits) noMemory(owner manifest.Owner) error {
 	return exceeded("the Bundles of namespace %s would take more than %s of memory; delete or shrink some, or have --namespace-decoded-size raised",
-		owner.Namespace, usage.Format(l.Decoded))
+		owner.Namespace, quota.Format(l.Decoded))
 }
 
 // holdTemplates takes room for a Bundle's templates, with size bytes for one of them, which may be nil.
@@ -72,7 +72,7 @@ func (l *limits) holdTemplates(s *snapshot, one *compiledRevision, size int) err
 // holdDeliveries takes room for what the workers will keep for the assignments.
 func (l *limits) holdDeliveries(owner manifest.Owner, assignments []*assignment.Assignment) error {
 	var (
-		last          *render.Template
+		last          *template.Template
 		objects, each int
 	)
 	for _, a := range assignments {
@@ -100,7 +100,7 @@ type unloaded struct {
 // Unload takes the manifests out of a Bundle on its way into the cache, if the Bundles of its namespace are
 // past their limit all by themselves. They can be, if they were stored before that limit was set.
 // The server could not start if it had to hold them all.
-func Unload(bundle *v1alpha1.Bundle, ledger *usage.Ledger) {
+func Unload(bundle *v1alpha1.Bundle, ledger *quota.Ledger) {
 	if unloadedOf(bundle) == nil && bundle.Spec.Content.Size() > maxFirstStatusSpec && ledger.Crowded(bundle.Namespace) {
 		bundle.Spec.Content = v1alpha1.Content{Resources: []runtime.RawExtension{{Object: &unloaded{wanted: assignment.WantedBy(bundle)}}}}
 	}

@@ -15,13 +15,13 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/flotilla-dev/flotilla/pkg/compression"
-	"github.com/flotilla-dev/flotilla/pkg/damage"
-	"github.com/flotilla-dev/flotilla/pkg/history"
+	"github.com/flotilla-dev/flotilla/pkg/hub/history"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/message"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
-	"github.com/flotilla-dev/flotilla/pkg/usage"
+	"github.com/flotilla-dev/flotilla/pkg/storage/compression"
+	"github.com/flotilla-dev/flotilla/pkg/storage/damage"
+	"github.com/flotilla-dev/flotilla/pkg/storage/quota"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -34,7 +34,7 @@ const byOwner = "owner"
 type revisions struct {
 	hub                       clientset.Interface
 	metadata                  metadata.Interface
-	usage                     *usage.Ledger
+	usage                     *quota.Ledger
 	namespaced, clusterScoped cache.SharedIndexInformer
 }
 
@@ -226,8 +226,8 @@ func (r *revisions) store(ctx context.Context, unstored *unstoredRevisions, bund
 }
 
 // storedSize is a little less than what a revision takes, so that an older one of the same size makes up for it.
-func storedSize(content *v1alpha1.Content) usage.Size {
+func storedSize(content *v1alpha1.Content) quota.Size {
 	data, _ := content.Marshal() // It has just been sent.
 	packed, _ := compression.PackedSize(data)
-	return usage.RecordOf(packed, len(data)).Size
+	return quota.RecordOf(packed, len(data)).Size
 }

@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-dev/flotilla/pkg/plan"
-	"github.com/flotilla-dev/flotilla/pkg/usage"
+	"github.com/flotilla-dev/flotilla/pkg/storage/quota"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -25,7 +25,7 @@ func (r *revisions) trim(ctx context.Context, unstored *unstoredRevisions, bundl
 	owner := plan.OwnerOf(bundle)
 	stored := r.list(owner)
 	for _, number := range doomed {
-		size := r.usage.Get(usage.Key{Owner: owner, Revision: number}).Size
+		size := r.usage.Get(quota.Key{Owner: owner, Revision: number}).Size
 		if revision := stored[number]; revision != nil {
 			if err := r.delete(ctx, revision); err != nil {
 				return err
@@ -48,7 +48,7 @@ func (r *revisions) doomed(unstored *unstoredRevisions, bundle *v1alpha1.Bundle,
 		return slices.DeleteFunc(expired(bundle, numbers, few), func(number int64) bool { return inUse[number] != nil })
 	}
 	doomed := unneeded(int(ptr.Deref(bundle.Spec.RevisionHistoryLimit, 0)))
-	if owed == (usage.Size{}) {
+	if owed == (quota.Size{}) {
 		return doomed
 	}
 	if r.usage.HasRoom(owner.Namespace) {
@@ -56,8 +56,8 @@ func (r *revisions) doomed(unstored *unstoredRevisions, bundle *v1alpha1.Bundle,
 		return doomed
 	}
 	oldest, count := unneeded(0), 0
-	for ; count < len(oldest) && owed != (usage.Size{}); count++ {
-		owed = owed.Less(r.usage.Get(usage.Key{Owner: owner, Revision: oldest[count]}).Size)
+	for ; count < len(oldest) && owed != (quota.Size{}); count++ {
+		owed = owed.Less(r.usage.Get(quota.Key{Owner: owner, Revision: oldest[count]}).Size)
 	}
 	return oldest[:max(count, len(doomed))]
 }

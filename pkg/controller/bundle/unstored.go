@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/flotilla-dev/flotilla/pkg/usage"
+	"github.com/flotilla-dev/flotilla/pkg/storage/quota"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -25,7 +25,7 @@ type unstoredRevisions struct {
 	// created has the times at which the controller created revisions.
 	created map[int64]time.Time
 	// owed is the size of those that it created with no room, and that older ones have yet to make up for.
-	owed usage.Size
+	owed quota.Size
 }
 
 func (u *unstoredRevisions) superseded(revision *v1alpha1.BundleRevision) {
@@ -39,7 +39,7 @@ func (u *unstoredRevisions) superseded(revision *v1alpha1.BundleRevision) {
 	// One that a member runs is stored all the same, from the member's assignment.
 	var bytes int64
 	for _, earlier := range slices.Backward(slices.Sorted(maps.Keys(u.replaced))) {
-		if bytes += usage.RecordOf(0, u.replaced[earlier].Size()).Decoded; bytes > maxReplaced && earlier != number {
+		if bytes += quota.RecordOf(0, u.replaced[earlier].Size()).Decoded; bytes > maxReplaced && earlier != number {
 			delete(u.replaced, earlier)
 		}
 	}
@@ -51,20 +51,20 @@ func (u *unstoredRevisions) dropReplaced() {
 	clear(u.replaced)
 }
 
-func (u *unstoredRevisions) owe(size usage.Size) {
+func (u *unstoredRevisions) owe(size quota.Size) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.owed = usage.Size{Stored: u.owed.Stored + size.Stored, Decoded: u.owed.Decoded + size.Decoded}
+	u.owed = quota.Size{Stored: u.owed.Stored + size.Stored, Decoded: u.owed.Decoded + size.Decoded}
 }
 
-func (u *unstoredRevisions) repay(size usage.Size) {
+func (u *unstoredRevisions) repay(size quota.Size) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.owed = u.owed.Less(size)
 }
 
 // debt also reports whether the controller has created any revision, which it does not do for a restore.
-func (u *unstoredRevisions) debt() (owed usage.Size, created bool) {
+func (u *unstoredRevisions) debt() (owed quota.Size, created bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return u.owed, u.created != nil

@@ -4,7 +4,7 @@ package events
 import (
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/flotilla-dev/flotilla/pkg/watchdog"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/watchdog"
 )
 
 // On returns a handler that calls changed with nil for before if the object is

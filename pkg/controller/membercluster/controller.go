@@ -20,12 +20,12 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/controller/events"
 	"github.com/flotilla-dev/flotilla/pkg/controller/workers"
-	"github.com/flotilla-dev/flotilla/pkg/dispatch"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
-	"github.com/flotilla-dev/flotilla/pkg/metrics"
-	"github.com/flotilla-dev/flotilla/pkg/source"
-	"github.com/flotilla-dev/flotilla/pkg/watchdog"
+	"github.com/flotilla-dev/flotilla/pkg/member/source"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/metrics"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/watchdog"
+	"github.com/flotilla-dev/flotilla/pkg/worker"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
 	hubinformers "github.com/flotilla-dev/flotilla/staging-apis/client/informers/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -55,7 +55,7 @@ type Options struct {
 	Secrets       coreinformers.SecretInformer
 	Sources       source.Reader
 	Connection    member.Options
-	Dispatcher    *dispatch.Dispatcher
+	Dispatcher    *worker.Dispatcher
 	Bundles       Bundles
 	Recorder      record.EventRecorder
 	ProbeInterval time.Duration

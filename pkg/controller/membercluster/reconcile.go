@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/damage"
 	"github.com/flotilla-dev/flotilla/pkg/member"
-	"github.com/flotilla-dev/flotilla/pkg/source"
+	"github.com/flotilla-dev/flotilla/pkg/member/source"
+	"github.com/flotilla-dev/flotilla/pkg/storage/damage"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

@@ -6,15 +6,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/dispatch"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/worker"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // memberState is what the controller has told a member's worker, and heard from it. The controller's lock guards it.
 type memberState struct {
-	settings dispatch.Settings
+	settings worker.Settings
 	// generation and joinedID are those of the MemberCluster that the settings were made from.
 	generation int64
 	joinedID   string
@@ -62,13 +62,13 @@ func (c *Controller) note(name string, change func(*memberState)) {
 
 // observe brings a member's settings up to date, and returns them with what the worker has reported on them.
 // Any change asks for a new probe, because the last one says nothing of the member as it is now declared.
-func (c *Controller) observe(cluster *v1alpha1.MemberCluster, route member.Route) (dispatch.Settings, observation) {
+func (c *Controller) observe(cluster *v1alpha1.MemberCluster, route member.Route) (worker.Settings, observation) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	m := c.members[cluster.Name]
 	if m == nil || m.settings.UID != cluster.UID {
 		c.release(cluster.Name)
-		m = &memberState{settings: dispatch.Settings{UID: cluster.UID, Routine: isReady(cluster)}, strays: sets.New[manifest.Owner]()}
+		m = &memberState{settings: worker.Settings{UID: cluster.UID, Routine: isReady(cluster)}, strays: sets.New[manifest.Owner]()}
 		c.members[cluster.Name] = m
 	}
 	last := m.settings.Route
@@ -120,7 +120,7 @@ func (c *Controller) awaitAgent(cluster *v1alpha1.MemberCluster, failure *member
 }
 
 // accept notes which cluster may be written to, or with "" that none may, and returns the settings that say so.
-func (c *Controller) accept(name, id string) dispatch.Settings {
+func (c *Controller) accept(name, id string) worker.Settings {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.members[name].settings.AcceptedID = id

@@ -23,9 +23,9 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/flotilla-dev/flotilla/pkg/controller/events"
+	"github.com/flotilla-dev/flotilla/pkg/controller/notifier/notice"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
-	"github.com/flotilla-dev/flotilla/pkg/notice"
-	"github.com/flotilla-dev/flotilla/pkg/watchdog"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/watchdog"
 	hubinformers "github.com/flotilla-dev/flotilla/staging-apis/client/informers/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )

@@ -23,10 +23,10 @@ import (
 	"k8s.io/client-go/tools/record"
 	clocktesting "k8s.io/utils/clock/testing"
 
-	"github.com/flotilla-dev/flotilla/pkg/embedded"
+	"github.com/flotilla-dev/flotilla/pkg/controller/notifier/notice"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
-	"github.com/flotilla-dev/flotilla/pkg/notice"
-	"github.com/flotilla-dev/flotilla/pkg/watchdog"
+	"github.com/flotilla-dev/flotilla/pkg/storage/etcd"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/watchdog"
 	hubfake "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/fake"
 	hubinformers "github.com/flotilla-dev/flotilla/staging-apis/client/informers"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -67,7 +67,7 @@ func newTestHub(t *testing.T) *testHub {
 		Spec:       v1alpha1.IntegrationSpec{Type: v1alpha1.IntegrationWebhook, URL: webhook.URL},
 	})
 	fail := func(err error) { t.Error(err) }
-	etcd, err := embedded.Start(t.Context(), embedded.Options{Dir: t.TempDir(), Size: 64 << 20, Fail: fail, Abort: fail})
+	etcd, err := etcd.Start(t.Context(), etcd.Options{Dir: t.TempDir(), Size: 64 << 20, Fail: fail, Abort: fail})
 	must(t, err)
 	t.Cleanup(etcd.Stop)
 	client, err := etcd.Client(t.Context(), storagebackend.TransportConfig{})

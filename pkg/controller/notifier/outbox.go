@@ -9,9 +9,9 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/flotilla-dev/flotilla/pkg/controller/notifier/notice"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
-	"github.com/flotilla-dev/flotilla/pkg/metrics"
-	"github.com/flotilla-dev/flotilla/pkg/notice"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/metrics"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/flotilla-dev/flotilla/pkg/controller/notifier/notice"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
-	"github.com/flotilla-dev/flotilla/pkg/notice"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"github.com/flotilla-dev/flotilla/pkg/metrics"
-	"github.com/flotilla-dev/flotilla/pkg/notice"
+	"github.com/flotilla-dev/flotilla/pkg/controller/notifier/notice"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/metrics"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

@@ -14,13 +14,13 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/tidwall/gjson"
 
-	"github.com/flotilla-dev/flotilla/pkg/check"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
+	"github.com/flotilla-dev/flotilla/pkg/plan/analysis"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // ask puts a query to an Integration for the Bundles of a namespace.
-func ask(ctx context.Context, directory *call.Directory, name, namespace, query string) ([]check.Series, error) {
+func ask(ctx context.Context, directory *call.Directory, name, namespace, query string) ([]analysis.Series, error) {
 	i, err := directory.Integrations.Get(name)
 	// A tenant is not told which of these it is.
 	if err != nil || i.Spec.Type != v1alpha1.IntegrationPrometheus || !directory.Offers(i, namespace) {
@@ -91,16 +91,16 @@ func (c *partialClient) Do(ctx context.Context, request *http.Request) (*http.Re
 	return response, body, err
 }
 
-func seriesOf(answer model.Value) (series []check.Series, _ error) {
+func seriesOf(answer model.Value) (series []analysis.Series, _ error) {
 	switch answer := answer.(type) {
 	case *model.Scalar:
-		return []check.Series{{Value: float64(answer.Value)}}, nil
+		return []analysis.Series{{Value: float64(answer.Value)}}, nil
 	case model.Vector:
 		for _, sample := range answer {
 			if sample == nil || sample.Histogram != nil {
 				return nil, errors.New("the query gives a histogram; take a quantile or a count of it")
 			}
-			one := check.Series{Value: float64(sample.Value)}
+			one := analysis.Series{Value: float64(sample.Value)}
 			if len(sample.Metric) > 0 {
 				one.Labels = sample.Metric.String()
 			}

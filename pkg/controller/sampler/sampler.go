@@ -11,16 +11,16 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/flotilla-dev/flotilla/pkg/budget"
-	"github.com/flotilla-dev/flotilla/pkg/check"
 	"github.com/flotilla-dev/flotilla/pkg/controller/workers"
-	"github.com/flotilla-dev/flotilla/pkg/fairqueue"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/fairqueue"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/metrics"
-	"github.com/flotilla-dev/flotilla/pkg/placement"
-	"github.com/flotilla-dev/flotilla/pkg/render"
-	"github.com/flotilla-dev/flotilla/pkg/watchdog"
+	"github.com/flotilla-dev/flotilla/pkg/plan/analysis"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/metrics"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/watchdog"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 )
 
 // A namespace has workerShare of the workers, each of which takes up to batch samples of one Bundle at once.
@@ -42,20 +42,20 @@ type Sampler struct {
 	queue workqueue.TypedDelayingInterface[manifest.Owner]
 
 	mu      sync.Mutex
-	bundles map[manifest.Owner]map[check.Key]*running
+	bundles map[manifest.Owner]map[analysis.Key]*running
 }
 
 // running is one check of one member. It is guarded by the sampler's lock.
 type running struct {
-	request check.Request
+	request analysis.Request
 	// tally has no time until the first sample.
-	tally check.Tally
+	tally analysis.Tally
 }
 
 // New returns a sampler that has nothing to do yet.
 func New(options Options) *Sampler {
 	shares := fairqueue.Shares{Changes: workerShare, Routine: workerShare, IsRoutine: func(manifest.Owner) bool { return false }}
-	return &Sampler{Options: options, queue: fairqueue.NewWorkqueue("checks", shares), bundles: map[manifest.Owner]map[check.Key]*running{}}
+	return &Sampler{Options: options, queue: fairqueue.NewWorkqueue("checks", shares), bundles: map[manifest.Owner]map[analysis.Key]*running{}}
 }
 
 // Run works until ctx ends.
@@ -64,18 +64,18 @@ func (s *Sampler) Run(ctx context.Context, dog *watchdog.Watchdog) {
 }
 
 // Set replaces the checks of a Bundle. Those that it had already keep their tallies.
-func (s *Sampler) Set(owner manifest.Owner, requests []check.Request) {
+func (s *Sampler) Set(owner manifest.Owner, requests []analysis.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before := s.bundles[owner]
 	if delete(s.bundles, owner); len(requests) == 0 {
 		return
 	}
-	s.bundles[owner] = make(map[check.Key]*running, len(requests))
+	s.bundles[owner] = make(map[analysis.Key]*running, len(requests))
 	for _, request := range requests {
 		r := before[request.Key]
 		if r == nil {
-			r = &running{tally: check.Tally{CheckStatus: request.Known}}
+			r = &running{tally: analysis.Tally{CheckStatus: request.Known}}
 		}
 		r.request, s.bundles[owner][request.Key] = request, r
 	}
@@ -83,13 +83,13 @@ func (s *Sampler) Set(owner manifest.Owner, requests []check.Request) {
 }
 
 // Tallies returns those of the Bundle's checks that have been sampled.
-func (s *Sampler) Tallies(owner manifest.Owner) map[check.Key]check.Tally {
+func (s *Sampler) Tallies(owner manifest.Owner) map[analysis.Key]analysis.Tally {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.bundles[owner] == nil {
 		return nil
 	}
-	tallies := map[check.Key]check.Tally{}
+	tallies := map[analysis.Key]analysis.Tally{}
 	for key, r := range s.bundles[owner] {
 		if !r.tally.At.IsZero() {
 			tallies[key] = r.tally
@@ -99,7 +99,7 @@ func (s *Sampler) Tallies(owner manifest.Owner) map[check.Key]check.Tally {
 }
 
 // due returns the checks that have waited longest for a sample. If none is due, it has the Bundle queued again when one is.
-func (s *Sampler) due(owner manifest.Owner, now time.Time) map[check.Key]*running {
+func (s *Sampler) due(owner manifest.Owner, now time.Time) map[analysis.Key]*running {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var all []*running
@@ -107,7 +107,7 @@ func (s *Sampler) due(owner manifest.Owner, now time.Time) map[check.Key]*runnin
 		all = append(all, r)
 	}
 	slices.SortFunc(all, func(a, b *running) int { return a.request.Due(a.tally).Compare(b.request.Due(b.tally)) })
-	due := map[check.Key]*running{}
+	due := map[analysis.Key]*running{}
 	for _, r := range all[:min(len(all), batch)] {
 		if at := r.request.Due(r.tally); at.After(now) {
 			s.queue.AddAfter(owner, at.Sub(now))
@@ -134,30 +134,30 @@ func (s *Sampler) work(ctx context.Context, owner manifest.Owner) error {
 }
 
 // add counts a sample, and reports whether a decision may be waiting for it.
-func (s *Sampler) add(r *running, sample check.Sample, at time.Time) bool {
+func (s *Sampler) add(r *running, sample analysis.Sample, at time.Time) bool {
 	metrics.CheckSamples.WithLabelValues(string(sample.Verdict)).Inc()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before := r.tally
 	r.tally = before.Add(r.request.Key, sample, at)
-	return r.request.Awaits(before, at) || check.IsNews(before.CheckStatus, r.tally.CheckStatus)
+	return r.request.Awaits(before, at) || analysis.IsNews(before.CheckStatus, r.tally.CheckStatus)
 }
 
-func (s *Sampler) sample(ctx context.Context, owner manifest.Owner, key check.Key) check.Sample {
+func (s *Sampler) sample(ctx context.Context, owner manifest.Owner, key analysis.Key) analysis.Sample {
 	member := s.Member(key.Member)
 	if member == nil {
-		return check.Unknown(errors.New("the member is gone"))
+		return analysis.Unknown(errors.New("the member is gone"))
 	}
 	meter := budget.NewMeter(ctx, s.Turns, owner.Namespace)
-	query, err := render.Query(meter, key.Query, render.Member{Name: member.Name, Labels: member.Labels, Annotations: member.Annotations})
+	query, err := template.Query(meter, key.Query, template.Member{Name: member.Name, Labels: member.Labels, Annotations: member.Annotations})
 	if meter.Close(); err != nil {
-		return check.Unknown(err)
+		return analysis.Unknown(err)
 	}
 	answer, err := ask(ctx, s.Directory, key.Integration, owner.Namespace, query)
 	if err != nil {
-		return check.Unknown(err)
+		return analysis.Unknown(err)
 	}
 	meter = budget.NewMeter(ctx, s.Turns, owner.Namespace)
 	defer meter.Close()
-	return check.Judge(meter, key.Pass, answer)
+	return analysis.Judge(meter, key.Pass, answer)
 }

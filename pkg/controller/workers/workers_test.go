@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/flotilla-dev/flotilla/pkg/watchdog"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/watchdog"
 )
 
 func TestAWorkerThatHangsOrStopsFailsTheLivenessCheck(t *testing.T) {

@@ -23,9 +23,9 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/yaml"
 
-	"github.com/flotilla-dev/flotilla/pkg/agent/installed"
+	"github.com/flotilla-dev/flotilla/pkg/cmd/agent/installed"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/tunnel"
+	"github.com/flotilla-dev/flotilla/pkg/member/tunnel"
 )
 
 // AgentName is the name of an agent's Deployment, ServiceAccount and ClusterRoleBinding in its member.

@@ -10,9 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
-	"github.com/flotilla-dev/flotilla/pkg/gate"
+	"github.com/flotilla-dev/flotilla/pkg/member/source"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
-	"github.com/flotilla-dev/flotilla/pkg/source"
+	"github.com/flotilla-dev/flotilla/pkg/plan/changepolicy"
 )
 
 // members lists them all, the worst first.
@@ -50,7 +50,7 @@ type member struct {
 	Route   string
 	Tenants []string
 	// Closure is what its windows and freezes say now.
-	Closure    gate.Closure
+	Closure    changepolicy.Closure
 	Deliveries []delivery
 	Pager      pager
 }
@@ -73,7 +73,7 @@ func (s *Server) memberScreen(r *http.Request, now *snapshot) screen {
 		return m
 	}
 	spec := &m.Cluster.Spec
-	switch m.Closure = gate.New(spec.Changes).ClosedAt(time.Now()); {
+	switch m.Closure = changepolicy.New(spec.Changes).ClosedAt(time.Now()); {
 	case spec.Agent != nil:
 		m.Route = "its agent"
 	case spec.Source != nil:

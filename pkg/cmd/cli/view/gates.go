@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
-	"github.com/flotilla-dev/flotilla/pkg/gate"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/plan/changepolicy"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -36,7 +36,7 @@ func AwaitedApprovals(b *v1alpha1.Bundle) map[int64][]string {
 
 // GateText is short enough for a cell, and needs no message, which status leaves out when it has many.
 func GateText(g *v1alpha1.GateStatus) string {
-	return fmt.Sprintf("%s: revision %d waits, as the member %s", g.Reason, g.Revision, gate.Describe(g, ""))
+	return fmt.Sprintf("%s: revision %d waits, as the member %s", g.Reason, g.Revision, changepolicy.Describe(g, ""))
 }
 
 // SoakEnd returns when the soak of the current stage ends, or zero.

@@ -1,0 +1,102 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/flotilla-dev/flotilla/hack/test/fleet"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+const firstRelease = "6b55f95"
+
+// stored prints all that users have stored, and what the hub has decided.
+const stored = `kubectl get memberclusters,bundles,clusterbundles,bundlerevisions,clusterbundlerevisions -A -o jsonpath='{range .items[*]}` +
+	`{.kind} {.metadata.name} {.spec} {.content} {.status.revision} {.status.rollout.phase} {.status.clusters[*].revision} {.status.clusters[*].replicas}{"\n"}{end}'`
+
+func TestAHubOfTheFirstReleaseIsUpgradedWithNoMemberWritten(t *testing.T) {
+	old, err := fleet.BuildRelease(t.Context(), firstRelease)
+	if errors.Is(err, fleet.ErrNoHistory) {
+		t.Skipf("%v %s", err, firstRelease)
+	}
+	must(t, err)
+	// The build comes first, so that it does not starve the other tests.
+	t.Parallel()
+	h := newHub(t, fleet.Options{Borrow: shared.Members, Release: old})
+	namespace := h.namespace(t)
+	sh := newShell(t, h.Kubeconfig).with("NS", namespace).with("OLD", filepath.Join(old.Bin, "flotilla")).with("EXAMPLES", filepath.Join(old.Chart, "../examples"))
+	fillWithFirstRelease(t, h, sh, namespace)
+	sh.run(t, "$OLD backup old.backup --credentials")
+	before := sh.run(t, stored)
+
+	writes := func() (all []fleet.Request) {
+		for _, member := range h.Members {
+			all = append(all, member.Proxy.Requests(func(r fleet.Request) bool { return r.IsWrite() && strings.Contains(r.Path, namespace) })...)
+		}
+		return all
+	}
+	written := len(writes())
+	unchanged := func(after string) {
+		t.Helper()
+		h.waitResynchronised(t, 9, 7*len(h.Members))
+		if now := sh.run(t, stored); now != before {
+			t.Fatalf("after %s, the hub has\n%s\nwant\n%s", after, now, before)
+		}
+		if all := writes(); len(all) != written {
+			t.Fatalf("after %s, members were written %d times, among these: %v", after, len(all)-written, all)
+		}
+	}
+
+	// With --reuse-values, Helm puts the old chart's values in the place of the new one's.
+	reused := fleet.Release{Chart: t.TempDir()}
+	must(t, os.CopyFS(reused.Chart, os.DirFS("../../../artifacts/chart")))
+	must(t, os.WriteFile(filepath.Join(reused.Chart, "values.yaml"), []byte(readFile(t, filepath.Join(old.Chart, "values.yaml"))), 0o600))
+	must(t, h.SwitchTo(t.Context(), reused))
+	unchanged("the upgrade")
+	must(t, h.SwitchTo(t.Context(), old))
+	unchanged("going back")
+	must(t, errors.Join(h.LoseData(t.Context()), h.SwitchTo(t.Context(), fleet.Release{})))
+	sh.run(t, "flotilla restore old.backup; flotilla resume --restored")
+	unchanged("restoring the old backup")
+
+	sh.run(t, "$OLD status; $OLD status app -n $NS; $OLD history app -n $NS", "Ready")
+	sh.exits(t, 1, "$OLD diff app -n $NS -f one.yaml", "web:1")
+	sh.run(t, "$OLD apply app -n $NS -f one.yaml --wait; $OLD rollback app -n $NS; $OLD suspend app -n $NS; $OLD resume app -n $NS; $OLD approve staged -n $NS")
+	h.waitReady(t, namespace, "staged")
+	h.waitReady(t, namespace, "app")
+	sh.run(t, "kubectl --context us-1 -n $NS get deployment web -o wide", "web:2")
+	sh.run(t, "$OLD backup again.backup; kubectl delete bundles,clusterbundles --all -n $NS; $OLD unjoin us-1")
+}
+
+// fillWithFirstRelease returns once all that it has stored is at rest.
+func fillWithFirstRelease(t *testing.T, h *hub, sh *shell, namespace string) {
+	sh.write(t, "one.yaml", cliApp("web:1"))
+	sh.write(t, "two.yaml", cliApp("web:2"))
+	sh.run(t, `kubectl -n $NS create secret generic tls --from-literal=key=hush
+		$OLD apply app -n $NS -f one.yaml --all-clusters --wait; $OLD apply app -n $NS -f two.yaml --wait
+		kubectl apply -n $NS -f $EXAMPLES/hello -f $EXAMPLES/dependson/database.yaml`)
+	group := namespace + ".example.com"
+	h.applyBundle(t, "", namespace, "defaultNamespace: "+namespace+"\n"+specOf(everywhere,
+		aCRD(group, "Till", "Namespaced"), `{apiVersion: `+group+`/v1, kind: Till, metadata: {name: till}}`, aConfigMap("compressed", strings.Repeat("long ", 4000))))
+	h.waitReady(t, "", namespace)
+	for name, spec := range map[string]string{
+		"copied":  "placement: {clusterSelector: {}}\nfromHost: [{apiVersion: v1, kind: Secret, name: tls}]",
+		"divided": specOf("placement: {clusterSelector: {}, count: 2}\nreplicas: [{target: {kind: Deployment}}]", aDeployment("divided", "app:1", "replicas: 5,")),
+		"varied":  specOf(everywhere+"\nsubstitute: true\ndependsOn: [{name: app}]", aConfigMap("varied", "${{ cluster.name }}")),
+		"job":     specOf(everywhere, `{apiVersion: batch/v1, kind: Job, metadata: {name: job}, spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: job}]}}}}`),
+	} {
+		h.applyBundle(t, namespace, name, spec)
+	}
+	sh.run(t, "kubectl wait bundles --all -n $NS --for condition=Ready --timeout 90s")
+	h.applyBundle(t, namespace, "staged", specOf(everywhere+"\nrollout: {stages: [{name: canary, clusters: [eu-1]}, {name: others, clusterSelector: {}, approval: true}]}", aConfigMap("staged", "1")))
+	h.waitStatus(t, namespace, "staged", func(status v1alpha1.BundleStatus) error {
+		if status.Rollout == nil || status.Rollout.Stage != "others" {
+			return fmt.Errorf("the rollout is at %+v", status.Rollout)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,125 @@
+package preview
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/hub/fromhost"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/storage/damage"
+	"github.com/flotilla-dev/flotilla/pkg/template"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// decide returns the plan that the controller would make, asking members whatever that needs.
+func (t *trial) decide() (*plan.Plan, error) {
+	in, err := t.gather()
+	for err == nil {
+		var decided *plan.Plan
+		in.Meter = t.newMeter()
+		decided, err = plan.Decide(in)
+		in.Meter.Close()
+		wait, waiting := errors.AsType[*plan.Wait](err)
+		if !waiting {
+			return decided, err
+		}
+		for _, answer := range t.ask(wait.Questions) {
+			in.Answers[answer.Question], err = answer, nil
+		}
+	}
+	return nil, err
+}
+
+func (t *trial) gather() (plan.Input, error) {
+	in := plan.Input{Bundle: t.bundle, Ungated: true, Now: time.Now(), Revisions: map[int64]plan.Revision{}, Answers: map[assignment.Question]assignment.Answer{}}
+	list, err := t.clients.Hub.FederationV1alpha1().MemberClusters().List(t.ctx, metav1.ListOptions{})
+	if err != nil {
+		return in, fmt.Errorf("listing members: %w", err)
+	}
+	list.Items = slices.DeleteFunc(list.Items, func(cluster v1alpha1.MemberCluster) bool { return damage.Is(&cluster) })
+	members := make([]*v1alpha1.MemberCluster, len(list.Items))
+	t.connections = map[string]*connection{}
+	for i := range list.Items {
+		cluster := &list.Items[i]
+		members[i] = cluster
+		t.connections[cluster.Name] = &connection{get: sync.OnceValues(func() (*member.Cluster, error) { return t.clients.Connect(t.ctx, cluster, t.members) })}
+	}
+	in.Fleet = placement.NewFleet(members)
+	if t.owner().Namespaced() {
+		namespace, err := t.clients.Host.CoreV1().Namespaces().Get(t.ctx, t.bundle.Namespace, metav1.GetOptions{})
+		if err != nil {
+			return in, fmt.Errorf("reading the Bundle's namespace: %w", err)
+		}
+		in.NamespaceLabels = namespace.Labels
+	}
+	// The latest revision stands in for all. A member that would stay on an earlier one is
+	// a member that loses the Bundle, and what that removes does not depend on content.
+	var latest plan.Revision
+	latest.Template, latest.Err = t.compile()
+	for _, number := range plan.RevisionsOf(t.bundle) {
+		in.Revisions[number] = latest
+	}
+	return in, nil
+}
+
+func (t *trial) compile() (*template.Template, error) {
+	spec := &t.bundle.Spec
+	objects, err := fromhost.Read(t.ctx, t.clients.HostObjects, t.owner(), &spec.Content)
+	if err != nil {
+		return nil, err
+	}
+	archives, err := t.archives()
+	if err != nil {
+		return nil, err
+	}
+	meter := t.newMeter()
+	template, err := objects.Compile(meter, manifest.Marks{Hub: t.members.Hub, Owner: t.owner()}, &spec.Content, spec.Drift.Ignore, archives)
+	if meter.Close(); err != nil || len(spec.Replicas) == 0 || len(archives) == 0 {
+		return template, err
+	}
+	if err := t.renderGeneric(template); err != nil {
+		return nil, plan.RenderFailed(err)
+	}
+	return template, nil
+}
+
+func (t *trial) ask(questions []assignment.Question) []assignment.Answer {
+	answers := make([]assignment.Answer, len(questions))
+	var group errgroup.Group
+	group.SetLimit(parallelMembers)
+	for i, question := range questions {
+		group.Go(func() error {
+			if cluster, err := t.connections[question.Member].get(); err != nil {
+				answers[i] = assignment.Answer{Question: question, Failure: err.Error()}
+			} else {
+				answers[i] = cluster.Answer(t.ctx, question)
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // Each failure is in its answer.
+	return answers
+}
+
+// connection is made when it is first needed.
+type connection struct {
+	get func() (*member.Cluster, error)
+}
+
+// close lets go of a connection that has been made, and of all that it has cached.
+func (c *connection) close() {
+	if cluster, err := c.get(); err == nil {
+		cluster.Close()
+	}
+	c.get = nil
+}

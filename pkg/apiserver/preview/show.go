@@ -1,0 +1,89 @@
+package preview
+
+import (
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/manifest/drift"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+const (
+	// maxBytes bounds the objects and fields of a preview. Rendered objects are bounded as the Bundle is.
+	maxBytes = 4 << 20
+	// maxValue is how much of one value is shown.
+	maxValue = 16 << 10
+)
+
+// answerRoom is the room that is left in a preview.
+type answerRoom struct {
+	mu       sync.Mutex
+	left     int
+	exceeded bool
+}
+
+// fit cuts a member's preview to the room that is left: first fields, then objects.
+func (b *answerRoom) fit(cluster *v1alpha1.ClusterPreview) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for i := range cluster.Objects {
+		object := &cluster.Objects[i]
+		for j := range object.Fields {
+			for _, value := range []*string{&object.Fields[j].From, &object.Fields[j].To} {
+				if len(*value) > maxValue {
+					*value, b.exceeded = message.Shorten(*value), true
+				}
+			}
+		}
+		// Half of the room is kept for naming objects.
+		if len(object.Fields) > 0 && object.Size() > b.left-maxBytes/2 {
+			object.Fields, b.exceeded = nil, true
+		}
+		if b.left -= object.Size(); b.left < 0 {
+			cluster.Objects, b.exceeded = cluster.Objects[:i], true
+			return
+		}
+	}
+}
+
+// show returns objects as they are applied, but for the values and annotations of Secrets.
+func show(objects []*manifest.Object, namespaceOf func(*manifest.Object) string) []runtime.RawExtension {
+	var shown []runtime.RawExtension
+	for _, object := range objects {
+		content := object.Content()
+		if namespace := namespaceOf(object); namespace != "" {
+			manifest.Map(content, "metadata")["namespace"] = namespace
+		}
+		if object.ID.GroupKind() == manifest.Secret {
+			hide(content)
+		}
+		raw, _ := json.Marshal(content) // What was decoded from JSON always encodes.
+		shown = append(shown, runtime.RawExtension{Raw: raw})
+	}
+	return shown
+}
+
+func hide(secret map[string]any) {
+	for _, field := range []string{"data", "stringData"} {
+		values := manifest.Map(secret, field)
+		for key := range values {
+			values[key] = drift.Hidden
+		}
+		if values == nil && secret[field] != nil {
+			secret[field] = drift.Hidden
+		}
+	}
+	// An annotation can hold a copy of the values, and a guess at them could be checked against their hash.
+	annotations := manifest.Map(secret, "metadata", "annotations")
+	for key := range annotations {
+		switch key {
+		case v1alpha1.AnnotationOwner, v1alpha1.AnnotationPrune, v1alpha1.AnnotationRecreate, v1alpha1.AnnotationWave, manifest.HelmHook:
+		default:
+			annotations[key] = drift.Hidden
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package bundle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// previewTime, with the wait for a place, stays below the 34 seconds after which the generic server gives up.
+const previewTime = 28 * time.Second
+
+// Previewer says what a Bundle would change in the members.
+type Previewer interface {
+	// Preview is given a Bundle as it would be stored. One with no namespace is a ClusterBundle.
+	Preview(ctx context.Context, meta metav1.ObjectMeta, spec v1alpha1.BundleSpec, status v1alpha1.BundleStatus) (*v1alpha1.Preview, error)
+	// CheckCharts says why the charts of such a Bundle cannot be rendered, and where that could not be tried.
+	CheckCharts(ctx context.Context, b *v1alpha1.Bundle) (failures, warnings []string, _ error)
+}
+
+// preview writes the posted Bundle as a dry run and hands the result to the Previewer.
+type preview struct {
+	bundles   *resource
+	writer    writer
+	previewer Previewer
+}
+
+var _ interface {
+	rest.NamedCreater
+	rest.StorageMetadata
+} = (*preview)(nil)
+
+func (p *preview) New() runtime.Object { return p.bundles.New() }
+
+func (*preview) Destroy() {}
+
+func (*preview) ProducesMIMETypes(string) []string { return nil }
+
+func (*preview) ProducesObject(string) any { return v1alpha1.Preview{} }
+
+func (p *preview) Create(ctx context.Context, name string, object runtime.Object, admit rest.ValidateObjectFunc, _ *metav1.CreateOptions) (runtime.Object, error) {
+	posted := of(object)
+	if err := accept(ctx, p.bundles.kind, name, object.(named), validation.Screened(&posted.Spec.Content), rest.ValidateAllObjectFunc); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, previewTime)
+	defer cancel()
+	defer context.AfterFunc(budget.RequestOf(ctx).Context, cancel)()
+
+	b, err := p.dryRun(ctx, posted)
+	if err != nil {
+		return nil, err
+	}
+	// Admission sees what is to be previewed: valid, and with the status that says which revisions members run.
+	*posted = *b
+	if err := admit(ctx, object); err != nil {
+		return nil, err
+	}
+	result, err := p.previewer.Preview(ctx, b.ObjectMeta, b.Spec, b.Status)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, apierrors.NewTimeoutError(fmt.Sprintf("a preview may take at most %s", previewTime), 0)
+	}
+	if err != nil {
+		return nil, err
+	}
+	result.Namespace, result.Name = b.Namespace, name
+	return result, nil
+}
+
+// dryRun returns the Bundle as it would be stored if the caller wrote it.
+func (p *preview) dryRun(ctx context.Context, posted *v1alpha1.Bundle) (result *v1alpha1.Bundle, err error) {
+	err = retry.RetryOnConflict(conflictBackoff, func() error {
+		b, err := p.bundles.stored(ctx, posted.Name)
+		if apierrors.IsNotFound(err) {
+			b = &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: posted.Namespace, Name: posted.Name}}
+		} else if err != nil {
+			return err
+		}
+		b.Labels, b.Annotations, b.Spec = posted.Labels, posted.Annotations, posted.Spec
+		result, err = p.writer.write(ctx, b, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
+		return err
+	})
+	return result, err
+}

@@ -1,0 +1,187 @@
+package bundle
+
+import (
+	"bytes"
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/warning"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/hub/history"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/manifest/masking"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// of views a Bundle or a ClusterBundle as a Bundle. Both have the same fields.
+func of(object runtime.Object) *v1alpha1.Bundle {
+	if b, ok := object.(*v1alpha1.ClusterBundle); ok {
+		return (*v1alpha1.Bundle)(b)
+	}
+	return object.(*v1alpha1.Bundle)
+}
+
+type strategy struct {
+	registry.Strategy
+}
+
+func (strategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
+	return registry.ResetFields("status")
+}
+
+func (strategy) PrepareForCreate(ctx context.Context, object runtime.Object) {
+	b := of(object)
+	canonicalize(&b.Spec.Content, &v1alpha1.Content{})
+	registry.EnsureFinalizer(&b.ObjectMeta, nil)
+	b.Generation, b.Status = 0, v1alpha1.BundleStatus{Revision: 1}
+	stampAuthor(ctx, &b.Status)
+	nextGeneration(b)
+}
+
+func (strategy) PrepareForUpdate(ctx context.Context, object, oldObject runtime.Object) {
+	b, old := of(object), of(oldObject)
+	canonicalize(&b.Spec.Content, &old.Spec.Content)
+	registry.EnsureFinalizer(&b.ObjectMeta, &old.ObjectMeta)
+	// Converting sets TypeMeta in place, and a difference in it would make an idle apply look like a change.
+	b.TypeMeta, b.Status = old.TypeMeta, *old.Status.DeepCopy()
+	if validation.SameSpec(b.Spec, old.Spec) {
+		return
+	}
+	nextGeneration(b)
+	if !validation.SameContent(b.Spec.Content, old.Spec.Content) {
+		b.Status.Revision++
+		stampAuthor(ctx, &b.Status)
+	}
+	if r := b.Status.Rollout; r != nil && !equality.Semantic.DeepEqual(b.Spec.Rollout, old.Spec.Rollout) {
+		// What a check has found so far may be the answer to another query.
+		r.Checks = nil
+		tryAgain(r)
+	}
+}
+
+func stampAuthor(ctx context.Context, status *v1alpha1.BundleStatus) {
+	if caller, ok := request.UserFrom(ctx); ok {
+		status.Authors = history.WithAuthors(status.Authors, v1alpha1.Author{User: caller.GetName(), Revision: status.Revision})
+	}
+}
+
+// tryAgain has a rollout that has failed begin anew.
+func tryAgain(r *v1alpha1.RolloutStatus) {
+	if failed(r) {
+		r.Phase, r.Stage, r.Reason, r.Message, r.Cluster = "", "", "", "", ""
+	}
+}
+
+func (strategy) Validate(ctx context.Context, object runtime.Object) field.ErrorList {
+	if path := masking.FindInBundle(of(object)); path != nil {
+		return masking.Refusal(path)
+	}
+	meter := budget.RequestOf(ctx).Meter(of(object).Namespace)
+	defer meter.Close()
+	errs, warnings := validation.Bundle(meter, of(object))
+	return report(ctx, errs, warnings)
+}
+
+func (strategy) ValidateUpdate(ctx context.Context, object, old runtime.Object) field.ErrorList {
+	// A Bundle that was stored with the marker's text before it had a meaning can still be edited and deleted.
+	if path := masking.FindInBundle(of(object)); path != nil && masking.FindInBundle(of(old)) == nil {
+		return masking.Refusal(path)
+	}
+	meter := budget.RequestOf(ctx).Meter(of(object).Namespace)
+	defer meter.Close()
+	errs, warnings := validation.BundleUpdate(meter, of(object), of(old))
+	return report(ctx, errs, warnings)
+}
+
+// report sends warnings from validation, since WarningsOnCreate would have to parse the manifests again.
+func report(ctx context.Context, errs field.ErrorList, warnings []string) field.ErrorList {
+	if len(errs) == 0 {
+		for _, text := range warnings {
+			warning.AddWarning(ctx, "", text)
+		}
+	}
+	return errs
+}
+
+func failed(r *v1alpha1.RolloutStatus) bool {
+	return r != nil && (r.Phase == v1alpha1.RolloutPaused || r.Phase == v1alpha1.RolloutRolledBack)
+}
+
+// nextGeneration also resets the conditions, so that no tool takes the result of the last generation for this one's.
+func nextGeneration(b *v1alpha1.Bundle) {
+	b.Generation++
+	resetConditions(b)
+}
+
+func resetConditions(b *v1alpha1.Bundle) {
+	for _, condition := range []metav1.Condition{
+		{Type: v1alpha1.ConditionApplied, Status: metav1.ConditionFalse},
+		{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse},
+		{Type: v1alpha1.ConditionReconciling, Status: metav1.ConditionTrue},
+		{Type: v1alpha1.ConditionStalled, Status: metav1.ConditionFalse},
+	} {
+		condition.Reason, condition.ObservedGeneration = v1alpha1.ReasonProgressing, b.Generation
+		meta.SetStatusCondition(&b.Status.Conditions, condition)
+	}
+}
+
+// canonicalize gives each manifest, patch and set of values its one spelling. Their bytes differ by codec
+// and patch type, which would otherwise make a new revision out of a change to a label.
+func canonicalize(content, old *v1alpha1.Content) {
+	for i := range content.Resources {
+		if raw := &content.Resources[i].Raw; i >= len(old.Resources) || !bytes.Equal(*raw, old.Resources[i].Raw) {
+			respell(raw)
+		}
+	}
+	for i := range content.Overrides {
+		if raw := &content.Overrides[i].Patch.Raw; i >= len(old.Overrides) || !bytes.Equal(*raw, old.Overrides[i].Patch.Raw) {
+			respell(raw)
+		}
+	}
+	for _, values := range manifest.ValuesIn(content) {
+		respell(&values.Raw)
+	}
+}
+
+// respell makes raw canonical. Input that does not parse is left for validation to refuse.
+func respell(raw *[]byte) {
+	if canonical, err := manifest.Canonical(*raw); err == nil {
+		*raw = canonical
+	}
+}
+
+type statusStrategy struct {
+	registry.Strategy
+}
+
+func (statusStrategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
+	return registry.ResetFields("metadata", "spec")
+}
+
+// PrepareForUpdate takes nothing but the status from the request, which may therefore leave the spec out.
+func (statusStrategy) PrepareForUpdate(_ context.Context, object, oldObject runtime.Object) {
+	b, old := of(object), of(oldObject)
+	b.ObjectMeta, b.Spec = old.ObjectMeta, old.Spec
+	// Only a restore renumbers, and it does so while the Bundle is suspended.
+	if !old.Spec.Suspend || b.Status.Revision == 0 {
+		b.Status.Revision = old.Status.Revision
+	}
+	// The same goes for adding authors. Nobody can take one away, not even by crowding them out.
+	supplied := b.Status.Authors[max(0, len(b.Status.Authors)-max(0, history.MaxAuthors-len(old.Status.Authors))):]
+	if b.Status.Authors = old.Status.Authors; old.Spec.Suspend {
+		b.Status.Authors = history.WithAuthors(old.Status.Authors, supplied...)
+	}
+}
+
+func (statusStrategy) ValidateUpdate(_ context.Context, object, _ runtime.Object) field.ErrorList {
+	return validation.BundleStatus(&of(object).Status)
+}

@@ -1,0 +1,178 @@
+package validation
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apicontent "k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/manifest/health"
+	"github.com/flotilla-dev/flotilla/pkg/template"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// SameContent reports whether two canonical contents are equal.
+func SameContent(a, b v1alpha1.Content) bool {
+	// Reflection would compare the manifests a byte at a time.
+	if !slices.EqualFunc(a.Resources, b.Resources, func(x, y runtime.RawExtension) bool { return bytes.Equal(x.Raw, y.Raw) }) {
+		return false
+	}
+	if !slices.EqualFunc(a.Charts, b.Charts, sameChart) {
+		return false
+	}
+	a.Resources, b.Resources, a.Charts, b.Charts = nil, nil, nil, nil
+	return equality.Semantic.DeepEqual(a, b)
+}
+
+func sameChart(a, b v1alpha1.Chart) bool {
+	sameArchive := bytes.Equal(a.Archive, b.Archive)
+	a.Archive, b.Archive = nil, nil
+	return sameArchive && equality.Semantic.DeepEqual(a, b)
+}
+
+// content checks what a Bundle in the namespace delivers, or a ClusterBundle if there is none.
+// old is what it replaces, and may be empty.
+func content(meter *budget.Meter, c, old *v1alpha1.Content, namespace string, path *field.Path) ([]manifest.Manifest, field.ErrorList) {
+	if errs := Screened(c); errs != nil {
+		return nil, errs
+	}
+	if err := readable(c, path); err != nil {
+		return nil, field.ErrorList{err}
+	}
+	if err := weigh(meter, c, old, path); err != nil {
+		return nil, field.ErrorList{err}
+	}
+	manifests, errs := parse(c, namespace, path)
+	if len(manifests)+len(errs)+len(c.FromHost)+len(c.Charts) == 0 {
+		errs = append(errs, field.Required(path.Child("resources"), "needs at least one object here or in fromHost, or a chart; to deliver nothing, delete the Bundle"))
+	}
+	switch at := path.Child("defaultNamespace"); {
+	case namespace == "":
+		errs = append(errs, required(c.DefaultNamespace, validation.IsDNS1123Label, at)...)
+	case c.DefaultNamespace != "":
+		errs = append(errs, field.Forbidden(at, "a Bundle delivers only to its own namespace"))
+	}
+	if namespace != "" {
+		errs = append(errs, confined(manifests, namespace)...)
+	}
+	errs = append(errs, hostReferences(c, namespace, manifests, path.Child("fromHost"))...)
+	errs = append(errs, order(manifests)...)
+	errs = append(errs, charts(meter, c.Charts, old.Charts, namespace, path.Child("charts"))...)
+	errs = append(errs, overrides(meter, c, manifests, path)...)
+	if len(c.Health) > maxItems {
+		return manifests, append(errs, field.TooMany(path.Child("health"), len(c.Health), maxItems))
+	}
+	errs = append(errs, health.Validate(meter, c.Health, path.Child("health"))...)
+	return manifests, append(errs, template.ValidateVariables(meter, c, manifests, path)...)
+}
+
+func parse(c *v1alpha1.Content, namespace string, path *field.Path) ([]manifest.Manifest, field.ErrorList) {
+	return manifest.Parse(c.Resources, cmp.Or(namespace, c.DefaultNamespace), path.Child("resources"))
+}
+
+// confined checks that the objects of a Bundle stay in its namespace.
+func confined(manifests []manifest.Manifest, namespace string) field.ErrorList {
+	var errs field.ErrorList
+	for _, m := range manifests {
+		switch m.ID.Namespace {
+		case namespace:
+		case "":
+			errs = append(errs, ClusterScopedKind(m.ID.Kind, m.Path.Child("kind")))
+		default:
+			errs = append(errs, foreignNamespace(m.ID.Namespace, namespace, m.Path.Child("metadata", "namespace")))
+		}
+	}
+	return errs
+}
+
+// ClusterScopedKind is the error for a kind without a namespace in a Bundle.
+func ClusterScopedKind(kind string, path *field.Path) *field.Error {
+	return field.Invalid(path, kind, "is cluster-scoped, and a Bundle delivers only namespaced objects: use a ClusterBundle")
+}
+
+func foreignNamespace(namespace, own string, path *field.Path) *field.Error {
+	return field.Invalid(path, namespace, fmt.Sprintf("must be unset or the Bundle's own namespace, %q: use a ClusterBundle for others", own))
+}
+
+func isObjectName(name string) []string {
+	if len(name) > 2*validation.DNS1123SubdomainMaxLength {
+		return []string{validation.MaxLenError(2 * validation.DNS1123SubdomainMaxLength)}
+	}
+	return apicontent.IsPathSegmentName(name)
+}
+
+// hostID is the identity of what a reference names. It has no name for a selector.
+func hostID(ref v1alpha1.HostReference, defaultNamespace string) manifest.ID {
+	id := manifest.ID{Group: schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group, Kind: ref.Kind, Name: ref.Name}
+	if !manifest.ClusterScoped(id.GroupKind()) {
+		id.Namespace = cmp.Or(ref.Namespace, defaultNamespace)
+	}
+	return id
+}
+
+func hostReferences(c *v1alpha1.Content, namespace string, manifests []manifest.Manifest, path *field.Path) field.ErrorList {
+	if len(c.FromHost) == 0 {
+		return nil
+	}
+	listed := make(map[manifest.ID]*field.Path, len(manifests))
+	for _, m := range manifests {
+		listed[m.ID] = m.Path
+	}
+	return each(c.FromHost, maxHostReferences, path, func(ref v1alpha1.HostReference, path *field.Path) field.ErrorList {
+		errs := slices.Concat(
+			required(ref.APIVersion, manifest.CheckAPIVersion, path.Child("apiVersion")),
+			required(ref.Kind, manifest.CheckKind, path.Child("kind")),
+			optional(ref.Namespace, validation.IsDNS1123Label, path.Child("namespace")),
+			optional(ref.Name, isObjectName, path.Child("name")),
+			labelSelector(ref.LabelSelector, path.Child("labelSelector")),
+		)
+		id := hostID(ref, cmp.Or(namespace, c.DefaultNamespace))
+		switch {
+		case namespace == "" || id.Namespace == namespace:
+		case id.Namespace == "":
+			errs = append(errs, ClusterScopedKind(ref.Kind, path.Child("kind")))
+		default:
+			errs = append(errs, foreignNamespace(ref.Namespace, namespace, path.Child("namespace")))
+		}
+		switch {
+		case ref.Name == "" && ref.LabelSelector == nil:
+			errs = append(errs, field.Required(path, "needs name or labelSelector"))
+		case ref.Name != "" && ref.LabelSelector != nil:
+			errs = append(errs, field.Forbidden(path.Child("labelSelector"), "may not be set together with name"))
+		case listed[id] != nil:
+			duplicate := field.Duplicate(path, id.String())
+			duplicate.Detail = "already listed at " + listed[id].String()
+			errs = append(errs, duplicate)
+		case ref.Name != "":
+			listed[id] = path
+		}
+		return errs
+	})
+}
+
+func overrides(meter *budget.Meter, c *v1alpha1.Content, manifests []manifest.Manifest, path *field.Path) field.ErrorList {
+	names := sets.New[string]()
+	errs := each(c.Overrides, maxRules, path.Child("overrides"), func(o v1alpha1.Override, path *field.Path) field.ErrorList {
+		return slices.Concat(
+			required(o.Name, isName, path.Child("name")),
+			unique(names, o.Name, path.Child("name")),
+			memberSelector(o.MemberSelector, path),
+			target(o.Target, path.Child("target")),
+			oneOf(o.Type, path.Child("type"), v1alpha1.PatchStrategic, v1alpha1.PatchMerge, v1alpha1.PatchJSON),
+		)
+	})
+	if len(errs) > 0 {
+		return errs
+	}
+	return template.ValidateOverrides(meter, c, manifests, path)
+}

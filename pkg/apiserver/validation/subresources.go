@@ -1,0 +1,55 @@
+package validation
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+var revisionPath = field.NewPath("revision")
+
+// Approval checks that an approval names one thing to approve.
+func Approval(a *v1alpha1.Approval) field.ErrorList {
+	withdrawals := field.NewPath("withdrawals")
+	others := a.Prunes || a.Stage != "" || len(a.Withdrawals) > 0
+	switch {
+	case a.Emergency != "" && (others || len(a.Clusters) > 0):
+		return field.ErrorList{field.Forbidden(field.NewPath("emergency"), "may not be set together with stage, prunes, withdrawals or clusters")}
+	case a.Emergency != "":
+		return capped(append(atLeast(&a.Revision, 1, revisionPath), required(a.Emergency, isReason, field.NewPath("emergency"))...))
+	case len(a.Clusters) > 0 && others:
+		return field.ErrorList{field.Forbidden(field.NewPath("clusters"), "may not be set together with stage, prunes or withdrawals")}
+	case len(a.Clusters) > 0:
+		return capped(append(atLeast(&a.Revision, 1, revisionPath), distinct(a.Clusters, MaxMembers, isName, field.NewPath("clusters"))...))
+	case a.Prunes && (a.Stage != "" || len(a.Withdrawals) > 0):
+		return field.ErrorList{field.Forbidden(field.NewPath("prunes"), "may not be set together with stage or withdrawals")}
+	case a.Prunes:
+		return atLeast(&a.Revision, 1, revisionPath)
+	case len(a.Withdrawals) == 0:
+		return capped(append(atLeast(&a.Revision, 1, revisionPath), required(a.Stage, validation.IsDNS1123Label, field.NewPath("stage"))...))
+	case a.Revision != 0 || a.Stage != "":
+		return field.ErrorList{field.Forbidden(withdrawals, "may not be set together with revision or stage")}
+	}
+	return capped(distinct(a.Withdrawals, MaxMembers, isName, withdrawals))
+}
+
+// Rollback checks a request to roll back.
+func Rollback(r *v1alpha1.Rollback) field.ErrorList {
+	return atLeast(&r.Revision, 0, revisionPath)
+}
+
+// RestoredRevision checks a revision that does not come from a stored Bundle.
+// One without a namespace is a ClusterBundleRevision.
+func RestoredRevision(meter *budget.Meter, r *v1alpha1.BundleRevision) field.ErrorList {
+	path := field.NewPath("content")
+	if errs := storedSize(&r.Content, path); errs != nil {
+		return errs
+	}
+	_, errs := content(meter, &r.Content, &v1alpha1.Content{}, r.Namespace, path)
+	isNote := atMost(4 << 10)
+	return capped(slices.Concat(atLeast(&r.Revision, 1, revisionPath), errs, optional(r.Author, isNote, field.NewPath("author")), optional(r.ChangeCause, isNote, field.NewPath("changeCause"))))
+}

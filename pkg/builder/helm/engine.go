@@ -1,0 +1,180 @@
+// Package helm renders a chart with Helm's own engine. A template can loop, or take any amount
+// of memory, so the server runs this package only in a child process: see package runner.
+package helm
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"text/template"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
+	helm "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	helmengine "helm.sh/helm/v4/pkg/engine"
+
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+)
+
+// maxQuestions bounds the distinct calls of lookup in one render.
+const maxQuestions = 100
+
+// rendering is one call of Render.
+type rendering struct {
+	*chart.Request
+	output chart.Output
+	// used has the keys of the draws so far.
+	used map[string]bool
+	// scopes are the templates that are being executed, the innermost last.
+	scopes []scope
+	// begin is told the name of each template that the engine starts on.
+	begin func(name string)
+	// misfit is true if the values do not fit the schema.
+	misfit bool
+}
+
+// Render renders a chart. It calls begin with the name of each template that it starts on.
+func Render(archive []byte, request *chart.Request, begin func(name string)) *chart.Output {
+	r := &rendering{Request: request, begin: begin, used: map[string]bool{}}
+	documents, err := r.render(archive)
+	if r.output.Documents = documents; err != nil {
+		r.output = chart.Output{Questions: r.output.Questions, Failure: r.failureOf(err)}
+	}
+	r.output.Used = slices.Sorted(maps.Keys(r.used))
+	return &r.output
+}
+
+func (r *rendering) render(archive []byte) ([]chart.Document, error) {
+	loaded, err := loader.LoadArchive(bytes.NewReader(archive))
+	if err != nil {
+		return nil, fmt.Errorf("loading the chart: %w", err)
+	}
+	if r.Packed {
+		r.output.Defaults = encode(defaultsOf(loaded))
+	}
+	// Every number becomes a float, as in a file of values that Helm reads.
+	values := map[string]any{}
+	if err := json.Unmarshal(r.Values, &values); err != nil {
+		return nil, fmt.Errorf("reading the values: %w", err)
+	}
+	if err := checkInstallable(loaded); err != nil {
+		return nil, err
+	}
+	if err := chartutil.ProcessDependencies(loaded, values); err != nil {
+		return nil, fmt.Errorf("processing the chart's dependencies: %w", err)
+	}
+	definitions, err := definitionsOf(loaded, r.Name)
+	if err != nil {
+		return nil, err
+	}
+	capabilities, err := r.capabilities(loaded, definitions)
+	if err != nil {
+		return nil, err
+	}
+	if !r.SkipSchemaValidation {
+		if err := checkSchemas(loaded); err != nil {
+			return nil, err
+		}
+	}
+	release := common.ReleaseOptions{Name: r.Name, Namespace: r.Namespace, Revision: r.Revision, IsInstall: !r.Upgrade, IsUpgrade: r.Upgrade}
+	top, err := commonutil.ToRenderValuesWithSchemaValidation(loaded, values, release, capabilities, r.SkipSchemaValidation)
+	if err != nil {
+		r.misfit = strings.Contains(err.Error(), "specifications of the schema")
+		return nil, err
+	}
+	markTemplates(loaded)
+	functions := template.FuncMap{"lookup": r.lookup, enterFunction: r.enter, leaveFunction: r.leave}
+	maps.Copy(functions, r.repeatable())
+	files, err := helmengine.Engine{CustomTemplateFuncs: functions}.RenderWithContext(context.Background(), loaded, top)
+	if err != nil {
+		return nil, err
+	}
+	documents, err := documentsOf(files, r.Name)
+	return append(definitions, documents...), err
+}
+
+func checkInstallable(loaded *helm.Chart) error {
+	if loaded.Metadata.Type == "library" {
+		return errors.New("it is a library chart, which only other charts can use")
+	}
+	for _, wanted := range loaded.Metadata.Dependencies {
+		if !slices.ContainsFunc(loaded.Dependencies(), func(c *helm.Chart) bool { return c.Name() == wanted.Name }) {
+			return fmt.Errorf("its Chart.yaml depends on %s, which is not in its folder charts; run `helm dependency build`", wanted.Name)
+		}
+	}
+	return nil
+}
+
+// capabilities adds the chart's own CRDs, which Helm would have created by now, to what the member serves.
+func (r *rendering) capabilities(loaded *helm.Chart, definitions []chart.Document) (*common.Capabilities, error) {
+	capabilities := common.DefaultCapabilities.Copy()
+	if r.Capabilities == (chart.Capabilities{}) {
+		return capabilities, nil
+	}
+	version, err := common.ParseKubeVersion(r.Capabilities.KubernetesVersion)
+	if err != nil {
+		return nil, fmt.Errorf("reading the member's version: %w", err)
+	}
+	if wanted := loaded.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, version.String()) {
+		return nil, fmt.Errorf("its Chart.yaml asks for Kubernetes %s, and the member has %s", wanted, version.Version)
+	}
+	capabilities.KubeVersion = *version
+	capabilities.APIVersions = append(strings.Fields(r.Capabilities.APIs), definedAPIs(definitions)...)
+	return capabilities, nil
+}
+
+// lookup answers from the request. The parent looks up what was asked, and renders again if it finds anything.
+func (r *rendering) lookup(apiVersion, kind, namespace, name string) (map[string]any, error) {
+	question := chart.Question{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name}
+	if !slices.Contains(r.output.Questions, question) {
+		if len(r.output.Questions) == maxQuestions {
+			return nil, fmt.Errorf("a chart may look up at most %d things", maxQuestions)
+		}
+		r.output.Questions = append(r.output.Questions, question)
+	}
+	if answer := r.Answers[question.Key()]; answer != nil {
+		// Whole numbers are integers here, as Helm's own lookup gives them.
+		return manifest.Decode(answer)
+	}
+	return map[string]any{}, nil
+}
+
+// place finds the first file of a chart that an error names, with its line.
+var place = regexp.MustCompile(`[\w.-]+/(templates|crds|charts)/[^\s:"()]+(:\d+)?`)
+
+func (r *rendering) failureOf(err error) *chart.Failure {
+	// A template can fail with megabytes of text.
+	const longestSearched, longest = 1 << 20, 8 << 10
+	text := err.Error()
+	text = text[:min(len(text), longestSearched)]
+	failure := &chart.Failure{Place: place.FindString(text)}
+	if r.misfit {
+		failure.Place = chart.SchemaFile
+	}
+	// A template may have changed the values that it was given.
+	given, _ := manifest.Decode(r.Values)
+	defaults, _ := manifest.DecodeValue(r.output.Defaults)
+	text = chart.Conceal(text, given, defaults)
+	if len(text) > longest {
+		text = text[:longest/2] + " ... " + text[len(text)-longest/2:]
+	}
+	failure.Message = strings.Join(strings.Fields(text), " ")
+	return failure
+}
+
+func defaultsOf(c *helm.Chart) []any {
+	defaults := []any{c.Values}
+	for _, dependency := range c.Dependencies() {
+		defaults = append(defaults, defaultsOf(dependency)...)
+	}
+	return defaults
+}

@@ -1,0 +1,122 @@
+package helm
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/Masterminds/sprig/v3"
+	"github.com/tidwall/gjson"
+
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart/charttest"
+)
+
+func render(archive []byte, request chart.Request) *chart.Output {
+	request.Name, request.Values = "app", json.RawMessage("{}")
+	return Render(archive, &request, func(string) {})
+}
+
+// valueOf returns the field value of the document that comes from a template.
+func valueOf(t *testing.T, output *chart.Output, template string) string {
+	t.Helper()
+	for _, document := range output.Documents {
+		if strings.HasSuffix(document.Source, "/"+template) {
+			return gjson.GetBytes(document.JSON, "value").Raw
+		}
+	}
+	t.Fatalf("%s gave nothing: %v", template, output.Failure)
+	return ""
+}
+
+func TestWhatAChartDrawsIsTheSameInEveryLaterRender(t *testing.T) {
+	for _, call := range []string{
+		"randAlpha 20", "randAlphaNum 20", "randAscii 20", "randNumeric 20", "randBytes 20", "randInt 0 1000000000", "uuidv4", `shuffle "abcdefghijklmnopqrstuvwxyz"`,
+		"now", `date "15:04:05.000000000" ""`, `genPrivateKey "ed25519"`, `genCAWithKey "ca" 1 (genPrivateKey "ecdsa")`, `htpasswd "a" "b"`, `encryptAES "key" "text"`,
+		`genSignedCertWithKey "a" nil nil 1 (genCAWithKey "ca" 1 (genPrivateKey "ecdsa")) (genPrivateKey "ecdsa")`, `tpl "{{ uuidv4 }}" .`,
+	} {
+		archive := charttest.Of("value: {{ " + call + " | toJson }}")
+		first := render(archive, chart.Request{})
+		again, reseeded := render(archive, chart.Request{Draws: first.Fresh}), render(archive, chart.Request{Draws: first.Fresh, Reseed: "new"})
+		if want := valueOf(t, first, "all.yaml"); valueOf(t, again, "all.yaml") != want || len(again.Fresh) > 0 || valueOf(t, reseeded, "all.yaml") == want {
+			t.Errorf("%s gives %s, then %s, and reseeded %s", call, want, valueOf(t, again, "all.yaml"), valueOf(t, reseeded, "all.yaml"))
+		}
+		shown := render(archive, chart.Request{Draws: first.Fresh, StandIn: true})
+		if got := valueOf(t, shown, "all.yaml"); got == valueOf(t, first, "all.yaml") || got != valueOf(t, render(archive, chart.Request{StandIn: true}), "all.yaml") {
+			t.Errorf("the stand-in of %s is %s", call, got)
+		}
+	}
+}
+
+func TestNoFunctionThatLooksRandomIsOverlooked(t *testing.T) {
+	for name := range sprig.TxtFuncMap() {
+		if (strings.HasPrefix(name, "rand") || strings.HasPrefix(name, "gen") || strings.HasPrefix(name, "uuid")) && !slices.Contains(drawing, name) {
+			t.Errorf("%s is not among the functions that draw", name)
+		}
+	}
+	output := render(charttest.Of(`{{ $d := dict "c" 1 "a" 2 "e" 3 "b" 4 "d" 5 }}value: {{ list (keys $d) (values $d) | toJson }}`), chart.Request{})
+	if got := valueOf(t, output, "all.yaml"); got != `[["a","b","c","d","e"],[2,4,1,5,3]]` {
+		t.Errorf("keys and values give %s", got)
+	}
+}
+
+func TestDrawsOutlastAnUpgradeOfTheChart(t *testing.T) {
+	const two = "value: [{{ randAlpha 9 }}, {{ randAlpha 9 }}]"
+	first := render(charttest.With(charttest.Files{"templates/secret.yaml": two}), chart.Request{})
+	// Members' records hold draws under these keys, so they must never change.
+	if keys := strings.Join(slices.Sorted(maps.Keys(first.Fresh)), " "); keys != "2743493409b0cfb23b5c35c2 7b92637dd78cc2fbefe5e063" {
+		t.Errorf("the keys are %s", keys)
+	}
+	upgraded := render(charttest.With(charttest.Files{
+		"Chart.yaml":            "{apiVersion: v2, name: fork, version: 2.0.0}",
+		"templates/secret.yaml": "new: {{ randAlpha 10 }}\n" + two,
+		"templates/user.yaml":   `value: {{ (include (print .Template.BasePath "/secret.yaml") . | fromYaml).value | toJson }}`,
+		"templates/z.yaml":      two,
+	}), chart.Request{Draws: first.Fresh})
+	want := valueOf(t, first, "secret.yaml")
+	if kept, included, other := valueOf(t, upgraded, "secret.yaml"), valueOf(t, upgraded, "user.yaml"), valueOf(t, upgraded, "z.yaml"); kept != want || included != want || other == want {
+		t.Errorf("%s became %s, is included as %s, and another template has %s", want, kept, included, other)
+	}
+}
+
+func TestLookupAsksAndIsAnswered(t *testing.T) {
+	archive := charttest.Of(`value: {{ dig "spec" "replicas" "none" (lookup "apps/v1" "Deployment" "shop" "web") }}`)
+	first := render(archive, chart.Request{})
+	if len(first.Questions) != 1 || first.Questions[0].Key() != "apps/v1 Deployment shop web" || valueOf(t, first, "all.yaml") != `"none"` {
+		t.Fatalf("it asks %v", first.Questions)
+	}
+	answers := map[string]json.RawMessage{first.Questions[0].Key(): json.RawMessage(`{"spec":{"replicas":12000000}}`)}
+	if got := valueOf(t, render(archive, chart.Request{Answers: answers}), "all.yaml"); got != "12000000" {
+		t.Errorf("it finds %s", got)
+	}
+}
+
+func TestAFailureSaysWhatAndWhere(t *testing.T) {
+	described := func(more string) []byte {
+		return charttest.With(charttest.Files{"Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0, " + more + "}"})
+	}
+	for _, c := range []struct {
+		archive        []byte
+		message, place string
+	}{
+		{charttest.Of("\n\n{{ fail \"no\" }}"), "no", "app/templates/all.yaml:3"},
+		{charttest.Of("\n{{ nothing }}"), `"nothing" not defined`, "app/templates/all.yaml:2"},
+		{charttest.Of("{{ if true }}\n"), "unexpected EOF", "app/templates/all.yaml:2"},
+		{charttest.Of(`{{ env "HOME" }}`), `"env" not defined`, "app/templates/all.yaml:1"},
+		{charttest.Of("a: b\n c: d: e"), "line 2", "app/templates/all.yaml"},
+		{charttest.Of("{{ range until 1001 }}{{ uuidv4 }}{{ end }}"), "at most 1000 random values", "app/templates/all.yaml:1"},
+		{charttest.Of(`{{ range until 101 }}{{ lookup "v1" "Pod" "a" (print .) }}{{ end }}`), "at most 100 things", "app/templates/all.yaml:1"},
+		{charttest.Of("{{ range until 5001 }}a: b\n---\n{{ end }}"), "more than 5000 objects", ""},
+		{charttest.With(charttest.Files{"values.schema.json": `{"$ref": "https://example.com/schema.json"}`}), "skipSchemaValidation", ""},
+		{described("type: library"), "library chart", ""},
+		{described("kubeVersion: '>=1.99'"), "the member has v1.30.0", ""},
+		{described("dependencies: [{name: db, version: 1.0.0}]"), "helm dependency build", ""},
+	} {
+		failure := render(c.archive, chart.Request{Capabilities: chart.Capabilities{KubernetesVersion: "v1.30.0"}}).Failure
+		if failure == nil || !strings.Contains(failure.Message, c.message) || failure.Place != c.place {
+			t.Errorf("got %#v, want %q at %q", failure, c.message, c.place)
+		}
+	}
+}

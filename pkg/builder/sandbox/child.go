@@ -1,0 +1,58 @@
+package sandbox
+
+import (
+	"encoding/gob"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	_ "time/tzdata" // A template may name a time zone, and the child can open no file.
+
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/builder/helm"
+)
+
+const (
+	// childVariable is in the environment of a child process.
+	childVariable = "FLOTILLA_RENDER_CHART"
+	// progressPrefix begins the line with which the child says which template it is at.
+	progressPrefix = "rendering "
+)
+
+// job is what the parent sends to a child, after its Limits.
+type job struct {
+	Archive []byte
+	Request *chart.Request
+}
+
+// ServeIfChild does not return if the process was started by a Runner. A program
+// that uses one must call it before anything else.
+func ServeIfChild() {
+	if os.Getenv(childVariable) == "" {
+		return
+	}
+	if err := serve(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func serve() error {
+	input := gob.NewDecoder(os.Stdin)
+	var limits Limits
+	if err := input.Decode(&limits); err != nil {
+		return fmt.Errorf("reading the limits: %w", err)
+	}
+	if err := confine(limits); err != nil {
+		return fmt.Errorf("setting limits: %w", err)
+	}
+	var j job
+	if err := input.Decode(&j); err != nil {
+		return fmt.Errorf("reading the request: %w", err)
+	}
+	// Helm's warnings can quote values.
+	log.SetOutput(io.Discard)
+	output := helm.Render(j.Archive, j.Request, func(name string) { fmt.Fprintf(os.Stderr, "%s%q\n", progressPrefix, name) })
+	return gob.NewEncoder(os.Stdout).Encode(output)
+}

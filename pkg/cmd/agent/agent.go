@@ -1,0 +1,182 @@
+// Package agent runs in a member that the hub cannot dial. It keeps a tunnel to the hub open, and passes the
+// requests that come through it to its own API server, and nowhere else.
+package agent
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/flotilla-dev/flotilla/pkg/member/tunnel"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/version"
+)
+
+const (
+	// The pause before the next try doubles from the first to the longest. It is drawn at random up to that, so that a fleet does not call all at once.
+	firstPause, longestPause = 250 * time.Millisecond, 15 * time.Second
+	// patience is how long a request of the agent's own may take.
+	patience = 30 * time.Second
+)
+
+// Options configure an agent.
+type Options struct {
+	// Member is the name of the MemberCluster.
+	Member string
+	// API reaches the member's own API server.
+	API *rest.Config
+	// Secret names the one in the member that has the kubeconfig for the host.
+	Secret, Namespace string
+	Log               *slog.Logger
+	// Readiness, if set, is kept up to date.
+	Readiness *Readiness
+}
+
+type agent struct {
+	Options
+	relay      http.Handler
+	credential *credential
+}
+
+// Run works until ctx ends. It fails only if it cannot begin.
+func Run(ctx context.Context, options Options) error {
+	config := rest.CopyConfig(options.API)
+	// The hub asks for compression itself, if it wants any.
+	config.DisableCompression = true
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return fmt.Errorf("reading the address of the member's API server: %w", err)
+	}
+	transport, err := rest.TransportFor(config)
+	if err != nil {
+		return fmt.Errorf("loading the credentials for the member: %w", err)
+	}
+	if options.Readiness == nil {
+		options.Readiness = &Readiness{}
+	}
+	a := &agent{Options: options, relay: tunnel.Relay(transport, func(r *httputil.ProxyRequest) {
+		r.SetURL(server)
+		// The transport adds the agent's own token only to a request that has none.
+		r.Out.Header.Del("Authorization")
+	})}
+	a.credential = &credential{member: transport, url: server.JoinPath("api/v1/namespaces", options.Namespace, "secrets", options.Secret).String()}
+	go a.keepToken(ctx)
+	a.keepTunnel(ctx)
+	return nil
+}
+
+func (a *agent) keepTunnel(ctx context.Context) {
+	var said string
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		upgraded, err := a.call(ctx)
+		opened := time.Now()
+		if err == nil {
+			err = a.serve(ctx, upgraded)
+		}
+		if err == nil {
+			a.Log.Info("The tunnel has ended", "after", time.Since(opened).Round(time.Second))
+			said = ""
+			// One that the hub ends at once is no reason to hurry.
+			if time.Since(opened) > time.Second {
+				pause = firstPause
+			}
+		} else if ctx.Err() == nil && err.Error() != said {
+			said = err.Error()
+			a.Log.Error("Cannot open the tunnel; trying on", "err", err)
+		}
+		if !sleep(ctx, rand.N(pause)) {
+			return
+		}
+	}
+}
+
+// serve answers the hub until the tunnel ends. It returns an error if the hub has refused the tunnel.
+func (a *agent) serve(ctx context.Context, upgraded io.ReadWriteCloser) error {
+	var refusal atomic.Pointer[string]
+	var accepted atomic.Bool
+	a.Readiness.accepted.Store(&accepted)
+	defer a.Readiness.accepted.Store(nil)
+	tunnel.Serve(ctx, upgraded, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		why := r.Header.Get(tunnel.HeaderRefusal)
+		switch {
+		case r.URL.Path != tunnel.VerdictPath:
+			a.relay.ServeHTTP(w, r)
+		case why != "":
+			refusal.Store(&why)
+		default:
+			accepted.Store(true)
+			a.Log.Info("The tunnel is open")
+		}
+	}))
+	if why := refusal.Load(); why != nil {
+		return errors.New("the hub refuses it: " + *why)
+	}
+	return nil
+}
+
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// call asks the hub for a tunnel.
+func (a *agent) call(ctx context.Context) (io.ReadWriteCloser, error) {
+	// Reading it each time also shows that the member answers, without which a tunnel would be of no use.
+	stored, err := a.credential.load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	header := http.Header{"Connection": {"Upgrade"}, "Upgrade": {tunnel.Protocol}, tunnel.HeaderToken: {stored.host.BearerToken}}
+	response, err := askHost(ctx, stored.host, tunnel.Path(a.Member), header, nil)
+	if err != nil {
+		return nil, err
+	}
+	if upgraded, ok := response.Body.(io.ReadWriteCloser); ok && response.StatusCode == http.StatusSwitchingProtocols {
+		return upgraded, nil
+	}
+	if _, err = readAnswer(response); response.StatusCode == http.StatusUnauthorized {
+		return nil, fmt.Errorf("the token has expired or was revoked; run `flotilla join %s --agent` again", a.Member)
+	} else if err == nil {
+		err = errors.New("the answer is no upgrade, which a proxy on the way may be the cause of")
+	}
+	return nil, fmt.Errorf("asking the host: %w", err)
+}
+
+// askHost posts on a connection of its own. Only HTTP/1.1 can be upgraded.
+func askHost(ctx context.Context, host *rest.Config, path string, header http.Header, body []byte) (*http.Response, error) {
+	trust, err := rest.TLSConfigFor(host)
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig for the host: %w", err)
+	}
+	transport := &http.Transport{
+		Proxy: host.Proxy, TLSClientConfig: trust, TLSNextProto: map[string]func(string, *tls.Conn) http.RoundTripper{},
+		DialContext: (&net.Dialer{Timeout: 10 * time.Second}).DialContext, TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: patience, DisableKeepAlives: true,
+	}
+	if transport.Proxy == nil {
+		transport.Proxy = http.ProxyFromEnvironment
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimSuffix(host.Host, "/")+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header = header
+	header.Set("Authorization", "Bearer "+host.BearerToken)
+	header.Set("User-Agent", "flotilla-agent/"+version.String())
+	return transport.RoundTrip(request)
+}

@@ -1,0 +1,122 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/flotilla-dev/flotilla/pkg/member/token"
+)
+
+// SecretKey is the key of the kubeconfig for the host, in the agent's Secret.
+const SecretKey = "kubeconfig"
+
+// credential is the agent's Secret. It is read through the API and not mounted, because the agent writes it too.
+type credential struct {
+	member http.RoundTripper
+	url    string
+}
+
+// secret is as much of one as the agent reads and patches.
+type secret struct {
+	Metadata struct {
+		ResourceVersion string `json:"resourceVersion"`
+	} `json:"metadata"`
+	Data map[string][]byte `json:"data"`
+
+	host *rest.Config
+}
+
+func (c *credential) load(ctx context.Context) (*secret, error) {
+	s := &secret{}
+	body, err := c.request(ctx, http.MethodGet, nil)
+	if err == nil {
+		err = json.Unmarshal(body, s)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the agent's Secret in the member: %w", err)
+	}
+	if s.host, err = clientcmd.RESTConfigFromKubeConfig(s.Data[SecretKey]); err != nil || s.host.BearerToken == "" {
+		return nil, fmt.Errorf("the key %s of the agent's Secret is no kubeconfig with a token", SecretKey)
+	}
+	return s, nil
+}
+
+func (c *credential) request(ctx context.Context, method string, body []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, c.url, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/merge-patch+json")
+	response, err := c.member.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	return readAnswer(response)
+}
+
+// readAnswer returns the body of a success, and else an error with the server's message.
+func readAnswer(response *http.Response) ([]byte, error) {
+	defer response.Body.Close()
+	// The host's answers come with no deadline of their own.
+	defer time.AfterFunc(patience, func() { _ = response.Body.Close() }).Stop()
+	body, err := io.ReadAll(io.LimitReader(response.Body, 2<<20))
+	if err != nil || response.StatusCode/100 == 2 {
+		return body, err
+	}
+	var status struct{ Message string }
+	_ = json.Unmarshal(body, &status) // What is no Status comes from something other than an API server.
+	return nil, errors.New(cmp.Or(status.Message, response.Status))
+}
+
+// keepToken looks at the token often enough for one that lives only ten minutes.
+func (a *agent) keepToken(ctx context.Context) {
+	for pause := time.Duration(0); sleep(ctx, pause); {
+		life, err := a.credential.renew(ctx)
+		if pause = min(max(life/10, time.Minute), time.Hour); err != nil && ctx.Err() == nil {
+			a.Log.Error("Cannot renew the token; trying on", "err", err)
+		}
+	}
+}
+
+// renew replaces the token if that is due, and returns how long it lives. The old one stays valid, so a failure loses nothing.
+func (c *credential) renew(ctx context.Context) (life time.Duration, _ error) {
+	s, err := c.load(ctx)
+	if err != nil {
+		return 0, err
+	}
+	claims := token.Parse(s.host.BearerToken)
+	if life = claims.Expires.Sub(claims.Issued); !claims.Due(time.Now()) {
+		return life, nil
+	}
+	path, body := claims.Renewal()
+	response, err := askHost(ctx, s.host, path, http.Header{"Content-Type": {"application/json"}}, body)
+	if err == nil {
+		body, err = readAnswer(response)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("asking the host: %w", err)
+	}
+	renewed, err := token.Renewed(body)
+	if err != nil {
+		return 0, err
+	}
+	s.Data = map[string][]byte{SecretKey: bytes.ReplaceAll(s.Data[SecretKey], []byte(s.host.BearerToken), []byte(renewed))}
+	// The resource version keeps this from undoing what another agent, or a new join, has written meanwhile.
+	patch, _ := json.Marshal(s) // It holds only a text and bytes.
+	if _, err := c.request(ctx, http.MethodPatch, patch); err != nil {
+		return 0, fmt.Errorf("storing it: %w", err)
+	}
+	return life, nil
+}

@@ -1,0 +1,164 @@
+// Package notice says what people are to be told of a change to a Bundle or a member, and how that is worded.
+// It reads no clock and talks to no server.
+package notice
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// maxMembers is how many members a notice names.
+const maxMembers = 20
+
+// Notice is one thing that has happened. Its JSON is what a Webhook gets, and so may only grow.
+type Notice struct {
+	Event v1alpha1.NotificationEvent `json:"-"`
+	Time  time.Time                  `json:"time"`
+	// Bundle is nil in a notice about a member.
+	Bundle   *Bundle  `json:"bundle,omitempty"`
+	Members  []string `json:"members,omitempty"`
+	Revision int64    `json:"revision,omitempty"`
+	Reason   string   `json:"reason"`
+	Message  string   `json:"message"`
+}
+
+// Bundle names a Bundle or a ClusterBundle.
+type Bundle struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+// Subject returns what the notice is about, as in Bundle/shop/web.
+func (n *Notice) Subject() string {
+	if n.Bundle == nil {
+		return "MemberCluster/" + n.Members[0]
+	}
+	return manifest.Owner{Namespace: n.Bundle.Namespace, Name: n.Bundle.Name}.String()
+}
+
+// Stall is what people were last told that a Bundle is stalled by. It is zero once that has been Ready since.
+// It has to be remembered, because each edit resets the conditions.
+type Stall struct {
+	Reason   string
+	Revision int64
+}
+
+// StallOf returns what a Bundle's status says. Whoever suspends a Bundle needs no telling.
+func StallOf(b *v1alpha1.Bundle) Stall {
+	if c := meta.FindStatusCondition(b.Status.Conditions, v1alpha1.ConditionStalled); c != nil && c.Status == metav1.ConditionTrue && c.Reason != v1alpha1.ReasonSuspended {
+		return Stall{c.Reason, b.Status.Revision}
+	}
+	return Stall{}
+}
+
+func about(
+	b *v1alpha1.Bundle, now time.Time, event v1alpha1.NotificationEvent,
+	revision int64, members []string, reason, text string,
+) *Notice {
+	return &Notice{
+		Event: event, Time: now, Bundle: &Bundle{plan.OwnerOf(b).Kind(), b.Namespace, b.Name},
+		Members:  slices.Clone(members[:min(len(members), maxMembers)]),
+		Revision: revision, Reason: reason, Message: message.Clean(text),
+	}
+}
+
+// OfEmergency returns the notice for the emergency that a Bundle has.
+func OfEmergency(b *v1alpha1.Bundle, now time.Time) *Notice {
+	const event = v1alpha1.NotifyEmergency
+	e := b.Status.Emergency
+	text := e.User + " lets it pass all gates: " + e.Reason
+	return about(b, now, event, e.Revision, membersOf(&b.Status, placed), string(event), text)
+}
+
+// OfBundle returns the notices for a change to a Bundle, and what is to be remembered for the next.
+func OfBundle(before, after *v1alpha1.Bundle, told Stall, now time.Time) (notices []*Notice, _ Stall) {
+	was, is := &before.Status, &after.Status
+	add := func(event v1alpha1.NotificationEvent, revision int64, members []string, reason, text string) {
+		notices = append(notices, about(after, now, event, revision, members, reason, text))
+	}
+	if e := is.Emergency; e != nil && (was.Emergency == nil || was.Emergency.Revision != e.Revision || !slices.Equal(was.Emergency.Clusters, e.Clusters)) {
+		notices = append(notices, OfEmergency(after, now))
+	}
+	if after.Spec.Suspend && after.DeletionTimestamp == nil {
+		// Its status changes only if it is being restored, and that is old news.
+		return notices, told
+	}
+	switch r := is.Rollout; {
+	case r == nil || was.Rollout != nil && was.Rollout.Revision == r.Revision && was.Rollout.Phase == r.Phase && was.Rollout.Stage == r.Stage:
+	case r.Phase == v1alpha1.RolloutRolledBack:
+		add(v1alpha1.NotifyRolledBack, r.Revision, []string{r.Cluster}, r.Reason, r.Message)
+	case r.Phase == v1alpha1.RolloutAwaitingApproval:
+		add(v1alpha1.NotifyAwaitingApproval, r.Revision, membersOf(is, func(c *v1alpha1.ClusterStatus) bool { return c.Stage == r.Stage }), v1alpha1.ReasonAwaitingApproval, r.Message)
+	}
+	for _, revision := range slices.Compact([]int64{is.Revision, is.LastGoodRevision}) {
+		if members := membersOf(is, func(c *v1alpha1.ClusterStatus) bool {
+			return awaitsApproval(c, revision) && !awaitsApproval(plan.Entry(was, c.Name), revision)
+		}); len(members) > 0 {
+			add(v1alpha1.NotifyAwaitingApproval, revision, members, v1alpha1.ReasonAwaitingMemberApproval, fmt.Sprintf("revision %d needs the approval of the member's owner", revision))
+		}
+	}
+	if good := is.LastGoodRevision; good > was.LastGoodRevision {
+		add(v1alpha1.NotifyComplete, good, membersOf(is, func(c *v1alpha1.ClusterStatus) bool { return c.Revision == good }), v1alpha1.ReasonSucceeded, fmt.Sprintf("revision %d has rolled out", good))
+	}
+	ready := cmp.Or(meta.FindStatusCondition(is.Conditions, v1alpha1.ConditionReady), &metav1.Condition{})
+	if stall := StallOf(after); stall != (Stall{}) && stall != told {
+		told = stall
+		add(v1alpha1.NotifyStalled, is.Revision, culprits(is), stall.Reason, ready.Message)
+	} else if told != (Stall{}) && ready.Status == metav1.ConditionTrue {
+		add(v1alpha1.NotifyRecovered, is.Revision, membersOf(is, placed), ready.Reason, ready.Message+", after "+told.Reason)
+		told = Stall{}
+	}
+	return notices, told
+}
+
+func placed(c *v1alpha1.ClusterStatus) bool { return c.Placement == v1alpha1.PlacementPlaced }
+
+func awaitsApproval(c *v1alpha1.ClusterStatus, revision int64) bool {
+	return c != nil && c.Gate != nil && c.Gate.Reason == v1alpha1.ReasonAwaitingMemberApproval && c.Gate.Revision == revision
+}
+
+// culprits returns the members that a stalled Bundle does not run in as it should.
+func culprits(status *v1alpha1.BundleStatus) []string {
+	if r := status.Rollout; r != nil && r.Cluster != "" {
+		return []string{r.Cluster}
+	}
+	return membersOf(status, func(c *v1alpha1.ClusterStatus) bool {
+		return c.Placement == v1alpha1.PlacementHeld || c.State != v1alpha1.StateReady && c.Gate == nil && c.Reason != v1alpha1.ReasonWaitingForRollout && c.Reason != v1alpha1.ReasonApplying
+	})
+}
+
+func membersOf(status *v1alpha1.BundleStatus, wanted func(*v1alpha1.ClusterStatus) bool) (names []string) {
+	for i := 0; i < len(status.Clusters) && len(names) < maxMembers; i++ {
+		if wanted(&status.Clusters[i]) {
+			names = append(names, status.Clusters[i].Name)
+		}
+	}
+	return names
+}
+
+// OfMember returns the notice for a change to a member, or nil. A member that joins and is Ready is no news.
+func OfMember(before, after *v1alpha1.MemberCluster, now time.Time) *Notice {
+	was, is := meta.FindStatusCondition(before.Status.Conditions, v1alpha1.ConditionReady), meta.FindStatusCondition(after.Status.Conditions, v1alpha1.ConditionReady)
+	if is == nil || after.DeletionTimestamp != nil || (was == nil || was.Status == metav1.ConditionTrue) == (is.Status == metav1.ConditionTrue) {
+		return nil
+	}
+	n := &Notice{Event: v1alpha1.NotifyMemberDown, Time: now, Members: []string{after.Name}, Reason: is.Reason, Message: message.Clean(is.Message)}
+	if is.Status == metav1.ConditionTrue {
+		n.Event = v1alpha1.NotifyMemberUp
+	}
+	if after.Spec.Maintenance {
+		n.Message += " (it is in maintenance)"
+	}
+	return n
+}

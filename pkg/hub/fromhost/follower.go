@@ -1,0 +1,235 @@
+package fromhost
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// resolveEvery is how often a kind that the host lacks is looked for again.
+const resolveEvery = 5 * time.Second
+
+// watchBytes is about what a watch takes, besides its objects.
+const watchBytes = 32 << 10
+
+// errNotListed is the state of a watch whose first list is under way.
+var errNotListed = errors.New("not listed yet")
+
+var namespaces = &member.Resource{Kind: manifest.Namespace, Version: "v1", Plural: "namespaces"}
+
+// Follower keeps one watch for each distinct reference, so it holds only the
+// host objects that some Bundle delivers.
+type Follower struct {
+	life    context.Context
+	client  *member.Client
+	changed func(manifest.Owner)
+	// held counts the bytes of the watches of each namespace's Bundles.
+	held      *budget.Allowance[source]
+	errNoRoom error
+
+	mu      sync.Mutex
+	watches map[source]*watch
+	used    map[manifest.Owner]sets.Set[source]
+}
+
+// NewFollower returns a follower that tells changed whose host objects changed, until ctx ends.
+// It holds at most limit bytes for the Bundles of one namespace.
+func NewFollower(ctx context.Context, client *member.Client, limit int64, changed func(manifest.Owner)) *Follower {
+	return &Follower{
+		life: ctx, client: client, changed: changed, held: budget.NewAllowance[source](limit),
+		errNoRoom: budget.Exceeded("the namespace's Bundles may follow at most %d MiB of host objects; use fewer references, or narrower ones", limit>>20),
+		watches:   map[source]*watch{}, used: map[manifest.Owner]sets.Set[source]{},
+	}
+}
+
+// hold reports whether there is room for a watch whose objects take so many bytes.
+func (f *Follower) hold(s source, bytes int) bool {
+	return !s.confined || f.held.Set(s.namespace, s, int64(bytes))
+}
+
+// Objects returns the host objects of a revision, and follows them from now on.
+// Objects that have not changed are the same pointers as before. An error is
+// a *plan.Wait or a *plan.Problem.
+func (f *Follower) Objects(owner manifest.Owner, content *v1alpha1.Content) (Objects, error) {
+	sources, err := sourcesOf(owner, content)
+	if len(sources) == 0 {
+		return nil, err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.used[owner] == nil {
+		f.used[owner] = sets.New[source]()
+	}
+	var all Objects
+	size := 0
+	for _, s := range sources {
+		if f.watches[s] == nil && !f.hold(s, watchBytes) {
+			return nil, s.problem(f.errNoRoom)
+		}
+		w := f.watch(s)
+		w.owners.Insert(owner)
+		f.used[owner].Insert(s)
+		if problem := cmp.Or(w.err, s.check(len(w.objects))); errors.Is(problem, errNotListed) {
+			err = &plan.Wait{For: "the host to list " + s.String()}
+		} else if problem != nil && err == nil {
+			err = s.problem(problem)
+		}
+		for _, name := range slices.Sorted(maps.Keys(w.objects)) {
+			all = append(all, w.objects[name])
+		}
+		if size += w.size; size > maxBytes {
+			return nil, s.problem(errTooLarge)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// Retain stops following, for a Bundle, whatever the given revisions do not refer to.
+func (f *Follower) Retain(owner manifest.Owner, contents []*v1alpha1.Content) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.used[owner] == nil {
+		return
+	}
+	keep := sets.New[source]()
+	for _, content := range contents {
+		sources, _ := sourcesOf(owner, content) // What is invalid was never followed.
+		keep.Insert(sources...)
+	}
+	for s := range f.used[owner].Difference(keep) {
+		if w := f.watches[s]; w.owners.Delete(owner).Len() == 0 {
+			w.stop()
+			f.hold(s, 0)
+			delete(f.watches, s)
+		}
+		if f.used[owner].Delete(s).Len() == 0 {
+			delete(f.used, owner)
+		}
+	}
+}
+
+// watch follows one source. Its fields are guarded by the follower's lock.
+type watch struct {
+	follower *Follower
+	source   source
+	life     context.Context
+	stop     context.CancelFunc
+	owners   sets.Set[manifest.Owner]
+	objects  map[string]*member.Object
+	size     int
+	err      error
+	// selects is true if objects leave the source by being deleted along with their namespace.
+	selects bool
+}
+
+func (f *Follower) watch(s source) *watch {
+	w := f.watches[s]
+	if w == nil {
+		w = &watch{follower: f, source: s, owners: sets.New[manifest.Owner](), err: errNotListed}
+		w.life, w.stop = context.WithCancel(f.life)
+		f.watches[s] = w
+		go wait.UntilWithContext(w.life, w.run, resolveEvery)
+	}
+	return w
+}
+
+func (w *watch) run(ctx context.Context) {
+	collection, err := w.source.collection(ctx, w.follower.client)
+	if err != nil {
+		w.Fail(err)
+		return
+	}
+	w.selects = w.source.name == "" && collection.Resource.Namespaced
+	w.follower.client.Follow(ctx, collection, w)
+}
+
+// Replace implements member.Sink.
+func (w *watch) Replace(objects []*member.Object, _ string) error {
+	if err := w.checkNamespace(); err != nil {
+		return err
+	}
+	return w.resize(func() int { return Objects(objects).size() }, func() {
+		w.objects, w.err = make(map[string]*member.Object, len(objects)), nil
+		for _, object := range objects {
+			w.objects[object.ID.Name] = object
+		}
+	})
+}
+
+// Change implements member.Sink.
+func (w *watch) Change(object *member.Object, left bool) error {
+	name := object.ID.Name
+	others := func() int {
+		if known := w.objects[name]; known != nil {
+			return w.size - len(known.Raw)
+		}
+		return w.size
+	}
+	if !left {
+		return w.resize(func() int { return others() + len(object.Raw) }, func() { w.objects[name] = object })
+	}
+	if err := w.checkNamespace(); err != nil {
+		return err
+	}
+	return w.resize(others, func() { delete(w.objects, name) })
+}
+
+// resize makes a change if there is room for the size that the objects have after it.
+func (w *watch) resize(after func() int, change func()) (err error) {
+	w.update(func() {
+		switch size := after(); {
+		case w.life.Err() != nil:
+			err = w.life.Err()
+		case size > maxBytes:
+			err, w.err = errTooLarge, errTooLarge
+		case !w.follower.hold(w.source, watchBytes+size):
+			err, w.err = w.follower.errNoRoom, w.follower.errNoRoom
+		default:
+			w.size = size
+			change()
+		}
+	})
+	return err
+}
+
+// Fail implements member.Sink.
+func (w *watch) Fail(err error) { w.update(func() { w.err = err }) }
+
+// checkNamespace keeps the deletion of a namespace from being read as a wish to
+// prune what a selector found in it. It asks the host, as a cache may lag.
+func (w *watch) checkNamespace() error {
+	if !w.selects {
+		return nil
+	}
+	namespace, err := member.Handle{Client: w.follower.client, Resource: namespaces, ID: manifest.ID{Name: w.source.namespace}}.Get(w.life)
+	if err == nil && (namespace == nil || namespace.Terminating) {
+		return errors.New("the namespace does not exist in the host, or is being deleted")
+	}
+	return err
+}
+
+func (w *watch) update(change func()) {
+	w.follower.mu.Lock()
+	change()
+	owners := w.owners.UnsortedList()
+	w.follower.mu.Unlock()
+	for _, owner := range owners {
+		w.follower.changed(owner)
+	}
+}

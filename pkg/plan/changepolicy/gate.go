@@ -1,0 +1,116 @@
+// Package changepolicy decides when a member's owner lets a change begin. It reads no clock.
+package changepolicy
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Policy is a compiled ChangePolicy. A nil one lets everything pass.
+type Policy struct {
+	// Approval is true if each revision needs one.
+	Approval bool
+	windows  []window
+	freezes  []v1alpha1.Freeze
+	// windowed is true if the spec has windows, even if none could be read.
+	windowed bool
+}
+
+// New compiles a policy. It returns nil for one that asks for nothing. A window that validation would refuse never opens.
+func New(spec *v1alpha1.ChangePolicy) *Policy {
+	if !Asks(spec) {
+		return nil
+	}
+	p := &Policy{Approval: spec.Approval, freezes: spec.Freezes, windowed: len(spec.Windows) > 0}
+	for _, w := range spec.Windows {
+		schedule, badSchedule := ParseSchedule(w.Schedule)
+		if zone, badZone := LoadZone(w.TimeZone); cmp.Or(badSchedule, badZone) == nil {
+			p.windows = append(p.windows, window{schedule, w.Duration.Duration, zone})
+		}
+	}
+	return p
+}
+
+// Asks reports whether a policy can make a change wait.
+func Asks(spec *v1alpha1.ChangePolicy) bool {
+	return spec != nil && (spec.Approval || len(spec.Windows)+len(spec.Freezes) > 0)
+}
+
+// Timed reports whether the policy has windows or freezes.
+func (p *Policy) Timed() bool { return p != nil && (p.windowed || len(p.freezes) > 0) }
+
+// Work estimates what a call of ClosedAt takes, in the bytes of a budget.Meter.
+func (p *Policy) Work() int { return 256 * len(p.windows) * (1 + len(p.freezes)) }
+
+// Closure says why no change may begin. The zero value means that one may.
+type Closure struct {
+	Reason string
+	// Detail is the reason of a freeze, in its owner's words.
+	Detail string
+	// Until is when one next may. It is zero if that is not known.
+	Until time.Time
+}
+
+// ClosedAt returns what the windows and freezes say at a time.
+func (p *Policy) ClosedAt(now time.Time) Closure {
+	if !p.Timed() {
+		return Closure{}
+	}
+	opens := p.nextWindow(now)
+	// Each round passes a freeze for good.
+	for freeze := p.freezeAt(opens); freeze != nil; freeze = p.freezeAt(opens) {
+		opens = p.nextWindow(freeze.Until.Time)
+	}
+	if freeze := p.freezeAt(now); freeze != nil {
+		return Closure{Reason: v1alpha1.ReasonFrozen, Detail: freeze.Reason, Until: opens}
+	} else if !opens.Equal(now) {
+		return Closure{Reason: v1alpha1.ReasonOutsideWindow, Until: opens}
+	}
+	return Closure{}
+}
+
+func (p *Policy) freezeAt(t time.Time) *v1alpha1.Freeze {
+	if i := slices.IndexFunc(p.freezes, func(f v1alpha1.Freeze) bool { return !t.Before(f.From.Time) && t.Before(f.Until.Time) }); i >= 0 {
+		return &p.freezes[i]
+	}
+	return nil
+}
+
+// nextWindow returns the first moment from a time on at which some window is open, or zero.
+func (p *Policy) nextWindow(from time.Time) (first time.Time) {
+	if !p.windowed {
+		return from
+	}
+	for _, w := range p.windows {
+		if opens := w.nextOpen(from); !opens.IsZero() && (first.IsZero() || opens.Before(first)) {
+			first = opens
+		}
+	}
+	return first
+}
+
+// Describe words what a member waits for, to follow its name. detail is that of a Closure.
+func Describe(g *v1alpha1.GateStatus, detail string) string {
+	until := ""
+	if g.Until != nil {
+		until = " until " + g.Until.UTC().Format(time.RFC3339)
+	}
+	switch g.Reason {
+	case v1alpha1.ReasonMaintenance:
+		return "is in maintenance, until `flotilla undrain`"
+	case v1alpha1.ReasonFrozen:
+		if detail != "" {
+			detail = " (" + detail + ")"
+		}
+		return "is frozen" + detail + ", and takes no change" + until
+	case v1alpha1.ReasonOutsideWindow:
+		return "has no window open" + until
+	}
+	if until != "" {
+		until = ", and then takes no change" + until
+	}
+	return "needs its owner's approval" + until
+}

@@ -1,0 +1,165 @@
+// Package placement decides which members get a Bundle, and how many replicas
+// of its workloads each of them runs. It reads no clock and talks to no cluster.
+package placement
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
+
+	"github.com/flotilla-dev/flotilla/pkg/plan/changepolicy"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Member is what decisions need to know of a MemberCluster. It must not be changed.
+type Member struct {
+	Name        string
+	UID         types.UID
+	Labels      map[string]string
+	Annotations map[string]string
+	Ready       bool
+	Paused      bool
+	Maintenance bool
+	// Changes is nil if the member takes any change at any time.
+	Changes *changepolicy.Policy
+	// Leaving is true while the MemberCluster is being deleted.
+	Leaving        bool
+	DeletionPolicy v1alpha1.DeletionPolicy
+
+	darkSince time.Time
+	taints    []v1alpha1.Taint
+	tenants   []tenant
+}
+
+type tenant struct {
+	namespaces     labels.Selector
+	serviceAccount string
+}
+
+func newMember(cluster *v1alpha1.MemberCluster) *Member {
+	m := &Member{
+		Name:           cluster.Name,
+		UID:            cluster.UID,
+		Labels:         cluster.Labels,
+		Annotations:    cluster.Annotations,
+		Paused:         cluster.Spec.Paused,
+		Maintenance:    cluster.Spec.Maintenance,
+		Changes:        changepolicy.New(cluster.Spec.Changes),
+		Leaving:        cluster.DeletionTimestamp != nil,
+		DeletionPolicy: cluster.Spec.DeletionPolicy,
+		taints:         cluster.Spec.Taints,
+	}
+	m.Ready, m.darkSince = readiness(cluster)
+	for _, t := range cluster.Spec.Tenants {
+		namespaces, err := metav1.LabelSelectorAsSelector(t.NamespaceSelector)
+		if err != nil {
+			// Validation refuses such a selector. A later entry could grant more than this one meant to.
+			break
+		}
+		m.tenants = append(m.tenants, tenant{namespaces: namespaces, serviceAccount: t.ServiceAccountName})
+	}
+	return m
+}
+
+func readiness(cluster *v1alpha1.MemberCluster) (ready bool, darkSince time.Time) {
+	switch condition := meta.FindStatusCondition(cluster.Status.Conditions, v1alpha1.ConditionReady); {
+	case condition == nil:
+		return false, cluster.CreationTimestamp.Time
+	case condition.Status != metav1.ConditionTrue:
+		return false, condition.LastTransitionTime.Time
+	}
+	return true, time.Time{}
+}
+
+// Admits reports whether the Bundles of a host namespace may land on the
+// member, and as which ServiceAccount they are written.
+func (m *Member) Admits(namespaceLabels map[string]string) (serviceAccount string, ok bool) {
+	for _, t := range m.tenants {
+		if t.namespaces.Matches(labels.Set(namespaceLabels)) {
+			return t.serviceAccount, true
+		}
+	}
+	return "", false
+}
+
+// Reachable reports whether the member can be written to.
+func (m *Member) Reachable() bool { return m.Ready && !m.Paused }
+
+// Available reports whether the member can be given a place or replicas that it does not have.
+func (m *Member) Available() bool { return m.Reachable() && !m.Maintenance }
+
+// Fleet is a snapshot of all members. It is immutable, so all Bundles share one.
+type Fleet struct {
+	sorted []*Member
+	byName map[string]*Member
+	dark   int
+	// pools holds a *pool for each of the placements that were last decided.
+	pools *lru.Cache
+}
+
+// NewFleet takes a snapshot. It shares maps and slices with the clusters.
+func NewFleet(clusters []*v1alpha1.MemberCluster) *Fleet {
+	changes := make(map[string]*v1alpha1.MemberCluster, len(clusters))
+	for _, cluster := range clusters {
+		changes[cluster.Name] = cluster
+	}
+	return new(Fleet).With(changes)
+}
+
+// With returns a snapshot in which the named members are as given, or gone if they are nil.
+// The other members are the same pointers as before.
+func (f *Fleet) With(changes map[string]*v1alpha1.MemberCluster) *Fleet {
+	next := &Fleet{sorted: make([]*Member, 0, len(f.sorted)+len(changes)), pools: lru.New(maxPools)}
+	for _, m := range f.sorted {
+		if _, changed := changes[m.Name]; !changed {
+			next.sorted = append(next.sorted, m)
+		}
+	}
+	for _, cluster := range changes {
+		if cluster != nil {
+			next.sorted = append(next.sorted, newMember(cluster))
+		}
+	}
+	slices.SortFunc(next.sorted, byName)
+	next.byName = make(map[string]*Member, len(next.sorted))
+	for _, m := range next.sorted {
+		if next.byName[m.Name] = m; !m.Ready {
+			next.dark++
+		}
+	}
+	return next
+}
+
+func byName(a, b *Member) int { return cmp.Compare(a.Name, b.Name) }
+
+// Member returns the member of that name, or nil.
+func (f *Fleet) Member(name string) *Member { return f.byName[name] }
+
+// MostlyDark reports whether more than half of the members are not Ready, in
+// which case it is more likely the hub that is cut off.
+func (f *Fleet) MostlyDark() bool { return 2*f.dark > len(f.sorted) }
+
+// Changed reports whether an update of a MemberCluster can change a decision
+// or a rendered object. A routine status update cannot.
+func Changed(before, after *v1alpha1.MemberCluster) bool {
+	if before == nil || after == nil {
+		return before != after
+	}
+	wasReady, wasDarkSince := readiness(before)
+	ready, darkSince := readiness(after)
+	return before.UID != after.UID || wasReady != ready || !wasDarkSince.Equal(darkSince) ||
+		(before.DeletionTimestamp == nil) != (after.DeletionTimestamp == nil) ||
+		!maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations) ||
+		!equality.Semantic.DeepEqual(before.Spec, after.Spec)
+}
+
+// Len returns the number of members.
+func (f *Fleet) Len() int { return len(f.sorted) }

@@ -1,0 +1,193 @@
+package template
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"weak"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// With returns a template that has, in place of its charts, the documents that each of them rendered.
+// Members whose charts render alike get the same one.
+func (t *Template) With(meter *budget.Meter, documents [][]chart.Document) (*Template, error) {
+	if t.charts == nil {
+		return t, nil
+	}
+	digest, weight := sha256.New(), 0
+	for _, document := range slices.Concat(documents...) {
+		origin := document.Origin
+		fmt.Fprintf(digest, "%s %t %v ", origin.Chart, origin.Early, origin.Hook)
+		fmt.Fprintf(digest, "%q %q %q %d:", origin.Confidential, origin.Withheld, origin.SecretTexts, len(document.JSON))
+		digest.Write(document.JSON)
+	}
+	key := [sha256.Size]byte(digest.Sum(nil))
+	if known := t.charts.bound.get(key); known != nil {
+		return known, nil
+	}
+	for _, document := range slices.Concat(documents...) {
+		weight += manifest.Weigh([]byte(document.JSON))
+	}
+	if weight > manifest.MaxWeight {
+		return nil, fmt.Errorf("what its charts render %w", ErrTooHeavy)
+	}
+	if err := meter.Charge(weight); err != nil {
+		return nil, err
+	}
+	// Another member may have built it while the meter waited for its turn.
+	if known := t.charts.bound.get(key); known != nil {
+		return known, nil
+	}
+	bound, err := t.charts.bind(meter, documents)
+	if err != nil {
+		return nil, err
+	}
+	return t.charts.bound.put(key, bound), nil
+}
+
+// SetGeneric gives the template what its charts render for no member in particular.
+// It must be called before the template is shared.
+func (t *Template) SetGeneric(meter *budget.Meter, documents [][]chart.Document) (err error) {
+	t.charts.generic, err = t.charts.bind(meter, documents)
+	return err
+}
+
+// Generic returns a template that can be rendered without a member's charts: the one that SetGeneric made,
+// or else this one. Its workloads are those that replica rules divide. Nothing that it renders may be delivered.
+func (t *Template) Generic() *Template {
+	if t.charts != nil && t.charts.generic != nil {
+		return t.charts.generic
+	}
+	return t
+}
+
+// freshInput returns the input of the template, with host objects that may be consumed again.
+func (c *charts) freshInput(meter *budget.Meter) (in Input, err error) {
+	in = c.input
+	in.Meter = meter
+	for _, m := range c.host {
+		if err = meter.Charge(manifest.Weigh(m.raw)); err == nil {
+			m.Content, err = manifest.Decode(m.raw)
+		}
+		if err != nil {
+			return in, err
+		}
+		in.Host = append(in.Host, m.Manifest)
+	}
+	return in, nil
+}
+
+// bind compiles the whole revision again, because an autoscaler, a CRD or an override can tie listed objects to rendered ones.
+func (c *charts) bind(meter *budget.Meter, documents [][]chart.Document) (*Template, error) {
+	in, err := c.freshInput(meter)
+	if err != nil {
+		return nil, err
+	}
+	manifests, err := parse(in)
+	if err != nil {
+		return nil, err
+	}
+	for i := range c.entries {
+		for _, document := range documents[i] {
+			rendered, err := parseDocument(document, c.entries[i].namespace)
+			if err != nil {
+				return nil, fmt.Errorf("chart %s: %w", c.entries[i].spec.Name, err)
+			}
+			if manifests = append(manifests, rendered...); len(manifests) > manifest.MaxObjects {
+				return nil, fmt.Errorf("with what its charts render, the Bundle has more than %d objects", manifest.MaxObjects)
+			}
+		}
+	}
+	manifest.ScopeCustomKinds(manifests)
+	var regular, hooks []manifest.Manifest
+	first := map[manifest.ID]*field.Path{}
+	for _, m := range manifests {
+		switch {
+		case m.Origin != nil && m.Origin.Hook != nil:
+			hooks = append(hooks, m)
+		case first[m.ID] != nil:
+			return nil, &Error{ID: m.ID, Err: fmt.Errorf("it comes both from %s and from %s", sourceOf(first[m.ID]), sourceOf(m.Path))}
+		default:
+			regular, first[m.ID] = append(regular, m), m.Path
+		}
+	}
+	return compile(in, regular, hooks)
+}
+
+// sourceOf takes the index off the path of a document, which is only the name of its file.
+func sourceOf(path *field.Path) string {
+	if root := path.Root().String(); root != "spec" {
+		return root
+	}
+	return path.String()
+}
+
+// parseDocument returns the objects of a document, which may be a List.
+func parseDocument(document chart.Document, namespace string) ([]manifest.Manifest, error) {
+	manifests, errs := manifest.Parse([]runtime.RawExtension{{Raw: document.JSON}}, namespace, field.NewPath(document.Source))
+	if len(errs) > 0 {
+		// The value is left out, because it may be a secret one.
+		return nil, fmt.Errorf("%s: %s %s", errs[0].Field, errs[0].Type, errs[0].Detail)
+	}
+	for i := range manifests {
+		m, origin := &manifests[i], document.Origin
+		origin.Early = origin.Early || m.ID.GroupKind() == manifest.Namespace
+		if slices.Contains(origin.Confidential, "/items") {
+			origin.Confidential = manifest.Fields{""}
+		}
+		if slices.Contains(origin.Withheld, "/items") {
+			origin.Withheld = manifest.Fields{""}
+		}
+		m.Origin = &origin
+		annotations := manifest.Map(m.Content, "metadata", "annotations")
+		if annotations["helm.sh/resource-policy"] == "keep" && annotations[v1alpha1.AnnotationPrune] == nil {
+			annotations[v1alpha1.AnnotationPrune] = "false"
+		}
+		_, err := manifest.WaveOf(m.Content)
+		if err = errors.Join(err, manifest.CheckRun(*m)); err != nil {
+			return nil, fmt.Errorf("%s: an annotation of flotilla.dev %w", document.Source, err)
+		}
+	}
+	return manifests, nil
+}
+
+// boundTemplates remembers what With returned, for as long as somebody else holds it.
+type boundTemplates struct {
+	mu      sync.Mutex
+	entries map[[sha256.Size]byte]weak.Pointer[Template]
+	sweepAt int
+}
+
+func (b *boundTemplates) get(key [sha256.Size]byte) *Template {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.entries[key].Value()
+}
+
+// put returns the template to use, which is another if somebody was faster.
+func (b *boundTemplates) put(key [sha256.Size]byte, t *Template) *Template {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if first := b.entries[key].Value(); first != nil {
+		return first
+	}
+	if b.entries == nil {
+		b.entries = map[[sha256.Size]byte]weak.Pointer[Template]{}
+	}
+	if len(b.entries) >= b.sweepAt {
+		maps.DeleteFunc(b.entries, func(_ [sha256.Size]byte, entry weak.Pointer[Template]) bool { return entry.Value() == nil })
+		b.sweepAt = 2*len(b.entries) + 8
+	}
+	b.entries[key] = weak.Make(t)
+	return t
+}

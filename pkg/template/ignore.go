@@ -1,0 +1,75 @@
+package template
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// CheckMatches returns an error if overrides or ignore rules apply to too many objects. path is that of the spec.
+func CheckMatches(manifests []manifest.Manifest, overrides []v1alpha1.Override, rules []v1alpha1.IgnoreRule, path *field.Path) *field.Error {
+	tooMany := func(at *field.Path, format string, arguments ...any) *field.Error {
+		return field.Invalid(at, field.OmitValueType{}, fmt.Sprintf(format, arguments...)+"; narrow the targets")
+	}
+	patches, paths := 0, 0
+	for _, m := range manifests {
+		for i := range overrides {
+			if m.ID.Matches(overrides[i].Target) {
+				patches++
+			}
+		}
+		before := paths
+		for i := range rules {
+			if m.ID.Matches(rules[i].Target) {
+				paths += len(rules[i].Paths)
+			}
+		}
+		switch {
+		case paths-before > maxIgnored:
+			return tooMany(path.Child("drift", "ignore"), "at most %d paths may apply to one object, and %d apply to %s", maxIgnored, paths-before, m.ID)
+		case paths > maxMatches:
+			return tooMany(path.Child("drift", "ignore"), "paths times the objects that they apply to may come to at most %d", maxMatches)
+		case patches > maxMatches:
+			return tooMany(path.Child("overrides"), "overrides times the objects that they apply to may come to at most %d", maxMatches)
+		}
+	}
+	return nil
+}
+
+// compileIgnores returns the ignored paths of each object that has any, by its index.
+func compileIgnores(rules []v1alpha1.IgnoreRule, manifests []manifest.Manifest) (ignores map[int][]manifest.Ignored, _ error) {
+	for i, rule := range rules {
+		var paths []manifest.Ignored
+		for n, m := range manifests {
+			if !m.ID.Matches(rule.Target) {
+				continue
+			}
+			// A rule that applies to nothing is not even parsed.
+			for j := len(paths); j < len(rule.Paths); j++ {
+				path, err := manifest.ParsePointer(rule.Paths[j])
+				if err != nil {
+					return nil, fmt.Errorf("spec.drift.ignore[%d].paths[%d]: %w", i, j, err)
+				}
+				paths = append(paths, manifest.Ignored{Path: path})
+			}
+			if ignores == nil {
+				ignores = map[int][]manifest.Ignored{}
+			}
+			ignores[n] = append(ignores[n], paths...)
+		}
+	}
+	return ignores, nil
+}
+
+// ignored returns the fields of an object that are left to the member.
+func (t *Template) ignored(i int, s scaling) []manifest.Ignored {
+	ignored := slices.Clip(t.ignores[i])
+	if s.autoscaled {
+		ignored = append(ignored, manifest.Ignored{Path: s.path, UnlessZero: s.share != nil})
+	}
+	return ignored
+}

@@ -1,0 +1,185 @@
+package template
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Member is what variables and overrides can see of a member.
+type Member struct {
+	Name        string
+	Labels      map[string]string
+	Annotations map[string]string
+}
+
+// Share is a member's part of a divided workload.
+type Share = v1alpha1.ReplicaShare
+
+// Render returns the objects for one member. scale gives the path to the
+// replicas for the kinds that Targets returned. Members with equal inputs get
+// the same objects, and the caller must change neither them nor the slice.
+// An error is an *Error, or that of the meter.
+func (t *Template) Render(meter *budget.Meter, member Member, shares []Share, scale map[schema.GroupKind]manifest.Pointer) ([]*manifest.Object, error) {
+	if t.charts != nil {
+		// To go on without their objects would have those pruned.
+		return nil, errors.New("its charts have not been rendered")
+	}
+	if len(t.recipes) == 0 && len(shares) == 0 && (len(t.autoscalers) == 0 || len(scale) == 0) {
+		return t.objects, nil
+	}
+	r, err := t.newRendering(meter, member)
+	if err != nil {
+		return nil, err
+	}
+	scalings := t.scalings(shares, scale)
+	objects := make([]*manifest.Object, 0, len(t.objects))
+	for i, base := range t.objects {
+		s, scaled := scalings[i]
+		if s.omit {
+			continue
+		}
+		object, err := r.object(i, s, scaled)
+		if err != nil {
+			return nil, &Error{ID: base.ID, Err: cmp.Or(meter.Err(), err)}
+		}
+		objects = append(objects, object)
+	}
+	if slices.Equal(objects, t.objects) {
+		return t.objects, nil
+	}
+	return objects, nil
+}
+
+// VariantBytes returns how much memory the objects that Render returned take, beyond those of the template.
+func (t *Template) VariantBytes(objects []*manifest.Object) (bytes int) {
+	if len(objects) == 0 || &objects[0] == &t.objects[0] {
+		return 0
+	}
+	bases := t.objects
+	for _, object := range objects {
+		for bases[0].ID != object.ID {
+			bases = bases[1:]
+		}
+		if object != bases[0] {
+			bytes += sizeOf(object)
+		}
+	}
+	return bytes
+}
+
+// rendering is one call of Render.
+type rendering struct {
+	*Template
+	work      work
+	variables variables
+	// chosen says for each override whether it is for this member.
+	chosen []bool
+	// growth is what has been added to the objects so far.
+	growth int
+}
+
+func (t *Template) newRendering(meter *budget.Meter, member Member) (*rendering, error) {
+	r := &rendering{Template: t, work: work{meter: meter}, chosen: make([]bool, len(t.overrides))}
+	r.variables = variables{member: member, work: &r.work}
+	for n := range t.overrides {
+		if err := meter.Charge(t.overrides[n].selectorWork); err != nil {
+			return nil, err
+		}
+		r.chosen[n] = t.overrides[n].members.Matches(member.Name, member.Labels)
+	}
+	return r, meter.Charge(matchWork * t.matches)
+}
+
+// object returns the member's variant of an object.
+func (r *rendering) object(i int, s scaling, scaled bool) (*manifest.Object, error) {
+	var steps recipe
+	if all := r.recipes[i]; all != nil {
+		steps = *all
+		steps.overrides = slices.DeleteFunc(slices.Clone(all.overrides), func(n int) bool { return !r.chosen[n] })
+	}
+	base := r.objects[i]
+	if !steps.substitute && len(steps.overrides) == 0 && !scaled {
+		return base, nil
+	}
+	if !scaled {
+		s = r.scalingOf(i, base.ID, nil, nil)
+	}
+	secret, inputs := base.ID.GroupKind() == manifest.Secret, sha256.New()
+	inputs.Write(fmt.Appendf(nil, "%d %v %s", i, steps.overrides, s))
+	if err := r.variables.writeValues(inputs, steps.expressions, secret); err != nil {
+		return nil, err
+	}
+	for _, n := range steps.overrides {
+		if err := r.variables.writeValues(inputs, r.overrides[n].expressions, secret); err != nil {
+			return nil, fmt.Errorf("override %s: %w", r.overrides[n].name, err)
+		}
+	}
+	object, err := r.variant([sha256.Size]byte(inputs.Sum(nil)), i, steps, s)
+	if err != nil {
+		return nil, err
+	}
+	if r.growth += len(object.Body) - len(base.Body); r.growth > maxGrowth {
+		return nil, errTooLarge
+	}
+	return object, nil
+}
+
+// variant builds an object only if no other member has it, and if that is not known to fail.
+func (r *rendering) variant(key [sha256.Size]byte, i int, steps recipe, s scaling) (*manifest.Object, error) {
+	known := r.variants.get(key)
+	if known.err == nil && known.object.Value() == nil {
+		if err := r.work.meter.Charge(manifest.Weigh(r.objects[i].Body)); err != nil {
+			return nil, err
+		}
+		// Another member may have built it while the meter waited for its turn.
+		known = r.variants.get(key)
+	}
+	if object := known.object.Value(); object != nil || known.err != nil || r.work.done+known.work > maxWork {
+		return object, cmp.Or(known.err, r.work.count(known.work))
+	}
+	before := r.work.done
+	r.variables.written = 0
+	object, err := r.build(i, steps, s)
+	// Running out of work or time may be due to the objects before this one.
+	ownFault := err
+	if r.work.meter.Err() != nil || errors.Is(err, errTooMuchWork) && before > 0 {
+		ownFault = nil
+	} else if err != nil && !budget.IsLimit(err) {
+		// The patch libraries can quote a whole object.
+		err = errors.New(message.Shorten(err.Error()))
+		ownFault = err
+	}
+	return r.variants.put(key, object, r.work.done-before, ownFault), err
+}
+
+func (r *rendering) build(i int, steps recipe, s scaling) (*manifest.Object, error) {
+	content, err := r.source(i)
+	if err != nil {
+		return nil, err
+	}
+	m := manifest.Manifest{ID: r.objects[i].ID, Version: r.objects[i].Version, Content: content, Origin: r.objects[i].Origin}
+	if steps.substitute {
+		if err := r.variables.substitute(m.Content); err != nil {
+			return nil, err
+		}
+	}
+	for _, n := range steps.overrides {
+		if m, err = r.overrides[n].apply(m, &r.variables, len(r.objects[i].Body)+maxGrowth); err != nil {
+			return nil, fmt.Errorf("override %s: %w", r.overrides[n].name, err)
+		}
+	}
+	if err := s.apply(m.Content); err != nil {
+		return nil, err
+	}
+	return manifest.Seal(m, r.marks, r.ignored(i, s))
+}

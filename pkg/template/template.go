@@ -1,0 +1,255 @@
+package template
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/manifest/health"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Input is what a Template is made of.
+type Input struct {
+	Marks   manifest.Marks
+	Content *v1alpha1.Content
+	// Host are the live objects of fromHost, not yet cleaned. Compile consumes them.
+	Host   []manifest.Manifest
+	Ignore []v1alpha1.IgnoreRule
+	// Charts has an entry for each chart of the content.
+	Charts []ChartSource
+	Meter  *budget.Meter
+}
+
+// Error says which object cannot be rendered. It never holds a Secret's values.
+type Error struct {
+	ID  manifest.ID
+	Err error
+}
+
+// Error names the object and the cause.
+func (e *Error) Error() string { return e.ID.String() + ": " + e.Err.Error() }
+
+// Unwrap returns the cause.
+func (e *Error) Unwrap() error { return e.Err }
+
+// Template is a revision, prepared for rendering. It is safe for concurrent
+// use. Every Bundle keeps one in memory, so it holds bytes and no decoded object.
+type Template struct {
+	marks manifest.Marks
+	// objects are as a member gets them if nothing touches them. The listed ones come first,
+	// then those that charts rendered, then those of the host, and last the hooks.
+	objects []*manifest.Object
+	// listed counts the first two sorts.
+	listed int
+	// recipes has an entry, by index, for each object that an override or a variable can change.
+	recipes map[int]*recipe
+	// autoscalers are by the index of the workload that they scale.
+	autoscalers map[int]int
+	// scalePaths has the kinds that the Bundle's CRDs define, with nil for those that do not scale.
+	scalePaths map[schema.GroupKind]manifest.Pointer
+	overrides  []override
+	// ignores has, by index, the paths that drift.ignore gives an object.
+	ignores map[int][]manifest.Ignored
+	// matches counts the pairs of an object and an override that targets it.
+	matches  int
+	kinds    []schema.GroupKind
+	health   *health.Checks
+	expiring int
+	variants variants
+	// restarts is spec.restartOnChange, and needsRecord whether members keep a record of the revision.
+	restarts, needsRecord bool
+	// charts is nil unless the revision has some that are yet to be rendered.
+	charts *charts
+}
+
+// recipe is how to make one object for a member.
+type recipe struct {
+	// source is the clean manifest.
+	source []byte
+	// substitute is true if source has expressions or escapes.
+	substitute  bool
+	expressions []string
+	// overrides are indexes into Template.overrides.
+	overrides []int
+}
+
+// Compile does all the work that is the same for every member.
+func Compile(in Input) (*Template, error) {
+	manifests, err := parse(in)
+	if err != nil {
+		return nil, err
+	}
+	return CompileParsed(in, manifests)
+}
+
+func parse(in Input) ([]manifest.Manifest, error) {
+	weight := manifest.WeighContent(in.Content)
+	if weight > manifest.MaxWeight {
+		return nil, fmt.Errorf("spec.resources: %w", ErrTooHeavy)
+	}
+	if err := in.Meter.Charge(weight); err != nil {
+		return nil, err
+	}
+	namespace := cmp.Or(in.Marks.Owner.Namespace, in.Content.DefaultNamespace)
+	manifests, errs := manifest.Parse(in.Content.Resources, namespace, field.NewPath("spec", "resources"))
+	if len(errs) > 0 {
+		return nil, errs.ToAggregate()
+	}
+	return manifests, nil
+}
+
+// CompileParsed is Compile for a caller that has parsed the resources already. It consumes the manifests.
+func CompileParsed(in Input, manifests []manifest.Manifest) (*Template, error) {
+	charts, err := compileCharts(in)
+	if err != nil {
+		return nil, err
+	}
+	t, err := compile(in, manifests, nil)
+	if err == nil {
+		t.charts = charts
+	}
+	return t, err
+}
+
+func compile(in Input, manifests, hooks []manifest.Manifest) (*Template, error) {
+	t := &Template{marks: in.Marks, listed: len(manifests), restarts: in.Content.RestartOnChange}
+	t.needsRecord = t.restarts || len(in.Content.Charts) > 0
+	manifests, err := addHostObjects(manifests, in.Host)
+	if err != nil {
+		return nil, err
+	}
+	regular := len(manifests)
+	manifests = append(manifests, hooks...)
+	if t.health, err = health.Compile(in.Meter, in.Content.Health); err != nil {
+		return nil, err
+	}
+	if err := in.Meter.Charge(matchWork * len(manifests) * (len(in.Ignore) + len(in.Content.Overrides))); err != nil {
+		return nil, err
+	}
+	if err := CheckMatches(manifests, in.Content.Overrides, in.Ignore, field.NewPath("spec")); err != nil {
+		return nil, err
+	}
+	if t.ignores, err = compileIgnores(in.Ignore, manifests); err != nil {
+		return nil, err
+	}
+	expressions := expressionSet{meter: in.Meter}
+	if t.overrides, err = compileOverrides(in.Content, &expressions); err != nil {
+		return nil, err
+	}
+	t.findScaling(manifests[:regular])
+	t.objects = make([]*manifest.Object, len(manifests))
+	for i, m := range manifests {
+		if err := t.add(i, m, in.Content.Substitute && i < t.listed && m.Origin == nil, &expressions); err != nil {
+			return nil, &Error{ID: m.ID, Err: err}
+		}
+	}
+	slices.SortFunc(t.kinds, func(a, b schema.GroupKind) int {
+		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Kind, b.Kind))
+	})
+	return t, nil
+}
+
+func addHostObjects(listed, host []manifest.Manifest) ([]manifest.Manifest, error) {
+	if len(host) == 0 {
+		return listed, nil
+	}
+	byID := func(m manifest.Manifest, id manifest.ID) int { return m.ID.Compare(id) }
+	slices.SortStableFunc(host, func(a, b manifest.Manifest) int { return byID(a, b.ID) })
+	host = slices.CompactFunc(host, func(a, b manifest.Manifest) bool { return a.ID == b.ID })
+	for _, m := range listed {
+		if _, found := slices.BinarySearchFunc(host, m.ID, byID); found {
+			return nil, &Error{ID: m.ID, Err: errors.New("it is both listed in resources, or rendered by a chart, and taken from the host")}
+		}
+	}
+	if len(listed)+len(host) > manifest.MaxObjects {
+		return nil, fmt.Errorf("with those from the host, the Bundle has more than %d objects", manifest.MaxObjects)
+	}
+	return append(listed, host...), nil
+}
+
+func (t *Template) add(i int, m manifest.Manifest, substitute bool, expressions *expressionSet) error {
+	if err := expressions.meter.Charge(objectBytes); err != nil {
+		return err
+	}
+	kind := m.ID.GroupKind()
+	manifest.Clean(kind, m.Content)
+	var (
+		r   recipe
+		err error
+	)
+	if substitute {
+		if r.expressions, r.substitute, err = expressions.scan(m.Content, kind == manifest.Secret); err != nil {
+			return err
+		}
+	}
+	for n := range t.overrides {
+		if m.ID.Matches(t.overrides[n].target) {
+			r.overrides = append(r.overrides, n)
+		}
+	}
+	t.matches += len(r.overrides)
+	if r.substitute || len(r.overrides) > 0 {
+		if r.source, err = json.Marshal(m.Content); err != nil {
+			return fmt.Errorf("encoding: %w", err)
+		}
+		if t.recipes == nil {
+			t.recipes = map[int]*recipe{}
+		}
+		t.recipes[i] = &r
+	}
+	if t.objects[i], err = manifest.Seal(m, t.marks, t.ignored(i, t.scalingOf(i, m.ID, nil, nil))); err != nil {
+		return err
+	}
+	if !slices.Contains(t.kinds, kind) {
+		t.kinds = append(t.kinds, kind)
+	}
+	// An override may give a Job its TTL, or have it run once.
+	if t.objects[i].Expires || kind == manifest.Job && slices.ContainsFunc(r.overrides, func(n int) bool { return t.overrides[n].setsTTL }) {
+		t.expiring++
+	}
+	if kind == manifest.Job && (t.objects[i].Once || slices.ContainsFunc(r.overrides, func(n int) bool { return t.overrides[n].setsRun })) {
+		t.needsRecord = true
+	}
+	return nil
+}
+
+// source returns a fresh copy of an object, before anything that depends on the member.
+func (t *Template) source(i int) (map[string]any, error) {
+	if r := t.recipes[i]; r != nil {
+		return manifest.Decode(r.source)
+	}
+	content := t.objects[i].Content()
+	delete(manifest.Map(content, "metadata", "annotations"), v1alpha1.AnnotationHash)
+	return content, nil
+}
+
+// Kinds returns the kinds of all objects, sorted. The caller must not change them.
+func (t *Template) Kinds() []schema.GroupKind { return t.kinds }
+
+// Lists reports whether one of the objects has this identity in a member.
+func (t *Template) Lists(id manifest.ID) bool {
+	return slices.ContainsFunc(t.objects, func(o *manifest.Object) bool { return o.ID.Becomes(id) })
+}
+
+// Health returns the revision's health checks.
+func (t *Template) Health() *health.Checks { return t.health }
+
+// Expiring returns the number of Jobs that remove themselves when they have finished.
+func (t *Template) Expiring() int { return t.expiring }
+
+// Marks returns those that the template gives its objects.
+func (t *Template) Marks() manifest.Marks { return t.marks }
+
+// Restarts reports whether the revision has restartOnChange.
+func (t *Template) Restarts() bool { return t.restarts }
+
+// NeedsRecord reports whether members keep a record of the Bundle for the sake of this revision.
+func (t *Template) NeedsRecord() bool { return t.needsRecord }

@@ -1,0 +1,96 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest/health"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// maxClockSkew is how far a node's clock may be behind the hub's before old pods are taken for settled too early.
+const maxClockSkew = 5 * time.Minute
+
+// settling is the wait for the pods of a workload that its own status calls ready, though nothing probes them.
+// Each change of the workload's status that is not ready ends the wait, and the next ready one begins another.
+type settling struct {
+	selector string
+	// runs is the key of the runs that were first seen at since, by the hub's clock.
+	runs  string
+	since time.Time
+	// next is when to look at the pods again.
+	next time.Time
+}
+
+// observe takes in the runs of the workload's pods, and reports whether they have lasted for the settle time.
+func (w *settling) observe(runs health.Runs, now time.Time, settleTime time.Duration) bool {
+	if runs.AllRunning && now.Sub(runs.LatestStart) > settleTime+maxClockSkew {
+		// Either no container lacks a probe, or the change made no new pods.
+		return true
+	}
+	return w.lasted(runs, now, settleTime)
+}
+
+func (w *settling) lasted(runs health.Runs, now time.Time, settleTime time.Duration) bool {
+	if w.since.IsZero() || runs.Key != w.runs || !runs.AllRunning {
+		w.runs, w.since = runs.Key, now
+	}
+	w.next = w.since.Add(settleTime)
+	return !now.Before(w.next)
+}
+
+// settledVerdict returns the verdict on a workload that is Ready by its status, and begins the wait if it needs one.
+func (s *syncer) settledVerdict(t *task, content map[string]any) health.Verdict {
+	e := &t.memory.examined
+	ranBefore := e.verdict.State == health.Ready
+	if e.resourceVersion == "" {
+		// The object has not been looked at since the server started, or since it was written.
+		ranBefore = s.WasRunning && !t.wrote
+	}
+	if ranBefore || s.SettleTime == 0 || !s.health.MustSettle(t.ID.GroupKind(), content) {
+		e.settling = nil
+		return health.Verdict{}
+	}
+	if e.settling == nil {
+		e.settling = &settling{selector: podSelector(content)}
+	}
+	return health.Verdict{State: health.Progressing, Message: fmt.Sprintf(
+		"a container has no readiness probe, so it must first run for %s without a restart", s.SettleTime)}
+}
+
+// awaitSettling makes the workloads Ready whose pods have run for long enough, and has the others synced again in time.
+func (s *syncer) awaitSettling(ctx context.Context, tasks []*task) {
+	var waiting []*task
+	for _, t := range tasks {
+		if t.memory.examined.settling != nil && t.outcome.applied() {
+			waiting = append(waiting, t)
+		}
+	}
+	s.each(waiting, func(t *task) {
+		e := &t.memory.examined
+		if time.Now().Before(e.settling.next) || !s.hasSettled(ctx, t, e.settling) {
+			t.outcome.retryBy(e.settling.next)
+			return
+		}
+		e.verdict, e.settling, e.diagnosis = health.Verdict{}, nil, nil
+		if t.outcome.reason == v1alpha1.ReasonNotReady {
+			t.outcome = outcome{}
+		}
+	})
+}
+
+func (s *syncer) hasSettled(ctx context.Context, t *task, wait *settling) bool {
+	pods, err := t.ownPods(ctx, wait.selector)
+	switch {
+	case apierrors.IsForbidden(err):
+		// A restart also shows in the workload's own status, which then has to do.
+		return wait.lasted(health.Runs{AllRunning: true}, time.Now(), s.SettleTime)
+	case err != nil:
+		wait.next = time.Now().Add(firstDiagnosis)
+		return false
+	}
+	return wait.observe(health.RunsOf(contentsOf(pods)), time.Now(), s.SettleTime)
+}

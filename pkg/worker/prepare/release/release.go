@@ -1,0 +1,157 @@
+// Package release renders one chart for one member. It gives the chart what the member's record says it had
+// before, asks the member only for what is new, and writes nothing.
+package release
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
+	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/template"
+	"github.com/flotilla-dev/flotilla/pkg/worker/record"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Renderer renders the charts of one Bundle for one member.
+type Renderer struct {
+	Runner  *sandbox.Runner
+	Turn    sandbox.Turn
+	Cluster *member.Cluster
+	// User is who to impersonate in the member, if anybody.
+	User string
+	// Revision is that of the Bundle, and RolledBack true if a rollback made it.
+	Revision   int64
+	RolledBack bool
+	// Outdated is true if the revision is not the latest, or has come back from a backup.
+	Outdated bool
+	// Adopts is true if the Bundle may take over objects that exist.
+	Adopts bool
+}
+
+// Release is a chart as it is to be in a member.
+type Release struct {
+	Name      string
+	Documents []chart.Document
+	// Shown are the documents with stand-ins for all that is secret. It is nil if the chart does not render with those.
+	Shown []chart.Document
+	// SawSecrets is true if the chart was given valuesFrom, or looked up data that must not be shown.
+	SawSecrets bool
+	// Values are what the chart was given, with stand-ins for valuesFrom, and Defaults what a packed chart brings.
+	// A status must not quote their strings.
+	Values, Defaults json.RawMessage
+	// State must be in the member's record before any of the documents is applied.
+	State record.Chart
+	// FromHelm is true if the release takes over from one that Helm made.
+	FromHelm bool
+}
+
+// Refusal is why a chart cannot be delivered until somebody acts.
+type Refusal struct {
+	State           v1alpha1.ClusterState
+	Reason, Message string
+}
+
+// Error returns the message.
+func (r *Refusal) Error() string { return r.Message }
+
+func failed(format string, arguments ...any) error {
+	return &Refusal{v1alpha1.StateFailed, v1alpha1.ReasonRenderFailed, fmt.Sprintf(format, arguments...)}
+}
+
+// Render returns the release that an input leads to from an earlier state. An error that is no *Refusal may pass by itself.
+// No error quotes a secret value.
+func (r *Renderer) Render(ctx context.Context, in *template.ChartInput, was record.Chart) (*Release, error) {
+	release := &Release{Name: in.Spec.Name, Values: in.StandInValues}
+	if err := r.advance(ctx, in, was, release); err != nil {
+		return nil, err
+	}
+	state := &release.State
+	request := &chart.Request{
+		Name: in.Spec.Name, Namespace: in.Namespace, Revision: state.Number, Upgrade: state.Event != record.Install,
+		Values: in.Values, SkipSchemaValidation: in.Spec.SkipSchemaValidation, Capabilities: state.Capabilities,
+		Draws: state.Draws, Reseed: state.Reseed, Packed: len(in.Spec.Archive) > 0,
+	}
+	output, err := r.renderDiscreetly(ctx, in, request, release)
+	if err != nil {
+		return nil, err
+	}
+	if state.Reseed != was.Reseed && was.Namespace != "" && reusesDraws(output, was) {
+		// The chart has had this text before. Records of the second release tell that only by their draws.
+		return r.Render(ctx, in, was.Retire(state.Reseed))
+	}
+	if state.Reseed == was.Reseed || was.Namespace == "" {
+		if err := r.guardSecrets(ctx, in, request, output, state.Input != was.Input); err != nil {
+			return nil, err
+		}
+	}
+	if *state = state.Drew(output.Used, output.Fresh); release.FromHelm {
+		state.Aliases, err = r.aliases(ctx, in, release.Documents)
+	}
+	return release, err
+}
+
+// reusesDraws reports whether a render has used anything that the chart drew earlier.
+func reusesDraws(output *chart.Output, was record.Chart) bool {
+	return slices.ContainsFunc(output.Used, func(key string) bool {
+		_, known := was.Draws[key]
+		return known
+	})
+}
+
+// advance gives a release its state, with the member's capabilities as they are now if the input is new.
+func (r *Renderer) advance(ctx context.Context, in *template.ChartInput, was record.Chart, release *Release) (err error) {
+	move := record.Move{Namespace: in.Namespace, Declared: in.Declared, Input: in.Digest(), Revision: r.Revision, RolledBack: r.RolledBack}
+	if r.Turn.Owner.Namespaced() && r.Cluster.Reserved(in.Namespace) {
+		return &Refusal{v1alpha1.StateFailed, v1alpha1.ReasonOutsideNamespace, "the namespace is reserved in this member; only a ClusterBundle can deliver to it"}
+	}
+	if was.IsNew(move) && (was.Input != move.Input || !was.Present()) {
+		if move.HelmRevision, err = r.helmRevision(ctx, in); err != nil {
+			return err
+		}
+	}
+	if release.FromHelm = move.HelmRevision > 0; release.FromHelm && !r.Adopts {
+		return &Refusal{v1alpha1.StateConflict, v1alpha1.ReasonAlreadyExists, fmt.Sprintf(
+			"Helm has a release of this name in namespace %s; to take it over, set spec.adoption to IfIdentical or Always", in.Namespace)}
+	}
+	goingBack := r.RolledBack || r.Outdated && r.Revision < was.Revision
+	release.State = was.WithReseed(in.Spec.Reseed, goingBack).Advance(move)
+	if release.State.Input != was.Input || release.State.Number != was.Number || !was.Present() {
+		release.State.Capabilities, err = r.Cluster.Capabilities(ctx, was.Capabilities)
+	}
+	return err
+}
+
+// Generic renders charts for no member in particular, with stand-ins.
+// The error is a *Refusal if it is the fault of a chart.
+func Generic(ctx context.Context, run *sandbox.Runner, inputs []template.ChartInput, turn sandbox.Turn) ([][]chart.Document, error) {
+	documents := make([][]chart.Document, len(inputs))
+	for i := range inputs {
+		in := &inputs[i]
+		// Values that only memberValues or an expression make right must not fail the schema here.
+		output, err := run.Render(ctx, turn, in.Archive, &chart.Request{
+			Name: in.Spec.Name, Namespace: in.Namespace, Revision: 1, Values: in.StandInValues, SkipSchemaValidation: true, StandIn: true,
+			Packed: len(in.Spec.Archive) > 0,
+		})
+		if err == nil && output.Failure != nil {
+			err = failed("spec.replicas needs a render without memberValues and lookup, which fails: %s", output.Failure.Message)
+		}
+		if err != nil {
+			return nil, About(in.Spec.Name, err)
+		}
+		documents[i] = output.Documents
+	}
+	return documents, nil
+}
+
+// About returns an error that names the chart.
+func About(name string, err error) error {
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return &Refusal{refusal.State, refusal.Reason, "chart " + name + ": " + refusal.Message}
+	}
+	return fmt.Errorf("chart %s: %w", name, err)
+}

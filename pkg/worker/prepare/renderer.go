@@ -1,0 +1,174 @@
+// Package prepare works out what an assignment comes to in its member: the objects, the hooks
+// of its charts, and the record that goes with them. Delivery and preview both start from that.
+package prepare
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/template"
+)
+
+// inUseBytes bounds the objects that have been rendered for a namespace and are on their way to members.
+// Those of a member that does not answer stay for long, so there is no total that they could fill.
+const inUseBytes = 64 << 20
+
+// Renderer renders assignments within their namespace's share of CPU and memory.
+type Renderer struct {
+	turns, inUse *budget.Gate
+	runner       *sandbox.Runner
+}
+
+// NewRenderer returns a renderer whose heavy work takes turns at a gate.
+func NewRenderer(turns *budget.Gate, charts *sandbox.Runner) *Renderer {
+	return &Renderer{turns: turns, inUse: budget.NewGate(inUseBytes, math.MaxInt64), runner: charts}
+}
+
+// Rendering is what an assignment renders to.
+type Rendering struct {
+	// Objects are all that the member is to have, hooks aside.
+	Objects []*manifest.Object
+	Charts  []Chart
+	// Configuration has, for each workload that restartOnChange rolls, the objects that make it roll.
+	Configuration map[manifest.ID][]manifest.ID
+	// Record is nil if the Bundle has never needed one.
+	Record *RecordFile
+	// Bytes is how much memory all this takes beyond the assignment's template.
+	Bytes int
+
+	// of is the assignment, and bound its template with what the charts rendered. They are set if Record is.
+	of    *assignment.Assignment
+	bound *template.Template
+}
+
+// HoldsFor reports whether a rendering that has a record may be used again, which saves reading that.
+func (r *Rendering) HoldsFor(cluster *member.Cluster, a *assignment.Assignment) bool {
+	return r.of != nil && r.Record.usableWith(cluster) && r.of.RendersLike(a)
+}
+
+// ChartKinds returns the kinds of all objects and hooks if there are charts, whose kinds the controller cannot know.
+func (r *Rendering) ChartKinds() []schema.GroupKind {
+	if len(r.Charts) == 0 {
+		return nil
+	}
+	return r.bound.Kinds()
+}
+
+// ChartObjects returns how many objects the charts count as, in the way of Template.Delivered.
+func (r *Rendering) ChartObjects() int {
+	if len(r.Charts) == 0 {
+		return 0
+	}
+	return r.bound.Delivered() - r.of.Template.Delivered()
+}
+
+// Chart returns the chart of a name, or nil.
+func (r *Rendering) Chart(name string) *Chart {
+	if i := slices.IndexFunc(r.Charts, func(c Chart) bool { return c.Name == name }); i >= 0 {
+		return &r.Charts[i]
+	}
+	return nil
+}
+
+// NewMeter returns a meter that takes turns with the namespace's renders.
+func (r *Renderer) NewMeter(ctx context.Context, namespace string) *budget.Meter {
+	return budget.NewMeter(ctx, r.turns, namespace)
+}
+
+// NeedsMember reports whether an assignment cannot be rendered without a connection.
+func NeedsMember(a *assignment.Assignment) bool {
+	if a.Remove {
+		// Orphan is the way past whatever blocks a removal, a record that cannot be read included.
+		return a.Recorded && !a.Orphan
+	}
+	return a.Recorded || a.Template.NeedsRecord()
+}
+
+// Render writes nothing. It waits for room until ctx ends, and done must be called once the rendering is no longer in use.
+// An error must never be taken to mean that the member is to have nothing. With one, only Record may be set.
+func (r *Renderer) Render(ctx context.Context, cluster *member.Cluster, a *assignment.Assignment) (_ Rendering, done func(), _ error) {
+	namespace := a.Owner.Namespace
+	rendering, err := r.render(ctx, cluster, a)
+	if err != nil || rendering.Bytes <= budget.Light {
+		return rendering, func() {}, err
+	}
+	if done = r.inUse.TryEnter(namespace, int64(rendering.Bytes)); done != nil {
+		return rendering, done, nil
+	}
+	// The size is known only now. The objects are let go of during the wait, and rendered again after it.
+	if done, err = r.inUse.Enter(ctx, namespace, int64(rendering.Bytes)); err != nil {
+		return Rendering{}, func() {}, err
+	}
+	rendering, err = r.render(ctx, cluster, a)
+	return rendering, done, err
+}
+
+func (r *Renderer) render(ctx context.Context, cluster *member.Cluster, a *assignment.Assignment) (rendering Rendering, err error) {
+	if NeedsMember(a) {
+		return r.renderWithRecord(ctx, cluster, a)
+	}
+	meter := r.NewMeter(ctx, a.Owner.Namespace)
+	defer meter.Close()
+	if rendering.Objects, err = a.Render(meter); err == nil && !a.Remove {
+		rendering.Bytes = a.Template.VariantBytes(rendering.Objects)
+	}
+	return rendering, err
+}
+
+func (r *Renderer) renderWithRecord(ctx context.Context, cluster *member.Cluster, a *assignment.Assignment) (Rendering, error) {
+	file, err := readRecord(ctx, cluster, a)
+	if err != nil {
+		return Rendering{}, err
+	}
+	rendering := Rendering{Record: file, of: a, bound: a.Template}
+	if a.Remove {
+		rendering.Bytes = file.size
+		return rendering, nil
+	}
+	if rendering.Charts, err = r.renderCharts(ctx, cluster, a, file); err != nil {
+		if file.forRefusal {
+			return Rendering{Record: file}, err
+		}
+		return Rendering{}, err
+	}
+	// The meter comes only now, because it would keep its namespace's turn while the member is asked.
+	meter := r.NewMeter(ctx, a.Owner.Namespace)
+	defer meter.Close()
+	if err := rendering.build(meter); err != nil {
+		return Rendering{}, err
+	}
+	return rendering, nil
+}
+
+// build makes the objects of what the charts rendered, and proposes the record that goes with them.
+func (r *Rendering) build(meter *budget.Meter) (err error) {
+	var all []*manifest.Object
+	if r.bound, all, err = r.objectsOf(meter, documentsOf(r.Charts, false)); err != nil {
+		return r.withoutSecrets(meter, err)
+	}
+	if r.Bytes = r.bound.VariantBytes(all); len(r.Charts) > 0 {
+		r.Bytes += r.bound.Size()
+	}
+	r.Objects = r.takeHooks(all)
+	if len(r.Charts) > 0 {
+		if i, err := manifest.CheckOrder(r.Objects); err != nil {
+			return r.withoutSecrets(meter, &template.Error{ID: r.Objects[i].ID, Err: err})
+		}
+	}
+	if err := r.markWorkloads(meter); err != nil {
+		return err
+	}
+	if err := r.proposeRecord(); err != nil {
+		return err
+	}
+	r.Bytes += r.Record.size
+	return nil
+}

@@ -1,0 +1,72 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/worker/apply"
+	"github.com/flotilla-dev/flotilla/pkg/worker/prepare"
+	"github.com/flotilla-dev/flotilla/pkg/worker/prepare/release"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// keptBytes bounds the rendered objects that a namespace's deliveries keep from one sync to the next.
+const keptBytes = 32 << 20
+
+// renderAndSync does not need the lock. Rendering, and all that the sync computes, ends with wanted.
+// The requests do not, because it would then be unknown what the member has done.
+func (w *worker) renderAndSync(wanted context.Context, cluster *member.Cluster, d *deliveryState, in apply.Input) apply.Output {
+	namespace, renderer := in.Owner.Namespace, w.dispatcher.renderer
+	var err error
+	if d.kept != nil && d.kept.HoldsFor(cluster, in.Assignment) {
+		in.Rendering = *d.kept
+	} else {
+		var done func()
+		in.Rendering, done, err = renderer.Render(wanted, cluster, in.Assignment)
+		defer done()
+		if err == nil {
+			err = w.dispatcher.countChartObjects(d, namespace, in.ChartObjects())
+		}
+		if err != nil {
+			w.dispatcher.keep(d, namespace, prepare.Rendering{})
+			if len(in.Charts) > 0 {
+				in.Rendering = prepare.Rendering{}
+			}
+			return apply.RenderFailed(cluster.Context(), cluster, in, &d.memory, err)
+		}
+		w.dispatcher.keep(d, namespace, in.Rendering)
+		w.noteCharts(d, in.Assignment, &in.Rendering)
+	}
+	in.Pace = w.dispatcher.paceOf(in.Objects)
+	in.NewMeter = func() *budget.Meter { return renderer.NewMeter(wanted, namespace) }
+	return apply.Sync(cluster.Context(), cluster, in, &d.memory)
+}
+
+// keep holds on to a delivery's rendering if its namespace has room, so that its next sync
+// and members with the same content find the objects. Otherwise they are rendered again.
+func (d *Dispatcher) keep(state *deliveryState, namespace string, r prepare.Rendering) {
+	if r.Bytes == 0 && r.Record == nil && state.kept == nil {
+		return
+	}
+	if state.kept = nil; d.kept.Set(namespace, state, int64(r.Bytes)) && (r.Bytes > 0 || r.Record != nil) {
+		state.kept = new(r)
+	} else {
+		d.kept.Set(namespace, state, 0)
+	}
+}
+
+// countChartObjects takes room for what the server keeps of the objects that a delivery's charts render.
+func (d *Dispatcher) countChartObjects(state *deliveryState, namespace string, objects int) error {
+	if objects == 0 && !state.counted {
+		return nil
+	}
+	if !d.chartObjects.Set(namespace, state, int64(objects)) {
+		return &release.Refusal{State: v1alpha1.StatePending, Reason: v1alpha1.ReasonLimitExceeded, Message: fmt.Sprintf(
+			"with this member's %d, the charts of namespace %s would have more than %d objects in all members; "+
+				"place the Bundle on fewer members, or have --namespace-delivered-objects raised", objects, namespace, d.options.DeliveredObjects)}
+	}
+	state.counted = objects > 0
+	return nil
+}
