@@ -197,11 +197,36 @@ metadata:
     app.kubernetes.io/name: flotilla
 rules:
   - apiGroups: [federation.flotilla.dev]
-    resources: [memberclusters, integrations, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions, chartparts]
+    resources: [memberclusters, integrations, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions]
     verbs: [get, list, watch]
   # A log can hold anything, so it is not among these.
   - apiGroups: [federation.flotilla.dev]
     resources: [bundles/tree, clusterbundles/tree]
+    verbs: [get]
+---
+# Source: flotilla/templates/user-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla:backup
+  labels:
+    app.kubernetes.io/name: flotilla
+rules:
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters, integrations, bundles, clusterbundles, bundlerevisions, clusterbundlerevisions, chartparts]
+    verbs: [get, list]
+  # Only who may read Secrets is served those in Bundles. The flag --credentials needs the same right.
+  - apiGroups: [""]
+    resources: [secrets, namespaces]
+    verbs: [get]
+  # These two say where the server runs, and what the hub is called.
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: [v1alpha1.federation.flotilla.dev]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [flotilla-hub]
     verbs: [get]
 ---
 # Source: flotilla/templates/user-rbac.yaml
@@ -368,7 +393,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - --namespace=flotilla-system
-            - --secure-port=8443
+            - --secure-port=10250
             - --apiservice=v1alpha1.federation.flotilla.dev
             - --data-dir=/var/lib/flotilla
           env:
@@ -376,7 +401,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
             - name: https
-              containerPort: 8443
+              containerPort: 10250
           startupProbe:
             httpGet: {path: /livez, port: https, scheme: HTTPS}
             periodSeconds: 2

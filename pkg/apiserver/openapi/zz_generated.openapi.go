@@ -2656,7 +2656,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_IntegrationSpec(ref common
 					},
 					"secretRef": {
 						SchemaProps: spec.SchemaProps{
-							Description: "secretRef names a Secret in the server's own namespace. Its keys may be username and password, token, .dockerconfigjson, ca.crt, tls.crt and tls.key, url, and signingKey. Whoever writes this spec must be allowed to read that Secret.",
+							Description: "secretRef names a Secret in the server's own namespace. Its keys may be username and password, token, .dockerconfigjson, ca.crt, tls.crt and tls.key, url, signingKey, and header.NAME for a header to send. Whoever writes this spec must be allowed to read that Secret.",
 							Ref:         ref(v1alpha1.SecretReference{}.OpenAPIModelName()),
 						},
 					},

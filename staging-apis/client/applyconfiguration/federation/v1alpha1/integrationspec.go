@@ -22,7 +22,8 @@ type IntegrationSpecApplyConfiguration struct {
 	PlainHTTP *bool `json:"plainHTTP,omitempty"`
 	// secretRef names a Secret in the server's own namespace. Its keys may be
 	// username and password, token, .dockerconfigjson, ca.crt, tls.crt and tls.key,
-	// url, and signingKey. Whoever writes this spec must be allowed to read that Secret.
+	// url, signingKey, and header.NAME for a header to send. Whoever writes this
+	// spec must be allowed to read that Secret.
 	SecretRef *SecretReferenceApplyConfiguration `json:"secretRef,omitempty"`
 	// namespaceSelector selects the host namespaces whose Bundles may use the
 	// Integration. {} selects them all, and if it is unset, none may. ClusterBundles
