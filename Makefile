@@ -9,7 +9,7 @@ FAULTS ?= 200
 FUZZTIME ?= 30s
 LDFLAGS = -X github.com/flotilla-dev/flotilla/pkg/telemetry/version.version=$(VERSION)
 
-.PHONY: build test test-shared test-apart test-race test-argocd test-node chaos fuzz demo screenshot bench bench-scale generate verify lint image dist clean help
+.PHONY: build test test-shared test-apart test-race test-race-unit test-argocd test-node chaos fuzz demo screenshot bench bench-scale generate verify lint image dist clean help
 
 build: ## Build the programs into .bin
 	go build -ldflags '$(LDFLAGS)' -o .bin/ ./cmd/...
@@ -21,7 +21,7 @@ test: ## Run every test, end-to-end ones included
 
 # The serial tests leave a core idle, so the longest of those with a hub of their own run beside them, in another process.
 # Go's test cache cannot see the programs and the chart that the tests under hack run.
-APART = ^Test(Recovery|TheImageIs|OldAndNewHosts|AHubOfTheFirstRelease|AMemberThatCannotBeDialled|CLIRunsAHub|AnAgentFromJoin|Gates)
+APART = ^Test(Recovery|TheImageIs|OldAndNewHosts|AHubOfThe|AMemberThatCannotBeDialled|CLIRunsAHub|AnAgentFromJoin|Gates)
 
 test-shared:
 	go test -count=1 -p 1 -parallel 8 -timeout 30m -skip '$(APART)' ./hack/...
@@ -29,7 +29,10 @@ test-shared:
 test-apart:
 	go test -count=1 -parallel 1 -timeout 30m -run '$(APART)' ./hack/test/e2e
 
-test-race: ## Run the unit tests, and the server in the end-to-end tests, under the race detector
+test-race-unit: ## Run the unit tests under the race detector, which needs a C compiler
+	CGO_ENABLED=1 go test -race ./cmd/... ./pkg/... ./staging-apis/... ./hack/test/simulated
+
+test-race: test-race-unit ## Run the unit tests, and the server in the end-to-end tests, under the race detector
 	hack/test-race.sh
 
 test-argocd: ## Have the real Argo CD sync a Bundle, set up as docs/gitops.md says

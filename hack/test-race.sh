@@ -1,10 +1,8 @@
 #!/usr/bin/env bash
-# Runs the unit tests with the race detector, and the end-to-end tests against a server that was built with it.
+# Runs the end-to-end tests against a server that was built with the race detector.
 # Arguments go to the end-to-end tests. The detector needs a C compiler.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-
-CGO_ENABLED=1 go test -race ./cmd/... ./pkg/... ./staging-apis/... ./hack/test/simulated
 
 programs=$PWD/.bin/race
 rm -rf "$programs"

@@ -12,16 +12,24 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-const firstRelease = "6b55f95"
+const firstRelease, secondRelease = "6b55f95", "670c1a0"
 
 // stored prints all that users have stored, and what the hub has decided.
 const stored = `kubectl get memberclusters,bundles,clusterbundles,bundlerevisions,clusterbundlerevisions -A -o jsonpath='{range .items[*]}` +
 	`{.kind} {.metadata.name} {.spec} {.content} {.status.revision} {.status.rollout.phase} {.status.clusters[*].revision} {.status.clusters[*].replicas}{"\n"}{end}'`
 
 func TestAHubOfTheFirstReleaseIsUpgradedWithNoMemberWritten(t *testing.T) {
-	old, err := fleet.BuildRelease(t.Context(), firstRelease)
+	testUpgrade(t, firstRelease)
+}
+
+func TestAHubOfTheSecondReleaseIsUpgradedWithNoMemberWritten(t *testing.T) {
+	testUpgrade(t, secondRelease)
+}
+
+func testUpgrade(t *testing.T, commit string) {
+	old, err := fleet.BuildRelease(t.Context(), commit)
 	if errors.Is(err, fleet.ErrNoHistory) {
-		t.Skipf("%v %s", err, firstRelease)
+		t.Skipf("%v %s", err, commit)
 	}
 	must(t, err)
 	// The build comes first, so that it does not starve the other tests.
@@ -29,20 +37,29 @@ func TestAHubOfTheFirstReleaseIsUpgradedWithNoMemberWritten(t *testing.T) {
 	h := newHub(t, fleet.Options{Borrow: shared.Members, Release: old})
 	namespace := h.namespace(t)
 	sh := newShell(t, h.Kubeconfig).with("NS", namespace).with("OLD", filepath.Join(old.Bin, "flotilla")).with("EXAMPLES", filepath.Join(old.Chart, "../examples"))
+	bundles, kinds := 9, 7
+	if commit == secondRelease {
+		fillWithSecondRelease(t, h, sh, namespace)
+		bundles += 3
+	}
 	fillWithFirstRelease(t, h, sh, namespace)
 	sh.run(t, "$OLD backup old.backup --credentials")
 	before := sh.run(t, stored)
 
+	// A record is no delivered object, and may be migrated.
+	writesDelivered := func(r fleet.Request) bool {
+		return r.IsWrite() && strings.Contains(r.Path, namespace) && !strings.Contains(r.Path, "/namespaces/"+fleet.Namespace+"/")
+	}
 	writes := func() (all []fleet.Request) {
 		for _, member := range h.Members {
-			all = append(all, member.Proxy.Requests(func(r fleet.Request) bool { return r.IsWrite() && strings.Contains(r.Path, namespace) })...)
+			all = append(all, member.Proxy.Requests(writesDelivered)...)
 		}
 		return all
 	}
 	written := len(writes())
 	unchanged := func(after string) {
 		t.Helper()
-		h.waitResynchronised(t, 9, 7*len(h.Members))
+		h.waitResynchronised(t, bundles, kinds*len(h.Members))
 		if now := sh.run(t, stored); now != before {
 			t.Fatalf("after %s, the hub has\n%s\nwant\n%s", after, now, before)
 		}
@@ -57,8 +74,6 @@ func TestAHubOfTheFirstReleaseIsUpgradedWithNoMemberWritten(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(reused.Chart, "values.yaml"), []byte(readFile(t, filepath.Join(old.Chart, "values.yaml"))), 0o600))
 	must(t, h.SwitchTo(t.Context(), reused))
 	unchanged("the upgrade")
-	must(t, h.SwitchTo(t.Context(), old))
-	unchanged("going back")
 	must(t, errors.Join(h.LoseData(t.Context()), h.SwitchTo(t.Context(), fleet.Release{})))
 	sh.run(t, "flotilla restore old.backup; flotilla resume --restored")
 	unchanged("restoring the old backup")
@@ -70,6 +85,20 @@ func TestAHubOfTheFirstReleaseIsUpgradedWithNoMemberWritten(t *testing.T) {
 	h.waitReady(t, namespace, "app")
 	sh.run(t, "kubectl --context us-1 -n $NS get deployment web -o wide", "web:2")
 	sh.run(t, "$OLD backup again.backup; kubectl delete bundles,clusterbundles --all -n $NS; $OLD unjoin us-1")
+}
+
+// fillWithSecondRelease stores what has a record: a chart with a password and a hook, and Jobs that have run and gone.
+func fillWithSecondRelease(t *testing.T, h *hub, sh *shell, namespace string) {
+	sh.run(t, `$OLD apply -n $NS -f "$EXAMPLES/chart/bundle.yaml" --chart "$EXAMPLES/chart/notes" --wait`)
+	const job = `{apiVersion: batch/v1, kind: Job, metadata: {name: %s, annotations: {%s}},
+  spec: {ttlSecondsAfterFinished: 0, template: {spec: {restartPolicy: Never, containers: [{name: job, image: job}]}}}}`
+	for name, annotations := range map[string]string{"once": "flotilla.dev/run: Once", "expiring": ""} {
+		h.applyBundle(t, namespace, name, specOf(everywhere, fmt.Sprintf(job, name, annotations)))
+		h.waitReady(t, namespace, name)
+		for _, member := range h.Members {
+			waitGone(t, member, jobsResource, namespace, name)
+		}
+	}
 }
 
 // fillWithFirstRelease returns once all that it has stored is at rest.

@@ -78,9 +78,6 @@ func (g *Guard) Validate(ctx context.Context, a admission.Attributes, _ admissio
 
 func (g *Guard) member(ctx context.Context, a admission.Attributes, m, old *v1alpha1.MemberCluster) error {
 	if old != nil {
-		if err := keepsNewerFields(ctx, a, newerInMember(&m.Spec), newerInMember(&old.Spec)); err != nil {
-			return err
-		}
 		before := old.Spec
 		// A member's owner decides on these without being able to read its credentials.
 		before.Changes, before.Maintenance = m.Spec.Changes, m.Spec.Maintenance
@@ -114,9 +111,6 @@ func (g *Guard) bundle(ctx context.Context, a admission.Attributes, b, old *v1al
 	// A deleted Bundle delivers nothing more, and whoever may edit it must be able to unblock its deletion.
 	case validation.SameSpec(b.Spec, old.Spec) || old.DeletionTimestamp != nil && validation.SameDelivery(b.Spec, old.Spec):
 		return nil
-	}
-	if err := keepsNewerFields(ctx, a, newerInBundle(&b.Spec), newerInBundle(&old.Spec)); err != nil {
-		return err
 	}
 	if err := g.references(ctx, a, &b.Spec.Content, old.Spec.FromHost, path); err != nil {
 		return err

@@ -317,11 +317,8 @@ func (e *env) setMemberID(ctx context.Context, name, id string) error {
 
 // awaitReady waits until the member is Ready, and until the server says that it is with the new token.
 func (j *joinVerb) awaitReady(ctx context.Context, name, id, server string, token access.Token) (*v1alpha1.MemberCluster, error) {
-	// A server of the first release never names a token.
-	const silence = 15 * time.Second
-	began := time.Now()
 	member, err := j.awaitMember(ctx, name, func(member *v1alpha1.MemberCluster) bool {
-		return member.Status.TokenSecret == token.Secret || member.Status.TokenSecret == "" && time.Since(began) > silence
+		return member.Status.TokenSecret == token.Secret
 	})
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):

@@ -44,7 +44,7 @@ func (d *guardedDisk) ReadFile(path string) ([]byte, error) {
 	documents, _ := parse(path, data)
 	sizes := map[*yaml.Node]int{}
 	for _, document := range documents {
-		if expandedSize(document, sizes) > maxAliasBytes+nodeBytes*len(data) {
+		if expandedSize(document.Node, sizes) > maxAliasBytes+nodeBytes*len(data) {
 			d.refusal = aliasError(Position{File: path, Line: document.Line})
 			return nil, d.refusal
 		}

@@ -11,10 +11,32 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
+	kubeyaml "sigs.k8s.io/yaml"
 )
 
-// parse returns the documents of a file that are not empty, as trees that know their lines.
-func parse(file string, data []byte) ([]*yaml.Node, error) {
+// document is one YAML document, or one JSON value.
+type document struct {
+	// Node is its tree, which knows the lines.
+	*yaml.Node
+	text   []byte
+	isJSON bool
+}
+
+// value returns the document as kubectl reads it.
+func (d document) value() (value any, err error) {
+	text := d.text
+	if !d.isJSON {
+		if text, err = kubeyaml.YAMLToJSON(text); err != nil {
+			return nil, err
+		}
+	}
+	err = kubejson.Unmarshal(text, &value)
+	return value, err
+}
+
+// parse returns the documents of a file that are not empty.
+func parse(file string, data []byte) ([]document, error) {
 	text, err := decodeText(file, data)
 	if err != nil {
 		return nil, err
@@ -38,19 +60,45 @@ func parse(file string, data []byte) ([]*yaml.Node, error) {
 	return nil, jsonErr
 }
 
-func parseYAML(file string, text []byte) ([]*yaml.Node, error) {
-	var documents []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+// separator is a line that begins a document. YAML allows it nowhere else, not even within a text.
+var separator = regexp.MustCompile(`(?m)^---(\s|\z)`)
+
+func parseYAML(file string, text []byte) ([]document, error) {
+	var documents []document
+	parts := split(text)
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for i := 0; ; i++ {
+		var root yaml.Node
+		err := decoder.Decode(&root)
+		if errors.Is(err, io.EOF) && i == len(parts) {
 			return documents, nil
-		} else if err != nil {
+		}
+		if errors.Is(err, io.EOF) || err == nil && i == len(parts) {
+			return nil, Position{File: file}.errorf("not valid YAML: put a line of --- between its documents")
+		}
+		if err != nil {
 			return nil, syntaxError(file, text, err)
 		}
-		if len(document.Content) > 0 && document.Content[0].Tag != "!!null" {
-			documents = append(documents, document.Content[0])
+		if len(root.Content) > 0 && root.Content[0].Tag != "!!null" {
+			documents = append(documents, document{Node: root.Content[0], text: parts[i]})
 		}
 	}
+}
+
+// contentLine is a line that is neither empty, nor a comment, nor a directive.
+var contentLine = regexp.MustCompile(`(?m)^[ \t]*[^\s#%]`)
+
+// split returns the text of each document, the empty ones included.
+func split(text []byte) [][]byte {
+	var parts [][]byte
+	start := 0
+	for _, found := range append(separator.FindAllIndex(text, -1), []int{len(text)}) {
+		if part := text[start:found[0]]; contentLine.Match(part) {
+			parts = append(parts, part)
+		}
+		start = found[0]
+	}
+	return parts
 }
 
 var (
@@ -94,11 +142,13 @@ func syntaxError(file string, text []byte, err error) error {
 	return at.errorf("not valid YAML: %s", message)
 }
 
-func parseJSON(file string, text []byte) ([]*yaml.Node, error) {
+func parseJSON(file string, text []byte) ([]document, error) {
+	var documents []document
 	// This pass finds faults at their exact offset, and bounds the nesting for the next.
 	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
 		var syntax *json.SyntaxError
-		err := decoder.Decode(new(json.RawMessage))
+		var raw json.RawMessage
+		err := decoder.Decode(&raw)
 		if errors.Is(err, io.EOF) {
 			break
 		} else if errors.As(err, &syntax) {
@@ -106,16 +156,16 @@ func parseJSON(file string, text []byte) ([]*yaml.Node, error) {
 		} else if err != nil {
 			return nil, positionAt(file, text, len(bytes.TrimRight(text, "\n"))).errorf("not valid JSON: %w", err)
 		}
+		documents = append(documents, document{text: raw, isJSON: true})
 	}
 	p := jsonParser{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
 	p.decoder.UseNumber()
-	var documents []*yaml.Node
-	for p.decoder.More() {
-		document, err := p.node()
+	for i := range documents {
+		node, err := p.node()
 		if err != nil {
 			return nil, Position{File: file, Line: p.line}.errorf("not valid JSON: %w", err)
 		}
-		documents = append(documents, document)
+		documents[i].Node = node
 	}
 	return documents, nil
 }
@@ -152,9 +202,9 @@ func (p *jsonParser) node() (*yaml.Node, error) {
 		}
 		_, err = p.decoder.Token()
 	case string:
-		node.Value, node.Style = token, yaml.DoubleQuotedStyle
+		node.Value, node.Style, node.Tag = token, yaml.DoubleQuotedStyle, "!!str"
 	case json.Number:
-		node.Value, node.Style, node.Tag = token.String(), yaml.TaggedStyle, "!!float"
+		node.Value, node.Tag = token.String(), "!!float"
 	case bool:
 		node.Value = fmt.Sprint(token)
 	}

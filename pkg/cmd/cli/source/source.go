@@ -224,17 +224,20 @@ func (r *reader) readStream(name string, stream io.Reader, inFolder bool) error 
 	if err != nil {
 		return err
 	}
-	if inFolder && !slices.ContainsFunc(documents, resemblesObject) {
+	if inFolder && !slices.ContainsFunc(documents, func(d document) bool { return resemblesObject(d.Node) }) {
 		r.Warn("left out %s, which holds no Kubernetes objects", name)
 		return nil
 	}
 	for _, document := range documents {
-		c := converter{file: name, aliasBudget: &r.aliasBudget}
-		value, err := c.value(document)
-		if err != nil {
+		c := checker{file: name, aliasBudget: &r.aliasBudget}
+		if err := c.check(document.Node, 0); err != nil {
 			return err
 		}
-		r.add(name, document, value)
+		value, err := document.value()
+		if err != nil {
+			return c.at(document.Node).errorf("kubectl could not read this document: %w", err)
+		}
+		r.add(name, document.Node, value)
 	}
 	return nil
 }
