@@ -389,7 +389,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: apiserver
-          image: "flotilla-apiserver:v0.2.0"
+          image: "flotilla-apiserver:v0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - --namespace=flotilla-system

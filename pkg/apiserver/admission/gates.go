@@ -23,7 +23,9 @@ func (g *Guard) Gated(ctx context.Context, wanted func(*v1alpha1.MemberCluster) 
 		return nil, apierrors.NewServiceUnavailable(fmt.Sprintf("listing the members: %v", err))
 	}
 	for i := range list.Items {
-		if m := &list.Items[i]; (damage.Is(m) || changepolicy.Asks(m.Spec.Changes)) && wanted(m) {
+		m := &list.Items[i]
+		mayHaveGate := damage.Is(m) || changepolicy.Asks(m.Spec.Changes)
+		if mayHaveGate && wanted(m) {
 			gated = append(gated, m.Name)
 		}
 	}

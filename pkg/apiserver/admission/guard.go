@@ -80,7 +80,8 @@ func (g *Guard) member(ctx context.Context, a admission.Attributes, m, old *v1al
 	if old != nil {
 		before := old.Spec
 		// A member's owner decides on these without being able to read its credentials.
-		before.Changes, before.Maintenance = m.Spec.Changes, m.Spec.Maintenance
+		before.Changes = m.Spec.Changes
+		before.Maintenance = m.Spec.Maintenance
 		if old.DeletionTimestamp != nil && m.Spec.DeletionPolicy == v1alpha1.DeletionOrphan {
 			before.DeletionPolicy = v1alpha1.DeletionOrphan
 		}
@@ -139,7 +140,8 @@ func (g *Guard) references(ctx context.Context, a admission.Attributes, content 
 		return apierrors.NewInvalid(a.GetKind().GroupKind(), a.GetName(), field.ErrorList{err})
 	}
 	for i, ref := range content.FromHost {
-		path, kind := root.Child("fromHost").Index(i), schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
+		path := root.Child("fromHost").Index(i)
+		kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
 		resource, served, err := g.kinds.resource(ctx, kind)
 		if err != nil {
 			return apierrors.NewServiceUnavailable(fmt.Sprintf("%s: %v", path, err))
@@ -168,9 +170,11 @@ func (g *Guard) references(ctx context.Context, a admission.Attributes, content 
 
 // mayRead asks the host whether the caller may get the named object or, without a name, list them all.
 func (g *Guard) mayRead(ctx context.Context, a admission.Attributes, path string, resource schema.GroupVersionResource, namespace, name string) error {
-	verb, what := "list", resource.GroupResource().String()
+	verb := "list"
+	what := resource.GroupResource().String()
 	if name != "" {
-		verb, what = "get", fmt.Sprintf("%s %q", what, name)
+		verb = "get"
+		what += fmt.Sprintf(" %q", name)
 	}
 	if namespace != "" {
 		what += fmt.Sprintf(" in namespace %q", namespace)
