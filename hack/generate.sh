@@ -38,9 +38,6 @@ done
 go-to-protobuf "${header[@]}" --output-dir "$scratch" --packages "$module/$types" \
   --proto-import "$scratch/github.com/gogo/protobuf/protobuf" \
   --apimachinery-packages "$(printf -- '-%s,' "${apimachinery[@]}")-k8s.io/apimachinery/pkg/runtime/schema"
-# The generator has no option for this; the comment of withRoom gives the reason.
-sed 's/append(m.Clusters, ClusterStatus{})/append(withRoom(m.Clusters, dAtA[preIndex:]), ClusterStatus{})/' "$types/generated.pb.go" >"$scratch/generated.pb.go"
-cp "$scratch/generated.pb.go" "$types/generated.pb.go"
 
 described=("${apimachinery[@]}" k8s.io/apimachinery/pkg/version)
 openapi-gen "${header[@]}" --output-dir "$openapi" --output-pkg "$module/$openapi" \
