@@ -3,12 +3,17 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"time"
+
+	"k8s.io/utils/clock"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/manifest/health"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/pkg/worker/handover"
 	"github.com/flotilla-dev/flotilla/pkg/worker/prepare"
 )
@@ -18,6 +23,10 @@ type Input struct {
 	*assignment.Assignment
 	// Rendering is what the assignment renders to. Whatever else the Bundle has in the member is pruned.
 	prepare.Rendering
+	// Template is the compiled revision that was rendered. It is nil if the Bundle is being removed.
+	Template *template.Template
+	// Clock tells the time for retries, repairs and settling. If it is nil, the real one does.
+	Clock clock.PassiveClock
 	// SettleTime is how long pods with no readiness probe must run before they count as Ready.
 	SettleTime time.Duration
 	// HandOver gives the verdict on an object that another Bundle has, or that this one is about to prune.
@@ -28,4 +37,20 @@ type Input struct {
 	NewMeter func() *budget.Meter
 	// Superseded, if set, reports whether a later assignment is waiting. No write begins once it does.
 	Superseded func() bool
+}
+
+// healthChecks returns those of the revision. With nil, the built-in rules apply.
+func (in *Input) healthChecks() *health.Checks {
+	compiled := cmp.Or(in.Template, in.Assignment.Template)
+	if compiled == nil {
+		return nil
+	}
+	return compiled.Health()
+}
+
+func (in *Input) now() time.Time {
+	if in.Clock == nil {
+		return time.Now()
+	}
+	return in.Clock.Now()
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 	"unique"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -145,16 +144,14 @@ type task struct {
 func newSyncer(cluster *member.Cluster, in Input, memory *Memory) *syncer {
 	s := &syncer{
 		Input: in, cluster: cluster, memory: memory, hold: in.PruneHold,
-		retrying: memory.retry == nil || !time.Now().Before(memory.retry.at),
+		retrying: memory.retry == nil || !in.now().Before(memory.retry.at),
 		wanted:   make(map[manifest.ID]*task, len(in.Objects)),
 	}
 	if id := unique.Make(cluster.ID()); memory.cluster != id {
 		// The member was replaced by another cluster, of which nothing is known.
 		*memory = Memory{cluster: id}
 	}
-	if in.Template != nil {
-		s.health = in.Template.Health()
-	}
+	s.health = in.healthChecks()
 	return s
 }
 

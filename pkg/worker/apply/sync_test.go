@@ -94,7 +94,7 @@ func (w *world) assign(manifests ...string) {
 			w.in.Kinds = append(w.in.Kinds, kind)
 		}
 	}
-	w.in.Objects, err = w.in.Render(nil)
+	w.in.Objects, err = w.in.Template.Render(nil, template.Member{}, nil, nil)
 	must(w.t, err)
 }
 
