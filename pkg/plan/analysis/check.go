@@ -1,4 +1,4 @@
-// Package analysis says what the samples of a stage's checks come to. It reads no clock and talks to no server.
+// Package analysis turns the samples of a stage's checks into verdicts. It reads no clock and talks to no server.
 package analysis
 
 import (
@@ -18,10 +18,10 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// MaxSeries bounds those of one sample.
+// MaxSeries is the most series that one sample may have.
 const MaxSeries = 1000
 
-// Key is one check of one member in one rollout. A check that is edited has another, and so starts afresh.
+// Key identifies one check of one member in one rollout. Editing a check changes its key, so it starts afresh.
 type Key struct {
 	Revision                       int64
 	Stage, Member                  string
@@ -32,24 +32,32 @@ type Key struct {
 // KeyOf returns the key of a check.
 func KeyOf(revision int64, stage, member string, spec v1alpha1.Check) Key {
 	return Key{
-		Revision: revision, Stage: stage, Member: member, Name: spec.Name, Integration: spec.Integration, Query: spec.Query, Pass: spec.Pass,
-		Interval: ptr.Deref(spec.Interval, metav1.Duration{Duration: time.Minute}).Duration,
+		Revision:    revision,
+		Stage:       stage,
+		Member:      member,
+		Name:        spec.Name,
+		Integration: spec.Integration,
+		Query:       spec.Query,
+		Pass:        spec.Pass,
+		Interval:    ptr.Deref(spec.Interval, metav1.Duration{Duration: time.Minute}).Duration,
 	}
 }
 
 // Request asks for a check to be sampled at once, and then at its interval.
 type Request struct {
 	Key
-	// Known is what status has of it, which a first sample adds to.
+	// Known is the check's stored status. The first sample is added to it.
 	Known v1alpha1.CheckStatus
-	// Final is the end of the soak, and Deadline is when a lack of a verdict fails. Each, unless zero, needs one more sample.
-	Final, Deadline time.Time
+	// Final is the end of the soak. Unless it is zero, one more sample is taken then.
+	Final time.Time
+	// Deadline is when a check that still has no verdict fails. Unless it is zero, one more sample is taken then.
+	Deadline time.Time
 }
 
-// Tally is what the samples of a check have come to.
+// Tally sums up the samples of a check.
 type Tally struct {
 	v1alpha1.CheckStatus
-	// At is when the latest was asked for.
+	// At is when the latest sample was asked for.
 	At time.Time
 }
 
@@ -64,9 +72,11 @@ func (r Request) Due(last Tally) time.Time {
 	return next
 }
 
-// Awaits reports whether a decision waits for the sample that is taken at some time, after the last.
+// Awaits reports whether a decision is waiting for the sample taken at the given time. Decisions wait for the first
+// sample, and for the first one at or after Final or Deadline.
 func (r Request) Awaits(last Tally, at time.Time) bool {
-	return last.At.IsZero() || last.At.Before(r.Final) && !at.Before(r.Final) || last.At.Before(r.Deadline) && !at.Before(r.Deadline)
+	isFirstFrom := func(moment time.Time) bool { return last.At.Before(moment) && !at.Before(moment) }
+	return last.At.IsZero() || isFirstFrom(r.Final) || isFirstFrom(r.Deadline)
 }
 
 // Sample is the verdict on one answer.
@@ -83,19 +93,27 @@ func Unknown(cause error) Sample {
 // Add returns the tally with one more sample.
 func (t Tally) Add(key Key, s Sample, at time.Time) Tally {
 	if s.Verdict != t.Verdict {
-		// Status has whole seconds, and no wait is to be cut short.
+		// Status stores whole seconds. The time is rounded up, so that no wait is cut short.
 		t.Since = metav1.NewTime(at.Add(time.Second - 1).Truncate(time.Second))
 	}
 	if s.Verdict == v1alpha1.CheckFailed {
 		t.Failures++
 	}
-	t.Name, t.Cluster, t.Verdict, t.Value, t.Message, t.At = key.Name, key.Member, s.Verdict, s.Value, s.Message, at
+	t.Name = key.Name
+	t.Cluster = key.Member
+	t.Verdict = s.Verdict
+	t.Value = s.Value
+	t.Message = s.Message
+	t.At = at
 	return t
 }
 
-// IsNews reports whether a check stands otherwise than before, in more than its value.
+// IsNews reports whether the status of a check has changed in anything but its value.
 func IsNews(before, after v1alpha1.CheckStatus) bool {
-	return before.Verdict != after.Verdict || before.Failures != after.Failures || before.Message != after.Message || !before.Since.Equal(&after.Since)
+	return before.Verdict != after.Verdict ||
+		before.Failures != after.Failures ||
+		before.Message != after.Message ||
+		!before.Since.Equal(&after.Since)
 }
 
 // Series is one value of an answer. Labels is empty for a scalar.
@@ -125,7 +143,8 @@ func passes(meter *budget.Meter, pass string, value float64) (bool, error) {
 	return passed, nil
 }
 
-// Judge passes an answer only if it has series, and every one is a number that passes. One that fails decides.
+// Judge passes an answer only if it has series, and every one is a number that passes. One failing series fails
+// the answer, even if others have no verdict.
 func Judge(meter *budget.Meter, pass string, answer []Series) Sample {
 	switch {
 	case len(answer) == 0:
@@ -142,11 +161,17 @@ func Judge(meter *budget.Meter, pass string, answer []Series) Sample {
 		}
 		if math.IsNaN(series.Value) {
 			result = Unknown(errors.New("the value" + of + " is NaN"))
-		} else if passed, err := passes(meter, pass, series.Value); err != nil {
+			continue
+		}
+		passed, err := passes(meter, pass, series.Value)
+		if err != nil {
 			result = Unknown(fmt.Errorf("pass: %w", err))
-		} else if !passed {
+			continue
+		}
+		if !passed {
 			value := format(series.Value)
-			return Sample{v1alpha1.CheckFailed, value, message.Shorten(fmt.Sprintf("the value %s%s does not pass `%s`", value, of, pass))}
+			text := fmt.Sprintf("the value %s%s does not pass `%s`", value, of, pass)
+			return Sample{Verdict: v1alpha1.CheckFailed, Value: value, Message: message.Shorten(text)}
 		}
 	}
 	return result

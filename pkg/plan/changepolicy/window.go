@@ -28,7 +28,7 @@ func ParseSchedule(text string) (cron.Schedule, error) {
 	return schedule, nil
 }
 
-// zones has a *time.Location for each name that was found.
+// zones caches a *time.Location for each name that was found.
 var zones sync.Map
 
 // LoadZone returns the zone of a name. It never falls back on another.
@@ -37,14 +37,17 @@ func LoadZone(name string) (*time.Location, error) {
 		return known.(*time.Location), nil
 	}
 	zone, err := time.LoadLocation(name)
-	if err != nil || name == "" || strings.EqualFold(name, "Local") || name == "localtime" || strings.Contains(name, "//") || strings.Contains(name, ".") {
+	isServersZone := name == "" || strings.EqualFold(name, "Local") || name == "localtime"
+	isPath := strings.Contains(name, "//") || strings.Contains(name, ".")
+	if err != nil || isServersZone || isPath {
 		return nil, errors.New("must be the name of a time zone, such as Europe/Berlin or UTC")
 	}
 	zones.Store(name, zone)
 	return zone, nil
 }
 
-// window keeps the schedule away from daylight saving: it is given only readings of a wall clock, as if they were UTC.
+// window is a compiled change window. Its schedule is given only readings of a wall clock, as if they were UTC,
+// so that the cron library never has to deal with daylight saving.
 type window struct {
 	schedule cron.Schedule
 	duration time.Duration
@@ -53,16 +56,21 @@ type window struct {
 
 // nextOpen returns the first moment from a time on at which the window is open, or zero if there is none for years.
 func (w window) nextOpen(from time.Time) time.Time {
-	for reading := w.schedule.Next(readingAt(from.Add(-w.duration), w.zone)); !reading.IsZero(); reading = w.schedule.Next(reading) {
-		if opens := momentOf(reading, w.zone); opens.After(from) {
+	reading := w.schedule.Next(readingAt(from.Add(-w.duration), w.zone))
+	for !reading.IsZero() {
+		opens := momentOf(reading, w.zone)
+		if opens.After(from) {
 			return opens
-		} else if opens.Add(w.duration).After(from) {
+		}
+		if opens.Add(w.duration).After(from) {
 			return from
 		}
+		reading = w.schedule.Next(reading)
 	}
 	return time.Time{}
 }
 
+// readingAt returns what a zone's clocks show at a moment, as a time in UTC.
 func readingAt(moment time.Time, zone *time.Location) time.Time {
 	_, offset := moment.In(zone).Zone()
 	return moment.UTC().Add(time.Duration(offset) * time.Second)

@@ -33,7 +33,8 @@ func apportion(total int32, claims []claim) []int32 {
 
 	// Search for the highest price that the total affords. Prices go in steps of
 	// 1/heaviest, so that the next step buys at most one more replica for each member.
-	low, high := uint64(0), 2*unsigned(total)*heaviest
+	low := uint64(0)
+	high := 2 * unsigned(total) * heaviest
 	for low < high {
 		price := high - (high-low)/2
 		var sum int64
@@ -48,13 +49,16 @@ func apportion(total int32, claims []claim) []int32 {
 	}
 	shares := make([]int32, len(claims))
 	var next []int
+	// What is left goes to the members for which the next step in price buys a replica, cheapest first.
 	for i, c := range claims {
-		if shares[i] = c.shareAt(low, heaviest); c.shareAt(low+1, heaviest) > shares[i] {
+		shares[i] = c.shareAt(low, heaviest)
+		if c.shareAt(low+1, heaviest) > shares[i] {
 			next = append(next, i)
 		}
 	}
 	slices.SortStableFunc(next, func(a, b int) int {
-		costA, costB := 2*unsigned(shares[a])+1, 2*unsigned(shares[b])+1
+		costA := 2*unsigned(shares[a]) + 1
+		costB := 2*unsigned(shares[b]) + 1
 		return cmp.Or(
 			cmp.Compare(costA*unsigned(claims[b].weight), costB*unsigned(claims[a].weight)),
 			cmp.Compare(claims[a].score, claims[b].score),

@@ -38,8 +38,12 @@ type Division struct {
 // Divide shares a workload among members. previous holds their present shares,
 // in the same order, with nil for none. room says how many of the workload's
 // pods a member fits in all; it is called only when replicas must be added.
-func Divide(owner manifest.Owner, w Workload, members []*Member, previous []*v1alpha1.ReplicaShare, room func(member string) int32) (Division, error) {
-	if w.Replicas < 0 || w.MaxReplicas != nil && *w.MaxReplicas < w.Replicas {
+func Divide(
+	owner manifest.Owner, w Workload, members []*Member, previous []*v1alpha1.ReplicaShare,
+	room func(member string) int32,
+) (Division, error) {
+	aboveMaximum := w.MaxReplicas != nil && w.Replicas > *w.MaxReplicas
+	if w.Replicas < 0 || aboveMaximum {
 		return Division{}, fmt.Errorf("%s: the replicas are negative, or more than their maximum", w.ID)
 	}
 	lottery := newLottery(owner.String() + " " + w.ID.String())
@@ -50,7 +54,8 @@ func Divide(owner manifest.Owner, w Workload, members []*Member, previous []*v1a
 	var shares []int32
 	byCapacity := w.Rule.Strategy == v1alpha1.ReplicasCapacity
 	if byCapacity {
-		shares = divideByCapacity(w.Replicas, slices.Clone(claims), previous, func(i int) int32 { return room(members[i].Name) })
+		capacityOf := func(i int) int32 { return room(members[i].Name) }
+		shares = divideByCapacity(w.Replicas, slices.Clone(claims), previous, capacityOf)
 	} else {
 		if err := weigh(claims, members, w.Rule.Weights); err != nil {
 			return Division{}, fmt.Errorf("%s: %w", w.ID, err)
@@ -67,7 +72,8 @@ func Divide(owner manifest.Owner, w Workload, members []*Member, previous []*v1a
 
 	// An autoscaler cannot start from zero, so headroom is of use only where the minimum put something.
 	for i, share := range shares {
-		if claims[i].least = share; share == 0 {
+		claims[i].least = share
+		if share == 0 {
 			claims[i].most = 0
 		}
 		if byCapacity {
@@ -82,6 +88,7 @@ func Divide(owner manifest.Owner, w Workload, members []*Member, previous []*v1a
 	return division, nil
 }
 
+// weigh gives each claim the weight and the bounds of the first entry that matches its member.
 func weigh(claims []claim, members []*Member, weights []v1alpha1.ReplicaWeight) error {
 	// Going backwards lets the first entry that matches have the last word.
 	for n, entry := range slices.Backward(weights) {
@@ -92,7 +99,8 @@ func weigh(claims []claim, members []*Member, weights []v1alpha1.ReplicaWeight) 
 		for i, m := range members {
 			if selector.Matches(m.Name, m.Labels) {
 				c := &claims[i]
-				c.weight, c.most = max(ptr.Deref(entry.Weight, 1), 0), max(ptr.Deref(entry.Max, math.MaxInt32), 0)
+				c.weight = max(ptr.Deref(entry.Weight, 1), 0)
+				c.most = max(ptr.Deref(entry.Max, math.MaxInt32), 0)
 				c.least = min(max(entry.Min, 0), c.most)
 			}
 		}
@@ -100,14 +108,16 @@ func weigh(claims []claim, members []*Member, weights []v1alpha1.ReplicaWeight) 
 	return nil
 }
 
-// divideByCapacity moves no replica that has a place, so that shares do not follow usage.
+// divideByCapacity adds replicas where members have capacity for them. It moves no replica that has a place,
+// so that shares do not follow usage.
 func divideByCapacity(total int32, claims []claim, previous []*v1alpha1.ReplicaShare, room func(i int) int32) []int32 {
 	for i := range claims {
-		if claims[i].most = 0; i < len(previous) && previous[i] != nil {
+		claims[i].most = 0
+		if i < len(previous) && previous[i] != nil {
 			claims[i].most = max(previous[i].Replicas, 0)
 		}
 	}
-	// With equal weights, what the total lacks comes off the largest shares.
+	// The weights are equal, so a total that has shrunk is taken off the largest shares.
 	shares := apportion(total, claims)
 	lacking := remainder(total, shares)
 	if lacking == 0 {
@@ -115,7 +125,8 @@ func divideByCapacity(total int32, claims []claim, previous []*v1alpha1.ReplicaS
 	}
 	for i := range claims {
 		free := max(room(i), shares[i]) - shares[i]
-		claims[i].weight, claims[i].most = free, free
+		claims[i].weight = free
+		claims[i].most = free
 	}
 	for i, added := range apportion(lacking, claims) {
 		shares[i] += added

@@ -19,16 +19,20 @@ func (r *Request) explain(pool *pool, members []candidacy) []v1alpha1.Exclusion 
 	for _, name := range pool.unknown {
 		exclude(&notFound, name)
 	}
-	// The pool has judged every member as a newcomer. These are the ones of which that is not the whole story.
+	// The pool has judged every member as a newcomer. That judgement does not hold for the members that this
+	// decision has placed or considered, so those are left out of the pool's lists below.
 	var settled []*Member
 	for i := range members {
 		s := &members[i]
 		if s.Placement != "" || s.candidate {
 			settled = append(settled, s.Member)
 		}
-		if s.Placement == "" && s.candidate && s.overdue {
+		if s.Placement != "" || !s.candidate {
+			continue
+		}
+		if s.overdue {
 			exclude(&dark, s.Member.Name)
-		} else if s.Placement == "" && s.candidate {
+		} else {
 			exclude(&notPicked, s.Member.Name)
 		}
 	}
@@ -36,29 +40,36 @@ func (r *Request) explain(pool *pool, members []candidacy) []v1alpha1.Exclusion 
 	excludeAll(&notPicked, pool.candidates, settled)
 	firstTainted := excludeAll(&tainted, pool.tainted, settled)
 
-	notFound.Reason, notFound.Message = v1alpha1.ReasonMemberNotFound,
-		"no MemberCluster has this name, or it is being deleted; join it, or correct placement.clusters"
-	dark.Reason, dark.Message = v1alpha1.ReasonMemberUnreachable, "unreachable for longer than placement.failoverAfter"
-	notPicked.Reason, notPicked.Message = v1alpha1.ReasonNotPicked, "placement.count is met by other members"
+	notFound.Reason = v1alpha1.ReasonMemberNotFound
+	notFound.Message = "no MemberCluster has this name, or it is being deleted; join it, or correct placement.clusters"
+	dark.Reason = v1alpha1.ReasonMemberUnreachable
+	dark.Message = "unreachable for longer than placement.failoverAfter"
+	notPicked.Reason = v1alpha1.ReasonNotPicked
+	notPicked.Message = "placement.count is met by other members"
 	if notAdmitted.Count > 0 {
-		notAdmitted.Reason, notAdmitted.Message = v1alpha1.ReasonTenantNotAdmitted, fmt.Sprintf(
+		notAdmitted.Reason = v1alpha1.ReasonTenantNotAdmitted
+		notAdmitted.Message = fmt.Sprintf(
 			"namespace %[1]s is not admitted; a fleet admin admits it by adding "+
 				"{namespaceSelector: {matchLabels: {%[2]s: %[1]q}}} to spec.tenants of the MemberCluster",
 			r.Owner.Namespace, corev1.LabelMetadataName)
 	}
 	if firstTainted != nil {
-		tainted.Reason, tainted.Message = v1alpha1.ReasonTainted, fmt.Sprintf(
-			"placement.tolerations does not cover a taint, such as %s on %s", describeTaint(repelledBy(firstTainted, r.Placement.Tolerations)), firstTainted.Name)
+		taint := repelledBy(firstTainted, r.Placement.Tolerations)
+		tainted.Reason = v1alpha1.ReasonTainted
+		tainted.Message = fmt.Sprintf("placement.tolerations does not cover a taint, such as %s on %s",
+			describeTaint(taint), firstTainted.Name)
 	}
 	all := []v1alpha1.Exclusion{notFound, notAdmitted, tainted, dark, notPicked}
-	if all = slices.DeleteFunc(all, func(e v1alpha1.Exclusion) bool { return e.Count == 0 }); len(all) == 0 {
+	all = slices.DeleteFunc(all, func(e v1alpha1.Exclusion) bool { return e.Count == 0 })
+	if len(all) == 0 {
 		return nil
 	}
 	return all
 }
 
 func exclude(e *v1alpha1.Exclusion, name string) {
-	if e.Count++; e.Count <= namesPerExclusion {
+	e.Count++
+	if e.Count <= namesPerExclusion {
 		e.Clusters = append(e.Clusters, name)
 	}
 }
@@ -75,9 +86,14 @@ func excludeAll(e *v1alpha1.Exclusion, members, exceptions []*Member) (first *Me
 			e.Count--
 		}
 	}
-	for i, named := 0, 0; i < len(members) && named < namesPerExclusion; i++ {
-		if m := members[i]; !contains(exceptions, m) {
-			first, e.Clusters = cmp.Or(first, m), append(e.Clusters, m.Name)
+	named := 0
+	for _, m := range members {
+		if named == namesPerExclusion {
+			break
+		}
+		if !contains(exceptions, m) {
+			first = cmp.Or(first, m)
+			e.Clusters = append(e.Clusters, m.Name)
 			named++
 		}
 	}

@@ -34,6 +34,7 @@ type Member struct {
 	Leaving        bool
 	DeletionPolicy v1alpha1.DeletionPolicy
 
+	// darkSince is when the member stopped being Ready. A member that is not Ready is called dark.
 	darkSince time.Time
 	taints    []v1alpha1.Taint
 	tenants   []tenant
@@ -61,7 +62,8 @@ func newMember(cluster *v1alpha1.MemberCluster) *Member {
 	for _, t := range cluster.Spec.Tenants {
 		namespaces, err := metav1.LabelSelectorAsSelector(t.NamespaceSelector)
 		if err != nil {
-			// Validation refuses such a selector. A later entry could grant more than this one meant to.
+			// Validation refuses such a selector. The entries after it are dropped too, because they could grant
+			// more than this one was meant to.
 			break
 		}
 		m.tenants = append(m.tenants, tenant{namespaces: namespaces, serviceAccount: t.ServiceAccountName})
@@ -70,7 +72,8 @@ func newMember(cluster *v1alpha1.MemberCluster) *Member {
 }
 
 func readiness(cluster *v1alpha1.MemberCluster) (ready bool, darkSince time.Time) {
-	switch condition := meta.FindStatusCondition(cluster.Status.Conditions, v1alpha1.ConditionReady); {
+	condition := meta.FindStatusCondition(cluster.Status.Conditions, v1alpha1.ConditionReady)
+	switch {
 	case condition == nil:
 		return false, cluster.CreationTimestamp.Time
 	case condition.Status != metav1.ConditionTrue:
@@ -100,7 +103,8 @@ func (m *Member) Available() bool { return m.Reachable() && !m.Maintenance }
 type Fleet struct {
 	sorted []*Member
 	byName map[string]*Member
-	dark   int
+	// dark counts the members that are not Ready.
+	dark int
 	// pools holds a *pool for each of the placements that were last decided.
 	pools *lru.Cache
 }
@@ -131,7 +135,8 @@ func (f *Fleet) With(changes map[string]*v1alpha1.MemberCluster) *Fleet {
 	slices.SortFunc(next.sorted, byName)
 	next.byName = make(map[string]*Member, len(next.sorted))
 	for _, m := range next.sorted {
-		if next.byName[m.Name] = m; !m.Ready {
+		next.byName[m.Name] = m
+		if !m.Ready {
 			next.dark++
 		}
 	}
@@ -155,9 +160,13 @@ func Changed(before, after *v1alpha1.MemberCluster) bool {
 	}
 	wasReady, wasDarkSince := readiness(before)
 	ready, darkSince := readiness(after)
-	return before.UID != after.UID || wasReady != ready || !wasDarkSince.Equal(darkSince) ||
-		(before.DeletionTimestamp == nil) != (after.DeletionTimestamp == nil) ||
-		!maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations) ||
+	readinessChanged := wasReady != ready || !wasDarkSince.Equal(darkSince)
+	deletionChanged := (before.DeletionTimestamp == nil) != (after.DeletionTimestamp == nil)
+	return before.UID != after.UID ||
+		readinessChanged ||
+		deletionChanged ||
+		!maps.Equal(before.Labels, after.Labels) ||
+		!maps.Equal(before.Annotations, after.Annotations) ||
 		!equality.Semantic.DeepEqual(before.Spec, after.Spec)
 }
 

@@ -19,8 +19,9 @@ const (
 )
 
 func (s *candidacy) tier() int {
-	switch reachable := s.Member.Available(); {
-	case s.Member.Maintenance && s.was != "" && s.was != withdrawn:
+	reachable := s.Member.Available()
+	switch {
+	case s.Member.Maintenance && s.incumbent():
 		return tierMaintenance
 	case s.was == placed && reachable:
 		return tierPlaced
@@ -48,18 +49,21 @@ type contender struct {
 func (r *Request) pick(members []candidacy) (missing int) {
 	if r.Placement.Count == nil {
 		for i := range members {
-			if s := &members[i]; s.candidate && !s.overdue {
+			s := &members[i]
+			if s.pickable() {
 				s.Placement = placed
 			}
 		}
 		return 0
 	}
-	picked, free := make([]contender, 0, len(members)), int(*r.Placement.Count)
+	picked := make([]contender, 0, len(members))
+	free := int(*r.Placement.Count)
 	for n := 0; n < tiers && free > 0; n++ {
-		// The tier is gathered right behind those who are picked, so that its winners need no copying.
+		// The tier shares its array with picked and follows it directly, so that its winners need no copying.
 		tier := picked[len(picked):]
 		for i := range members {
-			if s := &members[i]; s.candidate && !s.overdue && s.tier() == n {
+			s := &members[i]
+			if s.pickable() && s.tier() == n {
 				tier = append(tier, contender{candidacy: s})
 			}
 		}
@@ -74,7 +78,8 @@ func (r *Request) pick(members []candidacy) (missing int) {
 		for _, c := range tier {
 			c.Placement = placed
 		}
-		picked, free = picked[:len(picked)+len(tier)], free-len(tier)
+		picked = picked[:len(picked)+len(tier)]
+		free -= len(tier)
 	}
 	return free
 }
@@ -84,7 +89,8 @@ func (r *Request) pick(members []candidacy) (missing int) {
 // each value over those of the next. Scores break ties.
 func spread(contenders, picked []contender, keys []string) {
 	if len(keys) > 0 && len(contenders) > 1 {
-		taken, next := groupBy(picked, keys[0]), 0
+		taken := groupBy(picked, keys[0])
+		next := 0
 		for value, group := range groupBy(contenders, keys[0]) {
 			spread(group, taken[value], keys[1:])
 			for i, c := range group {

@@ -30,9 +30,10 @@ type Request struct {
 	Holding     func(name string) bool
 	Withdrawals *v1alpha1.WithdrawalStatus
 	Now         time.Time
-	// WatchingSince is when the hub started or a blackout ended. No member counts as dark since before then.
+	// WatchingSince is when the hub started, or regained contact with most members. The time that a member has
+	// been unreachable is counted from then at the earliest.
 	WatchingSince time.Time
-	// MinFailover is a floor under failoverAfter.
+	// MinFailover is the shortest failoverAfter that is honoured. A shorter one is raised to it.
 	MinFailover time.Duration
 	// Divided is true if the members share replicas, and Unfit if some of those fit nowhere.
 	Divided, Unfit bool
@@ -67,14 +68,31 @@ type Decision struct {
 // candidacy is a member on its way through one decision.
 type candidacy struct {
 	Choice
+	// was is the member's placement in the last decision, or "" if it had none.
 	was      v1alpha1.PlacementState
 	wasReady bool
 	selected bool
-	taint    *v1alpha1.Taint
+	// taint is the strongest of the member's taints that the Bundle does not tolerate.
+	taint *v1alpha1.Taint
 	// candidate is true if the member could have the Bundle, were it not for count and failover.
 	candidate bool
-	// overdue is true if the member has been dark for so long that others are to stand in.
+	// overdue is true if the member has been unreachable for so long that others are to stand in.
 	overdue bool
+}
+
+// incumbent reports whether the member had the Bundle in the last decision, and was not being withdrawn from.
+func (s *candidacy) incumbent() bool { return s.was != "" && s.was != withdrawn }
+
+// pickable reports whether the member may be given a place now.
+func (s *candidacy) pickable() bool { return s.candidate && !s.overdue }
+
+// drainsFirst reports whether a member that loses its place keeps its objects until its replacements are Ready.
+func (s *candidacy) drainsFirst() bool {
+	if s.was == draining {
+		return true
+	}
+	displaced := s.evicted() || s.was == failedOver || s.Member.Maintenance
+	return s.selected && s.Admitted && displaced
 }
 
 // Place decides which members have a Bundle. It changes none of its input.
@@ -97,7 +115,8 @@ func (r *Request) place(fleet *Fleet, pool *pool, candidates []*Member) (d Decis
 	d.Excluded = r.explain(pool, members)
 	leaving, recheck := r.retire(members, d.Missing)
 	d.Recheck = earlier(d.Recheck, recheck)
-	if d.Withdrawals, err = r.withdraw(members, leaving); err != nil {
+	d.Withdrawals, err = r.withdraw(members, leaving)
+	if err != nil {
 		return Decision{}, err
 	}
 	d.Choices = make([]Choice, 0, len(members))
@@ -109,22 +128,30 @@ func (r *Request) place(fleet *Fleet, pool *pool, candidates []*Member) (d Decis
 	return d, nil
 }
 
-// gather merges some candidates with the members of the last decision.
+// gather merges some candidates with the members of the last decision. Both lists are sorted by name.
 func (r *Request) gather(fleet *Fleet, pool *pool, candidates []*Member) []candidacy {
 	members := make([]candidacy, 0, min(len(candidates)+len(r.Previous), len(fleet.sorted)))
-	for previous := r.Previous; len(candidates) > 0 || len(previous) > 0; {
+	previous := r.Previous
+	for len(candidates) > 0 || len(previous) > 0 {
 		var s candidacy
-		if len(candidates) > 0 && (len(previous) == 0 || candidates[0].Name <= previous[0].Name) {
-			s.Member, s.selected, candidates = candidates[0], true, candidates[1:]
-		} else if s.Member = fleet.Member(previous[0].Name); s.Member == nil {
-			previous = previous[1:]
-			continue
+		candidateIsNext := len(candidates) > 0 && (len(previous) == 0 || candidates[0].Name <= previous[0].Name)
+		if candidateIsNext {
+			s.Member = candidates[0]
+			s.selected = true
+			candidates = candidates[1:]
 		} else {
+			s.Member = fleet.Member(previous[0].Name)
+			if s.Member == nil {
+				previous = previous[1:]
+				continue
+			}
 			s.selected = pool.selector.selects(s.Member)
 		}
 		if len(previous) > 0 && previous[0].Name == s.Member.Name {
-			s.was, s.wasReady = cmp.Or(previous[0].Placement, placed), previous[0].State == v1alpha1.StateReady
-			s.ServiceAccountName, previous = previous[0].ServiceAccountName, previous[1:]
+			s.was = cmp.Or(previous[0].Placement, placed)
+			s.wasReady = previous[0].State == v1alpha1.StateReady
+			s.ServiceAccountName = previous[0].ServiceAccountName
+			previous = previous[1:]
 		} else if r.holds(s.Member) {
 			s.was = placed
 		}
@@ -136,29 +163,31 @@ func (r *Request) gather(fleet *Fleet, pool *pool, candidates []*Member) []candi
 
 func (r *Request) holds(m *Member) bool { return r.Holding != nil && r.Holding(m.Name) }
 
+// qualify works out whether tenancy and taints let a member have the Bundle.
 func (r *Request) qualify(s *candidacy) {
 	if !r.Owner.Namespaced() {
 		s.Admitted = true
 	} else if serviceAccount, ok := s.Member.Admits(r.NamespaceLabels); ok {
-		s.Admitted, s.ServiceAccountName = true, serviceAccount
+		s.Admitted = true
+		s.ServiceAccountName = serviceAccount
 	}
 	s.taint = repelledBy(s.Member, r.Placement.Tolerations)
-	incumbent := s.was != "" && s.was != withdrawn
-	s.candidate = s.selected && s.Admitted && (s.taint == nil || incumbent && !s.evicted())
+	taintsAllow := s.taint == nil || (s.incumbent() && !s.evicted())
+	s.candidate = s.selected && s.Admitted && taintsAllow
 }
 
 func (s *candidacy) evicted() bool {
 	return s.taint != nil && s.taint.Effect == v1alpha1.TaintEffectNoExecute
 }
 
-// failOver marks the candidates that have been dark for too long, and returns when the next one will have been.
+// failOver marks the candidates that have been unreachable for too long, and returns when the next one will have been.
 func (r *Request) failOver(fleet *Fleet, pool *pool, members []candidacy) (recheck time.Time) {
 	if r.Placement.FailoverAfter == nil {
 		return recheck
 	}
-	patience := max(r.Placement.FailoverAfter.Duration, r.MinFailover)
-	possible := !fleet.MostlyDark() &&
-		(pool.reachable || slices.ContainsFunc(members, func(s candidacy) bool { return s.candidate && s.Member.Available() }))
+	failoverAfter := max(r.Placement.FailoverAfter.Duration, r.MinFailover)
+	canStandIn := func(s candidacy) bool { return s.candidate && s.Member.Available() }
+	possible := !fleet.MostlyDark() && (pool.reachable || slices.ContainsFunc(members, canStandIn))
 	for i := range members {
 		s := &members[i]
 		if !s.candidate || s.Member.Ready {
@@ -166,10 +195,12 @@ func (r *Request) failOver(fleet *Fleet, pool *pool, members []candidacy) (reche
 		}
 		chosen := s.was == placed || r.Placement.Count == nil
 		if s.was == failedOver {
-			s.overdue, chosen = true, true
+			s.overdue = true
+			chosen = true
 		} else if possible && !s.Member.Paused {
-			due := later(s.Member.darkSince, r.WatchingSince).Add(patience)
-			if s.overdue = !r.Now.Before(due); !s.overdue {
+			due := later(s.Member.darkSince, r.WatchingSince).Add(failoverAfter)
+			s.overdue = !r.Now.Before(due)
+			if !s.overdue {
 				recheck = earlier(recheck, due)
 			}
 		}
@@ -185,13 +216,15 @@ func (r *Request) failOver(fleet *Fleet, pool *pool, members []candidacy) (reche
 func (r *Request) retire(members []candidacy, missing int) (leaving []*candidacy, recheck time.Time) {
 	var drains []*candidacy
 	for i := range members {
-		switch s := &members[i]; {
+		s := &members[i]
+		switch {
 		case s.Placement != "" || s.was == "" || !r.holds(s.Member):
+			// The member is settled already, or has nothing to withdraw.
 		case s.Member.Leaving || s.was == withdrawn:
 			s.Placement = withdrawn
 		case s.was == held:
 			leaving = append(leaving, s)
-		case s.was == draining || s.selected && s.Admitted && (s.evicted() || s.was == failedOver || s.Member.Maintenance):
+		case s.drainsFirst():
 			s.Placement = draining
 			drains = append(drains, s)
 		default:
@@ -202,9 +235,7 @@ func (r *Request) retire(members []candidacy, missing int) (leaving []*candidacy
 		return leaving, recheck
 	}
 	// When the placed members change, so do the shares, and what was Ready says nothing about the new ones.
-	if slices.ContainsFunc(members, func(s candidacy) bool {
-		return (s.Placement == placed) != (s.was == placed) || s.Placement == draining && s.was != draining
-	}) {
+	if slices.ContainsFunc(members, changesShares) {
 		return leaving, r.Now.Add(time.Second)
 	}
 	if missing == 0 && !r.Unfit && r.replacementsReady(members) {
@@ -220,12 +251,21 @@ func (r *Request) retire(members []candidacy, missing int) (leaving []*candidacy
 	return leaving, recheck
 }
 
-// replacementsReady waits for members that cannot be reached only where they stand in
-// for the drained one. Where every member has a whole copy of its own, none does.
+// changesShares reports whether a member gains or loses its place, or begins to drain, in this decision.
+func changesShares(s candidacy) bool {
+	placeChanged := (s.Placement == placed) != (s.was == placed)
+	beginsToDrain := s.Placement == draining && s.was != draining
+	return placeChanged || beginsToDrain
+}
+
+// replacementsReady reports whether the placed members are Ready, so that a drained one can go. It waits for an
+// unavailable member only if members stand in for each other, which they do not when each has a whole copy.
 func (r *Request) replacementsReady(members []candidacy) bool {
-	some, substitutes := false, r.Divided || r.Placement.Count != nil
+	substitutes := r.Divided || r.Placement.Count != nil
+	some := false
 	for i := range members {
-		if s := &members[i]; s.Placement == placed && (substitutes || s.Member.Available()) {
+		s := &members[i]
+		if s.Placement == placed && (substitutes || s.Member.Available()) {
 			if !s.wasReady || !s.Member.Ready {
 				return false
 			}
@@ -235,7 +275,7 @@ func (r *Request) replacementsReady(members []candidacy) bool {
 	return some
 }
 
-// earlier treats the zero time as never.
+// earlier returns the earlier of two times. It treats the zero time as never.
 func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b

@@ -22,15 +22,16 @@ type pool struct {
 	// unknown are the names in the placement that no member has.
 	unknown                          []string
 	notAdmitted, tainted, candidates []*Member
-	// dark are the candidates that are not Ready, and reachable is true if any candidate can be written to.
-	dark      []*Member
+	// dark are the candidates that are not Ready.
+	dark []*Member
+	// reachable is true if any candidate is available.
 	reachable bool
 }
 
-// pool returns the pool of a request, from memory if it can.
+// pool returns the pool of a request, from the cache if it is there.
 func (f *Fleet) pool(r *Request) (*pool, error) {
 	if len(r.Placement.Clusters) > 0 {
-		// Looking up a list of names is no more work than comparing it with another.
+		// Looking the names up is no more work than finding them in the cache would be.
 		return f.newPool(r)
 	}
 	key, err := json.Marshal(struct {
@@ -64,13 +65,15 @@ func (f *Fleet) newPool(r *Request) (*pool, error) {
 	p := &pool{selector: selector, unknown: unknown}
 	for _, m := range selected {
 		newcomer := candidacy{Choice: Choice{Member: m}, selected: true}
-		switch r.qualify(&newcomer); {
+		r.qualify(&newcomer)
+		switch {
 		case !newcomer.Admitted:
 			p.notAdmitted = append(p.notAdmitted, m)
 		case !newcomer.candidate:
 			p.tainted = append(p.tainted, m)
 		default:
-			p.candidates, p.reachable = append(p.candidates, m), p.reachable || m.Available()
+			p.candidates = append(p.candidates, m)
+			p.reachable = p.reachable || m.Available()
 			if !m.Ready {
 				p.dark = append(p.dark, m)
 			}
@@ -83,14 +86,16 @@ func (f *Fleet) newPool(r *Request) (*pool, error) {
 func (r *Request) shortlist(fleet *Fleet, pool *pool) []*Member {
 	var list []*Member
 	if r.Placement.FailoverAfter != nil {
-		// Status says which of these have been dark for too long.
+		// These are needed because status says which of them have been unreachable for too long.
 		list = pool.dark
 	}
 	incumbents := r.gather(fleet, pool, nil)
 	r.failOver(fleet, pool, incumbents)
-	count, staying := int(*r.Placement.Count), 0
+	count := int(*r.Placement.Count)
+	staying := 0
 	for i := range incumbents {
-		if s := &incumbents[i]; s.candidate && !s.overdue && s.tier() < tierNew {
+		s := &incumbents[i]
+		if s.pickable() && s.tier() < tierNew {
 			staying++
 		}
 	}
@@ -120,7 +125,8 @@ func (r *Request) best(members []*Member, count int) []*Member {
 		score  uint64
 		member *Member
 	}
-	lottery, best := newLottery(r.Owner.String()), make([]ticket, 0, min(2*count, len(members)))
+	lottery := newLottery(r.Owner.String())
+	best := make([]ticket, 0, min(2*count, len(members)))
 	cutoff := ^uint64(0)
 	trim := func() {
 		slices.SortFunc(best, func(a, b ticket) int {
@@ -130,14 +136,18 @@ func (r *Request) best(members []*Member, count int) []*Member {
 			return byName(a.member, b.member)
 		})
 		if len(best) > count {
-			cutoff, best = best[count].score, best[:count]
+			cutoff = best[count].score
+			best = best[:count]
 		}
 	}
 	for _, m := range members {
-		if score := lottery.score(m.Name); score <= cutoff && m.Available() {
-			if best = append(best, ticket{score, m}); len(best) == 2*count {
-				trim()
-			}
+		score := lottery.score(m.Name)
+		if score > cutoff || !m.Available() {
+			continue
+		}
+		best = append(best, ticket{score, m})
+		if len(best) == 2*count {
+			trim()
 		}
 	}
 	trim()

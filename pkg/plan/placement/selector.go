@@ -53,7 +53,8 @@ func (s Selector) choose(fleet *Fleet) (members []*Member, unknown []string) {
 		}
 	}
 	for _, name := range s.names {
-		if m := fleet.Member(name); m != nil && !m.Leaving {
+		m := fleet.Member(name)
+		if m != nil && !m.Leaving {
 			members = append(members, m)
 		} else {
 			unknown = append(unknown, name)
@@ -85,8 +86,8 @@ func tolerates(t v1alpha1.Toleration, taint *v1alpha1.Taint) bool {
 	return t.Key == taint.Key && t.Value == taint.Value
 }
 
-// SelectorWork estimates the work of compiling a selector and matching it against some members, in the bytes of a budget.Meter.
-// A label selector goes through all its values for each member, whereas a name is looked up.
+// SelectorWork estimates the work of compiling a selector and matching it against some members, in the bytes of a
+// budget.Meter. A label selector goes through all its values for each member, whereas a name is looked up.
 func SelectorWork(spec v1alpha1.MemberSelector, members int) int {
 	const perName, perTerm = 16, 32
 	return perName*len(spec.Clusters) + members + Terms(spec)*(perTerm+members)

@@ -15,12 +15,14 @@ import (
 // withdrawalWindow is the time over which maxWithdrawals counts.
 const withdrawalWindow = 10 * time.Minute
 
-// withdraw lets the leaving members go or holds them all, and returns the new account.
+// withdraw lets the leaving members go or holds them all, and returns the new status of withdrawals.
 func (r *Request) withdraw(members []candidacy, leaving []*candidacy) (*v1alpha1.WithdrawalStatus, error) {
-	account, approved := r.Withdrawals, sets.Set[string](nil)
+	account := r.Withdrawals
+	var approved sets.Set[string]
 	if account != nil && account.Approval != nil && len(account.Approval.Clusters) > 0 {
 		// An approval is for what was held when it was given, so none of it is kept for later.
-		approved, account = sets.New(account.Approval.Clusters...), account.DeepCopy()
+		approved = sets.New(account.Approval.Clusters...)
+		account = account.DeepCopy()
 		account.Approval.Clusters = nil
 	}
 	if len(leaving) == 0 {
@@ -33,9 +35,9 @@ func (r *Request) withdraw(members []candidacy, leaving []*candidacy) (*v1alpha1
 	released := func(s *candidacy) bool { return s.was == held && approved.Has(s.Member.Name) }
 	// A hold outlasts its cause. Otherwise whoever undoes a mistake member by
 	// member would lose the last few, as soon as they fit the budget.
-	hold := exceeded ||
-		slices.ContainsFunc(leaving, func(s *candidacy) bool { return (s.was == held || r.mayBeAhead(s.Member)) && !released(s) }) ||
-		!slices.ContainsFunc(members, func(s candidacy) bool { return s.Placement == placed })
+	needsApproval := func(s *candidacy) bool { return (s.was == held || r.mayBeAhead(s.Member)) && !released(s) }
+	isPlaced := func(s candidacy) bool { return s.Placement == placed }
+	hold := exceeded || slices.ContainsFunc(leaving, needsApproval) || !slices.ContainsFunc(members, isPlaced)
 	var begun int32
 	for _, s := range leaving {
 		if hold && !released(s) {
@@ -51,13 +53,15 @@ func (r *Request) withdraw(members []candidacy, leaving []*candidacy) (*v1alpha1
 	return r.record(account, begun), nil
 }
 
+// exceedsBudget reports whether the leaving members, with those that left recently, are more than maxWithdrawals.
 func (r *Request) exceedsBudget(members []candidacy, leaving int) (bool, error) {
-	recent, holders := 0, 0
+	var recent, holders int
 	for _, entry := range r.recent() {
 		recent += int(entry.Count)
 	}
 	for i := range members {
-		if s := &members[i]; s.was != "" && s.was != withdrawn && !s.Member.Leaving && r.holds(s.Member) {
+		s := &members[i]
+		if s.incumbent() && !s.Member.Leaving && r.holds(s.Member) {
 			holders++
 		}
 	}
@@ -82,7 +86,9 @@ func (r *Request) recent() []v1alpha1.WithdrawalCount {
 // record adds withdrawals to the account, which has at most one entry for each minute.
 func (r *Request) record(account *v1alpha1.WithdrawalStatus, count int32) *v1alpha1.WithdrawalStatus {
 	recent := r.recent()
-	if last := len(recent) - 1; last >= 0 && recent[last].Time.Truncate(time.Minute).Equal(r.Now.Truncate(time.Minute)) {
+	last := len(recent) - 1
+	thisMinute := r.Now.Truncate(time.Minute)
+	if last >= 0 && recent[last].Time.Truncate(time.Minute).Equal(thisMinute) {
 		count += recent[last].Count
 		recent = recent[:last]
 	}

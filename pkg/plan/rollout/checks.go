@@ -12,7 +12,7 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// maxChecks bounds the checks of a stage times its members, all of which status holds.
+// maxChecks bounds the number of a stage's checks times the number of its members, because status lists each pair.
 const maxChecks = 2000
 
 // sample takes in what the stage's checks have found, and asks for more of each member that is Ready on the revision.
@@ -30,7 +30,8 @@ func (r *run) sample(s stage, members []*Member) bool {
 	var fail func()
 	for _, m := range members {
 		for _, spec := range s.Checks {
-			key, status := analysis.KeyOf(r.Revision, s.Name, m.Name, spec), stored[[2]string{m.Name, spec.Name}]
+			key := analysis.KeyOf(r.Revision, s.Name, m.Name, spec)
+			status := stored[[2]string{m.Name, spec.Name}]
 			tally, sampled := r.Samples[key]
 			if sampled && analysis.IsNews(status, tally.CheckStatus) {
 				status = tally.CheckStatus
@@ -46,17 +47,19 @@ func (r *run) sample(s stage, members []*Member) bool {
 				continue
 			}
 			r.Status.Checks = append(r.Status.Checks, status)
+			// An earlier error may have passed, or be from before the hub was down. So a check without a verdict
+			// fails only on a sample that was taken at its deadline or later.
+			sampledAtDeadline := sampled && !tally.At.Before(request.Deadline)
 			switch {
 			case fail != nil:
+				// Only the first failure is reported.
 			case status.Failures > spec.FailureLimit:
-				fail = func() {
-					r.fail(m, v1alpha1.ReasonCheckFailed, fmt.Sprintf("check %s failed in member %s on revision %d", spec.Name, m.Name, r.Revision), status.Message)
-				}
-			// An earlier error may have passed, or be from before the hub was down, so it takes a sample at the deadline to fail.
-			case status.Verdict == v1alpha1.CheckUnknown && sampled && !tally.At.Before(request.Deadline):
-				fail = func() {
-					r.fail(m, v1alpha1.ReasonCheckUnknown, fmt.Sprintf("check %s had no verdict in member %s on revision %d for %s", spec.Name, m.Name, r.Revision, r.deadline()), tally.Message)
-				}
+				text := fmt.Sprintf("check %s failed in member %s on revision %d", spec.Name, m.Name, r.Revision)
+				fail = func() { r.fail(m, v1alpha1.ReasonCheckFailed, text, status.Message) }
+			case status.Verdict == v1alpha1.CheckUnknown && sampledAtDeadline:
+				text := fmt.Sprintf("check %s had no verdict in member %s on revision %d for %s",
+					spec.Name, m.Name, r.Revision, r.deadline())
+				fail = func() { r.fail(m, v1alpha1.ReasonCheckUnknown, text, tally.Message) }
 			}
 		}
 	}
@@ -66,7 +69,7 @@ func (r *run) sample(s stage, members []*Member) bool {
 	return fail == nil
 }
 
-// checksPass reports whether each check has passed its latest sample, and that was taken no earlier than the end of the soak.
+// checksPass reports whether each check has passed a sample that was taken no earlier than the end of the soak.
 func (r *run) checksPass(s stage, end time.Time) bool {
 	for _, request := range r.requests {
 		tally := r.Samples[request.Key]
@@ -75,7 +78,8 @@ func (r *run) checksPass(s stage, end time.Time) bool {
 		}
 		text := fmt.Sprintf("stage %s waits for check %s to pass in member %s", s.Name, request.Name, request.Member)
 		if known := request.Known; known.Verdict == v1alpha1.CheckUnknown {
-			text += fmt.Sprintf(", and fails at %s: %s", known.Since.Add(r.deadline()).UTC().Format(time.RFC3339), known.Message)
+			deadline := known.Since.Add(r.deadline())
+			text += fmt.Sprintf(", and fails at %s: %s", deadline.UTC().Format(time.RFC3339), known.Message)
 		}
 		r.report(v1alpha1.RolloutChecking, "", text)
 		return false
@@ -89,10 +93,16 @@ func (r *run) showValues(stored *v1alpha1.RolloutStatus) {
 	if len(r.Status.Checks) == 0 || equality.Semantic.DeepEqual(r.Status, stored) {
 		return
 	}
+	byMember := func(c v1alpha1.CheckStatus, member string) int { return cmp.Compare(c.Cluster, member) }
+	checks := r.Status.Checks
 	for key, tally := range r.Samples {
-		i, found := slices.BinarySearchFunc(r.Status.Checks, key.Member, func(c v1alpha1.CheckStatus, member string) int { return cmp.Compare(c.Cluster, member) })
-		for ; found && i < len(r.Status.Checks) && r.Status.Checks[i].Cluster == key.Member; i++ {
-			if c := &r.Status.Checks[i]; key.Revision == r.Revision && key.Stage == r.Status.Stage && c.Name == key.Name && c.Verdict == v1alpha1.CheckPassed {
+		if key.Revision != r.Revision || key.Stage != r.Status.Stage {
+			continue
+		}
+		first, _ := slices.BinarySearchFunc(checks, key.Member, byMember)
+		for i := first; i < len(checks) && checks[i].Cluster == key.Member; i++ {
+			c := &checks[i]
+			if c.Name == key.Name && c.Verdict == v1alpha1.CheckPassed {
 				c.Value = tally.Value
 			}
 		}

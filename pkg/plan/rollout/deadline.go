@@ -17,7 +17,8 @@ func (r *run) deadline() time.Duration {
 }
 
 func (m *Member) stopDeadline() {
-	m.ProgressingSince, m.Relapsed = nil, false
+	m.ProgressingSince = nil
+	m.Relapsed = false
 }
 
 // watch keeps the deadlines of the members that have the revision, and stops the rollout if one of them fails.
@@ -31,11 +32,13 @@ func (r *run) watch() {
 		case m.Revision != r.Revision || !m.Reachable:
 			m.stopDeadline()
 		case m.Health == Failed:
-			r.fail(m, v1alpha1.ReasonMemberFailed, fmt.Sprintf("member %s failed on revision %d", m.Name, r.Revision), m.Detail)
+			text := fmt.Sprintf("member %s failed on revision %d", m.Name, r.Revision)
+			r.fail(m, v1alpha1.ReasonMemberFailed, text, m.Detail)
 			return
 		case m.Health == Ready || m.Health == Unreported:
 		case m.ProgressingSince == nil:
-			m.ProgressingSince, m.Relapsed = r.stamp(), true
+			m.ProgressingSince = r.stamp()
+			m.Relapsed = true
 		case !r.Now.Before(m.ProgressingSince.Add(r.deadline())):
 			r.fail(m, v1alpha1.ReasonProgressDeadlineExceeded, r.describeMissedDeadline(m), m.Detail)
 			return
@@ -45,12 +48,13 @@ func (r *run) watch() {
 
 func (r *run) describeMissedDeadline(m *Member) string {
 	if m.Relapsed {
-		return fmt.Sprintf("member %s did not come to stay Ready on revision %d within %s", m.Name, r.Revision, r.deadline())
+		return fmt.Sprintf("member %s did not come to stay Ready on revision %d within %s",
+			m.Name, r.Revision, r.deadline())
 	}
 	return fmt.Sprintf("member %s was not Ready on revision %d within %s", m.Name, r.Revision, r.deadline())
 }
 
-// stopDeadlines stops those of the members of a stage that are Ready.
+// stopDeadlines stops the deadlines of a stage's members that are Ready.
 //
 // One relapse only begins the soak again, because a drained node or an autoscaler can cause it. The deadline that it
 // starts goes on until the member has stayed Ready through the soak. Otherwise a workload that crashes now and then
@@ -78,8 +82,9 @@ func (r *run) stopDeadlines(s stage) {
 
 // awaitsSoak reports whether the rollout is at a stage whose soak is not over.
 func (r *run) awaitsSoak(s stage) bool {
-	if !r.running() || r.Status.Stage != s.Name || s.Soak == nil || r.Emergency {
+	if s.Soak == nil || r.Emergency {
 		return false
 	}
-	return r.Status.Phase != v1alpha1.RolloutChecking
+	atStage := r.running() && r.Status.Stage == s.Name
+	return atStage && r.Status.Phase != v1alpha1.RolloutChecking
 }

@@ -42,7 +42,8 @@ type Member struct {
 	Detail string
 	// Reachable is true if the member is Ready and not paused.
 	Reachable bool
-	// Held is the reason of a hold that keeps the member from finishing the latest revision. It waits for a person, and so has no deadline.
+	// Held is the reason of a hold that keeps the member from finishing the latest revision.
+	// A held member waits for a person, and so has no deadline.
 	Held string
 	// Same is true if the member's revision is the last good one, and the latest has the same content.
 	Same bool
@@ -72,7 +73,7 @@ type Input struct {
 	Members  []Member
 	// Emergency is true if the latest revision passes approvals, soaks and checks.
 	Emergency bool
-	// Samples say how the checks stand that the last decisions asked for.
+	// Samples has the tallies of the checks that earlier decisions asked for.
 	Samples map[analysis.Key]analysis.Tally
 	Now     time.Time
 }
@@ -83,7 +84,7 @@ type Assignment struct {
 	Stage            string
 	ProgressingSince *metav1.Time
 	Relapsed         bool
-	// Gate is set if the member would have been given another revision, but for that.
+	// Gate is set if only the member's gate keeps it from getting another revision.
 	Gate *Gate
 }
 
@@ -107,8 +108,10 @@ func Decide(in Input) (Decision, error) {
 	}
 	in.Members = slices.Clone(in.Members)
 	for i := range in.Members {
-		if m := &in.Members[i]; !m.Reachable || m.Maintenance {
-			m.Held, m.Reachable = "", false
+		m := &in.Members[i]
+		if !m.Reachable || m.Maintenance {
+			m.Held = ""
+			m.Reachable = false
 		} else if m.Held != "" {
 			m.Reachable = false
 		}
@@ -138,34 +141,51 @@ func Decide(in Input) (Decision, error) {
 	r.settle()
 	r.showValues(in.Status)
 
-	d := Decision{Assignments: make([]Assignment, len(r.Members)), Status: r.Status, LastGood: r.LastGood, Checks: r.requests, Recheck: r.recheck}
+	d := Decision{
+		Assignments: make([]Assignment, len(r.Members)),
+		Status:      r.Status,
+		LastGood:    r.LastGood,
+		Checks:      r.requests,
+		Recheck:     r.recheck,
+	}
 	for _, s := range stages {
 		for _, i := range s.members {
 			m := &r.Members[i]
 			d.Assignments[i] = Assignment{
-				Revision: m.Revision, Stage: s.Name, ProgressingSince: m.ProgressingSince, Relapsed: m.Relapsed, Gate: r.closed[m.Name],
+				Revision:         m.Revision,
+				Stage:            s.Name,
+				ProgressingSince: m.ProgressingSince,
+				Relapsed:         m.Relapsed,
+				Gate:             r.closed[m.Name],
 			}
 		}
 	}
 	return d, nil
 }
 
+// allAtOnce decides for a Bundle that has no rollout policy.
 func allAtOnce(in Input) Decision {
 	d := Decision{Assignments: make([]Assignment, len(in.Members)), LastGood: in.LastGood}
-	good, allInMaintenance := len(in.Members) > 0, !slices.ContainsFunc(in.Members, func(m Member) bool { return !m.Maintenance })
+	allInMaintenance := !slices.ContainsFunc(in.Members, func(m Member) bool { return !m.Maintenance })
+	good := len(in.Members) > 0
 	for i, m := range in.Members {
-		switch a := &d.Assignments[i]; {
+		a := &d.Assignments[i]
+		switch {
 		case m.Waiting:
 			a.Revision = m.Revision
 		case m.Gate == nil:
 			a.Revision = in.Revision
 		case m.Revision == 0 && m.GoodGate == nil:
-			// It stands in for a member that has failed over.
-			a.Revision, a.Gate = in.LastGood, m.Gate
+			// This member stands in for one that has failed over, so it gets the last good revision meanwhile.
+			a.Revision = in.LastGood
+			a.Gate = m.Gate
 		default:
-			a.Revision, a.Gate = m.Revision, m.Gate
+			a.Revision = m.Revision
+			a.Gate = m.Gate
 		}
-		good = good && (m.Revision == in.Revision && m.Health == Ready || m.Maintenance && !allInMaintenance)
+		ready := m.Revision == in.Revision && m.Health == Ready
+		excused := m.Maintenance && !allInMaintenance
+		good = good && (ready || excused)
 	}
 	if good {
 		d.LastGood = in.Revision
@@ -203,7 +223,8 @@ func (r *run) running() bool {
 }
 
 func (r *run) fail(m *Member, reason, message, detail string) {
-	r.Status.Cluster, r.requests = m.Name, nil
+	r.Status.Cluster = m.Name
+	r.requests = nil
 	clear(r.closed)
 	if detail != "" {
 		message += ": " + detail
@@ -224,11 +245,16 @@ func (r *run) complete() {
 }
 
 func (r *run) enter(stage string) {
-	r.Status.Stage, r.Status.SoakStartedAt, r.Status.Checks, r.Status.Cluster = stage, nil, nil, ""
+	r.Status.Stage = stage
+	r.Status.SoakStartedAt = nil
+	r.Status.Checks = nil
+	r.Status.Cluster = ""
 }
 
 func (r *run) report(phase v1alpha1.RolloutPhase, reason, message string) {
-	r.Status.Phase, r.Status.Reason, r.Status.Message = phase, reason, message
+	r.Status.Phase = phase
+	r.Status.Reason = reason
+	r.Status.Message = message
 	if phase != v1alpha1.RolloutSoaking && phase != v1alpha1.RolloutChecking {
 		r.Status.SoakStartedAt = nil
 	}
@@ -241,9 +267,10 @@ func (r *run) settle() {
 	}
 	for i := range r.Members {
 		m := &r.Members[i]
-		// The way back does not wait for dependencies.
-		back := r.Status.Phase == v1alpha1.RolloutRolledBack && m.Revision != 0
-		if (back || !m.Waiting && (m.Revision == 0 || r.Status.Phase == v1alpha1.RolloutComplete)) && r.admits(m, r.LastGood) {
+		// A rollback does not wait for dependencies.
+		rollsBack := r.Status.Phase == v1alpha1.RolloutRolledBack && m.Revision != 0
+		catchesUp := !m.Waiting && (m.Revision == 0 || r.Status.Phase == v1alpha1.RolloutComplete)
+		if (rollsBack || catchesUp) && r.admits(m, r.LastGood) {
 			m.Revision = r.LastGood
 		}
 		if !r.running() {

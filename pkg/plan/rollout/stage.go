@@ -26,13 +26,15 @@ type stage struct {
 // sortIntoStages returns the listed stages, followed by the one for all other members.
 func sortIntoStages(policy *v1alpha1.Rollout, members []Member) ([]stage, error) {
 	listed := len(policy.Stages)
-	stages, selectors := make([]stage, listed+1), make([]placement.Selector, listed)
+	stages := make([]stage, listed+1)
+	selectors := make([]placement.Selector, listed)
 	stages[listed].Name = v1alpha1.LastStage
 	for i, spec := range policy.Stages {
-		var err error
-		if selectors[i], err = placement.NewSelector(spec.MemberSelector); err != nil {
+		selector, err := placement.NewSelector(spec.MemberSelector)
+		if err != nil {
 			return nil, fmt.Errorf("stage %s: %w", spec.Name, err)
 		}
+		selectors[i] = selector
 		stages[i].Stage = spec
 	}
 	for i, m := range members {
@@ -73,13 +75,15 @@ func (r *run) advance(stages []stage) {
 			if m.Revision != r.Revision && !m.Waiting && r.admits(m, r.Revision) {
 				r.assign(m)
 			}
-			if laggard == nil && m.Revision == r.Revision && m.Reachable && m.Health != Ready {
+			lags := m.Revision == r.Revision && m.Reachable && m.Health != Ready
+			if laggard == nil && lags {
 				laggard = m
 			}
 		}
 	}
 	// Approvals may pass every member by, but cannot make a revision good.
-	if !slices.ContainsFunc(r.Members, func(m Member) bool { return m.Revision == r.Revision && m.Reachable && m.Health == Ready }) {
+	runsRevision := func(m Member) bool { return m.Revision == r.Revision && m.Reachable && m.Health == Ready }
+	if !slices.ContainsFunc(r.Members, runsRevision) {
 		r.report(v1alpha1.RolloutProgressing, "", "waiting for any member to be Ready")
 		return
 	}
@@ -89,33 +93,40 @@ func (r *run) advance(stages []stage) {
 // pass works on one stage, and reports whether the revision is through it.
 func (r *run) pass(s stage, first, last bool, laggard *Member) bool {
 	if len(s.members) == 0 && (!last || len(r.Members) == 0) {
-		r.report(v1alpha1.RolloutBlocked, v1alpha1.ReasonEmptyStage,
-			fmt.Sprintf("stage %s has none of the Bundle's members; correct spec.rollout or the members' labels", s.Name))
+		r.report(v1alpha1.RolloutBlocked, v1alpha1.ReasonEmptyStage, fmt.Sprintf(
+			"stage %s has none of the Bundle's members; correct spec.rollout or the members' labels", s.Name))
 		return false
 	}
-	if laggard == nil && len(s.members) > 0 && !slices.ContainsFunc(s.members, func(i int) bool { m := &r.Members[i]; return !m.Same || m.Health != Ready || m.Gate != nil }) {
+	if laggard == nil && r.changesNothing(s) {
 		// Nothing changes in these members, so there is nothing to approve or to watch.
 		for _, i := range s.members {
 			r.Members[i].Revision = r.Revision
 		}
 		return true
 	}
-	approved := r.Emergency || slices.ContainsFunc(r.Status.Approvals, func(a v1alpha1.StageApproval) bool { return a.Stage == s.Name })
+	approvesStage := func(a v1alpha1.StageApproval) bool { return a.Stage == s.Name }
+	approved := r.Emergency || slices.ContainsFunc(r.Status.Approvals, approvesStage)
 	if s.Approval && !approved {
-		r.report(v1alpha1.RolloutAwaitingApproval, "", fmt.Sprintf("stage %s of revision %d needs approval", s.Name, r.Revision))
+		text := fmt.Sprintf("stage %s of revision %d needs approval", s.Name, r.Revision)
+		r.report(v1alpha1.RolloutAwaitingApproval, "", text)
 		return false
 	}
-	members, unreachable, drained := r.muster(s)
+	members, unreachable, drained := r.sortByReach(s)
 	switch {
 	case len(unreachable) > 0:
 		r.block(s, unreachable)
 		return false
 	case len(members) == 0 && drained != nil:
-		r.admits(drained, r.Revision)
-		r.wait(s, drained, &Gate{v1alpha1.GateStatus{Reason: v1alpha1.ReasonMaintenance}, "is in maintenance and is all that the stage has; undrain it, or approve the stage to pass it by"})
+		r.admits(drained, r.Revision) // This notes the member's gate, if it has one.
+		r.wait(s, drained, &Gate{
+			GateStatus: v1alpha1.GateStatus{Reason: v1alpha1.ReasonMaintenance},
+			Message: "is in maintenance and is all that the stage has; " +
+				"undrain it, or approve the stage to pass it by",
+		})
 		return false
 	case len(s.Checks)*len(s.members) > maxChecks && !r.Emergency:
-		r.report(v1alpha1.RolloutBlocked, v1alpha1.ReasonStatusTooLarge, fmt.Sprintf("the checks of stage %s times its members exceed %d; split the stage", s.Name, maxChecks))
+		text := fmt.Sprintf("the checks of stage %s times its members exceed %d; split the stage", s.Name, maxChecks)
+		r.report(v1alpha1.RolloutBlocked, v1alpha1.ReasonStatusTooLarge, text)
 		return false
 	}
 	if laggard == nil {
@@ -127,7 +138,8 @@ func (r *run) pass(s stage, first, last bool, laggard *Member) bool {
 	}
 
 	var gated *Member
-	done, unreported := true, false
+	done := true
+	unreported := false
 	for _, m := range members {
 		if r.closed[m.Name] != nil {
 			gated = cmp.Or(gated, m)
@@ -136,17 +148,23 @@ func (r *run) pass(s stage, first, last bool, laggard *Member) bool {
 		done = done && m.Revision == r.Revision && (m.Health == Ready || m.Health == Unreported)
 		unreported = unreported || m.Health == Unreported
 	}
+	// A member that has not reported yet neither begins a wait or a soak, nor ends one that has begun.
+	mayWait := !unreported || r.Status.Phase == v1alpha1.RolloutWaiting
+	maySoak := !unreported || r.Status.SoakStartedAt != nil
 	switch {
-	case gated != nil && done && (!unreported || r.Status.Phase == v1alpha1.RolloutWaiting):
+	case gated != nil && done && mayWait:
 		r.wait(s, gated, gated.Gate)
 		return false
-	case gated != nil || !done || unreported && r.Status.SoakStartedAt == nil:
+	case gated != nil || !done || !maySoak:
 		r.report(v1alpha1.RolloutProgressing, "", describeProgress(s, members, laggard, r.Revision))
 		return false
 	}
-	if workload := untried(members); workload != "" && first && !approved && len(s.members) < len(r.Members) {
+	workload := untried(members)
+	mustTryChange := first && !approved && len(s.members) < len(r.Members)
+	if workload != "" && mustTryChange {
 		r.report(v1alpha1.RolloutBlocked, v1alpha1.ReasonEmptyStage, fmt.Sprintf(
-			"stage %s runs no replica of %s, so it says nothing of the change; give it a min in spec.replicas, or approve the stage", s.Name, workload))
+			"stage %s runs no replica of %s, so it says nothing of the change; "+
+				"give it a min in spec.replicas, or approve the stage", s.Name, workload))
 		return false
 	}
 	var end time.Time
@@ -159,7 +177,8 @@ func (r *run) pass(s stage, first, last bool, laggard *Member) bool {
 			r.requests[i].Final = end
 		}
 		if r.Now.Before(end) || unreported || laggard != nil {
-			r.report(v1alpha1.RolloutSoaking, "", fmt.Sprintf("stage %s must stay Ready for %s", s.Name, s.Soak.Duration))
+			text := fmt.Sprintf("stage %s must stay Ready for %s", s.Name, s.Soak.Duration)
+			r.report(v1alpha1.RolloutSoaking, "", text)
 			r.recheckAt(end)
 			return false
 		}
@@ -171,9 +190,22 @@ func (r *run) pass(s stage, first, last bool, laggard *Member) bool {
 	return r.checksPass(s, end)
 }
 
+// changesNothing reports whether a stage has members, and all of them are Ready on the same content already.
+func (r *run) changesNothing(s stage) bool {
+	for _, i := range s.members {
+		m := &r.Members[i]
+		if !m.Same || m.Health != Ready || m.Gate != nil {
+			return false
+		}
+	}
+	return len(s.members) > 0
+}
+
 // wait reports that nothing is left to do in a stage until a member's owner lets the revision in.
 func (r *run) wait(s stage, m *Member, gate *Gate) {
-	r.report(v1alpha1.RolloutWaiting, gate.Reason, fmt.Sprintf("stage %s of revision %d waits for member %s, which %s", s.Name, r.Revision, m.Name, gate.Message))
+	text := fmt.Sprintf("stage %s of revision %d waits for member %s, which %s",
+		s.Name, r.Revision, m.Name, gate.Message)
+	r.report(v1alpha1.RolloutWaiting, gate.Reason, text)
 }
 
 // untried returns a changed workload that none of the members runs, or "".
@@ -189,14 +221,16 @@ func untried(members []*Member) string {
 	return ""
 }
 
-// muster returns the stage's reachable members, and the others that no approval passes by. Of those in maintenance it returns one.
-func (r *run) muster(s stage) (reachable, unreachable []*Member, drained *Member) {
+// sortByReach returns a stage's reachable members, its unreachable ones, and the first that is in maintenance.
+// It leaves out a member that cannot be reached if an approval has skipped it.
+func (r *run) sortByReach(s stage) (reachable, unreachable []*Member, drained *Member) {
 	skipped := sets.New[string]()
 	for _, approval := range r.Status.Approvals {
 		skipped.Insert(approval.Skipped...)
 	}
 	for _, i := range s.members {
-		switch m := &r.Members[i]; {
+		m := &r.Members[i]
+		switch {
 		case m.Reachable:
 			reachable = append(reachable, m)
 		case skipped.Has(m.Name):
@@ -209,18 +243,21 @@ func (r *run) muster(s stage) (reachable, unreachable []*Member, drained *Member
 	return reachable, unreachable, drained
 }
 
-// block reports the members that a stage cannot go on without. A hold comes first, as it has its own way out.
+// block reports the members that a stage cannot go on without. A held member is reported in preference to
+// unreachable ones, because a hold has its own remedy.
 func (r *run) block(s stage, members []*Member) {
 	var names []string
 	for _, m := range members {
 		if m.Held != "" {
-			r.report(v1alpha1.RolloutBlocked, m.Held, strings.TrimSuffix(fmt.Sprintf("stage %s waits for member %s: %s", s.Name, m.Name, m.Detail), ": "))
+			text := fmt.Sprintf("stage %s waits for member %s: %s", s.Name, m.Name, m.Detail)
+			r.report(v1alpha1.RolloutBlocked, m.Held, strings.TrimSuffix(text, ": "))
 			return
 		}
 		names = append(names, m.Name)
 	}
 	r.report(v1alpha1.RolloutBlocked, v1alpha1.ReasonMemberUnreachable, fmt.Sprintf(
-		"stage %s waits for unreachable or paused members: %s; approve the stage to pass them by", s.Name, message.Some(names)))
+		"stage %s waits for unreachable or paused members: %s; approve the stage to pass them by",
+		s.Name, message.Some(names)))
 }
 
 // update gives the revision to as many members as may be changing at once.
@@ -248,14 +285,15 @@ func (r *run) update(members []*Member, width int) {
 }
 
 func (r *run) assign(m *Member) {
-	m.Revision, m.Health = r.Revision, Progressing
+	m.Revision = r.Revision
+	m.Health = Progressing
 	m.stopDeadline()
 	if m.Reachable {
 		m.ProgressingSince = r.stamp()
 	}
 }
 
-// describeProgress counts nothing, so that the message does not change with every member.
+// describeProgress says what a stage is doing. It gives no counts, so that status does not change with every member.
 func describeProgress(s stage, members []*Member, laggard *Member, revision int64) string {
 	if laggard != nil {
 		return fmt.Sprintf("stage %s waits for member %s of an earlier stage to be Ready", s.Name, laggard.Name)

@@ -2,7 +2,6 @@
 package changepolicy
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -11,7 +10,7 @@ import (
 
 // Policy is a compiled ChangePolicy. A nil one lets everything pass.
 type Policy struct {
-	// Approval is true if each revision needs one.
+	// Approval is true if each revision needs the approval of the member's owner.
 	Approval bool
 	windows  []window
 	freezes  []v1alpha1.Freeze
@@ -19,17 +18,23 @@ type Policy struct {
 	windowed bool
 }
 
-// New compiles a policy. It returns nil for one that asks for nothing. A window that validation would refuse never opens.
+// New compiles a policy. It returns nil for a policy that asks for nothing.
+// A window that validation would refuse never opens.
 func New(spec *v1alpha1.ChangePolicy) *Policy {
 	if !Asks(spec) {
 		return nil
 	}
 	p := &Policy{Approval: spec.Approval, freezes: spec.Freezes, windowed: len(spec.Windows) > 0}
 	for _, w := range spec.Windows {
-		schedule, badSchedule := ParseSchedule(w.Schedule)
-		if zone, badZone := LoadZone(w.TimeZone); cmp.Or(badSchedule, badZone) == nil {
-			p.windows = append(p.windows, window{schedule, w.Duration.Duration, zone})
+		schedule, err := ParseSchedule(w.Schedule)
+		if err != nil {
+			continue
 		}
+		zone, err := LoadZone(w.TimeZone)
+		if err != nil {
+			continue
+		}
+		p.windows = append(p.windows, window{schedule: schedule, duration: w.Duration.Duration, zone: zone})
 	}
 	return p
 }
@@ -50,7 +55,7 @@ type Closure struct {
 	Reason string
 	// Detail is the reason of a freeze, in its owner's words.
 	Detail string
-	// Until is when one next may. It is zero if that is not known.
+	// Until is the next time at which a change may begin. It is zero if that is not known.
 	Until time.Time
 }
 
@@ -60,23 +65,27 @@ func (p *Policy) ClosedAt(now time.Time) Closure {
 		return Closure{}
 	}
 	opens := p.nextWindow(now)
-	// Each round passes a freeze for good.
+	// Each round moves past the end of one freeze, so the loop ends.
 	for freeze := p.freezeAt(opens); freeze != nil; freeze = p.freezeAt(opens) {
 		opens = p.nextWindow(freeze.Until.Time)
 	}
 	if freeze := p.freezeAt(now); freeze != nil {
 		return Closure{Reason: v1alpha1.ReasonFrozen, Detail: freeze.Reason, Until: opens}
-	} else if !opens.Equal(now) {
+	}
+	if !opens.Equal(now) {
 		return Closure{Reason: v1alpha1.ReasonOutsideWindow, Until: opens}
 	}
 	return Closure{}
 }
 
 func (p *Policy) freezeAt(t time.Time) *v1alpha1.Freeze {
-	if i := slices.IndexFunc(p.freezes, func(f v1alpha1.Freeze) bool { return !t.Before(f.From.Time) && t.Before(f.Until.Time) }); i >= 0 {
-		return &p.freezes[i]
+	i := slices.IndexFunc(p.freezes, func(f v1alpha1.Freeze) bool {
+		return !t.Before(f.From.Time) && t.Before(f.Until.Time)
+	})
+	if i < 0 {
+		return nil
 	}
-	return nil
+	return &p.freezes[i]
 }
 
 // nextWindow returns the first moment from a time on at which some window is open, or zero.
@@ -85,14 +94,18 @@ func (p *Policy) nextWindow(from time.Time) (first time.Time) {
 		return from
 	}
 	for _, w := range p.windows {
-		if opens := w.nextOpen(from); !opens.IsZero() && (first.IsZero() || opens.Before(first)) {
+		opens := w.nextOpen(from)
+		if opens.IsZero() {
+			continue
+		}
+		if first.IsZero() || opens.Before(first) {
 			first = opens
 		}
 	}
 	return first
 }
 
-// Describe words what a member waits for, to follow its name. detail is that of a Closure.
+// Describe says what a member waits for, in words that follow its name. detail is the Detail of a Closure.
 func Describe(g *v1alpha1.GateStatus, detail string) string {
 	until := ""
 	if g.Until != nil {
