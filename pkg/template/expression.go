@@ -51,7 +51,7 @@ func checkExpression(meter *budget.Meter, source string) error {
 	return nil
 }
 
-// quote shows an expression in a message, briefly enough to leave room for what is wrong with it.
+// quote shows an expression in a message. It shortens a long one, so that the message can still say what is wrong.
 func quote(source string) string {
 	const shown = 120
 	if len(source) > shown {
@@ -86,7 +86,8 @@ func scalarOf(result ref.Val) (any, error) {
 			return int64(value), nil
 		}
 	case types.Double:
-		if number := float64(value); !math.IsNaN(number) && !math.IsInf(number, 0) {
+		number := float64(value)
+		if !math.IsNaN(number) && !math.IsInf(number, 0) {
 			return number, nil
 		}
 	default:

@@ -11,11 +11,13 @@ import (
 )
 
 // CheckMatches returns an error if overrides or ignore rules apply to too many objects. path is that of the spec.
-func CheckMatches(manifests []manifest.Manifest, overrides []v1alpha1.Override, rules []v1alpha1.IgnoreRule, path *field.Path) *field.Error {
+func CheckMatches(
+	manifests []manifest.Manifest, overrides []v1alpha1.Override, rules []v1alpha1.IgnoreRule, path *field.Path,
+) *field.Error {
 	tooMany := func(at *field.Path, format string, arguments ...any) *field.Error {
 		return field.Invalid(at, field.OmitValueType{}, fmt.Sprintf(format, arguments...)+"; narrow the targets")
 	}
-	patches, paths := 0, 0
+	var patches, paths int
 	for _, m := range manifests {
 		for i := range overrides {
 			if m.ID.Matches(overrides[i].Target) {
@@ -30,25 +32,29 @@ func CheckMatches(manifests []manifest.Manifest, overrides []v1alpha1.Override, 
 		}
 		switch {
 		case paths-before > maxIgnored:
-			return tooMany(path.Child("drift", "ignore"), "at most %d paths may apply to one object, and %d apply to %s", maxIgnored, paths-before, m.ID)
+			return tooMany(path.Child("drift", "ignore"),
+				"at most %d paths may apply to one object, and %d apply to %s", maxIgnored, paths-before, m.ID)
 		case paths > maxMatches:
-			return tooMany(path.Child("drift", "ignore"), "paths times the objects that they apply to may come to at most %d", maxMatches)
+			return tooMany(path.Child("drift", "ignore"),
+				"paths times the objects that they apply to may come to at most %d", maxMatches)
 		case patches > maxMatches:
-			return tooMany(path.Child("overrides"), "overrides times the objects that they apply to may come to at most %d", maxMatches)
+			return tooMany(path.Child("overrides"),
+				"overrides times the objects that they apply to may come to at most %d", maxMatches)
 		}
 	}
 	return nil
 }
 
 // compileIgnores returns the ignored paths of each object that has any, by its index.
-func compileIgnores(rules []v1alpha1.IgnoreRule, manifests []manifest.Manifest) (ignores map[int][]manifest.Ignored, _ error) {
+func compileIgnores(rules []v1alpha1.IgnoreRule, manifests []manifest.Manifest) (map[int][]manifest.Ignored, error) {
+	var ignores map[int][]manifest.Ignored
 	for i, rule := range rules {
 		var paths []manifest.Ignored
 		for n, m := range manifests {
 			if !m.ID.Matches(rule.Target) {
 				continue
 			}
-			// A rule that applies to nothing is not even parsed.
+			// The paths are parsed at the first match, so a rule that applies to nothing costs nothing.
 			for j := len(paths); j < len(rule.Paths); j++ {
 				path, err := manifest.ParsePointer(rule.Paths[j])
 				if err != nil {

@@ -25,8 +25,10 @@ type override struct {
 	target    v1alpha1.Target
 	patchType v1alpha1.PatchType
 	patch     []byte
-	// selectorWork is what it takes to match members, and depth how far down the patch reaches.
-	selectorWork, depth int
+	// selectorWork is the work of matching the selector against one member.
+	selectorWork int
+	// depth is how many levels of an object the patch reaches down.
+	depth int
 	// readsData is true if the patch would read the values of a Secret, were it applied to one.
 	readsData   bool
 	setsTTL     bool
@@ -43,15 +45,20 @@ func compileOverrides(content *v1alpha1.Content, expressions *expressionSet) ([]
 			return nil, errs.ToAggregate()
 		}
 		o := override{
-			name: spec.Name, target: spec.Target, patchType: spec.Type,
-			patch: bytes.Clone(spec.Patch.Raw), readsData: firstDataRead(patch) >= 0,
-			selectorWork: placement.SelectorWork(spec.MemberSelector, 1), depth: depthOf(patch),
-			setsTTL: bytes.Contains(spec.Patch.Raw, []byte("ttlSecondsAfterFinished")),
-			// The value is looked for, because a JSON pointer spells the name of the annotation otherwise.
+			name:         spec.Name,
+			target:       spec.Target,
+			patchType:    spec.Type,
+			patch:        bytes.Clone(spec.Patch.Raw),
+			readsData:    firstDataRead(patch) >= 0,
+			selectorWork: placement.SelectorWork(spec.MemberSelector, 1),
+			depth:        depthOf(patch),
+			setsTTL:      bytes.Contains(spec.Patch.Raw, []byte("ttlSecondsAfterFinished")),
+			// This looks for the annotation's value, because a JSON pointer spells its name in another way.
 			setsRun: bytes.Contains(spec.Patch.Raw, []byte(v1alpha1.RunOnce)),
 		}
 		var err error
-		if o.members, err = placement.NewSelector(spec.MemberSelector); err == nil && content.Substitute {
+		o.members, err = placement.NewSelector(spec.MemberSelector)
+		if err == nil && content.Substitute {
 			o.expressions, o.substitute, err = expressions.scan(patch, mayBeSecret(spec.Target))
 		}
 		if err != nil {
@@ -66,7 +73,7 @@ func mayBeSecret(target v1alpha1.Target) bool {
 	return manifest.ID{Kind: manifest.Secret.Kind, Namespace: target.Namespace, Name: target.Name}.Matches(target)
 }
 
-// apply consumes m.Content. limit is the size that the object may grow to.
+// apply patches one object, and may change m.Content in doing so. limit is the size that the object may grow to.
 func (o *override) apply(m manifest.Manifest, v *variables, limit int) (manifest.Manifest, error) {
 	secret := m.ID.GroupKind() == manifest.Secret
 	if secret && o.readsData {
@@ -86,10 +93,11 @@ func (o *override) apply(m manifest.Manifest, v *variables, limit int) (manifest
 	}
 	namespace := manifest.Text(m.Content, "metadata", "namespace")
 	patched, err := patching{o, v.work, limit}.apply(m.ID.GroupKind().WithVersion(m.Version), m.Content, patch)
-	switch {
-	case err != nil && (secret || m.Origin != nil && len(m.Origin.Confidential) > 0) && !budget.IsLimit(err):
-		return m, errSecretPatch
-	case err != nil:
+	if err != nil {
+		confidential := secret || (m.Origin != nil && len(m.Origin.Confidential) > 0)
+		if confidential && !budget.IsLimit(err) {
+			return m, errSecretPatch
+		}
 		return m, err
 	}
 	origin := m.Origin

@@ -20,8 +20,10 @@ type patching struct {
 	limit int
 }
 
-// apply consumes both the object and the patch.
-func (p patching) apply(kind schema.GroupVersionKind, object map[string]any, patch any) (patched map[string]any, err error) {
+// apply returns the patched object. It may change both the object and the patch, so neither can be used again.
+func (p patching) apply(
+	kind schema.GroupVersionKind, object map[string]any, patch any,
+) (patched map[string]any, err error) {
 	// The patch libraries panic on some shapes, such as a map in the place of a
 	// merge key. One tenant's patch must not stop the server.
 	defer func() {
@@ -49,9 +51,12 @@ func (p patching) apply(kind schema.GroupVersionKind, object map[string]any, pat
 		}
 	}
 	encoded, err := json.Marshal(patch)
-	if err == nil && isMerge {
+	if err != nil {
+		return nil, err
+	}
+	if isMerge {
 		document, err = jsonpatch.MergePatch(document, encoded)
-	} else if err == nil {
+	} else {
 		document, err = p.applyOperations(document, encoded)
 	}
 	if err != nil {
@@ -66,14 +71,25 @@ func (p patching) apply(kind schema.GroupVersionKind, object map[string]any, pat
 // applyOperations applies a JSON patch. Each copy can double the document, so it is measured after each.
 func (p patching) applyOperations(document, encoded []byte) ([]byte, error) {
 	patch, err := jsonpatch.DecodePatch(encoded)
-	start := 0
-	for i := 0; i < len(patch) && err == nil; i++ {
-		if last := i == len(patch)-1; patch[i].Kind() == opCopy || last {
-			if document, err = patch[start : i+1].Apply(document); err == nil && !last {
-				err = p.work.chargePass(document, p.limit, p.depth)
-			}
-			start = i + 1
-		}
+	if err != nil {
+		return nil, err
 	}
-	return document, err
+	start := 0
+	for i, operation := range patch {
+		last := i == len(patch)-1
+		if operation.Kind() != opCopy && !last {
+			continue
+		}
+		document, err = patch[start : i+1].Apply(document)
+		if err != nil {
+			return nil, err
+		}
+		if !last {
+			if err := p.work.chargePass(document, p.limit, p.depth); err != nil {
+				return nil, err
+			}
+		}
+		start = i + 1
+	}
+	return document, nil
 }

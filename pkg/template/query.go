@@ -39,7 +39,7 @@ func Query(meter *budget.Meter, query string, member Member) (string, error) {
 			return "", describeFailure(segment.text, false, err)
 		}
 		for _, c := range []byte(format(value)) {
-			if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '_' || c == '-' || c == '.' {
+			if needsNoEscape(c) {
 				filled.WriteByte(c)
 			} else {
 				fmt.Fprintf(&filled, `\x%02x`, c)
@@ -50,4 +50,11 @@ func Query(meter *budget.Meter, query string, member Member) (string, error) {
 		}
 	}
 	return filled.String(), nil
+}
+
+// needsNoEscape reports whether a byte can stand for itself in any PromQL string.
+func needsNoEscape(c byte) bool {
+	letter := ('a' <= c && c <= 'z') || ('A' <= c && c <= 'Z')
+	digit := '0' <= c && c <= '9'
+	return letter || digit || c == '_' || c == '-' || c == '.'
 }

@@ -29,12 +29,15 @@ type Share = v1alpha1.ReplicaShare
 // replicas for the kinds that Targets returned. Members with equal inputs get
 // the same objects, and the caller must change neither them nor the slice.
 // An error is an *Error, or that of the meter.
-func (t *Template) Render(meter *budget.Meter, member Member, shares []Share, scale map[schema.GroupKind]manifest.Pointer) ([]*manifest.Object, error) {
+func (t *Template) Render(
+	meter *budget.Meter, member Member, shares []Share, scale map[schema.GroupKind]manifest.Pointer,
+) ([]*manifest.Object, error) {
 	if t.charts != nil {
-		// To go on without their objects would have those pruned.
+		// Going on without the objects of the charts would have them pruned from the member.
 		return nil, errors.New("its charts have not been rendered")
 	}
-	if len(t.recipes) == 0 && len(shares) == 0 && (len(t.autoscalers) == 0 || len(scale) == 0) {
+	mayScale := len(shares) > 0 || (len(t.autoscalers) > 0 && len(scale) > 0)
+	if len(t.recipes) == 0 && !mayScale {
 		return t.objects, nil
 	}
 	r, err := t.newRendering(meter, member)
@@ -84,7 +87,7 @@ type rendering struct {
 	variables variables
 	// chosen says for each override whether it is for this member.
 	chosen []bool
-	// growth is what has been added to the objects so far.
+	// growth is how many bytes have been added to the objects so far.
 	growth int
 }
 
@@ -114,7 +117,9 @@ func (r *rendering) object(i int, s scaling, scaled bool) (*manifest.Object, err
 	if !scaled {
 		s = r.scalingOf(i, base.ID, nil, nil)
 	}
-	secret, inputs := base.ID.GroupKind() == manifest.Secret, sha256.New()
+	// The digest of everything that goes into the object is its key in the cache of variants.
+	secret := base.ID.GroupKind() == manifest.Secret
+	inputs := sha256.New()
 	inputs.Write(fmt.Appendf(nil, "%d %v %s", i, steps.overrides, s))
 	if err := r.variables.writeValues(inputs, steps.expressions, secret); err != nil {
 		return nil, err
@@ -128,31 +133,36 @@ func (r *rendering) object(i int, s scaling, scaled bool) (*manifest.Object, err
 	if err != nil {
 		return nil, err
 	}
-	if r.growth += len(object.Body) - len(base.Body); r.growth > maxGrowth {
+	r.growth += len(object.Body) - len(base.Body)
+	if r.growth > maxGrowth {
 		return nil, errTooLarge
 	}
 	return object, nil
 }
 
-// variant builds an object only if no other member has it, and if that is not known to fail.
+// variant returns the object for a key. It builds one only if no other member has it, and the build is not known
+// to fail.
 func (r *rendering) variant(key [sha256.Size]byte, i int, steps recipe, s scaling) (*manifest.Object, error) {
 	known := r.variants.get(key)
 	if known.err == nil && known.object.Value() == nil {
 		if err := r.work.meter.Charge(manifest.Weigh(r.objects[i].Body)); err != nil {
 			return nil, err
 		}
-		// Another member may have built it while the meter waited for its turn.
+		// Another member may have built the object while Charge was waiting.
 		known = r.variants.get(key)
 	}
-	if object := known.object.Value(); object != nil || known.err != nil || r.work.done+known.work > maxWork {
+	object := known.object.Value()
+	exceedsWork := r.work.done+known.work > maxWork
+	if object != nil || known.err != nil || exceedsWork {
 		return object, cmp.Or(known.err, r.work.count(known.work))
 	}
 	before := r.work.done
 	r.variables.written = 0
 	object, err := r.build(i, steps, s)
-	// Running out of work or time may be due to the objects before this one.
+	// Only the object's own failure is remembered. Running out of work or time may be due to the objects before it.
 	ownFault := err
-	if r.work.meter.Err() != nil || errors.Is(err, errTooMuchWork) && before > 0 {
+	sharesBlame := errors.Is(err, errTooMuchWork) && before > 0
+	if r.work.meter.Err() != nil || sharesBlame {
 		ownFault = nil
 	} else if err != nil && !budget.IsLimit(err) {
 		// The patch libraries can quote a whole object.
@@ -167,14 +177,16 @@ func (r *rendering) build(i int, steps recipe, s scaling) (*manifest.Object, err
 	if err != nil {
 		return nil, err
 	}
-	m := manifest.Manifest{ID: r.objects[i].ID, Version: r.objects[i].Version, Content: content, Origin: r.objects[i].Origin}
+	base := r.objects[i]
+	m := manifest.Manifest{ID: base.ID, Version: base.Version, Content: content, Origin: base.Origin}
 	if steps.substitute {
 		if err := r.variables.substitute(m.Content); err != nil {
 			return nil, err
 		}
 	}
 	for _, n := range steps.overrides {
-		if m, err = r.overrides[n].apply(m, &r.variables, len(r.objects[i].Body)+maxGrowth); err != nil {
+		m, err = r.overrides[n].apply(m, &r.variables, len(base.Body)+maxGrowth)
+		if err != nil {
 			return nil, fmt.Errorf("override %s: %w", r.overrides[n].name, err)
 		}
 	}

@@ -41,10 +41,13 @@ func (t *Template) findScaling(manifests []manifest.Manifest) {
 			t.scalePaths[manifest.DefinedKind(m.Content)] = definedScalePath(m.Content)
 		case autoscalerKind:
 			ref := manifest.Map(m.Content, "spec", "scaleTargetRef")
-			scaledBy[manifest.ID{
-				Group: groupOf(manifest.Text(ref, "apiVersion")), Kind: manifest.Text(ref, "kind"),
-				Namespace: m.ID.Namespace, Name: manifest.Text(ref, "name"),
-			}] = i
+			target := manifest.ID{
+				Group:     groupOf(manifest.Text(ref, "apiVersion")),
+				Kind:      manifest.Text(ref, "kind"),
+				Namespace: m.ID.Namespace,
+				Name:      manifest.Text(ref, "name"),
+			}
+			scaledBy[target] = i
 		}
 	}
 	for i, m := range manifests {
@@ -69,7 +72,9 @@ func definedScalePath(crd map[string]any) manifest.Pointer {
 }
 
 // scalePath returns where a kind keeps its replicas, or nil. known is false if only a member can tell.
-func (t *Template) scalePath(kind schema.GroupKind, scale map[schema.GroupKind]manifest.Pointer) (path manifest.Pointer, known bool) {
+func (t *Template) scalePath(
+	kind schema.GroupKind, scale map[schema.GroupKind]manifest.Pointer,
+) (path manifest.Pointer, known bool) {
 	if slices.Contains(scalableKinds, kind) {
 		return specReplicas, true
 	}
@@ -141,7 +146,8 @@ func (t *Template) scalings(shares []Share, scale map[schema.GroupKind]manifest.
 			continue
 		}
 		scalings[i] = t.scalingOf(i, object.ID, share, scale)
-		if autoscaler, ok := t.autoscalers[i]; ok && (share.MaxReplicas != nil || share.Replicas == 0) {
+		autoscaler, autoscaled := t.autoscalers[i]
+		if autoscaled && (share.MaxReplicas != nil || share.Replicas == 0) {
 			scalings[autoscaler] = scaling{share: share, autoscaler: true, omit: share.Replicas == 0}
 		}
 	}
@@ -153,7 +159,10 @@ func (s scaling) apply(object map[string]any) error {
 	case s.share == nil:
 		return nil
 	case s.autoscaler:
-		return errors.Join(setCount(object, minReplicas, s.share.Replicas), setCount(object, maxReplicas, *s.share.MaxReplicas))
+		return errors.Join(
+			setCount(object, minReplicas, s.share.Replicas),
+			setCount(object, maxReplicas, *s.share.MaxReplicas),
+		)
 	case s.path == nil:
 		return errNotScalable
 	}

@@ -7,8 +7,10 @@ const (
 	objectBytes = 512
 	// deliveredBytes is about what the server keeps for each object in each member.
 	deliveredBytes = 2 << 10
-	// ignoredBytes is about what an ignored path takes for each object, and segmentBytes for each of its segments.
-	ignoredBytes, segmentBytes = 32, 16
+	// ignoredBytes is about what an ignored path takes for each object.
+	ignoredBytes = 32
+	// segmentBytes is about what each segment of such a path takes.
+	segmentBytes = 16
 )
 
 func sizeOf(object *manifest.Object) int { return objectBytes + len(object.Body) }
@@ -30,15 +32,18 @@ func (t *Template) Size() (bytes int) {
 	return bytes + t.charts.size()
 }
 
-// Delivered returns how many objects the template counts as in each member. The live state of one with
-// ignored fields is kept, so it counts as several, and as the most if its size depends on the member.
+// Delivered returns how many objects the template counts as in each member. The server keeps the live state of an
+// object with ignored fields, so such an object counts as several. If its size depends on the member, it counts as
+// the largest that is kept.
 func (t *Template) Delivered() (objects int) {
 	for i, object := range t.objects {
-		switch objects++; {
-		case len(object.Ignored) == 0:
-		case t.recipes[i] != nil:
+		objects++
+		if len(object.Ignored) == 0 {
+			continue
+		}
+		if t.recipes[i] != nil {
 			objects += manifest.MaxKept / deliveredBytes
-		default:
+		} else {
 			objects += min(len(object.Body), manifest.MaxKept) / deliveredBytes
 		}
 	}

@@ -16,7 +16,17 @@ import (
 
 const defaultProtocol = "TCP"
 
-// applyStrategicPatch is for built-in kinds. It consumes both the object and the patch.
+// directives are the keys that instruct a strategic merge.
+var directives = []string{"$patch", "$retainKeys", "$setElementOrder", "$deleteFromPrimitiveList"}
+
+// podSpecPaths are where a Pod, a workload and a CronJob have the spec of their pods.
+var podSpecPaths = [][]string{
+	{"spec"},
+	{"spec", "template", "spec"},
+	{"spec", "jobTemplate", "spec", "template", "spec"},
+}
+
+// applyStrategicPatch patches an object of a built-in kind. It may change both the object and the patch.
 func applyStrategicPatch(kind schema.GroupVersionKind, object, patch map[string]any) (map[string]any, error) {
 	typed, err := manifest.Scheme().New(kind)
 	if err != nil {
@@ -40,7 +50,7 @@ func findDirective(value any) string {
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
 			name, _, _ := strings.Cut(key, "/")
-			if slices.Contains([]string{"$patch", "$retainKeys", "$setElementOrder", "$deleteFromPrimitiveList"}, name) {
+			if slices.Contains(directives, name) {
 				return name
 			}
 			children = append(children, value[key])
@@ -63,10 +73,12 @@ type portList struct {
 // portLists finds the ports of a Service and of the containers of a workload.
 func portLists(object map[string]any) map[portList][]map[string]any {
 	lists := map[portList][]map[string]any{{mergeKey: "port"}: manifest.Maps(object, "spec", "ports")}
-	for _, path := range [][]string{{"spec"}, {"spec", "template", "spec"}, {"spec", "jobTemplate", "spec", "template", "spec"}} {
+	for _, path := range podSpecPaths {
 		pod := manifest.Map(object, path...)
-		for _, container := range slices.Concat(manifest.Maps(pod, "containers"), manifest.Maps(pod, "initContainers")) {
-			lists[portList{container: manifest.Text(container, "name"), mergeKey: "containerPort"}] = manifest.Maps(container, "ports")
+		containers := slices.Concat(manifest.Maps(pod, "containers"), manifest.Maps(pod, "initContainers"))
+		for _, container := range containers {
+			list := portList{container: manifest.Text(container, "name"), mergeKey: "containerPort"}
+			lists[list] = manifest.Maps(container, "ports")
 		}
 	}
 	return lists
@@ -77,7 +89,8 @@ func portLists(object map[string]any) map[portList][]map[string]any {
 // would land on port 53 over UDP.
 func qualifyPorts(object, patch map[portList][]map[string]any) {
 	qualify := func(port map[string]any, mergeKey, protocol string) {
-		if number, ok := port[mergeKey].(int64); ok && protocol != defaultProtocol {
+		number, isNumber := port[mergeKey].(int64)
+		if isNumber && protocol != defaultProtocol {
 			port[mergeKey] = fmt.Sprintf("%d/%s", number, protocol)
 		}
 	}
@@ -117,11 +130,13 @@ func protocolOf(port map[string]any) string {
 	return cmp.Or(manifest.Text(port, "protocol"), defaultProtocol)
 }
 
+// unqualifyPorts undoes qualifyPorts.
 func unqualifyPorts(lists map[portList][]map[string]any) {
 	for list, ports := range lists {
 		for _, port := range ports {
 			text, _, qualified := strings.Cut(manifest.Text(port, list.mergeKey), "/")
-			if number, err := strconv.ParseInt(text, 10, 64); qualified && err == nil {
+			number, err := strconv.ParseInt(text, 10, 64)
+			if qualified && err == nil {
 				port[list.mergeKey] = number
 			}
 		}

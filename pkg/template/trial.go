@@ -19,7 +19,8 @@ func (t *Template) Try(meter *budget.Meter, overrides []v1alpha1.Override) error
 		return err
 	}
 	for _, i := range slices.Sorted(maps.Keys(t.recipes)) {
-		if _, err := r.object(i, scaling{}, false); budget.IsLimit(err) || meter.Err() != nil {
+		_, err := r.object(i, scaling{}, false)
+		if budget.IsLimit(err) || meter.Err() != nil {
 			return &Error{ID: t.objects[i].ID, Err: err}
 		}
 	}
@@ -30,15 +31,20 @@ func (t *Template) Try(meter *budget.Meter, overrides []v1alpha1.Override) error
 func mostChosen(overrides []v1alpha1.Override) Member {
 	type label struct{ key, value string }
 	member := Member{Name: "member", Labels: map[string]string{}}
-	names, labels := map[string]int{}, map[label]int{}
+	names := map[string]int{}
+	labels := map[label]int{}
 	want := func(key, value string) {
-		if labels[label{key, value}]++; labels[label{key, value}] > labels[label{key, member.Labels[key]}] {
+		wanted := label{key, value}
+		leading := label{key, member.Labels[key]}
+		labels[wanted]++
+		if labels[wanted] > labels[leading] {
 			member.Labels[key] = value
 		}
 	}
 	for _, o := range overrides {
 		for _, name := range o.Clusters {
-			if names[name]++; names[name] > names[member.Name] {
+			names[name]++
+			if names[name] > names[member.Name] {
 				member.Name = name
 			}
 		}

@@ -52,7 +52,9 @@ const (
 
 // ValidateOverrides returns what is wrong with the patches of the overrides,
 // given the listed objects. path is that of the spec.
-func ValidateOverrides(meter *budget.Meter, content *v1alpha1.Content, manifests []manifest.Manifest, path *field.Path) field.ErrorList {
+func ValidateOverrides(
+	meter *budget.Meter, content *v1alpha1.Content, manifests []manifest.Manifest, path *field.Path,
+) field.ErrorList {
 	var errs field.ErrorList
 	for i, spec := range content.Overrides {
 		at := path.Child("overrides").Index(i).Child("patch")
@@ -67,7 +69,8 @@ func ValidateOverrides(meter *budget.Meter, content *v1alpha1.Content, manifests
 		if object, ok := patch.(map[string]any); ok {
 			errs = append(errs, validateIdentity(object, spec.Target, manifests, at)...)
 		}
-		if n := firstDataRead(patch); n >= 0 && reachesSecret(spec.Target, content, manifests) {
+		n := firstDataRead(patch)
+		if n >= 0 && reachesSecret(spec.Target, content, manifests) {
 			errs = append(errs, field.Forbidden(at.Index(n), errReadsSecret.Error()+"; narrow the target"))
 		}
 	}
@@ -76,7 +79,9 @@ func ValidateOverrides(meter *budget.Meter, content *v1alpha1.Content, manifests
 
 // ValidateVariables returns what is wrong with the expressions in the listed
 // objects, the patches and the values, at most one error for each. path is that of the spec.
-func ValidateVariables(meter *budget.Meter, content *v1alpha1.Content, manifests []manifest.Manifest, path *field.Path) field.ErrorList {
+func ValidateVariables(
+	meter *budget.Meter, content *v1alpha1.Content, manifests []manifest.Manifest, path *field.Path,
+) field.ErrorList {
 	if !content.Substitute {
 		return nil
 	}
@@ -99,7 +104,8 @@ func ValidateVariables(meter *budget.Meter, content *v1alpha1.Content, manifests
 	for _, m := range manifests {
 		// The other parts of an identity have a syntax that leaves no room for an expression.
 		if strings.Contains(m.ID.Name, opening) {
-			errs = append(errs, field.Forbidden(m.Path.Child("metadata", "name"), "the identity of an object may not hold an expression"))
+			at := m.Path.Child("metadata", "name")
+			errs = append(errs, field.Forbidden(at, "the identity of an object may not hold an expression"))
 			continue
 		}
 		scan(m.Content, m.ID.GroupKind() == manifest.Secret, m.Path)
@@ -154,18 +160,21 @@ func parsePatch(spec v1alpha1.Override, substitute bool, path *field.Path) (any,
 
 func validateMergePatch(patch map[string]any, substitute bool, path *field.Path) field.ErrorList {
 	var errs field.ErrorList
-	if _, set := patch["metadata"]; set && manifest.Map(patch, "metadata") == nil {
+	_, hasMetadata := patch["metadata"]
+	if hasMetadata && manifest.Map(patch, "metadata") == nil {
 		return append(errs, field.TypeInvalid(path.Child("metadata"), field.OmitValueType{}, "must be an object"))
 	}
 	for _, reserved := range reservedFields {
 		if _, set := lookup(patch, reserved); set {
-			errs = append(errs, field.Forbidden(path.Child(reserved[0], reserved[1:]...), fmt.Sprintf(changesReserved, reserved)))
+			at := path.Child(reserved[0], reserved[1:]...)
+			errs = append(errs, field.Forbidden(at, fmt.Sprintf(changesReserved, reserved)))
 		}
 	}
 	for _, identity := range append([]manifest.Pointer{{"apiVersion"}}, identityFields...) {
 		value, set := lookup(patch, identity)
 		text, _ := value.(string)
-		if set && (text == "" || substitute && strings.Contains(text, opening)) {
+		hasExpression := substitute && strings.Contains(text, opening)
+		if set && (text == "" || hasExpression) {
 			errs = append(errs, field.Forbidden(path.Child(identity[0], identity[1:]...), changesIdentity))
 		}
 	}
@@ -173,18 +182,25 @@ func validateMergePatch(patch map[string]any, substitute bool, path *field.Path)
 }
 
 // validateIdentity lets a patch repeat the identity of what it targets, as patches written for kustomize do.
-func validateIdentity(patch map[string]any, target v1alpha1.Target, manifests []manifest.Manifest, path *field.Path) field.ErrorList {
+func validateIdentity(
+	patch map[string]any, target v1alpha1.Target, manifests []manifest.Manifest, path *field.Path,
+) field.ErrorList {
+	forbidden := func(at *field.Path, id manifest.ID) field.ErrorList {
+		return field.ErrorList{field.Forbidden(at, changesIdentity+": the target matches "+id.String())}
+	}
 	for _, m := range manifests {
 		if !m.ID.Matches(target) {
 			continue
 		}
-		if apiVersion := manifest.Text(patch, "apiVersion"); apiVersion != "" && groupOf(apiVersion) != m.ID.Group {
-			return field.ErrorList{field.Forbidden(path.Child("apiVersion"), changesIdentity+": the target matches "+m.ID.String())}
+		apiVersion := manifest.Text(patch, "apiVersion")
+		if apiVersion != "" && groupOf(apiVersion) != m.ID.Group {
+			return forbidden(path.Child("apiVersion"), m.ID)
 		}
 		for i, own := range []string{m.ID.Kind, m.ID.Name, m.ID.Namespace} {
 			at := identityFields[i]
-			if text := manifest.Text(patch, at...); text != "" && own != "" && text != own {
-				return field.ErrorList{field.Forbidden(path.Child(at[0], at[1:]...), changesIdentity+": the target matches "+m.ID.String())}
+			text := manifest.Text(patch, at...)
+			if text != "" && own != "" && text != own {
+				return forbidden(path.Child(at[0], at[1:]...), m.ID)
 			}
 		}
 	}
@@ -211,7 +227,8 @@ func validateOperation(item any, substitute bool, path *field.Path) field.ErrorL
 		case err != nil:
 			errs = append(errs, field.Invalid(path.Child(key), text, err.Error()))
 		case substitute && strings.Contains(text, opening):
-			errs = append(errs, field.Forbidden(path.Child(key), "only the value of an operation may hold an expression"))
+			const detail = "only the value of an operation may hold an expression"
+			errs = append(errs, field.Forbidden(path.Child(key), detail))
 		case !writes:
 		case len(parsed) == 1 && parsed[0] == "metadata", hasPrefixIn(parsed, identityFields):
 			errs = append(errs, field.Forbidden(path.Child(key), changesIdentity))
@@ -229,7 +246,8 @@ func validateOperation(item any, substitute bool, path *field.Path) field.ErrorL
 		pointer("from", op == opMove)
 	case opRemove:
 	default:
-		return field.ErrorList{field.NotSupported(path.Child("op"), op, []string{opAdd, opRemove, opReplace, opMove, opCopy, opTest})}
+		supported := []string{opAdd, opRemove, opReplace, opMove, opCopy, opTest}
+		return field.ErrorList{field.NotSupported(path.Child("op"), op, supported)}
 	}
 	pointer("path", op != opTest)
 	return errs
@@ -260,11 +278,15 @@ func firstDataRead(patch any) int {
 	})
 }
 
+// reachesSecret reports whether a target can match a Secret that the Bundle lists or takes from the host.
 func reachesSecret(target v1alpha1.Target, content *v1alpha1.Content, manifests []manifest.Manifest) bool {
 	listed := func(m manifest.Manifest) bool { return m.ID.GroupKind() == manifest.Secret && m.ID.Matches(target) }
 	fromHost := func(ref v1alpha1.HostReference) bool {
 		return ref.Kind == manifest.Secret.Kind && groupOf(ref.APIVersion) == "" &&
 			(ref.Name == "" || target.Name == "" || ref.Name == target.Name)
 	}
-	return mayBeSecret(target) && (slices.ContainsFunc(manifests, listed) || slices.ContainsFunc(content.FromHost, fromHost))
+	if !mayBeSecret(target) {
+		return false
+	}
+	return slices.ContainsFunc(manifests, listed) || slices.ContainsFunc(content.FromHost, fromHost)
 }

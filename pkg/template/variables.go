@@ -40,24 +40,33 @@ type segment struct {
 // split returns the segments of a string. An error is the last that it returns.
 func split(text string) iter.Seq2[segment, error] {
 	return func(yield func(segment, error) bool) {
-		for rest, more := text, true; more && rest != ""; {
+		rest := text
+		for rest != "" {
+			var next segment
 			before, after, found := strings.Cut(rest, opening)
 			literal, escaped := strings.CutSuffix(before, "$")
 			switch {
 			case !found:
-				rest, more = "", yield(segment{text: rest}, nil)
+				next = segment{text: rest}
+				rest = ""
 			case escaped:
-				rest, more = after, yield(segment{text: literal + opening}, nil)
+				next = segment{text: literal + opening}
+				rest = after
 			case before != "":
-				rest, more = rest[len(before):], yield(segment{text: before}, nil)
+				next = segment{text: before}
+				rest = rest[len(before):]
 			default:
 				end := expressionEnd(after)
 				if end < 0 {
 					yield(segment{}, errUnclosed)
 					return
 				}
+				whole := len(opening)+end+len(closing) == len(text)
+				next = segment{text: strings.TrimSpace(after[:end]), expression: true, whole: whole}
 				rest = after[end+len(closing):]
-				more = yield(segment{text: strings.TrimSpace(after[:end]), expression: true, whole: len(opening)+end+len(closing) == len(text)}, nil)
+			}
+			if !yield(next, nil) {
+				return
 			}
 		}
 	}
@@ -65,9 +74,11 @@ func split(text string) iter.Seq2[segment, error] {
 
 // expressionEnd finds the first }} that is in neither a string nor a map literal.
 func expressionEnd(text string) int {
-	depth, quote := 0, byte(0)
+	depth := 0
+	var quote byte // The character that opened the string that the loop is in, or 0.
 	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
+		c := text[i]
+		switch {
 		case quote != 0 && c == '\\':
 			i++
 		case quote != 0:
@@ -133,7 +144,7 @@ func rewrite(value any, visit func(string) (any, error)) (any, *valueError) {
 // expressionSet checks the expressions of one Bundle, each once.
 type expressionSet struct {
 	meter *budget.Meter
-	// try, if set, is a further check of each.
+	// try is a further check of each expression. It may be nil.
 	try     func(source string) error
 	checked sets.Set[string]
 }
@@ -152,7 +163,8 @@ func (s *expressionSet) scan(document any, secret bool) (used []string, changes 
 			if err == nil && segment.expression && !seen.Has(segment.text) {
 				// Without a copy, the expression would keep the whole text in memory.
 				source := strings.Clone(segment.text)
-				used, err = append(used, source), s.check(source, secret)
+				used = append(used, source)
+				err = s.check(source, secret)
 				seen.Insert(source)
 			}
 			if err != nil {
@@ -174,15 +186,17 @@ func (s *expressionSet) check(source string, secret bool) error {
 	if s.checked.Len() >= maxExpressions {
 		return fmt.Errorf("a Bundle may have at most %d different expressions", maxExpressions)
 	}
-	if err := checkExpression(s.meter, source); err != nil && secret {
-		return errSecretSyntax
-	} else if err != nil {
+	if err := checkExpression(s.meter, source); err != nil {
+		if secret {
+			return errSecretSyntax
+		}
 		return err
 	}
 	if s.checked == nil {
 		s.checked = sets.New[string]()
 	}
-	if s.checked.Insert(source); s.try != nil {
+	s.checked.Insert(source)
+	if s.try != nil {
 		return describeFailure(source, secret, s.try(source))
 	}
 	return nil
@@ -204,8 +218,10 @@ type variables struct {
 	member Member
 	work   *work
 	values map[string]evaluated
-	// held counts the bytes of all values, and written those that substitution has put into the present object.
-	held, written int
+	// held counts the bytes of all values.
+	held int
+	// written counts the bytes that substitution has put into the present object.
+	written int
 }
 
 type evaluated struct {
@@ -223,11 +239,13 @@ func (v *variables) writeValues(to io.Writer, expressions []string, secret bool)
 		result, known := v.values[source]
 		if !known {
 			value, work, err := evaluate(v.work.meter, source, v.member)
-			if err = cmp.Or(v.work.count(work), err); err != nil {
+			err = cmp.Or(v.work.count(work), err)
+			if err != nil {
 				return describeFailure(source, secret, err)
 			}
 			text := fmt.Appendf(nil, "%T:%v", value, value)
-			if v.held += len(text); v.held > maxGrowth {
+			v.held += len(text)
+			if v.held > maxGrowth {
 				return errTooLarge
 			}
 			if v.values == nil {
@@ -236,7 +254,7 @@ func (v *variables) writeValues(to io.Writer, expressions []string, secret bool)
 			result = evaluated{value, sha256.Sum256(text)}
 			v.values[source] = result
 		}
-		_, _ = to.Write(result.digest[:]) // A digest takes all that it is given.
+		_, _ = to.Write(result.digest[:]) // The writer is a hash, which never fails.
 	}
 	return nil
 }
@@ -264,7 +282,8 @@ func (v *variables) expand(text string) (any, error) {
 		}
 		value := v.values[segment.text].value
 		formatted := format(value)
-		if v.written += len(formatted); v.written > maxGrowth {
+		v.written += len(formatted)
+		if v.written > maxGrowth {
 			return nil, errTooLarge
 		}
 		if err := v.work.meter.Charge(len(formatted)); err != nil {

@@ -18,7 +18,7 @@ type variants struct {
 	sweepAt int
 }
 
-// variant is what came of building an object. One that failed is remembered too, or every member would do the work again.
+// variant is the outcome of building an object. A failure is remembered too, or every member would repeat the work.
 type variant struct {
 	object weak.Pointer[manifest.Object]
 	err    error
@@ -32,7 +32,8 @@ func (v *variants) get(key [sha256.Size]byte) variant {
 	return v.entries[key]
 }
 
-// put returns the object to use, which is another if somebody was faster.
+// put stores the outcome of a build, and returns the object to use. If another goroutine has stored an object
+// for the key meanwhile, it returns that one.
 func (v *variants) put(key [sha256.Size]byte, object *manifest.Object, work int, err error) *manifest.Object {
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -24,27 +24,31 @@ const (
 
 var (
 	errTooLarge    = budget.Exceeded("variables and overrides add more than %d MiB to the Bundle", maxGrowth>>20)
-	errTooMuchWork = budget.Exceeded("overrides and variables go through more than %d MiB for one member; narrow the targets", maxWork>>20)
+	errTooMuchWork = budget.Exceeded(
+		"overrides and variables go through more than %d MiB for one member; narrow the targets", maxWork>>20)
 	// ErrTooHeavy is the error for manifests that weigh more than manifest.MaxWeight.
-	ErrTooHeavy = budget.Exceeded("may take at most %d MiB of memory once decoded, and holds too many values for that; split the Bundle", manifest.MaxWeight>>20)
+	ErrTooHeavy = budget.Exceeded(
+		"may take at most %d MiB of memory once decoded, and holds too many values for that; split the Bundle",
+		manifest.MaxWeight>>20)
 )
 
 // work adds up what rendering for one member has gone through.
 type work struct {
 	meter *budget.Meter
-	// done includes what was found in the cache, so that the outcome does not depend on it.
+	// done is the work so far. It includes what the cache has saved, so that the outcome does not depend on the cache.
 	done int
 }
 
 // count adds work that has been charged already, or that the cache has saved.
 func (w *work) count(bytes int) error {
-	if w.done += bytes; w.done > maxWork {
+	w.done += bytes
+	if w.done > maxWork {
 		return errTooMuchWork
 	}
 	return nil
 }
 
-// charge must succeed before a step is made.
+// charge counts the work of a step and charges the meter for it. The step may be made only if charge succeeds.
 func (w *work) charge(bytes int) error {
 	if err := w.count(bytes); err != nil {
 		return err
@@ -59,12 +63,16 @@ func (w *work) chargePass(document []byte, limit, depth int) error {
 	if err := checkSize(document, limit); err != nil {
 		return err
 	}
-	return w.charge(max(len(document), manifest.Weigh(document)/weightPerByte) * max(1, depth/levelsPerPass))
+	pass := max(len(document), manifest.Weigh(document)/weightPerByte)
+	return w.charge(pass * max(1, depth/levelsPerPass))
 }
 
 // checkSize refuses a document that has grown too large to be decoded.
 func checkSize(document []byte, limit int) error {
-	if len(document) > limit || len(document) > budget.Light && manifest.Weigh(document) > manifest.MaxWeight {
+	if len(document) > limit {
+		return errTooLarge
+	}
+	if len(document) > budget.Light && manifest.Weigh(document) > manifest.MaxWeight {
 		return errTooLarge
 	}
 	return nil
@@ -78,7 +86,9 @@ func depthOf(patch any) (depth int) {
 	case []any:
 		for _, item := range patch {
 			operation, _ := item.(map[string]any)
-			reach := max(strings.Count(manifest.Text(operation, "path"), "/"), strings.Count(manifest.Text(operation, "from"), "/"))
+			pathDepth := strings.Count(manifest.Text(operation, "path"), "/")
+			fromDepth := strings.Count(manifest.Text(operation, "from"), "/")
+			reach := max(pathDepth, fromDepth)
 			if operation["op"] == opTest {
 				reach += nesting(operation["value"])
 			}
@@ -102,7 +112,7 @@ func nesting(value any) (depth int) {
 	return depth
 }
 
-// mergeWork estimates the work of a strategic merge, which takes time in the square of the length of each list that it merges.
+// mergeWork estimates the work of a strategic merge, which is quadratic in the length of each list that it merges.
 func mergeWork(object, patch map[string]any) (bytes int) {
 	const bytesPerPair = 16
 	longest := map[string]int{}

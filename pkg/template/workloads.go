@@ -43,7 +43,9 @@ func (t *Template) Targets(rules []v1alpha1.ReplicaRule) []schema.GroupKind {
 
 // Workloads returns the listed objects whose replicas the rules divide. scale
 // has those kinds of Targets that scale. An error is an *Error, or that of the meter.
-func (t *Template) Workloads(meter *budget.Meter, rules []v1alpha1.ReplicaRule, scale map[schema.GroupKind]manifest.Pointer) ([]placement.Workload, error) {
+func (t *Template) Workloads(
+	meter *budget.Meter, rules []v1alpha1.ReplicaRule, scale map[schema.GroupKind]manifest.Pointer,
+) ([]placement.Workload, error) {
 	if err := meter.Charge(matchWork * t.listed * len(rules)); err != nil {
 		return nil, err
 	}
@@ -57,7 +59,8 @@ func (t *Template) Workloads(meter *budget.Meter, rules []v1alpha1.ReplicaRule, 
 		}
 		path, _ := t.scalePath(object.ID.GroupKind(), scale)
 		if path == nil {
-			// Duplicating what a rule asks for by kind would multiply its replicas without a word.
+			// If a rule names a kind that cannot be divided, a copy in each member would silently multiply
+			// its replicas.
 			if rules[n].Target.Kind != "" && !scaling[n] && !t.scalesAny(rules[n].Target, scale) {
 				return nil, &Error{ID: object.ID, Err: errNotScalable}
 			}
@@ -86,6 +89,7 @@ func (t *Template) scalesAny(target v1alpha1.Target, scale map[schema.GroupKind]
 	})
 }
 
+// measure fills in the replicas of the workload at an index, and what its pods need if they are divided by capacity.
 func (t *Template) measure(w *placement.Workload, i int, path manifest.Pointer) error {
 	object := t.objects[i].Content()
 	if w.Rule.Strategy == v1alpha1.ReplicasCapacity {
@@ -109,7 +113,8 @@ func (t *Template) measure(w *placement.Workload, i int, path manifest.Pointer) 
 		return fmt.Errorf("its autoscaler: %w", err)
 	}
 	// A member whose share of the minimum is 0 gets no autoscaler, and some member needs one.
-	w.Replicas, w.MaxReplicas = max(least, 1), &most
+	w.Replicas = max(least, 1)
+	w.MaxReplicas = &most
 	return nil
 }
 
@@ -128,7 +133,7 @@ func (t *Template) withPodTemplate(i int, workload map[string]any) map[string]an
 	return workload
 }
 
-// count reads a number of replicas. Like Kubernetes, it takes none for 1.
+// count reads a number of replicas. As in Kubernetes, a missing number means 1.
 func count(object map[string]any, path manifest.Pointer) (int32, error) {
 	value, _ := lookup(object, path)
 	if value == nil {
@@ -136,7 +141,8 @@ func count(object map[string]any, path manifest.Pointer) (int32, error) {
 	}
 	number, ok := value.(int64)
 	if !ok || number < 0 || number > math.MaxInt32 {
-		return 0, fmt.Errorf("%s is the total to divide, so it must be a whole number from 0 to %d, and no expression", path, math.MaxInt32)
+		return 0, fmt.Errorf("%s is the total to divide, so it must be a whole number from 0 to %d, and no expression",
+			path, math.MaxInt32)
 	}
 	return int32(number), nil
 }
@@ -147,16 +153,20 @@ var hugeQuantity = regexp.MustCompile(`:"?[^":]*([eE][-+]?[0-9]{3}|[0-9]{41})[^"
 // measurePods reads the pod template at spec.template. A kind that has none takes up only pod slots.
 func measurePods(w *placement.Workload, workload map[string]any) error {
 	// Only these fields are converted, so that others may hold expressions.
-	template, trimmed := manifest.Map(workload, "spec", "template", "spec"), map[string]any{}
-	trimmed["overhead"], trimmed["resources"] = template["overhead"], template["resources"]
+	template := manifest.Map(workload, "spec", "template", "spec")
+	trimmed := map[string]any{"overhead": template["overhead"], "resources": template["resources"]}
 	for _, key := range []string{"containers", "initContainers"} {
 		var containers []any
 		for _, container := range manifest.Maps(template, key) {
-			containers = append(containers, map[string]any{"resources": container["resources"], "restartPolicy": container["restartPolicy"]})
+			containers = append(containers, map[string]any{
+				"resources":     container["resources"],
+				"restartPolicy": container["restartPolicy"],
+			})
 		}
 		trimmed[key] = containers
 	}
-	if text, _ := json.Marshal(trimmed); hugeQuantity.Match(text) { // What was decoded from JSON always encodes.
+	text, _ := json.Marshal(trimmed) // What was decoded from JSON always encodes.
+	if hugeQuantity.Match(text) {
 		return errors.New("a quantity in the resources of its pods may have at most 40 digits, and an exponent of two")
 	}
 	var pod corev1.Pod
@@ -196,7 +206,8 @@ func podSelector(workload map[string]any) labels.Selector {
 		if runtime.DefaultUnstructuredConverter.FromUnstructured(candidate, &spec) != nil {
 			continue
 		}
-		if selector, err := metav1.LabelSelectorAsSelector(&spec); err == nil && !selector.Empty() {
+		selector, err := metav1.LabelSelectorAsSelector(&spec)
+		if err == nil && !selector.Empty() {
 			return selector
 		}
 	}
