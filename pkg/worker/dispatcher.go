@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -10,12 +11,13 @@ import (
 
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/pacing"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/metrics"
@@ -37,12 +39,15 @@ type Options struct {
 	// Charts renders charts. DeliveredObjects bounds what those of one namespace render for all members.
 	Charts           *sandbox.Runner
 	DeliveredObjects int64
+	// Clock runs all timers. If it is nil, the real one does.
+	Clock clock.WithTickerAndDelayedExecution
 }
 
 // Dispatcher finds the worker of each member, and holds the budgets that workers share.
 type Dispatcher struct {
 	options Options
 	life    context.Context
+	clock   clock.WithTickerAndDelayedExecution
 	// workers holds a *worker for the name of each member that has settings or assignments.
 	workers sync.Map
 	reports chan assignment.Report
@@ -50,27 +55,42 @@ type Dispatcher struct {
 	// queued is true if some worker may have had a delivery in its queues since they were last measured.
 	queued atomic.Bool
 
-	// changes runs the work that somebody is waiting for, and checks the work that only confirms what status says.
-	changes, checks *pool
-	searches        workqueue.TypedDelayingInterface[*worker]
-	bulk            *rate.Limiter
-	renderer        *prepare.Renderer
+	// pacer starts the work of all members.
+	pacer   *pacing.Queue
+	changes oldPool
+	// searches holds the workers whose member is yet to be searched, and searchBackoff counts their failures.
+	searches      workqueue.TypedDelayingInterface[*worker]
+	searchBackoff workqueue.TypedRateLimiter[*worker]
+	// bulk is the rate that large Bundles share.
+	bulk     *rate.Limiter
+	renderer *prepare.Renderer
 	// kept counts the bytes of renderings, and chartObjects the objects that charts have rendered.
 	kept, chartObjects *budget.Allowance[*deliveryState]
 }
 
 // New returns a dispatcher whose connections and work end with ctx.
 func New(ctx context.Context, options Options) *Dispatcher {
-	d := &Dispatcher{
-		options: options, life: ctx, reports: make(chan assignment.Report, reportBuffer),
-		searches: workqueue.NewTypedDelayingQueue[*worker](), bulk: rate.NewLimiter(bulkRate, bulkBurst),
-		renderer: prepare.NewRenderer(options.Turns, options.Charts), kept: budget.NewAllowance[*deliveryState](keptBytes),
-		chartObjects: budget.NewAllowance[*deliveryState](options.DeliveredObjects),
+	if options.Clock == nil {
+		options.Clock = clock.RealClock{}
 	}
-	d.changes, d.checks = newPools()
+	searches := workqueue.TypedDelayingQueueConfig[*worker]{Clock: options.Clock}
+	d := &Dispatcher{
+		options:       options,
+		life:          ctx,
+		clock:         options.Clock,
+		reports:       make(chan assignment.Report, reportBuffer),
+		pacer:         pacing.New(options.Clock, pacing.DefaultPolicy(runtime.GOMAXPROCS(0))),
+		searches:      workqueue.NewTypedDelayingQueueWithConfig(searches),
+		searchBackoff: workqueue.NewTypedItemExponentialFailureRateLimiter[*worker](firstSearchRetry, lastSearchRetry),
+		bulk:          rate.NewLimiter(bulkRate, bulkBurst),
+		renderer:      prepare.NewRenderer(options.Turns, options.Charts),
+		kept:          budget.NewAllowance[*deliveryState](keptBytes),
+		chartObjects:  budget.NewAllowance[*deliveryState](options.DeliveredObjects),
+	}
+	d.changes = oldPool{d.pacer}
 	context.AfterFunc(ctx, d.searches.ShutDown)
 	go d.startSearches()
-	go wait.Until(d.measureQueues, time.Second, ctx.Done())
+	go d.keepMeasuringQueues()
 	return d
 }
 
@@ -86,8 +106,9 @@ func (d *Dispatcher) Configure(name string, settings *Settings) {
 // Reconnect has a member that is not connected tried at once, because a way to it has opened.
 func (d *Dispatcher) Reconnect(name string) {
 	d.with(name, func(w *worker) {
-		if w.probeAgain = w.probing; w.settings != nil && w.cluster == nil && !w.connectQueued {
-			d.changes.run(w.probe)
+		w.probeAgain = w.probing
+		if w.settings != nil && w.cluster == nil && !w.connectQueued {
+			w.start(pacing.Change, w.probe)
 		}
 	})
 }
@@ -131,11 +152,11 @@ func (d *Dispatcher) SetBacklog(backlog *assignment.Backlog) {
 	d.each((*worker).reviewHandOvers)
 }
 
-// Ping returns once every worker's lock could be taken, and the pool of changes has run a task.
+// Ping returns once every worker's lock could be taken, and the pacer has run a task.
 func (d *Dispatcher) Ping() {
 	d.each(func(*worker) {})
 	ran := make(chan struct{})
-	d.changes.run(func() { close(ran) })
+	d.pacer.Add(pacing.Change, "", func() { close(ran) })
 	<-ran
 }
 
@@ -148,7 +169,9 @@ func (d *Dispatcher) with(name string, call func(*worker)) {
 		}
 		w := found.(*worker)
 		w.mu.Lock()
-		if done = !w.retired; done {
+		// A worker that was retired since it was found is no longer in the map, so the next round makes a new one.
+		done = !w.retired
+		if done {
 			call(w)
 			w.retireIfUnused()
 		}
@@ -173,6 +196,19 @@ func (d *Dispatcher) report(report assignment.Report) {
 	}
 }
 
+func (d *Dispatcher) keepMeasuringQueues() {
+	ticker := d.clock.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C():
+			d.measureQueues()
+		case <-d.life.Done():
+			return
+		}
+	}
+}
+
 func (d *Dispatcher) measureQueues() {
 	if !d.queued.Swap(false) {
 		// Visiting thousands of idle workers every second would be a tenth of the CPU at rest.
@@ -180,7 +216,8 @@ func (d *Dispatcher) measureQueues() {
 	}
 	depth := 0
 	d.each(func(w *worker) {
-		if depth += w.depth(); w.checks.Len()+w.changes.Len() > 0 {
+		depth += w.depth()
+		if w.checks.Len()+w.changes.Len() > 0 {
 			d.queued.Store(true)
 		}
 	})

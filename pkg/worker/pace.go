@@ -2,17 +2,13 @@ package worker
 
 import (
 	"context"
-	"runtime"
 	"time"
 
+	"k8s.io/utils/clock"
+
+	"github.com/flotilla-dev/flotilla/pkg/fairness/pacing"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
-
-// newPools returns the pool for changes, and the one for checks, which gets only what the first leaves.
-func newPools() (changes, checks *pool) {
-	changes = &pool{limit: 256 * runtime.GOMAXPROCS(0), cpuRoom: cpuRoom(32)}
-	return changes, &pool{limit: 16 * runtime.GOMAXPROCS(0), cpuRoom: cpuRoom(2), above: changes}
-}
 
 // Bundles of bulkSize and more share one rate, in bytes a second, over all members.
 // Sent as fast as possible to many members, they would take all of the hub's CPU and
@@ -25,12 +21,19 @@ const (
 	requestCost = 16 << 10
 )
 
-const (
-	// burstOverAfter is how long the pools must have been calm for a burst to count as over.
-	burstOverAfter = 100 * time.Millisecond
-	// maxYield is how long other work waits for that.
-	maxYield = 500 * time.Millisecond
-)
+// Pacer returns the queue that starts the work of all members. Work that should give way to that waits in it too.
+func (d *Dispatcher) Pacer() *pacing.Queue { return d.pacer }
+
+// start has a task of the member run when its turn comes. The task is called without the lock.
+func (w *worker) start(priority pacing.Priority, task func()) {
+	w.dispatcher.pacer.Add(priority, w.name, task)
+}
+
+// after has a function called once some time has passed. The function is called without any lock.
+func (d *Dispatcher) after(wait time.Duration, call func()) clock.Timer {
+	// A fake clock makes the call while it holds its own lock, which the function may need.
+	return d.clock.AfterFunc(wait, func() { go call() })
+}
 
 func sizeOf(objects []*manifest.Object) (bytes int) {
 	for _, object := range objects {
@@ -45,19 +48,23 @@ func (d *Dispatcher) paceOf(objects []*manifest.Object) func(context.Context, []
 		return nil
 	}
 	return func(ctx context.Context, due []*manifest.Object) {
-		// It fails only once ctx has ended, and then so do the applies.
-		_ = d.bulk.WaitN(ctx, min(sizeOf(due)+requestCost*len(due), bulkBurst))
+		d.waitForBulk(ctx, sizeOf(due)+requestCost*len(due))
 	}
 }
 
-// Yield waits until a burst of syncs is over, but not for longer than maxYield.
-// Background work calls it before each step, and so only trickles during a burst.
-func (d *Dispatcher) Yield(ctx context.Context) {
-	for deadline := time.Now().Add(maxYield); ctx.Err() == nil; {
-		wait := min(burstOverAfter-min(d.changes.sinceBurst(), d.checks.sinceBurst()), time.Until(deadline))
-		if wait <= 0 {
-			return
-		}
-		time.Sleep(wait)
+// waitForBulk returns once the rate of large Bundles allows that many bytes, or ctx has ended.
+func (d *Dispatcher) waitForBulk(ctx context.Context, bytes int) {
+	now := d.clock.Now()
+	reservation := d.bulk.ReserveN(now, min(bytes, bulkBurst))
+	wait := reservation.DelayFrom(now)
+	if wait == 0 {
+		return
+	}
+	timer := d.clock.NewTimer(wait)
+	defer timer.Stop()
+	select {
+	case <-timer.C():
+	case <-ctx.Done():
+		reservation.CancelAt(d.clock.Now())
 	}
 }

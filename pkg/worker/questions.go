@@ -27,19 +27,22 @@ func (w *worker) putQuestions() {
 			continue
 		}
 		w.questions[question] = true
-		go func(cluster *member.Cluster) {
-			ctx, cancel := context.WithTimeout(cluster.Context(), answerTimeout)
-			defer cancel()
-			answer := cluster.Answer(ctx, question)
+		go w.putQuestion(w.cluster, question)
+	}
+}
 
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			delete(w.questions, question)
-			if w.cluster == cluster {
-				w.dispatcher.report(answer)
-			} else if w.settings != nil {
-				w.ask(question)
-			}
-		}(w.cluster)
+// putQuestion reports the member's answer, or asks again if the connection has changed meanwhile. It takes the lock.
+func (w *worker) putQuestion(cluster *member.Cluster, question assignment.Question) {
+	ctx, cancel := context.WithTimeout(cluster.Context(), answerTimeout)
+	defer cancel()
+	answer := cluster.Answer(ctx, question)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.questions, question)
+	if w.cluster == cluster {
+		w.dispatcher.report(answer)
+	} else if w.settings != nil {
+		w.ask(question)
 	}
 }

@@ -4,15 +4,11 @@ import (
 	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/fairness/fairqueue"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/pacing"
 )
 
-const (
-	// changesPerTurn is how many syncs a member begins in one turn. Requests that follow each other
-	// on one connection share system calls and CPU caches, which saves about a quarter of their cost.
-	changesPerTurn = 8
-	// slowCheck is how long one check may hold up the others of its member.
-	slowCheck = 100 * time.Millisecond
-)
+// slowCheck is how long one check may hold up the others of its member.
+const slowCheck = 100 * time.Millisecond
 
 // urgency says which of a worker's queues a delivery waits in.
 type urgency uint8
@@ -29,8 +25,9 @@ const (
 // and one namespace has at most as many syncs under way as the member takes requests at once.
 type queues struct {
 	checks, changes fairqueue.Queue[string, *deliveryState]
-	// checksOffered is true while the worker has a task in the dispatcher's pool of checks, and changesOffered counts those in the other.
-	checksOffered  bool
+	// checksOffered is true while the worker has a task for its checks in the pacer.
+	checksOffered bool
+	// changesOffered counts the tasks for its changes that wait there.
 	changesOffered int
 }
 
@@ -39,7 +36,8 @@ func (w *worker) enqueue(d *deliveryState, due urgency) {
 	if due <= d.due || !d.hasWork() {
 		return
 	}
-	if d.due = due; d.syncing() {
+	d.due = due
+	if d.syncing() {
 		return
 	}
 	// A check that becomes a change stays in the queue of checks, where syncNext passes over it.
@@ -64,12 +62,14 @@ func (w *worker) maySync() bool { return w.active && w.dispatcher.life.Err() == 
 func (w *worker) syncNext(due urgency) bool {
 	for queue := w.queue(due); w.maySync() && queue.Ready(); {
 		namespace, d := queue.Pop()
-		waited := d.due == due && !d.syncing()
-		if waited {
-			d.due = notDue
+		if d.due != due || d.syncing() {
+			// This place is left over from before the delivery became more urgent.
+			queue.Done(namespace)
+			continue
 		}
+		d.due = notDue
 		// What was decided for a member that has left must not be done to another that joins under its name.
-		if !waited || !d.hasWork() || d.assignment.Member.UID != w.settings.UID {
+		if !d.hasWork() || d.assignment.Member.UID != w.settings.UID {
 			queue.Done(namespace)
 			continue
 		}
@@ -81,21 +81,21 @@ func (w *worker) syncNext(due urgency) bool {
 	return false
 }
 
-// schedule asks the dispatcher's pools for a turn. A worker waits for one turn at most
-// in each, so members alternate however long their queues are.
+// schedule asks the pacer for a turn. A worker waits for one turn at most at
+// each priority, so members alternate however long their queues are.
 func (w *worker) schedule() {
 	if !w.maySync() {
 		return
 	}
 	if w.changesOffered == 0 && w.changes.Ready() {
-		w.changesOffered = min(w.changes.Len(), changesPerTurn)
+		w.changesOffered = min(w.changes.Len(), pacing.TurnLength)
 		for range w.changesOffered {
-			w.dispatcher.changes.run(w.syncOneChange)
+			w.start(pacing.Change, w.syncOneChange)
 		}
 	}
 	if w.checks.Ready() && !w.checksOffered {
 		w.checksOffered = true
-		w.dispatcher.checks.run(w.syncAllChecks)
+		w.start(pacing.Check, w.syncAllChecks)
 	}
 }
 
@@ -114,13 +114,14 @@ func (w *worker) syncAllChecks() {
 	defer w.mu.Unlock()
 	for more := true; more; {
 		// A check that takes long is waiting for the member. The others then go on in another turn.
-		slow := time.AfterFunc(slowCheck, func() {
+		slow := w.dispatcher.after(slowCheck, func() {
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			w.checksOffered = false
 			w.schedule()
 		})
-		if more = w.syncNext(check); !slow.Stop() {
+		more = w.syncNext(check)
+		if !slow.Stop() {
 			return
 		}
 	}
@@ -128,9 +129,12 @@ func (w *worker) syncAllChecks() {
 	w.schedule()
 }
 
-// depth returns how many deliveries wait for their turn. Those of a member that is known to be down wait for the member instead.
+// depth returns how many deliveries wait for their turn.
+// Those of a member that is known to be down wait for the member instead.
 func (w *worker) depth() int {
-	if w.settings == nil || !w.active && !w.connectQueued && !w.probing {
+	connecting := w.connectQueued || w.probing
+	down := !w.active && !connecting
+	if w.settings == nil || down {
 		return 0
 	}
 	return w.checks.Len() + w.changes.Len()

@@ -4,12 +4,13 @@ import (
 	"maps"
 	"time"
 
-	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/pacing"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 )
@@ -20,6 +21,8 @@ const (
 	// A search that fails is tried again after firstSearchRetry, and after twice as long each further time.
 	firstSearchRetry = time.Second
 	lastSearchRetry  = 5 * time.Minute
+	// searchFlow is the flow of all searches in the pacer. No namespace can have that name.
+	searchFlow = "(searches)"
 )
 
 // search is how far the present connection has been searched for strays.
@@ -28,7 +31,6 @@ type search struct {
 	// done are the kinds that need not be searched again. It belongs to the search that is running.
 	done    sets.Set[schema.GroupKind]
 	failure string
-	backoff time.Duration
 	// notBefore is until when the member has asked to be left alone.
 	notBefore time.Time
 
@@ -40,13 +42,14 @@ type search struct {
 
 // startSearches lets members begin their search one after the other, when nothing more urgent is going on.
 func (d *Dispatcher) startSearches() {
-	limiter := rate.NewLimiter(searchRate, searchRate/10)
+	limiter := flowcontrol.NewTokenBucketRateLimiterWithClock(searchRate, searchRate/10, d.clock)
 	for {
 		w, closed := d.searches.Get()
-		if closed || limiter.Wait(d.life) != nil {
+		if closed || d.life.Err() != nil {
 			return
 		}
-		d.Yield(d.life)
+		limiter.Accept()
+		d.pacer.Wait(d.life, pacing.Background, searchFlow)
 		d.searches.Done(w)
 		go w.searchAll()
 	}
@@ -61,7 +64,8 @@ func (w *worker) startSearch() {
 func (w *worker) searchAll() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	cluster, s := w.cluster, &w.search
+	cluster := w.cluster
+	s := &w.search
 	if !w.active || s.running || s.complete {
 		return
 	}
@@ -73,17 +77,32 @@ func (w *worker) searchAll() {
 	w.mu.Unlock()
 	err := cluster.Search(cluster.Context(), done)
 	w.mu.Lock()
-	switch {
-	case w.cluster != cluster:
+	if w.cluster != cluster {
 		return
-	case err == nil:
-		*s = search{complete: true}
-	default:
-		s.running, s.failure, s.backoff = false, message.Shorten(err.Error()), min(max(2*s.backoff, firstSearchRetry), lastSearchRetry)
-		s.noteDelay(err)
-		w.dispatcher.searches.AddAfter(w, max(s.backoff, time.Until(s.notBefore)))
+	}
+	if err == nil {
+		w.resetSearch()
+		s.complete = true
+	} else {
+		w.retrySearch(err)
 	}
 	w.reportSearch()
+}
+
+// resetSearch forgets how far the member has been searched, and how often that has failed.
+func (w *worker) resetSearch() {
+	w.search = search{}
+	w.dispatcher.searchBackoff.Forget(w)
+}
+
+// retrySearch notes why a search has failed, and has it tried again later.
+func (w *worker) retrySearch(err error) {
+	now := w.dispatcher.clock.Now()
+	w.search.running = false
+	w.search.failure = message.Shorten(err.Error())
+	w.search.noteDelay(err, now)
+	wait := max(w.dispatcher.searchBackoff.When(w), w.search.notBefore.Sub(now))
+	w.dispatcher.searches.AddAfter(w, wait)
 }
 
 // searchNow lists some kinds at once, or as soon as the member is connected.
@@ -93,18 +112,26 @@ func (w *worker) searchNow(kinds []schema.GroupKind) {
 		return
 	}
 	for _, kind := range kinds {
-		if failure, tried := s.tried[kind]; (!tried || failure != "") && !s.urgent[kind] {
-			if s.urgent == nil {
-				s.urgent, s.tried = map[schema.GroupKind]bool{}, map[schema.GroupKind]string{}
-			}
-			s.urgent[kind] = false
-			w.connectNow()
+		failure, tried := s.tried[kind]
+		listed := tried && failure == ""
+		if listed || s.urgent[kind] {
+			continue
 		}
+		if s.urgent == nil {
+			s.urgent = map[schema.GroupKind]bool{}
+			s.tried = map[schema.GroupKind]string{}
+		}
+		s.urgent[kind] = false
+		w.connectNow()
 	}
+	if !w.active || w.dispatcher.clock.Now().Before(s.notBefore) {
+		return
+	}
+	cluster := w.cluster
 	for kind, listing := range s.urgent {
-		if cluster := w.cluster; w.active && !listing && time.Now().After(s.notBefore) {
+		if !listing {
 			s.urgent[kind] = true
-			w.dispatcher.changes.run(func() { w.searchKind(cluster, kind) })
+			w.start(pacing.Change, func() { w.searchKind(cluster, kind) })
 		}
 	}
 }
@@ -119,22 +146,27 @@ func (w *worker) searchKind(cluster *member.Cluster, kind schema.GroupKind) {
 		return
 	}
 	delete(s.urgent, kind)
-	if s.tried[kind] = ""; err != nil {
+	s.tried[kind] = ""
+	if err != nil {
 		s.tried[kind] = message.Shorten(err.Error())
-		s.noteDelay(err)
+		s.noteDelay(err, w.dispatcher.clock.Now())
 	}
 	w.reportSearch()
 }
 
 // noteDelay honours the Retry-After of an answer, up to lastSearchRetry.
-func (s *search) noteDelay(err error) {
+func (s *search) noteDelay(err error, now time.Time) {
 	if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
-		s.notBefore = time.Now().Add(min(time.Duration(seconds)*time.Second, lastSearchRetry))
+		s.notBefore = now.Add(min(time.Duration(seconds)*time.Second, lastSearchRetry))
 	}
 }
 
 func (w *worker) reportSearch() {
 	w.dispatcher.report(assignment.Searched{
-		Member: w.name, UID: w.settings.UID, Complete: w.search.complete, Failure: w.search.failure, Kinds: maps.Clone(w.search.tried),
+		Member:   w.name,
+		UID:      w.settings.UID,
+		Complete: w.search.complete,
+		Failure:  w.search.failure,
+		Kinds:    maps.Clone(w.search.tried),
 	})
 }

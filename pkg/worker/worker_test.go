@@ -16,6 +16,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/hack/test/simulated"
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/pacing"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
@@ -350,8 +351,10 @@ func TestAfterARestartAMemberWithAChangeIsConnectedFirst(t *testing.T) {
 		await(w, func(r assignment.Searched) bool { return r.Complete })
 	}
 	w.restart()
-	// This pool takes itself to be watched already, so no member gets its turn to be checked.
-	w.checks = &pool{cpuRoom: func() int { return 0 }, watching: true}
+	// With no slots for checks, no member gets its turn to be checked.
+	policy := pacing.DefaultPolicy(1)
+	policy.Rules[pacing.Check] = pacing.Rule{}
+	w.pacer = pacing.New(w.clock, policy)
 	for i := range w.settings {
 		w.settings[i].Routine = true
 		w.requests[i].Take()

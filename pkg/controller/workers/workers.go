@@ -16,43 +16,68 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/watchdog"
 )
 
-// itemTime ends the requests for one item well before the watchdog takes its worker for stuck.
-const itemTime = watchdog.Patience / 2
+const (
+	// itemTime ends the requests for one item well before the watchdog takes its worker for stuck.
+	itemTime = watchdog.Patience / 2
+	// An item that fails is tried again after firstRetry, and after twice as long each further time.
+	firstRetry = 20 * time.Millisecond
+	lastRetry  = 10 * time.Second
+)
 
 // Run has count workers handle the items of a queue until ctx ends. An item that fails is
 // logged under the key, and tried again after a pause that grows to ten seconds.
-func Run[T comparable](ctx context.Context, dog *watchdog.Watchdog, key string, queue workqueue.TypedDelayingInterface[T], count int, handle func(context.Context, T) error) {
+func Run[T comparable](
+	ctx context.Context, dog *watchdog.Watchdog, key string,
+	queue workqueue.TypedDelayingInterface[T], count int, handle func(context.Context, T) error,
+) {
 	context.AfterFunc(ctx, queue.ShutDown)
-	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[T](20*time.Millisecond, 10*time.Second)
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[T](firstRetry, lastRetry)
+	config := workqueue.TypedRateLimitingQueueConfig[T]{DelayingQueue: queue}
+	p := pool[T]{key: key, queue: workqueue.NewTypedRateLimitingQueueWithConfig(backoff, config), handle: handle}
 	var running sync.WaitGroup
 	for range count {
-		running.Go(func() {
-			defer utilruntime.HandleCrashWithContext(ctx)
-			loop, yielded := dog.Watch(ctx, "a worker of the "+key+" controller"), time.Now()
-			defer loop.Stopped()
-			for item, closed := queue.Get(); !closed && ctx.Err() == nil; item, closed = queue.Get() {
-				loop.Busy()
-				itemCtx, cancel := context.WithTimeout(ctx, itemTime)
-				err := handle(itemCtx, item)
-				if cancel(); err == nil {
-					backoff.Forget(item)
-				} else {
-					if !Overtaken(err) {
-						klog.ErrorS(err, "Reconciling failed and will be retried", key, item)
-					}
-					queue.AddAfter(item, backoff.When(item))
-				}
-				queue.Done(item)
-				loop.Idle()
-				// A worker with a long queue never blocks, and would keep its CPU from requests for ten milliseconds at a time.
-				if time.Since(yielded) > time.Millisecond {
-					runtime.Gosched()
-					yielded = time.Now()
-				}
-			}
-		})
+		running.Go(func() { p.work(ctx, dog) })
 	}
 	running.Wait()
+}
+
+// pool is what the workers of one queue share.
+type pool[T comparable] struct {
+	key    string
+	queue  workqueue.TypedRateLimitingInterface[T]
+	handle func(context.Context, T) error
+}
+
+func (p pool[T]) work(ctx context.Context, dog *watchdog.Watchdog) {
+	defer utilruntime.HandleCrashWithContext(ctx)
+	loop := dog.Watch(ctx, "a worker of the "+p.key+" controller")
+	defer loop.Stopped()
+	for {
+		item, closed := p.queue.Get()
+		if closed || ctx.Err() != nil {
+			return
+		}
+		loop.Busy()
+		p.process(ctx, item)
+		loop.Idle()
+		// A worker with a long queue never blocks, and would keep its core from requests for ten milliseconds.
+		runtime.Gosched()
+	}
+}
+
+func (p pool[T]) process(ctx context.Context, item T) {
+	defer p.queue.Done(item)
+	ctx, cancel := context.WithTimeout(ctx, itemTime)
+	defer cancel()
+	err := p.handle(ctx, item)
+	if err == nil {
+		p.queue.Forget(item)
+		return
+	}
+	if !Overtaken(err) {
+		klog.ErrorS(err, "Reconciling failed and will be retried", p.key, item)
+	}
+	p.queue.AddRateLimited(item)
 }
 
 // Overtaken reports whether a request failed only because its object has changed or the server is stopping.

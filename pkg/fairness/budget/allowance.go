@@ -28,10 +28,12 @@ func (a *Allowance[Holder]) Set(namespace string, holder Holder, amount int64) b
 	if growth > 0 && a.used[namespace]+growth > a.limit {
 		return false
 	}
-	if a.held[holder] = amount; amount == 0 {
+	a.held[holder] = amount
+	if amount == 0 {
 		delete(a.held, holder)
 	}
-	if a.used[namespace] += growth; a.used[namespace] == 0 {
+	a.used[namespace] += growth
+	if a.used[namespace] == 0 {
 		delete(a.used, namespace)
 	}
 	return true

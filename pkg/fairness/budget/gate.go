@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// Gate admits work by weight. A namespace gets at most its share, so the rest of the total is always there for others.
+// Gate admits work by weight. A namespace gets at most its share, so the rest is always there for others.
 type Gate struct {
 	share int64
 	total *semaphore.Weighted
@@ -33,7 +33,9 @@ func NewGate(share, total int64) *Gate {
 // Enter waits for room, in the order of arrival, until ctx ends. Work that weighs
 // more than the share takes all of the share. leave may be called more than once.
 func (g *Gate) Enter(ctx context.Context, namespace string, weight int64) (leave func(), err error) {
-	return g.enter(namespace, weight, func(s *semaphore.Weighted, weight int64) error { return s.Acquire(ctx, weight) })
+	return g.enter(namespace, weight, func(s *semaphore.Weighted, weight int64) error {
+		return s.Acquire(ctx, weight)
+	})
 }
 
 // TryEnter is Enter without the wait. It returns nil if there is no room.
@@ -50,14 +52,13 @@ func (g *Gate) TryEnter(namespace string, weight int64) (leave func()) {
 func (g *Gate) enter(namespace string, weight int64, acquire func(*semaphore.Weighted, int64) error) (func(), error) {
 	weight = min(weight, g.share)
 	share := g.use(namespace, 1)
-	err := acquire(share, weight)
-	if err == nil {
-		// The share comes first, so that a namespace never has more than its share waiting for the total.
-		if err = acquire(g.total, weight); err != nil {
-			share.Release(weight)
-		}
+	// The share comes first, so that a namespace never has more than its share waiting for the total.
+	if err := acquire(share, weight); err != nil {
+		g.use(namespace, -1)
+		return nil, err
 	}
-	if err != nil {
+	if err := acquire(g.total, weight); err != nil {
+		share.Release(weight)
 		g.use(namespace, -1)
 		return nil, err
 	}
@@ -68,6 +69,7 @@ func (g *Gate) enter(namespace string, weight int64, acquire func(*semaphore.Wei
 	}), nil
 }
 
+// use changes the number of users of a namespace's share, and returns the share. One with no users is dropped.
 func (g *Gate) use(namespace string, users int) *semaphore.Weighted {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -76,7 +78,8 @@ func (g *Gate) use(namespace string, users int) *semaphore.Weighted {
 		share = &gateShare{Weighted: semaphore.NewWeighted(g.share)}
 		g.shares[namespace] = share
 	}
-	if share.users += users; share.users == 0 {
+	share.users += users
+	if share.users == 0 {
 		delete(g.shares, namespace)
 	}
 	return share.Weighted

@@ -11,7 +11,7 @@ import (
 const (
 	// Light is how many bytes a computation may go through without a turn. That takes a few milliseconds.
 	Light = 256 << 10
-	// MaxTime is for how long one computation may keep its turn. The limits in bytes end nearly all of them far sooner.
+	// MaxTime is for how long one computation may keep its turn. The limits in bytes end nearly all far sooner.
 	MaxTime = 20 * time.Second
 )
 
@@ -73,8 +73,11 @@ func (m *Meter) Charge(bytes int) error {
 		return m.Err()
 	}
 	m.charged += int64(bytes)
-	switch m.err = m.ctx.Err(); {
-	case m.err != nil || m.charged <= Light:
+	m.err = m.ctx.Err()
+	if m.err != nil || m.charged <= Light {
+		return m.err
+	}
+	switch {
 	case m.deadline.IsZero():
 		if m.turns != nil {
 			m.leave, m.err = m.turns.Enter(m.ctx, m.namespace, 1)

@@ -1,13 +1,18 @@
-// Package fairqueue orders work so that no namespace can starve another.
+// Package fairqueue orders work so that no namespace or member can starve another.
 package fairqueue
 
 // Queue holds items in flows. The items of a flow come out in order, and the flows take turns.
 // A flow that has its share of items under way misses its turns until one of them is done.
 // The zero value is empty. It is not safe for concurrent use.
 type Queue[Flow comparable, Item any] struct {
+	// TurnLength is how many items a flow may give in a row. Zero means one.
+	TurnLength int
+
 	flows map[Flow]*flow[Item]
 	// turns are the flows that have an item to give, and room for it.
-	turns  []Flow
+	turns []Flow
+	// given counts the items that the first of those has given in its present turn.
+	given  int
 	length int
 }
 
@@ -34,10 +39,12 @@ func (q *Queue[Flow, Item]) Push(name Flow, share int, item Item) {
 		f = &flow[Item]{share: share}
 		q.flows[name] = f
 	}
-	if f.waiting = append(f.waiting, item); len(f.waiting) == 1 && f.ready() {
+	wasReady := f.ready()
+	f.waiting = append(f.waiting, item)
+	q.length++
+	if f.ready() && !wasReady {
 		q.turns = append(q.turns, name)
 	}
-	q.length++
 }
 
 // Pop takes the first item of the flow whose turn it is. The item is under way until Done is called with that flow.
@@ -45,9 +52,17 @@ func (q *Queue[Flow, Item]) Pop() (Flow, Item) {
 	name := q.turns[0]
 	f := q.flows[name]
 	item := f.waiting[0]
+	clear(f.waiting[:1])
+	f.waiting = f.waiting[1:]
 	f.running++
 	q.length--
-	if f.waiting, q.turns = f.waiting[1:], q.turns[1:]; f.ready() {
+	q.given++
+	if f.ready() && q.given < q.TurnLength {
+		return name, item
+	}
+	q.given = 0
+	q.turns = q.turns[1:]
+	if f.ready() {
 		q.turns = append(q.turns, name)
 	}
 	return name, item
@@ -56,14 +71,17 @@ func (q *Queue[Flow, Item]) Pop() (Flow, Item) {
 // Done ends an item that Pop returned.
 func (q *Queue[Flow, Item]) Done(name Flow) {
 	f := q.flows[name]
-	hadTurn := f.ready()
-	switch f.running--; {
-	case f.ready() && !hadTurn:
+	wasReady := f.ready()
+	f.running--
+	if f.ready() && !wasReady {
 		q.turns = append(q.turns, name)
-	case f.running+len(f.waiting) == 0:
-		if delete(q.flows, name); len(q.flows) == 0 {
-			// Each of thousands of members has a queue, so an empty one gives its memory back.
-			*q = Queue[Flow, Item]{}
-		}
+	}
+	if f.running == 0 && len(f.waiting) == 0 {
+		delete(q.flows, name)
+	}
+	if len(q.flows) == 0 {
+		// Each of thousands of members has a queue, so an empty one gives its memory back.
+		q.flows = nil
+		q.turns = nil
 	}
 }

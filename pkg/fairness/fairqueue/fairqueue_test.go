@@ -3,8 +3,6 @@ package fairqueue
 import (
 	"slices"
 	"testing"
-
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
 
 func popAll(q *Queue[byte, string]) (items []string) {
@@ -39,26 +37,33 @@ func TestFlowsTakeTurnsWithinTheirShares(t *testing.T) {
 }
 
 func TestAnEditPassesRoutineWorkAndAnotherNamespacePassesBoth(t *testing.T) {
-	q := NewWorkqueue("", Shares{Changes: 2, Routine: 1, IsRoutine: func(o manifest.Owner) bool { return o.Name[0] == 'r' }})
+	q := NewTyped("", func(name string) Lane {
+		switch name[0] {
+		case 'r':
+			return Lane{Namespace: "busy", Routine: true, Share: 1}
+		case 'e':
+			return Lane{Namespace: "busy", Share: 2}
+		}
+		return Lane{Namespace: "calm", Share: 2}
+	})
 	defer q.ShutDown()
-	for _, name := range []string{"r1", "r2", "e1", "e2", "e3"} {
-		q.Add(manifest.Owner{Namespace: "busy", Name: name})
+	for _, name := range []string{"r1", "r2", "e1", "e2", "e3", "other"} {
+		q.Add(name)
 	}
-	q.Add(manifest.Owner{Namespace: "calm", Name: "other"})
 	take := func(want ...string) {
 		t.Helper()
 		var got []string
 		for q.Len() > 0 {
-			owner, _ := q.Get()
-			got = append(got, owner.Name)
+			name, _ := q.Get()
+			got = append(got, name)
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
 	take("r1", "e1", "other", "e2")
-	q.Done(manifest.Owner{Namespace: "busy", Name: "e1"})
+	q.Done("e1")
 	take("e3")
-	q.Done(manifest.Owner{Namespace: "busy", Name: "r1"})
+	q.Done("r1")
 	take("r2")
 }

@@ -4,87 +4,81 @@ import (
 	"sync"
 
 	"k8s.io/client-go/util/workqueue"
-
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
 
-// Shares say how many of a workqueue's workers one namespace may occupy.
-type Shares struct {
-	// Routine is for the Bundles that IsRoutine reports true of, and Changes for the others.
-	// The two take turns, so that an edit does not wait behind the checks that follow a restart.
-	Changes, Routine int
-	IsRoutine        func(manifest.Owner) bool
+// Lane is a flow of a workqueue. Items with equal lanes wait in one line.
+type Lane struct {
+	Namespace string
+	// Routine gives a namespace a second lane, so that an edit does not wait behind the checks that follow a restart.
+	Routine bool
+	// Share is how many workers the lane may occupy.
+	Share int
 }
 
-// NewWorkqueue returns a workqueue of Bundles in which namespaces take turns. The name labels its metrics.
+// NewTyped returns a workqueue whose lanes take turns. The name labels its metrics.
 // A worker must call Get again after Done, because no other is woken for the item that Done makes room for.
-func NewWorkqueue(name string, shares Shares) workqueue.TypedDelayingInterface[manifest.Owner] {
-	b := &bundles{shares: shares, running: map[manifest.Owner]bundleFlow{}}
-	queue := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[manifest.Owner]{Name: name, Queue: b})
-	return workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[manifest.Owner]{Name: name, Queue: releasing{queue, b}})
+func NewTyped[Item comparable](name string, laneOf func(Item) Lane) workqueue.TypedDelayingInterface[Item] {
+	order := &lanes[Item]{laneOf: laneOf, running: map[Item]Lane{}}
+	queue := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[Item]{Name: name, Queue: order})
+	return workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[Item]{
+		Name:  name,
+		Queue: releasing[Item]{queue, order},
+	})
 }
 
-// releasing tells the flows when an item is done, which a workqueue does not.
-type releasing struct {
-	workqueue.TypedInterface[manifest.Owner]
-	bundles *bundles
+// releasing tells the lanes when an item is done, which a workqueue does not.
+type releasing[Item comparable] struct {
+	workqueue.TypedInterface[Item]
+	lanes *lanes[Item]
 }
 
-func (r releasing) Done(owner manifest.Owner) {
-	r.bundles.done(owner)
-	r.TypedInterface.Done(owner)
+func (r releasing[Item]) Done(item Item) {
+	r.lanes.done(item)
+	r.TypedInterface.Done(item)
 }
 
-type bundleFlow struct {
-	namespace string
-	routine   bool
-}
-
-// bundles implements workqueue.Queue.
-type bundles struct {
-	shares Shares
+// lanes implements workqueue.Queue.
+type lanes[Item comparable] struct {
+	laneOf func(Item) Lane
 
 	mu      sync.Mutex
-	queue   Queue[bundleFlow, manifest.Owner]
-	running map[manifest.Owner]bundleFlow
+	queue   Queue[Lane, Item]
+	running map[Item]Lane
 }
 
-// Touch leaves a Bundle that is added again in its place.
-func (*bundles) Touch(manifest.Owner) {}
+// Touch leaves an item that is added again in its place.
+func (*lanes[Item]) Touch(Item) {}
 
-// Push puts a Bundle at the end of its flow.
-func (b *bundles) Push(owner manifest.Owner) {
-	flow, share := bundleFlow{owner.Namespace, b.shares.IsRoutine(owner)}, b.shares.Changes
-	if flow.routine {
-		share = b.shares.Routine
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.queue.Push(flow, share, owner)
+// Push puts an item at the end of its lane.
+func (l *lanes[Item]) Push(item Item) {
+	lane := l.laneOf(item)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.queue.Push(lane, lane.Share, item)
 }
 
-// Len is zero while no flow has room, which makes the workers wait.
-func (b *bundles) Len() int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if !b.queue.Ready() {
+// Len is zero while no lane has room, which makes the workers wait.
+func (l *lanes[Item]) Len() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.queue.Ready() {
 		return 0
 	}
-	return b.queue.Len()
+	return l.queue.Len()
 }
 
-// Pop takes the Bundle whose turn it is.
-func (b *bundles) Pop() manifest.Owner {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	flow, owner := b.queue.Pop()
-	b.running[owner] = flow
-	return owner
+// Pop takes the item whose turn it is.
+func (l *lanes[Item]) Pop() Item {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	lane, item := l.queue.Pop()
+	l.running[item] = lane
+	return item
 }
 
-func (b *bundles) done(owner manifest.Owner) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.queue.Done(b.running[owner])
-	delete(b.running, owner)
+func (l *lanes[Item]) done(item Item) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.queue.Done(l.running[item])
+	delete(l.running, item)
 }
