@@ -24,7 +24,8 @@ var specPath = field.NewPath("spec")
 func Bundle(meter *budget.Meter, b *v1alpha1.Bundle) (errs field.ErrorList, warnings []string) {
 	errs = objectMeta(&b.ObjectMeta, b.Namespace != "")
 	if manifest.SystemNamespace(b.Namespace) {
-		errs = append(errs, field.Invalid(field.NewPath("metadata", "namespace"), b.Namespace, "a Bundle may not deliver to a kube-* namespace: use a ClusterBundle"))
+		errs = append(errs, field.Invalid(field.NewPath("metadata", "namespace"), b.Namespace,
+			"a Bundle may not deliver to a kube-* namespace: use a ClusterBundle"))
 	}
 	specErrs, warnings := spec(meter, b, nil)
 	return capped(append(errs, specErrs...)), warnings
@@ -35,23 +36,25 @@ func Bundle(meter *budget.Meter, b *v1alpha1.Bundle) (errs field.ErrorList, warn
 // orphaned or finalized.
 func BundleUpdate(meter *budget.Meter, b, old *v1alpha1.Bundle) (errs field.ErrorList, warnings []string) {
 	if lostDirective(b, old) {
-		return field.ErrorList{field.Invalid(specPath.Child("overrides"), omitted,
-			"client-side kubectl apply has dropped a $patch directive on the way here: use kubectl apply --server-side")}, nil
+		const detail = "client-side kubectl apply has dropped a $patch directive on the way here: " +
+			"use kubectl apply --server-side"
+		return field.ErrorList{field.Invalid(specPath.Child("overrides"), omitted, detail)}, nil
 	}
 	if !SameDelivery(b.Spec, old.Spec) {
 		errs, warnings = spec(meter, b, old)
 		return capped(errs), warnings
 	}
 	errs = deletionPolicy(b.Spec.DeletionPolicy, specPath.Child("deletionPolicy"))
-	if !maps.Equal(b.Labels, old.Labels) || !maps.Equal(b.Annotations, old.Annotations) ||
-		len(b.Finalizers) > len(old.Finalizers) || len(b.OwnerReferences) > len(old.OwnerReferences) {
+	relabelled := !maps.Equal(b.Labels, old.Labels) || !maps.Equal(b.Annotations, old.Annotations)
+	listsGrew := len(b.Finalizers) > len(old.Finalizers) || len(b.OwnerReferences) > len(old.OwnerReferences)
+	if relabelled || listsGrew {
 		errs = append(errs, bundleSize(b)...)
 	}
 	return capped(errs), nil
 }
 
 // lostDirective reports whether kubectl's record of what it applies has more directives than it sent.
-// It takes those within an override's patch for its own when it works out what changed.
+// kubectl takes the directives within an override's patch for its own when it works out what changed.
 func lostDirective(b, old *v1alpha1.Bundle) bool {
 	const directive = `"$patch":`
 	applied := b.Annotations[corev1.LastAppliedConfigAnnotation]
@@ -73,18 +76,28 @@ func SameSpec(a, b v1alpha1.BundleSpec) bool {
 	if !SameContent(a.Content, b.Content) {
 		return false
 	}
-	a.Content, b.Content = v1alpha1.Content{}, v1alpha1.Content{}
+	a.Content = v1alpha1.Content{}
+	b.Content = v1alpha1.Content{}
 	return equality.Semantic.DeepEqual(a, b)
 }
 
 // SameDelivery reports whether two specs differ in nothing but suspend and deletionPolicy.
 func SameDelivery(a, b v1alpha1.BundleSpec) bool {
-	a.Suspend, a.DeletionPolicy = b.Suspend, b.DeletionPolicy
+	a.Suspend = b.Suspend
+	a.DeletionPolicy = b.DeletionPolicy
 	return SameSpec(a, b)
 }
 
+// sameRules reports whether two specs have the same rules for replicas and for ignored fields.
+func sameRules(a, b *v1alpha1.BundleSpec) bool {
+	return equality.Semantic.DeepEqual(a.Replicas, b.Replicas) &&
+		equality.Semantic.DeepEqual(a.Drift.Ignore, b.Drift.Ignore)
+}
+
+// spec checks the spec of a Bundle. old is nil for a new Bundle.
 func spec(meter *budget.Meter, b, old *v1alpha1.Bundle) (errs field.ErrorList, warnings []string) {
-	s, was := &b.Spec, &v1alpha1.BundleSpec{}
+	s := &b.Spec
+	was := &v1alpha1.BundleSpec{}
 	if old != nil {
 		was = &old.Spec
 	}
@@ -93,10 +106,11 @@ func spec(meter *budget.Meter, b, old *v1alpha1.Bundle) (errs field.ErrorList, w
 		return errs, nil
 	}
 	var manifests []manifest.Manifest
+	contentChanged := old == nil || !SameContent(s.Content, was.Content)
 	switch {
-	case old == nil || !SameContent(s.Content, was.Content):
+	case contentChanged:
 		manifests, errs = content(meter, &s.Content, &was.Content, b.Namespace, specPath)
-	case !equality.Semantic.DeepEqual(s.Replicas, was.Replicas) || !equality.Semantic.DeepEqual(s.Drift.Ignore, was.Drift.Ignore):
+	case !sameRules(s, was):
 		if err := weigh(meter, &s.Content, &was.Content, specPath); err != nil {
 			return field.ErrorList{err}, nil
 		}
@@ -108,7 +122,8 @@ func spec(meter *budget.Meter, b, old *v1alpha1.Bundle) (errs field.ErrorList, w
 		each(s.Replicas, maxRules, specPath.Child("replicas"), replicaRule),
 		dependencies(b, specPath.Child("dependsOn")),
 		rollout(meter, s.Rollout, specPath.Child("rollout")),
-		oneOf(s.Adoption, specPath.Child("adoption"), v1alpha1.AdoptionNever, v1alpha1.AdoptionIfIdentical, v1alpha1.AdoptionAlways),
+		oneOf(s.Adoption, specPath.Child("adoption"),
+			v1alpha1.AdoptionNever, v1alpha1.AdoptionIfIdentical, v1alpha1.AdoptionAlways),
 		oneOf(s.Drift.Mode, specPath.Child("drift", "mode"), v1alpha1.DriftCorrect, v1alpha1.DriftReport),
 		each(s.Drift.Ignore, maxRules, specPath.Child("drift", "ignore"), ignoreRule),
 		undeclared(s.Drift.Undeclared, specPath.Child("drift", "undeclared")),
@@ -117,11 +132,13 @@ func spec(meter *budget.Meter, b, old *v1alpha1.Bundle) (errs field.ErrorList, w
 		historyLimit(s.RevisionHistoryLimit, was.RevisionHistoryLimit, specPath.Child("revisionHistoryLimit")),
 		selectorSize(s, was),
 	)
-	if len(errs) > 0 || manifests == nil && old != nil && SameContent(s.Content, was.Content) {
+	nothingToTry := manifests == nil && !contentChanged
+	if len(errs) > 0 || nothingToTry {
 		return errs, nil
 	}
 	warnings = warn(b, manifests)
-	switch err := trial(meter, s, manifests); {
+	err := trial(meter, s, manifests)
+	switch {
 	case err == nil:
 	case s.Size() < was.Size() && meter.Err() == nil && exceededAlready(meter, old):
 		warnings = append(warnings, err.Error()+"; it is stored because it is smaller than before, but not delivered")
@@ -183,9 +200,9 @@ func isIgnorable(text string) []string {
 	if len(pointer) > manifest.MaxDepth {
 		return []string{manifest.ErrTooDeep.Error()}
 	}
+	matches := func(segment, key string) bool { return segment == "*" || segment == key }
 	for _, p := range protected {
-		covers := len(pointer) <= len(p) &&
-			slices.EqualFunc(pointer, p[:len(pointer)], func(segment, key string) bool { return segment == "*" || segment == key })
+		covers := len(pointer) <= len(p) && slices.EqualFunc(pointer, p[:len(pointer)], matches)
 		if covers {
 			return []string{"may not cover " + p.String() + ", by which Flotilla recognises the object"}
 		}
@@ -200,11 +217,14 @@ func undeclared(policy *v1alpha1.UndeclaredPolicy, path *field.Path) field.Error
 	}
 	isPattern := func(pattern string) []string {
 		if len(pattern) > longestManager || strings.ContainsAny(pattern, `?[\`) {
-			return []string{fmt.Sprintf("must be the name of a field manager of at most %d characters, with no wildcard but *", longestManager)}
+			return []string{fmt.Sprintf(
+				"must be the name of a field manager of at most %d characters, with no wildcard but *", longestManager)}
 		}
 		return nil
 	}
-	return append(
-		oneOf(policy.Mode, path.Child("mode"), v1alpha1.UndeclaredKeep, v1alpha1.UndeclaredReport, v1alpha1.UndeclaredRemove),
-		distinct(policy.Managers, maxManagers, isPattern, path.Child("managers"))...)
+	return slices.Concat(
+		oneOf(policy.Mode, path.Child("mode"),
+			v1alpha1.UndeclaredKeep, v1alpha1.UndeclaredReport, v1alpha1.UndeclaredRemove),
+		distinct(policy.Managers, maxManagers, isPattern, path.Child("managers")),
+	)
 }

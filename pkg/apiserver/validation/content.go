@@ -24,25 +24,32 @@ import (
 // SameContent reports whether two canonical contents are equal.
 func SameContent(a, b v1alpha1.Content) bool {
 	// Reflection would compare the manifests a byte at a time.
-	if !slices.EqualFunc(a.Resources, b.Resources, func(x, y runtime.RawExtension) bool { return bytes.Equal(x.Raw, y.Raw) }) {
+	sameBytes := func(x, y runtime.RawExtension) bool { return bytes.Equal(x.Raw, y.Raw) }
+	if !slices.EqualFunc(a.Resources, b.Resources, sameBytes) {
 		return false
 	}
 	if !slices.EqualFunc(a.Charts, b.Charts, sameChart) {
 		return false
 	}
-	a.Resources, b.Resources, a.Charts, b.Charts = nil, nil, nil, nil
+	a.Resources = nil
+	b.Resources = nil
+	a.Charts = nil
+	b.Charts = nil
 	return equality.Semantic.DeepEqual(a, b)
 }
 
 func sameChart(a, b v1alpha1.Chart) bool {
 	sameArchive := bytes.Equal(a.Archive, b.Archive)
-	a.Archive, b.Archive = nil, nil
+	a.Archive = nil
+	b.Archive = nil
 	return sameArchive && equality.Semantic.DeepEqual(a, b)
 }
 
 // content checks what a Bundle in the namespace delivers, or a ClusterBundle if there is none.
 // old is what it replaces, and may be empty.
-func content(meter *budget.Meter, c, old *v1alpha1.Content, namespace string, path *field.Path) ([]manifest.Manifest, field.ErrorList) {
+func content(
+	meter *budget.Meter, c, old *v1alpha1.Content, namespace string, path *field.Path,
+) ([]manifest.Manifest, field.ErrorList) {
 	if errs := Screened(c); errs != nil {
 		return nil, errs
 	}
@@ -54,9 +61,11 @@ func content(meter *budget.Meter, c, old *v1alpha1.Content, namespace string, pa
 	}
 	manifests, errs := parse(c, namespace, path)
 	if len(manifests)+len(errs)+len(c.FromHost)+len(c.Charts) == 0 {
-		errs = append(errs, field.Required(path.Child("resources"), "needs at least one object here or in fromHost, or a chart; to deliver nothing, delete the Bundle"))
+		errs = append(errs, field.Required(path.Child("resources"),
+			"needs at least one object here or in fromHost, or a chart; to deliver nothing, delete the Bundle"))
 	}
-	switch at := path.Child("defaultNamespace"); {
+	at := path.Child("defaultNamespace")
+	switch {
 	case namespace == "":
 		errs = append(errs, required(c.DefaultNamespace, validation.IsDNS1123Label, at)...)
 	case c.DefaultNamespace != "":
@@ -97,11 +106,13 @@ func confined(manifests []manifest.Manifest, namespace string) field.ErrorList {
 
 // ClusterScopedKind is the error for a kind without a namespace in a Bundle.
 func ClusterScopedKind(kind string, path *field.Path) *field.Error {
-	return field.Invalid(path, kind, "is cluster-scoped, and a Bundle delivers only namespaced objects: use a ClusterBundle")
+	return field.Invalid(path, kind,
+		"is cluster-scoped, and a Bundle delivers only namespaced objects: use a ClusterBundle")
 }
 
 func foreignNamespace(namespace, own string, path *field.Path) *field.Error {
-	return field.Invalid(path, namespace, fmt.Sprintf("must be unset or the Bundle's own namespace, %q: use a ClusterBundle for others", own))
+	detail := fmt.Sprintf("must be unset or the Bundle's own namespace, %q: use a ClusterBundle for others", own)
+	return field.Invalid(path, namespace, detail)
 }
 
 func isObjectName(name string) []string {
@@ -113,14 +124,17 @@ func isObjectName(name string) []string {
 
 // hostID is the identity of what a reference names. It has no name for a selector.
 func hostID(ref v1alpha1.HostReference, defaultNamespace string) manifest.ID {
-	id := manifest.ID{Group: schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group, Kind: ref.Kind, Name: ref.Name}
+	group := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group
+	id := manifest.ID{Group: group, Kind: ref.Kind, Name: ref.Name}
 	if !manifest.ClusterScoped(id.GroupKind()) {
 		id.Namespace = cmp.Or(ref.Namespace, defaultNamespace)
 	}
 	return id
 }
 
-func hostReferences(c *v1alpha1.Content, namespace string, manifests []manifest.Manifest, path *field.Path) field.ErrorList {
+func hostReferences(
+	c *v1alpha1.Content, namespace string, manifests []manifest.Manifest, path *field.Path,
+) field.ErrorList {
 	if len(c.FromHost) == 0 {
 		return nil
 	}
@@ -128,7 +142,7 @@ func hostReferences(c *v1alpha1.Content, namespace string, manifests []manifest.
 	for _, m := range manifests {
 		listed[m.ID] = m.Path
 	}
-	return each(c.FromHost, maxHostReferences, path, func(ref v1alpha1.HostReference, path *field.Path) field.ErrorList {
+	check := func(ref v1alpha1.HostReference, path *field.Path) field.ErrorList {
 		errs := slices.Concat(
 			required(ref.APIVersion, manifest.CheckAPIVersion, path.Child("apiVersion")),
 			required(ref.Kind, manifest.CheckKind, path.Child("kind")),
@@ -157,12 +171,15 @@ func hostReferences(c *v1alpha1.Content, namespace string, manifests []manifest.
 			listed[id] = path
 		}
 		return errs
-	})
+	}
+	return each(c.FromHost, maxHostReferences, path, check)
 }
 
-func overrides(meter *budget.Meter, c *v1alpha1.Content, manifests []manifest.Manifest, path *field.Path) field.ErrorList {
+func overrides(
+	meter *budget.Meter, c *v1alpha1.Content, manifests []manifest.Manifest, path *field.Path,
+) field.ErrorList {
 	names := sets.New[string]()
-	errs := each(c.Overrides, maxRules, path.Child("overrides"), func(o v1alpha1.Override, path *field.Path) field.ErrorList {
+	check := func(o v1alpha1.Override, path *field.Path) field.ErrorList {
 		return slices.Concat(
 			required(o.Name, isName, path.Child("name")),
 			unique(names, o.Name, path.Child("name")),
@@ -170,7 +187,8 @@ func overrides(meter *budget.Meter, c *v1alpha1.Content, manifests []manifest.Ma
 			target(o.Target, path.Child("target")),
 			oneOf(o.Type, path.Child("type"), v1alpha1.PatchStrategic, v1alpha1.PatchMerge, v1alpha1.PatchJSON),
 		)
-	})
+	}
+	errs := each(c.Overrides, maxRules, path.Child("overrides"), check)
 	if len(errs) > 0 {
 		return errs
 	}

@@ -91,8 +91,11 @@ func numberOrPercent(value *intstr.IntOrString, path *field.Path) field.ErrorLis
 		return atLeast(&value.IntVal, 0, path)
 	}
 	digits, isPercent := strings.CutSuffix(value.StrVal, "%")
-	if percent, err := strconv.ParseUint(digits, 10, 8); value.Type != intstr.String || !isPercent || err != nil || percent > 100 {
-		return field.ErrorList{field.Invalid(path, value.StrVal, `must be a number, or a percentage from "0%" to "100%"`)}
+	percent, err := strconv.ParseUint(digits, 10, 8)
+	wellFormed := value.Type == intstr.String && isPercent && err == nil
+	if !wellFormed || percent > 100 {
+		return field.ErrorList{field.Invalid(path, value.StrVal,
+			`must be a number, or a percentage from "0%" to "100%"`)}
 	}
 	return nil
 }
@@ -122,7 +125,8 @@ func labelSelector(selector *metav1.LabelSelector, path *field.Path) field.Error
 	}
 	for i, expression := range selector.MatchExpressions {
 		if len(expression.Values) > MaxMembers {
-			return field.ErrorList{field.TooMany(path.Child("matchExpressions").Index(i).Child("values"), len(expression.Values), MaxMembers)}
+			at := path.Child("matchExpressions").Index(i).Child("values")
+			return field.ErrorList{field.TooMany(at, len(expression.Values), MaxMembers)}
 		}
 	}
 	return metavalidation.ValidateLabelSelector(selector, metavalidation.LabelSelectorValidationOptions{}, path)
@@ -131,7 +135,8 @@ func labelSelector(selector *metav1.LabelSelector, path *field.Path) field.Error
 func memberSelector(s v1alpha1.MemberSelector, path *field.Path) field.ErrorList {
 	switch {
 	case len(s.Clusters) == 0 && s.ClusterSelector == nil:
-		return field.ErrorList{field.Required(path, "needs clusters or clusterSelector; clusterSelector: {} is every member")}
+		return field.ErrorList{field.Required(path,
+			"needs clusters or clusterSelector; clusterSelector: {} is every member")}
 	case len(s.Clusters) > 0 && s.ClusterSelector != nil:
 		return field.ErrorList{field.Forbidden(path.Child("clusterSelector"), "may not be set together with clusters")}
 	}

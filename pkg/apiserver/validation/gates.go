@@ -17,9 +17,10 @@ import (
 )
 
 const (
-	maxWindows, maxChecks = 16, 8
-	maxQueryBytes         = 4096
-	longestWindow         = 366 * 24 * time.Hour
+	maxWindows    = 16
+	maxChecks     = 8
+	maxQueryBytes = 4096
+	longestWindow = 366 * 24 * time.Hour
 )
 
 // text returns the syntax of a text of some bytes at most, in which accept finds nothing wrong.
@@ -27,7 +28,8 @@ func text(most int, accept func(string) error) syntax {
 	return atMost(most, func(value string) []string {
 		if strings.TrimSpace(value) == "" {
 			return []string{"may not be blank"}
-		} else if err := accept(value); err != nil {
+		}
+		if err := accept(value); err != nil {
 			return []string{err.Error()}
 		}
 		return nil
@@ -36,20 +38,33 @@ func text(most int, accept func(string) error) syntax {
 
 var (
 	isReason   = text(maxValueBytes, func(string) error { return nil })
-	isSchedule = text(maxValueBytes, func(value string) error { _, err := changepolicy.ParseSchedule(value); return err })
-	isZone     = text(maxValueBytes, func(value string) error { _, err := changepolicy.LoadZone(value); return err })
+	isSchedule = text(maxValueBytes, func(value string) error {
+		_, err := changepolicy.ParseSchedule(value)
+		return err
+	})
+	isZone = text(maxValueBytes, func(value string) error {
+		_, err := changepolicy.LoadZone(value)
+		return err
+	})
 )
 
 func changePolicy(p *v1alpha1.ChangePolicy, path *field.Path) field.ErrorList {
 	if p == nil {
 		return nil
 	}
-	return append(each(p.Windows, maxWindows, path.Child("windows"), window), each(p.Freezes, maxItems, path.Child("freezes"), freeze)...)
+	return slices.Concat(
+		each(p.Windows, maxWindows, path.Child("windows"), window),
+		each(p.Freezes, maxItems, path.Child("freezes"), freeze),
+	)
 }
 
 func window(w v1alpha1.Window, path *field.Path) field.ErrorList {
-	errs := slices.Concat(required(w.Schedule, isSchedule, path.Child("schedule")), required(w.TimeZone, isZone, path.Child("timeZone")))
-	if d := w.Duration.Duration; d < time.Second || d > longestWindow {
+	errs := slices.Concat(
+		required(w.Schedule, isSchedule, path.Child("schedule")),
+		required(w.TimeZone, isZone, path.Child("timeZone")),
+	)
+	d := w.Duration.Duration
+	if d < time.Second || d > longestWindow {
 		errs = append(errs, field.Invalid(path.Child("duration"), d.String(), "must be from a second to a year"))
 	}
 	return errs
@@ -67,18 +82,21 @@ func freeze(f v1alpha1.Freeze, path *field.Path) field.ErrorList {
 }
 
 func checks(meter *budget.Meter, all []v1alpha1.Check, path *field.Path) field.ErrorList {
+	isQuery := text(maxQueryBytes, func(query string) error { return template.CheckQuery(meter, query) })
+	isPass := text(maxValueBytes, func(pass string) error { return analysis.CheckPass(meter, pass) })
 	names := sets.New[string]()
 	return each(all, maxChecks, path, func(c v1alpha1.Check, path *field.Path) field.ErrorList {
 		errs := slices.Concat(
 			required(c.Name, validation.IsDNS1123Label, path.Child("name")),
 			unique(names, c.Name, path.Child("name")),
 			required(c.Integration, isName, path.Child("integration")),
-			required(c.Query, text(maxQueryBytes, func(query string) error { return template.CheckQuery(meter, query) }), path.Child("query")),
-			required(c.Pass, text(maxValueBytes, func(pass string) error { return analysis.CheckPass(meter, pass) }), path.Child("pass")),
+			required(c.Query, isQuery, path.Child("query")),
+			required(c.Pass, isPass, path.Child("pass")),
 			atLeast(&c.FailureLimit, 0, path.Child("failureLimit")),
 		)
 		if c.Interval != nil && c.Interval.Duration < time.Second {
-			errs = append(errs, field.Invalid(path.Child("interval"), c.Interval.Duration.String(), "must be at least 1s"))
+			interval := c.Interval.Duration.String()
+			errs = append(errs, field.Invalid(path.Child("interval"), interval, "must be at least 1s"))
 		}
 		return errs
 	})

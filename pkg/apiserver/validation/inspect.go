@@ -27,7 +27,8 @@ func LogOptions(o *v1alpha1.LogOptions, namespace string) field.ErrorList {
 	if namespace == "" {
 		errs = append(errs, required(o.PodNamespace, validation.IsDNS1123Label, field.NewPath("podNamespace"))...)
 	} else if o.PodNamespace != "" && o.PodNamespace != namespace {
-		errs = append(errs, field.Invalid(field.NewPath("podNamespace"), o.PodNamespace, "a Bundle has pods only in its own namespace"))
+		errs = append(errs, field.Invalid(field.NewPath("podNamespace"), o.PodNamespace,
+			"a Bundle has pods only in its own namespace"))
 	}
 	if o.SinceSeconds != nil && o.SinceTime != nil {
 		errs = append(errs, field.Forbidden(field.NewPath("sinceTime"), "cannot go with sinceSeconds"))

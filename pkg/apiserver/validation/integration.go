@@ -33,7 +33,8 @@ func IntegrationStatus(s *v1alpha1.IntegrationStatus) field.ErrorList {
 
 func integrationSpec(s *v1alpha1.IntegrationSpec) field.ErrorList {
 	errs := slices.Concat(
-		oneOf(s.Type, specPath.Child("type"), v1alpha1.IntegrationChartRepository, v1alpha1.IntegrationPrometheus, v1alpha1.IntegrationWebhook, v1alpha1.IntegrationSlack),
+		oneOf(s.Type, specPath.Child("type"), v1alpha1.IntegrationChartRepository, v1alpha1.IntegrationPrometheus,
+			v1alpha1.IntegrationWebhook, v1alpha1.IntegrationSlack),
 		integrationURL(s, specPath.Child("url")),
 		labelSelector(s.NamespaceSelector, specPath.Child("namespaceSelector")),
 		notifyPolicy(s, specPath.Child("notify")),
@@ -42,7 +43,8 @@ func integrationSpec(s *v1alpha1.IntegrationSpec) field.ErrorList {
 		errs = append(errs, field.Forbidden(specPath.Child("plainHTTP"), "may be set only with an oci:// url"))
 	}
 	if s.SecretRef != nil {
-		errs = append(errs, required(s.SecretRef.Name, validation.IsDNS1123Subdomain, specPath.Child("secretRef", "name"))...)
+		at := specPath.Child("secretRef", "name")
+		errs = append(errs, required(s.SecretRef.Name, validation.IsDNS1123Subdomain, at)...)
 	}
 	return errs
 }
@@ -54,11 +56,18 @@ func integrationURL(s *v1alpha1.IntegrationSpec, path *field.Path) field.ErrorLi
 		return repositoryURL(s.URL, path)
 	case s.URL == "" && s.SecretRef == nil:
 		return field.ErrorList{field.Required(path, "unless the Secret of secretRef has it")}
+	case s.URL == "":
+		return nil
 	}
-	if _, err := integration.ParseEndpoint(s.URL); err != nil && s.URL != "" {
+	if _, err := integration.ParseEndpoint(s.URL); err != nil {
 		return field.ErrorList{field.Invalid(path, omitted, err.Error())}
 	}
 	return nil
+}
+
+var notificationEvents = []v1alpha1.NotificationEvent{
+	v1alpha1.NotifyStalled, v1alpha1.NotifyRecovered, v1alpha1.NotifyAwaitingApproval, v1alpha1.NotifyRolledBack,
+	v1alpha1.NotifyComplete, v1alpha1.NotifyEmergency, v1alpha1.NotifyMemberDown, v1alpha1.NotifyMemberUp,
 }
 
 func notifyPolicy(s *v1alpha1.IntegrationSpec, path *field.Path) field.ErrorList {
@@ -69,9 +78,11 @@ func notifyPolicy(s *v1alpha1.IntegrationSpec, path *field.Path) field.ErrorList
 		return field.ErrorList{field.Forbidden(path, "may be set only for a Webhook or Slack")}
 	}
 	seen := sets.New[string]()
-	return append(labelSelector(s.Notify.BundleSelector, path.Child("bundleSelector")),
-		each(s.Notify.Events, maxItems, path.Child("events"), func(event v1alpha1.NotificationEvent, path *field.Path) field.ErrorList {
-			return append(unique(seen, string(event), path), oneOf(event, path, v1alpha1.NotifyStalled, v1alpha1.NotifyRecovered, v1alpha1.NotifyAwaitingApproval, v1alpha1.NotifyRolledBack,
-				v1alpha1.NotifyComplete, v1alpha1.NotifyEmergency, v1alpha1.NotifyMemberDown, v1alpha1.NotifyMemberUp)...)
-		})...)
+	checkEvent := func(event v1alpha1.NotificationEvent, path *field.Path) field.ErrorList {
+		return append(unique(seen, string(event), path), oneOf(event, path, notificationEvents...)...)
+	}
+	return slices.Concat(
+		labelSelector(s.Notify.BundleSelector, path.Child("bundleSelector")),
+		each(s.Notify.Events, maxItems, path.Child("events"), checkEvent),
+	)
 }

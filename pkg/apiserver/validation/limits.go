@@ -66,7 +66,8 @@ func storedSize(object interface {
 
 func tooMuchAtRest(size int, path *field.Path) *field.Error {
 	return field.Invalid(path, omitted, fmt.Sprintf(
-		"may take at most 1 MiB once compressed, with the metadata, but takes %d bytes: split it into several Bundles", size))
+		"may take at most 1 MiB once compressed, with the metadata, but takes %d bytes: split it into several Bundles",
+		size))
 }
 
 func tooMuchContent(path *field.Path) *field.Error {
@@ -94,7 +95,8 @@ func capped(errs field.ErrorList) field.ErrorList {
 		})
 	}
 	for _, err := range errs {
-		if text, ok := err.BadValue.(string); ok && len(text) > maxValueBytes {
+		text, isText := err.BadValue.(string)
+		if isText && len(text) > maxValueBytes {
 			err.BadValue = text[:maxValueBytes] + "..."
 		}
 	}

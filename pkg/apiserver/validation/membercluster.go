@@ -45,12 +45,15 @@ func memberSpec(s v1alpha1.MemberClusterSpec) field.ErrorList {
 
 // route checks the one field that says how the member is reached.
 func route(s v1alpha1.MemberClusterSpec) field.ErrorList {
-	reference, source := specPath.Child("kubeconfigSecretRef"), specPath.Child("source")
+	reference := specPath.Child("kubeconfigSecretRef")
+	source := specPath.Child("source")
 	// The default of the key stays behind when a patch removes only the name.
 	leftover := optional(s.KubeconfigSecretRef.Key, validation.IsConfigMapKey, reference.Child("key"))
-	switch hasSecret := s.KubeconfigSecretRef.Name != ""; {
+	hasSecret := s.KubeconfigSecretRef.Name != ""
+	switch {
 	case s.Agent != nil && hasSecret:
-		return field.ErrorList{field.Forbidden(specPath.Child("agent"), "may not be set together with kubeconfigSecretRef")}
+		return field.ErrorList{field.Forbidden(specPath.Child("agent"),
+			"may not be set together with kubeconfigSecretRef")}
 	case s.Source != nil && (hasSecret || s.Agent != nil):
 		return field.ErrorList{field.Forbidden(source, "may not be set together with kubeconfigSecretRef or agent")}
 	case s.Agent != nil:
@@ -58,7 +61,8 @@ func route(s v1alpha1.MemberClusterSpec) field.ErrorList {
 	case s.Source != nil:
 		return slices.Concat(
 			leftover,
-			oneOf(s.Source.Kind, source.Child("kind"), v1alpha1.SourceCluster, v1alpha1.SourceClusterProfile, v1alpha1.SourceSecret),
+			oneOf(s.Source.Kind, source.Child("kind"),
+				v1alpha1.SourceCluster, v1alpha1.SourceClusterProfile, v1alpha1.SourceSecret),
 			required(s.Source.Namespace, validation.IsDNS1123Label, source.Child("namespace")),
 			required(s.Source.Name, validation.IsDNS1123Subdomain, source.Child("name")),
 		)

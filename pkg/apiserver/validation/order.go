@@ -12,7 +12,8 @@ func order(manifests []manifest.Manifest) (errs field.ErrorList) {
 	annotation := func(m manifest.Manifest, key string) *field.Path {
 		return m.Path.Child("metadata", "annotations").Key(key)
 	}
-	objects, waves := make([]*manifest.Object, len(manifests)), false
+	objects := make([]*manifest.Object, len(manifests))
+	waves := false
 	for i, m := range manifests {
 		wave, err := manifest.WaveOf(m.Content)
 		if err != nil {
@@ -21,7 +22,9 @@ func order(manifests []manifest.Manifest) (errs field.ErrorList) {
 		if err := manifest.CheckRun(m); err != nil {
 			errs = append(errs, field.Invalid(annotation(m, v1alpha1.AnnotationRun), omitted, err.Error()))
 		}
-		if objects[i], waves = (&manifest.Object{ID: m.ID, Wave: wave}), waves || wave != 0; m.ID.GroupKind() == manifest.CRD {
+		waves = waves || wave != 0
+		objects[i] = &manifest.Object{ID: m.ID, Wave: wave}
+		if m.ID.GroupKind() == manifest.CRD {
 			objects[i].Defines = manifest.DefinedKind(m.Content)
 		}
 	}
@@ -29,7 +32,8 @@ func order(manifests []manifest.Manifest) (errs field.ErrorList) {
 		return errs
 	}
 	if i, err := manifest.CheckOrder(objects); err != nil {
-		return field.ErrorList{field.Invalid(annotation(manifests[i], v1alpha1.AnnotationWave), omitted, objects[i].ID.String()+" "+err.Error())}
+		at := annotation(manifests[i], v1alpha1.AnnotationWave)
+		return field.ErrorList{field.Invalid(at, omitted, objects[i].ID.String()+" "+err.Error())}
 	}
 	return nil
 }

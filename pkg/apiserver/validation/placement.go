@@ -72,7 +72,11 @@ func rollout(meter *budget.Meter, r *v1alpha1.Rollout, path *field.Path) field.E
 	names := sets.New[string]()
 	return slices.Concat(
 		each(r.Stages, maxItems, path.Child("stages"), func(s v1alpha1.Stage, path *field.Path) field.ErrorList {
-			return slices.Concat(stage(s, path), unique(names, s.Name, path.Child("name")), checks(meter, s.Checks, path.Child("checks")))
+			return slices.Concat(
+				stage(s, path),
+				unique(names, s.Name, path.Child("name")),
+				checks(meter, s.Checks, path.Child("checks")),
+			)
 		}),
 		positiveDuration(r.ProgressDeadline, path.Child("progressDeadline")),
 		oneOf(r.OnFailure, path.Child("onFailure"), v1alpha1.FailurePause, v1alpha1.FailureRollback),

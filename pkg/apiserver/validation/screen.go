@@ -15,14 +15,16 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// Screen replaces content that is unreadable or past a limit by a note of why, which
-// validation then reports. It is for freshly decoded requests: the generic server tracks
-// field managers before it validates, panics there on JSON that does not parse and spends
-// seconds on too much of it, and an error from a decoder would be a 400 with no field path.
+// Screen replaces content that is unreadable or past a limit by a note of why, which validation then reports.
+//
+// It is for freshly decoded requests. The generic server tracks field managers before it validates. In that step it
+// panics on JSON that does not parse, and spends seconds on too much of it. The decoder cannot refuse such content
+// itself, because its error would be a 400 with no field path.
 func Screen(content *v1alpha1.Content, path *field.Path) {
 	if err := Refusal(content, path); err != nil {
 		// No decoder sets Object, so a client cannot send such a note.
-		note := &metav1.Status{Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Field: err.Field, Message: err.Detail}}}}
+		cause := metav1.StatusCause{Field: err.Field, Message: err.Detail}
+		note := &metav1.Status{Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{cause}}}
 		*content = v1alpha1.Content{Resources: []runtime.RawExtension{{Object: note}}}
 	}
 	// The generic server tells the type of JSON by its first byte, which in protobuf can be a space.
@@ -57,7 +59,8 @@ func Refusal(content *v1alpha1.Content, path *field.Path) *field.Error {
 	}
 	objects := 0
 	for _, resource := range content.Resources {
-		if objects += manifest.Count(resource.Raw); objects > manifest.MaxObjects {
+		objects += manifest.Count(resource.Raw)
+		if objects > manifest.MaxObjects {
 			return manifest.TooMany(path.Child("resources"))
 		}
 	}
@@ -82,7 +85,8 @@ func packable(content *v1alpha1.Content, path *field.Path) *field.Error {
 	for _, values := range manifest.ValuesIn(content) {
 		_ = json.Compact(text, values.Raw) // They are readable.
 	}
-	if packed, err := compression.PackedSize(text.Bytes()); err == nil && packed > clearly {
+	packed, err := compression.PackedSize(text.Bytes())
+	if err == nil && packed > clearly {
 		return tooMuchAtRest(packed, path)
 	}
 	return nil
@@ -129,21 +133,22 @@ func readable(content *v1alpha1.Content, path *field.Path) *field.Error {
 
 // readableValues is readable for the values of a chart, whose size it returns.
 func readableValues(c *v1alpha1.Chart, path *field.Path) (total int, _ *field.Error) {
-	for i := -1; i < len(c.MemberValues); i++ {
-		values := c.Values
-		if i >= 0 {
-			values = c.MemberValues[i].Values
-		}
-		if values == nil {
-			continue
-		}
-		size, err := scanObject(values.Raw)
-		if err != nil && i >= 0 {
-			path = path.Child("memberValues").Index(i)
-		}
-		if total += size; err != nil {
+	if c.Values != nil {
+		size, err := scanObject(c.Values.Raw)
+		if err != nil {
 			return 0, field.Invalid(path.Child("values"), omitted, err.Error())
 		}
+		total += size
+	}
+	for i, entry := range c.MemberValues {
+		if entry.Values == nil {
+			continue
+		}
+		size, err := scanObject(entry.Values.Raw)
+		if err != nil {
+			return 0, field.Invalid(path.Child("memberValues").Index(i).Child("values"), omitted, err.Error())
+		}
+		total += size
 	}
 	return total, nil
 }
@@ -158,9 +163,11 @@ func scanObject(raw []byte) (size int, _ error) {
 
 // scan returns the size of JSON without its white space, and its first character.
 func scan(raw []byte) (size int, first byte, err error) {
-	// json.Valid passes a number that no float holds. Only one with an exponent or hundreds of digits can be such.
+	// json.Valid passes a number that is too large for a float. Only a number with an exponent or with hundreds of
+	// digits can be so, and only then is the JSON decoded to find out.
 	const safeDigits = 300
-	depth, digits, quoted, suspect := 0, 0, false, false
+	var depth, digits int
+	var quoted, suspect bool
 	size = len(raw)
 	for i := 0; i < len(raw); i++ {
 		c := raw[i]
@@ -174,7 +181,8 @@ func scan(raw []byte) (size int, first byte, err error) {
 			size--
 			continue
 		case c == '{' || c == '[':
-			if depth++; depth > manifest.MaxDepth {
+			depth++
+			if depth > manifest.MaxDepth {
 				return 0, 0, manifest.ErrTooDeep
 			}
 		case c == '}' || c == ']':
@@ -182,7 +190,9 @@ func scan(raw []byte) (size int, first byte, err error) {
 		case digits > 0 && (c == 'e' || c == 'E'), digits > safeDigits:
 			suspect = true
 		}
-		if digits++; c < '0' || c > '9' {
+		if '0' <= c && c <= '9' {
+			digits++
+		} else {
 			digits = 0
 		}
 		if first == 0 {

@@ -21,9 +21,7 @@ func BundleStatus(s *v1alpha1.BundleStatus) field.ErrorList {
 		atLeast(&s.Revision, 1, statusPath.Child("revision")),
 		atLeast(&s.LastGoodRevision, 0, statusPath.Child("lastGoodRevision")),
 		each(s.ChartPins, chart.MaxPins, statusPath.Child("chartPins"), chartPin),
-		each(s.MemberApprovals, MaxMembers, statusPath.Child("memberApprovals"), func(a v1alpha1.MemberApproval, path *field.Path) field.ErrorList {
-			return sortedMembers(a.Clusters, path.Child("clusters"))
-		}),
+		each(s.MemberApprovals, MaxMembers, statusPath.Child("memberApprovals"), memberApproval),
 	)
 	if s.Emergency != nil {
 		errs = append(errs, sortedMembers(s.Emergency.Clusters, statusPath.Child("emergency", "clusters"))...)
@@ -49,10 +47,15 @@ func BundleStatus(s *v1alpha1.BundleStatus) field.ErrorList {
 	return capped(errs)
 }
 
+func memberApproval(a v1alpha1.MemberApproval, path *field.Path) field.ErrorList {
+	return sortedMembers(a.Clusters, path.Child("clusters"))
+}
+
 func sortedMembers(names []string, path *field.Path) field.ErrorList {
 	if len(names) > MaxMembers {
 		return field.ErrorList{field.TooMany(path, len(names), MaxMembers)}
-	} else if !slices.IsSorted(names) {
+	}
+	if !slices.IsSorted(names) {
 		return field.ErrorList{field.Invalid(path, omitted, "must be sorted")}
 	}
 	return nil
@@ -71,9 +74,11 @@ var (
 
 // MemberClusterStatusUpdate checks a change to the status of a MemberCluster.
 func MemberClusterStatusUpdate(s, old *v1alpha1.MemberClusterStatus) field.ErrorList {
-	errs := append(conditions(s.Conditions, statusPath.Child("conditions")), atLeast(&s.Nodes, 0, statusPath.Child("nodes"))...)
+	errs := conditions(s.Conditions, statusPath.Child("conditions"))
+	errs = append(errs, atLeast(&s.Nodes, 0, statusPath.Child("nodes"))...)
 	if old.ID != "" && s.ID != "" && s.ID != old.ID {
-		errs = append(errs, field.Invalid(statusPath.Child("id"), s.ID, "is set once: clear it to accept a rebuilt cluster"))
+		errs = append(errs, field.Invalid(statusPath.Child("id"), s.ID,
+			"is set once: clear it to accept a rebuilt cluster"))
 	}
 	return capped(errs)
 }

@@ -14,27 +14,31 @@ var revisionPath = field.NewPath("revision")
 
 // Approval checks that an approval names one thing to approve.
 func Approval(a *v1alpha1.Approval) field.ErrorList {
-	withdrawals := field.NewPath("withdrawals")
+	excludes := func(name, others string) field.ErrorList {
+		return field.ErrorList{field.Forbidden(field.NewPath(name), "may not be set together with "+others)}
+	}
+	errs := atLeast(&a.Revision, 1, revisionPath)
 	others := a.Prunes || a.Stage != "" || len(a.Withdrawals) > 0
 	switch {
 	case a.Emergency != "" && (others || len(a.Clusters) > 0):
-		return field.ErrorList{field.Forbidden(field.NewPath("emergency"), "may not be set together with stage, prunes, withdrawals or clusters")}
+		return excludes("emergency", "stage, prunes, withdrawals or clusters")
 	case a.Emergency != "":
-		return capped(append(atLeast(&a.Revision, 1, revisionPath), required(a.Emergency, isReason, field.NewPath("emergency"))...))
+		return capped(append(errs, required(a.Emergency, isReason, field.NewPath("emergency"))...))
 	case len(a.Clusters) > 0 && others:
-		return field.ErrorList{field.Forbidden(field.NewPath("clusters"), "may not be set together with stage, prunes or withdrawals")}
+		return excludes("clusters", "stage, prunes or withdrawals")
 	case len(a.Clusters) > 0:
-		return capped(append(atLeast(&a.Revision, 1, revisionPath), distinct(a.Clusters, MaxMembers, isName, field.NewPath("clusters"))...))
+		return capped(append(errs, distinct(a.Clusters, MaxMembers, isName, field.NewPath("clusters"))...))
 	case a.Prunes && (a.Stage != "" || len(a.Withdrawals) > 0):
-		return field.ErrorList{field.Forbidden(field.NewPath("prunes"), "may not be set together with stage or withdrawals")}
+		return excludes("prunes", "stage or withdrawals")
 	case a.Prunes:
-		return atLeast(&a.Revision, 1, revisionPath)
+		return errs
 	case len(a.Withdrawals) == 0:
-		return capped(append(atLeast(&a.Revision, 1, revisionPath), required(a.Stage, validation.IsDNS1123Label, field.NewPath("stage"))...))
+		return capped(append(errs, required(a.Stage, validation.IsDNS1123Label, field.NewPath("stage"))...))
 	case a.Revision != 0 || a.Stage != "":
-		return field.ErrorList{field.Forbidden(withdrawals, "may not be set together with revision or stage")}
+		return excludes("withdrawals", "revision or stage")
 	}
-	return capped(distinct(a.Withdrawals, MaxMembers, isName, withdrawals))
+	// An approval of withdrawals is the only one that names no revision.
+	return capped(distinct(a.Withdrawals, MaxMembers, isName, field.NewPath("withdrawals")))
 }
 
 // Rollback checks a request to roll back.
@@ -51,5 +55,10 @@ func RestoredRevision(meter *budget.Meter, r *v1alpha1.BundleRevision) field.Err
 	}
 	_, errs := content(meter, &r.Content, &v1alpha1.Content{}, r.Namespace, path)
 	isNote := atMost(4 << 10)
-	return capped(slices.Concat(atLeast(&r.Revision, 1, revisionPath), errs, optional(r.Author, isNote, field.NewPath("author")), optional(r.ChangeCause, isNote, field.NewPath("changeCause"))))
+	return capped(slices.Concat(
+		atLeast(&r.Revision, 1, revisionPath),
+		errs,
+		optional(r.Author, isNote, field.NewPath("author")),
+		optional(r.ChangeCause, isNote, field.NewPath("changeCause")),
+	))
 }

@@ -11,6 +11,13 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
+func holdsSecretValues(m manifest.Manifest) bool {
+	if m.ID.GroupKind() != manifest.Secret {
+		return false
+	}
+	return len(manifest.Map(m.Content, "data")) > 0 || len(manifest.Map(m.Content, "stringData")) > 0
+}
+
 // warn returns what is allowed in a Bundle but probably not meant.
 func warn(b *v1alpha1.Bundle, manifests []manifest.Manifest) []string {
 	var warnings []string
@@ -19,17 +26,22 @@ func warn(b *v1alpha1.Bundle, manifests []manifest.Manifest) []string {
 			warnings = append(warnings, fmt.Sprintf("%s: %s", m.Path, repeats))
 		}
 		if key := foreignHook(m); key != "" {
-			warnings = append(warnings, fmt.Sprintf("%s: %s has no effect on %s; order it with %s, run a Job with %s, or deliver the chart itself",
+			warnings = append(warnings, fmt.Sprintf(
+				"%s: %s has no effect on %s; order it with %s, run a Job with %s, or deliver the chart itself",
 				m.Path, key, m.ID, v1alpha1.AnnotationWave, v1alpha1.AnnotationRun))
 		}
-		if m.ID.GroupKind() == manifest.Secret && len(manifest.Map(m.Content, "data"))+len(manifest.Map(m.Content, "stringData")) > 0 {
+		if holdsSecretValues(m) {
 			warnings = append(warnings, fmt.Sprintf(
-				"%s: whoever can read this Bundle or its revisions can read %s; keep it in the host and name it in spec.fromHost", m.Path, m.ID))
+				"%s: whoever can read this Bundle or its revisions can read %s; "+
+					"keep it in the host and name it in spec.fromHost", m.Path, m.ID))
 		}
 	}
 	listed := func(t v1alpha1.Target) bool {
-		// What a chart renders is known only for each member.
-		return len(b.Spec.Charts) > 0 || slices.ContainsFunc(manifests, func(m manifest.Manifest) bool { return m.ID.Matches(t) })
+		if len(b.Spec.Charts) > 0 {
+			// What a chart renders is known only for each member, so any target may match.
+			return true
+		}
+		return slices.ContainsFunc(manifests, func(m manifest.Manifest) bool { return m.ID.Matches(t) })
 	}
 	fromHost := func(t v1alpha1.Target) bool {
 		return slices.ContainsFunc(b.Spec.FromHost, func(ref v1alpha1.HostReference) bool {

@@ -20,7 +20,8 @@ import (
 const (
 	// MaxRevisionHistory bounds spec.revisionHistoryLimit.
 	MaxRevisionHistory = 100
-	// maxSelectorTerms bounds the labels and values in all of a spec's selectors, each of which is tried on every member.
+	// maxSelectorTerms bounds the labels and values in all of a spec's selectors, because each is tried on every
+	// member.
 	maxSelectorTerms = 4 * MaxMembers
 )
 
@@ -42,7 +43,8 @@ func weigh(meter *budget.Meter, c, old *v1alpha1.Content, path *field.Path) *fie
 }
 
 func historyLimit(limit, old *int32, path *field.Path) field.ErrorList {
-	if limit != nil && *limit > MaxRevisionHistory && (old == nil || *limit > *old) {
+	tooHigh := limit != nil && *limit > MaxRevisionHistory
+	if tooHigh && (old == nil || *limit > *old) {
 		return field.ErrorList{field.Invalid(path, *limit, fmt.Sprintf("may be at most %d", MaxRevisionHistory))}
 	}
 	return atLeast(limit, 0, path)
@@ -63,14 +65,17 @@ func selectorTerms(s *v1alpha1.BundleSpec) int {
 			terms += placementpkg.Terms(weight.MemberSelector)
 		}
 	}
-	for i := 0; s.Rollout != nil && i < len(s.Rollout.Stages); i++ {
-		terms += placementpkg.Terms(s.Rollout.Stages[i].MemberSelector)
+	if s.Rollout != nil {
+		for i := range s.Rollout.Stages {
+			terms += placementpkg.Terms(s.Rollout.Stages[i].MemberSelector)
+		}
 	}
 	return terms
 }
 
 func selectorSize(s, old *v1alpha1.BundleSpec) field.ErrorList {
-	if terms := selectorTerms(s); terms > maxSelectorTerms && terms > selectorTerms(old) {
+	terms := selectorTerms(s)
+	if terms > maxSelectorTerms && terms > selectorTerms(old) {
 		return field.ErrorList{field.Invalid(specPath, omitted, fmt.Sprintf(
 			"its clusterSelectors may hold at most %d labels and values in all, and hold %d", maxSelectorTerms, terms))}
 	}
@@ -85,9 +90,11 @@ func trial(meter *budget.Meter, s *v1alpha1.BundleSpec, manifests []manifest.Man
 	paths := make([]*field.Path, len(manifests))
 	ids := make([]manifest.ID, len(manifests))
 	for i, m := range manifests {
-		paths[i], ids[i] = m.Path, m.ID
+		paths[i] = m.Path
+		ids[i] = m.ID
 	}
-	compiled, err := template.CompileParsed(template.Input{Content: &s.Content, Ignore: s.Drift.Ignore, Meter: meter}, manifests)
+	input := template.Input{Content: &s.Content, Ignore: s.Drift.Ignore, Meter: meter}
+	compiled, err := template.CompileParsed(input, manifests)
 	if invalid, ok := errors.AsType[*field.Error](err); ok {
 		return invalid
 	}

@@ -33,8 +33,10 @@ func matching(pattern, advice string) syntax {
 }
 
 var (
-	isChartName    = matching(`^[A-Za-z0-9][A-Za-z0-9._-]*$`, "must be the name of a chart; a path to it belongs in repository")
-	isExactVersion = matching(`^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?$`, "must be one exact version, such as 1.2.3")
+	isChartName = matching(`^[A-Za-z0-9][A-Za-z0-9._-]*$`,
+		"must be the name of a chart; a path to it belongs in repository")
+	isExactVersion = matching(`^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?$`,
+		"must be one exact version, such as 1.2.3")
 )
 
 var isReleaseName = atMost(MaxReleaseName, validation.IsDNS1123Subdomain)
@@ -64,9 +66,11 @@ func repositoryURL(text string, path *field.Path) field.ErrorList {
 	return nil
 }
 
-// charts checks those of a Bundle in the namespace, or of a ClusterBundle if there is none. old are the ones that they replace.
+// charts checks the charts of a Bundle in the namespace, or of a ClusterBundle if there is none.
+// old are the charts that they replace.
 func charts(meter *budget.Meter, all, old []v1alpha1.Chart, namespace string, path *field.Path) field.ErrorList {
-	names, references := sets.New[string](), 0
+	names := sets.New[string]()
+	references := 0
 	errs := each(all, maxCharts, path, func(c v1alpha1.Chart, path *field.Path) field.ErrorList {
 		references += len(c.ValuesFrom)
 		return slices.Concat(
@@ -80,7 +84,8 @@ func charts(meter *budget.Meter, all, old []v1alpha1.Chart, namespace string, pa
 		)
 	})
 	if references > maxHostReferences {
-		errs = append(errs, field.Invalid(path, omitted, fmt.Sprintf("may have at most %d entries of valuesFrom in all", maxHostReferences)))
+		detail := fmt.Sprintf("may have at most %d entries of valuesFrom in all", maxHostReferences)
+		errs = append(errs, field.Invalid(path, omitted, detail))
 	}
 	return errs
 }
@@ -97,7 +102,8 @@ func chartSource(meter *budget.Meter, c *v1alpha1.Chart, old []v1alpha1.Chart, p
 			optional(c.Digest, isDigest, path.Child("digest")),
 		)
 	case c.Repository+c.Chart+c.Version+c.Digest != "":
-		return field.ErrorList{field.Forbidden(path.Child("archive"), "may not be set together with repository, chart, version or digest")}
+		return field.ErrorList{field.Forbidden(path.Child("archive"),
+			"may not be set together with repository, chart, version or digest")}
 	case slices.ContainsFunc(old, func(was v1alpha1.Chart) bool { return bytes.Equal(was.Archive, c.Archive) }):
 		return nil
 	}
@@ -116,7 +122,8 @@ func chartNamespaces(c *v1alpha1.Chart, namespace string, path *field.Path) (err
 		errs = append(errs, field.Forbidden(path.Child("namespace"), "a Bundle delivers only to its own namespace"))
 	}
 	if len(c.LookupNamespaces) > 0 {
-		errs = append(errs, field.Forbidden(path.Child("lookupNamespaces"), "the chart of a Bundle may look only in its own namespace"))
+		errs = append(errs, field.Forbidden(path.Child("lookupNamespaces"),
+			"the chart of a Bundle may look only in its own namespace"))
 	}
 	return errs
 }
@@ -136,7 +143,11 @@ func valueSources(sources []v1alpha1.ValueSource, path *field.Path) field.ErrorL
 func memberValues(entries []v1alpha1.MemberValues, path *field.Path) field.ErrorList {
 	names := sets.New[string]()
 	return each(entries, maxRules, path, func(entry v1alpha1.MemberValues, path *field.Path) field.ErrorList {
-		errs := slices.Concat(required(entry.Name, isName, path.Child("name")), unique(names, entry.Name, path.Child("name")), memberSelector(entry.MemberSelector, path))
+		errs := slices.Concat(
+			required(entry.Name, isName, path.Child("name")),
+			unique(names, entry.Name, path.Child("name")),
+			memberSelector(entry.MemberSelector, path),
+		)
 		if entry.Values == nil {
 			errs = append(errs, field.Required(path.Child("values"), ""))
 		}
@@ -152,7 +163,8 @@ func chartPin(pin v1alpha1.ChartPin, path *field.Path) field.ErrorList {
 		required(pin.Digest, isDigest, path.Child("digest")),
 	)
 	if pin.Bytes < 1 || pin.Bytes > chart.MaxPacked {
-		errs = append(errs, field.Invalid(path.Child("bytes"), pin.Bytes, validation.InclusiveRangeError(1, chart.MaxPacked)))
+		detail := validation.InclusiveRangeError(1, chart.MaxPacked)
+		errs = append(errs, field.Invalid(path.Child("bytes"), pin.Bytes, detail))
 	}
 	return errs
 }
@@ -160,10 +172,12 @@ func chartPin(pin v1alpha1.ChartPin, path *field.Path) field.ErrorList {
 // ChartPart checks a new part.
 func ChartPart(p *v1alpha1.ChartPart) (errs field.ErrorList) {
 	if chart.DigestOfPart(p.Name) == "" {
-		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), p.Name, "must be the SHA-256 of the archive, a hyphen, and a number from 0 to 15"))
+		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), p.Name,
+			"must be the SHA-256 of the archive, a hyphen, and a number from 0 to 15"))
 	}
 	if len(p.Data) == 0 || len(p.Data) > chart.PartBytes {
-		errs = append(errs, field.Invalid(field.NewPath("data"), omitted, fmt.Sprintf("must have from 1 to %d bytes", chart.PartBytes)))
+		detail := fmt.Sprintf("must have from 1 to %d bytes", chart.PartBytes)
+		errs = append(errs, field.Invalid(field.NewPath("data"), omitted, detail))
 	}
 	return errs
 }
