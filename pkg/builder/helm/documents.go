@@ -25,7 +25,8 @@ func documentsOf(files map[string]string, name string) (documents []chart.Docume
 		return nil, err
 	}
 	for _, m := range manifests {
-		if documents, err = appendDocument(documents, m.Name, m.Content, manifest.Origin{Chart: name}); err != nil {
+		documents, err = appendDocument(documents, m.Name, m.Content, manifest.Origin{Chart: name})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -33,16 +34,19 @@ func documentsOf(files map[string]string, name string) (documents []chart.Docume
 		return cmp.Or(cmp.Compare(a.Weight, b.Weight), cmp.Compare(a.Name, b.Name))
 	})
 	for _, h := range hooks {
-		if hook := hookOf(h); len(hook.Events) > 0 {
-			if documents, err = appendDocument(documents, h.Path, h.Manifest, manifest.Origin{Chart: name, Hook: hook}); err != nil {
-				return nil, err
-			}
+		hook := hookOf(h)
+		if len(hook.Events) == 0 {
+			continue
+		}
+		documents, err = appendDocument(documents, h.Path, h.Manifest, manifest.Origin{Chart: name, Hook: hook})
+		if err != nil {
+			return nil, err
 		}
 	}
 	return documents, nil
 }
 
-// hookOf leaves out the event test, which only `helm test` brings about.
+// hookOf converts one of Helm's hooks. It leaves out the event "test", which only `helm test` brings about.
 func hookOf(h *release.Hook) *manifest.Hook {
 	hook := &manifest.Hook{
 		Weight:         h.Weight,
@@ -64,7 +68,9 @@ func definitionsOf(c *helm.Chart, name string) (documents []chart.Document, err 
 		keys := slices.Collect(maps.Keys(parts))
 		slices.SortFunc(keys, func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) })
 		for _, key := range keys {
-			if documents, err = appendDocument(documents, file.Filename, parts[key], manifest.Origin{Chart: name, Early: true}); err != nil {
+			origin := manifest.Origin{Chart: name, Early: true}
+			documents, err = appendDocument(documents, file.Filename, parts[key], origin)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -78,7 +84,7 @@ func definitionsOf(c *helm.Chart, name string) (documents []chart.Document, err 
 	}), nil
 }
 
-// appendDocument adds nothing for a text that has only comments.
+// appendDocument converts a YAML text to JSON and appends it. It adds nothing for a text that has only comments.
 func appendDocument(documents []chart.Document, source, text string, origin manifest.Origin) ([]chart.Document, error) {
 	encoded, err := yaml.YAMLToJSON([]byte(text))
 	if err != nil {

@@ -20,15 +20,18 @@ import (
 )
 
 const (
-	enterFunction, leaveFunction = "flotillaEnter", "flotillaLeave"
+	enterFunction = "flotillaEnter"
+	leaveFunction = "flotillaLeave"
 	// maxDraws bounds the draws of one render, all of which the member's record has to hold.
+	// A draw is one result of a function that is random or reads the clock.
 	maxDraws = 1000
 )
 
 // drawing are the functions whose result differs from one call to the next.
 var drawing = []string{
 	"randAlpha", "randAlphaNum", "randAscii", "randNumeric", "randBytes", "randInt", "uuidv4", "shuffle", "now", "ago",
-	"genPrivateKey", "genCA", "genCAWithKey", "genSelfSignedCert", "genSelfSignedCertWithKey", "genSignedCert", "genSignedCertWithKey",
+	"genPrivateKey", "genCA", "genCAWithKey", "genSelfSignedCert", "genSelfSignedCertWithKey",
+	"genSignedCert", "genSignedCertWithKey",
 	"bcrypt", "htpasswd", "encryptAES",
 }
 
@@ -42,15 +45,17 @@ type scope struct {
 	calls map[string]int
 }
 
-// markTemplates makes each template say when it begins and ends, without moving any of its lines. A template that
-// another includes, to take its checksum, then draws what it draws by itself, and a new template disturbs no other's draws.
+// markTemplates makes each template say when it begins and ends, without moving any of its lines. That gives each
+// template its own draws. So a template gets the same values when another includes it to take its checksum, and
+// a new template does not change the values of the others.
 func markTemplates(c *helm.Chart) {
 	// The aliases of one subchart share their templates.
 	c.Templates = slices.Clone(c.Templates)
 	for i, file := range c.Templates {
 		if file != nil && !strings.HasPrefix(path.Base(file.Name), "_") {
 			enter := fmt.Sprintf("{{%s %q}}", enterFunction, path.Join(c.ChartFullPath(), file.Name))
-			c.Templates[i] = &common.File{Name: file.Name, Data: slices.Concat([]byte(enter), file.Data, []byte("{{"+leaveFunction+"}}"))}
+			marked := slices.Concat([]byte(enter), file.Data, []byte("{{"+leaveFunction+"}}"))
+			c.Templates[i] = &common.File{Name: file.Name, Data: marked}
 		}
 	}
 	for _, dependency := range c.Dependencies() {
@@ -85,7 +90,8 @@ func (r *rendering) repeatable() template.FuncMap {
 	functions := template.FuncMap{"keys": sortedKeys, "values": sortedValues}
 	wrap := func(name string, call func(original reflect.Value, arguments []reflect.Value) []reflect.Value) {
 		original := reflect.ValueOf(originals[name])
-		functions[name] = reflect.MakeFunc(original.Type(), func(arguments []reflect.Value) []reflect.Value { return call(original, arguments) }).Interface()
+		wrapper := func(arguments []reflect.Value) []reflect.Value { return call(original, arguments) }
+		functions[name] = reflect.MakeFunc(original.Type(), wrapper).Interface()
 	}
 	for _, name := range drawing {
 		wrap(name, func(original reflect.Value, arguments []reflect.Value) []reflect.Value {
@@ -113,7 +119,8 @@ func (r *rendering) repeatable() template.FuncMap {
 	return functions
 }
 
-// draw returns what the call returned earlier, or else makes it. The template package turns a panic into an error at the call.
+// draw returns what a call returned earlier, or else makes the call. It fails by panicking, which the template
+// package turns into an error at the place of the call.
 func (r *rendering) draw(function string, original reflect.Value, arguments []reflect.Value) []reflect.Value {
 	if r.StandIn {
 		return resultsOf(original.Type(), standIn(function, arguments))
@@ -134,7 +141,8 @@ func (r *rendering) draw(function string, original reflect.Value, arguments []re
 		drawn = chart.Draw{Function: function, Value: encode(results[0].Interface())}
 		r.output.Fresh[key] = drawn
 	}
-	if r.used[key] = true; len(r.used) > maxDraws {
+	r.used[key] = true
+	if len(r.used) > maxDraws {
 		panic(fmt.Errorf("a chart may draw at most %d random values", maxDraws))
 	}
 	// A fresh value is decoded too, so that it is exactly what every later render gets.
@@ -152,7 +160,7 @@ func (r *rendering) keyOf(function string, arguments []reflect.Value) string {
 	return r.key(current, call, current.calls[call])
 }
 
-// key must stay as it is: members' records hold draws under these keys.
+// key returns the key of a draw. Its form must never change, because members' records hold draws under these keys.
 func (r *rendering) key(current scope, call string, occurrence int) string {
 	// The name of the top chart is left out, so that a fork or a renamed chart keeps its draws.
 	_, file, _ := strings.Cut(current.name, "/")
@@ -195,7 +203,8 @@ func standIn(function string, arguments []reflect.Value) json.RawMessage {
 		return encode("00000000-0000-4000-8000-000000000000")
 	case "now":
 		return encode(time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC))
-	case "genCA", "genCAWithKey", "genSelfSignedCert", "genSelfSignedCertWithKey", "genSignedCert", "genSignedCertWithKey", "buildCustomCert":
+	case "genCA", "genCAWithKey", "genSelfSignedCert", "genSelfSignedCertWithKey",
+		"genSignedCert", "genSignedCertWithKey", "buildCustomCert":
 		return encode(map[string]string{"Cert": text, "Key": text})
 	}
 	return encode(text)

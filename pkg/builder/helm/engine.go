@@ -1,5 +1,5 @@
 // Package helm renders a chart with Helm's own engine. A template can loop, or take any amount
-// of memory, so the server runs this package only in a child process: see package runner.
+// of memory, so the server runs this package only in a child process: see package sandbox.
 package helm
 
 import (
@@ -46,7 +46,8 @@ type rendering struct {
 func Render(archive []byte, request *chart.Request, begin func(name string)) *chart.Output {
 	r := &rendering{Request: request, begin: begin, used: map[string]bool{}}
 	documents, err := r.render(archive)
-	if r.output.Documents = documents; err != nil {
+	r.output.Documents = documents
+	if err != nil {
 		r.output = chart.Output{Questions: r.output.Questions, Failure: r.failureOf(err)}
 	}
 	r.output.Used = slices.Sorted(maps.Keys(r.used))
@@ -85,8 +86,15 @@ func (r *rendering) render(archive []byte) ([]chart.Document, error) {
 			return nil, err
 		}
 	}
-	release := common.ReleaseOptions{Name: r.Name, Namespace: r.Namespace, Revision: r.Revision, IsInstall: !r.Upgrade, IsUpgrade: r.Upgrade}
-	top, err := commonutil.ToRenderValuesWithSchemaValidation(loaded, values, release, capabilities, r.SkipSchemaValidation)
+	release := common.ReleaseOptions{
+		Name:      r.Name,
+		Namespace: r.Namespace,
+		Revision:  r.Revision,
+		IsInstall: !r.Upgrade,
+		IsUpgrade: r.Upgrade,
+	}
+	top, err := commonutil.ToRenderValuesWithSchemaValidation(
+		loaded, values, release, capabilities, r.SkipSchemaValidation)
 	if err != nil {
 		r.misfit = strings.Contains(err.Error(), "specifications of the schema")
 		return nil, err
@@ -108,7 +116,8 @@ func checkInstallable(loaded *helm.Chart) error {
 	}
 	for _, wanted := range loaded.Metadata.Dependencies {
 		if !slices.ContainsFunc(loaded.Dependencies(), func(c *helm.Chart) bool { return c.Name() == wanted.Name }) {
-			return fmt.Errorf("its Chart.yaml depends on %s, which is not in its folder charts; run `helm dependency build`", wanted.Name)
+			return fmt.Errorf("its Chart.yaml depends on %s, which is not in its folder charts; "+
+				"run `helm dependency build`", wanted.Name)
 		}
 	}
 	return nil
@@ -124,7 +133,8 @@ func (r *rendering) capabilities(loaded *helm.Chart, definitions []chart.Documen
 	if err != nil {
 		return nil, fmt.Errorf("reading the member's version: %w", err)
 	}
-	if wanted := loaded.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, version.String()) {
+	wanted := loaded.Metadata.KubeVersion
+	if wanted != "" && !chartutil.IsCompatibleRange(wanted, version.String()) {
 		return nil, fmt.Errorf("its Chart.yaml asks for Kubernetes %s, and the member has %s", wanted, version.Version)
 	}
 	capabilities.KubeVersion = *version
@@ -132,7 +142,8 @@ func (r *rendering) capabilities(loaded *helm.Chart, definitions []chart.Documen
 	return capabilities, nil
 }
 
-// lookup answers from the request. The parent looks up what was asked, and renders again if it finds anything.
+// lookup notes a question and answers it from the request. The parent process then asks the member the noted
+// questions, and renders again if it finds anything.
 func (r *rendering) lookup(apiVersion, kind, namespace, name string) (map[string]any, error) {
 	question := chart.Question{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name}
 	if !slices.Contains(r.output.Questions, question) {

@@ -18,7 +18,8 @@ func checkSchemas(c *helm.Chart) error {
 		root, _ := schema.(map[string]any)
 		own, _ := root["$id"].(string)
 		if address := externalReference(schema, own); address != "" {
-			return fmt.Errorf("%s/values.schema.json refers to %s, and a chart is rendered with no network; set skipSchemaValidation", c.ChartFullPath(), address)
+			return fmt.Errorf("%s/values.schema.json refers to %s, and a chart is rendered with no network; "+
+				"set skipSchemaValidation", c.ChartFullPath(), address)
 		}
 	}
 	for _, dependency := range c.Dependencies() {
@@ -37,7 +38,8 @@ func externalReference(schema any, own string) string {
 		children = schema
 	case map[string]any:
 		reference, _ := schema["$ref"].(string)
-		if address, _, _ := strings.Cut(reference, "#"); strings.HasPrefix(address, "http") && address != own {
+		address, _, _ := strings.Cut(reference, "#")
+		if strings.HasPrefix(address, "http") && address != own {
 			return address
 		}
 		for _, key := range slices.Sorted(maps.Keys(schema)) {

@@ -22,12 +22,14 @@ var (
 // chargeCall charges for all that a function may read and build.
 func (a *account) chargeCall(function string, arguments []ref.Val) {
 	a.charge(stepBytes)
-	first, last := arguments[0], arguments[len(arguments)-1]
+	first := arguments[0]
+	last := arguments[len(arguments)-1]
 	_, onList := first.(traits.Lister)
 	_, inMap := last.(traits.Mapper)
 	switch {
 	case function == operators.Add && onList:
-		// The list that a macro builds grows in place, and any other is only linked to.
+		// The list that a macro builds grows in place, so its items are not charged again. Adding lists only links
+		// to their items, so the items' own sizes do not count.
 		if _, growing := first.(traits.MutableLister); !growing {
 			a.charge(itemBytes * count(first))
 		}
@@ -40,7 +42,7 @@ func (a *account) chargeCall(function string, arguments []ref.Val) {
 	case function == "size" && (onList || inMap), looksNoDeeper(function):
 		return
 	}
-	// This comes first, because it bounds the sizes that are multiplied below.
+	// The arguments are charged first, because that bounds the sizes that chargeBeyondArguments multiplies.
 	before := a.spent
 	for _, argument := range arguments {
 		a.chargeValue(argument)
@@ -48,6 +50,7 @@ func (a *account) chargeCall(function string, arguments []ref.Val) {
 	a.chargeBeyondArguments(function, arguments, a.spent-before)
 }
 
+// looksNoDeeper reports whether a function takes the same time whatever its arguments contain.
 func looksNoDeeper(function string) bool {
 	switch function {
 	case "dyn", "type", "first", "last", "hasValue", "value", "optional.of", "optional.ofNonZeroValue":
@@ -65,7 +68,8 @@ func (a *account) chargeValue(value ref.Val) {
 	case types.Bytes:
 		a.charge(itemBytes + len(value))
 	case *types.Optional:
-		if a.charge(itemBytes); value.HasValue() {
+		a.charge(itemBytes)
+		if value.HasValue() {
 			a.chargeValue(value.GetValue())
 		}
 	case traits.Iterable:
@@ -73,7 +77,8 @@ func (a *account) chargeValue(value ref.Val) {
 		entries, isMap := value.(traits.Mapper)
 		for items := value.Iterator(); items.HasNext() == types.True; {
 			item := items.Next()
-			if a.chargeValue(item); isMap {
+			a.chargeValue(item)
+			if isMap {
 				a.chargeValue(entries.Get(item))
 			}
 		}
@@ -82,7 +87,8 @@ func (a *account) chargeValue(value ref.Val) {
 	}
 }
 
-// chargeBeyondArguments is for the functions whose work or result is far larger than their arguments, which take size bytes.
+// chargeBeyondArguments charges the functions whose work or result is far larger than their arguments.
+// size is how many bytes the arguments take.
 func (a *account) chargeBeyondArguments(function string, arguments []ref.Val, size int) {
 	text := func(i int) string {
 		if i >= len(arguments) {

@@ -1,5 +1,5 @@
-// Package expression compiles and runs the CEL that users write. CEL's own cost limit is checked
-// after each call, by when one call can have built gigabytes. Here each is charged before it is made.
+// Package expression compiles and runs the CEL that users write. CEL checks its own cost limit only after each
+// call, and by then one call can have built gigabytes. This package charges each call before it is made.
 package expression
 
 import (
@@ -22,7 +22,7 @@ const (
 	programBytes      = 32 << 10
 	bytesPerCharacter = 256
 	cacheBytes        = 32 << 20
-	// workPerCharacter is what compiling is charged.
+	// workPerCharacter is what compiling is charged for each character of the source.
 	workPerCharacter = 1 << 10
 )
 
@@ -66,7 +66,8 @@ func (e *SyntaxError) Error() string { return fmt.Sprintf("column %d: %s", e.Col
 
 // NewLanguage returns a language. The work of setting it up is left to its first use.
 func NewLanguage(limits Limits, variables ...cel.EnvOption) *Language {
-	l := &Language{limits: limits, setUp: sync.OnceValues(func() (*environmentWithBindings, error) { return newEnvironment(variables) })}
+	setUp := sync.OnceValues(func() (*environmentWithBindings, error) { return newEnvironment(variables) })
+	l := &Language{limits: limits, setUp: setUp}
 	l.programs = lru.NewWithEvictionFunc(0, func(source lru.Key, _ any) { l.cached -= programSize(source.(string)) })
 	return l
 }
@@ -74,7 +75,8 @@ func NewLanguage(limits Limits, variables ...cel.EnvOption) *Language {
 func programSize(source string) int { return programBytes + bytesPerCharacter*len(source) }
 
 func newEnvironment(variables []cel.EnvOption) (*environmentWithBindings, error) {
-	env, err := environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion()).StoredExpressionsEnv().Extend(variables...)
+	base := environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion())
+	env, err := base.StoredExpressionsEnv().Extend(variables...)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +117,8 @@ func (l *Language) program(meter *budget.Meter, source string) (program, error) 
 	defer l.mu.Unlock()
 	if _, found := l.programs.Get(source); !found {
 		l.programs.Add(source, p)
-		for l.cached += programSize(source); l.cached > cacheBytes; {
+		l.cached += programSize(source)
+		for l.cached > cacheBytes {
 			l.programs.RemoveOldest()
 		}
 	}
@@ -141,7 +144,7 @@ func (l *Language) compile(source string) (program, error) {
 	return program{planned, ast.OutputType()}, err
 }
 
-// Eval runs an expression, and returns its value and the bytes that it was charged. It adds to variables.
+// Eval runs an expression, and returns its value and the bytes that it was charged. It adds an entry to variables.
 func (l *Language) Eval(meter *budget.Meter, source string, variables map[string]any) (ref.Val, int, error) {
 	p, err := l.program(meter, source)
 	if err != nil {
@@ -153,7 +156,8 @@ func (l *Language) Eval(meter *budget.Meter, source string, variables map[string
 	if a.err != nil {
 		return nil, a.spent, a.err
 	}
-	if cancelled, ok := errors.AsType[interpreter.EvalCancelledError](err); ok && cancelled.Cause == interpreter.CostLimitExceeded {
+	cancelled, wasCancelled := errors.AsType[interpreter.EvalCancelledError](err)
+	if wasCancelled && cancelled.Cause == interpreter.CostLimitExceeded {
 		err = budget.Exceeded("it exceeds the cost limit of %d", l.limits.Cost)
 	}
 	return value, a.spent, err

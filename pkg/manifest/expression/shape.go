@@ -23,8 +23,10 @@ var wrappingFunctions = []string{"of", "ofNonZeroValue", "type"}
 
 // checkShape refuses a parsed expression that would take long to check.
 func checkShape(parsed *ast.AST) (err error) {
-	wrappers, computedKeys := 0, 0
+	var wrappers, computedKeys int
 	computed := func(e ast.Expr) bool { return e.Kind() != ast.LiteralKind }
+	hasComputedKey := func(entry ast.EntryExpr) bool { return computed(entry.AsMapEntry().Key()) }
+	hasComputedValue := func(entry ast.EntryExpr) bool { return computed(entry.AsMapEntry().Value()) }
 	ast.PostOrderVisit(parsed.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
 		switch e.Kind() {
 		case ast.ListKind:
@@ -33,13 +35,14 @@ func checkShape(parsed *ast.AST) (err error) {
 			}
 		case ast.MapKind:
 			entries := e.AsMap().Entries()
-			if slices.ContainsFunc(entries, func(entry ast.EntryExpr) bool { return computed(entry.AsMapEntry().Key()) }) {
+			if slices.ContainsFunc(entries, hasComputedKey) {
 				computedKeys++
-			} else if slices.ContainsFunc(entries, func(entry ast.EntryExpr) bool { return computed(entry.AsMapEntry().Value()) }) {
+			} else if slices.ContainsFunc(entries, hasComputedValue) {
 				wrappers++
 			}
 		case ast.CallKind:
-			if call := e.AsCall(); slices.Contains(wrappingFunctions, call.FunctionName()) || call.FunctionName() == mapInsert {
+			call := e.AsCall()
+			if slices.Contains(wrappingFunctions, call.FunctionName()) || call.FunctionName() == mapInsert {
 				wrappers++
 			} else if isPatternFunction(call.FunctionName()) && err == nil {
 				err = checkPatterns(call)
@@ -48,7 +51,8 @@ func checkShape(parsed *ast.AST) (err error) {
 	}))
 	switch {
 	case wrappers > maxWrappers:
-		return budget.Exceeded("an expression may put computed values into at most %d lists, maps and optionals", maxWrappers)
+		return budget.Exceeded("an expression may put computed values into at most %d lists, maps and optionals",
+			maxWrappers)
 	case computedKeys > maxComputedKeys:
 		return budget.Exceeded("an expression may have at most %d maps with computed keys", maxComputedKeys)
 	}
@@ -59,7 +63,8 @@ func isPatternFunction(name string) bool {
 	return name == "matches" || name == "find" || name == "findAll"
 }
 
-// checkPatterns looks at every constant argument, because the checker compiles the first even if it is the text to search.
+// checkPatterns refuses a regular expression that is too large. It looks at every constant argument, because
+// CEL's checker compiles the first argument even if that is the text to search.
 func checkPatterns(call ast.CallExpr) error {
 	for i, argument := range call.Args() {
 		text, constant := argument.AsLiteral().(types.String)
@@ -71,7 +76,9 @@ func checkPatterns(call ast.CallExpr) error {
 			return err
 		}
 		if size > maxPatternBytes {
-			return budget.Exceeded("a regular expression may take at most %d MiB once compiled; use smaller counts in {}", maxPatternBytes>>20)
+			return budget.Exceeded(
+				"a regular expression may take at most %d MiB once compiled; use smaller counts in {}",
+				maxPatternBytes>>20)
 		}
 	}
 	return nil

@@ -13,8 +13,9 @@ import (
 const (
 	// accountName is the variable that holds the account. No expression can name it.
 	accountName = "#account"
-	// stepBytes is the least that a step is charged, and itemBytes what a list or map is for each item.
+	// stepBytes is the least that a step is charged.
 	stepBytes = 64
+	// itemBytes is what a list or a map is charged for each item.
 	itemBytes = 16
 )
 
@@ -25,7 +26,7 @@ type account struct {
 	err          error
 }
 
-// accountOf returns the evaluation's account. The planner evaluates constants with none.
+// accountOf returns the evaluation's account. CEL's planner evaluates constants without one, and gets a small one.
 func accountOf(frame *interpreter.ExecutionFrame) *account {
 	if found, ok := frame.ResolveName(accountName); ok {
 		return found.(*account)
@@ -33,9 +34,11 @@ func accountOf(frame *interpreter.ExecutionFrame) *account {
 	return &account{limit: 1 << 20}
 }
 
-// charge ends the evaluation as CEL's own limit does, with a panic that the program recovers. An error value could be ignored by ||.
+// charge adds bytes to the account. Past the limit it ends the evaluation as CEL's own limit does, with a panic
+// that the program recovers. An error value would not do, because || can ignore one.
 func (a *account) charge(bytes int) {
-	if a.spent += min(bytes, a.limit+1); a.spent > a.limit {
+	a.spent += min(bytes, a.limit+1)
+	if a.spent > a.limit {
 		a.err = budget.Exceeded("it reads and builds more than %d MiB", a.limit>>20)
 	} else {
 		a.err = a.meter.Charge(bytes)
@@ -58,7 +61,8 @@ func (e *environmentWithBindings) charged(step interpreter.InterpretableV2) (int
 			binding = e.bindings[step.Function()]
 		}
 		equality := step.Function() == operators.Equals || step.Function() == operators.NotEquals
-		if len(step.Args()) > 0 && (equality || binding != nil && !binding.NonStrict) {
+		strict := binding != nil && !binding.NonStrict
+		if len(step.Args()) > 0 && (equality || strict) {
 			return &call{InterpretableCall: step, binding: binding, arguments: step.Args()}, nil
 		}
 	}
@@ -108,7 +112,8 @@ func (c *call) Eval(variables interpreter.Activation) ref.Val {
 func (c *call) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	values := make([]ref.Val, len(c.arguments))
 	for i, argument := range c.arguments {
-		if values[i] = argument.Exec(frame); types.IsUnknownOrError(values[i]) {
+		values[i] = argument.Exec(frame)
+		if types.IsUnknownOrError(values[i]) {
 			return values[i]
 		}
 	}
@@ -117,12 +122,14 @@ func (c *call) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 }
 
 func (c *call) invoke(values []ref.Val) ref.Val {
-	switch b := c.binding; {
+	b := c.binding
+	switch {
 	case c.Function() == operators.Equals:
 		return types.Equal(values[0], values[1])
 	case c.Function() == operators.NotEquals:
 		return types.Bool(types.Equal(values[0], values[1]) != types.True)
 	case b.OperandTrait != 0 && !values[0].Type().HasTrait(b.OperandTrait):
+		// The binding is not for this type of operand.
 	case len(values) == 1 && b.Unary != nil:
 		return b.Unary(values[0])
 	case len(values) == 2 && b.Binary != nil:

@@ -53,6 +53,7 @@ func Holds(content *v1alpha1.Content) bool { return Find(content, nil) != nil }
 
 // Refusal is the answer to a write that has the marker in a field. Storing it would replace the real secrets.
 func Refusal(path *field.Path) field.ErrorList {
-	return field.ErrorList{field.Forbidden(path, "it holds the marker "+Marker+", so it was read by somebody who may not "+
-		"see its secrets; put the real values in, or read it again with the right to change it")}
+	detail := "it holds the marker " + Marker + ", so it was read by somebody who may not see its secrets; " +
+		"put the real values in, or read it again with the right to change it"
+	return field.ErrorList{field.Forbidden(path, detail)}
 }

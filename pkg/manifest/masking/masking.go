@@ -26,7 +26,8 @@ func Content(content v1alpha1.Content) (_ v1alpha1.Content, masked bool) {
 	content.Resources = slices.Clone(content.Resources)
 	for i := range content.Resources {
 		// Stored JSON is canonical, so a Secret cannot be spelt otherwise.
-		if raw := &content.Resources[i].Raw; bytes.Contains(*raw, []byte(`"Secret`)) {
+		raw := &content.Resources[i].Raw
+		if bytes.Contains(*raw, []byte(`"Secret`)) {
 			*raw = m.rewrite(*raw, m.secretsIn)
 		}
 	}
@@ -50,7 +51,8 @@ func Annotations(annotations map[string]string) (_ map[string]string, masked boo
 	for key, value := range annotations {
 		holdsSpec := strings.HasPrefix(value, "{") && strings.Contains(value, `"spec"`)
 		if holdsSpec || key == corev1.LastAppliedConfigAnnotation {
-			result[key], masked = Marker, true
+			result[key] = Marker
+			masked = true
 		}
 	}
 	return result, masked
@@ -71,7 +73,7 @@ func (m *masker) rewrite(raw []byte, change func(any)) []byte {
 	before := m.count
 	value, err := manifest.DecodeValue(raw)
 	if err != nil {
-		// Nobody can tell what is in it.
+		// JSON that does not decode may hold anything, so all of it is hidden.
 		value = m.hide()
 	}
 	change(value)
@@ -134,7 +136,8 @@ func (m *masker) inSecret(at manifest.Pointer, value any) any {
 	return value
 }
 
-// isSecretField is true of annotations too, because one can hold a copy of the values. Those that steer delivery cannot.
+// isSecretField reports whether a field of a Secret has to be hidden. Annotations are hidden too, because one can
+// hold a copy of the values. Flotilla's own annotations, which steer delivery, cannot.
 func isSecretField(at manifest.Pointer) bool {
 	if len(at) > 2 && at[0] == "metadata" && at[1] == "annotations" {
 		return !strings.HasPrefix(at[2], "flotilla.dev/")
