@@ -55,7 +55,8 @@ func publicName(name string) bool {
 	return len(labels) > 1 && beginsWithLetter && !slices.Contains(privateDomains, top)
 }
 
-// Reach says where a call may be led by what its server answers: a redirect, an entry of an index, or the realm of a token.
+// Reach says where a server's answer may lead a call. An answer can do that with a redirect, an entry of an index,
+// or the realm of a token.
 type Reach struct {
 	// named are the hosts that an administrator has named. Any other must have a public address.
 	named []string
@@ -74,19 +75,29 @@ func ReachOf(start *url.URL, through *v1alpha1.Integration, all []v1alpha1.Integ
 			continue
 		}
 		r.named = append(r.named, strings.ToLower(u.Hostname()))
-		if through != nil && through.Spec.SecretRef != nil && spec.SecretRef != nil && *spec.SecretRef == *through.Spec.SecretRef {
-			if u.Scheme == SchemeOCI {
-				if u.Scheme = "https"; spec.PlainHTTP {
-					u.Scheme = "http"
-				}
+		if !sharesSecret(through, spec) {
+			continue
+		}
+		if u.Scheme == SchemeOCI {
+			u.Scheme = "https"
+			if spec.PlainHTTP {
+				u.Scheme = "http"
 			}
-			r.trusted = append(r.trusted, origin(u))
-			if Authority(u) == dockerHub {
-				r.trusted = append(r.trusted, dockerHubTokens)
-			}
+		}
+		r.trusted = append(r.trusted, origin(u))
+		if Authority(u) == dockerHub {
+			r.trusted = append(r.trusted, dockerHubTokens)
 		}
 	}
 	return r
+}
+
+// sharesSecret reports whether an Integration, which may be nil, names the same Secret as the spec of another.
+func sharesSecret(i *v1alpha1.Integration, other *v1alpha1.IntegrationSpec) bool {
+	if i == nil || i.Spec.SecretRef == nil || other.SecretRef == nil {
+		return false
+	}
+	return *i.Spec.SecretRef == *other.SecretRef
 }
 
 func origin(u *url.URL) string { return u.Scheme + "://" + Authority(u) }

@@ -16,7 +16,8 @@ import (
 
 const (
 	maxRedirects = 5
-	// stepTimeout bounds connecting, the handshake and the wait for an answer to begin. The caller bounds the whole call.
+	// stepTimeout bounds connecting, the handshake and the wait for an answer to begin.
+	// The caller bounds the whole call.
 	stepTimeout = 15 * time.Second
 	// lookupTimeout is short, because a hub behind a proxy may have no DNS server that answers.
 	lookupTimeout = 3 * time.Second
@@ -26,17 +27,29 @@ var (
 	errNotPublic = errors.New("its address is neither public nor that of an Integration")
 	errUnchecked = errors.New("the hub cannot resolve that name, and so follows it through the proxy " +
 		"only if it is a name of the internet with https, or that of an Integration")
-	errUntrusted = errors.New("the identity token goes there only if an Integration for that host names the same Secret")
+	errUntrusted = errors.New("the identity token goes there " +
+		"only if an Integration for that host names the same Secret")
 )
+
+// dialControl is the type of net.Dialer's Control, which may refuse an address before it is dialled.
+type dialControl = func(network, address string, conn syscall.RawConn) error
 
 // NewClient returns a client that stays within a reach, and shows the credentials only to servers that it trusts.
 // It adds the Secret's headers, but neither its token nor its password, and keeps no connection open.
 func NewClient(reach Reach, credentials Credentials) *http.Client {
-	newTransport := func(certificates []tls.Certificate, control func(_, address string, _ syscall.RawConn) error) *http.Transport {
+	newTransport := func(certificates []tls.Certificate, control dialControl) *http.Transport {
 		return &http.Transport{
-			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: stepTimeout, Control: control}).DialContext,
-			TLSClientConfig:     &tls.Config{RootCAs: credentials.authorities, Certificates: certificates, MinVersion: tls.VersionTLS12},
-			TLSHandshakeTimeout: stepTimeout, ResponseHeaderTimeout: stepTimeout, MaxResponseHeaderBytes: 64 << 10, DisableKeepAlives: true,
+			Proxy:       http.ProxyFromEnvironment,
+			DialContext: (&net.Dialer{Timeout: stepTimeout, Control: control}).DialContext,
+			TLSClientConfig: &tls.Config{
+				RootCAs:      credentials.authorities,
+				Certificates: certificates,
+				MinVersion:   tls.VersionTLS12,
+			},
+			TLSHandshakeTimeout:    stepTimeout,
+			ResponseHeaderTimeout:  stepTimeout,
+			MaxResponseHeaderBytes: 64 << 10,
+			DisableKeepAlives:      true,
 		}
 	}
 	return &http.Client{
@@ -63,7 +76,8 @@ func NewClient(reach Reach, credentials Credentials) *http.Client {
 
 // onlyPublic sees the address that is about to be dialled, so a name cannot resolve to another one after the check.
 func onlyPublic(_, address string, _ syscall.RawConn) error {
-	if parsed, err := netip.ParseAddrPort(address); err != nil || !Public(parsed.Addr()) {
+	parsed, err := netip.ParseAddrPort(address)
+	if err != nil || !Public(parsed.Addr()) {
 		return errNotPublic
 	}
 	return nil

@@ -43,16 +43,25 @@ type Credentials struct {
 func ParseCredentials(data map[string][]byte, host string) (c Credentials, err error) {
 	// A file that was made with echo ends with a line break, which no header can hold.
 	text := func(key string) string { return strings.TrimRight(string(data[key]), "\r\n") }
-	c = Credentials{Username: text(corev1.BasicAuthUsernameKey), Password: text(corev1.BasicAuthPasswordKey), Token: text("token"), SigningKey: []byte(text("signingKey"))}
-	if config := data[corev1.DockerConfigJsonKey]; config != nil && c.Username == "" {
+	c = Credentials{
+		Username:   text(corev1.BasicAuthUsernameKey),
+		Password:   text(corev1.BasicAuthPasswordKey),
+		Token:      text("token"),
+		SigningKey: []byte(text("signingKey")),
+	}
+	config := data[corev1.DockerConfigJsonKey]
+	if config != nil && c.Username == "" {
 		login, err := fromDockerConfig(config, host)
 		if err != nil {
 			return c, fmt.Errorf("its key %s %w", corev1.DockerConfigJsonKey, err)
 		}
-		c.Username, c.Password, c.IdentityToken = login.Username, login.Password, login.IdentityToken
+		c.Username = login.Username
+		c.Password = login.Password
+		c.IdentityToken = login.IdentityToken
 		c.Token = cmp.Or(c.Token, login.RegistryToken)
 	}
-	if c.headers, err = parseHeaders(data); err != nil {
+	c.headers, err = parseHeaders(data)
+	if err != nil {
 		return c, err
 	}
 	if c.headers.Get("Authorization") != "" && c.SignsIn() {
@@ -62,7 +71,8 @@ func ParseCredentials(data map[string][]byte, host string) (c Credentials, err e
 		return c, errors.New("it has a password and no username")
 	}
 	if authorities := data["ca.crt"]; authorities != nil {
-		if c.authorities, err = x509.SystemCertPool(); err != nil {
+		c.authorities, err = x509.SystemCertPool()
+		if err != nil {
 			c.authorities = x509.NewCertPool()
 		}
 		if !c.authorities.AppendCertsFromPEM(authorities) {
@@ -140,14 +150,17 @@ func fromDockerConfig(text []byte, host string) (dockerLogin, error) {
 		return dockerLogin{}, errors.New("is not a Docker configuration in JSON")
 	}
 	// The shortest name goes first, because Docker keeps tokens of its own under longer ones.
-	servers := slices.SortedFunc(maps.Keys(config.Auths), func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+	servers := slices.SortedFunc(maps.Keys(config.Auths), func(a, b string) int {
+		return cmp.Or(len(a)-len(b), strings.Compare(a, b))
+	})
 	for _, server := range servers {
 		login := config.Auths[server]
 		server, _, _ = strings.Cut(strings.TrimPrefix(strings.TrimPrefix(server, "https://"), "http://"), "/")
 		if canonicalHost(server) != canonicalHost(host) {
 			continue
 		}
-		if pair, err := base64.StdEncoding.DecodeString(login.Auth); err == nil && len(pair) > 0 {
+		pair, err := base64.StdEncoding.DecodeString(login.Auth)
+		if err == nil && len(pair) > 0 {
 			login.Username, login.Password, _ = strings.Cut(string(pair), ":")
 		}
 		if login.Username+login.Password+login.IdentityToken+login.RegistryToken != "" {

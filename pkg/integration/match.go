@@ -15,13 +15,17 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// SchemeOCI is that of a registry's URL.
+// SchemeOCI is the scheme of a registry's URL.
 const SchemeOCI = "oci"
 
 const maxURLBytes = 512
 
-// dockerHub is the registry that docker.io stands for, and dockerHubTokens is where it sends clients to sign in.
-const dockerHub, dockerHubTokens = "registry-1.docker.io", "https://auth.docker.io"
+const (
+	// dockerHub is the registry that docker.io stands for.
+	dockerHub = "registry-1.docker.io"
+	// dockerHubTokens is where that registry sends clients to sign in.
+	dockerHubTokens = "https://auth.docker.io"
+)
 
 var plainSegment = regexp.MustCompile(`^[A-Za-z0-9_~+@:.-]+$`)
 
@@ -55,7 +59,7 @@ func ParseEndpoint(text string) (*url.URL, error) {
 	switch {
 	case len(text) > longest:
 		return nil, fmt.Errorf("may have at most %d characters", longest)
-	case err != nil || u.Hostname() == "" || u.Scheme != "https" && u.Scheme != "http":
+	case err != nil || u.Hostname() == "" || !slices.Contains([]string{"https", "http"}, u.Scheme):
 		return nil, errors.New("must be a URL that begins with https:// or http://")
 	case u.User != nil:
 		return nil, errors.New("may not hold credentials: the Secret has keys for those")
@@ -63,17 +67,20 @@ func ParseEndpoint(text string) (*url.URL, error) {
 	return u, nil
 }
 
-// covers returns how long a prefix of the repository an Integration's URL is, or -1 if it is none.
+// covers returns the length of the path in an Integration's URL if that URL is a prefix of the repository, or else -1.
 func covers(i *v1alpha1.Integration, repository *url.URL) int {
 	prefix, err := ParseRepository(i.Spec.URL)
-	if err != nil || i.Spec.Type != v1alpha1.IntegrationChartRepository || prefix.Scheme != repository.Scheme ||
-		Authority(prefix) != Authority(repository) || !strings.HasPrefix(repository.Path+"/", prefix.Path+"/") {
+	if err != nil || i.Spec.Type != v1alpha1.IntegrationChartRepository {
+		return -1
+	}
+	sameServer := prefix.Scheme == repository.Scheme && Authority(prefix) == Authority(repository)
+	if !sameServer || !strings.HasPrefix(repository.Path+"/", prefix.Path+"/") {
 		return -1
 	}
 	return len(prefix.Path)
 }
 
-// Authority returns the host and port of a URL in one spelling, without a port that goes without saying.
+// Authority returns the host and port of a URL in one spelling, without the scheme's default port.
 func Authority(u *url.URL) string {
 	usual := ":443"
 	if u.Scheme == "http" {
@@ -100,25 +107,38 @@ type User struct {
 
 // MayUse reports whether an Integration is offered to a Bundle.
 func (u User) MayUse(i *v1alpha1.Integration) bool {
+	if u.Namespace == "" {
+		return true
+	}
 	selector, err := metav1.LabelSelectorAsSelector(i.Spec.NamespaceSelector)
-	return u.Namespace == "" || err == nil && selector.Matches(labels.Set(u.Labels))
+	return err == nil && selector.Matches(labels.Set(u.Labels))
 }
 
-// ForRepository returns the Integration through which a Bundle reaches a chart repository: the one with the longest prefix.
-// It returns nil for a ClusterBundle's repository that none covers.
+// prefers chooses between Integrations with the same URL, each of which may be for other namespaces. It reports
+// whether the Bundle should use i rather than best, which may be nil.
+func (u User) prefers(i, best *v1alpha1.Integration) bool {
+	if best == nil {
+		return true
+	}
+	return u.MayUse(i) && (!u.MayUse(best) || cmp.Less(i.Name, best.Name))
+}
+
+// ForRepository returns the Integration through which a Bundle reaches a chart repository: the one with the longest
+// prefix. It returns nil for a ClusterBundle's repository that none covers.
 func ForRepository(all []v1alpha1.Integration, repository *url.URL, user User) (*v1alpha1.Integration, error) {
 	var best *v1alpha1.Integration
 	longest := 0
 	for n := range all {
 		i := &all[n]
 		length := covers(i, repository)
-		// Of several with the same URL, each may be for other namespaces.
-		if length > longest || length == longest && (best == nil || user.MayUse(i) && (!user.MayUse(best) || cmp.Less(i.Name, best.Name))) {
-			best, longest = i, length
+		if length > longest || (length == longest && user.prefers(i, best)) {
+			best = i
+			longest = length
 		}
 	}
 	if user.Namespace != "" && (best == nil || !user.MayUse(best)) {
-		return nil, fmt.Errorf("no Integration offers this repository to namespace %s; the fleet's administrator can add one, or widen its namespaceSelector", user.Namespace)
+		return nil, fmt.Errorf("no Integration offers this repository to namespace %s; "+
+			"the fleet's administrator can add one, or widen its namespaceSelector", user.Namespace)
 	}
 	return best, nil
 }

@@ -1,4 +1,5 @@
-// Package call makes the requests to Prometheus, Webhook and Slack Integrations, and says in the status of any Integration how its use went.
+// Package call makes the requests to Prometheus, Webhook and Slack Integrations. It also reports, in the status of
+// any Integration, how its last use went.
 package call
 
 import (
@@ -40,7 +41,7 @@ type Directory struct {
 	Namespaces corelisters.NamespaceLister
 }
 
-// Offers reports whether the Bundles of a namespace, or with none ClusterBundles, may use an Integration.
+// Offers reports whether the Bundles of a namespace may use an Integration. The namespace "" is for ClusterBundles.
 func (d *Directory) Offers(i *v1alpha1.Integration, namespace string) bool {
 	if namespace == "" {
 		return true
@@ -105,8 +106,10 @@ func (d *Directory) Open(i *v1alpha1.Integration) (Endpoint, error) {
 	if err != nil {
 		return Endpoint{}, fmt.Errorf("its Secret: %w", err)
 	}
-	client := integration.NewClient(integration.ReachOf(address, &addressed, []v1alpha1.Integration{addressed}), credentials)
-	client.Timeout, client.Transport = timeout, transport{client.Transport, credentials}
+	reach := integration.ReachOf(address, &addressed, []v1alpha1.Integration{addressed})
+	client := integration.NewClient(reach, credentials)
+	client.Timeout = timeout
+	client.Transport = transport{next: client.Transport, credentials: credentials}
 	// A POST that is redirected arrives as a GET with no body, and would look like a success.
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	secrets := credentials.Secrets()
@@ -131,18 +134,23 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// Cause returns the error of a call without its URL, which may be a secret, and without what differs from one try to the next.
+// Cause returns the error of a call without its URL, which may be a secret. It also leaves out what differs from
+// one try to the next.
 func Cause(err error) error {
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		err = failure.Err
 	}
-	if slow, ok := errors.AsType[net.Error](err); ok && slow.Timeout() {
+	netErr, isNetErr := errors.AsType[net.Error](err)
+	if isNetErr && netErr.Timeout() {
 		return fmt.Errorf("the server does not answer within %s", timeout)
-	} else if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+	}
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return fmt.Errorf("the answer is larger than %d MiB", maxAnswerBytes>>20)
-	} else if failure, ok := errors.AsType[*net.OpError](err); ok {
+	}
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
 		return failure.Err
-	} else if errors.Is(err, io.EOF) {
+	}
+	if errors.Is(err, io.EOF) {
 		return errors.New("the server closes the connection")
 	}
 	return err
@@ -159,17 +167,26 @@ func RetryAfter(header http.Header, now time.Time) time.Duration {
 	return max(time.Duration(seconds)*time.Second, 0)
 }
 
-// Report says in the status of an Integration how its use went, if that is news. It does not change used.
+// Report records in the status of an Integration how its use went, if that has changed. It does not modify used.
 func Report(ctx context.Context, api federation.IntegrationInterface, used *v1alpha1.Integration, failure error) {
 	condition := metav1.Condition{
-		Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonSucceeded, Message: "the server answered", ObservedGeneration: used.Generation,
+		Type:               v1alpha1.ConditionReady,
+		Status:             metav1.ConditionTrue,
+		Reason:             v1alpha1.ReasonSucceeded,
+		Message:            "the server answered",
+		ObservedGeneration: used.Generation,
 	}
 	if failure != nil {
-		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, v1alpha1.ReasonRequestFailed, message.Shorten(failure.Error())
+		condition.Status = metav1.ConditionFalse
+		condition.Reason = v1alpha1.ReasonRequestFailed
+		condition.Message = message.Shorten(failure.Error())
 	}
-	if used = used.DeepCopy(); ctx.Err() == nil && meta.SetStatusCondition(&used.Status.Conditions, condition) {
-		if _, err := api.UpdateStatus(ctx, used, metav1.UpdateOptions{}); err != nil {
-			klog.V(2).InfoS("The status of an Integration is left for its next use", "integration", used.Name, "err", err)
-		}
+	updated := used.DeepCopy()
+	changed := meta.SetStatusCondition(&updated.Status.Conditions, condition)
+	if !changed || ctx.Err() != nil {
+		return
+	}
+	if _, err := api.UpdateStatus(ctx, updated, metav1.UpdateOptions{}); err != nil {
+		klog.V(2).InfoS("The status of an Integration is left for its next use", "integration", used.Name, "err", err)
 	}
 }

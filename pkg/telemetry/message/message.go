@@ -26,10 +26,13 @@ func Shorten(message string) string {
 
 // Unsafe reports whether a character can drive a terminal, begin a line, or change the order in which others are shown.
 func Unsafe(r rune) bool {
-	return unicode.IsControl(r) || r >= 0x61c && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+	const firstBidiControl = 0x61c // Comparing with it spares most characters the search through the tables.
+	return unicode.IsControl(r) ||
+		(r >= firstBidiControl && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp))
 }
 
-// Clean returns a text as one line that shows what it holds. Line ends and tabs become spaces, and other unsafe characters their escapes.
+// Clean returns a text as one line that is safe to show. Line ends and tabs become spaces, and other unsafe
+// characters are escaped.
 func Clean(text string) string {
 	return Escape(strings.Map(func(r rune) rune {
 		if r == '\n' || r == '\r' || r == '\t' {
@@ -55,7 +58,7 @@ func Escape(text string) string {
 	return escaped.String()
 }
 
-// Some lists the first few of some names. It does not count the others, so that a status does not change with each of them.
+// Some lists the first few names. It does not count the others, so that a status does not change with each of them.
 func Some(names []string) string {
 	const shown = 5
 	if len(names) > shown {

@@ -55,12 +55,12 @@ var (
 		Namespace: namespace, Name: "notifications_total",
 		Help: "Notifications to Integrations that were sent or dropped, each of a merged one counted.",
 	}, []string{"result"})
-	// NotificationsWaiting counts those that have neither arrived nor been dropped.
+	// NotificationsWaiting counts the notifications that have neither arrived nor been dropped.
 	NotificationsWaiting = metrics.NewGauge(&metrics.GaugeOpts{
 		Namespace: namespace, Name: "notifications_waiting",
 		Help: "Notifications that have not arrived yet, summed over all Integrations.",
 	})
-	// Tunnels counts those that this replica holds.
+	// Tunnels counts the tunnels that this replica holds.
 	Tunnels = metrics.NewGauge(&metrics.GaugeOpts{
 		Namespace: namespace, Name: "tunnels",
 		Help: "Tunnels of agents that this replica holds.",
@@ -104,7 +104,8 @@ var (
 	// StoreSize is the size of the embedded etcd.
 	StoreSize = metrics.NewGauge(&metrics.GaugeOpts{
 		Namespace: namespace, Name: "store_size_bytes",
-		Help: "The size of the embedded etcd: --etcd-size, or less if its disk has less. It is 0 with an external etcd.",
+		Help: "The size of the embedded etcd: --etcd-size, or less if its disk has less. " +
+			"It is 0 with an external etcd.",
 	})
 	// DamagedObjects counts the stored objects that cannot be read.
 	DamagedObjects = metrics.NewGauge(&metrics.GaugeOpts{
@@ -113,7 +114,7 @@ var (
 	})
 )
 
-// Move sets the series of a gauge that has some labels, and deletes the one that had others. Either may be nil.
+// Move deletes a gauge's series with the labels from, and sets the one with the labels to. Either may be nil.
 func Move(gauge *metrics.GaugeVec, from, to []string) {
 	if slices.Equal(from, to) {
 		return
@@ -138,8 +139,14 @@ func ResetGauges() {
 }
 
 func init() {
-	legacyregistry.MustRegister(DeliveryDuration, Deliveries, Bundles, Members, BundleState, MemberState, CheckSamples, Notifications, Tunnels, TunnelsOpened, Drift,
-		NotificationsWaiting, MemberRequests, MemberRequestDuration, MemberQueueDepth, ChartRenders, StoreUsed, StoreSize, DamagedObjects)
+	legacyregistry.MustRegister(
+		DeliveryDuration, Deliveries, Drift, ChartRenders,
+		Bundles, BundleState, Members, MemberState,
+		CheckSamples, Notifications, NotificationsWaiting,
+		Tunnels, TunnelsOpened,
+		MemberRequests, MemberRequestDuration, MemberQueueDepth,
+		StoreUsed, StoreSize, DamagedObjects,
+	)
 	// An alert on an increase misses the first of a series that did not exist before.
 	Notifications.WithLabelValues("dropped")
 	for _, verdict := range []v1alpha1.CheckVerdict{v1alpha1.CheckPassed, v1alpha1.CheckFailed, v1alpha1.CheckUnknown} {

@@ -9,7 +9,8 @@ import (
 	"time"
 )
 
-// Patience is for how long a loop may be busy with one thing. Whatever a loop waits for has a shorter deadline.
+// Patience is how long a loop may be busy with one thing before it counts as hung. Whatever a loop waits for has a
+// shorter deadline.
 const Patience = 5 * time.Minute
 
 // Watchdog watches loops. The zero value is ready for use.
@@ -49,7 +50,8 @@ func (w *Watchdog) Check() error {
 		if loop.stopped.Load() {
 			return fmt.Errorf("%s has stopped", loop.name)
 		}
-		if since := loop.busy.Load(); since != nil && time.Since(*since) > Patience {
+		since := loop.busy.Load()
+		if since != nil && time.Since(*since) > Patience {
 			return fmt.Errorf("%s has been stuck for %s", loop.name, time.Since(*since).Round(time.Second))
 		}
 	}
