@@ -26,8 +26,12 @@ var magic = []byte{0x28, 0xb5, 0x2f, 0xfd}
 
 var (
 	encoder = sync.OnceValues(func() (*zstd.Encoder, error) {
-		// Without the last option, base64 that repeats nothing would be stored as it is.
-		return zstd.NewWriter(nil, zstd.WithEncoderConcurrency(2), zstd.WithLowerEncoderMem(true), zstd.WithAllLitEntropyCompression(true))
+		return zstd.NewWriter(nil,
+			zstd.WithEncoderConcurrency(2),
+			zstd.WithLowerEncoderMem(true),
+			// Without this option, base64 that repeats nothing would be stored as it is.
+			zstd.WithAllLitEntropyCompression(true),
+		)
 	})
 	decoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 		return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxUnpacked))
@@ -51,7 +55,8 @@ func Pack(data []byte) ([]byte, error) {
 	}
 	// The quick level overlooks that a status names each of thousands of members more than once.
 	// The best one takes several times as long and tens of megabytes, so its encoder is not kept.
-	thorough, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedBestCompression))
+	thorough, err := zstd.NewWriter(nil,
+		zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedBestCompression))
 	if err != nil {
 		return nil, fmt.Errorf("setting up zstd: %w", err)
 	}
@@ -80,7 +85,8 @@ func unpack(data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("setting up zstd: %w", err)
 	}
-	if data, err = d.DecodeAll(data, nil); err != nil {
+	data, err = d.DecodeAll(data, nil)
+	if err != nil {
 		return nil, fmt.Errorf("unpacking a stored value: %w", err)
 	}
 	return data, nil

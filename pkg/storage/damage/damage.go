@@ -27,17 +27,24 @@ func Placeholder(empty runtime.Object, namespace, name string, cause error) runt
 	object := empty.(metav1.Object)
 	object.SetNamespace(namespace)
 	object.SetName(name)
-	object.SetUID(types.UID(fmt.Sprintf("%s%.12x", uidPrefix, sha256.Sum256(fmt.Appendf(nil, "%T %s/%s", empty, namespace, name)))))
+	digest := sha256.Sum256(fmt.Appendf(nil, "%T %s/%s", empty, namespace, name))
+	object.SetUID(types.UID(fmt.Sprintf("%s%.12x", uidPrefix, digest)))
 	object.SetGeneration(1)
-	condition := func(conditionType string, status metav1.ConditionStatus, wayBack string) metav1.Condition {
+	condition := func(conditionType string, status metav1.ConditionStatus, remedy string) metav1.Condition {
 		return metav1.Condition{
-			Type: conditionType, Status: status, ObservedGeneration: 1, LastTransitionTime: metav1.Unix(0, 0), Reason: v1alpha1.ReasonDamaged,
-			Message: fmt.Sprintf("what is stored cannot be read (%s), so its objects are left as they are. Delete it, which removes none of them, and %s", message.Shorten(cause.Error()), wayBack),
+			Type:               conditionType,
+			Status:             status,
+			ObservedGeneration: 1,
+			LastTransitionTime: metav1.Unix(0, 0),
+			Reason:             v1alpha1.ReasonDamaged,
+			Message: fmt.Sprintf("what is stored cannot be read (%s), so its objects are left as they are. "+
+				"Delete it, which removes none of them, and %s", message.Shorten(cause.Error()), remedy),
 		}
 	}
 	const applyAgain = "apply or restore it again"
 	status := v1alpha1.BundleStatus{ObservedGeneration: 1, Conditions: []metav1.Condition{
-		condition(v1alpha1.ConditionReady, metav1.ConditionFalse, applyAgain), condition(v1alpha1.ConditionStalled, metav1.ConditionTrue, applyAgain),
+		condition(v1alpha1.ConditionReady, metav1.ConditionFalse, applyAgain),
+		condition(v1alpha1.ConditionStalled, metav1.ConditionTrue, applyAgain),
 	}}
 	switch o := empty.(type) {
 	case *v1alpha1.Bundle:
@@ -45,15 +52,19 @@ func Placeholder(empty runtime.Object, namespace, name string, cause error) runt
 	case *v1alpha1.ClusterBundle:
 		o.Status = status
 	case *v1alpha1.MemberCluster:
-		o.Status.Conditions = []metav1.Condition{condition(v1alpha1.ConditionReady, metav1.ConditionFalse, "join the cluster again")}
+		ready := condition(v1alpha1.ConditionReady, metav1.ConditionFalse, "join the cluster again")
+		o.Status.Conditions = []metav1.Condition{ready}
 	case *v1alpha1.Integration:
 		ready := condition(v1alpha1.ConditionReady, metav1.ConditionFalse, "")
-		ready.Message = fmt.Sprintf("what is stored cannot be read (%s). Delete it, and %s", message.Shorten(cause.Error()), applyAgain)
+		ready.Message = fmt.Sprintf("what is stored cannot be read (%s). Delete it, and %s",
+			message.Shorten(cause.Error()), applyAgain)
 		o.Status.Conditions = []metav1.Condition{ready}
 	case *v1alpha1.ChartPart:
 		// With no data, its archive counts as lost, and is fetched again.
 	default:
-		object.SetLabels(map[string]string{v1alpha1.LabelBundle: name[:max(0, strings.LastIndex(name, "-"))]})
+		// The object is a revision, whose name is that of its Bundle, a dash and a number.
+		bundle := name[:max(0, strings.LastIndex(name, "-"))]
+		object.SetLabels(map[string]string{v1alpha1.LabelBundle: bundle})
 	}
 	return empty
 }

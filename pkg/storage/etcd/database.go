@@ -29,7 +29,8 @@ func openToRead(file string) (*bolt.DB, error) {
 	return bolt.Open(file, 0o600, &bolt.Options{ReadOnly: true, Timeout: time.Second})
 }
 
-// readDatabase goes through all keys. bbolt panics on a damaged page, and reading past the end of a file that was cut short is a fault.
+// readDatabase goes through all keys to find damage. bbolt panics on a damaged page, and reading past the end of a
+// file that was cut short is a memory fault. Both are turned into errors.
 func readDatabase(file string) (d database, err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -50,7 +51,8 @@ func readDatabase(file string) (d database, err error) {
 		if tx.Size() > info.Size() {
 			return fmt.Errorf("it is cut short at %d of %d bytes", info.Size(), tx.Size())
 		}
-		if meta := tx.Bucket(schema.Meta.Name()); meta != nil && len(meta.Get(schema.MetaConsistentIndexKeyName)) == 8 {
+		meta := tx.Bucket(schema.Meta.Name())
+		if meta != nil && len(meta.Get(schema.MetaConsistentIndexKeyName)) == 8 {
 			d.index = binary.BigEndian.Uint64(meta.Get(schema.MetaConsistentIndexKeyName))
 		}
 		return tx.ForEach(func(_ []byte, bucket *bolt.Bucket) error {
@@ -59,7 +61,8 @@ func readDatabase(file string) (d database, err error) {
 				if bytes.Compare(last, key) >= 0 {
 					return errors.New("its keys are out of order")
 				}
-				last, d.live = key, d.live+int64(len(key)+len(value))
+				last = key
+				d.live += int64(len(key) + len(value))
 				return nil
 			})
 		})
@@ -84,13 +87,14 @@ func shrinkDatabase(file string) error {
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(bolt.Compact(target, source, copyBatch), target.Sync(), target.Close()); err == nil {
+	err = errors.Join(bolt.Compact(target, source, copyBatch), target.Sync(), target.Close())
+	if err == nil {
 		err = os.Rename(copied, file)
 	}
 	if err != nil {
 		return errors.Join(err, os.Remove(copied))
 	}
-	// Were the rename lost in a crash, the writes that follow it would be too.
+	// The folder is synced because a crash that lost the rename would lose all later writes with it.
 	folder, err := os.Open(filepath.Dir(file))
 	if err != nil {
 		return err

@@ -1,4 +1,5 @@
-// Package etcd runs the etcd inside the server: it checks the data folder, starts etcd on it, and keeps it from filling up.
+// Package etcd runs the etcd inside the server. It checks the data folder, starts etcd on it, and keeps it from
+// filling up.
 package etcd
 
 import (
@@ -37,8 +38,8 @@ const (
 	URL = "http://embedded.invalid:2379"
 	// etcdFolder is where etcd's own files are, within the data folder.
 	etcdFolder = "etcd"
-	// readyPatience is how long etcd may take to apply its log and elect itself.
-	readyPatience = 2 * time.Minute
+	// readyTimeout is how long etcd may take to apply its log and elect itself.
+	readyTimeout = 2 * time.Minute
 )
 
 // Options say where etcd keeps its data, and how much.
@@ -63,12 +64,12 @@ type Etcd struct {
 	maintenance maintenance
 }
 
-// streamWorkers serve etcd's requests on stacks that have grown already.
+// streamWorkers is how many goroutines serve etcd's requests. Reusing them saves growing a new stack for each request.
 const streamWorkers = 64
 
 // Start starts etcd, and returns once it is ready.
 func Start(ctx context.Context, options Options) (*Etcd, error) {
-	dir, fail := options.Dir, options.Fail
+	dir := options.Dir
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, folderError(dir, err)
 	}
@@ -109,8 +110,9 @@ func Start(ctx context.Context, options Options) (*Etcd, error) {
 		err = e.clearAlarm(ctx)
 	case <-etcd.Server.StopNotify():
 		err = damagedError(dir, errors.New("etcd stopped before it was ready"))
-	case <-time.After(readyPatience):
-		err = fmt.Errorf("etcd in %s is not ready after %s. If the disk is not just slow, see docs/troubleshooting.md on a damaged folder", dir, readyPatience)
+	case <-time.After(readyTimeout):
+		err = fmt.Errorf("etcd in %s is not ready after %s. "+
+			"If the disk is not just slow, see docs/troubleshooting.md on a damaged folder", dir, readyTimeout)
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
@@ -120,20 +122,22 @@ func Start(ctx context.Context, options Options) (*Etcd, error) {
 	}
 	e.measure()
 	background.Go(func() {
-		if err := server.Serve(e.listener); err != nil && ctx.Err() == nil {
-			fail(fmt.Errorf("serving the embedded etcd: %w", err))
+		err := server.Serve(e.listener)
+		if err != nil && ctx.Err() == nil {
+			options.Fail(fmt.Errorf("serving the embedded etcd: %w", err))
 		}
 	})
 	background.Go(func() {
 		select {
 		case <-etcd.Server.StopNotify():
-			fail(errors.New("the embedded etcd stopped"))
+			options.Fail(errors.New("the embedded etcd stopped"))
 		case <-ctx.Done():
 		}
 	})
 	background.Go(func() {
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
-			if err := e.maintain(ctx, time.Now()); err != nil && ctx.Err() == nil {
+			err := e.maintain(ctx, time.Now())
+			if err != nil && ctx.Err() == nil {
 				klog.ErrorS(err, "Cannot maintain the embedded etcd")
 			}
 		}, maintainEvery)
@@ -144,18 +148,24 @@ func Start(ctx context.Context, options Options) (*Etcd, error) {
 func etcdConfig(options Options) *embed.Config {
 	c := embed.NewConfig()
 	c.Dir = filepath.Join(options.Dir, etcdFolder)
-	c.ListenPeerUrls, c.ListenClientUrls = nil, nil
+	c.ListenPeerUrls = nil
+	c.ListenClientUrls = nil
 	c.LogLevel = "error"
-	logger := zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), zapcore.Lock(os.Stderr), zap.ErrorLevel),
-		zap.WithFatalHook(aborting(options)), zap.WithPanicHook(aborting(options)))
+	encoder := zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig())
+	core := zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.ErrorLevel)
+	logger := zap.New(core, zap.WithFatalHook(aborting(options)), zap.WithPanicHook(aborting(options)))
 	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(logger)
-	// etcd's own quota, once reached, refuses deletes too. The API refuses growth instead, and maintain bounds the history.
+	// etcd's own quota is turned off, because once it is reached it refuses deletes too.
+	// The API refuses growth instead, and maintain bounds the history.
 	c.QuotaBackendBytes = -1
 	// The log is held in memory for followers, of which there are none, and one entry can be a megabyte.
-	c.SnapshotCount, c.SnapshotCatchUpEntries = 1000, 10
+	c.SnapshotCount = 1000
+	c.SnapshotCatchUpEntries = 10
 	// A compaction holds in memory the neighbours of all values that it drops in one batch.
-	c.CompactionBatchLimit, c.CompactionSleepInterval = 64, time.Millisecond
-	c.MaxWalFiles, c.MaxSnapFiles = 2, 2
+	c.CompactionBatchLimit = 64
+	c.CompactionSleepInterval = time.Millisecond
+	c.MaxWalFiles = 2
+	c.MaxSnapFiles = 2
 	// Bookmarks have to come more often than compaction does.
 	c.WatchProgressNotifyInterval = 10 * time.Second
 	return c

@@ -17,7 +17,8 @@ func folderError(dir string, cause error) error {
 	if !errors.Is(cause, fs.ErrPermission) {
 		return fmt.Errorf("--data-dir: %w", cause)
 	}
-	user, group := os.Geteuid(), os.Getegid()
+	user := os.Geteuid()
+	group := os.Getegid()
 	return fmt.Errorf("--data-dir: %w. The server runs as user %d, who must own the folder and all that is in it. "+
 		"Run `chown -R %d:%d %s`, or the same on the volume's folder on its node: Kubernetes does not do that "+
 		"for hostPath and most NFS volumes", cause, user, user, group, dir)
@@ -29,15 +30,19 @@ func damagedError(dir string, cause error) error {
 		// The data may well be sound, and nobody is to move it aside for this.
 		return folderError(dir, cause)
 	}
-	return fmt.Errorf("the data in %s is damaged: %w. The members keep what they have. Put back a copy of the whole folder, or move %s aside, "+
-		"start again and run `flotilla restore` or apply your Bundles again; see docs/troubleshooting.md", dir, cause, filepath.Join(dir, etcdFolder))
+	return fmt.Errorf("the data in %s is damaged: %w. The members keep what they have. "+
+		"Put back a copy of the whole folder, or move %s aside, "+
+		"start again and run `flotilla restore` or apply your Bundles again; see docs/troubleshooting.md",
+		dir, cause, filepath.Join(dir, etcdFolder))
 }
 
 // prepare finds the damage on which etcd would hang or panic, or start with less than it had.
-// It changes nothing in a damaged folder. In a sound one, it does ahead of etcd what that could not do in bounded memory.
+// It changes nothing in a damaged folder. In a sound one, it skips the applied part of the log and shrinks the
+// database, which etcd could not do in bounded memory.
 func prepare(dir string) error {
 	etcdDir := filepath.Join(dir, etcdFolder)
-	databaseFile, logDir := datadir.ToBackendFileName(etcdDir), datadir.ToWALDir(etcdDir)
+	databaseFile := datadir.ToBackendFileName(etcdDir)
+	logDir := datadir.ToWALDir(etcdDir)
 	info, err := os.Stat(databaseFile)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return folderError(dir, err)
@@ -65,18 +70,18 @@ func prepare(dir string) error {
 		return nil
 	}
 	log, err := readLog(logDir, database.index)
-	switch {
-	case err != nil:
-	case log.last < database.index:
+	if err == nil && log.last < database.index {
 		err = fmt.Errorf("it ends at entry %d, and the database has %d", log.last, database.index)
-	case log.snapshot > database.index:
-		return damagedError(dir, fmt.Errorf("the database %s ends at entry %d, and the write-ahead log begins at %d", databaseFile, database.index, log.snapshot))
 	}
 	if err != nil {
 		return damagedError(dir, fmt.Errorf("the write-ahead log in %s: %w", logDir, err))
 	}
+	if log.snapshot > database.index {
+		return damagedError(dir, fmt.Errorf("the database %s ends at entry %d, and the write-ahead log begins at %d",
+			databaseFile, database.index, log.snapshot))
+	}
 
-	// etcd works without either of these, in more memory or space.
+	// A failure of the next two steps is only logged. Without them etcd still works, in more memory or space.
 	if err := log.skipApplied(logDir); err != nil {
 		klog.ErrorS(err, "Cannot mark what has been applied of the write-ahead log")
 	}

@@ -50,13 +50,16 @@ func readLog(dir string, inDatabase uint64) (log writeAheadLog, err error) {
 		terms     = map[uint64]uint64{}
 		snapshots int
 	)
-	for decoder := wal.NewDecoder(files...); err == nil; {
-		if err = decoder.Decode(&record); err != nil {
+	decoder := wal.NewDecoder(files...)
+	for err == nil {
+		err = decoder.Decode(&record)
+		if err != nil {
 			break
 		}
 		switch record.GetType() {
 		case wal.CrcType:
-			if crc := decoder.LastCRC(); crc != 0 && record.Validate(crc) != nil {
+			crc := decoder.LastCRC()
+			if crc != 0 && record.Validate(crc) != nil {
 				err = errors.New("a file is missing from it, or is cut short")
 			}
 			decoder.UpdateCRC(record.GetCrc())
@@ -67,12 +70,16 @@ func readLog(dir string, inDatabase uint64) (log writeAheadLog, err error) {
 		case wal.SnapshotType:
 			var snapshot walpb.Snapshot
 			err = proto.Unmarshal(record.Data, &snapshot)
-			log.snapshot, log.last, log.replayed = snapshot.GetIndex(), max(log.last, snapshot.GetIndex()), 0
+			log.snapshot = snapshot.GetIndex()
+			log.last = max(log.last, snapshot.GetIndex())
+			log.replayed = 0
 			snapshots++
 		case wal.EntryType:
 			var entry raftpb.Entry
 			err = proto.Unmarshal(record.Data, &entry)
-			log.last, log.replayed, terms[entry.GetIndex()] = entry.GetIndex(), log.replayed+len(record.Data), entry.GetTerm()
+			log.last = entry.GetIndex()
+			log.replayed += len(record.Data)
+			terms[entry.GetIndex()] = entry.GetTerm()
 		case wal.StateType:
 			var state raftpb.HardState
 			err = proto.Unmarshal(record.Data, &state)
@@ -96,17 +103,24 @@ func (l writeAheadLog) skipApplied(dir string) error {
 	if l.replayed <= maxReplayed || l.applied <= l.snapshot || l.appliedTerm == 0 {
 		return nil
 	}
-	snapshot := &walpb.Snapshot{Index: &l.applied, Term: &l.appliedTerm, ConfState: &raftpb.ConfState{Voters: []uint64{l.member}, AutoLeave: new(false)}}
+	snapshot := &walpb.Snapshot{
+		Index:     &l.applied,
+		Term:      &l.appliedTerm,
+		ConfState: &raftpb.ConfState{Voters: []uint64{l.member}, AutoLeave: new(false)},
+	}
 	// A log can be written to only once it has been read. Opened here, it keeps only the entries that follow.
 	for repaired := false; ; repaired = true {
 		log, err := wal.Open(zap.NewNop(), dir, snapshot)
 		if err != nil {
 			return err
 		}
-		if _, _, _, err = log.ReadAll(); err == nil {
+		_, _, _, err = log.ReadAll()
+		if err == nil {
 			err = log.SaveSnapshot(snapshot)
 		}
-		if err = errors.Join(err, log.Close()); repaired || !errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errors.Join(err, log.Close())
+		torn := errors.Is(err, io.ErrUnexpectedEOF)
+		if repaired || !torn {
 			return err
 		}
 		if !wal.Repair(zap.NewNop(), dir) {

@@ -17,9 +17,11 @@ import (
 
 const (
 	maintainEvery = time.Second
-	// crowdedPercent is how much of the store may be in use before its history is dropped ahead of the API's own compaction.
+	// crowdedPercent is how much of the store may be in use before its history is dropped early, ahead of the
+	// API's own compaction.
 	crowdedPercent = 60
-	// compactPause is the least time between two compactions of a store that does not grow, so that paged lists can finish.
+	// compactPause is the least time between two compactions of a store that does not grow.
+	// It lets paged lists finish.
 	compactPause = 10 * time.Second
 
 	defragmentEvery = time.Minute
@@ -32,7 +34,7 @@ const (
 
 // maintenance is what maintain remembers from one call to the next.
 type maintenance struct {
-	// revision is that of the last call. Watches have had a second to pass it.
+	// revision is etcd's revision at the last call. Watches have had a second to pass it.
 	revision int64
 	// compacted is the revision of the last compaction, and usedAfter what was in use then.
 	compacted, usedAfter        int64
@@ -45,11 +47,14 @@ func (m *maintenance) compactionDue(used, size int64, now time.Time) bool {
 	if used < size/100*crowdedPercent || m.revision <= m.compacted {
 		return false
 	}
-	// Once growth is refused, a delete is to make room soon.
-	return used > m.usedAfter+size/16 || used > size/100*(quota.FullPercent-10) && now.Sub(m.compactedAt) > compactPause
+	grown := used > m.usedAfter+size/16
+	// When the store is so full that growth is about to be refused, a delete has to free its space soon.
+	nearlyFull := used > size/100*(quota.FullPercent-10)
+	return grown || (nearlyFull && now.Sub(m.compactedAt) > compactPause)
 }
 
-// Space returns how many bytes are in use, and the size of the store: that of its options, or less if the disk has less.
+// Space returns how many bytes are in use, and the size of the store. That is the size in its options, or less if
+// the disk has less.
 func (e *Etcd) Space() (used, size int64) {
 	return e.Server().Backend().SizeInUse(), e.size.Load()
 }
@@ -58,8 +63,10 @@ func (e *Etcd) measure() {
 	size := e.options.Size
 	var disk syscall.Statfs_t
 	if syscall.Statfs(e.options.Dir, &disk) == nil && disk.Blocks > 0 {
-		// A quarter is left for the write-ahead log. etcd does not survive a full disk.
-		size = min(size, (e.Server().Backend().Size()+int64(disk.Bavail)*int64(disk.Bsize))/4*3) //nolint:unconvert // The type of Bsize differs by platform.
+		free := int64(disk.Bavail) * int64(disk.Bsize) //nolint:unconvert // The type of Bsize differs by platform.
+		available := e.Server().Backend().Size() + free
+		// A quarter is left for the write-ahead log, because etcd does not survive a full disk.
+		size = min(size, available/4*3)
 	}
 	e.size.Store(size)
 	used, _ := e.Space()
@@ -70,17 +77,23 @@ func (e *Etcd) measure() {
 // maintain keeps history from filling the store, and gives free space back to the disk.
 func (e *Etcd) maintain(ctx context.Context, now time.Time) error {
 	defer e.measure()
-	server, m := e.Server(), &e.maintenance
+	server := e.Server()
+	m := &e.maintenance
 	if used, size := e.Space(); m.compactionDue(used, size, now) {
 		if err := e.compact(ctx, m.revision); err != nil {
 			return err
 		}
-		m.compacted, m.compactedAt, m.usedAfter = m.revision, now, server.Backend().SizeInUse()
+		m.compacted = m.revision
+		m.compactedAt = now
+		m.usedAfter = server.Backend().SizeInUse()
 	}
-	m.revision, m.usedAfter = server.KV().Rev(), min(m.usedAfter, server.Backend().SizeInUse())
+	m.revision = server.KV().Rev()
+	m.usedAfter = min(m.usedAfter, server.Backend().SizeInUse())
 
-	file, used := server.Backend().Size(), server.Backend().SizeInUse()
-	if file-used < max(used, minWaste) || used > maxDefragmented || now.Sub(m.defragmentedAt) < defragmentEvery {
+	file := server.Backend().Size()
+	used := server.Backend().SizeInUse()
+	wasteful := file-used >= max(used, minWaste)
+	if !wasteful || used > maxDefragmented || now.Sub(m.defragmentedAt) < defragmentEvery {
 		return nil
 	}
 	m.defragmentedAt = now
@@ -93,7 +106,8 @@ func (e *Etcd) maintain(ctx context.Context, now time.Time) error {
 
 func (e *Etcd) compact(ctx context.Context, revision int64) error {
 	server := e.Server()
-	if _, err := server.Compact(ctx, &etcdserverpb.CompactionRequest{Revision: revision, Physical: true}); err != nil && !errors.Is(err, mvcc.ErrCompacted) {
+	_, err := server.Compact(ctx, &etcdserverpb.CompactionRequest{Revision: revision, Physical: true})
+	if err != nil && !errors.Is(err, mvcc.ErrCompacted) {
 		return fmt.Errorf("compacting: %w", err)
 	}
 	// Pages count as free only after later commits.
@@ -113,7 +127,12 @@ func (e *Etcd) clearAlarm(ctx context.Context) error {
 		if err := e.compact(ctx, server.KV().Rev()); err != nil {
 			return err
 		}
-		if _, err := server.Alarm(ctx, &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm}); err != nil {
+		request := &etcdserverpb.AlarmRequest{
+			Action:   etcdserverpb.AlarmRequest_DEACTIVATE,
+			MemberID: alarm.MemberID,
+			Alarm:    alarm.Alarm,
+		}
+		if _, err := server.Alarm(ctx, request); err != nil {
 			return fmt.Errorf("clearing the alarm of a full etcd: %w", err)
 		}
 		klog.InfoS("The embedded etcd was full, and takes deletes again")

@@ -13,16 +13,20 @@ import (
 	"k8s.io/client-go/util/retry"
 )
 
-// hostKey is the counter's key in the ConfigMap, and etcdKey that below the prefix.
-const hostKey, etcdKey = "highWaterMark", "high-water-mark"
+const (
+	// hostKey is the counter's key in the ConfigMap.
+	hostKey = "highWaterMark"
+	// etcdKey is the counter's key in etcd, below the prefix.
+	etcdKey = "high-water-mark"
+)
 
-// Mark is that counter. Only the replica that runs the controllers raises it.
+// Mark is the counter that etcd and the host both keep. Only the replica that runs the controllers raises it.
 type Mark struct {
 	Etcd clientv3.KV
 	// Prefix is that of all the server's keys, and ends in a slash.
 	Prefix string
 	Host   corev1client.ConfigMapInterface
-	// ConfigMap is the name of one that exists.
+	// ConfigMap is the name of the ConfigMap in the host that holds the counter. It must exist.
 	ConfigMap string
 	// MayWrite, if set, fails once this replica no longer leads, and would put back a lower counter.
 	MayWrite func() error
@@ -36,9 +40,11 @@ type Mark struct {
 // that are stored or restored before a leader is elected would be taken for an older copy.
 func (m *Mark) Begin(ctx context.Context) error {
 	// A full etcd refuses a transaction that holds a write even if that would be skipped, so this looks first.
-	if stored, err := m.Etcd.Get(ctx, m.Prefix, clientv3.WithPrefix(), clientv3.WithCountOnly()); err != nil {
+	stored, err := m.Etcd.Get(ctx, m.Prefix, clientv3.WithPrefix(), clientv3.WithCountOnly())
+	if err != nil {
 		return fmt.Errorf("looking whether etcd is empty: %w", err)
-	} else if stored.Count > 0 {
+	}
+	if stored.Count > 0 {
 		return nil
 	}
 	record, err := m.Host.Get(ctx, m.ConfigMap, metav1.GetOptions{})
@@ -62,7 +68,8 @@ func (m *Mark) Behind(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("reading the high-water mark in etcd: %w", err)
 	}
-	inHost, inEtcd := parse(record.Data[hostKey]), none
+	inHost := parse(record.Data[hostKey])
+	inEtcd := none
 	if len(stored.Kvs) > 0 {
 		inEtcd = parse(string(stored.Kvs[0].Value))
 	}

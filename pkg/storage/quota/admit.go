@@ -15,7 +15,7 @@ const (
 	// FullPercent is how much of the store may be in use before growth is refused.
 	// The rest is for status, revisions that are on their way, and etcd's recent history.
 	FullPercent = 80
-	// promiseTime is after how long a write that was admitted, and has not been seen, counts as failed.
+	// promiseTime is how long a write that was admitted may go unseen before it counts as failed.
 	promiseTime = 5 * time.Second
 	// namedUsers is how many of the largest users a refusal names.
 	namedUsers = 3
@@ -42,8 +42,10 @@ func (l *Ledger) Admit(key Key, record Record, dryRun bool) error {
 func (l *Ledger) admit(key Key, record Record, dryRun bool) error {
 	var before history
 	l.change(key.Owner, func(h *history) {
-		if before = *h; key.Revision == 0 {
-			h.promised, h.promisedAt = record, time.Now()
+		before = *h
+		if key.Revision == 0 {
+			h.promised = record
+			h.promisedAt = time.Now()
 			return
 		}
 		h.revisions = maps.Collect(maps.All(h.revisions))
@@ -83,8 +85,9 @@ func (l *Ledger) checkLimits(namespace string) error {
 			total, _ := h.size()
 			sizes[name] = size(total)
 		}
-		return fmt.Errorf("the Bundles and revisions of namespace %s would take %s %s, and may take %s. The largest are %s. "+
-			"Delete or shrink some, lower their spec.revisionHistoryLimit, or have %s raised", namespace, Format(size(a.total)), as, Format(limit), largest(sizes), flag)
+		return fmt.Errorf("the Bundles and revisions of namespace %s would take %s %s, and may take %s. "+
+			"The largest are %s. Delete or shrink some, lower their spec.revisionHistoryLimit, or have %s raised",
+			namespace, Format(size(a.total)), as, Format(limit), largest(sizes), flag)
 	}
 	return cmp.Or(
 		exceeded(func(s Size) int64 { return s.Stored }, l.limits.Stored, "as stored", "--namespace-stored-size"),
@@ -108,13 +111,16 @@ func (l *Ledger) checkSpace() error {
 			sizes["namespace "+namespace] = a.total.Stored
 		}
 	}
-	return &FullError{fmt.Sprintf("Flotilla's store would have %s of %s in use, and nothing may grow past %d%%. The largest users are %s. "+
-		"Delete or shrink Bundles, lower their spec.revisionHistoryLimit, or raise --etcd-size and the size of its volume",
+	return &FullError{fmt.Sprintf("Flotilla's store would have %s of %s in use, and nothing may grow past %d%%. "+
+		"The largest users are %s. Delete or shrink Bundles, lower their spec.revisionHistoryLimit, "+
+		"or raise --etcd-size and the size of its volume",
 		Format(used+l.unwritten), Format(size), FullPercent, largest(sizes))}
 }
 
 func largest(sizes map[string]int64) string {
-	names := slices.SortedFunc(maps.Keys(sizes), func(a, b string) int { return cmp.Or(cmp.Compare(sizes[b], sizes[a]), cmp.Compare(a, b)) })
+	names := slices.SortedFunc(maps.Keys(sizes), func(a, b string) int {
+		return cmp.Or(cmp.Compare(sizes[b], sizes[a]), cmp.Compare(a, b))
+	})
 	names = names[:min(len(names), namedUsers)]
 	for i, name := range names {
 		names[i] = fmt.Sprintf("%s (%s)", name, Format(sizes[name]))

@@ -41,9 +41,10 @@ type Key struct {
 // Record is what is known of a stored Bundle or revision.
 type Record struct {
 	Size
-	// Weight is that of its manifests and patches.
+	// Weight is the weight of its manifests and patches, as manifest.WeighContent gives it.
 	Weight int64
-	// Generation, Latest and Content are set for a Bundle: Latest is the number of its revision, and Content that revision's size.
+	// Generation, Latest and Content are set only for a Bundle. Latest is the number of its latest revision, and
+	// Content is the size of that revision.
 	Generation, Latest int64
 	Content            Size
 }
@@ -71,12 +72,14 @@ type account struct {
 type history struct {
 	bundle    Record
 	revisions map[int64]Record
-	// promised is the Bundle as a write that was admitted will leave it. It counts until that write is seen, or is overdue.
+	// promised is the Bundle as a write that was admitted will leave it.
+	// It counts until that write is seen, or is overdue.
 	promised   Record
 	promisedAt time.Time
 }
 
-// size returns what a history will take once its Bundle and the latest revision are written, and what is written already.
+// size returns what a history will take once its Bundle and the latest revision are written, and how much of that
+// is written already.
 func (h *history) size() (total, written Size) {
 	written = h.bundle.Size
 	for _, revision := range h.revisions {
@@ -126,14 +129,16 @@ func (l *Ledger) change(owner manifest.Owner, change func(*history)) {
 	}
 	count := func(times int64) {
 		total, written := h.size()
-		a.total, a.bundles = a.total.plus(total, times), a.bundles.plus(h.bundle.Size, times)
+		a.total = a.total.plus(total, times)
+		a.bundles = a.bundles.plus(h.bundle.Size, times)
 		l.unwritten += times * max(0, total.Stored-written.Stored)
 	}
 	count(-1)
 	change(h)
 	count(1)
 	if cmp.Or(h.bundle, h.promised) == (Record{}) && len(h.revisions) == 0 {
-		if delete(a.histories, owner.Name); len(a.histories) == 0 {
+		delete(a.histories, owner.Name)
+		if len(a.histories) == 0 {
 			delete(l.accounts, owner.Namespace)
 		}
 	}
@@ -144,9 +149,11 @@ func (l *Ledger) Put(key Key, record Record) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.change(key.Owner, func(h *history) {
-		switch gone := record == (Record{}); {
+		gone := record == (Record{})
+		switch {
 		case key.Revision == 0:
-			if h.bundle = record; gone || record.Generation >= h.promised.Generation {
+			h.bundle = record
+			if gone || record.Generation >= h.promised.Generation {
 				h.promised = Record{}
 			}
 		case gone:
@@ -186,7 +193,10 @@ func (l *Ledger) HasRoom(namespace string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	hasRoom := func() bool { return !l.exceeded(namespace) && l.checkSpace() == nil }
-	return hasRoom() || l.dropOverduePromises() && hasRoom()
+	if hasRoom() {
+		return true
+	}
+	return l.dropOverduePromises() && hasRoom()
 }
 
 func (l *Ledger) exceeded(namespace string) bool {

@@ -27,7 +27,8 @@ func (l *Ledger) records(scope Scope) iter.Seq2[Key, Record] {
 			}
 			for name, h := range a.histories {
 				var key Key
-				key.Namespace, key.Name = namespace, name
+				key.Namespace = namespace
+				key.Name = name
 				if !scope.Revisions {
 					if !yield(key, h.bundle) {
 						return
@@ -35,7 +36,8 @@ func (l *Ledger) records(scope Scope) iter.Seq2[Key, Record] {
 					continue
 				}
 				for number, revision := range h.revisions {
-					if key.Revision = number; !yield(key, revision) {
+					key.Revision = number
+					if !yield(key, revision) {
 						return
 					}
 				}
@@ -61,7 +63,7 @@ type placed struct {
 	bytes int64
 }
 
-// Layout returns that of a scope.
+// Layout returns the layout of a scope.
 func (l *Ledger) Layout(scope Scope) (layout Layout) {
 	for key, record := range l.records(scope) {
 		name := key.Name
@@ -83,7 +85,8 @@ func (l *Ledger) Layout(scope Scope) (layout Layout) {
 func (l Layout) Fit(from string, page int64) (objects int64) {
 	first, _ := slices.BinarySearchFunc(l, from, func(p placed, key string) int { return strings.Compare(p.key, key) })
 	for _, next := range l[first:] {
-		if page -= next.bytes; page < 0 {
+		page -= next.bytes
+		if page < 0 {
 			break
 		}
 		objects++

@@ -12,7 +12,7 @@ import (
 // overhead is what each object counts for in memory besides its bytes. So the limit bounds their number too.
 const overhead = 2 << 10
 
-// KeyOf returns the key of an object of a resource of the API, if the ledger keeps records of that.
+// KeyOf returns the key of an object. It returns false if the ledger keeps no records of the object's resource.
 func KeyOf(resource, namespace, name string) (Key, bool) {
 	switch resource {
 	case "bundles", "clusterbundles":
@@ -20,15 +20,21 @@ func KeyOf(resource, namespace, name string) (Key, bool) {
 	case "bundlerevisions", "clusterbundlerevisions":
 		dash := strings.LastIndex(name, "-")
 		number, err := strconv.ParseInt(name[dash+1:], 10, 64)
-		return Key{Owner: manifest.Owner{Namespace: namespace, Name: name[:max(dash, 0)]}, Revision: number}, err == nil && number > 0
+		owner := manifest.Owner{Namespace: namespace, Name: name[:max(dash, 0)]}
+		return Key{Owner: owner, Revision: number}, err == nil && number > 0
 	}
 	return Key{}, false
 }
 
-// ScopeOf returns what a list of a resource of the API covers, if the ledger keeps records of that.
+// ScopeOf returns what a list of a resource covers. It returns false if the ledger keeps no records of the resource.
 func ScopeOf(resource, namespace string) (Scope, bool) {
 	key, kept := KeyOf(resource, namespace, "any-1")
-	return Scope{Namespaced: !strings.HasPrefix(resource, "cluster"), Revisions: key.Revision != 0, Namespace: namespace}, kept
+	scope := Scope{
+		Namespaced: !strings.HasPrefix(resource, "cluster"),
+		Revisions:  key.Revision != 0,
+		Namespace:  namespace,
+	}
+	return scope, kept
 }
 
 // RecordOf returns the record of an object that takes so many bytes in etcd, and once unpacked. It lacks the weight.
@@ -39,7 +45,9 @@ func RecordOf(stored, unpacked int) Record {
 // ForBundle adds what only the record of a Bundle has.
 func (r Record) ForBundle(bundle *v1alpha1.Bundle) Record {
 	content := bundle.Spec.Content.Size()
-	r.Generation, r.Latest, r.Content = bundle.Generation, bundle.Status.Revision, RecordOf(min(content, int(r.Stored)), content).Size
+	r.Generation = bundle.Generation
+	r.Latest = bundle.Status.Revision
+	r.Content = RecordOf(min(content, int(r.Stored)), content).Size
 	// An archive is stored once, and counts for each Bundle that keeps it there.
 	r.Stored += chart.PinnedBytes(bundle.Status.ChartPins)
 	return r

@@ -25,7 +25,7 @@ type decoded struct {
 	object runtime.Object
 	// size is that of the value once unpacked.
 	size int
-	// outdated is true if a write would encrypt it otherwise.
+	// outdated is true if a write would encrypt the value with another key.
 	outdated bool
 }
 
@@ -40,7 +40,8 @@ func (r *resource) read(ctx context.Context, key string, stored []byte) (decoded
 		return decoded{}, errors.New("it does not decode")
 	}
 	namespace, name := r.nameOf(key)
-	if meta := object.(metav1.Object); meta.GetNamespace() != namespace || meta.GetName() != name {
+	meta := object.(metav1.Object)
+	if meta.GetNamespace() != namespace || meta.GetName() != name {
 		return decoded{}, errors.New("it holds an object of another name")
 	}
 	return decoded{object: object, size: len(data), outdated: outdated}, nil
@@ -49,10 +50,17 @@ func (r *resource) read(ctx context.Context, key string, stored []byte) (decoded
 // lacksKey tells a value that is whole, but cannot be decrypted with the server's present settings, from one
 // that is damaged. The first keeps the server from becoming ready, because nobody is to delete it.
 func lacksKey(stored []byte, err error) bool {
+	startsWith := func(prefix string) bool { return bytes.HasPrefix(stored, []byte(prefix)) }
+	if startsWith("k8s:enc:kms:") {
+		return true
+	}
 	// A value from before encryption was turned on is whole too, and lacks only the provider identity.
-	known := bytes.HasPrefix(stored, []byte("k8s:enc:")) || bytes.HasPrefix(stored, []byte("k8s\x00")) || compression.IsPacked(stored)
-	return bytes.HasPrefix(stored, []byte("k8s:enc:kms:")) ||
-		known && (strings.Contains(err.Error(), "no matching") || strings.Contains(err.Error(), "tried to read encrypted data"))
+	unencrypted := startsWith("k8s\x00") || compression.IsPacked(stored)
+	if !startsWith("k8s:enc:") && !unencrypted {
+		return false
+	}
+	text := err.Error()
+	return strings.Contains(text, "no matching") || strings.Contains(text, "tried to read encrypted data")
 }
 
 func (r *resource) markDamaged(key string, stored []byte, cause error) error {
@@ -61,9 +69,11 @@ func (r *resource) markDamaged(key string, stored []byte, cause error) error {
 	if err != nil {
 		return fmt.Errorf("encoding the placeholder of %s: %w", key, err)
 	}
-	klog.ErrorS(cause, "A stored object is damaged, and can only be deleted", "resource", r.name, "object", klog.KRef(namespace, name))
+	klog.ErrorS(cause, "A stored object is damaged, and can only be deleted",
+		"resource", r.name, "object", klog.KRef(namespace, name))
 	r.damaged.resolve(key)
-	r.damaged.byKey.Store(key, damagedValue{digest: maphash.Bytes(seed, stored), placeholder: placeholder, current: true})
+	damaged := damagedValue{digest: maphash.Bytes(seed, stored), placeholder: placeholder, current: true}
+	r.damaged.byKey.Store(key, damaged)
 	metrics.DamagedObjects.Inc()
 	return nil
 }
@@ -83,7 +93,8 @@ type damagedValue struct {
 
 // resolve notes that a key no longer has a damaged value, if it had.
 func (d *damagedValues) resolve(key string) {
-	if found, ok := d.byKey.Load(key); ok && found.(damagedValue).current {
+	found, ok := d.byKey.Load(key)
+	if ok && found.(damagedValue).current {
 		past := found.(damagedValue)
 		past.current = false
 		d.byKey.Store(key, past)
@@ -98,7 +109,8 @@ type standIns struct {
 }
 
 func (s standIns) TransformFromStorage(ctx context.Context, stored []byte, key value.Context) ([]byte, bool, error) {
-	if found, ok := s.damaged.byKey.Load(string(key.AuthenticatedData())); ok && found.(damagedValue).digest == maphash.Bytes(seed, stored) {
+	found, ok := s.damaged.byKey.Load(string(key.AuthenticatedData()))
+	if ok && found.(damagedValue).digest == maphash.Bytes(seed, stored) {
 		return found.(damagedValue).placeholder, false, nil
 	}
 	return s.Transformer.TransformFromStorage(ctx, stored, key)

@@ -35,9 +35,10 @@ func (s *Store) CheckKeys(ctx context.Context) error {
 			if r.decryptsAny(ctx, prefix, sound) {
 				continue
 			}
-			return fmt.Errorf("the key named %s in --encryption-provider-config is not the one that the data was encrypted with: "+
-				"it decrypts neither %s nor any other value. Nothing was changed. Put the earlier key back under that name; "+
-				"a new key needs a new name", keyName.FindSubmatch(failed.Value)[1], failed.Key)
+			return fmt.Errorf("the key named %s in --encryption-provider-config "+
+				"is not the one that the data was encrypted with: it decrypts neither %s nor any other value. "+
+				"Nothing was changed. Put the earlier key back under that name; a new key needs a new name",
+				keyName.FindSubmatch(failed.Value)[1], failed.Key)
 		}
 	}
 	return nil
@@ -51,13 +52,15 @@ func (r *resource) tryKeys(ctx context.Context, connect Connect) (opened, failed
 		return nil, nil, err
 	}
 	defer client.Close()
-	opened, failed = map[string]*mvccpb.KeyValue{}, map[string]*mvccpb.KeyValue{}
+	opened = map[string]*mvccpb.KeyValue{}
+	failed = map[string]*mvccpb.KeyValue{}
 	_, err = r.eachValue(ctx, client, func(stored *mvccpb.KeyValue) error {
 		prefix := string(keyName.Find(stored.Value))
 		if prefix == "" || opened[prefix] != nil {
 			return nil
 		}
-		switch ok, err := r.decrypts(ctx, stored); {
+		ok, err := r.decrypts(ctx, stored)
+		switch {
 		case ok:
 			opened[prefix] = stored
 		case err != nil && lacksKey(stored.Value, err):
@@ -82,7 +85,8 @@ func (r *resource) decryptsAny(ctx context.Context, prefix string, values []*mvc
 	return false
 }
 
-// decrypts looks at the result too, because aescbc with a wrong key now and then gives noise and no error.
+// decrypts reports whether a value can be decrypted. It looks at the result too, because aescbc with a wrong key
+// now and then gives noise and no error.
 func (r *resource) decrypts(ctx context.Context, stored *mvccpb.KeyValue) (bool, error) {
 	data, _, err := r.transformer.TransformFromStorage(ctx, stored.Value, value.DefaultContext(stored.Key))
 	return err == nil && bytes.HasPrefix(data, []byte("k8s\x00")), err

@@ -20,11 +20,12 @@ import (
 
 // A value can take 1.5 MiB, so a page has few of them unless the last page was small.
 const (
-	shortPage, longPage = 16, 128
-	smallValue          = 16 << 10
+	shortPage  = 16
+	longPage   = 128
+	smallValue = 16 << 10
 )
 
-// resource follows the values of one resource. But for damaged and outdated, it belongs to one goroutine.
+// resource follows the values of one resource. Only its fields damaged and outdated are safe for concurrent use.
 type resource struct {
 	name, prefix string
 	example      runtime.Object
@@ -54,13 +55,17 @@ func (r *resource) follow(ctx context.Context, connect Connect, loaded func()) e
 	}
 	loaded()
 	// Progress keeps an idle watch from falling behind compaction when it has to reconnect.
-	for changes := range client.Watch(clientv3.WithRequireLeader(ctx), r.prefix, clientv3.WithPrefix(), clientv3.WithRev(revision+1), clientv3.WithProgressNotify()) {
+	watch := client.Watch(clientv3.WithRequireLeader(ctx), r.prefix,
+		clientv3.WithPrefix(), clientv3.WithRev(revision+1), clientv3.WithProgressNotify())
+	for changes := range watch {
 		if err := changes.Err(); err != nil {
 			return err
 		}
 		for _, event := range changes.Events {
-			switch key := string(event.Kv.Key); {
+			key := string(event.Kv.Key)
+			switch {
 			case event.Kv.ModRevision <= r.versions[key]:
+				// readAll has seen this change already.
 			case event.Type == mvccpb.DELETE:
 				r.forget(key)
 			default:
@@ -73,7 +78,7 @@ func (r *resource) follow(ctx context.Context, connect Connect, loaded func()) e
 	return errors.New("the watch has ended")
 }
 
-// readAll returns the revision from which changes may have been missed.
+// readAll records all values, and returns the revision from which changes may have been missed.
 func (r *resource) readAll(ctx context.Context, client *clientv3.Client) (int64, error) {
 	unseen := sets.KeySet(r.versions)
 	revision, err := r.eachValue(ctx, client, func(stored *mvccpb.KeyValue) error {
@@ -91,9 +96,12 @@ func (r *resource) readAll(ctx context.Context, client *clientv3.Client) (int64,
 
 // eachValue visits all values, and returns the revision of etcd at which it began. Each page is
 // of the latest revision, so that a compaction meanwhile does not make it start again.
-func (r *resource) eachValue(ctx context.Context, client clientv3.KV, visit func(*mvccpb.KeyValue) error) (int64, error) {
+func (r *resource) eachValue(
+	ctx context.Context, client clientv3.KV, visit func(*mvccpb.KeyValue) error,
+) (int64, error) {
 	var revision int64
-	from, end := r.prefix, clientv3.GetPrefixRangeEnd(r.prefix)
+	from := r.prefix
+	end := clientv3.GetPrefixRangeEnd(r.prefix)
 	limit := int64(shortPage)
 	for {
 		page, err := client.Get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(limit))
@@ -163,9 +171,10 @@ func (r *resource) record(ctx context.Context, stored *mvccpb.KeyValue) error {
 		bundle = (*v1alpha1.Bundle)(clusterBundle)
 	}
 	if bundle != nil {
-		// Most writes are of status alone.
 		record = record.ForBundle(bundle)
-		if last := r.ledger.Get(inLedger); last.Latest == record.Latest && last.Content.Decoded == record.Content.Decoded {
+		// Most writes change only the status, and then the content need not be weighed again.
+		last := r.ledger.Get(inLedger)
+		if last.Latest == record.Latest && last.Content.Decoded == record.Content.Decoded {
 			record.Weight = last.Weight
 		} else {
 			record.Weight = int64(manifest.WeighContent(&bundle.Spec.Content))

@@ -40,8 +40,14 @@ func New(ledger *quota.Ledger, connect Connect) *Store {
 // the transformer for the API to use, which gives a placeholder for a value that cannot be read.
 func (s *Store) Add(config *storagebackend.ConfigForResource, prefix string, example runtime.Object) value.Transformer {
 	r := &resource{
-		name: config.GroupResource.Resource, prefix: prefix, example: example, transport: config.Transport,
-		codec: config.Codec, transformer: config.Transformer, ledger: s.Ledger, versions: map[string]int64{},
+		name:        config.GroupResource.Resource,
+		prefix:      prefix,
+		example:     example,
+		transport:   config.Transport,
+		codec:       config.Codec,
+		transformer: config.Transformer,
+		ledger:      s.Ledger,
+		versions:    map[string]int64{},
 	}
 	s.resources = append(s.resources, r)
 	return standIns{Transformer: config.Transformer, damaged: &r.damaged}

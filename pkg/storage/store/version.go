@@ -85,7 +85,8 @@ func (m VersionMark) read(ctx context.Context) (version int, writtenAt int64, _ 
 	version, err = strconv.Atoi(string(mark.Value))
 	if err != nil || version > Version {
 		return 0, 0, fmt.Errorf("%w: it has storage version %.20q, and this server reads up to %d. "+
-			"Run the later release again, or start this one on empty storage and restore a backup from before the upgrade",
+			"Run the later release again, "+
+			"or start this one on empty storage and restore a backup from before the upgrade",
 			ErrNewerData, mark.Value, Version)
 	}
 	return version, mark.ModRevision, nil
