@@ -25,10 +25,12 @@ import (
 )
 
 const (
-	// The pause before the next try doubles from the first to the longest. It is drawn at random up to that, so that a fleet does not call all at once.
-	firstPause, longestPause = 250 * time.Millisecond, 15 * time.Second
-	// patience is how long a request of the agent's own may take.
-	patience = 30 * time.Second
+	// The pause before the next try doubles from firstPause to longestPause. The agent waits for a random part of
+	// it, so that a fleet does not call all at once.
+	firstPause   = 250 * time.Millisecond
+	longestPause = 15 * time.Second
+	// requestTimeout is how long a request of the agent's own may take.
+	requestTimeout = 30 * time.Second
 )
 
 // Options configure an agent.
@@ -37,7 +39,7 @@ type Options struct {
 	Member string
 	// API reaches the member's own API server.
 	API *rest.Config
-	// Secret names the one in the member that has the kubeconfig for the host.
+	// Secret and Namespace name the Secret in the member that has the kubeconfig for the host.
 	Secret, Namespace string
 	Log               *slog.Logger
 	// Readiness, if set, is kept up to date.
@@ -71,14 +73,15 @@ func Run(ctx context.Context, options Options) error {
 		// The transport adds the agent's own token only to a request that has none.
 		r.Out.Header.Del("Authorization")
 	})}
-	a.credential = &credential{member: transport, url: server.JoinPath("api/v1/namespaces", options.Namespace, "secrets", options.Secret).String()}
+	secretURL := server.JoinPath("api/v1/namespaces", options.Namespace, "secrets", options.Secret)
+	a.credential = &credential{member: transport, url: secretURL.String()}
 	go a.keepToken(ctx)
 	a.keepTunnel(ctx)
 	return nil
 }
 
 func (a *agent) keepTunnel(ctx context.Context) {
-	var said string
+	var lastLogged string
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		upgraded, err := a.call(ctx)
 		opened := time.Now()
@@ -87,13 +90,13 @@ func (a *agent) keepTunnel(ctx context.Context) {
 		}
 		if err == nil {
 			a.Log.Info("The tunnel has ended", "after", time.Since(opened).Round(time.Second))
-			said = ""
-			// One that the hub ends at once is no reason to hurry.
+			lastLogged = ""
+			// A tunnel that the hub ends at once does not reset the pause, or the agent would call in a tight loop.
 			if time.Since(opened) > time.Second {
 				pause = firstPause
 			}
-		} else if ctx.Err() == nil && err.Error() != said {
-			said = err.Error()
+		} else if ctx.Err() == nil && err.Error() != lastLogged {
+			lastLogged = err.Error()
 			a.Log.Error("Cannot open the tunnel; trying on", "err", err)
 		}
 		if !sleep(ctx, rand.N(pause)) {
@@ -137,41 +140,56 @@ func sleep(ctx context.Context, duration time.Duration) bool {
 
 // call asks the hub for a tunnel.
 func (a *agent) call(ctx context.Context) (io.ReadWriteCloser, error) {
-	// Reading it each time also shows that the member answers, without which a tunnel would be of no use.
+	// Reading the Secret each time also shows that the member answers, without which a tunnel would be of no use.
 	stored, err := a.credential.load(ctx)
 	if err != nil {
 		return nil, err
 	}
-	header := http.Header{"Connection": {"Upgrade"}, "Upgrade": {tunnel.Protocol}, tunnel.HeaderToken: {stored.host.BearerToken}}
+	header := http.Header{
+		"Connection":       {"Upgrade"},
+		"Upgrade":          {tunnel.Protocol},
+		tunnel.HeaderToken: {stored.host.BearerToken},
+	}
 	response, err := askHost(ctx, stored.host, tunnel.Path(a.Member), header, nil)
 	if err != nil {
 		return nil, err
 	}
-	if upgraded, ok := response.Body.(io.ReadWriteCloser); ok && response.StatusCode == http.StatusSwitchingProtocols {
+	upgraded, writable := response.Body.(io.ReadWriteCloser)
+	if writable && response.StatusCode == http.StatusSwitchingProtocols {
 		return upgraded, nil
 	}
-	if _, err = readAnswer(response); response.StatusCode == http.StatusUnauthorized {
+	_, err = readAnswer(response)
+	if response.StatusCode == http.StatusUnauthorized {
 		return nil, fmt.Errorf("the token has expired or was revoked; run `flotilla join %s --agent` again", a.Member)
-	} else if err == nil {
+	}
+	if err == nil {
 		err = errors.New("the answer is no upgrade, which a proxy on the way may be the cause of")
 	}
 	return nil, fmt.Errorf("asking the host: %w", err)
 }
 
-// askHost posts on a connection of its own. Only HTTP/1.1 can be upgraded.
-func askHost(ctx context.Context, host *rest.Config, path string, header http.Header, body []byte) (*http.Response, error) {
+// askHost posts to the host on a connection of its own. It uses HTTP/1.1, because only that can be upgraded.
+func askHost(
+	ctx context.Context, host *rest.Config, path string, header http.Header, body []byte,
+) (*http.Response, error) {
 	trust, err := rest.TLSConfigFor(host)
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig for the host: %w", err)
 	}
 	transport := &http.Transport{
-		Proxy: host.Proxy, TLSClientConfig: trust, TLSNextProto: map[string]func(string, *tls.Conn) http.RoundTripper{},
-		DialContext: (&net.Dialer{Timeout: 10 * time.Second}).DialContext, TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: patience, DisableKeepAlives: true,
+		Proxy:                 host.Proxy,
+		DialContext:           (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		TLSClientConfig:       trust,
+		TLSNextProto:          map[string]func(string, *tls.Conn) http.RoundTripper{},
+		TLSHandshakeTimeout:   10 * time.Second,
+		ResponseHeaderTimeout: requestTimeout,
+		DisableKeepAlives:     true,
 	}
 	if transport.Proxy == nil {
 		transport.Proxy = http.ProxyFromEnvironment
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimSuffix(host.Host, "/")+path, bytes.NewReader(body))
+	address := strings.TrimSuffix(host.Host, "/") + path
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,7 @@ type credential struct {
 	url    string
 }
 
-// secret is as much of one as the agent reads and patches.
+// secret has the fields of a Secret that the agent reads and patches.
 type secret struct {
 	Metadata struct {
 		ResourceVersion string `json:"resourceVersion"`
@@ -45,14 +45,15 @@ func (c *credential) load(ctx context.Context) (*secret, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the agent's Secret in the member: %w", err)
 	}
-	if s.host, err = clientcmd.RESTConfigFromKubeConfig(s.Data[SecretKey]); err != nil || s.host.BearerToken == "" {
+	s.host, err = clientcmd.RESTConfigFromKubeConfig(s.Data[SecretKey])
+	if err != nil || s.host.BearerToken == "" {
 		return nil, fmt.Errorf("the key %s of the agent's Secret is no kubeconfig with a token", SecretKey)
 	}
 	return s, nil
 }
 
 func (c *credential) request(ctx context.Context, method string, body []byte) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, c.url, bytes.NewReader(body))
 	if err != nil {
@@ -70,7 +71,8 @@ func (c *credential) request(ctx context.Context, method string, body []byte) ([
 func readAnswer(response *http.Response) ([]byte, error) {
 	defer response.Body.Close()
 	// The host's answers come with no deadline of their own.
-	defer time.AfterFunc(patience, func() { _ = response.Body.Close() }).Stop()
+	deadline := time.AfterFunc(requestTimeout, func() { _ = response.Body.Close() })
+	defer deadline.Stop()
 	body, err := io.ReadAll(io.LimitReader(response.Body, 2<<20))
 	if err != nil || response.StatusCode/100 == 2 {
 		return body, err
@@ -80,24 +82,27 @@ func readAnswer(response *http.Response) ([]byte, error) {
 	return nil, errors.New(cmp.Or(status.Message, response.Status))
 }
 
-// keepToken looks at the token often enough for one that lives only ten minutes.
+// keepToken renews the token until ctx ends. It looks often enough for a token that lives only ten minutes.
 func (a *agent) keepToken(ctx context.Context) {
 	for pause := time.Duration(0); sleep(ctx, pause); {
 		life, err := a.credential.renew(ctx)
-		if pause = min(max(life/10, time.Minute), time.Hour); err != nil && ctx.Err() == nil {
+		pause = min(max(life/10, time.Minute), time.Hour)
+		if err != nil && ctx.Err() == nil {
 			a.Log.Error("Cannot renew the token; trying on", "err", err)
 		}
 	}
 }
 
-// renew replaces the token if that is due, and returns how long it lives. The old one stays valid, so a failure loses nothing.
+// renew replaces the token if that is due, and returns how long it lives.
+// The old token stays valid, so a failure loses nothing.
 func (c *credential) renew(ctx context.Context) (life time.Duration, _ error) {
 	s, err := c.load(ctx)
 	if err != nil {
 		return 0, err
 	}
 	claims := token.Parse(s.host.BearerToken)
-	if life = claims.Expires.Sub(claims.Issued); !claims.Due(time.Now()) {
+	life = claims.Expires.Sub(claims.Issued)
+	if !claims.Due(time.Now()) {
 		return life, nil
 	}
 	path, body := claims.Renewal()
@@ -112,7 +117,8 @@ func (c *credential) renew(ctx context.Context) (life time.Duration, _ error) {
 	if err != nil {
 		return 0, err
 	}
-	s.Data = map[string][]byte{SecretKey: bytes.ReplaceAll(s.Data[SecretKey], []byte(s.host.BearerToken), []byte(renewed))}
+	kubeconfig := bytes.ReplaceAll(s.Data[SecretKey], []byte(s.host.BearerToken), []byte(renewed))
+	s.Data = map[string][]byte{SecretKey: kubeconfig}
 	// The resource version keeps this from undoing what another agent, or a new join, has written meanwhile.
 	patch, _ := json.Marshal(s) // It holds only a text and bytes.
 	if _, err := c.request(ctx, http.MethodPatch, patch); err != nil {

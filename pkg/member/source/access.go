@@ -14,7 +14,8 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// Access is a way into a member. Every source comes to a kubeconfig, so that one check refuses what no credential may do.
+// Access is a way into a member. Every source is turned into a kubeconfig, so that a single check can refuse what no
+// credential may do.
 type Access struct {
 	Kubeconfig []byte
 	// Plugin, if set, is a program that the server's own flags name, and that the kubeconfig may therefore run.
@@ -37,16 +38,19 @@ func fail(reason, format string, arguments ...any) error {
 // AccessTo returns the way into the member of a source. An error is a *Failure, or ErrNotListed.
 func (c *Config) AccessTo(from v1alpha1.Source, read Reader) (Access, error) {
 	if !c.Lists(from) {
-		return Access{}, fail(v1alpha1.ReasonSourceUnavailable, "the server's --member-source does not list the kind and the namespace of %s", Describe(from))
+		return Access{}, fail(v1alpha1.ReasonSourceUnavailable,
+			"the server's --member-source does not list the kind and the namespace of %s", Describe(from))
 	}
 	object, err := read(KindOf(from.Kind), from.Namespace, from.Name)
 	kind, name := CredentialOf(from)
 	credential := object
 	gone := err == nil && object == ""
-	// A credential of its own serves even while its source cannot be listed.
+	// A credential that is a separate object can be used even while its source cannot be listed.
 	if kind != KindOf(from.Kind) && !gone && !errors.Is(err, ErrNotListed) {
-		if found, unread := read(kind, from.Namespace, name); err == nil || found != "" || errors.Is(unread, ErrNotListed) {
-			credential, err = found, unread
+		found, readErr := read(kind, from.Namespace, name)
+		if err == nil || found != "" || errors.Is(readErr, ErrNotListed) {
+			credential = found
+			err = readErr
 		}
 	}
 	switch {
@@ -55,7 +59,8 @@ func (c *Config) AccessTo(from v1alpha1.Source, read Reader) (Access, error) {
 	case err != nil:
 		return Access{}, fail(v1alpha1.ReasonSourceUnavailable, "%s cannot be read: %v", Describe(from), err)
 	case gone:
-		return Access{}, fail(v1alpha1.ReasonSourceUnavailable, "%s is gone; delete the MemberCluster, or give it another way in", Describe(from))
+		return Access{}, fail(v1alpha1.ReasonSourceUnavailable,
+			"%s is gone; delete the MemberCluster, or give it another way in", Describe(from))
 	case from.Kind == v1alpha1.SourceClusterProfile:
 		return c.fromProfile(from, object)
 	case from.Kind == v1alpha1.SourceSecret:
@@ -63,7 +68,8 @@ func (c *Config) AccessTo(from v1alpha1.Source, read Reader) (Access, error) {
 	}
 	kubeconfig := secretValue(credential, "value")
 	if len(kubeconfig) == 0 {
-		return Access{}, fail(v1alpha1.ReasonKubeconfigMissing, "there is no Secret %s/%s with the key value and the label %s", from.Namespace, name, kind.Selector)
+		return Access{}, fail(v1alpha1.ReasonKubeconfigMissing,
+			"there is no Secret %s/%s with the key value and the label %s", from.Namespace, name, kind.Selector)
 	}
 	return Access{Kubeconfig: kubeconfig}, nil
 }
@@ -75,11 +81,12 @@ func secretValue(secret, key string) []byte {
 
 func kubeconfigOf(cluster clientcmdv1.Cluster, user clientcmdv1.AuthInfo) []byte {
 	const name = "source"
-	kubeconfig, _ := json.Marshal(clientcmdv1.Config{ // Its parts were decoded from JSON.
+	context := clientcmdv1.Context{Cluster: name, AuthInfo: name}
+	kubeconfig, _ := json.Marshal(clientcmdv1.Config{ // Its parts were decoded from JSON, so it encodes.
 		APIVersion: "v1", Kind: "Config", CurrentContext: name,
 		Clusters:  []clientcmdv1.NamedCluster{{Name: name, Cluster: cluster}},
 		AuthInfos: []clientcmdv1.NamedAuthInfo{{Name: name, AuthInfo: user}},
-		Contexts:  []clientcmdv1.NamedContext{{Name: name, Context: clientcmdv1.Context{Cluster: name, AuthInfo: name}}},
+		Contexts:  []clientcmdv1.NamedContext{{Name: name, Context: context}},
 	})
 	return kubeconfig
 }
@@ -101,32 +108,58 @@ type argoConfig struct {
 	AWSAuthConfig *struct{}
 }
 
+func (c *argoConfig) hasCredential() bool {
+	signsIn := c.BearerToken != "" || c.Username != ""
+	return signsIn || c.TLSClientConfig.CertData != nil || c.ExecProviderConfig != nil
+}
+
 func fromArgo(from v1alpha1.Source, secret string) (Access, error) {
 	if err := Distrust(from, secret); err != nil {
 		return Access{}, fail(v1alpha1.ReasonSourceUnavailable, "%s is not used: %v", Describe(from), err)
 	}
 	var config argoConfig
 	server := string(secretValue(secret, "server"))
-	switch err := json.Unmarshal(secretValue(secret, "config"), &config); {
+	err := json.Unmarshal(secretValue(secret, "config"), &config)
+	switch {
 	case err != nil || server == "":
-		return Access{}, fail(v1alpha1.ReasonKubeconfigInvalid, "%s needs the key server, and JSON under the key config", Describe(from))
+		return Access{}, fail(v1alpha1.ReasonKubeconfigInvalid,
+			"%s needs the key server, and JSON under the key config", Describe(from))
 	case config.AWSAuthConfig != nil:
-		return Access{}, fail(v1alpha1.ReasonKubeconfigInvalid, "%s has an awsAuthConfig, which only Argo CD can use; give it an execProviderConfig, or join the member in another way", Describe(from))
-	case config.BearerToken+config.Username == "" && config.TLSClientConfig.CertData == nil && config.ExecProviderConfig == nil:
+		return Access{}, fail(v1alpha1.ReasonKubeconfigInvalid,
+			"%s has an awsAuthConfig, which only Argo CD can use; "+
+				"give it an execProviderConfig, or join the member in another way", Describe(from))
+	case !config.hasCredential():
 		// For its own cluster, Argo CD uses its pod's token. The server's must not stand in for that.
-		return Access{}, fail(v1alpha1.ReasonKubeconfigMissing, "%s has no credential; join the member in another way", Describe(from))
+		return Access{}, fail(v1alpha1.ReasonKubeconfigMissing,
+			"%s has no credential; join the member in another way", Describe(from))
 	}
 	trust := config.TLSClientConfig
-	user := clientcmdv1.AuthInfo{Token: config.BearerToken, Username: config.Username, Password: config.Password, ClientCertificateData: trust.CertData, ClientKeyData: trust.KeyData}
-	if plugin := config.ExecProviderConfig; plugin != nil {
-		user.Exec = &clientcmdv1.ExecConfig{Command: plugin.Command, Args: plugin.Args, APIVersion: plugin.APIVersion, Env: variables(plugin.Env)}
+	user := clientcmdv1.AuthInfo{
+		Token:                 config.BearerToken,
+		Username:              config.Username,
+		Password:              config.Password,
+		ClientCertificateData: trust.CertData,
+		ClientKeyData:         trust.KeyData,
 	}
-	return Access{Kubeconfig: kubeconfigOf(clientcmdv1.Cluster{
-		Server: server, TLSServerName: trust.ServerName, InsecureSkipTLSVerify: trust.Insecure, CertificateAuthorityData: trust.CAData, ProxyURL: config.ProxyURL,
-	}, user)}, nil
+	if plugin := config.ExecProviderConfig; plugin != nil {
+		user.Exec = &clientcmdv1.ExecConfig{
+			Command:    plugin.Command,
+			Args:       plugin.Args,
+			APIVersion: plugin.APIVersion,
+			Env:        variables(plugin.Env),
+		}
+	}
+	cluster := clientcmdv1.Cluster{
+		Server:                   server,
+		TLSServerName:            trust.ServerName,
+		InsecureSkipTLSVerify:    trust.Insecure,
+		CertificateAuthorityData: trust.CAData,
+		ProxyURL:                 config.ProxyURL,
+	}
+	return Access{Kubeconfig: kubeconfigOf(cluster, user)}, nil
 }
 
-// variables sorts them, so that the same source always gives the same kubeconfig.
+// variables lists environment variables by name, so that the same source always gives the same kubeconfig.
 func variables(byName map[string]string) (sorted []clientcmdv1.ExecEnvVar) {
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		sorted = append(sorted, clientcmdv1.ExecEnvVar{Name: name, Value: byName[name]})

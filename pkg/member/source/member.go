@@ -32,16 +32,18 @@ func NewMember(from v1alpha1.Source, object string) (*v1alpha1.MemberCluster, er
 	}
 	names := []string{from.Name}
 	if from.Kind == v1alpha1.SourceSecret {
-		// That is what Argo CD calls the cluster, but it may be any text.
+		// The key name holds what Argo CD calls the cluster. It may be any text, so the Secret's name is the fallback.
 		names = []string{string(secretValue(object, "name")), from.Name}
 	}
 	i := slices.IndexFunc(names, func(name string) bool {
 		return len(name) <= validation.DNS1123LabelMaxLength && len(validation.IsDNS1123Subdomain(name)) == 0
 	})
 	if i < 0 {
-		return nil, fmt.Errorf("its name is longer than the %d characters of a member's; create a MemberCluster with this spec.source yourself", validation.DNS1123LabelMaxLength)
+		return nil, fmt.Errorf("its name is longer than the %d characters of a member's; "+
+			"create a MemberCluster with this spec.source yourself", validation.DNS1123LabelMaxLength)
 	}
-	return WithLabels(&v1alpha1.MemberCluster{ObjectMeta: metav1.ObjectMeta{Name: names[i]}, Spec: specOf(from)}, object), nil
+	member := &v1alpha1.MemberCluster{ObjectMeta: metav1.ObjectMeta{Name: names[i]}, Spec: specOf(from)}
+	return WithLabels(member, object), nil
 }
 
 func specOf(from v1alpha1.Source) v1alpha1.MemberClusterSpec {
@@ -64,7 +66,7 @@ func WithLabels(member *v1alpha1.MemberCluster, object string) *v1alpha1.MemberC
 	return member
 }
 
-// ownLabels returns those that a member does not have from its source.
+// ownLabels returns the labels that a member does not have from its source.
 func ownLabels(member *v1alpha1.MemberCluster) map[string]string {
 	labels := maps.Clone(member.Labels)
 	for key := range strings.SplitSeq(member.Annotations[v1alpha1.AnnotationSourceLabels], ",") {
@@ -77,5 +79,9 @@ func ownLabels(member *v1alpha1.MemberCluster) map[string]string {
 // It goes by content and not by field managers, which a restore does not bring back.
 func Edited(member *v1alpha1.MemberCluster) bool {
 	_, synced := member.Annotations[v1alpha1.AnnotationSourceLabels]
-	return !synced || len(member.Annotations) > 1 || len(ownLabels(member)) > 0 || !equality.Semantic.DeepEqual(member.Spec, specOf(*member.Spec.Source))
+	if !synced {
+		return true
+	}
+	hasOwnMetadata := len(member.Annotations) > 1 || len(ownLabels(member)) > 0
+	return hasOwnMetadata || !equality.Semantic.DeepEqual(member.Spec, specOf(*member.Spec.Source))
 }

@@ -35,13 +35,15 @@ func ParseProviders(file []byte) ([]Provider, error) {
 		return nil, err
 	}
 	for i, p := range content.Providers {
+		hasPlugin := p.Exec != nil && p.Exec.Command != "" && p.Exec.APIVersion != ""
 		switch {
-		case p.Name == "" || p.Exec == nil || p.Exec.Command == "" || p.Exec.APIVersion == "":
+		case p.Name == "" || !hasPlugin:
 			return nil, fmt.Errorf("providers[%d] needs a name, and an execConfig with a command and an apiVersion", i)
 		case !slices.Contains([]string{"", "Ignore", "Append"}, p.Arguments):
 			return nil, fmt.Errorf("providers[%d].profileSourcedCLIArgsPolicy must be Ignore or Append", i)
 		case !slices.Contains([]string{"", "Ignore", "AppendIfNotExists", "Replace"}, p.Variables):
-			return nil, fmt.Errorf("providers[%d].profileSourcedEnvVarsPolicy must be Ignore, AppendIfNotExists or Replace", i)
+			return nil, fmt.Errorf(
+				"providers[%d].profileSourcedEnvVarsPolicy must be Ignore, AppendIfNotExists or Replace", i)
 		}
 	}
 	if len(content.Providers) == 0 {
@@ -56,7 +58,8 @@ func (c *Config) fromProfile(from v1alpha1.Source, object string) (Access, error
 		Status struct{ AccessProviders, CredentialProviders []clientcmdv1.NamedCluster }
 	}
 	if json.Unmarshal([]byte(object), &profile) != nil {
-		return Access{}, fail(v1alpha1.ReasonKubeconfigInvalid, "the access providers of %s cannot be read", Describe(from))
+		return Access{}, fail(v1alpha1.ReasonKubeconfigInvalid,
+			"the access providers of %s cannot be read", Describe(from))
 	}
 	offers := append(profile.Status.AccessProviders, profile.Status.CredentialProviders...)
 	if len(offers) == 0 {
@@ -75,10 +78,12 @@ func (c *Config) fromProfile(from v1alpha1.Source, object string) (Access, error
 			return Access{kubeconfigOf(offers[i].Cluster, clientcmdv1.AuthInfo{Exec: plugin}), plugin.Command}, nil
 		}
 	}
-	return Access{}, fail(v1alpha1.ReasonKubeconfigInvalid, "the server's --clusterprofile-provider-file has none of the access providers of %s: %s", Describe(from), message.Some(names))
+	return Access{}, fail(v1alpha1.ReasonKubeconfigInvalid,
+		"the server's --clusterprofile-provider-file has none of the access providers of %s: %s",
+		Describe(from), message.Some(names))
 }
 
-// pluginFor returns a copy, since all profiles share the provider.
+// pluginFor returns the provider's plugin with what a profile may add. It is a copy, since profiles share the provider.
 func (p Provider) pluginFor(cluster clientcmdv1.Cluster) (*clientcmdv1.ExecConfig, error) {
 	plugin := p.Exec.DeepCopy()
 	for _, extension := range cluster.Extensions {
@@ -89,11 +94,13 @@ func (p Provider) pluginFor(cluster clientcmdv1.Cluster) (*clientcmdv1.ExecConfi
 			err = json.Unmarshal(extension.Extension.Raw, &offered)
 			plugin.Args = append(plugin.Args, offered...)
 		case extension.Name == extensionVariables && p.Variables != "" && p.Variables != "Ignore":
-			offered, merged := map[string]string{}, map[string]string{}
+			offered := map[string]string{}
+			merged := map[string]string{}
 			err = json.Unmarshal(extension.Extension.Raw, &offered)
 			maps.Copy(merged, offered)
 			for _, own := range plugin.Env {
-				if _, taken := offered[own.Name]; !taken || p.Variables != "Replace" {
+				_, taken := offered[own.Name]
+				if !taken || p.Variables != "Replace" {
 					merged[own.Name] = own.Value
 				}
 			}

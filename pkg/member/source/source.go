@@ -1,4 +1,5 @@
-// Package source reads other projects' records of clusters: which members they stand for, and how those are reached. It talks to no server.
+// Package source reads other projects' records of clusters: which members they stand for, and how those are
+// reached. It talks to no server.
 package source
 
 import (
@@ -17,7 +18,7 @@ import (
 type Kind struct {
 	Name     string
 	Resource schema.GroupResource
-	// Selector has the labels of those that matter.
+	// Selector is the label selector for the objects of this kind that matter. It may be empty.
 	Selector string
 }
 
@@ -30,14 +31,28 @@ const labelArgoType = "argocd.argoproj.io/secret-type"
 
 var (
 	kinds = map[v1alpha1.SourceKind]Kind{
-		v1alpha1.SourceCluster:        {"Cluster", schema.GroupResource{Group: "cluster.x-k8s.io", Resource: "clusters"}, ""},
-		v1alpha1.SourceClusterProfile: {"ClusterProfile", schema.GroupResource{Group: "multicluster.x-k8s.io", Resource: "clusterprofiles"}, ""},
-		v1alpha1.SourceSecret:         {"Secret", schema.GroupResource{Resource: "secrets"}, labelArgoType + "=cluster"},
+		v1alpha1.SourceCluster: {
+			Name:     "Cluster",
+			Resource: schema.GroupResource{Group: "cluster.x-k8s.io", Resource: "clusters"},
+		},
+		v1alpha1.SourceClusterProfile: {
+			Name:     "ClusterProfile",
+			Resource: schema.GroupResource{Group: "multicluster.x-k8s.io", Resource: "clusterprofiles"},
+		},
+		v1alpha1.SourceSecret: {
+			Name:     "Secret",
+			Resource: schema.GroupResource{Resource: "secrets"},
+			Selector: labelArgoType + "=cluster",
+		},
 	}
 	// clusterSecrets are where Cluster API keeps kubeconfigs. It demands that label of those that others supply, too.
 	clusterSecrets = Kind{"Secret", schema.GroupResource{Resource: "secrets"}, "cluster.x-k8s.io/cluster-name"}
 	// flagNames are what --member-source calls the kinds.
-	flagNames = map[string]v1alpha1.SourceKind{"clusterapi": v1alpha1.SourceCluster, "clusterprofile": v1alpha1.SourceClusterProfile, "argocd": v1alpha1.SourceSecret}
+	flagNames = map[string]v1alpha1.SourceKind{
+		"clusterapi":     v1alpha1.SourceCluster,
+		"clusterprofile": v1alpha1.SourceClusterProfile,
+		"argocd":         v1alpha1.SourceSecret,
+	}
 )
 
 // KindOf returns the kind of the objects that stand for members.

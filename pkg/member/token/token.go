@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// Claims are zero for any other credential.
+// Claims are what a ServiceAccount token says of itself. They are zero for any other credential.
 type Claims struct {
 	// Namespace and Name are those of the ServiceAccount.
 	Namespace, Name string
@@ -41,10 +41,13 @@ func Parse(jwt string) (c Claims) {
 		return Claims{}
 	}
 	account, isAccount := strings.CutPrefix(claims.Subject, "system:serviceaccount:")
-	if c.Namespace, c.Name, _ = strings.Cut(account, ":"); !isAccount || c.Name == "" {
+	c.Namespace, c.Name, _ = strings.Cut(account, ":")
+	if !isAccount || c.Name == "" {
 		return Claims{}
 	}
-	c.Issued, c.Expires, c.Secret = time.Unix(claims.Issued, 0), time.Unix(claims.Expires, 0), claims.Bound.Secret
+	c.Issued = time.Unix(claims.Issued, 0)
+	c.Expires = time.Unix(claims.Expires, 0)
+	c.Secret = claims.Bound.Secret
 	c.Secret.Name = cmp.Or(c.Secret.Name, claims.Holder)
 	return c
 }
@@ -69,7 +72,8 @@ func (c Claims) Renewal() (path string, body []byte) {
 			Bound   *reference `json:"boundObjectRef,omitempty"`
 		} `json:"spec"`
 	}
-	if request.Spec.Seconds = int64(c.Expires.Sub(c.Issued).Seconds()); c.Secret.Name != "" {
+	request.Spec.Seconds = int64(c.Expires.Sub(c.Issued).Seconds())
+	if c.Secret.Name != "" {
 		request.Spec.Bound = &reference{"v1", "Secret", c.Secret.Name, c.Secret.UID}
 	}
 	body, _ = json.Marshal(request) // It holds only texts and a number.

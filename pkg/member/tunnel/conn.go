@@ -45,8 +45,13 @@ func Client(ctx context.Context, upgraded io.ReadWriteCloser) (*http.ClientConn,
 
 // Serve answers the hub's requests on an upgraded connection, until that or ctx ends.
 func Serve(ctx context.Context, upgraded io.ReadWriteCloser, handler http.Handler) {
-	server := &http.Server{Handler: handler, Protocols: protocols(), HTTP2: Settings(64 << 10), ErrorLog: log.New(io.Discard, "", 0)}
-	// It takes more uploads that the member does not read than the hub ever has open to use this up.
+	server := &http.Server{
+		Handler:   handler,
+		Protocols: protocols(),
+		HTTP2:     Settings(64 << 10),
+		ErrorLog:  log.New(io.Discard, "", 0),
+	}
+	// Uploads that the member does not read fill this buffer. It holds more of them than the hub ever has open.
 	server.HTTP2.MaxReceiveBufferPerConnection = 4<<20 - 1
 	c := newConn(upgraded)
 	defer context.AfterFunc(ctx, func() { _ = c.Close() })()

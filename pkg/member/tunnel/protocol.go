@@ -12,19 +12,20 @@ import (
 const (
 	// Resource is what RBAC calls a tunnel.
 	Resource = "tunnels"
-	// Subresource is one of the few that the host does not count against priority and fairness for as long as a request lasts.
+	// Subresource is one of the few that the host does not count against priority and fairness for as long as a
+	// request lasts.
 	Subresource = "proxy"
 	// Protocol is the value of the header Upgrade. Every release accepts this one.
 	Protocol = "flotilla-tunnel/1"
 	// HeaderToken repeats the agent's token, which the host does not pass on. The hub learns from it which
 	// account is calling, and not only its name.
 	HeaderToken = "Flotilla-Token" //nolint:gosec // A name, not a credential.
-	// HeaderFailure marks an answer that stands for none, and says why there is none.
+	// HeaderFailure marks an answer that a relay made up because the member gave none. Its value says why.
 	HeaderFailure = "Flotilla-Failure"
 	// VerdictPath is where the hub tells the agent whether the tunnel has passed the identity check. The agent
 	// answers that request itself.
 	VerdictPath = "/flotilla-tunnel/verdict"
-	// HeaderRefusal says why it has not. The hub then closes the tunnel.
+	// HeaderRefusal says why the tunnel has failed that check. The hub then closes the tunnel.
 	HeaderRefusal = "Flotilla-Refusal"
 )
 
@@ -36,7 +37,7 @@ func Path(member string) string {
 // AccountName returns the name of the one ServiceAccount, in the server's namespace, that may open a member's tunnel.
 func AccountName(member string) string { return "agent-" + member }
 
-// Settings returns those of HTTP/2 for either end. The pings also keep a load balancer from taking a tunnel for idle.
+// Settings returns the HTTP/2 settings for either end. Pings also keep a load balancer from taking a tunnel for idle.
 func Settings(streamBuffer int) *http.HTTP2Config {
 	return &http.HTTP2Config{
 		SendPingTimeout: 15 * time.Second, PingTimeout: 10 * time.Second,

@@ -30,8 +30,9 @@ func Relay(transport http.RoundTripper, rewrite func(*httputil.ProxyRequest)) ht
 	}
 }
 
-// ShareBody lets the transport of a proxy close the body of the request that came in, which ReverseProxy keeps it from.
-// An HTTP/2 client stops sending a body once it sees a refusal, and the proxy would wait for the rest before it ends the answer.
+// ShareBody lets the transport of a proxy close the body of the incoming request, which ReverseProxy prevents.
+// An HTTP/2 client stops sending a body once it sees a refusal, and the proxy would wait for the rest of that body
+// before it ends the answer.
 func ShareBody(r *httputil.ProxyRequest) {
 	if r.Out.Body != nil && r.In.ProtoMajor == 2 {
 		r.Out.Body = r.In.Body

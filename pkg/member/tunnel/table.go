@@ -49,7 +49,8 @@ func (t *Table) change(tunnel *Tunnel, edit func([]*Tunnel) []*Tunnel) {
 	if t.byMember == nil {
 		t.byMember = map[string][]*Tunnel{}
 	}
-	if t.byMember[tunnel.Member] = edit(t.byMember[tunnel.Member]); len(t.byMember[tunnel.Member]) == 0 {
+	t.byMember[tunnel.Member] = edit(t.byMember[tunnel.Member])
+	if len(t.byMember[tunnel.Member]) == 0 {
 		delete(t.byMember, tunnel.Member)
 	}
 	listeners := slices.Clone(t.listeners)
@@ -59,7 +60,7 @@ func (t *Table) change(tunnel *Tunnel, edit func([]*Tunnel) []*Tunnel) {
 	}
 }
 
-// Listen has a function called after each tunnel that comes or goes, until stop is.
+// Listen has a function called for each tunnel that comes or goes, until stop is called.
 func (t *Table) Listen(listener func(*Tunnel)) (stop func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -87,7 +88,8 @@ func (t *Table) Find(member, clusterID string) (found *Tunnel) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	for _, tunnel := range t.byMember[member] {
-		if tunnel.Refused || clusterID != "" && tunnel.ClusterID != clusterID {
+		otherCluster := clusterID != "" && tunnel.ClusterID != clusterID
+		if tunnel.Refused || otherCluster {
 			continue
 		}
 		if found == nil || found.Remote || !tunnel.Remote {
@@ -109,7 +111,7 @@ func (t *Table) RefusedCluster(member string) string {
 	return ""
 }
 
-// Transport returns one for a member. Whichever tunnels come and go, all of its requests reach the cluster
+// Transport returns a transport to a member. Whichever tunnels come and go, all of its requests reach the cluster
 // that the first one did. That is the cluster that has joined, if one has and its agent is connected.
 func (t *Table) Transport(member, joinedID string) http.RoundTripper {
 	return &transport{table: t, member: member, joinedID: joinedID}
@@ -123,16 +125,19 @@ type transport struct {
 
 func (t *transport) pick() *Tunnel {
 	joined := t.table.Find(t.member, t.joinedID)
-	if first := cmp.Or(joined, t.table.Find(t.member, "")); first != nil && t.clusterID.Load() == nil {
+	first := cmp.Or(joined, t.table.Find(t.member, ""))
+	if first != nil && t.clusterID.Load() == nil {
 		t.clusterID.CompareAndSwap(nil, &first.ClusterID)
 	}
-	switch bound := t.clusterID.Load(); {
+	bound := t.clusterID.Load()
+	switch {
 	case bound == nil:
 		return nil
 	case joined != nil && joined.ClusterID == *bound:
 		return joined
 	case joined != nil && t.joinedID != "":
-		// The right cluster has called. Failing has the hub connect anew.
+		// This transport is bound to another cluster, and now the right one has called. Failing makes the hub
+		// connect anew.
 		return nil
 	default:
 		return t.table.Find(t.member, *bound)
@@ -145,12 +150,14 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, ErrNone
 	}
 	response, err := tunnel.RoundTrip(r)
-	if err != nil && r.Context().Err() == nil && t.pick() == nil {
-		return nil, ErrNone
-	} else if err != nil {
+	if err != nil {
+		if r.Context().Err() == nil && t.pick() == nil {
+			return nil, ErrNone
+		}
 		return nil, err
 	}
-	switch failure := response.Header.Get(HeaderFailure); failure {
+	failure := response.Header.Get(HeaderFailure)
+	switch failure {
 	case "":
 		return response, nil
 	case ErrNone.Error():

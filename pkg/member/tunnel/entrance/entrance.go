@@ -1,5 +1,5 @@
-// Package entrance is where agents open their tunnels. It lets each into its own alone, and only for as long as its
-// member exists, its token is not revoked, and its cluster is the one that has joined.
+// Package entrance is where agents open their tunnels. An agent may open only its own member's tunnel, and keeps it
+// only while that member exists, its token is not revoked, and its cluster is the one that has joined.
 package entrance
 
 import (
@@ -35,8 +35,8 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// patience is how long the caches, and then the member, may take to answer.
-const patience = 10 * time.Second
+// answerTimeout is how long the caches, and then the member, may take to answer.
+const answerTimeout = 10 * time.Second
 
 // Options are the entrance's connections.
 type Options struct {
@@ -68,13 +68,19 @@ type Entrance struct {
 // New returns an entrance whose tunnels end with ctx.
 func New(ctx context.Context, options Options) *Entrance {
 	inHost := func(resource string) cache.SharedIndexInformer {
-		return metadatainformer.NewFilteredMetadataInformer(options.Host, corev1.SchemeGroupVersion.WithResource(resource), options.Namespace, 0, nil, nil).Informer()
+		return metadatainformer.NewFilteredMetadataInformer(
+			options.Host, corev1.SchemeGroupVersion.WithResource(resource), options.Namespace, 0, nil, nil,
+		).Informer()
 	}
 	e := &Entrance{
-		Options: options, life: ctx, clock: clock.RealClock{},
-		refusals: map[string]*refusal{}, changed: make(chan struct{}),
-		accounts: inHost("serviceaccounts"), secrets: inHost("secrets"),
-		members: hubinformers.NewMemberClusterInformer(options.Hub, 0, nil),
+		Options:  options,
+		life:     ctx,
+		clock:    clock.RealClock{},
+		refusals: map[string]*refusal{},
+		changed:  make(chan struct{}),
+		accounts: inHost("serviceaccounts"),
+		secrets:  inHost("secrets"),
+		members:  hubinformers.NewMemberClusterInformer(options.Hub, 0, nil),
 	}
 	e.watch = sync.OnceFunc(func() {
 		for _, informer := range []cache.SharedIndexInformer{e.members, e.accounts, e.secrets} {
@@ -139,7 +145,8 @@ func identityOf(object any) string {
 	return identity
 }
 
-// Open serves a request for a member's tunnel, which the server has authorized, until the tunnel ends. If it returns an error, it has written nothing.
+// Open serves a request for a member's tunnel until the tunnel ends. The server has authorized the request already.
+// If Open returns an error, it has written nothing.
 func (e *Entrance) Open(w http.ResponseWriter, r *http.Request, member string) error {
 	agent, err := e.admit(r, member)
 	if err != nil {
@@ -149,7 +156,8 @@ func (e *Entrance) Open(w http.ResponseWriter, r *http.Request, member string) e
 	defer evict()
 	place := e.slots.take(member, evict)
 	if place == nil {
-		return apierrors.NewTooManyRequests(fmt.Sprintf("the member has %d tunnels already", maxTunnels), int(patience.Seconds()))
+		text := fmt.Sprintf("the member has %d tunnels already", maxTunnels)
+		return apierrors.NewTooManyRequests(text, int(answerTimeout.Seconds()))
 	}
 	defer e.slots.release(place)
 	// The agent sends nothing until it has the answer, so the buffer is empty.
@@ -158,7 +166,11 @@ func (e *Entrance) Open(w http.ResponseWriter, r *http.Request, member string) e
 		return apierrors.NewBadRequest("a tunnel needs HTTP/1.1")
 	}
 	defer connection.Close()
-	if _, err = io.WriteString(connection, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+tunnel.Protocol+"\r\n\r\n"); err == nil {
+	const switching = "HTTP/1.1 101 Switching Protocols\r\n" +
+		"Connection: Upgrade\r\n" +
+		"Upgrade: " + tunnel.Protocol + "\r\n\r\n"
+	_, err = io.WriteString(connection, switching)
+	if err == nil {
 		err = e.keep(ctx, connection, agent, place)
 	}
 	klog.V(1).InfoS("A tunnel has ended", "member", member, "cause", err)
@@ -167,7 +179,8 @@ func (e *Entrance) Open(w http.ResponseWriter, r *http.Request, member string) e
 
 // admit returns the caller, if that is the member's own account.
 func (e *Entrance) admit(r *http.Request, member string) (caller, error) {
-	resource, owner := v1alpha1.Resource(tunnel.Resource), serviceaccount.MakeUsername(e.Namespace, tunnel.AccountName(member))
+	resource := v1alpha1.Resource(tunnel.Resource)
+	owner := serviceaccount.MakeUsername(e.Namespace, tunnel.AccountName(member))
 	user, _ := request.UserFrom(r.Context())
 	switch {
 	case r.Method != http.MethodPost:
@@ -177,30 +190,40 @@ func (e *Entrance) admit(r *http.Request, member string) (caller, error) {
 	case !strings.EqualFold(r.Header.Get("Upgrade"), tunnel.Protocol):
 		return caller{}, apierrors.NewBadRequest("the request must be upgraded to " + tunnel.Protocol)
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.Context(), answerTimeout)
 	defer cancel()
-	if e.watch(); !cache.WaitForCacheSync(ctx.Done(), e.members.HasSynced, e.accounts.HasSynced, e.secrets.HasSynced) {
-		return caller{}, apierrors.NewServiceUnavailable("the server cannot list the members, or the ServiceAccounts and Secrets of its namespace")
+	e.watch()
+	if !cache.WaitForCacheSync(ctx.Done(), e.members.HasSynced, e.accounts.HasSynced, e.secrets.HasSynced) {
+		return caller{}, apierrors.NewServiceUnavailable(
+			"the server cannot list the members, or the ServiceAccounts and Secrets of its namespace")
 	}
-	// The host remembers a token for some seconds. In that time, one whose account has been replaced would pass for the new one's.
+	// The host remembers a token for some seconds. In that time, the token of an account that has been replaced
+	// would pass for that of the new account, so the account's UID is asked for.
 	presented := r.Header.Get(tunnel.HeaderToken)
-	review, err := e.Tokens.Create(ctx, &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: presented}}, metav1.CreateOptions{})
+	question := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: presented}}
+	review, err := e.Tokens.Create(ctx, question, metav1.CreateOptions{})
 	if err != nil {
 		return caller{}, apierrors.NewServiceUnavailable(fmt.Sprintf("asking the host about the token: %v", err))
 	}
-	agent := caller{member: member, account: types.UID(review.Status.User.UID), secret: token.Parse(presented).Secret.Name}
+	agent := caller{
+		member:  member,
+		account: types.UID(review.Status.User.UID),
+		secret:  token.Parse(presented).Secret.Name,
+	}
 	if err := e.review(agent); err != nil {
 		return caller{}, apierrors.NewForbidden(resource, member, err)
 	}
 	return agent, nil
 }
 
-// review returns an error unless the caller's member, account and Secret all exist. A token that is bound to no Secret could not be revoked by itself.
+// review returns an error unless the caller's member, account and Secret all exist. A token that is bound to no
+// Secret is refused, because it could not be revoked by itself.
 func (e *Entrance) review(agent caller) error {
 	if _, joined, _ := e.members.GetStore().GetByKey(agent.member); !joined {
 		return errors.New("there is no such member")
 	}
-	if current, exists, _ := e.accounts.GetStore().GetByKey(e.Namespace + "/" + tunnel.AccountName(agent.member)); !exists || current.(metav1.Object).GetUID() != agent.account {
+	account, exists, _ := e.accounts.GetStore().GetByKey(e.Namespace + "/" + tunnel.AccountName(agent.member))
+	if !exists || account.(metav1.Object).GetUID() != agent.account {
 		return errors.New("the token is not one of the member's present account")
 	}
 	if _, exists, _ := e.secrets.GetStore().GetByKey(e.Namespace + "/" + agent.secret); !exists {
@@ -223,7 +246,8 @@ func (e *Entrance) checkCluster(name, clusterID string) error {
 	return nil
 }
 
-// keep has a tunnel in the table if it passes the identity check, and returns why it is not there any more.
+// keep checks which cluster is behind a tunnel, and keeps the tunnel in the table for as long as it may stay.
+// It returns why the tunnel was refused or has ended.
 func (e *Entrance) keep(ctx context.Context, connection io.ReadWriteCloser, agent caller, place *slot) error {
 	client, closed, err := tunnel.Client(ctx, connection)
 	if err != nil {
@@ -247,7 +271,10 @@ func (e *Entrance) keep(ctx context.Context, connection io.ReadWriteCloser, agen
 	metrics.TunnelsOpened.Inc()
 	metrics.Tunnels.Inc()
 	defer metrics.Tunnels.Dec()
-	defer e.Table.Add(&tunnel.Tunnel{Member: agent.member, ClusterID: id, TokenSecret: agent.secret, RoundTripper: client})()
+	remove := e.Table.Add(&tunnel.Tunnel{
+		Member: agent.member, ClusterID: id, TokenSecret: agent.secret, RoundTripper: client,
+	})
+	defer remove()
 	for {
 		changed := e.nextChange()
 		if err := errors.Join(e.review(agent), e.checkCluster(agent.member, id)); err != nil {
@@ -265,7 +292,7 @@ func (e *Entrance) keep(ctx context.Context, connection io.ReadWriteCloser, agen
 
 // tellVerdict tells an agent why it is refused, or with nil that it is not. The answer does not matter.
 func tellVerdict(ctx context.Context, client http.RoundTripper, refusal error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	verdict, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://agent"+tunnel.VerdictPath, nil)
 	if err != nil {
@@ -284,9 +311,10 @@ func tellVerdict(ctx context.Context, client http.RoundTripper, refusal error) e
 // identify returns the UID of the kube-system namespace behind a tunnel.
 func identify(ctx context.Context, client http.RoundTripper) (string, error) {
 	const maxBytes, maxID = 1 << 20, 64
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	question, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://agent/api/v1/namespaces/"+metav1.NamespaceSystem, nil)
+	const address = "http://agent/api/v1/namespaces/" + metav1.NamespaceSystem
+	question, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return "", err
 	}

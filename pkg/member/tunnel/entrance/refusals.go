@@ -40,7 +40,7 @@ func (e *Entrance) noteRefusal(agent caller, clusterID string) {
 	}()
 }
 
-// awaitExpiry also returns once the caller's token is revoked.
+// awaitExpiry returns once a refusal has expired, or the caller's token is revoked.
 func (e *Entrance) awaitExpiry(agent caller, noted *refusal) {
 	for {
 		changed := e.nextChange()

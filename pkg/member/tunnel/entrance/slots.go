@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// maxTunnels bounds those of one member on one replica. Two agents that are being replaced have four.
+// maxTunnels bounds the tunnels of one member on one replica. Two agents that are being replaced have four.
 const maxTunnels = 8
 
 // slots bounds the connections of each member. The zero value is ready, and safe for concurrent use.

@@ -19,11 +19,15 @@ import (
 )
 
 // These headers say which tunnel a request between replicas is for.
-const headerMember, headerCluster = "Flotilla-Member", "Flotilla-Cluster"
+const (
+	headerMember  = "Flotilla-Member"
+	headerCluster = "Flotilla-Cluster"
+)
 
 var errStranger = errors.New("the certificate is not that of a replica")
 
-// identity is a certificate that lasts as long as the process. It is known by its bytes, so it needs no name, no issuer and no end.
+// identity is a certificate that lasts as long as the process. Other replicas know it by its bytes, so it needs no
+// name, no issuer and no expiry.
 type identity = tls.Certificate
 
 func newIdentity() (*identity, error) {
@@ -36,10 +40,12 @@ func newIdentity() (*identity, error) {
 	return &identity{Certificate: [][]byte{certificate}, PrivateKey: private}, err
 }
 
-// tlsConfig returns that of either end, which accepts the certificates that known does.
+// tlsConfig returns the TLS settings for either end. They accept the certificates for which known is true.
 func (p *Peers) tlsConfig(known func(certificate []byte) bool) *tls.Config {
 	return &tls.Config{
-		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{*p.identity}, ClientAuth: tls.RequireAnyClientCert,
+		MinVersion:         tls.VersionTLS13,
+		Certificates:       []tls.Certificate{*p.identity},
+		ClientAuth:         tls.RequireAnyClientCert,
 		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection takes its place.
 		VerifyConnection: func(state tls.ConnectionState) error {
 			if len(state.PeerCertificates) == 0 || !known(state.PeerCertificates[0].Raw) {
@@ -50,16 +56,20 @@ func (p *Peers) tlsConfig(known func(certificate []byte) bool) *tls.Config {
 	}
 }
 
-// replica is another one.
+// replica is another replica of the server.
 type replica struct {
 	entry
 	transport *http.Transport
 }
 
 func (p *Peers) newReplica(e entry) *replica {
+	isItsOwn := func(certificate []byte) bool { return bytes.Equal(certificate, e.Certificate) }
 	return &replica{e, &http.Transport{
-		ForceAttemptHTTP2: true, HTTP2: tunnel.Settings(1 << 20), TLSHandshakeTimeout: 5 * time.Second, DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
-		TLSClientConfig: p.tlsConfig(func(certificate []byte) bool { return bytes.Equal(certificate, e.Certificate) }),
+		ForceAttemptHTTP2:   true,
+		HTTP2:               tunnel.Settings(1 << 20),
+		DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 5 * time.Second,
+		TLSClientConfig:     p.tlsConfig(isItsOwn),
 	}}
 }
 
@@ -71,7 +81,8 @@ type forwarder struct {
 
 func (f forwarder) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
-	r.URL.Scheme, r.URL.Host = "https", f.holder.Address
+	r.URL.Scheme = "https"
+	r.URL.Host = f.holder.Address
 	r.Header.Set(headerMember, f.tunnel.Member)
 	r.Header.Set(headerCluster, f.tunnel.ClusterID)
 	response, err := f.holder.transport.RoundTrip(r)
@@ -84,14 +95,21 @@ func (f forwarder) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // serve passes the others' requests into the tunnels that this replica holds.
 func (p *Peers) serve(ctx context.Context) error {
+	toAgent := func(r *httputil.ProxyRequest) {
+		r.Out.URL.Scheme = "http"
+		r.Out.URL.Host = "agent"
+	}
 	server := &http.Server{
-		Handler:           tunnel.Relay(localTunnels{p.table}, func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "agent" }),
+		Handler:           tunnel.Relay(localTunnels{p.table}, toAgent),
 		TLSConfig:         p.tlsConfig(p.isReplica),
 		HTTP2:             tunnel.Settings(16 << 10),
-		ReadHeaderTimeout: 10 * time.Second, ErrorLog: log.New(io.Discard, "", 0),
+		ReadHeaderTimeout: 10 * time.Second,
+		ErrorLog:          log.New(io.Discard, "", 0),
 	}
-	// Members share a connection, so it has room for all of its streams to be uploads that nobody reads. More streams get more connections.
-	server.HTTP2.MaxReceiveBufferPerConnection, server.HTTP2.MaxConcurrentStreams = 4<<20-1, 250
+	// Members share a connection, so its buffer must suffice even if all its streams are uploads that nobody reads.
+	// Further streams get further connections.
+	server.HTTP2.MaxReceiveBufferPerConnection = 4<<20 - 1
+	server.HTTP2.MaxConcurrentStreams = 250
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	return server.ServeTLS(p.listener, "", "")
 }

@@ -49,9 +49,10 @@ type Peers struct {
 	id       string
 
 	mu sync.Mutex
-	// replicas and tunnels are those of the others, by key.
+	// replicas has the other replicas, by their key in etcd.
 	replicas map[string]*replica
-	tunnels  map[string]func()
+	// tunnels has a function for each of their tunnels, by its key in etcd, that removes it from the table.
+	tunnels map[string]func()
 }
 
 // New opens the port at which the others reach this replica.
@@ -104,31 +105,36 @@ func (p *Peers) publish(ctx context.Context) error {
 		_, err := p.etcd.Put(ctx, key, string(value), clientv3.WithLease(session.Lease()))
 		return err
 	}
+	self := entry{Address: p.listener.Addr().String(), Certificate: p.identity.Certificate[0]}
+	if err := put(p.prefix+p.id, self); err != nil {
+		return err
+	}
 	listed := map[*tunnel.Tunnel]string{}
-	for err = put(p.prefix+p.id, entry{Address: p.listener.Addr().String(), Certificate: p.identity.Certificate[0]}); err == nil; {
+	for {
 		gone := maps.Clone(listed)
 		for _, t := range p.table.Local() {
-			if delete(gone, t); listed[t] == "" && err == nil {
-				listed[t] = p.prefix + p.id + "/" + rand.Text()
-				err = put(listed[t], entry{
-					Member: t.Member, ClusterID: t.ClusterID, TokenSecret: t.TokenSecret, Refused: t.Refused,
-				})
+			delete(gone, t)
+			if listed[t] != "" {
+				continue
+			}
+			listed[t] = p.prefix + p.id + "/" + rand.Text()
+			e := entry{Member: t.Member, ClusterID: t.ClusterID, TokenSecret: t.TokenSecret, Refused: t.Refused}
+			if err := put(listed[t], e); err != nil {
+				return err
 			}
 		}
 		for t, key := range gone {
-			if delete(listed, t); err == nil {
-				_, err = p.etcd.Delete(ctx, key)
+			delete(listed, t)
+			if _, err := p.etcd.Delete(ctx, key); err != nil {
+				return err
 			}
 		}
-		if err == nil {
-			select {
-			case <-changed:
-			case <-session.Done():
-				err = errors.New("the lease has run out")
-			}
+		select {
+		case <-changed:
+		case <-session.Done():
+			return errors.New("the lease has run out")
 		}
 	}
-	return err
 }
 
 // follow keeps the others' tunnels in the table, until the watch breaks. They stay there while it is made again.
@@ -140,7 +146,9 @@ func (p *Peers) follow(ctx context.Context) error {
 		return err
 	}
 	p.replace(all.Kvs)
-	for changes := range p.etcd.Watch(clientv3.WithRequireLeader(ctx), p.prefix, clientv3.WithPrefix(), clientv3.WithRev(all.Header.Revision+1)) {
+	watch := p.etcd.Watch(clientv3.WithRequireLeader(ctx), p.prefix,
+		clientv3.WithPrefix(), clientv3.WithRev(all.Header.Revision+1))
+	for changes := range watch {
 		if err := changes.Err(); err != nil {
 			return err
 		}
@@ -164,26 +172,34 @@ func (p *Peers) replace(listed []*mvccpb.KeyValue) {
 	}
 }
 
-// set takes in an entry, or with no value its end. The value of a key never changes.
+// set takes in an entry, or removes it if the value is empty. The value of a key never changes.
 func (p *Peers) set(key string, value []byte) {
 	id, _, isTunnel := strings.Cut(strings.TrimPrefix(key, p.prefix), "/")
+	if id == p.id {
+		return
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var e entry
-	switch listed, holder := json.Unmarshal(value, &e) == nil, p.replicas[p.prefix+id]; {
-	case id == p.id:
-	case isTunnel && listed && holder != nil && p.tunnels[key] == nil:
+	listed := json.Unmarshal(value, &e) == nil
+	holder := p.replicas[p.prefix+id]
+	if !isTunnel {
+		if listed && holder == nil {
+			p.replicas[key] = p.newReplica(e)
+		} else if !listed && holder != nil {
+			holder.transport.CloseIdleConnections()
+			delete(p.replicas, key)
+		}
+		return
+	}
+	remove := p.tunnels[key]
+	if listed && holder != nil && remove == nil {
 		p.tunnels[key] = p.table.Add(&tunnel.Tunnel{
 			Member: e.Member, ClusterID: e.ClusterID, TokenSecret: e.TokenSecret, Refused: e.Refused,
 			Remote: true, RoundTripper: forwarder{holder, e},
 		})
-	case isTunnel && !listed && p.tunnels[key] != nil:
-		p.tunnels[key]()
+	} else if !listed && remove != nil {
+		remove()
 		delete(p.tunnels, key)
-	case !isTunnel && listed && holder == nil:
-		p.replicas[key] = p.newReplica(e)
-	case !isTunnel && !listed && holder != nil:
-		holder.transport.CloseIdleConnections()
-		delete(p.replicas, key)
 	}
 }
