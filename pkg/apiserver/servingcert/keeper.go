@@ -54,7 +54,8 @@ func New(secrets corev1client.SecretInterface, host dynamic.Interface, apiServic
 // Run calls Sync until the context ends.
 func (k *Keeper) Run(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if err := k.Sync(ctx); err != nil && ctx.Err() == nil {
+		err := k.Sync(ctx)
+		if err != nil && ctx.Err() == nil {
 			klog.ErrorS(err, "Cannot keep the serving certificate current")
 		}
 	}, interval)
@@ -76,7 +77,7 @@ func (k *Keeper) Sync(ctx context.Context) error {
 		return fmt.Errorf("APIService %s has no spec.service", k.apiService)
 	}
 	var data map[string][]byte
-	// Another replica may write first. Then its certificate is the one.
+	// Another replica may write the Secret first. The next try then finds and uses its certificate.
 	lost := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 	err = retry.OnError(retry.DefaultRetry, lost, func() (err error) {
 		data, err = k.syncSecret(ctx, text("spec", "service", "name")+"."+text("spec", "service", "namespace")+".svc")
@@ -87,7 +88,8 @@ func (k *Keeper) Sync(ctx context.Context) error {
 	}
 	if bundle := base64.StdEncoding.EncodeToString(data[caCertKey]); bundle != text("spec", "caBundle") {
 		patch := fmt.Appendf(nil, `{"spec":{"caBundle":%q,"insecureSkipTLSVerify":null}}`, bundle)
-		if _, err := k.apiServices.Patch(ctx, k.apiService, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+		_, err := k.apiServices.Patch(ctx, k.apiService, types.MergePatchType, patch, metav1.PatchOptions{})
+		if err != nil {
 			return fmt.Errorf("setting the caBundle of APIService %s: %w", k.apiService, err)
 		}
 	}
@@ -121,7 +123,8 @@ func (k *Keeper) serve(cert, key []byte) {
 	if bytes.Equal(cert, k.cert) {
 		return
 	}
-	k.cert, k.key = cert, key
+	k.cert = cert
+	k.key = key
 	for _, listener := range k.listeners {
 		listener.Enqueue()
 	}

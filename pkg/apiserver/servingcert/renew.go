@@ -48,14 +48,17 @@ func renew(old map[string][]byte, dnsName string, now time.Time) (map[string][]b
 		if err != nil {
 			return nil, err
 		}
-		data[caCertKey], data[caKeyKey] = append(cert, unexpired(data[caCertKey], now)...), key
-		if ca, err = tls.X509KeyPair(cert, key); err != nil {
+		data[caCertKey] = append(cert, unexpired(data[caCertKey], now)...)
+		data[caKeyKey] = key
+		ca, err = tls.X509KeyPair(cert, key)
+		if err != nil {
 			return nil, fmt.Errorf("reading the new CA: %w", err)
 		}
 	}
 
 	settled := now.Sub(ca.Leaf.NotBefore) > clockSkew+settleTime
-	if serving := trusted(data, dnsName, now); serving == nil || due(serving, now) && settled {
+	serving := trusted(data, dnsName, now)
+	if serving == nil || (due(serving, now) && settled) {
 		data[corev1.TLSCertKey], data[corev1.TLSPrivateKeyKey], err = issue(&x509.Certificate{
 			Subject: pkix.Name{CommonName: "flotilla-apiserver"}, DNSNames: []string{dnsName},
 			KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
@@ -85,13 +88,14 @@ func trusted(data map[string][]byte, dnsName string, now time.Time) *x509.Certif
 	return pair.Leaf
 }
 
-// unexpired drops what does not parse, too.
+// unexpired returns the certificates of a PEM bundle that have not expired. It drops a bundle that does not parse.
 func unexpired(bundle []byte, now time.Time) []byte {
 	certs, err := certutil.ParseCertsPEM(bundle)
 	if err != nil {
 		return nil
 	}
-	kept, err := certutil.EncodeCertificates(slices.DeleteFunc(certs, func(c *x509.Certificate) bool { return now.After(c.NotAfter) })...)
+	certs = slices.DeleteFunc(certs, func(c *x509.Certificate) bool { return now.After(c.NotAfter) })
+	kept, err := certutil.EncodeCertificates(certs...)
 	if err != nil {
 		return nil
 	}
@@ -99,7 +103,9 @@ func unexpired(bundle []byte, now time.Time) []byte {
 }
 
 // issue makes a key and its certificate, which signs itself if there is no CA.
-func issue(template *x509.Certificate, ca *tls.Certificate, now time.Time, lifetime time.Duration) (certPEM, keyPEM []byte, err error) {
+func issue(
+	template *x509.Certificate, ca *tls.Certificate, now time.Time, lifetime time.Duration,
+) (certPEM, keyPEM []byte, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, nil, fmt.Errorf("making a key: %w", err)
@@ -107,15 +113,18 @@ func issue(template *x509.Certificate, ca *tls.Certificate, now time.Time, lifet
 	if ca == nil {
 		ca = &tls.Certificate{Leaf: template, PrivateKey: key}
 	}
-	template.NotBefore, template.NotAfter = now.Add(-clockSkew), now.Add(lifetime)
+	template.NotBefore = now.Add(-clockSkew)
+	template.NotAfter = now.Add(lifetime)
 	der, err := x509.CreateCertificate(rand.Reader, template, ca.Leaf, key.Public(), ca.PrivateKey)
 	if err != nil {
 		return nil, nil, fmt.Errorf("signing a certificate: %w", err)
 	}
-	if certPEM, err = certutil.EncodeCertificates(&x509.Certificate{Raw: der}); err != nil {
+	certPEM, err = certutil.EncodeCertificates(&x509.Certificate{Raw: der})
+	if err != nil {
 		return nil, nil, fmt.Errorf("encoding a certificate: %w", err)
 	}
-	if keyPEM, err = keyutil.MarshalPrivateKeyToPEM(key); err != nil {
+	keyPEM, err = keyutil.MarshalPrivateKeyToPEM(key)
+	if err != nil {
 		return nil, nil, fmt.Errorf("encoding a key: %w", err)
 	}
 	return certPEM, keyPEM, nil

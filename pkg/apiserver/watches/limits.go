@@ -20,16 +20,19 @@ import (
 
 const (
 	// These bound the number of open watches.
-	maxOpenPerUser, maxOpen = 100, 2000
+	maxOpenPerUser = 100
+	maxOpen        = 2000
 
 	// These bound the sum of the largest event of each open watch. A watch holds about four times that size.
-	maxBytesPerUser, maxBytes = 48 << 20, 128 << 20
+	maxBytesPerUser = 48 << 20
+	maxBytes        = 128 << 20
 	// smallEvent is the size up to which an event does not count.
 	smallEvent = 64 << 10
 
 	// These bound the size of the objects that watches are reading from etcd for their initial events.
-	maxStartingPerUser, maxStarting = 32 << 20, 96 << 20
-	startTimeout                    = 20 * time.Second
+	maxStartingPerUser = 32 << 20
+	maxStarting        = 96 << 20
+	startTimeout       = 20 * time.Second
 
 	// retryAfterSeconds is when a client that was refused should try again.
 	retryAfterSeconds = 5

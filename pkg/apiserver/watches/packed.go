@@ -23,7 +23,10 @@ import (
 var packedPrefix = []byte("packed\x00")
 
 // These bound the headers that are remembered, so that many watches with selectors decode a value only once.
-const maxHeaders, maxHeaderBytes = 1024, 4 << 10
+const (
+	maxHeaders     = 1024
+	maxHeaderBytes = 4 << 10
+)
 
 // header is what is known of a value that has not been decoded. Only Key is set unless the watch has a selector.
 type header struct {
@@ -47,7 +50,7 @@ func (p *packed) DeepCopyObject() runtime.Object {
 // selectsKey is in the context of a watch that has a selector.
 type selectsKey struct{}
 
-// packer is the transformer of one resource. It changes nothing but for the watches of users.
+// packer is the transformer of one resource. It wraps values for the watches of users, and passes all others on.
 type packer struct {
 	value.Transformer
 	codec   runtime.Codec

@@ -20,7 +20,7 @@ const (
 	maxBacklog = 32 << 20
 	// eventOverhead is what an event counts for besides its stored value.
 	eventOverhead = 512
-	// quietTime with no event is taken to mean that the initial events are over. Not every watch is told so.
+	// After quietTime with no event, the initial events are taken to be over. Not every watch is told when they are.
 	quietTime = 250 * time.Millisecond
 )
 
@@ -94,7 +94,8 @@ func (r *relay) enqueue(event watch.Event) bool {
 		object.Labels = nil
 		next.weight += int64(len(object.stored.Value()))
 	} else if event.Type != watch.Bookmark {
-		// This comes decoded from a watch cache, which has a bounded buffer of its own. The rest is to wait there.
+		// This event comes decoded from a watch cache, which has a bounded buffer of its own. Waiting until it is
+		// sent makes the later events wait there.
 		next.sent = make(chan struct{})
 	}
 	if r.backlog.Add(next.weight) > r.maxBacklog {
@@ -139,7 +140,7 @@ func (r *relay) send() {
 	}
 }
 
-// prepare returns an event with its object decoded, or an error event if the user has no room for it.
+// prepare returns an event with its object decoded, or an error event if that would exceed the user's limit.
 func (r *relay) prepare(event watch.Event) watch.Event {
 	if event.Type == watch.Bookmark || event.Type == watch.Error {
 		return event
@@ -148,7 +149,8 @@ func (r *relay) prepare(event watch.Event) watch.Event {
 	if err != nil {
 		return errorEvent(apierrors.NewInternalError(err))
 	}
-	if content := manifest.ContentOf(object); content != nil && r.ticket.metadataOnly {
+	content := manifest.ContentOf(object)
+	if content != nil && r.ticket.metadataOnly {
 		*content = v1alpha1.Content{}
 	}
 	// Every kind of the API has a protobuf form, and so a size.

@@ -38,8 +38,10 @@ func (o Options) GetRESTOptions(resource schema.GroupResource, example runtime.O
 		return options, err
 	}
 	config := *options.StorageConfig
-	packer.Transformer, packer.codec = config.Transformer, config.Codec
-	config.Transformer, config.Codec = packer, packedCodec{config.Codec}
+	packer.Transformer = config.Transformer
+	packer.codec = config.Codec
+	config.Transformer = packer
+	config.Codec = packedCodec{config.Codec}
 	options.StorageConfig = &config
 	return options, nil
 }
