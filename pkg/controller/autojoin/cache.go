@@ -49,7 +49,13 @@ func (c *collection) follow(ctx context.Context, host *member.Client) {
 			c.Fail(err)
 			return
 		}
-		host.Follow(ctx, member.Collection{Resource: resource, Namespace: c.namespace, Query: url.Values{"labelSelector": {c.kind.Selector}}, MaxBytes: maxListBytes}, c)
+		followed := member.Collection{
+			Resource:  resource,
+			Namespace: c.namespace,
+			Query:     url.Values{"labelSelector": {c.kind.Selector}},
+			MaxBytes:  maxListBytes,
+		}
+		host.Follow(ctx, followed, c)
 		host.Rediscover()
 	}, lookInterval)
 }
@@ -57,7 +63,8 @@ func (c *collection) follow(ctx context.Context, host *member.Client) {
 // Replace implements member.Sink.
 func (c *collection) Replace(objects []*member.Object, _ string) error {
 	c.mu.Lock()
-	c.objects, c.failure = map[string]string{}, nil
+	c.objects = map[string]string{}
+	c.failure = nil
 	for _, object := range objects {
 		if c.wanted(object.ID.Name) {
 			c.objects[object.ID.Name] = object.Raw
@@ -75,8 +82,10 @@ func (c *collection) Change(object *member.Object, left bool) error {
 		return nil
 	}
 	c.mu.Lock()
-	if c.objects[name] = object.Raw; left {
+	if left {
 		delete(c.objects, name)
+	} else {
+		c.objects[name] = object.Raw
 	}
 	c.mu.Unlock()
 	c.changed(name)
@@ -96,7 +105,8 @@ func (c *collection) Fail(err error) {
 	c.failure = err
 	c.mu.Unlock()
 	if news && !apierrors.IsResourceExpired(err) {
-		klog.InfoS("A source of members cannot be listed, so its members stay as they are", "kind", c.kind.Name, "namespace", c.namespace, "cause", err)
+		klog.InfoS("A source of members cannot be listed, so its members stay as they are",
+			"kind", c.kind.Name, "namespace", c.namespace, "cause", err)
 		c.changed("")
 	}
 }
@@ -105,7 +115,8 @@ func (c *collection) Fail(err error) {
 func (c *collection) read(name string) (string, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch object := c.objects[name]; {
+	object := c.objects[name]
+	switch {
 	case object != "":
 		return object, nil
 	case c.failure == nil && c.objects == nil:

@@ -32,8 +32,10 @@ import (
 const (
 	workerCount = 4
 	// byPlace and bySource index members by where their source is, and by which it is.
-	byPlace, bySource = "place", "source"
-	fieldManager      = "flotilla-source"
+	byPlace  = "place"
+	bySource = "source"
+
+	fieldManager = "flotilla-source"
 	// retryInterval is how soon a source that could not be given a member is tried again.
 	retryInterval = 30 * time.Second
 )
@@ -64,7 +66,11 @@ type Controller struct {
 
 // New returns a controller that is watched until ctx ends.
 func New(ctx context.Context, options Options) (*Controller, error) {
-	c := &Controller{Options: options, collections: map[collectionKey]*collection{}, queue: workqueue.NewTypedDelayingQueue[v1alpha1.Source]()}
+	c := &Controller{
+		Options:     options,
+		collections: map[collectionKey]*collection{},
+		queue:       workqueue.NewTypedDelayingQueue[v1alpha1.Source](),
+	}
 	for _, place := range options.Config.Places {
 		c.addCollections(place)
 	}
@@ -77,31 +83,38 @@ func New(ctx context.Context, options Options) (*Controller, error) {
 		}
 	}
 	informer := options.Members.Informer()
-	_, err := informer.AddEventHandler(events.On(c.Watchdog.Watch(ctx, "the handler of sourced members"), func(before, after *v1alpha1.MemberCluster) {
-		for _, m := range []*v1alpha1.MemberCluster{before, after} {
-			if m != nil && m.Spec.Source != nil && c.Config.Lists(*m.Spec.Source) {
-				c.queue.Add(*m.Spec.Source)
-			}
-		}
-	}))
-	if err = errors.Join(err, informer.AddIndexers(cache.Indexers{bySource: index(source.Describe), byPlace: index(placeOf)})); err != nil {
+	loop := c.Watchdog.Watch(ctx, "the handler of sourced members")
+	_, handlerErr := informer.AddEventHandler(events.On(loop, c.memberChanged))
+	indexErr := informer.AddIndexers(cache.Indexers{bySource: index(source.Describe), byPlace: index(placeOf)})
+	if err := errors.Join(handlerErr, indexErr); err != nil {
 		return nil, fmt.Errorf("watching for the controller of sources: %w", err)
 	}
 	return c, nil
 }
 
+func (c *Controller) memberChanged(before, after *v1alpha1.MemberCluster) {
+	for _, m := range []*v1alpha1.MemberCluster{before, after} {
+		if m != nil && m.Spec.Source != nil && c.Config.Lists(*m.Spec.Source) {
+			c.queue.Add(*m.Spec.Source)
+		}
+	}
+}
+
 func placeOf(from v1alpha1.Source) string { return string(from.Kind) + " " + from.Namespace }
 
-// addCollections adds that of a place's sources, and that of their credentials if those are other objects.
+// addCollections adds a collection for a place's sources, and one for their credentials if those are other objects.
 func (c *Controller) addCollections(place source.Place) {
 	all := v1alpha1.Source{Kind: place.Kind, Namespace: place.Namespace}
 	credentials, suffix := source.CredentialOf(all)
 	for kind, suffix := range map[source.Kind]string{credentials: suffix, source.KindOf(place.Kind): ""} {
 		c.collections[collectionKey{kind, place.Namespace}] = &collection{
-			kind: kind, namespace: place.Namespace, wanted: func(name string) bool { return strings.HasSuffix(name, suffix) },
+			kind:      kind,
+			namespace: place.Namespace,
+			wanted:    func(name string) bool { return strings.HasSuffix(name, suffix) },
 			changed: func(name string) {
 				if name != "" {
-					c.queue.Add(v1alpha1.Source{Kind: place.Kind, Namespace: place.Namespace, Name: strings.TrimSuffix(name, suffix)})
+					name = strings.TrimSuffix(name, suffix)
+					c.queue.Add(v1alpha1.Source{Kind: place.Kind, Namespace: place.Namespace, Name: name})
 					return
 				}
 				for _, name := range c.collections[collectionKey{source.KindOf(place.Kind), place.Namespace}].names() {
@@ -140,7 +153,7 @@ func (c *Controller) Run(ctx context.Context, rerouted func(member string)) {
 }
 
 func (c *Controller) reconcile(ctx context.Context, from v1alpha1.Source) (err error) {
-	object, unknown := c.Read(source.KindOf(from.Kind), from.Namespace, from.Name)
+	object, readErr := c.Read(source.KindOf(from.Kind), from.Namespace, from.Name)
 	members := c.indexed(bySource, source.Describe(from))
 	if object != "" && len(members) == 0 {
 		return c.create(ctx, from, object)
@@ -148,14 +161,15 @@ func (c *Controller) reconcile(ctx context.Context, from v1alpha1.Source) (err e
 	// The member of a source that can no longer be trusted is treated like that of one that is gone.
 	usable := object != "" && source.Distrust(from, object) == nil
 	for _, m := range members {
-		switch c.rerouted(m.Name); {
-		case unknown != nil || m.DeletionTimestamp != nil:
+		c.rerouted(m.Name)
+		switch {
+		case readErr != nil || m.DeletionTimestamp != nil:
 		case usable:
 			if labelled := source.WithLabels(m, object); !equality.Semantic.DeepEqual(labelled, m) {
 				_, err = c.API.Update(ctx, labelled, metav1.UpdateOptions{FieldManager: fieldManager})
 			}
 		case !source.Edited(m):
-			// Its policy is Orphan in exactly this version.
+			// The member's deletion policy is Orphan in this version, so no other version may be deleted.
 			err = c.API.Delete(ctx, m.Name, *metav1.NewRVDeletionPrecondition(m.ResourceVersion))
 		}
 		if err != nil && !apierrors.IsNotFound(err) {
@@ -167,18 +181,33 @@ func (c *Controller) reconcile(ctx context.Context, from v1alpha1.Source) (err e
 
 // create gives a source its member, or an Event that says why it has none.
 func (c *Controller) create(ctx context.Context, from v1alpha1.Source, object string) error {
-	m, refusal := source.NewMember(from, object)
-	if refusal == nil {
-		if _, err := c.Members.Lister().Get(m.Name); err == nil {
-			refusal = fmt.Errorf("the name %s is that of another member", m.Name)
-		} else if _, refusal = c.API.Create(ctx, m, metav1.CreateOptions{FieldManager: fieldManager}); !apierrors.IsInvalid(refusal) && !apierrors.IsForbidden(refusal) {
-			// A name that the cache did not have yet is looked at again.
-			return refusal
-		}
+	m, err := source.NewMember(from, object)
+	if err != nil {
+		c.refuse(from, object, err)
+		return nil
 	}
+	if _, err := c.Members.Lister().Get(m.Name); err == nil {
+		c.refuse(from, object, fmt.Errorf("the name %s is that of another member", m.Name))
+		return nil
+	}
+	_, err = c.API.Create(ctx, m, metav1.CreateOptions{FieldManager: fieldManager})
+	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
+		c.refuse(from, object, err)
+		return nil
+	}
+	// Any other error has the source looked at again. That includes a name that the cache did not have yet.
+	return err
+}
+
+// refuse records an Event that says why a source has no member, and has the source tried again later.
+func (c *Controller) refuse(from v1alpha1.Source, object string, cause error) {
 	c.queue.AddAfter(from, retryInterval)
-	c.Recorder.Eventf(&corev1.ObjectReference{
-		APIVersion: gjson.Get(object, "apiVersion").Str, Kind: string(from.Kind), Namespace: from.Namespace, Name: from.Name, UID: types.UID(gjson.Get(object, "metadata.uid").Str),
-	}, corev1.EventTypeWarning, "NotJoined", "Flotilla has no member for it: %v", refusal)
-	return nil
+	reference := &corev1.ObjectReference{
+		APIVersion: gjson.Get(object, "apiVersion").Str,
+		Kind:       string(from.Kind),
+		Namespace:  from.Namespace,
+		Name:       from.Name,
+		UID:        types.UID(gjson.Get(object, "metadata.uid").Str),
+	}
+	c.Recorder.Eventf(reference, corev1.EventTypeWarning, "NotJoined", "Flotilla has no member for it: %v", cause)
 }

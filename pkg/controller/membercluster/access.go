@@ -36,14 +36,16 @@ func (c *Controller) removeAccess(
 	if err == nil {
 		err = member.RemoveAccess(bounded, cluster, route, c.Connection)
 	}
-	if _, unreachable := errors.AsType[*member.Failure](err); unreachable && !c.overdue(cluster) {
+	_, unreachable := errors.AsType[*member.Failure](err)
+	if unreachable && !c.overdue(cluster) {
 		return nil, errAway
 	}
 	if err != nil {
 		c.Recorder.Eventf(cluster, corev1.EventTypeWarning, "AccessLeft", "the hub's agent or account stays: %v", err)
 		return cluster, nil
 	}
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, installed.AnnotationRemoval, installed.RemovalDone)
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`,
+		installed.AnnotationRemoval, installed.RemovalDone)
 	members := c.Hub.FederationV1alpha1().MemberClusters()
 	cluster, err = members.Patch(ctx, cluster.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	if err != nil {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -81,7 +80,12 @@ type Controller struct {
 
 // New returns a controller that is watched until ctx ends.
 func New(ctx context.Context, options Options) (*Controller, error) {
-	c := &Controller{Options: options, queue: workqueue.NewTypedDelayingQueue[string](), members: map[string]*memberState{}, claims: map[string]string{}}
+	c := &Controller{
+		Options: options,
+		queue:   workqueue.NewTypedDelayingQueue[string](),
+		members: map[string]*memberState{},
+		claims:  map[string]string{},
+	}
 	index := func(key func(*v1alpha1.MemberCluster) string) cache.IndexFunc {
 		return func(object any) ([]string, error) {
 			return []string{key(object.(*v1alpha1.MemberCluster))}, nil
@@ -120,27 +124,27 @@ func (c *Controller) Run(ctx context.Context) {
 func (c *Controller) Reroute(name string) { c.queue.Add(name) }
 
 func (c *Controller) memberChanged(before, after *v1alpha1.MemberCluster) {
-	for i, cluster := range []*v1alpha1.MemberCluster{before, after} {
-		if cluster != nil {
-			ready := meta.IsStatusConditionTrue(cluster.Status.Conditions, v1alpha1.ConditionReady)
-			metrics.Members.WithLabelValues(strconv.FormatBool(ready)).Add(float64(2*i - 1))
-		}
+	if before != nil {
+		metrics.Members.WithLabelValues(strconv.FormatBool(isReady(before))).Dec()
+	}
+	if after != nil {
+		metrics.Members.WithLabelValues(strconv.FormatBool(isReady(after))).Inc()
 	}
 	metrics.Move(metrics.MemberState, stateLabels(before), stateLabels(after))
 	name := cmp.Or(after, before).Name
-	// A pause does not wait in the queue.
+	// A pause takes effect at once, without waiting in the queue.
 	c.Dispatcher.Pause(name, after != nil && after.Spec.Paused)
 	c.queue.Add(name)
 }
 
-// stateLabels returns nil for nil.
+// stateLabels returns the labels of a member's series in metrics.MemberState, or nil for nil.
 func stateLabels(cluster *v1alpha1.MemberCluster) []string {
 	switch {
 	case cluster == nil:
 		return nil
 	case cluster.Spec.Maintenance:
 		return []string{cluster.Name, "maintenance"}
-	case meta.IsStatusConditionTrue(cluster.Status.Conditions, v1alpha1.ConditionReady):
+	case isReady(cluster):
 		return []string{cluster.Name, "ready"}
 	}
 	return []string{cluster.Name, "not_ready"}

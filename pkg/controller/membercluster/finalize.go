@@ -16,20 +16,20 @@ import (
 )
 
 const (
-	// releasePatience is how long a member that answers is given to have its objects released.
-	releasePatience = time.Minute
+	// releaseTimeout is how long a member that answers is given to have its objects released.
+	releaseTimeout = time.Minute
 	// leavingRecheck is how often the controller looks whether the Bundles have left a deleted member.
 	leavingRecheck = 250 * time.Millisecond
 )
 
 // overdue reports whether a deleted member has been waited for long enough.
 func (c *Controller) overdue(cluster *v1alpha1.MemberCluster) bool {
-	patience := releasePatience
+	timeout := releaseTimeout
 	if !isReady(cluster) {
-		// Long enough to ride out a restart of its API server.
-		patience = 3 * c.ProbeInterval
+		// This is long enough to ride out a restart of the member's API server.
+		timeout = 3 * c.ProbeInterval
 	}
-	return time.Since(cluster.DeletionTimestamp.Time) > patience
+	return time.Since(cluster.DeletionTimestamp.Time) > timeout
 }
 
 // mayLeave decides whether a deleted member can go although Bundles still have objects in it.
@@ -56,7 +56,8 @@ func (c *Controller) finalize(ctx context.Context, cluster *v1alpha1.MemberClust
 			if c.overdue(cluster) {
 				pause = c.ProbeInterval
 				c.Recorder.Eventf(cluster, corev1.EventTypeWarning, v1alpha1.ReasonDeletionBlocked,
-					"%d Bundles, such as %s, have not left the member; their status says why. Set spec.deletionPolicy to Orphan to go on", len(using), first)
+					"%d Bundles, such as %s, have not left the member; their status says why. "+
+						"Set spec.deletionPolicy to Orphan to go on", len(using), first)
 			}
 			c.queue.AddAfter(cluster.Name, pause)
 			return false, nil
@@ -68,12 +69,15 @@ func (c *Controller) finalize(ctx context.Context, cluster *v1alpha1.MemberClust
 	if errors.Is(err, errAway) {
 		c.queue.AddAfter(cluster.Name, leavingRecheck)
 		return false, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, err
 	}
 	next := *left
-	next.Finalizers = slices.DeleteFunc(slices.Clone(left.Finalizers), func(f string) bool { return f == v1alpha1.Finalizer })
-	if _, err := c.Hub.FederationV1alpha1().MemberClusters().Update(ctx, &next, metav1.UpdateOptions{}); err != nil && !apierrors.IsNotFound(err) {
+	isOurs := func(finalizer string) bool { return finalizer == v1alpha1.Finalizer }
+	next.Finalizers = slices.DeleteFunc(slices.Clone(left.Finalizers), isOurs)
+	_, err = c.Hub.FederationV1alpha1().MemberClusters().Update(ctx, &next, metav1.UpdateOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
 		return false, fmt.Errorf("removing the finalizer: %w", err)
 	}
 	c.forget(cluster.Name)

@@ -26,7 +26,8 @@ func (c *Controller) reconcile(ctx context.Context, name string) error {
 		return nil
 	}
 	if cluster.DeletionTimestamp != nil {
-		if done, err := c.finalize(ctx, cluster); done || err != nil {
+		done, err := c.finalize(ctx, cluster)
+		if done || err != nil {
 			return err
 		}
 	}
@@ -49,8 +50,10 @@ func (c *Controller) reconcile(ctx context.Context, name string) error {
 		return nil
 	}
 	seen.failure = c.explainAbsence(cluster, seen.failure)
-	// No report comes when a duplicate's rival leaves, or when the Bundle of some strays is created.
-	if len(seen.strays) > 0 || seen.failure != nil && seen.failure.Reason == v1alpha1.ReasonDuplicateCluster {
+	// No report comes when the member that this one duplicates leaves, or when the Bundle of some strays is
+	// created. So both are looked at again after a while.
+	duplicate := seen.failure != nil && seen.failure.Reason == v1alpha1.ReasonDuplicateCluster
+	if duplicate || len(seen.strays) > 0 {
 		c.queue.AddAfter(name, c.ProbeInterval)
 	}
 	seen.strays = slices.DeleteFunc(seen.strays, c.Bundles.Knows)
@@ -87,17 +90,21 @@ func (c *Controller) check(cluster *v1alpha1.MemberCluster, probed *assignment.P
 	return nil
 }
 
-func (c *Controller) writeStatus(ctx context.Context, cluster *v1alpha1.MemberCluster, status *v1alpha1.MemberClusterStatus) error {
+func (c *Controller) writeStatus(
+	ctx context.Context, cluster *v1alpha1.MemberCluster, status *v1alpha1.MemberClusterStatus,
+) error {
 	if equality.Semantic.DeepEqual(&cluster.Status, status) {
 		return nil
 	}
 	next := *cluster
 	next.Status = *status
-	if _, err := c.Hub.FederationV1alpha1().MemberClusters().UpdateStatus(ctx, &next, metav1.UpdateOptions{}); err != nil {
+	_, err := c.Hub.FederationV1alpha1().MemberClusters().UpdateStatus(ctx, &next, metav1.UpdateOptions{})
+	if err != nil {
 		return fmt.Errorf("writing status: %w", err)
 	}
 
-	was, is := meta.FindStatusCondition(cluster.Status.Conditions, v1alpha1.ConditionReady), meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
+	was := meta.FindStatusCondition(cluster.Status.Conditions, v1alpha1.ConditionReady)
+	is := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
 	switch {
 	case was != nil && was.Reason == is.Reason:
 	case is.Status == metav1.ConditionTrue:
@@ -113,7 +120,9 @@ func (c *Controller) writeStatus(ctx context.Context, cluster *v1alpha1.MemberCl
 }
 
 // storeCredential puts a renewed kubeconfig in the member's Secret, unless somebody has replaced the old one meanwhile.
-func (c *Controller) storeCredential(ctx context.Context, cluster *v1alpha1.MemberCluster, route member.Route, probed *assignment.Probed) {
+func (c *Controller) storeCredential(
+	ctx context.Context, cluster *v1alpha1.MemberCluster, route member.Route, probed *assignment.Probed,
+) {
 	failure := probed.RenewalFailure
 	if probed.Credential != nil {
 		reference := cluster.Spec.KubeconfigSecretRef

@@ -44,8 +44,10 @@ func (c *Controller) Receive(report assignment.Report) {
 		c.note(r.Member, func(m *memberState) { m.searched = r })
 	case assignment.Strays:
 		c.note(r.Member, func(m *memberState) {
-			if m.strays.Delete(r.Owner); r.Present {
+			if r.Present {
 				m.strays.Insert(r.Owner)
+			} else {
+				m.strays.Delete(r.Owner)
 			}
 		})
 	}
@@ -68,21 +70,27 @@ func (c *Controller) observe(cluster *v1alpha1.MemberCluster, route member.Route
 	m := c.members[cluster.Name]
 	if m == nil || m.settings.UID != cluster.UID {
 		c.release(cluster.Name)
-		m = &memberState{settings: worker.Settings{UID: cluster.UID, Routine: isReady(cluster)}, strays: sets.New[manifest.Owner]()}
+		m = &memberState{
+			settings: worker.Settings{UID: cluster.UID, Routine: isReady(cluster)},
+			strays:   sets.New[manifest.Owner](),
+		}
 		c.members[cluster.Name] = m
 	}
 	last := m.settings.Route
-	rerouted := (route == nil) != (last == nil) || route != nil && !route.SameConnection(last)
+	rerouted := (route == nil) != (last == nil) || (route != nil && !route.SameConnection(last))
 	// An ID is cleared or replaced to accept a rebuilt cluster, and the last probe may be of the old one.
 	rebuilt := m.joinedID != "" && m.joinedID != cluster.Status.ID
 	if rerouted || rebuilt || m.generation != cluster.Generation {
 		c.serials++
-		m.settings.Serial, m.probed = c.serials, nil
+		m.settings.Serial = c.serials
+		m.probed = nil
 	}
 	if rebuilt {
 		m.settings.AcceptedID = ""
 	}
-	m.settings.Route, m.generation, m.joinedID = route, cluster.Generation, cluster.Status.ID
+	m.settings.Route = route
+	m.generation = cluster.Generation
+	m.joinedID = cluster.Status.ID
 
 	seen := observation{probed: m.probed, strays: m.strays.UnsortedList()}
 	if m.searched.UID == cluster.UID {
@@ -91,7 +99,9 @@ func (c *Controller) observe(cluster *v1alpha1.MemberCluster, route member.Route
 	if m.probed != nil && (m.probed.Credential != nil || m.probed.RenewalFailure != "") {
 		// A renewal is acted on once. If that fails, the next probe brings another.
 		handled := *m.probed
-		handled.Credential, handled.RenewalFailure, m.probed = nil, "", &handled
+		handled.Credential = nil
+		handled.RenewalFailure = ""
+		m.probed = &handled
 	}
 	return m.settings, seen
 }
@@ -106,7 +116,8 @@ func (c *Controller) awaitAgent(cluster *v1alpha1.MemberCluster, failure *member
 	defer c.mu.Unlock()
 	m := c.members[cluster.Name]
 	if failure == nil || failure.Reason != v1alpha1.ReasonAgentNotConnected || !isReady(cluster) {
-		m.agentLeft, m.agentSeen = time.Time{}, m.agentSeen || failure == nil
+		m.agentLeft = time.Time{}
+		m.agentSeen = m.agentSeen || failure == nil
 		return 0
 	}
 	if m.agentLeft.IsZero() {
@@ -131,7 +142,8 @@ func (c *Controller) accept(name, id string) worker.Settings {
 func (c *Controller) claim(cluster *v1alpha1.MemberCluster, id string) (holder string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if holder := c.claims[id]; holder != "" && holder != cluster.Name {
+	holder = c.claims[id]
+	if holder != "" && holder != cluster.Name {
 		return holder
 	}
 	for _, name := range c.indexed(byID, id) {
@@ -140,11 +152,12 @@ func (c *Controller) claim(cluster *v1alpha1.MemberCluster, id string) (holder s
 		}
 	}
 	c.release(cluster.Name)
-	c.claims[id], c.members[cluster.Name].claimedID = cluster.Name, id
+	c.claims[id] = cluster.Name
+	c.members[cluster.Name].claimedID = id
 	return ""
 }
 
-// release expects the lock to be held.
+// release gives up a member's claim on its cluster. It expects the lock to be held.
 func (c *Controller) release(name string) {
 	if m := c.members[name]; m != nil {
 		delete(c.claims, m.claimedID)

@@ -37,27 +37,36 @@ func statusOf(cluster *v1alpha1.MemberCluster, seen observation) *v1alpha1.Membe
 	was := meta.FindStatusCondition(cluster.Status.Conditions, v1alpha1.ConditionReady)
 	set := func(conditionType string, value metav1.ConditionStatus, reason, text string) {
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-			Type: conditionType, Status: value, Reason: reason, Message: message.Shorten(text), ObservedGeneration: cluster.Generation,
+			Type:               conditionType,
+			Status:             value,
+			Reason:             reason,
+			Message:            message.Shorten(text),
+			ObservedGeneration: cluster.Generation,
 		})
 	}
-	switch failure := seen.failure; {
+	failure := seen.failure
+	wasUnreachable := was != nil && was.Reason == v1alpha1.ReasonUnreachable &&
+		was.ObservedGeneration == cluster.Generation
+	switch {
 	case failure == nil:
 		set(v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonConnected, "")
 		addFacts(status, seen)
-	case was != nil && was.Reason == v1alpha1.ReasonUnreachable && failure.Reason == was.Reason && was.ObservedGeneration == cluster.Generation:
+	case wasUnreachable && failure.Reason == v1alpha1.ReasonUnreachable:
 		// The wording of network errors varies from one probe to the next, and is no news.
 	default:
 		set(v1alpha1.ConditionReady, metav1.ConditionFalse, failure.Reason, failure.Error())
 	}
 
-	// A member is searched again after each restart, but only its first search is waited for, and so only that one is in status.
-	if was == nil || cluster.Status.ID == "" || meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionSearched) {
+	// A member is searched again after each restart. Only its first search is waited for, and so only that one is
+	// shown in status.
+	searching := meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionSearched)
+	if was == nil || cluster.Status.ID == "" || searching {
 		switch {
 		case seen.searched.Complete:
 			set(v1alpha1.ConditionSearched, metav1.ConditionTrue, v1alpha1.ReasonSucceeded, "")
 		case seen.searched.Failure != "":
 			set(v1alpha1.ConditionSearched, metav1.ConditionFalse, v1alpha1.ReasonSearchFailed, seen.searched.Failure)
-		case !meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionSearched):
+		case !searching:
 			set(v1alpha1.ConditionSearched, metav1.ConditionFalse, v1alpha1.ReasonProgressing, "")
 		}
 	}
@@ -67,10 +76,12 @@ func statusOf(cluster *v1alpha1.MemberCluster, seen observation) *v1alpha1.Membe
 // addFacts adds what a member that answers has said of itself.
 func addFacts(status *v1alpha1.MemberClusterStatus, seen observation) {
 	probed := seen.probed
-	status.ID, status.TokenSecret = probed.ID, probed.TokenSecret
+	status.ID = probed.ID
+	status.TokenSecret = probed.TokenSecret
 	status.KubernetesVersion = message.Shorten(cmp.Or(probed.KubernetesVersion, status.KubernetesVersion))
 	if probed.Allocatable != nil {
-		status.Nodes, status.Allocatable = probed.Nodes, map[string]resource.Quantity{}
+		status.Nodes = probed.Nodes
+		status.Allocatable = map[string]resource.Quantity{}
 		for name, quantity := range probed.Allocatable {
 			status.Allocatable[string(name)] = quantity
 		}
@@ -78,7 +89,8 @@ func addFacts(status *v1alpha1.MemberClusterStatus, seen observation) {
 	// Before the search has been through all kinds, the strays that have been found are only some of them.
 	if seen.searched.Complete || seen.searched.Failure != "" {
 		status.UnknownOwners = nil
-		for _, owner := range slices.SortedFunc(slices.Values(seen.strays), manifest.Owner.Compare)[:min(len(seen.strays), maxUnknownOwners)] {
+		owners := slices.SortedFunc(slices.Values(seen.strays), manifest.Owner.Compare)
+		for _, owner := range owners[:min(len(owners), maxUnknownOwners)] {
 			status.UnknownOwners = append(status.UnknownOwners, message.Shorten(owner.String()))
 		}
 	}

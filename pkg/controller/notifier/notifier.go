@@ -1,6 +1,6 @@
 // Package notifier tells Webhook and Slack Integrations what has happened. It follows what is stored, beside
 // the other controllers, and so delays none of them. It keeps each notice in etcd until that has arrived.
-// What it finds at its start is no news, but for an emergency that nobody has been told of.
+// It reports nothing of the state that it finds at its start, except an emergency that nobody has been told of.
 package notifier
 
 import (
@@ -60,7 +60,7 @@ type Notifier struct {
 	// told has the digest of the emergency that has been posted for each Bundle that has one.
 	told     map[types.UID]string
 	outboxes map[string]*outbox
-	// lastNumber is that of the latest notice in the store.
+	// lastNumber is the number of the latest notice in the store.
 	lastNumber uint64
 }
 
@@ -134,7 +134,7 @@ func (n *Notifier) load(ctx context.Context) error {
 // Wait returns soon after the notifier's context has ended, once all that has not been sent is stored.
 func (n *Notifier) Wait() {
 	<-n.life.Done()
-	// No outbox is started once the lock has been held after the end.
+	// outboxOf starts no outbox once the context has ended. Taking the lock waits for a call that began before.
 	n.mu.Lock()
 	clear(n.stalls)
 	n.mu.Unlock()
@@ -158,7 +158,8 @@ func (n *Notifier) bundleChanged(before, after *v1alpha1.Bundle) {
 		return
 	}
 	var notices []*notice.Notice
-	stall, emergency := notice.StallOf(after), digestOf(after.Status.Emergency)
+	stall := notice.StallOf(after)
+	emergency := digestOf(after.Status.Emergency)
 	if before != nil {
 		notices, stall = notice.OfBundle(before, after, n.stalls[after.UID], n.Clock.Now().UTC())
 	} else if emergency != "" && emergency != n.told[after.UID] {
@@ -175,7 +176,8 @@ func (n *Notifier) bundleChanged(before, after *v1alpha1.Bundle) {
 				APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: one.Bundle.Kind,
 				Namespace: after.Namespace, Name: after.Name, UID: after.UID,
 			}
-			n.Recorder.Eventf(reference, corev1.EventTypeWarning, one.Reason, "revision %d: %s", one.Revision, one.Message)
+			n.Recorder.Eventf(reference, corev1.EventTypeWarning, one.Reason,
+				"revision %d: %s", one.Revision, one.Message)
 		}
 		n.post(one, after.Labels)
 	}
@@ -221,11 +223,17 @@ func takesNotices(i *v1alpha1.Integration) bool {
 }
 
 func wants(i *v1alpha1.Integration, one *notice.Notice, bundleLabels labels.Set) bool {
-	policy := i.Spec.Notify
-	switch {
-	case !takesNotices(i) || policy != nil && len(policy.Events) > 0 && !slices.Contains(policy.Events, one.Event):
+	if !takesNotices(i) {
 		return false
-	case one.Bundle == nil || policy == nil || policy.BundleSelector == nil:
+	}
+	policy := i.Spec.Notify
+	if policy == nil {
+		return true
+	}
+	if len(policy.Events) > 0 && !slices.Contains(policy.Events, one.Event) {
+		return false
+	}
+	if one.Bundle == nil || policy.BundleSelector == nil {
 		return true
 	}
 	selector, err := metav1.LabelSelectorAsSelector(policy.BundleSelector)

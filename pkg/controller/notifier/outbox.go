@@ -19,8 +19,10 @@ const (
 	maxWaiting = 5000
 	// pace is the time between two letters, which is what Slack asks for. Notices gather meanwhile.
 	pace = time.Second
-	// A letter is tried again after twice as long each time, or when the receiver says.
-	longestRetry, longestRetryAfter = 30 * time.Second, 5 * time.Minute
+	// The pause before a letter is tried again doubles each time, up to longestRetry.
+	longestRetry = 30 * time.Second
+	// longestRetryAfter bounds the pause that a receiver can ask for.
+	longestRetryAfter = 5 * time.Minute
 	// maxAge is how old the newest notice of a letter that fails may get.
 	maxAge = 7 * 24 * time.Hour
 )
@@ -42,7 +44,7 @@ type outbox struct {
 	keys map[*notice.Notice]string
 }
 
-// add expects the lock to be held.
+// add stores a new notice and queues it, dropping another if the outbox is full. It expects the lock to be held.
 func (o *outbox) add(one *notice.Notice) {
 	if len(o.waiting) >= maxWaiting {
 		i := notice.LeastMissed(o.waiting)
@@ -71,7 +73,7 @@ func (o *outbox) resume(one *notice.Notice, key, letter string) {
 	o.letters[i].Notices = append(o.letters[i].Notices, one)
 }
 
-// forget expects the lock to be held.
+// forget removes a notice from the store, and counts it under a result. It expects the lock to be held.
 func (o *outbox) forget(one *notice.Notice, result string) {
 	o.store.delete(o.keys[one])
 	delete(o.keys, one)
@@ -103,7 +105,8 @@ func (o *outbox) next() (letter notice.Letter, found bool) {
 func (o *outbox) finish(failure error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	notices, result := o.letters[0].Notices, "sent"
+	notices := o.letters[0].Notices
+	result := "sent"
 	o.letters = slices.Delete(o.letters, 0, 1)
 	if failure != nil {
 		result = "dropped"
@@ -132,7 +135,7 @@ func (o *outbox) run() {
 	}
 }
 
-// pause returns at once, and false, if the controllers are ending.
+// pause waits for a duration and returns true. It returns false at once if the controllers are ending.
 func (o *outbox) pause(duration time.Duration) bool {
 	select {
 	case <-o.Clock.After(duration):

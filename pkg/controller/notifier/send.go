@@ -13,7 +13,7 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// never is the wait for a letter that the receiver refuses for what it is.
+// never stands for the wait before a letter that is not to be tried again, because the receiver refuses its content.
 const never time.Duration = -1
 
 // send makes one request. If that fails, it says how long the next is to wait at least.
@@ -24,9 +24,14 @@ func (n *Notifier) send(
 	if err != nil {
 		return 0, err
 	}
-	body, contentType := letter.Slack(), "application/json"
+	var body []byte
+	var contentType string
 	if i.Spec.Type == v1alpha1.IntegrationWebhook {
-		body, contentType = letter.CloudEvent(n.HubName), "application/cloudevents+json"
+		body = letter.CloudEvent(n.HubName)
+		contentType = "application/cloudevents+json"
+	} else {
+		body = letter.Slack()
+		contentType = "application/json"
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint.URL, bytes.NewReader(body))
 	if err != nil {
@@ -38,7 +43,7 @@ func (n *Notifier) send(
 	}
 	response, err := endpoint.Client.Do(request)
 	if err != nil {
-		// The error for an answer that is no HTTP quotes it.
+		// If the answer is not HTTP, the error quotes it, and it may hold a secret.
 		return 0, errors.New(endpoint.Conceal(call.Cause(err).Error()))
 	}
 	defer response.Body.Close()

@@ -20,8 +20,10 @@ const (
 	batchSize = 32
 	// pageSize is how many values are read at once.
 	pageSize = 1000
-	// storeTimeout bounds one request to etcd, and storeRetry is the pause after one that failed.
-	storeTimeout, storeRetry = 5 * time.Second, 2 * time.Second
+	// storeTimeout bounds one request to etcd.
+	storeTimeout = 5 * time.Second
+	// storeRetry is the pause after a request that failed.
+	storeRetry = 2 * time.Second
 )
 
 // store keeps values in etcd, below a prefix. Writes are gathered and made in the background, so that no caller waits.
@@ -61,7 +63,8 @@ type storedValue struct {
 // load returns all values, sorted by key.
 func (s *store) load(ctx context.Context) ([]storedValue, error) {
 	var all []storedValue
-	from, end := s.prefix, clientv3.GetPrefixRangeEnd(s.prefix)
+	from := s.prefix
+	end := clientv3.GetPrefixRangeEnd(s.prefix)
 	for {
 		bounded, cancel := context.WithTimeout(ctx, storeTimeout)
 		page, err := s.etcd.Get(bounded, from, clientv3.WithRange(end), clientv3.WithLimit(pageSize))
@@ -71,11 +74,12 @@ func (s *store) load(ctx context.Context) ([]storedValue, error) {
 		}
 		for _, stored := range page.Kvs {
 			key := strings.TrimPrefix(string(stored.Key), s.prefix)
-			data, outdated, err := s.transformer.TransformFromStorage(ctx, stored.Value, value.DefaultContext(stored.Key))
+			dataContext := value.DefaultContext(stored.Key)
+			data, outdated, err := s.transformer.TransformFromStorage(ctx, stored.Value, dataContext)
 			if err != nil {
 				data = nil
 			} else if outdated {
-				// The key that it is encrypted with is being retired.
+				// The key that the value is encrypted with is being retired, so the value is written again.
 				s.put(key, data)
 			}
 			all = append(all, storedValue{key, data})
@@ -90,17 +94,22 @@ func (s *store) load(ctx context.Context) ([]storedValue, error) {
 // run writes what is put, until ctx ends.
 func (s *store) run(ctx context.Context, clock clock.Clock) {
 	var retry <-chan time.Time
-	for changed := s.changed; ; {
+	changed := s.changed
+	for {
 		select {
 		case <-changed:
 		case <-retry:
 		case <-ctx.Done():
 			return
 		}
-		changed, retry = s.changed, nil
-		if err := s.flush(ctx); err != nil && ctx.Err() == nil {
+		changed = s.changed
+		retry = nil
+		err := s.flush(ctx)
+		if err != nil && ctx.Err() == nil {
 			klog.ErrorS(err, "Notifications are only in memory for now")
-			changed, retry = nil, clock.After(storeRetry)
+			// Further changes are ignored until the pause is over, so that a failing etcd is not called for each.
+			changed = nil
+			retry = clock.After(storeRetry)
 		}
 	}
 }

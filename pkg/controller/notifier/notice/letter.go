@@ -27,8 +27,9 @@ type Letter struct {
 	Notices []*Notice
 }
 
-// Take returns the notices for the next letter, and those that go on waiting. In a storm it takes all of the first one's
-// event, but none that would overtake an earlier one about its subject. An emergency is always told by itself.
+// Take returns the notices for the next letter, and those that go on waiting. Normally it takes one. If many wait,
+// it takes all that have the same event as the first, except any that would overtake an earlier notice about its
+// subject. An emergency is always sent by itself.
 func Take(waiting []*Notice) (taken, left []*Notice) {
 	event := waiting[0].Event
 	if len(waiting) <= storm || event == v1alpha1.NotifyEmergency {
@@ -36,17 +37,20 @@ func Take(waiting []*Notice) (taken, left []*Notice) {
 	}
 	passed := map[string]bool{}
 	for _, n := range waiting {
-		if subject := n.Subject(); n.Event == event && !passed[subject] {
+		subject := n.Subject()
+		if n.Event == event && !passed[subject] {
 			taken = append(taken, n)
 		} else {
-			left, passed[subject] = append(left, n), true
+			left = append(left, n)
+			passed[subject] = true
 		}
 	}
 	return taken, left
 }
 
 // LeastMissed returns the index of the notice to drop when too many wait. That is the oldest of the namespace with
-// the most, so a flood crowds out nobody else's. Emergencies do not count, unless one namespace's fill half of the line.
+// the most, so a flood crowds out nobody else's. An emergency is dropped only if there is nothing else, or if
+// the emergencies of one namespace are more than half of all that wait.
 func LeastMissed(waiting []*Notice) int {
 	emergency, count := oldestOfBusiest(waiting, true)
 	ordinary, _ := oldestOfBusiest(waiting, false)
@@ -59,7 +63,8 @@ func LeastMissed(waiting []*Notice) int {
 // oldestOfBusiest looks either at the emergencies or at the other notices. It returns the index of the first one
 // of the namespace that has the most, or -1, and how many that has.
 func oldestOfBusiest(waiting []*Notice, emergencies bool) (index, count int) {
-	counts, first := map[string]int{}, map[string]int{}
+	counts := map[string]int{}
+	first := map[string]int{}
 	index = -1
 	for i, n := range waiting {
 		if (n.Event == v1alpha1.NotifyEmergency) != emergencies {
@@ -71,7 +76,8 @@ func oldestOfBusiest(waiting []*Notice, emergencies bool) (index, count int) {
 		}
 		counts[namespace]++
 		if counts[namespace] > count {
-			index, count = first[namespace], counts[namespace]
+			index = first[namespace]
+			count = counts[namespace]
 		}
 	}
 	return index, count
@@ -105,7 +111,16 @@ func (l Letter) CloudEvent(hub string) []byte {
 		Time        time.Time `json:"time"`
 		ContentType string    `json:"datacontenttype"`
 		Data        data      `json:"data"`
-	}{"1.0", l.ID, "/flotilla/" + hub, "dev.flotilla." + string(first.Event), first.Subject(), first.Time, "application/json", data{first, len(l.Notices), l.listed()[1:]}})
+	}{
+		SpecVersion: "1.0",
+		ID:          l.ID,
+		Source:      "/flotilla/" + hub,
+		Type:        "dev.flotilla." + string(first.Event),
+		Subject:     first.Subject(),
+		Time:        first.Time,
+		ContentType: "application/json",
+		Data:        data{Notice: first, Count: len(l.Notices), Others: l.listed()[1:]},
+	})
 	return body
 }
 

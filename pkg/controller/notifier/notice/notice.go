@@ -54,12 +54,14 @@ type Stall struct {
 	Revision int64
 }
 
-// StallOf returns what a Bundle's status says. Whoever suspends a Bundle needs no telling.
+// StallOf returns what a Bundle's status says it is stalled by. A suspension does not count, because whoever
+// suspends a Bundle knows of it already.
 func StallOf(b *v1alpha1.Bundle) Stall {
-	if c := meta.FindStatusCondition(b.Status.Conditions, v1alpha1.ConditionStalled); c != nil && c.Status == metav1.ConditionTrue && c.Reason != v1alpha1.ReasonSuspended {
-		return Stall{c.Reason, b.Status.Revision}
+	c := meta.FindStatusCondition(b.Status.Conditions, v1alpha1.ConditionStalled)
+	if c == nil || c.Status != metav1.ConditionTrue || c.Reason == v1alpha1.ReasonSuspended {
+		return Stall{}
 	}
-	return Stall{}
+	return Stall{Reason: c.Reason, Revision: b.Status.Revision}
 }
 
 func about(
@@ -83,58 +85,88 @@ func OfEmergency(b *v1alpha1.Bundle, now time.Time) *Notice {
 
 // OfBundle returns the notices for a change to a Bundle, and what is to be remembered for the next.
 func OfBundle(before, after *v1alpha1.Bundle, told Stall, now time.Time) (notices []*Notice, _ Stall) {
-	was, is := &before.Status, &after.Status
+	was := &before.Status
+	is := &after.Status
 	add := func(event v1alpha1.NotificationEvent, revision int64, members []string, reason, text string) {
 		notices = append(notices, about(after, now, event, revision, members, reason, text))
 	}
-	if e := is.Emergency; e != nil && (was.Emergency == nil || was.Emergency.Revision != e.Revision || !slices.Equal(was.Emergency.Clusters, e.Clusters)) {
+	if isNewEmergency(was.Emergency, is.Emergency) {
 		notices = append(notices, OfEmergency(after, now))
 	}
 	if after.Spec.Suspend && after.DeletionTimestamp == nil {
-		// Its status changes only if it is being restored, and that is old news.
+		// The status of a suspended Bundle changes only while it is being restored, and that is old news.
 		return notices, told
 	}
-	switch r := is.Rollout; {
-	case r == nil || was.Rollout != nil && was.Rollout.Revision == r.Revision && was.Rollout.Phase == r.Phase && was.Rollout.Stage == r.Stage:
-	case r.Phase == v1alpha1.RolloutRolledBack:
-		add(v1alpha1.NotifyRolledBack, r.Revision, []string{r.Cluster}, r.Reason, r.Message)
-	case r.Phase == v1alpha1.RolloutAwaitingApproval:
-		add(v1alpha1.NotifyAwaitingApproval, r.Revision, membersOf(is, func(c *v1alpha1.ClusterStatus) bool { return c.Stage == r.Stage }), v1alpha1.ReasonAwaitingApproval, r.Message)
+	if hasMoved(was.Rollout, is.Rollout) {
+		r := is.Rollout
+		switch r.Phase {
+		case v1alpha1.RolloutRolledBack:
+			add(v1alpha1.NotifyRolledBack, r.Revision, []string{r.Cluster}, r.Reason, r.Message)
+		case v1alpha1.RolloutAwaitingApproval:
+			members := membersOf(is, func(c *v1alpha1.ClusterStatus) bool { return c.Stage == r.Stage })
+			add(v1alpha1.NotifyAwaitingApproval, r.Revision, members, v1alpha1.ReasonAwaitingApproval, r.Message)
+		}
 	}
 	for _, revision := range slices.Compact([]int64{is.Revision, is.LastGoodRevision}) {
-		if members := membersOf(is, func(c *v1alpha1.ClusterStatus) bool {
+		members := membersOf(is, func(c *v1alpha1.ClusterStatus) bool {
 			return awaitsApproval(c, revision) && !awaitsApproval(plan.Entry(was, c.Name), revision)
-		}); len(members) > 0 {
-			add(v1alpha1.NotifyAwaitingApproval, revision, members, v1alpha1.ReasonAwaitingMemberApproval, fmt.Sprintf("revision %d needs the approval of the member's owner", revision))
+		})
+		if len(members) > 0 {
+			text := fmt.Sprintf("revision %d needs the approval of the member's owner", revision)
+			add(v1alpha1.NotifyAwaitingApproval, revision, members, v1alpha1.ReasonAwaitingMemberApproval, text)
 		}
 	}
 	if good := is.LastGoodRevision; good > was.LastGoodRevision {
-		add(v1alpha1.NotifyComplete, good, membersOf(is, func(c *v1alpha1.ClusterStatus) bool { return c.Revision == good }), v1alpha1.ReasonSucceeded, fmt.Sprintf("revision %d has rolled out", good))
+		members := membersOf(is, func(c *v1alpha1.ClusterStatus) bool { return c.Revision == good })
+		text := fmt.Sprintf("revision %d has rolled out", good)
+		add(v1alpha1.NotifyComplete, good, members, v1alpha1.ReasonSucceeded, text)
 	}
 	ready := cmp.Or(meta.FindStatusCondition(is.Conditions, v1alpha1.ConditionReady), &metav1.Condition{})
-	if stall := StallOf(after); stall != (Stall{}) && stall != told {
+	stall := StallOf(after)
+	if stall != (Stall{}) && stall != told {
 		told = stall
 		add(v1alpha1.NotifyStalled, is.Revision, culprits(is), stall.Reason, ready.Message)
 	} else if told != (Stall{}) && ready.Status == metav1.ConditionTrue {
-		add(v1alpha1.NotifyRecovered, is.Revision, membersOf(is, placed), ready.Reason, ready.Message+", after "+told.Reason)
+		text := ready.Message + ", after " + told.Reason
+		add(v1alpha1.NotifyRecovered, is.Revision, membersOf(is, placed), ready.Reason, text)
 		told = Stall{}
 	}
 	return notices, told
 }
 
+// isNewEmergency reports whether there is an emergency that is for another revision or other members than before.
+func isNewEmergency(was, is *v1alpha1.Emergency) bool {
+	if is == nil {
+		return false
+	}
+	return was == nil || was.Revision != is.Revision || !slices.Equal(was.Clusters, is.Clusters)
+}
+
+// hasMoved reports whether there is a rollout that is at another revision, phase or stage than before.
+func hasMoved(was, is *v1alpha1.RolloutStatus) bool {
+	if is == nil {
+		return false
+	}
+	return was == nil || was.Revision != is.Revision || was.Phase != is.Phase || was.Stage != is.Stage
+}
+
 func placed(c *v1alpha1.ClusterStatus) bool { return c.Placement == v1alpha1.PlacementPlaced }
 
 func awaitsApproval(c *v1alpha1.ClusterStatus, revision int64) bool {
-	return c != nil && c.Gate != nil && c.Gate.Reason == v1alpha1.ReasonAwaitingMemberApproval && c.Gate.Revision == revision
+	if c == nil || c.Gate == nil {
+		return false
+	}
+	return c.Gate.Reason == v1alpha1.ReasonAwaitingMemberApproval && c.Gate.Revision == revision
 }
 
 // culprits returns the members that a stalled Bundle does not run in as it should.
 func culprits(status *v1alpha1.BundleStatus) []string {
-	if r := status.Rollout; r != nil && r.Cluster != "" {
-		return []string{r.Cluster}
+	if status.Rollout != nil && status.Rollout.Cluster != "" {
+		return []string{status.Rollout.Cluster}
 	}
 	return membersOf(status, func(c *v1alpha1.ClusterStatus) bool {
-		return c.Placement == v1alpha1.PlacementHeld || c.State != v1alpha1.StateReady && c.Gate == nil && c.Reason != v1alpha1.ReasonWaitingForRollout && c.Reason != v1alpha1.ReasonApplying
+		onItsWay := c.Gate != nil || c.Reason == v1alpha1.ReasonWaitingForRollout || c.Reason == v1alpha1.ReasonApplying
+		return c.Placement == v1alpha1.PlacementHeld || (c.State != v1alpha1.StateReady && !onItsWay)
 	})
 }
 
@@ -149,12 +181,24 @@ func membersOf(status *v1alpha1.BundleStatus, wanted func(*v1alpha1.ClusterStatu
 
 // OfMember returns the notice for a change to a member, or nil. A member that joins and is Ready is no news.
 func OfMember(before, after *v1alpha1.MemberCluster, now time.Time) *Notice {
-	was, is := meta.FindStatusCondition(before.Status.Conditions, v1alpha1.ConditionReady), meta.FindStatusCondition(after.Status.Conditions, v1alpha1.ConditionReady)
-	if is == nil || after.DeletionTimestamp != nil || (was == nil || was.Status == metav1.ConditionTrue) == (is.Status == metav1.ConditionTrue) {
+	was := meta.FindStatusCondition(before.Status.Conditions, v1alpha1.ConditionReady)
+	is := meta.FindStatusCondition(after.Status.Conditions, v1alpha1.ConditionReady)
+	if is == nil || after.DeletionTimestamp != nil {
 		return nil
 	}
-	n := &Notice{Event: v1alpha1.NotifyMemberDown, Time: now, Members: []string{after.Name}, Reason: is.Reason, Message: message.Clean(is.Message)}
-	if is.Status == metav1.ConditionTrue {
+	wasUp := was == nil || was.Status == metav1.ConditionTrue
+	isUp := is.Status == metav1.ConditionTrue
+	if wasUp == isUp {
+		return nil
+	}
+	n := &Notice{
+		Event:   v1alpha1.NotifyMemberDown,
+		Time:    now,
+		Members: []string{after.Name},
+		Reason:  is.Reason,
+		Message: message.Clean(is.Message),
+	}
+	if isUp {
 		n.Event = v1alpha1.NotifyMemberUp
 	}
 	if after.Spec.Maintenance {
