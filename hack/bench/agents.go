@@ -76,16 +76,25 @@ func (b *bench) scaleAgents(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		options := agent.Options{Member: member.Name, API: api, Namespace: access.Namespace, Secret: described.SecretName(), Log: slog.New(slog.DiscardHandler)}
+		options := agent.Options{
+			Member:    member.Name,
+			API:       api,
+			Namespace: access.Namespace,
+			Secret:    described.SecretName(),
+			Log:       slog.New(slog.DiscardHandler),
+		}
 		go agent.Run(ctx, options) //nolint:errcheck // It fails only for a kubeconfig that has just been used.
-		_, err = b.api.MemberClusters().Patch(ctx, member.Name, types.MergePatchType, []byte(`{"spec":{"agent":{},"kubeconfigSecretRef":null}}`), metav1.PatchOptions{})
+		patch := []byte(`{"spec":{"agent":{},"kubeconfigSecretRef":null}}`)
+		_, err = b.api.MemberClusters().Patch(ctx, member.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 		return err
 	})
-	if err = errors.Join(err, b.awaitTunnels(ctx), b.awaitMembers(ctx, v1alpha1.ConditionReady), b.awaitSearches(ctx)); err != nil {
+	err = errors.Join(err, b.awaitTunnels(ctx), b.awaitMembers(ctx, v1alpha1.ConditionReady), b.awaitSearches(ctx))
+	if err != nil {
 		return err
 	}
 	var back time.Duration
-	began, before := time.Now(), pool.Writes.Load()
+	began := time.Now()
+	before := pool.Writes.Load()
 	took, c, err := b.restart(ctx, b.bundles, len(b.arrivals.members()), func() error {
 		defer func() { back = time.Since(began) }()
 		return b.awaitTunnels(ctx)
@@ -94,7 +103,7 @@ func (b *bench) scaleAgents(ctx context.Context) error {
 		return err
 	}
 	b.report.limit(fmt.Sprintf("%d agents back, from stopping the server", b.members), back.Seconds(), 60, "%.1f s")
-	b.report.note("resynchronised through them, from its start", times{took}.String())
+	b.report.took("resynchronised through them, from its start", took)
 	b.report.limit("hub and member writes meanwhile", c.hubWrites+float64(pool.Writes.Load()-before), 0, "%.0f")
 	b.report.note("server's peak memory", figure("%.0f MiB", c.peak))
 	return nil
@@ -103,7 +112,8 @@ func (b *bench) scaleAgents(ctx context.Context) error {
 func (b *bench) awaitTunnels(ctx context.Context) error {
 	return until(ctx, 500*time.Millisecond, func() (string, error) {
 		metrics, err := b.fleet.Server.Metrics(ctx)
-		if open := metrics.Sum("flotilla_tunnels"); err == nil && open < float64(b.members) {
+		open := metrics.Sum("flotilla_tunnels")
+		if err == nil && open < float64(b.members) {
 			return fmt.Sprintf("only %.0f tunnels are open", open), nil
 		}
 		return "", err

@@ -61,7 +61,8 @@ func (a *arrivals) saw(arrival simulated.Arrival) {
 	}
 	e.seen[[4]string{arrival.Member, arrival.Resource, arrival.Namespace, arrival.Name}] = struct{}{}
 	if len(e.seen) == e.count {
-		e.seen, e.last = nil, time.Now()
+		e.seen = nil
+		e.last = time.Now()
 		close(e.done)
 	}
 }
@@ -82,7 +83,9 @@ func (e *expectation) wait(ctx context.Context) (time.Time, error) {
 	case <-ctx.Done():
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		return time.Time{}, fmt.Errorf("%w, with %d of %d objects in the members", context.Cause(ctx), len(e.seen), e.count)
+		return time.Time{}, fmt.Errorf(
+			"%w, with %d of %d objects in the members", context.Cause(ctx), len(e.seen), e.count,
+		)
 	}
 }
 
@@ -93,13 +96,15 @@ func (a *arrivals) follow(ctx context.Context, member *fleet.Cluster, fail func(
 	if err != nil {
 		return err
 	}
-	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: configMaps.Watch})
+	source := &cache.ListWatch{WatchFuncWithContext: configMaps.Watch}
+	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, source)
 	if err != nil {
 		return err
 	}
 	go func() {
 		for event := range watcher.ResultChan() {
-			if object, ok := event.Object.(*corev1.ConfigMap); ok && event.Type != watch.Deleted && object.Data["value"] != drifted {
+			object, ok := event.Object.(*corev1.ConfigMap)
+			if ok && event.Type != watch.Deleted && object.Data["value"] != drifted {
 				a.saw(simulated.Arrival{Member: member.Name, Name: object.Name, Labels: object.Labels})
 			}
 		}

@@ -37,7 +37,6 @@ type bench struct {
 	arrivals arrivals
 	pools    map[string]*simulated.Fleet
 
-	row               string
 	batches, profiles int
 	report            report
 }
@@ -49,7 +48,7 @@ func newBench(ctx context.Context, o options, f *fleet.Fleet, fail func(error)) 
 	}
 	b := &bench{options: o, fleet: f, api: hub.FederationV1alpha1(), pools: map[string]*simulated.Fleet{}}
 	for _, cluster := range append([]*fleet.Cluster{f.Host}, f.Members...) {
-		if _, err := cluster.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{}); err != nil {
+		if err := createNamespace(ctx, cluster, namespace); err != nil {
 			return nil, err
 		}
 	}
@@ -70,12 +69,19 @@ func newBench(ctx context.Context, o options, f *fleet.Fleet, fail func(error)) 
 	return b, b.awaitMembers(ctx, v1alpha1.ConditionReady)
 }
 
+func createNamespace(ctx context.Context, cluster *fleet.Cluster, name string) error {
+	object := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	_, err := cluster.Client.CoreV1().Namespaces().Create(ctx, object, metav1.CreateOptions{})
+	return err
+}
+
 func directClient(kubeconfig []byte) (kubernetes.Interface, error) {
 	config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
 	if err != nil {
 		return nil, err
 	}
-	config.QPS, config.ContentType = -1, runtime.ContentTypeProtobuf
+	config.QPS = -1
+	config.ContentType = runtime.ContentTypeProtobuf
 	return kubernetes.NewForConfig(config)
 }
 
@@ -101,13 +107,15 @@ func (b *bench) join(ctx context.Context, name string, count int) (*simulated.Fl
 		}
 		identity := metav1.ObjectMeta{Name: member.Name, Labels: map[string]string{poolLabel: name}}
 		secret := &corev1.Secret{ObjectMeta: identity, Data: map[string][]byte{"kubeconfig": kubeconfig}}
-		if _, err := b.fleet.Host.Client.CoreV1().Secrets(fleet.Namespace).Create(ctx, secret, metav1.CreateOptions{}); err != nil {
+		secrets := b.fleet.Host.Client.CoreV1().Secrets(fleet.Namespace)
+		if _, err := secrets.Create(ctx, secret, metav1.CreateOptions{}); err != nil {
 			return err
 		}
-		_, err = b.api.MemberClusters().Create(ctx, &v1alpha1.MemberCluster{ObjectMeta: identity, Spec: v1alpha1.MemberClusterSpec{
+		cluster := &v1alpha1.MemberCluster{ObjectMeta: identity, Spec: v1alpha1.MemberClusterSpec{
 			KubeconfigSecretRef: v1alpha1.SecretKeyReference{Name: member.Name},
 			Tenants:             []v1alpha1.Tenant{{NamespaceSelector: &metav1.LabelSelector{}}},
-		}}, metav1.CreateOptions{})
+		}}
+		_, err = b.api.MemberClusters().Create(ctx, cluster, metav1.CreateOptions{})
 		return err
 	})
 	if err != nil {
@@ -131,7 +139,8 @@ func (b *bench) leave(ctx context.Context, name string) error {
 	})
 	pool := b.pools[name]
 	delete(b.pools, name)
-	return errors.Join(err, pool.Close(), b.fleet.Host.Client.CoreV1().Secrets(fleet.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, members))
+	secrets := b.fleet.Host.Client.CoreV1().Secrets(fleet.Namespace)
+	return errors.Join(err, pool.Close(), secrets.DeleteCollection(ctx, metav1.DeleteOptions{}, members))
 }
 
 // awaitSearches returns once the server has sent no list in search of strays for two seconds.

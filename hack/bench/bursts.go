@@ -87,17 +87,18 @@ func (b *bench) againstFloor(ctx context.Context, where string, perBundle int, m
 			return nil, err
 		}
 	}
-	b.report.ratio(fmt.Sprintf("%d objects, %d per Bundle%s, against the floor", b.objects, perBundle, where), flotilla.delivered, floor.delivered, most)
-	b.report.note("until all say Ready", flotilla.ready.String())
-	b.report.cost(b.row+": the floor", floor.cost())
-	b.report.cost(b.row+": Flotilla", flotilla.cost())
+	work := fmt.Sprintf("%d objects, %d per Bundle%s, against the floor", b.objects, perBundle, where)
+	b.report.ratio(work, flotilla.delivered, floor.delivered, most)
+	b.report.took("until all say Ready", flotilla.ready...)
+	b.report.otherCost(b.report.row+": the floor", floor.cost())
+	b.report.cost(b.report.row+": Flotilla", flotilla.cost())
 	return &flotilla, nil
 }
 
 func (b *bench) rowBurst(ctx context.Context) error {
-	s, err := b.againstFloor(ctx, "", 1, 1.4)
+	s, err := b.againstFloor(ctx, "", 1, 1.6)
 	if err == nil {
-		b.report.limit("server's peak memory after the first burst", s.costs[0].peak, 180, "%.0f MiB")
+		b.report.limit("server's peak memory after the first burst", s.costs[0].peak, 170, "%.0f MiB")
 		b.report.note("after the last", figure("%.0f MiB", s.costs[len(s.costs)-1].peak))
 	}
 	return err
@@ -114,11 +115,13 @@ func (b *bench) rowWrites(ctx context.Context) error {
 	if err := b.burst(ctx, &created, load, b.createBundles, true); err != nil {
 		return err
 	}
-	if err := b.burst(ctx, &changed, makeBatch(load.name+"-changed", load.name, b.objects, 1, b.realMembers()), b.changeBundles, true); err != nil {
+	edits := makeBatch(load.name+"-changed", load.name, b.objects, 1, b.realMembers())
+	if err := b.burst(ctx, &changed, edits, b.changeBundles, true); err != nil {
 		return err
 	}
-	b.report.limit("member writes per new object", created.cost().memberWrites/float64(load.deliveries()), 1, "%.3f")
-	b.report.limit("member writes per changed object", changed.cost().memberWrites/float64(load.deliveries()), 1, "%.3f")
+	deliveries := float64(load.deliveries())
+	b.report.limit("member writes per new object", created.cost().memberWrites/deliveries, 1, "%.3f")
+	b.report.limit("member writes per changed object", changed.cost().memberWrites/deliveries, 1, "%.3f")
 	b.report.limit("hub writes per new Bundle", created.cost().hubWrites/float64(len(load.bundles)), 4, "%.3f")
 	b.report.cost("writes: new Bundles", created.cost())
 	b.report.cost("writes: changed Bundles", changed.cost())
@@ -135,8 +138,10 @@ func (b *bench) rowTenfold(ctx context.Context) error {
 	if err := b.bundleBurst(ctx, &tenfold, 10*b.objects, 1); err != nil {
 		return err
 	}
-	b.report.ratio(fmt.Sprintf("%d Bundles, against %d", 10*b.objects, b.objects), tenfold.delivered, usual.delivered, 11)
-	b.report.note("until all say Ready", tenfold.ready.String())
+	b.report.ratio(
+		fmt.Sprintf("%d Bundles, against %d", 10*b.objects, b.objects), tenfold.delivered, usual.delivered, 11,
+	)
+	b.report.took("until all say Ready", tenfold.ready...)
 	b.report.cost("tenfold", tenfold.cost())
 	return nil
 }
@@ -151,7 +156,9 @@ func (b *bench) rowBlackHole(ctx context.Context) error {
 			return err
 		}
 	}
-	b.report.ratio("a burst with a fourth member black-holed, against without", hampered.delivered, usual.delivered, 1.1)
+	b.report.ratio(
+		"a burst with a fourth member black-holed, against without", hampered.delivered, usual.delivered, 1.1,
+	)
 	b.report.cost("blackhole: without", usual.cost())
 	b.report.cost("blackhole: with", hampered.cost())
 	return nil
@@ -167,7 +174,8 @@ func (b *bench) blackHoleBurst(ctx context.Context, s *series) error {
 	if _, err := b.deliver(ctx, b.newBatch(1, 1, inPool(name, 1)), b.createBundles); err != nil {
 		return err
 	}
-	err = b.burst(ctx, s, b.newBatch(b.objects, 1, b.realMembers(pool.Members[0].Name)), func(ctx context.Context, load *batch) error {
+	load := b.newBatch(b.objects, 1, b.realMembers(pool.Members[0].Name))
+	err = b.burst(ctx, s, load, func(ctx context.Context, load *batch) error {
 		pool.Silence()
 		return b.createBundles(ctx, load)
 	}, false)

@@ -24,11 +24,17 @@ const rendersMetric = "flotilla_chart_renders_total"
 // generatedChart has a dozen ConfigMaps and no draws.
 var generatedChart = charttest.Of(`{{ range until 12 }}
 ---
-{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ $.Release.Name }}-{{ . }}}, data: {value: {{ quote $.Values.value }}}}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: {{ $.Release.Name }}-{{ . }}}
+data: {value: {{ quote $.Values.value }}}
 {{ end }}`)
 
 // drawingChart has to be rendered for each member.
-var drawingChart = charttest.Of(`{apiVersion: v1, kind: Secret, metadata: {name: {{ .Release.Name }}}, data: {password: {{ randBytes 16 }}}}`)
+var drawingChart = charttest.Of(`apiVersion: v1
+kind: Secret
+metadata: {name: {{ .Release.Name }}}
+data: {password: {{ randBytes 16 }}}`)
 
 func values(format string, arguments ...any) *v1alpha1.Values {
 	return &v1alpha1.Values{Raw: fmt.Appendf(nil, format, arguments...)}
@@ -36,10 +42,14 @@ func values(format string, arguments ...any) *v1alpha1.Values {
 
 // deliverChart returns the time until a new ClusterBundle says Applied. The chart's name is also that of the Bundle.
 func (b *bench) deliverChart(ctx context.Context, chart v1alpha1.Chart, to v1alpha1.Placement) (time.Duration, error) {
-	bundles, began := b.api.ClusterBundles(), time.Now()
+	bundles := b.api.ClusterBundles()
+	began := time.Now()
 	created, err := bundles.Create(ctx, &v1alpha1.ClusterBundle{
 		ObjectMeta: metav1.ObjectMeta{Name: chart.Name},
-		Spec:       v1alpha1.BundleSpec{Placement: to, Content: v1alpha1.Content{DefaultNamespace: namespace, Charts: []v1alpha1.Chart{chart}}},
+		Spec: v1alpha1.BundleSpec{
+			Placement: to,
+			Content:   v1alpha1.Content{DefaultNamespace: namespace, Charts: []v1alpha1.Chart{chart}},
+		},
 	}, metav1.CreateOptions{})
 	if err != nil {
 		return 0, err
@@ -50,7 +60,8 @@ func (b *bench) deliverChart(ctx context.Context, chart v1alpha1.Chart, to v1alp
 	}
 	defer changes.Stop()
 	for event := range changes.ResultChan() {
-		switch bundle, ok := event.Object.(*v1alpha1.ClusterBundle); {
+		bundle, ok := event.Object.(*v1alpha1.ClusterBundle)
+		switch {
 		case ok && meta.IsStatusConditionTrue(bundle.Status.Conditions, v1alpha1.ConditionApplied):
 			return time.Since(began), nil
 		case ok && meta.IsStatusConditionTrue(bundle.Status.Conditions, v1alpha1.ConditionStalled):
@@ -100,7 +111,8 @@ func (b *bench) helm(ctx context.Context, folder string, arguments ...string) (t
 func (b *bench) rowChart(ctx context.Context) (err error) {
 	archive := generatedChart
 	if b.chart != "" {
-		if archive, err = os.ReadFile(b.chart); err != nil {
+		archive, err = os.ReadFile(b.chart)
+		if err != nil {
 			return fmt.Errorf("-chart: %w", err)
 		}
 	}
@@ -113,7 +125,8 @@ func (b *bench) rowChart(ctx context.Context) (err error) {
 	if err := os.WriteFile(file, archive, 0o600); err != nil {
 		return err
 	}
-	helm, flotilla := make(times, b.repeats), make(times, b.repeats)
+	helm := make(times, b.repeats)
+	flotilla := make(times, b.repeats)
 	for i := range b.repeats {
 		name := fmt.Sprint("release-", i)
 		if _, err := b.measure(ctx, func() (err error) {
@@ -126,7 +139,8 @@ func (b *bench) rowChart(ctx context.Context) (err error) {
 			return err
 		}
 		c, err := b.measure(ctx, func() (err error) {
-			flotilla[i], err = b.deliverChart(ctx, v1alpha1.Chart{Name: name, Archive: archive, Values: values("%s", b.chartValues)}, b.realMembers().placement)
+			chart := v1alpha1.Chart{Name: name, Archive: archive, Values: values("%s", b.chartValues)}
+			flotilla[i], err = b.deliverChart(ctx, chart, b.realMembers().placement)
 			return err
 		})
 		if err != nil {
@@ -148,7 +162,8 @@ func (b *bench) renders(ctx context.Context) (float64, error) {
 
 // scaleChart delivers a chart that members share renders of and one that they cannot, and then restarts the server.
 func (b *bench) scaleChart(ctx context.Context) error {
-	pool, everywhere := b.pools[scalePool], inPool(scalePool, b.members).placement
+	pool := b.pools[scalePool]
+	everywhere := inPool(scalePool, b.members).placement
 	everywhere.Count = nil
 	shared := v1alpha1.Chart{Name: "shared", Archive: generatedChart}
 	for i := range 3 {
@@ -170,12 +185,15 @@ func (b *bench) scaleChart(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.report.limit(fmt.Sprintf("renders of a chart with three sets of values for %d members", b.members), after-before, 5, "%.0f")
-	b.report.note("until Applied", times{took}.String())
-	if took, err = b.deliverChart(ctx, v1alpha1.Chart{Name: "drawing", Archive: drawingChart}, everywhere); err != nil {
+	b.report.limit(
+		fmt.Sprintf("renders of a chart with three sets of values for %d members", b.members), after-before, 5, "%.0f",
+	)
+	b.report.took("until Applied", took)
+	took, err = b.deliverChart(ctx, v1alpha1.Chart{Name: "drawing", Archive: drawingChart}, everywhere)
+	if err != nil {
 		return err
 	}
-	b.report.note("a chart that draws a password for each, until Applied", times{took}.String())
+	b.report.took("a chart that draws a password for each, until Applied", took)
 	return b.restartWithCharts(ctx)
 }
 
@@ -190,7 +208,8 @@ func (b *bench) restartWithCharts(ctx context.Context) error {
 	}
 	awaitRenders := func(count int) error {
 		return until(ctx, 250*time.Millisecond, func() (string, error) {
-			if renders, err := b.renders(ctx); err != nil || int(renders) >= count {
+			renders, err := b.renders(ctx)
+			if err != nil || int(renders) >= count {
 				return "", err
 			}
 			return "charts are being rendered again", nil
@@ -209,9 +228,10 @@ func (b *bench) restartWithCharts(ctx context.Context) error {
 		return err
 	}
 	b.report.limit("a new Bundle during the renders after a restart", plain[0].Seconds(), 2, "%.2f s")
-	b.report.note("a new chart meanwhile, until Applied", times{took}.String())
-	if err = awaitRenders(b.members); err == nil {
-		b.report.note("all are rendered again after", times{time.Since(began)}.String())
+	b.report.took("a new chart meanwhile, until Applied", took)
+	err = awaitRenders(b.members)
+	if err == nil {
+		b.report.took("all are rendered again after", time.Since(began))
 	}
 	return err
 }

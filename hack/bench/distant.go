@@ -22,7 +22,8 @@ const roundTrip = 150 * time.Millisecond
 func (b *bench) rowDistant(ctx context.Context) error {
 	relays, closeRelays := context.WithCancel(ctx)
 	defer closeRelays()
-	if err := b.reachMembers(ctx, func(kubeconfig []byte) ([]byte, error) { return delayed(relays, kubeconfig, roundTrip/2) }); err != nil {
+	delay := func(kubeconfig []byte) ([]byte, error) { return delayed(relays, kubeconfig, roundTrip/2) }
+	if err := b.reachMembers(ctx, delay); err != nil {
 		return err
 	}
 	if _, err := b.againstFloor(ctx, fmt.Sprintf(", %s away", roundTrip), 1, 1.2); err != nil {
@@ -68,7 +69,8 @@ func delayed(ctx context.Context, kubeconfig []byte, delay time.Duration) ([]byt
 		if err != nil {
 			return nil, err
 		}
-		if server.Host, err = startRelay(ctx, server.Host, delay); err != nil {
+		server.Host, err = startRelay(ctx, server.Host, delay)
+		if err != nil {
 			return nil, err
 		}
 		cluster.Server = server.String()
@@ -90,7 +92,10 @@ func startRelay(ctx context.Context, address string, delay time.Duration) (strin
 				_ = client.Close()
 				continue
 			}
-			context.AfterFunc(ctx, func() { _, _ = client.Close(), server.Close() })
+			context.AfterFunc(ctx, func() {
+				_ = client.Close()
+				_ = server.Close()
+			})
 			go copyLate(server, client, delay)
 			go copyLate(client, server, delay)
 		}

@@ -23,7 +23,7 @@ const (
 
 // rowFull starts the server on a store that one namespace has filled, and empties that namespace.
 func (b *bench) rowFull(ctx context.Context) error {
-	if err := b.createNamespace(ctx, fullNamespace); err != nil {
+	if err := createNamespace(ctx, b.fleet.Host, fullNamespace); err != nil {
 		return err
 	}
 	if err := b.fleet.Server.EditData(ctx, func(data fleet.Data) error { return fill(ctx, data) }); err != nil {
@@ -62,29 +62,35 @@ func (b *bench) rowFull(ctx context.Context) error {
 		return err
 	}
 	// The heap never gives back the addresses that it has used, so this is its peak.
-	b.report.limit("server's peak heap, recovering from 2 GiB of 1 MiB values", metrics.Sum("go_memstats_heap_sys_bytes")/(1<<20), 1024, "%.0f MiB")
-	b.report.note("serving after", times{serving}.String())
-	b.report.note("emptied, and delivering again, after", times{time.Since(began)}.String())
+	peak := metrics.Sum("go_memstats_heap_sys_bytes") / (1 << 20)
+	b.report.limit("server's peak heap, recovering from 2 GiB of 1 MiB values", peak, 1024, "%.0f MiB")
+	b.report.took("serving after", serving)
+	b.report.took("emptied, and delivering again, after", time.Since(began))
 	return b.clear(ctx)
 }
 
 // fill stores Bundles that do not compress, and raises the alarm with which etcd refuses all writes.
 func fill(ctx context.Context, data fleet.Data) error {
-	random, value := rand.NewChaCha8([32]byte{}), make([]byte, 1<<20-16<<10)
+	random := rand.NewChaCha8([32]byte{})
+	value := make([]byte, 1<<20-16<<10)
 	for i := range fullBundles {
 		_, _ = random.Read(value) // It never fails.
-		bundle := &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: fullNamespace, Name: fmt.Sprint("full-", i)}}
+		bundle := &v1alpha1.Bundle{
+			ObjectMeta: metav1.ObjectMeta{Namespace: fullNamespace, Name: fmt.Sprint("full-", i)},
+		}
 		bundle.Spec.Placement.Clusters = []string{"nowhere"}
 		bundle.Spec.Resources = []runtime.RawExtension{{Raw: fmt.Appendf(nil,
-			`{"apiVersion":"v1","data":{"value":%q},"kind":"ConfigMap","metadata":{"name":%q}}`, base64.StdEncoding.EncodeToString(value), bundle.Name)}}
+			`{"apiVersion":"v1","data":{"value":%q},"kind":"ConfigMap","metadata":{"name":%q}}`, base64.StdEncoding.EncodeToString(
+				value,
+			), bundle.Name)}}
 		if err := data.Store(ctx, bundle); err != nil {
 			return err
 		}
-		err := data.Store(ctx, &v1alpha1.BundleRevision{Revision: 1, Content: bundle.Spec.Content, ObjectMeta: metav1.ObjectMeta{
+		revision := &v1alpha1.BundleRevision{Revision: 1, Content: bundle.Spec.Content, ObjectMeta: metav1.ObjectMeta{
 			Namespace: fullNamespace, Name: history.Name(bundle.Name, 1),
 			Labels: map[string]string{v1alpha1.LabelBundle: bundle.Name, v1alpha1.LabelBundleUID: string(bundle.UID)},
-		}})
-		if err != nil {
+		}}
+		if err := data.Store(ctx, revision); err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -23,11 +22,6 @@ const (
 	// attackTime is for how long the clients keep sending one input.
 	attackTime = 15 * time.Second
 )
-
-func (b *bench) createNamespace(ctx context.Context, name string) error {
-	_, err := b.fleet.Host.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
-	return err
-}
 
 // siege burdens the server until its context ends, and says what came of it.
 type siege func(context.Context) (outcome string, _ error)
@@ -52,7 +46,7 @@ func (b *bench) hostilities() []hostility {
 
 // rowHostile times edits in one namespace while others burden the server, in one way after the other.
 func (b *bench) rowHostile(ctx context.Context) error {
-	if err := b.createNamespace(ctx, hostileNamespace); err != nil {
+	if err := createNamespace(ctx, b.fleet.Host, hostileNamespace); err != nil {
 		return err
 	}
 	if _, err := b.deliver(ctx, makeBatch("victim", "victim", 1, 1, b.realMembers()), b.createBundles); err != nil {
@@ -122,7 +116,8 @@ func (b *bench) sending(input hostile.Input) siege {
 
 func (b *bench) editVictim(ctx context.Context, into *times) error {
 	b.batches++
-	took, err := b.deliver(ctx, makeBatch(fmt.Sprint("edit", b.batches), "victim", 1, 1, b.realMembers()), b.changeBundles)
+	edit := makeBatch(fmt.Sprint("edit", b.batches), "victim", 1, 1, b.realMembers())
+	took, err := b.deliver(ctx, edit, b.changeBundles)
 	if err != nil {
 		return err
 	}

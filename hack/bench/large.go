@@ -35,7 +35,8 @@ func (b *bench) rowLarge(ctx context.Context) error {
 	}
 	var same target
 	for _, member := range pool.Members[:min(b.members, 3)] {
-		same.placement.Clusters, same.copies = append(same.placement.Clusters, member.Name), same.copies+1
+		same.placement.Clusters = append(same.placement.Clusters, member.Name)
+		same.copies = same.copies + 1
 	}
 	var before, during [2]times
 	sample := func(ctx context.Context, into *[2]times) error {
@@ -44,7 +45,8 @@ func (b *bench) rowLarge(ctx context.Context) error {
 		}
 		return b.single(ctx, &into[1], same, b.createBundles)
 	}
-	if err = sample(ctx, &[2]times{}); err == nil {
+	err = sample(ctx, &[2]times{})
+	if err == nil {
 		err = b.quiet(ctx)
 	}
 	for i := 0; i < b.samples && err == nil; i++ {
@@ -56,7 +58,8 @@ func (b *bench) rowLarge(ctx context.Context) error {
 
 	var delivered, untilApplied time.Duration
 	c, err := b.measure(ctx, func() error {
-		expected, began := b.arrivals.expect(largeName, len(large.Spec.Resources)*b.members), time.Now()
+		expected := b.arrivals.expect(largeName, len(large.Spec.Resources)*b.members)
+		began := time.Now()
 		group, groupCtx := errgroup.WithContext(ctx)
 		group.Go(func() error {
 			_, err := b.api.ClusterBundles().Create(groupCtx, large, metav1.CreateOptions{})
@@ -83,11 +86,12 @@ func (b *bench) rowLarge(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.report.ratio(fmt.Sprintf("small Bundles beside %.1f MB to %d members, against before", float64(size)/1e6, b.members), during[0], before[0], 2)
+	work := fmt.Sprintf("small Bundles beside %.1f MB to %d members, against before", float64(size)/1e6, b.members)
+	b.report.ratio(work, during[0], before[0], 2)
 	b.report.ratio("the same, to members that get the large Bundle", during[1], before[1], 2)
 	b.report.note("samples of each meanwhile", fmt.Sprint(len(during[0])))
-	b.report.note(fmt.Sprintf("its %d objects are in all members", len(large.Spec.Resources)), times{delivered}.String())
-	b.report.note("until it says Applied", times{untilApplied}.String())
+	b.report.took(fmt.Sprintf("its %d objects are in all members", len(large.Spec.Resources)), delivered)
+	b.report.took("until it says Applied", untilApplied)
 	b.report.cost("large", c)
 	return b.removeLarge(ctx)
 }
@@ -115,7 +119,8 @@ func (o options) largeBundle() (large *v1alpha1.ClusterBundle, size int, err err
 		if err != nil {
 			return nil, 0, err
 		}
-		large.Spec.Resources, size = append(large.Spec.Resources, runtime.RawExtension{Raw: raw}), size+len(raw)
+		large.Spec.Resources = append(large.Spec.Resources, runtime.RawExtension{Raw: raw})
+		size = size + len(raw)
 	}
 	return large, size, nil
 }
@@ -123,10 +128,15 @@ func (o options) largeBundle() (large *v1alpha1.ClusterBundle, size int, err err
 func (b *bench) awaitLarge(ctx context.Context) error {
 	return until(ctx, 500*time.Millisecond, func() (string, error) {
 		large, err := b.api.ClusterBundles().Get(ctx, largeName, metav1.GetOptions{})
-		if err != nil || large.Status.ObservedGeneration == large.Generation && meta.IsStatusConditionTrue(large.Status.Conditions, v1alpha1.ConditionApplied) {
+		if err != nil {
 			return "", err
 		}
-		return fmt.Sprint("the large Bundle says ", meta.FindStatusCondition(large.Status.Conditions, v1alpha1.ConditionReady)), nil
+		current := large.Status.ObservedGeneration == large.Generation
+		if current && meta.IsStatusConditionTrue(large.Status.Conditions, v1alpha1.ConditionApplied) {
+			return "", nil
+		}
+		why := meta.FindStatusCondition(large.Status.Conditions, v1alpha1.ConditionReady)
+		return fmt.Sprint("the large Bundle says ", why), nil
 	})
 }
 

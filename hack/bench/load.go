@@ -51,7 +51,9 @@ func (b *bench) realMembers(others ...string) target {
 
 // inPool is the target of count members of a pool, for the hub to pick.
 func inPool(name string, count int) target {
-	selector := v1alpha1.MemberSelector{ClusterSelector: &metav1.LabelSelector{MatchLabels: map[string]string{poolLabel: name}}}
+	selector := v1alpha1.MemberSelector{
+		ClusterSelector: &metav1.LabelSelector{MatchLabels: map[string]string{poolLabel: name}},
+	}
 	return target{v1alpha1.Placement{MemberSelector: selector, Count: new(int32(count))}, count}
 }
 
@@ -66,11 +68,13 @@ func makeBatch(name, prefix string, objects, perBundle int, to target) *batch {
 	load := &batch{name: name, copies: to.copies}
 	var seed [32]byte
 	copy(seed[:], name)
-	random, value := rand.NewChaCha8(seed), make([]byte, 768)
+	random := rand.NewChaCha8(seed)
+	value := make([]byte, 768)
 	for i := range objects {
 		_, _ = random.Read(value) // It never fails.
 		object := configMap{name: fmt.Sprintf("%s-%d", prefix, i)}
-		object.body = fmt.Appendf(nil, `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":%q,"labels":{%q:%q}},"data":{"value":%q}}`,
+		object.body = fmt.Appendf(nil,
+			`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":%q,"labels":{%q:%q}},"data":{"value":%q}}`,
 			object.name, batchLabel, name, base64.StdEncoding.EncodeToString(value))
 		load.configMaps = append(load.configMaps, object)
 		if i%perBundle == 0 {
@@ -100,8 +104,10 @@ func (b *bench) applyDirectly(ctx context.Context, load *batch) error {
 		var group errgroup.Group
 		for _, member := range b.direct {
 			group.Go(func() error {
-				return member.CoreV1().RESTClient().Patch(types.ApplyYAMLPatchType).Namespace(namespace).Resource("configmaps").Name(load.configMaps[i].name).
-					Param("fieldManager", "bench").Param("force", "true").Body(load.configMaps[i].body).Do(ctx).Error()
+				return member.CoreV1().RESTClient().Patch(types.ApplyYAMLPatchType).
+					Namespace(namespace).Resource("configmaps").Name(load.configMaps[i].name).
+					Param("fieldManager", "bench").Param("force", "true").
+					Body(load.configMaps[i].body).Do(ctx).Error()
 			})
 		}
 		return group.Wait()
@@ -119,9 +125,14 @@ func (b *bench) createBundles(ctx context.Context, load *batch) error {
 func (b *bench) changeBundles(ctx context.Context, load *batch) error {
 	return b.each(ctx, len(load.bundles), func(ctx context.Context, i int) error {
 		bundle := load.bundles[i]
-		patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"labels": bundle.Labels}, "spec": bundle.Spec.Content})
+		patch, err := json.Marshal(map[string]any{
+			"metadata": map[string]any{"labels": bundle.Labels},
+			"spec":     bundle.Spec.Content,
+		})
 		if err == nil {
-			_, err = b.api.Bundles(namespace).Patch(ctx, bundle.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+			_, err = b.api.Bundles(namespace).Patch(
+				ctx, bundle.Name, types.MergePatchType, patch, metav1.PatchOptions{},
+			)
 		}
 		return err
 	})
@@ -129,7 +140,8 @@ func (b *bench) changeBundles(ctx context.Context, load *batch) error {
 
 // deliver returns the time from the first request until the members have been seen to hold the whole batch.
 func (b *bench) deliver(ctx context.Context, load *batch, send sender) (time.Duration, error) {
-	expected, began := b.arrivals.expect(load.name, load.deliveries()), time.Now()
+	expected := b.arrivals.expect(load.name, load.deliveries())
+	began := time.Now()
 	if err := send(ctx, load); err != nil {
 		return 0, err
 	}
@@ -140,7 +152,8 @@ func (b *bench) deliver(ctx context.Context, load *batch, send sender) (time.Dur
 // awaitReady returns once all Bundles of the batch say Ready. It is called only after their delivery, which a
 // watch through the host would slow.
 func (b *bench) awaitReady(ctx context.Context, load *batch) error {
-	bundles, waiting := b.api.Bundles(namespace), sets.New[string]()
+	bundles := b.api.Bundles(namespace)
+	waiting := sets.New[string]()
 	for _, bundle := range load.bundles {
 		waiting.Insert(bundle.Name)
 	}
@@ -159,14 +172,16 @@ func (b *bench) awaitReady(ctx context.Context, load *batch) error {
 	if waiting.Len() == 0 {
 		return nil
 	}
-	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: bundles.Watch})
+	source := &cache.ListWatch{WatchFuncWithContext: bundles.Watch}
+	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, source)
 	if err != nil {
 		return err
 	}
 	defer watcher.Stop()
 	for event := range watcher.ResultChan() {
 		if bundle, ok := event.Object.(*v1alpha1.Bundle); ok {
-			if note(bundle); waiting.Len() == 0 {
+			note(bundle)
+			if waiting.Len() == 0 {
 				return nil
 			}
 		}
@@ -175,7 +190,8 @@ func (b *bench) awaitReady(ctx context.Context, load *batch) error {
 }
 
 func ready(generation int64, status *v1alpha1.BundleStatus) bool {
-	return status.ObservedGeneration == generation && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady)
+	current := status.ObservedGeneration == generation
+	return current && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady)
 }
 
 // clear deletes all Bundles and whatever the floor applied, so that each measurement starts from nothing.
@@ -203,6 +219,7 @@ func (b *bench) clear(ctx context.Context) error {
 		return err
 	}
 	return b.each(ctx, len(b.direct), func(ctx context.Context, i int) error {
-		return b.direct[i].CoreV1().ConfigMaps(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: batchLabel})
+		configMaps := b.direct[i].CoreV1().ConfigMaps(namespace)
+		return configMaps.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: batchLabel})
 	})
 }

@@ -23,7 +23,11 @@ import (
 type options struct {
 	only, profile, serverArgs, manifests string
 	chart, chartValues                   string
-	timeout, rest                        time.Duration
+	// against is the commit to compare with, in that many rounds.
+	against         string
+	rounds          int
+	scale, requests bool
+	timeout, rest   time.Duration
 	// hostile chooses the parts of the row hostile by their names.
 	hostile regexp.Regexp
 
@@ -47,7 +51,7 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, args []string) (err error) {
+func run(ctx context.Context, args []string) error {
 	scale := len(args) > 0 && args[0] == "scale"
 	if scale {
 		args = args[1:]
@@ -56,17 +60,28 @@ func run(ctx context.Context, args []string) (err error) {
 	if err != nil {
 		return err
 	}
+	fmt.Printf("%s/%s, %d cores, %s, flags %q\n",
+		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), strings.Join(args, " "))
+	if o.against != "" {
+		return compare(ctx, o, rows)
+	}
+	_, err = runRows(ctx, o, fleet.Release{}, rows)
+	return err
+}
+
+// runRows runs rows in a new fleet with that release, and prints their report.
+func runRows(ctx context.Context, o options, release fleet.Release, rows []row) (_ *report, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, o.timeout, fmt.Errorf("-timeout of %s is over", o.timeout))
 	defer cancel()
 
-	shape := fleet.Options{Fsync: true, ServerArgs: strings.Fields(o.serverArgs)}
-	if scale {
+	shape := fleet.Options{Fsync: true, Release: release, ServerArgs: strings.Fields(o.serverArgs)}
+	if o.scale {
 		shape.Members = []fleet.Member{}
 	}
 	progress("starting the fleet")
 	f, err := fleet.Start(ctx, shape)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
 	// A broken watch ends the run at once, with its error.
@@ -74,20 +89,19 @@ func run(ctx context.Context, args []string) (err error) {
 	defer fail(nil)
 	b, err := newBench(ctx, o, f, fail)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer func() { err = errors.Join(err, b.close()) }()
 
 	for _, r := range rows {
-		b.row = r.name
+		b.report.row = r.name
 		progress("%s", r.name)
-		if err = r.run(b, ctx); err != nil {
-			err = fmt.Errorf("%s: %w", r.name, err)
-			break
+		if err := r.run(b, ctx); err != nil {
+			return nil, errors.Join(fmt.Errorf("%s: %w", r.name, err), b.report.print(os.Stdout))
 		}
 	}
-	fmt.Printf("\n%s/%s, %d cores, %s, flags %q\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), strings.Join(args, " "))
-	return errors.Join(err, b.report.print(os.Stdout))
+	// A copy lets go of the fleet's clients and all that they have seen.
+	return new(b.report), b.report.print(os.Stdout)
 }
 
 func parseFlags(args []string, scale bool) (o options, rows []row, err error) {
@@ -97,25 +111,33 @@ func parseFlags(args []string, scale bool) (o options, rows []row, err error) {
 		flags.IntVar(value, name, standard, usage)
 		sizes[name] = value
 	}
+	o.scale = scale
 	var setUp []row
+	size(&o.rounds, "rounds", 1, "with -against, how often to run both")
 	size(&o.clients, "clients", 16, "concurrent clients")
 	if scale {
-		setUp, rows = scaleRows[:2:2], scaleRows[2:]
+		setUp = scaleRows[:2:2]
+		rows = scaleRows[2:]
 		size(&o.members, "members", 1000, "simulated members")
 		size(&o.bundles, "bundles", 1000, "Bundles of one ConfigMap")
 		size(&o.count, "count", 100, "members that each Bundle is placed on")
 		size(&o.samples, "samples", 20, "further placements to time")
 		size(&o.repeats, "repeats", 3, "times to open the web page")
 	} else {
-		setUp, rows = speedRows[:1:1], speedRows[1:]
+		setUp = speedRows[:1:1]
+		rows = speedRows[1:]
 		size(&o.objects, "objects", 1000, "ConfigMaps in a burst")
 		size(&o.perBundle, "per-bundle", 100, "ConfigMaps in each Bundle of the row packed")
 		size(&o.repeats, "repeats", 3, "bursts to take the median of")
 		size(&o.samples, "samples", 50, "single changes to take the median of")
 		size(&o.members, "members", 100, "simulated members that get the large Bundle")
-		flags.StringVar(&o.manifests, "manifests", "", "a `folder` of manifests for the large Bundle, in place of generated ones")
+		flags.StringVar(
+			&o.manifests, "manifests", "", "a `folder` of manifests for the large Bundle, in place of generated ones",
+		)
 		flags.TextVar(&o.hostile, "hostile", regexp.MustCompile(""), "a `pattern` for the parts of that row to run")
-		flags.StringVar(&o.chart, "chart", "", "the `archive` of a chart for the row chart, in place of a generated one")
+		flags.StringVar(
+			&o.chart, "chart", "", "the `archive` of a chart for the row chart, in place of a generated one",
+		)
 		flags.StringVar(&o.chartValues, "chart-values", "{}", "its values, in `JSON`. They should turn its hooks off")
 	}
 	var names []string
@@ -123,10 +145,14 @@ func parseFlags(args []string, scale bool) (o options, rows []row, err error) {
 		names = append(names, r.name)
 	}
 	flags.StringVar(&o.only, "only", strings.Join(names, ","), "the `rows` to run")
-	flags.StringVar(&o.profile, "profile", "", "a `folder` for CPU and heap profiles of the server, which slow it a little")
-	flags.StringVar(&o.serverArgs, "server-args", "", "further `flags` for the server")
+	flags.StringVar(
+		&o.profile, "profile", "", "a `folder` for CPU and heap profiles of the server, which slow it a little",
+	)
+	flags.StringVar(&o.serverArgs, "server-args", "", "further `flags` for the checkout's server")
+	flags.StringVar(&o.against, "against", "", "the `commit` of an earlier release to run in turn with the checkout")
+	flags.BoolVar(&o.requests, "requests", false, "print what the host and the members are asked in each measurement")
 	flags.DurationVar(&o.rest, "rest", time.Minute, "how long to observe the server at rest")
-	flags.DurationVar(&o.timeout, "timeout", 45*time.Minute, "when to give up")
+	flags.DurationVar(&o.timeout, "timeout", 45*time.Minute, "when to give up on one fleet")
 	if err := flags.Parse(args); err != nil {
 		return o, nil, err
 	}
@@ -154,7 +180,8 @@ func parseFlags(args []string, scale bool) (o options, rows []row, err error) {
 			return o, nil, fmt.Errorf("-only: %q is none of %s", name, strings.Join(names, ", "))
 		}
 	}
-	return o, append(setUp, slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !slices.Contains(only, r.name) })...), nil
+	unwanted := func(r row) bool { return !slices.Contains(only, r.name) }
+	return o, append(setUp, slices.DeleteFunc(slices.Clone(rows), unwanted)...), nil
 }
 
 func progress(format string, args ...any) {

@@ -31,7 +31,11 @@ func (c cpu) since(before cpu) cpu {
 }
 
 func (b *bench) cpu() cpu {
-	c := cpu{server: cpuSeconds(b.fleet.Server.PID()), host: cpuSeconds(b.fleet.Host.PIDs()...), bench: cpuSeconds(os.Getpid())}
+	c := cpu{
+		server: cpuSeconds(b.fleet.Server.PID()),
+		host:   cpuSeconds(b.fleet.Host.PIDs()...),
+		bench:  cpuSeconds(os.Getpid()),
+	}
 	for _, member := range b.fleet.Members {
 		c.members += cpuSeconds(member.PIDs()...)
 	}
@@ -87,6 +91,10 @@ func (b *bench) quiet(ctx context.Context) error {
 
 // measure returns what work and its aftermath cost, starting from a quiet fleet.
 func (b *bench) measure(ctx context.Context, work func() error) (cost, error) {
+	finishCounting, err := b.startCounting(ctx)
+	if err != nil {
+		return cost{}, err
+	}
 	if err := b.quiet(ctx); err != nil {
 		return cost{}, err
 	}
@@ -94,7 +102,11 @@ func (b *bench) measure(ctx context.Context, work func() error) (cost, error) {
 	if err != nil {
 		return cost{}, err
 	}
-	return b.costSince(ctx, requests, b.cpu(), work)
+	c, err := b.costSince(ctx, requests, b.cpu(), work)
+	if err != nil {
+		return cost{}, err
+	}
+	return c, finishCounting()
 }
 
 func (b *bench) costSince(ctx context.Context, before fleet.Metrics, used cpu, work func() error) (cost, error) {
@@ -111,8 +123,10 @@ func (b *bench) costSince(ctx context.Context, before fleet.Metrics, used cpu, w
 	after, err := b.fleet.Server.Metrics(ctx)
 	hub := func(m fleet.Metrics) float64 { return m.Sum("apiserver_request_total", fleet.APIGroupLabel) }
 	const members = "flotilla_member_requests_total"
-	c.hubWrites, c.memberWrites = after.HubWrites()-before.HubWrites(), after.MemberWrites()-before.MemberWrites()
-	c.hubReads, c.memberOthers = hub(after)-hub(before)-c.hubWrites, after.Sum(members)-before.Sum(members)-c.memberWrites
+	c.hubWrites = after.HubWrites() - before.HubWrites()
+	c.memberWrites = after.MemberWrites() - before.MemberWrites()
+	c.hubReads = hub(after) - hub(before) - c.hubWrites
+	c.memberOthers = after.Sum(members) - before.Sum(members) - c.memberWrites
 	return c, err
 }
 
@@ -128,7 +142,8 @@ func (b *bench) startProfile(ctx context.Context) (finish func() error) {
 			return fmt.Errorf("profiling: %w", err)
 		}
 		b.profiles++
-		return os.WriteFile(filepath.Join(b.profile, fmt.Sprintf("%s.%s.%04d.pprof", b.row, kind, b.profiles)), data, 0o600)
+		name := fmt.Sprintf("%s.%s.%04d.pprof", b.report.row, kind, b.profiles)
+		return os.WriteFile(filepath.Join(b.profile, name), data, 0o600)
 	}
 	running, stop := context.WithCancel(ctx)
 	done := make(chan error)

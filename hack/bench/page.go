@@ -34,18 +34,27 @@ func (b *bench) scalePage(ctx context.Context) error {
 			return err
 		}
 		err = errors.Join(window.Do(chromedp.Navigate(address)), window.Await("footer .pager", "Bundles"))
-		if first = append(first, time.Since(began)); err == nil {
+		first = append(first, time.Since(began))
+		if err == nil {
 			err = b.changesShown(ctx, window, &changes)
 		}
 		if b.profile != "" {
 			err = errors.Join(err, window.Screenshot(filepath.Join(b.profile, "page.png")))
 		}
-		if stop(); err != nil {
+		stop()
+		if err != nil {
 			return err
 		}
 	}
-	b.report.limit("the page's first screen, from starting flotilla ui; the slowest", first.percentile(100).Seconds(), 2, "%.2f s")
-	b.report.limit("a change on it, from the answer to its write; the slowest", changes.percentile(100).Seconds(), 1, "%.2f s")
+	b.report.limit(
+		"the page's first screen, from starting flotilla ui; the slowest",
+		first.percentile(100).Seconds(),
+		2,
+		"%.2f s",
+	)
+	b.report.limit(
+		"a change on it, from the answer to its write; the slowest", changes.percentile(100).Seconds(), 1, "%.2f s",
+	)
 	b.report.note("medians", fmt.Sprint(first, " and ", changes))
 	return nil
 }
@@ -56,9 +65,15 @@ func (b *bench) changesShown(ctx context.Context, window *browser.Browser, took 
 	if err != nil {
 		return err
 	}
+	steps := []struct{ patch, shown string }{
+		{`{"spec":{"suspend":true}}`, "Suspended"},
+		{`{"spec":{"suspend":null}}`, "Ready"},
+	}
 	for _, bundle := range bundles.Items {
-		for _, step := range []struct{ patch, shown string }{{`{"spec":{"suspend":true}}`, "Suspended"}, {`{"spec":{"suspend":null}}`, "Ready"}} {
-			if _, err := b.api.Bundles(bundle.Namespace).Patch(ctx, bundle.Name, types.MergePatchType, []byte(step.patch), metav1.PatchOptions{}); err != nil {
+		client := b.api.Bundles(bundle.Namespace)
+		for _, step := range steps {
+			_, err := client.Patch(ctx, bundle.Name, types.MergePatchType, []byte(step.patch), metav1.PatchOptions{})
+			if err != nil {
 				return err
 			}
 			began := time.Now()

@@ -25,7 +25,7 @@ func (b *bench) useSlowRepository(ctx context.Context) (siege, error) {
 	var namespaces []string
 	for i := range slowNamespaces {
 		namespaces = append(namespaces, fmt.Sprint("slow-", i))
-		if err := b.createNamespace(ctx, namespaces[i]); err != nil {
+		if err := createNamespace(ctx, b.fleet.Host, namespaces[i]); err != nil {
 			return nil, err
 		}
 	}

@@ -19,7 +19,7 @@ func (b *bench) rowRest(ctx context.Context) error {
 		return err
 	}
 	b.report.limit("member writes after a restart", c.memberWrites, 0, "%.0f")
-	b.report.note("resynchronised in", times{took}.String())
+	b.report.took("resynchronised in", took)
 	return nil
 }
 
@@ -34,12 +34,15 @@ func (b *bench) atRest(ctx context.Context) (cost, error) {
 
 // restart returns the time from starting a new server until it has checked that many Bundles, with that
 // many watches on members. As soon as the host serves its API, meanwhile is called.
-func (b *bench) restart(ctx context.Context, bundles, watches int, meanwhile func() error) (took time.Duration, c cost, err error) {
+func (b *bench) restart(
+	ctx context.Context, bundles, watches int, meanwhile func() error,
+) (took time.Duration, c cost, err error) {
 	server := b.fleet.Server
 	if err := server.Stop(); err != nil {
 		return 0, cost{}, err
 	}
-	used, began := b.cpu(), time.Now()
+	used := b.cpu()
+	began := time.Now()
 	used.server = 0
 	if err := server.Start(ctx); err != nil {
 		return 0, cost{}, err
@@ -55,7 +58,8 @@ func (b *bench) restart(ctx context.Context, bundles, watches int, meanwhile fun
 			if err != nil || earlier.Resynchronised(now, bundles, watches) {
 				return "", err
 			}
-			earlier, took = now, time.Since(began)
+			earlier = now
+			took = time.Since(began)
 			return "the server has not resynchronised", nil
 		})
 	})

@@ -28,7 +28,7 @@ var scaleRows = []row{
 func (b *bench) memoryTarget() float64 {
 	switch {
 	case b.count > 100:
-		return 3072
+		return 2560
 	case b.members > 1000:
 		return 1536
 	}
@@ -42,9 +42,11 @@ func (b *bench) scaleJoin(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		b.report.note(fmt.Sprintf("%d simulated members Ready, on %d connections", b.members, pool.Connections.Load()), times{time.Since(began)}.String())
-		if err = b.awaitMembers(ctx, v1alpha1.ConditionSearched); err == nil {
-			b.report.note("and searched", times{time.Since(began)}.String())
+		b.report.took(fmt.Sprintf("%d simulated members Ready", b.members), time.Since(began))
+		b.report.note("their connections", fmt.Sprint(pool.Connections.Load()))
+		err = b.awaitMembers(ctx, v1alpha1.ConditionSearched)
+		if err == nil {
+			b.report.took("and searched", time.Since(began))
 		}
 		return err
 	})
@@ -58,8 +60,9 @@ func (b *bench) scaleDeliver(ctx context.Context) error {
 	if err := b.burst(ctx, &s, load, b.createBundles, true); err != nil {
 		return err
 	}
-	b.report.limit(fmt.Sprintf("%d Bundles on %d members each", b.bundles, b.count), s.delivered[0].Seconds(), 120*max(1, float64(load.deliveries())/1e5), "%.1f s")
-	b.report.note("until all say Ready", s.ready.String())
+	work := fmt.Sprintf("%d Bundles on %d members each", b.bundles, b.count)
+	b.report.limit(work, s.delivered[0].Seconds(), 120*max(1, float64(load.deliveries())/1e5), "%.1f s")
+	b.report.took("until all say Ready", s.ready...)
 	b.report.note("peak memory of this process", figure("%.0f MiB", peakMiB(os.Getpid())))
 	b.report.limit("server's peak memory", s.cost().peak, b.memoryTarget(), "%.0f MiB")
 	b.report.cost("deliver", s.cost())
@@ -87,7 +90,7 @@ func (b *bench) scaleOne(ctx context.Context) error {
 func (b *bench) scaleRest(ctx context.Context) error {
 	c, err := b.atRest(ctx)
 	if err == nil {
-		b.report.limit("server's CPU at rest", c.cpu.server/b.rest.Seconds(), 0.1, "%.3f cores")
+		b.report.limit("server's CPU at rest", c.cpu.server/b.rest.Seconds(), 0.08, "%.3f cores")
 		b.report.limit("server's peak memory by then", c.peak, b.memoryTarget(), "%.0f MiB")
 	}
 	return err
@@ -101,13 +104,16 @@ func (b *bench) scaleRestart(ctx context.Context) error {
 	used := b.arrivals.members()
 	to := target{copies: b.count}
 	to.placement.Clusters = used[:b.count]
-	took, c, err := b.restart(ctx, b.bundles+1, len(used), func() error { return b.single(ctx, &meanwhile, to, b.createBundles) })
+	took, c, err := b.restart(ctx, b.bundles+1, len(used), func() error {
+		return b.single(ctx, &meanwhile, to, b.createBundles)
+	})
 	if err != nil {
 		return err
 	}
 	b.report.limit("resynchronised after a restart", took.Seconds(), 60, "%.1f s")
 	b.report.limit("a new Bundle, created once the API is back", meanwhile[0].Seconds(), 2, "%.2f s")
-	b.report.limit("member writes after a restart, that Bundle's aside", float64(pool.Writes.Load()-before-int64(b.count)), 0, "%.0f")
+	writes := pool.Writes.Load() - before - int64(b.count)
+	b.report.limit("member writes after a restart, that Bundle's aside", float64(writes), 0, "%.0f")
 	b.report.limit("server's peak memory after a restart", c.peak, b.memoryTarget(), "%.0f MiB")
 	return nil
 }
@@ -121,7 +127,7 @@ func (b *bench) scaleSearch(ctx context.Context) error {
 	}
 	c, err := b.costSince(ctx, before, b.cpu(), func() error { return b.awaitSearches(ctx) })
 	if err == nil {
-		b.report.note("all members searched, after a further", times{time.Since(began)}.String())
+		b.report.took("all members searched, after a further", time.Since(began))
 		b.report.limit("server's peak memory by then", c.peak, b.memoryTarget(), "%.0f MiB")
 		b.report.cost("search", c)
 	}

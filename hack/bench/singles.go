@@ -27,7 +27,8 @@ func (b *bench) singlesAgainstFloor(ctx context.Context, work string, sample fun
 	var floor, flotilla times
 	c, err := b.measure(ctx, func() (err error) {
 		for i := 0; i < b.samples && err == nil; i++ {
-			if err = b.single(ctx, &floor, b.realMembers(), b.applyDirectly); err == nil {
+			err = b.single(ctx, &floor, b.realMembers(), b.applyDirectly)
+			if err == nil {
 				err = sample(i, &flotilla)
 			}
 		}
@@ -37,7 +38,7 @@ func (b *bench) singlesAgainstFloor(ctx context.Context, work string, sample fun
 		return err
 	}
 	b.report.ratio(work+", against the floor's one change", flotilla, floor, 3)
-	b.report.cost(fmt.Sprintf("%s: %d of each", b.row, b.samples), c)
+	b.report.cost(fmt.Sprintf("%s: %d of each", b.report.row, b.samples), c)
 	return b.clear(ctx)
 }
 
@@ -60,7 +61,8 @@ func (b *bench) rowDrift(ctx context.Context) error {
 	return b.singlesAgainstFloor(ctx, "drift until repaired", func(i int, into *times) error {
 		one := &batch{name: load.name, configMaps: load.configMaps[i : i+1], copies: 1}
 		took, err := b.deliver(ctx, one, func(ctx context.Context, one *batch) error {
-			_, err := b.direct[i%len(b.direct)].CoreV1().ConfigMaps(namespace).Patch(ctx, one.configMaps[0].name, types.MergePatchType, edit, metav1.PatchOptions{})
+			configMaps := b.direct[i%len(b.direct)].CoreV1().ConfigMaps(namespace)
+			_, err := configMaps.Patch(ctx, one.configMaps[0].name, types.MergePatchType, edit, metav1.PatchOptions{})
 			return err
 		})
 		if err != nil {

@@ -29,7 +29,10 @@ func (b *bench) leaveWatchesUnread(ctx context.Context) (siege, error) {
 	if err != nil {
 		return nil, err
 	}
-	large := &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: "large"}, Spec: hostile.Unplaced("large", watchedBytes)}
+	large := &v1alpha1.Bundle{
+		ObjectMeta: metav1.ObjectMeta{Name: "large"},
+		Spec:       hostile.Unplaced("large", watchedBytes),
+	}
 	bundles := b.api.Bundles(hostileNamespace)
 	if _, err := bundles.Create(ctx, large, metav1.CreateOptions{}); err != nil {
 		return nil, err
