@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
+	"github.com/flotilla-dev/flotilla/pkg/hub/compact"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -25,7 +26,14 @@ func publicScheme() *runtime.Scheme {
 	utilruntime.Must(s.SetVersionPriority(v1alpha1.SchemeGroupVersion))
 	core := schema.GroupVersion{Version: "v1"}
 	metav1.AddToGroupVersion(s, core)
-	s.AddUnversionedTypes(core, &metav1.Status{}, &metav1.APIVersions{}, &metav1.APIGroupList{}, &metav1.APIGroup{}, &metav1.APIResourceList{})
+	s.AddUnversionedTypes(
+		core,
+		&metav1.Status{},
+		&metav1.APIVersions{},
+		&metav1.APIGroupList{},
+		&metav1.APIGroup{},
+		&metav1.APIResourceList{},
+	)
 	return s
 }
 
@@ -48,5 +56,6 @@ func withInternalVersion(s *runtime.Scheme) *runtime.Scheme {
 // StorageCodec returns the codec of objects at rest: protobuf of v1alpha1.
 func StorageCodec() runtime.Codec {
 	s := protobuf.NewSerializer(scheme, scheme)
-	return newSharing(codecs.CodecForVersions(s, s, v1alpha1.SchemeGroupVersion, internalVersion))
+	decoder := compact.Serializer{Serializer: s}
+	return newSharing(codecs.CodecForVersions(s, decoder, v1alpha1.SchemeGroupVersion, internalVersion))
 }
