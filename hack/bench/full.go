@@ -79,10 +79,10 @@ func fill(ctx context.Context, data fleet.Data) error {
 			ObjectMeta: metav1.ObjectMeta{Namespace: fullNamespace, Name: fmt.Sprint("full-", i)},
 		}
 		bundle.Spec.Placement.Clusters = []string{"nowhere"}
-		bundle.Spec.Resources = []runtime.RawExtension{{Raw: fmt.Appendf(nil,
-			`{"apiVersion":"v1","data":{"value":%q},"kind":"ConfigMap","metadata":{"name":%q}}`, base64.StdEncoding.EncodeToString(
-				value,
-			), bundle.Name)}}
+		configMap := fmt.Appendf(nil,
+			`{"apiVersion":"v1","data":{"value":%q},"kind":"ConfigMap","metadata":{"name":%q}}`,
+			base64.StdEncoding.EncodeToString(value), bundle.Name)
+		bundle.Spec.Resources = []runtime.RawExtension{{Raw: configMap}}
 		if err := data.Store(ctx, bundle); err != nil {
 			return err
 		}

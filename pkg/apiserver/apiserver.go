@@ -54,17 +54,22 @@ type Config struct {
 func NewConfig() *Config {
 	c := genericapiserver.NewRecommendedConfig(codecs)
 	c.EffectiveVersion = compatibility.DefaultBuildEffectiveVersion()
-	c.MaxRequestBodyBytes, c.JSONPatchMaxCopyBytes = maxRequestBytes, maxCopyBytes
+	c.MaxRequestBodyBytes = maxRequestBytes
+	c.JSONPatchMaxCopyBytes = maxCopyBytes
 	// Without these, one open watch holds up a shutdown for a minute.
-	c.ShutdownWatchTerminationGracePeriod, c.ShutdownSendRetryAfter = time.Second, true
+	c.ShutdownWatchTerminationGracePeriod = time.Second
+	c.ShutdownSendRetryAfter = true
 
-	c.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString(tunnel.Subresource, "log"))
+	longSubresources := sets.NewString(tunnel.Subresource, "log")
+	c.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch"), longSubresources)
 
 	namer := endpointsopenapi.NewDefinitionNamer(publicScheme())
 	c.OpenAPIConfig = genericapiserver.DefaultOpenAPIConfig(definitions, namer)
 	c.OpenAPIV3Config = genericapiserver.DefaultOpenAPIV3Config(definitions, namer)
-	c.OpenAPIConfig.Info.Title, c.OpenAPIConfig.Info.Version = "Flotilla", version.String()
-	c.OpenAPIV3Config.Info.Title, c.OpenAPIV3Config.Info.Version = "Flotilla", version.String()
+	c.OpenAPIConfig.Info.Title = "Flotilla"
+	c.OpenAPIConfig.Info.Version = version.String()
+	c.OpenAPIV3Config.Info.Title = "Flotilla"
+	c.OpenAPIV3Config.Info.Version = version.String()
 	return &Config{Generic: c}
 }
 
@@ -80,17 +85,25 @@ type CompletedConfig struct {
 // Complete adds what no option may take away: admission, the shares of namespaces and compression at rest.
 func (c *Config) Complete() CompletedConfig {
 	g := c.Generic
-	guard := admission.NewGuard(g.Authorization.Authorizer, c.HostDiscovery, federation.NewForConfigOrDie(g.LoopbackClientConfig), c.Namespace)
+	loopback := federation.NewForConfigOrDie(g.LoopbackClientConfig)
+	guard := admission.NewGuard(g.Authorization.Authorizer, c.HostDiscovery, loopback, c.Namespace)
 	// These validate first, so that a ResourceQuota does not count what they refuse.
 	g.AdmissionControl = genericadmission.NewChainHandler(guard, admission.NewRoom(c.Store.Ledger), g.AdmissionControl)
-	gates, entrance := newGates(c.Store.Ledger), c.Entrance
+	gates := newGates(c.Store.Ledger)
+	entrance := c.Entrance
 	g.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
 		handler := genericapiserver.DefaultBuildHandlerChain(withTunnels(gates.guard(api), entrance), c)
 		return admission.WithLoopbackMark(cutOffUnread(handler, readTimeout), c.LoopbackClientConfig.BearerToken)
 	}
 	g.RESTOptionsGetter = storageOptions{flags: g.RESTOptionsGetter, store: c.Store}
 	g.RESTOptionsGetter = watches.Options{Inner: g.RESTOptionsGetter, Ledger: c.Store.Ledger, Clock: clock.RealClock{}}
-	return CompletedConfig{generic: g.Complete(), previewer: c.Previewer, inspector: c.Inspector, planner: c.Planner, guard: guard}
+	return CompletedConfig{
+		generic:   g.Complete(),
+		previewer: c.Previewer,
+		inspector: c.Inspector,
+		planner:   c.Planner,
+		guard:     guard,
+	}
 }
 
 // New returns a server that serves the API group.
@@ -120,7 +133,9 @@ func (c CompletedConfig) New() (*genericapiserver.GenericAPIServer, error) {
 		}
 		maps.Copy(resources, bundles)
 	}
-	group := genericapiserver.NewDefaultAPIGroupInfo(v1alpha1.GroupName, scheme, runtime.NewParameterCodec(scheme), codecs)
+	group := genericapiserver.NewDefaultAPIGroupInfo(
+		v1alpha1.GroupName, scheme, runtime.NewParameterCodec(scheme), codecs,
+	)
 	group.NegotiatedSerializer = screening{group.NegotiatedSerializer}
 	group.VersionedResourcesStorageMap[v1alpha1.SchemeGroupVersion.Version] = resources
 	if err := server.InstallAPIGroup(&group); err != nil {

@@ -68,14 +68,17 @@ func checkWeight(info *request.RequestInfo, weight, stored int64) error {
 	if weight <= max(manifest.MaxWeight, stored)+beyondContent {
 		return nil
 	}
-	kind, content := v1alpha1.KindBundle, "spec"
+	kind := v1alpha1.KindBundle
+	content := "spec"
 	if strings.HasPrefix(info.Resource, "cluster") {
 		kind = v1alpha1.KindClusterBundle
 	}
 	if info.Subresource == "restore" {
-		kind, content = kind+"Revision", "content"
+		kind += "Revision"
+		content = "content"
 	}
-	return apierrors.NewInvalid(schema.GroupKind{Group: v1alpha1.GroupName, Kind: kind}, info.Name, field.ErrorList{validation.TooHeavy(field.NewPath(content))})
+	problems := field.ErrorList{validation.TooHeavy(field.NewPath(content))}
+	return apierrors.NewInvalid(schema.GroupKind{Group: v1alpha1.GroupName, Kind: kind}, info.Name, problems)
 }
 
 // prepareBody does to a request's body what has to be done before the generic server decodes it.

@@ -33,21 +33,25 @@ var errTooManyEntries = apierrors.NewRequestEntityTooLargeError(fmt.Sprintf(
 // checkBulk refuses a body that would take seconds and hundreds of megabytes to refuse once it was decoded.
 // It goes by the body and not by its content type, since an apply may be either JSON or YAML.
 func checkBulk(body []byte) error {
-	var size bulk
 	if message, ok := bytes.CutPrefix(body, protobufMagic); ok {
-		if len(body) > smallRequest {
-			size.entries = protobufEntries(message, protobufDepth)
+		if len(body) > smallRequest && protobufEntries(message, protobufDepth) > maxEntries {
+			return errTooManyEntries
 		}
-	} else if json.Valid(body) {
-		size = jsonBulk(body)
-	} else if size.entries = yamlEntries(body); size.entries <= maxEntries {
+		return nil
+	}
+	if !json.Valid(body) {
+		if yamlEntries(body) > maxEntries {
+			return errTooManyEntries
+		}
 		return checkAliases(body)
 	}
+	size := jsonBulk(body)
 	switch {
 	case size.entries > maxEntries:
 		return errTooManyEntries
 	case size.operations > maxOperations:
-		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("a JSON patch may hold at most %d operations", maxOperations))
+		message := fmt.Sprintf("a JSON patch may hold at most %d operations", maxOperations)
+		return apierrors.NewRequestEntityTooLargeError(message)
 	}
 	return nil
 }
@@ -99,8 +103,10 @@ func checkAliases(text []byte) error {
 		} else {
 			entries += len(node.Content)
 		}
-		if size += len(node.Value); size > maxRequestBytes {
-			return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("with its aliases expanded, a request may hold at most %d bytes", maxRequestBytes))
+		size += len(node.Value)
+		if size > maxRequestBytes {
+			message := fmt.Sprintf("with its aliases expanded, a request may hold at most %d bytes", maxRequestBytes)
+			return apierrors.NewRequestEntityTooLargeError(message)
 		}
 		if entries > maxEntries {
 			return errTooManyEntries
@@ -116,7 +122,8 @@ func protobufEntries(message []byte, depth int) (entries int) {
 		if seen&(1<<number) != 0 {
 			entries++
 		}
-		if seen |= 1 << number; depth > 0 {
+		seen |= 1 << number
+		if depth > 0 {
 			entries += protobufEntries(value, depth-1)
 		}
 		if entries > maxEntries {
@@ -191,8 +198,10 @@ func jsonBulk(text []byte) (size bulk) {
 		fields int
 	)
 	for i := 0; i < len(text) && len(open) <= maxEntries; i++ {
-		start, c := i, text[i]
-		switch opens := c == '{' || c == '['; {
+		start := i
+		c := text[i]
+		opens := c == '{' || c == '['
+		switch {
 		case c <= ' ':
 			continue
 		case c == '"':
@@ -224,7 +233,8 @@ func jsonBulk(text []byte) (size bulk) {
 			if string(around.key) == "path" {
 				around.path = last
 			}
-			if around.commas++; around.list || around.commas > largestStruct {
+			around.commas++
+			if around.list || around.commas > largestStruct {
 				size.entries++
 			} else {
 				fields++

@@ -23,16 +23,20 @@ import (
 
 const (
 	// previewShare is how many previews of one namespace run at once. Each makes requests to members.
-	previewShare, previewTotal = 2, 8
-	previewPatience            = 5 * time.Second
+	previewShare    = 2
+	previewTotal    = 8
+	previewPatience = 5 * time.Second
 
 	// transferShare bounds the bytes of the bodies and objects that one namespace's requests carry.
-	transferShare, transferTotal = 32 << 20, 96 << 20
+	transferShare = 32 << 20
+	transferTotal = 96 << 20
 
 	// decodeShare bounds the weight of the manifests that they decode, each several times over. A request of over
 	// heavyWeight counts as minDecode at least. That is over half the share, so a namespace keeps only one core busy.
-	decodeShare, decodeTotal = manifest.MaxWeight, 3 * minDecode
-	heavyWeight, minDecode   = 1 << 20, manifest.MaxWeight * 9 / 16
+	decodeShare = manifest.MaxWeight
+	decodeTotal = 3 * minDecode
+	heavyWeight = 1 << 20
+	minDecode   = manifest.MaxWeight * 9 / 16
 
 	// patience is how long a request waits at a gate before its client is told to try again.
 	patience = 20 * time.Second
@@ -78,13 +82,20 @@ func (g *gates) guard(api http.Handler) http.Handler {
 			g.serveWatch(api, w, r)
 			return
 		}
-		p := &passage{gates: g, info: info, exempt: admission.FromLoopback(ctx) && info.Verb != "create" && info.Verb != "patch"}
-		p.Request = budget.Request{Context: ctx, Turns: g.turns, Leave: p.leave, MetadataOnly: wantsOnlyMetadata(r, info)}
+		exempt := admission.FromLoopback(ctx) && info.Verb != "create" && info.Verb != "patch"
+		p := &passage{gates: g, info: info, exempt: exempt}
+		p.Request = budget.Request{
+			Context:      ctx,
+			Turns:        g.turns,
+			Leave:        p.leave,
+			MetadataOnly: wantsOnlyMetadata(r, info),
+		}
 		defer p.leave()
 		var err error
 		if info.Subresource == "preview" {
 			// A preview keeps this place to its end, and gives up the others before its dry run.
-			if err = p.enter(g.previews, 1, previewPatience, "previews"); err == nil {
+			err = p.enter(g.previews, 1, previewPatience, "previews")
+			if err == nil {
 				defer p.entered[0]()
 				p.entered = nil
 			}
@@ -125,12 +136,7 @@ func (g *gates) serveWatch(api http.Handler, w http.ResponseWriter, r *http.Requ
 
 // pass waits for room to read the request and what it asks for, and then for room to decode them.
 func (p *passage) pass(r *http.Request) error {
-	var stored quota.Record
-	if key, kept := quota.KeyOf(p.info.Resource, p.info.Namespace, p.info.Name); kept && p.info.Name != "" {
-		stored = p.ledger.Get(key)
-	} else if scope, kept := quota.ScopeOf(p.info.Resource, p.info.Namespace); kept && p.info.Verb != "create" && !p.exempt {
-		stored.Decoded = p.ledger.Measure(scope)
-	}
+	stored := p.stored()
 	size := r.ContentLength
 	if size < 0 && r.Method != http.MethodGet {
 		size = maxRequestBytes
@@ -154,17 +160,34 @@ func (p *passage) pass(r *http.Request) error {
 	if err := checkWeight(p.info, weight, stored.Weight); err != nil {
 		return err
 	}
-	if weight += stored.Weight; weight > heavyWeight && r.Method != http.MethodDelete && !p.exempt {
+	weight += stored.Weight
+	if weight > heavyWeight && r.Method != http.MethodDelete && !p.exempt {
 		if err := p.enter(p.decodes, max(weight, minDecode), patience, "large writes"); err != nil {
 			return err
 		}
 		p.Turns = nil
 	}
-	if body, err = prepareBody(r, body); err != nil {
+	body, err = prepareBody(r, body)
+	if err != nil {
 		return err
 	}
-	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	r.ContentLength = int64(len(body))
 	return nil
+}
+
+// stored returns the size of what is stored under the name of the request, or in the collection that it reads.
+func (p *passage) stored() quota.Record {
+	key, kept := quota.KeyOf(p.info.Resource, p.info.Namespace, p.info.Name)
+	if kept && p.info.Name != "" {
+		return p.ledger.Get(key)
+	}
+	scope, kept := quota.ScopeOf(p.info.Resource, p.info.Namespace)
+	var collection quota.Record
+	if kept && p.info.Verb != "create" && !p.exempt {
+		collection.Decoded = p.ledger.Measure(scope)
+	}
+	return collection
 }
 
 func (p *passage) enter(gate *budget.Gate, weight int64, patience time.Duration, what string) error {
@@ -175,7 +198,8 @@ func (p *passage) enter(gate *budget.Gate, weight int64, patience time.Duration,
 	defer cancel()
 	leave, err := gate.Enter(ctx, p.info.Namespace, weight)
 	if err != nil {
-		return apierrors.NewTooManyRequests(fmt.Sprintf("too many %s are under way, in this namespace or in all; try again", what), 1)
+		message := fmt.Sprintf("too many %s are under way, in this namespace or in all; try again", what)
+		return apierrors.NewTooManyRequests(message, 1)
 	}
 	p.entered = append(p.entered, leave)
 	return nil

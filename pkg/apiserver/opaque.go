@@ -30,38 +30,50 @@ func isMerge(r *http.Request) bool {
 
 // opaquePaths lead to the data in a Bundle. A star stands for each item of a list.
 var opaquePaths = [][]string{
-	{"spec", "overrides", "*", "patch"}, {"spec", "charts", "*", "values"}, {"spec", "charts", "*", "memberValues", "*", "values"},
+	{"spec", "overrides", "*", "patch"},
+	{"spec", "charts", "*", "values"},
+	{"spec", "charts", "*", "memberValues", "*", "values"},
 }
 
 // wrapOpaque wraps all such data in a body. It leaves a body of another shape for the generic server to judge.
-func wrapOpaque(body []byte) (_ []byte, err error) {
+func wrapOpaque(body []byte) ([]byte, error) {
+	mentions := func(name string) bool { return bytes.Contains(body, []byte(`"`+name+`"`)) }
 	for _, path := range opaquePaths {
-		if err == nil && bytes.Contains(body, []byte(`"`+path[len(path)-1]+`"`)) && bytes.Contains(body, []byte(`"`+path[1]+`"`)) {
-			body, err = wrapAt(body, path)
+		if !mentions(path[1]) || !mentions(path[len(path)-1]) {
+			continue
 		}
+		wrapped, err := wrapAt(body, path)
+		if err != nil {
+			return nil, err
+		}
+		body = wrapped
 	}
-	return body, err
+	return body, nil
 }
 
-func wrapAt(value json.RawMessage, path []string) (_ json.RawMessage, err error) {
+func wrapAt(value json.RawMessage, path []string) (json.RawMessage, error) {
 	var (
 		fields map[string]json.RawMessage
 		items  []json.RawMessage
+		err    error
 	)
 	switch {
 	case len(path) == 0:
-		if _, unreadable := manifest.DecodeValue(value); unreadable == nil && string(value) != "null" {
+		_, unreadable := manifest.DecodeValue(value)
+		if unreadable == nil && string(value) != "null" {
 			return json.Marshal(wrapperPrefix + string(value))
 		}
 	case path[0] == "*" && json.Unmarshal(value, &items) == nil:
 		for i := range items {
-			if items[i], err = wrapAt(items[i], path[1:]); err != nil {
+			items[i], err = wrapAt(items[i], path[1:])
+			if err != nil {
 				return nil, err
 			}
 		}
 		return json.Marshal(items)
 	case json.Unmarshal(value, &fields) == nil && fields[path[0]] != nil:
-		if fields[path[0]], err = wrapAt(fields[path[0]], path[1:]); err != nil {
+		fields[path[0]], err = wrapAt(fields[path[0]], path[1:])
+		if err != nil {
 			return nil, err
 		}
 		return json.Marshal(fields)
@@ -108,7 +120,9 @@ func withUnwrapping(s *runtime.Scheme) *runtime.Scheme {
 func definitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	all := openapi.GetOpenAPIDefinitions(ref)
 	for model, name := range map[string]string{
-		v1alpha1.Override{}.OpenAPIModelName(): "patch", v1alpha1.Chart{}.OpenAPIModelName(): "values", v1alpha1.MemberValues{}.OpenAPIModelName(): "values",
+		v1alpha1.Override{}.OpenAPIModelName():     "patch",
+		v1alpha1.Chart{}.OpenAPIModelName():        "values",
+		v1alpha1.MemberValues{}.OpenAPIModelName(): "values",
 	} {
 		fields := all[model].Schema.Properties
 		data := fields[name]

@@ -15,18 +15,23 @@ import (
 
 // withQueries lets the options of subresources be read from a URL's query.
 func withQueries(s *runtime.Scheme) *runtime.Scheme {
-	utilruntime.Must(s.AddConversionFunc((*url.Values)(nil), (*v1alpha1.TreeOptions)(nil), func(in, out any, _ conversion.Scope) error {
+	tree := func(in, out any, _ conversion.Scope) error {
 		out.(*v1alpha1.TreeOptions).Member = in.(*url.Values).Get("member")
 		return nil
-	}))
-	utilruntime.Must(s.AddConversionFunc((*url.Values)(nil), (*v1alpha1.LogOptions)(nil), func(in, out any, _ conversion.Scope) error {
+	}
+	log := func(in, out any, _ conversion.Scope) error {
 		return readLogOptions(*in.(*url.Values), out.(*v1alpha1.LogOptions))
-	}))
+	}
+	utilruntime.Must(s.AddConversionFunc((*url.Values)(nil), (*v1alpha1.TreeOptions)(nil), tree))
+	utilruntime.Must(s.AddConversionFunc((*url.Values)(nil), (*v1alpha1.LogOptions)(nil), log))
 	return s
 }
 
 func readLogOptions(query url.Values, o *v1alpha1.LogOptions) error {
-	o.Member, o.Pod, o.PodNamespace, o.Container = query.Get("member"), query.Get("pod"), query.Get("podNamespace"), query.Get("container")
+	o.Member = query.Get("member")
+	o.Pod = query.Get("pod")
+	o.PodNamespace = query.Get("podNamespace")
+	o.Container = query.Get("container")
 	return errors.Join(
 		readParameter(query, "follow", &o.Follow, runtime.Convert_Slice_string_To_bool),
 		readParameter(query, "previous", &o.Previous, runtime.Convert_Slice_string_To_bool),
@@ -39,7 +44,9 @@ func readLogOptions(query url.Values, o *v1alpha1.LogOptions) error {
 }
 
 // readParameter takes one that is empty for one that is absent, as the generated clients send a time that is not set.
-func readParameter[Value any](query url.Values, name string, into *Value, convert func(*[]string, *Value, conversion.Scope) error) error {
+func readParameter[Value any](
+	query url.Values, name string, into *Value, convert func(*[]string, *Value, conversion.Scope) error,
+) error {
 	if values := query[name]; query.Get(name) != "" {
 		if err := convert(&values, into, nil); err != nil {
 			return fmt.Errorf("%s: %w", name, err)

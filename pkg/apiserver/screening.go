@@ -29,7 +29,9 @@ type screeningDecoder struct {
 	runtime.Decoder
 }
 
-func (d screeningDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+func (d screeningDecoder) Decode(
+	data []byte, defaults *schema.GroupVersionKind, into runtime.Object,
+) (runtime.Object, *schema.GroupVersionKind, error) {
 	if err := checkPatched(data); err != nil {
 		return nil, nil, err
 	}
@@ -57,13 +59,15 @@ func screenPatch(ctx context.Context, body []byte) error {
 	if len(body) <= smallRequest || info == nil || info.Subresource != "" {
 		return nil
 	}
-	kind := map[string]string{"bundles": v1alpha1.KindBundle, "clusterbundles": v1alpha1.KindClusterBundle}[info.Resource]
+	kinds := map[string]string{"bundles": v1alpha1.KindBundle, "clusterbundles": v1alpha1.KindClusterBundle}
+	kind := kinds[info.Resource]
 	if kind == "" || !json.Valid(body) {
 		return nil
 	}
 	for _, content := range contentsIn(gjson.ParseBytes(body)) {
 		if err := validation.Refusal(&content, field.NewPath("spec")); err != nil {
-			return apierrors.NewInvalid(schema.GroupKind{Group: v1alpha1.GroupName, Kind: kind}, info.Name, field.ErrorList{err})
+			groupKind := schema.GroupKind{Group: v1alpha1.GroupName, Kind: kind}
+			return apierrors.NewInvalid(groupKind, info.Name, field.ErrorList{err})
 		}
 	}
 	return nil
@@ -76,7 +80,8 @@ func contentsIn(patch gjson.Result) []v1alpha1.Content {
 			content.Resources = append(content.Resources, runtime.RawExtension{Raw: []byte(resource.Raw)})
 		}
 		for _, override := range overrides.Array() {
-			content.Overrides = append(content.Overrides, v1alpha1.Override{Patch: v1alpha1.Patch{Raw: []byte(override.Get("patch").Raw)}})
+			data := v1alpha1.Patch{Raw: []byte(override.Get("patch").Raw)}
+			content.Overrides = append(content.Overrides, v1alpha1.Override{Patch: data})
 		}
 		return content
 	}

@@ -34,9 +34,12 @@ func newSharing(codec runtime.Codec) *sharing {
 	return &sharing{Codec: codec, seed: maphash.MakeSeed(), recent: map[uint64][]byte{}}
 }
 
-func (s *sharing) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+func (s *sharing) Decode(
+	data []byte, defaults *schema.GroupVersionKind, into runtime.Object,
+) (runtime.Object, *schema.GroupVersionKind, error) {
 	object, kind, err := s.Codec.Decode(data, defaults, into)
-	if content, _ := contentOf(object); content != nil && err == nil {
+	content, _ := contentOf(object)
+	if content != nil && err == nil {
 		for i := range content.Resources {
 			if raw := &content.Resources[i].Raw; len(*raw) >= sharedFrom {
 				*raw = s.share(*raw)
@@ -62,8 +65,11 @@ func (s *sharing) share(raw []byte) []byte {
 	if known := s.older[key]; bytes.Equal(known, raw) {
 		raw = known
 	}
-	if s.size += len(raw); s.size > sharedBytes {
-		s.older, s.recent, s.size = s.recent, map[uint64][]byte{}, len(raw)
+	s.size += len(raw)
+	if s.size > sharedBytes {
+		s.older = s.recent
+		s.recent = map[uint64][]byte{}
+		s.size = len(raw)
 	}
 	s.recent[key] = slices.Clip(raw)
 	return s.recent[key]

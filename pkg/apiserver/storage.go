@@ -25,10 +25,15 @@ type storageOptions struct {
 	store *store.Store
 }
 
-func (s storageOptions) GetRESTOptions(resource schema.GroupResource, example runtime.Object) (generic.RESTOptions, error) {
-	options, err := registry.Wrapping{Options: s.flags, Wrap: func(inner storage.Interface) storage.Interface {
-		return paging{Interface: keepingDamaged{bookmarking{inner}, resource}, resource: resource.Resource, ledger: s.store.Ledger}
-	}}.GetRESTOptions(resource, example)
+func (s storageOptions) GetRESTOptions(
+	resource schema.GroupResource, example runtime.Object,
+) (generic.RESTOptions, error) {
+	wrap := func(inner storage.Interface) storage.Interface {
+		inner = bookmarking{inner}
+		inner = keepingDamaged{inner, resource}
+		return paging{Interface: inner, resource: resource.Resource, ledger: s.store.Ledger}
+	}
+	options, err := registry.Wrapping{Options: s.flags, Wrap: wrap}.GetRESTOptions(resource, example)
 	// With no example, the generic server only asks how a resource is stored.
 	if err != nil || example == nil {
 		return options, err
@@ -43,6 +48,9 @@ func (s storageOptions) GetRESTOptions(resource schema.GroupResource, example ru
 	return options, nil
 }
 
+var errDamaged = errors.New(
+	"it is damaged; delete it without --cascade, which removes nothing from any member, and create it again")
+
 // keepingDamaged refuses to write over a damaged value. What was written would derive from its placeholder.
 type keepingDamaged struct {
 	storage.Interface
@@ -55,8 +63,7 @@ func (k keepingDamaged) GuaranteedUpdate(ctx context.Context, key string, out ru
 	return k.Interface.GuaranteedUpdate(ctx, key, out, ignoreNotFound, preconditions,
 		func(old runtime.Object, response storage.ResponseMeta) (runtime.Object, *uint64, error) {
 			if object := old.(metav1.Object); damage.Is(object) {
-				return nil, nil, apierrors.NewForbidden(k.resource, object.GetName(),
-					errors.New("it is damaged; delete it without --cascade, which removes nothing from any member, and create it again"))
+				return nil, nil, apierrors.NewForbidden(k.resource, object.GetName(), errDamaged)
 			}
 			return update(old, response)
 		}, cached)

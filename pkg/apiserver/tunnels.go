@@ -15,12 +15,16 @@ type Entrance interface {
 	Open(w http.ResponseWriter, r *http.Request, member string) error
 }
 
-// withTunnels passes on the requests for tunnels once they have been authorized. A tunnel is no object, so it is neither stored nor in discovery.
+// withTunnels passes on the requests for tunnels once they have been authorized. A
+// tunnel is no object, so it is neither stored nor in discovery.
 func withTunnels(api http.Handler, entrance Entrance) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if info, _ := request.RequestInfoFrom(r.Context()); info == nil || info.Resource != tunnel.Resource || r.URL.Path != tunnel.Path(info.Name) {
+		info, _ := request.RequestInfoFrom(r.Context())
+		if info == nil || info.Resource != tunnel.Resource || r.URL.Path != tunnel.Path(info.Name) {
 			api.ServeHTTP(w, r)
-		} else if err := entrance.Open(w, r, info.Name); err != nil {
+			return
+		}
+		if err := entrance.Open(w, r, info.Name); err != nil {
 			responsewriters.ErrorNegotiated(err, codecs, v1alpha1.SchemeGroupVersion, w, r)
 		}
 	})

@@ -14,7 +14,8 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/admission"
 )
 
-// A client has readTimeout to take each piece of an answer. Otherwise it could make the server hold the answer for ever.
+// A client has readTimeout to take each piece of an answer. Otherwise it
+// could make the server hold the answer for ever.
 const (
 	readTimeout = 10 * time.Second
 	pieceBytes  = 1 << 20
@@ -85,7 +86,8 @@ func (a *timedAnswer) Flush() {
 func (a *timedAnswer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffers, err := a.controller.Hijack()
 	if err == nil && a.isWebSocket {
-		buffers.Writer = bufio.NewWriter(timedWriter{to: conn, setDeadline: conn.SetWriteDeadline, timeout: a.body.timeout})
+		timed := timedWriter{to: conn, setDeadline: conn.SetWriteDeadline, timeout: a.body.timeout}
+		buffers.Writer = bufio.NewWriter(timed)
 	}
 	return conn, buffers, err
 }

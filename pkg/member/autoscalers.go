@@ -17,7 +17,8 @@ import (
 // maxAutoscalerBytes bounds the list of one namespace's autoscalers.
 const maxAutoscalerBytes = 32 << 20
 
-// AutoscalerOf returns the kind and name of an autoscaler that targets a workload, or "". It reads with the hub's own rights.
+// AutoscalerOf returns the kind and name of an autoscaler that targets a
+// workload, or "". It reads with the hub's own rights.
 func (c *Client) AutoscalerOf(ctx context.Context, workload manifest.ID) (string, error) {
 	for _, kind := range drift.Autoscalers() {
 		resource, err := c.Resolve(ctx, schema.GroupKind(kind), "")
@@ -27,7 +28,8 @@ func (c *Client) AutoscalerOf(ctx context.Context, workload manifest.ID) (string
 			return "", err
 		}
 		found := ""
-		err = c.Each(ctx, Collection{Resource: resource, Namespace: workload.Namespace, MaxBytes: maxAutoscalerBytes}, func(autoscaler *Object) {
+		autoscalers := Collection{Resource: resource, Namespace: workload.Namespace, MaxBytes: maxAutoscalerBytes}
+		err = c.Each(ctx, autoscalers, func(autoscaler *Object) {
 			if targets(autoscaler, workload) {
 				found = kind.Kind + " " + autoscaler.ID.Name
 			}
@@ -45,6 +47,7 @@ func (c *Client) AutoscalerOf(ctx context.Context, workload manifest.ID) (string
 func targets(autoscaler *Object, workload manifest.ID) bool {
 	target := gjson.Get(autoscaler.Raw, "spec.scaleTargetRef")
 	// KEDA lets a target leave out its type.
-	kind := schema.FromAPIVersionAndKind(cmp.Or(target.Get("apiVersion").Str, "apps/v1"), cmp.Or(target.Get("kind").Str, "Deployment"))
+	apiVersion := cmp.Or(target.Get("apiVersion").Str, "apps/v1")
+	kind := schema.FromAPIVersionAndKind(apiVersion, cmp.Or(target.Get("kind").Str, "Deployment"))
 	return target.Get("name").Str == workload.Name && kind.GroupKind() == workload.GroupKind()
 }

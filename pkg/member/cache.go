@@ -44,8 +44,13 @@ func (c *Cluster) Inside(container manifest.ID) (first manifest.ID, found bool) 
 			continue
 		}
 		for _, object := range w.objects {
-			if !object.Terminating && (!isNamespace || object.ID.Namespace == container.Name) && (!found || object.ID.Compare(first) < 0) {
-				first, found = object.ID, true
+			elsewhere := isNamespace && object.ID.Namespace != container.Name
+			if object.Terminating || elsewhere {
+				continue
+			}
+			if !found || object.ID.Compare(first) < 0 {
+				first = object.ID
+				found = true
 			}
 		}
 	}
@@ -56,7 +61,8 @@ func (c *Cluster) Inside(container manifest.ID) (first manifest.ID, found bool) 
 func (c *Cluster) Observe(object *Object) {
 	var changed []manifest.Owner
 	c.mu.Lock()
-	if w := c.watches[object.ID.GroupKind()]; w != nil && !reached(w.seen, object.ResourceVersion) {
+	w := c.watches[object.ID.GroupKind()]
+	if w != nil && !reached(w.seen, object.ResourceVersion) {
 		w.store(object, &changed)
 	}
 	c.mu.Unlock()
@@ -72,7 +78,8 @@ func (c *Cluster) Forget(object *Object) {
 	if w == nil {
 		return
 	}
-	if cached := w.objects[nameOf(object.ID)]; cached == nil || cached.UID == object.UID {
+	cached := w.objects[nameOf(object.ID)]
+	if cached == nil || cached.UID == object.UID {
 		w.remove(nameOf(object.ID), nil)
 		w.keepOut(object)
 	}
@@ -83,7 +90,8 @@ func (c *Cluster) Examined(object *Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if w := c.watches[object.ID.GroupKind()]; w != nil {
-		if cached := w.objects[nameOf(object.ID)]; cached != nil && cached.ResourceVersion == object.ResourceVersion {
+		cached := w.objects[nameOf(object.ID)]
+		if cached != nil && cached.ResourceVersion == object.ResourceVersion {
 			w.dropBody(nameOf(object.ID))
 		}
 	}
@@ -93,7 +101,8 @@ func (c *Cluster) Examined(object *Object) {
 func (w *kindWatch) store(object *Object, changed *[]manifest.Owner) {
 	name := nameOf(object.ID)
 	cached := w.objects[name]
-	if cached != nil && reached(cached.ResourceVersion, object.ResourceVersion) || reached(w.removed[name], object.ResourceVersion) {
+	outdated := cached != nil && reached(cached.ResourceVersion, object.ResourceVersion)
+	if outdated || reached(w.removed[name], object.ResourceVersion) {
 		return
 	}
 	c := w.cluster
@@ -105,7 +114,8 @@ func (w *kindWatch) store(object *Object, changed *[]manifest.Owner) {
 		return
 	}
 	if cached == nil || cached.Owner != object.Owner {
-		if w.remove(name, changed); object.Owner != (manifest.Owner{}) {
+		w.remove(name, changed)
+		if object.Owner != (manifest.Owner{}) {
 			c.owned[object.Owner] = append(c.owned[object.Owner], object.Metadata)
 		}
 	}

@@ -20,7 +20,8 @@ func (c *Client) Nodes(ctx context.Context) (int32, corev1.ResourceList, error) 
 	if err != nil {
 		return 0, nil, fmt.Errorf("listing nodes: %w", withoutAddress(err))
 	}
-	count, allocatable := int32(0), corev1.ResourceList{}
+	count := int32(0)
+	allocatable := corev1.ResourceList{}
 	for i := range nodes.Items {
 		count++
 		if node := &nodes.Items[i]; schedulable(node) {
@@ -56,13 +57,18 @@ func (c *Client) usage(ctx context.Context) (*placement.Usage, error) {
 			key := [2]string{pod.Namespace, labels.Set(pod.Labels).String()}
 			if _, ok := groups[key]; !ok {
 				groups[key] = len(usage.Pods)
-				usage.Pods = append(usage.Pods, placement.PodGroup{Namespace: pod.Namespace, Labels: pod.Labels, Requests: corev1.ResourceList{}})
+				usage.Pods = append(usage.Pods, placement.PodGroup{
+					Namespace: pod.Namespace,
+					Labels:    pod.Labels,
+					Requests:  corev1.ResourceList{},
+				})
 			}
 			group := &usage.Pods[groups[key]]
 			group.Count++
 			add(group.Requests, resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
 		}
-		if options.Continue = pods.Continue; options.Continue == "" {
+		options.Continue = pods.Continue
+		if options.Continue == "" {
 			return usage, nil
 		}
 	}

@@ -67,7 +67,9 @@ func NewClient(config *rest.Config, inflight int) (*Client, error) {
 	if config.Dial == nil {
 		config.Dial = (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext
 	}
-	config.QPS, config.RateLimiter, config.Timeout = -1, nil, 0
+	config.QPS = -1
+	config.RateLimiter = nil
+	config.Timeout = 0
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	config.WarningHandlerWithContext = rest.NoWarnings{}
@@ -76,17 +78,23 @@ func NewClient(config *rest.Config, inflight int) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the server address: %w", err)
 	}
-	c := &Client{base: strings.TrimSuffix(base.String(), "/"), dialer: connrotation.NewDialer(config.Dial), inflight: make(chan struct{}, inflight)}
+	c := &Client{
+		base:     strings.TrimSuffix(base.String(), "/"),
+		dialer:   connrotation.NewDialer(config.Dial),
+		inflight: make(chan struct{}, inflight),
+	}
 	if err := c.use(config); err != nil {
 		return nil, err
 	}
 	// A redirect would carry the credentials to wherever it points. A transport by itself follows none.
 	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	bounded := &http.Client{Transport: typedTransport{c}, CheckRedirect: noRedirects, Timeout: requestTimeout}
-	if c.core, err = corev1client.NewForConfigAndClient(config, bounded); err != nil {
+	c.core, err = corev1client.NewForConfigAndClient(config, bounded)
+	if err != nil {
 		return nil, err
 	}
-	if c.legacyDiscovery, err = discovery.NewDiscoveryClientForConfigAndClient(config, bounded); err != nil {
+	c.legacyDiscovery, err = discovery.NewDiscoveryClientForConfigAndClient(config, bounded)
+	if err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -194,7 +202,8 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	failure := statusError(response.StatusCode, body)
 	if seconds, err := strconv.ParseInt(response.Header.Get("Retry-After"), 10, 32); err == nil {
 		details := cmp.Or(failure.ErrStatus.Details, &metav1.StatusDetails{})
-		details.RetryAfterSeconds, failure.ErrStatus.Details = int32(seconds), details
+		details.RetryAfterSeconds = int32(seconds)
+		failure.ErrStatus.Details = details
 	}
 	return nil, failure
 }

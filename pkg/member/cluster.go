@@ -98,7 +98,10 @@ func (c *Cluster) Hub() string { return c.options.Hub }
 // Reserved reports whether a namespace is closed to namespaced Bundles, because
 // a pod in it could act as the cluster or as the hub.
 func (c *Cluster) Reserved(namespace string) bool {
-	return manifest.SystemNamespace(namespace) || namespace == RecordNamespace || namespace == c.credential.Load().claims.Namespace || namespace == c.options.HubNamespace
+	if manifest.SystemNamespace(namespace) || namespace == RecordNamespace {
+		return true
+	}
+	return namespace == c.credential.Load().claims.Namespace || namespace == c.options.HubNamespace
 }
 
 // EnsureNamespace creates a namespace unless it is known to exist.
@@ -110,8 +113,12 @@ func (c *Cluster) EnsureNamespace(ctx context.Context, name string) error {
 		_, err := c.call(ctx, request{verb: "get", method: http.MethodGet, path: "/api/v1/namespaces/" + name})
 		if apierrors.IsNotFound(err) {
 			_, err = c.call(ctx, request{
-				verb: "create", method: http.MethodPost, path: "/api/v1/namespaces", contentType: runtime.ContentTypeJSON,
-				body: fmt.Appendf(nil, `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":%q,"annotations":{%q:%q}}}`,
+				verb:        "create",
+				method:      http.MethodPost,
+				path:        "/api/v1/namespaces",
+				contentType: runtime.ContentTypeJSON,
+				body: fmt.Appendf(nil,
+					`{"apiVersion":"v1","kind":"Namespace","metadata":{"name":%q,"annotations":{%q:%q}}}`,
 					name, v1alpha1.AnnotationCreatedBy, c.options.Hub),
 			})
 		}

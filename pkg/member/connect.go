@@ -59,9 +59,12 @@ func RouteTo(cluster *v1alpha1.MemberCluster, options Options, lookup Lookup) (R
 	reference := cluster.Spec.KubeconfigSecretRef
 	secret, err := lookup.Secret(reference.Name)
 	if apierrors.IsNotFound(err) {
-		return nil, Fail(v1alpha1.ReasonKubeconfigMissing, "there is no Secret %s in namespace %s", reference.Name, options.HubNamespace)
-	} else if err != nil {
-		return nil, Fail(v1alpha1.ReasonKubeconfigMissing, "Secret %s/%s cannot be read: %w", options.HubNamespace, reference.Name, err)
+		return nil, Fail(v1alpha1.ReasonKubeconfigMissing,
+			"there is no Secret %s in namespace %s", reference.Name, options.HubNamespace)
+	}
+	if err != nil {
+		return nil, Fail(v1alpha1.ReasonKubeconfigMissing,
+			"Secret %s/%s cannot be read: %w", options.HubNamespace, reference.Name, err)
 	}
 	return kubeconfigIn(secret, reference.Key)
 }
@@ -80,7 +83,8 @@ func Connect(ctx context.Context, route Route, options Options) (*Cluster, error
 	}
 	c.route.Store(&route)
 	c.mayWrite = options.MayWrite
-	if c.id, err = c.identify(ctx); err == nil {
+	c.id, err = c.identify(ctx)
+	if err == nil {
 		err = c.checkReady(ctx)
 	}
 	if err != nil {
@@ -92,9 +96,11 @@ func Connect(ctx context.Context, route Route, options Options) (*Cluster, error
 
 // CheckIdentity fails, with a *Failure, if the cluster that answered is not the one that joined.
 func CheckIdentity(cluster *v1alpha1.MemberCluster, answered string) error {
-	if joined := cluster.Status.ID; joined != "" && joined != answered {
+	joined := cluster.Status.ID
+	if joined != "" && joined != answered {
 		return Fail(v1alpha1.ReasonIdentityChanged, "cluster %s joined under this name, but cluster %s answers; "+
-			"correct the kubeconfig, or, if the cluster was rebuilt, run `flotilla join %s --replace`", joined, answered, cluster.Name)
+			"correct the kubeconfig, or, if the cluster was rebuilt, run `flotilla join %s --replace`",
+			joined, answered, cluster.Name)
 	}
 	return nil
 }

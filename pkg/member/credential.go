@@ -27,13 +27,18 @@ type credential struct {
 // use has new requests made with the credentials of a configuration. Those that are open go on.
 func (c *Client) use(config *rest.Config) error {
 	config = rest.CopyConfig(config)
-	config.Dial, config.UserAgent = c.dialer.DialContext, "flotilla/"+version.String()
+	config.Dial = c.dialer.DialContext
+	config.UserAgent = "flotilla/" + version.String()
 	config.WrapTransport = transport.Wrappers(withSmallBuffers, config.WrapTransport)
 	roundTripper, err := rest.TransportFor(config)
 	if err != nil {
 		return fmt.Errorf("loading the credentials: %w", err)
 	}
-	next := &credential{roundTripper, http.Header{"User-Agent": {config.UserAgent}, "Accept": {runtime.ContentTypeJSON}}, token.Parse(config.BearerToken)}
+	next := &credential{
+		transport: roundTripper,
+		header:    http.Header{"User-Agent": {config.UserAgent}, "Accept": {runtime.ContentTypeJSON}},
+		claims:    token.Parse(config.BearerToken),
+	}
 	if config.BearerToken != "" && config.BearerTokenFile == "" && config.ExecProvider == nil {
 		next.header.Set("Authorization", "Bearer "+config.BearerToken)
 	}
@@ -54,7 +59,8 @@ func (t typedTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// TokenSecret returns the name of the Secret that the token in use is bound to, if any. For a member with an agent, that is the agent's token.
+// TokenSecret returns the name of the Secret that the token in use is bound to, if
+// any. For a member with an agent, that is the agent's token.
 func (c *Cluster) TokenSecret() string {
 	if route, called := (*c.route.Load()).(agent); called {
 		if open := c.options.Tunnels.Find(route.member, c.id); open != nil {
@@ -76,7 +82,8 @@ func (c *Client) renewToken(ctx context.Context, kubeconfig []byte, now time.Tim
 		return nil, err
 	}
 	path, body := claims.Renewal()
-	answer, err := c.callNow(ctx, request{method: http.MethodPost, path: path, contentType: runtime.ContentTypeJSON, body: body}, requestTimeout)
+	renewal := request{method: http.MethodPost, path: path, contentType: runtime.ContentTypeJSON, body: body}
+	answer, err := c.callNow(ctx, renewal, requestTimeout)
 	if err == nil {
 		user.Token, err = token.Renewed([]byte(answer))
 	}

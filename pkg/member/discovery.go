@@ -56,7 +56,8 @@ func (r *Resource) path(namespace, name string) string {
 	if r.Namespaced && namespace != "" {
 		path += "/namespaces/" + url.PathEscape(namespace)
 	}
-	if path += "/" + r.Plural; name != "" {
+	path += "/" + r.Plural
+	if name != "" {
 		path += "/" + url.PathEscape(name)
 	}
 	return path
@@ -90,7 +91,8 @@ func (c *Client) Resolve(ctx context.Context, kind schema.GroupKind, version str
 		return resource, nil
 	}
 	fresh := c.refresh(ctx)
-	switch resource := fresh.find(kind, version); {
+	resource := fresh.find(kind, version)
+	switch {
 	case resource != nil:
 		return resource, nil
 	case fresh.err != nil:
@@ -125,8 +127,10 @@ func (c *Client) refresh(ctx context.Context) *served {
 		return last
 	}
 	fresh := &served{}
-	if fresh.kinds, fresh.err = c.discover(ctx); fresh.err != nil {
-		if fresh.kinds = (&kinds{}); last != nil {
+	fresh.kinds, fresh.err = c.discover(ctx)
+	if fresh.err != nil {
+		fresh.kinds = &kinds{}
+		if last != nil {
 			fresh.kinds = last.kinds
 		}
 	}
@@ -141,7 +145,8 @@ func (c *Client) discover(ctx context.Context) (*kinds, error) {
 	var documents [2]string
 	for i, root := range []string{"/api", "/apis"} {
 		var err error
-		documents[i], err = c.callNow(ctx, request{method: http.MethodGet, path: root, accept: discovery.AcceptV2 + "," + discovery.AcceptV1}, requestTimeout)
+		r := request{method: http.MethodGet, path: root, accept: discovery.AcceptV2 + "," + discovery.AcceptV1}
+		documents[i], err = c.callNow(ctx, r, requestTimeout)
 		if err != nil {
 			return nil, err
 		}
@@ -202,11 +207,14 @@ func newKinds(groups []metav1.APIGroup, lists []*metav1.APIResourceList, failed 
 		apis.Insert(list.GroupVersion)
 		for _, api := range list.APIResources {
 			apis.Insert(list.GroupVersion + "/" + api.Kind)
-			if strings.Contains(api.Name, "/") || !slices.Contains(api.Verbs, "list") || !slices.Contains(api.Verbs, "watch") {
+			watchable := slices.Contains(api.Verbs, "list") && slices.Contains(api.Verbs, "watch")
+			if strings.Contains(api.Name, "/") || !watchable {
 				continue
 			}
 			has := func(subresource string) bool {
-				return slices.ContainsFunc(list.APIResources, func(sub metav1.APIResource) bool { return sub.Name == api.Name+"/"+subresource })
+				return slices.ContainsFunc(list.APIResources, func(sub metav1.APIResource) bool {
+					return sub.Name == api.Name+"/"+subresource
+				})
 			}
 			resource := &Resource{
 				Kind:    schema.GroupKind{Group: groupVersion.Group, Kind: api.Kind},
@@ -243,7 +251,8 @@ func (c *Client) scalePath(ctx context.Context, kind schema.GroupKind) (manifest
 		return nil, err
 	}
 	for _, version := range manifest.Maps(crd, "spec", "versions") {
-		if path := manifest.Text(version, "subresources", "scale", "specReplicasPath"); path != "" && version["name"] == resource.Version {
+		path := manifest.Text(version, "subresources", "scale", "specReplicasPath")
+		if path != "" && version["name"] == resource.Version {
 			return strings.Split(strings.TrimPrefix(path, "."), "."), nil
 		}
 	}

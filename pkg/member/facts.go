@@ -25,9 +25,12 @@ type fact struct {
 }
 
 // fact reads an object, and remembers under a key what the test makes of it.
-func (c *Cluster) fact(ctx context.Context, key, path string, test func(body string, err error) (bool, error)) (bool, error) {
+func (c *Cluster) fact(
+	ctx context.Context, key, path string, test func(body string, err error) (bool, error),
+) (bool, error) {
 	holds, err, _ := c.sharing.Do(path+" "+key, func() (any, error) {
-		if known, ok := c.facts.Get(path + " " + key); ok && time.Since(known.(fact).at) < factLife {
+		known, ok := c.facts.Get(path + " " + key)
+		if ok && time.Since(known.(fact).at) < factLife {
 			return known.(fact).holds, nil
 		}
 		holds, err := test(c.call(ctx, request{verb: "get", method: http.MethodGet, path: path}))
@@ -40,7 +43,9 @@ func (c *Cluster) fact(ctx context.Context, key, path string, test func(body str
 }
 
 // Holds reports whether the proviso of a verdict on an object holds in the cluster.
-func (c *Cluster) Holds(ctx context.Context, proviso health.Proviso, resource *Resource, object map[string]any) (bool, error) {
+func (c *Cluster) Holds(
+	ctx context.Context, proviso health.Proviso, resource *Resource, object map[string]any,
+) (bool, error) {
 	switch proviso {
 	case health.KindHasNoReport:
 		return c.hasNoReport(ctx, resource)
@@ -54,7 +59,8 @@ func (c *Cluster) Holds(ctx context.Context, proviso health.Proviso, resource *R
 	return false, nil
 }
 
-// hasNoReport reports whether objects of a custom resource are not expected to get a status that tells how they are doing.
+// hasNoReport reports whether objects of a custom resource are not expected
+// to get a status that tells how they are doing.
 func (c *Cluster) hasNoReport(ctx context.Context, resource *Resource) (bool, error) {
 	return c.fact(ctx, resource.Version, resource.definitionPath(), func(body string, err error) (bool, error) {
 		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
@@ -67,7 +73,8 @@ func (c *Cluster) hasNoReport(ctx context.Context, resource *Resource) (bool, er
 
 // bindsLate reports whether a StorageClass binds a claim only once a pod uses it.
 func (c *Cluster) bindsLate(ctx context.Context, class string) (bool, error) {
-	return c.fact(ctx, "", "/apis/storage.k8s.io/v1/storageclasses/"+url.PathEscape(class), func(body string, err error) (bool, error) {
+	path := "/apis/storage.k8s.io/v1/storageclasses/" + url.PathEscape(class)
+	return c.fact(ctx, "", path, func(body string, err error) (bool, error) {
 		return gjson.Get(body, "volumeBindingMode").Str == "WaitForFirstConsumer", err
 	})
 }

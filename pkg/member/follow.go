@@ -23,8 +23,10 @@ import (
 const (
 	pageSize     = 500
 	watchTimeout = 15 * time.Minute
-	// A member's answers are not trusted to end. maxListBytes bounds all pages of a list, and maxEventBytes one event of a watch.
-	maxListBytes, maxEventBytes = 1 << 30, 16 << 20
+	// A member's answers are not trusted to end. maxListBytes bounds all pages of
+	// a list, and maxEventBytes one event of a watch.
+	maxListBytes  = 1 << 30
+	maxEventBytes = 16 << 20
 )
 
 // Collection is a set of objects to list or follow.
@@ -99,11 +101,14 @@ func (c *Client) Each(ctx context.Context, collection Collection, visit func(*Ob
 	return err
 }
 
-func (c *Client) pages(ctx context.Context, collection Collection, verb string, visit func(*Object)) (resourceVersion string, _ error) {
+func (c *Client) pages(
+	ctx context.Context, collection Collection, verb string, visit func(*Object),
+) (resourceVersion string, _ error) {
 	query := url.Values{"limit": {strconv.Itoa(pageSize)}}
 	for size := 0; ; {
 		r := collection.request(verb, query)
-		if r.maxBytes = collection.MaxBytes; collection.OnlyMetadata {
+		r.maxBytes = collection.MaxBytes
+		if collection.OnlyMetadata {
 			r.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 		}
 		page, metadata, err := c.page(ctx, collection.Resource, r)
@@ -127,8 +132,12 @@ func (c *Client) pages(ctx context.Context, collection Collection, verb string, 
 
 func (c *Client) page(ctx context.Context, resource *Resource, r request) ([]*Object, metav1.ListMeta, error) {
 	body, err := c.call(ctx, r)
-	metadata, items := gjson.Get(body, "metadata"), gjson.Get(body, "items").Array()
-	page := metav1.ListMeta{ResourceVersion: strings.Clone(metadata.Get("resourceVersion").Str), Continue: metadata.Get("continue").Str}
+	metadata := gjson.Get(body, "metadata")
+	items := gjson.Get(body, "items").Array()
+	page := metav1.ListMeta{
+		ResourceVersion: strings.Clone(metadata.Get("resourceVersion").Str),
+		Continue:        metadata.Get("continue").Str,
+	}
 	// A list that was cut short must not pass for one with fewer items.
 	if err == nil && (page.ResourceVersion == "" || !gjson.Valid(body)) {
 		err = errors.New("the answer is not a list")
@@ -150,7 +159,10 @@ func (c *Client) watch(ctx context.Context, collection Collection, resourceVersi
 	ctx, cancel := context.WithTimeout(ctx, timeout+requestTimeout)
 	defer cancel()
 	r := collection.request("watch", url.Values{
-		"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {resourceVersion}, "timeoutSeconds": {strconv.Itoa(int(timeout.Seconds()))},
+		"watch":               {"true"},
+		"allowWatchBookmarks": {"true"},
+		"resourceVersion":     {resourceVersion},
+		"timeoutSeconds":      {strconv.Itoa(int(timeout.Seconds()))},
 	})
 	began := time.Now()
 	response, err := c.open(ctx, r)
@@ -173,7 +185,8 @@ func (c *Client) watch(ctx context.Context, collection Collection, resourceVersi
 		} else if err != nil {
 			return "", fmt.Errorf("watching %s: %w", collection.Resource.Plural, withoutAddress(err))
 		}
-		event, raw := watch.EventType(gjson.Get(line, "type").Str), gjson.Get(line, "object").Raw
+		event := watch.EventType(gjson.Get(line, "type").Str)
+		raw := gjson.Get(line, "object").Raw
 		if event == watch.Error {
 			return "", statusError(http.StatusInternalServerError, raw)
 		}
@@ -195,5 +208,11 @@ func (c Collection) request(verb string, query url.Values) request {
 		// A later page is of the same resource version as the first, and may not name one.
 		query.Del("resourceVersion")
 	}
-	return request{verb: verb, method: http.MethodGet, path: c.Resource.path(c.Namespace, ""), query: query.Encode(), user: c.User}
+	return request{
+		verb:   verb,
+		method: http.MethodGet,
+		path:   c.Resource.path(c.Namespace, ""),
+		query:  query.Encode(),
+		user:   c.User,
+	}
 }

@@ -26,7 +26,11 @@ type Kubeconfig struct {
 }
 
 func kubeconfigIn(secret *corev1.Secret, key string) (Route, error) {
-	k := Kubeconfig{Data: secret.Data[key], Secret: secret.Namespace + "/" + secret.Name, Renewable: secret.Annotations[v1alpha1.AnnotationRenewToken] == "true"}
+	k := Kubeconfig{
+		Data:      secret.Data[key],
+		Secret:    secret.Namespace + "/" + secret.Name,
+		Renewable: secret.Annotations[v1alpha1.AnnotationRenewToken] == "true",
+	}
 	if len(k.Data) == 0 {
 		return nil, Fail(v1alpha1.ReasonKubeconfigMissing, "Secret %s has no key %q", k.Secret, key)
 	}
@@ -80,10 +84,12 @@ func ParseKubeconfig(data []byte, allowExec []string) (*rest.Config, error) {
 	if err := checkExec(user.Exec, allowExec); err != nil {
 		return nil, err
 	}
-	config, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	loader := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, "", &clientcmd.ConfigOverrides{}, nil)
+	config, err := loader.ClientConfig()
 	if err != nil {
 		// The cause can quote a proxy URL, with its password.
-		return nil, errors.New("the current context is incomplete or contradictory: check its server, proxy-url and user")
+		return nil, errors.New(
+			"the current context is incomplete or contradictory: check its server, proxy-url and user")
 	}
 	return config, nil
 }
@@ -111,7 +117,9 @@ func load(data []byte) (*clientcmdapi.Config, *clientcmdapi.AuthInfo, error) {
 }
 
 // loaderVariables would make an allowed plugin run some other code.
-var loaderVariables = []string{"PATH", "LD_PRELOAD", "LD_LIBRARY_PATH", "LD_AUDIT", "BASH_ENV", "ENV", "PYTHONPATH", "NODE_OPTIONS"}
+var loaderVariables = []string{
+	"PATH", "LD_PRELOAD", "LD_LIBRARY_PATH", "LD_AUDIT", "BASH_ENV", "ENV", "PYTHONPATH", "NODE_OPTIONS",
+}
 
 func checkExec(plugin *clientcmdapi.ExecConfig, allowed []string) error {
 	if plugin == nil {

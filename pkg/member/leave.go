@@ -19,12 +19,20 @@ var (
 		Version: "v1", Plural: "clusterrolebindings",
 	}
 	deploymentResource = &Resource{
-		Kind: schema.GroupKind{Group: "apps", Kind: "Deployment"}, Version: "v1", Plural: "deployments", Namespaced: true,
+		Kind:       schema.GroupKind{Group: "apps", Kind: "Deployment"},
+		Version:    "v1",
+		Plural:     "deployments",
+		Namespaced: true,
 	}
 	accountResource = &Resource{
 		Kind: schema.GroupKind{Kind: "ServiceAccount"}, Version: "v1", Plural: "serviceaccounts", Namespaced: true,
 	}
-	secretResource = &Resource{Kind: schema.GroupKind{Kind: "Secret"}, Version: "v1", Plural: "secrets", Namespaced: true}
+	secretResource = &Resource{
+		Kind:       schema.GroupKind{Kind: "Secret"},
+		Version:    "v1",
+		Plural:     "secrets",
+		Namespaced: true,
+	}
 )
 
 // RemoveAccess deletes the hub's own way into a member, by that way: its agent, or the account that join made for it.
@@ -74,7 +82,8 @@ func (c *Cluster) giveAgentOwner(ctx context.Context, binding *Object) error {
 		`{"metadata":{"ownerReferences":[{"apiVersion":"rbac.authorization.k8s.io/v1","kind":%q,"name":%q,"uid":%q}]}}`,
 		bindingResource.Kind.Kind, binding.ID.Name, binding.UID)
 	for _, part := range parts {
-		if _, err := part.Merge(ctx, patch); err != nil && !IsObjectNotFound(err) {
+		_, err := part.Merge(ctx, patch)
+		if err != nil && !IsObjectNotFound(err) {
 			return fmt.Errorf("changing %s: %w", part.ID, err)
 		}
 	}

@@ -73,12 +73,21 @@ var recentMetadata [1 << 14]atomic.Pointer[Metadata]
 // shared returns a Metadata equal to m that refers to no part of an answer, and can therefore outlive it.
 func (m Metadata) shared() *Metadata {
 	place := &recentMetadata[(maphash.String(seed, m.Hash)^maphash.String(seed, m.ID.Name))%uint64(len(recentMetadata))]
-	if known := place.Load(); known != nil && *known == m {
+	known := place.Load()
+	if known != nil && *known == m {
 		return known
 	}
 	kept := new(m)
 	for _, text := range []*string{
-		&kept.ID.Namespace, &kept.ID.Name, &kept.Hub, &kept.Owner.Namespace, &kept.Owner.Name, &kept.Hash, &kept.Prune, &kept.CreatedBy, &kept.ReleasedBy,
+		&kept.ID.Namespace,
+		&kept.ID.Name,
+		&kept.Hub,
+		&kept.Owner.Namespace,
+		&kept.Owner.Name,
+		&kept.Hash,
+		&kept.Prune,
+		&kept.CreatedBy,
+		&kept.ReleasedBy,
 		&kept.Hook, &kept.Confidential,
 	} {
 		*text = strings.Clone(*text)
@@ -94,7 +103,8 @@ func decodeObject(resource *Resource, raw string) (*Object, error) {
 		return nil, fmt.Errorf("a %s in the answer has no metadata", resource.Kind)
 	}
 	m := Metadata{ID: manifest.ID{Group: resource.Kind.Group, Kind: resource.Kind.Kind}, Version: resource.Version}
-	o, counted := &Object{Raw: raw}, false
+	o := &Object{Raw: raw}
+	counted := false
 	var managers gjson.Result
 	asksToBeKept := false
 	for key, value := range metadata.ForEach {
@@ -110,7 +120,8 @@ func decodeObject(resource *Resource, raw string) (*Object, error) {
 		case "deletionTimestamp":
 			m.Terminating = value.Str != ""
 		case "generation":
-			counted, o.Generation = true, value.Int()
+			counted = true
+			o.Generation = value.Int()
 			o.Edition += maphash.String(seed, value.Raw)
 		case "labels", "annotations":
 			o.Edition += maphash.Comparable(seed, [2]string{key.Str, value.Raw})
@@ -182,8 +193,10 @@ func (m *Metadata) readMarks(labels bool, entries gjson.Result) (asksToBeKept bo
 func (m *Metadata) readManagers(entries gjson.Result) {
 	const hashField = `"f:` + v1alpha1.AnnotationHash + `"`
 	for _, entry := range entries.ForEach {
-		manager, subresource := entry.Get("manager").Str, entry.Get("subresource").Str
-		ours, whole := manager == v1alpha1.FieldManager, subresource == ""
+		manager := entry.Get("manager").Str
+		subresource := entry.Get("subresource").Str
+		ours := manager == v1alpha1.FieldManager
+		whole := subresource == ""
 		if ours && whole && entry.Get("operation").Str == string(metav1.ManagedFieldsOperationApply) {
 			m.Applied = true
 			continue

@@ -24,7 +24,8 @@ const (
 // request proves that the cluster answers, that it accepts the credentials and
 // which cluster it is. It does not queue behind deliveries.
 func (c *Client) identify(ctx context.Context) (string, error) {
-	body, err := c.callNow(ctx, request{verb: "probe", method: http.MethodGet, path: "/api/v1/namespaces/" + metav1.NamespaceSystem}, probeTimeout)
+	r := request{verb: "probe", method: http.MethodGet, path: "/api/v1/namespaces/" + metav1.NamespaceSystem}
+	body, err := c.callNow(ctx, r, probeTimeout)
 	if err != nil {
 		return "", err
 	}
@@ -53,7 +54,8 @@ func (c *Cluster) Probe(ctx context.Context) (string, error) {
 	if err != nil {
 		id, err = c.identify(ctx)
 	}
-	if (errors.Is(err, context.DeadlineExceeded) || apierrors.IsTooManyRequests(err)) && c.heard.Load() > began.UnixNano() {
+	slow := errors.Is(err, context.DeadlineExceeded) || apierrors.IsTooManyRequests(err)
+	if slow && c.heard.Load() > began.UnixNano() {
 		return c.id, nil
 	}
 	return id, c.explain(err)

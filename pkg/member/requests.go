@@ -85,14 +85,21 @@ func (h Handle) TryPatch(ctx context.Context, patch []byte) (*Object, error) {
 }
 
 func patchRequest(patch []byte) request {
-	return request{verb: "patch", method: http.MethodPatch, query: "fieldManager=" + v1alpha1.FieldManager, contentType: string(types.JSONPatchType), body: patch}
+	return request{
+		verb:        "patch",
+		method:      http.MethodPatch,
+		query:       "fieldManager=" + v1alpha1.FieldManager,
+		contentType: string(types.JSONPatchType),
+		body:        patch,
+	}
 }
 
 // Delete deletes the object if it is still exactly the one seen. It returns the
 // object if finalizers keep it for now, and nil if it is gone.
 func (h Handle) Delete(ctx context.Context, seen *Object) (*Object, error) {
 	// Without a policy, a Job would orphan its pods.
-	propagation, uid := metav1.DeletePropagationBackground, types.UID(seen.UID)
+	propagation := metav1.DeletePropagationBackground
+	uid := types.UID(seen.UID)
 	body, err := json.Marshal(metav1.DeleteOptions{
 		PropagationPolicy: &propagation,
 		Preconditions:     &metav1.Preconditions{UID: &uid, ResourceVersion: &seen.ResourceVersion},
@@ -100,11 +107,18 @@ func (h Handle) Delete(ctx context.Context, seen *Object) (*Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	object, err := h.object(ctx, request{verb: "delete", method: http.MethodDelete, contentType: runtime.ContentTypeJSON, body: body})
+	object, err := h.object(ctx, request{
+		verb:        "delete",
+		method:      http.MethodDelete,
+		contentType: runtime.ContentTypeJSON,
+		body:        body,
+	})
 	if err == nil {
-		klog.FromContext(ctx).Info("Deleted an object in a member", "server", h.Client.base, "object", h.ID.String(), "uid", seen.UID, "owner", seen.Owner.String())
+		klog.FromContext(ctx).Info("Deleted an object in a member",
+			"server", h.Client.base, "object", h.ID.String(), "uid", seen.UID, "owner", seen.Owner.String())
 	}
-	if IsObjectNotFound(err) || err == nil && !object.Terminating {
+	finished := err == nil && !object.Terminating
+	if finished || IsObjectNotFound(err) {
 		return nil, nil
 	}
 	return object, err
@@ -118,14 +132,25 @@ const MaxPods = 100
 
 // Pods returns the first pods beside the object that match a label selector.
 func (h Handle) Pods(ctx context.Context, selector string) ([]*Object, error) {
-	collection := Collection{Resource: PodResource, Namespace: h.ID.Namespace, User: h.User, Query: url.Values{"labelSelector": {selector}, "limit": {strconv.Itoa(MaxPods)}}}
+	collection := Collection{
+		Resource:  PodResource,
+		Namespace: h.ID.Namespace,
+		User:      h.User,
+		Query:     url.Values{"labelSelector": {selector}, "limit": {strconv.Itoa(MaxPods)}},
+	}
 	objects, _, err := h.Client.page(ctx, PodResource, collection.request("list", url.Values{}))
 	return objects, err
 }
 
 // Log opens the log of a pod, which lasts until ctx ends or it is closed.
 func (h Handle) Log(ctx context.Context, query url.Values) (io.ReadCloser, error) {
-	response, err := h.Client.open(ctx, request{verb: "log", method: http.MethodGet, path: h.Resource.path(h.ID.Namespace, h.ID.Name) + "/log", query: query.Encode(), user: h.User})
+	response, err := h.Client.open(ctx, request{
+		verb:   "log",
+		method: http.MethodGet,
+		path:   h.Resource.path(h.ID.Namespace, h.ID.Name) + "/log",
+		query:  query.Encode(),
+		user:   h.User,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +158,8 @@ func (h Handle) Log(ctx context.Context, query url.Values) (io.ReadCloser, error
 }
 
 func (h Handle) object(ctx context.Context, r request) (*Object, error) {
-	r.path, r.user = h.Resource.path(h.ID.Namespace, h.ID.Name), h.User
+	r.path = h.Resource.path(h.ID.Namespace, h.ID.Name)
+	r.user = h.User
 	body, err := h.Client.call(ctx, r)
 	if apierrors.IsNotFound(err) && !IsObjectNotFound(err) {
 		h.Client.Rediscover()
@@ -158,8 +184,12 @@ func IsNamespaceMissing(err error) bool {
 
 func applyRequest(body []byte) request {
 	return request{
-		verb: "apply", method: http.MethodPatch, contentType: string(types.ApplyYAMLPatchType), body: manifest.EscapeForYAML(body),
-		// An apply refuses unknown fields in any case. Validation would only parse the body again, for duplicate keys that it cannot have.
+		verb:        "apply",
+		method:      http.MethodPatch,
+		contentType: string(types.ApplyYAMLPatchType),
+		body:        manifest.EscapeForYAML(body),
+		// An apply refuses unknown fields in any case. Validation would only parse the
+		// body again, for duplicate keys that it cannot have.
 		query: "fieldManager=" + v1alpha1.FieldManager + "&force=true&fieldValidation=" + metav1.FieldValidationIgnore,
 	}
 }

@@ -25,7 +25,8 @@ func (c *Cluster) Search(ctx context.Context, searched sets.Set[schema.GroupKind
 		if searched.Has(kind) {
 			continue
 		}
-		switch err := c.SearchKind(ctx, kind); {
+		err := c.SearchKind(ctx, kind)
+		switch {
 		case err == nil:
 			searched.Insert(kind)
 		case ctx.Err() != nil || apierrors.IsTooManyRequests(err):
@@ -70,7 +71,8 @@ func (c *Cluster) SearchKind(ctx context.Context, kind schema.GroupKind) error {
 		err = c.Watch(resource)(ctx)
 	}
 	// The hub delivers no kind that it may not list, so a member that forbids the list has no strays to find.
-	if code := StatusOf(err).Code; code == http.StatusForbidden || code == http.StatusMethodNotAllowed {
+	code := StatusOf(err).Code
+	if code == http.StatusForbidden || code == http.StatusMethodNotAllowed {
 		return nil
 	}
 	return err

@@ -13,7 +13,8 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// sourced is the Route through what another project keeps. That project rotates the credential, as often as every ten minutes.
+// sourced is the Route through what another project keeps. That project
+// rotates the credential, as often as every ten minutes.
 type sourced struct {
 	source.Access
 	from v1alpha1.Source
@@ -57,7 +58,8 @@ func (s sourced) String() string { return "the credential of " + source.Describe
 // An error means that it has to be made anew.
 func (c *Cluster) Rotate(route Route) error {
 	next, rotates := route.(sourced)
-	if last, _ := (*c.route.Swap(&route)).(sourced); !rotates || bytes.Equal(last.Kubeconfig, next.Kubeconfig) {
+	last, _ := (*c.route.Swap(&route)).(sourced)
+	if !rotates || bytes.Equal(last.Kubeconfig, next.Kubeconfig) {
 		return nil
 	}
 	config, err := route.Config(c.options)

@@ -55,7 +55,14 @@ func (c *Cluster) Watch(resource *Resource) (synced func(context.Context) error)
 	w := c.watches[resource.Kind]
 	if w == nil {
 		ctx, stop := context.WithCancel(c.life)
-		w = &kindWatch{cluster: c, kind: resource.Kind, plural: resource.Plural, stop: stop, answered: make(chan struct{}), objects: map[objectName]*Object{}}
+		w = &kindWatch{
+			cluster:  c,
+			kind:     resource.Kind,
+			plural:   resource.Plural,
+			stop:     stop,
+			answered: make(chan struct{}),
+			objects:  map[objectName]*Object{},
+		}
 		c.watches[resource.Kind] = w
 		go c.Follow(ctx, c.Marked(resource), w)
 	}
@@ -107,11 +114,13 @@ func (w *kindWatch) Replace(objects []*Object, resourceVersion string) error {
 // Change implements Sink.
 func (w *kindWatch) Change(object *Object, left bool) (err error) {
 	w.update(func(changed *[]manifest.Owner) {
-		if len(w.objects) >= maxObjects && w.objects[nameOf(object.ID)] == nil {
+		cached := w.objects[nameOf(object.ID)]
+		switch {
+		case cached == nil && len(w.objects) >= maxObjects:
 			err = budget.Exceeded("the member has more than %d %s with this hub's label", maxObjects, w.plural)
-		} else if !left {
+		case !left:
 			w.store(object, changed)
-		} else if cached := w.objects[nameOf(object.ID)]; cached != nil && !later(cached.ResourceVersion, object.ResourceVersion) {
+		case cached != nil && !later(cached.ResourceVersion, object.ResourceVersion):
 			w.remove(nameOf(object.ID), changed)
 		}
 		w.advance(object.ResourceVersion)
@@ -130,7 +139,8 @@ func (w *kindWatch) Fail(err error) {
 		}
 	})
 	// An expired watch is routine, and says nothing of the connection.
-	if broke := w.cluster.options.WatchBroke; broke != nil && StatusOf(err).Code != http.StatusGone {
+	broke := w.cluster.options.WatchBroke
+	if broke != nil && StatusOf(err).Code != http.StatusGone {
 		broke()
 	}
 }

@@ -45,7 +45,8 @@ func (o *Options) Config(ctx context.Context) (*Config, error) {
 		return nil, fmt.Errorf("making a client for the host: %w", err)
 	}
 	c := &Config{API: apiserver.NewConfig(), Host: host}
-	c.API.Namespace, c.API.HostDiscovery = o.Namespace, host.DiscoveryClient
+	c.API.Namespace = o.Namespace
+	c.API.HostDiscovery = host.DiscoveryClient
 
 	err = patiently(ctx, func(ctx context.Context) error {
 		unusable, err := unusablePlugins(ctx, host)
@@ -75,19 +76,30 @@ func (o *Options) Config(ctx context.Context) (*Config, error) {
 }
 
 // apply applies the recommended options, but with clients of the host that have no rate limit.
-func apply(o genericoptions.RecommendedOptions, c *genericapiserver.RecommendedConfig, host kubernetes.Interface, dynamicHost dynamic.Interface, hostConfig *rest.Config) error {
+func apply(
+	o genericoptions.RecommendedOptions,
+	c *genericapiserver.RecommendedConfig,
+	host kubernetes.Interface,
+	dynamicHost dynamic.Interface,
+	hostConfig *rest.Config,
+) error {
 	admission := o.Admission
-	o.CoreAPI, o.Admission = nil, nil
-	c.ClientConfig, c.SharedInformerFactory = hostConfig, informers.NewSharedInformerFactory(host, 0)
+	o.CoreAPI = nil
+	o.Admission = nil
+	c.ClientConfig = hostConfig
+	c.SharedInformerFactory = informers.NewSharedInformerFactory(host, 0)
 	err := o.ApplyTo(c)
 	if err != nil {
 		return fmt.Errorf("applying the flags: %w", err)
 	}
 	tune(c.LoopbackClientConfig).DisableCompression = true
-	if c.Authorization.Authorizer, err = newAuthorizer(o.Authorization); err != nil {
+	c.Authorization.Authorizer, err = newAuthorizer(o.Authorization)
+	if err != nil {
 		return fmt.Errorf("setting up authorization: %w", err)
 	}
-	if err := admission.ApplyTo(&c.Config, withoutParameters{c.SharedInformerFactory}, host, dynamicHost, o.FeatureGate, c.EffectiveVersion, countingObjects{}); err != nil {
+	err = admission.ApplyTo(&c.Config, withoutParameters{c.SharedInformerFactory}, host, dynamicHost,
+		o.FeatureGate, c.EffectiveVersion, countingObjects{})
+	if err != nil {
 		return fmt.Errorf("setting up admission: %w", err)
 	}
 	return nil
@@ -106,7 +118,10 @@ func newAuthorizer(o *genericoptions.DelegatingAuthorizationOptions) (authorizer
 		return nil, err
 	}
 	host, err := authorizerfactory.DelegatingAuthorizerConfig{
-		SubjectAccessReviewClient: reviews, AllowCacheTTL: o.AllowCacheTTL, DenyCacheTTL: o.DenyCacheTTL, WebhookRetryBackoff: o.WebhookRetryBackoff,
+		SubjectAccessReviewClient: reviews,
+		AllowCacheTTL:             o.AllowCacheTTL,
+		DenyCacheTTL:              o.DenyCacheTTL,
+		WebhookRetryBackoff:       o.WebhookRetryBackoff,
 	}.New()
 	if err != nil {
 		return nil, err
@@ -115,8 +130,9 @@ func newAuthorizer(o *genericoptions.DelegatingAuthorizationOptions) (authorizer
 	if err != nil {
 		return nil, err
 	}
+	groups := authorizerfactory.NewPrivilegedGroups(o.AlwaysAllowGroups...)
 	return union.New(
-		union.NamedAuthorizer{AuthorizerName: "flotilla.dev/groups", Authorizer: authorizerfactory.NewPrivilegedGroups(o.AlwaysAllowGroups...)},
+		union.NamedAuthorizer{AuthorizerName: "flotilla.dev/groups", Authorizer: groups},
 		union.NamedAuthorizer{AuthorizerName: "flotilla.dev/paths", Authorizer: paths},
 		union.NamedAuthorizer{AuthorizerName: "flotilla.dev/host", Authorizer: host},
 	)
