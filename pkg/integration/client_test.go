@@ -66,7 +66,8 @@ func TestBehindAProxyARedirectIsFollowedWithNoDNSButNotInward(t *testing.T) {
 		"https://0xa.1":                      errUnchecked,
 	} {
 		through, network := behindProxy(Reach{named: []string{"named"}}, Credentials{})
-		if err := send(through, address, ""); !errors.Is(err, want) || (network.last != nil) != (want == nil) {
+		err := send(through, address, "")
+		if !errors.Is(err, want) || (network.last != nil) != (want == nil) {
 			t.Errorf("%s: got %v, want %v", address, err, want)
 		}
 	}
@@ -74,7 +75,8 @@ func TestBehindAProxyARedirectIsFollowedWithNoDNSButNotInward(t *testing.T) {
 
 func TestTheSecretsOfDockerHubGoToItsRegistryAndItsTokenServerOnly(t *testing.T) {
 	all := []v1alpha1.Integration{repository("hub", "oci://docker.io/team", "", "login")}
-	credentials, err := ParseCredentials(map[string][]byte{"token": []byte("sesame"), "header.x-key": []byte("key")}, "docker.io")
+	credentials, err := ParseCredentials(map[string][]byte{"token": []byte("sesame"), "header.x-key": []byte("key")},
+		"docker.io")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -15,7 +15,10 @@ import (
 // None of these tests dials anything.
 
 func repository(name, address, team, secret string) v1alpha1.Integration {
-	i := v1alpha1.Integration{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.IntegrationSpec{Type: v1alpha1.IntegrationChartRepository, URL: address}}
+	i := v1alpha1.Integration{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       v1alpha1.IntegrationSpec{Type: v1alpha1.IntegrationChartRepository, URL: address},
+	}
 	if team != "" {
 		i.Spec.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"team": team}}
 	}
@@ -28,10 +31,13 @@ func repository(name, address, team, secret string) v1alpha1.Integration {
 func TestTheLongestPrefixOfWholeSegmentsWins(t *testing.T) {
 	all := []v1alpha1.Integration{
 		repository("host", "oci://r.example", "shop", ""), repository("private", "oci://r.example/private", "", ""),
-		repository("short", "oci://docker.io/short", "shop", ""), repository("long", "oci://registry-1.docker.io/long", "shop", ""),
-		repository("for-bank", "https://c.example/team/", "bank", ""), repository("for-shop", "https://c.example/team", "shop", ""),
+		repository("short", "oci://docker.io/short", "shop", ""),
+		repository("long", "oci://registry-1.docker.io/long", "shop", ""),
+		repository("for-bank", "https://c.example/team/", "bank", ""),
+		repository("for-shop", "https://c.example/team", "shop", ""),
 	}
-	admin, shop := User{}, User{Namespace: "shop", Labels: map[string]string{"team": "shop"}}
+	admin := User{}
+	shop := User{Namespace: "shop", Labels: map[string]string{"team": "shop"}}
 	for _, c := range []struct {
 		user          User
 		address, want string
@@ -82,7 +88,8 @@ func TestOnlyAddressesOfTheInternetArePublic(t *testing.T) {
 	} {
 		for address := range strings.FieldsSeq(addresses) {
 			parsed := netip.MustParseAddr(address)
-			if Public(parsed) != want || (onlyPublic("tcp", netip.AddrPortFrom(parsed, 443).String(), nil) == nil) != want {
+			if Public(parsed) != want ||
+				(onlyPublic("tcp", netip.AddrPortFrom(parsed, 443).String(), nil) == nil) != want {
 				t.Errorf("%s: want public to be %t", address, want)
 			}
 		}
@@ -91,7 +98,9 @@ func TestOnlyAddressesOfTheInternetArePublic(t *testing.T) {
 
 func TestACallIsLedOnlyToNamedHostsAndShowsCredentialsToFewer(t *testing.T) {
 	all := []v1alpha1.Integration{
-		repository("registry", "oci://r.example/team", "", "one"), repository("tokens", "https://auth.example", "", "one"), repository("other", "https://other.example", "", "two"),
+		repository("registry", "oci://r.example/team", "", "one"),
+		repository("tokens", "https://auth.example", "", "one"),
+		repository("other", "https://other.example", "", "two"),
 	}
 	reach := ReachOf(&url.URL{Host: "r.example"}, &all[0], all)
 	for address, want := range map[string]string{
@@ -110,8 +119,14 @@ func TestCredentialsAreReadAsToolsWriteThem(t *testing.T) {
 	const config = ".dockerconfigjson"
 	for _, c := range []struct{ key, value, host, want string }{
 		{config, `{"auths": {"r.example": {"username": "me", "password": "hunter"}}}`, "r.example", "me hunter <nil>"},
-		{config, `{"auths": {"https://index.docker.io/v1/": {"auth": "bWU6aHVudGVy"}}}`, "registry-1.docker.io", "me hunter <nil>"},
-		{config, `{"auths": {"r.example": {"auth": "bWU6aHVudGVy"}}}`, "r.example:5000", "has no entry for r.example:5000"},
+		{
+			config, `{"auths": {"https://index.docker.io/v1/": {"auth": "bWU6aHVudGVy"}}}`, "registry-1.docker.io",
+			"me hunter <nil>",
+		},
+		{
+			config, `{"auths": {"r.example": {"auth": "bWU6aHVudGVy"}}}`, "r.example:5000",
+			"has no entry for r.example:5000",
+		},
 		{config, "hunter", "r.example", "is not a Docker configuration"},
 		{"password", "hunter", "r.example", "no username"},
 		{"header.X-Key", "hunter\r\nX-Other: 1", "r.example", "header.X-Key must hold one line"},
@@ -120,7 +135,8 @@ func TestCredentialsAreReadAsToolsWriteThem(t *testing.T) {
 		{"tls.key", "hunter", "r.example", "tls.crt and tls.key"},
 	} {
 		got, err := ParseCredentials(map[string][]byte{c.key: []byte(c.value)}, c.host)
-		if text := fmt.Sprintln(got.Username, got.Password, err); !strings.Contains(text, c.want) || strings.Contains(fmt.Sprint(err), "hunter") {
+		text := fmt.Sprintln(got.Username, got.Password, err)
+		if !strings.Contains(text, c.want) || strings.Contains(fmt.Sprint(err), "hunter") {
 			t.Errorf("%s=%s gives %s", c.key, c.value, text)
 		}
 	}

@@ -23,14 +23,16 @@ func mustRenew(t *testing.T, data map[string][]byte, name string, now time.Time)
 	if trusted(renewed, name, now) == nil {
 		t.Fatalf("on %s the certificate is not trusted", now)
 	}
-	if again, err := renew(renewed, name, now); err != nil || !maps.EqualFunc(again, renewed, bytes.Equal) {
+	again, err := renew(renewed, name, now)
+	if err != nil || !maps.EqualFunc(again, renewed, bytes.Equal) {
 		t.Fatalf("on %s a second replica would renew again: %v", now, err)
 	}
 	return renewed
 }
 
 func TestRenewalsNeverLeaveAReplicaAndTheHostAtOdds(t *testing.T) {
-	data, newCAs := mustRenew(t, nil, dnsName, start), 0
+	data := mustRenew(t, nil, dnsName, start)
+	newCAs := 0
 	for now := start; now.Year() < 2050; now = now.Add(50 * day) {
 		next := mustRenew(t, data, dnsName, now)
 		// Either of the two may learn of the change first.
@@ -46,7 +48,8 @@ func TestRenewalsNeverLeaveAReplicaAndTheHostAtOdds(t *testing.T) {
 		}
 		data = next
 	}
-	if cas, err := certutil.ParseCertsPEM(data[caCertKey]); err != nil || len(cas) > 2 || newCAs != 3 {
+	cas, err := certutil.ParseCertsPEM(data[caCertKey])
+	if err != nil || len(cas) > 2 || newCAs != 3 {
 		t.Errorf("%d new CAs were made, and %d are published: %v", newCAs, len(cas), err)
 	}
 }
@@ -59,7 +62,8 @@ func TestAnUnusableSecretIsRepaired(t *testing.T) {
 		mustRenew(t, damaged, dnsName, start)
 	}
 	mustRenew(t, good, dnsName, start.Add(2*caLifetime))
-	if moved := mustRenew(t, good, "other.flotilla-system.svc", start); !bytes.Equal(moved[caCertKey], good[caCertKey]) {
+	moved := mustRenew(t, good, "other.flotilla-system.svc", start)
+	if !bytes.Equal(moved[caCertKey], good[caCertKey]) {
 		t.Error("another service name replaced the CA")
 	}
 }

@@ -68,7 +68,8 @@ func newRig(t *testing.T, limits *Limits, user string, metadataOnly bool) *rig {
 	}
 	r := &rig{t: t, source: watch.NewFake(), transformer: &counting{}, done: done}
 	codec := runtime.NoopEncoder{Decoder: scheme.Codecs.UniversalDeserializer()}
-	r.relay = newRelay(ctx, ticketOf(ctx), &packer{Transformer: r.transformer, codec: codec, headers: lru.New(1)}, maxBacklog)
+	r.relay = newRelay(ctx, ticketOf(ctx), &packer{Transformer: r.transformer, codec: codec, headers: lru.New(1)},
+		maxBacklog)
 	go r.collect(r.source, clock.RealClock{}.NewTimer(quietTime), func() {})
 	go r.send()
 	return r
@@ -99,7 +100,8 @@ func TestAWatchThatFallsBehindDecodesOneEventAheadAndEndsWithoutAGap(t *testing.
 			stored++
 			r.store(stored, 1<<20)
 		}
-		if reads := r.transformer.reads.Load(); stored != maxBacklog>>20 || reads != 1 {
+		reads := r.transformer.reads.Load()
+		if stored != maxBacklog>>20 || reads != 1 {
 			t.Errorf("the watch ended after %d events, of which it had decoded %d", stored, reads)
 		}
 		received := 0

@@ -15,7 +15,8 @@ import (
 )
 
 func render(archive []byte, request chart.Request) *chart.Output {
-	request.Name, request.Values = "app", json.RawMessage("{}")
+	request.Name = "app"
+	request.Values = json.RawMessage("{}")
 	return Render(archive, &request, func(string) {})
 }
 
@@ -33,18 +34,26 @@ func valueOf(t *testing.T, output *chart.Output, template string) string {
 
 func TestWhatAChartDrawsIsTheSameInEveryLaterRender(t *testing.T) {
 	for _, call := range []string{
-		"randAlpha 20", "randAlphaNum 20", "randAscii 20", "randNumeric 20", "randBytes 20", "randInt 0 1000000000", "uuidv4", `shuffle "abcdefghijklmnopqrstuvwxyz"`,
-		"now", `date "15:04:05.000000000" ""`, `genPrivateKey "ed25519"`, `genCAWithKey "ca" 1 (genPrivateKey "ecdsa")`, `htpasswd "a" "b"`, `encryptAES "key" "text"`,
-		`genSignedCertWithKey "a" nil nil 1 (genCAWithKey "ca" 1 (genPrivateKey "ecdsa")) (genPrivateKey "ecdsa")`, `tpl "{{ uuidv4 }}" .`,
+		"randAlpha 20", "randAlphaNum 20", "randAscii 20", "randNumeric 20", "randBytes 20", "randInt 0 1000000000",
+		"uuidv4", `shuffle "abcdefghijklmnopqrstuvwxyz"`,
+		"now", `date "15:04:05.000000000" ""`, `genPrivateKey "ed25519"`, `genCAWithKey "ca" 1 (genPrivateKey "ecdsa")`,
+		`htpasswd "a" "b"`, `encryptAES "key" "text"`,
+		`genSignedCertWithKey "a" nil nil 1 (genCAWithKey "ca" 1 (genPrivateKey "ecdsa")) (genPrivateKey "ecdsa")`,
+		`tpl "{{ uuidv4 }}" .`,
 	} {
 		archive := charttest.Of("value: {{ " + call + " | toJson }}")
 		first := render(archive, chart.Request{})
-		again, reseeded := render(archive, chart.Request{Draws: first.Fresh}), render(archive, chart.Request{Draws: first.Fresh, Reseed: "new"})
-		if want := valueOf(t, first, "all.yaml"); valueOf(t, again, "all.yaml") != want || len(again.Fresh) > 0 || valueOf(t, reseeded, "all.yaml") == want {
-			t.Errorf("%s gives %s, then %s, and reseeded %s", call, want, valueOf(t, again, "all.yaml"), valueOf(t, reseeded, "all.yaml"))
+		again := render(archive, chart.Request{Draws: first.Fresh})
+		reseeded := render(archive, chart.Request{Draws: first.Fresh, Reseed: "new"})
+		want := valueOf(t, first, "all.yaml")
+		if valueOf(t, again, "all.yaml") != want || len(again.Fresh) > 0 || valueOf(t, reseeded, "all.yaml") == want {
+			t.Errorf("%s gives %s, then %s, and reseeded %s", call, want, valueOf(t, again, "all.yaml"),
+				valueOf(t, reseeded, "all.yaml"))
 		}
 		shown := render(archive, chart.Request{Draws: first.Fresh, StandIn: true})
-		if got := valueOf(t, shown, "all.yaml"); got == valueOf(t, first, "all.yaml") || got != valueOf(t, render(archive, chart.Request{StandIn: true}), "all.yaml") {
+		got := valueOf(t, shown, "all.yaml")
+		if got == valueOf(t, first, "all.yaml") ||
+			got != valueOf(t, render(archive, chart.Request{StandIn: true}), "all.yaml") {
 			t.Errorf("the stand-in of %s is %s", call, got)
 		}
 	}
@@ -52,7 +61,8 @@ func TestWhatAChartDrawsIsTheSameInEveryLaterRender(t *testing.T) {
 
 func TestNoFunctionThatLooksRandomIsOverlooked(t *testing.T) {
 	for name := range sprig.TxtFuncMap() {
-		if (strings.HasPrefix(name, "rand") || strings.HasPrefix(name, "gen") || strings.HasPrefix(name, "uuid")) && !slices.Contains(drawing, name) {
+		if (strings.HasPrefix(name, "rand") || strings.HasPrefix(name, "gen") || strings.HasPrefix(name, "uuid")) &&
+			!slices.Contains(drawing, name) {
 			t.Errorf("%s is not among the functions that draw", name)
 		}
 	}
@@ -76,7 +86,10 @@ func TestDrawsOutlastAnUpgradeOfTheChart(t *testing.T) {
 		"templates/z.yaml":      two,
 	}), chart.Request{Draws: first.Fresh})
 	want := valueOf(t, first, "secret.yaml")
-	if kept, included, other := valueOf(t, upgraded, "secret.yaml"), valueOf(t, upgraded, "user.yaml"), valueOf(t, upgraded, "z.yaml"); kept != want || included != want || other == want {
+	kept := valueOf(t, upgraded, "secret.yaml")
+	included := valueOf(t, upgraded, "user.yaml")
+	other := valueOf(t, upgraded, "z.yaml")
+	if kept != want || included != want || other == want {
 		t.Errorf("%s became %s, is included as %s, and another template has %s", want, kept, included, other)
 	}
 }
@@ -84,7 +97,8 @@ func TestDrawsOutlastAnUpgradeOfTheChart(t *testing.T) {
 func TestLookupAsksAndIsAnswered(t *testing.T) {
 	archive := charttest.Of(`value: {{ dig "spec" "replicas" "none" (lookup "apps/v1" "Deployment" "shop" "web") }}`)
 	first := render(archive, chart.Request{})
-	if len(first.Questions) != 1 || first.Questions[0].Key() != "apps/v1 Deployment shop web" || valueOf(t, first, "all.yaml") != `"none"` {
+	if len(first.Questions) != 1 || first.Questions[0].Key() != "apps/v1 Deployment shop web" ||
+		valueOf(t, first, "all.yaml") != `"none"` {
 		t.Fatalf("it asks %v", first.Questions)
 	}
 	answers := map[string]json.RawMessage{first.Questions[0].Key(): json.RawMessage(`{"spec":{"replicas":12000000}}`)}
@@ -95,7 +109,9 @@ func TestLookupAsksAndIsAnswered(t *testing.T) {
 
 func TestAFailureSaysWhatAndWhere(t *testing.T) {
 	described := func(more string) []byte {
-		return charttest.With(charttest.Files{"Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0, " + more + "}"})
+		return charttest.With(charttest.Files{
+			"Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0, " + more + "}",
+		})
 	}
 	for _, c := range []struct {
 		archive        []byte
@@ -106,15 +122,26 @@ func TestAFailureSaysWhatAndWhere(t *testing.T) {
 		{charttest.Of("{{ if true }}\n"), "unexpected EOF", "app/templates/all.yaml:2"},
 		{charttest.Of(`{{ env "HOME" }}`), `"env" not defined`, "app/templates/all.yaml:1"},
 		{charttest.Of("a: b\n c: d: e"), "line 2", "app/templates/all.yaml"},
-		{charttest.Of("{{ range until 1001 }}{{ uuidv4 }}{{ end }}"), "at most 1000 random values", "app/templates/all.yaml:1"},
-		{charttest.Of(`{{ range until 101 }}{{ lookup "v1" "Pod" "a" (print .) }}{{ end }}`), "at most 100 things", "app/templates/all.yaml:1"},
+		{
+			charttest.Of("{{ range until 1001 }}{{ uuidv4 }}{{ end }}"), "at most 1000 random values",
+			"app/templates/all.yaml:1",
+		},
+		{
+			charttest.Of(`{{ range until 101 }}{{ lookup "v1" "Pod" "a" (print .) }}{{ end }}`), "at most 100 things",
+			"app/templates/all.yaml:1",
+		},
 		{charttest.Of("{{ range until 5001 }}a: b\n---\n{{ end }}"), "more than 5000 objects", ""},
-		{charttest.With(charttest.Files{"values.schema.json": `{"$ref": "https://example.com/schema.json"}`}), "skipSchemaValidation", ""},
+		{
+			charttest.With(charttest.Files{"values.schema.json": `{"$ref": "https://example.com/schema.json"}`}),
+			"skipSchemaValidation", "",
+		},
 		{described("type: library"), "library chart", ""},
 		{described("kubeVersion: '>=1.99'"), "the member has v1.30.0", ""},
 		{described("dependencies: [{name: db, version: 1.0.0}]"), "helm dependency build", ""},
 	} {
-		failure := render(c.archive, chart.Request{Capabilities: chart.Capabilities{KubernetesVersion: "v1.30.0"}}).Failure
+		failure := render(c.archive, chart.Request{
+			Capabilities: chart.Capabilities{KubernetesVersion: "v1.30.0"},
+		}).Failure
 		if failure == nil || !strings.Contains(failure.Message, c.message) || failure.Place != c.place {
 			t.Errorf("got %#v, want %q at %q", failure, c.message, c.place)
 		}

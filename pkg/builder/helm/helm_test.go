@@ -26,7 +26,8 @@ func must[T any](value T, err error) func(*testing.T) T {
 }
 
 func TestARenderEqualsThatOfHelmTemplate(t *testing.T) {
-	helm, folder := strings.TrimSpace(string(must(exec.Command("../../../hack/tools.sh", "helm").Output())(t))), t.TempDir()
+	helm := strings.TrimSpace(string(must(exec.Command("../../../hack/tools.sh", "helm").Output())(t)))
+	folder := t.TempDir()
 	for _, home := range []string{"HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"} {
 		t.Setenv(home, folder)
 	}
@@ -41,27 +42,33 @@ func TestARenderEqualsThatOfHelmTemplate(t *testing.T) {
 		objects int
 		failure string
 	}{
-		"defaults":                  {values: "{}", objects: 5},
-		"an upgrade":                {values: "{}", upgrade: true, objects: 5},
-		"a condition and a tag":     {values: "{second: {enabled: true, colour: green}, tags: {extras: true}}", objects: 7},
+		"defaults":   {values: "{}", objects: 5},
+		"an upgrade": {values: "{}", upgrade: true, objects: 5},
+		"a condition and a tag": {
+			values: "{second: {enabled: true, colour: green}, tags: {extras: true}}", objects: 7,
+		},
 		"a global":                  {values: "{global: {region: eu}}", objects: 5},
 		"a null and a large number": {values: "{labels: {tier: null, more: 'yes'}, size: 12000000}", objects: 5},
 		"the chart's schema":        {values: "{size: 0}", failure: "/size"},
 		"a subchart's schema":       {values: "{first: {colour: pink}}", failure: "/colour"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			command := exec.Command(helm, "template", "shop", packed, "--namespace=prod", "--values=-", "--include-crds", "--skip-tests",
+			command := exec.Command(helm, "template", "shop", packed, "--namespace=prod", "--values=-",
+				"--include-crds", "--skip-tests",
 				"--kube-version=v1.31.2", "--api-versions=example.com/v1/Gadget")
-			if command.Stdin = strings.NewReader(c.values); c.upgrade {
+			command.Stdin = strings.NewReader(c.values)
+			if c.upgrade {
 				command.Args = append(command.Args, "--is-upgrade")
 			}
 			printed, err := command.CombinedOutput()
 			output := Render(archive, &chart.Request{
-				Name: "shop", Namespace: "prod", Revision: 1, Upgrade: c.upgrade, Values: must(yaml.YAMLToJSON([]byte(c.values)))(t),
+				Name: "shop", Namespace: "prod", Revision: 1, Upgrade: c.upgrade,
+				Values:       must(yaml.YAMLToJSON([]byte(c.values)))(t),
 				Capabilities: chart.Capabilities{KubernetesVersion: "v1.31.2", APIs: "example.com/v1/Gadget v1"},
 			}, func(string) {})
 			if c.failure != "" {
-				if ours := cmp.Or(output.Failure, &chart.Failure{}); !strings.Contains(string(printed), c.failure) || !strings.Contains(ours.Message, c.failure) {
+				ours := cmp.Or(output.Failure, &chart.Failure{})
+				if !strings.Contains(string(printed), c.failure) || !strings.Contains(ours.Message, c.failure) {
 					t.Fatalf("helm says %s, and the render %+v; both are to name %s", printed, ours, c.failure)
 				}
 				return
@@ -76,7 +83,8 @@ func TestARenderEqualsThatOfHelmTemplate(t *testing.T) {
 			for _, document := range output.Documents {
 				got = append(got, string(document.JSON))
 			}
-			if diff := gocmp.Diff(slices.DeleteFunc(want, func(text string) bool { return text == "null" }), got); diff != "" || len(got) != c.objects {
+			diff := gocmp.Diff(slices.DeleteFunc(want, func(text string) bool { return text == "null" }), got)
+			if diff != "" || len(got) != c.objects {
 				t.Errorf("%d objects, want %d (-helm +ours):\n%s", len(got), c.objects, diff)
 			}
 		})

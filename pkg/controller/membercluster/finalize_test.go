@@ -25,7 +25,9 @@ func TestMayLeave(t *testing.T) {
 	} {
 		cluster := &v1alpha1.MemberCluster{Spec: v1alpha1.MemberClusterSpec{DeletionPolicy: c.policy, Paused: c.paused}}
 		if !c.gone {
-			cluster.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue}}
+			cluster.Status.Conditions = []metav1.Condition{
+				{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue},
+			}
 		}
 		if got := mayLeave(cluster, c.overdue); got != c.want {
 			t.Errorf("%+v: got %v", c, got)

@@ -108,7 +108,9 @@ func (h *testHub) encryptWith(keys ...string) {
 	for _, key := range keys {
 		block, err := aes.NewCipher([]byte(strings.Repeat(key, 32)))
 		must(h.t, err)
-		all = append(all, value.PrefixTransformer{Prefix: []byte(key), Transformer: aestransformer.NewCBCTransformer(block)})
+		all = append(all, value.PrefixTransformer{
+			Prefix: []byte(key), Transformer: aestransformer.NewCBCTransformer(block),
+		})
 	}
 	h.options.Encryption = value.NewPrefixTransformers(nil, all...)
 }
@@ -241,7 +243,8 @@ func TestWhatIsStoredForAWebhookThatStaysDownIsBounded(t *testing.T) {
 		h.post(n, fmt.Sprint("member-", i))
 	}
 	stop()
-	if stored := h.stored(); len(stored) != 1+maxWaiting || !strings.Contains(stored[1], `"member-10"`) {
+	stored := h.stored()
+	if len(stored) != 1+maxWaiting || !strings.Contains(stored[1], `"member-10"`) {
 		t.Fatalf("etcd has %d notices, and the second is %s", len(stored), stored[1])
 	}
 	h.drain()

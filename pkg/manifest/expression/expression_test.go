@@ -28,15 +28,24 @@ func TestChargingChangesNoResult(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, source := range []string{
-		`object.name.replace('-', '_').upperAscii() + '!'`, `object.name.split('-').join('.')`, `'%s has %.2f'.format([object.name, 1.5])`,
-		`object.name.matches('^[a-z0-9-]{1,63}$')`, `object.name.find('[0-9]+')`, `object.name.findAll('[a-z]+').size()`, `matches(object.name, 'eu')`,
-		`object.conditions.exists(c, c.type == 'Ready' && c.status != 'False')`, `object.conditions.filter(c, has(c.type)).map(c, c.type)[0]`,
-		`object.?missing.orValue('none')`, `object.labels[?'b'].or(object.labels[?'a']).value()`, `'a' in object.labels && object.n in [1, 3]`,
-		`object.labels.transformMap(k, v, k + v).a`, `object.labels.transformMapEntry(k, v, {v: k})['1']`, `object.labels.all(k, v, v != '')`,
-		`lists.range(5).reverse().sort().distinct().sum()`, `[[1], [2]].flatten().sortBy(x, -x)[0]`, `sets.contains([1, 2], [1])`,
-		`quantity('1e3').add(quantity('500m')).isGreaterThan(quantity('1Ki'))`, `semver('1.2.3').minor()`, `cidr('10.0.0.0/8').containsIP('10.1.1.1')`,
-		`int('7') * object.n`, `object.n > 2 ? 'many' : 'few'`, `object.missing == 1 || true`, `object.missing == 1`, `object.n + 'a'`, `object.n.size()`,
-		`timestamp('2026-01-01T00:00:00Z').getFullYear()`, `string(duration('90s'))`, `-object.n`, `!(object.n == 3.0)`, `type(object.n) == int`,
+		`object.name.replace('-', '_').upperAscii() + '!'`, `object.name.split('-').join('.')`,
+		`'%s has %.2f'.format([object.name, 1.5])`,
+		`object.name.matches('^[a-z0-9-]{1,63}$')`, `object.name.find('[0-9]+')`,
+		`object.name.findAll('[a-z]+').size()`, `matches(object.name, 'eu')`,
+		`object.conditions.exists(c, c.type == 'Ready' && c.status != 'False')`,
+		`object.conditions.filter(c, has(c.type)).map(c, c.type)[0]`,
+		`object.?missing.orValue('none')`, `object.labels[?'b'].or(object.labels[?'a']).value()`,
+		`'a' in object.labels && object.n in [1, 3]`,
+		`object.labels.transformMap(k, v, k + v).a`, `object.labels.transformMapEntry(k, v, {v: k})['1']`,
+		`object.labels.all(k, v, v != '')`,
+		`lists.range(5).reverse().sort().distinct().sum()`, `[[1], [2]].flatten().sortBy(x, -x)[0]`,
+		`sets.contains([1, 2], [1])`,
+		`quantity('1e3').add(quantity('500m')).isGreaterThan(quantity('1Ki'))`, `semver('1.2.3').minor()`,
+		`cidr('10.0.0.0/8').containsIP('10.1.1.1')`,
+		`int('7') * object.n`, `object.n > 2 ? 'many' : 'few'`, `object.missing == 1 || true`, `object.missing == 1`,
+		`object.n + 'a'`, `object.n.size()`,
+		`timestamp('2026-01-01T00:00:00Z').getFullYear()`, `string(duration('90s'))`, `-object.n`, `!(object.n == 3.0)`,
+		`type(object.n) == int`,
 	} {
 		ast, issues := env.Compile(source)
 		if issues.Err() != nil {
@@ -47,7 +56,8 @@ func TestChargingChangesNoResult(t *testing.T) {
 			t.Fatal(err)
 		}
 		want, _, wantErr := plain.Eval(variables())
-		if got, _, err := language.Eval(nil, source, variables()); (err == nil) != (wantErr == nil) || err == nil && got != want {
+		got, _, err := language.Eval(nil, source, variables())
+		if (err == nil) != (wantErr == nil) || err == nil && got != want {
 			t.Errorf("%s: got %v and %v, want %v and %v", source, got, err, want, wantErr)
 		}
 	}
@@ -60,7 +70,8 @@ func bombs() map[string]string {
 		shared = fmt.Sprintf("[dyn([x%d,x%[1]d])].all(x%d,%s)", i-1, i, shared)
 	}
 	return map[string]string{
-		"replace":           strings.ReplaceAll(`A.replace('a',A).replace('a',A.replace('a',A).replace('a',A))`, "A", a),
+		"replace": strings.ReplaceAll(`A.replace('a',A).replace('a',A.replace('a',A).replace('a',A))`, "A",
+			a),
 		"replace of empty":  `object.long.replace('', object.long)`,
 		"ignored by ||":     `object.long.replace('a', object.long) == '' || true`,
 		"join":              `object.long.split('').join(object.long)`,
@@ -97,7 +108,8 @@ func TestNoExpressionBuildsMuchBeforeItIsStopped(t *testing.T) {
 	for name, source := range bombs() {
 		t.Run(name, func(t *testing.T) {
 			var err error
-			if bytes := allocated(func() { _, _, err = language.Eval(nil, source, variables()) }); !budget.IsLimit(err) || bytes > 64<<20 {
+			bytes := allocated(func() { _, _, err = language.Eval(nil, source, variables()) })
+			if !budget.IsLimit(err) || bytes > 64<<20 {
 				t.Errorf("got %v after allocating %d MiB", err, bytes>>20)
 			}
 		})
@@ -109,7 +121,8 @@ func TestAnEvaluationEndsWithItsContext(t *testing.T) {
 	_, _ = language.Check(nil, source)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, _, err := language.Eval(budget.NewMeter(ctx, nil, ""), source, variables()); !errors.Is(err, context.Canceled) {
+	meter := budget.NewMeter(ctx, nil, "")
+	if _, _, err := language.Eval(meter, source, variables()); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

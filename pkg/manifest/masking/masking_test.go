@@ -37,7 +37,8 @@ func TestSecretsAreMaskedAndNothingElse(t *testing.T) {
 		`charts: [{version: "1", values: {a: SECRET, b: [SECRET, {c: SECRET}], d: 9007199254740993, e: true, f: null}}]`:         "spec.charts[0].values",
 		`charts: [{memberValues: [{name: eu, values: {a: SECRET}}]}]`:                                                            "spec.charts[0].memberValues[0].values",
 	} {
-		original, want := contentOf(t, text), contentOf(t, strings.ReplaceAll(text, "SECRET", Marker))
+		original := contentOf(t, text)
+		want := contentOf(t, strings.ReplaceAll(text, "SECRET", Marker))
 		got, masked := Content(original)
 		gotJSON, _ := json.Marshal(got)
 		wantJSON, _ := json.Marshal(want)
@@ -47,7 +48,8 @@ func TestSecretsAreMaskedAndNothingElse(t *testing.T) {
 		if difference := cmp.Diff(contentOf(t, text), original); difference != "" {
 			t.Errorf("%s: the original has changed: %s", text, difference)
 		}
-		if found := Find(&got, field.NewPath("spec")); masked && found.String() != place || !masked && found != nil {
+		found := Find(&got, field.NewPath("spec"))
+		if masked && found.String() != place || !masked && found != nil {
 			t.Errorf("%s: the marker was found at %s", text, found)
 		}
 	}

@@ -69,7 +69,8 @@ func TestATermRunsOnlyWhileBothClocksSaySo(t *testing.T) {
 func TestNoWriteIsSentOnceTheTermIsOver(t *testing.T) {
 	var writes atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		if _, err := io.ReadAll(r.Body); err == nil && r.Method != http.MethodGet {
+		_, err := io.ReadAll(r.Body)
+		if err == nil && r.Method != http.MethodGet {
 			writes.Add(1)
 		}
 	}))

@@ -33,10 +33,17 @@ func TestWhatEachSourceComesTo(t *testing.T) {
 		kind         v1alpha1.SourceKind
 		object, want string
 	}{
-		{v1alpha1.SourceSecret, argoSecret("a", `{"execProviderConfig":{"command":"c","env":{"B":"2","A":"1"}},"proxyUrl":"http://p"}`), `"env":[{"name":"A","value":"1"},{"name":"B","value":"2"}]`},
+		{
+			v1alpha1.SourceSecret,
+			argoSecret("a", `{"execProviderConfig":{"command":"c","env":{"B":"2","A":"1"}},"proxyUrl":"http://p"}`),
+			`"env":[{"name":"A","value":"1"},{"name":"B","value":"2"}]`,
+		},
 		{v1alpha1.SourceSecret, argoSecret("a", `{"tlsClientConfig":{"insecure":false}}`), "KubeconfigMissing"},
 		{v1alpha1.SourceSecret, argoSecret("a", `{"bearerToken":`), "KubeconfigInvalid"},
-		{v1alpha1.SourceClusterProfile, profile("accessProviders", "closed"), `"command":"closed","args":null,"env":null`},
+		{
+			v1alpha1.SourceClusterProfile, profile("accessProviders", "closed"),
+			`"command":"closed","args":null,"env":null`,
+		},
 		{v1alpha1.SourceClusterProfile, profile("accessProviders", "open"), appended},
 		// The first profile has left the provider as it was.
 		{v1alpha1.SourceClusterProfile, profile("credentialProviders", "open"), appended},
@@ -45,7 +52,8 @@ func TestWhatEachSourceComesTo(t *testing.T) {
 		{v1alpha1.SourceCluster, "", "SourceUnavailable"},
 	} {
 		config := &source.Config{Places: []source.Place{{Kind: c.kind, Namespace: "ns"}}, Providers: providers}
-		access, err := config.AccessTo(v1alpha1.Source{Kind: c.kind, Namespace: "ns", Name: "a"}, func(source.Kind, string, string) (string, error) { return c.object, nil })
+		access, err := config.AccessTo(v1alpha1.Source{Kind: c.kind, Namespace: "ns", Name: "a"},
+			func(source.Kind, string, string) (string, error) { return c.object, nil })
 		got := string(access.Kubeconfig)
 		if failure, failed := errors.AsType[*source.Failure](err); failed {
 			got = failure.Reason
@@ -57,7 +65,8 @@ func TestWhatEachSourceComesTo(t *testing.T) {
 }
 
 func TestAMemberIsEditedOnceItHasAnythingOfItsOwn(t *testing.T) {
-	m, err := source.NewMember(v1alpha1.Source{Kind: v1alpha1.SourceSecret, Namespace: "ns", Name: "secret"}, argoSecret("arn:aws:eks", "{}"))
+	m, err := source.NewMember(v1alpha1.Source{Kind: v1alpha1.SourceSecret, Namespace: "ns", Name: "secret"},
+		argoSecret("arn:aws:eks", "{}"))
 	if err != nil || m.Name != "secret" || fmt.Sprint(m.Labels) != "map[tier:a]" || source.Edited(m) {
 		t.Fatalf("got %+v and %v", m, err)
 	}

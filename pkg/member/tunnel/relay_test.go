@@ -41,7 +41,8 @@ func TestARefusalThatOvertakesTheBodyOfItsRequestIsPassedOnWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer response.Body.Close()
-	if text, err := io.ReadAll(response.Body); err != nil || string(text) != "refused" {
+	text, err := io.ReadAll(response.Body)
+	if err != nil || string(text) != "refused" {
 		t.Errorf("got %q, %v", text, err)
 	}
 }

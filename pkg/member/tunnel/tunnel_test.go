@@ -52,7 +52,8 @@ func says(text string) http.Handler {
 
 func TestStreamsThatNobodyReadsBlockNoOther(t *testing.T) {
 	const stuck = 16
-	large, arrived := make([]byte, 8<<20), make(chan struct{})
+	large := make([]byte, 8<<20)
+	arrived := make(chan struct{})
 	edge := open(t, "a", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/watch":
@@ -108,7 +109,8 @@ func TestAConnectionStaysWithItsCluster(t *testing.T) {
 func TestAMemberThatDoesNotAnswerItsAgentGivesNoAnswer(t *testing.T) {
 	var table tunnel.Table
 	down := &http.Transport{Proxy: func(*http.Request) (*url.URL, error) { return nil, errors.New("it is down") }}
-	table.Add(open(t, "a", tunnel.Relay(down, func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: "member.invalid"}) })))
+	toMember := func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: "member.invalid"}) }
+	table.Add(open(t, "a", tunnel.Relay(down, toMember)))
 	if got := ask(t, table.Transport("edge", ""), strings.NewReader("")); got != "its agent says: it is down" {
 		t.Errorf("got %q", got)
 	}

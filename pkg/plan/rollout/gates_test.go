@@ -73,7 +73,8 @@ func TestACheckWithNoVerdictFailsAtTheDeadlineButNotForTheHubsAbsence(t *testing
 
 func TestAnEmergencyPassesSoaksChecksAndApprovalsButNotAFailure(t *testing.T) {
 	w := newCheckedWorld(t, time.Hour, 0)
-	w.Policy.Stages[1].Approval, w.Emergency = true, true
+	w.Policy.Stages[1].Approval = true
+	w.Emergency = true
 	w.expect("22 Progressing p")
 	w.report(rollout.Failed, "p1")
 	w.expect("11 RolledBack p MemberFailed")
@@ -97,13 +98,15 @@ func TestAGatedMemberBlocksItsStageButNotItsNeighbours(t *testing.T) {
 func TestAMemberInMaintenanceIsLeftOutUnlessItIsAllThatAStageHas(t *testing.T) {
 	w := newWorld(t, "c1", "p1", "p2")
 	for _, name := range []string{"c1", "p1"} {
-		w.member(name).Maintenance, w.member(name).Gate = true, &rollout.Gate{GateStatus: v1alpha1.GateStatus{Reason: v1alpha1.ReasonMaintenance}}
+		w.member(name).Maintenance = true
+		w.member(name).Gate = &rollout.Gate{GateStatus: v1alpha1.GateStatus{Reason: v1alpha1.ReasonMaintenance}}
 	}
 	w.expect("111 Waiting c Maintenance")
 	w.approve("c", "c1")
 	w.expect("112 Progressing p")
 	w.report(rollout.Ready, "p2")
 	w.expect("112 Complete")
-	w.member("p1").Maintenance, w.member("p1").Gate = false, nil
+	w.member("p1").Maintenance = false
+	w.member("p1").Gate = nil
 	w.expect("122 Complete")
 }

@@ -36,7 +36,9 @@ func newWorld(t *testing.T, names ...string) *world {
 	}}
 	for _, tier := range []string{"c", "p"} {
 		selector := &metav1.LabelSelector{MatchLabels: map[string]string{"tier": tier}}
-		w.Policy.Stages = append(w.Policy.Stages, v1alpha1.Stage{Name: tier, MemberSelector: v1alpha1.MemberSelector{ClusterSelector: selector}})
+		w.Policy.Stages = append(w.Policy.Stages, v1alpha1.Stage{
+			Name: tier, MemberSelector: v1alpha1.MemberSelector{ClusterSelector: selector},
+		})
 	}
 	w.join(1, names...)
 	return w
@@ -45,7 +47,8 @@ func newWorld(t *testing.T, names ...string) *world {
 func (w *world) join(revision int64, names ...string) {
 	for _, name := range names {
 		w.Members = append(w.Members, rollout.Member{
-			Name: name, Labels: map[string]string{"tier": name[:1]}, Revision: revision, Health: rollout.Ready, Reachable: true,
+			Name: name, Labels: map[string]string{"tier": name[:1]}, Revision: revision, Health: rollout.Ready,
+			Reachable: true,
 		})
 	}
 }
@@ -71,7 +74,8 @@ func (w *world) decide() {
 	w.t.Helper()
 	var decisions [2]rollout.Decision
 	for n := range decisions {
-		status, members := w.Status.DeepCopy(), slices.Clone(w.Members)
+		status := w.Status.DeepCopy()
+		members := slices.Clone(w.Members)
 		d, err := rollout.Decide(w.Input)
 		if err != nil {
 			w.t.Fatal(err)
@@ -79,12 +83,18 @@ func (w *world) decide() {
 		if !cmp.Equal(status, w.Status) || !cmp.Equal(members, w.Members) {
 			w.t.Fatal("Decide changed its input")
 		}
-		decisions[n], w.Status, w.LastGood, w.recheck, w.requests = d, d.Status, d.LastGood, d.Recheck, d.Checks
+		decisions[n] = d
+		w.Status = d.Status
+		w.LastGood = d.LastGood
+		w.recheck = d.Recheck
+		w.requests = d.Checks
 		for i, a := range d.Assignments {
 			m := &w.Members[i]
-			m.ProgressingSince, m.Relapsed = a.ProgressingSince, a.Relapsed
+			m.ProgressingSince = a.ProgressingSince
+			m.Relapsed = a.Relapsed
 			if m.Revision != a.Revision {
-				m.Revision, m.Health = a.Revision, rollout.Unreported
+				m.Revision = a.Revision
+				m.Health = rollout.Unreported
 			}
 		}
 	}
@@ -118,7 +128,8 @@ func (w *world) expectLastGood(want int64) {
 
 func TestWithoutAPolicyOnlyDependenciesHoldAChangeBack(t *testing.T) {
 	w := newWorld(t, "c1", "p1")
-	w.Policy, w.member("p1").Waiting = nil, true
+	w.Policy = nil
+	w.member("p1").Waiting = true
 	w.expect("21")
 	w.member("p1").Waiting = false
 	w.report(rollout.Ready, "c1")
@@ -193,7 +204,8 @@ func TestAMissedDeadlineRollsBackUntilTheNextEdit(t *testing.T) {
 	}
 	w.wait(time.Minute)
 	w.expect("21 Progressing c")
-	w.member("c1").Health, w.member("c1").Detail = rollout.Progressing, "no pod is up"
+	w.member("c1").Health = rollout.Progressing
+	w.member("c1").Detail = "no pod is up"
 	w.expect("11 RolledBack c ProgressDeadlineExceeded")
 	if want := "member c1 was not Ready on revision 2 within 1m0s: no pod is up; returned to revision 1"; w.Status.Message != want {
 		t.Errorf("the message is %q", w.Status.Message)
@@ -220,7 +232,9 @@ func TestAPauseLatchesAndARetryGetsAFreshDeadline(t *testing.T) {
 
 func TestTheFirstRevisionIsStagedAndCannotRollBack(t *testing.T) {
 	w := newWorld(t)
-	w.Revision, w.LastGood, w.Policy.OnFailure = 1, 0, v1alpha1.FailureRollback
+	w.Revision = 1
+	w.LastGood = 0
+	w.Policy.OnFailure = v1alpha1.FailureRollback
 	w.join(0, "c1", "p1")
 	w.expect("10 Progressing c")
 	w.report(rollout.Failed, "c1")
@@ -240,7 +254,8 @@ func TestAnEmptyStageNeverMeansEverywhere(t *testing.T) {
 func TestAnUnreachableMemberBlocksWithoutFailingUntilItIsPassedBy(t *testing.T) {
 	w := newWorld(t, "c1", "c2", "p1")
 	w.expect("211 Progressing c")
-	w.member("c1").Health, w.member("c1").Reachable = rollout.Progressing, false
+	w.member("c1").Health = rollout.Progressing
+	w.member("c1").Reachable = false
 	w.wait(time.Hour)
 	w.expect("211 Blocked c MemberUnreachable")
 	w.member("c1").Reachable = true
@@ -256,7 +271,8 @@ func TestAnUnreachableMemberBlocksWithoutFailingUntilItIsPassedBy(t *testing.T) 
 
 func TestPassingEveryMemberByMakesNoRevisionGood(t *testing.T) {
 	w := newWorld(t, "c1", "p1")
-	w.member("c1").Reachable, w.member("p1").Reachable = false, false
+	w.member("c1").Reachable = false
+	w.member("p1").Reachable = false
 	w.decide()
 	w.approve("c", "c1", "p1")
 	w.expect("22 Progressing rest")
@@ -306,13 +322,16 @@ func TestInRandomHistoriesABadRevisionNeverLeavesOneCanary(t *testing.T) {
 		w.Policy.OnFailure = []v1alpha1.FailurePolicy{v1alpha1.FailurePause, v1alpha1.FailureRollback}[seed%2]
 		w.Policy.Stages[0].Soak = &metav1.Duration{Duration: 20 * time.Second}
 		for step := range 150 {
-			switch m, event := &w.Members[random.IntN(5)], random.IntN(24); {
+			m := &w.Members[random.IntN(5)]
+			event := random.IntN(24)
+			switch {
 			case event == 0:
 				w.Revision++
 			case event == 1:
 				w.report(rollout.Unreported, "c1", "c2", "p1", "p2", "x1")
 			case event < 4:
-				m.Reachable, m.Waiting = random.IntN(4) > 0, random.IntN(6) == 0
+				m.Reachable = random.IntN(4) > 0
+				m.Waiting = random.IntN(6) == 0
 			case event < 8:
 				w.wait(time.Duration(random.IntN(20_000)) * time.Millisecond)
 			case m.Revision%3 == 0:
@@ -321,8 +340,11 @@ func TestInRandomHistoriesABadRevisionNeverLeavesOneCanary(t *testing.T) {
 				m.Health = rollout.Ready
 			}
 			w.decide()
-			reached := slices.DeleteFunc(slices.Clone(w.Members), func(m rollout.Member) bool { return m.Revision != w.Revision })
-			if w.LastGood%3 == 0 || w.Revision%3 == 0 && (len(reached) > 1 || len(reached) == 1 && reached[0].Name[0] != 'c') {
+			reached := slices.DeleteFunc(slices.Clone(w.Members), func(m rollout.Member) bool {
+				return m.Revision != w.Revision
+			})
+			if w.LastGood%3 == 0 ||
+				w.Revision%3 == 0 && (len(reached) > 1 || len(reached) == 1 && reached[0].Name[0] != 'c') {
 				t.Fatalf("seed %d, step %d: %+v", seed, step, w.Input)
 			}
 		}
@@ -331,7 +353,9 @@ func TestInRandomHistoriesABadRevisionNeverLeavesOneCanary(t *testing.T) {
 		}
 		for range 8 {
 			for i := range w.Members {
-				w.Members[i].Health, w.Members[i].Reachable, w.Members[i].Waiting = rollout.Ready, true, false
+				w.Members[i].Health = rollout.Ready
+				w.Members[i].Reachable = true
+				w.Members[i].Waiting = false
 			}
 			w.wait(30 * time.Second)
 			w.decide()
@@ -344,12 +368,13 @@ func TestOnlyACycleThroughTheBundleIsItsCycle(t *testing.T) {
 	graph := map[string]string{"a": "xb", "b": "c", "c": "ba", "d": "a", "s": "s"}
 	for start, want := range map[string]string{"a": "abc", "b": "bc", "d": "", "x": "", "s": "s"} {
 		got := ""
-		for _, owner := range rollout.Cycle(manifest.Owner{Name: start}, func(o manifest.Owner) (next []manifest.Owner) {
+		dependencies := func(o manifest.Owner) (next []manifest.Owner) {
 			for _, name := range graph[o.Name] {
 				next = append(next, manifest.Owner{Name: string(name)})
 			}
 			return next
-		}) {
+		}
+		for _, owner := range rollout.Cycle(manifest.Owner{Name: start}, dependencies) {
 			got += owner.Name
 		}
 		if got != want {
@@ -375,6 +400,7 @@ func TestAHeldMemberBlocksItsStageWithNoDeadline(t *testing.T) {
 func TestContentThatAllMembersRunNeedsNoApproval(t *testing.T) {
 	w := newWorld(t, "c1", "p1")
 	w.Policy.Stages[1].Approval = true
-	w.member("c1").Same, w.member("p1").Same = true, true
+	w.member("c1").Same = true
+	w.member("p1").Same = true
 	w.expect("22 Complete")
 }

@@ -28,7 +28,8 @@ func TestValuesArePackedBeforeTheyAreEncrypted(t *testing.T) {
 		if err != nil || len(stored) > threshold || bytes.Contains(stored, []byte("hunter2")) {
 			t.Fatalf("%d bytes became %d, which must be few and unreadable: %v", len(data), len(stored), err)
 		}
-		if read, _, err := transformer.TransformFromStorage(t.Context(), stored, key); err != nil || !bytes.Equal(read, data) {
+		read, _, err := transformer.TransformFromStorage(t.Context(), stored, key)
+		if err != nil || !bytes.Equal(read, data) {
 			t.Errorf("%d bytes came back as %d: %v", len(data), len(read), err)
 		}
 	}
@@ -40,7 +41,8 @@ func TestADamagedValueIsAnError(t *testing.T) {
 		t.Fatal(err)
 	}
 	packed[len(packed)-1]++
-	if _, _, err := (Transformer{Next: identity.NewEncryptCheckTransformer()}).TransformFromStorage(t.Context(), packed, key); err == nil {
+	unencrypted := Transformer{Next: identity.NewEncryptCheckTransformer()}
+	if _, _, err := unencrypted.TransformFromStorage(t.Context(), packed, key); err == nil {
 		t.Error("a value with a wrong checksum was read")
 	}
 }

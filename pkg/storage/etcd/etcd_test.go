@@ -30,7 +30,9 @@ func must(t *testing.T, err error) {
 }
 
 func optionsFor(t *testing.T, dir string) Options {
-	return Options{Dir: dir, Size: 2 << 30, Fail: func(err error) { t.Error(err) }, Abort: func(err error) { panic(err) }}
+	return Options{
+		Dir: dir, Size: 2 << 30, Fail: func(err error) { t.Error(err) }, Abort: func(err error) { panic(err) },
+	}
 }
 
 func mustStartEtcd(t *testing.T, dir string) *Etcd {
@@ -49,7 +51,8 @@ func TestTheEmbeddedEtcdOpensNoSocketAndKeepsItsFolderToItself(t *testing.T) {
 	}
 	_, err := v3client.New(e.Server()).Put(t.Context(), "key", "value")
 	must(t, err)
-	if _, err := Start(t.Context(), optionsFor(t, dir)); err == nil || !strings.Contains(err.Error(), dir+" is in use") {
+	_, err = Start(t.Context(), optionsFor(t, dir))
+	if err == nil || !strings.Contains(err.Error(), dir+" is in use") {
 		t.Errorf("a second start gave %v", err)
 	}
 	e.Stop()
@@ -68,7 +71,8 @@ func TestAFleetTakesNoMemberBeyondTheLimit(t *testing.T) {
 	config := storagebackend.NewDefaultConfig("/registry", apiserver.StorageCodec())
 	e.Connect(&config.Transport)
 	storage, err := membercluster.NewStorage(scheme.Scheme, generic.RESTOptions{
-		StorageConfig: config.ForResource(v1alpha1.Resource("memberclusters")), Decorator: generic.UndecoratedStorage, ResourcePrefix: "members",
+		StorageConfig: config.ForResource(v1alpha1.Resource("memberclusters")), Decorator: generic.UndecoratedStorage,
+		ResourcePrefix: "members",
 	})
 	must(t, err)
 	defer storage["memberclusters"].Destroy()
@@ -84,11 +88,13 @@ func TestAFleetTakesNoMemberBeyondTheLimit(t *testing.T) {
 		m := &v1alpha1.MemberCluster{ObjectMeta: metav1.ObjectMeta{Name: name}}
 		m.Spec.KubeconfigSecretRef.Name = name
 		v1alpha1.SetObjectDefaults_MemberCluster(m)
-		_, err := storage["memberclusters"].(rest.Creater).Create(request.WithNamespace(t.Context(), ""), m, nil, &metav1.CreateOptions{})
+		_, err := storage["memberclusters"].(rest.Creater).Create(request.WithNamespace(t.Context(), ""), m, nil,
+			&metav1.CreateOptions{})
 		return err
 	}
 	must(t, join("last"))
-	if err := join("extra"); !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "at most 5000 members") {
+	err = join("extra")
+	if !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "at most 5000 members") {
 		t.Errorf("got %v, want a 422 that names the limit", err)
 	}
 }

@@ -20,7 +20,8 @@ import (
 // put writes so many values of a size, to as many keys as given.
 func put(t *testing.T, e *Etcd, count, size, keys int) {
 	t.Helper()
-	client, value := v3client.New(e.Server()), strings.Repeat("a", size)
+	client := v3client.New(e.Server())
+	value := strings.Repeat("a", size)
 	for i := range count {
 		_, err := client.Put(t.Context(), strconv.Itoa(i%keys), value)
 		must(t, err)
@@ -29,7 +30,8 @@ func put(t *testing.T, e *Etcd, count, size, keys int) {
 
 func await(t *testing.T, done func() bool) {
 	t.Helper()
-	must(t, wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return done(), nil }))
+	condition := func(context.Context) (bool, error) { return done(), nil }
+	must(t, wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, condition))
 }
 
 func databaseIn(dir string) string { return datadir.ToBackendFileName(filepath.Join(dir, etcdFolder)) }
@@ -57,13 +59,15 @@ func TestAStoreThatIsFullTakesDeletesAndStartsInBoundedMemory(t *testing.T) {
 	e := mustStartEtcd(t, dir)
 	put(t, e, 150, 1<<20, 5)
 	_, err := e.Server().Alarm(t.Context(), &etcdserverpb.AlarmRequest{
-		Action: etcdserverpb.AlarmRequest_ACTIVATE, MemberID: uint64(e.Server().MemberID()), Alarm: etcdserverpb.AlarmType_NOSPACE,
+		Action: etcdserverpb.AlarmRequest_ACTIVATE, MemberID: uint64(e.Server().MemberID()),
+		Alarm: etcdserverpb.AlarmType_NOSPACE,
 	})
 	must(t, err)
 	e.Stop()
 
 	must(t, prepare(dir))
-	if log, err := readLog(logIn(dir), 0); err != nil || log.replayed > maxReplayed {
+	log, err := readLog(logIn(dir), 0)
+	if err != nil || log.replayed > maxReplayed {
 		t.Errorf("etcd would read %d bytes of its log into memory (%v)", log.replayed, err)
 	}
 	e = mustStartEtcd(t, dir)
@@ -90,7 +94,8 @@ func TestShrinkingTheDatabaseKeepsWhatItHolds(t *testing.T) {
 	e = mustStartEtcd(t, dir)
 	defer e.Stop()
 	got, err := v3client.New(e.Server()).Get(t.Context(), "1")
-	if size := e.Server().Backend().Size(); err != nil || got.Count != 1 || size > 4<<20 {
+	size := e.Server().Backend().Size()
+	if err != nil || got.Count != 1 || size > 4<<20 {
 		t.Errorf("got %d values in %d bytes (%v)", got.Count, size, err)
 	}
 }
@@ -115,17 +120,19 @@ func TestADamagedFolderIsRefusedWithTheCauseAndTheWayBack(t *testing.T) {
 		return os.WriteFile(file, data, 0o600)
 	}
 	for want, damage := range map[string]func(dir string) error{
-		"write-ahead log in .* is missing":  func(dir string) error { return os.RemoveAll(logIn(dir)) },
-		"log in .* is missing":              func(dir string) error { return os.Remove(segment(dir)) },
-		"write-ahead log .* ends at entry":  func(dir string) error { return os.Truncate(segment(dir), 100_000) },
-		"write-ahead log .* beginning":      func(dir string) error { return os.Truncate(segment(dir), 0) },
-		"write-ahead log .* crc mismatch":   func(dir string) error { return overwrite(segment(dir), 50_000, 8) },
-		"database .* is missing or empty":   func(dir string) error { return os.Remove(databaseIn(dir)) },
-		"database .* missing or empty":      func(dir string) error { return os.Truncate(databaseIn(dir), 0) },
-		"database .* is cut short":          func(dir string) error { return os.Truncate(databaseIn(dir), 100_000) },
-		"database .* too small":             func(dir string) error { return os.Truncate(databaseIn(dir), 5000) },
-		"database .* invalid":               func(dir string) error { return overwrite(databaseIn(dir), 0, 8192) },
-		"database .* a page cannot be read": func(dir string) error { return overwrite(databaseIn(dir), 8192, 500_000) },
+		"write-ahead log in .* is missing": func(dir string) error { return os.RemoveAll(logIn(dir)) },
+		"log in .* is missing":             func(dir string) error { return os.Remove(segment(dir)) },
+		"write-ahead log .* ends at entry": func(dir string) error { return os.Truncate(segment(dir), 100_000) },
+		"write-ahead log .* beginning":     func(dir string) error { return os.Truncate(segment(dir), 0) },
+		"write-ahead log .* crc mismatch":  func(dir string) error { return overwrite(segment(dir), 50_000, 8) },
+		"database .* is missing or empty":  func(dir string) error { return os.Remove(databaseIn(dir)) },
+		"database .* missing or empty":     func(dir string) error { return os.Truncate(databaseIn(dir), 0) },
+		"database .* is cut short":         func(dir string) error { return os.Truncate(databaseIn(dir), 100_000) },
+		"database .* too small":            func(dir string) error { return os.Truncate(databaseIn(dir), 5000) },
+		"database .* invalid":              func(dir string) error { return overwrite(databaseIn(dir), 0, 8192) },
+		"database .* a page cannot be read": func(dir string) error {
+			return overwrite(databaseIn(dir), 8192, 500_000)
+		},
 	} {
 		dir := t.TempDir()
 		must(t, os.CopyFS(dir, os.DirFS(sound)))

@@ -75,7 +75,8 @@ func TestDataIsAnOlderCopyUnlessTheHostVouchesForIt(t *testing.T) {
 		if err := mark.Raise(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		if _, behind := c.start(t); behind || c.host != c.etcd {
+		_, behind = c.start(t)
+		if behind || c.host != c.etcd {
 			t.Errorf("%s: after a raise, the counters are %+v", name, c.counters)
 		}
 	}
@@ -83,7 +84,8 @@ func TestDataIsAnOlderCopyUnlessTheHostVouchesForIt(t *testing.T) {
 
 func TestARaiseThatStopsAtAnyWriteRaisesNoAlarm(t *testing.T) {
 	for allowed := range 3 {
-		c, writes := &counters{}, 0
+		c := &counters{}
+		writes := 0
 		mark, _ := c.start(t)
 		mark.MayWrite = func() error {
 			if writes++; writes > allowed {

@@ -45,13 +45,15 @@ func TestOnlyWhatWasStoredBeforeTheStartCanBeAnOlderCopy(t *testing.T) {
 		_, err := client.Put(t.Context(), prefix+"bundles/a", "")
 		must(err)
 		must(mark.Begin(t.Context()))
-		if behind, err := mark.Behind(t.Context()); err != nil || behind != storedBefore {
+		behind, err := mark.Behind(t.Context())
+		if err != nil || behind != storedBefore {
 			t.Errorf("%s: behind is %t, %v", prefix, behind, err)
 		}
 	}
 
 	// A server must start on a full etcd, so that room can be made.
-	_, err = etcd.Server().Alarm(t.Context(), &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, Alarm: etcdserverpb.AlarmType_NOSPACE})
+	_, err = etcd.Server().Alarm(t.Context(),
+		&etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, Alarm: etcdserverpb.AlarmType_NOSPACE})
 	must(err)
 	must((&Mark{Etcd: client, Prefix: "/old/", Host: markedHost{}}).Begin(t.Context()))
 }

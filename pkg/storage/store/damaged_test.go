@@ -21,7 +21,8 @@ func TestAWholeValueThatNoProviderTakesIsNotDamaged(t *testing.T) {
 	if err := os.WriteFile(file, fmt.Appendf(nil, `
 apiVersion: apiserver.config.k8s.io/v1
 kind: EncryptionConfiguration
-resources: [{resources: [bundles], providers: [{secretbox: {keys: [{name: first, secret: %q}]}}]}]`, base64.StdEncoding.EncodeToString(make([]byte, 32))), 0o600); err != nil {
+resources: [{resources: [bundles], providers: [{secretbox: {keys: [{name: first, secret: %q}]}}]}]`,
+		base64.StdEncoding.EncodeToString(make([]byte, 32))), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	config, err := encryptionconfig.LoadEncryptionConfig(t.Context(), file, false, "")
@@ -37,7 +38,8 @@ resources: [{resources: [bundles], providers: [{secretbox: {keys: [{name: first,
 		"k8s\x00plain": true, string(packed): true, "k8s:enc:secretbox:v1:second:data": true,
 		"noise": false, prefix + "cut short": false,
 	} {
-		if _, _, err := encryption.TransformFromStorage(t.Context(), []byte(stored), value.DefaultContext("key")); err == nil || lacksKey([]byte(stored), err) != whole {
+		_, _, err := encryption.TransformFromStorage(t.Context(), []byte(stored), value.DefaultContext("key"))
+		if err == nil || lacksKey([]byte(stored), err) != whole {
 			t.Errorf("%.30q gives %v, and is to count as whole: %t", stored, err, whole)
 		}
 	}

@@ -81,7 +81,8 @@ func TestAWrongKeyIsToldFromDamage(t *testing.T) {
 
 func TestTheStorageVersionOnlyRises(t *testing.T) {
 	_, client := startEtcd(t)
-	current, later := strconv.Itoa(Version), strconv.Itoa(Version+1)
+	current := strconv.Itoa(Version)
+	later := strconv.Itoa(Version + 1)
 	for found, c := range map[string]struct {
 		want string
 		err  error
@@ -97,7 +98,9 @@ func TestTheStorageVersionOnlyRises(t *testing.T) {
 			_, err := client.Put(t.Context(), mark.Prefix+versionKey, found)
 			must(t, err)
 		}
-		if checked, set := mark.Check(t.Context()), mark.Set(t.Context()); !errors.Is(checked, c.err) || !errors.Is(set, c.err) {
+		checked := mark.Check(t.Context())
+		set := mark.Set(t.Context())
+		if !errors.Is(checked, c.err) || !errors.Is(set, c.err) {
 			t.Errorf("on %q, Check gives %v and Set gives %v", found, checked, set)
 		}
 		stored, err := client.Get(t.Context(), mark.Prefix+versionKey)

@@ -6,7 +6,9 @@ import (
 )
 
 func TestAMessageCannotDriveATerminalOrForgeALine(t *testing.T) {
-	if got, want := Shorten("a\x1b[2J\nReady\u202e\u0085é\xff"), `a\u001b[2J Ready\u202e\u0085é`; got != want {
+	got := Shorten("a\x1b[2J\nReady\u202e\u0085é\xff")
+	want := `a\u001b[2J Ready\u202e\u0085é`
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	long := Shorten(strings.Repeat("\x00", 10*MaxLength))

@@ -26,14 +26,25 @@ func TestEachThingThatHappensToABundleIsToldOnce(t *testing.T) {
 	var told notice.Stall
 	for _, step := range [][2]string{
 		{`revision: 1, lastGoodRevision: 1, clusters: [{name: a, revision: 1}], ` + ready, "Complete 1 [a]"},
-		{`revision: 2, lastGoodRevision: 1, rollout: {revision: 2, phase: AwaitingApproval, stage: s}, clusters: [{name: a, stage: s}]`, "AwaitingApproval 2 [a]"},
-		{`revision: 2, lastGoodRevision: 1, rollout: {revision: 2, phase: RolledBack, cluster: a}, ` + stalled, "RolledBack 2 [a], Stalled 2 [a]"},
+		{
+			`revision: 2, lastGoodRevision: 1, rollout: {revision: 2, phase: AwaitingApproval, stage: s}, clusters: [{name: a, stage: s}]`, "AwaitingApproval 2 [a]",
+		},
+		{
+			`revision: 2, lastGoodRevision: 1, rollout: {revision: 2, phase: RolledBack, cluster: a}, ` + stalled,
+			"RolledBack 2 [a], Stalled 2 [a]",
+		},
 		// An edit of anything resets the conditions for a moment.
 		{`revision: 2, lastGoodRevision: 1, rollout: {revision: 2, phase: RolledBack, cluster: a}`, ""},
 		{`revision: 2, lastGoodRevision: 1, rollout: {revision: 2, phase: RolledBack, cluster: a}, ` + stalled, ""},
 		{fmt.Sprintf(`revision: 3, lastGoodRevision: 1, clusters: [`+awaiting+`]`, "a"), "AwaitingApproval 3 [a]"},
-		{fmt.Sprintf(`revision: 3, lastGoodRevision: 1, clusters: [`+awaiting+`, `+awaiting+`]`, "a", "b"), "AwaitingApproval 3 [b]"},
-		{`revision: 3, lastGoodRevision: 1, emergency: {revision: 3}, clusters: [{name: a, placement: Placed}]`, "Emergency 3 [a]"},
+		{
+			fmt.Sprintf(`revision: 3, lastGoodRevision: 1, clusters: [`+awaiting+`, `+awaiting+`]`, "a", "b"),
+			"AwaitingApproval 3 [b]",
+		},
+		{
+			`revision: 3, lastGoodRevision: 1, emergency: {revision: 3}, clusters: [{name: a, placement: Placed}]`,
+			"Emergency 3 [a]",
+		},
 		{`revision: 3, lastGoodRevision: 3, emergency: {revision: 3}, ` + ready, "Complete 3 [], Recovered 3 []"},
 		{`revision: 3, lastGoodRevision: 3, conditions: [{type: Stalled, status: "True", reason: Suspended}]`, ""},
 	} {
@@ -49,7 +60,8 @@ func TestEachThingThatHappensToABundleIsToldOnce(t *testing.T) {
 			for _, n := range notices {
 				got = append(got, fmt.Sprint(n.Event, " ", n.Revision, " ", n.Members))
 			}
-			if before = after; strings.Join(got, ", ") != want {
+			before = after
+			if strings.Join(got, ", ") != want {
 				t.Errorf("%s: got %q, want %q", step[0], got, want)
 			}
 		}
@@ -61,8 +73,11 @@ func about(event v1alpha1.NotificationEvent, member string) *notice.Notice {
 }
 
 func TestAStormIsMergedAndKeepsTheOrderOfEachSubject(t *testing.T) {
-	down, up := v1alpha1.NotifyMemberDown, v1alpha1.NotifyMemberUp
-	waiting := []*notice.Notice{about(down, "a"), about(up, "a"), about(down, "a"), about(down, "b"), about(down, "c"), about(down, "d")}
+	down := v1alpha1.NotifyMemberDown
+	up := v1alpha1.NotifyMemberUp
+	waiting := []*notice.Notice{
+		about(down, "a"), about(up, "a"), about(down, "a"), about(down, "b"), about(down, "c"), about(down, "d"),
+	}
 	var got []string
 	for len(waiting) > 0 {
 		var taken []*notice.Notice
@@ -81,7 +96,8 @@ func TestAStormIsMergedAndKeepsTheOrderOfEachSubject(t *testing.T) {
 // Receivers are written against this form, so it may only grow.
 func TestTheFormOfACloudEvent(t *testing.T) {
 	first := about(v1alpha1.NotifyStalled, "a")
-	first.Bundle, first.Revision = &notice.Bundle{Kind: "Bundle", Namespace: "shop", Name: "web"}, 2
+	first.Bundle = &notice.Bundle{Kind: "Bundle", Namespace: "shop", Name: "web"}
+	first.Revision = 2
 	got := notice.Letter{ID: "1", Notices: []*notice.Notice{first, about(v1alpha1.NotifyStalled, "b")}}.CloudEvent("hub")
 	want := `{"specversion":"1.0","id":"1","source":"/flotilla/hub","type":"dev.flotilla.Stalled","subject":"Bundle/shop/web","time":"2030-01-01T00:00:00Z",` +
 		`"datacontenttype":"application/json","data":{"time":"2030-01-01T00:00:00Z","bundle":{"kind":"Bundle","namespace":"shop","name":"web"},"members":["a"],` +
@@ -102,14 +118,18 @@ func TestTextStaysTextInSlack(t *testing.T) {
 		Text   string
 		Mrkdwn *bool
 	}
-	if err := json.Unmarshal(letter.Slack(), &got); err != nil || strings.ContainsAny(got.Text, "<>") || got.Mrkdwn == nil || *got.Mrkdwn || !strings.HasSuffix(got.Text, "\nand 5 more") {
+	err := json.Unmarshal(letter.Slack(), &got)
+	if err != nil || strings.ContainsAny(got.Text, "<>") || got.Mrkdwn == nil || *got.Mrkdwn ||
+		!strings.HasSuffix(got.Text, "\nand 5 more") {
 		t.Errorf("got %+v and %v", got, err)
 	}
 }
 
 func TestAFloodCrowdsOutOnlyItsOwnNoticesAndEmergenciesLast(t *testing.T) {
 	// Each word is the namespace of a notice, and ! marks an emergency.
-	for line, want := range map[string]int{"bank shop shop": 1, "bank shop! shop shop": 2, "bank shop! shop!": 1, "bank! shop": 1} {
+	for line, want := range map[string]int{
+		"bank shop shop": 1, "bank shop! shop shop": 2, "bank shop! shop!": 1, "bank! shop": 1,
+	} {
 		var waiting []*notice.Notice
 		for word := range strings.FieldsSeq(line) {
 			namespace, emergency := strings.CutSuffix(word, "!")
