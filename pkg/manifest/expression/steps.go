@@ -1,6 +1,8 @@
 package expression
 
 import (
+	"fmt"
+
 	"github.com/google/cel-go/common/functions"
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
@@ -39,7 +41,7 @@ func accountOf(frame *interpreter.ExecutionFrame) *account {
 func (a *account) charge(bytes int) {
 	a.spent += min(bytes, a.limit+1)
 	if a.spent > a.limit {
-		a.err = budget.Exceeded("it reads and builds more than %d MiB", a.limit>>20)
+		a.err = budget.Exceeded("it reads and builds more than %s", formatBytes(a.limit))
 	} else {
 		a.err = a.meter.Charge(bytes)
 	}
@@ -138,4 +140,11 @@ func (c *call) invoke(values []ref.Val) ref.Val {
 		return b.Function(values...)
 	}
 	return types.NewErr("no such overload: %s", c.Function())
+}
+
+func formatBytes(bytes int) string {
+	if bytes < 1<<20 {
+		return fmt.Sprintf("%d KiB", bytes>>10)
+	}
+	return fmt.Sprintf("%d MiB", bytes>>20)
 }
