@@ -1,6 +1,7 @@
 package assignment
 
 import (
+	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
@@ -10,7 +11,6 @@ import (
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/utils/ptr"
 
-	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
 	"github.com/flotilla-dev/flotilla/pkg/template"
@@ -21,17 +21,18 @@ import (
 // A later point has a higher number.
 type Tick uint64
 
-// Assignment says what one Bundle is to do in one member.
+// Assignment says what one Bundle is to do in one member. It is plain data, and could be serialised.
+// The server holds one for each delivery, so what members have in common is behind pointers that they share.
 type Assignment struct {
 	*Bundle
-	Member *placement.Member
+	Member *placement.Profile
 	// DecidedAt is when this work was first asked for. A later assignment that asks
 	// for no new work has the same tick, so a report on either holds for both.
 	DecidedAt Tick
 
-	// Template is the revision to deliver. If it is nil and Remove is false, the member is left as it is.
-	Template *template.Template
-	// Revision is its number.
+	// TemplateDigest names the template to deliver. If it is zero and Remove is false, the member is left as it is.
+	TemplateDigest template.Digest
+	// Revision is the number of the revision that the template was compiled from.
 	Revision int64
 	// Division is nil unless the member has a share of some replicas.
 	Division *Division
@@ -71,8 +72,32 @@ type Assignment struct {
 // Division is a member's part of the divided workloads.
 type Division struct {
 	Shares []v1alpha1.ReplicaShare
-	// Scale says where custom kinds keep their replicas.
-	Scale map[schema.GroupKind]manifest.Pointer
+	Scale  ScalePaths
+}
+
+// ScalePaths says where custom kinds keep their replicas.
+type ScalePaths map[schema.GroupKind]manifest.Pointer
+
+// MarshalJSON writes each kind as a text, because JSON has no other keys.
+func (s ScalePaths) MarshalJSON() ([]byte, error) {
+	byName := map[string]manifest.Pointer{}
+	for kind, path := range s {
+		byName[kind.String()] = path
+	}
+	return json.Marshal(byName)
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (s *ScalePaths) UnmarshalJSON(data []byte) error {
+	var byName map[string]manifest.Pointer
+	if err := json.Unmarshal(data, &byName); err != nil {
+		return err
+	}
+	*s = ScalePaths{}
+	for name, path := range byName {
+		(*s)[schema.ParseGroupKind(name)] = path
+	}
+	return nil
 }
 
 // Divided returns the division, which may be empty.
@@ -83,8 +108,9 @@ type Bundle struct {
 	Owner manifest.Owner
 	// Wanted is what the latest spec lists, which a member on an earlier revision does not have yet.
 	Wanted *Wanted
-	// Latest is the latest revision if that has charts and can be rendered. Only a member's worker can tell what those want.
-	Latest *template.Template
+	// LatestDigest names the template of the latest revision, if that has generators and can be rendered.
+	// Only a member's worker can tell which objects those want.
+	LatestDigest template.Digest
 	// Recorded is true if the Bundle may have a record in its members.
 	Recorded bool
 	// Deleting is true if the Bundle is being deleted, and SkipDeleteHooks if it has that annotation.
@@ -99,20 +125,29 @@ type Bundle struct {
 }
 
 // Idle reports whether there is nothing to do in the member.
-func (a *Assignment) Idle() bool { return a.Template == nil && !a.Remove }
+func (a *Assignment) Idle() bool { return a.TemplateDigest.IsZero() && !a.Remove }
 
 // Covers reports whether carrying out a also carries out b.
 func (a *Assignment) Covers(b *Assignment) bool {
-	return a.RendersLike(b) && a.Drift == b.Drift && a.Deleting == b.Deleting && a.SkipDeleteHooks == b.SkipDeleteHooks &&
-		a.PrunesApproved == b.PrunesApproved && ptr.Equal(a.MaxPrunes, b.MaxPrunes) && (a.Undeclared == b.Undeclared || reflect.DeepEqual(a.Undeclared, b.Undeclared)) &&
-		a.MayBeAhead == b.MayBeAhead && a.Search == b.Search && a.HasKinds(b.Kinds)
+	sameDrift := a.Drift == b.Drift && (a.Undeclared == b.Undeclared || reflect.DeepEqual(a.Undeclared, b.Undeclared))
+	sameDeletion := a.Deleting == b.Deleting && a.SkipDeleteHooks == b.SkipDeleteHooks
+	sameLimit := a.PrunesApproved == b.PrunesApproved && ptr.Equal(a.MaxPrunes, b.MaxPrunes)
+	sameSearch := a.MayBeAhead == b.MayBeAhead && a.Search == b.Search
+	sameSettings := sameDrift && sameDeletion && sameLimit
+	return sameSettings && sameSearch && a.RendersLike(b) && a.HasKinds(b.Kinds)
 }
 
 // RendersLike reports whether two assignments come to the same objects, hooks and record.
 func (a *Assignment) RendersLike(b *Assignment) bool {
-	return a.Template == b.Template && a.Remove == b.Remove && a.Orphan == b.Orphan && a.Halt == b.Halt && a.Recorded == b.Recorded &&
-		a.ServiceAccount == b.ServiceAccount && a.Adoption == b.Adoption &&
-		LookAlike(a.Member, b.Member) && SameShares(a.Divided().Shares, b.Divided().Shares) && maps.EqualFunc(a.Divided().Scale, b.Divided().Scale, slices.Equal)
+	sameGoal := a.TemplateDigest == b.TemplateDigest && a.Remove == b.Remove && a.Orphan == b.Orphan
+	sameRights := a.Halt == b.Halt && a.ServiceAccount == b.ServiceAccount && a.Adoption == b.Adoption
+	if !sameGoal || !sameRights || a.Recorded != b.Recorded {
+		return false
+	}
+	ours, theirs := a.Divided(), b.Divided()
+	return LookAlike(a.Member, b.Member) &&
+		SameShares(ours.Shares, theirs.Shares) &&
+		maps.EqualFunc(ours.Scale, theirs.Scale, slices.Equal)
 }
 
 // HasKinds reports whether the inventory has all of some kinds.
@@ -121,7 +156,7 @@ func (b *Bundle) HasKinds(kinds []schema.GroupKind) bool {
 }
 
 // LookAlike reports whether two states of a member are the same to variables and selectors.
-func LookAlike(a, b *placement.Member) bool {
+func LookAlike(a, b *placement.Profile) bool {
 	return a == b || a.UID == b.UID && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
 }
 
@@ -141,13 +176,4 @@ func (a *Assignment) User() string {
 // Variables returns what a template can see of the member.
 func (a *Assignment) Variables() template.Member {
 	return template.Member{Name: a.Member.Name, Labels: a.Member.Labels, Annotations: a.Member.Annotations}
-}
-
-// Render returns all the objects that the member is to have. The assignment must not be idle, nor have charts.
-// An error must never be taken to mean that the member is to have nothing.
-func (a *Assignment) Render(meter *budget.Meter) ([]*manifest.Object, error) {
-	if a.Remove {
-		return nil, nil
-	}
-	return a.Template.Render(meter, a.Variables(), a.Divided().Shares, a.Divided().Scale)
 }

@@ -2,5 +2,5 @@
 // Assignment goes down from the controller to a member's worker, and a Report
 // comes back up. None of them is changed once it has been sent.
 //
-// Of the other groups, it may import only fairness, manifest, plan/placement and template.
+// Of the other groups, it may import only manifest, plan/placement and template.
 package assignment

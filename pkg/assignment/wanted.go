@@ -9,15 +9,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // Wanted is the set of objects that a Bundle's spec asks for. A nil *Wanted is empty.
 type Wanted struct {
-	// ids are sorted by byName. One with no name stands for whatever a selector of fromHost finds.
-	ids []manifest.ID
-	// charts is true if the spec has charts, whose objects are not among the ids.
-	charts bool
+	// IDs are sorted by name, kind and group.
+	// One with no name stands for whatever a selector of fromHost finds.
+	IDs []manifest.ID
+	// Generated is true if the spec has generators, such as charts, whose objects are not among the IDs.
+	Generated bool
 }
 
 // WantedBy returns what a Bundle's spec asks for.
@@ -26,26 +28,28 @@ func WantedBy(bundle *v1alpha1.Bundle) *Wanted {
 	ids := manifest.IDs(bundle.Spec.Resources, namespace)
 	for _, reference := range bundle.Spec.FromHost {
 		kind := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind)
-		ids = append(ids, manifest.ID{Group: kind.Group, Kind: kind.Kind, Namespace: cmp.Or(reference.Namespace, namespace), Name: reference.Name})
+		ids = append(ids, manifest.ID{
+			Group: kind.Group, Kind: kind.Kind, Namespace: cmp.Or(reference.Namespace, namespace), Name: reference.Name,
+		})
 	}
 	slices.SortFunc(ids, byName)
-	return &Wanted{ids: ids, charts: len(bundle.Spec.Charts) > 0}
+	return &Wanted{IDs: ids, Generated: template.Generates(&bundle.Spec.Content)}
 }
 
-// HasCharts reports whether the spec asks for more than is known, because its charts have not been rendered.
-func (w *Wanted) HasCharts() bool { return w != nil && w.charts }
+// HasGenerators reports whether the spec asks for more than is known, because its generators have not run.
+func (w *Wanted) HasGenerators() bool { return w != nil && w.Generated }
 
-// With returns the set with some objects added, which stand for all that its charts render.
+// With returns the set with some objects added, which stand for all that its generators yield.
 func (w *Wanted) With(objects []*manifest.Object) *Wanted {
 	var ids []manifest.ID
 	if w != nil {
-		ids = slices.Clone(w.ids)
+		ids = slices.Clone(w.IDs)
 	}
 	for _, object := range objects {
 		ids = append(ids, object.ID)
 	}
 	slices.SortFunc(ids, byName)
-	return &Wanted{ids: ids}
+	return &Wanted{IDs: ids}
 }
 
 // byName leaves out the namespace, because only a member knows whether an object has one.
@@ -61,8 +65,9 @@ func (w *Wanted) Names(id manifest.ID) bool {
 	if w == nil {
 		return false
 	}
-	for i, _ := slices.BinarySearchFunc(w.ids, id, byName); i < len(w.ids) && byName(w.ids[i], id) == 0; i++ {
-		if w.ids[i].Becomes(id) {
+	first, _ := slices.BinarySearchFunc(w.IDs, id, byName)
+	for i := first; i < len(w.IDs) && byName(w.IDs[i], id) == 0; i++ {
+		if w.IDs[i].Becomes(id) {
 			return true
 		}
 	}
@@ -74,14 +79,14 @@ func (w *Wanted) Lists(id manifest.ID) bool {
 	return w.Names(id) || w.Names(manifest.ID{Group: id.Group, Kind: id.Kind, Namespace: id.Namespace})
 }
 
-// ObjectNames returns the name of each object, and "" for each selector and for charts.
+// ObjectNames returns the name of each object, and "" for each selector and for generators.
 func (w *Wanted) ObjectNames() iter.Seq[string] {
 	return func(yield func(string) bool) {
-		if w.HasCharts() && !yield("") {
+		if w.HasGenerators() && !yield("") {
 			return
 		}
-		for i := 0; w != nil && i < len(w.ids); i++ {
-			if !yield(w.ids[i].Name) {
+		for i := 0; w != nil && i < len(w.IDs); i++ {
+			if !yield(w.IDs[i].Name) {
 				return
 			}
 		}
@@ -92,7 +97,7 @@ func (w *Wanted) ObjectNames() iter.Seq[string] {
 func (w *Wanted) Kinds() []schema.GroupKind {
 	var kinds []schema.GroupKind
 	seen := sets.New[schema.GroupKind]()
-	for _, id := range w.ids {
+	for _, id := range w.IDs {
 		if kind := id.GroupKind(); !seen.Has(kind) {
 			kinds = append(kinds, kind)
 			seen.Insert(kind)

@@ -24,6 +24,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/controller/membercluster"
 	"github.com/flotilla-dev/flotilla/pkg/controller/notifier"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
+	"github.com/flotilla-dev/flotilla/pkg/hub/fleetview"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
 	"github.com/flotilla-dev/flotilla/pkg/member/tunnel"
 	"github.com/flotilla-dev/flotilla/pkg/storage/highwater"
@@ -43,8 +44,8 @@ type Config struct {
 	ProbeInterval time.Duration
 	// SettleTime is how long pods with no readiness probe must run before they count as Ready.
 	SettleTime time.Duration
-	// Planner answers for the Bundle controller while it runs.
-	Planner  *bundle.Planner
+	// View is where the Bundle controller publishes what it knows of the members.
+	View     *fleetview.View
 	Usage    *quota.Ledger
 	Mark     *highwater.Mark
 	Watchdog *watchdog.Watchdog
@@ -62,9 +63,10 @@ func Run(ctx context.Context, c Config) error {
 	// A replica that loses its Lease no longer speaks for the fleet.
 	defer metrics.ResetGauges()
 	name, namespace := c.Members.Hub, c.Members.HubNamespace
+	unloaded := bundle.NewUnloaded(c.Usage.Crowded)
 	api := hubinformers.NewSharedInformerFactoryWithOptions(clients.Hub, 0, hubinformers.WithTransform(func(object any) (any, error) {
 		if namespaced, ok := object.(*v1alpha1.Bundle); ok {
-			bundle.Unload(namespaced, c.Usage)
+			unloaded.Unload(namespaced)
 		}
 		return compact(object)
 	}))
@@ -82,8 +84,10 @@ func Run(ctx context.Context, c Config) error {
 		Secrets: host.Core().V1().Secrets().Lister().Secrets(namespace), Namespaces: host.Core().V1().Namespaces().Lister(),
 	}
 	bundles, err := bundle.New(ctx, bundle.Options{
-		Clients: clients, HubName: name, Namespace: namespace, Charts: c.Charts, Informers: api.Federation().V1alpha1(), Revisions: revisions, Namespaces: host.Core().V1().Namespaces(),
-		Directory: directory, Dispatcher: dispatcher, Recorder: recorder, ProbeInterval: c.ProbeInterval, Planner: c.Planner, Usage: c.Usage, Turns: c.Turns, Watchdog: c.Watchdog,
+		Clients: clients, HubName: name, Namespace: namespace, Charts: c.Charts,
+		Informers: api.Federation().V1alpha1(), Revisions: revisions, Namespaces: host.Core().V1().Namespaces(),
+		Directory: directory, Dispatcher: dispatcher, Recorder: recorder, ProbeInterval: c.ProbeInterval,
+		View: c.View, Unloaded: unloaded, Usage: c.Usage, Turns: c.Turns, Watchdog: c.Watchdog,
 	})
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/hub/compact"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset"
 )
@@ -40,7 +41,7 @@ type Clients struct {
 
 // Clients returns new connections. It sends no request.
 func (c Config) Clients() (clients Clients, err error) {
-	if clients.Hub, err = clientset.NewForConfig(unthrottled(c.API)); err != nil {
+	if clients.Hub, err = compact.NewClientset(unthrottled(c.API)); err != nil {
 		return Clients{}, fmt.Errorf("connecting to the hub: %w", err)
 	}
 	if clients.HubMetadata, err = metadata.NewForConfig(unthrottled(c.API)); err != nil {

@@ -20,8 +20,11 @@ const orphanGrace = 10 * time.Second
 // buildAssignments gives each member its assignment, and works out the inventory that covers them.
 func (d *decision) buildAssignments() {
 	inventory := &d.plan.Status.Inventory
-	inventory.Kinds = d.addChartKinds(mergeKinds(d.stored.Inventory.Kinds, d.templates()...))
-	inventory.Record = d.stored.Inventory.Record || len(d.spec.Charts) > 0 || slices.ContainsFunc(d.templates(), (*template.Template).NeedsRecord)
+	templates := d.templates()
+	generates := template.Generates(&d.spec.Content)
+	inventory.Kinds = d.addGeneratedKinds(mergeKinds(d.stored.Inventory.Kinds, templates...))
+	needsRecord := generates || slices.ContainsFunc(templates, (*template.Template).NeedsRecord)
+	inventory.Record = d.stored.Inventory.Record || needsRecord
 	kinds := make([]schema.GroupKind, len(inventory.Kinds))
 	for i, kind := range inventory.Kinds {
 		kinds[i] = schema.GroupKind(kind)
@@ -30,10 +33,13 @@ func (d *decision) buildAssignments() {
 	common := &assignment.Bundle{
 		Owner: d.owner, Wanted: d.Wanted, Kinds: kinds, Adoption: d.spec.Adoption,
 		Drift: d.spec.Drift.Mode, Undeclared: d.spec.Drift.Undeclared, MaxPrunes: d.spec.MaxPrunes,
-		Recorded: inventory.Record, Deleting: d.deleting(), SkipDeleteHooks: d.Bundle.Annotations[v1alpha1.AnnotationSkipDeleteHooks] == "true",
+		Recorded: inventory.Record, Deleting: d.deleting(),
+		SkipDeleteHooks: d.Bundle.Annotations[v1alpha1.AnnotationSkipDeleteHooks] == "true",
 	}
-	if len(d.spec.Charts) > 0 {
-		common.Latest = d.Revisions[d.stored.Revision].Template
+	d.plan.Templates = templates
+	if latest := d.Revisions[d.stored.Revision].Template; generates && latest != nil {
+		common.LatestDigest = latest.Digest()
+		d.plan.Templates = append(d.plan.Templates, latest)
 	}
 	d.plan.Assignments = make([]*assignment.Assignment, 0, len(d.members))
 	inventory.Clusters = slices.Grow(inventory.Clusters, len(d.members))
@@ -63,16 +69,20 @@ func (d *decision) buildAssignments() {
 	})
 	d.dropUsedPruneApproval()
 	if exact {
-		inventory.Kinds = d.addChartKinds(mergeKinds(nil, d.templates()...))
+		inventory.Kinds = d.addGeneratedKinds(mergeKinds(nil, templates...))
 	}
 }
 
-// addChartKinds adds the kinds that members have found their charts to render. A member that has too many is blocked.
-func (d *decision) addChartKinds(kinds []metav1.GroupKind) []metav1.GroupKind {
+// addGeneratedKinds adds the kinds that members have found their generators to yield.
+// A member that has too many is blocked.
+func (d *decision) addGeneratedKinds(kinds []metav1.GroupKind) []metav1.GroupKind {
 	for _, m := range d.members {
 		last := m.last.Result
-		if last == nil || m.template == nil || m.last.Assignment.Template != m.template ||
-			!slices.ContainsFunc(last.Kinds, func(kind schema.GroupKind) bool { return !slices.Contains(kinds, metav1.GroupKind(kind)) }) {
+		if last == nil || m.template == nil || m.last.Assignment.TemplateDigest != m.template.Digest() {
+			continue
+		}
+		isNew := func(kind schema.GroupKind) bool { return !slices.Contains(kinds, metav1.GroupKind(kind)) }
+		if !slices.ContainsFunc(last.Kinds, isNew) {
 			continue
 		}
 		if more := withKinds(kinds, last.Kinds); len(more) <= maxKinds {
@@ -94,9 +104,11 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 	}
 	m.entry.MayBeAhead = d.mayBeAhead(m.Member.Name)
 	a := assignment.Assignment{
-		Bundle: common, Member: m.Member, DecidedAt: d.Tick, Jobs: m.entry.Jobs, ServiceAccount: m.ServiceAccountName,
-		Placed: m.Placement == v1alpha1.PlacementPlaced, Remove: m.Placement == v1alpha1.PlacementWithdrawn, Routine: m.routine,
-		PruneHold: m.entry.PruneHold, PrunesApproved: d.prunesApproved(m), MayBeAhead: m.entry.MayBeAhead,
+		Bundle: common, Member: &m.Member.Profile, DecidedAt: d.Tick,
+		Jobs: m.entry.Jobs, ServiceAccount: m.ServiceAccountName,
+		Placed: m.Placement == v1alpha1.PlacementPlaced, Remove: m.Placement == v1alpha1.PlacementWithdrawn,
+		Routine: m.routine, PruneHold: m.entry.PruneHold,
+		PrunesApproved: d.prunesApproved(m), MayBeAhead: m.entry.MayBeAhead,
 	}
 	if a.MayBeAhead {
 		a.Search = d.Searches[m.Member.Name]
@@ -105,10 +117,12 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 	case a.Remove:
 		a.Orphan = d.orphans(m)
 	case m.inInventory:
-		if a.Template = m.template; len(m.entry.Replicas)+len(m.scale) > 0 {
+		a.TemplateDigest = m.template.Digest()
+		if len(m.entry.Replicas)+len(m.scale) > 0 {
 			a.Division = &assignment.Division{Shares: m.entry.Replicas, Scale: m.scale}
 		}
-		a.Revision, a.Reached = m.entry.Revision, m.routine && assignment.Applied(m.was.State, m.was.Reason)
+		a.Revision = m.entry.Revision
+		a.Reached = m.routine && assignment.Applied(m.was.State, m.was.Reason)
 		a.Rollback = d.rollback != 0 && d.rollback == a.Revision
 		a.Outdated = a.Revision < d.stored.Revision || a.Revision <= d.stored.RestoredRevision
 		a.WasRunning = m.routine && m.was.State == v1alpha1.StateReady
@@ -119,27 +133,37 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 	case !m.Admitted && !a.Remove:
 		a.Halt = v1alpha1.ReasonTenantNotAdmitted
 	case a.Remove && !a.Orphan:
-		if m.waitingFor = d.awaitDependents(m); m.waitingFor != "" {
+		m.waitingFor = d.awaitDependents(m)
+		if m.waitingFor != "" {
 			a.Halt = v1alpha1.ReasonWaitingForDependents
 		}
 	}
 
 	if last, result := m.last.Assignment, m.last.Result; last != nil {
 		// A label or a host object changes what a revision renders to, and status speaks of what it rendered to before.
-		a.Reached = a.Reached && last.RendersLike(&a) && (last.Reached || result != nil && assignment.Applied(result.State, result.Reason))
+		wasApplied := last.Reached || result != nil && assignment.Applied(result.State, result.Reason)
+		a.Reached = a.Reached && wasApplied && last.RendersLike(&a)
 	}
 
 	if last := m.last.Assignment; last != nil && last.Covers(&a) {
-		if a.DecidedAt = last.DecidedAt; m.Member.Ready {
+		a.DecidedAt = last.DecidedAt
+		if m.Member.Ready {
 			m.result = m.last.Result
 		}
-		if last.Member == a.Member && last.Placed == a.Placed && last.Wanted == a.Wanted && last.Latest == a.Latest && len(last.Kinds) == len(a.Kinds) &&
-			slices.Equal(last.Jobs, a.Jobs) && last.PruneHold == a.PruneHold {
+		if sameDetails(last, &a) {
 			m.assignment = last
 			return
 		}
 	}
 	m.assignment = new(a)
+}
+
+// sameDetails compares what an assignment tells its worker, but asks for no new work by.
+func sameDetails(a, b *assignment.Assignment) bool {
+	sameMember := a.Member == b.Member && a.Placed == b.Placed
+	sameWishes := a.Wanted == b.Wanted && a.LatestDigest == b.LatestDigest && len(a.Kinds) == len(b.Kinds)
+	sameFindings := a.PruneHold == b.PruneHold && slices.Equal(a.Jobs, b.Jobs)
+	return sameMember && sameWishes && sameFindings
 }
 
 // orphans reports whether a withdrawal leaves the objects. Where the policies of

@@ -57,7 +57,7 @@ func (d *decision) awaitDependencies(placed []*memberPlan) {
 
 // leftWithout returns the members that wait for a dependency which is not going to be placed on them.
 func (d *decision) leftWithout(dependency *v1alpha1.Bundle, placed []*memberPlan) []string {
-	if !StatusIsDecided(dependency) || d.Meter.Charge(placement.SelectorWork(dependency.Spec.Placement.MemberSelector, len(placed))) != nil {
+	if !StatusIsDecided(dependency) {
 		return nil
 	}
 	selector, _ := placement.NewSelector(dependency.Spec.Placement.MemberSelector) // One that is invalid matches nobody.

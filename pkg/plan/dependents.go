@@ -18,10 +18,6 @@ const (
 
 // awaitDependents returns a Bundle that depends on this one and is to leave the member first, or "".
 func (d *decision) awaitDependents(m *memberPlan) string {
-	// An error of the meter ends the decision once all members have their assignments.
-	if d.Meter.Charge(len(d.Dependents)) != nil {
-		return ""
-	}
 	for _, dependent := range d.Dependents {
 		owner := OwnerOf(dependent)
 		if _, there := slices.BinarySearch(dependent.Status.Inventory.Clusters, m.Member.Name); !there || dependent.Spec.Suspend || d.Dependencies[owner] != nil {

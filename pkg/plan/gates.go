@@ -32,12 +32,14 @@ func Approved(status *v1alpha1.BundleStatus, member string, revision int64) bool
 
 // setGates tells the rollout why a member's owner keeps out the latest and the last good revision.
 func (d *decision) setGates(m *memberPlan, to *rollout.Member) {
-	if to.Maintenance = d.canDoWithout(m); m.Member.Changes == nil && !m.Member.Maintenance {
+	to.Maintenance = d.canDoWithout(m)
+	if m.Member.Changes == nil && !m.Member.Maintenance {
 		return
 	}
 	d.plan.Gated = true
 	latest, good := d.stored.Revision, d.stored.LastGoodRevision
-	switch to.Gate = d.gateOf(m, latest); {
+	to.Gate = d.gateOf(m, latest)
+	switch {
 	case d.Ungated:
 		if to.Gate != nil {
 			d.plan.Gates = append(d.plan.Gates, Problem{to.Gate.Reason, m.Member.Name + " " + to.Gate.Message})
@@ -63,11 +65,11 @@ func (d *decision) gateOf(m *memberPlan, revision int64) *rollout.Gate {
 	case InEmergency(d.stored, revision) && sortedHas(d.stored.Emergency.Clusters, m.Member.Name):
 		return nil
 	default:
-		// An error of the meter ends the decision after this step.
-		if d.Meter.Charge(policy.Work()+len(d.stored.MemberApprovals)) == nil && !d.standsIn(m, revision) {
+		if !d.standsIn(m, revision) {
 			closed = policy.ClosedAt(d.Now)
 		}
-		if status.Reason = closed.Reason; !closed.Until.IsZero() {
+		status.Reason = closed.Reason
+		if !closed.Until.IsZero() {
 			status.Until = &metav1.Time{Time: closed.Until}
 		}
 		if policy.Approval && !Approved(d.stored, m.Member.Name, revision) {
@@ -102,14 +104,19 @@ func (d *decision) sameContent(from, to int64) bool {
 	if from == to {
 		return true
 	}
-	same, known := d.compared[[2]int64{from, to}]
-	if a, b := d.Revisions[from], d.Revisions[to]; !known && a.Content != nil && b.Content != nil {
-		if same = slices.Equal(a.Pins, b.Pins) && reflect.DeepEqual(a.Content, b.Content); d.compared == nil {
-			d.compared = map[[2]int64]bool{}
-		}
-		d.compared[[2]int64{from, to}] = same
+	pair := [2]int64{from, to}
+	if same, known := d.compared[pair]; known {
+		return same
 	}
-	return same
+	a, b := d.Revisions[from], d.Revisions[to]
+	if a.Content == nil || b.Content == nil {
+		return false
+	}
+	if d.compared == nil {
+		d.compared = map[[2]int64]bool{}
+	}
+	d.compared[pair] = slices.Equal(a.Artifacts, b.Artifacts) && reflect.DeepEqual(a.Content, b.Content)
+	return d.compared[pair]
 }
 
 // noteGate gives a member's entry the gate that keeps it from moving, and its way back.

@@ -5,8 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan/analysis"
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
@@ -45,8 +46,10 @@ type Input struct {
 	// Ungated is true for a preview, which names the gates and then goes on as if they were open.
 	Ungated bool
 
-	// Meter is charged for the decision, which fails with its error.
-	Meter *budget.Meter
+	// Changed has, for the member of each assignment that ToCompare returns, the objects that differ there between
+	// the last good revision and the latest.
+	Changed map[string]sets.Set[manifest.ID]
+
 	// Tick is later than that of every earlier decision.
 	Tick assignment.Tick
 	Now  time.Time
@@ -59,8 +62,8 @@ type Input struct {
 type Revision struct {
 	Template *template.Template
 	Content  *v1alpha1.Content
-	// Pins are those of its charts.
-	Pins []v1alpha1.ChartPin
+	// Artifacts are what the references in the content were resolved to.
+	Artifacts []v1alpha1.Artifact
 	// Err stops only the members that need the revision if it is a *Problem, and else the whole decision.
 	Err error
 }
@@ -98,7 +101,9 @@ type Delivery struct {
 
 // Find returns the delivery to a member, from a list that is sorted by member, or nil.
 func Find(deliveries []Delivery, member string) *Delivery {
-	i, found := slices.BinarySearchFunc(deliveries, member, func(d Delivery, name string) int { return cmp.Compare(d.Assignment.Member.Name, name) })
+	i, found := slices.BinarySearchFunc(deliveries, member, func(d Delivery, name string) int {
+		return cmp.Compare(d.Assignment.Member.Name, name)
+	})
 	if !found {
 		return nil
 	}

@@ -84,9 +84,6 @@ func (d *decision) addMember(m *memberPlan, placed placement.Choice, inInventory
 
 // place adds the members that placement chooses, and those on their way out.
 func (d *decision) place() error {
-	if err := d.Meter.Charge(placementWork(&d.spec.Placement, d.Fleet.Len())); err != nil {
-		return err
-	}
 	holding, previous := d.holders()
 	stalled := meta.FindStatusCondition(d.stored.Conditions, v1alpha1.ConditionStalled)
 	// Stalled tells whether some replicas fit nowhere. After an edit or a stop it does not, and a drain waits for one more decision.

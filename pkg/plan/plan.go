@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan/analysis"
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
@@ -33,24 +32,27 @@ func RenderFailed(err error) error {
 	return &Problem{v1alpha1.ReasonRenderFailed, message.Shorten(err.Error())}
 }
 
-// ChartUnavailable returns the problem of a chart whose archive cannot be had.
-func ChartUnavailable(spec *v1alpha1.Chart, err error) error {
-	return &Problem{v1alpha1.ReasonChartUnavailable, message.Shorten(fmt.Sprintf("chart %s (%s): %v", spec.Name, chart.SourceOf(spec), err))}
+// Unresolved returns the problem of a revision that lacks an artifact.
+func Unresolved(err error) error {
+	return &Problem{v1alpha1.ReasonChartUnavailable, message.Shorten(err.Error())}
 }
 
 // Plan is a decision.
 type Plan struct {
 	// Assignments are sorted by member. One that has not changed is the same pointer as before.
 	Assignments []*assignment.Assignment
-	Status      v1alpha1.BundleStatus
+	// Templates are those that the assignments name.
+	Templates []*template.Template
+	Status    v1alpha1.BundleStatus
 	// Problems stall the Bundle as a whole. Status reports the first.
 	Problems []Problem
 	// Questions are those whose answers the decision used.
 	Questions []assignment.Question
 	// Checks are those to sample until the next decision.
 	Checks []analysis.Request
-	// Gated is true if some member may stay on its revision when the spec moves on. Gates are those that Input.Ungated has passed.
+	// Gated is true if some member may stay on its revision when the spec moves on.
 	Gated bool
+	// Gates are those that Input.Ungated has passed.
 	Gates []Problem
 	// StoreFirst is true if Status must be stored before the assignments are acted on,
 	// because it holds decisions that a restart could not make again.
@@ -123,8 +125,10 @@ func LastRollback(bundle *v1alpha1.Bundle) (number int64) {
 // Decide returns the plan for a Bundle. It changes none of its input.
 // An error is a *Wait if the decision needs answers or objects that have yet to come.
 func Decide(in Input) (*Plan, error) {
-	d := &decision{Input: in, owner: OwnerOf(in.Bundle), spec: &in.Bundle.Spec, stored: &in.Bundle.Status, storedIsDecided: StatusIsDecided(in.Bundle)}
-	d.rollback = LastRollback(in.Bundle)
+	d := &decision{
+		Input: in, owner: OwnerOf(in.Bundle), spec: &in.Bundle.Spec, stored: &in.Bundle.Status,
+		storedIsDecided: StatusIsDecided(in.Bundle), rollback: LastRollback(in.Bundle),
+	}
 	d.plan.Status = v1alpha1.BundleStatus{
 		ChartPins:          in.ChartPins,
 		ObservedGeneration: in.Bundle.Generation,
@@ -146,14 +150,11 @@ func Decide(in Input) (*Plan, error) {
 		steps = []func() error{d.place, d.chooseRevisions, d.loadTemplates, d.divide}
 	}
 	for _, step := range steps {
-		// Whatever a step made of the meter's error, it has not seen the whole picture.
-		if err := step(); cmp.Or(d.Meter.Err(), err) != nil {
-			return nil, cmp.Or(d.Meter.Err(), err)
+		if err := step(); err != nil {
+			return nil, err
 		}
 	}
-	if d.buildAssignments(); d.Meter.Err() != nil {
-		return nil, d.Meter.Err()
-	}
+	d.buildAssignments()
 	d.carryApprovals()
 	d.buildStatus()
 	return &d.plan, nil

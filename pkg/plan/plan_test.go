@@ -51,8 +51,9 @@ func (w *world) edit(fields string) {
 	w.Bundle.Generation++
 	w.Bundle.Status.Revision++
 	w.Bundle.Spec.Resources = []runtime.RawExtension{{Raw: []byte(`{"metadata":{"name":"a"},` + fields + `}`)}}
+	in := template.Input{Content: &w.Bundle.Spec.Content, Revision: fmt.Sprint(w.Bundle.Status.Revision)}
 	var err error
-	if w.templates[w.Bundle.Status.Revision], err = template.Compile(template.Input{Content: &w.Bundle.Spec.Content}); err != nil {
+	if w.templates[w.Bundle.Status.Revision], err = template.Compile(in); err != nil {
 		w.t.Fatal(err)
 	}
 }

@@ -52,3 +52,9 @@ func (d *decision) clearIfCaughtUp(m *memberPlan) {
 		d.plan.DecideAgain = true
 	}
 }
+
+// BeingRestored reports whether a Bundle is as a restore first creates it: suspended, with no revision
+// given to any member. The number of its revision is then not final, so none is stored or deleted.
+func BeingRestored(bundle *v1alpha1.Bundle) bool {
+	return bundle.Spec.Suspend && NeverDelivered(bundle)
+}

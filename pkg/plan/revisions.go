@@ -15,9 +15,6 @@ import (
 // chooseRevisions decides which revision each placed member runs.
 func (d *decision) chooseRevisions() error {
 	placed := d.placed()
-	if err := d.Meter.Charge(stagesWork(d.spec.Rollout, len(placed)) + len(d.spec.DependsOn)*len(placed)); err != nil {
-		return err
-	}
 	d.awaitDependencies(placed)
 	runsElsewhere, returns := sync.OnceValue(d.runningSomewhere), d.returnsToLastGood()
 	members := make([]rollout.Member, len(placed))
@@ -70,10 +67,12 @@ func (d *decision) returnsToLastGood() bool {
 
 // heldBy returns the reason and message of a hold that keeps a member from finishing its revision, if there is one.
 func heldBy(m *memberPlan) (reason, message string) {
-	if reason, message = m.was.Reason, m.was.Message; m.last.Result != nil {
-		if reason, message = m.last.Result.Reason, m.last.Result.Message; m.last.Result.Failure != "" {
+	reason, message = m.was.Reason, m.was.Message
+	if result := m.last.Result; result != nil {
+		if result.Failure != "" {
 			return "", ""
 		}
+		reason, message = result.Reason, result.Message
 	}
 	if reason != v1alpha1.ReasonHeld && reason != v1alpha1.ReasonPrunesHeld {
 		return "", ""
@@ -92,7 +91,7 @@ func (d *decision) healthOf(m *memberPlan) (rollout.Health, string) {
 	case a.Idle():
 		return rollout.Progressing, m.was.Message
 	}
-	if result == nil || a.Template != d.Revisions[m.entry.Revision].Template {
+	if result == nil || a.TemplateDigest != d.Revisions[m.entry.Revision].Template.Digest() {
 		return rollout.Unreported, ""
 	}
 	switch {
@@ -111,29 +110,41 @@ func (d *decision) healthOf(m *memberPlan) (rollout.Health, string) {
 // untried names the divided workloads that the rollout changes and that run only in
 // other members. With no replica, a workload is Ready whatever its image.
 func (d *decision) untried(m *memberPlan, runsElsewhere func() func(manifest.ID) bool) []string {
-	a, lastGood := m.last.Assignment, d.stored.LastGoodRevision
-	if d.spec.Rollout == nil || lastGood == 0 || lastGood == d.stored.Revision || m.was.Revision != d.stored.Revision || a == nil || a.Template == nil {
+	changed := d.Changed[m.Member.Name]
+	if len(changed) == 0 {
 		return nil
 	}
-	var (
-		names      []string
-		was, being map[manifest.ID]string
-	)
-	for _, share := range a.Divided().Shares {
+	var names []string
+	for _, share := range m.last.Assignment.Divided().Shares {
 		id := manifest.ID(share.ObjectReference)
-		if share.Replicas > 0 || !runsElsewhere()(id) {
-			continue
-		}
-		if was == nil {
-			before := *a
-			before.Template = d.Revisions[lastGood].Template
-			was, being = d.hashesOf(&before), d.hashesOf(a)
-		}
-		if was[id] != being[id] {
+		if share.Replicas == 0 && changed.Has(id) && runsElsewhere()(id) {
 			names = append(names, id.String())
 		}
 	}
 	return names
+}
+
+// ToCompare returns the assignments for which Input.Changed must be filled in: those that give a member the
+// revision that is rolling out, with no replica of some workload. Finding the changes takes renders, which a
+// decision leaves to its caller.
+func ToCompare(in *Input) []*assignment.Assignment {
+	spec, status := &in.Bundle.Spec, &in.Bundle.Status
+	rolling := spec.Rollout != nil && status.LastGoodRevision != 0 && status.LastGoodRevision != status.Revision
+	if !rolling || spec.Suspend || in.Bundle.DeletionTimestamp != nil {
+		return nil
+	}
+	isEmpty := func(share v1alpha1.ReplicaShare) bool { return share.Replicas == 0 }
+	var assignments []*assignment.Assignment
+	for _, delivery := range in.Deliveries {
+		a := delivery.Assignment
+		if a.TemplateDigest.IsZero() || !slices.ContainsFunc(a.Divided().Shares, isEmpty) {
+			continue
+		}
+		if entry := Entry(status, a.Member.Name); entry != nil && entry.Revision == status.Revision {
+			assignments = append(assignments, a)
+		}
+	}
+	return assignments
 }
 
 // runningSomewhere returns a function that reports whether some member has a replica of a workload, or is yet to hear of it.
@@ -147,18 +158,6 @@ func (d *decision) runningSomewhere() func(manifest.ID) bool {
 		}
 	}
 	return func(id manifest.ID) bool { return without[id] < len(d.members) }
-}
-
-// hashesOf returns the hashes of the objects that an assignment renders to. It has none if it does not render.
-func (d *decision) hashesOf(a *assignment.Assignment) map[manifest.ID]string {
-	hashes := map[manifest.ID]string{}
-	if a.Template != nil {
-		objects, _ := a.Template.Generic().Render(d.Meter, a.Variables(), a.Divided().Shares, a.Divided().Scale)
-		for _, object := range objects {
-			hashes[object.ID] = object.Hash
-		}
-	}
-	return hashes
 }
 
 // loadTemplates finds the content of each member's revision.

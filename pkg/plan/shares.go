@@ -64,7 +64,9 @@ func (d *decision) divideTemplate(template *template.Template) error {
 	}
 	var workloads []placement.Workload
 	if len(d.spec.Replicas) > 0 {
-		if workloads, err = template.Generic().Workloads(d.Meter, d.spec.Replicas, scale); err != nil {
+		// Work has counted this, so it needs no meter.
+		workloads, err = template.Generic().Workloads(nil, d.spec.Replicas, scale)
+		if err != nil {
 			return err
 		}
 	}
@@ -83,14 +85,10 @@ func (d *decision) divideTemplate(template *template.Template) error {
 
 	placed := d.placed()
 	shares := make([][]v1alpha1.ReplicaShare, len(placed))
-	work, err := divisionWork(workloads, len(placed))
-	if err != nil {
+	if err := checkDivisionWork(workloads, len(placed)); err != nil {
 		return err
 	}
 	for n, workload := range workloads {
-		if err := d.Meter.Charge(work[n]); err != nil {
-			return err
-		}
 		division, err := d.divideWorkload(n, workload, placed)
 		if err != nil {
 			return err

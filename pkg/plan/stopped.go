@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -35,8 +34,6 @@ func Stopped(bundle *v1alpha1.Bundle, cause error, now time.Time) v1alpha1.Bundl
 		why = *problem
 	} else if _, ok := errors.AsType[*Wait](cause); ok {
 		holds, why.Reason = v1alpha1.ConditionReconciling, v1alpha1.ReasonProgressing
-	} else if budget.IsLimit(cause) {
-		why.Reason = v1alpha1.ReasonLimitExceeded
 	}
 	if bundle.Spec.Suspend && bundle.DeletionTimestamp == nil {
 		holds, why = v1alpha1.ConditionStalled, Problem{suspended.Reason, suspended.Message + "; " + why.Message}

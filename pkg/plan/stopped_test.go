@@ -49,7 +49,7 @@ func TestSuspendHaltsWhatTheMembersHaveAsADecisionWould(t *testing.T) {
 	w.Tick++
 	halted := Suspend(w.Deliveries, w.Tick)
 	for i, a := range halted {
-		if last := w.Deliveries[i].Assignment; a.Halt != v1alpha1.ReasonSuspended || a.Template != last.Template || a.DecidedAt == last.DecidedAt || last.Halt != "" {
+		if last := w.Deliveries[i].Assignment; a.Halt != v1alpha1.ReasonSuspended || a.TemplateDigest != last.TemplateDigest || a.DecidedAt == last.DecidedAt || last.Halt != "" {
 			t.Errorf("%+v became %+v", last, a)
 		}
 		w.Deliveries[i] = Delivery{Assignment: a}

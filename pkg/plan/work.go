@@ -1,15 +1,60 @@
 package plan
 
 import (
-	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"fmt"
+	"iter"
+
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // maxDivisionWork bounds the work of dividing all workloads of a revision: workloads times weights times members.
 const maxDivisionWork = 256 << 20
 
-// placementWork estimates what choosing members from a fleet takes, in the bytes of a budget.Meter.
+// Work estimates what Decide will take, as bytes to go through, so that its caller can wait for a turn or refuse.
+// It comes in parts, each of which also covers the work of estimating the later ones.
+func Work(in *Input) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		spec, members := &in.Bundle.Spec, expectedMembers(in)
+		if !yield(len(in.Dependents) * len(in.Bundle.Status.Clusters)) {
+			return
+		}
+		if in.Bundle.DeletionTimestamp != nil {
+			return
+		}
+		choosing := placementWork(&spec.Placement, in.Fleet.Len()) + stagesWork(spec.Rollout, members)
+		if !yield(choosing+dependenciesWork(in, members)) || !yield(gatesWork(in)) {
+			return
+		}
+		for _, revision := range in.Revisions {
+			if len(spec.Replicas) == 0 || revision.Template == nil {
+				continue
+			}
+			generic := revision.Template.Generic()
+			if !yield(generic.MatchingWork(spec.Replicas)) || !yield(divisionWork(generic, spec.Replicas, members)) {
+				return
+			}
+		}
+	}
+}
+
+// expectedMembers returns on about how many members the Bundle will be placed.
+func expectedMembers(in *Input) int {
+	spec := &in.Bundle.Spec.Placement
+	switch {
+	case spec.Count != nil:
+		return min(int(*spec.Count), in.Fleet.Len())
+	case len(spec.Clusters) > 0:
+		return len(spec.Clusters)
+	case StatusIsDecided(in.Bundle):
+		// Only the fleet's administrators can make the same selector choose more.
+		return len(in.Bundle.Status.Clusters)
+	}
+	return in.Fleet.Len()
+}
+
+// placementWork estimates what choosing members from a fleet takes.
 // It is light for any ordinary placement, however large the fleet.
 func placementWork(p *v1alpha1.Placement, fleet int) int {
 	return placement.SelectorWork(p.MemberSelector, fleet) + fleet*(len(p.Tolerations)+8*len(p.SpreadBy))
@@ -17,28 +62,80 @@ func placementWork(p *v1alpha1.Placement, fleet int) int {
 
 // stagesWork estimates what sorting members into stages takes.
 func stagesWork(r *v1alpha1.Rollout, members int) (work int) {
-	for i := 0; r != nil && i < len(r.Stages); i++ {
+	if r == nil {
+		return 0
+	}
+	for i := range r.Stages {
 		work += placement.SelectorWork(r.Stages[i].MemberSelector, members)
 	}
 	return work
 }
 
-// divisionWork estimates what dividing each of the workloads takes. It fails if they come to too much.
-func divisionWork(workloads []placement.Workload, members int) ([]int, error) {
-	const perMember, perWeight = 32, 64
-	byRule, each, total := map[*v1alpha1.ReplicaRule]int{}, make([]int, len(workloads)), 0
-	for i, w := range workloads {
-		if byRule[w.Rule] == 0 {
-			byRule[w.Rule] = 1 + perMember*members
-			for _, weight := range w.Rule.Weights {
-				byRule[w.Rule] += perWeight + placement.SelectorWork(weight.MemberSelector, members)
-			}
+// dependenciesWork estimates what it takes to see whether each dependency is, or will be, in each member.
+func dependenciesWork(in *Input, members int) (work int) {
+	for _, owner := range Dependencies(in.Bundle) {
+		work += members
+		if dependency := in.Dependencies[owner]; dependency != nil {
+			work += placement.SelectorWork(dependency.Spec.Placement.MemberSelector, members)
 		}
-		each[i] = byRule[w.Rule]
-		total += each[i]
+	}
+	return work
+}
+
+// gatesWork estimates what it takes to ask the gates of the members that do not have the latest revision.
+func gatesWork(in *Input) int {
+	status := &in.Bundle.Status
+	work := len(status.MemberApprovals) * len(status.Clusters)
+	timed := in.Fleet.Timed()
+	if len(timed) == 0 {
+		return work
+	}
+	selector, _ := placement.NewSelector(in.Bundle.Spec.Placement.MemberSelector) // An invalid one matches nobody.
+	for _, m := range timed {
+		if !selector.Matches(m.Name, m.Labels) {
+			continue
+		}
+		if entry := Entry(status, m.Name); entry == nil || entry.Revision != status.Revision {
+			work += m.Changes.Work()
+		}
+	}
+	return work
+}
+
+// divisionWork estimates what reading and dividing the workloads of a template takes.
+func divisionWork(generic *template.Template, rules []v1alpha1.ReplicaRule, members int) int {
+	counts, weight := generic.Matched(rules)
+	dividing := 0
+	for i, count := range counts {
+		dividing += count * ruleWork(&rules[i], members)
+	}
+	// A division that would take more is refused before it begins.
+	return weight + min(dividing, maxDivisionWork)
+}
+
+// ruleWork estimates what dividing one workload by a rule takes.
+func ruleWork(rule *v1alpha1.ReplicaRule, members int) int {
+	const perMember, perWeight = 32, 64
+	work := 1 + perMember*members
+	for _, weight := range rule.Weights {
+		work += perWeight + placement.SelectorWork(weight.MemberSelector, members)
+	}
+	return work
+}
+
+// checkDivisionWork fails if dividing all the workloads would take too much.
+func checkDivisionWork(workloads []placement.Workload, members int) error {
+	byRule := map[*v1alpha1.ReplicaRule]int{}
+	total := 0
+	for _, w := range workloads {
+		if byRule[w.Rule] == 0 {
+			byRule[w.Rule] = ruleWork(w.Rule, members)
+		}
+		total += byRule[w.Rule]
 	}
 	if total > maxDivisionWork {
-		return nil, budget.Exceeded("spec.replicas: weighing %d workloads for %d members takes too much work; use fewer weights, or split the Bundle", len(workloads), members)
+		return fmt.Errorf("spec.replicas: weighing %d workloads for %d members takes too much work; "+
+			"use fewer weights, or split the Bundle", len(workloads), members)
 	}
-	return each, nil
+	return nil
 }

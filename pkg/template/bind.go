@@ -18,25 +18,21 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// With returns a template that has, in place of its charts, the documents that each of them rendered.
-// Members whose charts render alike get the same one.
-func (t *Template) With(meter *budget.Meter, documents [][]chart.Document) (*Template, error) {
-	if t.charts == nil {
+// With returns a template that has, in place of its generators, the documents that each of them yielded.
+// Members whose outputs are alike get the same one.
+func (t *Template) With(meter *budget.Meter, outputs []Output) (*Template, error) {
+	if t.generators == nil {
 		return t, nil
 	}
-	digest, weight := sha256.New(), 0
-	for _, document := range slices.Concat(documents...) {
-		origin := document.Origin
-		fmt.Fprintf(digest, "%s %t %v ", origin.Chart, origin.Early, origin.Hook)
-		fmt.Fprintf(digest, "%q %q %q %d:", origin.Confidential, origin.Withheld, origin.SecretTexts, len(document.JSON))
-		digest.Write(document.JSON)
-	}
-	key := [sha256.Size]byte(digest.Sum(nil))
-	if known := t.charts.bound.get(key); known != nil {
+	key := keyOfOutputs(outputs)
+	if known := t.generators.bound.get(key); known != nil {
 		return known, nil
 	}
-	for _, document := range slices.Concat(documents...) {
-		weight += manifest.Weigh([]byte(document.JSON))
+	weight := 0
+	for _, output := range outputs {
+		for _, document := range output.Documents {
+			weight += manifest.Weigh([]byte(document.JSON))
+		}
 	}
 	if weight > manifest.MaxWeight {
 		return nil, fmt.Errorf("what its charts render %w", ErrTooHeavy)
@@ -45,51 +41,69 @@ func (t *Template) With(meter *budget.Meter, documents [][]chart.Document) (*Tem
 		return nil, err
 	}
 	// Another member may have built it while the meter waited for its turn.
-	if known := t.charts.bound.get(key); known != nil {
+	if known := t.generators.bound.get(key); known != nil {
 		return known, nil
 	}
-	bound, err := t.charts.bind(meter, documents)
+	bound, err := t.generators.bind(meter, outputs)
 	if err != nil {
 		return nil, err
 	}
-	return t.charts.bound.put(key, bound), nil
+	return t.generators.bound.put(key, bound), nil
 }
 
-// SetGeneric gives the template what its charts render for no member in particular.
+func keyOfOutputs(outputs []Output) [sha256.Size]byte {
+	hash := sha256.New()
+	for _, output := range outputs {
+		fmt.Fprintf(hash, "%q ", output.From)
+		for _, document := range output.Documents {
+			origin := document.Origin
+			fmt.Fprintf(hash, "%s %t %v ", origin.Chart, origin.Early, origin.Hook)
+			fmt.Fprintf(hash, "%q %q %q ", origin.Confidential, origin.Withheld, origin.SecretTexts)
+			fmt.Fprintf(hash, "%d:", len(document.JSON))
+			hash.Write(document.JSON)
+		}
+	}
+	return [sha256.Size]byte(hash.Sum(nil))
+}
+
+// SetGeneric gives the template what its generators yield for no member in particular.
 // It must be called before the template is shared.
-func (t *Template) SetGeneric(meter *budget.Meter, documents [][]chart.Document) (err error) {
-	t.charts.generic, err = t.charts.bind(meter, documents)
+func (t *Template) SetGeneric(meter *budget.Meter, outputs []Output) (err error) {
+	t.generators.generic, err = t.generators.bind(meter, outputs)
 	return err
 }
 
-// Generic returns a template that can be rendered without a member's charts: the one that SetGeneric made,
+// Generic returns a template that can be rendered without a member's outputs: the one that SetGeneric made,
 // or else this one. Its workloads are those that replica rules divide. Nothing that it renders may be delivered.
 func (t *Template) Generic() *Template {
-	if t.charts != nil && t.charts.generic != nil {
-		return t.charts.generic
+	if t.generators != nil && t.generators.generic != nil {
+		return t.generators.generic
 	}
 	return t
 }
 
 // freshInput returns the input of the template, with host objects that may be consumed again.
-func (c *charts) freshInput(meter *budget.Meter) (in Input, err error) {
-	in = c.input
+func (g *generators) freshInput(meter *budget.Meter) (Input, error) {
+	in := g.input
 	in.Meter = meter
-	for _, m := range c.host {
-		if err = meter.Charge(manifest.Weigh(m.raw)); err == nil {
-			m.Content, err = manifest.Decode(m.raw)
+	for _, m := range g.host {
+		if err := meter.Charge(manifest.Weigh(m.raw)); err != nil {
+			return in, err
 		}
+		content, err := manifest.Decode(m.raw)
 		if err != nil {
 			return in, err
 		}
+		m.Content = content
 		in.Host = append(in.Host, m.Manifest)
 	}
 	return in, nil
 }
 
-// bind compiles the whole revision again, because an autoscaler, a CRD or an override can tie listed objects to rendered ones.
-func (c *charts) bind(meter *budget.Meter, documents [][]chart.Document) (*Template, error) {
-	in, err := c.freshInput(meter)
+// bind compiles the whole revision again, because an autoscaler, a CRD or an override can tie listed objects to
+// generated ones.
+func (g *generators) bind(meter *budget.Meter, outputs []Output) (*Template, error) {
+	in, err := g.freshInput(meter)
 	if err != nil {
 		return nil, err
 	}
@@ -97,14 +111,16 @@ func (c *charts) bind(meter *budget.Meter, documents [][]chart.Document) (*Templ
 	if err != nil {
 		return nil, err
 	}
-	for i := range c.entries {
-		for _, document := range documents[i] {
-			rendered, err := parseDocument(document, c.entries[i].namespace)
+	for _, output := range outputs {
+		for _, document := range output.Documents {
+			rendered, err := parseDocument(document, output.Namespace)
 			if err != nil {
-				return nil, fmt.Errorf("chart %s: %w", c.entries[i].spec.Name, err)
+				return nil, fmt.Errorf("%s: %w", output.From, err)
 			}
-			if manifests = append(manifests, rendered...); len(manifests) > manifest.MaxObjects {
-				return nil, fmt.Errorf("with what its charts render, the Bundle has more than %d objects", manifest.MaxObjects)
+			manifests = append(manifests, rendered...)
+			if len(manifests) > manifest.MaxObjects {
+				const tooMany = "with what its charts render, the Bundle has more than %d objects"
+				return nil, fmt.Errorf(tooMany, manifest.MaxObjects)
 			}
 		}
 	}
@@ -116,9 +132,11 @@ func (c *charts) bind(meter *budget.Meter, documents [][]chart.Document) (*Templ
 		case m.Origin != nil && m.Origin.Hook != nil:
 			hooks = append(hooks, m)
 		case first[m.ID] != nil:
-			return nil, &Error{ID: m.ID, Err: fmt.Errorf("it comes both from %s and from %s", sourceOf(first[m.ID]), sourceOf(m.Path))}
+			twice := fmt.Errorf("it comes both from %s and from %s", sourceOf(first[m.ID]), sourceOf(m.Path))
+			return nil, &Error{ID: m.ID, Err: twice}
 		default:
-			regular, first[m.ID] = append(regular, m), m.Path
+			regular = append(regular, m)
+			first[m.ID] = m.Path
 		}
 	}
 	return compile(in, regular, hooks)
@@ -134,7 +152,8 @@ func sourceOf(path *field.Path) string {
 
 // parseDocument returns the objects of a document, which may be a List.
 func parseDocument(document chart.Document, namespace string) ([]manifest.Manifest, error) {
-	manifests, errs := manifest.Parse([]runtime.RawExtension{{Raw: document.JSON}}, namespace, field.NewPath(document.Source))
+	raw := []runtime.RawExtension{{Raw: document.JSON}}
+	manifests, errs := manifest.Parse(raw, namespace, field.NewPath(document.Source))
 	if len(errs) > 0 {
 		// The value is left out, because it may be a secret one.
 		return nil, fmt.Errorf("%s: %s %s", errs[0].Field, errs[0].Type, errs[0].Detail)
@@ -154,7 +173,7 @@ func parseDocument(document chart.Document, namespace string) ([]manifest.Manife
 			annotations[v1alpha1.AnnotationPrune] = "false"
 		}
 		_, err := manifest.WaveOf(m.Content)
-		if err = errors.Join(err, manifest.CheckRun(*m)); err != nil {
+		if err := errors.Join(err, manifest.CheckRun(*m)); err != nil {
 			return nil, fmt.Errorf("%s: an annotation of flotilla.dev %w", document.Source, err)
 		}
 	}
@@ -185,7 +204,9 @@ func (b *boundTemplates) put(key [sha256.Size]byte, t *Template) *Template {
 		b.entries = map[[sha256.Size]byte]weak.Pointer[Template]{}
 	}
 	if len(b.entries) >= b.sweepAt {
-		maps.DeleteFunc(b.entries, func(_ [sha256.Size]byte, entry weak.Pointer[Template]) bool { return entry.Value() == nil })
+		maps.DeleteFunc(b.entries, func(_ [sha256.Size]byte, entry weak.Pointer[Template]) bool {
+			return entry.Value() == nil
+		})
 		b.sweepAt = 2*len(b.entries) + 8
 	}
 	b.entries[key] = weak.Make(t)

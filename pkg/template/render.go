@@ -32,7 +32,7 @@ type Share = v1alpha1.ReplicaShare
 func (t *Template) Render(
 	meter *budget.Meter, member Member, shares []Share, scale map[schema.GroupKind]manifest.Pointer,
 ) ([]*manifest.Object, error) {
-	if t.charts != nil {
+	if t.generators != nil {
 		// Going on without the objects of the charts would have them pruned from the member.
 		return nil, errors.New("its charts have not been rendered")
 	}

@@ -29,7 +29,7 @@ func (t *Template) Size() (bytes int) {
 	for i := range t.overrides {
 		bytes += objectBytes + len(t.overrides[i].patch) + t.overrides[i].selectorWork
 	}
-	return bytes + t.charts.size()
+	return bytes + t.generators.size()
 }
 
 // Delivered returns how many objects the template counts as in each member. The server keeps the live state of an

@@ -23,9 +23,13 @@ type Input struct {
 	// Host are the live objects of fromHost, not yet cleaned. Compile consumes them.
 	Host   []manifest.Manifest
 	Ignore []v1alpha1.IgnoreRule
-	// Charts has an entry for each chart of the content.
-	Charts []ChartSource
-	Meter  *budget.Meter
+	// Artifacts are those that the revision lists.
+	Artifacts []Artifact
+	// Texts has, for each chart of the content, the text of each entry of its valuesFrom.
+	Texts [][]string
+	// Revision tells the revision from all others, so that two with equal content have different digests.
+	Revision string
+	Meter    *budget.Meter
 }
 
 // Error says which object cannot be rendered. It never holds a Secret's values.
@@ -43,7 +47,8 @@ func (e *Error) Unwrap() error { return e.Err }
 // Template is a revision, prepared for rendering. It is safe for concurrent
 // use. Every Bundle keeps one in memory, so it holds bytes and no decoded object.
 type Template struct {
-	marks manifest.Marks
+	digest Digest
+	marks  manifest.Marks
 	// objects are as a member gets them if nothing touches them. The listed ones come first,
 	// then those that charts rendered, then those of the host, and last the hooks.
 	objects []*manifest.Object
@@ -66,8 +71,8 @@ type Template struct {
 	variants variants
 	// restarts is spec.restartOnChange, and needsRecord whether members keep a record of the revision.
 	restarts, needsRecord bool
-	// charts is nil unless the revision has some that are yet to be rendered.
-	charts *charts
+	// generators is nil unless the revision has some whose outputs are yet to be given to With.
+	generators *generators
 }
 
 // recipe is how to make one object for a member.
@@ -87,7 +92,22 @@ func Compile(in Input) (*Template, error) {
 	if err != nil {
 		return nil, err
 	}
-	return CompileParsed(in, manifests)
+	// These two read the host objects, which compile consumes.
+	digest, err := digestOf(&in)
+	if err != nil {
+		return nil, err
+	}
+	generators, err := compileGenerators(in)
+	if err != nil {
+		return nil, err
+	}
+	t, err := compile(in, manifests, nil)
+	if err != nil {
+		return nil, err
+	}
+	t.digest = digest
+	t.generators = generators
+	return t, nil
 }
 
 func parse(in Input) ([]manifest.Manifest, error) {
@@ -106,17 +126,10 @@ func parse(in Input) ([]manifest.Manifest, error) {
 	return manifests, nil
 }
 
-// CompileParsed is Compile for a caller that has parsed the resources already. It consumes the manifests.
+// CompileParsed compiles resources that have been parsed already, to find their faults. It consumes the manifests.
+// The template has neither generators nor a digest, and so cannot be delivered.
 func CompileParsed(in Input, manifests []manifest.Manifest) (*Template, error) {
-	charts, err := compileCharts(in)
-	if err != nil {
-		return nil, err
-	}
-	t, err := compile(in, manifests, nil)
-	if err == nil {
-		t.charts = charts
-	}
-	return t, err
+	return compile(in, manifests, nil)
 }
 
 func compile(in Input, manifests, hooks []manifest.Manifest) (*Template, error) {
@@ -212,10 +225,17 @@ func (t *Template) add(i int, m manifest.Manifest, substitute bool, expressions 
 		t.kinds = append(t.kinds, kind)
 	}
 	// An override may give a Job its TTL, or have it run once.
-	if t.objects[i].Expires || kind == manifest.Job && slices.ContainsFunc(r.overrides, func(n int) bool { return t.overrides[n].setsTTL }) {
-		t.expiring++
+	mayExpire, mayRunOnce := t.objects[i].Expires, t.objects[i].Once
+	for _, n := range r.overrides {
+		mayExpire = mayExpire || kind == manifest.Job && t.overrides[n].setsTTL
+		mayRunOnce = mayRunOnce || t.overrides[n].setsRun
 	}
-	if kind == manifest.Job && (t.objects[i].Once || slices.ContainsFunc(r.overrides, func(n int) bool { return t.overrides[n].setsRun })) {
+	if mayExpire {
+		t.expiring++
+		// The ledger in the member's record says that such a Job has run.
+		t.needsRecord = true
+	}
+	if kind == manifest.Job && mayRunOnce {
 		t.needsRecord = true
 	}
 	return nil

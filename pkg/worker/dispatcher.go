@@ -21,6 +21,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/metrics"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/pkg/worker/prepare"
 )
 
@@ -45,6 +46,9 @@ type Options struct {
 
 // Dispatcher finds the worker of each member, and holds the budgets that workers share.
 type Dispatcher struct {
+	// Templates has those that the assignments name.
+	Templates template.Store
+
 	options Options
 	life    context.Context
 	clock   clock.WithTickerAndDelayedExecution
@@ -56,8 +60,7 @@ type Dispatcher struct {
 	queued atomic.Bool
 
 	// pacer starts the work of all members.
-	pacer   *pacing.Queue
-	changes oldPool
+	pacer *pacing.Queue
 	// searches holds the workers whose member is yet to be searched, and searchBackoff counts their failures.
 	searches      workqueue.TypedDelayingInterface[*worker]
 	searchBackoff workqueue.TypedRateLimiter[*worker]
@@ -87,7 +90,6 @@ func New(ctx context.Context, options Options) *Dispatcher {
 		kept:          budget.NewAllowance[*deliveryState](keptBytes),
 		chartObjects:  budget.NewAllowance[*deliveryState](options.DeliveredObjects),
 	}
-	d.changes = oldPool{d.pacer}
 	context.AfterFunc(ctx, d.searches.ShutDown)
 	go d.startSearches()
 	go d.keepMeasuringQueues()

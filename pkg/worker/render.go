@@ -24,20 +24,20 @@ func (w *worker) renderAndSync(wanted context.Context, cluster *member.Cluster, 
 		in.Rendering = *d.kept
 	} else {
 		var done func()
-		in.Rendering, done, err = renderer.Render(wanted, cluster, in.Assignment)
+		in.Rendering, done, err = renderer.Render(wanted, cluster, in.Assignment, in.Template)
 		defer done()
 		if err == nil {
-			err = w.dispatcher.countChartObjects(d, namespace, in.ChartObjects())
+			err = w.dispatcher.countChartObjects(d, namespace, in.GeneratedObjects())
 		}
 		if err != nil {
 			w.dispatcher.keep(d, namespace, prepare.Rendering{})
-			if len(in.Charts) > 0 {
+			if in.Generated() {
 				in.Rendering = prepare.Rendering{}
 			}
 			return apply.RenderFailed(cluster.Context(), cluster, in, &d.memory, err)
 		}
 		w.dispatcher.keep(d, namespace, in.Rendering)
-		w.noteCharts(d, in.Assignment, &in.Rendering)
+		w.noteGenerated(d, in.Assignment, &in.Rendering)
 	}
 	in.Pace = w.dispatcher.paceOf(in.Objects)
 	in.NewMeter = func() *budget.Meter { return renderer.NewMeter(wanted, namespace) }
@@ -50,7 +50,9 @@ func (d *Dispatcher) keep(state *deliveryState, namespace string, r prepare.Rend
 	if r.Bytes == 0 && r.Record == nil && state.kept == nil {
 		return
 	}
-	if state.kept = nil; d.kept.Set(namespace, state, int64(r.Bytes)) && (r.Bytes > 0 || r.Record != nil) {
+	state.kept = nil
+	worthKeeping := r.Bytes > 0 || r.Record != nil
+	if worthKeeping && d.kept.Set(namespace, state, int64(r.Bytes)) {
 		state.kept = new(r)
 	} else {
 		d.kept.Set(namespace, state, 0)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -53,12 +54,12 @@ type deliveryState struct {
 	// unappliedSince is when an assignment that is not routine came, until the member has applied it.
 	// While it is set, somebody is waiting, and so a resync counts as a change rather than a check.
 	unappliedSince time.Time
-	retry          *time.Timer
+	retry          clock.Timer
 	// supersede is set during a sync, and tells that sync that it has become out of date.
 	supersede context.CancelFunc
-	// charts is nil unless the Bundle has some.
-	charts *chartRows
-	due    urgency
+	// generated is nil unless the Bundle has generators.
+	generated *generatedRows
+	due       urgency
 	// retryNow makes the next sync try again whatever failed, without backing off.
 	retryNow bool
 
@@ -79,7 +80,8 @@ func newWorker(d *Dispatcher, name string) *worker {
 }
 
 func (w *worker) retireIfUnused() {
-	if w.retired = w.settings == nil && len(w.deliveries)+len(w.questions) == 0 && !w.paused; w.retired {
+	w.retired = w.settings == nil && len(w.deliveries)+len(w.questions) == 0 && !w.paused
+	if w.retired {
 		w.dispatcher.workers.CompareAndDelete(w.name, w)
 	}
 }
@@ -99,13 +101,14 @@ func (w *worker) setAssignment(owner manifest.Owner, a *assignment.Assignment) {
 		w.deliveries[owner] = d
 	}
 	last := d.assignment
-	if d.assignment = a; a != nil && (last == nil || last.Wanted != a.Wanted) {
+	d.assignment = a
+	if a != nil && (last == nil || last.Wanted != a.Wanted) {
 		w.index(a)
 	}
-	d.forgetCharts()
+	w.forgetGenerated(d)
 	if a == nil || last == nil || last.DecidedAt != a.DecidedAt {
 		if a != nil && !a.Routine {
-			d.unappliedSince = time.Now()
+			d.unappliedSince = w.dispatcher.clock.Now()
 		}
 		d.result = nil
 		w.resync(d)
@@ -176,7 +179,8 @@ func (w *worker) reportStrays(owner manifest.Owner) {
 	if present == w.strays.Has(owner) {
 		return
 	}
-	if w.strays.Delete(owner); present {
+	w.strays.Delete(owner)
+	if present {
 		w.strays.Insert(owner)
 	}
 	w.dispatcher.report(assignment.Strays{Member: w.name, Owner: owner, Present: present})
@@ -186,6 +190,8 @@ func (w *worker) reportStrays(owner manifest.Owner) {
 func (w *worker) sync(d *deliveryState) {
 	in, cluster := apply.Input{Assignment: d.assignment, SettleTime: w.dispatcher.options.SettleTime}, w.cluster
 	owner := in.Owner
+	in.Clock = w.dispatcher.clock
+	in.Template = w.templateOf(d.assignment)
 	if w.paused && in.Halt == "" {
 		halted := *in.Assignment
 		halted.Halt, in.Assignment = v1alpha1.ReasonMemberPaused, &halted
@@ -222,8 +228,9 @@ func (w *worker) sync(d *deliveryState) {
 
 // finish reports what a sync found, if that is news, and sets the time of the next one.
 func (w *worker) finish(d *deliveryState, out apply.Output) {
-	if d.stopRetry(); !out.RetryAt.IsZero() {
-		d.retry = time.AfterFunc(time.Until(out.RetryAt), func() {
+	d.stopRetry()
+	if !out.RetryAt.IsZero() {
+		d.retry = w.dispatcher.after(out.RetryAt.Sub(w.dispatcher.clock.Now()), func() {
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			w.enqueue(d, change)
@@ -237,7 +244,7 @@ func (w *worker) finish(d *deliveryState, out apply.Output) {
 	if news {
 		d.result = out.Result
 		if !d.unappliedSince.IsZero() && assignment.Applied(out.State, out.Reason) {
-			metrics.DeliveryDuration.Observe(time.Since(d.unappliedSince).Seconds())
+			metrics.DeliveryDuration.Observe(w.dispatcher.clock.Since(d.unappliedSince).Seconds())
 			d.unappliedSince = time.Time{}
 		}
 	}

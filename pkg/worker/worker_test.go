@@ -112,10 +112,12 @@ func (w *world) assignment(i int, name string, objects ...string) *assignment.As
 	}
 	template, err := template.Compile(template.Input{Marks: manifest.Marks{Hub: "hub", Owner: owner}, Content: &bundle.Spec.Content})
 	must(w.t, err)
+	w.Templates.Add(owner, template)
 	w.tick++
 	return &assignment.Assignment{
 		Bundle: &assignment.Bundle{Owner: owner, Wanted: assignment.WantedBy(bundle), Kinds: configMaps},
-		Member: &placement.Member{Name: w.name(i), UID: w.settings[i].UID}, DecidedAt: w.tick, Template: template, Placed: true,
+		Member: &placement.Profile{Name: w.name(i), UID: w.settings[i].UID}, DecidedAt: w.tick,
+		TemplateDigest: template.Digest(), Placed: true,
 	}
 }
 

@@ -20,6 +20,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 	return map[string]common.OpenAPIDefinition{
 		v1alpha1.Agent{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Agent(ref),
 		v1alpha1.Approval{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_Approval(ref),
+		v1alpha1.Artifact{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_Artifact(ref),
 		v1alpha1.Author{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Author(ref),
 		v1alpha1.Bundle{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Bundle(ref),
 		v1alpha1.BundleList{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_BundleList(ref),
@@ -275,6 +276,53 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Approval(ref common.Refere
 	}
 }
 
+func schema_flotilla_staging_apis_federation_v1alpha1_Artifact(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Artifact is what one reference in a revision's content was resolved to.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kind is what the artifact holds.\n\nPossible enum values:\n - `\"Chart\"` is the archive of a Helm chart.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Chart"},
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is that of the entry in the content, such as a chart's.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"digest": {
+						SchemaProps: spec.SchemaProps{
+							Description: "digest, as in sha256:<hex>, is that of its bytes.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"bytes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "bytes is its size.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+				},
+				Required: []string{"kind", "name", "digest", "bytes"},
+			},
+		},
+	}
+}
+
 func schema_flotilla_staging_apis_federation_v1alpha1_Author(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -463,12 +511,30 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleRevision(ref common.
 							Format:      "",
 						},
 					},
+					"artifacts": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "artifacts name by digest what the content takes from outside. A revision that was stored without them takes its digests from the chartPins in its Bundle's status.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Artifact{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 				Required: []string{"revision", "content"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Content{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+			v1alpha1.Artifact{}.OpenAPIModelName(), v1alpha1.Content{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
 	}
 }
 
@@ -1609,12 +1675,30 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterBundleRevision(ref 
 							Format:      "",
 						},
 					},
+					"artifacts": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "artifacts name by digest what the content takes from outside. A revision that was stored without them takes its digests from the chartPins in its Bundle's status.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Artifact{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 				Required: []string{"revision", "content"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Content{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+			v1alpha1.Artifact{}.OpenAPIModelName(), v1alpha1.Content{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
 	}
 }
 

@@ -11,13 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/hub/fromhost"
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
 	"github.com/flotilla-dev/flotilla/pkg/storage/damage"
-	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -26,9 +24,9 @@ func (t *trial) decide() (*plan.Plan, error) {
 	in, err := t.gather()
 	for err == nil {
 		var decided *plan.Plan
-		in.Meter = t.newMeter()
-		decided, err = plan.Decide(in)
-		in.Meter.Close()
+		meter := t.newMeter()
+		decided, err = hub.Decide(meter, in)
+		meter.Close()
 		wait, waiting := errors.AsType[*plan.Wait](err)
 		if !waiting {
 			return decided, err
@@ -66,31 +64,11 @@ func (t *trial) gather() (plan.Input, error) {
 	// a member that loses the Bundle, and what that removes does not depend on content.
 	var latest plan.Revision
 	latest.Template, latest.Err = t.compile()
+	t.template = latest.Template
 	for _, number := range plan.RevisionsOf(t.bundle) {
 		in.Revisions[number] = latest
 	}
 	return in, nil
-}
-
-func (t *trial) compile() (*template.Template, error) {
-	spec := &t.bundle.Spec
-	objects, err := fromhost.Read(t.ctx, t.clients.HostObjects, t.owner(), &spec.Content)
-	if err != nil {
-		return nil, err
-	}
-	archives, err := t.archives()
-	if err != nil {
-		return nil, err
-	}
-	meter := t.newMeter()
-	template, err := objects.Compile(meter, manifest.Marks{Hub: t.members.Hub, Owner: t.owner()}, &spec.Content, spec.Drift.Ignore, archives)
-	if meter.Close(); err != nil || len(spec.Replicas) == 0 || len(archives) == 0 {
-		return template, err
-	}
-	if err := t.renderGeneric(template); err != nil {
-		return nil, plan.RenderFailed(err)
-	}
-	return template, nil
 }
 
 func (t *trial) ask(questions []assignment.Question) []assignment.Answer {

@@ -102,7 +102,7 @@ func (t table) Rows(manifest.ID) iter.Seq2[manifest.Owner, handover.Row] {
 	return func(yield func(manifest.Owner, handover.Row) bool) {
 		for owner := range t.bundles {
 			row, _ := t.Row(owner)
-			if row.Wanted.HasCharts() {
+			if row.Wanted.HasGenerators() {
 				row.Wanted = row.Wanted.With(nil)
 			}
 			if row.Delivered != nil {

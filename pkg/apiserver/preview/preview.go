@@ -15,7 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/flotilla-dev/flotilla/pkg/artifact/repository"
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
+	"github.com/flotilla-dev/flotilla/pkg/artifact/fetchers"
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
@@ -24,6 +25,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/pkg/worker/apply"
 	"github.com/flotilla-dev/flotilla/pkg/worker/prepare"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -43,7 +45,7 @@ type Previewer struct {
 	members  member.Options
 	renderer *prepare.Renderer
 	charts   *sandbox.Runner
-	fetcher  *repository.Fetcher
+	fetcher  artifact.Fetcher
 	checks   *budget.Gate
 }
 
@@ -55,7 +57,7 @@ func New(config hub.Config) (*Previewer, error) {
 	}
 	return &Previewer{
 		clients: clients, members: config.Members, renderer: prepare.NewRenderer(config.Turns, config.Charts), charts: config.Charts,
-		fetcher: repository.NewFetcher(clients.Hub.FederationV1alpha1().Integrations(), clients.Host.CoreV1(), config.Members.HubNamespace, false),
+		fetcher: fetchers.New(clients.Hub.FederationV1alpha1().Integrations(), clients.Host.CoreV1(), config.Members.HubNamespace, false),
 		checks:  budget.NewGate(checksPerNamespace, checksInAll),
 	}, nil
 }
@@ -136,6 +138,8 @@ type trial struct {
 	// hasDependencies is true if the Bundle, as it was given, waits for others.
 	hasDependencies bool
 
+	// template is that of the latest revision, which every assignment of a preview names, or nil.
+	template    *template.Template
 	others      func() others
 	connections map[string]*connection
 }
@@ -155,21 +159,25 @@ func (t *trial) owner() manifest.Owner { return plan.OwnerOf(t.bundle) }
 
 // examine fills in what would happen in one member.
 func (t *trial) examine(result *v1alpha1.ClusterPreview, a assignment.Assignment, status *v1alpha1.BundleStatus, rendered bool) (err error) {
-	if a.Remove = !a.Placed; a.Idle() {
+	a.Remove = !a.Placed
+	if a.Idle() {
 		return errors.New(plan.Entry(status, result.Name).Message)
 	}
 	in := apply.Input{Assignment: &a, HandOver: t.handOverIn(result.Name)}
 	in.NewMeter = t.newMeter
+	if !a.TemplateDigest.IsZero() {
+		in.Template = t.template
+	}
 	cluster, unreachable := t.connections[result.Name].get()
 	if unreachable == nil && !rendered {
 		// Its watches hold the hub's objects in that member, and there may be a hundred members.
 		defer t.connections[result.Name].close()
 	}
-	if unreachable != nil && prepare.NeedsMember(&a) {
+	if unreachable != nil && prepare.NeedsMember(&a, in.Template) {
 		return unreachable
 	}
 	var done func()
-	in.Rendering, done, err = t.renderer.Render(t.ctx, cluster, &a)
+	in.Rendering, done, err = t.renderer.Render(t.ctx, cluster, &a, in.Template)
 	defer done()
 	if err != nil {
 		return t.judgeRender(err)
@@ -178,7 +186,8 @@ func (t *trial) examine(result *v1alpha1.ClusterPreview, a assignment.Assignment
 		// A Bundle with no record needs nothing of the member to be rendered, so that works while it is down.
 		meter := t.newMeter()
 		shown, err := in.Shown(meter)
-		if meter.Close(); err != nil {
+		meter.Close()
+		if err != nil {
 			return err
 		}
 		result.Rendered = show(shown, t.namespaceOf(result.Name))

@@ -19,11 +19,11 @@ import (
 // ErrMissing is the error for an archive that the hub does not have whole.
 var ErrMissing = errors.New("the hub does not have the archive")
 
-// Read returns the archive of a pin, and never any other.
-func Read(ctx context.Context, parts federation.ChartPartInterface, pin v1alpha1.ChartPin) ([]byte, error) {
+// Read returns the archive that has a digest and a size, and never any other.
+func Read(ctx context.Context, parts federation.ChartPartInterface, digest string, size int64) ([]byte, error) {
 	var archive []byte
-	for i := 0; int64(i)*chart.PartBytes < pin.Bytes; i++ {
-		part, err := parts.Get(ctx, chart.PartName(pin.Digest, i), metav1.GetOptions{})
+	for i := 0; int64(i)*chart.PartBytes < size; i++ {
+		part, err := parts.Get(ctx, chart.PartName(digest, i), metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			return nil, ErrMissing
 		} else if err != nil {
@@ -31,7 +31,7 @@ func Read(ctx context.Context, parts federation.ChartPartInterface, pin v1alpha1
 		}
 		archive = append(archive, part.Data...)
 	}
-	if chart.Digest(archive) != pin.Digest {
+	if chart.Digest(archive) != digest {
 		return nil, ErrMissing
 	}
 	return archive, nil

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/utils/lru"
 
-	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -37,13 +37,13 @@ func settingsOf(all []v1alpha1.Integration, secretVersion string) settings {
 // attempt is the same for fetches that would fail alike.
 type attempt struct {
 	namespace string
-	source    chart.Source
+	source    artifact.Source
 	settings  settings
 }
 
 // anyOfRepository stands for all attempts at the same repository, whatever their namespace and chart.
 func (a attempt) anyOfRepository() attempt {
-	return attempt{source: chart.Source{Repository: a.source.Repository}, settings: a.settings}
+	return attempt{source: artifact.Source{Repository: a.source.Repository}, settings: a.settings}
 }
 
 type failure struct {

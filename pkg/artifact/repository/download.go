@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/integration"
 )
@@ -17,7 +18,7 @@ const fetchTimeout = 2 * time.Minute
 
 // download is one fetch.
 type download struct {
-	source     chart.Source
+	source     artifact.Source
 	repository *url.URL
 	reach      integration.Reach
 	turns      *turns
@@ -33,7 +34,7 @@ func (c *download) fetch(ctx context.Context) (archive []byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	if c.repository.Scheme == integration.SchemeOCI {
-		archive, err = c.fromRegistry(ctx, c.repository.JoinPath(c.source.Chart), c.source.Version)
+		archive, err = c.fromRegistry(ctx, c.repository.JoinPath(c.source.Name), c.source.Version)
 	} else {
 		archive, err = c.fromIndex(ctx)
 	}

@@ -12,7 +12,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/clock"
 
-	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/integration"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -52,7 +52,7 @@ func wrongContent(format string, arguments ...any) error {
 }
 
 // Fetch returns a sound archive, for a Bundle that may use its repository.
-func (f *Fetcher) Fetch(ctx context.Context, owner manifest.Owner, source chart.Source) ([]byte, error) {
+func (f *Fetcher) Fetch(ctx context.Context, owner manifest.Owner, source artifact.Source) ([]byte, error) {
 	repository, err := integration.ParseRepository(source.Repository)
 	if err != nil {
 		return nil, fmt.Errorf("the repository %w", err)

@@ -20,6 +20,7 @@ import (
 	"k8s.io/utils/clock"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart/charttest"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -80,7 +81,7 @@ func (h testHub) setSecret(name, version string, data ...string) {
 }
 
 func (h testHub) get(namespace, repository, version string) error {
-	source := chart.Source{Repository: repository, Chart: "app", Version: version}
+	source := artifact.Source{Repository: repository, Name: "app", Version: version}
 	_, err := h.Fetch(h.t.Context(), manifest.Owner{Namespace: namespace, Name: "app"}, source)
 	return err
 }

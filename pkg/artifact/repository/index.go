@@ -42,7 +42,7 @@ func (c *download) fromIndex(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	entry, err := findEntry(index, c.source.Chart, c.source.Version)
+	entry, err := findEntry(index, c.source.Name, c.source.Version)
 	leave()
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	hostfake "k8s.io/client-go/kubernetes/fake"
 
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart/charttest"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -65,7 +66,7 @@ func TestCredentialsStayWithTheServerOfTheirIntegration(t *testing.T) {
 	host := hostfake.NewClientset(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "hub", Name: "token"}, Data: map[string][]byte{"token": []byte("sesame\n")}})
 	fetcher := NewFetcher(hub.FederationV1alpha1().Integrations(), host.CoreV1(), "hub", false)
 	for version, want := range map[string]string{"1.0.0": chart.Digest(archive), "2.0.0": chart.Digest(archive), "3.0.0": "redirects more than 5 times"} {
-		got, err := fetcher.Fetch(t.Context(), manifest.Owner{Name: "app"}, chart.Source{Repository: repository.URL, Chart: "app", Version: version})
+		got, err := fetcher.Fetch(t.Context(), manifest.Owner{Name: "app"}, artifact.Source{Repository: repository.URL, Name: "app", Version: version})
 		if !strings.Contains(fmt.Sprint(chart.Digest(got), err), want) {
 			t.Errorf("%s: got %d bytes and %v, want %s", version, len(got), err, want)
 		}

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart/charttest"
-	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 func TestOnlyASoundArchivePasses(t *testing.T) {
@@ -44,26 +43,6 @@ func TestThePartsOfAnArchiveAreNamedForItsDigest(t *testing.T) {
 	}
 }
 
-func TestAPinStaysWhileARevisionNeedsIt(t *testing.T) {
-	var pins []v1alpha1.ChartPin
-	for i, revisions := range [][]int64{{1, 2}, {3, 5}, {6}, {7, 9}} {
-		pin := Source{Version: fmt.Sprint(i)}.Pin([]byte{byte(i % 2)})
-		for _, revision := range revisions {
-			pin = Use([]v1alpha1.ChartPin{pin}, 0, revision)[0]
-		}
-		pins = append(pins, pin)
-	}
-	if bytes := PinnedBytes(pins); bytes != 2 {
-		t.Errorf("two archives of one byte take %d", bytes)
-	}
-	if at := (Source{Version: "1", Digest: pins[0].Digest}).Find(pins, 3, false); at >= 0 {
-		t.Error("a pin with another digest is found")
-	}
-	if kept := Retain(pins, 8, []int64{4}, nil); len(kept) != 2 || kept[0].Version != "1" || kept[1].Version != "3" {
-		t.Errorf("kept %+v", kept)
-	}
-}
-
 func TestMapsOfValuesAreMergedAndAllElseIsReplaced(t *testing.T) {
 	keys, err := ParsePath(`a.b\.c`)
 	values := map[string]any{"a": map[string]any{"kept": 1}, "list": []any{1, 2}, "gone": map[string]any{"a": 1}}
@@ -71,13 +50,6 @@ func TestMapsOfValuesAreMergedAndAllElseIsReplaced(t *testing.T) {
 	Merge(values, map[string]any{"list": []any{3}, "gone": nil})
 	if got, _ := json.Marshal(values); err != nil || string(got) != `{"a":{"b.c":"text","kept":1},"gone":null,"list":[3]}` {
 		t.Errorf("got %s, %v", got, err)
-	}
-}
-
-func TestAMovedTagStaysTakenOnceItsDigestIsDropped(t *testing.T) {
-	pins := []v1alpha1.ChartPin{{Digest: "old", FirstRevision: 1, LastRevision: 1}, {Digest: "new", FirstRevision: 2, LastRevision: 2}}
-	if first, next, back := (Source{}).Find(pins, 1, false), (Source{}).Find(pins, 3, false), (Source{}).Find(pins, 3, true); first != 0 || next != 1 || back != 0 {
-		t.Errorf("the first revision has pin %d, the next %d, and a rollback %d", first, next, back)
 	}
 }
 

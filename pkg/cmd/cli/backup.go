@@ -167,7 +167,10 @@ func (r *backupRun) backUpBundles(ctx context.Context, backup *archive.Backup) e
 		for _, revision := range revisions[string(b.UID)] {
 			// A later one belongs to an edit that was made after the Bundle was read.
 			if revision.Revision <= b.Status.Revision {
-				saved.Revisions = append(saved.Revisions, archive.Revision{Number: revision.Revision, Content: revision.Content, Author: revision.Author, ChangeCause: revision.ChangeCause})
+				saved.Revisions = append(saved.Revisions, archive.Revision{
+					Number: revision.Revision, Content: revision.Content, Artifacts: revision.Artifacts,
+					Author: revision.Author, ChangeCause: revision.ChangeCause,
+				})
 			}
 		}
 		if isMasked(b, saved.Revisions) {

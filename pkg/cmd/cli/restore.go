@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/archive"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
@@ -239,7 +240,14 @@ func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bund
 		return errors.New("it is partly restored from another backup, or was edited since; remove it with kubectl delete --cascade=orphan")
 	}
 	for _, revision := range saved.Revisions {
-		restored := &v1alpha1.BundleRevision{Revision: revision.Number, Content: revision.Content, Author: revision.Author, ChangeCause: revision.ChangeCause}
+		restored := &v1alpha1.BundleRevision{
+			Revision: revision.Number, Content: revision.Content, Artifacts: revision.Artifacts,
+			Author: revision.Author, ChangeCause: revision.ChangeCause,
+		}
+		if len(restored.Artifacts) == 0 {
+			// A revision that was stored without artifacts takes its digests from the pins.
+			restored.Artifacts, _ = artifact.Pinned(saved.Status.ChartPins, revision.Number, &revision.Content)
+		}
 		if err := e.hub.RestoreRevision(ctx, ref, restored); err != nil {
 			return fmt.Errorf("revision %d: %w", revision.Number, err)
 		}

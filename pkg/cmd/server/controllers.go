@@ -11,11 +11,12 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/inspect"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/preview"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/bundle"
 	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
 	"github.com/flotilla-dev/flotilla/pkg/controller"
-	"github.com/flotilla-dev/flotilla/pkg/controller/bundle"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
+	"github.com/flotilla-dev/flotilla/pkg/hub/fleetview"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/member/lease"
 	"github.com/flotilla-dev/flotilla/pkg/member/tunnel"
@@ -29,10 +30,18 @@ func (o *Options) wireControllers(config *Config, etcd clientv3.KV, tunnels *tun
 	if err != nil {
 		return nil, err
 	}
-	c := controller.Config{ProbeInterval: o.ProbeInterval, SettleTime: o.SettleTime, Planner: &bundle.Planner{}, Usage: config.API.Store.Ledger, Watchdog: &watchdog.Watchdog{}, Config: hub.Config{
-		API: config.API.Generic.LoopbackClientConfig, Host: config.API.Generic.ClientConfig, Turns: budget.NewTurns(), Charts: sandbox.New(o.ChartLimits),
-		Members: member.Options{Hub: config.HubName, HubNamespace: o.Namespace, Inflight: o.MemberInflight, AllowExec: o.AllowExec, Tunnels: tunnels, Sources: sources},
-	}}
+	c := controller.Config{
+		ProbeInterval: o.ProbeInterval, SettleTime: o.SettleTime,
+		View: &fleetview.View{}, Usage: config.API.Store.Ledger, Watchdog: &watchdog.Watchdog{},
+	}
+	c.Config = hub.Config{
+		API: config.API.Generic.LoopbackClientConfig, Host: config.API.Generic.ClientConfig,
+		Turns: budget.NewTurns(), Charts: sandbox.New(o.ChartLimits),
+		Members: member.Options{
+			Hub: config.HubName, HubNamespace: o.Namespace, Inflight: o.MemberInflight, AllowExec: o.AllowExec,
+			Tunnels: tunnels, Sources: sources,
+		},
+	}
 	if transformers := config.API.Generic.ResourceTransformers; transformers != nil {
 		// Notifications that wait quote the status of Bundles.
 		c.Encryption = transformers.TransformerForResource(v1alpha1.Resource("bundles"))
@@ -45,7 +54,9 @@ func (o *Options) wireControllers(config *Config, etcd clientv3.KV, tunnels *tun
 	if err != nil {
 		return nil, err
 	}
-	config.API.Previewer, config.API.Inspector, config.API.Planner = previewer, inspector, c.Planner
+	config.API.Previewer = previewer
+	config.API.Inspector = inspector
+	config.API.Planner = bundle.Planner{Hub: config.HubName, Members: c.View}
 	config.API.Generic.AddHealthChecks(healthz.NamedCheck("flotilla-controllers", func(*http.Request) error { return c.Watchdog.Check() }))
 	return func(ctx context.Context, mayWrite func() error) error {
 		ctx, stop := context.WithCancel(ctx)

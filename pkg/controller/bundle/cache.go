@@ -2,6 +2,7 @@ package bundle
 
 import (
 	"context"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,7 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/controller/resolve"
+	"github.com/flotilla-dev/flotilla/pkg/controller/revisions"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
@@ -25,7 +27,8 @@ import (
 // included. A ClusterBundle is held as a Bundle with no namespace.
 type bundleCache struct {
 	// clock hands out ticks.
-	clock atomic.Uint64
+	clock    atomic.Uint64
+	unloaded *Unloaded
 
 	mu      sync.RWMutex
 	entries map[manifest.Owner]*entry
@@ -38,6 +41,8 @@ type entry struct {
 	bundle *v1alpha1.Bundle
 	wanted *assignment.Wanted
 	topics []topic
+	// mayBeUnloaded is true once the informer has left the manifests out of some copy of this generation.
+	mayBeUnloaded bool
 	// changedAt is when an input that can move objects last changed, and decidedAt is when the
 	// decision that the workers have read its inputs. The Bundle is undecided while changedAt is later.
 	changedAt, decidedAt assignment.Tick
@@ -45,14 +50,19 @@ type entry struct {
 	abandon context.CancelFunc
 
 	// These have locks of their own.
-	unstored unstoredRevisions
+	unstored revisions.Unstored
 	writes   writeState
 
 	// These belong to the decision that is being made.
 	compiled      map[int64]*compiledRevision
-	fetches       map[chart.Source]*job[v1alpha1.ChartPin]
+	fetches       resolve.Fetches
 	stopped       stoppage
 	decidedBefore bool
+}
+
+// isUnloaded reports whether the cached Bundle lacks its content. It expects the cache's lock to be held.
+func (e *entry) isUnloaded() bool {
+	return e.mayBeUnloaded && reflect.ValueOf(e.bundle.Spec.Content).IsZero()
 }
 
 func newBundleCache() *bundleCache {
@@ -87,10 +97,11 @@ func (c *bundleCache) put(bundle *v1alpha1.Bundle) bool {
 	e, old := c.get(owner)
 	created := old == nil || old.UID != bundle.UID
 	edited := created || old.Generation != bundle.Generation
-	var wanted *assignment.Wanted
-	if edited {
+	wanted := c.unloaded.wantedBy(bundle)
+	mayBeUnloaded := wanted != nil
+	if edited && !mayBeUnloaded {
 		// Reading a large spec takes a while, so it is done outside the lock.
-		wanted = wantedBy(bundle)
+		wanted = assignment.WantedBy(bundle)
 	}
 
 	c.mu.Lock()
@@ -101,16 +112,20 @@ func (c *bundleCache) put(bundle *v1alpha1.Bundle) bool {
 		c.entries[owner] = e
 	} else if !newer(bundle, e.bundle) {
 		if bundle.ResourceVersion == e.bundle.ResourceVersion {
+			e.mayBeUnloaded = e.mayBeUnloaded || mayBeUnloaded
 			e.bundle = bundle // The informer keeps its copy of our own write, so ours would be a second one.
 		}
 		return false
-	} else if edited && bundle.Status.Revision != old.Status.Revision && unloadedOf(old) == nil {
-		e.unstored.superseded(latestOf(old))
+	} else if edited && bundle.Status.Revision != old.Status.Revision && !e.isUnloaded() {
+		e.unstored.Superseded(e.bundle)
 	}
 	count(e.bundle, bundle)
 	e.bundle = bundle
+	e.mayBeUnloaded = mayBeUnloaded || e.mayBeUnloaded && !edited
 	if edited {
-		e.wanted, e.changedAt, e.topics = wanted, c.tick(), c.index.replace(owner, e.topics, bundle)
+		e.wanted = wanted
+		e.changedAt = c.tick()
+		e.topics = c.index.replace(owner, e.topics, bundle)
 		if e.abandon != nil {
 			e.abandon()
 		}
@@ -158,11 +173,8 @@ type snapshot struct {
 	wanted *assignment.Wanted
 	readAt assignment.Tick
 	meter  *budget.Meter
-	// pins are those of status, with what this decision adds. fetching are the charts that status has none of.
-	pins     []v1alpha1.ChartPin
-	fetching []chart.Source
-	// early is true if the Bundle is not stored yet, so that nothing may be kept for it.
-	early bool
+	// unloaded is true if the Bundle came from the cache without its content.
+	unloaded bool
 }
 
 // beginDecision returns the Bundle to decide on, or nil. An edit of it calls abandon, until endDecision.
@@ -174,14 +186,15 @@ func (c *bundleCache) beginDecision(owner manifest.Owner, abandon context.Cancel
 		return nil
 	}
 	e.abandon = abandon
-	return &snapshot{entry: e, bundle: e.bundle, wanted: e.wanted, readAt: c.tick()}
+	return &snapshot{entry: e, bundle: e.bundle, wanted: e.wanted, unloaded: e.isUnloaded(), readAt: c.tick()}
 }
 
 // endDecision records whether the workers now have assignments that follow from the snapshot.
 func (c *bundleCache) endDecision(s *snapshot, assigned bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s.abandon = nil; assigned {
+	s.abandon = nil
+	if assigned {
 		s.decidedAt = s.readAt
 		c.tick()
 	}

@@ -15,13 +15,20 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
+	"github.com/flotilla-dev/flotilla/pkg/artifact/fetchers"
 	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
+	"github.com/flotilla-dev/flotilla/pkg/controller/background"
+	"github.com/flotilla-dev/flotilla/pkg/controller/resolve"
+	"github.com/flotilla-dev/flotilla/pkg/controller/revisions"
 	"github.com/flotilla-dev/flotilla/pkg/controller/sampler"
 	"github.com/flotilla-dev/flotilla/pkg/controller/workers"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/fairqueue"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
+	"github.com/flotilla-dev/flotilla/pkg/hub/fleetview"
 	"github.com/flotilla-dev/flotilla/pkg/hub/fromhost"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -29,6 +36,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/watchdog"
 	"github.com/flotilla-dev/flotilla/pkg/worker"
 	hubinformers "github.com/flotilla-dev/flotilla/staging-apis/client/informers/federation/v1alpha1"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // One namespace may occupy only a share of the workers: so many with changes, and routineShare more with Bundles that are at rest.
@@ -50,7 +58,10 @@ type Options struct {
 	Directory          *call.Directory
 	Dispatcher         *worker.Dispatcher
 	Recorder           record.EventRecorder
-	Planner            *Planner
+	// View is where the controller publishes what it knows of the members.
+	View *fleetview.View
+	// Unloaded knows the Bundles whose manifests the informer has left out.
+	Unloaded *Unloaded
 	// ProbeInterval is how long it can take to learn that a member is gone.
 	ProbeInterval time.Duration
 	Usage         *quota.Ledger
@@ -61,12 +72,11 @@ type Options struct {
 // Controller reconciles Bundles and ClusterBundles.
 type Controller struct {
 	Options
-	// life ends the jobs that decisions begin.
-	life       context.Context
-	library    *library
+	jobs       background.Runner
+	resolver   *resolve.Resolver
 	cache      *bundleCache
 	fleet      *fleet
-	revisions  *revisions
+	revisions  *revisions.Keeper
 	follower   *fromhost.Follower
 	deliveries *deliveries
 	answers    *answers
@@ -86,21 +96,47 @@ type Controller struct {
 
 // New returns a controller whose background work ends with ctx.
 func New(ctx context.Context, options Options) (*Controller, error) {
+	// The view may have what the controller of an earlier term knew.
+	options.View.Update(func(s *fleetview.State) { *s = fleetview.State{} })
 	c := &Controller{
-		Options: options, life: ctx, library: newLibrary(options), cache: newBundleCache(), fleet: newFleet(), deliveries: newDeliveries(), answers: newAnswers(), searches: newSearches(),
-		progress: workqueue.NewTypedDelayingQueue[manifest.Owner](), readyEvents: rate.NewLimiter(2, 50), limits: newLimits(options.Usage.Limits(), options.Turns),
+		Options: options, cache: newBundleCache(), fleet: newFleet(options.View),
+		deliveries: newDeliveries(), answers: newAnswers(), searches: newSearches(),
+		progress: workqueue.NewTypedDelayingQueue[manifest.Owner](), readyEvents: rate.NewLimiter(2, 50),
+		limits: newLimits(options.Usage.Limits(), options.Turns),
 	}
+	c.cache.unloaded = options.Unloaded
+	c.deliveries.view = options.View
+	c.searches.view = options.View
 	// The names are labels of released metrics.
-	c.decisions = fairqueue.NewWorkqueue("bundle_decisions", fairqueue.Shares{Changes: decisionShare, Routine: routineShare, IsRoutine: c.cache.atRest})
-	c.statuses = fairqueue.NewWorkqueue("bundle_reports", fairqueue.Shares{Changes: statusShare, Routine: routineShare, IsRoutine: c.cache.atRest})
-	c.backlog = newBacklog(options.HubMetadata.Resource(resourceOf(manifest.Owner{})), c.cache)
+	c.decisions = fairqueue.NewTyped("bundle_decisions", c.lanes(decisionShare))
+	c.statuses = fairqueue.NewTyped("bundle_reports", c.lanes(statusShare))
+	c.jobs = background.Runner{Life: ctx, Clock: clock.RealClock{}, Wake: c.decisions.AddAfter}
+	api := options.Hub.FederationV1alpha1()
+	c.resolver = resolve.New(resolve.Options{
+		Fetcher:   fetchers.New(api.Integrations(), options.Host.CoreV1(), options.Namespace, true),
+		Parts:     api.ChartParts(),
+		PartNames: options.HubMetadata.Resource(v1alpha1.SchemeGroupVersion.WithResource("chartparts")),
+		Admit:     c.admitArtifact, Jobs: c.jobs, Clock: clock.RealClock{},
+	})
+	c.backlog = newBacklog(options.HubMetadata.Resource(hub.ResourceOf(manifest.Owner{})), c.cache)
 	c.follower = fromhost.NewFollower(ctx, options.HostObjects, c.limits.Decoded/4, c.decisions.Add)
 	c.sampler = sampler.New(sampler.Options{Directory: options.Directory, Turns: options.Turns, Member: c.fleet.member, News: c.decisions.Add})
 	var err error
-	if c.revisions, err = newRevisions(options); err != nil {
+	c.revisions, err = revisions.New(options.Clients, options.Revisions, options.Usage)
+	if err != nil {
 		return nil, err
 	}
 	return c, c.watch(ctx)
+}
+
+// lanes gives each namespace a lane with a share for its changes, and another for its Bundles that are at rest.
+func (c *Controller) lanes(share int) func(manifest.Owner) fairqueue.Lane {
+	return func(owner manifest.Owner) fairqueue.Lane {
+		if c.cache.atRest(owner) {
+			return fairqueue.Lane{Namespace: owner.Namespace, Routine: true, Share: routineShare}
+		}
+		return fairqueue.Lane{Namespace: owner.Namespace, Share: share}
+	}
 }
 
 // Synced returns the functions that say whether the controller has seen everything that exists.
@@ -108,16 +144,30 @@ func (c *Controller) Synced() []cache.InformerSynced { return c.synced }
 
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
-	c.Planner.running.Store(c)
-	defer c.Planner.running.Store(nil)
+	c.View.Update(func(s *fleetview.State) {
+		s.Namespaces = c.Namespaces.Lister()
+		s.MinFailover = c.minFailover()
+	})
+	defer c.View.Update(func(s *fleetview.State) { s.Namespaces = nil })
 	var running sync.WaitGroup
 	running.Go(func() { workers.Run(ctx, c.Watchdog, "bundle", c.decisions, decisionWorkers, c.reconcile) })
 	running.Go(func() { workers.Run(ctx, c.Watchdog, "bundle", c.statuses, statusWorkers, c.writeStatus) })
 	running.Go(func() { workers.Run(ctx, c.Watchdog, "bundle", c.progress, 1, c.showProgress) })
 	running.Go(func() { c.sampler.Run(ctx, c.Watchdog) })
 	running.Go(func() { c.publishBacklogs(ctx) })
-	running.Go(func() { wait.UntilWithContext(ctx, c.collectArchives, collectEvery) })
+	running.Go(func() { wait.UntilWithContext(ctx, c.collectArtifacts, resolve.CollectEvery) })
 	running.Wait()
+}
+
+// collectArtifacts deletes those that no Bundle needs.
+func (c *Controller) collectArtifacts(ctx context.Context) {
+	pinned, complete := c.cache.pinned()
+	if !complete {
+		return
+	}
+	if err := c.resolver.Collect(ctx, pinned); err != nil && ctx.Err() == nil {
+		klog.ErrorS(err, "Archives of charts that are no longer needed stay for now")
+	}
 }
 
 // Knows reports whether the hub has the Bundle.

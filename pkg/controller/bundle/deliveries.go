@@ -7,12 +7,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/hub/fleetview"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 )
 
 // deliveries holds, for each Bundle, the assignments that the workers have and what they reported.
 type deliveries struct {
+	view *fleetview.View
+
 	mu      sync.Mutex
 	bundles map[manifest.Owner]*bundleDeliveries
 	// strays has the members in which a Bundle has objects that no assignment looks after. The hub may not have that Bundle.
@@ -67,7 +70,8 @@ func (d *deliveries) replace(owner manifest.Owner, assignments []*assignment.Ass
 		if was.Assignment != a {
 			changed = append(changed, a)
 		}
-		if next.sorted[i].Assignment = a; was.Assignment != nil && was.Assignment.DecidedAt == a.DecidedAt {
+		next.sorted[i].Assignment = a
+		if was.Assignment != nil && was.Assignment.DecidedAt == a.DecidedAt {
 			next.sorted[i].Result = was.Result
 		}
 		next.outstanding += outstanding(&next.sorted[i])
@@ -75,7 +79,8 @@ func (d *deliveries) replace(owner manifest.Owner, assignments []*assignment.Ass
 	for _, was := range last {
 		dropped = append(dropped, was.Assignment.Member.Name)
 	}
-	if d.bundles[owner] = next; len(assignments) == 0 {
+	d.bundles[owner] = next
+	if len(assignments) == 0 {
 		delete(d.bundles, owner)
 	}
 	return changed, dropped
@@ -117,5 +122,12 @@ func (d *deliveries) setStrays(r assignment.Strays) bool {
 	} else if d.strays[r.Owner].Delete(r.Member).Len() == 0 {
 		delete(d.strays, r.Owner)
 	}
+	d.view.Update(func(s *fleetview.State) {
+		if d.strays[r.Owner] == nil {
+			s.WithStrays.Delete(r.Owner)
+		} else {
+			s.WithStrays.Insert(r.Owner)
+		}
+	})
 	return r.Present
 }

@@ -12,7 +12,7 @@ import (
 func TestAResultCountsOnlyForTheWorkThatItWasReportedOn(t *testing.T) {
 	d, owner, result := newDeliveries(), manifest.Owner{Name: "app"}, &assignment.Result{}
 	to := func(member string, decided assignment.Tick) *assignment.Assignment {
-		return &assignment.Assignment{Bundle: &assignment.Bundle{Owner: owner}, Member: &placement.Member{Name: member, Ready: true}, DecidedAt: decided, Remove: true}
+		return &assignment.Assignment{Bundle: &assignment.Bundle{Owner: owner}, Member: &placement.Profile{Name: member, Ready: true}, DecidedAt: decided, Remove: true}
 	}
 	a, b, c := to("a", 1), to("b", 1), to("c", 1)
 	d.replace(owner, []*assignment.Assignment{a, b, c, to("d", 1)})

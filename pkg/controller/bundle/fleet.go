@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/flotilla-dev/flotilla/pkg/hub/fleetview"
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -17,6 +18,8 @@ type fleet struct {
 	// watchingSince is since when a member's silence can be held against it.
 	watchingSince atomic.Pointer[time.Time]
 
+	view *fleetview.View
+
 	// mu is held while workers are called, so whoever reads reports must not wait for it.
 	mu       sync.Mutex
 	snapshot *placement.Fleet
@@ -24,8 +27,8 @@ type fleet struct {
 	changes map[string]*v1alpha1.MemberCluster
 }
 
-func newFleet() *fleet {
-	f := &fleet{snapshot: placement.NewFleet(nil), changes: map[string]*v1alpha1.MemberCluster{}}
+func newFleet(view *fleetview.View) *fleet {
+	f := &fleet{view: view, snapshot: placement.NewFleet(nil), changes: map[string]*v1alpha1.MemberCluster{}}
 	f.beginWatching()
 	return f
 }
@@ -42,7 +45,11 @@ func (f *fleet) member(name string) *placement.Member {
 }
 
 // beginWatching gives the members that are dark as long to come back as if they had only now gone.
-func (f *fleet) beginWatching() { f.watchingSince.Store(new(time.Now())) }
+func (f *fleet) beginWatching() {
+	now := time.Now()
+	f.watchingSince.Store(&now)
+	f.view.Update(func(s *fleetview.State) { s.WatchingSince = now })
+}
 
 // noteMember has a changed member taken into the snapshot by the next decision, or after fleetDelay.
 func (c *Controller) noteMember(name string, cluster *v1alpha1.MemberCluster) {
@@ -50,6 +57,7 @@ func (c *Controller) noteMember(name string, cluster *v1alpha1.MemberCluster) {
 	defer c.fleet.mu.Unlock()
 	if len(c.fleet.changes) == 0 {
 		time.AfterFunc(fleetDelay, c.updateFleet)
+		c.View.Update(func(s *fleetview.State) { s.Fleet = nil })
 	}
 	c.fleet.changes[name] = cluster
 }
@@ -86,6 +94,7 @@ func (c *Controller) updateFleet() {
 	c.backlog.noteChange()
 	c.cache.markUndecided(owners)
 	f.snapshot = after
+	c.View.Update(func(s *fleetview.State) { s.Fleet = after })
 	f.changes = map[string]*v1alpha1.MemberCluster{}
 	for _, owner := range owners {
 		c.decisions.AddAfter(owner, fleetDelay)

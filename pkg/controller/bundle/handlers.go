@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/flotilla-dev/flotilla/pkg/controller/events"
+	"github.com/flotilla-dev/flotilla/pkg/controller/revisions"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
@@ -23,16 +24,18 @@ import (
 // watch registers the handlers that turn events into work.
 func (c *Controller) watch(ctx context.Context) error {
 	loop := func() *watchdog.Loop { return c.Watchdog.Watch(ctx, "a handler of the bundle controller") }
-	for informer, handler := range map[cache.SharedIndexInformer]cache.ResourceEventHandler{
+	handlers := map[cache.SharedIndexInformer]cache.ResourceEventHandler{
 		c.Informers.Bundles().Informer(): events.On(loop(), c.bundleChanged),
 		c.Informers.ClusterBundles().Informer(): events.On(loop(), func(before, after *v1alpha1.ClusterBundle) {
 			c.bundleChanged((*v1alpha1.Bundle)(before), (*v1alpha1.Bundle)(after))
 		}),
 		c.Informers.MemberClusters().Informer(): events.On(loop(), c.memberChanged),
 		c.Namespaces.Informer():                 events.On(loop(), c.namespaceChanged),
-		c.revisions.namespaced:                  events.On(loop(), c.revisionChanged),
-		c.revisions.clusterScoped:               events.On(loop(), c.revisionChanged),
-	} {
+	}
+	for _, informer := range c.revisions.Informers() {
+		handlers[informer] = events.On(loop(), c.revisionChanged)
+	}
+	for informer, handler := range handlers {
 		registration, err := informer.AddEventHandler(handler)
 		if err != nil {
 			return fmt.Errorf("watching for the Bundle controller: %w", err)
@@ -47,12 +50,12 @@ func (c *Controller) bundleChanged(before, after *v1alpha1.Bundle) {
 	if edited {
 		c.backlog.noteChange()
 	}
-	var owner manifest.Owner
+	owner := plan.OwnerOf(cmp.Or(after, before))
 	if after == nil {
-		owner = plan.OwnerOf(before)
 		c.cache.remove(owner)
+		c.Unloaded.forget(before.UID)
 		c.decisions.Add(owner)
-	} else if owner = plan.OwnerOf(after); c.cache.put(after) {
+	} else if c.cache.put(after) {
 		c.decisions.Add(owner)
 	}
 	c.enqueueDependents(owner, edited, sets.New(owner))
@@ -101,8 +104,8 @@ func (c *Controller) namespaceChanged(before, after *corev1.Namespace) {
 
 // revisionChanged looks after revisions that have lost their Bundle, and Bundles that have lost a revision.
 func (c *Controller) revisionChanged(before, after *metav1.PartialObjectMetadata) {
-	owner := ownerOfRevision(cmp.Or(after, before))
-	if after == nil || !belongsTo(after, c.cache.bundle(owner)) {
+	owner := revisions.OwnerOf(cmp.Or(after, before))
+	if after == nil || !revisions.BelongsTo(after, c.cache.bundle(owner)) {
 		c.decisions.Add(owner)
 	}
 }

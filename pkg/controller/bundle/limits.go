@@ -1,14 +1,9 @@
 package bundle
 
 import (
-	"context"
 	"fmt"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-
-	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
@@ -54,9 +49,6 @@ func (l *limits) noMemory(owner manifest.Owner) error {
 
 // holdTemplates takes room for a Bundle's templates, with size bytes for one of them, which may be nil.
 func (l *limits) holdTemplates(s *snapshot, one *compiledRevision, size int) error {
-	if s.early {
-		return nil
-	}
 	owner := plan.OwnerOf(s.bundle)
 	for _, r := range s.compiled {
 		if r != one && r.Template != nil {
@@ -70,19 +62,14 @@ func (l *limits) holdTemplates(s *snapshot, one *compiledRevision, size int) err
 }
 
 // holdDeliveries takes room for what the workers will keep for the assignments.
-func (l *limits) holdDeliveries(owner manifest.Owner, assignments []*assignment.Assignment) error {
-	var (
-		last          *template.Template
-		objects, each int
-	)
-	for _, a := range assignments {
-		if a.Template == nil {
-			continue
-		}
-		if a.Template != last {
-			last, each = a.Template, a.Template.Delivered()
-		}
-		objects += each
+func (l *limits) holdDeliveries(owner manifest.Owner, p *plan.Plan) error {
+	inEachMember := make(map[template.Digest]int, len(p.Templates))
+	for _, t := range p.Templates {
+		inEachMember[t.Digest()] = t.Delivered()
+	}
+	objects := 0
+	for _, a := range p.Assignments {
+		objects += inEachMember[a.TemplateDigest]
 	}
 	if !l.delivered.Set(owner.Namespace, owner, int64(objects)) {
 		return exceeded("with this Bundle's %d, namespace %s would have more than %d objects in all members; "+
@@ -91,53 +78,10 @@ func (l *limits) holdDeliveries(owner manifest.Owner, assignments []*assignment.
 	return nil
 }
 
-// unloaded stands in for the manifests of a Bundle that Unload has taken out.
-type unloaded struct {
-	metav1.Status
-	wanted *assignment.Wanted
-}
-
-// Unload takes the manifests out of a Bundle on its way into the cache, if the Bundles of its namespace are
-// past their limit all by themselves. They can be, if they were stored before that limit was set.
-// The server could not start if it had to hold them all.
-func Unload(bundle *v1alpha1.Bundle, ledger *quota.Ledger) {
-	if unloadedOf(bundle) == nil && bundle.Spec.Content.Size() > maxFirstStatusSpec && ledger.Crowded(bundle.Namespace) {
-		bundle.Spec.Content = v1alpha1.Content{Resources: []runtime.RawExtension{{Object: &unloaded{wanted: assignment.WantedBy(bundle)}}}}
-	}
-}
-
-func unloadedOf(bundle *v1alpha1.Bundle) *unloaded {
-	if len(bundle.Spec.Resources) != 1 {
-		return nil
-	}
-	found, _ := bundle.Spec.Resources[0].Object.(*unloaded)
-	return found
-}
-
-func wantedBy(bundle *v1alpha1.Bundle) *assignment.Wanted {
-	if found := unloadedOf(bundle); found != nil {
-		return found.wanted
-	}
-	return assignment.WantedBy(bundle)
-}
-
-// load gives an unloaded Bundle its manifests back, once its namespace has room. To be deleted, it needs none.
-func (c *Controller) load(ctx context.Context, s *snapshot) error {
-	if unloadedOf(s.bundle) == nil || s.bundle.DeletionTimestamp != nil {
-		return nil
-	}
-	if c.Usage.Crowded(s.bundle.Namespace) {
-		return c.limits.noMemory(plan.OwnerOf(s.bundle))
-	}
-	stored, err := c.Hub.FederationV1alpha1().Bundles(s.bundle.Namespace).Get(ctx, s.bundle.Name, metav1.GetOptions{})
-	if err != nil {
-		return fmt.Errorf("reading the Bundle: %w", err)
-	}
-	if stored.UID != s.bundle.UID || stored.Generation != s.bundle.Generation {
-		return context.Canceled
-	}
-	loaded := *s.bundle
-	loaded.Spec.Content = stored.Spec.Content
-	s.bundle = &loaded
-	return nil
+// admitArtifact returns an error unless a Bundle has room for a stored artifact of some size.
+func (c *Controller) admitArtifact(owner manifest.Owner, bytes int64) error {
+	key := quota.Key{Owner: owner}
+	record := c.Usage.Get(key)
+	record.Stored += bytes
+	return c.Usage.Admit(key, record, true)
 }

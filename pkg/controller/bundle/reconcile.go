@@ -3,6 +3,7 @@ package bundle
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -10,9 +11,11 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/controller/workers"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/storage/damage"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -30,7 +33,7 @@ func (c *Controller) reconcile(ctx context.Context, owner manifest.Owner) error 
 	c.updateFleet()
 	s := c.cache.beginDecision(owner, abandon)
 	if s == nil {
-		c.sendAssignments(owner, nil)
+		c.assign(owner, nil, nil)
 		c.follower.Retain(owner, nil)
 		c.sampler.Set(owner, nil)
 		c.limits.forget(owner)
@@ -39,7 +42,7 @@ func (c *Controller) reconcile(ctx context.Context, owner manifest.Owner) error 
 	}
 	if damage.Is(s.bundle) {
 		// With no assignment, its objects are left alone. They are reserved for it, because the cache has it.
-		c.sendAssignments(owner, nil)
+		c.assign(owner, nil, nil)
 		c.cache.endDecision(s, true)
 		return nil
 	}
@@ -68,32 +71,39 @@ func (c *Controller) decide(ctx context.Context, s *snapshot) error {
 	if err := c.load(ctx, s); err != nil {
 		return err
 	}
-	bundle, owner := s.bundle, plan.OwnerOf(s.bundle)
+	owner := plan.OwnerOf(s.bundle)
 	// With a rollout or dependencies, a member may keep a revision after the spec has moved on.
 	// Such a revision must be stored before any member gets it, or a restart would lose its content.
+	staged := len(s.bundle.Spec.DependsOn) > 0 || s.bundle.Spec.Rollout != nil
 	// After an edit, the revisions are stored first as well, so that quick edits cannot pile up in memory.
-	if len(bundle.Spec.DependsOn) > 0 || bundle.Spec.Rollout != nil || s.unstored.anySuperseded() {
-		if err := c.revisions.store(ctx, &s.unstored, bundle, contentsOf(s.compiled)); err != nil {
+	if staged || s.unstored.AnySuperseded() {
+		if err := c.revisions.Store(ctx, &s.unstored, s.bundle, contentsOf(s.compiled)); err != nil {
 			return err
 		}
 	}
 	p, err := c.plan(ctx, s)
-	if err == nil {
-		err = c.limits.holdDeliveries(owner, p.Assignments)
-	}
-	if err == nil && p.Gated {
-		// The same goes for a member whose owner may keep the next revision out.
-		err = c.revisions.store(ctx, &s.unstored, bundle, contentsOf(s.compiled))
-	}
 	if err != nil {
 		return err
 	}
-	if p.StoreFirst {
-		if bundle, err = c.putStatus(ctx, s.entry, bundle, &p.Status); err != nil {
+	if err := c.limits.holdDeliveries(owner, p); err != nil {
+		return err
+	}
+	// The same goes for a member whose owner may keep the next revision out, and for a revision that has only
+	// now been resolved.
+	newPins := !slices.Equal(p.Status.ChartPins, s.bundle.Status.ChartPins)
+	if p.Gated || staged && newPins {
+		if err := c.storeResolved(ctx, s, p.Status.ChartPins); err != nil {
 			return err
 		}
 	}
-	c.sendAssignments(owner, p.Assignments)
+	bundle := s.bundle
+	if p.StoreFirst {
+		bundle, err = c.putStatus(ctx, s.entry, bundle, &p.Status)
+		if err != nil {
+			return err
+		}
+	}
+	c.assign(owner, p.Assignments, p.Templates)
 	c.ask(owner, p.Questions)
 	c.sampler.Set(owner, p.Checks)
 
@@ -106,6 +116,21 @@ func (c *Controller) decide(ctx context.Context, s *snapshot) error {
 	return nil
 }
 
+// storeResolved stores the revisions ahead of the decision that names them. Their pins go first, so that a revision
+// never lists an artifact that status does not have.
+func (c *Controller) storeResolved(ctx context.Context, s *snapshot, pins []v1alpha1.ChartPin) error {
+	if !slices.Equal(pins, s.bundle.Status.ChartPins) {
+		status := s.bundle.Status
+		status.ChartPins = pins
+		pinned, err := c.putStatus(ctx, s.entry, s.bundle, &status)
+		if err != nil {
+			return err
+		}
+		s.bundle = pinned
+	}
+	return c.revisions.Store(ctx, &s.unstored, s.bundle, contentsOf(s.compiled))
+}
+
 // plan is the part of a decision that computes. If that is heavy, it waits for its namespace's turn.
 func (c *Controller) plan(ctx context.Context, s *snapshot) (*plan.Plan, error) {
 	s.meter = budget.NewMeter(ctx, c.limits.turns, s.bundle.Namespace)
@@ -115,7 +140,15 @@ func (c *Controller) plan(ctx context.Context, s *snapshot) (*plan.Plan, error) 
 		return nil, err
 	}
 	c.retainRevisions(s)
-	return plan.Decide(in)
+	return hub.Decide(s.meter, in)
+}
+
+// assign replaces a Bundle's assignments, and the templates that they name. A worker finds the template of its
+// present assignment at every moment.
+func (c *Controller) assign(owner manifest.Owner, all []*assignment.Assignment, templates []*template.Template) {
+	c.Dispatcher.Templates.Add(owner, templates...)
+	c.sendAssignments(owner, all)
+	c.Dispatcher.Templates.Retain(owner, templates...)
 }
 
 // sendAssignments sends a Bundle's assignments down to the members' workers, and takes away any others.

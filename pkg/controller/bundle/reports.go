@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/pacing"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -67,7 +68,7 @@ func (c *Controller) receiveSynced(r assignment.Synced) {
 // showProgress has a Bundle decided again only so that its status counts more members as Ready.
 // During a burst, doing that for every Bundle would take more CPU than delivering them.
 func (c *Controller) showProgress(ctx context.Context, owner manifest.Owner) error {
-	c.Dispatcher.Yield(ctx)
+	c.Dispatcher.Pacer().Wait(ctx, pacing.Background, owner.Namespace)
 	c.decisions.Add(owner)
 	return nil
 }

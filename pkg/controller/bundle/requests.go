@@ -11,23 +11,12 @@ import (
 	metadatascheme "k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
-
-// onlyMetadata asks for an answer without the spec, which can be megabytes.
-const onlyMetadata = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
-
-func resourceOf(owner manifest.Owner) schema.GroupVersionResource {
-	if owner.Namespaced() {
-		return v1alpha1.SchemeGroupVersion.WithResource("bundles")
-	}
-	return v1alpha1.SchemeGroupVersion.WithResource("clusterbundles")
-}
 
 // typed returns a Bundle as the kind that it is.
 func typed(bundle *v1alpha1.Bundle) runtime.Object {
@@ -42,8 +31,8 @@ func typed(bundle *v1alpha1.Bundle) runtime.Object {
 func (c *Controller) putStatus(ctx context.Context, e *entry, bundle *v1alpha1.Bundle, status *v1alpha1.BundleStatus) (*v1alpha1.Bundle, error) {
 	owner, began := plan.OwnerOf(bundle), time.Now()
 	result := c.Hub.FederationV1alpha1().RESTClient().Put().UseProtobufAsDefault().
-		NamespaceIfScoped(owner.Namespace, owner.Namespaced()).Resource(resourceOf(owner).Resource).Name(owner.Name).SubResource("status").
-		SetHeader("Accept", onlyMetadata).Body(typed(&v1alpha1.Bundle{ObjectMeta: bundle.ObjectMeta, Status: *status})).
+		NamespaceIfScoped(owner.Namespace, owner.Namespaced()).Resource(hub.ResourceOf(owner).Resource).Name(owner.Name).SubResource("status").
+		SetHeader("Accept", hub.OnlyMetadata).Body(typed(&v1alpha1.Bundle{ObjectMeta: bundle.ObjectMeta, Status: *status})).
 		Do(ctx)
 	// Only Error gives the server's own message.
 	raw, _ := result.Raw()
@@ -80,7 +69,7 @@ func (c *Controller) removeFinalizer(ctx context.Context, bundle *v1alpha1.Bundl
 	if err != nil {
 		return err
 	}
-	_, err = c.HubMetadata.Resource(resourceOf(plan.OwnerOf(bundle))).Namespace(bundle.Namespace).
+	_, err = c.HubMetadata.Resource(hub.ResourceOf(plan.OwnerOf(bundle))).Namespace(bundle.Namespace).
 		Patch(ctx, bundle.Name, types.MergePatchType, body, metav1.PatchOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("removing the finalizer: %w", err)

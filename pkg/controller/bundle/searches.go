@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/hub/fleetview"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -19,6 +20,8 @@ import (
 // searches knows in which members a new Bundle may have objects that nobody has found yet,
 // as it has after the hub has lost its data.
 type searches struct {
+	view *fleetview.View
+
 	mu sync.Mutex
 	// reports has the latest of each member.
 	reports map[string]assignment.Searched
@@ -54,7 +57,7 @@ func (c *Controller) awaitSearches(in *plan.Input) error {
 		return nil
 	}
 	kinds := in.Wanted.Kinds()
-	members, failure := c.searches.await(plan.OwnerOf(in.Bundle), members, kinds, in.Wanted.HasCharts())
+	members, failure := c.searches.await(plan.OwnerOf(in.Bundle), members, kinds, in.Wanted.HasGenerators())
 	if len(members) == 0 {
 		return nil
 	}
@@ -76,7 +79,8 @@ func (s *searches) memberChanged(name string, after *v1alpha1.MemberCluster) (wa
 		delete(s.reports, name)
 		s.setComplete(name, false)
 	}
-	if s.suspect.Delete(name); after != nil && isSuspect(after) {
+	s.suspect.Delete(name)
+	if after != nil && isSuspect(after) {
 		s.suspect.Insert(name)
 	}
 	if s.updateOpen(name) {
@@ -87,9 +91,11 @@ func (s *searches) memberChanged(name string, after *v1alpha1.MemberCluster) (wa
 
 // updateOpen reports whether the member is open. It expects the lock to be held.
 func (s *searches) updateOpen(name string) bool {
-	if s.open.Delete(name); s.suspect.Has(name) && !s.reports[name].Complete {
+	s.open.Delete(name)
+	if s.suspect.Has(name) && !s.reports[name].Complete {
 		s.open.Insert(name)
 	}
+	s.view.Update(func(state *fleetview.State) { state.Searching = s.open.Len() > 0 })
 	return s.open.Has(name)
 }
 
@@ -188,7 +194,9 @@ func (s *searches) await(owner manifest.Owner, members []string, kinds []schema.
 		if !unsearched || !s.open.Has(name) {
 			continue
 		}
-		if left, last = append(left, name), name; failure == "" && why != "" {
+		left = append(left, name)
+		last = name
+		if failure == "" && why != "" {
 			left[0], left[len(left)-1], failure = name, left[0], why
 		}
 	}

@@ -3,6 +3,7 @@ package bundle
 import (
 	"bytes"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/controller/workers"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/pacing"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -59,7 +62,8 @@ func (c *Controller) submit(e *entry, p *pendingStatus) {
 		p.status = p.bundle.Status
 	}
 	e.writes.mu.Lock()
-	if e.writes.pending = p; e.writes.wroteAt.IsZero() {
+	e.writes.pending = p
+	if e.writes.wroteAt.IsZero() {
 		e.writes.wroteAt = time.Now()
 	}
 	wait := e.writes.wait()
@@ -115,11 +119,11 @@ func (w *writeState) wrote(took time.Duration) {
 func (c *Controller) writeStatus(ctx context.Context, owner manifest.Owner) error {
 	e, bundle := c.cache.get(owner)
 	if e == nil {
-		return c.revisions.dropOrphans(ctx, owner, nil)
+		return c.revisions.DropOrphans(ctx, owner, nil)
 	}
 	// Other Bundles decide on the status of one that they depend on, so that one does not yield.
 	if !c.cache.atRest(owner) && !c.hasDependents(owner) {
-		c.Dispatcher.Yield(ctx)
+		c.Dispatcher.Pacer().Wait(ctx, pacing.Background, owner.Namespace)
 		_, bundle = c.cache.get(owner)
 	}
 	p, wait := e.writes.take()
@@ -140,7 +144,7 @@ func (c *Controller) writeStatus(ctx context.Context, owner manifest.Owner) erro
 	if err == nil {
 		// Old revisions that cannot be deleted stop nothing, so that failure is only logged.
 		e.writes.stopped = stoppage{}
-		err = c.revisions.trim(ctx, &e.unstored, bundle, p.contents)
+		err = c.revisions.Trim(ctx, &e.unstored, bundle, p.contents)
 	} else if !workers.Overtaken(err) && e.writes.stopped.noteFailure() <= 0 {
 		// The first error is the one to log, and the next try repeats both writes.
 		_ = c.writeStopped(ctx, e, p.bundle, err)
@@ -158,7 +162,7 @@ func (c *Controller) writeDecided(ctx context.Context, e *entry, p *pendingStatu
 		return bundle, c.removeFinalizer(ctx, bundle)
 	}
 	// A status that names a revision is stored after that revision.
-	if err := c.revisions.store(ctx, &e.unstored, bundle, p.contents); err != nil || sameStatus(&bundle.Status, &p.status) {
+	if err := c.revisions.Store(ctx, &e.unstored, bundle, p.contents); err != nil || sameStatus(&bundle.Status, &p.status) {
 		return bundle, err
 	}
 	bundle, err := c.putStatus(ctx, e, bundle, &p.status)
@@ -172,6 +176,9 @@ func (c *Controller) writeDecided(ctx context.Context, e *entry, p *pendingStatu
 func (c *Controller) writeStopped(ctx context.Context, e *entry, bundle *v1alpha1.Bundle, cause error) error {
 	if apierrors.IsRequestEntityTooLargeError(cause) {
 		cause = &plan.Problem{Reason: v1alpha1.ReasonStatusTooLarge, Message: cause.Error() + "; split the Bundle"}
+	}
+	if _, hasReason := errors.AsType[*plan.Problem](cause); !hasReason && budget.IsLimit(cause) {
+		cause = exceeded("%v", cause)
 	}
 	status := plan.Stopped(bundle, cause, time.Now())
 	if sameStatus(&bundle.Status, &status) {

@@ -54,8 +54,13 @@ type running struct {
 
 // New returns a sampler that has nothing to do yet.
 func New(options Options) *Sampler {
-	shares := fairqueue.Shares{Changes: workerShare, Routine: workerShare, IsRoutine: func(manifest.Owner) bool { return false }}
-	return &Sampler{Options: options, queue: fairqueue.NewWorkqueue("checks", shares), bundles: map[manifest.Owner]map[analysis.Key]*running{}}
+	lane := func(owner manifest.Owner) fairqueue.Lane {
+		return fairqueue.Lane{Namespace: owner.Namespace, Share: workerShare}
+	}
+	return &Sampler{
+		Options: options, queue: fairqueue.NewTyped("checks", lane),
+		bundles: map[manifest.Owner]map[analysis.Key]*running{},
+	}
 }
 
 // Run works until ctx ends.

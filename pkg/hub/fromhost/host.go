@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
@@ -116,41 +115,44 @@ func (objects Objects) size() (bytes int) {
 	return bytes
 }
 
-// takeValues returns what each chart needs, and the objects that are left to be delivered.
-func (objects Objects) takeValues(content *v1alpha1.Content, archives []chart.Archive) (Objects, []template.ChartSource, error) {
+// takeValues returns the objects that are to be delivered, and for each chart the texts of its valuesFrom.
+func (objects Objects) takeValues(content *v1alpha1.Content) (Objects, [][]string, error) {
 	delivered := len(objects)
 	for i := range content.Charts {
 		delivered -= len(content.Charts[i].ValuesFrom)
 	}
-	secrets, sources := objects[delivered:], make([]template.ChartSource, len(content.Charts))
-	for i := range sources {
-		sources[i].Archive = archives[i]
+	secrets := objects[delivered:]
+	texts := make([][]string, len(content.Charts))
+	for i := range texts {
 		for _, value := range content.Charts[i].ValuesFrom {
 			encoded, found := gjson.Get(secrets[0].Raw, "data").Map()[value.Key]
 			text, err := base64.StdEncoding.DecodeString(encoded.Str)
 			if !found || err != nil || !utf8.Valid(text) {
-				return nil, nil, source{namespace: secrets[0].ID.Namespace, name: value.Secret, forValues: true}.problem(fmt.Errorf("it has no text under the key %s", value.Key))
+				secret := source{namespace: secrets[0].ID.Namespace, name: value.Secret, forValues: true}
+				return nil, nil, secret.problem(fmt.Errorf("it has no text under the key %s", value.Key))
 			}
-			sources[i].Texts, secrets = append(sources[i].Texts, string(text)), secrets[1:]
+			texts[i] = append(texts[i], string(text))
+			secrets = secrets[1:]
 		}
 	}
-	return objects[:delivered], sources, nil
+	return objects[:delivered], texts, nil
 }
 
-// Compile prepares a revision for rendering, with these objects and the archive of each of its charts. An error is a *plan.Problem.
-func (objects Objects) Compile(meter *budget.Meter, marks manifest.Marks, content *v1alpha1.Content, ignore []v1alpha1.IgnoreRule, archives []chart.Archive) (*template.Template, error) {
-	objects, charts, err := objects.takeValues(content, archives)
+// Compile adds these objects to the input of a template, and compiles that. An error is a *plan.Problem.
+func (objects Objects) Compile(in template.Input) (*template.Template, error) {
+	objects, texts, err := objects.takeValues(in.Content)
 	if err != nil {
 		return nil, err
 	}
-	in := template.Input{Marks: marks, Content: content, Ignore: ignore, Charts: charts, Meter: meter}
+	in.Texts = texts
 	weight := 0
 	for _, object := range objects {
 		more := manifest.Weigh(object.Raw)
-		if weight += more; weight > manifest.MaxWeight {
+		weight += more
+		if weight > manifest.MaxWeight {
 			return nil, plan.RenderFailed(fmt.Errorf("spec.fromHost: %w", template.ErrTooHeavy))
 		}
-		if err := meter.Charge(more); err != nil {
+		if err := in.Meter.Charge(more); err != nil {
 			return nil, plan.RenderFailed(err)
 		}
 		decoded, err := object.Content()
@@ -182,7 +184,8 @@ func Read(ctx context.Context, client *member.Client, owner manifest.Owner, cont
 		if err = cmp.Or(err, s.check(len(objects))); err != nil {
 			return nil, s.problem(err)
 		}
-		if all = append(all, objects...); all.size() > maxBytes {
+		all = append(all, objects...)
+		if all.size() > maxBytes {
 			return nil, s.problem(errTooLarge)
 		}
 	}

@@ -47,7 +47,7 @@ func divide(t testing.TB, w placement.Workload, n int, previous, room []int32) d
 	t.Helper()
 	names, members, held := numbered(n), make([]*placement.Member, n), make([]*v1alpha1.ReplicaShare, n)
 	for i, name := range names {
-		if members[i] = (&placement.Member{Name: name}); i < len(previous) {
+		if members[i] = (&placement.Member{Profile: placement.Profile{Name: name}}); i < len(previous) {
 			held[i] = &v1alpha1.ReplicaShare{Replicas: previous[i]}
 		}
 	}
@@ -248,7 +248,7 @@ func TestRoomIsWhatOtherPodsLeave(t *testing.T) {
 func BenchmarkDivide5000Members(b *testing.B) {
 	members := make([]*placement.Member, 5000)
 	for i, name := range numbered(5000) {
-		members[i] = &placement.Member{Name: name}
+		members[i] = &placement.Member{Profile: placement.Profile{Name: name}}
 	}
 	w := weighted(unbounded, [3]int32{7, 0, unbounded})
 	for b.Loop() {

@@ -19,13 +19,18 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// Member is what decisions need to know of a MemberCluster. It must not be changed.
-type Member struct {
+// Profile is what an assignment says of its member. It is plain data.
+type Profile struct {
 	Name        string
 	UID         types.UID
 	Labels      map[string]string
 	Annotations map[string]string
 	Ready       bool
+}
+
+// Member is what decisions need to know of a MemberCluster. It must not be changed.
+type Member struct {
+	Profile
 	Paused      bool
 	Maintenance bool
 	// Changes is nil if the member takes any change at any time.
@@ -47,10 +52,9 @@ type tenant struct {
 
 func newMember(cluster *v1alpha1.MemberCluster) *Member {
 	m := &Member{
-		Name:           cluster.Name,
-		UID:            cluster.UID,
-		Labels:         cluster.Labels,
-		Annotations:    cluster.Annotations,
+		Profile: Profile{
+			Name: cluster.Name, UID: cluster.UID, Labels: cluster.Labels, Annotations: cluster.Annotations,
+		},
 		Paused:         cluster.Spec.Paused,
 		Maintenance:    cluster.Spec.Maintenance,
 		Changes:        changepolicy.New(cluster.Spec.Changes),
@@ -105,6 +109,8 @@ type Fleet struct {
 	byName map[string]*Member
 	// dark counts the members that are not Ready.
 	dark int
+	// timed are the members that have windows or freezes.
+	timed []*Member
 	// pools holds a *pool for each of the placements that were last decided.
 	pools *lru.Cache
 }
@@ -139,6 +145,9 @@ func (f *Fleet) With(changes map[string]*v1alpha1.MemberCluster) *Fleet {
 		if !m.Ready {
 			next.dark++
 		}
+		if m.Changes.Timed() {
+			next.timed = append(next.timed, m)
+		}
 	}
 	return next
 }
@@ -147,6 +156,9 @@ func byName(a, b *Member) int { return cmp.Compare(a.Name, b.Name) }
 
 // Member returns the member of that name, or nil.
 func (f *Fleet) Member(name string) *Member { return f.byName[name] }
+
+// Timed returns the members that have windows or freezes. The caller must not change the list.
+func (f *Fleet) Timed() []*Member { return f.timed }
 
 // MostlyDark reports whether more than half of the members are not Ready, in
 // which case it is more likely the hub that is cut off.

@@ -3,7 +3,6 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -41,11 +40,10 @@ type Input struct {
 
 // healthChecks returns those of the revision. With nil, the built-in rules apply.
 func (in *Input) healthChecks() *health.Checks {
-	compiled := cmp.Or(in.Template, in.Assignment.Template)
-	if compiled == nil {
+	if in.Template == nil {
 		return nil
 	}
-	return compiled.Health()
+	return in.Template.Health()
 }
 
 func (in *Input) now() time.Time {

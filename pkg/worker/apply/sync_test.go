@@ -64,7 +64,7 @@ func newWorld(t *testing.T) *world {
 	t.Cleanup(func() { must(t, fleet.Close()) })
 	w := &world{t: t, member: fleet.Members[0], requests: fleet.Members[0].Record(), verdict: handover.Verdict{Outcome: handover.Free}}
 	w.in.HandOver = func(handover.Case) handover.Verdict { return w.verdict }
-	w.in.Assignment = &assignment.Assignment{Member: &placement.Member{}, Bundle: &assignment.Bundle{Owner: manifest.Owner{Name: "app"}}}
+	w.in.Assignment = &assignment.Assignment{Member: &placement.Profile{}, Bundle: &assignment.Bundle{Owner: manifest.Owner{Name: "app"}}}
 	w.restart()
 	must(t, w.cluster.EnsureNamespace(t.Context(), "shop"))
 	w.requests.Take()

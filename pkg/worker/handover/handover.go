@@ -8,6 +8,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 )
 
 // Table says which Bundle wants which object in one member.
@@ -28,11 +29,12 @@ type Row struct {
 	Placed, Remove, Halted bool
 }
 
-// RowOf returns the row that an assignment makes while it is unknown what its charts render.
-func RowOf(a *assignment.Assignment) Row {
+// RowOf returns the row that an assignment makes while it is unknown what its generators yield.
+// compiled is its template, or nil.
+func RowOf(a *assignment.Assignment, compiled *template.Template) Row {
 	row := Row{Wanted: a.Wanted, Placed: a.Placed, Remove: a.Remove, Halted: a.Halt != ""}
-	if a.Template != nil && !a.Template.HasCharts() {
-		row.Delivered = a.Template
+	if compiled != nil && !compiled.HasGenerators() {
+		row.Delivered = compiled
 	}
 	return row
 }
@@ -108,7 +110,8 @@ func mayTake(c Case, table Table, backlog *assignment.Backlog) Verdict {
 func mayPrune(c Case, table Table, backlog *assignment.Backlog) Verdict {
 	verdict := Verdict{Outcome: Free}
 	hold := func(outcome Outcome, next manifest.Owner, provisional bool) {
-		better := verdict.Outcome == Free || outcome < verdict.Outcome || outcome == verdict.Outcome && next.Compare(verdict.For) < 0
+		firstByName := outcome == verdict.Outcome && next.Compare(verdict.For) < 0
+		better := verdict.Outcome == Free || outcome < verdict.Outcome || firstByName
 		if better && next != c.Owner && mayReceive(next, c.Owner) {
 			verdict = Verdict{Outcome: outcome, For: next, Provisional: provisional}
 		}
@@ -116,7 +119,7 @@ func mayPrune(c Case, table Table, backlog *assignment.Backlog) Verdict {
 	for next, row := range table.Rows(c.Object) {
 		if row.takes(c.Object) {
 			hold(Reserved, next, false)
-		} else if row.Placed && row.Wanted.HasCharts() {
+		} else if row.Placed && row.Wanted.HasGenerators() {
 			hold(UnknownChart, next, false)
 		}
 	}
@@ -125,7 +128,7 @@ func mayPrune(c Case, table Table, backlog *assignment.Backlog) Verdict {
 		for next, wanted := range backlog.Undecided {
 			if wanted.Lists(c.Object) {
 				hold(Reserved, next, true)
-			} else if wanted.HasCharts() {
+			} else if wanted.HasGenerators() {
 				hold(UnknownChart, next, true)
 			}
 		}
@@ -135,7 +138,16 @@ func mayPrune(c Case, table Table, backlog *assignment.Backlog) Verdict {
 
 // keeps reports whether a Bundle holds on to an object that is marked as its own.
 func (r Row) keeps(id manifest.ID) bool {
-	return r.Halted || !r.Remove && (r.Delivered == nil || r.Wanted.HasCharts() || r.Wanted.Names(id) || r.Delivered.Lists(id))
+	switch {
+	case r.Halted:
+		return true
+	case r.Remove:
+		return false
+	case r.Delivered == nil || r.Wanted.HasGenerators():
+		// It is not known yet what the Bundle has or wants.
+		return true
+	}
+	return r.Wanted.Names(id) || r.Delivered.Lists(id)
 }
 
 // takes reports whether a Bundle will apply an object, now or once a rollout reaches the member.

@@ -67,7 +67,10 @@ func RecordID(cluster *member.Cluster, owner manifest.Owner) manifest.ID {
 }
 
 // readRecord never takes a record that cannot be read for one that is absent.
-func readRecord(ctx context.Context, cluster *member.Cluster, a *assignment.Assignment) (*RecordFile, error) {
+// needed is true if the revision is to have a record even if there is none yet.
+func readRecord(
+	ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, needed bool,
+) (*RecordFile, error) {
 	id := RecordID(cluster, a.Owner)
 	f := &RecordFile{cluster: cluster, handle: member.Handle{Client: cluster.Client, Resource: member.Secrets, ID: id}, owner: a.Owner, record: record.New()}
 	secret, err := f.handle.Get(ctx)
@@ -75,7 +78,7 @@ func readRecord(ctx context.Context, cluster *member.Cluster, a *assignment.Assi
 		return nil, f.problem("reading it", err)
 	}
 	if secret == nil {
-		f.needless = a.Remove || !a.Template.NeedsRecord()
+		f.needless = !needed
 		return f, nil
 	}
 	packed, _ := base64.StdEncoding.DecodeString(gjson.Get(secret.Raw, "data").Map()[record.Key].Str) // Unpack refuses what is damaged.
@@ -235,7 +238,7 @@ func (f *RecordFile) Close(ctx context.Context, mayWrite func() error) error {
 // Abandon notes in the record that the Bundle leaves some objects in the member, so that it starts afresh if it returns when
 // they are gone. Orphan is the way past a record that cannot be read, so an error must stop nothing.
 func Abandon(ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, mayWrite func() error, leave func(*record.Record)) error {
-	f, err := readRecord(ctx, cluster, a)
+	f, err := readRecord(ctx, cluster, a, false)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ package prepare
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"slices"
 
@@ -44,30 +45,34 @@ type Rendering struct {
 	// Bytes is how much memory all this takes beyond the assignment's template.
 	Bytes int
 
-	// of is the assignment, and bound its template with what the charts rendered. They are set if Record is.
-	of    *assignment.Assignment
-	bound *template.Template
+	// The rest is set if Record is. of is the assignment, compiled its template, and bound that with the outputs.
+	of              *assignment.Assignment
+	compiled, bound *template.Template
+	outputs         []template.Output
 }
+
+// Generated reports whether some of the objects come from generators, so that the controller cannot know them.
+func (r *Rendering) Generated() bool { return len(r.outputs) > 0 }
 
 // HoldsFor reports whether a rendering that has a record may be used again, which saves reading that.
 func (r *Rendering) HoldsFor(cluster *member.Cluster, a *assignment.Assignment) bool {
 	return r.of != nil && r.Record.usableWith(cluster) && r.of.RendersLike(a)
 }
 
-// ChartKinds returns the kinds of all objects and hooks if there are charts, whose kinds the controller cannot know.
+// ChartKinds returns the kinds of all objects and hooks, if some are generated.
 func (r *Rendering) ChartKinds() []schema.GroupKind {
-	if len(r.Charts) == 0 {
+	if !r.Generated() {
 		return nil
 	}
 	return r.bound.Kinds()
 }
 
-// ChartObjects returns how many objects the charts count as, in the way of Template.Delivered.
-func (r *Rendering) ChartObjects() int {
-	if len(r.Charts) == 0 {
+// GeneratedObjects returns how many objects the outputs count as, in the way of Template.Delivered.
+func (r *Rendering) GeneratedObjects() int {
+	if !r.Generated() {
 		return 0
 	}
-	return r.bound.Delivered() - r.of.Template.Delivered()
+	return r.bound.Delivered() - r.compiled.Delivered()
 }
 
 // Chart returns the chart of a name, or nil.
@@ -83,57 +88,75 @@ func (r *Renderer) NewMeter(ctx context.Context, namespace string) *budget.Meter
 	return budget.NewMeter(ctx, r.turns, namespace)
 }
 
-// NeedsMember reports whether an assignment cannot be rendered without a connection.
-func NeedsMember(a *assignment.Assignment) bool {
+// NeedsMember reports whether an assignment cannot be rendered from its template without a connection.
+func NeedsMember(a *assignment.Assignment, compiled *template.Template) bool {
 	if a.Remove {
 		// Orphan is the way past whatever blocks a removal, a record that cannot be read included.
 		return a.Recorded && !a.Orphan
 	}
-	return a.Recorded || a.Template.NeedsRecord()
+	return a.Recorded || compiled.NeedsRecord()
 }
 
-// Render writes nothing. It waits for room until ctx ends, and done must be called once the rendering is no longer in use.
+// Render renders an assignment from the template that it names, and writes nothing. It waits for memory until ctx
+// ends, and done must be called once the rendering is no longer in use.
 // An error must never be taken to mean that the member is to have nothing. With one, only Record may be set.
-func (r *Renderer) Render(ctx context.Context, cluster *member.Cluster, a *assignment.Assignment) (_ Rendering, done func(), _ error) {
+func (r *Renderer) Render(
+	ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, compiled *template.Template,
+) (_ Rendering, done func(), _ error) {
+	if compiled == nil && !a.Remove {
+		missing := fmt.Errorf("the template of revision %d is not available", a.Revision)
+		return Rendering{}, func() {}, Interrupted{missing}
+	}
 	namespace := a.Owner.Namespace
-	rendering, err := r.render(ctx, cluster, a)
+	rendering, err := r.render(ctx, cluster, a, compiled)
 	if err != nil || rendering.Bytes <= budget.Light {
 		return rendering, func() {}, err
 	}
-	if done = r.inUse.TryEnter(namespace, int64(rendering.Bytes)); done != nil {
+	done = r.inUse.TryEnter(namespace, int64(rendering.Bytes))
+	if done != nil {
 		return rendering, done, nil
 	}
 	// The size is known only now. The objects are let go of during the wait, and rendered again after it.
-	if done, err = r.inUse.Enter(ctx, namespace, int64(rendering.Bytes)); err != nil {
+	done, err = r.inUse.Enter(ctx, namespace, int64(rendering.Bytes))
+	if err != nil {
 		return Rendering{}, func() {}, err
 	}
-	rendering, err = r.render(ctx, cluster, a)
+	rendering, err = r.render(ctx, cluster, a, compiled)
 	return rendering, done, err
 }
 
-func (r *Renderer) render(ctx context.Context, cluster *member.Cluster, a *assignment.Assignment) (rendering Rendering, err error) {
-	if NeedsMember(a) {
-		return r.renderWithRecord(ctx, cluster, a)
+func (r *Renderer) render(
+	ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, compiled *template.Template,
+) (Rendering, error) {
+	if NeedsMember(a, compiled) {
+		return r.renderWithRecord(ctx, cluster, a, compiled)
+	}
+	if a.Remove {
+		return Rendering{}, nil
 	}
 	meter := r.NewMeter(ctx, a.Owner.Namespace)
 	defer meter.Close()
-	if rendering.Objects, err = a.Render(meter); err == nil && !a.Remove {
-		rendering.Bytes = a.Template.VariantBytes(rendering.Objects)
-	}
-	return rendering, err
-}
-
-func (r *Renderer) renderWithRecord(ctx context.Context, cluster *member.Cluster, a *assignment.Assignment) (Rendering, error) {
-	file, err := readRecord(ctx, cluster, a)
+	division := a.Divided()
+	objects, err := compiled.Render(meter, a.Variables(), division.Shares, division.Scale)
 	if err != nil {
 		return Rendering{}, err
 	}
-	rendering := Rendering{Record: file, of: a, bound: a.Template}
+	return Rendering{Objects: objects, Bytes: compiled.VariantBytes(objects)}, nil
+}
+
+func (r *Renderer) renderWithRecord(
+	ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, compiled *template.Template,
+) (Rendering, error) {
+	file, err := readRecord(ctx, cluster, a, !a.Remove && compiled.NeedsRecord())
+	if err != nil {
+		return Rendering{}, err
+	}
+	rendering := Rendering{Record: file, of: a, compiled: compiled, bound: compiled}
 	if a.Remove {
 		rendering.Bytes = file.size
 		return rendering, nil
 	}
-	if rendering.Charts, err = r.renderCharts(ctx, cluster, a, file); err != nil {
+	if err := r.generate(ctx, cluster, &rendering); err != nil {
 		if file.forRefusal {
 			return Rendering{Record: file}, err
 		}
@@ -148,17 +171,17 @@ func (r *Renderer) renderWithRecord(ctx context.Context, cluster *member.Cluster
 	return rendering, nil
 }
 
-// build makes the objects of what the charts rendered, and proposes the record that goes with them.
-func (r *Rendering) build(meter *budget.Meter) (err error) {
-	var all []*manifest.Object
-	if r.bound, all, err = r.objectsOf(meter, documentsOf(r.Charts, false)); err != nil {
+// build makes the objects of the generators' outputs, and proposes the record that goes with them.
+func (r *Rendering) build(meter *budget.Meter) error {
+	bound, all, err := r.objectsOf(meter, r.outputs)
+	if err != nil {
 		return r.withoutSecrets(meter, err)
 	}
-	if r.Bytes = r.bound.VariantBytes(all); len(r.Charts) > 0 {
-		r.Bytes += r.bound.Size()
-	}
+	r.bound = bound
+	r.Bytes = bound.VariantBytes(all)
 	r.Objects = r.takeHooks(all)
-	if len(r.Charts) > 0 {
+	if r.Generated() {
+		r.Bytes += bound.Size()
 		if i, err := manifest.CheckOrder(r.Objects); err != nil {
 			return r.withoutSecrets(meter, &template.Error{ID: r.Objects[i].ID, Err: err})
 		}

@@ -17,7 +17,10 @@ func (r *Rendering) withoutSecrets(meter *budget.Meter, cause error) error {
 	if meter.Err() != nil {
 		return meter.Err()
 	}
-	documents := slices.Concat(documentsOf(r.Charts, false)...)
+	var documents []chart.Document
+	for _, output := range r.outputs {
+		documents = append(documents, output.Documents...)
+	}
 	dependsOnSecret := func(d chart.Document) bool { return len(d.Origin.Confidential)+len(d.Origin.Withheld) > 0 }
 	if !slices.ContainsFunc(documents, dependsOnSecret) {
 		return cause

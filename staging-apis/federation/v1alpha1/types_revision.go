@@ -27,6 +27,11 @@ type BundleRevision struct {
 	// then. If it was left as it was, it is about an earlier change.
 	// +optional
 	ChangeCause string `json:"changeCause,omitempty" protobuf:"bytes,5,opt,name=changeCause"`
+	// artifacts name by digest what the content takes from outside. A revision that was
+	// stored without them takes its digests from the chartPins in its Bundle's status.
+	// +optional
+	// +listType=atomic
+	Artifacts []Artifact `json:"artifacts,omitempty" protobuf:"bytes,6,rep,name=artifacts"`
 }
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
@@ -68,6 +73,11 @@ type ClusterBundleRevision struct {
 	// then. If it was left as it was, it is about an earlier change.
 	// +optional
 	ChangeCause string `json:"changeCause,omitempty" protobuf:"bytes,5,opt,name=changeCause"`
+	// artifacts name by digest what the content takes from outside. A revision that was
+	// stored without them takes its digests from the chartPins in its Bundle's status.
+	// +optional
+	// +listType=atomic
+	Artifacts []Artifact `json:"artifacts,omitempty" protobuf:"bytes,6,rep,name=artifacts"`
 }
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
@@ -81,4 +91,23 @@ type ClusterBundleRevisionList struct {
 
 	// items are the revisions.
 	Items []ClusterBundleRevision `json:"items" protobuf:"bytes,2,rep,name=items"`
+}
+
+// ArtifactKind is what an artifact holds.
+// +enum
+type ArtifactKind string
+
+// ArtifactChart is the archive of a Helm chart.
+const ArtifactChart ArtifactKind = "Chart"
+
+// Artifact is what one reference in a revision's content was resolved to.
+type Artifact struct {
+	// kind is what the artifact holds.
+	Kind ArtifactKind `json:"kind" protobuf:"bytes,1,opt,name=kind,casttype=ArtifactKind"`
+	// name is that of the entry in the content, such as a chart's.
+	Name string `json:"name" protobuf:"bytes,2,opt,name=name"`
+	// digest, as in sha256:<hex>, is that of its bytes.
+	Digest string `json:"digest" protobuf:"bytes,3,opt,name=digest"`
+	// bytes is its size.
+	Bytes int64 `json:"bytes" protobuf:"varint,4,opt,name=bytes"`
 }

@@ -16,6 +16,11 @@ func (in Approval) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Artifact) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Artifact"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Author) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Author"
 }

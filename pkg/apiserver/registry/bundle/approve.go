@@ -18,6 +18,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -102,8 +103,21 @@ func notLatest(b *v1alpha1.Bundle, approval *v1alpha1.Approval) error {
 	return fmt.Errorf("revision %d is not the latest, which is %d", approval.Revision, b.Status.Revision)
 }
 
+// checkResolved returns an error unless the latest revision has all its artifacts.
+func checkResolved(b *v1alpha1.Bundle) error {
+	reference, unresolved := artifact.Unresolved(b)
+	if !unresolved {
+		return nil
+	}
+	const notFetched = "its %s %s has not been fetched, so nobody can know what it would deliver"
+	return fmt.Errorf(notFetched, reference.Source.Noun(), reference.Entry)
+}
+
 func approveStage(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string, now metav1.Time) error {
 	if err := checkStage(b, approval); err != nil {
+		return err
+	}
+	if err := checkResolved(b); err != nil {
 		return err
 	}
 	r := b.Status.Rollout

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -50,9 +49,9 @@ func approveMembers(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string
 	if revision != status.Revision && revision != status.LastGoodRevision {
 		return notLatest(b, approval)
 	}
-	for _, spec := range b.Spec.Charts {
-		if revision == status.Revision && len(spec.Archive) == 0 && chart.SourceOf(&spec).Find(status.ChartPins, revision, false) < 0 {
-			return fmt.Errorf("its chart %s has not been fetched, so nobody can know what it would deliver", spec.Name)
+	if revision == status.Revision {
+		if err := checkResolved(b); err != nil {
+			return err
 		}
 	}
 	var fresh []string
@@ -100,6 +99,9 @@ func (a *approve) emergencyMembers(ctx context.Context, name string) ([]string, 
 func declareEmergency(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string, now metav1.Time) error {
 	if approval.Revision != b.Status.Revision {
 		return notLatest(b, approval)
+	}
+	if err := checkResolved(b); err != nil {
+		return err
 	}
 	if !plan.InEmergency(&b.Status, approval.Revision) || !slices.Equal(b.Status.Emergency.Clusters, approval.Clusters) {
 		b.Status.Emergency = &v1alpha1.Emergency{User: user, Time: now, Revision: approval.Revision, Reason: message.Clean(approval.Emergency), Clusters: approval.Clusters}

@@ -2,18 +2,70 @@ package bundle
 
 import (
 	"context"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/storage"
 
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/hub"
+	"github.com/flotilla-dev/flotilla/pkg/hub/fleetview"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// Planner decides ahead of the controller.
-type Planner interface {
-	// FirstStatus returns the status that the controller would write before it acts
-	// on a new Bundle, or nil if that cannot be told at once.
-	FirstStatus(ctx context.Context, bundle *v1alpha1.Bundle) *v1alpha1.BundleStatus
+// maxFirstStatusSpec is the size up to which compiling a spec once more costs less than a write.
+const maxFirstStatusSpec = 32 << 10
+
+// Planner is what the registry needs to make the first decision about a Bundle itself.
+type Planner struct {
+	// Hub is the name that marks the hub's objects.
+	Hub string
+	// Members is nil if no such decisions are to be made.
+	Members *fleetview.View
+}
+
+// firstStatus returns the first decision about a Bundle that is being created, if that needs no request and has
+// nothing to warn of. Otherwise it returns nil, and the controller writes the first status.
+func (p Planner) firstStatus(ctx context.Context, b *v1alpha1.Bundle, now time.Time) *v1alpha1.BundleStatus {
+	if p.Members == nil || !isSimple(&b.Spec) {
+		return nil
+	}
+	in, known := p.Members.InputFor(b)
+	if !known {
+		return nil
+	}
+	// Heavy work would have to wait for a turn, which a request must not do for what the controller can do later.
+	meter := budget.NewLightMeter(ctx)
+	compiled, err := template.Compile(template.Input{
+		Marks:   manifest.Marks{Hub: p.Hub, Owner: plan.OwnerOf(b)},
+		Content: &b.Spec.Content, Ignore: b.Spec.Drift.Ignore, Meter: meter,
+	})
+	if err != nil {
+		return nil
+	}
+	in.Now = now
+	in.Revisions = map[int64]plan.Revision{b.Status.Revision: {Template: compiled, Content: &b.Spec.Content}}
+	decided, err := hub.Decide(meter, in)
+	if err != nil || len(decided.Problems) > 0 {
+		return nil
+	}
+	for i := range decided.Status.Clusters {
+		if decided.Status.Clusters[i].Reason != v1alpha1.ReasonApplying {
+			return nil
+		}
+	}
+	return &decided.Status
+}
+
+// isSimple reports whether a spec is small, and a decision on it needs nothing but the fleet.
+func isSimple(spec *v1alpha1.BundleSpec) bool {
+	hasInputs := len(artifact.References(&spec.Content))+len(spec.FromHost) > 0 || template.Generates(&spec.Content)
+	mayWait := spec.Suspend || spec.Rollout != nil || len(spec.DependsOn)+len(spec.Replicas) > 0
+	return !hasInputs && !mayWait && spec.Size() <= maxFirstStatusSpec
 }
 
 // planned stores a new Bundle together with the first decision about it, which
@@ -44,7 +96,7 @@ func (p planned) GuaranteedUpdate(ctx context.Context, key string, out runtime.O
 }
 
 func (p planned) plan(ctx context.Context, b *v1alpha1.Bundle) {
-	if status := p.planner.FirstStatus(ctx, b); status != nil {
+	if status := p.planner.firstStatus(ctx, b, time.Now()); status != nil {
 		b.Status = *status
 	}
 }

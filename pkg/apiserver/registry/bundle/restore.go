@@ -60,7 +60,7 @@ func (r *restore) Create(ctx context.Context, name string, object runtime.Object
 		return nil, invalid(r.bundles.kind+"Revision", restored.Name, masking.Refusal(path))
 	}
 	meter := budget.RequestOf(ctx).Meter(b.Namespace)
-	errs := validation.RestoredRevision(meter, restored)
+	errs := append(validation.RestoredRevision(meter, restored), validation.Artifacts(restored)...)
 	meter.Close()
 	if err := invalid(r.bundles.kind+"Revision", restored.Name, errs); err != nil {
 		return nil, err

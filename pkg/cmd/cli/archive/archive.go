@@ -91,10 +91,11 @@ type Bundle struct {
 
 // Revision is numbered content.
 type Revision struct {
-	Number      int64            `json:"number"`
-	Content     v1alpha1.Content `json:"content"`
-	Author      string           `json:"author,omitempty"`
-	ChangeCause string           `json:"changeCause,omitempty"`
+	Number      int64               `json:"number"`
+	Content     v1alpha1.Content    `json:"content"`
+	Author      string              `json:"author,omitempty"`
+	ChangeCause string              `json:"changeCause,omitempty"`
+	Artifacts   []v1alpha1.Artifact `json:"artifacts,omitempty"`
 }
 
 type header struct {

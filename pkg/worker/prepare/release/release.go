@@ -126,26 +126,25 @@ func (r *Renderer) advance(ctx context.Context, in *template.ChartInput, was rec
 	return err
 }
 
-// Generic renders charts for no member in particular, with stand-ins.
-// The error is a *Refusal if it is the fault of a chart.
-func Generic(ctx context.Context, run *sandbox.Runner, inputs []template.ChartInput, turn sandbox.Turn) ([][]chart.Document, error) {
-	documents := make([][]chart.Document, len(inputs))
-	for i := range inputs {
-		in := &inputs[i]
-		// Values that only memberValues or an expression make right must not fail the schema here.
+// Generic returns what renders charts for no member in particular, with stand-ins.
+// Its error is a *Refusal if it is the fault of a chart.
+func Generic(run *sandbox.Runner, turn sandbox.Turn) template.ChartRenderer {
+	return func(ctx context.Context, in *template.ChartInput) (documents, shown []chart.Document, _ error) {
 		output, err := run.Render(ctx, turn, in.Archive, &chart.Request{
-			Name: in.Spec.Name, Namespace: in.Namespace, Revision: 1, Values: in.StandInValues, SkipSchemaValidation: true, StandIn: true,
-			Packed: len(in.Spec.Archive) > 0,
+			Name: in.Spec.Name, Namespace: in.Namespace, Revision: 1, Packed: len(in.Spec.Archive) > 0,
+			Values: in.StandInValues, StandIn: true,
+			// Values that only memberValues or an expression make right must not fail the schema here.
+			SkipSchemaValidation: true,
 		})
 		if err == nil && output.Failure != nil {
-			err = failed("spec.replicas needs a render without memberValues and lookup, which fails: %s", output.Failure.Message)
+			const needed = "spec.replicas needs a render without memberValues and lookup, which fails: %s"
+			err = failed(needed, output.Failure.Message)
 		}
 		if err != nil {
-			return nil, About(in.Spec.Name, err)
+			return nil, nil, About(in.Spec.Name, err)
 		}
-		documents[i] = output.Documents
+		return output.Documents, output.Documents, nil
 	}
-	return documents, nil
 }
 
 // About returns an error that names the chart.

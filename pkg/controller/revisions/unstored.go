@@ -1,4 +1,4 @@
-package bundle
+package revisions
 
 import (
 	"maps"
@@ -17,8 +17,8 @@ const (
 	maxReplaced = 4 << 20
 )
 
-// unstoredRevisions tracks the revisions of one Bundle that the informer of revisions has not seen.
-type unstoredRevisions struct {
+// Unstored tracks the revisions of one Bundle that the informer of revisions has not seen.
+type Unstored struct {
 	mu sync.Mutex
 	// replaced has the revisions that an edit replaced, perhaps before they were stored.
 	replaced map[int64]*v1alpha1.BundleRevision
@@ -28,7 +28,9 @@ type unstoredRevisions struct {
 	owed quota.Size
 }
 
-func (u *unstoredRevisions) superseded(revision *v1alpha1.BundleRevision) {
+// Superseded notes the latest revision of a Bundle as it was before an edit.
+func (u *Unstored) Superseded(before *v1alpha1.Bundle) {
+	revision := latestOf(before)
 	number := revision.Revision
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -39,45 +41,47 @@ func (u *unstoredRevisions) superseded(revision *v1alpha1.BundleRevision) {
 	// One that a member runs is stored all the same, from the member's assignment.
 	var bytes int64
 	for _, earlier := range slices.Backward(slices.Sorted(maps.Keys(u.replaced))) {
-		if bytes += quota.RecordOf(0, u.replaced[earlier].Size()).Decoded; bytes > maxReplaced && earlier != number {
+		bytes += quota.RecordOf(0, u.replaced[earlier].Size()).Decoded
+		if bytes > maxReplaced && earlier != number {
 			delete(u.replaced, earlier)
 		}
 	}
 }
 
-func (u *unstoredRevisions) dropReplaced() {
+func (u *Unstored) dropReplaced() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	clear(u.replaced)
 }
 
-func (u *unstoredRevisions) owe(size quota.Size) {
+func (u *Unstored) owe(size quota.Size) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.owed = quota.Size{Stored: u.owed.Stored + size.Stored, Decoded: u.owed.Decoded + size.Decoded}
 }
 
-func (u *unstoredRevisions) repay(size quota.Size) {
+func (u *Unstored) repay(size quota.Size) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.owed = u.owed.Less(size)
 }
 
 // debt also reports whether the controller has created any revision, which it does not do for a restore.
-func (u *unstoredRevisions) debt() (owed quota.Size, created bool) {
+func (u *Unstored) debt() (owed quota.Size, created bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return u.owed, u.created != nil
 }
 
-func (u *unstoredRevisions) anySuperseded() bool {
+// AnySuperseded reports whether some revision that an edit replaced may have yet to be stored.
+func (u *Unstored) AnySuperseded() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return len(u.replaced) > 0
 }
 
 // missing adds the superseded revisions to some others, and takes out those that exist.
-func (u *unstoredRevisions) missing(revisions map[int64]*v1alpha1.BundleRevision, exists func(int64) bool) map[int64]*v1alpha1.BundleRevision {
+func (u *Unstored) missing(revisions map[int64]*v1alpha1.BundleRevision, exists func(int64) bool) map[int64]*v1alpha1.BundleRevision {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	maps.DeleteFunc(u.created, func(number int64, at time.Time) bool { return exists(number) || time.Since(at) > informerLag })
@@ -90,7 +94,7 @@ func (u *unstoredRevisions) missing(revisions map[int64]*v1alpha1.BundleRevision
 	return revisions
 }
 
-func (u *unstoredRevisions) stored(number int64) {
+func (u *Unstored) stored(number int64) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.created == nil {

@@ -1,9 +1,10 @@
-package bundle
+package revisions
 
 import (
 	"slices"
 	"testing"
 
+	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -23,10 +24,10 @@ func TestABundleThatIsBeingRestoredStaysDormantWhenItsObjectsAreFound(t *testing
 		Spec:   v1alpha1.BundleSpec{Suspend: true},
 		Status: v1alpha1.BundleStatus{Revision: 1, Inventory: v1alpha1.Inventory{Clusters: []string{"a"}}, Clusters: []v1alpha1.ClusterStatus{{Name: "a"}}},
 	}
-	if !beingRestored(bundle) {
+	if !plan.BeingRestored(bundle) {
 		t.Error("it is awake before its status is restored")
 	}
-	if bundle.Status.Clusters[0].Revision = 4; beingRestored(bundle) {
-		t.Error("it is beingRestored after that")
+	if bundle.Status.Clusters[0].Revision = 4; plan.BeingRestored(bundle) {
+		t.Error("it is dormant after that")
 	}
 }

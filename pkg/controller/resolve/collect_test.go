@@ -1,4 +1,4 @@
-package bundle
+package resolve
 
 import (
 	"strings"
@@ -8,7 +8,7 @@ import (
 )
 
 func TestAnArchiveGoesOnlyIfItHasNoPinTwiceInARow(t *testing.T) {
-	l := &library{stored: map[string]bool{}}
+	l := &collector{stored: map[string]bool{}}
 	for i, round := range []struct{ fetched, pinned, want string }{
 		{fetched: "late unused again"},
 		{fetched: "again", pinned: "late", want: "unused"},

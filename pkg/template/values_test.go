@@ -5,22 +5,25 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/template"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 func TestTheValuesOfAChartAreMergedInOrderForEachMember(t *testing.T) {
 	in := input(t, `substitute: true, charts: [{name: app, reseed: one, values: {a: {kept: 1, secret: plain}, name: "${{ cluster.name }}"},
   valuesFrom: [{path: a.secret, secret: db, key: password}],
   memberValues: [{name: all, clusterSelector: {}, values: {b: 1}}, {name: one, clusters: [eu-1], values: {a: {kept: null}, b: 2}}]}]`)
-	in.Charts = []template.ChartSource{{Archive: chart.Inline([]byte("archive")), Texts: []string{"${{ hunter }}"}}}
+	archive := v1alpha1.Artifact{Kind: v1alpha1.ArtifactChart, Name: "app", Digest: chart.Digest([]byte("archive"))}
+	in.Artifacts = []template.Artifact{{Artifact: archive}}
+	in.Texts = [][]string{{"${{ hunter }}"}}
 	compiled, err := template.Compile(in)
 	if err != nil {
 		t.Fatal(err)
 	}
-	inputs, err := compiled.ChartInputs(nil, &template.Member{Name: "eu-1"})
+	inputs, err := compiled.Tasks(nil, &template.Member{Name: "eu-1"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := inputs[0]
+	got := inputs[0].(*template.ChartInput)
 	if string(got.Values) != `{"a":{"kept":null,"secret":"${{ hunter }}"},"b":2,"name":"eu-1"}` ||
 		string(got.StandInValues) != `{"a":{"kept":null,"secret":"(hidden)"},"b":2,"name":"eu-1"}` {
 		t.Errorf("the values are %s, and are shown as %s", got.Values, got.StandInValues)

@@ -1,8 +1,7 @@
-package bundle
+package revisions
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -16,8 +15,10 @@ import (
 // maxUntrimmed is how many revisions that are due to be deleted may wait for the next status write.
 const maxUntrimmed = 1
 
-// trim deletes the revisions that are doomed.
-func (r *revisions) trim(ctx context.Context, unstored *unstoredRevisions, bundle *v1alpha1.Bundle, inUse map[int64]*v1alpha1.Content) error {
+// Trim deletes the revisions that are doomed.
+func (r *Keeper) Trim(
+	ctx context.Context, unstored *Unstored, bundle *v1alpha1.Bundle, inUse map[int64]*v1alpha1.Content,
+) error {
 	doomed := r.doomed(unstored, bundle, inUse)
 	if len(doomed) == 0 {
 		return nil
@@ -37,13 +38,13 @@ func (r *revisions) trim(ctx context.Context, unstored *unstoredRevisions, bundl
 }
 
 // doomed returns the oldest revisions beyond the limit, and as many more as make up for those that were created with no room.
-func (r *revisions) doomed(unstored *unstoredRevisions, bundle *v1alpha1.Bundle, inUse map[int64]*v1alpha1.Content) []int64 {
+func (r *Keeper) doomed(unstored *Unstored, bundle *v1alpha1.Bundle, inUse map[int64]*v1alpha1.Content) []int64 {
 	owner := plan.OwnerOf(bundle)
 	owed, edited := unstored.debt()
-	if beingRestored(bundle) && !edited {
+	if plan.BeingRestored(bundle) && !edited {
 		return nil
 	}
-	numbers := slices.Collect(maps.Keys(r.list(owner)))
+	numbers := r.Numbers(owner)
 	unneeded := func(few int) []int64 {
 		return slices.DeleteFunc(expired(bundle, numbers, few), func(number int64) bool { return inUse[number] != nil })
 	}

@@ -1,4 +1,5 @@
-package bundle
+// Package revisions stores, reads and trims the revisions of Bundles.
+package revisions
 
 import (
 	"context"
@@ -13,8 +14,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
+	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/hub/history"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
@@ -28,10 +32,10 @@ import (
 
 const byOwner = "owner"
 
-// revisions keeps the history of Bundles. It caches only metadata. Revisions have
+// Keeper keeps the history of Bundles. It caches only metadata. Revisions have
 // no owner reference: with --cascade=orphan the host's garbage collector would
 // have to update them, which nobody may.
-type revisions struct {
+type Keeper struct {
 	hub                       clientset.Interface
 	metadata                  metadata.Interface
 	usage                     *quota.Ledger
@@ -42,15 +46,18 @@ func revisionResource(owner manifest.Owner) schema.GroupVersionResource {
 	return v1alpha1.SchemeGroupVersion.WithResource(strings.ToLower(owner.Kind()) + "revisions")
 }
 
-func newRevisions(options Options) (*revisions, error) {
-	r := &revisions{
-		hub: options.Hub, metadata: options.HubMetadata, usage: options.Usage,
-		namespaced:    options.Revisions.ForResource(revisionResource(manifest.Owner{Namespace: metav1.NamespaceDefault})).Informer(),
-		clusterScoped: options.Revisions.ForResource(revisionResource(manifest.Owner{})).Informer(),
+// New returns a Keeper, whose informers the caller is to start.
+func New(
+	clients hub.Clients, informers metadatainformer.SharedInformerFactory, usage *quota.Ledger,
+) (*Keeper, error) {
+	r := &Keeper{
+		hub: clients.Hub, metadata: clients.HubMetadata, usage: usage,
+		namespaced:    informers.ForResource(revisionResource(manifest.Owner{Namespace: metav1.NamespaceDefault})).Informer(),
+		clusterScoped: informers.ForResource(revisionResource(manifest.Owner{})).Informer(),
 	}
-	for _, informer := range []cache.SharedIndexInformer{r.namespaced, r.clusterScoped} {
+	for _, informer := range r.Informers() {
 		err := informer.AddIndexers(cache.Indexers{byOwner: func(object any) ([]string, error) {
-			return []string{ownerOfRevision(object.(*metav1.PartialObjectMetadata)).String()}, nil
+			return []string{OwnerOf(object.(*metav1.PartialObjectMetadata)).String()}, nil
 		}})
 		if err != nil {
 			return nil, fmt.Errorf("indexing revisions: %w", err)
@@ -59,12 +66,23 @@ func newRevisions(options Options) (*revisions, error) {
 	return r, nil
 }
 
-func ownerOfRevision(revision metav1.Object) manifest.Owner {
+// Informers returns those of the metadata of both kinds of revision.
+func (r *Keeper) Informers() []cache.SharedIndexInformer {
+	return []cache.SharedIndexInformer{r.namespaced, r.clusterScoped}
+}
+
+// Numbers returns those of the stored revisions under a Bundle's name, in no order.
+func (r *Keeper) Numbers(owner manifest.Owner) []int64 {
+	return slices.Collect(maps.Keys(r.list(owner)))
+}
+
+// OwnerOf returns the name of the Bundle that a revision was stored for.
+func OwnerOf(revision metav1.Object) manifest.Owner {
 	return manifest.Owner{Namespace: revision.GetNamespace(), Name: revision.GetLabels()[v1alpha1.LabelBundle]}
 }
 
-// belongsTo tells a Bundle's revisions from those of an earlier one of the same name.
-func belongsTo(revision metav1.Object, bundle *v1alpha1.Bundle) bool {
+// BelongsTo tells a Bundle's revisions from those of an earlier one of the same name.
+func BelongsTo(revision metav1.Object, bundle *v1alpha1.Bundle) bool {
 	if bundle != nil && (damage.Is(bundle) || damage.Is(revision)) {
 		// That cannot be told, and what is in doubt is not deleted.
 		return true
@@ -73,7 +91,7 @@ func belongsTo(revision metav1.Object, bundle *v1alpha1.Bundle) bool {
 }
 
 // list returns the revisions under a Bundle's name, by number.
-func (r *revisions) list(owner manifest.Owner) map[int64]*metav1.PartialObjectMetadata {
+func (r *Keeper) list(owner manifest.Owner) map[int64]*metav1.PartialObjectMetadata {
 	informer := r.clusterScoped
 	if owner.Namespaced() {
 		informer = r.namespaced
@@ -90,15 +108,16 @@ func (r *revisions) list(owner manifest.Owner) map[int64]*metav1.PartialObjectMe
 	return found
 }
 
-// content returns that of a revision. The error is a *plan.Problem if there is no such revision.
-func (r *revisions) content(ctx context.Context, bundle *v1alpha1.Bundle, number int64) (*v1alpha1.Content, error) {
+// Read returns a revision. The latest comes from the spec, and so lists no artifacts.
+// The error is a *plan.Problem if there is no such revision.
+func (r *Keeper) Read(ctx context.Context, bundle *v1alpha1.Bundle, number int64) (*v1alpha1.BundleRevision, error) {
 	if number == bundle.Status.Revision {
 		// A pointer into the Bundle would keep its status in memory long after the next one was written.
-		return new(bundle.Spec.Content), nil
+		return latestOf(bundle), nil
 	}
 	revision, err := history.Get(ctx, r.hub.FederationV1alpha1(), bundle, number)
 	switch {
-	case apierrors.IsNotFound(err) || err == nil && !belongsTo(revision, bundle):
+	case apierrors.IsNotFound(err) || err == nil && !BelongsTo(revision, bundle):
 		return nil, &plan.Problem{Reason: v1alpha1.ReasonRevisionMissing, Message: fmt.Sprintf(
 			"revision %d was deleted; the member is left as it is until it gets another", number)}
 	case err != nil:
@@ -107,7 +126,7 @@ func (r *revisions) content(ctx context.Context, bundle *v1alpha1.Bundle, number
 		return nil, &plan.Problem{Reason: v1alpha1.ReasonRevisionMissing, Message: fmt.Sprintf(
 			"revision %d is damaged; the member is left as it is until it gets another", number)}
 	}
-	return &revision.Content, nil
+	return revision, nil
 }
 
 // latestOf returns the revision that a Bundle's spec is, without its metadata.
@@ -115,18 +134,22 @@ func latestOf(bundle *v1alpha1.Bundle) *v1alpha1.BundleRevision {
 	number := bundle.Status.Revision
 	return &v1alpha1.BundleRevision{
 		Revision: number, Content: bundle.Spec.Content,
-		Author: history.AuthorOf(bundle.Status.Authors, number), ChangeCause: message.Shorten(bundle.Annotations[v1alpha1.AnnotationChangeCause]),
+		Author:      history.AuthorOf(bundle.Status.Authors, number),
+		ChangeCause: message.Shorten(bundle.Annotations[v1alpha1.AnnotationChangeCause]),
 	}
 }
 
-func (r *revisions) create(ctx context.Context, bundle *v1alpha1.Bundle, bare *v1alpha1.BundleRevision) error {
+func (r *Keeper) create(
+	ctx context.Context, bundle *v1alpha1.Bundle, bare *v1alpha1.BundleRevision, artifacts []v1alpha1.Artifact,
+) error {
 	revision := new(*bare)
+	revision.Artifacts = artifacts
 	revision.ObjectMeta = metav1.ObjectMeta{
 		Namespace: bundle.Namespace, Name: history.Name(bundle.Name, revision.Revision),
 		Labels: map[string]string{v1alpha1.LabelBundle: bundle.Name, v1alpha1.LabelBundleUID: string(bundle.UID)},
 	}
 	owner := plan.OwnerOf(bundle)
-	request := r.hub.FederationV1alpha1().RESTClient().Post().UseProtobufAsDefault().SetHeader("Accept", onlyMetadata).
+	request := r.hub.FederationV1alpha1().RESTClient().Post().UseProtobufAsDefault().SetHeader("Accept", hub.OnlyMetadata).
 		NamespaceIfScoped(owner.Namespace, owner.Namespaced()).Resource(revisionResource(owner).Resource)
 	if owner.Namespaced() {
 		request.Body(revision)
@@ -136,8 +159,8 @@ func (r *revisions) create(ctx context.Context, bundle *v1alpha1.Bundle, bare *v
 	return request.Do(ctx).Error()
 }
 
-func (r *revisions) delete(ctx context.Context, revision *metav1.PartialObjectMetadata) error {
-	err := r.metadata.Resource(revisionResource(ownerOfRevision(revision))).Namespace(revision.Namespace).
+func (r *Keeper) delete(ctx context.Context, revision *metav1.PartialObjectMetadata) error {
+	err := r.metadata.Resource(revisionResource(OwnerOf(revision))).Namespace(revision.Namespace).
 		Delete(ctx, revision.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(revision.UID))})
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 		return fmt.Errorf("deleting revision %s: %w", revision.Name, err)
@@ -145,15 +168,17 @@ func (r *revisions) delete(ctx context.Context, revision *metav1.PartialObjectMe
 	return nil
 }
 
-// dropOrphans deletes the revisions that an earlier Bundle of this name left behind.
-func (r *revisions) dropOrphans(ctx context.Context, owner manifest.Owner, bundle *v1alpha1.Bundle) error {
+// DropOrphans deletes the revisions that an earlier Bundle of this name left behind.
+func (r *Keeper) DropOrphans(ctx context.Context, owner manifest.Owner, bundle *v1alpha1.Bundle) error {
 	orphans := r.list(owner)
-	maps.DeleteFunc(orphans, func(_ int64, revision *metav1.PartialObjectMetadata) bool { return belongsTo(revision, bundle) })
+	maps.DeleteFunc(orphans, func(_ int64, revision *metav1.PartialObjectMetadata) bool {
+		return BelongsTo(revision, bundle)
+	})
 	if len(orphans) == 0 {
 		return nil
 	}
 	// The cache of Bundles may be the one that is behind.
-	live, err := r.metadata.Resource(resourceOf(owner)).Namespace(owner.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+	live, err := r.metadata.Resource(hub.ResourceOf(owner)).Namespace(owner.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		bundle = nil
 	} else if err != nil {
@@ -162,7 +187,7 @@ func (r *revisions) dropOrphans(ctx context.Context, owner manifest.Owner, bundl
 		bundle = &v1alpha1.Bundle{ObjectMeta: live.ObjectMeta}
 	}
 	for _, revision := range orphans {
-		if !belongsTo(revision, bundle) {
+		if !BelongsTo(revision, bundle) {
 			if err := r.delete(ctx, revision); err != nil {
 				return err
 			}
@@ -171,37 +196,43 @@ func (r *revisions) dropOrphans(ctx context.Context, owner manifest.Owner, bundl
 	return nil
 }
 
-// beingRestored reports whether a Bundle is as a restore first creates it: suspended, with no revision
-// given to any member. The number of its revision is then not final, so none is stored or deleted.
-func beingRestored(bundle *v1alpha1.Bundle) bool {
-	return bundle.Spec.Suspend && plan.NeverDelivered(bundle)
-}
-
-// store creates the revisions that the hub lacks: the latest, any that an edit superseded,
+// Store creates the revisions that the hub lacks: the latest, any that an edit superseded,
 // and those in use, one of which somebody may have deleted while a member runs it.
-func (r *revisions) store(ctx context.Context, unstored *unstoredRevisions, bundle *v1alpha1.Bundle, inUse map[int64]*v1alpha1.Content) error {
+func (r *Keeper) Store(
+	ctx context.Context, unstored *Unstored, bundle *v1alpha1.Bundle, inUse map[int64]*v1alpha1.Content,
+) error {
 	if bundle.DeletionTimestamp != nil {
 		return nil
 	}
 	owner := plan.OwnerOf(bundle)
-	if err := r.dropOrphans(ctx, owner, bundle); err != nil {
+	if err := r.DropOrphans(ctx, owner, bundle); err != nil {
 		return err
 	}
 	due, listed := map[int64]*v1alpha1.BundleRevision{}, r.list(owner)
-	if !beingRestored(bundle) {
+	if !plan.BeingRestored(bundle) {
 		for number, content := range inUse {
-			due[number] = &v1alpha1.BundleRevision{Revision: number, Content: *content, Author: history.AuthorOf(bundle.Status.Authors, number)}
+			due[number] = &v1alpha1.BundleRevision{
+				Revision: number, Content: *content, Author: history.AuthorOf(bundle.Status.Authors, number),
+			}
 		}
 		due[bundle.Status.Revision] = latestOf(bundle)
 	}
-	due = unstored.missing(due, func(number int64) bool { return listed[number] != nil && belongsTo(listed[number], bundle) })
+	due = unstored.missing(due, func(number int64) bool {
+		return listed[number] != nil && BelongsTo(listed[number], bundle)
+	})
 	for _, number := range slices.Sorted(maps.Keys(due)) {
 		if manifest.WeighContent(&due[number].Content) > manifest.MaxWeight {
 			// It is from before that limit, and is neither delivered nor accepted as a revision.
 			unstored.stored(number)
 			continue
 		}
-		switch err := r.create(ctx, bundle, due[number]); {
+		// Only pins that status has count, because a restart could fetch something else in place of any other.
+		artifacts, complete := artifact.Pinned(bundle.Status.ChartPins, number, &due[number].Content)
+		if !complete && number == bundle.Status.Revision {
+			// A stored revision never changes, so this one waits until it is resolved, or until an edit replaces it.
+			continue
+		}
+		switch err := r.create(ctx, bundle, due[number], artifacts); {
 		case err == nil, apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 			unstored.stored(number)
 			if !r.usage.HasRoom(bundle.Namespace) && number > 1 {
@@ -220,7 +251,7 @@ func (r *revisions) store(ctx context.Context, unstored *unstoredRevisions, bund
 	// Revisions are trimmed after a status write, off the path of an edit. But that write
 	// does not come while edits follow each other closely, or while the Bundle is stopped.
 	if len(due) > 0 && len(r.doomed(unstored, bundle, inUse)) > maxUntrimmed {
-		return r.trim(ctx, unstored, bundle, inUse)
+		return r.Trim(ctx, unstored, bundle, inUse)
 	}
 	return nil
 }

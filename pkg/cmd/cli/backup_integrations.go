@@ -2,15 +2,11 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flotilla-dev/flotilla/pkg/artifact/archives"
-	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/archive"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/storage/damage"
@@ -45,28 +41,6 @@ func (r *backupRun) backUpIntegrations(ctx context.Context, backup *archive.Back
 	return nil
 }
 
-// backUpCharts saves the archive of each pin of the Bundles, once.
-func (r *backupRun) backUpCharts(ctx context.Context, backup *archive.Backup) error {
-	for _, b := range backup.Bundles {
-		for _, pin := range b.Status.ChartPins {
-			if backup.Charts[pin.Digest] != nil {
-				continue
-			}
-			switch data, err := archives.Read(ctx, r.hub.API.ChartParts(), pin); {
-			case errors.Is(err, archives.ErrMissing):
-				r.lack("left out the chart %s, which the hub does not have; after a restore it is fetched again", chart.PinnedSource(pin))
-			case err != nil:
-				return fmt.Errorf("reading the chart %s: %w", chart.PinnedSource(pin), err)
-			case backup.Charts == nil:
-				backup.Charts = map[string][]byte{pin.Digest: data}
-			default:
-				backup.Charts[pin.Digest] = data
-			}
-		}
-	}
-	return nil
-}
-
 func (e *env) restoreIntegration(ctx context.Context, saved archive.Integration) error {
 	integration := &v1alpha1.Integration{ObjectMeta: saved.Metadata.ObjectMeta(), Spec: saved.Spec}
 	switch _, err := e.hub.API.Integrations().Create(ctx, integration, metav1.CreateOptions{FieldManager: hub.FieldManager}); {
@@ -76,19 +50,6 @@ func (e *env) restoreIntegration(ctx context.Context, saved archive.Integration)
 		return fmt.Errorf("restoring the Integration %s: %w", integration.Name, err)
 	default:
 		e.say("Integration %s restored", integration.Name)
-	}
-	return nil
-}
-
-// restoreCharts comes after the pins are back, because the server deletes an archive that has none.
-func (e *env) restoreCharts(ctx context.Context, pins []v1alpha1.ChartPin, saved map[string][]byte) error {
-	for i, pin := range pins {
-		if saved[pin.Digest] == nil || slices.ContainsFunc(pins[:i], func(p v1alpha1.ChartPin) bool { return p.Digest == pin.Digest }) {
-			continue
-		}
-		if err := archives.Write(ctx, e.hub.API.ChartParts(), saved[pin.Digest]); err != nil {
-			return fmt.Errorf("the chart %s: %w", chart.PinnedSource(pin), err)
-		}
 	}
 	return nil
 }

@@ -1,0 +1,189 @@
+package bundle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
+	"github.com/flotilla-dev/flotilla/pkg/controller/background"
+	"github.com/flotilla-dev/flotilla/pkg/controller/resolve"
+	"github.com/flotilla-dev/flotilla/pkg/hub/fromhost"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/template"
+	"github.com/flotilla-dev/flotilla/pkg/worker/prepare/release"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// compiledRevision is the content of a revision, and what was last made of it.
+type compiledRevision struct {
+	content *v1alpha1.Content
+	// listed are the artifacts that the revision was stored with.
+	listed []v1alpha1.Artifact
+	plan.Revision
+	// The revision is compiled again when its inputs are no longer these.
+	inputs  compileInputs
+	generic background.Job[[]template.Output]
+	// size is the memory that the template takes, or would take if there were room for it.
+	size int
+}
+
+// compileInputs is what a template depends on, besides the content of its revision.
+type compileInputs struct {
+	artifacts []v1alpha1.Artifact
+	host      fromhost.Objects
+	ignore    []v1alpha1.IgnoreRule
+	// divided is true if the revision has generators and the Bundle replica rules, which need the generic render.
+	divided bool
+}
+
+func (in compileInputs) equal(other compileInputs) bool {
+	sameSettings := in.divided == other.divided && reflect.DeepEqual(in.ignore, other.ignore)
+	return sameSettings && slices.Equal(in.artifacts, other.artifacts) && slices.Equal(in.host, other.host)
+}
+
+// contentsOf returns the content of each compiled revision, by its number.
+func contentsOf(compiled map[int64]*compiledRevision) map[int64]*v1alpha1.Content {
+	contents := make(map[int64]*v1alpha1.Content, len(compiled))
+	for number, revision := range compiled {
+		contents[number] = revision.content
+	}
+	return contents
+}
+
+// compileRevisions returns the revisions that a decision may need. It forgets the others.
+func (c *Controller) compileRevisions(
+	ctx context.Context, s *snapshot, resolving *resolve.Pass,
+) map[int64]plan.Revision {
+	numbers := plan.RevisionsOf(s.bundle)
+	if s.compiled == nil {
+		s.compiled = map[int64]*compiledRevision{}
+	}
+	for number, r := range s.compiled {
+		if !slices.Contains(numbers, number) {
+			r.generic.Stop()
+			delete(s.compiled, number)
+		}
+	}
+	_ = c.limits.holdTemplates(s, nil, 0) // Holding no more than before always succeeds.
+	compiled := make(map[int64]plan.Revision, len(numbers))
+	for _, number := range numbers {
+		revision, err := c.loadRevision(ctx, s, resolving, number)
+		if err != nil {
+			revision = plan.Revision{Err: err}
+		}
+		compiled[number] = revision
+	}
+	return compiled
+}
+
+// retainRevisions stops following the host objects of revisions that are no longer needed.
+func (c *Controller) retainRevisions(s *snapshot) {
+	c.follower.Retain(plan.OwnerOf(s.bundle), slices.Collect(maps.Values(contentsOf(s.compiled))))
+	if plan.BeingRestored(s.bundle) {
+		// Its revisions are about to be numbered anew.
+		clear(s.compiled)
+	}
+}
+
+// loadRevision reads, resolves and compiles a revision, as far as that has not been done. An error may pass by itself.
+func (c *Controller) loadRevision(
+	ctx context.Context, s *snapshot, resolving *resolve.Pass, number int64,
+) (plan.Revision, error) {
+	owner := plan.OwnerOf(s.bundle)
+	r := s.compiled[number]
+	if r == nil {
+		stored, err := c.revisions.Read(ctx, s.bundle, number)
+		if err != nil {
+			return plan.Revision{}, err
+		}
+		r = &compiledRevision{content: new(stored.Content), listed: stored.Artifacts}
+		s.compiled[number] = r
+	}
+	// The fetches and the watches both begin before either error is returned.
+	artifacts, unresolved := resolving.Resolve(number, r.content, r.listed)
+	host, err := c.follower.Objects(owner, r.content)
+	if err != nil {
+		// Nothing tells of room for another watch.
+		c.decisions.AddAfter(owner, roomRecheck)
+		return plan.Revision{}, err
+	}
+	if unresolved != nil {
+		return plan.Revision{}, unresolved
+	}
+	inputs := compileInputs{
+		artifacts: artifacts, host: host, ignore: s.bundle.Spec.Drift.Ignore,
+		divided: template.Generates(r.content) && len(s.bundle.Spec.Replicas) > 0,
+	}
+	if !inputs.equal(r.inputs) {
+		r.generic.Stop()
+		*r = compiledRevision{content: r.content, listed: r.listed, inputs: inputs}
+	}
+	if r.Content == nil {
+		err = c.compile(s, r, number)
+	}
+	return r.Revision, err
+}
+
+// compile gives a revision its template, or the fault that keeps it from having one, within its namespace's memory.
+func (c *Controller) compile(s *snapshot, r *compiledRevision, number int64) error {
+	owner := plan.OwnerOf(s.bundle)
+	hold := func(size int) error {
+		err := c.limits.holdTemplates(s, r, size)
+		if err != nil {
+			c.decisions.AddAfter(owner, roomRecheck)
+		}
+		return err
+	}
+	if err := hold(max(r.size, r.content.Size())); err != nil {
+		return err
+	}
+	compiled, fault := r.inputs.host.Compile(template.Input{
+		Marks: manifest.Marks{Hub: c.HubName, Owner: owner}, Revision: fmt.Sprint(s.bundle.UID, "/", number),
+		Content: r.content, Ignore: r.inputs.ignore, Meter: s.meter,
+		Artifacts: c.resolver.Open(owner, r.content, r.inputs.artifacts),
+	})
+	var unfinished error
+	if fault == nil && r.inputs.divided {
+		unfinished = c.renderGeneric(s, r, compiled)
+	}
+	if err := cmp.Or(s.meter.Err(), unfinished); err != nil {
+		return err
+	}
+	r.size = 0
+	if fault == nil {
+		r.size = compiled.Size()
+	}
+	if err := hold(r.size); err != nil {
+		return err
+	}
+	r.Revision = plan.Revision{Template: compiled, Content: r.content, Artifacts: r.inputs.artifacts, Err: fault}
+	return nil
+}
+
+// renderGeneric gives a template what its generators yield for no member in particular. Replica rules divide that.
+func (c *Controller) renderGeneric(s *snapshot, r *compiledRevision, compiled *template.Template) error {
+	tasks, err := compiled.Tasks(s.meter, nil)
+	if err != nil {
+		return plan.RenderFailed(err)
+	}
+	owner := plan.OwnerOf(s.bundle)
+	render := release.Generic(c.Charts, sandbox.Turn{Owner: owner, Routine: c.cache.atRest(owner)})
+	rendered := r.generic.Poll(c.jobs, owner, func(ctx context.Context) ([]template.Output, error) {
+		return template.RunTasks(ctx, tasks, render)
+	})
+	if rendered == nil {
+		return &plan.Wait{For: "its charts to be rendered"}
+	}
+	if rendered.Err != nil {
+		return plan.RenderFailed(rendered.Err)
+	}
+	if err := compiled.SetGeneric(s.meter, rendered.Result); err != nil {
+		return plan.RenderFailed(err)
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+package resolve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
+	"github.com/flotilla-dev/flotilla/pkg/artifact/archives"
+	"github.com/flotilla-dev/flotilla/pkg/controller/background"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/template"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Open gives each artifact that Resolve returned for some content the way to its bytes.
+func (r *Resolver) Open(
+	owner manifest.Owner, content *v1alpha1.Content, artifacts []v1alpha1.Artifact,
+) []template.Artifact {
+	var opened []template.Artifact
+	for i, reference := range artifact.References(content) {
+		source, size := reference.ResolvedTo(artifacts).Source, artifacts[i].Bytes
+		read := func(ctx context.Context) ([]byte, error) { return r.read(ctx, owner, source, size) }
+		opened = append(opened, template.Artifact{Artifact: artifacts[i], Read: read})
+	}
+	return opened
+}
+
+// read fetches the very same artifact again if the hub has lost it.
+func (r *Resolver) read(ctx context.Context, owner manifest.Owner, source artifact.Source, size int64) ([]byte, error) {
+	data, err := archives.Read(ctx, r.Parts, source.Digest, size)
+	if !errors.Is(err, archives.ErrMissing) {
+		return data, err
+	}
+	key := owner.String() + " " + source.Digest
+	if failure, failed := r.failures.Get(key); failed {
+		return nil, failure.(error)
+	}
+	_, err, _ = r.refetches.Do(key, func() (any, error) {
+		data, err := r.Fetcher.Fetch(ctx, owner, source)
+		if err == nil {
+			return nil, r.collector.store(ctx, data)
+		}
+		if ctx.Err() == nil {
+			err = fmt.Errorf("%w, and cannot fetch it again: %w", archives.ErrMissing, err)
+			r.failures.Set(key, err, background.LastRetry)
+		}
+		return nil, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return archives.Read(ctx, r.Parts, source.Digest, size)
+}

@@ -1,0 +1,75 @@
+package hub
+
+import (
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/template"
+)
+
+// maxDecisionWork bounds the estimated work of one decision, because that cannot be stopped once it has begun.
+const maxDecisionWork = 2 << 30
+
+var errTooMuchWork = budget.Exceeded("deciding on the Bundle takes too much work; " +
+	"use smaller selectors, fewer weights or fewer dependencies, or split it")
+
+// Decide is plan.Decide within a namespace's share. It charges the meter for the whole decision first, which may
+// wait for a turn, and makes the renders that the decision needs.
+func Decide(meter *budget.Meter, in plan.Input) (*plan.Plan, error) {
+	var total int64
+	for work := range plan.Work(&in) {
+		total += int64(work)
+		if total > maxDecisionWork {
+			return nil, errTooMuchWork
+		}
+		if err := meter.Charge(work); err != nil {
+			return nil, err
+		}
+	}
+	in.Changed = changedObjects(meter, &in)
+	// A render that the meter has ended tells nothing of what has changed.
+	if err := meter.Err(); err != nil {
+		return nil, err
+	}
+	return plan.Decide(in)
+}
+
+// changedObjects returns the value for plan.Input.Changed.
+func changedObjects(meter *budget.Meter, in *plan.Input) map[string]sets.Set[manifest.ID] {
+	assignments := plan.ToCompare(in)
+	if len(assignments) == 0 {
+		return nil
+	}
+	status := &in.Bundle.Status
+	changed := map[string]sets.Set[manifest.ID]{}
+	for _, a := range assignments {
+		before := hashesOf(meter, in.Revisions[status.LastGoodRevision].Template, a)
+		after := hashesOf(meter, in.Revisions[status.Revision].Template, a)
+		ids := sets.New[manifest.ID]()
+		for _, share := range a.Divided().Shares {
+			if id := manifest.ID(share.ObjectReference); before[id] != after[id] {
+				ids.Insert(id)
+			}
+		}
+		changed[a.Member.Name] = ids
+	}
+	return changed
+}
+
+// hashesOf returns the hashes of the objects that a template has for the member and the shares of an assignment.
+// There are none if the template is nil or does not render.
+func hashesOf(meter *budget.Meter, compiled *template.Template, a *assignment.Assignment) map[manifest.ID]string {
+	if compiled == nil {
+		return nil
+	}
+	division := a.Divided()
+	objects, _ := compiled.Generic().Render(meter, a.Variables(), division.Shares, division.Scale)
+	hashes := map[manifest.ID]string{}
+	for _, object := range objects {
+		hashes[object.ID] = object.Hash
+	}
+	return hashes
+}

@@ -1,0 +1,128 @@
+package worker
+
+import (
+	"slices"
+
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/pacing"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/template"
+	"github.com/flotilla-dev/flotilla/pkg/worker/handover"
+	"github.com/flotilla-dev/flotilla/pkg/worker/prepare"
+)
+
+// generatedRows is what the generators of one Bundle, such as its charts, are known to yield in the member.
+// The table of hand-overs needs that.
+type generatedRows struct {
+	// delivered is of the revision that the member gets now, and latest of the Bundle's latest one.
+	delivered, latest knownObjects
+	// learning is true while the latest revision is being rendered for no other purpose than this.
+	learning bool
+}
+
+type knownObjects struct {
+	template template.Digest
+	member   *placement.Profile
+	objects  *assignment.Wanted
+}
+
+func (k knownObjects) isOf(digest template.Digest, member *placement.Profile) bool {
+	return k.objects != nil && k.template == digest && assignment.LookAlike(k.member, member)
+}
+
+// templateOf returns the template that an assignment names, or nil. It is sure to be found only while the
+// assignment is its delivery's present one.
+func (w *worker) templateOf(a *assignment.Assignment) *template.Template {
+	return w.dispatcher.Templates.Find(a.Owner, a.TemplateDigest)
+}
+
+// noteGenerated notes what the generators of an assignment have yielded. It takes the lock if there are any.
+func (w *worker) noteGenerated(d *deliveryState, a *assignment.Assignment, r *prepare.Rendering) {
+	if !r.Generated() {
+		return
+	}
+	all := slices.Clip(r.Objects)
+	for _, c := range r.Charts {
+		all = append(all, c.Hooks...)
+	}
+	// A hook is kept, but never taken over: it may not run for a long time.
+	delivered := new(assignment.Wanted).With(all)
+	latest := a.Wanted.With(r.Objects)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if d.generated == nil {
+		d.generated = &generatedRows{}
+	}
+	news := false
+	note := func(known *knownObjects, objects *assignment.Wanted) {
+		news = news || !known.isOf(a.TemplateDigest, a.Member)
+		*known = knownObjects{a.TemplateDigest, a.Member, objects}
+	}
+	if d.assignment != nil && a.TemplateDigest == d.assignment.TemplateDigest {
+		note(&d.generated.delivered, delivered)
+	}
+	// A render of an earlier revision may end after that of a later one.
+	if d.assignment != nil && a.TemplateDigest == d.assignment.LatestDigest {
+		note(&d.generated.latest, latest)
+	}
+	if news {
+		w.wakeWaitingFor(a.Owner)
+	}
+}
+
+// forgetGenerated lets go of what is known of a delivery's generators once it has none.
+func (w *worker) forgetGenerated(d *deliveryState) {
+	if d.generated == nil || d.generated.learning {
+		return
+	}
+	if d.assignment == nil || !d.assignment.LatestDigest.IsZero() {
+		return
+	}
+	if compiled := w.templateOf(d.assignment); compiled == nil || !compiled.HasGenerators() {
+		d.generated = nil
+	}
+}
+
+// rowOf returns a delivery's row, with what is known of its generators. It sees to it that the rest becomes known.
+func (w *worker) rowOf(d *deliveryState) handover.Row {
+	a := d.assignment
+	row := handover.RowOf(a, w.templateOf(a))
+	if d.generated != nil && d.generated.delivered.isOf(a.TemplateDigest, a.Member) {
+		row.Delivered = d.generated.delivered.objects
+	}
+	switch {
+	case a.LatestDigest.IsZero() || a.Remove:
+	case d.generated != nil && d.generated.latest.isOf(a.LatestDigest, a.Member):
+		row.Wanted = d.generated.latest.objects
+	case a.LatestDigest != a.TemplateDigest:
+		w.learnLatest(d)
+	}
+	return row
+}
+
+// learnLatest renders the latest revision for a member that is not to have it yet.
+// If that fails, whoever waits for it asks again.
+func (w *worker) learnLatest(d *deliveryState) {
+	if d.generated == nil {
+		d.generated = &generatedRows{}
+	}
+	if d.generated.learning || !w.active {
+		return
+	}
+	d.generated.learning = true
+	a := *d.assignment
+	a.TemplateDigest = a.LatestDigest
+	a.Division = nil
+	compiled, cluster := w.templateOf(&a), w.cluster
+	w.start(pacing.Change, func() {
+		r, done, err := w.dispatcher.renderer.Render(cluster.Context(), cluster, &a, compiled)
+		done()
+		if err == nil {
+			w.noteGenerated(d, &a, &r)
+		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		d.generated.learning = false
+	})
+}
