@@ -72,11 +72,13 @@ func TestAnObjectCostsOneWriteAndNoRead(t *testing.T) {
 			}
 		}
 	}
-	shared.applyBundle(t, "", name, fmt.Sprintf(budgetSpec, name, "one"))
+	// With no readiness probe, the pods would be read until they have settled.
+	spec := strings.Replace(budgetSpec, "ports: [{containerPort: 80}]", "ports: [{containerPort: 80}]\n          readinessProbe: {tcpSocket: {port: 80}}", 1)
+	shared.applyBundle(t, "", name, fmt.Sprintf(spec, name, "one"))
 	expect("new", budgetObjects)
 
 	requests = budgetRequests(name)
-	must(t, shared.tryBundle(t.Context(), "", name, fmt.Sprintf(budgetSpec, name, "two")))
+	must(t, shared.tryBundle(t.Context(), "", name, fmt.Sprintf(spec, name, "two")))
 	expect("changed", 2)
 }
 

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-dev/flotilla/hack/test/hostile"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -51,6 +52,7 @@ func TestTheHostsResourceQuotasCountBundles(t *testing.T) {
 	const counted = "count/bundles.federation.flotilla.dev"
 	namespace := shared.namespace(t)
 	quotas := shared.Host.Client.CoreV1().ResourceQuotas(namespace)
+	shared.applyBundle(t, namespace, "probe", configMapSpec("probe", ""))
 	hard := corev1.ResourceList{counted: resource.MustParse("1")}
 	_, err := quotas.Create(t.Context(), &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "fleet"}, Spec: corev1.ResourceQuotaSpec{Hard: hard}}, metav1.CreateOptions{})
 	must(t, err)
@@ -64,6 +66,19 @@ func TestTheHostsResourceQuotasCountBundles(t *testing.T) {
 			return err
 		})
 	}
+	// After a restart of the server, the host's quota controller takes a while to watch Bundles again, and would miss
+	// one that comes and goes meanwhile. Each change to the quota makes it count those that it has seen.
+	edits := 0
+	eventually(t, func() error {
+		edits++
+		edit := fmt.Appendf(nil, `{"spec":{"hard":{"pods":"%d"}}}`, edits)
+		quota, err := quotas.Patch(t.Context(), "fleet", types.MergePatchType, edit, metav1.PatchOptions{})
+		if used := quota.Status.Used[counted]; err == nil && used.Value() != 1 {
+			err = errors.New("the quota controller has not seen the Bundle")
+		}
+		return err
+	})
+	shared.deleteBundle(t, namespace, "probe")
 	awaitUsed(0)
 	eventually(t, func() error { return shared.tryBundle(t.Context(), namespace, "first", configMapSpec("first", "")) })
 	awaitUsed(1)

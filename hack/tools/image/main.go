@@ -121,7 +121,7 @@ func buildPrograms(ctx context.Context, architecture, version string) (files []a
 	defer os.RemoveAll(dir)
 	fmt.Println("Building for linux/" + architecture)
 	for _, name := range []string{"flotilla-agent", server} {
-		build := exec.CommandContext(ctx, "go", "build", "-o", dir, "-ldflags", "-s -w -X "+module+"/pkg/version.version="+version, module+"/cmd/"+name)
+		build := exec.CommandContext(ctx, "go", "build", "-o", dir, "-ldflags", "-s -w -X "+module+"/pkg/telemetry/version.version="+version, module+"/cmd/"+name)
 		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+architecture), os.Stderr
 		if err := build.Run(); err != nil {
 			return nil, fmt.Errorf("building %s: %w", name, err)
