@@ -3,11 +3,9 @@ package hub
 import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
-	"github.com/flotilla-dev/flotilla/pkg/template"
 )
 
 // maxDecisionWork bounds the estimated work of one decision, because that cannot be stopped once it has begun.
@@ -44,32 +42,11 @@ func changedObjects(meter *budget.Meter, in *plan.Input) map[string]sets.Set[man
 		return nil
 	}
 	status := &in.Bundle.Status
+	lastGood, latest := in.Revisions[status.LastGoodRevision].Template, in.Revisions[status.Revision].Template
 	changed := map[string]sets.Set[manifest.ID]{}
 	for _, a := range assignments {
-		before := hashesOf(meter, in.Revisions[status.LastGoodRevision].Template, a)
-		after := hashesOf(meter, in.Revisions[status.Revision].Template, a)
-		ids := sets.New[manifest.ID]()
-		for _, share := range a.Divided().Shares {
-			if id := manifest.ID(share.ObjectReference); before[id] != after[id] {
-				ids.Insert(id)
-			}
-		}
-		changed[a.Member.Name] = ids
+		division := a.Divided()
+		changed[a.Member.Name] = latest.ChangedSince(lastGood, meter, a.Variables(), division.Shares, division.Scale)
 	}
 	return changed
-}
-
-// hashesOf returns the hashes of the objects that a template has for the member and the shares of an assignment.
-// There are none if the template is nil or does not render.
-func hashesOf(meter *budget.Meter, compiled *template.Template, a *assignment.Assignment) map[manifest.ID]string {
-	if compiled == nil {
-		return nil
-	}
-	division := a.Divided()
-	objects, _ := compiled.Generic().Render(meter, a.Variables(), division.Shares, division.Scale)
-	hashes := map[manifest.ID]string{}
-	for _, object := range objects {
-		hashes[object.ID] = object.Hash
-	}
-	return hashes
 }

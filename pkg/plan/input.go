@@ -46,7 +46,7 @@ type Input struct {
 	// Ungated is true for a preview, which names the gates and then goes on as if they were open.
 	Ungated bool
 
-	// Changed has, for the member of each assignment that ToCompare returns, the objects that differ there between
+	// Changed has, for the member of each assignment that ToCompare returns, the workloads that differ there between
 	// the last good revision and the latest.
 	Changed map[string]sets.Set[manifest.ID]
 

@@ -11,8 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
 	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -65,6 +67,12 @@ func (w *world) step(report *assignment.Result) *Plan {
 	w.Revisions = map[int64]Revision{}
 	for _, number := range RevisionsOf(w.Bundle) {
 		w.Revisions[number] = Revision{Template: w.templates[number], Err: w.problem}
+	}
+	w.Changed = map[string]sets.Set[manifest.ID]{}
+	lastGood, latest := w.templates[w.Bundle.Status.LastGoodRevision], w.templates[w.Bundle.Status.Revision]
+	for _, a := range ToCompare(&w.Input) {
+		division := a.Divided()
+		w.Changed[a.Member.Name] = latest.ChangedSince(lastGood, nil, a.Variables(), division.Shares, division.Scale)
 	}
 	p, err := Decide(w.Input)
 	if err != nil {
