@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/flotilla-dev/flotilla/hack/test/fleet"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // thisVersion is the tag of the image that is built from the checkout.
@@ -113,7 +114,7 @@ func (h hub) findLeftovers(t *testing.T, cluster *fleet.Cluster) error {
 			"ConfigMap flotilla-system/kube-root-ca.crt":
 			continue
 		}
-		text := fmt.Sprint(name, object.GetLabels(), object.GetAnnotations(), object.GetFinalizers())
+		text := fmt.Sprint(name, object.GetLabels(), ownAnnotations(object), object.GetFinalizers())
 		if strings.Contains(text, "flotilla") {
 			left = append(left, text)
 		}
@@ -122,4 +123,18 @@ func (h hub) findLeftovers(t *testing.T, cluster *fleet.Cluster) error {
 		return fmt.Errorf("%s still has:\n%s", cluster.Name, strings.Join(left, "\n"))
 	}
 	return nil
+}
+
+// ownAnnotations leaves out those that a workload is documented to keep.
+func ownAnnotations(object unstructured.Unstructured) map[string]string {
+	annotations := object.GetAnnotations()
+	// These say what a chart's object is, and not who owns it. The first keeps a later Bundle from showing its secrets.
+	delete(annotations, v1alpha1.AnnotationConfidential)
+	delete(annotations, v1alpha1.AnnotationHook)
+	if object.GetKind() == "ReplicaSet" {
+		// Kubernetes copies a Deployment's annotations to its ReplicaSets, and never takes one away.
+		delete(annotations, v1alpha1.AnnotationOwner)
+		delete(annotations, v1alpha1.AnnotationHash)
+	}
+	return annotations
 }
