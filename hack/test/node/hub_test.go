@@ -78,7 +78,9 @@ func (h hub) workloads(t *testing.T) string {
 // uninstall follows docs/install.md, and then looks at every object of both clusters.
 func (h hub) uninstall(t *testing.T) {
 	before := h.workloads(t)
-	h.run(t, "flotilla uninstall --yes", "Removed the agent from real", "Removed the hub's account from simulated")
+	h.run(t, "flotilla uninstall --yes | tee said", "Removed the agent from real", "Removed the hub's account from simulated")
+	// The records stay until the administrator runs the command that uninstall prints.
+	h.run(t, "$(grep 'kubectl delete secrets' said) --context simulated", "bundle.shop.notes")
 	// The agent's member is the host, so deleting the namespace below would hide what the agent had left in it.
 	h.until(t, `kubectl get clusterrolebindings,serviceaccounts,secrets,deployments,pods -A -o name >left
 		! grep -e flotilla-agent- -e agent-real left`)
@@ -131,6 +133,9 @@ func ownAnnotations(object unstructured.Unstructured) map[string]string {
 	// These say what a chart's object is, and not who owns it. The first keeps a later Bundle from showing its secrets.
 	delete(annotations, v1alpha1.AnnotationConfidential)
 	delete(annotations, v1alpha1.AnnotationHook)
+	if object.GetKind() == "Namespace" {
+		delete(annotations, v1alpha1.AnnotationCreatedBy)
+	}
 	if object.GetKind() == "ReplicaSet" {
 		// Kubernetes copies a Deployment's annotations to its ReplicaSets, and never takes one away.
 		delete(annotations, v1alpha1.AnnotationOwner)

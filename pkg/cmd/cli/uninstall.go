@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/access"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -96,6 +97,10 @@ func (u *uninstallVerb) run(ctx context.Context) error {
 	if err := u.removeAPIService(ctx); err != nil {
 		return err
 	}
+	// Deleting the records cannot be undone, and a backup does not hold them.
+	u.say("Members keep the records of what charts drew and which Jobs ran, so that a restore finds the same passwords.\n"+
+		"If you will not restore this hub, run in each:\n  kubectl delete secrets -n %s -l %s=%s",
+		access.Namespace, v1alpha1.LabelRecord, identity.Name)
 	u.say("Now remove the server the way you installed it, for example:\n  helm uninstall flotilla -n %s", identity.Namespace)
 	return nil
 }
