@@ -141,8 +141,24 @@ func Seal(m Manifest, marks Marks, ignored []Ignored) (*Object, error) {
 	return object, nil
 }
 
+// ttlField is the field of a Job's spec that has it removed once it has finished.
+const ttlField = "ttlSecondsAfterFinished"
+
+// RunsToEnd reports whether the object is Ready only once it has succeeded.
+func (o *Object) RunsToEnd() bool {
+	if o.Hook() == nil {
+		return o.Once
+	}
+	kind := o.ID.GroupKind()
+	return kind == Job || kind == Pod
+}
+
+// WithoutTTL returns a Job that Expires as it would be if it did not, with the hash that goes with that.
+func (o *Object) WithoutTTL(marks Marks) (*Object, error) {
+	return o.Edit(marks, func(content map[string]any) { delete(Map(content, "spec"), ttlField) })
+}
+
 func (o *Object) sealJob(content map[string]any) {
-	const ttlField = "ttlSecondsAfterFinished"
 	spec := Map(content, "spec")
 	o.Once = o.Hook() == nil && RunsOnce(content)
 	if ttl, set := spec[ttlField].(int64); set && (o.Once || o.Hook() != nil) {

@@ -32,7 +32,8 @@ func conceal(charts []prepare.Chart, findings []finding, events []assignment.Eve
 	hide := strings.NewReplacer(pairs...).Replace
 	for i := range findings {
 		f := &findings[i]
-		f.message, f.advice = hide(f.message), hide(f.advice)
+		f.message = hide(f.message)
+		f.advice = hide(f.advice)
 		parts := []*string{&f.id.Namespace, &f.id.Name}
 		if !manifest.BuiltIn(f.id.GroupKind()) {
 			parts = append(parts, &f.id.Group, &f.id.Kind)
@@ -48,7 +49,7 @@ func conceal(charts []prepare.Chart, findings []finding, events []assignment.Eve
 	}
 }
 
-// secretTextsOf returns the longest first. It passes over a chart that has only drawn values, as for the name of a Job,
+// secretTextsOf returns the longest first. It passes over a chart that has only drawn values, as for a Job's name,
 // and over one that does not render with stand-ins, of which nothing could be named.
 func secretTextsOf(charts []prepare.Chart) (texts []string) {
 	for _, c := range charts {

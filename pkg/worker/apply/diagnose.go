@@ -25,7 +25,7 @@ type diagnosis struct {
 }
 
 // newDiagnosis returns nil unless the object runs pods.
-func newDiagnosis(t *task, content map[string]any) *diagnosis {
+func newDiagnosis(t *task, content map[string]any, now time.Time) *diagnosis {
 	if !health.RunsPods(t.ID.GroupKind()) {
 		return nil
 	}
@@ -34,13 +34,13 @@ func newDiagnosis(t *task, content map[string]any) *diagnosis {
 		return nil
 	}
 	if t.wrote {
-		d.next = time.Now().Add(firstDiagnosis)
+		d.next = now.Add(firstDiagnosis)
 	}
 	return d
 }
 
 // diagnose adds the cause to the outcome of each workload that is not ready.
-func (s *syncer) diagnose(ctx context.Context, tasks []*task) {
+func (w *podWatcher) diagnose(ctx context.Context, tasks []*task) {
 	var unready []*task
 	for _, t := range tasks {
 		unhealthy := t.outcome.reason == v1alpha1.ReasonNotReady || t.outcome.reason == v1alpha1.ReasonUnhealthy
@@ -48,12 +48,12 @@ func (s *syncer) diagnose(ctx context.Context, tasks []*task) {
 			unready = append(unready, t)
 		}
 	}
-	s.each(unready, func(t *task) {
+	w.each(unready, func(t *task) {
 		d := t.memory.examined.diagnosis
 		// Pods that are settling look well, even between two crashes, so the cause that is known stays.
 		if t.memory.examined.settling == nil {
-			if !time.Now().Before(d.next) {
-				s.findCause(ctx, t, d)
+			if !w.now().Before(d.next) {
+				w.findCause(ctx, t, d)
 			}
 			t.outcome.retryBy(d.next)
 		}
@@ -64,8 +64,8 @@ func (s *syncer) diagnose(ctx context.Context, tasks []*task) {
 }
 
 // findCause reads the workload's pods. If it may not, the cause stays unknown.
-func (s *syncer) findCause(ctx context.Context, t *task, d *diagnosis) {
-	d.next = time.Now().Add(doubled(firstDiagnosis, d.looks, lastDiagnosis))
+func (w *podWatcher) findCause(ctx context.Context, t *task, d *diagnosis) {
+	d.next = w.now().Add(doubled(firstDiagnosis, d.looks, lastDiagnosis))
 	d.looks++
 	pods, err := t.ownPods(ctx, d.selector)
 	if err != nil {
@@ -78,7 +78,7 @@ func (s *syncer) findCause(ctx context.Context, t *task, d *diagnosis) {
 	if t.ID.GroupKind() != manifest.StatefulSet {
 		return
 	}
-	if stuck := s.deleteStuckPod(ctx, t, pods); stuck != "" {
+	if stuck := w.deleteStuckPod(ctx, t, pods); stuck != "" {
 		d.cause = stuck
 	}
 }

@@ -4,94 +4,31 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/worker/prepare"
 	"github.com/flotilla-dev/flotilla/pkg/worker/record"
+	"github.com/flotilla-dev/flotilla/pkg/worker/verdict"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// A hook's object carries a mark of the event that it was created for. So after a crash, one that has the
-// mark is waited for, and one that lacks it is replaced. The record says which need not be looked at again.
-
-// hookMark returns the value of the hook annotation for the stage that a chart is at.
-func (s *syncer) hookMark(chart string, state record.Chart) string {
-	return chart + "/" + s.Record.Get().Sign([]byte(strconv.Itoa(state.Begun)))[:8] + "-" + state.HookEvent()
-}
-
-// stepHooks runs the hooks that are due at a step.
-func (s *syncer) stepHooks(ctx context.Context, at step) {
-	name, stage := at.chart.Name, record.After
-	if at.rank == rankHooksBefore {
-		stage = record.Before
-	}
-	if s.Record.Get().Charts[name].Stage != stage {
-		return
-	}
-	first := s.unready
-	for _, t := range s.tasks {
-		if origin := t.want.Origin; first == nil && origin != nil && origin.Chart == name && !t.outcome.applied() {
-			first = t
-		}
-	}
-	t := s.runHooks(ctx, name, at.chart.Hooks, first)
-	if t == nil {
-		return
-	}
-	if s.tasks = append(s.tasks, t); stage == record.Before {
-		if s.hooksBefore == nil {
-			s.hooksBefore = map[string]*task{}
-		}
-		s.hooksBefore[name] = t
-	}
-}
-
-// runHooks runs those of a chart's stage one at a time, and moves the chart on once all have passed.
-// It returns the task of the one that has not, or nil. If first is set, they all wait for that.
-func (s *syncer) runHooks(ctx context.Context, chart string, all []*manifest.Object, first *task) *task {
-	state := s.Record.Get().Charts[chart]
-	hooks := prepare.HooksAt(all, state)
-	for i := min(state.Passed, len(hooks)-1); i < len(hooks); i++ {
-		t := s.locate(ctx, hooks[i])
-		t.hookOf = hookStage{chart, state.HookEvent(), state.Stage}
-		if first != nil {
-			t.waitFor(first)
-		} else if t.outcome.ok() && i >= state.Passed {
-			s.runHook(ctx, t, state)
-		}
-		if !t.outcome.ok() {
-			return t
-		}
-		if s.wanted[t.ID] == nil {
-			s.memory.forget(t.ID)
-		}
-		next := state
-		switch next.Passed, next.Failure = i+1, nil; {
-		case next.Passed < len(hooks) && !runsToEnd(t.want):
-			// Its object shows that it has passed, and creating it again would do no harm.
-			continue
-		case next.Passed == len(hooks) && state.Event == record.Delete:
-			next = state.Next()
-		case next.Passed == len(hooks):
-			next = prepare.SkipIdleStages(all, state.Next())
-		}
-		if err := s.updateRecord(ctx, func(r *record.Record) { r.Charts[chart] = next }); err != nil {
-			t.outcome = outcomeOfError(t.ID, err)
-			return t
-		}
-		if runsToEnd(t.want) {
-			s.event(false, "HookSucceeded", t.ID, "the "+state.HookEvent()+" hook of chart "+chart+" has succeeded")
-		}
-		if next.Stage == state.Stage {
-			state = next
-		}
-	}
-	// Pruning sweeps again, and tells of what is left.
-	s.sweepHooks(ctx)
-	return nil
+// hookRunner runs the hooks of charts. A hook's object carries a mark of the event that it was created for.
+// So after a crash, one that has the mark is waited for, and one that lacks it is replaced.
+// The ledger says which need not be looked at again.
+type hookRunner struct {
+	*scope
+	roster    *roster
+	ledger    *ledger
+	waves     *waves
+	tenants   *tenantGuard
+	judge     *judge
+	examiner  *examiner
+	pods      *podWatcher
+	writer    *writer
+	deliverer *deliverer
+	sweeper   *sweeper
 }
 
 // hookStage says what a hook is run for.
@@ -100,127 +37,190 @@ type hookStage struct {
 	stage        record.Stage
 }
 
-// runHook gives a task its outcome, which is ok once the hook has passed.
-func (s *syncer) runHook(ctx context.Context, t *task, state record.Chart) {
-	mark := s.hookMark(t.hookOf.chart, state)
-	marked, err := t.want.Edit(manifest.Marks{Hub: s.cluster.Hub(), Owner: s.Owner}, func(content map[string]any) {
+// hookMark returns the value of the hook annotation for the stage that a chart is at.
+func hookMark(r *record.Record, chart string) string {
+	state := r.Charts[chart]
+	return chart + "/" + r.Sign([]byte(strconv.Itoa(state.Begun)))[:8] + "-" + state.HookEvent()
+}
+
+// runStep runs the hooks that are due at a step. One that has not passed joins the roster.
+func (h *hookRunner) runStep(ctx context.Context, at step) {
+	chart := at.chart.Name
+	stage := record.After
+	if at.rank == rankHooksBefore {
+		stage = record.Before
+	}
+	if h.Record.Get().Charts[chart].Stage != stage {
+		return
+	}
+	unpassed := h.runStage(ctx, chart, at.chart.Hooks, h.waves.predecessorOfHooks(chart))
+	if unpassed == nil {
+		return
+	}
+	h.roster.tasks = append(h.roster.tasks, unpassed)
+	if stage == record.Before {
+		h.waves.awaitHook(chart, unpassed)
+	}
+}
+
+// runStage runs the hooks of a chart's stage one at a time, and moves the chart on once all have passed.
+// It returns the task of the one that has not, or nil. If first is set, they all wait for that.
+func (h *hookRunner) runStage(ctx context.Context, chart string, all []*manifest.Object, first *task) *task {
+	state := h.Record.Get().Charts[chart]
+	passed := h.Record.Get().Ledger.HooksPassed(chart, state)
+	hooks := prepare.HooksAt(all, state)
+	last := len(hooks) - 1
+	// The loop always comes to the last hook, because that is where the chart is moved on.
+	for i := min(passed, last); i <= last; i++ {
+		t := h.roster.locate(ctx, hooks[i])
+		t.hookOf = hookStage{chart: chart, event: state.HookEvent(), stage: state.Stage}
+		if first != nil {
+			t.waitFor(first)
+		} else if t.outcome.ok() && i >= passed {
+			h.run(ctx, t)
+		}
+		if !t.outcome.ok() {
+			return t
+		}
+		if h.roster.wanted[t.ID] == nil {
+			h.memory.forget(t.ID)
+		}
+		if i < last && !t.want.RunsToEnd() {
+			// Its object shows that it has passed, and creating it again would do no harm.
+			continue
+		}
+		err := h.ledger.update(ctx, func(r *record.Record) {
+			if i < last {
+				r.Ledger.NoteHooksPassed(chart, state, i+1)
+			} else {
+				r.Charts[chart] = afterStage(all, state)
+			}
+		})
+		if err != nil {
+			t.outcome = outcomeOfError(t.ID, err)
+			return t
+		}
+		if t.want.RunsToEnd() {
+			h.tell("HookSucceeded", t.ID, "the "+state.HookEvent()+" hook of chart "+chart+" has succeeded")
+		}
+	}
+	// Pruning sweeps again, and tells of what is left.
+	h.sweeper.sweep(ctx)
+	return nil
+}
+
+// afterStage returns the state of a chart whose hooks have all passed at its present stage.
+func afterStage(hooks []*manifest.Object, state record.Chart) record.Chart {
+	if state.Event == record.Delete {
+		// The objects go between the stages of a removal, so none is skipped.
+		return state.Next()
+	}
+	return prepare.SkipIdleStages(hooks, state.Next())
+}
+
+// run gives a task its outcome, which is ok once the hook has passed.
+func (h *hookRunner) run(ctx context.Context, t *task) {
+	mark := hookMark(h.Record.Get(), t.hookOf.chart)
+	marked, err := t.want.Edit(h.marks(), func(content map[string]any) {
 		manifest.Annotations(content)[v1alpha1.AnnotationHook] = mark
 	})
 	if err == nil {
-		err = s.cluster.Watch(t.Resource)(ctx)
+		err = h.cluster.Watch(t.Resource)(ctx)
 	}
 	if err != nil {
 		t.outcome = outcomeOfError(t.ID, err)
 		return
 	}
-	t.want, t.memory = marked, s.memory.of(t.ID)
-	if !s.failedBefore(t, s.cluster.Lookup(t.ID)) {
-		s.attempt(ctx, t, s.convergeHook)
+	t.want = marked
+	t.memory = h.memory.of(t.ID)
+	if !h.deliverer.failedBefore(t, h.cluster.Lookup(t.ID)) {
+		h.deliverer.attempt(ctx, t, h.deliver)
 	}
 }
 
-// convergeHook is converge for a hook.
-func (s *syncer) convergeHook(ctx context.Context, t *task, live *member.Object) (outcome, error) {
-	if refusal, err := s.checkTenancy(ctx, t, live); err != nil || !refusal.ok() {
+// deliver carries out the verdict on a hook, and draws the consequences if the hook has failed.
+func (h *hookRunner) deliver(ctx context.Context, t *task, live *member.Object) (outcome, error) {
+	refusal, err := h.tenants.check(ctx, t, live)
+	if err != nil || !refusal.ok() {
 		return refusal, err
 	}
-	failure := s.Record.Get().Charts[t.hookOf.chart].Failure
-	switch regular := slices.ContainsFunc(s.Objects, func(o *manifest.Object) bool { return o.ID.Becomes(t.ID) }); {
-	case failure != nil && failure.Hash == t.want.Hash:
-		return s.deleteFailedHook(ctx, t, live, failure)
-	case live == nil:
-		if first := s.prerequisite(t); first != nil {
-			return pending(v1alpha1.ReasonWaitingForObject, "waiting for "+first.ID.String()), nil
-		}
-		return s.judgeHook(ctx, t, s.create)
-	case regular:
-		// The Bundle has the object anyway, and it must not be deleted for the hook's sake.
-		return outcome{}, nil
-	case live.Terminating:
-		return terminating, nil
-	case live.Held:
-		return held, nil
-	}
-	ownership, conflict := s.claimant(t).ownership(live, s.askHandOver)
-	if ownership == ownershipOurs && live.Hash == t.want.Hash {
-		return s.judgeHook(ctx, t, func(ctx context.Context, t *task) (outcome, error) {
-			if t.memory.remember(live); !runsToEnd(t.want) || s.examined(t, live) {
-				return outcomeOf(t.memory.examined.verdict), nil
-			}
-			whole, err := s.withBody(ctx, t, live)
-			if err == nil {
-				err = s.judgeHealth(ctx, s.newMeter(), t, whole, nil)
-			}
-			return outcomeOf(t.memory.examined.verdict), err
-		})
-	}
-	if t.memory.foreign = ownership != ownershipOurs; ownership == ownershipConflict {
-		return conflict, nil
-	}
-	replace, err := s.mayReplaceHook(ctx, t, live, ownership)
+	r, err := h.judge.listed(ctx, t, live)
 	if err != nil {
 		return outcome{}, err
 	}
-	return s.judgeHook(ctx, t, func(ctx context.Context, t *task) (outcome, error) {
-		if replace {
-			return s.recreate(ctx, t, live, "")
-		}
-		return s.converge(ctx, t, live)
-	})
-}
-
-// mayReplaceHook reports whether the object that has a hook's name is deleted first. Otherwise the hook is applied over it.
-func (s *syncer) mayReplaceHook(ctx context.Context, t *task, live *member.Object, ownership ownership) (bool, error) {
-	if !runsToEnd(t.want) && (!t.want.Hook().DeleteBefore || protected(t.ID, live.Prune, false)) {
-		return false, nil
+	var result outcome
+	switch r.Action {
+	case verdict.DiscardHook:
+		return h.discard(ctx, t, live)
+	case verdict.AwaitHook:
+		result, err = h.await(ctx, t, live)
+	case verdict.ReplaceHook:
+		result, err = h.writer.recreate(ctx, t, live, "")
+	default:
+		result, err = h.deliverer.carryOut(ctx, t, live, r)
 	}
-	if ownership == ownershipOurs {
-		return true, nil
-	}
-	// Of what is not ours, only what Helm left of a hook may be deleted.
-	content, err := s.contentOf(ctx, t, live)
-	return manifest.Text(content, "metadata", "annotations", manifest.HelmHook) != "", err
-}
-
-// judgeHook does something to a hook, and draws the consequences of the outcome.
-func (s *syncer) judgeHook(ctx context.Context, t *task, act func(context.Context, *task) (outcome, error)) (outcome, error) {
-	result, err := act(ctx, t)
 	switch {
 	case err != nil || !result.applied():
 		return result, err
-	case !runsToEnd(t.want):
+	case !t.want.RunsToEnd():
 		return outcome{}, nil
-	case result.reason != v1alpha1.ReasonUnhealthy || !t.want.Hook().DeleteIfFailed:
-		return result, nil
+	case result.reason == v1alpha1.ReasonUnhealthy && t.want.Hook().DeleteIfFailed:
+		return h.recordFailure(ctx, t, result.message)
 	}
-	// The pods go with the Job, so this is the last chance to learn the cause from them.
-	failure := &record.Failure{Hash: t.want.Hash, Message: result.message}
-	if d := t.memory.examined.diagnosis; d != nil {
-		s.findCause(ctx, t, d)
-		if d.cause != "" {
-			failure.Message += "; " + d.cause
-		}
-	}
-	if err := s.updateRecord(ctx, func(r *record.Record) {
-		state := r.Charts[t.hookOf.chart]
-		state.Failure = failure
-		r.Charts[t.hookOf.chart] = state
-	}); err != nil {
-		return outcome{}, err
-	}
-	return s.deleteFailedHook(ctx, t, cmp.Or(t.latest, s.cluster.Lookup(t.ID)), failure)
+	return result, nil
 }
 
-// deleteFailedHook follows the policy hook-failed, once the failure is on record. live may be nil.
-func (s *syncer) deleteFailedHook(ctx context.Context, t *task, live *member.Object, failure *record.Failure) (result outcome, err error) {
-	if live != nil && live.Hash == t.want.Hash && !live.Terminating && !live.Held && s.Halt == "" {
-		_, err = s.delete(ctx, t, live)
+// await returns how a hook that is under way is doing. A hook is not examined for drift.
+func (h *hookRunner) await(ctx context.Context, t *task, live *member.Object) (outcome, error) {
+	if !t.want.RunsToEnd() || h.examiner.isExamined(t, live) {
+		return t.health(), nil
 	}
-	result = outcome{state: v1alpha1.StateFailed, reason: v1alpha1.ReasonHookFailed, message: failure.Message + ". Its policy has deleted it"}
-	if s.Record.Get().Charts[t.hookOf.chart].Event != record.Delete {
-		result.message += "; to run it again, change the chart or its values"
+	whole, err := t.withBody(ctx, live)
+	if err != nil {
+		return outcome{}, err
 	}
-	return result, err
+	err = h.examiner.judgeHealth(ctx, h.newMeter(), t, whole, nil)
+	return t.health(), err
+}
+
+// recordFailure puts in the ledger that a hook with the policy hook-failed has failed, and then deletes it.
+func (h *hookRunner) recordFailure(ctx context.Context, t *task, message string) (outcome, error) {
+	// The pods go with the Job, so this is the last chance to learn the cause from them.
+	if d := t.memory.examined.diagnosis; d != nil {
+		h.pods.findCause(ctx, t, d)
+		if d.cause != "" {
+			message += "; " + d.cause
+		}
+	}
+	if err := h.ledger.noteHookFailure(ctx, t, message); err != nil {
+		return outcome{}, err
+	}
+	return h.discard(ctx, t, cmp.Or(t.latest, h.cluster.Lookup(t.ID)))
+}
+
+// discard follows the policy hook-failed, once the ledger has the failure. live may be nil.
+func (h *hookRunner) discard(ctx context.Context, t *task, live *member.Object) (outcome, error) {
+	isThere := live != nil && live.Hash == t.want.Hash && !live.Terminating
+	if isThere && !live.Held && h.Halt == "" {
+		if _, err := h.writer.delete(ctx, t, live); err != nil {
+			return outcome{}, err
+		}
+	}
+	failure, _ := h.ledger.hookFailure(t)
+	message := failure.Message + ". Its policy has deleted it"
+	if h.Record.Get().Charts[t.hookOf.chart].Event != record.Delete {
+		message += "; to run it again, change the chart or its values"
+	}
+	return failed(v1alpha1.ReasonHookFailed, message), nil
+}
+
+// explainHooks calls explainHook for each hook among some tasks that does not just wait for another object.
+func explainHooks(tasks []*task) {
+	for _, t := range tasks {
+		if t.want.Hook() != nil && t.waitsFor == nil {
+			t.explainHook()
+		}
+	}
 }
 
 // explainHook turns the outcome of a hook's object into that of the hook, once it has been diagnosed.
@@ -228,10 +228,13 @@ func (t *task) explainHook() {
 	o := &t.outcome
 	switch o.reason {
 	case v1alpha1.ReasonUnhealthy:
-		o.reason, o.message = v1alpha1.ReasonHookFailed, o.message+"; to run it again, delete it in the member"
+		o.reason = v1alpha1.ReasonHookFailed
+		o.message += "; to run it again, delete it in the member"
 	case v1alpha1.ReasonNotReady, v1alpha1.ReasonTerminating:
-		// Until the hooks ahead of the objects have passed, the revision is not applied, and so nothing is pruned.
-		if o.reason, o.state = v1alpha1.ReasonWaitingForHook, v1alpha1.StateProgressing; t.hookOf.stage == record.Before {
+		o.reason = v1alpha1.ReasonWaitingForHook
+		o.state = v1alpha1.StateProgressing
+		if t.hookOf.stage == record.Before {
+			// Until the hooks ahead of the objects have passed, the revision is not applied, and so nothing is pruned.
 			o.state = v1alpha1.StatePending
 		}
 	}

@@ -1,53 +1,97 @@
 package apply
 
 import (
-	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
-	"slices"
+	"context"
 
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/manifest/health"
+	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/worker/record"
+	"github.com/flotilla-dev/flotilla/pkg/worker/verdict"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// A Job with a TTL removes itself, so its absence does not mean that it is to be created.
-// The member keeps no trace of it, and therefore the Bundle's status remembers that it ran.
+// No Job gets its TTL before the ledger has it, so none can vanish unrecorded, whenever the hub dies.
+// A Job that runs once has no TTL in its manifest's body, and gets it by a patch when it has succeeded. Any other
+// Job with a TTL is first applied without it, under the hash of that manifest. After a crash it then simply looks
+// like an object that has yet to be updated.
 
-func jobHash(want *manifest.Object) string {
-	sum := sha256.Sum256([]byte(want.ID.Namespace + "\x00" + want.Hash))
-	return hex.EncodeToString(sum[:6])
+// carryOutWithoutTTL is carryOut for a Job with a TTL that the ledger lacks. recordJobs does the rest.
+func (d *deliverer) carryOutWithoutTTL(ctx context.Context, t *task, live *member.Object, r ruling) (outcome, error) {
+	whole := t.want
+	lasting, err := whole.WithoutTTL(d.marks())
+	if err != nil {
+		return outcome{}, err
+	}
+	if r.Action == verdict.Update && live.Hash == lasting.Hash {
+		// An earlier sync has come this far.
+		t.awaitsTTL = true
+		return outcome{}, nil
+	}
+	t.want = lasting
+	result, err := d.carryOut(ctx, t, live, r)
+	t.want = whole
+	t.awaitsTTL = t.wrote
+	return result, err
 }
 
-// job returns the record of a self-removing Job that the member has had with this very manifest.
-func (s *syncer) job(t *task) (v1alpha1.JobRecord, bool) {
-	if !t.want.Expires {
-		return v1alpha1.JobRecord{}, false
+// recordJobs puts the Jobs of a step in the ledger, before anything goes ahead because they have run.
+// It then gives them their TTL.
+func (d *deliverer) recordJobs(ctx context.Context, tasks []*task) {
+	if !d.Record.Writable() {
+		return
 	}
-	hash, cluster := jobHash(t.want), fmt.Sprintf("%.3x", sha256.Sum256([]byte(s.cluster.ID())))
-	if t.memory != nil && t.memory.hash == t.want.Hash {
-		return v1alpha1.JobRecord{Hash: hash, Cluster: cluster, Failed: t.memory.examined.verdict.State == health.Failed}, true
-	}
-	if i := slices.IndexFunc(s.Jobs, func(job v1alpha1.JobRecord) bool { return job.Hash == hash && cmp.Or(job.Cluster, cluster) == cluster }); i >= 0 {
-		return v1alpha1.JobRecord{Hash: hash, Cluster: cluster, Failed: s.Jobs[i].Failed}, true
-	}
-	return v1alpha1.JobRecord{}, false
+	jobs := filter(tasks, func(t *task) bool {
+		_, ran := d.ledger.runOf(t)
+		return ran
+	})
+	err := d.ledger.noteRuns(ctx, jobs)
+	d.each(jobs, func(t *task) {
+		// A Job that has its TTL already waits for nothing, and status remembers it until writing is allowed.
+		canBeRecordedLater := t.want.Expires && !t.awaitsTTL && halted(err)
+		switch {
+		case canBeRecordedLater:
+		case err != nil && !d.ledger.isRecorded(t):
+			t.outcome = outcomeOfError(t.ID, err)
+		case t.awaitsTTL:
+			d.attempt(ctx, t, d.deliver)
+		case t.want.TTL != nil && d.Halt == "":
+			d.letSucceededJobExpire(ctx, t)
+		}
+	})
 }
 
-func (s *syncer) jobs() []v1alpha1.JobRecord {
-	var jobs []v1alpha1.JobRecord
-	for _, t := range s.tasks {
-		if job, had := s.job(t); had {
-			jobs = append(jobs, job)
+func (d *deliverer) letSucceededJobExpire(ctx context.Context, t *task) {
+	live := d.cluster.Lookup(t.ID)
+	if live == nil || live.Terminating {
+		return
+	}
+	if err := d.writer.letExpire(ctx, t, live); err != nil {
+		t.outcome = outcomeOfError(t.ID, err)
+	}
+}
+
+// replaceJob takes away a Job whose manifest is not the one that is to run once, and creates that unless it has run.
+func (d *deliverer) replaceJob(ctx context.Context, t *task, live *member.Object) (outcome, error) {
+	if err := d.ledger.noteSuccessOf(ctx, t, live); err != nil {
+		return outcome{}, err
+	}
+	if !d.ledger.hasRun(t) {
+		return d.writer.recreate(ctx, t, live, "to run its new manifest")
+	}
+	t.memory.Hash = ""
+	_, err := d.writer.delete(ctx, t, live)
+	return outcome{}, err
+}
+
+// expire returns the outcome of a Job that has removed itself. If live is set, that last state says how it ended.
+func (d *deliverer) expire(ctx context.Context, t *task, live *member.Object) (outcome, error) {
+	if live != nil {
+		if err := d.examiner.examine(ctx, t, live); err != nil {
+			return outcome{}, err
 		}
 	}
-	return jobs
-}
-
-func outcomeOfExpired(job v1alpha1.JobRecord) outcome {
-	if job.Failed {
-		return outcomeOf(health.Verdict{State: health.Failed, Message: "the Job failed and removed itself; change its manifest to run it again"})
+	if run, _ := d.ledger.expiringRun(t); run.State == record.Failed {
+		return failed(v1alpha1.ReasonUnhealthy,
+			"the Job failed and removed itself; change its manifest to run it again"), nil
 	}
-	return outcome{}
+	return outcome{}, nil
 }

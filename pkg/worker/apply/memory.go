@@ -6,22 +6,9 @@ import (
 	"unique"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/manifest/drift"
 	"github.com/flotilla-dev/flotilla/pkg/manifest/health"
 	"github.com/flotilla-dev/flotilla/pkg/member"
-)
-
-const (
-	firstRetry = 200 * time.Millisecond
-	lastRetry  = 15 * time.Second
-
-	// An object is repaired at once up to freeRepairs times in a row. After that
-	// somebody is fighting over it, and each repair waits twice as long as the last.
-	freeRepairs      = 5
-	firstRepairDelay = 2 * time.Second
-	lastRepairDelay  = 5 * time.Minute
-	// fightOverAfter is how long an object must be left alone for a fight to count as over.
-	fightOverAfter = 30 * time.Second
+	"github.com/flotilla-dev/flotilla/pkg/worker/verdict"
 )
 
 // Memory is what one Sync of a Bundle in a member leaves for the next. Losing it costs
@@ -53,33 +40,21 @@ func (r remembered) id() manifest.ID {
 	return r.inOrder.ID
 }
 
+// expand returns the memory that inOrder stands for.
 func (r remembered) expand() objectMemory {
 	m := objectMemory{id: r.inOrder.ID}
 	m.remember(r.inOrder)
-	m.examined = examination{resourceVersion: r.inOrder.ResourceVersion, edition: r.inOrder.Edition, hasBaseline: r.hasBaseline}
-	return m
-}
-
-// retry says when to try again what failed, and in how many syncs in a row something did.
-type retry struct {
-	at       time.Time
-	failures int
-}
-
-// RetryNow lets the next Sync try again at once whatever failed.
-func (m *Memory) RetryNow() { m.retry = nil }
-
-func (m *Memory) failures() int {
-	if m.retry == nil {
-		return 0
+	m.examined = examination{
+		resourceVersion: r.inOrder.ResourceVersion, edition: r.inOrder.Edition, hasBaseline: r.hasBaseline,
 	}
-	return m.retry.failures
+	return m
 }
 
 func (m *Memory) find(id manifest.ID) (int, bool) {
 	return slices.BinarySearchFunc(m.objects, id, func(r remembered, id manifest.ID) int { return r.id().Compare(id) })
 }
 
+// of returns the memory of an object, which it makes if there is none.
 func (m *Memory) of(id manifest.ID) *objectMemory {
 	i, found := m.find(id)
 	if !found {
@@ -96,10 +71,13 @@ func (m *Memory) shrink(lookup func(manifest.ID) *member.Object) {
 		if r.full == nil {
 			continue
 		}
-		if live := lookup(r.full.id); live != nil && live.Raw == "" {
-			if short := (remembered{inOrder: live, hasBaseline: r.full.examined.hasBaseline}); r.full.isOnly(short.expand()) {
-				m.objects[i] = short
-			}
+		live := lookup(r.full.id)
+		if live == nil || live.Raw != "" {
+			continue
+		}
+		short := remembered{inOrder: live, hasBaseline: r.full.examined.hasBaseline}
+		if r.full.isOnly(short.expand()) {
+			m.objects[i] = short
 		}
 	}
 }
@@ -113,18 +91,11 @@ func (m *Memory) forget(id manifest.ID) {
 // objectMemory is what is remembered of one object. isOnly must know of each field.
 type objectMemory struct {
 	id manifest.ID
-	// uid proves that the object is ours even when all marks are erased.
-	uid string
-	// hash is that of the manifest that the object was last seen to have.
-	hash    string
-	prune   string
-	adopted bool
+	verdict.Known
 	// unsure is true after a create that may or may not have happened.
 	unsure bool
 	// foreign is true while the name is known to be taken by somebody else's object.
 	foreign bool
-	// held is true if the object was last seen with the hold annotation and its own hash.
-	held bool
 	// expiring is the UID of the Job that is known to have its TTL back.
 	expiring string
 	// workloadGeneration is that of its workloadRef which a Rollout is known to have seen.
@@ -137,13 +108,49 @@ type objectMemory struct {
 }
 
 // isOnly reports whether the memory holds no more than that of an object that is in order.
-func (m *objectMemory) isOnly(plain objectMemory) bool {
+func (m *objectMemory) isOnly(inOrder objectMemory) bool {
+	switch {
+	case m.Known != inOrder.Known, m.unsure, m.foreign:
+		return false
+	case m.expiring != "", m.workloadGeneration != 0:
+		return false
+	case m.overruled != nil, m.failed != nil, m.repairs != nil:
+		return false
+	}
 	e := &m.examined
-	return m.uid == plain.uid && m.hash == plain.hash && m.prune == plain.prune && m.adopted == plain.adopted &&
-		!m.unsure && !m.foreign && !m.held && m.expiring == "" && m.failed == nil && m.repairs == nil &&
-		m.workloadGeneration == 0 && m.overruled == nil &&
-		e.resourceVersion == plain.examined.resourceVersion && e.edition == plain.examined.edition && e.healthKey+e.undeclaredKey == "" &&
-		len(e.ignored)+len(e.baseline)+len(e.drift) == 0 && e.verdict == health.Verdict{} && e.diagnosis == nil
+	switch {
+	case e.resourceVersion != inOrder.examined.resourceVersion, e.edition != inOrder.examined.edition:
+		return false
+	case e.healthKey != "", e.undeclaredKey != "", len(e.ignored) > 0:
+		return false
+	case len(e.baseline) > 0, len(e.drift) > 0:
+		return false
+	}
+	return e.health == health.Verdict{} && e.diagnosis == nil
+}
+
+// remember notes that a live object is ours, with those of its marks that are intact.
+func (m *objectMemory) remember(live *member.Object) {
+	marks := liveOf(live)
+	m.noteOurs(m.With(&marks))
+}
+
+// noteOurs notes what is now known of our object. What was found in another object, or manifest, no longer holds.
+func (m *objectMemory) noteOurs(known verdict.Known) {
+	if known.UID != m.UID || known.Hash != m.Hash {
+		m.examined = examination{}
+	}
+	m.Known = known
+	m.unsure = false
+	m.foreign = false
+}
+
+// noteForeign notes that the name is taken by an object that is not ours.
+func (m *objectMemory) noteForeign() {
+	m.UID = ""
+	m.Hash = ""
+	m.unsure = false
+	m.foreign = true
 }
 
 // failedAttempt is an outcome that stands until the next retry, or until the object has another resource version.
@@ -157,62 +164,11 @@ type failedAttempt struct {
 	refusal, noWay error
 }
 
-// repairs counts the repairs of an object that followed each other closely.
-type repairs struct {
-	count  int
-	latest time.Time
-}
-
-// examination is what was found in one resource version of an object.
-type examination struct {
-	resourceVersion string
-	edition         uint64
-	ignored         []manifest.Ignored
-	healthKey       string
-
-	// baseline, if known, is how the member's own defaults and webhooks depart from the manifest.
-	baseline    []drift.Difference
-	hasBaseline bool
-	drift       []drift.Difference
-	verdict     health.Verdict
-	diagnosis   *diagnosis
-	// settling is set while the verdict is not Ready only because pods have not run for long enough.
-	settling *settling
-	// undeclared describes the undeclared fields that were found under the policy that has the key.
-	undeclaredKey, undeclared string
-}
-
-// remember notes that the object is ours, with those of its marks that are intact.
-func (m *objectMemory) remember(live *member.Object) {
-	if m.uid != live.UID {
-		m.adopted, m.prune, m.examined = false, "", examination{}
+// foundNoWay reports whether dry runs have found no way to apply this manifest to this state of the object.
+// f may be nil.
+func (f *failedAttempt) foundNoWay(want *manifest.Object, live *member.Object) bool {
+	if f == nil || f.noWay == nil {
+		return false
 	}
-	m.uid, m.unsure, m.foreign = live.UID, false, false
-	m.adopted = m.adopted || live.Adopted
-	if live.Hash != "" {
-		if m.hash != live.Hash {
-			m.examined = examination{}
-		}
-		m.hash, m.prune = live.Hash, live.Prune
-	}
-}
-
-// nextRepair returns the earliest time for another repair.
-func (m *objectMemory) nextRepair() time.Time {
-	if m.repairs == nil || m.repairs.count < freeRepairs {
-		return time.Time{}
-	}
-	return m.repairs.latest.Add(doubled(firstRepairDelay, m.repairs.count-freeRepairs, lastRepairDelay))
-}
-
-func (m *objectMemory) countRepair(now time.Time) {
-	if m.repairs == nil || now.Sub(m.repairs.latest) > fightOverAfter && now.Sub(m.nextRepair()) > fightOverAfter {
-		m.repairs = &repairs{}
-	}
-	m.repairs.count++
-	m.repairs.latest = now
-}
-
-func doubled(first time.Duration, times int, limit time.Duration) time.Duration {
-	return min(first<<min(times, 20), limit)
+	return f.hash == want.Hash && f.resourceVersion == live.ResourceVersion
 }

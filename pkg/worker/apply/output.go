@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -19,105 +21,123 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// maxObjects is how many objects a result names.
-const maxObjects = 10
+const (
+	// maxObjects is how many objects a result names.
+	maxObjects = 10
+	// chartRetry is how soon a chart that was refused is tried again.
+	// What it looks up, or a Secret that is in its way, may have changed.
+	chartRetry = 30 * time.Second
+	// slowRenderRetry is how soon a render that took too long is tried again. That may be due to the hub's load.
+	slowRenderRetry = 5 * time.Minute
+)
 
 // Output is what a Sync did and found.
 type Output struct {
 	*assignment.Result
 	Events []assignment.Event
-	// RetryAt, unless zero, is when to sync again even if nothing is seen to change.
+	// RetryAt, unless zero, is when to sync again even if nothing is seen to change. It goes by the input's clock.
 	RetryAt time.Time
 }
 
 // allWell is the result of nearly every Bundle in every member, so they share it.
 var allWell = &assignment.Result{State: v1alpha1.StateReady, Running: true, Exact: true}
 
-// chartRetry is how soon a chart that was refused is tried again. What it looks up, or a Secret that is in its way, may have changed.
-const chartRetry = 30 * time.Second
-
 // RenderFailed returns the output for an assignment that cannot be rendered.
 func RenderFailed(ctx context.Context, cluster *member.Cluster, in Input, memory *Memory, err error) Output {
-	s := newSyncer(cluster, in, memory)
-	if _, failure := s.Record.Flush(ctx, s.mayWrite); failure != nil && s.mayWrite() == nil {
-		err = failure
+	r := &newParts(cluster, in, memory).reporter
+	_, recordErr := in.Record.Flush(ctx, r.mayWrite)
+	if recordErr != nil && r.mayWrite() == nil {
+		err = recordErr
 	}
-	result := outcome{state: v1alpha1.StateFailed, reason: v1alpha1.ReasonRenderFailed, message: err.Error()}
-	if refusal, ok := errors.AsType[*release.Refusal](err); ok {
-		result.state, result.reason, result.retryAt = refusal.State, refusal.Reason, time.Now().Add(chartRetry)
-	} else if _, ok := errors.AsType[*prepare.RecordError](err); ok {
-		result = outcomeOfError(manifest.ID{}, err)
-	} else if _, ok := errors.AsType[prepare.Interrupted](err); ok {
-		result = pending(v1alpha1.ReasonRequestFailed, err.Error())
-	} else if errors.Is(err, budget.ErrTooSlow) {
-		// That may be due to the hub's load.
-		result.retryAt = time.Now().Add(lastRepairDelay)
-	}
-	out := s.stop(result)
+	out := r.stopped(outcomeOfRender(err, in.now()))
 	if failure, ok := errors.AsType[*template.Error](err); ok {
 		out.Objects = []v1alpha1.ObjectStatus{{
-			ObjectReference: failure.ID.Reference(), State: out.State, Reason: out.Reason, Message: message.Shorten(failure.Err.Error()),
+			ObjectReference: failure.ID.Reference(),
+			State:           out.State,
+			Reason:          out.Reason,
+			Message:         message.Shorten(failure.Err.Error()),
 		}}
 	}
 	return out
 }
 
-// stop returns the output of a sync that has touched no object.
-func (s *syncer) stop(why outcome) Output {
-	result := &assignment.Result{State: why.state, Reason: why.reason, Message: message.Shorten(why.message), Jobs: s.Jobs, PruneHold: s.PruneHold}
-	return Output{Result: result, RetryAt: s.scheduleRetry([]finding{{outcome: why}})}
+func outcomeOfRender(err error, now time.Time) outcome {
+	if refusal, ok := errors.AsType[*release.Refusal](err); ok {
+		return outcome{state: refusal.State, reason: refusal.Reason, message: err.Error(), retryAt: now.Add(chartRetry)}
+	}
+	if _, ok := errors.AsType[*prepare.RecordError](err); ok {
+		return outcomeOfError(manifest.ID{}, err)
+	}
+	if _, ok := errors.AsType[prepare.Interrupted](err); ok {
+		return pending(v1alpha1.ReasonRequestFailed, err.Error())
+	}
+	result := failed(v1alpha1.ReasonRenderFailed, err.Error())
+	if errors.Is(err, budget.ErrTooSlow) {
+		result.retryAt = now.Add(slowRenderRetry)
+	}
+	return result
 }
 
-// output sums up the sync. Remarks are findings that keep nothing from being Ready.
-func (s *syncer) output(applied bool, leftovers, remarks []finding) Output {
-	findings, running := slices.Concat(leftovers, remarks), applied
-	for _, t := range s.tasks {
+// reporter sums a sync up.
+type reporter struct {
+	*scope
+	roster *roster
+}
+
+// summary is what a sync has found beside the outcomes of the assigned objects.
+type summary struct {
+	// applied is true if all of those are applied.
+	applied bool
+	// leftovers are the objects that are to go and have not.
+	leftovers []finding
+	// remarks are findings that keep nothing from being Ready.
+	remarks   []finding
+	jobs      []v1alpha1.JobRecord
+	pruneHold *v1alpha1.PruneHold
+	hookKinds []schema.GroupKind
+}
+
+// stopped returns the output of a sync that has touched no object.
+func (r *reporter) stopped(why outcome) Output {
+	return Output{
+		Result: &assignment.Result{
+			State: why.state, Reason: why.reason, Message: message.Shorten(why.message),
+			Jobs: r.Jobs, PruneHold: r.PruneHold,
+		},
+		RetryAt: r.memory.scheduleRetry([]finding{{outcome: why}}, r.retrying, r.now()),
+	}
+}
+
+func (r *reporter) output(sum summary) Output {
+	findings := slices.Concat(sum.leftovers, sum.remarks)
+	running := sum.applied
+	for _, t := range r.roster.tasks {
 		if !t.outcome.ok() {
 			findings = append(findings, finding{t.ID, t.outcome})
 			running = running && t.runs()
 		}
 	}
-	out, jobs := Output{Result: allWell, Events: s.events, RetryAt: s.scheduleRetry(findings)}, s.jobs()
-	if len(findings)+len(jobs)+len(s.Charts) == 0 {
+	out := Output{Result: allWell, Events: r.events, RetryAt: r.memory.scheduleRetry(findings, r.retrying, r.now())}
+	if len(findings)+len(sum.jobs)+len(r.Charts) == 0 {
 		return out
 	}
-	if len(s.Objects) > 0 {
+	if len(r.Objects) > 0 {
 		// A hand-over does not keep this Bundle from being Ready, because the next owner may depend on it.
-		findings = slices.DeleteFunc(findings, func(f finding) bool { return f.reason == v1alpha1.ReasonAwaitingHandover })
+		findings = slices.DeleteFunc(findings, func(f finding) bool {
+			return f.reason == v1alpha1.ReasonAwaitingHandover
+		})
 	}
-	conceal(s.Charts, findings, out.Events)
+	conceal(r.Charts, findings, out.Events)
 	out.Result = summarize(findings)
-	out.Running, out.Exact, out.Jobs, out.PruneHold = running, applied && len(leftovers) == 0, jobs, s.hold
-	out.Kinds = slices.Clip(s.ChartKinds())
-	for _, kind := range s.hookKinds {
-		if !slices.Contains(out.Kinds, kind) {
-			out.Kinds = append(out.Kinds, kind)
-		}
+	out.Running = running
+	out.Exact = sum.applied && len(sum.leftovers) == 0
+	out.Jobs = sum.jobs
+	out.PruneHold = sum.pruneHold
+	out.Kinds = slices.Clip(r.ChartKinds())
+	for _, kind := range sum.hookKinds {
+		out.Kinds = withKind(out.Kinds, kind)
 	}
 	return out
-}
-
-// scheduleRetry backs off from what keeps failing, and returns when the next sync is due.
-func (s *syncer) scheduleRetry(findings []finding) (earliest time.Time) {
-	m := s.memory
-	if !slices.ContainsFunc(findings, func(f finding) bool { return f.retry }) {
-		m.RetryNow()
-	} else if s.retrying || m.retry == nil {
-		pause := doubled(firstRetry, m.failures(), lastRetry)
-		for _, f := range findings {
-			pause = max(pause, f.leaveAlone)
-		}
-		m.retry = &retry{failures: m.failures() + 1, at: time.Now().Add(pause)}
-	}
-	if m.retry != nil {
-		earliest = m.retry.at
-	}
-	for _, f := range findings {
-		if !f.retryAt.IsZero() && (earliest.IsZero() || f.retryAt.Before(earliest)) {
-			earliest = f.retryAt
-		}
-	}
-	return earliest
 }
 
 // finding is an object that is not Ready.
@@ -126,29 +146,40 @@ type finding struct {
 	outcome
 }
 
+// statesBySeverity has the mildest first.
+var statesBySeverity = []v1alpha1.ClusterState{
+	v1alpha1.StateRemoving, v1alpha1.StateProgressing, v1alpha1.StateDrifted,
+	v1alpha1.StatePending, v1alpha1.StateConflict, v1alpha1.StateFailed,
+}
+
 // severity ranks what is not applied above all that is, so that the worst
 // finding alone tells whether the member is applied.
 func (f finding) severity() int {
-	ranks := []v1alpha1.ClusterState{v1alpha1.StateRemoving, v1alpha1.StateProgressing, v1alpha1.StateDrifted, v1alpha1.StatePending, v1alpha1.StateConflict, v1alpha1.StateFailed}
-	severity := 2 * slices.Index(ranks, f.state)
-	if f.reason != v1alpha1.ReasonWaitingForObject && f.reason != v1alpha1.ReasonAwaitingHandover {
-		severity++
-	}
-	if f.secondary {
-		// It ranks below its cause unless that is applied, and then tells of it.
-		if severity = 0; f.state == v1alpha1.StateFailed {
-			severity = 1
-		}
-	}
-	if f.reason == v1alpha1.ReasonPrunesHeld || f.state == v1alpha1.StateRemoving && f.reason == v1alpha1.ReasonHookFailed {
+	// Each state has two ranks. The lower is for an object that only waits for another.
+	rankOfState := func(state v1alpha1.ClusterState) int { return 2 * slices.Index(statesBySeverity, state) }
+	blocksRemoval := f.state == v1alpha1.StateRemoving && f.reason == v1alpha1.ReasonHookFailed
+	var rank int
+	switch {
+	case f.reason == v1alpha1.ReasonPrunesHeld || blocksRemoval:
 		// It needs somebody to act, which a workload that is not yet running must not hide.
-		severity = 2*slices.Index(ranks, v1alpha1.StateDrifted) + 2
+		rank = rankOfState(v1alpha1.StatePending)
+	case f.secondary && f.state == v1alpha1.StateFailed:
+		rank = 1
+	case f.secondary:
+		// It ranks below its cause unless that is applied, and then tells of it.
+		rank = 0
+	case f.reason == v1alpha1.ReasonWaitingForObject || f.reason == v1alpha1.ReasonAwaitingHandover:
+		rank = rankOfState(f.state)
+	default:
+		rank = rankOfState(f.state) + 1
 	}
 	if !f.applied() {
-		severity += 2 * len(ranks)
+		rank += 2 * len(statesBySeverity)
 	}
-	return severity
+	return rank
 }
+
+func (f finding) describe() string { return message.Shorten(f.id.String() + ": " + f.message) }
 
 // summarize gives the member the state of its worst finding.
 func summarize(findings []finding) *assignment.Result {
@@ -159,15 +190,18 @@ func summarize(findings []finding) *assignment.Result {
 		return cmp.Or(cmp.Compare(b.severity(), a.severity()), a.id.Compare(b.id))
 	})
 	worst := findings[0]
-	result := &assignment.Result{State: worst.state, Reason: worst.reason, Message: message.Shorten(worst.id.String() + ": " + worst.message)}
+	result := &assignment.Result{State: worst.state, Reason: worst.reason, Message: worst.describe()}
 	if more := len(findings) - 1; more > 0 {
 		result.Message += fmt.Sprintf(" (and %d more)", more)
 	}
 	if worst.advice != "" {
 		result.Message += ". " + worst.advice
 	}
-	if i := slices.IndexFunc(findings, func(f finding) bool { return f.state == v1alpha1.StateFailed }); i >= 0 {
-		result.Failure = message.Shorten(findings[i].id.String() + ": " + findings[i].message)
+	for _, f := range findings {
+		if f.state == v1alpha1.StateFailed {
+			result.Failure = f.describe()
+			break
+		}
 	}
 	for _, f := range findings[:min(len(findings), maxObjects)] {
 		result.Objects = append(result.Objects, v1alpha1.ObjectStatus{

@@ -14,6 +14,13 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/member"
 )
 
+// podWatcher looks at the pods of workloads, which no watch covers. It learns from them why a workload is not ready,
+// and whether one that says it is has settled.
+type podWatcher struct {
+	*scope
+	examiner *examiner
+}
+
 // pod is a live pod with its content.
 type pod struct {
 	*member.Object
@@ -63,7 +70,9 @@ func (t *task) readPods(ctx context.Context, selector string) ([]pod, error) {
 // ownPods leaves out the pods that are being deleted, and those of others that happen to have the same labels.
 func (t *task) ownPods(ctx context.Context, selector string) ([]pod, error) {
 	pods, err := t.pods(ctx, selector)
-	return slices.DeleteFunc(slices.Clone(pods), func(p pod) bool { return p.Terminating || !madeBy(t.ID, p.Metadata) }), err
+	return slices.DeleteFunc(slices.Clone(pods), func(p pod) bool {
+		return p.Terminating || !madeBy(t.ID, p.Metadata)
+	}), err
 }
 
 // madeBy reports whether a pod is of a workload, or of one of its ReplicaSets, which have its name and then a hash.

@@ -16,10 +16,11 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// refusalPatience is how long a refusal that may pass by itself must last before it is a failure.
-const refusalPatience = 10 * time.Second
+// refusalGrace is how long a refusal that may pass by itself must last before it is a failure.
+const refusalGrace = 10 * time.Second
 
-// immutableError is the refusal of a manifest that the member would take for a new object, and not for the one that it has.
+// immutableError is the refusal of a manifest that the member would take for a new object,
+// and not for the one that it has.
 type immutableError struct{ error }
 
 func (e immutableError) Unwrap() error { return e.error }
@@ -29,21 +30,42 @@ func immutable(err error) bool {
 	return is
 }
 
+// refused reports whether the member has understood a request, and will not carry it out.
 func refused(err error) bool {
-	switch status := member.StatusOf(err); status.Code {
-	case http.StatusBadRequest, http.StatusForbidden, http.StatusMethodNotAllowed, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+	status := member.StatusOf(err)
+	switch status.Code {
+	case http.StatusBadRequest, http.StatusForbidden, http.StatusMethodNotAllowed,
+		http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
 		return true
 	case http.StatusInternalServerError:
 		// An apply that does not fit the schema is answered with a 500.
-		return strings.Contains(status.Message, "typed patch object") || strings.Contains(status.Message, "to proper version")
+		return strings.Contains(status.Message, "typed patch object") ||
+			strings.Contains(status.Message, "to proper version")
 	}
 	return false
 }
 
-// mayPass reports whether a refusal can be due to the rest of the member, which changes: to rights, quotas, policies and
-// ports, or to an object that an admission plugin has not seen yet. What validation refuses stays refused.
+// mayHaveBeenStored reports whether a write failed in a way that leaves open what the member has done.
+func mayHaveBeenStored(err error) bool {
+	if err == nil || refused(err) {
+		return false
+	}
+	code := member.StatusOf(err).Code
+	return code == 0 || code >= http.StatusInternalServerError
+}
+
+// refusesCreateOnly reports whether the member does not take a resource version in an apply that creates.
+func refusesCreateOnly(err error) bool {
+	return err != nil && !stale(err) && strings.Contains(member.StatusOf(err).Message, "resourceVersion")
+}
+
+// mayPass reports whether a refusal can be due to the rest of the member, which changes: to rights, quotas, policies
+// and ports, or to an object that an admission plugin has not seen yet. What validation refuses stays refused.
 func mayPass(err error) bool {
-	return !immutable(err) && (apierrors.IsForbidden(err) || byAdmission(err) || taken(err))
+	if immutable(err) {
+		return false
+	}
+	return apierrors.IsForbidden(err) || byAdmission(err) || taken(err)
 }
 
 func byAdmission(err error) bool {
@@ -58,7 +80,10 @@ func taken(err error) bool {
 
 // invalid reports whether the member found fault with some fields of the object, as it would be after the write.
 func invalid(err error) bool {
-	return apierrors.IsInvalid(err) && !replaced(err) && !taken(err) && len(causesOf(err)) > 0
+	if replaced(err) || taken(err) {
+		return false
+	}
+	return apierrors.IsInvalid(err) && len(causesOf(err)) > 0
 }
 
 // replaced reports whether a write failed on its UID precondition.
@@ -77,7 +102,9 @@ func causesOf(err error) []metav1.StatusCause {
 	if details == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(details.Causes), func(cause metav1.StatusCause) bool { return cause.Type == "" && cause.Field == "" })
+	return slices.DeleteFunc(slices.Clone(details.Causes), func(cause metav1.StatusCause) bool {
+		return cause.Type == "" && cause.Field == ""
+	})
 }
 
 func invalidFields(err error) (fields []string) {
@@ -110,7 +137,8 @@ func describeImmutable(id manifest.ID, err error) string {
 	const longestRule = 120
 	text := strings.Join(slices.Compact(invalidFields(err)), ", ") + " cannot be changed"
 	rule, _, _ := strings.Cut(causesOf(err)[0].Message, "\n")
-	if i := strings.LastIndex(rule, ": "); i >= 0 && len(rule)-i <= longestRule && id.GroupKind() != manifest.Secret {
+	i := strings.LastIndex(rule, ": ")
+	if i >= 0 && len(rule)-i <= longestRule && id.GroupKind() != manifest.Secret {
 		text += " (" + rule[i+2:] + ")"
 	}
 	return text
@@ -120,5 +148,6 @@ func adviseOnImmutable(id manifest.ID) string {
 	if manifest.Precious(id.GroupKind()) {
 		return "undo that change, or make it in an object of another name"
 	}
-	return "undo that change, or annotate it " + v1alpha1.AnnotationRecreate + `: "true" to let Flotilla delete and create it`
+	return "undo that change, or annotate it " + v1alpha1.AnnotationRecreate +
+		`: "true" to let Flotilla delete and create it`
 }

@@ -36,21 +36,22 @@ func (w *settling) observe(runs health.Runs, now time.Time, settleTime time.Dura
 
 func (w *settling) lasted(runs health.Runs, now time.Time, settleTime time.Duration) bool {
 	if w.since.IsZero() || runs.Key != w.runs || !runs.AllRunning {
-		w.runs, w.since = runs.Key, now
+		w.runs = runs.Key
+		w.since = now
 	}
 	w.next = w.since.Add(settleTime)
 	return !now.Before(w.next)
 }
 
-// settledVerdict returns the verdict on a workload that is Ready by its status, and begins the wait if it needs one.
-func (s *syncer) settledVerdict(t *task, content map[string]any) health.Verdict {
+// beginSettling returns the health of a workload that is Ready by its status, and begins the wait if it needs one.
+func (x *examiner) beginSettling(t *task, content map[string]any) health.Verdict {
 	e := &t.memory.examined
-	ranBefore := e.verdict.State == health.Ready
+	ranBefore := e.health.State == health.Ready
 	if e.resourceVersion == "" {
 		// The object has not been looked at since the server started, or since it was written.
-		ranBefore = s.WasRunning && !t.wrote
+		ranBefore = x.WasRunning && !t.wrote
 	}
-	if ranBefore || s.SettleTime == 0 || !s.health.MustSettle(t.ID.GroupKind(), content) {
+	if ranBefore || x.SettleTime == 0 || !x.checks.MustSettle(t.ID.GroupKind(), content) {
 		e.settling = nil
 		return health.Verdict{}
 	}
@@ -58,39 +59,36 @@ func (s *syncer) settledVerdict(t *task, content map[string]any) health.Verdict 
 		e.settling = &settling{selector: podSelector(content)}
 	}
 	return health.Verdict{State: health.Progressing, Message: fmt.Sprintf(
-		"a container has no readiness probe, so it must first run for %s without a restart", s.SettleTime)}
+		"a container has no readiness probe, so it must first run for %s without a restart", x.SettleTime)}
 }
 
 // awaitSettling makes the workloads Ready whose pods have run for long enough, and has the others synced again in time.
-func (s *syncer) awaitSettling(ctx context.Context, tasks []*task) {
-	var waiting []*task
-	for _, t := range tasks {
-		if t.memory.examined.settling != nil && t.outcome.applied() {
-			waiting = append(waiting, t)
-		}
-	}
-	s.each(waiting, func(t *task) {
+func (w *podWatcher) awaitSettling(ctx context.Context, tasks []*task) {
+	waiting := filter(tasks, func(t *task) bool { return t.memory.examined.settling != nil && t.outcome.applied() })
+	w.each(waiting, func(t *task) {
 		e := &t.memory.examined
-		if time.Now().Before(e.settling.next) || !s.hasSettled(ctx, t, e.settling) {
+		if w.now().Before(e.settling.next) || !w.hasSettled(ctx, t, e.settling) {
 			t.outcome.retryBy(e.settling.next)
 			return
 		}
-		e.verdict, e.settling, e.diagnosis = health.Verdict{}, nil, nil
+		e.health = health.Verdict{}
+		e.settling = nil
+		e.diagnosis = nil
 		if t.outcome.reason == v1alpha1.ReasonNotReady {
 			t.outcome = outcome{}
 		}
 	})
 }
 
-func (s *syncer) hasSettled(ctx context.Context, t *task, wait *settling) bool {
+func (w *podWatcher) hasSettled(ctx context.Context, t *task, wait *settling) bool {
 	pods, err := t.ownPods(ctx, wait.selector)
 	switch {
 	case apierrors.IsForbidden(err):
 		// A restart also shows in the workload's own status, which then has to do.
-		return wait.lasted(health.Runs{AllRunning: true}, time.Now(), s.SettleTime)
+		return wait.lasted(health.Runs{AllRunning: true}, w.now(), w.SettleTime)
 	case err != nil:
-		wait.next = time.Now().Add(firstDiagnosis)
+		wait.next = w.now().Add(firstDiagnosis)
 		return false
 	}
-	return wait.observe(health.RunsOf(contentsOf(pods)), time.Now(), s.SettleTime)
+	return wait.observe(health.RunsOf(contentsOf(pods)), w.now(), w.SettleTime)
 }

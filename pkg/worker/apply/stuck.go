@@ -11,17 +11,21 @@ import (
 
 const stuckPod = "never became ready, and has a template that is no longer wanted"
 
-// deleteStuckPod deletes a pod that a StatefulSet would wait for without end. It returns what to say of that pod, or "".
-func (s *syncer) deleteStuckPod(ctx context.Context, t *task, pods []pod) string {
+// deleteStuckPod deletes a pod that a StatefulSet would wait for without end.
+// It returns what to say of that pod, or "".
+func (w *podWatcher) deleteStuckPod(ctx context.Context, t *task, pods []pod) string {
 	if !slices.ContainsFunc(contentsOf(pods), health.NeverReady) {
 		return ""
 	}
 	// The StatefulSet is read after its pods. The other way round, a pod of a newer template could pass for an old one.
 	live, err := t.Get(ctx)
-	if err != nil || live == nil || live.Hash != t.want.Hash || live.Held {
+	if err != nil || live == nil {
 		return ""
 	}
-	statefulSet, err := s.contentOf(ctx, t, live)
+	if live.Hash != t.want.Hash || live.Held {
+		return ""
+	}
+	statefulSet, err := w.contentOf(ctx, t, live)
 	if err != nil {
 		return ""
 	}
@@ -30,14 +34,15 @@ func (s *syncer) deleteStuckPod(ctx context.Context, t *task, pods []pod) string
 		return ""
 	}
 	stuck := pods[i]
-	err = s.mayWrite()
+	err = w.mayWrite()
 	if err == nil {
 		handle := member.Handle{Client: t.Client, Resource: member.PodResource, ID: stuck.ID, User: t.User}
 		_, err = handle.Delete(ctx, stuck.Object)
 	}
 	if err != nil {
-		return fmt.Sprintf("pod %s %s. To go on, run `kubectl delete pod %[1]s -n %[3]s` in the member", stuck.ID.Name, stuckPod, stuck.ID.Namespace)
+		return fmt.Sprintf("pod %s %s. To go on, run `kubectl delete pod %[1]s -n %[3]s` in the member",
+			stuck.ID.Name, stuckPod, stuck.ID.Namespace)
 	}
-	s.event(false, "DeletedStuckPod", t.ID, fmt.Sprintf("its pod %s is deleted, as it %s", stuck.ID.Name, stuckPod))
+	w.tell("DeletedStuckPod", t.ID, fmt.Sprintf("its pod %s is deleted, as it %s", stuck.ID.Name, stuckPod))
 	return fmt.Sprintf("pod %s is being replaced", stuck.ID.Name)
 }

@@ -2,54 +2,40 @@ package apply
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/worker/record"
+	"github.com/flotilla-dev/flotilla/pkg/worker/verdict"
 )
 
-// chartOfHook returns the chart that an object was made for as a hook, if that chart is still in the member. live may be nil.
-func (s *syncer) chartOfHook(live *member.Object) (name string, state record.Chart, present bool) {
-	if live == nil || live.Hook == "" {
-		return "", record.Chart{}, false
-	}
-	name, _, _ = strings.Cut(live.Hook, "/")
-	state = s.Record.Get().Charts[name]
-	return name, state, state.Present()
+// sweeper sees to the hooks whose stage is over. It deletes those with the policy hook-succeeded,
+// and Jobs and Pods that their chart no longer has. Other Jobs get their TTL.
+type sweeper struct {
+	*scope
+	remover *remover
+	writer  *writer
 }
 
-// sweepHooks sees to the hooks whose stage is over, and returns those that could not be dealt with. It deletes
-// those with the policy hook-succeeded, and Jobs and Pods that their chart no longer has. Other Jobs get their TTL.
-func (s *syncer) sweepHooks(ctx context.Context) (leftovers []finding) {
+// chartOfHook returns the chart that an object was made for as a hook, if that chart is still in the member.
+// live may be nil.
+func chartOfHook(r *record.Record, live *member.Object) (chart string, found bool) {
+	if live == nil || live.Hook == "" {
+		return "", false
+	}
+	chart, _, _ = strings.Cut(live.Hook, "/")
+	return chart, r.Charts[chart].Present()
+}
+
+// sweep returns the hooks that could not be dealt with.
+func (s *sweeper) sweep(ctx context.Context) []finding {
 	if s.Halt != "" {
 		return nil
 	}
-	var tasks []*task
-	for _, id := range s.cluster.Owned(s.Owner) {
-		live := s.cluster.Lookup(id)
-		name, state, present := s.chartOfHook(live)
-		if !present || live.Hook == s.hookMark(name, state) || slices.ContainsFunc(s.Objects, func(o *manifest.Object) bool { return o.ID.Becomes(id) }) {
-			continue
-		}
-		resource, err := s.cluster.Resolve(ctx, id.GroupKind(), "")
-		if err != nil {
-			continue
-		}
-		t := s.newTask(resource, id)
-		t.memory, t.latest = s.memory.of(id), live
-		if c := s.Chart(name); c != nil {
-			if i := slices.IndexFunc(c.Hooks, func(o *manifest.Object) bool { return o.ID.Becomes(id) }); i >= 0 {
-				t.want = c.Hooks[i]
-			}
-		} else if !live.Fleeting {
-			// The chart is leaving, and what is left of its hooks goes last.
-			continue
-		}
-		tasks = append(tasks, t)
-	}
-	s.each(tasks, func(t *task) { s.sweep(ctx, t) })
+	tasks := s.finishedHooks(ctx)
+	s.each(tasks, func(t *task) { s.sweepOne(ctx, t) })
+	var leftovers []finding
 	for _, t := range tasks {
 		if !t.outcome.ok() {
 			leftovers = append(leftovers, finding{t.ID, t.outcome})
@@ -60,16 +46,45 @@ func (s *syncer) sweepHooks(ctx context.Context) (leftovers []finding) {
 	return leftovers
 }
 
-func (s *syncer) sweep(ctx context.Context, t *task) {
-	live, want, kind := t.latest, t.want, t.ID.GroupKind()
-	switch {
-	case live.Fleeting || want == nil && (kind == manifest.Job || kind == manifest.Pod):
-		// A hook that the chart asks to have deleted, and whose deletion would lose data, stays until the chart goes.
-		if t.want = nil; !protected(t.ID, live.Prune, live.Adopted) {
-			s.remove(ctx, t)
+// finishedHooks returns a task for each hook whose stage is over, with its manifest if its chart still has one.
+func (s *sweeper) finishedHooks(ctx context.Context) []*task {
+	var tasks []*task
+	for _, id := range s.cluster.Owned(s.Owner) {
+		live := s.cluster.Lookup(id)
+		name, isHook := chartOfHook(s.Record.Get(), live)
+		if !isHook || live.Hook == hookMark(s.Record.Get(), name) || manifestOf(s.Objects, id) != nil {
+			continue
 		}
-	case want != nil && want.TTL != nil && t.memory.expiring != live.UID:
-		if err := s.letExpire(ctx, t, live, *want.TTL); err != nil {
+		resource, err := s.cluster.Resolve(ctx, id.GroupKind(), "")
+		if err != nil {
+			continue
+		}
+		t := s.newTask(resource, id)
+		t.memory = s.memory.of(id)
+		t.latest = live
+		if chart := s.Chart(name); chart != nil {
+			t.want = manifestOf(chart.Hooks, id)
+		} else if !live.Fleeting {
+			// The chart is leaving, and what is left of its hooks goes last.
+			continue
+		}
+		tasks = append(tasks, t)
+	}
+	return tasks
+}
+
+func (s *sweeper) sweepOne(ctx context.Context, t *task) {
+	live, kind := t.latest, t.ID.GroupKind()
+	droppedRun := t.want == nil && (kind == manifest.Job || kind == manifest.Pod)
+	switch {
+	case live.Fleeting || droppedRun:
+		t.want = nil
+		// A hook whose deletion would lose data stays until its chart goes, even if the chart asks to have it deleted.
+		if !verdict.Protected(t.ID, live.Prune, live.Adopted) {
+			s.remover.remove(ctx, t)
+		}
+	case t.want != nil && t.want.TTL != nil:
+		if err := s.writer.letExpire(ctx, t, live); err != nil {
 			t.outcome = outcomeOfRemoval(t.ID, err)
 		}
 	}

@@ -93,10 +93,11 @@ func readRecord(
 	}
 	// The Bundle returns. What it drew and ran counts only if the data that it was for is still there.
 	left, err := f.leftBehind(ctx)
-	if f.record = stored.Clone(); len(left) == 0 {
+	if len(left) == 0 {
 		f.record = record.New()
+	} else {
+		f.record = stored.Changed(func(r *record.Record) { r.Removed = false })
 	}
-	f.record.Removed = false
 	return f, err
 }
 
@@ -119,8 +120,7 @@ func (f *RecordFile) leftBehind(ctx context.Context) (left []manifest.ID, _ erro
 
 // propose changes the record in memory. Flush writes it.
 func (f *RecordFile) propose(change func(*record.Record)) error {
-	f.record = f.record.Clone()
-	change(f.record)
+	f.record = f.record.Changed(change)
 	text := f.record.JSON()
 	if f.size, f.dirty = len(text), !f.needless && sha256.Sum256(text) != f.stored; f.dirty {
 		if _, err := record.Pack(text); err != nil {
@@ -148,6 +148,9 @@ func (f *RecordFile) Get() *record.Record {
 	return f.record
 }
 
+// Writable reports whether Update keeps what it is given. It does not for a Bundle that needs no record.
+func (f *RecordFile) Writable() bool { return f != nil && !f.needless }
+
 // Flush writes what the rendering has proposed, and reports whether there was anything. mayWrite is asked before the request.
 func (f *RecordFile) Flush(ctx context.Context, mayWrite func() error) (wrote bool, err error) {
 	if f == nil || !f.dirty {
@@ -159,13 +162,12 @@ func (f *RecordFile) Flush(ctx context.Context, mayWrite func() error) (wrote bo
 
 // Update changes the record in the member, if that is exactly as it was last seen. After an error, the record is as before.
 func (f *RecordFile) Update(ctx context.Context, mayWrite func() error, change func(*record.Record)) error {
-	if f == nil || f.needless {
+	if !f.Writable() {
 		return nil
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	next := f.record.Clone()
-	change(next)
+	next := f.record.Changed(change)
 	text := next.JSON()
 	if f.failure != nil || sha256.Sum256(text) == f.stored {
 		return f.failure

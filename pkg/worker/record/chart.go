@@ -52,17 +52,14 @@ type Chart struct {
 	// History has the inputs that came before.
 	History []string `json:"history,omitempty"`
 
-	// Revision is that of the Bundle with which the event began, and Number what templates see as .Release.Revision.
+	// Revision is that of the Bundle with which the event began. Number is what templates see as .Release.Revision.
 	Revision int64 `json:"revision,omitempty"`
 	Number   int   `json:"number,omitempty"`
 	Event    Event `json:"event,omitempty"`
 	Stage    Stage `json:"stage,omitempty"`
-	// Begun counts the events so far. Unlike Number, it goes on when the chart is installed again, so it tells any two of them apart.
+	// Begun counts the events so far. Unlike Number, it goes on when the chart is installed again,
+	// so it tells any two of them apart.
 	Begun int `json:"begun,omitempty"`
-	// Passed counts the hooks of the stage that need not run again.
-	Passed int `json:"passed,omitempty"`
-	// Failure is set if the next one failed and was deleted for that.
-	Failure *Failure `json:"failure,omitempty"`
 
 	// Capabilities and Answers stand for as long as the input does.
 	Capabilities chart.Capabilities         `json:"capabilities,omitzero"`
@@ -79,13 +76,6 @@ type Chart struct {
 	Workloads   []manifest.ID `json:"workloads,omitempty"`
 }
 
-// Failure is that of a hook whose object is gone.
-type Failure struct {
-	// Hash is that of the manifest that failed. Another is tried.
-	Hash    string `json:"hash"`
-	Message string `json:"message"`
-}
-
 // Hook is a hook as it is to be applied.
 type Hook struct {
 	ID      manifest.ID      `json:"id"`
@@ -96,7 +86,10 @@ type Hook struct {
 
 func (h Hook) damaged() bool {
 	content, err := manifest.Decode(h.Body)
-	return err != nil || content == nil || h.Origin == nil || h.Origin.Hook == nil
+	if err != nil || content == nil {
+		return true
+	}
+	return h.Origin == nil || h.Origin.Hook == nil
 }
 
 // Present reports whether the chart may have objects in the member.
@@ -104,7 +97,13 @@ func (c Chart) Present() bool { return c.Event != "" && (c.Event != Delete || c.
 
 // installed reports whether an install has got past its first hooks, and no delete has.
 func (c Chart) installed() bool {
-	return c.Event == Upgrade || c.Event == Rollback || c.Event == Install && c.Stage != Before || c.Event == Delete && c.Stage == Before
+	switch c.Event {
+	case Install:
+		return c.Stage != Before
+	case Delete:
+		return c.Stage == Before
+	}
+	return c.Event == Upgrade || c.Event == Rollback
 }
 
 // HookEvent returns the name by which hooks ask for the present stage, such as pre-install.
@@ -120,7 +119,7 @@ func (c Chart) Begin(event Event) Chart {
 
 // At returns the chart at the start of a stage of its event.
 func (c Chart) At(stage Stage) Chart {
-	c.Stage, c.Passed, c.Failure = stage, 0, nil
+	c.Stage = stage
 	return c
 }
 
@@ -154,16 +153,20 @@ type Move struct {
 // IsNew reports whether a move installs the chart, unless Helm has done so.
 func (c Chart) IsNew(m Move) bool { return !c.installed() || c.Namespace != m.Namespace }
 
-// Advance returns the state that a move leads to. An event begins only if another revision gives the chart another input.
-// An input that changes by itself, with a Secret or a label, runs no hook, unless it may mend one that holds back the objects.
+// Advance returns the state that a move leads to. An event begins only if another revision gives the chart another
+// input. An input that changes by itself, with a Secret or a label, runs no hook, unless it may mend one that holds
+// back the objects.
 func (c Chart) Advance(m Move) Chart {
 	next := c
-	next.Namespace, next.Declared, next.Input = m.Namespace, m.Declared, m.Input
+	next.Namespace = m.Namespace
+	next.Declared = m.Declared
+	next.Input = m.Input
 	underWay := c.Event != "" && c.Event != Delete
 	if underWay && c.Input == m.Input {
 		return next
 	}
-	if next.Answers = nil; c.Input != "" && !slices.Contains(c.History, c.Input) {
+	next.Answers = nil
+	if c.Input != "" && !slices.Contains(c.History, c.Input) {
 		next.History = last(append(slices.Clip(c.History), c.Input), maxHistory)
 	}
 	if underWay && c.Declared == m.Declared && c.Stage != Before {
@@ -191,13 +194,16 @@ func (c Chart) Drew(used []string, fresh chart.Draws) Chart {
 	maps.Copy(draws, c.Draws)
 	maps.Copy(draws, fresh)
 	idle := slices.DeleteFunc(slices.Clone(c.DrawOrder), func(key string) bool { return slices.Contains(used, key) })
-	for i, bytes := len(idle)-1, 0; i >= 0; i-- {
-		const entryBytes = 128
-		if bytes += entryBytes + len(draws[idle[i]].Value); bytes > maxIdleBytes {
+	const entryBytes = 128
+	bytes := 0
+	for i := len(idle) - 1; i >= 0; i-- {
+		bytes += entryBytes + len(draws[idle[i]].Value)
+		if bytes > maxIdleBytes {
 			delete(draws, idle[i])
 			idle = slices.Delete(idle, i, i+1)
 		}
 	}
-	c.Draws, c.DrawOrder = draws, append(idle, used...)
+	c.Draws = draws
+	c.DrawOrder = append(idle, used...)
 	return c
 }

@@ -24,39 +24,31 @@ const (
 	// Key is where in its Secret a record lies.
 	Key = "record.json.gz"
 	// format changes only if an earlier release would misread a record.
-	format = 1
+	format = 2
 
 	// maxPacked leaves room within the 1 MiB of a Secret.
 	maxPacked   = 900 << 10
 	maxUnpacked = 8 << 20
-	// maxSucceeded is how many manifests of Jobs are remembered, and maxLeftBehind how many objects.
-	maxSucceeded  = 10_000
+	// maxLeftBehind is how many objects that outlast the Bundle are remembered. As many again may be of precious kinds.
 	maxLeftBehind = 100
 )
 
-var errTooLarge = budget.Exceeded("what the Bundle's charts draw and look up, with their delete hooks, takes more than the %d KiB that a record has", maxPacked>>10)
+var errTooLarge = budget.Exceeded("what the Bundle's charts draw and look up, with their delete hooks, "+
+	"takes more than the %d KiB that a record has", maxPacked>>10)
 
-// Record is that of one Bundle in one member. One that is shared must not be changed: see Clone.
+// Record is that of one Bundle in one member. One that is shared must not be changed: see Changed.
 type Record struct {
 	Format int `json:"format"`
 	// Salt keeps a reader of workloads from testing guesses against a mark that Sign made.
 	Salt []byte `json:"salt"`
-	// Succeeded has a digest of each manifest that has run once, the oldest first.
-	Succeeded []string `json:"succeeded,omitempty"`
-	// Unfinished are Jobs that were released before their success was on record. Their marks are gone, so only this says which manifest they run.
-	Unfinished []Job `json:"unfinished,omitempty"`
+	// Ledger says which Jobs and hooks have run.
+	Ledger Ledger `json:"ledger,omitempty"`
 	// Charts are by the name of the release.
 	Charts map[string]Chart `json:"charts,omitempty"`
-	// LeftBehind are objects that outlast the Bundle, and may hold data that a Job has prepared or a password protects.
+	// LeftBehind are objects that outlast the Bundle. They may hold data that a Job prepared or a password protects.
 	LeftBehind []manifest.ID `json:"leftBehind,omitempty"`
 	// Removed is true if the Bundle has left the member, and the record stays only for their sake.
 	Removed bool `json:"removed,omitempty"`
-}
-
-// Job is one run of the manifest with a hash.
-type Job struct {
-	UID  string `json:"uid"`
-	Hash string `json:"hash"`
 }
 
 // New returns an empty record with a salt of its own.
@@ -64,17 +56,22 @@ func New() *Record { return &Record{Format: format, Salt: []byte(rand.Text())} }
 
 // Name returns that of the Secret that holds a Bundle's record.
 func Name(marks manifest.Marks) string {
-	parts := []string{strings.ToLower(marks.Owner.Kind()), marks.Owner.Namespace, marks.Owner.Name, manifest.HashPrefix(marks.Hub)}
+	owner := marks.Owner
+	parts := []string{strings.ToLower(owner.Kind()), owner.Namespace, owner.Name, manifest.HashPrefix(marks.Hub)}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ".")
 }
 
-// Clone returns a copy whose fields, and entries of Charts, may be set.
-func (r *Record) Clone() *Record {
-	clone := *r
-	clone.Charts = make(map[string]Chart, len(r.Charts))
-	maps.Copy(clone.Charts, r.Charts)
-	clone.Succeeded, clone.Unfinished, clone.LeftBehind = slices.Clip(r.Succeeded), slices.Clip(r.Unfinished), slices.Clip(r.LeftBehind)
-	return &clone
+// Changed returns a copy of the record with a change, which may set its fields and the entries of Charts.
+// The copy's ledger keeps only what can still matter.
+func (r *Record) Changed(change func(*Record)) *Record {
+	next := *r
+	next.Charts = make(map[string]Chart, len(r.Charts))
+	maps.Copy(next.Charts, r.Charts)
+	next.Ledger = slices.Clone(r.Ledger)
+	next.LeftBehind = slices.Clip(r.LeftBehind)
+	change(&next)
+	next.trimLedger()
+	return &next
 }
 
 // Sign returns a mark that changes with the data, and tells nothing of it.
@@ -84,38 +81,8 @@ func (r *Record) Sign(data []byte) string {
 	return hex.EncodeToString(signature.Sum(nil)[:12])
 }
 
-func digestOf(namespace, hash string) string {
-	return fmt.Sprintf("%.10x", sha256.Sum256([]byte(namespace+" "+hash)))
-}
-
-// HasRun reports whether the manifest with a hash has succeeded in a namespace.
-func (r *Record) HasRun(namespace, hash string) bool {
-	return slices.Contains(r.Succeeded, digestOf(namespace, hash))
-}
-
-// NoteRun notes that it has.
-func (r *Record) NoteRun(namespace, hash string) {
-	if !r.HasRun(namespace, hash) {
-		r.Succeeded = last(append(r.Succeeded, digestOf(namespace, hash)), maxSucceeded)
-	}
-}
-
-// NoteUnfinished notes a Job that is released before its success is on record.
-func (r *Record) NoteUnfinished(job Job) {
-	if !slices.Contains(r.Unfinished, job) {
-		r.Unfinished = last(append(r.Unfinished, job), maxLeftBehind)
-	}
-}
-
-// HashOfUnfinished returns that of such a Job, or "".
-func (r *Record) HashOfUnfinished(uid string) string {
-	if i := slices.IndexFunc(r.Unfinished, func(job Job) bool { return job.UID == uid }); i >= 0 {
-		return r.Unfinished[i].Hash
-	}
-	return ""
-}
-
-// Leave notes an object that outlasts the Bundle. Namespaces and CRDs hold no data by themselves, and so do not count.
+// Leave notes an object that outlasts the Bundle.
+// Namespaces and CRDs hold no data by themselves, and so do not count.
 func (r *Record) Leave(id manifest.ID) {
 	if manifest.PhaseOf(id.GroupKind()) == manifest.PhaseFoundations || slices.Contains(r.LeftBehind, id) {
 		return
@@ -154,13 +121,21 @@ func Unpack(packed []byte) (*Record, error) {
 	if err != nil {
 		return nil, damaged
 	}
-	r := &Record{}
 	text, err := io.ReadAll(io.LimitReader(reader, maxUnpacked))
+	if err != nil {
+		return nil, damaged
+	}
+	r := &Record{}
+	err = json.Unmarshal(text, r)
 	switch {
-	case err != nil || json.Unmarshal(text, r) != nil || r.Format < 1 || len(r.Salt) == 0:
+	case err != nil || r.Format < 1 || len(r.Salt) == 0:
 		return nil, damaged
 	case r.Format > format:
 		return nil, fmt.Errorf("a later release of Flotilla wrote it, in format %d", r.Format)
+	case r.Format == 1:
+		if err := r.migrateFormat1(text); err != nil {
+			return nil, damaged
+		}
 	}
 	for _, c := range r.Charts {
 		if slices.ContainsFunc(c.DeleteHooks, Hook.damaged) {

@@ -71,25 +71,40 @@ func TestDrawsInUseStayAndOthersMakeRoom(t *testing.T) {
 	}
 }
 
-// The file is a record as a release wrote it to a member, and must never be edited.
+func readFile(t *testing.T, name string) []byte {
+	t.Helper()
+	content, err := os.ReadFile("testdata/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return content
+}
+
+// The packed files are records as releases write them to members, and must never be edited.
 func TestAStoredRecordKeepsItsMeaning(t *testing.T) {
-	packed, err := os.ReadFile("testdata/format-1.json.gz")
-	if err != nil {
-		t.Fatal(err)
-	}
-	want, err := os.ReadFile("testdata/format-1.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	r, err := Unpack(packed)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if !bytes.Equal(r.JSON(), bytes.TrimSpace(want)) {
-		t.Errorf("it would be written as\n%s", r.JSON())
-	}
-	if !r.HasRun("shop", "hash") || r.HasRun("other", "hash") || r.Sign([]byte("data")) != "45b7636fb8d44730467a3028" || New().Sign([]byte("data")) == r.Sign([]byte("data")) {
-		t.Errorf("it has %v, and signs with %s", r.Succeeded, r.Sign([]byte("data")))
+	want := bytes.TrimSpace(readFile(t, "format-2.json"))
+	for _, name := range []string{"format-1.json.gz", "format-2.json.gz"} {
+		r, err := Unpack(readFile(t, name))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := r.Changed(func(*Record) {}).JSON(); !bytes.Equal(got, want) {
+			t.Errorf("%s would be written as\n%s", name, got)
+		}
+		_, ran := r.Ledger.Find(OnceKey("shop", "hash"))
+		_, ranElsewhere := r.Ledger.Find(OnceKey("other", "hash"))
+		released, _ := r.Ledger.Find(ReleasedKey("u"))
+		if !ran || ranElsewhere || released.Hash != "h2" {
+			t.Errorf("the Jobs of %s are %+v", name, r.Ledger)
+		}
+		failure, _ := r.Ledger.Find(FailedHookKey("app", r.Charts["app"]))
+		if r.Ledger.HooksPassed("app", r.Charts["app"]) != 1 || failure.Hash != "h" {
+			t.Errorf("the hooks of %s are %+v", name, r.Ledger)
+		}
+		signature := r.Sign([]byte("data"))
+		if signature != "45b7636fb8d44730467a3028" || New().Sign([]byte("data")) == signature {
+			t.Errorf("%s signs with %s", name, signature)
+		}
 	}
 	if name := Name(manifest.Marks{Hub: "hub", Owner: manifest.Owner{Namespace: "shop", Name: "web"}}); name != "bundle.shop.web.08d33503" {
 		t.Errorf("its Secret is called %s", name)
@@ -98,7 +113,7 @@ func TestAStoredRecordKeepsItsMeaning(t *testing.T) {
 
 func TestARecordThatCannotBeReadIsNotTakenForEmpty(t *testing.T) {
 	for text, want := range map[string]string{
-		`{}`: "damaged", `{"format":1`: "damaged", `{"format":2,"salt":"YQ=="}`: "a later release",
+		`{}`: "damaged", `{"format":1`: "damaged", `{"format":3,"salt":"YQ=="}`: "a later release",
 		`{"format":1,"salt":"YQ==","charts":{"a":{"deleteHooks":[{}]}}}`: "damaged",
 	} {
 		packed, _ := Pack([]byte(text))

@@ -1,0 +1,209 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/manifest/health"
+	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/worker/prepare"
+	"github.com/flotilla-dev/flotilla/pkg/worker/prepare/release"
+	"github.com/flotilla-dev/flotilla/pkg/worker/record"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// ledger reads and writes the Bundle's record in the member, above all its account of what has run.
+type ledger struct {
+	*scope
+	// inStatus has the Jobs with a TTL that the Bundle's status lists. The record lacks them after an upgrade.
+	inStatus record.Ledger
+}
+
+func (l *ledger) update(ctx context.Context, change func(*record.Record)) error {
+	return l.Record.Update(ctx, l.mayWrite, change)
+}
+
+func (l *ledger) find(key record.RunKey) (record.Run, bool) { return l.Record.Get().Ledger.Find(key) }
+
+// open writes the record that goes with the rendering. A sync that may not write goes on without that.
+func (l *ledger) open(ctx context.Context) error {
+	wrote, err := l.Record.Flush(ctx, l.mayWrite)
+	for _, chart := range l.Charts {
+		if wrote && chart.FromHelm {
+			l.addEvent(assignment.Event{Reason: "AdoptedRelease", Message: describeAdoption(chart)})
+		}
+	}
+	if err == nil {
+		err = l.forgetOutdated(ctx)
+	}
+	if halted(err) {
+		return nil
+	}
+	return err
+}
+
+func describeAdoption(c prepare.Chart) string {
+	return fmt.Sprintf("chart %s takes over from Helm, whose record of the release is left. "+
+		"`helm uninstall` would delete the objects; "+
+		"to retire only the record, run `kubectl delete secret -n %s -l %s` in the member",
+		c.Name, c.State.Namespace, release.HelmSelector(c.Name))
+}
+
+// forgetOutdated drops the Jobs with a TTL that are no longer assigned, so that one that comes back runs again.
+// A removal needs no write for that, because it closes the record.
+func (l *ledger) forgetOutdated(ctx context.Context) error {
+	runs := l.Record.Get().Ledger
+	if l.Remove || len(runs) == 0 {
+		return nil
+	}
+	outdated := runs.Outdated(l.Objects)
+	if len(outdated) == 0 {
+		return nil
+	}
+	return l.update(ctx, func(r *record.Record) { r.Ledger.Forget(outdated) })
+}
+
+// hasRun reports whether a Job is not to be created, because the member has had this very manifest.
+// One that runs once must have succeeded for that, and one with a TTL must only have been there.
+func (l *ledger) hasRun(t *task) bool {
+	found := false
+	switch {
+	case t.want.Once:
+		_, found = l.find(record.OnceKey(t.ID.Namespace, t.want.Hash))
+	case t.want.Expires:
+		_, found = l.expiringRun(t)
+	}
+	return found
+}
+
+// expiringRun returns the latest that is known of a Job with a TTL, if the member has had it.
+func (l *ledger) expiringRun(t *task) (record.Run, bool) {
+	key := record.ExpiringKey(t.want)
+	if t.hadManifest() {
+		if t.memory.examined.health.State == health.Failed {
+			return record.Run{Key: key, State: record.Failed}, true
+		}
+		return record.Run{Key: key, State: record.Started}, true
+	}
+	recorded, isRecorded := l.find(key)
+	reported, isReported := l.inStatus.Find(key)
+	// Status is ahead of the record if the Job failed while nothing could be written.
+	if !isRecorded || reported.State == record.Failed {
+		return reported, isReported
+	}
+	return recorded, true
+}
+
+// mustWithholdTTL reports whether an object is a Job that could remove itself before the ledger has it.
+func (l *ledger) mustWithholdTTL(t *task) bool {
+	return t.want.Expires && l.Record.Writable() && !l.hasRun(t)
+}
+
+// runOf returns the entry that the ledger should have for an assigned object, if it should have one.
+func (l *ledger) runOf(t *task) (record.Run, bool) {
+	switch {
+	case t.want.Once:
+		return record.Run{Key: record.OnceKey(t.ID.Namespace, t.want.Hash), State: record.Succeeded}, t.runs()
+	case t.awaitsTTL:
+		return record.Run{Key: record.ExpiringKey(t.want), State: record.Started}, true
+	case t.want.Expires:
+		return l.expiringRun(t)
+	}
+	return record.Run{}, false
+}
+
+// isRecorded reports whether the ledger has the entry that runOf returns.
+func (l *ledger) isRecorded(t *task) bool {
+	run, _ := l.runOf(t)
+	recorded, _ := l.find(run.Key)
+	return recorded == run
+}
+
+// noteRuns adds what is new of some Jobs, in one write.
+func (l *ledger) noteRuns(ctx context.Context, jobs []*task) error {
+	var news []record.Run
+	for _, t := range jobs {
+		if !l.isRecorded(t) {
+			run, _ := l.runOf(t)
+			news = append(news, run)
+		}
+	}
+	return l.note(ctx, news...)
+}
+
+func (l *ledger) note(ctx context.Context, runs ...record.Run) error {
+	if len(runs) == 0 {
+		return nil
+	}
+	return l.update(ctx, func(r *record.Record) {
+		for _, run := range runs {
+			r.Ledger.Note(run)
+		}
+	})
+}
+
+// noteSuccessOf is called before a Job is deleted. It may have succeeded while nobody was looking,
+// and a rollback must not run it again.
+func (l *ledger) noteSuccessOf(ctx context.Context, t *task, live *member.Object) error {
+	if l.Record == nil || t.ID.GroupKind() != manifest.Job || live.Hook != "" {
+		return nil
+	}
+	released, _ := l.find(record.ReleasedKey(live.UID))
+	hash := cmp.Or(live.Hash, released.Hash)
+	key := record.OnceKey(t.ID.Namespace, hash)
+	_, recorded := l.find(key)
+	if hash == "" || recorded {
+		return nil
+	}
+	content, err := l.contentOf(ctx, t, live)
+	if err != nil {
+		return err
+	}
+	if !manifest.RunsOnce(content) || health.JudgeRun(manifest.Job, content).State != health.Ready {
+		return nil
+	}
+	return l.note(ctx, record.Run{Key: key, State: record.Succeeded})
+}
+
+// noteReleased puts on record that an object stays without its marks. live may be nil.
+func noteReleased(r *record.Record, id manifest.ID, live *member.Object) {
+	r.Leave(id)
+	if id.GroupKind() != manifest.Job || live == nil {
+		return
+	}
+	_, succeeded := r.Ledger.Find(record.OnceKey(id.Namespace, live.Hash))
+	if live.Hook == "" && live.Hash != "" && !succeeded {
+		r.Ledger.Note(record.Run{Key: record.ReleasedKey(live.UID), State: record.Started, Hash: live.Hash})
+	}
+}
+
+// hookFailure returns the entry of a hook that has failed with this very manifest, and is to be deleted for that.
+func (l *ledger) hookFailure(t *task) (record.Run, bool) {
+	run, found := l.find(l.failedHookKey(t))
+	return run, found && run.Hash == t.want.Hash
+}
+
+func (l *ledger) noteHookFailure(ctx context.Context, t *task, message string) error {
+	return l.note(ctx, record.Run{Key: l.failedHookKey(t), State: record.Failed, Hash: t.want.Hash, Message: message})
+}
+
+func (l *ledger) failedHookKey(t *task) record.RunKey {
+	return record.FailedHookKey(t.hookOf.chart, l.Record.Get().Charts[t.hookOf.chart])
+}
+
+// status returns the assigned Jobs with a TTL that the member has had, for status.clusters[].jobs.
+func (l *ledger) status(tasks []*task) []v1alpha1.JobRecord {
+	var jobs []v1alpha1.JobRecord
+	for _, t := range tasks {
+		if !t.want.Expires {
+			continue
+		}
+		if run, had := l.expiringRun(t); had {
+			jobs = append(jobs, run.Status(l.cluster.ID()))
+		}
+	}
+	return jobs
+}

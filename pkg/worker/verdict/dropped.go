@@ -1,0 +1,91 @@
+package verdict
+
+import (
+	"cmp"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/worker/handover"
+	"github.com/flotilla-dev/flotilla/pkg/worker/tenancy"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// FinalizingMessage is what status says of a pruned object that has yet to go.
+const FinalizingMessage = "deleted, and waiting for its finalizers in the member"
+
+// decideDropped decides on an object that the Bundle no longer lists.
+func decideDropped(c Case) Verdict {
+	// A remembered UID alone does not justify deleting an object that has no mark left,
+	// because another Bundle may have taken it over and released it since.
+	if c.Live == nil || c.Live.hasNoMark() {
+		return do(Skip)
+	}
+	if !c.owned() || c.Facts.Twin {
+		return do(Skip)
+	}
+	known := c.Known.With(c.Live)
+	return decideRemoval(c, known).onOurs(known)
+}
+
+func (l *Live) hasNoMark() bool { return l.Hub == "" && l.Hash == "" && !l.hasOwner() }
+
+func decideRemoval(c Case, known Known) Verdict {
+	live, policy := c.Live, c.Policy
+	switch {
+	case live.Terminating && policy.Orphan:
+		return do(Skip)
+	case live.Terminating:
+		return wait(v1alpha1.ReasonTerminating, FinalizingMessage)
+	}
+	if verdict, waits := awaitHandOver(c); waits {
+		return verdict
+	}
+	// A quota that a tenant adopted is the namespace owner's, and deleting it would lift the tenant's limits.
+	ownersLimit := known.Adopted && tenancy.IsLimit(live.ID.GroupKind())
+	switch {
+	case policy.Orphan:
+		return do(Release)
+	case live.Held:
+		return held
+	case Protected(live.ID, cmp.Or(live.Prune, known.Prune), known.Adopted):
+		return do(Release)
+	case ownersLimit && policy.BorrowsHubRights:
+		return do(Release)
+	}
+	return do(Prune)
+}
+
+// awaitHandOver reports whether an object has to stay because another Bundle may want it.
+func awaitHandOver(c Case) (_ Verdict, waits bool) {
+	answer := c.Facts.HandOver
+	switch {
+	case c.Live.FleetingHook:
+		// Such a hook is not kept for another Bundle, so it goes at once, ahead of the chart's next objects.
+		return Verdict{}, false
+	case answer == nil:
+		return Verdict{Action: AskHandOver, Holder: c.Policy.Owner}, true
+	case answer.Outcome == handover.Wait:
+		return wait(v1alpha1.ReasonRequestFailed,
+			"nothing is pruned while another Bundle may want it: "+whyUndecided(answer)), true
+	case c.Policy.SkipHandOver:
+		return Verdict{}, false
+	case answer.Outcome == handover.UnknownChart && !c.Live.Hook:
+		return wait(v1alpha1.ReasonAwaitingChart,
+			"is not pruned until it is known whether a chart of "+answer.For.String()+" takes it over"), true
+	case answer.Outcome == handover.Reserved:
+		return wait(v1alpha1.ReasonAwaitingHandover, "waiting for "+answer.For.String()+" to take it over"), true
+	}
+	return Verdict{}, false
+}
+
+// Protected reports whether an object that is no longer wanted must not be deleted. prune is its prune annotation.
+func Protected(id manifest.ID, prune string, adopted bool) bool {
+	if prune != "" {
+		return forbidsDeletion(prune)
+	}
+	return adopted || manifest.Precious(id.GroupKind())
+}
+
+// forbidsDeletion reads the prune annotation. A value that is mistyped errs on the side of keeping.
+func forbidsDeletion(prune string) bool {
+	return prune != "" && prune != "true"
+}
