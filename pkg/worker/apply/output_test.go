@@ -7,9 +7,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
-	"github.com/flotilla-dev/flotilla/pkg/worker/handover"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -43,4 +41,3 @@ func TestTheWorstFindingTellsWhetherAMemberIsApplied(t *testing.T) {
 		t.Errorf("got %+v", report)
 	}
 }
-

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
+	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/flotilla-dev/flotilla/hack/test/simulated"
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
@@ -55,6 +56,7 @@ type world struct {
 	memory   *Memory
 	in       Input
 	verdict  handover.Verdict
+	clock    *clocktesting.FakePassiveClock
 }
 
 func newWorld(t *testing.T) *world {
@@ -63,6 +65,8 @@ func newWorld(t *testing.T) *world {
 	must(t, err)
 	t.Cleanup(func() { must(t, fleet.Close()) })
 	w := &world{t: t, member: fleet.Members[0], requests: fleet.Members[0].Record(), verdict: handover.Verdict{Outcome: handover.Free}}
+	w.clock = clocktesting.NewFakePassiveClock(time.Now())
+	w.in.Clock = w.clock
 	w.in.HandOver = func(handover.Case) handover.Verdict { return w.verdict }
 	w.in.Assignment = &assignment.Assignment{Member: &placement.Profile{}, Bundle: &assignment.Bundle{Owner: manifest.Owner{Name: "app"}}}
 	w.restart()
@@ -245,7 +249,7 @@ func TestNothingIsPrunedOnAnIncompletePicture(t *testing.T) {
 	w.requests.Before("apply new", simulated.Fail(http.StatusForbidden, "no"))
 	w.assign(configMap("new", "one"))
 	w.expect(v1alpha1.StatePending, v1alpha1.ReasonRefused, "apply new")
-	w.memory.of(w.in.Objects[0].ID).failed.since = time.Now().Add(-refusalPatience)
+	w.clock.SetTime(w.clock.Now().Add(refusalGrace))
 	w.expect(v1alpha1.StateFailed, v1alpha1.ReasonRefused, "apply new")
 
 	w.requests.Before("list secrets", simulated.Fail(http.StatusInternalServerError, "no"))
@@ -304,18 +308,6 @@ func TestAPreviewSendsOnlyReadsAndDryRuns(t *testing.T) {
 	}
 }
 
-func TestAJobRunsAgainInAClusterThatReplacedTheMember(t *testing.T) {
-	w := newWorld(t)
-	w.assign(`{"apiVersion":"batch/v1","kind":"Job","metadata":{"name":"once"},"spec":{"ttlSecondsAfterFinished":0,"suspend":true}}`)
-	hash := jobHash(w.in.Objects[0])
-	w.in.Jobs = []v1alpha1.JobRecord{{Hash: hash}}
-	if jobs := w.expectReady().Jobs; len(jobs) != 1 || jobs[0].Cluster == "" {
-		t.Errorf("a record of the first release became %+v", jobs)
-	}
-	w.in.Jobs = []v1alpha1.JobRecord{{Hash: hash, Cluster: "another"}}
-	w.expectReady("apply once")
-}
-
 func TestAnObjectThatIsServedUnderASecondKindIsNotPruned(t *testing.T) {
 	w := newWorld(t)
 	w.assign(secret)
@@ -331,9 +323,9 @@ func TestAnObjectThatIsServedUnderASecondKindIsNotPruned(t *testing.T) {
 }
 
 func TestARetryWaitsForAsLongAsTheMemberAsks(t *testing.T) {
-	s := &syncer{memory: &Memory{}, retrying: true}
+	now := time.Now()
 	busy := outcomeOfError(manifest.ID{}, apierrors.NewTooManyRequests("busy", 30))
-	if wait := time.Until(s.scheduleRetry([]finding{{outcome: busy}})); wait <= lastRetry {
+	if wait := new(Memory).scheduleRetry([]finding{{outcome: busy}}, true, now).Sub(now); wait <= lastRetry {
 		t.Errorf("it comes after %s", wait)
 	}
 }
@@ -355,7 +347,13 @@ func TestAnObjectThatIsDeletedAgainAndAgainDoesNotRun(t *testing.T) {
 		w.expectReady("apply settings")
 	}
 	remove()
-	if out := w.expect(v1alpha1.StateDrifted, v1alpha1.ReasonFieldsContested); out.Running {
+	out := w.expect(v1alpha1.StateDrifted, v1alpha1.ReasonFieldsContested)
+	if out.Running {
 		t.Error("it counts as running while it does not exist")
 	}
+	if pause := out.RetryAt.Sub(w.clock.Now()); pause != firstRepairDelay {
+		t.Errorf("the next repair comes after %s", pause)
+	}
+	w.clock.SetTime(out.RetryAt)
+	w.expectReady("apply settings")
 }

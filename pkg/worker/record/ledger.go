@@ -18,7 +18,7 @@ type Ledger []Run
 
 // Run is one entry of a ledger.
 type Run struct {
-	Key RunKey      `json:"key"`
+	Key   RunKey   `json:"key"`
 	State RunState `json:"state"`
 	// Hash is that of the manifest, where the key does not stand for one.
 	Hash string `json:"hash,omitempty"`
@@ -75,7 +75,9 @@ func stagePrefix(chart string, state Chart) string {
 
 // FailedHookKey names the run of a hook that failed at the stage that a chart is at, and was deleted for that.
 // The entry's Hash says which manifest failed, because another is to be tried.
-func FailedHookKey(chart string, state Chart) RunKey { return RunKey(stagePrefix(chart, state) + "failure") }
+func FailedHookKey(chart string, state Chart) RunKey {
+	return RunKey(stagePrefix(chart, state) + "failure")
+}
 
 // Find returns the entry with a key.
 func (l Ledger) Find(key RunKey) (Run, bool) {
