@@ -77,7 +77,8 @@ func resourceVersionOf(live *member.Object) string {
 // attempt brings one assigned object, or a hook, to its manifest, and remembers a failure.
 func (d *deliverer) attempt(ctx context.Context, t *task, act action) {
 	failingSince := d.now()
-	if last := t.memory.failed; last != nil && last.hash == t.want.Hash && last.refusal != nil {
+	last := t.memory.failed
+	if last != nil && last.hash == t.want.Hash && last.refusal != nil {
 		failingSince = last.since
 	}
 	cached := d.cluster.Lookup(t.ID)

@@ -236,7 +236,8 @@ func (x *examiner) provisoHolds(
 
 // conclude remembers the health of one state of an object, and lets the cache drop its body.
 func (x *examiner) conclude(t *task, live *member.Object, content map[string]any, found health.Verdict) {
-	e, kind := &t.memory.examined, t.ID.GroupKind()
+	e := &t.memory.examined
+	kind := t.ID.GroupKind()
 	wasReady := e.resourceVersion != "" && e.health.State == health.Ready
 	t.latest = live
 	e.resourceVersion = live.ResourceVersion

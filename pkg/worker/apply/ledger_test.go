@@ -27,7 +27,8 @@ const (
 func (w *world) render() {
 	w.t.Helper()
 	w.in.Recorded = true
-	rendering, done, err := prepare.NewRenderer(nil, nil).Render(w.t.Context(), w.cluster, w.in.Assignment)
+	renderer := prepare.NewRenderer(nil, nil)
+	rendering, done, err := renderer.Render(w.t.Context(), w.cluster, w.in.Assignment, w.in.Template)
 	done()
 	must(w.t, err)
 	w.in.Rendering = rendering

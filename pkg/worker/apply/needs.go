@@ -89,7 +89,8 @@ func (n *needs) uses(ctx context.Context, user *task, needed manifest.ID) string
 	}
 	// The object may not be as its manifest says, as after `kubectl rollout undo`.
 	mayDiffer := len(user.memory.examined.drift)+len(user.want.Ignored) > 0
-	if live := n.cluster.Lookup(user.ID); live != nil && mayDiffer {
+	live := n.cluster.Lookup(user.ID)
+	if live != nil && mayDiffer {
 		content, err := n.contentOf(ctx, user, live)
 		if err != nil || manifest.Needs(content, needed) {
 			return user.ID.String() + ", as it is in the member, may need it"

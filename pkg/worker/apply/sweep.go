@@ -74,7 +74,8 @@ func (s *sweeper) finishedHooks(ctx context.Context) []*task {
 }
 
 func (s *sweeper) sweepOne(ctx context.Context, t *task) {
-	live, kind := t.latest, t.ID.GroupKind()
+	live := t.latest
+	kind := t.ID.GroupKind()
 	droppedRun := t.want == nil && (kind == manifest.Job || kind == manifest.Pod)
 	switch {
 	case live.Fleeting || droppedRun:

@@ -43,7 +43,8 @@ func (r *Record) migrateFormat1(text []byte) error {
 		r.Ledger = append(r.Ledger, Run{Key: ReleasedKey(job.UID), State: Started, Hash: job.Hash})
 	}
 	for _, name := range slices.Sorted(maps.Keys(old.Charts)) {
-		hooks, state := old.Charts[name], r.Charts[name]
+		hooks := old.Charts[name]
+		state := r.Charts[name]
 		// The bound keeps a damaged count from filling the memory.
 		r.Ledger.NoteHooksPassed(name, state, min(hooks.Passed, maxOnce))
 		if failure := hooks.Failure; failure != nil {

@@ -29,7 +29,8 @@ func decideDropped(c Case) Verdict {
 func (l *Live) hasNoMark() bool { return l.Hub == "" && l.Hash == "" && !l.hasOwner() }
 
 func decideRemoval(c Case, known Known) Verdict {
-	live, policy := c.Live, c.Policy
+	live := c.Live
+	policy := c.Policy
 	switch {
 	case live.Terminating && policy.Orphan:
 		return do(Skip)

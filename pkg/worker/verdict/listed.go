@@ -73,7 +73,8 @@ func decideForeign(c Case) Verdict {
 }
 
 func decideOwned(c Case, known Known) Verdict {
-	want, live := c.Manifest, c.Live
+	want := c.Manifest
+	live := c.Live
 	hasManifest := known.Hash == want.Hash
 	switch {
 	case live.Terminating && want.Expires && hasManifest:

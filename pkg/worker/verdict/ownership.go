@@ -62,7 +62,8 @@ func (c Case) owned() bool {
 // claim decides whether the Bundle may take a listed object that it does not own. If it may, the action is Adopt or
 // TakeOver, or AskChanges if the object must also be identical to its manifest.
 func claim(c Case) Verdict {
-	live, policy := c.Live, c.Policy
+	live := c.Live
+	policy := c.Policy
 	switch {
 	case c.markedByAnotherHub() && live.Hub != "":
 		return ownedBy("another hub, %s, as part of %s", live.Hub, live.Owner)
@@ -92,7 +93,8 @@ func allows(claimed Verdict) bool {
 
 // claimFromBundle decides on an object that is marked with another Bundle of this hub.
 func claimFromBundle(c Case) Verdict {
-	other, answer := c.Live.Owner, c.Facts.HandOver
+	other := c.Live.Owner
+	answer := c.Facts.HandOver
 	overrulesTenant := !c.Policy.Owner.Namespaced() && other.Namespaced() &&
 		c.Policy.Adoption == v1alpha1.AdoptionAlways
 	switch {
