@@ -37,8 +37,10 @@ type RecordFile struct {
 	size   int
 	// needless is true if there is no Secret, and nothing that would go in one.
 	needless bool
-	// dirty is true while the member lacks what a rendering has proposed. forRefusal is true if that is worth writing though the render failed.
-	dirty, forRefusal bool
+	// dirty is true while the member lacks what a rendering has proposed.
+	dirty bool
+	// forRefusal is true if that is worth writing though the render failed.
+	forRefusal bool
 	// failure is set once a write has failed, after which it is unknown what the member has.
 	failure error
 }
@@ -63,7 +65,8 @@ func (f *RecordFile) problem(doing string, err error) error {
 
 // RecordID returns the identity of the Secret that holds a Bundle's record.
 func RecordID(cluster *member.Cluster, owner manifest.Owner) manifest.ID {
-	return manifest.ID{Kind: manifest.Secret.Kind, Namespace: member.RecordNamespace, Name: record.Name(manifest.Marks{Hub: cluster.Hub(), Owner: owner})}
+	name := record.Name(manifest.Marks{Hub: cluster.Hub(), Owner: owner})
+	return manifest.ID{Kind: manifest.Secret.Kind, Namespace: member.RecordNamespace, Name: name}
 }
 
 // readRecord never takes a record that cannot be read for one that is absent.
@@ -72,7 +75,8 @@ func readRecord(
 	ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, needed bool,
 ) (*RecordFile, error) {
 	id := RecordID(cluster, a.Owner)
-	f := &RecordFile{cluster: cluster, handle: member.Handle{Client: cluster.Client, Resource: member.Secrets, ID: id}, owner: a.Owner, record: record.New()}
+	handle := member.Handle{Client: cluster.Client, Resource: member.Secrets, ID: id}
+	f := &RecordFile{cluster: cluster, handle: handle, owner: a.Owner, record: record.New()}
 	secret, err := f.handle.Get(ctx)
 	if err != nil {
 		return nil, f.problem("reading it", err)
@@ -81,14 +85,18 @@ func readRecord(
 		f.needless = !needed
 		return f, nil
 	}
-	packed, _ := base64.StdEncoding.DecodeString(gjson.Get(secret.Raw, "data").Map()[record.Key].Str) // Unpack refuses what is damaged.
+	encoded := gjson.Get(secret.Raw, "data").Map()[record.Key].Str
+	packed, _ := base64.StdEncoding.DecodeString(encoded) // Unpack refuses what is damaged.
 	stored, err := record.Unpack(packed)
 	if err != nil {
-		return nil, &RecordError{Secret: id, Lasting: true, Err: fmt.Errorf("%w. Put it back or, to run its Jobs and hooks anew, delete it", err)}
+		err = fmt.Errorf("%w. Put it back or, to run its Jobs and hooks anew, delete it", err)
+		return nil, &RecordError{Secret: id, Lasting: true, Err: err}
 	}
 	text := stored.JSON()
 	f.noteStored(secret, text)
-	if f.record, f.size = stored, len(text); !stored.Removed || a.Remove {
+	f.record = stored
+	f.size = len(text)
+	if !stored.Removed || a.Remove {
 		return f, nil
 	}
 	// The Bundle returns. What it drew and ran counts only if the data that it was for is still there.
@@ -102,7 +110,9 @@ func readRecord(
 }
 
 func (f *RecordFile) noteStored(secret *member.Object, text []byte) {
-	f.secret, f.stored, f.dirty = new(*secret), sha256.Sum256(text), false
+	f.stored = sha256.Sum256(text)
+	f.dirty = false
+	f.secret = new(*secret)
 	f.secret.Raw = ""
 }
 
@@ -122,7 +132,9 @@ func (f *RecordFile) leftBehind(ctx context.Context) (left []manifest.ID, _ erro
 func (f *RecordFile) propose(change func(*record.Record)) error {
 	f.record = f.record.Changed(change)
 	text := f.record.JSON()
-	if f.size, f.dirty = len(text), !f.needless && sha256.Sum256(text) != f.stored; f.dirty {
+	f.size = len(text)
+	f.dirty = !f.needless && sha256.Sum256(text) != f.stored
+	if f.dirty {
 		if _, err := record.Pack(text); err != nil {
 			return err
 		}
@@ -151,7 +163,8 @@ func (f *RecordFile) Get() *record.Record {
 // Writable reports whether Update keeps what it is given. It does not for a Bundle that needs no record.
 func (f *RecordFile) Writable() bool { return f != nil && !f.needless }
 
-// Flush writes what the rendering has proposed, and reports whether there was anything. mayWrite is asked before the request.
+// Flush writes what the rendering has proposed, and reports whether there was anything.
+// mayWrite is asked before the request.
 func (f *RecordFile) Flush(ctx context.Context, mayWrite func() error) (wrote bool, err error) {
 	if f == nil || !f.dirty {
 		return false, nil
@@ -160,7 +173,8 @@ func (f *RecordFile) Flush(ctx context.Context, mayWrite func() error) (wrote bo
 	return err == nil, err
 }
 
-// Update changes the record in the member, if that is exactly as it was last seen. After an error, the record is as before.
+// Update changes the record in the member, if that is exactly as it was last seen.
+// After an error, the record is as before.
 func (f *RecordFile) Update(ctx context.Context, mayWrite func() error, change func(*record.Record)) error {
 	if !f.Writable() {
 		return nil
@@ -198,12 +212,14 @@ func (f *RecordFile) write(ctx context.Context, text []byte) (*member.Object, er
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: manifest.Secret.Kind},
 		ObjectMeta: metav1.ObjectMeta{
 			Name: f.handle.ID.Name, ResourceVersion: member.CreateOnly,
-			Labels: map[string]string{v1alpha1.LabelRecord: f.cluster.Hub()}, Annotations: map[string]string{v1alpha1.AnnotationOwner: f.owner.String()},
+			Labels:      map[string]string{v1alpha1.LabelRecord: f.cluster.Hub()},
+			Annotations: map[string]string{v1alpha1.AnnotationOwner: f.owner.String()},
 		},
 		Data: map[string][]byte{record.Key: packed},
 	}
 	if f.secret != nil {
-		secret.UID, secret.ResourceVersion = types.UID(f.secret.UID), f.secret.ResourceVersion
+		secret.UID = types.UID(f.secret.UID)
+		secret.ResourceVersion = f.secret.ResourceVersion
 	} else if err := f.cluster.EnsureNamespace(ctx, member.RecordNamespace); err != nil {
 		return nil, err
 	}
@@ -224,7 +240,10 @@ func (f *RecordFile) Close(ctx context.Context, mayWrite func() error) error {
 		return err
 	}
 	if len(left) > 0 {
-		return f.Update(ctx, mayWrite, func(r *record.Record) { r.LeftBehind, r.Removed = left, true })
+		return f.Update(ctx, mayWrite, func(r *record.Record) {
+			r.LeftBehind = left
+			r.Removed = true
+		})
 	}
 	if err := mayWrite(); err != nil {
 		return err
@@ -233,13 +252,17 @@ func (f *RecordFile) Close(ctx context.Context, mayWrite func() error) error {
 		f.failure = f.problem("deleting it", err)
 		return f.failure
 	}
-	f.secret, f.needless = nil, true
+	f.secret = nil
+	f.needless = true
 	return nil
 }
 
-// Abandon notes in the record that the Bundle leaves some objects in the member, so that it starts afresh if it returns when
-// they are gone. Orphan is the way past a record that cannot be read, so an error must stop nothing.
-func Abandon(ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, mayWrite func() error, leave func(*record.Record)) error {
+// Abandon notes in the record that the Bundle leaves some objects in the member, so that it starts afresh
+// if it returns when they are gone. Orphan is the way past a record that cannot be read, so an error must stop nothing.
+func Abandon(
+	ctx context.Context, cluster *member.Cluster, a *assignment.Assignment,
+	mayWrite func() error, leave func(*record.Record),
+) error {
 	f, err := readRecord(ctx, cluster, a, false)
 	if err != nil {
 		return err

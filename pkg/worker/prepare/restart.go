@@ -29,7 +29,8 @@ func (r *Rendering) markWorkloads(meter *budget.Meter) error {
 		}
 		if marked != o {
 			if shared {
-				r.Objects, shared = slices.Clone(r.Objects), false
+				r.Objects = slices.Clone(r.Objects)
+				shared = false
 			}
 			r.Objects[i] = marked
 			r.Bytes += len(marked.Body)
@@ -75,7 +76,8 @@ func (m *marker) mark(workload *manifest.Object) (*manifest.Object, error) {
 	})
 }
 
-// configMark returns a text that changes with the data of the Bundle's objects that a workload reads, or "" if it reads none.
+// configMark returns a text that changes with the data of the Bundle's objects that a workload reads,
+// or "" if it reads none.
 func (m *marker) configMark(workload *manifest.Object) (string, error) {
 	var signatures []byte
 	for _, id := range manifest.Configuration(workload.Content(), workload.ID.Namespace) {
