@@ -64,15 +64,18 @@ func Run(ctx context.Context, c Config) error {
 	defer metrics.ResetGauges()
 	name, namespace := c.Members.Hub, c.Members.HubNamespace
 	unloaded := bundle.NewUnloaded(c.Usage.Crowded)
-	api := hubinformers.NewSharedInformerFactoryWithOptions(clients.Hub, 0, hubinformers.WithTransform(func(object any) (any, error) {
-		if namespaced, ok := object.(*v1alpha1.Bundle); ok {
-			unloaded.Unload(namespaced)
-		}
-		return compact(object)
-	}))
-	revisions := metadatainformer.NewSharedInformerFactoryWithOptions(clients.HubMetadata, 0, metadatainformer.WithTransform(dropManagedFields))
+	api := hubinformers.NewSharedInformerFactoryWithOptions(clients.Hub, 0,
+		hubinformers.WithTransform(func(object any) (any, error) {
+			if namespaced, ok := object.(*v1alpha1.Bundle); ok {
+				unloaded.Unload(namespaced)
+			}
+			return compact(object)
+		}))
+	revisions := metadatainformer.NewSharedInformerFactoryWithOptions(clients.HubMetadata,
+		0, metadatainformer.WithTransform(dropManagedFields))
 	// Only informers of namespaced kinds are confined to the namespace.
-	host := informers.NewSharedInformerFactoryWithOptions(clients.Host, 0, informers.WithNamespace(namespace), informers.WithTransform(dropManagedFields))
+	host := informers.NewSharedInformerFactoryWithOptions(clients.Host, 0, informers.WithNamespace(namespace),
+		informers.WithTransform(dropManagedFields))
 	recorder := newRecorder(ctx, clients.Host)
 	dispatcher := worker.New(ctx, worker.Options{
 		Connection: c.Members, ProbeInterval: c.ProbeInterval, SettleTime: c.SettleTime, Turns: c.Turns,
@@ -80,8 +83,10 @@ func Run(ctx context.Context, c Config) error {
 	})
 
 	directory := &call.Directory{
-		API: clients.Hub.FederationV1alpha1().Integrations(), Integrations: api.Federation().V1alpha1().Integrations().Lister(),
-		Secrets: host.Core().V1().Secrets().Lister().Secrets(namespace), Namespaces: host.Core().V1().Namespaces().Lister(),
+		API:          clients.Hub.FederationV1alpha1().Integrations(),
+		Integrations: api.Federation().V1alpha1().Integrations().Lister(),
+		Secrets:      host.Core().V1().Secrets().Lister().Secrets(namespace),
+		Namespaces:   host.Core().V1().Namespaces().Lister(),
 	}
 	bundles, err := bundle.New(ctx, bundle.Options{
 		Clients: clients, HubName: name, Namespace: namespace, Charts: c.Charts,
@@ -100,14 +105,17 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	}
 	members, err := membercluster.New(ctx, membercluster.Options{
-		Hub: clients.Hub, Host: clients.Host, Members: api.Federation().V1alpha1().MemberClusters(), Secrets: host.Core().V1().Secrets(), Sources: sourced.Read, Connection: c.Members,
-		Dispatcher: dispatcher, Bundles: bundles, Recorder: recorder, ProbeInterval: c.ProbeInterval, Watchdog: c.Watchdog,
+		Hub: clients.Hub, Host: clients.Host, Members: api.Federation().V1alpha1().MemberClusters(),
+		Secrets: host.Core().V1().Secrets(), Sources: sourced.Read, Connection: c.Members,
+		Dispatcher: dispatcher, Bundles: bundles, Recorder: recorder,
+		ProbeInterval: c.ProbeInterval, Watchdog: c.Watchdog,
 	})
 	if err != nil {
 		return err
 	}
 
-	raiseMark, err := raiseOnChange(c.Mark, api.Federation().V1alpha1().Bundles().Informer(), api.Federation().V1alpha1().ClusterBundles().Informer())
+	raiseMark, err := raiseOnChange(c.Mark, api.Federation().V1alpha1().Bundles().Informer(),
+		api.Federation().V1alpha1().ClusterBundles().Informer())
 	if err != nil {
 		return err
 	}
@@ -154,7 +162,8 @@ func Run(ctx context.Context, c Config) error {
 		select {
 		case report := <-dispatcher.Reports():
 			reader.Busy()
-			// The Bundle controller goes first, so that it knows of strays before a member's status says that the search is over.
+			// The Bundle controller goes first, so that it knows of strays before a member's
+			// status says that the search is over.
 			bundles.Receive(report)
 			members.Receive(report)
 			reader.Idle()
@@ -177,7 +186,8 @@ func compact(object any) (any, error) {
 		return dropManagedFields(object)
 	}
 	status.Inventory.Clusters = slices.Clone(status.Inventory.Clusters)
-	states, placements := map[v1alpha1.ClusterState]v1alpha1.ClusterState{}, map[v1alpha1.PlacementState]v1alpha1.PlacementState{}
+	states := map[v1alpha1.ClusterState]v1alpha1.ClusterState{}
+	placements := map[v1alpha1.PlacementState]v1alpha1.PlacementState{}
 	inventory := status.Inventory.Clusters
 	for i := range status.Clusters {
 		entry := &status.Clusters[i]

@@ -15,8 +15,11 @@ import (
 )
 
 // Connect returns a connection to a member for one request, on any replica. It lasts until ctx ends or it is closed.
-// The caller may be a tenant, so an error gives the reason alone: the rest names the member's Secret and may quote its server.
-func (c Clients) Connect(ctx context.Context, cluster *v1alpha1.MemberCluster, options member.Options) (connected *member.Cluster, err error) {
+// The caller may be a tenant, so an error gives the reason alone: the rest names the
+// member's Secret and may quote its server.
+func (c Clients) Connect(
+	ctx context.Context, cluster *v1alpha1.MemberCluster, options member.Options,
+) (connected *member.Cluster, err error) {
 	if !meta.IsStatusConditionTrue(cluster.Status.Conditions, v1alpha1.ConditionReady) || cluster.Status.ID == "" {
 		return nil, errors.New("the member is not Ready")
 	}
@@ -29,7 +32,9 @@ func (c Clients) Connect(ctx context.Context, cluster *v1alpha1.MemberCluster, o
 			if err != nil {
 				return "", err
 			}
-			object, err := member.Handle{Client: c.HostObjects, Resource: resource, ID: manifest.ID{Namespace: namespace, Name: name}}.Get(ctx)
+			object, err := member.Handle{
+				Client: c.HostObjects, Resource: resource, ID: manifest.ID{Namespace: namespace, Name: name},
+			}.Get(ctx)
 			if object == nil {
 				return "", err
 			}

@@ -41,16 +41,20 @@ type Clients struct {
 
 // Clients returns new connections. It sends no request.
 func (c Config) Clients() (clients Clients, err error) {
-	if clients.Hub, err = compact.NewClientset(unthrottled(c.API)); err != nil {
+	clients.Hub, err = compact.NewClientset(unthrottled(c.API))
+	if err != nil {
 		return Clients{}, fmt.Errorf("connecting to the hub: %w", err)
 	}
-	if clients.HubMetadata, err = metadata.NewForConfig(unthrottled(c.API)); err != nil {
+	clients.HubMetadata, err = metadata.NewForConfig(unthrottled(c.API))
+	if err != nil {
 		return Clients{}, fmt.Errorf("connecting to the hub: %w", err)
 	}
-	if clients.Host, err = kubernetes.NewForConfig(unthrottled(c.Host)); err != nil {
+	clients.Host, err = kubernetes.NewForConfig(unthrottled(c.Host))
+	if err != nil {
 		return Clients{}, fmt.Errorf("connecting to the host: %w", err)
 	}
-	if clients.HostObjects, err = member.NewClient(c.Host, hostInflight); err != nil {
+	clients.HostObjects, err = member.NewClient(c.Host, hostInflight)
+	if err != nil {
 		return Clients{}, fmt.Errorf("connecting to the host: %w", err)
 	}
 	return clients, nil
@@ -59,7 +63,8 @@ func (c Config) Clients() (clients Clients, err error) {
 // unthrottled leaves pacing to the number of workers.
 func unthrottled(config *rest.Config) *rest.Config {
 	config = rest.CopyConfig(config)
-	config.QPS, config.RateLimiter = -1, nil
+	config.QPS = -1
+	config.RateLimiter = nil
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	return config

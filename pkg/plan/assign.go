@@ -29,7 +29,8 @@ func (d *decision) buildAssignments() {
 	for i, kind := range inventory.Kinds {
 		kinds[i] = schema.GroupKind(kind)
 	}
-	d.plan.StoreFirst = len(inventory.Kinds) > len(d.stored.Inventory.Kinds) || inventory.Record != d.stored.Inventory.Record
+	d.plan.StoreFirst = len(inventory.Kinds) > len(d.stored.Inventory.Kinds) ||
+		inventory.Record != d.stored.Inventory.Record
 	common := &assignment.Bundle{
 		Owner: d.owner, Wanted: d.Wanted, Kinds: kinds, Adoption: d.spec.Adoption,
 		Drift: d.spec.Drift.Mode, Undeclared: d.spec.Drift.Undeclared, MaxPrunes: d.spec.MaxPrunes,
@@ -100,7 +101,8 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 	m.inInventory = m.inInventory || m.template != nil && m.Member.Ready
 	m.routine = d.storedIsDecided && sameDecision(m.was, &m.entry) && reported(m.was)
 	if m.last.Result != nil {
-		m.entry.Jobs, m.entry.PruneHold = m.last.Result.Jobs, m.last.Result.PruneHold
+		m.entry.Jobs = m.last.Result.Jobs
+		m.entry.PruneHold = m.last.Result.PruneHold
 	}
 	m.entry.MayBeAhead = d.mayBeAhead(m.Member.Name)
 	a := assignment.Assignment{

@@ -16,7 +16,9 @@ import (
 var suspended = Problem{v1alpha1.ReasonSuspended, "spec.suspend is set, so nothing is written to members"}
 
 // setConditions gives a status a new list of conditions. Of Ready, Reconciling and Stalled, only holds is true.
-func setConditions(status *v1alpha1.BundleStatus, applied metav1.ConditionStatus, holds string, why Problem, now time.Time) {
+func setConditions(
+	status *v1alpha1.BundleStatus, applied metav1.ConditionStatus, holds string, why Problem, now time.Time,
+) {
 	status.Conditions = slices.Clone(status.Conditions)
 	set := func(conditionType string, value metav1.ConditionStatus, why Problem) {
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
@@ -25,7 +27,10 @@ func setConditions(status *v1alpha1.BundleStatus, applied metav1.ConditionStatus
 		})
 	}
 
-	appliedWhy := Problem{why.Reason, fmt.Sprintf("revision %d is applied in %d of %d members", status.Revision, status.Summary.Applied, status.Summary.Placed)}
+	appliedWhy := Problem{
+		why.Reason, fmt.Sprintf("revision %d is applied in %d of %d members", status.Revision,
+			status.Summary.Applied, status.Summary.Placed),
+	}
 	if applied == metav1.ConditionTrue {
 		appliedWhy.Reason = v1alpha1.ReasonSucceeded
 	}
@@ -74,7 +79,8 @@ func (d *decision) condition(excused memberNames) (string, Problem) {
 		return v1alpha1.ConditionStalled, d.plan.Problems[0]
 	}
 	for _, m := range unfinished {
-		// A member that fails on an earlier revision does not stall the Bundle while the fix is rolling out, or waits at its gate.
+		// A member that fails on an earlier revision does not stall the Bundle while the fix is
+		// rolling out, or waits at its gate.
 		if needsAction(&m.entry) && (!rolling && m.entry.Gate == nil || m.entry.Revision == d.stored.Revision) {
 			return v1alpha1.ConditionStalled, explain(m)
 		}
@@ -87,12 +93,17 @@ func (d *decision) condition(excused memberNames) (string, Problem) {
 	case rolling:
 		return v1alpha1.ConditionReconciling, Problem{v1alpha1.ReasonProgressing, rollout.Message}
 	}
-	why := Problem{v1alpha1.ReasonProgressing, fmt.Sprintf("revision %d runs in %d of %s", d.stored.Revision, summary.Ready, countMembers(summary.Placed))}
+	why := Problem{
+		v1alpha1.ReasonProgressing, fmt.Sprintf("revision %d runs in %d of %s", d.stored.Revision,
+			summary.Ready, countMembers(summary.Placed)),
+	}
 	// The reason is that of a gate only once nothing else is left to do.
 	working := slices.DeleteFunc(slices.Clone(unfinished), func(m *memberPlan) bool { return m.entry.Gate != nil })
 	if len(working) == 0 && len(unfinished) > 0 {
 		first := unfinished[0]
-		return v1alpha1.ConditionReconciling, Problem{first.entry.Gate.Reason, why.Message + "; " + first.Member.Name + ": " + first.gateMessage}
+		return v1alpha1.ConditionReconciling, Problem{
+			first.entry.Gate.Reason, why.Message + "; " + first.Member.Name + ": " + first.gateMessage,
+		}
 	}
 	for _, m := range working {
 		if m.entry.Message != "" || m.waitingFor != "" && m.entry.Reason == v1alpha1.ReasonWaitingForDependency {
@@ -112,7 +123,8 @@ func (d *decision) conditionWhileDeleting() (string, Problem) {
 	}
 	for _, m := range d.members {
 		switch m.entry.Reason {
-		case v1alpha1.ReasonWithdrawing, v1alpha1.ReasonTerminating, v1alpha1.ReasonAwaitingHandover, v1alpha1.ReasonWaitingForDependents,
+		case v1alpha1.ReasonWithdrawing, v1alpha1.ReasonTerminating, v1alpha1.ReasonAwaitingHandover,
+			v1alpha1.ReasonWaitingForDependents,
 			v1alpha1.ReasonWaitingForHook, v1alpha1.ReasonAwaitingChart:
 		case v1alpha1.ReasonSuspended:
 			return v1alpha1.ConditionStalled, Problem{v1alpha1.ReasonDeletionBlocked,
@@ -130,8 +142,16 @@ func (d *decision) conditionWhileDeleting() (string, Problem) {
 
 // needsAction reports whether a member stays as it is until somebody does something.
 func needsAction(entry *v1alpha1.ClusterStatus) bool {
-	return slices.Contains([]v1alpha1.ClusterState{v1alpha1.StateFailed, v1alpha1.StateConflict, v1alpha1.StateDrifted}, entry.State) ||
-		slices.Contains([]string{v1alpha1.ReasonMemberPaused, v1alpha1.ReasonHeld, v1alpha1.ReasonDeleteFailed, v1alpha1.ReasonPrunesHeld, v1alpha1.ReasonHookFailed}, entry.Reason)
+	switch entry.State {
+	case v1alpha1.StateFailed, v1alpha1.StateConflict, v1alpha1.StateDrifted:
+		return true
+	}
+	switch entry.Reason {
+	case v1alpha1.ReasonMemberPaused, v1alpha1.ReasonHeld, v1alpha1.ReasonDeleteFailed,
+		v1alpha1.ReasonPrunesHeld, v1alpha1.ReasonHookFailed:
+		return true
+	}
+	return false
 }
 
 func overrulesAutoscaler(m *memberPlan) bool {
@@ -143,7 +163,9 @@ func explain(m *memberPlan) Problem {
 	if text == "" && m.waitingFor != "" {
 		text = m.waitingFor + " is not Ready in this member"
 	}
-	return Problem{cmp.Or(m.entry.Reason, v1alpha1.ReasonProgressing), m.Member.Name + ": " + cmp.Or(text, string(m.entry.State))}
+	return Problem{
+		cmp.Or(m.entry.Reason, v1alpha1.ReasonProgressing), m.Member.Name + ": " + cmp.Or(text, string(m.entry.State)),
+	}
 }
 
 func countMembers(count int32) string {
@@ -157,6 +179,7 @@ func countMembers(count int32) string {
 func WaitsAtGate(status *v1alpha1.BundleStatus) bool {
 	c := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReconciling)
 	return c != nil && c.Status == metav1.ConditionTrue && slices.Contains([]string{
-		v1alpha1.ReasonAwaitingApproval, v1alpha1.ReasonAwaitingMemberApproval, v1alpha1.ReasonOutsideWindow, v1alpha1.ReasonFrozen, v1alpha1.ReasonMaintenance,
+		v1alpha1.ReasonAwaitingApproval, v1alpha1.ReasonAwaitingMemberApproval, v1alpha1.ReasonOutsideWindow,
+		v1alpha1.ReasonFrozen, v1alpha1.ReasonMaintenance,
 	}, c.Reason)
 }

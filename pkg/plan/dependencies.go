@@ -60,7 +60,8 @@ func (d *decision) leftWithout(dependency *v1alpha1.Bundle, placed []*memberPlan
 	if !StatusIsDecided(dependency) {
 		return nil
 	}
-	selector, _ := placement.NewSelector(dependency.Spec.Placement.MemberSelector) // One that is invalid matches nobody.
+	// One that is invalid matches nobody.
+	selector, _ := placement.NewSelector(dependency.Spec.Placement.MemberSelector)
 	var names []string
 	for _, m := range placed {
 		entry := Entry(&dependency.Status, m.Member.Name)

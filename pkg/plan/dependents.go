@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	// dependentsGrace is how long a withdrawal waits to see whether dependents leave too. One command deletes Bundles one by one, in any order.
+	// dependentsGrace is how long a withdrawal waits to see whether dependents leave too.
+	// One command deletes Bundles one by one, in any order.
 	dependentsGrace = 2 * time.Second
 	// tenantPatience is how long the Bundles of tenants can keep a ClusterBundle in a member.
 	tenantPatience = 10 * time.Minute
@@ -20,18 +21,22 @@ const (
 func (d *decision) awaitDependents(m *memberPlan) string {
 	for _, dependent := range d.Dependents {
 		owner := OwnerOf(dependent)
-		if _, there := slices.BinarySearch(dependent.Status.Inventory.Clusters, m.Member.Name); !there || dependent.Spec.Suspend || d.Dependencies[owner] != nil {
+		_, there := slices.BinarySearch(dependent.Status.Inventory.Clusters, m.Member.Name)
+		if !there || dependent.Spec.Suspend || d.Dependencies[owner] != nil {
 			continue
 		}
-		if m.entry.WithdrawnAt = m.was.WithdrawnAt; m.entry.WithdrawnAt == nil {
+		m.entry.WithdrawnAt = m.was.WithdrawnAt
+		if m.entry.WithdrawnAt == nil {
 			// Status has whole seconds, and no wait is to be cut short.
 			m.entry.WithdrawnAt = &metav1.Time{Time: d.Now.Add(time.Second - 1).Truncate(time.Second)}
 			d.plan.StoreFirst = true
 		}
 		waited, entry := d.Now.Sub(m.entry.WithdrawnAt.Time), Entry(&dependent.Status, m.Member.Name)
-		leaving := dependent.DeletionTimestamp != nil || m.Member.Leaving ||
-			entry != nil && (entry.Placement == v1alpha1.PlacementWithdrawn || entry.Placement == v1alpha1.PlacementDraining)
-		if waited < dependentsGrace || leaving && (waited < tenantPatience || owner.Namespaced() == d.owner.Namespaced()) {
+		withdrawn := entry != nil && entry.Placement == v1alpha1.PlacementWithdrawn
+		draining := entry != nil && entry.Placement == v1alpha1.PlacementDraining
+		leaving := dependent.DeletionTimestamp != nil || m.Member.Leaving || withdrawn || draining
+		mayHoldUp := waited < tenantPatience || owner.Namespaced() == d.owner.Namespaced()
+		if waited < dependentsGrace || leaving && mayHoldUp {
 			d.recheck(d.Now.Add(min(max(waited/4, time.Second/4), 10*time.Second)))
 			return owner.String()
 		}

@@ -27,7 +27,9 @@ func InEmergency(status *v1alpha1.BundleStatus, revision int64) bool {
 
 // Approved reports whether a member's owner has approved a revision.
 func Approved(status *v1alpha1.BundleStatus, member string, revision int64) bool {
-	return slices.ContainsFunc(status.MemberApprovals, func(a v1alpha1.MemberApproval) bool { return a.Revision == revision && sortedHas(a.Clusters, member) })
+	return slices.ContainsFunc(status.MemberApprovals, func(a v1alpha1.MemberApproval) bool {
+		return a.Revision == revision && sortedHas(a.Clusters, member)
+	})
 }
 
 // setGates tells the rollout why a member's owner keeps out the latest and the last good revision.
@@ -121,14 +123,16 @@ func (d *decision) sameContent(from, to int64) bool {
 
 // noteGate gives a member's entry the gate that keeps it from moving, and its way back.
 func (d *decision) noteGate(m *memberPlan, closed *rollout.Gate) {
-	if good := d.plan.Status.LastGoodRevision; d.spec.Rollout != nil && m.entry.Revision != good && m.entry.Revision != 0 &&
+	if good := d.plan.Status.LastGoodRevision; d.spec.Rollout != nil &&
+		m.entry.Revision != good && m.entry.Revision != 0 &&
 		m.was.Placement != v1alpha1.PlacementWithdrawn && (m.was.Revision == good || m.was.ReturnRevision == good) {
 		m.entry.ReturnRevision = good
 	}
 	if closed == nil || closed.Reason == "" {
 		return
 	}
-	m.entry.Gate, m.gateMessage = &closed.GateStatus, fmt.Sprintf("revision %d waits, as the member %s", closed.Revision, closed.Message)
+	m.entry.Gate = &closed.GateStatus
+	m.gateMessage = fmt.Sprintf("revision %d waits, as the member %s", closed.Revision, closed.Message)
 	if closed.Until != nil {
 		d.recheck(closed.Until.Time)
 	}

@@ -32,16 +32,21 @@ func (d *decision) canDoWithout(m *memberPlan) bool {
 		return m.Member.Maintenance
 	}
 	others := d.runByOthers()
-	return !slices.ContainsFunc(m.entry.Replicas, func(s v1alpha1.ReplicaShare) bool { return hasReplicas(s) && !others.Has(s.ObjectReference) })
+	return !slices.ContainsFunc(m.entry.Replicas, func(s v1alpha1.ReplicaShare) bool {
+		return hasReplicas(s) && !others.Has(s.ObjectReference)
+	})
 }
 
-// handOver gives members in maintenance back the replicas that they have just lost, until the others run their new shares.
+// handOver gives members in maintenance back the replicas that they have just lost,
+// until the others run their new shares.
 func (d *decision) handOver() {
 	runByOthers := sync.OnceValue(d.runByOthers)
 	takenOver := sync.OnceValue(func() bool {
 		return !slices.ContainsFunc(d.placed(), func(m *memberPlan) bool {
-			return !m.Member.Maintenance && slices.ContainsFunc(m.entry.Replicas, hasReplicas) && (!m.Member.Ready || m.was.State != v1alpha1.StateReady ||
-				m.was.Revision != m.entry.Revision || !equality.Semantic.DeepEqual(m.was.Replicas, m.entry.Replicas))
+			return !m.Member.Maintenance && slices.ContainsFunc(m.entry.Replicas, hasReplicas) &&
+				(!m.Member.Ready || m.was.State != v1alpha1.StateReady ||
+					m.was.Revision != m.entry.Revision ||
+					!equality.Semantic.DeepEqual(m.was.Replicas, m.entry.Replicas))
 		})
 	})
 	for _, m := range d.members {
@@ -49,7 +54,9 @@ func (d *decision) handOver() {
 			continue
 		}
 		for i, share := range m.entry.Replicas {
-			at := slices.IndexFunc(m.was.Replicas, func(s v1alpha1.ReplicaShare) bool { return s.ObjectReference == share.ObjectReference })
+			at := slices.IndexFunc(m.was.Replicas, func(s v1alpha1.ReplicaShare) bool {
+				return s.ObjectReference == share.ObjectReference
+			})
 			switch {
 			case hasReplicas(share) || at < 0 || !hasReplicas(m.was.Replicas[at]):
 			case !runByOthers().Has(share.ObjectReference):
@@ -68,7 +75,8 @@ func (d *decision) maintenanceOf(m *memberPlan) v1alpha1.MaintenanceState {
 	switch {
 	case !m.Member.Maintenance:
 		return ""
-	case m.Placement == v1alpha1.PlacementHeld || d.spec.Suspend && (movable || m.Placement != v1alpha1.PlacementPlaced):
+	case m.Placement == v1alpha1.PlacementHeld ||
+		d.spec.Suspend && (movable || m.Placement != v1alpha1.PlacementPlaced):
 		return v1alpha1.MaintenanceStuck
 	case m.Placement == v1alpha1.PlacementDraining || m.Placement == v1alpha1.PlacementWithdrawn || m.handingOver:
 		return v1alpha1.MaintenanceMoving
@@ -98,5 +106,6 @@ func (d *decision) excused() (names memberNames) {
 }
 
 func (d *decision) hasLatest(m *memberPlan) bool {
-	return m.Placement == v1alpha1.PlacementPlaced && m.entry.State == v1alpha1.StateReady && m.entry.Revision == d.stored.Revision
+	return m.Placement == v1alpha1.PlacementPlaced &&
+		m.entry.State == v1alpha1.StateReady && m.entry.Revision == d.stored.Revision
 }

@@ -63,7 +63,9 @@ var noEntry v1alpha1.ClusterStatus
 
 // addMember adds a member, whose part of the decision is to be kept in m.
 func (d *decision) addMember(m *memberPlan, placed placement.Choice, inInventory bool) *memberPlan {
-	*m = memberPlan{Choice: placed, was: cmp.Or(Entry(d.stored, placed.Member.Name), &noEntry), inInventory: inInventory}
+	*m = memberPlan{
+		Choice: placed, was: cmp.Or(Entry(d.stored, placed.Member.Name), &noEntry), inInventory: inInventory,
+	}
 	if last := Find(d.Deliveries, placed.Member.Name); last != nil {
 		m.last = *last
 	}
@@ -76,7 +78,10 @@ func (d *decision) addMember(m *memberPlan, placed placement.Choice, inInventory
 	}
 	if m.was.Placement == v1alpha1.PlacementWithdrawn && placed.Placement != v1alpha1.PlacementWithdrawn {
 		// What the member ran has been removed, at least in part, so it starts afresh.
-		m.entry.Revision, m.entry.ReturnRevision, m.entry.Replicas, m.entry.Jobs = 0, 0, nil, nil
+		m.entry.Revision = 0
+		m.entry.ReturnRevision = 0
+		m.entry.Replicas = nil
+		m.entry.Jobs = nil
 	}
 	d.members = append(d.members, m)
 	return m
@@ -86,7 +91,8 @@ func (d *decision) addMember(m *memberPlan, placed placement.Choice, inInventory
 func (d *decision) place() error {
 	holding, previous := d.holders()
 	stalled := meta.FindStatusCondition(d.stored.Conditions, v1alpha1.ConditionStalled)
-	// Stalled tells whether some replicas fit nowhere. After an edit or a stop it does not, and a drain waits for one more decision.
+	// Stalled tells whether some replicas fit nowhere.
+	// After an edit or a stop it does not, and a drain waits for one more decision.
 	divided := len(d.spec.Replicas) > 0
 	unfit := divided && (!d.storedIsDecided || stalled != nil && stalled.Reason == v1alpha1.ReasonReplicasDoNotFit)
 	result, err := placement.Place(d.Fleet, placement.Request{
@@ -110,7 +116,8 @@ func (d *decision) place() error {
 		d.failingOver = d.failingOver || placed.Placement == v1alpha1.PlacementFailedOver && plans[i].inInventory &&
 			plans[i].entry.Revision == d.stored.LastGoodRevision && (divided || d.spec.Placement.Count != nil)
 	}
-	d.plan.Status.Excluded, d.plan.Status.Withdrawals = result.Excluded, result.Withdrawals
+	d.plan.Status.Excluded = result.Excluded
+	d.plan.Status.Withdrawals = result.Withdrawals
 	d.recheck(result.Recheck)
 
 	if len(held) > 0 {
@@ -118,7 +125,8 @@ func (d *decision) place() error {
 		if slices.ContainsFunc(held, d.mayBeAhead) {
 			why = "the Bundle is restored from a copy that may be older than its placement there; place it there again"
 		}
-		d.problem(v1alpha1.ReasonWithdrawalsHeld, "withdrawal from %s is held, as %s, or approve it: `flotilla status` gives the command",
+		d.problem(v1alpha1.ReasonWithdrawalsHeld,
+			"withdrawal from %s is held, as %s, or approve it: `flotilla status` gives the command",
 			message.Some(held), why)
 	}
 	d.reportShortfall(result)
@@ -132,13 +140,16 @@ func (d *decision) reportShortfall(result placement.Decision) {
 	}
 	switch {
 	case placed == 0:
-		d.problem(v1alpha1.ReasonNotPlaced, "placement yields no member%s", cmp.Or(why, "; no MemberCluster matches it"))
+		d.problem(v1alpha1.ReasonNotPlaced, "placement yields no member%s",
+			cmp.Or(why, "; no MemberCluster matches it"))
 	case result.Missing > 0:
-		d.problem(v1alpha1.ReasonTooFewMembers, "placed on %d of the %d members that placement.count asks for%s", placed, placed+result.Missing, why)
+		d.problem(v1alpha1.ReasonTooFewMembers, "placed on %d of the %d members that placement.count asks for%s",
+			placed, placed+result.Missing, why)
 	case d.spec.Placement.Count == nil && len(d.spec.Placement.Clusters) > 0:
 		// A member that is asked for by name and cannot be had is most likely a mistake.
 		for _, exclusion := range result.Excluded {
-			if exclusion.Reason == v1alpha1.ReasonMemberNotFound || exclusion.Reason == v1alpha1.ReasonTenantNotAdmitted {
+			if exclusion.Reason == v1alpha1.ReasonMemberNotFound ||
+				exclusion.Reason == v1alpha1.ReasonTenantNotAdmitted {
 				d.problem(exclusion.Reason, "%s: %s", message.Some(exclusion.Clusters), exclusion.Message)
 			}
 		}
@@ -153,12 +164,16 @@ func (d *decision) keepPlacement() error {
 		if m == nil {
 			continue
 		}
-		kept := placement.Choice{Member: m, Placement: cmp.Or(was.Placement, v1alpha1.PlacementPlaced), ServiceAccountName: was.ServiceAccountName, Admitted: d.admits(m)}
+		kept := placement.Choice{
+			Member: m, Placement: cmp.Or(was.Placement, v1alpha1.PlacementPlaced),
+			ServiceAccountName: was.ServiceAccountName, Admitted: d.admits(m),
+		}
 		if kept.Admitted && d.owner.Namespaced() {
 			kept.ServiceAccountName, _ = m.Admits(d.NamespaceLabels)
 		}
 		if d.deleting() || m.Leaving {
-			if kept.Placement = v1alpha1.PlacementWithdrawn; !holding.Has(m.Name) {
+			kept.Placement = v1alpha1.PlacementWithdrawn
+			if !holding.Has(m.Name) {
 				continue
 			}
 		}
@@ -168,5 +183,7 @@ func (d *decision) keepPlacement() error {
 }
 
 func (d *decision) placed() []*memberPlan {
-	return slices.DeleteFunc(slices.Clone(d.members), func(m *memberPlan) bool { return m.Placement != v1alpha1.PlacementPlaced })
+	return slices.DeleteFunc(slices.Clone(d.members), func(m *memberPlan) bool {
+		return m.Placement != v1alpha1.PlacementPlaced
+	})
 }

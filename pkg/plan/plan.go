@@ -75,7 +75,8 @@ type memberPlan struct {
 	scale    map[schema.GroupKind]manifest.Pointer
 	// blocked says why the member's revision cannot be delivered.
 	blocked *Problem
-	// waitingFor is a dependency that is not Ready in the member or, in a withdrawal, a dependent that is to leave first.
+	// waitingFor is a dependency that is not Ready in the member or, in a withdrawal, a
+	// dependent that is to leave first.
 	waitingFor  string
 	inInventory bool
 	// gateMessage explains the gate in the entry.
@@ -163,7 +164,8 @@ func Decide(in Input) (*Plan, error) {
 // lookAhead finds out whether a suspended Bundle would decide otherwise if it were resumed.
 func (d *decision) lookAhead() error {
 	in, resumed := d.Input, *d.Bundle
-	resumed.Spec.Suspend, in.Bundle = false, &resumed
+	resumed.Spec.Suspend = false
+	in.Bundle = &resumed
 	p, err := Decide(in)
 	d.changesOnResume = err == nil && (p.StoreFirst || len(p.Problems) > 0)
 	return err

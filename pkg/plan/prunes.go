@@ -27,10 +27,13 @@ func (d *decision) carryPruneApproval() {
 	if approval := d.stored.PruneApproval; approval != nil && approval.Revision == TargetRevision(status) {
 		status.PruneApproval = approval
 	}
-	limited := d.spec.MaxPrunes != nil || slices.ContainsFunc(d.members, func(m *memberPlan) bool { return m.entry.PruneHold != nil })
+	limited := d.spec.MaxPrunes != nil || slices.ContainsFunc(d.members, func(m *memberPlan) bool {
+		return m.entry.PruneHold != nil
+	})
 	if limited && rolledBack(status) && !rolledBack(d.stored) {
 		status.PruneApproval = &v1alpha1.PruneApproval{
-			User: v1alpha1.FieldManager, Time: metav1.NewTime(d.Now).Rfc3339Copy(), Revision: status.LastGoodRevision, Objects: math.MaxInt32,
+			User: v1alpha1.FieldManager, Time: metav1.NewTime(d.Now).Rfc3339Copy(),
+			Revision: status.LastGoodRevision, Objects: math.MaxInt32,
 		}
 	}
 }
@@ -52,10 +55,12 @@ func appliesTo(approval *v1alpha1.PruneApproval, entry *v1alpha1.ClusterStatus) 
 
 // dropUsedPruneApproval ends an approval once all members have used it, so that it covers no later loss.
 func (d *decision) dropUsedPruneApproval() {
-	if approval := d.plan.Status.PruneApproval; approval != nil && !slices.ContainsFunc(d.placed(), func(m *memberPlan) bool {
+	approval := d.plan.Status.PruneApproval
+	if approval != nil && !slices.ContainsFunc(d.placed(), func(m *memberPlan) bool {
 		return m.entry.Revision != approval.Revision || m.result == nil || !m.result.Exact
 	}) {
-		d.plan.Status.PruneApproval, d.plan.DecideAgain = nil, true
+		d.plan.Status.PruneApproval = nil
+		d.plan.DecideAgain = true
 	}
 }
 
@@ -63,6 +68,7 @@ func (d *decision) dropUsedPruneApproval() {
 func PrunesApproved(status *v1alpha1.BundleStatus) bool {
 	approval := status.PruneApproval
 	return approval != nil && !slices.ContainsFunc(status.Clusters, func(c v1alpha1.ClusterStatus) bool {
-		return c.Reason == v1alpha1.ReasonPrunesHeld && (!appliesTo(approval, &c) || c.PruneHold != nil && c.PruneHold.Objects > approval.Objects)
+		return c.Reason == v1alpha1.ReasonPrunesHeld &&
+			(!appliesTo(approval, &c) || c.PruneHold != nil && c.PruneHold.Objects > approval.Objects)
 	})
 }

@@ -33,16 +33,21 @@ func (d *decision) chooseRevisions() error {
 	}
 	result, err := rollout.Decide(rollout.Input{
 		Policy: d.spec.Rollout, Revision: d.stored.Revision, LastGood: d.stored.LastGoodRevision,
-		Status: d.stored.Rollout, Members: members, Emergency: InEmergency(d.stored, d.stored.Revision), Samples: d.Samples, Now: d.Now,
+		Status: d.stored.Rollout, Members: members, Emergency: InEmergency(d.stored, d.stored.Revision),
+		Samples: d.Samples, Now: d.Now,
 	})
 	if err != nil {
 		return err
 	}
-	d.plan.Status.Rollout, d.plan.Status.LastGoodRevision, d.plan.Checks = result.Status, result.LastGood, result.Checks
+	d.plan.Status.Rollout = result.Status
+	d.plan.Status.LastGoodRevision = result.LastGood
+	d.plan.Checks = result.Checks
 	for i, m := range placed {
 		a := result.Assignments[i]
-		m.entry.Revision, m.entry.Stage = a.Revision, a.Stage
-		m.entry.ProgressingSince, m.entry.Relapsed = a.ProgressingSince, a.Relapsed
+		m.entry.Revision = a.Revision
+		m.entry.Stage = a.Stage
+		m.entry.ProgressingSince = a.ProgressingSince
+		m.entry.Relapsed = a.Relapsed
 		d.noteGate(m, a.Gate)
 	}
 	d.recheck(result.Recheck)
@@ -60,19 +65,23 @@ func (d *decision) chooseRevisions() error {
 	return nil
 }
 
-// returnsToLastGood reports whether the latest revision is another one with the content of the last good one, as after a rollback.
+// returnsToLastGood reports whether the latest revision is another one with the content of
+// the last good one, as after a rollback.
 func (d *decision) returnsToLastGood() bool {
-	return d.spec.Rollout != nil && d.stored.LastGoodRevision != d.stored.Revision && d.sameContent(d.stored.LastGoodRevision, d.stored.Revision)
+	return d.spec.Rollout != nil && d.stored.LastGoodRevision != d.stored.Revision &&
+		d.sameContent(d.stored.LastGoodRevision, d.stored.Revision)
 }
 
 // heldBy returns the reason and message of a hold that keeps a member from finishing its revision, if there is one.
 func heldBy(m *memberPlan) (reason, message string) {
-	reason, message = m.was.Reason, m.was.Message
+	reason = m.was.Reason
+	message = m.was.Message
 	if result := m.last.Result; result != nil {
 		if result.Failure != "" {
 			return "", ""
 		}
-		reason, message = result.Reason, result.Message
+		reason = result.Reason
+		message = result.Message
 	}
 	if reason != v1alpha1.ReasonHeld && reason != v1alpha1.ReasonPrunesHeld {
 		return "", ""
@@ -100,7 +109,8 @@ func (d *decision) healthOf(m *memberPlan) (rollout.Health, string) {
 	case result.Reason == v1alpha1.ReasonHeld && result.Failure != "":
 		return rollout.Failed, result.Failure
 	case result.Reason == v1alpha1.ReasonOwnedByOther:
-		// An object is moved by listing it in its new Bundle first, so this is no failure until the deadline has passed.
+		// An object is moved by listing it in its new Bundle first, so this is no failure
+		// until the deadline has passed.
 	case result.State == v1alpha1.StateFailed || result.State == v1alpha1.StateConflict:
 		return rollout.Failed, result.Message
 	}
@@ -147,7 +157,8 @@ func ToCompare(in *Input) []*assignment.Assignment {
 	return assignments
 }
 
-// runningSomewhere returns a function that reports whether some member has a replica of a workload, or is yet to hear of it.
+// runningSomewhere returns a function that reports whether some member has a replica of a
+// workload, or is yet to hear of it.
 func (d *decision) runningSomewhere() func(manifest.ID) bool {
 	without := map[manifest.ID]int{}
 	for _, m := range d.members {

@@ -27,7 +27,10 @@ const (
 	maxAsked = 5
 )
 
-var errTooManyKinds = &Problem{v1alpha1.ReasonStatusTooLarge, fmt.Sprintf("the inventory would have more than %d kinds; split the Bundle", maxKinds)}
+var errTooManyKinds = &Problem{
+	v1alpha1.ReasonStatusTooLarge, fmt.Sprintf("the inventory would have more than %d kinds; split the Bundle",
+		maxKinds),
+}
 
 // divide gives each placed member its shares. Each revision is divided among all
 // placed members, and a member takes its share of the revision that it runs.
@@ -49,7 +52,9 @@ func (d *decision) divide() error {
 		}
 		for _, m := range d.members {
 			if m.template == template && problem != nil {
-				m.template, m.blocked, m.entry.Replicas = nil, problem, m.was.Replicas
+				m.template = nil
+				m.blocked = problem
+				m.entry.Replicas = m.was.Replicas
 			}
 		}
 	}
@@ -106,10 +111,14 @@ func (d *decision) divideTemplate(template *template.Template) error {
 }
 
 // divideWorkload divides the workload with the index n, which is where members usually have their present share.
-func (d *decision) divideWorkload(n int, workload placement.Workload, placed []*memberPlan) (placement.Division, error) {
+func (d *decision) divideWorkload(
+	n int, workload placement.Workload, placed []*memberPlan,
+) (placement.Division, error) {
 	previous := make([]*v1alpha1.ReplicaShare, len(placed))
 	for i, m := range placed {
-		ofWorkload := func(share v1alpha1.ReplicaShare) bool { return manifest.ID(share.ObjectReference) == workload.ID }
+		ofWorkload := func(share v1alpha1.ReplicaShare) bool {
+			return manifest.ID(share.ObjectReference) == workload.ID
+		}
 		if n < len(m.was.Replicas) && ofWorkload(m.was.Replicas[n]) {
 			previous[i] = &m.was.Replicas[n]
 		} else if at := slices.IndexFunc(m.was.Replicas, ofWorkload); at >= 0 {
@@ -151,7 +160,8 @@ func (d *decision) divideWorkload(n int, workload placement.Workload, placed []*
 	case err != nil:
 		return division, err
 	case division.Unplaced > 0 && len(placed) > 0:
-		d.problem(v1alpha1.ReasonReplicasDoNotFit, "%d replicas of %s fit in no member%s", division.Unplaced, workload.ID, unmeasured)
+		d.problem(v1alpha1.ReasonReplicasDoNotFit, "%d replicas of %s fit in no member%s",
+			division.Unplaced, workload.ID, unmeasured)
 		if workload.Rule.Strategy == v1alpha1.ReplicasCapacity {
 			d.recheck(d.Now.Add(remeasureAfter))
 		}
@@ -170,7 +180,9 @@ func (d *decision) divideWorkload(n int, workload placement.Workload, placed []*
 	})
 	if workload.Rule.Strategy == v1alpha1.ReplicasCapacity && !beginsToMove && d.restsBetweenRevisions(placed) {
 		for _, i := range takers {
-			if m := placed[i]; previous[i] != nil && m.was.Revision == m.entry.Revision && (previous[i].MaxReplicas == nil) == (workload.MaxReplicas == nil) {
+			m := placed[i]
+			if previous[i] != nil && m.was.Revision == m.entry.Revision &&
+				(previous[i].MaxReplicas == nil) == (workload.MaxReplicas == nil) {
 				division.Shares[i] = *previous[i]
 			}
 		}
@@ -189,7 +201,9 @@ func (d *decision) restsBetweenRevisions(placed []*memberPlan) bool {
 		}
 	}
 	// A member that maintenance has emptied may stay on its revision for days, and has no bearing on the shares.
-	sharing := slices.DeleteFunc(slices.Clone(placed), func(m *memberPlan) bool { return m.was.Maintenance == v1alpha1.MaintenanceSettled })
+	sharing := slices.DeleteFunc(slices.Clone(placed), func(m *memberPlan) bool {
+		return m.was.Maintenance == v1alpha1.MaintenanceSettled
+	})
 	return before == len(placed) &&
 		!slices.ContainsFunc(placed, func(m *memberPlan) bool { return m.was.Placement != v1alpha1.PlacementPlaced }) &&
 		slices.ContainsFunc(sharing, func(m *memberPlan) bool { return m.entry.Revision != sharing[0].entry.Revision })

@@ -26,21 +26,28 @@ func (d *decision) buildStatus() {
 		m.entry.Maintenance = d.maintenanceOf(m)
 		entry := m.entry
 		if size := detailSize(&entry); size > 0 {
-			if detailed, bytes = detailed+1, bytes+size; detailed > maxDetailed || bytes > maxDetailBytes {
-				entry.Message, entry.Objects = "", nil
+			detailed = detailed + 1
+			bytes = bytes + size
+			if detailed > maxDetailed || bytes > maxDetailBytes {
+				entry.Message = ""
+				entry.Objects = nil
 			}
 		}
 		status.Clusters = append(status.Clusters, entry)
 	}
-	status.Summary, status.Conditions = summarize(status.Clusters, status.Revision), d.stored.Conditions
+	status.Summary = summarize(status.Clusters, status.Revision)
+	status.Conditions = d.stored.Conditions
 	excused, needed := d.excused(), status.Summary
 	if len(excused) > 0 {
-		needed = summarize(slices.DeleteFunc(slices.Clone(status.Clusters), func(e v1alpha1.ClusterStatus) bool { return excused.Has(e.Name) }), status.Revision)
+		needed = summarize(slices.DeleteFunc(slices.Clone(status.Clusters), func(e v1alpha1.ClusterStatus) bool {
+			return excused.Has(e.Name)
+		}), status.Revision)
 	}
 	holds, why := d.condition(excused)
 	setConditions(status, truth(needed.Placed > 0 && needed.Applied == needed.Placed), holds, why, d.Now)
 	d.plan.StoreFirst = d.plan.StoreFirst || !equality.Semantic.DeepEqual(status.Rollout, d.stored.Rollout) ||
-		!equality.Semantic.DeepEqual(status.Withdrawals, d.stored.Withdrawals) || !slices.Equal(status.ChartPins, d.stored.ChartPins)
+		!equality.Semantic.DeepEqual(status.Withdrawals, d.stored.Withdrawals) ||
+		!slices.Equal(status.ChartPins, d.stored.ChartPins)
 }
 
 // summarize counts the placed members, and those of them that have and run a revision.
@@ -70,13 +77,17 @@ func detailSize(entry *v1alpha1.ClusterStatus) int {
 }
 
 // mayPass are the reasons that keep a revision from members, and are no fault of that revision.
-var mayPass = []string{v1alpha1.ReasonHostObjectUnavailable, v1alpha1.ReasonChartUnavailable, v1alpha1.ReasonLimitExceeded}
+var mayPass = []string{
+	v1alpha1.ReasonHostObjectUnavailable, v1alpha1.ReasonChartUnavailable, v1alpha1.ReasonLimitExceeded,
+}
 
 // observe sets the state of one member.
 func (d *decision) observe(m *memberPlan) {
 	e, a := &m.entry, m.assignment
 	set := func(state v1alpha1.ClusterState, reason, message string) {
-		e.State, e.Reason, e.Message = state, reason, message
+		e.State = state
+		e.Reason = reason
+		e.Message = message
 	}
 	switch {
 	case !m.Member.Ready:
@@ -103,7 +114,9 @@ func (d *decision) observe(m *memberPlan) {
 		set(v1alpha1.StatePending, v1alpha1.ReasonApplying, "")
 	}
 	if e.State == v1alpha1.StateReady && e.Reason != v1alpha1.ReasonAutoscalerOverruled {
-		if e.Reason, e.Message = "", ""; e.Revision != d.stored.Revision && a.Placed {
+		e.Reason = ""
+		e.Message = ""
+		if e.Revision != d.stored.Revision && a.Placed {
 			e.Reason, _ = d.whyBehind(m)
 		}
 	}
@@ -123,14 +136,17 @@ func (d *decision) whyBehind(m *memberPlan) (reason, message string) {
 	case m.Member.Paused && m.Member.Changes.Timed():
 		return v1alpha1.ReasonMemberPaused, "the member is paused"
 	}
-	return v1alpha1.ReasonWaitingForRollout, fmt.Sprintf("revision %d has not reached stage %s", d.stored.Revision, m.entry.Stage)
+	return v1alpha1.ReasonWaitingForRollout, fmt.Sprintf("revision %d has not reached stage %s",
+		d.stored.Revision, m.entry.Stage)
 }
 
 // reported reports whether an entry tells what was found in the member, rather than why nobody looked.
 func reported(entry *v1alpha1.ClusterStatus) bool {
 	switch entry.Reason {
-	case v1alpha1.ReasonMemberUnreachable, v1alpha1.ReasonHostObjectUnavailable, v1alpha1.ReasonRevisionMissing, v1alpha1.ReasonLimitExceeded,
-		v1alpha1.ReasonChartUnavailable, v1alpha1.ReasonDivisionFailed, v1alpha1.ReasonStatusTooLarge, v1alpha1.ReasonApplying, v1alpha1.ReasonWithdrawing:
+	case v1alpha1.ReasonMemberUnreachable, v1alpha1.ReasonHostObjectUnavailable,
+		v1alpha1.ReasonRevisionMissing, v1alpha1.ReasonLimitExceeded,
+		v1alpha1.ReasonChartUnavailable, v1alpha1.ReasonDivisionFailed, v1alpha1.ReasonStatusTooLarge,
+		v1alpha1.ReasonApplying, v1alpha1.ReasonWithdrawing:
 		return false
 	}
 	return entry.State != ""

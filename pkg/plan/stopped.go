@@ -33,10 +33,12 @@ func Stopped(bundle *v1alpha1.Bundle, cause error, now time.Time) v1alpha1.Bundl
 	if problem, ok := errors.AsType[*Problem](cause); ok {
 		why = *problem
 	} else if _, ok := errors.AsType[*Wait](cause); ok {
-		holds, why.Reason = v1alpha1.ConditionReconciling, v1alpha1.ReasonProgressing
+		holds = v1alpha1.ConditionReconciling
+		why.Reason = v1alpha1.ReasonProgressing
 	}
 	if bundle.Spec.Suspend && bundle.DeletionTimestamp == nil {
-		holds, why = v1alpha1.ConditionStalled, Problem{suspended.Reason, suspended.Message + "; " + why.Message}
+		holds = v1alpha1.ConditionStalled
+		why = Problem{suspended.Reason, suspended.Message + "; " + why.Message}
 	}
 	why.Message = message.Shorten(why.Message)
 	setConditions(&status, metav1.ConditionUnknown, holds, why, now)
@@ -47,7 +49,8 @@ func Stopped(bundle *v1alpha1.Bundle, cause error, now time.Time) v1alpha1.Bundl
 // The status of a stopped Bundle is not, and says so by not knowing whether it is Applied.
 func StatusIsDecided(bundle *v1alpha1.Bundle) bool {
 	return bundle.Status.ObservedGeneration == bundle.Generation &&
-		!meta.IsStatusConditionPresentAndEqual(bundle.Status.Conditions, v1alpha1.ConditionApplied, metav1.ConditionUnknown)
+		!meta.IsStatusConditionPresentAndEqual(bundle.Status.Conditions,
+			v1alpha1.ConditionApplied, metav1.ConditionUnknown)
 }
 
 // Suspend returns the assignments with writing switched off, or nil if it is off already.
@@ -60,9 +63,12 @@ func Suspend(deliveries []Delivery, tick assignment.Tick) []*assignment.Assignme
 	}
 	assignments := make([]*assignment.Assignment, len(deliveries))
 	for i, d := range deliveries {
-		if assignments[i] = d.Assignment; writes(d) {
+		assignments[i] = d.Assignment
+		if writes(d) {
 			halted := *d.Assignment
-			halted.Halt, halted.DecidedAt, halted.Routine = v1alpha1.ReasonSuspended, tick, false
+			halted.Halt = v1alpha1.ReasonSuspended
+			halted.DecidedAt = tick
+			halted.Routine = false
 			assignments[i] = &halted
 		}
 	}

@@ -10,7 +10,9 @@ import (
 // NeverDelivered reports whether a Bundle's status knows of no member that was given a revision.
 // The Bundle can have objects all the same, if the hub has lost its data.
 func NeverDelivered(bundle *v1alpha1.Bundle) bool {
-	return !slices.ContainsFunc(bundle.Status.Clusters, func(entry v1alpha1.ClusterStatus) bool { return entry.Revision != 0 })
+	return !slices.ContainsFunc(bundle.Status.Clusters, func(entry v1alpha1.ClusterStatus) bool {
+		return entry.Revision != 0
+	})
 }
 
 // NeedsSearch reports whether a decision would be unsafe without knowing where the Bundle has objects

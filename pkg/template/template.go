@@ -141,7 +141,8 @@ func compile(in Input, manifests, hooks []manifest.Manifest) (*Template, error) 
 	}
 	regular := len(manifests)
 	manifests = append(manifests, hooks...)
-	if t.health, err = health.Compile(in.Meter, in.Content.Health); err != nil {
+	t.health, err = health.Compile(in.Meter, in.Content.Health)
+	if err != nil {
 		return nil, err
 	}
 	if err := in.Meter.Charge(matchWork * len(manifests) * (len(in.Ignore) + len(in.Content.Overrides))); err != nil {
@@ -150,11 +151,13 @@ func compile(in Input, manifests, hooks []manifest.Manifest) (*Template, error) 
 	if err := CheckMatches(manifests, in.Content.Overrides, in.Ignore, field.NewPath("spec")); err != nil {
 		return nil, err
 	}
-	if t.ignores, err = compileIgnores(in.Ignore, manifests); err != nil {
+	t.ignores, err = compileIgnores(in.Ignore, manifests)
+	if err != nil {
 		return nil, err
 	}
 	expressions := expressionSet{meter: in.Meter}
-	if t.overrides, err = compileOverrides(in.Content, &expressions); err != nil {
+	t.overrides, err = compileOverrides(in.Content, &expressions)
+	if err != nil {
 		return nil, err
 	}
 	t.findScaling(manifests[:regular])
@@ -179,7 +182,9 @@ func addHostObjects(listed, host []manifest.Manifest) ([]manifest.Manifest, erro
 	host = slices.CompactFunc(host, func(a, b manifest.Manifest) bool { return a.ID == b.ID })
 	for _, m := range listed {
 		if _, found := slices.BinarySearchFunc(host, m.ID, byID); found {
-			return nil, &Error{ID: m.ID, Err: errors.New("it is both listed in resources, or rendered by a chart, and taken from the host")}
+			return nil, &Error{
+				ID: m.ID, Err: errors.New("it is both listed in resources, or rendered by a chart, and taken from the host"),
+			}
 		}
 	}
 	if len(listed)+len(host) > manifest.MaxObjects {
@@ -199,7 +204,8 @@ func (t *Template) add(i int, m manifest.Manifest, substitute bool, expressions 
 		err error
 	)
 	if substitute {
-		if r.expressions, r.substitute, err = expressions.scan(m.Content, kind == manifest.Secret); err != nil {
+		r.expressions, r.substitute, err = expressions.scan(m.Content, kind == manifest.Secret)
+		if err != nil {
 			return err
 		}
 	}
@@ -210,7 +216,8 @@ func (t *Template) add(i int, m manifest.Manifest, substitute bool, expressions 
 	}
 	t.matches += len(r.overrides)
 	if r.substitute || len(r.overrides) > 0 {
-		if r.source, err = json.Marshal(m.Content); err != nil {
+		r.source, err = json.Marshal(m.Content)
+		if err != nil {
 			return fmt.Errorf("encoding: %w", err)
 		}
 		if t.recipes == nil {
@@ -218,7 +225,8 @@ func (t *Template) add(i int, m manifest.Manifest, substitute bool, expressions 
 		}
 		t.recipes[i] = &r
 	}
-	if t.objects[i], err = manifest.Seal(m, t.marks, t.ignored(i, t.scalingOf(i, m.ID, nil, nil))); err != nil {
+	t.objects[i], err = manifest.Seal(m, t.marks, t.ignored(i, t.scalingOf(i, m.ID, nil, nil)))
+	if err != nil {
 		return err
 	}
 	if !slices.Contains(t.kinds, kind) {

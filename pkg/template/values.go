@@ -33,7 +33,8 @@ type ChartInput struct {
 // Digest returns one of all that the input brings to a render. It must stay as it is:
 // members' records hold it, and another would run every chart's upgrade hooks.
 func (in *ChartInput) Digest() string {
-	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%s %s %q %s", in.Archive.Digest, in.Namespace, in.Spec.Reseed, in.Values)))
+	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%s %s %q %s",
+		in.Archive.Digest, in.Namespace, in.Spec.Reseed, in.Values)))
 }
 
 // Run has the chart rendered.

@@ -17,7 +17,9 @@ const keptBytes = 32 << 20
 
 // renderAndSync does not need the lock. Rendering, and all that the sync computes, ends with wanted.
 // The requests do not, because it would then be unknown what the member has done.
-func (w *worker) renderAndSync(wanted context.Context, cluster *member.Cluster, d *deliveryState, in apply.Input) apply.Output {
+func (w *worker) renderAndSync(
+	wanted context.Context, cluster *member.Cluster, d *deliveryState, in apply.Input,
+) apply.Output {
 	namespace, renderer := in.Owner.Namespace, w.dispatcher.renderer
 	var err error
 	if d.kept != nil && d.kept.HoldsFor(cluster, in.Assignment) {
@@ -65,9 +67,10 @@ func (d *Dispatcher) countChartObjects(state *deliveryState, namespace string, o
 		return nil
 	}
 	if !d.chartObjects.Set(namespace, state, int64(objects)) {
-		return &release.Refusal{State: v1alpha1.StatePending, Reason: v1alpha1.ReasonLimitExceeded, Message: fmt.Sprintf(
-			"with this member's %d, the charts of namespace %s would have more than %d objects in all members; "+
-				"place the Bundle on fewer members, or have --namespace-delivered-objects raised", objects, namespace, d.options.DeliveredObjects)}
+		return &release.Refusal{State: v1alpha1.StatePending,
+			Reason: v1alpha1.ReasonLimitExceeded, Message: fmt.Sprintf(
+				"with this member's %d, the charts of namespace %s would have more than %d objects in all members; "+
+					"place the Bundle on fewer members, or have --namespace-delivered-objects raised", objects, namespace, d.options.DeliveredObjects)}
 	}
 	state.counted = objects > 0
 	return nil

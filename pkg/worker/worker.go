@@ -31,7 +31,8 @@ type worker struct {
 	// deliveries is the table of which Bundle wants what in this member.
 	deliveries map[manifest.Owner]*deliveryState
 	// wantedBy finds rows of that table by the name of an object, and may list too many. It is made when
-	// something is to be pruned and dropped at the next probe, because keeping it for every member would take too much memory.
+	// something is to be pruned and dropped at the next probe, because keeping it for every
+	// member would take too much memory.
 	wantedBy map[string][]manifest.Owner
 	// strays are the Bundles that were reported to have objects here and no work.
 	strays sets.Set[manifest.Owner]
@@ -68,7 +69,8 @@ type deliveryState struct {
 	// counted is true if the dispatcher counts objects of charts for the delivery.
 	counted bool
 	memory  apply.Memory
-	// kept is the last sync's rendering, which spares the next one a render. It is nil if the namespace has no room for it.
+	// kept is the last sync's rendering, which spares the next one a render.
+	// It is nil if the namespace has no room for it.
 	kept *prepare.Rendering
 }
 
@@ -166,7 +168,8 @@ func (d *deliveryState) stopRetry() {
 func (w *worker) objectsChanged(owner manifest.Owner) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	// The first list of a kind looks like a change to every object, and must not turn the checks after a restart into changes.
+	// The first list of a kind looks like a change to every object, and must not turn the
+	// checks after a restart into changes.
 	if d := w.deliveries[owner]; d != nil && d.due == notDue {
 		w.enqueue(d, change)
 	}
@@ -194,7 +197,8 @@ func (w *worker) sync(d *deliveryState) {
 	in.Template = w.templateOf(d.assignment)
 	if w.paused && in.Halt == "" {
 		halted := *in.Assignment
-		halted.Halt, in.Assignment = v1alpha1.ReasonMemberPaused, &halted
+		halted.Halt = v1alpha1.ReasonMemberPaused
+		in.Assignment = &halted
 	}
 	wanted, supersede := context.WithCancel(cluster.Context())
 	defer supersede()
@@ -203,7 +207,8 @@ func (w *worker) sync(d *deliveryState) {
 	if d.retryNow {
 		d.memory.RetryNow()
 	}
-	d.supersede, d.retryNow = supersede, false
+	d.supersede = supersede
+	d.retryNow = false
 	w.schedule()
 	w.mu.Unlock()
 
@@ -249,6 +254,8 @@ func (w *worker) finish(d *deliveryState, out apply.Output) {
 		}
 	}
 	if news || needsBacklog || len(out.Events) > 0 {
-		w.dispatcher.report(assignment.Synced{Assignment: d.assignment, Result: d.result, Events: out.Events, NeedsBacklog: needsBacklog})
+		w.dispatcher.report(assignment.Synced{
+			Assignment: d.assignment, Result: d.result, Events: out.Events, NeedsBacklog: needsBacklog,
+		})
 	}
 }

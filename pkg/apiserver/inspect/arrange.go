@@ -44,13 +44,21 @@ func descendants(roots, candidates []*node) []*node {
 // withStatus adds what only the hub knows: why an object was not applied, or has drifted.
 func withStatus(nodes []*node, reported []v1alpha1.ObjectStatus) []*node {
 	for _, status := range reported {
-		i := slices.IndexFunc(nodes, func(n *node) bool { return n.Owner == "" && n.ObjectReference == status.ObjectReference })
+		i := slices.IndexFunc(nodes, func(n *node) bool {
+			return n.Owner == "" && n.ObjectReference == status.ObjectReference
+		})
 		if i < 0 {
-			i, nodes = len(nodes), append(nodes, &node{TreeObject: v1alpha1.TreeObject{ObjectReference: status.ObjectReference, State: v1alpha1.StateUnknown}})
+			i = len(nodes)
+			nodes = append(nodes, &node{
+				TreeObject: v1alpha1.TreeObject{ObjectReference: status.ObjectReference, State: v1alpha1.StateUnknown},
+			})
 		}
 		// How an object runs has just been read, which is later than status can be.
-		if n := nodes[i]; n.State == v1alpha1.StateUnknown || status.Reason != v1alpha1.ReasonNotReady && status.Reason != v1alpha1.ReasonUnhealthy {
-			n.State, n.Message = status.State, cmp.Or(status.Message, status.Reason)
+		n := nodes[i]
+		if n.State == v1alpha1.StateUnknown ||
+			status.Reason != v1alpha1.ReasonNotReady && status.Reason != v1alpha1.ReasonUnhealthy {
+			n.State = status.State
+			n.Message = cmp.Or(status.Message, status.Reason)
 		}
 	}
 	return nodes
@@ -78,7 +86,8 @@ func arrange(nodes []*node, limit int) (objects []v1alpha1.TreeObject, omitted i
 		if n.idle && n.Owner != "" && owned[n.UID] == nil {
 			continue
 		}
-		if worst[n] = severity(n.State); n.UID != "" {
+		worst[n] = severity(n.State)
+		if n.UID != "" {
 			for _, child := range owned[n.UID] {
 				worst[n] = min(worst[n], worst[child])
 			}
@@ -99,7 +108,8 @@ func arrange(nodes []*node, limit int) (objects []v1alpha1.TreeObject, omitted i
 		})
 		for _, n := range owned[owner] {
 			if _, kept := worst[n]; kept {
-				if objects = append(objects, n.TreeObject); n.UID != "" {
+				objects = append(objects, n.TreeObject)
+				if n.UID != "" {
 					walk(n.UID)
 				}
 			}

@@ -47,7 +47,8 @@ type Inspector struct {
 func New(config hub.Config) (*Inspector, error) {
 	clients, err := config.Clients()
 	return &Inspector{
-		clients: clients, members: config.Members, turns: config.Turns, trees: budget.NewGate(treeShare, treeTotal), logs: budget.NewGate(logShare, logTotal),
+		clients: clients, members: config.Members, turns: config.Turns, trees: budget.NewGate(treeShare, treeTotal),
+		logs: budget.NewGate(logShare, logTotal),
 	}, err
 }
 
@@ -67,11 +68,13 @@ type visit struct {
 	user string
 }
 
-// enter connects to a member until ctx ends. The member's tenants decide as they are now, and not as status last had them.
+// enter connects to a member until ctx ends.
+// The member's tenants decide as they are now, and not as status last had them.
 func (i *Inspector) enter(ctx context.Context, b *v1alpha1.Bundle, name string) (*visit, error) {
 	v := &visit{name: name, owner: plan.OwnerOf(b)}
 	if plan.Entry(&b.Status, name) == nil && !slices.Contains(b.Status.Inventory.Clusters, name) {
-		return nil, refusal(http.StatusNotFound, metav1.StatusReasonNotFound, "the %s is not placed on a member called %s", v.owner.Kind(), name)
+		return nil, refusal(http.StatusNotFound, metav1.StatusReasonNotFound,
+			"the %s is not placed on a member called %s", v.owner.Kind(), name)
 	}
 	cluster, err := i.clients.Hub.FederationV1alpha1().MemberClusters().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
@@ -84,21 +87,25 @@ func (i *Inspector) enter(ctx context.Context, b *v1alpha1.Bundle, name string) 
 		}
 		account, admitted := placement.NewFleet([]*v1alpha1.MemberCluster{cluster}).Member(name).Admits(namespace.Labels)
 		if !admitted {
-			return nil, refusal(http.StatusForbidden, metav1.StatusReasonForbidden, "%s does not admit the namespace %s", name, b.Namespace)
+			return nil, refusal(http.StatusForbidden, metav1.StatusReasonForbidden,
+				"%s does not admit the namespace %s", name, b.Namespace)
 		} else if account != "" {
 			v.user = serviceaccount.MakeUsername(b.Namespace, account)
 		}
 	}
-	if v.Cluster, err = i.clients.Connect(ctx, cluster, i.members); err != nil {
+	v.Cluster, err = i.clients.Connect(ctx, cluster, i.members)
+	if err != nil {
 		return nil, refusal(http.StatusFailedDependency, v1alpha1.ReasonMemberUnreachable, "%s: %v", name, err)
 	}
 	if v.owner.Namespaced() && v.Reserved(b.Namespace) {
-		return nil, refusal(http.StatusForbidden, metav1.StatusReasonForbidden, "the namespace %s is reserved in %s", b.Namespace, name)
+		return nil, refusal(http.StatusForbidden, metav1.StatusReasonForbidden,
+			"the namespace %s is reserved in %s", b.Namespace, name)
 	}
 	return v, nil
 }
 
-// delivered reports whether an object is one of the Bundle's own. Marks alone prove nothing, because controllers copy them.
+// delivered reports whether an object is one of the Bundle's own.
+// Marks alone prove nothing, because controllers copy them.
 func (v *visit) delivered(object *member.Object) bool {
 	return object.Applied && object.Hub == v.Hub() && object.Owner == v.owner
 }
@@ -114,7 +121,8 @@ func describe(err error) string {
 	return "the member cannot be reached"
 }
 
-// failed passes on what is wrong with the caller's request. All else is the member's failure, which must not pass for one of the hub's.
+// failed passes on what is wrong with the caller's request.
+// All else is the member's failure, which must not pass for one of the hub's.
 func (v *visit) failed(err error) error {
 	if status := member.StatusOf(err); status.Code == http.StatusBadRequest || status.Code == http.StatusForbidden {
 		return refusal(status.Code, status.Reason, "%s: %s", v.name, describe(err))
@@ -123,5 +131,9 @@ func (v *visit) failed(err error) error {
 }
 
 func refusal(code int32, reason metav1.StatusReason, format string, arguments ...any) error {
-	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: fmt.Sprintf(format, arguments...)}}
+	return &apierrors.StatusError{
+		ErrStatus: metav1.Status{
+			Status: metav1.StatusFailure, Code: code, Reason: reason, Message: fmt.Sprintf(format, arguments...),
+		},
+	}
 }

@@ -31,7 +31,8 @@ const (
 func (i *Inspector) Log(ctx context.Context, b *v1alpha1.Bundle, options *v1alpha1.LogOptions) (io.ReadCloser, error) {
 	leave := i.logs.TryEnter(callerOf(ctx), 1)
 	if leave == nil {
-		return nil, apierrors.NewTooManyRequests(fmt.Sprintf("a user may have %d logs open, and all together %d", logShare, logTotal), 0)
+		return nil, apierrors.NewTooManyRequests(fmt.Sprintf("a user may have %d logs open, and all together %d",
+			logShare, logTotal), 0)
 	}
 	ctx, end := context.WithTimeout(ctx, maxLogTime)
 	context.AfterFunc(ctx, leave)
@@ -59,20 +60,27 @@ func (s *logStream) Close() error {
 }
 
 func (v *visit) openLog(ctx context.Context, o *v1alpha1.LogOptions) (io.ReadCloser, error) {
-	handle := member.Handle{Client: v.Client, Resource: member.PodResource, User: v.user, ID: manifest.ID{Namespace: cmp.Or(v.owner.Namespace, o.PodNamespace), Name: o.Pod}}
-	// The answer is the same whether the pod is missing, is somebody else's, or has an owner that the tenant may not read.
+	handle := member.Handle{
+		Client: v.Client, Resource: member.PodResource, User: v.user, ID: manifest.ID{
+			Namespace: cmp.Or(v.owner.Namespace, o.PodNamespace), Name: o.Pod,
+		},
+	}
+	// The answer is the same whether the pod is missing, is somebody else's, or has an
+	// owner that the tenant may not read.
 	hint := ""
 	if v.user != "" {
 		hint = ", or " + v.user + " may not get what owns it"
 	}
-	stranger := refusal(http.StatusNotFound, metav1.StatusReasonNotFound, "the %s has no pod %s in %s%s", v.owner.Kind(), o.Pod, v.name, hint)
+	stranger := refusal(http.StatusNotFound, metav1.StatusReasonNotFound,
+		"the %s has no pod %s in %s%s", v.owner.Kind(), o.Pod, v.name, hint)
 	pod, err := handle.Get(ctx)
 	if err != nil {
 		return nil, v.failed(err)
 	} else if pod == nil {
 		return nil, stranger
 	}
-	if ours, err := v.descends(ctx, pod, maxDepth, new(maxOwnerReads)); err != nil && member.StatusOf(err).Code != http.StatusForbidden {
+	if ours, err := v.descends(ctx, pod, maxDepth, new(maxOwnerReads)); err != nil &&
+		member.StatusOf(err).Code != http.StatusForbidden {
 		return nil, v.failed(err)
 	} else if !ours {
 		return nil, stranger
@@ -87,7 +95,8 @@ func (v *visit) openLog(ctx context.Context, o *v1alpha1.LogOptions) (io.ReadClo
 	body, err := handle.Log(ctx, query)
 	if member.StatusOf(err).Code >= http.StatusInternalServerError {
 		// The member's own words name the address of the node.
-		return nil, refusal(http.StatusFailedDependency, v1alpha1.ReasonRequestFailed, "%s: the pod's node does not answer", v.name)
+		return nil, refusal(http.StatusFailedDependency, v1alpha1.ReasonRequestFailed,
+			"%s: the pod's node does not answer", v.name)
 	} else if err != nil {
 		return nil, v.failed(err)
 	}
@@ -100,7 +109,8 @@ func (v *visit) openLog(ctx context.Context, o *v1alpha1.LogOptions) (io.ReadClo
 	return body, nil
 }
 
-// descends reports whether an object is the Bundle's own, or is owned by such a one. Owners go by UID, and not by labels or names.
+// descends reports whether an object is the Bundle's own, or is owned by such a one.
+// Owners go by UID, and not by labels or names.
 func (v *visit) descends(ctx context.Context, object *member.Object, depth int, reads *int) (_ bool, failure error) {
 	if v.delivered(object) {
 		return true, nil
@@ -130,5 +140,7 @@ func (v *visit) read(ctx context.Context, owner ownerReference, namespace string
 	} else if err != nil {
 		return nil, err
 	}
-	return member.Handle{Client: v.Client, Resource: resource, User: v.user, ID: manifest.ID{Namespace: namespace, Name: owner.name}}.Get(ctx)
+	return member.Handle{
+		Client: v.Client, Resource: resource, User: v.user, ID: manifest.ID{Namespace: namespace, Name: owner.name},
+	}.Get(ctx)
 }

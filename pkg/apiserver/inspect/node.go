@@ -45,11 +45,13 @@ func text(value string) string { return strings.Clone(message.Shorten(value)) }
 
 func newNode(resource *member.Resource, object *member.Object) *node {
 	n := &node{resource: resource, owners: ownersOf(object), TreeObject: v1alpha1.TreeObject{
-		ObjectReference: object.ID.Reference(), UID: types.UID(text(object.UID)), State: v1alpha1.StateUnknown, Message: "it could not be read",
+		ObjectReference: object.ID.Reference(), UID: types.UID(text(object.UID)),
+		State: v1alpha1.StateUnknown, Message: "it could not be read",
 	}}
 	n.Namespace, n.Name = text(n.Namespace), text(n.Name)
 	if object.Terminating {
-		n.State, n.Message = v1alpha1.StateRemoving, beingDeleted
+		n.State = v1alpha1.StateRemoving
+		n.Message = beingDeleted
 	}
 	n.confidential = manifest.ParseFields(object.Confidential).Quotable()
 	if created := gjson.Get(object.Raw, "metadata.creationTimestamp").Time(); !created.IsZero() {
@@ -63,8 +65,10 @@ func (n *node) id() manifest.ID { return manifest.ID(n.ObjectReference) }
 // ownersOf leaves out a name that is not one segment of a path. Anybody who can write the object chooses it.
 func ownersOf(object *member.Object) (owners []ownerReference) {
 	for _, reference := range gjson.Get(object.Raw, "metadata.ownerReferences").ForEach {
-		kind := schema.FromAPIVersionAndKind(text(reference.Get("apiVersion").Str), text(reference.Get("kind").Str)).GroupKind()
-		if name := text(reference.Get("name").Str); name != "" && len(content.IsPathSegmentName(name)) == 0 && len(owners) < maxOwners {
+		kind := schema.FromAPIVersionAndKind(text(reference.Get("apiVersion").Str),
+			text(reference.Get("kind").Str)).GroupKind()
+		name := text(reference.Get("name").Str)
+		if name != "" && len(content.IsPathSegmentName(name)) == 0 && len(owners) < maxOwners {
 			owners = append(owners, ownerReference{kind, name, text(reference.Get("uid").Str)})
 		}
 	}
@@ -73,15 +77,19 @@ func ownersOf(object *member.Object) (owners []ownerReference) {
 
 func containersOf(pod string) (containers []v1alpha1.TreeContainer) {
 	statuses := map[string]gjson.Result{}
-	for _, status := range slices.Concat(gjson.Get(pod, "status.containerStatuses").Array(), gjson.Get(pod, "status.initContainerStatuses").Array()) {
+	for _, status := range slices.Concat(gjson.Get(pod, "status.containerStatuses").Array(),
+		gjson.Get(pod, "status.initContainerStatuses").Array()) {
 		statuses[status.Get("name").Str] = status
 	}
-	names := slices.Concat(gjson.Get(pod, "spec.containers.#.name").Array(), gjson.Get(pod, "spec.initContainers.#.name").Array())
+	names := slices.Concat(gjson.Get(pod, "spec.containers.#.name").Array(),
+		gjson.Get(pod, "spec.initContainers.#.name").Array())
 	for _, name := range names[:min(len(names), maxContainers)] {
 		status := statuses[name.Str]
 		containers = append(containers, v1alpha1.TreeContainer{
-			Name: text(name.Str), Restarts: int32(status.Get("restartCount").Int()), Running: status.Get("state.running").Exists(),
-			Started: status.Get("state.running").Exists() || status.Get("state.terminated").Exists() || status.Get("lastState.terminated").Exists(),
+			Name: text(name.Str), Restarts: int32(status.Get("restartCount").Int()),
+			Running: status.Get("state.running").Exists(),
+			Started: status.Get("state.running").Exists() || status.Get("state.terminated").Exists() ||
+				status.Get("lastState.terminated").Exists(),
 		})
 	}
 	return containers
@@ -90,7 +98,8 @@ func containersOf(pod string) (containers []v1alpha1.TreeContainer) {
 // addEvent keeps the latest few. Events of the older and the newer API have their time and count in different fields.
 func (n *node) addEvent(event gjson.Result) {
 	var last time.Time
-	for _, field := range []string{"metadata.creationTimestamp", "eventTime", "lastTimestamp", "series.lastObservedTime"} {
+	for _, field := range []string{"metadata.creationTimestamp", "eventTime",
+		"lastTimestamp", "series.lastObservedTime"} {
 		if at := event.Get(field).Time(); !at.IsZero() {
 			last = at
 		}

@@ -49,10 +49,13 @@ func (i *Inspector) Tree(ctx context.Context, b *v1alpha1.Bundle, name string) (
 		return nil, apierrors.NewTooManyRequests(fmt.Sprintf("a user may read %d trees at once, and all together %d; try again", treeShare, treeTotal), 1)
 	}
 	defer leave()
-	s := &survey{ctx: ctx, newMeter: func() *budget.Meter { return budget.NewMeter(ctx, i.turns, b.Namespace) }, warnings: sets.New[string]()}
+	s := &survey{ctx: ctx, newMeter: func() *budget.Meter {
+		return budget.NewMeter(ctx, i.turns, b.Namespace)
+	}, warnings: sets.New[string]()}
 	meter := s.newMeter()
 	s.checks, err = health.Compile(meter, b.Spec.Health)
-	if meter.Close(); err == nil {
+	meter.Close()
+	if err == nil {
 		s.visit, err = i.enter(ctx, b, name)
 	}
 	if err != nil {
@@ -69,7 +72,10 @@ func (i *Inspector) Tree(ctx context.Context, b *v1alpha1.Bundle, name string) (
 	if entry := plan.Entry(&b.Status, name); entry != nil {
 		nodes = withStatus(nodes, entry.Objects)
 	}
-	tree := &v1alpha1.Tree{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: b.Name}, Member: name, Warnings: sets.List(s.warnings)}
+	tree := &v1alpha1.Tree{
+		ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: b.Name},
+		Member:     name, Warnings: sets.List(s.warnings),
+	}
 	tree.Objects, tree.Omitted = arrange(nodes, maxObjects)
 	return tree, nil
 }
@@ -125,7 +131,9 @@ func (s *survey) findRoots(kinds []metav1.GroupKind) (roots []*node, failure err
 		resource, err := s.Resolve(s.ctx, schema.GroupKind(kind), "")
 		if err == nil && (resource.Namespaced || !s.owner.Namespaced()) {
 			marked := s.Marked(resource)
-			marked.Namespace, marked.OnlyMetadata, marked.MaxBytes = s.owner.Namespace, true, maxListBytes
+			marked.Namespace = s.owner.Namespace
+			marked.OnlyMetadata = true
+			marked.MaxBytes = maxListBytes
 			err = s.Each(s.ctx, marked, func(object *member.Object) {
 				if s.delivered(object) {
 					s.collect(&roots, resource, object)
@@ -135,7 +143,8 @@ func (s *survey) findRoots(kinds []metav1.GroupKind) (roots []*node, failure err
 		s.warn(schema.GroupKind(kind), err)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if listed = listed || err == nil; err != nil && !errors.Is(err, member.ErrNotServed) {
+		listed = listed || err == nil
+		if err != nil && !errors.Is(err, member.ErrNotServed) {
 			failure = err
 		}
 	})
@@ -146,7 +155,9 @@ func (s *survey) findRoots(kinds []metav1.GroupKind) (roots []*node, failure err
 }
 
 // list shows visit the objects of a kind that the tenant can see beside some nodes.
-func (s *survey) list(kind schema.GroupKind, beside []*node, onlyMetadata bool, visit func(*member.Resource, *member.Object)) {
+func (s *survey) list(
+	kind schema.GroupKind, beside []*node, onlyMetadata bool, visit func(*member.Resource, *member.Object),
+) {
 	namespaces := sets.New[string]()
 	for _, n := range beside {
 		namespaces.Insert(n.Namespace)
@@ -162,18 +173,24 @@ func (s *survey) list(kind schema.GroupKind, beside []*node, onlyMetadata bool, 
 		namespaces = sets.New(metav1.NamespaceAll)
 	}
 	for namespace := range namespaces {
-		collection := member.Collection{Resource: resource, Namespace: namespace, User: s.user, OnlyMetadata: onlyMetadata, MaxBytes: maxListBytes}
+		collection := member.Collection{
+			Resource: resource, Namespace: namespace, User: s.user, OnlyMetadata: onlyMetadata, MaxBytes: maxListBytes,
+		}
 		s.warn(kind, s.Each(s.ctx, collection, func(object *member.Object) { visit(resource, object) }))
 	}
 }
 
-// kindsBelow returns where to begin looking for what an object owns. The kinds in between are found from these, upwards.
+// kindsBelow returns where to begin looking for what an object owns.
+// The kinds in between are found from these, upwards.
 func kindsBelow(kind schema.GroupKind) []schema.GroupKind {
-	pod, apps := member.PodResource.Kind, func(kind string) schema.GroupKind { return schema.GroupKind{Group: "apps", Kind: kind} }
+	pod, apps := member.PodResource.Kind, func(kind string) schema.GroupKind {
+		return schema.GroupKind{Group: "apps", Kind: kind}
+	}
 	switch {
 	case !manifest.BuiltIn(kind):
 		return []schema.GroupKind{
-			pod, manifest.Job, {Group: "batch", Kind: "CronJob"}, apps("ReplicaSet"), apps("StatefulSet"), apps("DaemonSet"), {Kind: "Service"}, {Kind: "PersistentVolumeClaim"},
+			pod, manifest.Job, {Group: "batch", Kind: "CronJob"}, apps("ReplicaSet"), apps("StatefulSet"),
+			apps("DaemonSet"), {Kind: "Service"}, {Kind: "PersistentVolumeClaim"},
 		}
 	case kind == apps("Deployment"):
 		return []schema.GroupKind{pod, apps("ReplicaSet")}
@@ -207,7 +224,10 @@ func (s *survey) findCandidates(roots []*node) (candidates []*node) {
 		next.Clear()
 		for _, n := range candidates[known:] {
 			for _, owner := range n.owners {
-				if custom && !listed.Has(owner.kind) && len(listed)+len(next) < maxOwnerKinds && !slices.ContainsFunc(roots, func(root *node) bool { return string(root.UID) == owner.uid }) {
+				if custom && !listed.Has(owner.kind) && len(listed)+len(next) < maxOwnerKinds &&
+					!slices.ContainsFunc(roots, func(root *node) bool {
+						return string(root.UID) == owner.uid
+					}) {
 					next.Insert(owner.kind)
 				}
 			}
@@ -216,7 +236,8 @@ func (s *survey) findCandidates(roots []*node) (candidates []*node) {
 	return candidates
 }
 
-// judgeAll reads the Bundle's own objects one by one, which any tenant may, and the others by kind. It never reads a Secret.
+// judgeAll reads the Bundle's own objects one by one, which any tenant may, and the others by kind.
+// It never reads a Secret.
 func (s *survey) judgeAll(nodes []*node) {
 	var roots []*node
 	owned := map[schema.GroupKind][]*node{}
@@ -228,7 +249,8 @@ func (s *survey) judgeAll(nodes []*node) {
 				owned[kind] = append(owned[kind], n)
 			}
 		case s.checks.Static(kind):
-			n.State, n.Message = v1alpha1.StateReady, ""
+			n.State = v1alpha1.StateReady
+			n.Message = ""
 		case n.Owner == "":
 			roots = append(roots, n)
 		default:
@@ -237,7 +259,8 @@ func (s *survey) judgeAll(nodes []*node) {
 	}
 	each(roots, func(n *node) {
 		object, err := member.Handle{Client: s.Client, Resource: n.resource, ID: n.id(), User: s.user}.Get(s.ctx)
-		if s.warn(n.resource.Kind, err); object != nil && object.UID == string(n.UID) {
+		s.warn(n.resource.Kind, err)
+		if object != nil && object.UID == string(n.UID) {
 			s.judge(n, object)
 		}
 	})
@@ -267,7 +290,8 @@ func (s *survey) judge(n *node, object *member.Object) {
 	}
 	content, err := object.Content()
 	verdict := s.checks.Judge(meter, kind, content)
-	if meter.Close(); err != nil || meter.Err() != nil {
+	meter.Close()
+	if err != nil || meter.Err() != nil {
 		return
 	}
 	if holds, _ := s.Holds(s.ctx, verdict.ReadyIf, n.resource, content); holds {
@@ -278,20 +302,26 @@ func (s *survey) judge(n *node, object *member.Object) {
 		if verdict.State == health.Ready {
 			verdict = health.JudgeReadyPod(content, time.Now())
 		}
-		if cause := health.ExplainPod(content, n.confidential); cause != "" && verdict.State != health.Ready && !object.Terminating {
-			verdict.Message, n.discreet = cause, text(health.ExplainPod(content, true))
+		cause := health.ExplainPod(content, n.confidential)
+		if cause != "" && verdict.State != health.Ready && !object.Terminating {
+			verdict.Message = cause
+			n.discreet = text(health.ExplainPod(content, true))
 		}
 	}
-	n.State, n.Message = v1alpha1.ClusterState(verdict.State.String()), text(verdict.Message)
+	n.State = v1alpha1.ClusterState(verdict.State.String())
+	n.Message = text(verdict.Message)
 	n.idle = kind.Kind == "ReplicaSet" && gjson.Get(object.Raw, "spec.replicas").Raw == "0"
 	if object.Terminating {
-		n.State, n.Message = v1alpha1.StateRemoving, beingDeleted
+		n.State = v1alpha1.StateRemoving
+		n.Message = beingDeleted
 	}
 }
 
 // addEvents leaves out those of Secrets, which could quote a value.
 func (s *survey) addEvents(nodes []*node) {
-	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return n.resource.Kind == manifest.Secret || n.Namespace == "" })
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool {
+		return n.resource.Kind == manifest.Secret || n.Namespace == ""
+	})
 	if byUID := index(nodes); len(nodes) > 0 {
 		s.list(events, nodes, false, func(_ *member.Resource, event *member.Object) {
 			if n := byUID[types.UID(gjson.Get(event.Raw, "involvedObject.uid").Str)]; n != nil {

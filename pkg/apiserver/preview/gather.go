@@ -39,7 +39,10 @@ func (t *trial) decide() (*plan.Plan, error) {
 }
 
 func (t *trial) gather() (plan.Input, error) {
-	in := plan.Input{Bundle: t.bundle, Ungated: true, Now: time.Now(), Revisions: map[int64]plan.Revision{}, Answers: map[assignment.Question]assignment.Answer{}}
+	in := plan.Input{
+		Bundle: t.bundle, Ungated: true, Now: time.Now(), Revisions: map[int64]plan.Revision{},
+		Answers: map[assignment.Question]assignment.Answer{},
+	}
 	list, err := t.clients.Hub.FederationV1alpha1().MemberClusters().List(t.ctx, metav1.ListOptions{})
 	if err != nil {
 		return in, fmt.Errorf("listing members: %w", err)
@@ -50,7 +53,9 @@ func (t *trial) gather() (plan.Input, error) {
 	for i := range list.Items {
 		cluster := &list.Items[i]
 		members[i] = cluster
-		t.connections[cluster.Name] = &connection{get: sync.OnceValues(func() (*member.Cluster, error) { return t.clients.Connect(t.ctx, cluster, t.members) })}
+		t.connections[cluster.Name] = &connection{get: sync.OnceValues(func() (*member.Cluster, error) {
+			return t.clients.Connect(t.ctx, cluster, t.members)
+		})}
 	}
 	in.Fleet = placement.NewFleet(members)
 	if t.owner().Namespaced() {

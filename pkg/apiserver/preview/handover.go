@@ -32,14 +32,21 @@ type other struct {
 
 // listOthers is called only once an object turns out to be another Bundle's, or no longer listed.
 func (t *trial) listOthers() others {
-	o := others{bundles: map[manifest.Owner]other{}, backlog: &assignment.Backlog{Taken: math.MaxUint64, Bundles: sets.New[manifest.Owner]()}}
+	o := others{
+		bundles: map[manifest.Owner]other{}, backlog: &assignment.Backlog{
+			Taken: math.MaxUint64, Bundles: sets.New[manifest.Owner](),
+		},
+	}
 	add := func(object runtime.Object) error {
 		bundle, namespaced := object.(*v1alpha1.Bundle)
 		if !namespaced {
 			bundle = (*v1alpha1.Bundle)(object.(*v1alpha1.ClusterBundle))
 		}
 		// Only this much is kept, because the manifests of all Bundles can take hundreds of megabytes.
-		kept := &v1alpha1.Bundle{Spec: v1alpha1.BundleSpec{Suspend: bundle.Spec.Suspend}, Status: v1alpha1.BundleStatus{Clusters: bundle.Status.Clusters}}
+		kept := &v1alpha1.Bundle{
+			Spec:   v1alpha1.BundleSpec{Suspend: bundle.Spec.Suspend},
+			Status: v1alpha1.BundleStatus{Clusters: bundle.Status.Clusters},
+		}
 		kept.DeletionTimestamp = bundle.DeletionTimestamp
 		o.bundles[plan.OwnerOf(bundle)] = other{kept, assignment.WantedBy(bundle)}
 		o.backlog.Bundles.Insert(plan.OwnerOf(bundle))
@@ -87,7 +94,10 @@ func (t table) Row(owner manifest.Owner) (handover.Row, bool) {
 	if o.DeletionTimestamp != nil || entry == nil || entry.Placement == v1alpha1.PlacementWithdrawn {
 		return handover.Row{Remove: true, Halted: o.Spec.Suspend}, true
 	}
-	return handover.Row{Wanted: o.wanted, Delivered: o.wanted, Placed: entry.Placement == v1alpha1.PlacementPlaced, Halted: o.Spec.Suspend}, true
+	return handover.Row{
+		Wanted: o.wanted, Delivered: o.wanted, Placed: entry.Placement == v1alpha1.PlacementPlaced,
+		Halted: o.Spec.Suspend,
+	}, true
 }
 
 // namedOnly takes a Bundle's selectors to find nothing.

@@ -56,15 +56,19 @@ func New(config hub.Config) (*Previewer, error) {
 		return nil, err
 	}
 	return &Previewer{
-		clients: clients, members: config.Members, renderer: prepare.NewRenderer(config.Turns, config.Charts), charts: config.Charts,
-		fetcher: fetchers.New(clients.Hub.FederationV1alpha1().Integrations(), clients.Host.CoreV1(), config.Members.HubNamespace, false),
-		checks:  budget.NewGate(checksPerNamespace, checksInAll),
+		clients: clients, members: config.Members, renderer: prepare.NewRenderer(config.Turns, config.Charts),
+		charts: config.Charts,
+		fetcher: fetchers.New(clients.Hub.FederationV1alpha1().Integrations(),
+			clients.Host.CoreV1(), config.Members.HubNamespace, false),
+		checks: budget.NewGate(checksPerNamespace, checksInAll),
 	}, nil
 }
 
 // Preview returns what would change once the Bundle, as a dry run of its create or
 // update returned it, had reached all its members. It writes nothing anywhere.
-func (p *Previewer) Preview(ctx context.Context, metadata metav1.ObjectMeta, spec v1alpha1.BundleSpec, status v1alpha1.BundleStatus) (*v1alpha1.Preview, error) {
+func (p *Previewer) Preview(
+	ctx context.Context, metadata metav1.ObjectMeta, spec v1alpha1.BundleSpec, status v1alpha1.BundleStatus,
+) (*v1alpha1.Preview, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
 	if metadata.Annotations[v1alpha1.AnnotationPreviewDeletion] == "true" {
@@ -76,12 +80,18 @@ func (p *Previewer) Preview(ctx context.Context, metadata metav1.ObjectMeta, spe
 		return nil, err
 	}
 
-	result := &v1alpha1.Preview{ObjectMeta: metav1.ObjectMeta{Namespace: metadata.Namespace, Name: metadata.Name}, Excluded: decided.Status.Excluded}
+	result := &v1alpha1.Preview{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: metadata.Namespace, Name: metadata.Name,
+		}, Excluded: decided.Status.Excluded,
+	}
 	for _, problem := range slices.Concat(decided.Problems, decided.Gates[:min(len(decided.Gates), maxExamined)]) {
 		result.Warnings = append(result.Warnings, problem.Reason+": "+problem.Message)
 	}
 	only := metadata.Annotations[v1alpha1.AnnotationPreviewMember]
-	assignments := slices.DeleteFunc(decided.Assignments, func(a *assignment.Assignment) bool { return only != "" && a.Member.Name != only })
+	assignments := slices.DeleteFunc(decided.Assignments, func(a *assignment.Assignment) bool {
+		return only != "" && a.Member.Name != only
+	})
 	if only != "" && len(assignments) == 0 {
 		result.Warnings = append(result.Warnings, "the Bundle would not be placed on "+only)
 	}
@@ -151,14 +161,18 @@ func (p *Previewer) newTrial(ctx context.Context, b v1alpha1.Bundle) *trial {
 	}
 	t.others = sync.OnceValue(t.listOthers)
 	// What only delays a change has no bearing on what it is.
-	b.Spec.Rollout, b.Spec.DependsOn, b.Spec.Suspend = nil, nil, false
+	b.Spec.Rollout = nil
+	b.Spec.DependsOn = nil
+	b.Spec.Suspend = false
 	return t
 }
 
 func (t *trial) owner() manifest.Owner { return plan.OwnerOf(t.bundle) }
 
 // examine fills in what would happen in one member.
-func (t *trial) examine(result *v1alpha1.ClusterPreview, a assignment.Assignment, status *v1alpha1.BundleStatus, rendered bool) (err error) {
+func (t *trial) examine(
+	result *v1alpha1.ClusterPreview, a assignment.Assignment, status *v1alpha1.BundleStatus, rendered bool,
+) (err error) {
 	a.Remove = !a.Placed
 	if a.Idle() {
 		return errors.New(plan.Entry(status, result.Name).Message)
@@ -202,7 +216,8 @@ func (t *trial) examine(result *v1alpha1.ClusterPreview, a assignment.Assignment
 	result.Objects, result.Unchanged = apply.Preview(t.ctx, cluster, in)
 	secretTextsOf(&in.Rendering).conceal(result.Objects)
 	if t.ctx.Err() != nil {
-		result.Objects, result.Unchanged = nil, 0
+		result.Objects = nil
+		result.Unchanged = 0
 	}
 	return t.timedOut()
 }

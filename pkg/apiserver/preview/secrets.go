@@ -87,6 +87,7 @@ func (t secretTexts) conceal(objects []v1alpha1.ObjectPreview) {
 func concealPath(change *v1alpha1.FieldChange, secret sets.Set[string]) {
 	path, _ := manifest.ParsePointer(change.Path) // It was written from a pointer.
 	if i := slices.IndexFunc(path, secret.Has); i >= 0 {
-		change.Path, change.NamedPath = path[:i].Child(drift.Hidden).String(), ""
+		change.Path = path[:i].Child(drift.Hidden).String()
+		change.NamedPath = ""
 	}
 }

@@ -41,10 +41,12 @@ func (b *answerRoom) fit(cluster *v1alpha1.ClusterPreview) {
 		}
 		// Half of the room is kept for naming objects.
 		if len(object.Fields) > 0 && object.Size() > b.left-maxBytes/2 {
-			object.Fields, b.exceeded = nil, true
+			object.Fields = nil
+			b.exceeded = true
 		}
 		if b.left -= object.Size(); b.left < 0 {
-			cluster.Objects, b.exceeded = cluster.Objects[:i], true
+			cluster.Objects = cluster.Objects[:i]
+			b.exceeded = true
 			return
 		}
 	}
@@ -81,7 +83,8 @@ func hide(secret map[string]any) {
 	annotations := manifest.Map(secret, "metadata", "annotations")
 	for key := range annotations {
 		switch key {
-		case v1alpha1.AnnotationOwner, v1alpha1.AnnotationPrune, v1alpha1.AnnotationRecreate, v1alpha1.AnnotationWave, manifest.HelmHook:
+		case v1alpha1.AnnotationOwner, v1alpha1.AnnotationPrune, v1alpha1.AnnotationRecreate,
+			v1alpha1.AnnotationWave, manifest.HelmHook:
 		default:
 			annotations[key] = drift.Hidden
 		}

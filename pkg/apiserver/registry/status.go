@@ -36,7 +36,8 @@ var _ interface {
 // NewStatus returns the status subresource of a completed store.
 func NewStatus(store *genericregistry.Store, strategy StatusStrategy) *Status {
 	status := *store
-	status.UpdateStrategy, status.ResetFieldsStrategy = strategy, strategy
+	status.UpdateStrategy = strategy
+	status.ResetFieldsStrategy = strategy
 	return &Status{store: &status}
 }
 

@@ -29,24 +29,30 @@ type Table struct {
 
 // ConvertToTable returns a row for an object, or for each item of a list.
 func (t Table) ConvertToTable(_ context.Context, object, options runtime.Object) (*metav1.Table, error) {
-	rows, err := table.MetaToTableRow(object, func(object runtime.Object, _ metav1.Object, name, age string) ([]any, error) {
-		return slices.Concat([]any{name}, cells(t.Columns, object), []any{age}, cells(t.Wide, object)), nil
-	})
+	rows, err := table.MetaToTableRow(object,
+		func(object runtime.Object, _ metav1.Object, name, age string) ([]any, error) {
+			return slices.Concat([]any{name}, cells(t.Columns, object), []any{age}, cells(t.Wide, object)), nil
+		})
 	if err != nil {
 		return nil, err
 	}
 	result := &metav1.Table{Rows: rows}
 	if list, err := meta.ListAccessor(object); err == nil {
-		result.ResourceVersion, result.Continue = list.GetResourceVersion(), list.GetContinue()
+		result.ResourceVersion = list.GetResourceVersion()
+		result.Continue = list.GetContinue()
 		result.RemainingItemCount = list.GetRemainingItemCount()
 	} else if common, err := meta.CommonAccessor(object); err == nil {
 		result.ResourceVersion = common.GetResourceVersion()
 	}
 	if o, ok := options.(*metav1.TableOptions); !ok || o == nil || !o.NoHeaders {
 		result.ColumnDefinitions = slices.Concat(
-			[]metav1.TableColumnDefinition{{Name: "Name", Type: "string", Format: "name", Description: "The name of the object."}},
+			[]metav1.TableColumnDefinition{
+				{Name: "Name", Type: "string", Format: "name", Description: "The name of the object."},
+			},
 			definitions(t.Columns, 0),
-			[]metav1.TableColumnDefinition{{Name: "Age", Type: "string", Description: "How long ago the object was created."}},
+			[]metav1.TableColumnDefinition{
+				{Name: "Age", Type: "string", Description: "How long ago the object was created."},
+			},
 			definitions(t.Wide, 1),
 		)
 	}
@@ -64,7 +70,9 @@ func cells(columns []Column, object runtime.Object) []any {
 func definitions(columns []Column, priority int32) []metav1.TableColumnDefinition {
 	definitions := make([]metav1.TableColumnDefinition, len(columns))
 	for i, c := range columns {
-		definitions[i] = metav1.TableColumnDefinition{Name: c.Name, Type: c.Type, Description: c.Description, Priority: priority}
+		definitions[i] = metav1.TableColumnDefinition{
+			Name: c.Name, Type: c.Type, Description: c.Description, Priority: priority,
+		}
 	}
 	return definitions
 }

@@ -21,8 +21,10 @@ type Wrapping struct {
 func (w Wrapping) GetRESTOptions(resource schema.GroupResource, example runtime.Object) (generic.RESTOptions, error) {
 	options, err := w.Options.GetRESTOptions(resource, example)
 	decorate := options.Decorator
-	options.Decorator = func(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
-		newObject, newList func() runtime.Object, attributes storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
+	options.Decorator = func(config *storagebackend.ConfigForResource,
+		prefix string, key func(runtime.Object) (string, error),
+		newObject, newList func() runtime.Object, attributes storage.AttrFunc,
+		triggers storage.IndexerFuncs, indexers *cache.Indexers,
 	) (storage.Interface, factory.DestroyFunc, error) {
 		s, destroy, err := decorate(config, prefix, key, newObject, newList, attributes, triggers, indexers)
 		return w.Wrap(s), destroy, err

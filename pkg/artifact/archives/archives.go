@@ -49,7 +49,9 @@ func Write(ctx context.Context, parts federation.ChartPartInterface, archive []b
 			err = parts.Delete(ctx, name, metav1.DeleteOptions{})
 		}
 		if err == nil || apierrors.IsNotFound(err) {
-			_, err = parts.Create(ctx, &v1alpha1.ChartPart{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data}, metav1.CreateOptions{})
+			_, err = parts.Create(ctx, &v1alpha1.ChartPart{
+				ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data,
+			}, metav1.CreateOptions{})
 		}
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return fmt.Errorf("storing the archive: %w", err)
@@ -61,7 +63,8 @@ func Write(ctx context.Context, parts federation.ChartPartInterface, archive []b
 // Delete removes all parts of an archive.
 func Delete(ctx context.Context, parts federation.ChartPartInterface, digest string) error {
 	for i := range chart.MaxPacked / chart.PartBytes {
-		if err := parts.Delete(ctx, chart.PartName(digest, i), metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		if err := parts.Delete(ctx, chart.PartName(digest, i), metav1.DeleteOptions{}); err != nil &&
+			!apierrors.IsNotFound(err) {
 			return fmt.Errorf("deleting the archive %s: %w", digest, err)
 		}
 	}

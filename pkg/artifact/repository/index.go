@@ -34,7 +34,8 @@ type indexEntry struct {
 
 func (c *download) fromIndex(ctx context.Context) ([]byte, error) {
 	at := c.repository.JoinPath("index.yaml")
-	index, err := c.get(ctx, at, "index.yaml", maxIndexBytes, fmt.Errorf("the index is larger than %d MiB", maxIndexBytes>>20))
+	index, err := c.get(ctx, at, "index.yaml", maxIndexBytes,
+		fmt.Errorf("the index is larger than %d MiB", maxIndexBytes>>20))
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +60,8 @@ func (c *download) fromIndex(ctx context.Context) ([]byte, error) {
 		return nil, wrongContent("the index gives a URL for it that does not begin with https://")
 	}
 	archive, err := c.get(ctx, location, "the archive", chart.MaxPacked, chart.ErrTooLarge)
-	if listed := "sha256:" + strings.TrimPrefix(entry.Digest, "sha256:"); err == nil && c.source.Digest == "" && chart.IsDigest(listed) && listed != chart.Digest(archive) {
+	listed := "sha256:" + strings.TrimPrefix(entry.Digest, "sha256:")
+	if err == nil && c.source.Digest == "" && chart.IsDigest(listed) && listed != chart.Digest(archive) {
 		if err := chart.CheckArchive(archive, nil); err != nil {
 			return nil, contentError{err}
 		}
@@ -108,7 +110,8 @@ func findEntry(index []byte, name, version string) (indexEntry, error) {
 		return strings.TrimPrefix(e.Version, "v") == strings.TrimPrefix(version, "v") && len(e.URLs) > 0
 	})
 	if i < 0 {
-		return indexEntry{}, wrongContent("the repository does not have that version; the first that it lists is %s", entries[0].Version)
+		return indexEntry{}, wrongContent("the repository does not have that version; the first that it lists is %s",
+			entries[0].Version)
 	}
 	return entries[i], nil
 }
@@ -116,7 +119,8 @@ func findEntry(index []byte, name, version string) (indexEntry, error) {
 // entriesOf parses no more of an index than it has to. Large ones are all written by Helm, or are JSON.
 func entriesOf(index []byte, name string) (entries []indexEntry, _ error) {
 	if gjson.ValidBytes(index) {
-		if found := gjson.GetBytes(index, "entries."+gjson.Escape(name)); found.Exists() && json.Unmarshal([]byte(found.Raw), &entries) != nil {
+		found := gjson.GetBytes(index, "entries."+gjson.Escape(name))
+		if found.Exists() && json.Unmarshal([]byte(found.Raw), &entries) != nil {
 			return nil, errors.New("index.yaml is not the index of a chart repository")
 		}
 		return entries, nil
@@ -148,7 +152,8 @@ func sectionOf(index []byte, name string) []byte {
 	}
 	end := 0
 	for line := range bytes.Lines(rest) {
-		if !bytes.HasPrefix(line, []byte("   ")) && !bytes.HasPrefix(line, []byte("  -")) && len(bytes.TrimSpace(line)) > 0 {
+		if !bytes.HasPrefix(line, []byte("   ")) &&
+			!bytes.HasPrefix(line, []byte("  -")) && len(bytes.TrimSpace(line)) > 0 {
 			break
 		}
 		end += len(line)

@@ -33,7 +33,8 @@ func (c *download) fromRegistry(ctx context.Context, at *url.URL, version string
 	repository.PlainHTTP = c.plainHTTP
 	repository.Client = &auth.Client{
 		Client: c.client, Cache: auth.NewCache(), Credential: c.registryCredential,
-		// The client checks every address itself. The library's own check would wait for a DNS server that may be absent.
+		// The client checks every address itself.
+		// The library's own check would wait for a DNS server that may be absent.
 		BlockedRealmPrefixes: []netip.Prefix{},
 	}
 	// A tag cannot hold a plus.
@@ -71,13 +72,16 @@ func pull(ctx context.Context, repository *remote.Repository, tag string) ([]byt
 		return nil, err
 	}
 	defer body.Close()
-	text, err := readAtMost(body, maxManifestBytes, fmt.Errorf("its manifest is larger than %d MiB", maxManifestBytes>>20))
+	text, err := readAtMost(body, maxManifestBytes,
+		fmt.Errorf("its manifest is larger than %d MiB", maxManifestBytes>>20))
 	if err != nil {
 		return nil, err
 	}
 	var manifest ocispec.Manifest
 	_ = json.Unmarshal(text, &manifest) // What is no manifest has no layers.
-	i := slices.IndexFunc(manifest.Layers, func(layer ocispec.Descriptor) bool { return slices.Contains(chartLayers, layer.MediaType) })
+	i := slices.IndexFunc(manifest.Layers, func(layer ocispec.Descriptor) bool {
+		return slices.Contains(chartLayers, layer.MediaType)
+	})
 	switch {
 	case i < 0:
 		return nil, wrongContent("what the registry has under that name is not a Helm chart")

@@ -92,7 +92,8 @@ func checkFiles(files *tar.Reader, charge func(int) error) error {
 	}
 }
 
-// PartBytes is the size of each part of a stored archive but the last. It leaves room within what etcd takes for one value.
+// PartBytes is the size of each part of a stored archive but the last.
+// It leaves room within what etcd takes for one value.
 const PartBytes = 1 << 20
 
 var partSyntax = regexp.MustCompile(`^([0-9a-f]{64})-([0-9]|1[0-5])$`)

@@ -93,7 +93,8 @@ type Output struct {
 	// Fresh has the draws that the request lacked, and Used the keys of all that were made.
 	Fresh Draws
 	Used  []string
-	// Moved are those of Used of which the file makes fewer calls than it once did, so that each may have got another call's value.
+	// Moved are those of Used of which the file makes fewer calls than it once did, so that
+	// each may have got another call's value.
 	Moved []string
 	// Defaults is a JSON list of the values that a packed chart and its subcharts bring.
 	Defaults json.RawMessage

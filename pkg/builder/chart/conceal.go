@@ -56,7 +56,8 @@ func formsOf(text string) []string {
 	quoted := strconv.Quote(text)
 	forms := []string{text, quoted[1 : len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(text))}
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != text {
+		line = strings.TrimSpace(line)
+		if line != text {
 			forms = append(forms, line)
 		}
 	}

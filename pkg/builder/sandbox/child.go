@@ -53,6 +53,8 @@ func serve() error {
 	}
 	// Helm's warnings can quote values.
 	log.SetOutput(io.Discard)
-	output := helm.Render(j.Archive, j.Request, func(name string) { fmt.Fprintf(os.Stderr, "%s%q\n", progressPrefix, name) })
+	output := helm.Render(j.Archive, j.Request, func(name string) {
+		fmt.Fprintf(os.Stderr, "%s%q\n", progressPrefix, name)
+	})
 	return gob.NewEncoder(os.Stdout).Encode(output)
 }

@@ -55,8 +55,11 @@ func runChild(ctx context.Context, j job, limits Limits) (ending, error) {
 	defer cancel()
 	stdout, stderr := &boundedBuffer{full: cancel}, &progress{}
 	command := exec.CommandContext(bounded, program)
-	command.Env, command.Dir = []string{childVariable + "=1", "TZ=UTC", "GOMAXPROCS=1", "GOTRACEBACK=none"}, "/"
-	command.Stdin, command.Stdout, command.Stderr = &input, stdout, stderr
+	command.Env = []string{childVariable + "=1", "TZ=UTC", "GOMAXPROCS=1", "GOTRACEBACK=none"}
+	command.Dir = "/"
+	command.Stdin = &input
+	command.Stdout = stdout
+	command.Stderr = stderr
 	err = command.Run()
 
 	failure := func(format string, arguments ...any) *chart.Output {
@@ -102,7 +105,8 @@ type boundedBuffer struct {
 }
 
 func (b *boundedBuffer) Write(p []byte) (int, error) {
-	if b.exceeded = b.exceeded || b.data.Len()+len(p) > maxOutput; b.exceeded {
+	b.exceeded = b.exceeded || b.data.Len()+len(p) > maxOutput
+	if b.exceeded {
 		b.full()
 		return 0, errors.New("too much output")
 	}

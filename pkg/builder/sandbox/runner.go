@@ -27,7 +27,8 @@ const rememberedSizes = 1000
 // Turn says who a render is for.
 type Turn struct {
 	Owner manifest.Owner
-	// Routine is true if nobody is waiting, as after a restart. Such renders have a process of their own, and so delay no other.
+	// Routine is true if nobody is waiting, as after a restart.
+	// Such renders have a process of their own, and so delay no other.
 	Routine bool
 }
 
@@ -71,7 +72,9 @@ func newRunner(limits Limits, m machine) *Runner {
 }
 
 // Render returns the output for a request. An error says nothing of the chart, and may pass.
-func (r *Runner) Render(ctx context.Context, turn Turn, archive chart.Archive, request *chart.Request) (*chart.Output, error) {
+func (r *Runner) Render(
+	ctx context.Context, turn Turn, archive chart.Archive, request *chart.Request,
+) (*chart.Output, error) {
 	digest := sha256.New()
 	digest.Write([]byte(archive.Digest))
 	if err := json.NewEncoder(digest).Encode(request); err != nil {
@@ -164,7 +167,8 @@ func (r *Runner) lookup(k key) (*chart.Output, <-chan struct{}) {
 	return output, r.running[k]
 }
 
-// claim returns nil if somebody was faster. Otherwise the caller is to render, and to call finish with its output or nil.
+// claim returns nil if somebody was faster.
+// Otherwise the caller is to render, and to call finish with its output or nil.
 func (r *Runner) claim(k key) (finish func(*chart.Output)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -183,7 +187,8 @@ func (r *Runner) finish(k key, output *chart.Output) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	close(r.running[k])
-	if delete(r.running, k); output == nil {
+	delete(r.running, k)
+	if output == nil {
 		return
 	}
 	if len(output.Fresh) > 0 {

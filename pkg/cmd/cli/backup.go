@@ -49,7 +49,8 @@ valuesFrom refer to. The role flotilla:backup has the rights that this needs.`,
 				return err
 			}
 			if _, err := os.Lstat(path); run.lacks && err == nil && path != "-" {
-				return advise(fmt.Errorf("%s is left as it is, because it may have the last copy of what was left out", path), "Choose another name.")
+				return advise(fmt.Errorf("%s is left as it is, because it may have the last copy of what was left out",
+					path), "Choose another name.")
 			}
 			if path == "-" {
 				return archive.Encode(e.Out, backup)
@@ -66,7 +67,8 @@ valuesFrom refer to. The role flotilla:backup has the rights that this needs.`,
 			return nil
 		},
 	}
-	cmd.Flags().BoolVar(&credentials, "credentials", false, "save the Secrets of members and Integrations too, which make whoever has the file the members' administrator")
+	cmd.Flags().BoolVar(&credentials, "credentials", false,
+		"save the Secrets of members and Integrations too, which make whoever has the file the members' administrator")
 	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "replace FILE if it exists")
 	return cmd
 }
@@ -93,7 +95,9 @@ func (r *backupRun) leaveOutDamaged(backup *archive.Backup) {
 		r.lack("left out %s, which is damaged", name)
 		return true
 	}
-	backup.Members = slices.DeleteFunc(backup.Members, func(m archive.Member) bool { return damaged("the member "+m.Metadata.Name, m.Status.Conditions) })
+	backup.Members = slices.DeleteFunc(backup.Members, func(m archive.Member) bool {
+		return damaged("the member "+m.Metadata.Name, m.Status.Conditions)
+	})
 	backup.Bundles = slices.DeleteFunc(backup.Bundles, func(b archive.Bundle) bool {
 		return damaged(hub.Ref{Namespace: b.Metadata.Namespace, Name: b.Metadata.Name}.String(), b.Status.Conditions)
 	})
@@ -123,7 +127,9 @@ func (r *backupRun) take(ctx context.Context, credentials bool) (*archive.Backup
 			r.warn("%s has no Secret to save", of)
 			return nil
 		} else if err == nil {
-			backup.Credentials = append(backup.Credentials, archive.Credential{Metadata: archive.MetadataOf(secret.ObjectMeta), Type: secret.Type, Data: secret.Data})
+			backup.Credentials = append(backup.Credentials, archive.Credential{
+				Metadata: archive.MetadataOf(secret.ObjectMeta), Type: secret.Type, Data: secret.Data,
+			})
 		}
 		return err
 	}
@@ -132,12 +138,15 @@ func (r *backupRun) take(ctx context.Context, credentials bool) (*archive.Backup
 			r.warn("left out the member %s, which is leaving", member.Name)
 			continue
 		}
-		backup.Members = append(backup.Members, archive.Member{Metadata: archive.MetadataOf(member.ObjectMeta), Spec: member.Spec, Status: member.Status})
+		backup.Members = append(backup.Members, archive.Member{
+			Metadata: archive.MetadataOf(member.ObjectMeta), Spec: member.Spec, Status: member.Status,
+		})
 		if err := saveSecret(member.Spec.KubeconfigSecretRef.Name, "the member "+member.Name); err != nil {
 			return nil, err
 		}
 	}
-	err = errors.Join(r.backUpIntegrations(ctx, backup, saveSecret), r.backUpBundles(ctx, backup), r.backUpCharts(ctx, backup), r.backUpNamespaces(ctx, backup))
+	err = errors.Join(r.backUpIntegrations(ctx, backup, saveSecret), r.backUpBundles(ctx, backup),
+		r.backUpCharts(ctx, backup), r.backUpNamespaces(ctx, backup))
 	r.leaveOutDamaged(backup)
 	return backup, err
 }
@@ -163,7 +172,9 @@ func (r *backupRun) backUpBundles(ctx context.Context, backup *archive.Backup) e
 			r.warn("left out %s, which is being deleted", hub.RefTo(b))
 			continue
 		}
-		saved := archive.Bundle{Metadata: archive.MetadataOf(b.ObjectMeta), ManagedFields: b.ManagedFields, Spec: b.Spec, Status: b.Status}
+		saved := archive.Bundle{
+			Metadata: archive.MetadataOf(b.ObjectMeta), ManagedFields: b.ManagedFields, Spec: b.Spec, Status: b.Status,
+		}
 		for _, revision := range revisions[string(b.UID)] {
 			// A later one belongs to an edit that was made after the Bundle was read.
 			if revision.Revision <= b.Status.Revision {
@@ -174,7 +185,8 @@ func (r *backupRun) backUpBundles(ctx context.Context, backup *archive.Backup) e
 			}
 		}
 		if isMasked(b, saved.Revisions) {
-			return advise(fmt.Errorf("the secrets in %s are hidden from you, so a backup could not restore it", hub.RefTo(b)),
+			return advise(fmt.Errorf("the secrets in %s are hidden from you, so a backup could not restore it",
+				hub.RefTo(b)),
 				"Take the backup as somebody who has the role flotilla:backup.")
 		}
 		backup.Bundles = append(backup.Bundles, saved)

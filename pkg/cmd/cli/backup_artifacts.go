@@ -21,7 +21,8 @@ func (r *backupRun) backUpCharts(ctx context.Context, backup *archive.Backup) er
 			}
 			switch data, err := archives.Read(ctx, r.hub.API.ChartParts(), pin.Digest, pin.Bytes); {
 			case errors.Is(err, archives.ErrMissing):
-				r.lack("left out the chart %s, which the hub does not have; after a restore it is fetched again", artifact.SourceOfPin(pin))
+				r.lack("left out the chart %s, which the hub does not have; after a restore it is fetched again",
+					artifact.SourceOfPin(pin))
 			case err != nil:
 				return fmt.Errorf("reading the chart %s: %w", artifact.SourceOfPin(pin), err)
 			case backup.Charts == nil:
@@ -37,7 +38,9 @@ func (r *backupRun) backUpCharts(ctx context.Context, backup *archive.Backup) er
 // restoreCharts comes after the pins are back, because the server deletes an archive that has none.
 func (e *env) restoreCharts(ctx context.Context, pins []v1alpha1.ChartPin, saved map[string][]byte) error {
 	for i, pin := range pins {
-		if saved[pin.Digest] == nil || slices.ContainsFunc(pins[:i], func(p v1alpha1.ChartPin) bool { return p.Digest == pin.Digest }) {
+		if saved[pin.Digest] == nil || slices.ContainsFunc(pins[:i], func(p v1alpha1.ChartPin) bool {
+			return p.Digest == pin.Digest
+		}) {
 			continue
 		}
 		if err := archives.Write(ctx, e.hub.API.ChartParts(), saved[pin.Digest]); err != nil {

@@ -14,7 +14,9 @@ import (
 )
 
 // backUpIntegrations calls saveSecret for each one's Secret.
-func (r *backupRun) backUpIntegrations(ctx context.Context, backup *archive.Backup, saveSecret func(name, of string) error) error {
+func (r *backupRun) backUpIntegrations(
+	ctx context.Context, backup *archive.Backup, saveSecret func(name, of string) error,
+) error {
 	list, err := r.hub.API.Integrations().List(ctx, metav1.ListOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
@@ -31,7 +33,9 @@ func (r *backupRun) backUpIntegrations(ctx context.Context, backup *archive.Back
 			r.lack("left out the Integration %s, which is damaged", i.Name)
 			continue
 		}
-		backup.Integrations = append(backup.Integrations, archive.Integration{Metadata: archive.MetadataOf(i.ObjectMeta), Spec: i.Spec})
+		backup.Integrations = append(backup.Integrations, archive.Integration{
+			Metadata: archive.MetadataOf(i.ObjectMeta), Spec: i.Spec,
+		})
 		if i.Spec.SecretRef != nil {
 			if err := saveSecret(i.Spec.SecretRef.Name, "the Integration "+i.Name); err != nil {
 				return err
@@ -43,7 +47,8 @@ func (r *backupRun) backUpIntegrations(ctx context.Context, backup *archive.Back
 
 func (e *env) restoreIntegration(ctx context.Context, saved archive.Integration) error {
 	integration := &v1alpha1.Integration{ObjectMeta: saved.Metadata.ObjectMeta(), Spec: saved.Spec}
-	switch _, err := e.hub.API.Integrations().Create(ctx, integration, metav1.CreateOptions{FieldManager: hub.FieldManager}); {
+	switch _, err := e.hub.API.Integrations().Create(ctx, integration,
+		metav1.CreateOptions{FieldManager: hub.FieldManager}); {
 	case apierrors.IsAlreadyExists(err):
 		e.say("Integration %s exists, and is left as it is", integration.Name)
 	case err != nil:

@@ -103,7 +103,8 @@ func (e *env) restoreHub(ctx context.Context, backup *archive.Backup) error {
 		return err
 	}
 	if identity.Name != backup.Hub {
-		return advise(fmt.Errorf("the backup is of the hub %s, and this is %s, which would not recognise its objects", backup.Hub, identity.Name),
+		return advise(fmt.Errorf("the backup is of the hub %s, and this is %s, which would not recognise its objects",
+			backup.Hub, identity.Name),
 			"Nothing was changed. Make sure that the old hub has stopped, start this server with --hub-name=%s (in the chart: --set hubName=%[1]s), and restore again.", backup.Hub)
 	}
 	if _, err := e.hub.Members(ctx); err != nil {
@@ -145,7 +146,8 @@ func (e *env) restoreHostObjects(ctx context.Context, backup *archive.Backup, hu
 	for _, saved := range backup.Namespaces {
 		_, err := namespaces.Get(ctx, saved.Name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
-			_, err = namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: saved.ObjectMeta()}, metav1.CreateOptions{FieldManager: hub.FieldManager})
+			_, err = namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: saved.ObjectMeta()},
+				metav1.CreateOptions{FieldManager: hub.FieldManager})
 		}
 		if err != nil {
 			return fmt.Errorf("restoring the namespace %s: %w", saved.Name, err)
@@ -155,7 +157,8 @@ func (e *env) restoreHostObjects(ctx context.Context, backup *archive.Backup, hu
 		secret := &corev1.Secret{ObjectMeta: saved.Metadata.ObjectMeta(), Type: saved.Type, Data: saved.Data}
 		secret.Namespace = hubNamespace
 		// One that is there has the newer token.
-		_, err := e.hub.Core.Secrets(hubNamespace).Create(ctx, secret, metav1.CreateOptions{FieldManager: hub.FieldManager})
+		_, err := e.hub.Core.Secrets(hubNamespace).Create(ctx, secret,
+			metav1.CreateOptions{FieldManager: hub.FieldManager})
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return fmt.Errorf("restoring the Secret %s: %w", secret.Name, err)
 		}
@@ -183,20 +186,23 @@ func (e *env) restoreMember(ctx context.Context, saved archive.Member, hubNamesp
 	}
 	e.say("Member %s restored", name)
 	if saved.Spec.Agent != nil {
-		if _, err := e.hub.Core.ServiceAccounts(hubNamespace).Get(ctx, tunnel.AccountName(name), metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		if _, err := e.hub.Core.ServiceAccounts(hubNamespace).Get(ctx, tunnel.AccountName(name),
+			metav1.GetOptions{}); apierrors.IsNotFound(err) {
 			e.warn("the agent of %s has no account in this host. To give it one: %s join %[1]s --agent --member-context CONTEXT", name, e.program)
 		}
 		return nil
 	} else if saved.Spec.Source != nil {
 		return nil
 	}
-	if _, err := e.hub.Core.Secrets(hubNamespace).Get(ctx, saved.Spec.KubeconfigSecretRef.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+	if _, err := e.hub.Core.Secrets(hubNamespace).Get(ctx, saved.Spec.KubeconfigSecretRef.Name,
+		metav1.GetOptions{}); apierrors.IsNotFound(err) {
 		e.warn("%s has no credentials. To give it new ones: %s join %[1]s --member-context CONTEXT", name, e.program)
 	}
 	return nil
 }
 
-// replaceBareMember gives a member that a source has made, and nobody has edited, the saved tenants, taints and gates. For any other it returns exists.
+// replaceBareMember gives a member that a source has made, and nobody has edited, the saved tenants, taints and gates.
+// For any other it returns exists.
 func (e *env) replaceBareMember(ctx context.Context, saved *v1alpha1.MemberCluster, exists error) error {
 	members := e.hub.API.MemberClusters()
 	return retry.RetryOnConflict(conflictBackoff, func() error {
@@ -206,7 +212,9 @@ func (e *env) replaceBareMember(ctx context.Context, saved *v1alpha1.MemberClust
 		} else if member.Spec.Source == nil || source.Edited(member) {
 			return exists
 		}
-		member.Labels, member.Annotations, member.Spec = saved.Labels, saved.Annotations, saved.Spec
+		member.Labels = saved.Labels
+		member.Annotations = saved.Annotations
+		member.Spec = saved.Spec
 		_, err = members.Update(ctx, member, metav1.UpdateOptions{FieldManager: hub.FieldManager})
 		return err
 	})
@@ -220,7 +228,8 @@ func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bund
 	b := (&v1alpha1.Bundle{ObjectMeta: saved.Metadata.ObjectMeta(), Spec: saved.Spec}).DeepCopy()
 	b.Spec.Suspend = true
 	if limit := b.Spec.RevisionHistoryLimit; limit != nil && *limit > validation.MaxRevisionHistory {
-		e.warn("%s had a revisionHistoryLimit of %d, and gets the most that is allowed now, %d", ref, *limit, validation.MaxRevisionHistory)
+		e.warn("%s had a revisionHistoryLimit of %d, and gets the most that is allowed now, %d",
+			ref, *limit, validation.MaxRevisionHistory)
 		*limit = validation.MaxRevisionHistory
 	}
 	metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationRestore, v1alpha1.RestoreIncomplete)
@@ -277,9 +286,11 @@ func (e *env) restoreStatus(ctx context.Context, ref hub.Ref, status v1alpha1.Bu
 			return err
 		}
 		// The saved conditions speak of generations that this object never had.
-		status.ObservedGeneration, status.Conditions = b.Status.ObservedGeneration, b.Status.Conditions
+		status.ObservedGeneration = b.Status.ObservedGeneration
+		status.Conditions = b.Status.Conditions
 		// These were given to the Bundle of another UID.
-		status.MemberApprovals, status.Emergency = nil, nil
+		status.MemberApprovals = nil
+		status.Emergency = nil
 		b.Status = status
 		_, err = e.hub.UpdateStatus(ctx, b)
 		return err

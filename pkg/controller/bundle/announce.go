@@ -35,14 +35,18 @@ func (c *Controller) announce(before, after *v1alpha1.Bundle) {
 	}
 	// In a burst, most of these are dropped: they would cost the host more than the Bundles did.
 	if ready := became(before, after, v1alpha1.ConditionReady); ready != nil && c.readyEvents.Allow() {
-		c.record(after, assignment.Event{Reason: "Delivered", Message: ready.Message + ": " + message.Some(after.Status.Inventory.Clusters)})
+		c.record(after, assignment.Event{
+			Reason: "Delivered", Message: ready.Message + ": " + message.Some(after.Status.Inventory.Clusters),
+		})
 	}
 }
 
 // became returns a condition if it is true now, and was not or was for another reason.
 func became(before, after *v1alpha1.Bundle, conditionType string) *metav1.Condition {
-	was, is := meta.FindStatusCondition(before.Status.Conditions, conditionType), meta.FindStatusCondition(after.Status.Conditions, conditionType)
-	if is == nil || is.Status != metav1.ConditionTrue || was != nil && was.Status == is.Status && was.Reason == is.Reason {
+	was := meta.FindStatusCondition(before.Status.Conditions, conditionType)
+	is := meta.FindStatusCondition(after.Status.Conditions, conditionType)
+	if is == nil || is.Status != metav1.ConditionTrue ||
+		was != nil && was.Status == is.Status && was.Reason == is.Reason {
 		return nil
 	}
 	return is
@@ -62,14 +66,17 @@ func memberEvents(before, after *v1alpha1.BundleStatus) []assignment.Event {
 				Message: fmt.Sprintf("%s: placement went from %s to %s", is.Name, was.Placement, is.Placement),
 			})
 		case troubled(is.State) && (is.State != was.State || is.Reason != was.Reason):
-			events = append(events, assignment.Event{Warning: true, Reason: is.Reason, Message: fmt.Sprintf("%s is %s: %s", is.Name, is.State, is.Message)})
+			events = append(events, assignment.Event{
+				Warning: true, Reason: is.Reason, Message: fmt.Sprintf("%s is %s: %s", is.Name, is.State, is.Message),
+			})
 		}
 	}
 	return events
 }
 
 func troubled(state v1alpha1.ClusterState) bool {
-	return state == v1alpha1.StateFailed || state == v1alpha1.StateConflict || state == v1alpha1.StateDrifted || state == v1alpha1.StateUnknown
+	return state == v1alpha1.StateFailed || state == v1alpha1.StateConflict ||
+		state == v1alpha1.StateDrifted || state == v1alpha1.StateUnknown
 }
 
 func (c *Controller) record(bundle *v1alpha1.Bundle, event assignment.Event) {

@@ -34,7 +34,9 @@ type datedAnswer struct {
 }
 
 func newAnswers() *answers {
-	return &answers{known: map[assignment.Question]datedAnswer{}, waiting: map[assignment.Question]sets.Set[manifest.Owner]{}}
+	return &answers{
+		known: map[assignment.Question]datedAnswer{}, waiting: map[assignment.Question]sets.Set[manifest.Owner]{},
+	}
 }
 
 // ask has the questions put to their members, unless they were answered a moment ago.
@@ -73,7 +75,9 @@ func (a *answers) put(answer assignment.Answer, now time.Time) []manifest.Owner 
 func (a *answers) forget(member string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	maps.DeleteFunc(a.waiting, func(question assignment.Question, _ sets.Set[manifest.Owner]) bool { return question.Member == member })
+	maps.DeleteFunc(a.waiting, func(question assignment.Question, _ sets.Set[manifest.Owner]) bool {
+		return question.Member == member
+	})
 }
 
 // usable returns the answers that are recent enough to decide on, and forgets the others.

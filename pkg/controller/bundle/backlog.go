@@ -20,7 +20,8 @@ const (
 	// backlogPause is the least time between two backlogs, so that many hand-overs share one.
 	backlogPause = 10 * time.Millisecond
 	listTimeout  = 5 * time.Second
-	// catchUpTimeout is short, since a ClusterBundle that was deleted right after the list will never be heard of again.
+	// catchUpTimeout is short, since a ClusterBundle that was deleted right after the
+	// list will never be heard of again.
 	catchUpTimeout = 2 * time.Second
 	catchUpPoll    = 5 * time.Millisecond
 )

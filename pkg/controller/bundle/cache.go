@@ -216,7 +216,10 @@ func (c *bundleCache) markUndecided(owners []manifest.Owner) {
 func (c *bundleCache) backlog(taken assignment.Tick) *assignment.Backlog {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	b := &assignment.Backlog{Taken: taken, Bundles: make(sets.Set[manifest.Owner], len(c.entries)), Undecided: map[manifest.Owner]*assignment.Wanted{}}
+	b := &assignment.Backlog{
+		Taken: taken, Bundles: make(sets.Set[manifest.Owner], len(c.entries)),
+		Undecided: map[manifest.Owner]*assignment.Wanted{},
+	}
 	for owner, e := range c.entries {
 		b.Bundles.Insert(owner)
 		if e.changedAt > e.decidedAt && e.bundle.DeletionTimestamp != nil {

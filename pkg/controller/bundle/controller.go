@@ -39,7 +39,8 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// One namespace may occupy only a share of the workers: so many with changes, and routineShare more with Bundles that are at rest.
+// One namespace may occupy only a share of the workers: so many with changes, and
+// routineShare more with Bundles that are at rest.
 const (
 	decisionWorkers, decisionShare = 32, 8
 	statusWorkers, statusShare     = 16, 4
@@ -86,7 +87,8 @@ type Controller struct {
 	sampler    *sampler.Sampler
 	synced     []cache.InformerSynced
 
-	// decisions holds the Bundles whose inputs changed, and statuses those whose last decision has something left to store.
+	// decisions holds the Bundles whose inputs changed, and statuses those whose last
+	// decision has something left to store.
 	decisions, statuses workqueue.TypedDelayingInterface[manifest.Owner]
 	// progress holds the Bundles that have good news from some members, and wait for others.
 	progress workqueue.TypedDelayingInterface[manifest.Owner]
@@ -120,7 +122,9 @@ func New(ctx context.Context, options Options) (*Controller, error) {
 	})
 	c.backlog = newBacklog(options.HubMetadata.Resource(hub.ResourceOf(manifest.Owner{})), c.cache)
 	c.follower = fromhost.NewFollower(ctx, options.HostObjects, c.limits.Decoded/4, c.decisions.Add)
-	c.sampler = sampler.New(sampler.Options{Directory: options.Directory, Turns: options.Turns, Member: c.fleet.member, News: c.decisions.Add})
+	c.sampler = sampler.New(sampler.Options{
+		Directory: options.Directory, Turns: options.Turns, Member: c.fleet.member, News: c.decisions.Add,
+	})
 	var err error
 	c.revisions, err = revisions.New(options.Clients, options.Revisions, options.Usage)
 	if err != nil {

@@ -18,7 +18,8 @@ type deliveries struct {
 
 	mu      sync.Mutex
 	bundles map[manifest.Owner]*bundleDeliveries
-	// strays has the members in which a Bundle has objects that no assignment looks after. The hub may not have that Bundle.
+	// strays has the members in which a Bundle has objects that no assignment looks after.
+	// The hub may not have that Bundle.
 	strays map[manifest.Owner]sets.Set[string]
 }
 
@@ -51,7 +52,9 @@ func (d *deliveries) of(owner manifest.Owner) []plan.Delivery {
 
 // replace notes a Bundle's new assignments, which are sorted by member, and keeps the results that hold for them.
 // It returns the assignments that the workers do not have yet, and the members that no longer have one.
-func (d *deliveries) replace(owner manifest.Owner, assignments []*assignment.Assignment) (changed []*assignment.Assignment, dropped []string) {
+func (d *deliveries) replace(
+	owner manifest.Owner, assignments []*assignment.Assignment,
+) (changed []*assignment.Assignment, dropped []string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var last []plan.Delivery
@@ -65,7 +68,8 @@ func (d *deliveries) replace(owner manifest.Owner, assignments []*assignment.Ass
 		}
 		var was plan.Delivery
 		if len(last) > 0 && last[0].Assignment.Member.Name == a.Member.Name {
-			was, last = last[0], last[1:]
+			was = last[0]
+			last = last[1:]
 		}
 		if was.Assignment != a {
 			changed = append(changed, a)

@@ -19,14 +19,16 @@ func (c *Controller) gather(ctx context.Context, s *snapshot) (in plan.Input, er
 	bundle, owner := s.bundle, plan.OwnerOf(s.bundle)
 	in = plan.Input{Bundle: bundle, Wanted: s.wanted, Now: time.Now(), MinFailover: c.minFailover()}
 	in.Fleet, in.WatchingSince = c.fleet.current()
-	if in.NamespaceLabels, err = c.namespaceLabels(ctx, bundle); err != nil {
+	in.NamespaceLabels, err = c.namespaceLabels(ctx, bundle)
+	if err != nil {
 		return in, err
 	}
 	// The strays are read after this, so that they include all that the searches found.
 	if err := c.awaitSearches(&in); err != nil {
 		return in, err
 	}
-	in.Deliveries, in.Strays = c.deliveries.of(owner), c.deliveries.straysOf(owner)
+	in.Deliveries = c.deliveries.of(owner)
+	in.Strays = c.deliveries.straysOf(owner)
 	resolving := c.resolver.Begin(bundle, &s.fetches)
 	in.Revisions = c.compileRevisions(ctx, s, resolving)
 	in.ChartPins = resolving.End(c.revisions.Numbers)
@@ -91,7 +93,10 @@ func (c *Controller) dependenciesOf(s *snapshot) map[manifest.Owner]*v1alpha1.Bu
 		return nil
 	}
 	found := map[manifest.Owner]*v1alpha1.Bundle{}
-	for next := plan.Dependencies(s.bundle); len(next) > 0 && s.meter.Charge(workPerDependency) == nil; next = next[1:] {
+	for next := plan.Dependencies(s.bundle); len(next) > 0; next = next[1:] {
+		if s.meter.Charge(workPerDependency) != nil {
+			break
+		}
 		if _, seen := found[next[0]]; !seen {
 			found[next[0]] = c.cache.bundle(next[0])
 			next = append(next, plan.Dependencies(found[next[0]])...)

@@ -62,7 +62,8 @@ func (x index) topicsOf(bundle *v1alpha1.Bundle) []topic {
 	for _, name := range spec.Clusters {
 		topics = append(topics, topic{member: name})
 	}
-	if selector, err := metav1.LabelSelectorAsSelector(spec.ClusterSelector); err == nil && spec.ClusterSelector != nil {
+	selector, err := metav1.LabelSelectorAsSelector(spec.ClusterSelector)
+	if err == nil && spec.ClusterSelector != nil {
 		text := "{" + selector.String() + "}"
 		x.selectors[text] = selector
 		topics = append(topics, topic{selector: text})
@@ -82,7 +83,8 @@ func (x index) choosing(members []*placement.Member) sets.Set[manifest.Owner] {
 		maps.Copy(owners, x.owners[topic{member: m.Name}])
 	}
 	for text, selector := range x.selectors {
-		if slices.ContainsFunc(members, func(m *placement.Member) bool { return selector.Matches(labels.Set(m.Labels)) }) {
+		matches := func(m *placement.Member) bool { return selector.Matches(labels.Set(m.Labels)) }
+		if slices.ContainsFunc(members, matches) {
 			maps.Copy(owners, x.owners[topic{selector: text}])
 		}
 	}

@@ -29,7 +29,8 @@ type limits struct {
 func newLimits(l quota.Limits, turns *budget.Gate) *limits {
 	return &limits{
 		Limits: l, turns: turns,
-		templates: budget.NewAllowance[manifest.Owner](l.Decoded), delivered: budget.NewAllowance[manifest.Owner](l.DeliveredObjects),
+		templates: budget.NewAllowance[manifest.Owner](l.Decoded),
+		delivered: budget.NewAllowance[manifest.Owner](l.DeliveredObjects),
 	}
 }
 

@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	// stoppedPatience is how long a Bundle must have been stopped before its status says so. Most stops last milliseconds.
+	// stoppedPatience is how long a Bundle must have been stopped before its status says so.
+	// Most stops last milliseconds.
 	stoppedPatience = 3 * time.Second
 	// waitRecheck is how soon a decision that waits is tried again, if what it waits for does not come.
 	waitRecheck = 2 * time.Second
@@ -66,7 +67,8 @@ func (c *Controller) reconcile(ctx context.Context, owner manifest.Owner) error 
 	return c.stop(s, err)
 }
 
-// decide is the path of a decision: gather, decide, store what a restart must know, assign, and leave the rest to the status writer.
+// decide is the path of a decision: gather, decide, store what a restart must know, assign,
+// and leave the rest to the status writer.
 func (c *Controller) decide(ctx context.Context, s *snapshot) error {
 	if err := c.load(ctx, s); err != nil {
 		return err
@@ -112,7 +114,9 @@ func (c *Controller) decide(ctx context.Context, s *snapshot) error {
 	} else if !p.Recheck.IsZero() {
 		c.decisions.AddAfter(owner, time.Until(p.Recheck))
 	}
-	c.submit(s.entry, &pendingStatus{bundle: bundle, status: p.Status, contents: contentsOf(s.compiled), decideAgain: p.DecideAgain})
+	c.submit(s.entry, &pendingStatus{
+		bundle: bundle, status: p.Status, contents: contentsOf(s.compiled), decideAgain: p.DecideAgain,
+	})
 	return nil
 }
 
@@ -193,7 +197,8 @@ func (c *Controller) stop(s *snapshot, cause error) error {
 	switch remaining := s.stopped.noteFailure(); {
 	case remaining > 0:
 		c.decisions.AddAfter(owner, remaining)
-	case waiting && plan.StatusIsDecided(s.bundle) && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled):
+	case waiting && plan.StatusIsDecided(s.bundle) &&
+		meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled):
 		// A stalled Bundle measures its members again and again, and is still stalled while it waits for them.
 	default:
 		c.submit(s.entry, &pendingStatus{bundle: s.bundle, stoppedBy: cause})

@@ -82,7 +82,8 @@ func saysReady(bundle *v1alpha1.Bundle, member string) bool {
 	return entry != nil && entry.State == v1alpha1.StateReady
 }
 
-// expectsObjects reports whether a Bundle's status says that it may have objects in a member. It is true if there is no such Bundle to tell.
+// expectsObjects reports whether a Bundle's status says that it may have objects in a member.
+// It is true if there is no such Bundle to tell.
 func (c *Controller) expectsObjects(owner manifest.Owner, member string) bool {
 	bundle := c.cache.bundle(owner)
 	return bundle == nil || inInventory(bundle, member)

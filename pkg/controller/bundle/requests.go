@@ -28,11 +28,15 @@ func typed(bundle *v1alpha1.Bundle) runtime.Object {
 
 // putStatus stores a status on exactly the state of the Bundle that it was
 // made for, and returns the new state. The spec travels in neither direction.
-func (c *Controller) putStatus(ctx context.Context, e *entry, bundle *v1alpha1.Bundle, status *v1alpha1.BundleStatus) (*v1alpha1.Bundle, error) {
+func (c *Controller) putStatus(
+	ctx context.Context, e *entry, bundle *v1alpha1.Bundle, status *v1alpha1.BundleStatus,
+) (*v1alpha1.Bundle, error) {
 	owner, began := plan.OwnerOf(bundle), time.Now()
 	result := c.Hub.FederationV1alpha1().RESTClient().Put().UseProtobufAsDefault().
-		NamespaceIfScoped(owner.Namespace, owner.Namespaced()).Resource(hub.ResourceOf(owner).Resource).Name(owner.Name).SubResource("status").
-		SetHeader("Accept", hub.OnlyMetadata).Body(typed(&v1alpha1.Bundle{ObjectMeta: bundle.ObjectMeta, Status: *status})).
+		NamespaceIfScoped(owner.Namespace, owner.Namespaced()).
+		Resource(hub.ResourceOf(owner).Resource).Name(owner.Name).SubResource("status").
+		SetHeader("Accept", hub.OnlyMetadata).
+		Body(typed(&v1alpha1.Bundle{ObjectMeta: bundle.ObjectMeta, Status: *status})).
 		Do(ctx)
 	// Only Error gives the server's own message.
 	raw, _ := result.Raw()
@@ -47,7 +51,8 @@ func (c *Controller) putStatus(ctx context.Context, e *entry, bundle *v1alpha1.B
 	e.writes.wrote(time.Since(began))
 
 	next := *bundle
-	next.ResourceVersion, next.Status = stored.ResourceVersion, *status
+	next.ResourceVersion = stored.ResourceVersion
+	next.Status = *status
 	c.cache.wrote(e, &next)
 	c.announce(bundle, &next)
 	return &next, nil
@@ -64,7 +69,9 @@ func (c *Controller) removeFinalizer(ctx context.Context, bundle *v1alpha1.Bundl
 		} `json:"metadata"`
 	}
 	patch.Metadata.ResourceVersion = bundle.ResourceVersion
-	patch.Metadata.Finalizers = slices.DeleteFunc(slices.Clone(bundle.Finalizers), func(f string) bool { return f == v1alpha1.Finalizer })
+	patch.Metadata.Finalizers = slices.DeleteFunc(slices.Clone(bundle.Finalizers), func(f string) bool {
+		return f == v1alpha1.Finalizer
+	})
 	body, err := json.Marshal(patch)
 	if err != nil {
 		return err

@@ -25,7 +25,8 @@ type searches struct {
 	mu sync.Mutex
 	// reports has the latest of each member.
 	reports map[string]assignment.Searched
-	// suspect are the members whose status does not rule out such objects, and open are those of them whose search is not complete.
+	// suspect are the members whose status does not rule out such objects, and open are those
+	// of them whose search is not complete.
 	suspect, open sets.Set[string]
 	// waiting has the Bundles to decide again when a member reports.
 	waiting map[string]sets.Set[manifest.Owner]
@@ -38,7 +39,8 @@ type searches struct {
 
 func newSearches() *searches {
 	return &searches{
-		reports: map[string]assignment.Searched{}, suspect: sets.New[string](), open: sets.New[string](), waiting: map[string]sets.Set[manifest.Owner]{},
+		reports: map[string]assignment.Searched{}, suspect: sets.New[string](), open: sets.New[string](),
+		waiting:  map[string]sets.Set[manifest.Owner]{},
 		complete: map[string]uint32{},
 	}
 }
@@ -133,7 +135,8 @@ func (s *searches) setComplete(member string, complete bool) {
 		return
 	}
 	if s.shared {
-		s.complete, s.shared = maps.Clone(s.complete), false
+		s.complete = maps.Clone(s.complete)
+		s.shared = false
 	}
 	if complete {
 		s.lastNumber++
@@ -179,7 +182,9 @@ func (s *searches) openMembers() []string {
 
 // await returns those of the members in which one of the kinds, or with all any kind at all, has not been searched.
 // A failing one comes first, and its failure is returned too.
-func (s *searches) await(owner manifest.Owner, members []string, kinds []schema.GroupKind, all bool) (left []string, failure string) {
+func (s *searches) await(
+	owner manifest.Owner, members []string, kinds []schema.GroupKind, all bool,
+) (left []string, failure string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	last := ""

@@ -112,7 +112,8 @@ func (w *writeState) putBack(p *pendingStatus) {
 func (w *writeState) wrote(took time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.wroteAt, w.writeTook = time.Now(), took
+	w.wroteAt = time.Now()
+	w.writeTook = took
 }
 
 // writeStatus stores what the last decision about a Bundle left to be stored.
@@ -162,8 +163,11 @@ func (c *Controller) writeDecided(ctx context.Context, e *entry, p *pendingStatu
 		return bundle, c.removeFinalizer(ctx, bundle)
 	}
 	// A status that names a revision is stored after that revision.
-	if err := c.revisions.Store(ctx, &e.unstored, bundle, p.contents); err != nil || sameStatus(&bundle.Status, &p.status) {
+	if err := c.revisions.Store(ctx, &e.unstored, bundle, p.contents); err != nil {
 		return bundle, err
+	}
+	if sameStatus(&bundle.Status, &p.status) {
+		return bundle, nil
 	}
 	bundle, err := c.putStatus(ctx, e, bundle, &p.status)
 	if err == nil && p.decideAgain {

@@ -149,7 +149,8 @@ func (r *Keeper) create(
 		Labels: map[string]string{v1alpha1.LabelBundle: bundle.Name, v1alpha1.LabelBundleUID: string(bundle.UID)},
 	}
 	owner := plan.OwnerOf(bundle)
-	request := r.hub.FederationV1alpha1().RESTClient().Post().UseProtobufAsDefault().SetHeader("Accept", hub.OnlyMetadata).
+	request := r.hub.FederationV1alpha1().RESTClient().Post().UseProtobufAsDefault().SetHeader("Accept",
+		hub.OnlyMetadata).
 		NamespaceIfScoped(owner.Namespace, owner.Namespaced()).Resource(revisionResource(owner).Resource)
 	if owner.Namespaced() {
 		request.Body(revision)
@@ -161,7 +162,9 @@ func (r *Keeper) create(
 
 func (r *Keeper) delete(ctx context.Context, revision *metav1.PartialObjectMetadata) error {
 	err := r.metadata.Resource(revisionResource(OwnerOf(revision))).Namespace(revision.Namespace).
-		Delete(ctx, revision.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(revision.UID))})
+		Delete(ctx, revision.Name, metav1.DeleteOptions{
+			Preconditions: metav1.NewUIDPreconditions(string(revision.UID)),
+		})
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 		return fmt.Errorf("deleting revision %s: %w", revision.Name, err)
 	}
@@ -178,7 +181,8 @@ func (r *Keeper) DropOrphans(ctx context.Context, owner manifest.Owner, bundle *
 		return nil
 	}
 	// The cache of Bundles may be the one that is behind.
-	live, err := r.metadata.Resource(hub.ResourceOf(owner)).Namespace(owner.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+	live, err := r.metadata.Resource(hub.ResourceOf(owner)).Namespace(owner.Namespace).Get(ctx,
+		owner.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		bundle = nil
 	} else if err != nil {

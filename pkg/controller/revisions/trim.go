@@ -37,7 +37,8 @@ func (r *Keeper) Trim(
 	return nil
 }
 
-// doomed returns the oldest revisions beyond the limit, and as many more as make up for those that were created with no room.
+// doomed returns the oldest revisions beyond the limit, and as many more as make up for
+// those that were created with no room.
 func (r *Keeper) doomed(unstored *Unstored, bundle *v1alpha1.Bundle, inUse map[int64]*v1alpha1.Content) []int64 {
 	owner := plan.OwnerOf(bundle)
 	owed, edited := unstored.debt()

@@ -81,10 +81,14 @@ func (u *Unstored) AnySuperseded() bool {
 }
 
 // missing adds the superseded revisions to some others, and takes out those that exist.
-func (u *Unstored) missing(revisions map[int64]*v1alpha1.BundleRevision, exists func(int64) bool) map[int64]*v1alpha1.BundleRevision {
+func (u *Unstored) missing(
+	revisions map[int64]*v1alpha1.BundleRevision, exists func(int64) bool,
+) map[int64]*v1alpha1.BundleRevision {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	maps.DeleteFunc(u.created, func(number int64, at time.Time) bool { return exists(number) || time.Since(at) > informerLag })
+	maps.DeleteFunc(u.created, func(number int64, at time.Time) bool {
+		return exists(number) || time.Since(at) > informerLag
+	})
 	stored := func(number int64, _ *v1alpha1.BundleRevision) bool {
 		return exists(number) || !u.created[number].IsZero()
 	}

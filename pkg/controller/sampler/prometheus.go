@@ -31,7 +31,8 @@ func ask(ctx context.Context, directory *call.Directory, name, namespace, query 
 	if err == nil {
 		answer, err = send(ctx, endpoint, query)
 	}
-	if refusal, ok := errors.AsType[*prometheus.Error](err); ok && (refusal.Type == prometheus.ErrBadData || refusal.Type == prometheus.ErrExec) {
+	if refusal, ok := errors.AsType[*prometheus.Error](err); ok &&
+		(refusal.Type == prometheus.ErrBadData || refusal.Type == prometheus.ErrExec) {
 		// That is the fault of the query, and not of the Integration.
 		call.Report(ctx, directory.API, i, nil)
 		return nil, errors.New("Prometheus refuses the query: " + endpoint.Conceal(refusal.Msg))
@@ -39,7 +40,8 @@ func ask(ctx context.Context, directory *call.Directory, name, namespace, query 
 	if err != nil {
 		err = errors.New(endpoint.Conceal(err.Error()))
 	}
-	if call.Report(ctx, directory.API, i, err); err != nil {
+	call.Report(ctx, directory.API, i, err)
+	if err != nil {
 		return nil, fmt.Errorf("the Integration %s: %w", name, err)
 	}
 	if answer.doubt != "" {

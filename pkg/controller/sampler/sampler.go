@@ -73,7 +73,8 @@ func (s *Sampler) Set(owner manifest.Owner, requests []analysis.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before := s.bundles[owner]
-	if delete(s.bundles, owner); len(requests) == 0 {
+	delete(s.bundles, owner)
+	if len(requests) == 0 {
 		return
 	}
 	s.bundles[owner] = make(map[analysis.Key]*running, len(requests))
@@ -103,7 +104,8 @@ func (s *Sampler) Tallies(owner manifest.Owner) map[analysis.Key]analysis.Tally 
 	return tallies
 }
 
-// due returns the checks that have waited longest for a sample. If none is due, it has the Bundle queued again when one is.
+// due returns the checks that have waited longest for a sample.
+// If none is due, it has the Bundle queued again when one is.
 func (s *Sampler) due(owner manifest.Owner, now time.Time) map[analysis.Key]*running {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -154,8 +156,11 @@ func (s *Sampler) sample(ctx context.Context, owner manifest.Owner, key analysis
 		return analysis.Unknown(errors.New("the member is gone"))
 	}
 	meter := budget.NewMeter(ctx, s.Turns, owner.Namespace)
-	query, err := template.Query(meter, key.Query, template.Member{Name: member.Name, Labels: member.Labels, Annotations: member.Annotations})
-	if meter.Close(); err != nil {
+	query, err := template.Query(meter, key.Query, template.Member{
+		Name: member.Name, Labels: member.Labels, Annotations: member.Annotations,
+	})
+	meter.Close()
+	if err != nil {
 		return analysis.Unknown(err)
 	}
 	answer, err := ask(ctx, s.Directory, key.Integration, owner.Namespace, query)

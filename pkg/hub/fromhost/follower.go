@@ -90,7 +90,8 @@ func (f *Follower) Objects(owner manifest.Owner, content *v1alpha1.Content) (Obj
 		for _, name := range slices.Sorted(maps.Keys(w.objects)) {
 			all = append(all, w.objects[name])
 		}
-		if size += w.size; size > maxBytes {
+		size += w.size
+		if size > maxBytes {
 			return nil, s.problem(errTooLarge)
 		}
 	}
@@ -165,7 +166,8 @@ func (w *watch) Replace(objects []*member.Object, _ string) error {
 		return err
 	}
 	return w.resize(func() int { return Objects(objects).size() }, func() {
-		w.objects, w.err = make(map[string]*member.Object, len(objects)), nil
+		w.objects = make(map[string]*member.Object, len(objects))
+		w.err = nil
 		for _, object := range objects {
 			w.objects[object.ID.Name] = object
 		}
@@ -197,9 +199,11 @@ func (w *watch) resize(after func() int, change func()) (err error) {
 		case w.life.Err() != nil:
 			err = w.life.Err()
 		case size > maxBytes:
-			err, w.err = errTooLarge, errTooLarge
+			err = errTooLarge
+			w.err = errTooLarge
 		case !w.follower.hold(w.source, watchBytes+size):
-			err, w.err = w.follower.errNoRoom, w.follower.errNoRoom
+			err = w.follower.errNoRoom
+			w.err = w.follower.errNoRoom
 		default:
 			w.size = size
 			change()
@@ -217,7 +221,9 @@ func (w *watch) checkNamespace() error {
 	if !w.selects {
 		return nil
 	}
-	namespace, err := member.Handle{Client: w.follower.client, Resource: namespaces, ID: manifest.ID{Name: w.source.namespace}}.Get(w.life)
+	namespace, err := member.Handle{
+		Client: w.follower.client, Resource: namespaces, ID: manifest.ID{Name: w.source.namespace},
+	}.Get(w.life)
 	if err == nil && (namespace == nil || namespace.Terminating) {
 		return errors.New("the namespace does not exist in the host, or is being deleted")
 	}

@@ -64,7 +64,8 @@ func sourcesOf(owner manifest.Owner, content *v1alpha1.Content) ([]source, error
 		spec := &content.Charts[i]
 		for _, value := range spec.ValuesFrom {
 			sources = append(sources, source{
-				kind: manifest.Secret.WithVersion("v1"), namespace: template.ReleaseNamespace(owner, content, spec), name: value.Secret, confined: owner.Namespaced(), forValues: true,
+				kind: manifest.Secret.WithVersion("v1"), namespace: template.ReleaseNamespace(owner, content, spec),
+				name: value.Secret, confined: owner.Namespaced(), forValues: true,
 			})
 		}
 	}
@@ -79,7 +80,9 @@ func (s source) String() string {
 }
 
 func (s source) problem(err error) error {
-	return &plan.Problem{Reason: v1alpha1.ReasonHostObjectUnavailable, Message: message.Shorten(fmt.Sprintf("%s: %v", s, err))}
+	return &plan.Problem{
+		Reason: v1alpha1.ReasonHostObjectUnavailable, Message: message.Shorten(fmt.Sprintf("%s: %v", s, err)),
+	}
 }
 
 func (s source) collection(ctx context.Context, client *member.Client) (member.Collection, error) {
@@ -169,7 +172,9 @@ func (objects Objects) Compile(in template.Input) (*template.Template, error) {
 }
 
 // Read returns the host objects of a revision as they are now. An error is a *plan.Problem.
-func Read(ctx context.Context, client *member.Client, owner manifest.Owner, content *v1alpha1.Content) (Objects, error) {
+func Read(
+	ctx context.Context, client *member.Client, owner manifest.Owner, content *v1alpha1.Content,
+) (Objects, error) {
 	sources, err := sourcesOf(owner, content)
 	if err != nil {
 		return nil, err
@@ -181,7 +186,8 @@ func Read(ctx context.Context, client *member.Client, owner manifest.Owner, cont
 			return nil, s.problem(err)
 		}
 		objects, _, err := client.List(ctx, collection)
-		if err = cmp.Or(err, s.check(len(objects))); err != nil {
+		err = cmp.Or(err, s.check(len(objects)))
+		if err != nil {
 			return nil, s.problem(err)
 		}
 		all = append(all, objects...)

@@ -17,7 +17,9 @@ import (
 func Name(bundle string, number int64) string { return bundle + "-" + strconv.FormatInt(number, 10) }
 
 // Get reads a revision of either kind. It may be that of an earlier Bundle of the same name.
-func Get(ctx context.Context, hub federation.FederationV1alpha1Interface, b *v1alpha1.Bundle, number int64) (*v1alpha1.BundleRevision, error) {
+func Get(
+	ctx context.Context, hub federation.FederationV1alpha1Interface, b *v1alpha1.Bundle, number int64,
+) (*v1alpha1.BundleRevision, error) {
 	name := Name(b.Name, number)
 	if b.Namespace != "" {
 		return hub.BundleRevisions(b.Namespace).Get(ctx, name, metav1.GetOptions{})
@@ -29,13 +31,16 @@ func Get(ctx context.Context, hub federation.FederationV1alpha1Interface, b *v1a
 // MaxAuthors is how many a Bundle's status remembers.
 const MaxAuthors = 100
 
-// WithAuthors returns the authors of two lists, each with the latest revision that either has for them. The latest come last.
+// WithAuthors returns the authors of two lists, each with the latest revision that either has for them.
+// The latest come last.
 func WithAuthors(authors []v1alpha1.Author, more ...v1alpha1.Author) []v1alpha1.Author {
 	all := slices.Concat(authors, more)
 	slices.SortStableFunc(all, func(a, b v1alpha1.Author) int { return cmp.Compare(a.Revision, b.Revision) })
 	var kept []v1alpha1.Author
 	for _, author := range slices.Backward(all) {
-		if len(kept) < MaxAuthors && !slices.ContainsFunc(kept, func(a v1alpha1.Author) bool { return a.User == author.User }) {
+		if len(kept) < MaxAuthors && !slices.ContainsFunc(kept, func(a v1alpha1.Author) bool {
+			return a.User == author.User
+		}) {
 			kept = append(kept, author)
 		}
 	}

@@ -43,7 +43,10 @@ func (*approve) Destroy() {}
 // PreserveRequestObjectMetaSystemFieldsOnSubresourceCreate keeps the UID, which says which Bundle was reviewed.
 func (*approve) PreserveRequestObjectMetaSystemFieldsOnSubresourceCreate() bool { return true }
 
-func (a *approve) Create(ctx context.Context, name string, object runtime.Object, admit rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+func (a *approve) Create(
+	ctx context.Context, name string, object runtime.Object,
+	admit rest.ValidateObjectFunc, options *metav1.CreateOptions,
+) (runtime.Object, error) {
 	approval := object.(*v1alpha1.Approval)
 	if err := accept(ctx, "Approval", name, approval, validation.Approval(approval), admit); err != nil {
 		return nil, err
@@ -60,7 +63,8 @@ func (a *approve) Create(ctx context.Context, name string, object runtime.Object
 	case approval.Prunes:
 		decide = approvePrunes
 	case len(approval.Clusters) > 0:
-		decide, err = approveMembers, a.checkMembers(ctx, approval)
+		decide = approveMembers
+		err = a.checkMembers(ctx, approval)
 	case approval.Emergency != "":
 		decide = declareEmergency
 		approval.Clusters, err = a.emergencyMembers(ctx, name)
@@ -94,9 +98,11 @@ func (a *approve) Create(ctx context.Context, name string, object runtime.Object
 // waitsForApproval reports whether the conditions give a cause that some approval ends.
 func waitsForApproval(status *v1alpha1.BundleStatus) bool {
 	stalled := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionStalled)
-	return plan.WaitsAtGate(status) || stalled != nil && stalled.Status == metav1.ConditionTrue && slices.Contains([]string{
-		v1alpha1.ReasonWithdrawalsHeld, v1alpha1.ReasonMemberUnreachable, v1alpha1.ReasonHeld, v1alpha1.ReasonEmptyStage, v1alpha1.ReasonRolloutPaused, v1alpha1.ReasonRolledBack,
-	}, stalled.Reason)
+	return plan.WaitsAtGate(status) ||
+		stalled != nil && stalled.Status == metav1.ConditionTrue && slices.Contains([]string{
+			v1alpha1.ReasonWithdrawalsHeld, v1alpha1.ReasonMemberUnreachable, v1alpha1.ReasonHeld,
+			v1alpha1.ReasonEmptyStage, v1alpha1.ReasonRolloutPaused, v1alpha1.ReasonRolledBack,
+		}, stalled.Reason)
 }
 
 func notLatest(b *v1alpha1.Bundle, approval *v1alpha1.Approval) error {
@@ -122,21 +128,27 @@ func approveStage(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string, 
 	}
 	r := b.Status.Rollout
 	skipped := sets.New[string]()
-	if slices.Contains([]string{v1alpha1.ReasonMemberUnreachable, v1alpha1.ReasonHeld, v1alpha1.ReasonMaintenance}, r.Reason) && r.Stage == approval.Stage {
+	if slices.Contains([]string{v1alpha1.ReasonMemberUnreachable, v1alpha1.ReasonHeld, v1alpha1.ReasonMaintenance},
+		r.Reason) && r.Stage == approval.Stage {
 		for _, c := range b.Status.Clusters {
-			if c.Stage == approval.Stage && (c.State == v1alpha1.StateUnknown || c.Reason == v1alpha1.ReasonMemberPaused || c.Reason == v1alpha1.ReasonHeld || c.Maintenance != "") {
+			if c.Stage == approval.Stage &&
+				(c.State == v1alpha1.StateUnknown || c.Reason == v1alpha1.ReasonMemberPaused ||
+					c.Reason == v1alpha1.ReasonHeld || c.Maintenance != "") {
 				skipped.Insert(c.Name)
 			}
 		}
 	}
-	if i := slices.IndexFunc(r.Approvals, func(a v1alpha1.StageApproval) bool { return a.Stage == approval.Stage }); i >= 0 {
+	i := slices.IndexFunc(r.Approvals, func(a v1alpha1.StageApproval) bool { return a.Stage == approval.Stage })
+	if i >= 0 {
 		if sets.New(r.Approvals[i].Skipped...).IsSuperset(skipped) {
 			return nil // Nothing new is allowed, so the record of who allowed it stands.
 		}
 		skipped.Insert(r.Approvals[i].Skipped...)
 		r.Approvals = slices.Delete(r.Approvals, i, i+1)
 	}
-	r.Approvals = append(r.Approvals, v1alpha1.StageApproval{Stage: approval.Stage, User: user, Time: now, Skipped: sets.List(skipped)})
+	r.Approvals = append(r.Approvals, v1alpha1.StageApproval{
+		Stage: approval.Stage, User: user, Time: now, Skipped: sets.List(skipped),
+	})
 	return nil
 }
 
@@ -158,7 +170,8 @@ func checkStage(b *v1alpha1.Bundle, approval *v1alpha1.Approval) error {
 	case r == nil || r.Revision != approval.Revision:
 		return fmt.Errorf("the rollout of revision %d has not begun yet", approval.Revision)
 	case failed(r):
-		return fmt.Errorf("the rollout of revision %d has failed; edit the content or spec.rollout to try again", approval.Revision)
+		return fmt.Errorf("the rollout of revision %d has failed; edit the content or spec.rollout to try again",
+			approval.Revision)
 	case r.Phase == v1alpha1.RolloutComplete || slices.Index(stages, approval.Stage) < slices.Index(stages, r.Stage):
 		return fmt.Errorf("revision %d has already passed stage %q", approval.Revision, approval.Stage)
 	}

@@ -37,7 +37,8 @@ func (a *approve) checkMembers(ctx context.Context, approval *v1alpha1.Approval)
 	if err != nil || len(asking) == len(approval.Clusters) {
 		return err
 	}
-	others := slices.DeleteFunc(slices.Clone(approval.Clusters), func(name string) bool { _, asks := slices.BinarySearch(asking, name); return asks })
+	others := slices.DeleteFunc(slices.Clone(approval.Clusters),
+		func(name string) bool { _, asks := slices.BinarySearch(asking, name); return asks })
 	return a.bundles.refuse(approval.Name, fmt.Errorf("no member called %s asks for approval", message.Some(others)))
 }
 
@@ -65,22 +66,27 @@ func approveMembers(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string
 		}
 		for _, author := range status.Authors {
 			if author.User == user && author.Revision > min(entry.Revision, revision-1) {
-				return fmt.Errorf("user %q wrote revision %d, which %s has not had: %w", user, author.Revision, name, errOwnChange)
+				return fmt.Errorf("user %q wrote revision %d, which %s has not had: %w",
+					user, author.Revision, name, errOwnChange)
 			}
 		}
 		fresh = append(fresh, name)
 	}
 	if len(fresh) > 0 {
-		status.MemberApprovals = append(status.MemberApprovals, v1alpha1.MemberApproval{User: user, Time: now, Revision: revision, Clusters: fresh})
+		status.MemberApprovals = append(status.MemberApprovals, v1alpha1.MemberApproval{
+			User: user, Time: now, Revision: revision, Clusters: fresh,
+		})
 	}
 	return nil
 }
 
-// emergencyMembers returns the gated members of a Bundle, if the caller may declare an emergency for it and for all of those.
+// emergencyMembers returns the gated members of a Bundle, if the caller may declare an
+// emergency for it and for all of those.
 func (a *approve) emergencyMembers(ctx context.Context, name string) ([]string, error) {
 	b, err := a.bundles.stored(ctx, name)
 	if err == nil {
-		err = a.keeper.Authorize(ctx, v1alpha1.VerbEmergency, a.bundles.DefaultQualifiedResource.Resource, b.Namespace, []string{name})
+		err = a.keeper.Authorize(ctx, v1alpha1.VerbEmergency,
+			a.bundles.DefaultQualifiedResource.Resource, b.Namespace, []string{name})
 	}
 	if err != nil {
 		return nil, err
@@ -103,8 +109,12 @@ func declareEmergency(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user stri
 	if err := checkResolved(b); err != nil {
 		return err
 	}
-	if !plan.InEmergency(&b.Status, approval.Revision) || !slices.Equal(b.Status.Emergency.Clusters, approval.Clusters) {
-		b.Status.Emergency = &v1alpha1.Emergency{User: user, Time: now, Revision: approval.Revision, Reason: message.Clean(approval.Emergency), Clusters: approval.Clusters}
+	if !plan.InEmergency(&b.Status, approval.Revision) ||
+		!slices.Equal(b.Status.Emergency.Clusters, approval.Clusters) {
+		b.Status.Emergency = &v1alpha1.Emergency{
+			User: user, Time: now, Revision: approval.Revision, Reason: message.Clean(approval.Emergency),
+			Clusters: approval.Clusters,
+		}
 	}
 	tryAgain(b.Status.Rollout)
 	return nil

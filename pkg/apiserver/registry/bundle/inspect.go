@@ -31,7 +31,9 @@ func (r *resource) toInspect(ctx context.Context, name string) (*v1alpha1.Bundle
 		return nil, err
 	}
 	slim := &v1alpha1.Bundle{Status: b.Status}
-	slim.Namespace, slim.Name, slim.Spec.Health = b.Namespace, b.Name, b.Spec.Health
+	slim.Namespace = b.Namespace
+	slim.Name = b.Name
+	slim.Spec.Health = b.Spec.Health
 	return slim, nil
 }
 
@@ -103,7 +105,9 @@ func (stream) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind 
 
 func (s stream) DeepCopyObject() runtime.Object { return s }
 
-func (s stream) InputStream(ctx context.Context, _, _ string) (_ io.ReadCloser, flush bool, contentType string, _ error) {
+func (s stream) InputStream(
+	ctx context.Context, _, _ string,
+) (_ io.ReadCloser, flush bool, contentType string, _ error) {
 	body, err := s(ctx)
 	if err != nil {
 		return nil, false, "", err

@@ -76,7 +76,8 @@ func (m masked) Delete(
 }
 
 func (m masked) DeleteCollection(
-	ctx context.Context, admit rest.ValidateObjectFunc, options *metav1.DeleteOptions, which *internalversion.ListOptions,
+	ctx context.Context, admit rest.ValidateObjectFunc, options *metav1.DeleteOptions,
+	which *internalversion.ListOptions,
 ) (runtime.Object, error) {
 	list, err := m.inner.DeleteCollection(ctx, admit, options, which)
 	return m.mask.Answer(ctx, list), err
@@ -93,7 +94,8 @@ func (m maskedStatus) Get(ctx context.Context, name string, options *metav1.GetO
 	return m.mask.Answer(ctx, object), err
 }
 
-func (m maskedStatus) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, create rest.ValidateObjectFunc,
+func (m maskedStatus) Update(ctx context.Context, name string,
+	info rest.UpdatedObjectInfo, create rest.ValidateObjectFunc,
 	update rest.ValidateObjectUpdateFunc, isApply bool, options *metav1.UpdateOptions,
 ) (runtime.Object, bool, error) {
 	object, created, err := m.Status.Update(ctx, name, onMasked{info, m.mask}, create, update, isApply, options)

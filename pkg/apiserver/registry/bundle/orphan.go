@@ -30,7 +30,8 @@ func (o orphaning) GuaranteedUpdate(ctx context.Context, key string, out runtime
 				return nil, nil, err
 			}
 			if b := of(object); (was || orphaned(b)) && b.Spec.DeletionPolicy != v1alpha1.DeletionOrphan {
-				b.Spec.DeletionPolicy, b.Generation = v1alpha1.DeletionOrphan, generation
+				b.Spec.DeletionPolicy = v1alpha1.DeletionOrphan
+				b.Generation = generation
 				nextGeneration(b)
 			}
 			return object, ttl, nil

@@ -23,7 +23,8 @@ const previewTime = 28 * time.Second
 // Previewer says what a Bundle would change in the members.
 type Previewer interface {
 	// Preview is given a Bundle as it would be stored. One with no namespace is a ClusterBundle.
-	Preview(ctx context.Context, meta metav1.ObjectMeta, spec v1alpha1.BundleSpec, status v1alpha1.BundleStatus) (*v1alpha1.Preview, error)
+	Preview(ctx context.Context, meta metav1.ObjectMeta, spec v1alpha1.BundleSpec,
+		status v1alpha1.BundleStatus) (*v1alpha1.Preview, error)
 	// CheckCharts says why the charts of such a Bundle cannot be rendered, and where that could not be tried.
 	CheckCharts(ctx context.Context, b *v1alpha1.Bundle) (failures, warnings []string, _ error)
 }
@@ -48,9 +49,12 @@ func (*preview) ProducesMIMETypes(string) []string { return nil }
 
 func (*preview) ProducesObject(string) any { return v1alpha1.Preview{} }
 
-func (p *preview) Create(ctx context.Context, name string, object runtime.Object, admit rest.ValidateObjectFunc, _ *metav1.CreateOptions) (runtime.Object, error) {
+func (p *preview) Create(
+	ctx context.Context, name string, object runtime.Object, admit rest.ValidateObjectFunc, _ *metav1.CreateOptions,
+) (runtime.Object, error) {
 	posted := of(object)
-	if err := accept(ctx, p.bundles.kind, name, object.(named), validation.Screened(&posted.Spec.Content), rest.ValidateAllObjectFunc); err != nil {
+	if err := accept(ctx, p.bundles.kind, name, object.(named), validation.Screened(&posted.Spec.Content),
+		rest.ValidateAllObjectFunc); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, previewTime)
@@ -73,7 +77,8 @@ func (p *preview) Create(ctx context.Context, name string, object runtime.Object
 	if err != nil {
 		return nil, err
 	}
-	result.Namespace, result.Name = b.Namespace, name
+	result.Namespace = b.Namespace
+	result.Name = name
 	return result, nil
 }
 
@@ -86,7 +91,9 @@ func (p *preview) dryRun(ctx context.Context, posted *v1alpha1.Bundle) (result *
 		} else if err != nil {
 			return err
 		}
-		b.Labels, b.Annotations, b.Spec = posted.Labels, posted.Annotations, posted.Spec
+		b.Labels = posted.Labels
+		b.Annotations = posted.Annotations
+		b.Spec = posted.Spec
 		result, err = p.writer.write(ctx, b, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
 		return err
 	})

@@ -32,7 +32,10 @@ func (r *restore) New() runtime.Object { return r.revisions.New() }
 
 func (*restore) Destroy() {}
 
-func (r *restore) Create(ctx context.Context, name string, object runtime.Object, admit rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+func (r *restore) Create(
+	ctx context.Context, name string, object runtime.Object,
+	admit rest.ValidateObjectFunc, options *metav1.CreateOptions,
+) (runtime.Object, error) {
 	b, err := r.bundles.stored(ctx, name)
 	if err != nil {
 		return nil, err

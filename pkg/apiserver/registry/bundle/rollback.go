@@ -32,7 +32,10 @@ func (*rollback) New() runtime.Object { return &v1alpha1.Rollback{} }
 
 func (*rollback) Destroy() {}
 
-func (r *rollback) Create(ctx context.Context, name string, object runtime.Object, admit rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+func (r *rollback) Create(
+	ctx context.Context, name string, object runtime.Object,
+	admit rest.ValidateObjectFunc, options *metav1.CreateOptions,
+) (runtime.Object, error) {
 	request := object.(*v1alpha1.Rollback)
 	if err := accept(ctx, "Rollback", name, request, validation.Rollback(request), admit); err != nil {
 		return nil, err
@@ -41,7 +44,8 @@ func (r *rollback) Create(ctx context.Context, name string, object runtime.Objec
 	if err != nil {
 		return nil, err
 	}
-	if request.Revision = cmp.Or(request.Revision, previous(b.Status)); request.Revision == 0 {
+	request.Revision = cmp.Or(request.Revision, previous(b.Status))
+	if request.Revision == 0 {
 		return nil, r.bundles.refuse(name, errors.New("there is no earlier revision"))
 	}
 	content, err := r.content(ctx, b, request.Revision)
@@ -49,7 +53,9 @@ func (r *rollback) Create(ctx context.Context, name string, object runtime.Objec
 		return nil, err
 	}
 	uid := b.UID
-	update := metav1.UpdateOptions{DryRun: options.DryRun, FieldManager: cmp.Or(options.FieldManager, "flotilla-rollback")}
+	update := metav1.UpdateOptions{
+		DryRun: options.DryRun, FieldManager: cmp.Or(options.FieldManager, "flotilla-rollback"),
+	}
 	err = retry.RetryOnConflict(conflictBackoff, func() error {
 		b, err := r.bundles.stored(ctx, name)
 		if err != nil {
@@ -57,9 +63,11 @@ func (r *rollback) Create(ctx context.Context, name string, object runtime.Objec
 		}
 		if len(content.Charts) > 0 && !validation.SameContent(content, b.Spec.Content) {
 			// That is how members know to run the hooks of a rollback, and not those of an upgrade.
-			metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationRollback, strconv.FormatInt(b.Status.Revision+1, 10))
+			metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationRollback,
+				strconv.FormatInt(b.Status.Revision+1, 10))
 		}
-		b.UID, b.Spec.Content = uid, content
+		b.UID = uid
+		b.Spec.Content = content
 		_, err = r.writer.write(ctx, b, update)
 		return err
 	})

@@ -42,19 +42,27 @@ type Config struct {
 // subresources and revisions, by path.
 func NewStorage(c Config, namespaced bool) (map[string]rest.Storage, error) {
 	s := strategy{registry.NewStrategy(c.Typer, namespaced)}
-	store := &genericregistry.Store{CreateStrategy: s, UpdateStrategy: s, DeleteStrategy: s, ResetFieldsStrategy: s, TableConvertor: table}
-	r := &resource{Store: store, kind: v1alpha1.KindBundle, shortName: "fb", previewer: c.Previewer, authorizer: c.Authorizer}
+	store := &genericregistry.Store{
+		CreateStrategy: s, UpdateStrategy: s, DeleteStrategy: s, ResetFieldsStrategy: s, TableConvertor: table,
+	}
+	r := &resource{
+		Store: store, kind: v1alpha1.KindBundle, shortName: "fb", previewer: c.Previewer, authorizer: c.Authorizer,
+	}
 	store.NewFunc = func() runtime.Object { return &v1alpha1.Bundle{} }
 	store.NewListFunc = func() runtime.Object { return &v1alpha1.BundleList{} }
 	if !namespaced {
-		r.kind, r.shortName = v1alpha1.KindClusterBundle, "fcb"
+		r.kind = v1alpha1.KindClusterBundle
+		r.shortName = "fcb"
 		store.NewFunc = func() runtime.Object { return &v1alpha1.ClusterBundle{} }
 		store.NewListFunc = func() runtime.Object { return &v1alpha1.ClusterBundleList{} }
 	}
 	singular := strings.ToLower(r.kind)
 	plural := singular + "s"
-	store.DefaultQualifiedResource, store.SingularQualifiedResource = v1alpha1.Resource(plural), v1alpha1.Resource(singular)
-	options := registry.Wrapping{Options: c.Options, Wrap: func(s storage.Interface) storage.Interface { return planned{orphaning{s}, c.Planner} }}
+	store.DefaultQualifiedResource = v1alpha1.Resource(plural)
+	store.SingularQualifiedResource = v1alpha1.Resource(singular)
+	options := registry.Wrapping{Options: c.Options, Wrap: func(s storage.Interface) storage.Interface {
+		return planned{orphaning{s}, c.Planner}
+	}}
 	if err := store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: options}); err != nil {
 		return nil, fmt.Errorf("setting up the storage of %s: %w", plural, err)
 	}
@@ -95,7 +103,8 @@ func (r *resource) Update(ctx context.Context, name string, info rest.UpdatedObj
 	update rest.ValidateObjectUpdateFunc, forceAllowCreate bool, options *metav1.UpdateOptions,
 ) (runtime.Object, bool, error) {
 	if !forceAllowCreate {
-		// A Bundle from before the limit could take gigabytes to track, and must still let itself be suspended or shrunk.
+		// A Bundle from before the limit could take gigabytes to track, and must still let
+		// itself be suspended or shrunk.
 		info = registry.Untracked{UpdatedObjectInfo: info, If: func(old runtime.Object) bool {
 			return manifest.WeighContent(&of(old).Spec.Content) > manifest.MaxWeight
 		}}
@@ -143,7 +152,9 @@ type named interface {
 }
 
 // accept checks an object that was posted to a subresource of the named Bundle, and passes it through admission.
-func accept(ctx context.Context, kind, name string, posted named, errs field.ErrorList, admit rest.ValidateObjectFunc) error {
+func accept(
+	ctx context.Context, kind, name string, posted named, errs field.ErrorList, admit rest.ValidateObjectFunc,
+) error {
 	if posted.GetName() != "" && posted.GetName() != name {
 		return apierrors.NewBadRequest(fmt.Sprintf("metadata.name is %q, but the URL names %q", posted.GetName(), name))
 	}

@@ -42,7 +42,8 @@ func (strategy) PrepareForCreate(ctx context.Context, object runtime.Object) {
 	b := of(object)
 	canonicalize(&b.Spec.Content, &v1alpha1.Content{})
 	registry.EnsureFinalizer(&b.ObjectMeta, nil)
-	b.Generation, b.Status = 0, v1alpha1.BundleStatus{Revision: 1}
+	b.Generation = 0
+	b.Status = v1alpha1.BundleStatus{Revision: 1}
 	stampAuthor(ctx, &b.Status)
 	nextGeneration(b)
 }
@@ -52,7 +53,8 @@ func (strategy) PrepareForUpdate(ctx context.Context, object, oldObject runtime.
 	canonicalize(&b.Spec.Content, &old.Spec.Content)
 	registry.EnsureFinalizer(&b.ObjectMeta, &old.ObjectMeta)
 	// Converting sets TypeMeta in place, and a difference in it would make an idle apply look like a change.
-	b.TypeMeta, b.Status = old.TypeMeta, *old.Status.DeepCopy()
+	b.TypeMeta = old.TypeMeta
+	b.Status = *old.Status.DeepCopy()
 	if validation.SameSpec(b.Spec, old.Spec) {
 		return
 	}
@@ -70,14 +72,20 @@ func (strategy) PrepareForUpdate(ctx context.Context, object, oldObject runtime.
 
 func stampAuthor(ctx context.Context, status *v1alpha1.BundleStatus) {
 	if caller, ok := request.UserFrom(ctx); ok {
-		status.Authors = history.WithAuthors(status.Authors, v1alpha1.Author{User: caller.GetName(), Revision: status.Revision})
+		status.Authors = history.WithAuthors(status.Authors, v1alpha1.Author{
+			User: caller.GetName(), Revision: status.Revision,
+		})
 	}
 }
 
 // tryAgain has a rollout that has failed begin anew.
 func tryAgain(r *v1alpha1.RolloutStatus) {
 	if failed(r) {
-		r.Phase, r.Stage, r.Reason, r.Message, r.Cluster = "", "", "", "", ""
+		r.Phase = ""
+		r.Stage = ""
+		r.Reason = ""
+		r.Message = ""
+		r.Cluster = ""
 	}
 }
 
@@ -129,7 +137,8 @@ func resetConditions(b *v1alpha1.Bundle) {
 		{Type: v1alpha1.ConditionReconciling, Status: metav1.ConditionTrue},
 		{Type: v1alpha1.ConditionStalled, Status: metav1.ConditionFalse},
 	} {
-		condition.Reason, condition.ObservedGeneration = v1alpha1.ReasonProgressing, b.Generation
+		condition.Reason = v1alpha1.ReasonProgressing
+		condition.ObservedGeneration = b.Generation
 		meta.SetStatusCondition(&b.Status.Conditions, condition)
 	}
 }
@@ -143,7 +152,8 @@ func canonicalize(content, old *v1alpha1.Content) {
 		}
 	}
 	for i := range content.Overrides {
-		if raw := &content.Overrides[i].Patch.Raw; i >= len(old.Overrides) || !bytes.Equal(*raw, old.Overrides[i].Patch.Raw) {
+		raw := &content.Overrides[i].Patch.Raw
+		if i >= len(old.Overrides) || !bytes.Equal(*raw, old.Overrides[i].Patch.Raw) {
 			respell(raw)
 		}
 	}
@@ -170,14 +180,16 @@ func (statusStrategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
 // PrepareForUpdate takes nothing but the status from the request, which may therefore leave the spec out.
 func (statusStrategy) PrepareForUpdate(_ context.Context, object, oldObject runtime.Object) {
 	b, old := of(object), of(oldObject)
-	b.ObjectMeta, b.Spec = old.ObjectMeta, old.Spec
+	b.ObjectMeta = old.ObjectMeta
+	b.Spec = old.Spec
 	// Only a restore renumbers, and it does so while the Bundle is suspended.
 	if !old.Spec.Suspend || b.Status.Revision == 0 {
 		b.Status.Revision = old.Status.Revision
 	}
 	// The same goes for adding authors. Nobody can take one away, not even by crowding them out.
 	supplied := b.Status.Authors[max(0, len(b.Status.Authors)-max(0, history.MaxAuthors-len(old.Status.Authors))):]
-	if b.Status.Authors = old.Status.Authors; old.Spec.Suspend {
+	b.Status.Authors = old.Status.Authors
+	if old.Spec.Suspend {
 		b.Status.Authors = history.WithAuthors(old.Status.Authors, supplied...)
 	}
 }

@@ -14,7 +14,11 @@ import (
 var table = registry.Table{
 	Columns: []registry.Column{
 		{Name: "Ready", Type: "string", Description: "How many of the Bundle's members run its latest revision.",
-			Cell: func(o runtime.Object) any { s := of(o).Status.Summary; return fmt.Sprintf("%d/%d", s.Ready, s.Placed) }},
+			Cell: func(o runtime.Object) any {
+				s := of(o).Status.Summary
+				return fmt.Sprintf("%d/%d",
+					s.Ready, s.Placed)
+			}},
 		{Name: "Applied", Type: "integer", Description: "How many have every object of it.",
 			Cell: func(o runtime.Object) any { return int64(of(o).Status.Summary.Applied) }},
 		{Name: "Revision", Type: "integer", Description: "The number of the latest revision.",

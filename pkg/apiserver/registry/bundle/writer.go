@@ -47,7 +47,8 @@ func (w writer) write(ctx context.Context, b *v1alpha1.Bundle, options metav1.Up
 		return nil, fmt.Errorf("making a client for %s: %w", caller.GetName(), err)
 	}
 	create := metav1.CreateOptions{DryRun: options.DryRun, FieldManager: options.FieldManager}
-	b.TypeMeta, b.Status = metav1.TypeMeta{}, v1alpha1.BundleStatus{}
+	b.TypeMeta = metav1.TypeMeta{}
+	b.Status = v1alpha1.BundleStatus{}
 	var written *v1alpha1.ClusterBundle
 	switch namespaced, exists := w.bundles.NamespaceScoped(), b.ResourceVersion != ""; {
 	case namespaced && exists:

@@ -30,7 +30,9 @@ func NewStorage(typer runtime.ObjectTyper, options generic.RESTOptionsGetter) (m
 		SingularQualifiedResource: v1alpha1.Resource("chartpart"),
 		CreateStrategy:            s, DeleteStrategy: s,
 		TableConvertor: registry.Table{Columns: []registry.Column{
-			{Name: "Bytes", Type: "integer", Description: "The size of the part.", Cell: func(o runtime.Object) any { return int64(len(of(o).Data)) }},
+			{Name: "Bytes", Type: "integer", Description: "The size of the part.", Cell: func(o runtime.Object) any {
+				return int64(len(of(o).Data))
+			}},
 		}},
 	}
 	if err := store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: options}); err != nil {

@@ -28,12 +28,15 @@ func NewStorage(typer runtime.ObjectTyper, options generic.RESTOptionsGetter) (m
 		NewListFunc:               func() runtime.Object { return &v1alpha1.IntegrationList{} },
 		DefaultQualifiedResource:  v1alpha1.Resource("integrations"),
 		SingularQualifiedResource: v1alpha1.Resource("integration"),
-		CreateStrategy:            s, UpdateStrategy: s, DeleteStrategy: s, ResetFieldsStrategy: s, TableConvertor: table,
+		CreateStrategy:            s, UpdateStrategy: s, DeleteStrategy: s,
+		ResetFieldsStrategy: s, TableConvertor: table,
 	}
 	if err := store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: options}); err != nil {
 		return nil, fmt.Errorf("setting up the storage of integrations: %w", err)
 	}
-	return map[string]rest.Storage{"integrations": &resource{store}, "integrations/status": registry.NewStatus(store, statusStrategy(s))}, nil
+	return map[string]rest.Storage{
+		"integrations": &resource{store}, "integrations/status": registry.NewStatus(store, statusStrategy(s)),
+	}, nil
 }
 
 type resource struct {
@@ -60,9 +63,12 @@ func (strategy) PrepareForCreate(_ context.Context, object runtime.Object) {
 
 func (strategy) PrepareForUpdate(_ context.Context, object, oldObject runtime.Object) {
 	i, old := of(object), of(oldObject)
-	if i.TypeMeta, i.Status = old.TypeMeta, old.Status; !equality.Semantic.DeepEqual(i.Spec, old.Spec) {
+	i.TypeMeta = old.TypeMeta
+	i.Status = old.Status
+	if !equality.Semantic.DeepEqual(i.Spec, old.Spec) {
 		// How the last use went says nothing of the new spec.
-		i.Generation, i.Status = old.Generation+1, v1alpha1.IntegrationStatus{}
+		i.Generation = old.Generation + 1
+		i.Status = v1alpha1.IntegrationStatus{}
 	}
 }
 
@@ -92,12 +98,22 @@ func (statusStrategy) ValidateUpdate(_ context.Context, object, _ runtime.Object
 
 var table = registry.Table{
 	Columns: []registry.Column{
-		{Name: "Type", Type: "string", Description: "What the server does.", Cell: func(o runtime.Object) any { return string(of(o).Spec.Type) }},
-		{Name: "URL", Type: "string", Description: "The address of the server.", Cell: func(o runtime.Object) any { return of(o).Spec.URL }},
-		{Name: "Ready", Type: "string", Description: "Whether its last use succeeded.", Cell: func(o runtime.Object) any { return string(ready(o).Status) }},
+		{Name: "Type", Type: "string", Description: "What the server does.", Cell: func(o runtime.Object) any {
+			return string(of(o).Spec.Type)
+		}},
+		{Name: "URL", Type: "string", Description: "The address of the server.", Cell: func(o runtime.Object) any {
+			return of(o).Spec.URL
+		}},
+		{Name: "Ready", Type: "string", Description: "Whether its last use succeeded.",
+			Cell: func(o runtime.Object) any {
+				return string(ready(o).Status)
+			}},
 	},
 	Wide: []registry.Column{
-		{Name: "Message", Type: "string", Description: "The message of the Ready condition.", Cell: func(o runtime.Object) any { return ready(o).Message }},
+		{Name: "Message", Type: "string", Description: "The message of the Ready condition.",
+			Cell: func(o runtime.Object) any {
+				return ready(o).Message
+			}},
 	},
 }
 

@@ -51,15 +51,19 @@ func (*resource) ShortNames() []string { return []string{"mc"} }
 func (*resource) Categories() []string { return []string{registry.Category} }
 
 // checkRoom refuses a member beyond the number that a Bundle's status has room for.
-func (r *resource) checkRoom(ctx context.Context, object runtime.Object, _ *metav1.CreateOptions) (genericregistry.FinishFunc, error) {
+func (r *resource) checkRoom(
+	ctx context.Context, object runtime.Object, _ *metav1.CreateOptions,
+) (genericregistry.FinishFunc, error) {
 	stats, err := r.Storage.Stats(ctx)
 	if err != nil {
 		return nil, apierrors.NewInternalError(fmt.Errorf("counting the members: %w", err))
 	}
 	if name := member(object).Name; stats.ObjectCount >= validation.MaxMembers {
-		return nil, apierrors.NewInvalid(v1alpha1.SchemeGroupVersion.WithKind("MemberCluster").GroupKind(), name, field.ErrorList{
-			field.Forbidden(field.NewPath("metadata", "name"), fmt.Sprintf("a fleet may have at most %d members", validation.MaxMembers)),
-		})
+		return nil, apierrors.NewInvalid(v1alpha1.SchemeGroupVersion.WithKind("MemberCluster").GroupKind(),
+			name, field.ErrorList{
+				field.Forbidden(field.NewPath("metadata", "name"),
+					fmt.Sprintf("a fleet may have at most %d members", validation.MaxMembers)),
+			})
 	}
 	return func(context.Context, bool) {}, nil
 }

@@ -25,14 +25,16 @@ func (strategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
 
 func (strategy) PrepareForCreate(_ context.Context, object runtime.Object) {
 	m := member(object)
-	m.Generation, m.Status = 1, v1alpha1.MemberClusterStatus{}
+	m.Generation = 1
+	m.Status = v1alpha1.MemberClusterStatus{}
 	registry.EnsureFinalizer(&m.ObjectMeta, nil)
 }
 
 func (strategy) PrepareForUpdate(_ context.Context, object, oldObject runtime.Object) {
 	m, old := member(object), member(oldObject)
 	// Converting sets TypeMeta in place, and a difference in it would make an idle apply look like a change.
-	m.TypeMeta, m.Status = old.TypeMeta, old.Status
+	m.TypeMeta = old.TypeMeta
+	m.Status = old.Status
 	registry.EnsureFinalizer(&m.ObjectMeta, &old.ObjectMeta)
 	if !equality.Semantic.DeepEqual(m.Spec, old.Spec) {
 		m.Generation++
@@ -57,7 +59,8 @@ func (statusStrategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
 
 func (statusStrategy) PrepareForUpdate(_ context.Context, object, oldObject runtime.Object) {
 	m, old := member(object), member(oldObject)
-	m.ObjectMeta, m.Spec = old.ObjectMeta, old.Spec
+	m.ObjectMeta = old.ObjectMeta
+	m.Spec = old.Spec
 }
 
 func (statusStrategy) ValidateUpdate(_ context.Context, object, old runtime.Object) field.ErrorList {

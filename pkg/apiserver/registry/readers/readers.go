@@ -112,7 +112,8 @@ func (m Mask) object(ctx context.Context, object runtime.Object) runtime.Object 
 	return result
 }
 
-// shallowCopy returns a copy of a Bundle or a revision, and the name of the Bundle. For any other object it returns nil.
+// shallowCopy returns a copy of a Bundle or a revision, and the name of the Bundle.
+// For any other object it returns nil.
 func shallowCopy(object runtime.Object) (_ runtime.Object, bundleName string) {
 	switch o := object.(type) {
 	case *v1alpha1.Bundle:
@@ -135,7 +136,9 @@ func (m Mask) seesAllIn(ctx context.Context, namespace string) bool {
 
 // mayChange asks about one Bundle or, with no name, about all.
 func (m Mask) mayChange(ctx context.Context, namespace, name string) bool {
-	bundle := authorizer.AttributesRecord{APIGroup: v1alpha1.GroupName, Resource: m.Resource, Namespace: namespace, Name: name}
+	bundle := authorizer.AttributesRecord{
+		APIGroup: v1alpha1.GroupName, Resource: m.Resource, Namespace: namespace, Name: name,
+	}
 	return m.allows(ctx, bundle, "update", "patch")
 }
 
@@ -145,7 +148,8 @@ func (m Mask) allows(ctx context.Context, question authorizer.AttributesRecord, 
 	if !known {
 		return false
 	}
-	question.User, question.ResourceRequest = caller, true
+	question.User = caller
+	question.ResourceRequest = true
 	for _, verb := range verbs {
 		question.Verb = verb
 		if decision, _, _ := m.Authorizer.Authorize(ctx, question); decision == authorizer.DecisionAllow {

@@ -31,11 +31,13 @@ func NewStorage(typer runtime.ObjectTyper, options generic.RESTOptionsGetter, na
 	store.NewFunc = func() runtime.Object { return &v1alpha1.BundleRevision{} }
 	store.NewListFunc = func() runtime.Object { return &v1alpha1.BundleRevisionList{} }
 	if !namespaced {
-		singular, shortName = "clusterbundlerevision", "fcbrev"
+		singular = "clusterbundlerevision"
+		shortName = "fcbrev"
 		store.NewFunc = func() runtime.Object { return &v1alpha1.ClusterBundleRevision{} }
 		store.NewListFunc = func() runtime.Object { return &v1alpha1.ClusterBundleRevisionList{} }
 	}
-	store.DefaultQualifiedResource, store.SingularQualifiedResource = v1alpha1.Resource(singular+"s"), v1alpha1.Resource(singular)
+	store.DefaultQualifiedResource = v1alpha1.Resource(singular + "s")
+	store.SingularQualifiedResource = v1alpha1.Resource(singular)
 	if err := store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: options}); err != nil {
 		return nil, fmt.Errorf("setting up the storage of %ss: %w", singular, err)
 	}
@@ -68,7 +70,11 @@ var table = registry.Table{
 			Cell: func(o runtime.Object) any { return int64(len(Of(o).Content.Resources)) }},
 	},
 	Wide: []registry.Column{
-		{Name: "Author", Type: "string", Description: "Who wrote the content.", Cell: func(o runtime.Object) any { return message.Clean(Of(o).Author) }},
-		{Name: "Cause", Type: "string", Description: "Why, in their words.", Cell: func(o runtime.Object) any { return message.Clean(Of(o).ChangeCause) }},
+		{Name: "Author", Type: "string", Description: "Who wrote the content.", Cell: func(o runtime.Object) any {
+			return message.Clean(Of(o).Author)
+		}},
+		{Name: "Cause", Type: "string", Description: "Why, in their words.", Cell: func(o runtime.Object) any {
+			return message.Clean(Of(o).ChangeCause)
+		}},
 	},
 }

@@ -33,7 +33,8 @@ func (strategy) DefaultGarbageCollectionPolicy(context.Context) rest.GarbageColl
 
 func (strategy) PrepareForCreate(_ context.Context, object runtime.Object) {
 	r := Of(object)
-	r.Finalizers, r.ManagedFields = nil, nil
+	r.Finalizers = nil
+	r.ManagedFields = nil
 }
 
 func (strategy) Validate(_ context.Context, object runtime.Object) field.ErrorList {

@@ -22,7 +22,8 @@ func Pack(files Files) []byte {
 		_ = writer.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(files[name]))})
 		_, _ = writer.Write([]byte(files[name]))
 	}
-	_, _ = writer.Close(), zipped.Close()
+	_ = writer.Close()
+	_ = zipped.Close()
 	return packed.Bytes()
 }
 

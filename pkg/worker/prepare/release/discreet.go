@@ -13,7 +13,8 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/template"
 )
 
-// A template can put a secret anywhere, in any form, and can fail at a line that depends on it. So the chart is rendered
+// A template can put a secret anywhere, in any form, and can fail at a line that depends on it.
+// So the chart is rendered
 // a second time, with stand-ins for all that is secret. Every text that is shown comes from that render.
 
 // Withheld ends the message about a failure that the render with stand-ins does not have.
@@ -44,7 +45,8 @@ func (r *Renderer) renderDiscreetly(
 	}
 	shown := actual
 	if hasStandIns {
-		if shown, err = r.renderShown(ctx, in, request, standIns); err != nil {
+		shown, err = r.renderShown(ctx, in, request, standIns)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -53,7 +55,8 @@ func (r *Renderer) renderDiscreetly(
 	}
 
 	marked := *actual
-	if marked.Documents, err = r.mark(ctx, in, request, actual, shown); err != nil {
+	marked.Documents, err = r.mark(ctx, in, request, actual, shown)
+	if err != nil {
 		return nil, err
 	}
 	if err := r.checkKinds(ctx, marked.Documents); err != nil {
@@ -71,14 +74,15 @@ func sameJSON(a, b json.RawMessage) bool { return bytes.Equal(a, b) }
 func (r *Renderer) renderShown(
 	ctx context.Context, in *template.ChartInput, request *chart.Request, answers map[string]json.RawMessage,
 ) (*chart.Output, error) {
-	output, err := r.renderWithAnswers(ctx, in, withStandIns(*request, in), answers, func(q chart.Question) (json.RawMessage, error) {
-		answer, err := r.lookup(ctx, in, q)
-		if isRefusal(err) {
-			// A stand-in is no namespace in which the chart may look.
-			return nothing, nil
-		}
-		return r.standInFor(q.Key(), answer), err
-	})
+	output, err := r.renderWithAnswers(ctx, in, withStandIns(*request, in), answers,
+		func(q chart.Question) (json.RawMessage, error) {
+			answer, err := r.lookup(ctx, in, q)
+			if isRefusal(err) {
+				// A stand-in is no namespace in which the chart may look.
+				return nothing, nil
+			}
+			return r.standInFor(q.Key(), answer), err
+		})
 	if isRefusal(err) {
 		return &chart.Output{Failure: &chart.Failure{Message: err.Error()}}, nil
 	}
@@ -87,12 +91,14 @@ func (r *Renderer) renderShown(
 
 // explainLookup returns what may be said of a lookup that failed. Any of its arguments may be made of a secret.
 func (r *Renderer) explainLookup(
-	ctx context.Context, in *template.ChartInput, request *chart.Request, answers map[string]json.RawMessage, cause error,
+	ctx context.Context, in *template.ChartInput, request *chart.Request,
+	answers map[string]json.RawMessage, cause error,
 ) error {
-	_, err := r.renderWithAnswers(ctx, in, withStandIns(*request, in), answers, func(q chart.Question) (json.RawMessage, error) {
-		answer, err := r.lookup(ctx, in, q)
-		return r.standInFor(q.Key(), answer), err
-	})
+	_, err := r.renderWithAnswers(ctx, in, withStandIns(*request, in), answers,
+		func(q chart.Question) (json.RawMessage, error) {
+			answer, err := r.lookup(ctx, in, q)
+			return r.standInFor(q.Key(), answer), err
+		})
 	if err != nil {
 		return err
 	}
@@ -136,6 +142,8 @@ func quotesSecret(err error, documents []chart.Document) bool {
 	}
 	message := err.Error()
 	return slices.ContainsFunc(documents, func(document chart.Document) bool {
-		return slices.ContainsFunc(document.Origin.SecretTexts, func(text string) bool { return strings.Contains(message, text) })
+		return slices.ContainsFunc(document.Origin.SecretTexts, func(text string) bool {
+			return strings.Contains(message, text)
+		})
 	})
 }

@@ -45,7 +45,9 @@ func (r *Renderer) renderWithAnswers(ctx context.Context, in *template.ChartInpu
 ) (*chart.Output, error) {
 	for range maxRounds {
 		request.Answers = maps.Clone(answers)
-		maps.DeleteFunc(request.Answers, func(_ string, answer json.RawMessage) bool { return bytes.Equal(answer, nothing) })
+		maps.DeleteFunc(request.Answers, func(_ string, answer json.RawMessage) bool {
+			return bytes.Equal(answer, nothing)
+		})
 		output, err := r.Runner.Render(ctx, r.Turn, in.Archive, request)
 		if err != nil {
 			return nil, err
@@ -140,16 +142,22 @@ func (r *Renderer) read(ctx context.Context, resource *member.Resource, q chart.
 		}
 		return decode(object)
 	}
-	objects, _, err := r.Cluster.List(ctx, member.Collection{Resource: resource, Namespace: q.Namespace, User: r.User, Query: url.Values{}, MaxBytes: 2 * maxAnswerBytes})
+	objects, _, err := r.Cluster.List(ctx, member.Collection{
+		Resource: resource, Namespace: q.Namespace, User: r.User, Query: url.Values{}, MaxBytes: 2 * maxAnswerBytes,
+	})
 	items := make([]any, len(objects))
 	for i := 0; i < len(objects) && err == nil; i++ {
 		items[i], err = decode(objects[i])
 	}
-	return map[string]any{"apiVersion": q.APIVersion, "kind": q.Kind + "List", "metadata": map[string]any{}, "items": items}, err
+	return map[string]any{
+		"apiVersion": q.APIVersion, "kind": q.Kind + "List", "metadata": map[string]any{}, "items": items,
+	}, err
 }
 
 func (r *Renderer) handle(resource *member.Resource, namespace, name string) member.Handle {
-	return member.Handle{Client: r.Cluster.Client, Resource: resource, ID: manifest.ID{Namespace: namespace, Name: name}, User: r.User}
+	return member.Handle{
+		Client: r.Cluster.Client, Resource: resource, ID: manifest.ID{Namespace: namespace, Name: name}, User: r.User,
+	}
 }
 
 // HelmSelector selects the Secrets in which Helm keeps a release.
@@ -158,7 +166,9 @@ func HelmSelector(name string) string { return "owner=helm,name=" + name }
 // helmRevision returns the latest revision of a release that Helm has made under the chart's name, or 0.
 func (r *Renderer) helmRevision(ctx context.Context, in *template.ChartInput) (revision int, _ error) {
 	secrets, _, err := r.Cluster.List(ctx, member.Collection{
-		Resource: member.Secrets, Namespace: in.Namespace, User: r.User, OnlyMetadata: true, Query: url.Values{"labelSelector": {HelmSelector(in.Spec.Name)}},
+		Resource: member.Secrets, Namespace: in.Namespace, User: r.User, OnlyMetadata: true, Query: url.Values{
+			"labelSelector": {HelmSelector(in.Spec.Name)},
+		},
 	})
 	if apierrors.IsForbidden(err) {
 		// A Bundle that may not read Secrets could not have been Helm's user either.
@@ -170,7 +180,8 @@ func (r *Renderer) helmRevision(ctx context.Context, in *template.ChartInput) (r
 	for _, secret := range secrets {
 		labels := gjson.Get(secret.Raw, "metadata.labels")
 		if version, _ := strconv.Atoi(labels.Get("version").Str); version > revision {
-			revision, uninstalled = version, labels.Get("status").Str == "uninstalled"
+			revision = version
+			uninstalled = labels.Get("status").Str == "uninstalled"
 		}
 	}
 	if uninstalled {

@@ -28,18 +28,21 @@ func (r *Renderer) mark(
 		return actual.Documents, nil
 	}
 	// Delivered objects carry their confidential fields in an annotation, for which only Secrets count among lookups.
-	// Counting more there would rewrite them. This is most often the same request as before, which the runner remembers.
+	// Counting more there would rewrite them.
+	// This is most often the same request as before, which the runner remembers.
 	annotated := actual
 	if len(actual.Used) > 0 || !bytes.Equal(in.Values, in.StandInValues) || sawSecrets(request.Answers) {
 		withoutSecrets := withStandIns(*request, in)
 		withoutSecrets.Answers = hideOnlySecrets(request.Answers)
 		var err error
-		if annotated, err = r.Runner.Render(ctx, r.Turn, in.Archive, withoutSecrets); err != nil {
+		annotated, err = r.Runner.Render(ctx, r.Turn, in.Archive, withoutSecrets)
+		if err != nil {
 			return nil, err
 		}
 	}
 	documents := slices.Clone(actual.Documents)
-	confidential, withheld := differingFields(documents, annotated.Documents), differingFields(documents, shown.Documents)
+	confidential := differingFields(documents, annotated.Documents)
+	withheld := differingFields(documents, shown.Documents)
 	var public sets.Set[string]
 	for i := range documents {
 		origin := &documents[i].Origin
@@ -74,11 +77,13 @@ func differingFields(documents, others []chart.Document) []manifest.Fields {
 	return fields
 }
 
-// namesIn returns the texts of some documents that can show although their values do not: keys, and what names an object.
+// namesIn returns the texts of some documents that can show although their values do
+// not: keys, and what names an object.
 func namesIn(documents ...chart.Document) sets.Set[string] {
 	names := sets.New[string]()
 	for _, document := range documents {
-		value, _ := manifest.DecodeValue(document.JSON) // What does not decode is refused when the template takes it in.
+		// What does not decode is refused when the template takes it in.
+		value, _ := manifest.DecodeValue(document.JSON)
 		addKeys(names, value)
 		object, _ := value.(map[string]any)
 		addIdentities(names, object)

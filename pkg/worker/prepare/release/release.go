@@ -63,7 +63,8 @@ func failed(format string, arguments ...any) error {
 	return &Refusal{v1alpha1.StateFailed, v1alpha1.ReasonRenderFailed, fmt.Sprintf(format, arguments...)}
 }
 
-// Render returns the release that an input leads to from an earlier state. An error that is no *Refusal may pass by itself.
+// Render returns the release that an input leads to from an earlier state.
+// An error that is no *Refusal may pass by itself.
 // No error quotes a secret value.
 func (r *Renderer) Render(ctx context.Context, in *template.ChartInput, was record.Chart) (*Release, error) {
 	release := &Release{Name: in.Spec.Name, Values: in.StandInValues}
@@ -89,7 +90,8 @@ func (r *Renderer) Render(ctx context.Context, in *template.ChartInput, was reco
 			return nil, err
 		}
 	}
-	if *state = state.Drew(output.Used, output.Fresh); release.FromHelm {
+	*state = state.Drew(output.Used, output.Fresh)
+	if release.FromHelm {
 		state.Aliases, err = r.aliases(ctx, in, release.Documents)
 	}
 	return release, err
@@ -104,17 +106,27 @@ func reusesDraws(output *chart.Output, was record.Chart) bool {
 }
 
 // advance gives a release its state, with the member's capabilities as they are now if the input is new.
-func (r *Renderer) advance(ctx context.Context, in *template.ChartInput, was record.Chart, release *Release) (err error) {
-	move := record.Move{Namespace: in.Namespace, Declared: in.Declared, Input: in.Digest(), Revision: r.Revision, RolledBack: r.RolledBack}
+func (r *Renderer) advance(
+	ctx context.Context, in *template.ChartInput, was record.Chart, release *Release,
+) (err error) {
+	move := record.Move{
+		Namespace: in.Namespace, Declared: in.Declared, Input: in.Digest(),
+		Revision: r.Revision, RolledBack: r.RolledBack,
+	}
 	if r.Turn.Owner.Namespaced() && r.Cluster.Reserved(in.Namespace) {
-		return &Refusal{v1alpha1.StateFailed, v1alpha1.ReasonOutsideNamespace, "the namespace is reserved in this member; only a ClusterBundle can deliver to it"}
+		return &Refusal{
+			v1alpha1.StateFailed, v1alpha1.ReasonOutsideNamespace,
+			"the namespace is reserved in this member; only a ClusterBundle can deliver to it",
+		}
 	}
 	if was.IsNew(move) && (was.Input != move.Input || !was.Present()) {
-		if move.HelmRevision, err = r.helmRevision(ctx, in); err != nil {
+		move.HelmRevision, err = r.helmRevision(ctx, in)
+		if err != nil {
 			return err
 		}
 	}
-	if release.FromHelm = move.HelmRevision > 0; release.FromHelm && !r.Adopts {
+	release.FromHelm = move.HelmRevision > 0
+	if release.FromHelm && !r.Adopts {
 		return &Refusal{v1alpha1.StateConflict, v1alpha1.ReasonAlreadyExists, fmt.Sprintf(
 			"Helm has a release of this name in namespace %s; to take it over, set spec.adoption to IfIdentical or Always", in.Namespace)}
 	}

@@ -35,7 +35,9 @@ type liveValue struct {
 func idOf(document chart.Document, namespace string) manifest.ID {
 	fields := gjson.GetManyBytes(document.JSON, "apiVersion", "kind", "metadata.namespace", "metadata.name")
 	kind := schema.FromAPIVersionAndKind(fields[0].Str, fields[1].Str)
-	return manifest.ID{Group: kind.Group, Kind: kind.Kind, Namespace: cmp.Or(fields[2].Str, namespace), Name: fields[3].Str}
+	return manifest.ID{
+		Group: kind.Group, Kind: kind.Kind, Namespace: cmp.Or(fields[2].Str, namespace), Name: fields[3].Str,
+	}
 }
 
 // secretValues returns, in base64, all values of the Secrets among some documents.
@@ -66,7 +68,8 @@ func (r *Renderer) replacedValues(ctx context.Context, values map[secretKey]stri
 			if err != nil {
 				return nil, fmt.Errorf("reading %s: %w", at.secret, err)
 			}
-			if live[at.secret] = nil; secret != nil {
+			live[at.secret] = nil
+			if secret != nil {
 				live[at.secret] = gjson.Get(secret.Raw, "data").Map()
 			}
 		}
@@ -74,7 +77,9 @@ func (r *Renderer) replacedValues(ctx context.Context, values map[secretKey]stri
 			replaced = append(replaced, liveValue{at, current})
 		}
 	}
-	slices.SortFunc(replaced, func(a, b liveValue) int { return cmp.Or(a.secret.Compare(b.secret), cmp.Compare(a.key, b.key)) })
+	slices.SortFunc(replaced, func(a, b liveValue) int {
+		return cmp.Or(a.secret.Compare(b.secret), cmp.Compare(a.key, b.key))
+	})
 	return replaced, nil
 }
 
@@ -84,9 +89,12 @@ func (r *Renderer) mayRead(id manifest.ID) bool {
 }
 
 // guardSecrets refuses a render in which a fresh draw takes the place of a value that the member has. A database
-// would keep the old password, and nobody would know it any more. A second render tells which values come of fresh draws.
+// would keep the old password, and nobody would know it any more.
+// A second render tells which values come of fresh draws.
 // If the input has changed, a draw that may have moved to another call counts as fresh.
-func (r *Renderer) guardSecrets(ctx context.Context, in *template.ChartInput, request *chart.Request, output *chart.Output, changed bool) error {
+func (r *Renderer) guardSecrets(
+	ctx context.Context, in *template.ChartInput, request *chart.Request, output *chart.Output, changed bool,
+) error {
 	err := r.findReplacedSecret(ctx, in, request, output, changed)
 	if !quotesSecret(err, output.Documents) {
 		return err
@@ -174,15 +182,20 @@ func swaps(texts [][]byte, before, after string) bool {
 	is, _ := base64.StdEncoding.DecodeString(after)
 	var loses, gains bool
 	for _, text := range texts {
-		had, has := bytes.Contains(was, text) || before == string(text), bytes.Contains(is, text) || after == string(text)
-		loses, gains = loses || had && !has, gains || has && !had
+		had := bytes.Contains(was, text) || before == string(text)
+		has := bytes.Contains(is, text) || after == string(text)
+		loses = loses || had && !has
+		gains = gains || has && !had
 	}
 	return loses && gains
 }
 
 // aliases keeps an adoption from restarting pods. Helm draws anew each time that it includes a template, so a checksum
-// of a Secret that it left in a pod template is one that no render gives again. If no Secret changes, that checksum stays.
-func (r *Renderer) aliases(ctx context.Context, in *template.ChartInput, documents []chart.Document) (map[string]string, error) {
+// of a Secret that it left in a pod template is one that no render gives again.
+// If no Secret changes, that checksum stays.
+func (r *Renderer) aliases(
+	ctx context.Context, in *template.ChartInput, documents []chart.Document,
+) (map[string]string, error) {
 	aliases, err := r.findAliases(ctx, in, documents)
 	if quotesSecret(err, documents) {
 		return nil, errors.New("reading one of its objects fails; " + Withheld)
@@ -190,7 +203,9 @@ func (r *Renderer) aliases(ctx context.Context, in *template.ChartInput, documen
 	return aliases, err
 }
 
-func (r *Renderer) findAliases(ctx context.Context, in *template.ChartInput, documents []chart.Document) (map[string]string, error) {
+func (r *Renderer) findAliases(
+	ctx context.Context, in *template.ChartInput, documents []chart.Document,
+) (map[string]string, error) {
 	const annotations = "spec.template.metadata.annotations"
 	if replaced, err := r.replacedValues(ctx, secretValues(documents, in.Namespace)); err != nil || len(replaced) > 0 {
 		return nil, err
@@ -214,7 +229,8 @@ func (r *Renderer) findAliases(ctx context.Context, in *template.ChartInput, doc
 		current := gjson.Get(live.Raw, annotations).Map()
 		for key, value := range gjson.GetBytes(document.JSON, annotations).Map() {
 			pointer := manifest.Pointer{"spec", "template", "metadata", "annotations", key}.String()
-			if was := current[key].Str; was != "" && was != value.Str && slices.Contains(document.Origin.Confidential, pointer) {
+			was := current[key].Str
+			if was != "" && was != value.Str && slices.Contains(document.Origin.Confidential, pointer) {
 				aliases[value.Str] = was
 			}
 		}

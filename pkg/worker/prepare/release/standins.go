@@ -17,10 +17,13 @@ import (
 // withStandIns returns a request that holds nothing secret, and no answers yet.
 // It has nothing that sets a member apart either, so members share its render.
 func withStandIns(request chart.Request, in *template.ChartInput) *chart.Request {
-	request.StandIn, request.Draws, request.Reseed = true, nil, ""
+	request.StandIn = true
+	request.Draws = nil
+	request.Reseed = ""
 	// A stand-in need not match a pattern.
 	request.SkipSchemaValidation = request.SkipSchemaValidation || !bytes.Equal(in.Values, in.StandInValues)
-	request.Values, request.Answers = in.StandInValues, nil
+	request.Values = in.StandInValues
+	request.Answers = nil
 	return &request
 }
 
@@ -43,7 +46,8 @@ func (r *Renderer) standInFor(key string, answer json.RawMessage) json.RawMessag
 	return hideOthers(answer, manifest.Marks{Hub: r.Cluster.Hub(), Owner: r.Turn.Owner})
 }
 
-// hideOthers hides the data of an object, or of the items of a list, unless it is the Bundle's and holds nothing secret.
+// hideOthers hides the data of an object, or of the items of a list, unless it is the
+// Bundle's and holds nothing secret.
 func hideOthers(answer json.RawMessage, ours manifest.Marks) json.RawMessage {
 	found, _ := manifest.Decode(answer) // It was encoded from an object.
 	objects := []map[string]any{found}
