@@ -49,6 +49,7 @@ linters:
               desc: hack is for development only
         pure:
           files:
+            - "${base-path}/pkg/apiserver/masking/**"
             - "${base-path}/pkg/apiserver/validation/**"
             - "${base-path}/pkg/assignment/**"
             - "${base-path}/pkg/builder/chart/**"
@@ -63,6 +64,7 @@ linters:
             - "${base-path}/pkg/worker/handover/**"
             - "${base-path}/pkg/worker/record/**"
             - "${base-path}/pkg/worker/tenancy/**"
+            - "${base-path}/pkg/worker/verdict/**"
           list-mode: lax
           allow:
             # Types and their patch schemas, with no client.
@@ -124,7 +126,6 @@ linters:
           deny: *groups
           allow:
             - github.com/flotilla-dev/flotilla/pkg/assignment
-            - github.com/flotilla-dev/flotilla/pkg/fairness
             - github.com/flotilla-dev/flotilla/pkg/manifest
             - github.com/flotilla-dev/flotilla/pkg/plan/placement
             - github.com/flotilla-dev/flotilla/pkg/template
@@ -162,7 +163,6 @@ linters:
           deny: *groups
           allow:
             - github.com/flotilla-dev/flotilla/pkg/fairness
-            - github.com/flotilla-dev/flotilla/pkg/manifest$
         hub:
           files: ["${base-path}/pkg/hub/**", "!$test"]
           list-mode: lax
@@ -210,7 +210,6 @@ linters:
           deny: *groups
           allow:
             - github.com/flotilla-dev/flotilla/pkg/assignment
-            - github.com/flotilla-dev/flotilla/pkg/builder/chart
             - github.com/flotilla-dev/flotilla/pkg/fairness/budget
             - github.com/flotilla-dev/flotilla/pkg/manifest
             - github.com/flotilla-dev/flotilla/pkg/plan

@@ -261,8 +261,9 @@ func TestAJobThatRemovedItselfRunsAgainOnlyWhenItChanges(t *testing.T) {
 	expectRuns := func(want int) {
 		t.Helper()
 		job.awaitGone()
-		if runs := job.cluster.Proxy.Requests(func(r fleet.Request) bool { return writesIn(namespace)(r) && strings.Contains(r.Path, "/jobs/") }); len(runs) != want {
-			t.Fatalf("the Job was written %d times, want %d", len(runs), want)
+		// A run takes two writes, because the Job gets its TTL only once the ledger has it.
+		if runs := job.cluster.Proxy.Requests(func(r fleet.Request) bool { return writesIn(namespace)(r) && strings.Contains(r.Path, "/jobs/") }); len(runs) != 2*want {
+			t.Fatalf("the Job was written %d times, want %d", len(runs), 2*want)
 		}
 	}
 	deliver(t, namespace, "app", spec("migrate:1", "1"))

@@ -15,7 +15,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/hack/test/browser"
 	"github.com/flotilla-dev/flotilla/hack/test/fleet"
-	"github.com/flotilla-dev/flotilla/pkg/manifest/masking"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/masking"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

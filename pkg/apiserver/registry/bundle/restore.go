@@ -9,12 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/registry/rest"
 
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/masking"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/readers"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/revision"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/hub/history"
-	"github.com/flotilla-dev/flotilla/pkg/manifest/masking"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

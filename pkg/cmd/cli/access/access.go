@@ -14,7 +14,7 @@ import (
 	rbacv1client "k8s.io/client-go/kubernetes/typed/rbac/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/flotilla-dev/flotilla/pkg/cmd/agent/installed"
+	"github.com/flotilla-dev/flotilla/pkg/member/installed"
 )
 
 // Namespace holds the hub's ServiceAccount in a member.

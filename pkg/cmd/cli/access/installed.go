@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/flotilla-dev/flotilla/pkg/cmd/agent/installed"
+	"github.com/flotilla-dev/flotilla/pkg/member/installed"
 )
 
 // annotationToken is on an agent's pods, and names the Secret in the host that their token is bound to.
