@@ -1,4 +1,4 @@
 // Package fairness groups the queues, shares and meters that keep one namespace from slowing down or starving another.
 //
-// Of the other groups, it may import only manifest.
+// It imports no other group.
 package fairness
