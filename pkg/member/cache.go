@@ -2,6 +2,7 @@ package member
 
 import (
 	"slices"
+	"unique"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
@@ -20,8 +21,9 @@ func (c *Cluster) Lookup(id manifest.ID) *Object {
 func (c *Cluster) Owned(owner manifest.Owner) []manifest.ID {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	ids := make([]manifest.ID, len(c.owned[owner]))
-	for i, object := range c.owned[owner] {
+	owned := c.owned[unique.Make(owner)]
+	ids := make([]manifest.ID, len(owned))
+	for i, object := range owned {
 		ids[i] = object.ID
 	}
 	return ids
@@ -31,7 +33,7 @@ func (c *Cluster) Owned(owner manifest.Owner) []manifest.ID {
 func (c *Cluster) Has(owner manifest.Owner) bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return len(c.owned[owner]) > 0
+	return len(c.owned[unique.Make(owner)]) > 0
 }
 
 // Inside returns the first of the hub's objects that deleting a Namespace or a CRD would take with it, if there is one.
@@ -116,7 +118,8 @@ func (w *kindWatch) store(object *Object, changed *[]manifest.Owner) {
 	if cached == nil || cached.Owner != object.Owner {
 		w.remove(name, changed)
 		if object.Owner != (manifest.Owner{}) {
-			c.owned[object.Owner] = append(c.owned[object.Owner], object.Metadata)
+			owner := unique.Make(object.Owner)
+			c.owned[owner] = append(c.owned[owner], object.Metadata)
 		}
 	}
 	w.objects[name] = object
@@ -130,11 +133,12 @@ func (w *kindWatch) remove(name objectName, changed *[]manifest.Owner) {
 	}
 	delete(w.objects, name)
 	owned := w.cluster.owned
-	if i := slices.IndexFunc(owned[cached.Owner], func(m *Metadata) bool { return m.ID == cached.ID }); i >= 0 {
-		owned[cached.Owner] = slices.Delete(owned[cached.Owner], i, i+1)
+	owner := unique.Make(cached.Owner)
+	if i := slices.IndexFunc(owned[owner], func(m *Metadata) bool { return m.ID == cached.ID }); i >= 0 {
+		owned[owner] = slices.Delete(owned[owner], i, i+1)
 	}
-	if len(owned[cached.Owner]) == 0 {
-		delete(owned, cached.Owner)
+	if len(owned[owner]) == 0 {
+		delete(owned, owner)
 	}
 	if changed != nil {
 		*changed = append(*changed, cached.Owner)

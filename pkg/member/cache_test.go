@@ -2,6 +2,7 @@ package member
 
 import (
 	"testing"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -39,7 +40,7 @@ func TestTheCacheHoldsTheLatestStateInAnyOrderOfArrival(t *testing.T) {
 		"a member restored from its backup": {[]step{event(at("20"), false), list("9", at("8"))}, "8"},
 		"marks that we did not apply":       {[]step{event(copied, false)}, ""},
 	} {
-		cluster := &Cluster{options: Options{Hub: "hub"}, owned: map[manifest.Owner][]*Metadata{}}
+		cluster := &Cluster{options: Options{Hub: "hub"}, owned: map[unique.Handle[manifest.Owner]][]*Metadata{}}
 		w := &kindWatch{cluster: cluster, kind: id.GroupKind(), answered: make(chan struct{}), objects: map[objectName]*Object{}, seen: "5"}
 		cluster.watches = map[schema.GroupKind]*kindWatch{w.kind: w}
 		for _, step := range c.steps {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"unique"
 
 	"golang.org/x/sync/singleflight"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -58,7 +59,8 @@ type Cluster struct {
 	mu      sync.RWMutex
 	watches map[schema.GroupKind]*kindWatch
 	// owned holds slices, because most Bundles are small and a map of one entry takes ten times the room.
-	owned map[manifest.Owner][]*Metadata
+	// Its keys are handles for the same reason as an objectName is.
+	owned map[unique.Handle[manifest.Owner]][]*Metadata
 
 	namespaces sync.Map
 	facts      *lru.Cache
@@ -76,7 +78,7 @@ func newCluster(ctx context.Context, config *rest.Config, options Options) (*Clu
 	c := &Cluster{
 		Client: client, options: options, facts: lru.New(maxFacts),
 		watches: map[schema.GroupKind]*kindWatch{},
-		owned:   map[manifest.Owner][]*Metadata{},
+		owned:   map[unique.Handle[manifest.Owner]][]*Metadata{},
 	}
 	c.life, c.stop = context.WithCancel(ctx)
 	context.AfterFunc(c.life, client.Close)

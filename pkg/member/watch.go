@@ -7,9 +7,11 @@ import (
 	"net/url"
 	"slices"
 	"time"
+	"unique"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -42,10 +44,13 @@ type kindWatch struct {
 	removed map[objectName]string
 }
 
-// objectName identifies an object within its kind.
-type objectName struct{ namespace, name string }
+// objectName identifies an object within its kind. It is a handle, because the cache of each member
+// has the same names as keys, and a handle takes a quarter of the room of two strings.
+type objectName = unique.Handle[types.NamespacedName]
 
-func nameOf(id manifest.ID) objectName { return objectName{id.Namespace, id.Name} }
+func nameOf(id manifest.ID) objectName {
+	return unique.Make(types.NamespacedName{Namespace: id.Namespace, Name: id.Name})
+}
 
 // Watch makes sure that the kind is watched. The function that it returns waits
 // for the first list, and fails while the cached objects of that kind are out of date.
@@ -197,7 +202,7 @@ func (c *Cluster) Tidy(idle []manifest.Owner) {
 		}
 	}
 	for _, owner := range idle {
-		for _, object := range c.owned[owner] {
+		for _, object := range c.owned[unique.Make(owner)] {
 			c.watches[object.ID.GroupKind()].dropBody(nameOf(object.ID))
 		}
 	}
