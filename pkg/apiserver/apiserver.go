@@ -112,6 +112,9 @@ func (c CompletedConfig) New() (*genericapiserver.GenericAPIServer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making the server: %w", err)
 	}
+	c.generic.LoopbackClientConfig.Wrap(func(network http.RoundTripper) http.RoundTripper {
+		return shortcut{network: network, handler: server.Handler}
+	})
 	resources := map[string]rest.Storage{}
 	for _, newStorage := range []func(runtime.ObjectTyper, generic.RESTOptionsGetter) (map[string]rest.Storage, error){
 		membercluster.NewStorage, integration.NewStorage, chartpart.NewStorage,
