@@ -130,7 +130,7 @@ func (b *bench) costSince(ctx context.Context, before fleet.Metrics, used cpu, w
 	return c, err
 }
 
-// startProfile saves CPU profiles of the server until finish is called, and then one of its heap. The
+// startProfile saves profiles of the server's CPU and heap until finish is called, and then one of its heap. The
 // server must be told the length of a profile in advance, so there are many short ones, for pprof to merge.
 func (b *bench) startProfile(ctx context.Context) (finish func() error) {
 	if b.profile == "" {
@@ -150,7 +150,8 @@ func (b *bench) startProfile(ctx context.Context) (finish func() error) {
 	go func() {
 		err := os.MkdirAll(b.profile, 0o700)
 		for err == nil && running.Err() == nil {
-			err = save("cpu", "/debug/pprof/profile?seconds=3")
+			// What sets the peak is often gone by the end.
+			err = errors.Join(save("cpu", "/debug/pprof/profile?seconds=3"), save("during", "/debug/pprof/heap"))
 		}
 		done <- err
 	}()
