@@ -32,7 +32,9 @@ var (
 		"argocd.argoproj.io/tracking-id", "argocd.argoproj.io/installation-id",
 		"meta.helm.sh/release-name", "meta.helm.sh/release-namespace", "config.k8s.io/owning-inventory",
 	}
-	jobLabels = []string{"controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"}
+	jobLabels = []string{
+		"controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name",
+	}
 )
 
 // Clean removes, in place, what belongs to the cluster that an object was read
@@ -88,7 +90,8 @@ func cleanService(object, spec map[string]any) {
 		drop(spec, "clusterIP", "clusterIPs")
 	}
 	// A node port that its author chose shows in the record of what was written.
-	written, _ := json.Marshal([]any{Map(object, "metadata")["managedFields"], Text(object, "metadata", "annotations", lastApplied)})
+	managedFields := Map(object, "metadata")["managedFields"]
+	written, _ := json.Marshal([]any{managedFields, Text(object, "metadata", "annotations", lastApplied)})
 	if !bytes.Contains(written, []byte("nodePort")) {
 		for _, port := range Maps(spec, "ports") {
 			delete(port, "nodePort")

@@ -69,16 +69,19 @@ func unsignZeros(value any) any {
 
 // tooDeep measures nesting without parsing, so that refusing it allocates nothing.
 func tooDeep(raw []byte) bool {
-	depth, quoted := 0, false
+	depth := 0
+	quoted := false
 	for i := 0; i < len(raw); i++ {
-		switch c := raw[i]; {
+		c := raw[i]
+		switch {
 		case c == '"':
 			quoted = !quoted
 		case quoted && c == '\\':
 			i++
 		case quoted:
 		case c == '{' || c == '[':
-			if depth++; depth > MaxDepth {
+			depth++
+			if depth > MaxDepth {
 				return true
 			}
 		case c == '}' || c == ']':

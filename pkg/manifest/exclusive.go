@@ -2,13 +2,13 @@ package manifest
 
 import "fmt"
 
-// allocatedFields are those of a Service whose values only one Service of a cluster can have.
+// allocatedFields are the fields of a Service whose values no other Service of the cluster can have.
 var allocatedFields = []string{"nodePort", "healthCheckNodePort", "clusterIP", "clusterIPs"}
 
 // Allocated returns the ports and addresses that a Service has to itself.
 func Allocated(service map[string]any) []string { return valuesOf(service, allocatedFields...) }
 
-// DropAllocated removes those from a Service.
+// DropAllocated removes from a Service the ports and addresses that it has to itself.
 func DropAllocated(service map[string]any) {
 	eachMap(service["spec"], "spec", func(_ string, value map[string]any) { drop(value, allocatedFields...) })
 }
@@ -26,7 +26,8 @@ func valuesOf(object map[string]any, keys ...string) (values []string) {
 				items = []any{parent[key]}
 			}
 			for _, item := range items {
-				if item != nil && item != "" && item != "None" && item != int64(0) {
+				unset := item == nil || item == "" || item == int64(0)
+				if !unset && item != "None" {
 					values = append(values, fmt.Sprint(item))
 				}
 			}

@@ -28,8 +28,10 @@ func IDs(resources []runtime.RawExtension, defaultNamespace string) []ID {
 			kind := schema.FromAPIVersionAndKind(h.apiVersion, h.kind)
 			// Without copies, an identity would keep the whole text in memory.
 			ids = append(ids, ID{
-				Group: strings.Clone(kind.Group), Kind: strings.Clone(kind.Kind),
-				Namespace: cmp.Or(strings.Clone(h.metadata.Get("namespace").Str), defaultNamespace), Name: strings.Clone(h.metadata.Get("name").Str),
+				Group:     strings.Clone(kind.Group),
+				Kind:      strings.Clone(kind.Kind),
+				Namespace: cmp.Or(strings.Clone(h.metadata.Get("namespace").Str), defaultNamespace),
+				Name:      strings.Clone(h.metadata.Get("name").Str),
 			})
 			return true
 		})
@@ -44,7 +46,7 @@ type header struct {
 }
 
 // eachHeader visits an object or, if it is a List, its items, until visit returns false.
-// implied has the type of an item of a typed list that names none.
+// An object that names no type gets that of implied, as the items of a typed list do.
 func eachHeader(object gjson.Result, implied header, visit func(header) bool) (more bool) {
 	if !object.IsObject() {
 		return visit(header{})
@@ -66,12 +68,15 @@ func eachHeader(object gjson.Result, implied header, visit func(header) bool) (m
 	})
 	h := header{apiVersion: apiVersion.Str, kind: kind.Str, metadata: metadata}
 	if kind.Type == gjson.Null && apiVersion.Type == gjson.Null {
-		h.apiVersion, h.kind = implied.apiVersion, implied.kind
+		h.apiVersion = implied.apiVersion
+		h.kind = implied.kind
 	}
-	if !items.Exists() || !items.IsArray() && items.Type != gjson.Null || !namesList(h.kind, metadata.Get("name").Str) {
+	hasItems := items.Exists() && (items.IsArray() || items.Type == gjson.Null)
+	if !hasItems || !namesList(h.kind, metadata.Get("name").Str) {
 		return visit(h)
 	}
-	if more = true; items.IsArray() {
+	more = true
+	if items.IsArray() {
 		h.kind = strings.TrimSuffix(h.kind, "List")
 		items.ForEach(func(_, item gjson.Result) bool {
 			more = eachHeader(item, h, visit)

@@ -45,8 +45,8 @@ func (id ID) Compare(other ID) int {
 	)
 }
 
-// Becomes reports whether a listed object has the identity live in a member,
-// which drops the namespace if it has none for that kind.
+// Becomes reports whether an object that a Bundle lists under this identity has the identity live in a member.
+// The two may differ, because a member drops the namespace of a kind that is cluster-scoped there.
 func (id ID) Becomes(live ID) bool {
 	if live.Namespace == "" {
 		id.Namespace = ""
@@ -72,10 +72,11 @@ type Owner struct {
 // Namespaced reports whether the owner is a Bundle, confined to its namespace.
 func (o Owner) Namespaced() bool { return o.Namespace != "" }
 
-// Share names those who share a turn at slow work: the Bundles of a namespace, or one ClusterBundle.
+// Share names the group that the owner queues with for slow work. The Bundles of a namespace are one group,
+// and each ClusterBundle is a group of its own.
 func (o Owner) Share() string { return cmp.Or(o.Namespace, o.String()) }
 
-// Args returns the command line arguments that name it.
+// Args returns the command line arguments that name the owner.
 func (o Owner) Args() string {
 	if o.Namespaced() {
 		return o.Name + " -n " + o.Namespace
@@ -102,7 +103,8 @@ func (o Owner) String() string {
 // ParseOwner reads the value of an owner annotation.
 func ParseOwner(value string) (Owner, bool) {
 	var owner Owner
-	switch parts := strings.Split(value, "/"); len(parts) {
+	parts := strings.Split(value, "/")
+	switch len(parts) {
 	case 2:
 		owner = Owner{Name: parts[1]}
 	case 3:

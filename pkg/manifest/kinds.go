@@ -60,7 +60,9 @@ var clusterScoped = map[string][]string{
 	"rbac.authorization.k8s.io":    {"ClusterRole", "ClusterRoleBinding"},
 	"resource.k8s.io":              {"DeviceClass", "ResourceSlice"},
 	"scheduling.k8s.io":            {"PriorityClass"},
-	"storage.k8s.io":               {"CSIDriver", "CSINode", "StorageClass", "VolumeAttachment", "VolumeAttributesClass"},
+	"storage.k8s.io": {
+		"CSIDriver", "CSINode", "StorageClass", "VolumeAttachment", "VolumeAttributesClass",
+	},
 }
 
 // ClusterScoped reports whether the kind is built in and has no namespace.
@@ -87,7 +89,8 @@ var builtInGroups = sync.OnceValue(func() map[string]bool {
 	return groups
 })
 
-// PromisesReport reports whether a CRD, given as JSON, has a version whose status has conditions or an observed generation.
+// PromisesReport reports whether, in one version of a CRD, the status has conditions or an observed generation.
+// The CRD is given as JSON.
 func PromisesReport(crd []byte, version string) bool {
 	for _, v := range gjson.GetBytes(crd, "spec.versions").ForEach {
 		if v.Get("name").Str == version {

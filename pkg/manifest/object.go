@@ -59,7 +59,7 @@ type Ignored struct {
 	MatchByName bool
 }
 
-// Marks are what tells whose an object is.
+// Marks say who an object belongs to.
 type Marks struct {
 	Hub   string
 	Owner Owner
@@ -74,7 +74,8 @@ func HashPrefix(hub string) string {
 
 // Seal marks, hashes and encodes a clean manifest. It consumes m.Content.
 func Seal(m Manifest, marks Marks, ignored []Ignored) (*Object, error) {
-	content, kind := m.Content, m.ID.GroupKind()
+	content := m.Content
+	kind := m.ID.GroupKind()
 	object := &Object{
 		ID:       m.ID,
 		Version:  m.Version,
@@ -82,7 +83,8 @@ func Seal(m Manifest, marks Marks, ignored []Ignored) (*Object, error) {
 		Recreate: Text(content, "metadata", "annotations", v1alpha1.AnnotationRecreate) == "true",
 		Origin:   m.Origin,
 	}
-	// Validation has refused a wave that is no number. One that an earlier release stored counts as none, as it did then.
+	// Validation refuses a wave that is not a number. If an earlier release stored such a wave,
+	// it counts as no wave, as it did in that release.
 	object.Wave, _ = WaveOf(content)
 	if TierOf(kind) == TierWorkloads {
 		object.Warning = dropRepeats(content)
@@ -98,7 +100,8 @@ func Seal(m Manifest, marks Marks, ignored []Ignored) (*Object, error) {
 		}
 	case CRD:
 		object.Defines = DefinedKind(content)
-		object.callsBackends(content, Pointer{"spec", "conversion", "webhook", "clientConfig"}, Map(content, "spec", "conversion", "webhook", "clientConfig"))
+		config := Map(content, "spec", "conversion", "webhook", "clientConfig")
+		object.callsBackends(content, Pointer{"spec", "conversion", "webhook", "clientConfig"}, config)
 	case apiService:
 		object.callsBackends(content, Pointer{"spec"}, Map(content, "spec"))
 	case mutatingWebhook, validatingWebhook:
@@ -134,7 +137,8 @@ func Seal(m Manifest, marks Marks, ignored []Ignored) (*Object, error) {
 	digest.Write(rest)
 	object.Hash = HashPrefix(marks.Hub) + hex.EncodeToString(digest.Sum(nil)[:16])
 	annotations[v1alpha1.AnnotationHash] = object.Hash
-	if head, err = json.Marshal(metadata); err != nil {
+	head, err = json.Marshal(metadata)
+	if err != nil {
 		return nil, fmt.Errorf("encoding %s: %w", m.ID, err)
 	}
 	object.Body = slices.Concat([]byte(bodyStart), head[1:], []byte(","), rest[1:])
@@ -153,7 +157,7 @@ func (o *Object) RunsToEnd() bool {
 	return kind == Job || kind == Pod
 }
 
-// WithoutTTL returns a Job that Expires as it would be if it did not, with the hash that goes with that.
+// WithoutTTL returns a copy of a Job without its ttlSecondsAfterFinished, and with the hash of that content.
 func (o *Object) WithoutTTL(marks Marks) (*Object, error) {
 	return o.Edit(marks, func(content map[string]any) { delete(Map(content, "spec"), ttlField) })
 }
@@ -161,7 +165,8 @@ func (o *Object) WithoutTTL(marks Marks) (*Object, error) {
 func (o *Object) sealJob(content map[string]any) {
 	spec := Map(content, "spec")
 	o.Once = o.Hook() == nil && RunsOnce(content)
-	if ttl, set := spec[ttlField].(int64); set && (o.Once || o.Hook() != nil) {
+	ttl, hasTTL := spec[ttlField].(int64)
+	if hasTTL && (o.Once || o.Hook() != nil) {
 		o.TTL = &ttl
 		delete(spec, ttlField)
 	}
@@ -178,7 +183,8 @@ func (o *Object) Edit(marks Marks, change func(content map[string]any)) (*Object
 		return nil, err
 	}
 	edited := *o
-	edited.Body, edited.Hash = sealed.Body, sealed.Hash
+	edited.Body = sealed.Body
+	edited.Hash = sealed.Hash
 	return &edited, nil
 }
 
@@ -208,11 +214,13 @@ func (o *Object) Content() map[string]any {
 // leaves their CA bundles to an injector where the manifest expects one.
 func (o *Object) callsBackends(content map[string]any, at Pointer, configs ...map[string]any) {
 	for _, config := range configs {
-		if namespace := Text(config, "service", "namespace"); namespace != "" && !slices.Contains(o.Backends, namespace) {
+		namespace := Text(config, "service", "namespace")
+		if namespace != "" && !slices.Contains(o.Backends, namespace) {
 			o.Backends = append(o.Backends, namespace)
 		}
 		// Scaffolding writes an encoded newline where the injector is to put the bundle.
-		if bundle := Text(config, "caBundle"); bundle == "" || bundle == "Cg==" {
+		bundle := Text(config, "caBundle")
+		if bundle == "" || bundle == "Cg==" {
 			delete(config, "caBundle")
 		}
 	}

@@ -29,13 +29,15 @@ func PhaseOf(kind schema.GroupKind) Phase {
 	return PhaseObjects
 }
 
-// Tier is a step in the order in which the objects of one wave are removed. An object goes before those that it may need.
+// Tier is a step in the order in which the objects of one wave are removed.
+// An object is removed before the objects that it may need.
 type Tier int
 
 const (
 	// TierCustom holds custom resources, whose finalizers need their controllers.
 	TierCustom Tier = iota
-	// TierDefinitions holds CRDs. Deleting one deletes the instances that others made, and those need the controllers too.
+	// TierDefinitions holds CRDs. Deleting one also deletes the instances that others made,
+	// and their finalizers need the controllers too.
 	TierDefinitions
 	// TierInterceptors holds what makes the API server call a backend or refuse a request.
 	TierInterceptors

@@ -70,7 +70,8 @@ func (f Fields) String() string {
 	return string(text)
 }
 
-// Quotable reports whether a member could quote one of the fields in a message. It never quotes an annotation, such as a checksum.
+// Quotable reports whether a member could quote one of the fields in a message.
+// A member never quotes an annotation, such as a checksum.
 func (f Fields) Quotable() bool {
 	return slices.ContainsFunc(f, func(field string) bool { return !strings.Contains(field, "/annotations/") })
 }
@@ -78,7 +79,8 @@ func (f Fields) Quotable() bool {
 // Overlap reports whether the value at a pointer is, holds or lies within one of the fields.
 func (f Fields) Overlap(pointer string) bool {
 	within := func(inner, outer string) bool {
-		return len(inner) >= len(outer) && inner[:len(outer)] == outer && (len(inner) == len(outer) || inner[len(outer)] == '/')
+		rest, found := strings.CutPrefix(inner, outer)
+		return found && (rest == "" || rest[0] == '/')
 	}
 	return slices.ContainsFunc(f, func(field string) bool { return within(pointer, field) || within(field, pointer) })
 }

@@ -89,7 +89,8 @@ func (p *parser) addItems(list map[string]any, path *field.Path) {
 		}
 		// An API server leaves the type out of the items of a typed list.
 		if kind != "" && item["kind"] == nil && item["apiVersion"] == nil {
-			item["kind"], item["apiVersion"] = kind, list["apiVersion"]
+			item["kind"] = kind
+			item["apiVersion"] = list["apiVersion"]
 		}
 		p.add(item, path.Index(i))
 	}
@@ -160,7 +161,8 @@ func Identify(object map[string]any, defaultNamespace string, path *field.Path) 
 		return value
 	}
 
-	metadata, metadataPath := Map(object, "metadata"), path.Child("metadata")
+	metadata := Map(object, "metadata")
+	metadataPath := path.Child("metadata")
 	// CheckAPIVersion reports what does not parse.
 	gv, _ := schema.ParseGroupVersion(text(object, path, "apiVersion", true, CheckAPIVersion))
 	id := ID{
@@ -170,7 +172,8 @@ func Identify(object map[string]any, defaultNamespace string, path *field.Path) 
 		Namespace: text(metadata, metadataPath, "namespace", false, validation.IsDNS1123Label),
 	}
 	for _, key := range []string{"labels", "annotations"} {
-		if _, ok := metadata[key].(map[string]any); !ok && metadata[key] != nil {
+		_, isMap := metadata[key].(map[string]any)
+		if !isMap && metadata[key] != nil {
 			errs = append(errs, field.TypeInvalid(metadataPath.Child(key), field.OmitValueType{}, "must be a map"))
 		}
 	}
@@ -185,12 +188,21 @@ func Identify(object map[string]any, defaultNamespace string, path *field.Path) 
 
 // CheckAPIVersion returns what is wrong with an apiVersion.
 func CheckAPIVersion(apiVersion string) []string {
-	gv, err := schema.ParseGroupVersion(apiVersion)
-	if err != nil || gv.String() != apiVersion || len(validation.IsDNS1035Label(gv.Version)) > 0 ||
-		gv.Group != "" && len(validation.IsDNS1123Subdomain(gv.Group)) > 0 {
+	if !validAPIVersion(apiVersion) {
 		return []string{`must be a version or a group and version, such as "v1" or "apps/v1"`}
 	}
 	return nil
+}
+
+func validAPIVersion(apiVersion string) bool {
+	gv, err := schema.ParseGroupVersion(apiVersion)
+	if err != nil || gv.String() != apiVersion {
+		return false
+	}
+	if len(validation.IsDNS1035Label(gv.Version)) > 0 {
+		return false
+	}
+	return gv.Group == "" || len(validation.IsDNS1123Subdomain(gv.Group)) == 0
 }
 
 // CheckKind returns what is wrong with the name of a kind.

@@ -7,11 +7,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// referenceFields has, for each kind that pods need, the fields that name one: the last two keys of their paths.
-// An empty key stands for any. Custom kinds that make pods mostly use the same.
+// referenceFields lists, for each kind that pods need, the fields that name an object of that kind. A field is given
+// as the last two keys of its path, and an empty key matches any. Custom kinds that make pods mostly use these fields.
 var referenceFields = map[schema.GroupKind][][2]string{
-	configMap:      {{"configMap", "name"}, {"configMapRef", "name"}, {"configMapKeyRef", "name"}},
-	Secret:         {{"secret", "secretName"}, {"secret", "name"}, {"secretRef", "name"}, {"secretKeyRef", "name"}, {"imagePullSecrets", "name"}, {"nodePublishSecretRef", "name"}},
+	configMap: {{"configMap", "name"}, {"configMapRef", "name"}, {"configMapKeyRef", "name"}},
+	Secret: {
+		{"secret", "secretName"}, {"secret", "name"}, {"secretRef", "name"}, {"secretKeyRef", "name"},
+		{"imagePullSecrets", "name"}, {"nodePublishSecretRef", "name"},
+	},
 	serviceAccount: {{"", "serviceAccountName"}, {"", "serviceAccount"}},
 	Claim:          {{"persistentVolumeClaim", "claimName"}},
 }
@@ -23,7 +26,10 @@ func NeededByPods(kind schema.GroupKind) bool { return referenceFields[kind] != 
 func Needs(object map[string]any, needed ID) bool {
 	found := false
 	eachMap(object["spec"], "spec", func(key string, value map[string]any) {
-		found = found || value["optional"] != true && slices.ContainsFunc(referenceFields[needed.GroupKind()], func(field [2]string) bool {
+		if found || value["optional"] == true {
+			return
+		}
+		found = slices.ContainsFunc(referenceFields[needed.GroupKind()], func(field [2]string) bool {
 			return (field[0] == "" || field[0] == key) && value[field[1]] == needed.Name
 		})
 	})
@@ -37,7 +43,8 @@ func Configuration(workload map[string]any, namespace string) []ID {
 	eachMap(workload["spec"], "spec", func(key string, value map[string]any) {
 		for _, kind := range []schema.GroupKind{configMap, Secret} {
 			for _, field := range referenceFields[kind] {
-				if name := Text(value, field[1]); field[0] == key && key != "imagePullSecrets" && name != "" {
+				name := Text(value, field[1])
+				if field[0] == key && key != "imagePullSecrets" && name != "" {
 					ids = append(ids, ID{Kind: kind.Kind, Namespace: namespace, Name: name})
 				}
 			}
@@ -59,10 +66,11 @@ func TemplateSource(rollout ID, body []byte) (ID, bool) {
 	}
 	reference := gjson.GetBytes(body, "spec.workloadRef")
 	kind := schema.FromAPIVersionAndKind(reference.Get("apiVersion").Str, reference.Get("kind").Str)
-	return ID{Group: kind.Group, Kind: kind.Kind, Namespace: rollout.Namespace, Name: reference.Get("name").Str}, reference.Exists()
+	source := ID{Group: kind.Group, Kind: kind.Kind, Namespace: rollout.Namespace, Name: reference.Get("name").Str}
+	return source, reference.Exists()
 }
 
-// Annotations returns those of an object, which it adds if there are none.
+// Annotations returns the annotations of an object. It adds an empty map to an object that has none.
 func Annotations(object map[string]any) map[string]any {
 	return ensureMap(ensureMap(object, "metadata"), "annotations")
 }

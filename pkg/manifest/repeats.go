@@ -10,7 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// repeatable has the lists of a pod that may name one thing twice, though an apply refuses that, and what names an item.
+// repeatable has the lists in which a pod may name one thing twice, though an apply refuses that.
+// Each list comes with the function that returns the name of an item.
 var repeatable = map[string]func(item map[string]any) string{
 	"env":              func(item map[string]any) string { return Text(item, "name") },
 	"imagePullSecrets": func(item map[string]any) string { return Text(item, "name") },
@@ -48,7 +49,9 @@ func dropRepeats(content map[string]any) (warning string) {
 }
 
 func withoutRepeats(items []any, nameOf func(map[string]any) string, repeats func(name string)) []any {
-	kept, at, used := make([]any, 0, len(items)), map[string]int{}, map[string]bool{}
+	kept := make([]any, 0, len(items))
+	at := map[string]int{}    // The index in kept of each name.
+	used := map[string]bool{} // Whether a later variable refers to the name.
 	for _, item := range items {
 		fields, _ := item.(map[string]any)
 		name := nameOf(fields)
@@ -56,15 +59,18 @@ func withoutRepeats(items []any, nameOf func(map[string]any) string, repeats fun
 			reference, _, _ = strings.Cut(reference, ")")
 			_, used[reference] = at[reference]
 		}
-		if earlier, seen := at[name]; seen && name != "" {
-			if repeats(name); used[name] {
+		earlier, seen := at[name]
+		if seen && name != "" {
+			repeats(name)
+			if used[name] {
 				// A variable can refer only to those before it.
 				kept[earlier] = item
 				continue
 			}
 			kept[earlier] = nil
 		}
-		at[name], kept = len(kept), append(kept, item)
+		at[name] = len(kept)
+		kept = append(kept, item)
 	}
 	if len(at) == len(items) {
 		return items

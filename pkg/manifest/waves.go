@@ -42,7 +42,8 @@ func RunsOnce(job map[string]any) bool {
 
 // CheckRun returns what is wrong with the run annotation of a manifest.
 func CheckRun(m Manifest) error {
-	switch value := Map(m.Content, "metadata", "annotations")[v1alpha1.AnnotationRun]; {
+	value := Map(m.Content, "metadata", "annotations")[v1alpha1.AnnotationRun]
+	switch {
 	case value == nil:
 		return nil
 	case value != v1alpha1.RunOnce:
@@ -56,7 +57,8 @@ func CheckRun(m Manifest) error {
 // CheckOrder finds the first object that is in an earlier wave than its Namespace or its CRD. That wave
 // could never become Ready. It returns the index of the object, and why. Only ID, Wave and Defines are read.
 func CheckOrder(objects []*Object) (int, error) {
-	namespaces, definitions := map[string]*Object{}, map[schema.GroupKind]*Object{}
+	namespaces := map[string]*Object{}
+	definitions := map[schema.GroupKind]*Object{}
 	for _, o := range objects {
 		switch o.ID.GroupKind() {
 		case Namespace:

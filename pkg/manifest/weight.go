@@ -21,7 +21,8 @@ const (
 // Weigh estimates how much memory JSON takes once it is decoded, without decoding it.
 // That can be sixty times its size, and the time to decode it grows alike.
 func Weigh[Text string | []byte](text Text) int {
-	weight, opened := len(text), false
+	weight := len(text)
+	opened := false
 	for i := 0; i < len(text); i++ {
 		switch text[i] {
 		case '"':
@@ -80,5 +81,6 @@ func ValuesIn(content *v1alpha1.Content) iter.Seq2[func(*field.Path) *field.Path
 	}
 }
 
-// MaxKept is the size up to which the live state of an object with ignored fields is kept in memory. A larger one is read before each apply.
+// MaxKept is the size up to which the live state of an object with ignored fields is kept in memory.
+// A larger object is read from the member before each apply.
 const MaxKept = 32 << 10

@@ -89,21 +89,24 @@ func withoutNames(change *v1alpha1.FieldChange) string {
 
 func appendChanges(changes []v1alpha1.FieldChange, before, after any, at place) []v1alpha1.FieldChange {
 	path := at.path
-	if equal(before, after) || slices.ContainsFunc(bookkeeping, func(p manifest.Pointer) bool { return slices.Equal(p, path) }) {
+	isHere := func(p manifest.Pointer) bool { return slices.Equal(p, path) }
+	if equal(before, after) || slices.ContainsFunc(bookkeeping, isHere) {
 		return changes
 	}
 	oldMap, wasMap := before.(map[string]any)
 	newMap, isMap := after.(map[string]any)
 	// A map that comes or goes is one change, unless it may hold bookkeeping or the keys of a Secret.
 	split := wasMap && isMap || len(path) <= 1 || path[0] == "metadata"
-	if split && (wasMap || before == nil) && (isMap || after == nil) && len(oldMap)+len(newMap) > 0 {
+	onlyMaps := (wasMap || before == nil) && (isMap || after == nil)
+	if split && onlyMaps && len(oldMap)+len(newMap) > 0 {
 		for _, key := range keysOf(oldMap, newMap) {
 			changes = appendChanges(changes, oldMap[key], newMap[key], at.child(key, key))
 		}
 		return changes
 	}
 	oldList, wasList := before.([]any)
-	if newList, isList := after.([]any); wasList && isList {
+	newList, isList := after.([]any)
+	if wasList && isList {
 		return appendItemChanges(changes, oldList, newList, at)
 	}
 	return append(changes, at.change(before, after))
@@ -118,7 +121,9 @@ func appendItemChanges(changes []v1alpha1.FieldChange, before, after []any, at p
 		spans = difflib.NewMatcherWithJunk(namesOf(before), namesOf(after), false, nil).GetOpCodes()
 	}
 	for _, span := range spans {
-		for i, j := span.I1, span.J1; i < span.I2 || j < span.J2; i, j = i+1, j+1 {
+		for offset := range max(span.I2-span.I1, span.J2-span.J1) {
+			i := span.I1 + offset
+			j := span.J1 + offset
 			switch {
 			case j >= span.J2:
 				changes = append(changes, at.item(i, "").change(before[i], nil))
@@ -140,7 +145,8 @@ func namesOf(items []any) []string {
 	names := make([]string, len(items))
 	for i, item := range items {
 		fields, _ := item.(map[string]any)
-		if names[i] = manifest.Text(fields, "name"); names[i] == "" {
+		names[i] = manifest.Text(fields, "name")
+		if names[i] == "" {
 			names[i] = encode(item)
 		}
 	}

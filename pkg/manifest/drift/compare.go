@@ -60,7 +60,14 @@ func sameFields(wanted, live gjson.Result) bool {
 			continue
 		}
 		i := slices.IndexFunc(have, func(f field) bool { return f.key == key.Str })
-		if i < 0 || value.Raw != have[i].raw && (key.Str != "metadata" || !sameFields(value, gjson.Parse(have[i].raw))) {
+		if i < 0 {
+			return false
+		}
+		if value.Raw == have[i].raw {
+			continue
+		}
+		// The member adds fields to the metadata, so that is compared field by field.
+		if key.Str != "metadata" || !sameFields(value, gjson.Parse(have[i].raw)) {
 			return false
 		}
 	}
@@ -109,7 +116,11 @@ type comparison struct {
 }
 
 func (c *comparison) differs(live any, o owners, path manifest.Pointer) {
-	c.found = append(c.found, Difference{Path: path.String(), Digest: maphash.String(digestSeed, encode(live)), Managers: o.others()})
+	c.found = append(c.found, Difference{
+		Path:     path.String(),
+		Digest:   maphash.String(digestSeed, encode(live)),
+		Managers: o.others(),
+	})
 }
 
 func (c *comparison) compare(wanted, live any, o owners, path manifest.Pointer) {
@@ -152,7 +163,8 @@ func (c *comparison) compareList(want, have []any, o owners, path manifest.Point
 	}
 	var order []int
 	for i, item := range want {
-		at, itemPath := l.find(item, i, have), path.Child(strconv.Itoa(i))
+		at := l.find(item, i, have)
+		itemPath := path.Child(strconv.Itoa(i))
 		if at >= 0 {
 			order = append(order, at)
 			c.compare(item, have[at], l.item(have[at]), itemPath)
@@ -191,7 +203,8 @@ func equivalent(wanted, live any) bool {
 	}
 	// The time to parse a quantity grows with its exponent.
 	const longest = 24
-	a, b := fmt.Sprint(wanted), fmt.Sprint(live)
+	a := fmt.Sprint(wanted)
+	b := fmt.Sprint(live)
 	if len(a) > longest || len(b) > longest || strings.ContainsAny(a+b, "eE") {
 		return false
 	}

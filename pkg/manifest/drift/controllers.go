@@ -102,7 +102,8 @@ func claimsAt(live any, o owners, path manifest.Pointer) owners {
 	return nil
 }
 
-// Scaled returns the fields of a live object that were last written through its scale subresource. A kind has one at most.
+// Scaled returns the fields of a live object that were last written through its scale subresource.
+// A kind has at most one such field.
 func Scaled(live map[string]any) []manifest.Ignored {
 	var scaled []manifest.Ignored
 	for _, entry := range manifest.Maps(live, "metadata", "managedFields") {

@@ -29,8 +29,9 @@ func OthersOnly(live map[string]any) []Extra {
 	return found
 }
 
-// Disown returns a merge patch that ends other managers' claims on the fields that we own, on the maps and items that hold those,
-// and on some defaults. It is nil if they have none. Whatever they kept would stay when the Bundle drops it. It changes live.
+// Disown returns a merge patch that ends other managers' claims on the fields that we own, on the maps and items
+// that hold those fields, and on the given defaults. A field that they still claimed would stay in the member
+// when the Bundle drops it. Disown returns nil if there is nothing to change. It modifies live.
 func Disown(live map[string]any, defaults []Extra) []byte {
 	entries := manifest.Maps(live, "metadata", "managedFields")
 	before := encode(entries)
@@ -49,7 +50,10 @@ func Disown(live map[string]any, defaults []Extra) []byte {
 		}
 		return len(fields) == 0
 	})
-	metadata := map[string]any{"resourceVersion": manifest.Text(live, "metadata", "resourceVersion"), "managedFields": entries}
+	metadata := map[string]any{
+		"resourceVersion": manifest.Text(live, "metadata", "resourceVersion"),
+		"managedFields":   entries,
+	}
 	if manifest.Text(live, "metadata", "annotations", v1alpha1.AnnotationReleasedBy) != "" {
 		metadata["annotations"] = map[string]any{v1alpha1.AnnotationReleasedBy: nil}
 	} else if encode(entries) == before {
@@ -83,8 +87,8 @@ func dropClaim(fields map[string]any, steps []step) {
 	delete(fields, element)
 }
 
-// MoveVersions returns a merge patch that records the claims made in versions which are no longer
-// served as made in that of the live object, or nil if there are none. A member cannot apply while it has such claims.
+// MoveVersions returns a merge patch that moves claims from API versions that are no longer served to the version
+// of the live object, or nil if there are no such claims. A member cannot apply to an object that has them.
 func MoveVersions(live map[string]any, served func(apiVersion string) bool) []byte {
 	var (
 		kept  []map[string]any
@@ -92,12 +96,17 @@ func MoveVersions(live map[string]any, served func(apiVersion string) bool) []by
 	)
 	for _, entry := range manifest.Maps(live, "metadata", "managedFields") {
 		if !served(manifest.Text(entry, "apiVersion")) {
-			entry["apiVersion"], moved = live["apiVersion"], true
+			entry["apiVersion"] = live["apiVersion"]
+			moved = true
 		}
 		kept = append(kept, entry)
 	}
 	if !moved {
 		return nil
 	}
-	return []byte(encode(map[string]any{"metadata": map[string]any{"resourceVersion": manifest.Text(live, "metadata", "resourceVersion"), "managedFields": kept}}))
+	metadata := map[string]any{
+		"resourceVersion": manifest.Text(live, "metadata", "resourceVersion"),
+		"managedFields":   kept,
+	}
+	return []byte(encode(map[string]any{"metadata": metadata}))
 }

@@ -68,12 +68,14 @@ func (e Extra) children() (children []Extra) {
 }
 
 // Overlay returns what applying a manifest makes of a live object, as far as that can be told without its schema,
-// and the extras that the result has. The result keeps the live metadata and status, and shares values with both arguments.
+// and the extras that the result has. The result keeps the live metadata and status,
+// and shares values with both arguments.
 func Overlay(wanted, live map[string]any) (map[string]any, []Extra) {
 	var extras []Extra
 	merged := overlay(wanted, Extra{owners: ownersOf(live), value: live}, &extras).(map[string]any)
 	merged["metadata"] = live["metadata"]
-	return merged, slices.DeleteFunc(extras, func(e Extra) bool { return e.Path[0] == "metadata" || e.Path[0] == "status" })
+	extras = slices.DeleteFunc(extras, func(e Extra) bool { return e.Path[0] == "metadata" || e.Path[0] == "status" })
+	return merged, extras
 }
 
 func overlay(wanted any, live Extra, extras *[]Extra) any {
@@ -92,14 +94,18 @@ func overlay(wanted any, live Extra, extras *[]Extra) any {
 		return merged
 	case []any:
 		have, _ := live.value.([]any)
-		children, l, merged := live.children(), live.owners.list(), slices.Clone(want)
+		children := live.children()
+		l := live.owners.list()
+		merged := slices.Clone(want)
 		if len(children) != len(have) {
 			return wanted
 		}
 		matched := make([]bool, len(have))
 		for i, item := range want {
-			if at := l.find(item, i, have); at >= 0 && !matched[at] {
-				merged[i], matched[at] = overlay(item, children[at], extras), true
+			at := l.find(item, i, have)
+			if at >= 0 && !matched[at] {
+				merged[i] = overlay(item, children[at], extras)
+				matched[at] = true
 			}
 		}
 		for at, child := range children {
@@ -155,7 +161,8 @@ func (s step) find(items []any) int {
 	return s.list.find(s.item, position, items)
 }
 
-// IsDefault reports whether the extra came back as it was, in an object that the member made of one without it.
+// IsDefault reports whether the member sets the extra by itself. tried is what the member made of the object
+// when it was sent without the extra.
 func (e Extra) IsDefault(tried map[string]any) bool { return equal(e.in(tried), e.value) }
 
 // Remove returns a copy of an object without some extras.
@@ -164,7 +171,7 @@ func Remove(object map[string]any, extras []Extra) map[string]any {
 	// A field that identifies an item goes last, or the item could not be found again.
 	for _, keys := range []bool{false, true} {
 		for _, e := range extras {
-			if n := len(e.steps); keys == (n > 1 && e.steps[n-2].list != nil && slices.Contains(e.steps[n-2].list.keys, e.steps[n-1].key)) {
+			if e.identifiesItem() == keys {
 				remove(object, e.steps)
 			}
 		}
@@ -172,8 +179,19 @@ func Remove(object map[string]any, extras []Extra) map[string]any {
 	return object
 }
 
+// identifiesItem reports whether the extra is one of the keys of an item in a list.
+func (e Extra) identifiesItem() bool {
+	n := len(e.steps)
+	if n < 2 {
+		return false
+	}
+	parent := e.steps[n-2].list
+	return parent != nil && slices.Contains(parent.keys, e.steps[n-1].key)
+}
+
 func remove(value any, steps []step) any {
-	s, rest := steps[0], steps[1:]
+	s := steps[0]
+	rest := steps[1:]
 	switch parent := value.(type) {
 	case map[string]any:
 		if len(rest) == 0 {
@@ -185,11 +203,14 @@ func remove(value any, steps []step) any {
 		if s.list == nil {
 			break
 		}
-		if at := s.find(parent); at >= 0 && len(rest) == 0 {
-			return slices.Delete(parent, at, at+1)
-		} else if at >= 0 {
-			parent[at] = remove(parent[at], rest)
+		at := s.find(parent)
+		if at < 0 {
+			break
 		}
+		if len(rest) == 0 {
+			return slices.Delete(parent, at, at+1)
+		}
+		parent[at] = remove(parent[at], rest)
 	}
 	return value
 }
@@ -197,10 +218,16 @@ func remove(value any, steps []step) any {
 // Patch returns a JSON patch that turns exactly this state of a live object into another.
 // Of the metadata it changes only labels and annotations, and it leaves the status.
 func Patch(live, target map[string]any) []byte {
-	return patch(live, target, map[string]any{"op": "replace", "path": "/metadata/resourceVersion", "value": manifest.Text(live, "metadata", "resourceVersion")})
+	precondition := map[string]any{
+		"op":    "replace",
+		"path":  "/metadata/resourceVersion",
+		"value": manifest.Text(live, "metadata", "resourceVersion"),
+	}
+	return patch(live, target, precondition)
 }
 
-// Trial is Patch for a dry run. It has no precondition, which a controller that is writing the status would keep breaking.
+// Trial is Patch for a dry run. It has no precondition, because a controller that is writing the status
+// would keep breaking it.
 func Trial(live, target map[string]any) []byte { return patch(live, target) }
 
 func patch(live, target map[string]any, operations ...map[string]any) []byte {
@@ -217,7 +244,9 @@ func patch(live, target map[string]any, operations ...map[string]any) []byte {
 		}
 	}
 	for _, key := range []string{"labels", "annotations"} {
-		set(manifest.Pointer{"metadata", key}, manifest.Map(live, "metadata")[key], manifest.Map(target, "metadata")[key])
+		from := manifest.Map(live, "metadata")[key]
+		to := manifest.Map(target, "metadata")[key]
+		set(manifest.Pointer{"metadata", key}, from, to)
 	}
 	return []byte(encode(operations))
 }

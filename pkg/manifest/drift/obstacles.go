@@ -7,17 +7,19 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
 
-// Suspects returns ever larger sets of the extras that may be why a member refuses some fields,
-// which are written as in its answer: spec.ports[1].name. The first set is empty, and the last has all near those fields.
-// No set has an extra that is ignored.
+// Suspects returns ever larger sets of the extras that may be why a member refuses some fields. The fields are
+// spelled as in the member's answer: spec.ports[1].name. The first set is empty, and the last has all extras near
+// those fields. No set has an extra that is ignored.
 func Suspects(extras []Extra, fields []string, ignored []manifest.Ignored) [][]Extra {
 	var (
 		paths   []manifest.Pointer
 		deepest = 1
 	)
+	isSeparator := func(r rune) bool { return strings.ContainsRune(".[]", r) }
 	for _, field := range fields {
-		path := strings.FieldsFunc(strings.TrimPrefix(field, "<nil>"), func(r rune) bool { return strings.ContainsRune(".[]", r) })
-		paths, deepest = append(paths, path), max(deepest, len(path))
+		path := strings.FieldsFunc(strings.TrimPrefix(field, "<nil>"), isSeparator)
+		paths = append(paths, path)
+		deepest = max(deepest, len(path))
 	}
 	rules := comparison{ignored: ignored}
 	sets := [][]Extra{nil}

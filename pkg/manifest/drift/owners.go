@@ -38,7 +38,8 @@ func ownersOf(live map[string]any) owners {
 }
 
 func isOurs(entry map[string]any) bool {
-	return entry["manager"] == v1alpha1.FieldManager && entry["operation"] == string(metav1.ManagedFieldsOperationApply) &&
+	return entry["manager"] == v1alpha1.FieldManager &&
+		entry["operation"] == string(metav1.ManagedFieldsOperationApply) &&
 		manifest.Text(entry, "subresource") == ""
 }
 
@@ -90,7 +91,8 @@ func (o owners) list() list {
 	for _, c := range o {
 		for element := range c.fields {
 			var key map[string]any
-			if text, ok := strings.CutPrefix(element, "k:"); ok && json.Unmarshal([]byte(text), &key) == nil {
+			text, keyed := strings.CutPrefix(element, "k:")
+			if keyed && json.Unmarshal([]byte(text), &key) == nil {
 				l.keys = slices.Sorted(maps.Keys(key))
 				return l
 			}
@@ -139,7 +141,8 @@ func (l list) element(live any) string {
 	if l.positional() {
 		return ""
 	}
-	if _, ok := live.(map[string]any); ok && l.keys != nil {
+	_, isMap := live.(map[string]any)
+	if isMap && l.keys != nil {
 		return "k:" + encode(l.identity(live))
 	}
 	return "v:" + encode(live)

@@ -22,9 +22,10 @@ func yield(wanted, live any, o owners, rule manifest.Ignored, rest manifest.Poin
 	if len(rest) == 0 && !applies(rule, live) {
 		return wanted
 	}
-	if want, ok := wanted.([]any); ok && len(rest) > 0 {
+	items, wantsList := wanted.([]any)
+	if wantsList && len(rest) > 0 {
 		have, _ := live.([]any)
-		return yieldItems(want, have, o.list(), rule, rest)
+		return yieldItems(items, have, o.list(), rule, rest)
 	}
 	want, wantsMap := wanted.(map[string]any)
 	have, hasMap := live.(map[string]any)
@@ -60,7 +61,8 @@ func yield(wanted, live any, o owners, rule manifest.Ignored, rest manifest.Poin
 		if !matches {
 			continue
 		}
-		if want[key] = yield(want[key], have[key], o.field(key), rule, rest[1:]); want[key] == nil {
+		want[key] = yield(want[key], have[key], o.field(key), rule, rest[1:])
+		if want[key] == nil {
 			delete(want, key)
 		}
 	}
@@ -74,7 +76,8 @@ func yield(wanted, live any, o owners, rule manifest.Ignored, rest manifest.Poin
 func yieldItems(want, have []any, l list, rule manifest.Ignored, rest manifest.Pointer) []any {
 	for i, item := range want {
 		at := l.find(item, i, have)
-		if name := nameOf(item); rule.MatchByName && l.positional() && name != "" {
+		name := nameOf(item)
+		if rule.MatchByName && l.positional() && name != "" {
 			at = slices.IndexFunc(have, func(live any) bool { return nameOf(live) == name })
 		}
 		switch {

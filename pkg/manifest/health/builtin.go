@@ -67,17 +67,26 @@ func judgeBuiltIn(kind schema.GroupKind, object map[string]any) Verdict {
 			return judgeReplicas(object)
 		}
 		// The controller leaves this condition as it is until the next revision makes some progress.
-		if c := condition(object, "Progressing"); c["reason"] == "ProgressDeadlineExceeded" && predatesApply(object, c) {
+		c := condition(object, "Progressing")
+		if c["reason"] == "ProgressDeadlineExceeded" && predatesApply(object, c) {
 			return progressing("it has made no progress since it was last changed")
 		}
 	case manifest.Claim:
-		// The scheduler names a node once a pod needs the volume.
-		if manifest.Text(object, "status", "phase") == "Pending" && manifest.Text(object, "spec", "storageClassName") != "" &&
-			manifest.Text(object, "spec", "volumeName") == "" && manifest.Text(object, "metadata", "annotations", "volume.kubernetes.io/selected-node") == "" {
+		if mayAwaitPod(object) {
 			return Verdict{State: Progressing, Message: "the claim is not Bound", ReadyIf: ClassBindsLate}
 		}
 	}
 	return judgeByKStatus(kind, object)
+}
+
+// mayAwaitPod reports whether a claim may be Pending only because no pod uses it yet.
+func mayAwaitPod(claim map[string]any) bool {
+	pending := manifest.Text(claim, "status", "phase") == "Pending"
+	hasClass := manifest.Text(claim, "spec", "storageClassName") != ""
+	hasVolume := manifest.Text(claim, "spec", "volumeName") != ""
+	// The scheduler names a node once a pod needs the volume.
+	hasNode := manifest.Text(claim, "metadata", "annotations", "volume.kubernetes.io/selected-node") != ""
+	return pending && hasClass && !hasVolume && !hasNode
 }
 
 func judgeByKStatus(kind schema.GroupKind, object map[string]any) Verdict {
@@ -124,7 +133,8 @@ func JudgeRun(kind schema.GroupKind, object map[string]any) Verdict {
 	case manifest.Text(object, "status", "phase") == "Succeeded":
 		return Verdict{}
 	}
-	confidential := manifest.ParseFields(manifest.Text(object, "metadata", "annotations", v1alpha1.AnnotationConfidential))
+	annotation := manifest.Text(object, "metadata", "annotations", v1alpha1.AnnotationConfidential)
+	confidential := manifest.ParseFields(annotation)
 	return progressing("%s", cmp.Or(ExplainPod(object, confidential.Quotable()), "the Pod has not succeeded"))
 }
 
@@ -141,7 +151,8 @@ func judgeReplicas(workload map[string]any) Verdict {
 
 func judgeDaemons(status map[string]any) Verdict {
 	wanted, _ := status["desiredNumberScheduled"].(int64)
-	if ready, _ := status["numberReady"].(int64); ready < wanted || status["observedGeneration"] == nil {
+	ready, _ := status["numberReady"].(int64)
+	if ready < wanted || status["observedGeneration"] == nil {
 		return progressing("Ready: %d/%d", ready, wanted)
 	}
 	return Verdict{}

@@ -23,7 +23,10 @@ const (
 )
 
 // The cost is a tenth of what Kubernetes allows a validation rule: a check runs on every change of an object.
-var language = expression.NewLanguage(expression.Limits{Cost: 100_000, Bytes: 16 << 20}, cel.Variable("object", cel.DynType))
+var language = expression.NewLanguage(
+	expression.Limits{Cost: 100_000, Bytes: 16 << 20},
+	cel.Variable("object", cel.DynType),
+)
 
 // check has the sources of two expressions. failed may be empty.
 type check struct {
@@ -36,7 +39,8 @@ func Validate(meter *budget.Meter, checks []v1alpha1.HealthCheck, path *field.Pa
 	_, errs := compile(meter, checks, path)
 	for i := 0; i < len(checks) && len(errs) == 0; i++ {
 		for name, source := range map[string]string{"healthy": checks[i].Healthy, "failed": checks[i].Failed} {
-			// An expression that exceeds a limit on an empty object would on any. Its other failures depend on the object.
+			// An expression that exceeds a limit on an empty object would do so on any object.
+			// Its other failures depend on the object.
 			if _, err := holds(meter, source, map[string]any{}); budget.IsLimit(err) {
 				errs = append(errs, field.Invalid(path.Index(i).Child(name), source, err.Error()))
 			}
@@ -71,9 +75,11 @@ func compile(meter *budget.Meter, checks []v1alpha1.HealthCheck, path *field.Pat
 	}
 	compiled := &Checks{byKind: make(map[schema.GroupKind]check, len(checks))}
 	for i, spec := range checks {
-		at, kind := path.Index(i), schema.GroupKind{Group: spec.Group, Kind: spec.Kind}
+		at := path.Index(i)
+		kind := schema.GroupKind{Group: spec.Group, Kind: spec.Kind}
 		errs = append(errs, compiled.validateKind(kind, at.Child("kind"))...)
-		c := check{key: fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q%q", spec.Healthy, spec.Failed))), healthy: spec.Healthy, failed: spec.Failed}
+		digest := sha256.Sum256(fmt.Appendf(nil, "%q%q", spec.Healthy, spec.Failed))
+		c := check{key: fmt.Sprintf("%.16x", digest), healthy: spec.Healthy, failed: spec.Failed}
 		if spec.Healthy == "" {
 			errs = append(errs, field.Required(at.Child("healthy"), ""))
 		} else {
@@ -89,7 +95,8 @@ func compile(meter *budget.Meter, checks []v1alpha1.HealthCheck, path *field.Pat
 
 func (c *Checks) validateKind(kind schema.GroupKind, path *field.Path) field.ErrorList {
 	_, seen := c.byKind[kind]
-	switch problems := manifest.CheckKind(kind.Kind); {
+	problems := manifest.CheckKind(kind.Kind)
+	switch {
 	case kind.Kind == "":
 		return field.ErrorList{field.Required(path, "")}
 	case len(problems) > 0:
@@ -111,11 +118,13 @@ func checkExpression(meter *budget.Meter, source string) error {
 }
 
 func (c check) judge(meter *budget.Meter, object map[string]any) Verdict {
-	// An error is no failure: the field that tells of one is usually absent until then.
-	if failed, err := holds(meter, c.failed, object); err == nil && failed {
+	// An error does not mean Failed, because the field that reports a failure is usually absent until there is one.
+	failed, err := holds(meter, c.failed, object)
+	if err == nil && failed {
 		return Verdict{State: Failed, Message: "the failed expression of its health check is true"}
 	}
-	switch healthy, err := holds(meter, c.healthy, object); {
+	healthy, err := holds(meter, c.healthy, object)
+	switch {
 	case err != nil:
 		return progressing("its health check cannot be evaluated: %s", describeError(err, c.healthy, object))
 	case !healthy:
@@ -144,7 +153,7 @@ func describeError(err error, source string, object map[string]any) string {
 	return message.Shorten(err.Error())
 }
 
-// holds is false of an empty source.
+// holds reports whether an expression is true of an object. An empty expression is false.
 func holds(meter *budget.Meter, source string, object map[string]any) (bool, error) {
 	if source == "" {
 		return false, nil

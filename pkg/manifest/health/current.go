@@ -12,16 +12,19 @@ import (
 // observedGeneration returns the generation that an object's status describes, if it says so.
 // Some kinds say it at the top, and others in each condition.
 func observedGeneration(object map[string]any) (generation int64, said bool) {
-	if generation, said = observedIn(manifest.Map(object, "status")); said {
+	generation, said = observedIn(manifest.Map(object, "status"))
+	if said {
 		return generation, true
 	}
-	if generation, said = observedIn(condition(object, "Ready")); said {
+	generation, said = observedIn(condition(object, "Ready"))
+	if said {
 		return generation, true
 	}
 	// A controller need not touch every condition again.
 	for _, c := range manifest.Maps(object, "status", "conditions") {
 		if observed, ok := observedIn(c); ok {
-			generation, said = max(generation, observed), true
+			generation = max(generation, observed)
+			said = true
 		}
 	}
 	return generation, said
@@ -41,7 +44,8 @@ func observedIn(holder map[string]any) (int64, bool) {
 func judgeBehind(object map[string]any, generation int64) Verdict {
 	current := func(conditionType string) map[string]any {
 		c := condition(object, conditionType)
-		if observed, said := observedIn(c); said && observed == generation {
+		observed, said := observedIn(c)
+		if said && observed == generation {
 			return c
 		}
 		return nil
@@ -49,7 +53,8 @@ func judgeBehind(object map[string]any, generation int64) Verdict {
 	if stalled := current("Stalled"); stalled["status"] == "True" {
 		return Verdict{State: Failed, Message: "Stalled is True: " + explain(stalled)}
 	}
-	if ready := current("Ready"); ready != nil && ready["status"] != "True" {
+	ready := current("Ready")
+	if ready != nil && ready["status"] != "True" {
 		return progressing("Ready is %s: %s", ready["status"], explain(ready))
 	}
 	return progressing("its controller has not seen generation %d yet", generation)
@@ -57,16 +62,24 @@ func judgeBehind(object map[string]any, generation int64) Verdict {
 
 // unreported reports whether nobody has written an object's status. What it has then are the defaults of its schema.
 func unreported(object map[string]any) bool {
+	if len(manifest.Map(object, "status")) == 0 {
+		return true
+	}
 	managers := manifest.Maps(object, "metadata", "managedFields")
-	return len(manifest.Map(object, "status")) == 0 || len(managers) > 0 &&
-		!slices.ContainsFunc(managers, func(entry map[string]any) bool { return manifest.Map(entry, "fieldsV1", "f:status") != nil })
+	wroteStatus := func(entry map[string]any) bool { return manifest.Map(entry, "fieldsV1", "f:status") != nil }
+	return len(managers) > 0 && !slices.ContainsFunc(managers, wroteStatus)
 }
 
-// predatesApply reports whether a condition was last updated before Flotilla last changed the object. Both times are the member's.
+// predatesApply reports whether a condition was last updated before Flotilla last changed the object.
+// Both times come from the member's clock.
 func predatesApply(object, condition map[string]any) bool {
 	updated, err := time.Parse(time.RFC3339, manifest.Text(condition, "lastUpdateTime"))
-	return err == nil && slices.ContainsFunc(manifest.Maps(object, "metadata", "managedFields"), func(entry map[string]any) bool {
+	if err != nil {
+		return false
+	}
+	return slices.ContainsFunc(manifest.Maps(object, "metadata", "managedFields"), func(entry map[string]any) bool {
+		ours := entry["manager"] == v1alpha1.FieldManager && entry["operation"] == "Apply"
 		applied, err := time.Parse(time.RFC3339, manifest.Text(entry, "time"))
-		return err == nil && entry["manager"] == v1alpha1.FieldManager && entry["operation"] == "Apply" && !updated.After(applied)
+		return ours && err == nil && !updated.After(applied)
 	})
 }

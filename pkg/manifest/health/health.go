@@ -62,7 +62,8 @@ func (c *Checks) lookup(kind schema.GroupKind) (check, bool) {
 	return found, ok
 }
 
-// Judge returns the verdict on a live object, which it does not change. The verdict means nothing if the meter has ended.
+// Judge returns the verdict on a live object, which it does not change.
+// The verdict means nothing if the meter has ended.
 func (c *Checks) Judge(meter *budget.Meter, kind schema.GroupKind, object map[string]any) Verdict {
 	if c.Static(kind) {
 		return Verdict{}
@@ -73,13 +74,15 @@ func (c *Checks) Judge(meter *budget.Meter, kind schema.GroupKind, object map[st
 	custom, checked := c.lookup(kind)
 	var known *rule
 	if !checked {
-		if known = knownRule(meter, kind, object); known != nil && known.Healthy == "" {
+		known = knownRule(meter, kind, object)
+		if known != nil && known.Healthy == "" {
 			return Verdict{}
 		}
 	}
 	// A status that describes an earlier spec says nothing about this one, whoever reads it.
 	generation, counted := manifest.Map(object, "metadata")["generation"].(int64)
-	if observed, said := observedGeneration(object); said && counted && observed != generation {
+	observed, said := observedGeneration(object)
+	if said && counted && observed != generation {
 		return judgeBehind(object, generation)
 	}
 	switch {
@@ -88,8 +91,9 @@ func (c *Checks) Judge(meter *budget.Meter, kind schema.GroupKind, object map[st
 	case known != nil:
 		return discreet(known.judge(meter, object), kind, object)
 	case !manifest.BuiltIn(kind) && unreported(object):
-		return Verdict{ReadyIf: KindHasNoReport, State: Progressing, Message: fmt.Sprintf(
-			`no controller has written its status. If none ever does, add to spec.health: {group: %s, kind: %s, healthy: "true"}`, kind.Group, kind.Kind)}
+		message := fmt.Sprintf("no controller has written its status. If none ever does, "+
+			`add to spec.health: {group: %s, kind: %s, healthy: "true"}`, kind.Group, kind.Kind)
+		return Verdict{ReadyIf: KindHasNoReport, State: Progressing, Message: message}
 	}
 	return discreet(judgeBuiltIn(kind, object), kind, object)
 }

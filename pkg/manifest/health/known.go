@@ -36,7 +36,10 @@ var knownRules = sync.OnceValue(func() (rules []rule) {
 })
 
 func (r *rule) covers(kind schema.GroupKind) bool {
-	return (len(r.Kinds) == 0 || slices.Contains(r.Kinds, kind.Kind)) && slices.ContainsFunc(r.Groups, func(group string) bool {
+	if len(r.Kinds) > 0 && !slices.Contains(r.Kinds, kind.Kind) {
+		return false
+	}
+	return slices.ContainsFunc(r.Groups, func(group string) bool {
 		suffix, wild := strings.CutPrefix(group, "*")
 		return group == kind.Group || wild && strings.HasSuffix(kind.Group, suffix)
 	})
@@ -49,7 +52,8 @@ func knownRule(meter *budget.Meter, kind schema.GroupKind, object map[string]any
 	}
 	rules := knownRules()
 	for i := range rules {
-		switch r := &rules[i]; {
+		r := &rules[i]
+		switch {
 		case !r.covers(kind):
 		case r.When == "":
 			return r
@@ -74,13 +78,24 @@ func (r *rule) judge(meter *budget.Meter, object map[string]any) Verdict {
 // explain quotes a condition that the rule names and that is not as it should be, or else the status's own words.
 func (r *rule) explain(object map[string]any) string {
 	status := manifest.Map(object, "status")
-	for _, holder := range slices.Concat([]map[string]any{status}, manifest.Maps(status, "parents"), manifest.Maps(status, "listeners")) {
+	holders := slices.Concat(
+		[]map[string]any{status},
+		manifest.Maps(status, "parents"),
+		manifest.Maps(status, "listeners"),
+	)
+	for _, holder := range holders {
 		for _, c := range manifest.Maps(holder, "conditions") {
 			name := manifest.Text(c, "type")
-			if strings.Contains(r.Healthy+r.Failed, "'"+name+"'") && (c["status"] == "True") == (name == "Stalled") {
+			// Stalled is bad when it is True, and any other condition when it is not.
+			bad := (c["status"] == "True") == (name == "Stalled")
+			if bad && strings.Contains(r.Healthy+r.Failed, "'"+name+"'") {
 				return fmt.Sprintf("%s is %s: %s", name, c["status"], explain(c))
 			}
 		}
 	}
-	return cmp.Or(manifest.Text(status, "message"), manifest.Text(status, "phase"), "its controller has not reported on it yet; see that the controller runs in this member")
+	return cmp.Or(
+		manifest.Text(status, "message"),
+		manifest.Text(status, "phase"),
+		"its controller has not reported on it yet; see that the controller runs in this member",
+	)
 }

@@ -11,8 +11,12 @@ import (
 
 // RunsPods reports whether objects of the kind run the pods that spec.selector selects.
 func RunsPods(kind schema.GroupKind) bool {
-	return kind == manifest.Job || kind == manifest.Rollout || kind == (schema.GroupKind{Kind: "ReplicationController"}) ||
-		kind.Group == "apps" && slices.Contains([]string{"DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"}, kind.Kind)
+	switch kind {
+	case manifest.Job, manifest.Rollout, schema.GroupKind{Kind: "ReplicationController"}:
+		return true
+	}
+	return kind.Group == "apps" &&
+		slices.Contains([]string{"DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"}, kind.Kind)
 }
 
 // ExplainPod says what keeps a pod from running, or returns "" if nothing is known
@@ -25,7 +29,8 @@ func ExplainPod(pod map[string]any, confidential bool) string {
 		return "a pod is not scheduled: " + explain(scheduled)
 	}
 	for _, container := range containerStatuses(pod) {
-		name, waiting := container["name"], manifest.Map(container, "state", "waiting")
+		name := container["name"]
+		waiting := manifest.Map(container, "state", "waiting")
 		exit := lastExit(container)
 		reason := manifest.Text(waiting, "reason")
 		pulling := reason == "ErrImagePull" || reason == "ImagePullBackOff"
@@ -41,7 +46,8 @@ func ExplainPod(pod map[string]any, confidential bool) string {
 		case stuck:
 			return fmt.Sprintf("container %s cannot start (%s): %s", name, reason, explain(waiting))
 		case exit != nil && exit["exitCode"] != int64(0):
-			return fmt.Sprintf("container %s exits with code %v (%s)", name, exit["exitCode"], manifest.Text(exit, "reason"))
+			cause := manifest.Text(exit, "reason")
+			return fmt.Sprintf("container %s exits with code %v (%s)", name, exit["exitCode"], cause)
 		case exit != nil && manifest.Text(pod, "spec", "restartPolicy") == "Always":
 			return fmt.Sprintf("container %s exits with code 0, though it is meant to keep running", name)
 		}

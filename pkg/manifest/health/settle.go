@@ -71,7 +71,8 @@ func RunsOf(pods []map[string]any) Runs {
 			if !slices.Contains(unprobed, name) {
 				continue
 			}
-			keys = append(keys, fmt.Sprint(manifest.Text(pod, "metadata", "uid"), "/", name, "/", container["restartCount"]))
+			uid := manifest.Text(pod, "metadata", "uid")
+			keys = append(keys, fmt.Sprint(uid, "/", name, "/", container["restartCount"]))
 			if manifest.Map(container, "state", "running") == nil {
 				runs.AllRunning = false
 			}
@@ -91,7 +92,10 @@ func hasEnded(pod map[string]any) bool {
 }
 
 func containerStatuses(pod map[string]any) []map[string]any {
-	return slices.Concat(manifest.Maps(pod, "status", "initContainerStatuses"), manifest.Maps(pod, "status", "containerStatuses"))
+	return slices.Concat(
+		manifest.Maps(pod, "status", "initContainerStatuses"),
+		manifest.Maps(pod, "status", "containerStatuses"),
+	)
 }
 
 // timeAt returns the time in a field, or zero.
