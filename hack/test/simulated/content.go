@@ -46,11 +46,15 @@ func (c *contents) of(body []byte, manager string) (*content, error) {
 	c.mu.Lock()
 	parsed := c.parsed[string(key)]
 	if parsed == nil {
-		if c.size += len(key); c.parsed == nil || c.size > maxRemembered {
-			c.parsed, c.size = map[string]func() (*content, error){}, len(key)
+		c.size += len(key)
+		if c.parsed == nil || c.size > maxRemembered {
+			c.parsed = map[string]func() (*content, error){}
+			c.size = len(key)
 		}
 		kept := string(key)
-		parsed = sync.OnceValues(func() (*content, error) { return parse([]byte(kept[:len(kept)-len(manager)]), manager) })
+		parsed = sync.OnceValues(func() (*content, error) {
+			return parse([]byte(kept[:len(kept)-len(manager)]), manager)
+		})
 		c.parsed[kept] = parsed
 	}
 	c.mu.Unlock()
@@ -64,8 +68,12 @@ func parse(body []byte, manager string) (*content, error) {
 	}
 	metadata := manifest.Map(fields, "metadata")
 	c := &content{
-		name: manifest.Text(metadata, "name"), uid: manifest.Text(metadata, "uid"), resourceVersion: manifest.Text(metadata, "resourceVersion"),
-		labels: map[string]string{}, hasSpec: fields["spec"] != nil, status: statusOf(fields),
+		name:            manifest.Text(metadata, "name"),
+		uid:             manifest.Text(metadata, "uid"),
+		resourceVersion: manifest.Text(metadata, "resourceVersion"),
+		labels:          map[string]string{},
+		hasSpec:         fields["spec"] != nil,
+		status:          statusOf(fields),
 	}
 	if c.name == "" || fields["kind"] == nil {
 		return nil, apierrors.NewBadRequest("an object needs kind and metadata.name")
@@ -87,12 +95,14 @@ func parse(body []byte, manager string) (*content, error) {
 		delete(claims, "f:apiVersion")
 		delete(claims, "f:kind")
 		metadata["managedFields"] = []any{map[string]any{
-			"manager": manager, "operation": "Apply", "apiVersion": fields["apiVersion"], "time": timestamp, "fieldsType": "FieldsV1", "fieldsV1": claims,
+			"manager": manager, "operation": "Apply", "apiVersion": fields["apiVersion"], "time": timestamp,
+			"fieldsType": "FieldsV1", "fieldsV1": claims,
 		}}
 	}
 	metadata["creationTimestamp"] = timestamp
 	delete(fields, "metadata")
-	if c.metadata, err = members(metadata); err != nil {
+	c.metadata, err = members(metadata)
+	if err != nil {
 		return nil, err
 	}
 	c.rest, err = members(fields)
@@ -129,10 +139,13 @@ func statusOf(fields map[string]any) string {
 	case "APIService":
 		return `{"conditions":[{"type":"Available","status":"True"}]}`
 	case "Deployment", "StatefulSet":
-		return fmt.Sprintf(`{"observedGeneration":GENERATION,"replicas":%[1]v,"currentReplicas":%[1]v,"updatedReplicas":%[1]v,"readyReplicas":%[1]v,"availableReplicas":%[1]v,`+
-			`"conditions":[{"type":"Available","status":"True"},{"type":"Progressing","status":"True","reason":"NewReplicaSetAvailable"}]}`, replicas)
+		return fmt.Sprintf(`{"observedGeneration":GENERATION,"replicas":%[1]v,"currentReplicas":%[1]v,`+
+			`"updatedReplicas":%[1]v,"readyReplicas":%[1]v,"availableReplicas":%[1]v,`+
+			`"conditions":[{"type":"Available","status":"True"},`+
+			`{"type":"Progressing","status":"True","reason":"NewReplicaSetAvailable"}]}`, replicas)
 	case "DaemonSet":
-		return `{"observedGeneration":GENERATION,"desiredNumberScheduled":1,"currentNumberScheduled":1,"updatedNumberScheduled":1,"numberAvailable":1,"numberReady":1}`
+		return `{"observedGeneration":GENERATION,"desiredNumberScheduled":1,"currentNumberScheduled":1,` +
+			`"updatedNumberScheduled":1,"numberAvailable":1,"numberReady":1}`
 	}
 	return ""
 }
@@ -164,7 +177,9 @@ func (o *object) appendTo(out []byte) []byte {
 	out = append(append(out, o.content.metadata.Value()...), "},"...)
 	out = append(out, o.content.rest.Value()...)
 	if o.reported {
-		out = append(append(out, `,"status":`...), strings.Replace(o.content.status, "GENERATION", strconv.FormatInt(o.generation, 10), 1)...)
+		status := strings.Replace(o.content.status, "GENERATION", strconv.FormatInt(o.generation, 10), 1)
+		out = append(out, `,"status":`...)
+		out = append(out, status...)
 	}
 	return append(out, '}')
 }

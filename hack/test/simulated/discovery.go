@@ -16,8 +16,10 @@ import (
 
 // builtinKinds are as many as a real cluster has, because the hub looks through each when it connects.
 // A star marks the cluster-scoped ones.
-const builtinKinds = `v1 ConfigMap Endpoints Event LimitRange *Namespace *Node PersistentVolumeClaim *PersistentVolume Pod PodTemplate ReplicationController ResourceQuota Secret ServiceAccount Service
-admissionregistration.k8s.io/v1 *MutatingWebhookConfiguration *ValidatingAdmissionPolicy *ValidatingAdmissionPolicyBinding *ValidatingWebhookConfiguration
+const builtinKinds = `v1 ConfigMap Endpoints Event LimitRange *Namespace *Node PersistentVolumeClaim ` +
+	`*PersistentVolume Pod PodTemplate ReplicationController ResourceQuota Secret ServiceAccount Service
+admissionregistration.k8s.io/v1 *MutatingWebhookConfiguration *ValidatingAdmissionPolicy ` +
+	`*ValidatingAdmissionPolicyBinding *ValidatingWebhookConfiguration
 apiextensions.k8s.io/v1 *CustomResourceDefinition
 apiregistration.k8s.io/v1 *APIService
 apps/v1 ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet
@@ -78,25 +80,33 @@ func newCatalog(resources []*resource) *catalog {
 
 // with returns the catalog in which a CRD, by name, serves these resources and no others.
 func (c *catalog) with(crd string, defined []*resource) *catalog {
-	others := slices.DeleteFunc(slices.Clone(c.resources), func(r *resource) bool { return r.GroupResource().String() == crd })
+	ofCRD := func(r *resource) bool { return r.GroupResource().String() == crd }
+	others := slices.DeleteFunc(slices.Clone(c.resources), ofCRD)
 	return newCatalog(append(others, defined...))
 }
 
 func (c *catalog) encode(core bool) ([]byte, error) {
-	list := discoveryv2.APIGroupDiscoveryList{TypeMeta: metav1.TypeMeta{APIVersion: "apidiscovery.k8s.io/v2", Kind: "APIGroupDiscoveryList"}}
+	list := discoveryv2.APIGroupDiscoveryList{
+		TypeMeta: metav1.TypeMeta{APIVersion: "apidiscovery.k8s.io/v2", Kind: "APIGroupDiscoveryList"},
+	}
 	for _, r := range c.resources {
 		if (r.Group == "") != core {
 			continue
 		}
 		g := slices.IndexFunc(list.Items, func(g discoveryv2.APIGroupDiscovery) bool { return g.Name == r.Group })
 		if g < 0 {
-			g, list.Items = len(list.Items), append(list.Items, discoveryv2.APIGroupDiscovery{ObjectMeta: metav1.ObjectMeta{Name: r.Group}})
+			g = len(list.Items)
+			list.Items = append(list.Items, discoveryv2.APIGroupDiscovery{ObjectMeta: metav1.ObjectMeta{Name: r.Group}})
 		}
 		group := &list.Items[g]
-		v := slices.IndexFunc(group.Versions, func(v discoveryv2.APIVersionDiscovery) bool { return v.Version == r.Version })
+		sameVersion := func(v discoveryv2.APIVersionDiscovery) bool { return v.Version == r.Version }
+		v := slices.IndexFunc(group.Versions, sameVersion)
 		if v < 0 {
 			v = len(group.Versions)
-			group.Versions = append(group.Versions, discoveryv2.APIVersionDiscovery{Version: r.Version, Freshness: discoveryv2.DiscoveryFreshnessCurrent})
+			group.Versions = append(group.Versions, discoveryv2.APIVersionDiscovery{
+				Version:   r.Version,
+				Freshness: discoveryv2.DiscoveryFreshnessCurrent,
+			})
 		}
 		scope := discoveryv2.ScopeCluster
 		if r.namespaced {
@@ -117,9 +127,12 @@ func definedBy(crd map[string]any) (resources []*resource) {
 		if version["served"] == true {
 			resources = append(resources, &resource{
 				GroupVersionResource: schema.GroupVersionResource{
-					Group: manifest.Text(crd, "spec", "group"), Version: manifest.Text(version, "name"), Resource: manifest.Text(crd, "spec", "names", "plural"),
+					Group:    manifest.Text(crd, "spec", "group"),
+					Version:  manifest.Text(version, "name"),
+					Resource: manifest.Text(crd, "spec", "names", "plural"),
 				},
-				kind: manifest.Text(crd, "spec", "names", "kind"), namespaced: manifest.Text(crd, "spec", "scope") == "Namespaced",
+				kind:       manifest.Text(crd, "spec", "names", "kind"),
+				namespaced: manifest.Text(crd, "spec", "scope") == "Namespaced",
 			})
 		}
 	}

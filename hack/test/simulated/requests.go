@@ -29,13 +29,14 @@ func (m *Member) Record() *Requests {
 func (r *Requests) Take(verbs ...string) []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	taken := slices.DeleteFunc(r.seen, func(request string) bool { return !slices.Contains(verbs, strings.Fields(request)[0]) })
+	hasOtherVerb := func(request string) bool { return !slices.Contains(verbs, strings.Fields(request)[0]) }
+	taken := slices.DeleteFunc(r.seen, hasOtherVerb)
 	r.seen = nil
 	return taken
 }
 
-// Before has a function called ahead of each such request, or with nil no longer.
-// If it is one that Fail returned, the member does not see the request.
+// Before sets a function to call ahead of each request with this spelling. A nil function removes it.
+// If the function is one that Fail returned, the member does not see the request.
 func (r *Requests) Before(request string, handle http.HandlerFunc) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -55,7 +56,8 @@ func Fail(code int, message string) http.HandlerFunc {
 // intercept notes a request, and reports whether it has been answered.
 func (r *Requests) intercept(w http.ResponseWriter, request *http.Request) bool {
 	verb := strings.ToLower(request.Method)
-	switch query := request.URL.Query(); {
+	query := request.URL.Query()
+	switch {
 	case query.Has("dryRun"):
 		verb = "dryrun"
 	case query.Has("watch"):

@@ -20,7 +20,8 @@ import (
 
 var (
 	errUnauthorized error = apierrors.NewUnauthorized("no member has this token")
-	errNoSuchPath   error = apierrors.NewGenericServerResponse(http.StatusNotFound, "", schema.GroupResource{}, "", "", 0, false)
+	errNoSuchPath   error = apierrors.NewGenericServerResponse(
+		http.StatusNotFound, "", schema.GroupResource{}, "", "", 0, false)
 
 	buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 )
@@ -63,7 +64,8 @@ func (m *Member) serve(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	var o *object
-	switch patch := types.PatchType(r.Header.Get("Content-Type")); {
+	patch := types.PatchType(r.Header.Get("Content-Type"))
+	switch {
 	case r.Method == http.MethodGet:
 		o, err = m.with(c, func(live *object) (*object, error) { return live, nil })
 	case r.Method == http.MethodPost && c.name == "":
@@ -90,21 +92,30 @@ func (c *catalog) route(address *url.URL) (call, error) {
 	parts := strings.Split(address.Path[1:], "/")
 	switch {
 	case len(parts) > 2 && parts[0] == "api":
-		path.Version, parts = parts[1], parts[2:]
+		path.Version = parts[1]
+		parts = parts[2:]
 	case len(parts) > 3 && parts[0] == "apis":
-		path.Group, path.Version, parts = parts[1], parts[2], parts[3:]
+		path.Group = parts[1]
+		path.Version = parts[2]
+		parts = parts[3:]
 	default:
 		return call{}, errNoSuchPath
 	}
 	var k key
 	if len(parts) > 2 && parts[0] == namespaces.Resource {
-		k.namespace, parts = parts[1], parts[2:]
+		k.namespace = parts[1]
+		parts = parts[2:]
 	}
-	if path.Resource = parts[0]; len(parts) > 1 {
+	path.Resource = parts[0]
+	if len(parts) > 1 {
 		k.name = parts[1]
 	}
 	r := c.byPath[path]
-	if r == nil || len(parts) > 2 || k.name != "" && r.namespaced != (k.namespace != "") {
+	if r == nil || len(parts) > 2 {
+		return call{}, errNoSuchPath
+	}
+	// The path of an object has a namespace exactly if its kind does.
+	if k.name != "" && r.namespaced != (k.namespace != "") {
 		return call{}, errNoSuchPath
 	}
 	return call{r, k, address.Query()}, nil
@@ -148,7 +159,9 @@ func (m *Member) apply(c call, body []byte) (*object, error) {
 	changed := m.version != before
 	m.mu.Unlock()
 	if changed {
-		m.fleet.arrived(Arrival{Member: m.Name, Resource: c.Resource, Namespace: c.namespace, Name: c.name, Labels: parsed.labels})
+		m.fleet.arrived(Arrival{
+			Member: m.Name, Resource: c.Resource, Namespace: c.namespace, Name: c.name, Labels: parsed.labels,
+		})
 	}
 	return o, err
 }
@@ -169,8 +182,10 @@ func (m *Member) merge(c call, patch []byte) (*object, error) {
 
 func (m *Member) delete(c call, body []byte) (*object, error) {
 	var options metav1.DeleteOptions
-	if err := json.Unmarshal(body, &options); err != nil && len(body) > 0 {
-		return nil, apierrors.NewBadRequest(err.Error())
+	if len(body) > 0 {
+		if err := json.Unmarshal(body, &options); err != nil {
+			return nil, apierrors.NewBadRequest(err.Error())
+		}
 	}
 	must := ptr.Deref(options.Preconditions, metav1.Preconditions{})
 	return m.with(c, func(live *object) (*object, error) {
@@ -203,7 +218,8 @@ func encodeError(err error) (code int, body []byte) {
 		failure = apierrors.NewInternalError(err)
 	}
 	status := failure.Status()
-	status.APIVersion, status.Kind = "v1", "Status"
+	status.APIVersion = "v1"
+	status.Kind = "Status"
 	body, _ = json.Marshal(status) // A Status always encodes.
 	return int(status.Code), body
 }

@@ -71,7 +71,8 @@ func Start(prefix string, count int, arrived func(Arrival)) (*Fleet, error) {
 			return nil, err
 		}
 		m.token = rand.Text()
-		f.Members, f.byToken[m.token] = append(f.Members, m), m
+		f.Members = append(f.Members, m)
+		f.byToken[m.token] = m
 	}
 	f.server = httptest.NewUnstartedServer(http.HandlerFunc(f.serve))
 	f.server.Listener = listener{f.server.Listener, f}
@@ -97,7 +98,9 @@ func (f *Fleet) Heal() {
 // Kubeconfig returns a kubeconfig for the member.
 func (m *Member) Kubeconfig() ([]byte, error) {
 	return clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{m.Name: {Server: m.fleet.server.URL, CertificateAuthorityData: m.fleet.ca}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			m.Name: {Server: m.fleet.server.URL, CertificateAuthorityData: m.fleet.ca},
+		},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{m.Name: {Token: m.token}},
 		Contexts:       map[string]*clientcmdapi.Context{m.Name: {Cluster: m.Name, AuthInfo: m.Name}},
 		CurrentContext: m.Name,
@@ -144,7 +147,8 @@ type connection struct {
 
 func (c connection) Read(data []byte) (int, error) {
 	for {
-		if n, err := c.Conn.Read(data); err != nil || !c.silent.Load() {
+		n, err := c.Conn.Read(data)
+		if err != nil || !c.silent.Load() {
 			return n, err
 		}
 	}

@@ -53,7 +53,13 @@ type change struct {
 }
 
 func newMember(f *Fleet, name string) (*Member, error) {
-	m := &Member{Name: name, fleet: f, version: 1, catalog: builtin(), collections: map[schema.GroupResource]*collection{}}
+	m := &Member{
+		Name:        name,
+		fleet:       f,
+		version:     1,
+		catalog:     builtin(),
+		collections: map[schema.GroupResource]*collection{},
+	}
 	for _, seed := range []struct {
 		resource schema.GroupResource
 		body     string
@@ -61,7 +67,8 @@ func newMember(f *Fleet, name string) (*Member, error) {
 		{namespaces, `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"default"}}`},
 		{namespaces, `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"kube-system"}}`},
 		{nodes, `{"apiVersion":"v1","kind":"Node","metadata":{"name":"node"},
-			"status":{"allocatable":{"cpu":"16","memory":"64Gi","pods":"110"},"conditions":[{"type":"Ready","status":"True"}]}}`},
+			"status":{"allocatable":{"cpu":"16","memory":"64Gi","pods":"110"},` +
+			`"conditions":[{"type":"Ready","status":"True"}]}}`},
 	} {
 		c, err := f.contents.of([]byte(seed.body), "")
 		if err == nil {
@@ -91,7 +98,8 @@ func (m *Member) collection(resource schema.GroupResource) *collection {
 
 // put creates or replaces an object. As in a real apply, a resourceVersion binds only an object that exists.
 func (m *Member) put(resource schema.GroupResource, k key, c *content, dryRun bool) (*object, error) {
-	before, after := m.find(resource, k), &object{key: k, content: c, generation: 1}
+	before := m.find(resource, k)
+	after := &object{key: k, content: c, generation: 1}
 	switch {
 	case before != nil:
 		if err := before.check(resource, c.uid, c.resourceVersion); err != nil {
@@ -100,12 +108,17 @@ func (m *Member) put(resource schema.GroupResource, k key, c *content, dryRun bo
 		if before.content.rest == c.rest && before.content.metadata == c.metadata {
 			return before, nil
 		}
-		after.uid, after.version, after.generation = before.uid, before.version, before.generation
-		if after.reported = before.reported; before.content.rest != c.rest {
-			after.generation, after.reported = before.generation+1, false
+		after.uid = before.uid
+		after.version = before.version
+		after.generation = before.generation
+		after.reported = before.reported
+		if before.content.rest != c.rest {
+			after.generation++
+			after.reported = false
 		}
 	case c.uid != "":
-		return nil, apierrors.NewConflict(resource, k.name, fmt.Errorf("uid mismatch: there is no object with UID %s", c.uid))
+		reason := fmt.Errorf("uid mismatch: there is no object with UID %s", c.uid)
+		return nil, apierrors.NewConflict(resource, k.name, reason)
 	case k.namespace != "" && m.find(namespaces, key{name: k.namespace}) == nil:
 		return nil, apierrors.NewNotFound(namespaces, k.namespace)
 	default:
@@ -137,7 +150,9 @@ func (m *Member) remove(resource schema.GroupResource, o *object) {
 	}
 	for kind, c := range m.collections {
 		for _, inner := range c.objects {
-			if resource == namespaces && inner.namespace == o.name || resource == crds && kind.String() == o.name {
+			inNamespace := resource == namespaces && inner.namespace == o.name
+			ofCRD := resource == crds && kind.String() == o.name
+			if inNamespace || ofCRD {
 				m.commit(kind, inner, nil)
 			}
 		}
@@ -154,7 +169,8 @@ func (m *Member) commit(resource schema.GroupResource, before, after *object) {
 		c.objects[after.key] = after
 	}
 	if len(c.history) == 2*maxHistory {
-		c.forgotten, c.history = c.history[maxHistory-1].version, slices.Clone(c.history[maxHistory:])
+		c.forgotten = c.history[maxHistory-1].version
+		c.history = slices.Clone(c.history[maxHistory:])
 	}
 	c.history = append(c.history, change{m.version, before, after})
 	if c.changed != nil {
@@ -165,7 +181,9 @@ func (m *Member) commit(resource schema.GroupResource, before, after *object) {
 
 // check tests the preconditions that are not empty.
 func (o *object) check(resource schema.GroupResource, uid, resourceVersion string) error {
-	if uid != "" && uid != o.uid || resourceVersion != "" && resourceVersion != strconv.FormatInt(o.version, 10) {
+	otherUID := uid != "" && uid != o.uid
+	otherVersion := resourceVersion != "" && resourceVersion != strconv.FormatInt(o.version, 10)
+	if otherUID || otherVersion {
 		return apierrors.NewConflict(resource, o.name, errors.New("the object has been modified"))
 	}
 	return nil

@@ -25,14 +25,19 @@ func (m *Member) read(w http.ResponseWriter, r *http.Request, c call) error {
 		return apierrors.NewBadRequest("a simulated member has no field selectors")
 	}
 	matches := func(o *object) bool {
-		return o != nil && (c.namespace == "" || c.namespace == o.namespace) && selector.Matches(labels.Set(o.content.labels))
+		if o == nil {
+			return false
+		}
+		inNamespace := c.namespace == "" || c.namespace == o.namespace
+		return inNamespace && selector.Matches(labels.Set(o.content.labels))
 	}
 	if c.query.Get("watch") == "true" {
 		return m.watch(r.Context(), w, c, matches)
 	}
 
 	m.mu.Lock()
-	out := fmt.Appendf(nil, `{"apiVersion":%q,"kind":"%sList","metadata":{"resourceVersion":"%d"},"items":[`, c.GroupVersion(), c.kind, m.version)
+	out := fmt.Appendf(nil, `{"apiVersion":%q,"kind":"%sList","metadata":{"resourceVersion":"%d"},"items":[`,
+		c.GroupVersion(), c.kind, m.version)
 	if all := m.collections[c.GroupResource()]; all != nil {
 		for _, o := range all.objects {
 			if matches(o) {
@@ -67,7 +72,9 @@ func (m *Member) watch(ctx context.Context, w http.ResponseWriter, c call, match
 			if event, o := change.event(matches); o != nil {
 				buffer := buffers.Get().(*bytes.Buffer)
 				buffer.Reset()
-				buffer.Write(append(o.appendTo(fmt.Appendf(buffer.AvailableBuffer(), `{"type":%q,"object":`, event)), "}\n"...))
+				line := fmt.Appendf(buffer.AvailableBuffer(), `{"type":%q,"object":`, event)
+				line = o.appendTo(line)
+				buffer.Write(append(line, "}\n"...))
 				_, _ = buffer.WriteTo(w)
 				buffers.Put(buffer)
 			}
@@ -94,13 +101,16 @@ func (m *Member) since(c call, version int64) ([]change, <-chan struct{}) {
 	if all.changed == nil {
 		all.changed = make(chan struct{})
 	}
-	first, _ := slices.BinarySearchFunc(all.history, version+1, func(c change, version int64) int { return cmp.Compare(c.version, version) })
+	byVersion := func(c change, version int64) int { return cmp.Compare(c.version, version) }
+	first, _ := slices.BinarySearchFunc(all.history, version+1, byVersion)
 	return all.history[first:], all.changed
 }
 
 // event returns the change as a watch with a selector sees it. The object is nil if it sees nothing.
 func (c change) event(matches func(*object) bool) (watch.EventType, *object) {
-	switch was, is := matches(c.before), matches(c.after); {
+	was := matches(c.before)
+	is := matches(c.after)
+	switch {
 	case was && is:
 		return watch.Modified, c.after
 	case is:

@@ -18,9 +18,11 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// earlier checks the references of the stored spec, of the last good revision and of those that members
-// run. An edit can send any of them to a new member, which waits for its stage on the last good one.
-func (g *Guard) earlier(ctx context.Context, a admission.Attributes, checked *v1alpha1.Content, old *v1alpha1.Bundle) error {
+// earlier checks the references of the stored spec, of the last good revision and of the revisions that members run.
+// An edit can send any of them to a new member, because that runs the last good revision while it waits for its stage.
+func (g *Guard) earlier(
+	ctx context.Context, a admission.Attributes, checked *v1alpha1.Content, old *v1alpha1.Bundle,
+) error {
 	if err := g.dropped(ctx, a, checked, &old.Spec.Content, old.Status.Revision); err != nil {
 		return err
 	}
@@ -45,13 +47,14 @@ func (g *Guard) earlier(ctx context.Context, a admission.Attributes, checked *v1
 
 // dropped checks the references that a revision has and the checked content has not.
 // It finds none of them invalid, because a reference that has gone bad must stay removable.
-func (g *Guard) dropped(ctx context.Context, a admission.Attributes, checked, content *v1alpha1.Content, number int64) error {
+func (g *Guard) dropped(
+	ctx context.Context, a admission.Attributes, checked, content *v1alpha1.Content, number int64,
+) error {
 	place := func(path *field.Path) string {
 		return fmt.Sprintf("%s of revision %d, which members may still get", path, number)
 	}
 	for i, ref := range content.FromHost {
-		if content.DefaultNamespace == checked.DefaultNamespace &&
-			slices.ContainsFunc(checked.FromHost, func(c v1alpha1.HostReference) bool { return equality.Semantic.DeepEqual(c, ref) }) {
+		if content.DefaultNamespace == checked.DefaultNamespace && hasReference(checked.FromHost, ref) {
 			continue
 		}
 		kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
@@ -67,9 +70,17 @@ func (g *Guard) dropped(ctx context.Context, a admission.Attributes, checked, co
 		case !resource.Namespaced:
 			namespace = ""
 		}
-		if err := g.mayRead(ctx, a, place(field.NewPath("fromHost").Index(i)), kind.GroupVersion().WithResource(resource.Name), namespace, ref.Name); err != nil {
+		path := place(field.NewPath("fromHost").Index(i))
+		target := kind.GroupVersion().WithResource(resource.Name)
+		if err := g.mayRead(ctx, a, path, target, namespace, ref.Name); err != nil {
 			return err
 		}
 	}
 	return g.valueSources(ctx, a, content, place)
+}
+
+func hasReference(references []v1alpha1.HostReference, wanted v1alpha1.HostReference) bool {
+	return slices.ContainsFunc(references, func(ref v1alpha1.HostReference) bool {
+		return equality.Semantic.DeepEqual(ref, wanted)
+	})
 }

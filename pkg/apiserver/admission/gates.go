@@ -53,7 +53,8 @@ func (g *Guard) authorize(ctx context.Context, verb, resource, namespace, name s
 	}
 	decision, _, err := g.authorizer.Authorize(ctx, authorizer.AttributesRecord{
 		User: caller, Verb: verb, ResourceRequest: true,
-		APIGroup: v1alpha1.GroupName, APIVersion: v1alpha1.SchemeGroupVersion.Version, Resource: resource, Namespace: namespace, Name: name,
+		APIGroup: v1alpha1.GroupName, APIVersion: v1alpha1.SchemeGroupVersion.Version,
+		Resource: resource, Namespace: namespace, Name: name,
 	})
 	switch {
 	case decision == authorizer.DecisionAllow:
@@ -61,11 +62,13 @@ func (g *Guard) authorize(ctx context.Context, verb, resource, namespace, name s
 	case err != nil:
 		return apierrors.NewServiceUnavailable(fmt.Sprintf("asking the host for permission: %v", err))
 	}
-	return apierrors.NewForbidden(v1alpha1.Resource(resource), name, fmt.Errorf("user %q does not have the verb %q on it", caller.GetName(), verb))
+	reason := fmt.Errorf("user %q does not have the verb %q on it", caller.GetName(), verb)
+	return apierrors.NewForbidden(v1alpha1.Resource(resource), name, reason)
 }
 
 // MayRewrite guards the status and the revisions of a Bundle, which say what each member runs. Whoever writes those
-// could get any content past a gate, and so needs the verb emergency on each gated member, since the Bundle may yet be placed on any.
+// could get any content past a gate. So the caller needs the verb emergency on every gated member,
+// because the Bundle may yet be placed on any of them.
 func (g *Guard) MayRewrite(ctx context.Context, statuses ...*v1alpha1.BundleStatus) error {
 	if FromLoopback(ctx) || g.authorize(ctx, v1alpha1.VerbEmergency, "memberclusters", "", "") == nil {
 		return nil
@@ -85,7 +88,8 @@ func (g *Guard) MayRewrite(ctx context.Context, statuses ...*v1alpha1.BundleStat
 	}
 	// An approval would count as soon as its member had a gate, so it is guarded whether or not that has one now.
 	err = g.Authorize(ctx, v1alpha1.VerbEmergency, "memberclusters", "", append(gated, passes...))
-	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsForbidden(err) {
+	refusal, isStatus := errors.AsType[*apierrors.StatusError](err)
+	if isStatus && apierrors.IsForbidden(err) {
 		refusal.ErrStatus.Message += ", and writing a Bundle's status or revisions could get a change past its gate"
 	}
 	return err

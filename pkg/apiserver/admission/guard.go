@@ -1,4 +1,5 @@
-// Package admission decides who may refer to which objects of the host, who may create revisions or pass a gate, and what there is room for.
+// Package admission decides who may refer to which objects of the host, who may create revisions or pass a gate,
+// and whether a write fits within the storage limits.
 package admission
 
 import (
@@ -6,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -40,7 +40,12 @@ var _ admission.ValidationInterface = (*Guard)(nil)
 
 // NewGuard returns the Guard of a server that keeps its members' kubeconfigs in the namespace.
 // It reads revisions from the hub.
-func NewGuard(authorizer authorizer.UnconditionalAuthorizer, host Discovery, hub federation.FederationV1alpha1Interface, namespace string) *Guard {
+func NewGuard(
+	authorizer authorizer.UnconditionalAuthorizer,
+	host Discovery,
+	hub federation.FederationV1alpha1Interface,
+	namespace string,
+) *Guard {
 	return &Guard{
 		Handler:    admission.NewHandler(admission.Create, admission.Update),
 		authorizer: authorizer,
@@ -94,7 +99,8 @@ func (g *Guard) member(ctx context.Context, a admission.Attributes, m, old *v1al
 		return g.mayRead(ctx, a, "spec.source", kind.Resource.WithVersion(""), from.Namespace, name)
 	} else if m.Spec.Agent != nil {
 		// There is no credential to read, so the agent's account stands in for one.
-		return g.mayRead(ctx, a, "spec.agent", schema.GroupVersionResource{Version: "v1", Resource: "serviceaccounts"}, g.namespace, tunnel.AccountName(m.Name))
+		accounts := schema.GroupVersionResource{Version: "v1", Resource: "serviceaccounts"}
+		return g.mayRead(ctx, a, "spec.agent", accounts, g.namespace, tunnel.AccountName(m.Name))
 	}
 	return g.mayRead(ctx, a, "spec.kubeconfigSecretRef", secrets, g.namespace, m.Spec.KubeconfigSecretRef.Name)
 }
@@ -109,15 +115,18 @@ func (g *Guard) bundle(ctx context.Context, a admission.Attributes, b, old *v1al
 		old = b
 	case old == nil:
 		return g.references(ctx, a, &b.Spec.Content, nil, path)
-	// A deleted Bundle delivers nothing more, and whoever may edit it must be able to unblock its deletion.
-	case validation.SameSpec(b.Spec, old.Spec) || old.DeletionTimestamp != nil && validation.SameDelivery(b.Spec, old.Spec):
+	case validation.SameSpec(b.Spec, old.Spec):
+		return nil
+	case old.DeletionTimestamp != nil && validation.SameDelivery(b.Spec, old.Spec):
+		// A deleted Bundle delivers nothing more, and whoever may edit it must be able to unblock its deletion.
 		return nil
 	}
 	if err := g.references(ctx, a, &b.Spec.Content, old.Spec.FromHost, path); err != nil {
 		return err
 	}
-	if b.Spec.DeletionPolicy != old.Spec.DeletionPolicy && b.Spec.Suspend == old.Spec.Suspend && validation.SameDelivery(b.Spec, old.Spec) {
-		return nil // That sends no earlier revision anywhere.
+	policyChanged := b.Spec.DeletionPolicy != old.Spec.DeletionPolicy
+	if policyChanged && b.Spec.Suspend == old.Spec.Suspend && validation.SameDelivery(b.Spec, old.Spec) {
+		return nil // A change of the deletion policy alone sends no earlier revision anywhere.
 	}
 	return g.earlier(ctx, a, &b.Spec.Content, old)
 }
@@ -135,7 +144,13 @@ func (g *Guard) revision(ctx context.Context, a admission.Attributes, content *v
 
 // references checks every reference of the content. The kind of one that is
 // among the tolerated may be gone from the host, so that the Bundle can still be edited.
-func (g *Guard) references(ctx context.Context, a admission.Attributes, content *v1alpha1.Content, tolerated []v1alpha1.HostReference, root *field.Path) error {
+func (g *Guard) references(
+	ctx context.Context,
+	a admission.Attributes,
+	content *v1alpha1.Content,
+	tolerated []v1alpha1.HostReference,
+	root *field.Path,
+) error {
 	invalid := func(err *field.Error) error {
 		return apierrors.NewInvalid(a.GetKind().GroupKind(), a.GetName(), field.ErrorList{err})
 	}
@@ -148,8 +163,9 @@ func (g *Guard) references(ctx context.Context, a admission.Attributes, content 
 		}
 		namespace := cmp.Or(a.GetNamespace(), ref.Namespace, content.DefaultNamespace)
 		switch {
-		case !served && !slices.ContainsFunc(tolerated, func(t v1alpha1.HostReference) bool { return equality.Semantic.DeepEqual(t, ref) }):
-			return invalid(field.Invalid(path.Child("kind"), ref.Kind, "the host serves no such kind in "+ref.APIVersion))
+		case !served && !hasReference(tolerated, ref):
+			detail := "the host serves no such kind in " + ref.APIVersion
+			return invalid(field.Invalid(path.Child("kind"), ref.Kind, detail))
 		case !served:
 			guess, _ := meta.UnsafeGuessKindToResource(kind)
 			resource = metav1.APIResource{Name: guess.Resource}
@@ -161,7 +177,8 @@ func (g *Guard) references(ctx context.Context, a admission.Attributes, content 
 		default:
 			namespace = ""
 		}
-		if err := g.mayRead(ctx, a, path.String(), kind.GroupVersion().WithResource(resource.Name), namespace, ref.Name); err != nil {
+		target := kind.GroupVersion().WithResource(resource.Name)
+		if err := g.mayRead(ctx, a, path.String(), target, namespace, ref.Name); err != nil {
 			return err
 		}
 	}
@@ -169,7 +186,13 @@ func (g *Guard) references(ctx context.Context, a admission.Attributes, content 
 }
 
 // mayRead asks the host whether the caller may get the named object or, without a name, list them all.
-func (g *Guard) mayRead(ctx context.Context, a admission.Attributes, path string, resource schema.GroupVersionResource, namespace, name string) error {
+func (g *Guard) mayRead(
+	ctx context.Context,
+	a admission.Attributes,
+	path string,
+	resource schema.GroupVersionResource,
+	namespace, name string,
+) error {
 	verb := "list"
 	what := resource.GroupResource().String()
 	if name != "" {
@@ -181,7 +204,8 @@ func (g *Guard) mayRead(ctx context.Context, a admission.Attributes, path string
 	}
 	decision, _, err := g.authorizer.Authorize(ctx, authorizer.AttributesRecord{
 		User: a.GetUserInfo(), Verb: verb, ResourceRequest: true,
-		APIGroup: resource.Group, APIVersion: resource.Version, Resource: resource.Resource, Namespace: namespace, Name: name,
+		APIGroup: resource.Group, APIVersion: resource.Version,
+		Resource: resource.Resource, Namespace: namespace, Name: name,
 	})
 	switch {
 	case decision == authorizer.DecisionAllow:
@@ -189,5 +213,7 @@ func (g *Guard) mayRead(ctx context.Context, a admission.Attributes, path string
 	case err != nil:
 		return apierrors.NewServiceUnavailable(fmt.Sprintf("%s: asking the host for permission: %v", path, err))
 	}
-	return admission.NewForbidden(a, fmt.Errorf("%s: user %q cannot %s %s, and so may not refer to it", path, a.GetUserInfo().GetName(), verb, what))
+	caller := a.GetUserInfo().GetName()
+	reason := fmt.Errorf("%s: user %q cannot %s %s, and so may not refer to it", path, caller, verb, what)
+	return admission.NewForbidden(a, reason)
 }

@@ -27,7 +27,9 @@ type hostKinds struct {
 	found     *cache.Expiring
 }
 
-func (h hostKinds) resource(ctx context.Context, kind schema.GroupVersionKind) (resource metav1.APIResource, served bool, err error) {
+func (h hostKinds) resource(
+	ctx context.Context, kind schema.GroupVersionKind,
+) (resource metav1.APIResource, served bool, err error) {
 	if found, ok := h.found.Get(kind); ok {
 		return found.(metav1.APIResource), true, nil
 	}

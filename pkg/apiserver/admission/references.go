@@ -19,35 +19,45 @@ import (
 
 var secrets = schema.GroupVersionResource{Version: "v1", Resource: "secrets"}
 
-// valueSources checks each Secret that the charts of some content take values from. place words where a reference stands.
-func (g *Guard) valueSources(ctx context.Context, a admission.Attributes, content *v1alpha1.Content, place func(*field.Path) string) error {
+// valueSources checks each Secret that the charts of some content take values from.
+// place describes, for an error message, where a reference stands.
+func (g *Guard) valueSources(
+	ctx context.Context, a admission.Attributes, content *v1alpha1.Content, place func(*field.Path) string,
+) error {
 	checked := sets.New[[2]string]()
 	for i := range content.Charts {
 		spec := &content.Charts[i]
 		namespace := template.ReleaseNamespace(manifest.Owner{Namespace: a.GetNamespace()}, content, spec)
 		for n, source := range spec.ValuesFrom {
-			if secret := [2]string{namespace, source.Secret}; !checked.Has(secret) {
-				checked.Insert(secret)
-				if err := g.mayRead(ctx, a, place(field.NewPath("charts").Index(i).Child("valuesFrom").Index(n)), secrets, namespace, source.Secret); err != nil {
-					return err
-				}
+			secret := [2]string{namespace, source.Secret}
+			if checked.Has(secret) {
+				continue
+			}
+			checked.Insert(secret)
+			path := place(field.NewPath("charts").Index(i).Child("valuesFrom").Index(n))
+			if err := g.mayRead(ctx, a, path, secrets, namespace, source.Secret); err != nil {
+				return err
 			}
 		}
 	}
 	return nil
 }
 
-// pins keeps a digest from being a key to somebody else's chart: whoever adds a pin must be allowed to read its archive.
+// pins checks that whoever adds a pin may read its archive. Otherwise, knowing a digest would be enough
+// to get somebody else's chart.
 func (g *Guard) pins(ctx context.Context, a admission.Attributes, b, old *v1alpha1.Bundle) error {
 	if FromLoopback(ctx) {
 		return nil
 	}
 	for i, pin := range b.Status.ChartPins {
-		if !slices.ContainsFunc(old.Status.ChartPins, func(was v1alpha1.ChartPin) bool { return was.Digest == pin.Digest }) {
-			path, parts := fmt.Sprintf("status.chartPins[%d]", i), v1alpha1.SchemeGroupVersion.WithResource("chartparts")
-			if err := g.mayRead(ctx, a, path, parts, "", chart.PartName(pin.Digest, 0)); err != nil {
-				return err
-			}
+		sameDigest := func(was v1alpha1.ChartPin) bool { return was.Digest == pin.Digest }
+		if slices.ContainsFunc(old.Status.ChartPins, sameDigest) {
+			continue
+		}
+		path := fmt.Sprintf("status.chartPins[%d]", i)
+		parts := v1alpha1.SchemeGroupVersion.WithResource("chartparts")
+		if err := g.mayRead(ctx, a, path, parts, "", chart.PartName(pin.Digest, 0)); err != nil {
+			return err
 		}
 	}
 	return nil

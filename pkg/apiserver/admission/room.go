@@ -15,7 +15,8 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// freeManagedFields is how many bytes of managedFields are no growth. Suspending or shrinking a Bundle can add an entry.
+// freeManagedFields is how many bytes of managedFields do not count toward a Bundle's size.
+// Suspending or shrinking a Bundle can add an entry there, and must not be refused for it.
 const freeManagedFields = 16 << 10
 
 // Room refuses growth for which a namespace or the store has no room. It never refuses a write that
@@ -57,7 +58,7 @@ func (r *Room) Validate(ctx context.Context, a admission.Attributes, _ admission
 }
 
 func (r *Room) bundle(ctx context.Context, a admission.Attributes, b, old *v1alpha1.Bundle) error {
-	noLonger := old != nil && writtenSize(b) <= writtenSize(old) && (a.GetSubresource() != "status" || b.Status.Size() <= old.Status.Size())
+	noLonger := old != nil && !grows(a, b, old)
 	if noLonger && b.Status.Revision == old.Status.Revision {
 		return nil
 	}
@@ -72,7 +73,16 @@ func (r *Room) bundle(ctx context.Context, a admission.Attributes, b, old *v1alp
 	return err
 }
 
-// packsAsWell reports whether content takes no more of etcd's pages than some other. Content of the same length can take a thousand times as many.
+// grows reports whether a write makes a Bundle larger. The status counts only in a write to the status.
+func grows(a admission.Attributes, b, old *v1alpha1.Bundle) bool {
+	if writtenSize(b) > writtenSize(old) {
+		return true
+	}
+	return a.GetSubresource() == "status" && b.Status.Size() > old.Status.Size()
+}
+
+// packsAsWell reports whether content, once compressed, takes no more of etcd's pages than some other content.
+// Of two contents of the same length, one can take a thousand times as many pages as the other.
 func packsAsWell(content, other *v1alpha1.Content) bool {
 	const page = 4 << 10
 	a, errA := recordOf(content)
@@ -91,7 +101,12 @@ func (r *Room) revision(ctx context.Context, a admission.Attributes, revision *v
 
 // writtenSize is the size of what a Bundle's authors decide.
 func writtenSize(b *v1alpha1.Bundle) int {
-	metadata := metav1.ObjectMeta{Labels: b.Labels, Annotations: b.Annotations, Finalizers: b.Finalizers, OwnerReferences: b.OwnerReferences}
+	metadata := metav1.ObjectMeta{
+		Labels:          b.Labels,
+		Annotations:     b.Annotations,
+		Finalizers:      b.Finalizers,
+		OwnerReferences: b.OwnerReferences,
+	}
 	managed := metav1.ObjectMeta{ManagedFields: b.ManagedFields}
 	return b.Spec.Size() + metadata.Size() + max(0, managed.Size()-freeManagedFields)
 }
@@ -115,7 +130,10 @@ func (r *Room) admit(ctx context.Context, a admission.Attributes, key quota.Key,
 	err := r.ledger.Admit(key, record, a.IsDryRun())
 	if full, ok := errors.AsType[*quota.FullError](err); ok {
 		return &apierrors.StatusError{ErrStatus: metav1.Status{
-			Status: metav1.StatusFailure, Code: http.StatusInsufficientStorage, Reason: "InsufficientStorage", Message: full.Error(),
+			Status:  metav1.StatusFailure,
+			Code:    http.StatusInsufficientStorage,
+			Reason:  "InsufficientStorage",
+			Message: full.Error(),
 		}}
 	} else if err != nil {
 		return admission.NewForbidden(a, err)

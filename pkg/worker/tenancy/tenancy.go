@@ -1,5 +1,6 @@
-// Package tenancy says what would take a tenant beyond the administrator of its namespace. A tenant with no
-// ServiceAccount is written with the hub's own rights, so the member's RBAC does not stop that.
+// Package tenancy says which objects would give a tenant more rights than the administrator of its namespace has.
+// The objects of a tenant with no ServiceAccount are written with the hub's own rights, so the member's RBAC
+// does not refuse them.
 package tenancy
 
 import (
@@ -31,14 +32,16 @@ var excess = []struct {
 }{
 	{
 		resources: []string{
-			"resourcequotas", "resourcequotas/status", "limitranges", "namespaces", "namespaces/status", "namespaces/finalize", "*/status", "*/finalize",
+			"resourcequotas", "resourcequotas/status", "limitranges",
+			"namespaces", "namespaces/status", "namespaces/finalize", "*/status", "*/finalize",
 		},
 		verbs: []string{"update", "patch", "delete", "deletecollection", "create"},
 	},
 	{group: rbacv1.GroupName, resources: []string{"roles", "clusterroles"}, verbs: []string{"bind", "escalate"}},
 }
 
-// ExcessRight returns a right that a Role or ClusterRole, given as JSON, has and no tenant may grant. It is "" if there is none.
+// ExcessRight returns a right that a Role or ClusterRole, given as JSON, has and no tenant may grant.
+// It returns "" if there is none.
 func ExcessRight(role string) string {
 	for _, rule := range gjson.Get(role, "rules").ForEach {
 		for _, rights := range excess {
@@ -60,7 +63,8 @@ func firstCovered(list gjson.Result, names ...string) (string, bool) {
 	entries := list.Array()
 	for _, name := range names {
 		// An API server reads null in a list of strings as "", which is the core group.
-		if slices.ContainsFunc(entries, func(entry gjson.Result) bool { return entry.Str == name || entry.Str == "*" }) {
+		covers := func(entry gjson.Result) bool { return entry.Str == name || entry.Str == "*" }
+		if slices.ContainsFunc(entries, covers) {
 			return name, true
 		}
 	}
