@@ -23,7 +23,8 @@ func TestOnlyBulkOutsideManifestsIsRefusedBeforeDecoding(t *testing.T) {
 	}}, 4)}
 	largest := v1alpha1.Bundle{
 		Spec: v1alpha1.BundleSpec{Content: v1alpha1.Content{
-			Resources: []runtime.RawExtension{{Raw: dense}, {Raw: dense}}, Overrides: []v1alpha1.Override{{Patch: v1alpha1.Patch{Raw: dense}}},
+			Resources: []runtime.RawExtension{{Raw: dense}, {Raw: dense}},
+			Overrides: []v1alpha1.Override{{Patch: v1alpha1.Patch{Raw: dense}}},
 		}},
 		Status: v1alpha1.BundleStatus{
 			Clusters:  slices.Repeat([]v1alpha1.ClusterStatus{member}, validation.MaxMembers),
@@ -37,7 +38,9 @@ func TestOnlyBulkOutsideManifestsIsRefusedBeforeDecoding(t *testing.T) {
 			"resources": func(s *v1alpha1.BundleSpec) { s.Resources = make([]runtime.RawExtension, maxEntries) },
 			"names":     func(s *v1alpha1.BundleSpec) { s.Placement.Clusters = make([]string, maxEntries) },
 			"weights": func(s *v1alpha1.BundleSpec) {
-				s.Replicas = slices.Repeat([]v1alpha1.ReplicaRule{{Weights: make([]v1alpha1.ReplicaWeight, maxEntries/100)}}, 100)
+				s.Replicas = slices.Repeat([]v1alpha1.ReplicaRule{
+					{Weights: make([]v1alpha1.ReplicaWeight, maxEntries/100)},
+				}, 100)
 			},
 		} {
 			b := largest
@@ -62,7 +65,9 @@ func allocated(work func()) uint64 {
 
 // admitted sends a patch, and returns the status of the answer: 200 if it would be decoded.
 func admitted(t *testing.T, body string) int {
-	api := newGates(quota.NewLedger(quota.Limits{}, nil)).guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	api := newGates(quota.NewLedger(quota.Limits{}, nil)).guard(
+		http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}),
+	)
 	return send(t.Context(), api, http.MethodPatch, "shop", "", body)
 }
 
@@ -71,19 +76,23 @@ func TestBulkInAnyEncodingIsRefusedInBoundedMemory(t *testing.T) {
 		return head + strings.Repeat(item, (maxRequestBytes-len(head)-len(tail))/len(item)) + tail
 	}
 	for name, body := range map[string]string{
-		"JSON":                fill(`{"spec":{"overrides":[`, "{},", "{}]}}"),
-		"JSON map":            `{"metadata":{"labels":{` + strings.Repeat(`"a":"",`, 2*maxEntries) + `"a":""}}}`,
-		"JSON nests":          fill(`{"a":[`, strings.Repeat("[", 1000)+strings.Repeat("]", 1000)+",", "0]}"),
-		"JSON like manifests": `{"spec":{"replicas":[{"resources":0},{"weights":[` + strings.Repeat("{},", 2*maxEntries) + "{}]}]}}",
-		"JSON patch":          fill(`[{"op":"add","path":"/spec/overrides","value":[`, "{},", "{}]}]"),
-		"JSON patch steps":    "[" + strings.Repeat(`{"op":"copy","from":"/a/0","path":"/a/0"},`, maxOperations) + "{}]",
-		"block YAML":          fill("spec:\n overrides:\n", " -\n", ""),
-		"YAML map":            fill("metadata:\n labels:\n", "  a:\n", ""),
-		"flow YAML":           fill(`{a: '"', spec: {overrides: [`, "{},", "]}}"),
-		"aliases of a text":   "a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 10_000) + "]",
-		"aliases of a list":   "a: &a [" + strings.Repeat("{},", 5000) + "]\nb: [" + strings.Repeat("*a,", 50) + "]",
-		"alias of itself":     "a: &a [*a]",
-		"protobuf":            fill("k8s\x00", "\x12\x00", ""),
+		"JSON":       fill(`{"spec":{"overrides":[`, "{},", "{}]}}"),
+		"JSON map":   `{"metadata":{"labels":{` + strings.Repeat(`"a":"",`, 2*maxEntries) + `"a":""}}}`,
+		"JSON nests": fill(`{"a":[`, strings.Repeat("[", 1000)+strings.Repeat("]", 1000)+",", "0]}"),
+		"JSON like manifests": `{"spec":{"replicas":[{"resources":0},{"weights":[` + strings.Repeat(
+			"{},", 2*maxEntries,
+		) + "{}]}]}}",
+		"JSON patch": fill(`[{"op":"add","path":"/spec/overrides","value":[`, "{},", "{}]}]"),
+		"JSON patch steps": "[" + strings.Repeat(
+			`{"op":"copy","from":"/a/0","path":"/a/0"},`, maxOperations,
+		) + "{}]",
+		"block YAML":        fill("spec:\n overrides:\n", " -\n", ""),
+		"YAML map":          fill("metadata:\n labels:\n", "  a:\n", ""),
+		"flow YAML":         fill(`{a: '"', spec: {overrides: [`, "{},", "]}}"),
+		"aliases of a text": "a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 10_000) + "]",
+		"aliases of a list": "a: &a [" + strings.Repeat("{},", 5000) + "]\nb: [" + strings.Repeat("*a,", 50) + "]",
+		"alias of itself":   "a: &a [*a]",
+		"protobuf":          fill("k8s\x00", "\x12\x00", ""),
 	} {
 		var code int
 		if size := allocated(func() { code = admitted(t, body) }); code != http.StatusRequestEntityTooLarge || size > 2*maxRequestBytes {
@@ -95,8 +104,12 @@ func TestBulkInAnyEncodingIsRefusedInBoundedMemory(t *testing.T) {
 func TestOrdinaryYAMLAndJSONPatchesAreDecoded(t *testing.T) {
 	for _, body := range []string{
 		"metadata:\n  labels: &labels {a: b}\n  annotations: *labels\n",
-		"spec:\n  resources:\n" + strings.Repeat("  - apiVersion: v1\n    kind: ConfigMap\n    metadata: {name: a-b}\n    data: {run: a && ls *}\n", 5000),
-		`[{"op":"add","path":"/spec/resources","value":[` + strings.Repeat(`{"kind":"Widget","spec":[`+strings.Repeat("1,", 100)+"1]},", 4999) + "{}]}]",
+		"spec:\n  resources:\n" + strings.Repeat(
+			"  - apiVersion: v1\n    kind: ConfigMap\n    metadata: {name: a-b}\n    data: {run: a && ls *}\n", 5000,
+		),
+		`[{"op":"add","path":"/spec/resources","value":[` + strings.Repeat(
+			`{"kind":"Widget","spec":[`+strings.Repeat("1,", 100)+"1]},", 4999,
+		) + "{}]}]",
 	} {
 		if code := admitted(t, body); code != http.StatusOK {
 			t.Errorf("%.60q: status %d", body, code)

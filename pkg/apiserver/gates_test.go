@@ -16,9 +16,18 @@ import (
 )
 
 func send(ctx context.Context, api http.Handler, method, namespace, subresource, body string) int {
-	info := &request.RequestInfo{IsResourceRequest: true, Resource: "bundles", Subresource: subresource, Namespace: namespace, Name: "a"}
+	info := &request.RequestInfo{
+		IsResourceRequest: true,
+		Resource:          "bundles",
+		Subresource:       subresource,
+		Namespace:         namespace,
+		Name:              "a",
+	}
 	answer := httptest.NewRecorder()
-	api.ServeHTTP(answer, httptest.NewRequestWithContext(request.WithRequestInfo(ctx, info), method, "/", strings.NewReader(body)))
+	api.ServeHTTP(
+		answer,
+		httptest.NewRequestWithContext(request.WithRequestInfo(ctx, info), method, "/", strings.NewReader(body)),
+	)
 	return answer.Code
 }
 
@@ -35,9 +44,13 @@ func TestANamespaceThatHasItsShareIsToldToComeBackWhileOthersPass(t *testing.T) 
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				ledger, done := quota.NewLedger(quota.Limits{}, nil), make(chan struct{})
+				ledger := quota.NewLedger(quota.Limits{}, nil)
+				done := make(chan struct{})
 				if c.body == "" || c.method == http.MethodPatch {
-					ledger.Put(quota.Key{Owner: manifest.Owner{Namespace: "busy", Name: "a"}}, quota.Record{Size: quota.Size{Decoded: 8 << 20}, Weight: manifest.MaxWeight})
+					ledger.Put(quota.Key{Owner: manifest.Owner{Namespace: "busy", Name: "a"}}, quota.Record{
+						Size:   quota.Size{Decoded: 8 << 20},
+						Weight: manifest.MaxWeight,
+					})
 				}
 				api := newGates(ledger).guard(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 					if info, _ := request.RequestInfoFrom(r.Context()); info.Namespace == "busy" {
@@ -65,7 +78,9 @@ func TestANamespaceThatHasItsShareIsToldToComeBackWhileOthersPass(t *testing.T) 
 func TestAHeavyWriteKeepsItsPlaceAfterItsClientHasGoneButStopsComputing(t *testing.T) {
 	ctx, hangUp := context.WithCancel(t.Context())
 	defer hangUp()
-	api := newGates(quota.NewLedger(quota.Limits{}, nil)).guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	api := newGates(quota.NewLedger(quota.Limits{}, nil)).guard(http.HandlerFunc(func(
+		w http.ResponseWriter, r *http.Request,
+	) {
 		if hangUp(); r.Context().Err() == nil && budget.RequestOf(r.Context()).Meter("a").Charge(1) != nil {
 			w.WriteHeader(http.StatusAccepted)
 		}

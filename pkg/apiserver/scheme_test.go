@@ -46,7 +46,9 @@ func TestEveryKindSurvivesEveryCodec(t *testing.T) {
 			t.Errorf("%s has no internal version", kind)
 		}
 		for _, info := range codecs.SupportedMediaTypes() {
-			codec := codecs.CodecForVersions(info.Serializer, info.Serializer, v1alpha1.SchemeGroupVersion, internalVersion)
+			codec := codecs.CodecForVersions(
+				info.Serializer, info.Serializer, v1alpha1.SchemeGroupVersion, internalVersion,
+			)
 			for range 20 {
 				object := reflect.New(goType).Interface().(runtime.Object)
 				filler.Fill(object)
@@ -70,7 +72,8 @@ func TestStoredValuesKeepTheirMeaning(t *testing.T) {
 	must(t, err)
 	yaml, _ := runtime.SerializerInfoForMediaType(codecs.SupportedMediaTypes(), runtime.ContentTypeYAML)
 	transformer := compression.Transformer{Next: identity.NewEncryptCheckTransformer()}
-	kinds, packed := map[schema.GroupVersionKind]bool{}, 0
+	kinds := map[schema.GroupVersionKind]bool{}
+	packed := 0
 	for _, file := range files {
 		stored, err := os.ReadFile(file)
 		must(t, err)

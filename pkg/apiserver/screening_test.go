@@ -33,7 +33,9 @@ func TestDenseContentPastALimitIsRefusedInBoundedMemory(t *testing.T) {
 	info, _ := runtime.SerializerInfoForMediaType(codecs.SupportedMediaTypes(), runtime.ContentTypeJSON)
 	decoder := screening{codecs}.DecoderToVersion(info.Serializer, internalVersion)
 	for limit, manifest := range map[string]string{
-		"5000 objects":          `{"kind":"List","items":[{"kind":"List","items":[` + strings.Repeat("{},", 2_600_000) + "{}]}]}",
+		"5000 objects": `{"kind":"List","items":[{"kind":"List","items":[` + strings.Repeat(
+			"{},", 2_600_000,
+		) + "{}]}]}",
 		"1 MiB once compressed": `{"a":[` + string(digits) + "1]}",
 	} {
 		object := `{"apiVersion":"federation.flotilla.dev/v1alpha1","kind":"Bundle","spec":{"resources":[` + manifest + "]}}"

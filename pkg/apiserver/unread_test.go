@@ -20,7 +20,9 @@ func TestAnAnswerThatIsNotReadIsBrokenOff(t *testing.T) {
 	for _, protocol := range []string{"HTTP/1.1", "HTTP/2", "WebSocket"} {
 		t.Run(protocol, func(t *testing.T) {
 			failed := make(chan error, 1)
-			server := serveWithTimeout(t, protocol == "HTTP/2", 200*time.Millisecond, func(w http.ResponseWriter, _ *http.Request) {
+			server := serveWithTimeout(t, protocol == "HTTP/2", 200*time.Millisecond, func(
+				w http.ResponseWriter, _ *http.Request,
+			) {
 				var to io.Writer = w
 				if protocol == "WebSocket" {
 					conn, buffers, _ := w.(http.Hijacker).Hijack()

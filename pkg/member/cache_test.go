@@ -11,9 +11,14 @@ import (
 
 // Answers to requests and events of the watch race, and no real server can be made to order them.
 func TestTheCacheHoldsTheLatestStateInAnyOrderOfArrival(t *testing.T) {
-	id, owner := manifest.ID{Kind: "ConfigMap", Name: "a"}, manifest.Owner{Name: "app"}
+	id := manifest.ID{Kind: "ConfigMap", Name: "a"}
+	owner := manifest.Owner{Name: "app"}
 	at := func(version string) *Object {
-		return &Object{Metadata: &Metadata{ID: id, Applied: true, Hub: "hub", Owner: owner}, UID: "uid", ResourceVersion: version}
+		return &Object{
+			Metadata:        &Metadata{ID: id, Applied: true, Hub: "hub", Owner: owner},
+			UID:             "uid",
+			ResourceVersion: version,
+		}
 	}
 	type step func(*Cluster, *kindWatch) error
 	answer := func(o *Object) step { return func(c *Cluster, _ *kindWatch) error { c.Observe(o); return nil } }
@@ -31,8 +36,10 @@ func TestTheCacheHoldsTheLatestStateInAnyOrderOfArrival(t *testing.T) {
 		steps []step
 		want  string
 	}{
-		"an event behind an answer":         {[]step{answer(at("11")), event(at("10"), false)}, "11"},
-		"an answer behind a deletion":       {[]step{event(at("10"), false), event(at("11"), true), answer(at("10"))}, ""},
+		"an event behind an answer": {[]step{answer(at("11")), event(at("10"), false)}, "11"},
+		"an answer behind a deletion": {
+			[]step{event(at("10"), false), event(at("11"), true), answer(at("10"))}, "",
+		},
 		"an event behind our deletion":      {[]step{answer(at("10")), deleted(at("10")), event(at("10"), false)}, ""},
 		"a deletion behind a new creation":  {[]step{answer(at("12")), event(at("11"), true)}, "12"},
 		"a list behind an answer":           {[]step{answer(at("12")), list("11")}, "12"},
@@ -41,7 +48,13 @@ func TestTheCacheHoldsTheLatestStateInAnyOrderOfArrival(t *testing.T) {
 		"marks that we did not apply":       {[]step{event(copied, false)}, ""},
 	} {
 		cluster := &Cluster{options: Options{Hub: "hub"}, owned: map[unique.Handle[manifest.Owner]][]*Metadata{}}
-		w := &kindWatch{cluster: cluster, kind: id.GroupKind(), answered: make(chan struct{}), objects: map[objectName]*Object{}, seen: "5"}
+		w := &kindWatch{
+			cluster:  cluster,
+			kind:     id.GroupKind(),
+			answered: make(chan struct{}),
+			objects:  map[objectName]*Object{},
+			seen:     "5",
+		}
 		cluster.watches = map[schema.GroupKind]*kindWatch{w.kind: w}
 		for _, step := range c.steps {
 			if err := step(cluster, w); err != nil {

@@ -22,14 +22,21 @@ func (m *slowMember) RoundTrip(*http.Request) (*http.Response, error) {
 	m.open.Add(1)
 	defer m.open.Add(-1)
 	<-m.release
-	return &http.Response{StatusCode: http.StatusOK, ContentLength: -1, Body: io.NopCloser(strings.NewReader(`{"metadata":{"name":"a"}}`))}, nil
+	return &http.Response{
+		StatusCode:    http.StatusOK,
+		ContentLength: -1,
+		Body:          io.NopCloser(strings.NewReader(`{"metadata":{"name":"a"}}`)),
+	}, nil
 }
 
 func TestInflightCapsConcurrentRequests(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const inflight, requests = 3, 10
 		m := &slowMember{release: make(chan struct{})}
-		config := &rest.Config{Host: "http://127.0.0.1", WrapTransport: func(http.RoundTripper) http.RoundTripper { return m }}
+		config := &rest.Config{
+			Host:          "http://127.0.0.1",
+			WrapTransport: func(http.RoundTripper) http.RoundTripper { return m },
+		}
 		cluster, err := newCluster(t.Context(), config, Options{Inflight: inflight})
 		if err != nil {
 			t.Fatal(err)

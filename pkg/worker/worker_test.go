@@ -54,7 +54,8 @@ func newWorld(t *testing.T, members int) *world {
 	for _, m := range fleet.Members {
 		kubeconfig, err := m.Kubeconfig()
 		must(t, err)
-		w.requests, w.settings = append(w.requests, m.Record()), append(w.settings, Settings{UID: types.UID(m.Name), Route: member.Kubeconfig{Data: kubeconfig}})
+		w.requests = append(w.requests, m.Record())
+		w.settings = append(w.settings, Settings{UID: types.UID(m.Name), Route: member.Kubeconfig{Data: kubeconfig}})
 	}
 	w.restart()
 	return w
@@ -65,7 +66,11 @@ func (w *world) restart() {
 	for i := 0; w.Dispatcher != nil && i < len(w.settings); i++ {
 		w.Configure(w.name(i), nil)
 	}
-	w.Dispatcher, w.unread = New(w.t.Context(), Options{Connection: member.Options{Hub: "hub", Inflight: 4}, ProbeInterval: time.Hour}), nil
+	w.Dispatcher = New(w.t.Context(), Options{
+		Connection:    member.Options{Hub: "hub", Inflight: 4},
+		ProbeInterval: time.Hour,
+	})
+	w.unread = nil
 }
 
 func (w *world) name(i int) string { return w.fleet.Members[i].Name }
@@ -104,13 +109,19 @@ func (w *world) join(i int) {
 
 // assignment is that of a ClusterBundle with a ConfigMap of each name, which holds the Bundle's name.
 func (w *world) assignment(i int, name string, objects ...string) *assignment.Assignment {
-	bundle, owner := &v1alpha1.Bundle{}, manifest.Owner{Name: name}
+	bundle := &v1alpha1.Bundle{}
+	owner := manifest.Owner{Name: name}
 	bundle.Spec.DefaultNamespace = "default"
 	for _, object := range objects {
-		raw := fmt.Appendf(nil, `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":%q},"data":{"value":%q}}`, object, name)
+		raw := fmt.Appendf(
+			nil, `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":%q},"data":{"value":%q}}`, object, name,
+		)
 		bundle.Spec.Resources = append(bundle.Spec.Resources, runtime.RawExtension{Raw: raw})
 	}
-	template, err := template.Compile(template.Input{Marks: manifest.Marks{Hub: "hub", Owner: owner}, Content: &bundle.Spec.Content})
+	template, err := template.Compile(template.Input{
+		Marks:   manifest.Marks{Hub: "hub", Owner: owner},
+		Content: &bundle.Spec.Content,
+	})
 	must(w.t, err)
 	w.Templates.Add(owner, template)
 	w.tick++
@@ -142,9 +153,15 @@ func (w *world) awaitDone(a *assignment.Assignment) {
 // publish waits for an assignment to need a backlog, and sends one.
 func (w *world) publish(a *assignment.Assignment, undecided ...*assignment.Assignment) assignment.Synced {
 	w.t.Helper()
-	request := await(w, func(r assignment.Synced) bool { return r.Assignment.DecidedAt == a.DecidedAt && r.NeedsBacklog })
+	request := await(w, func(r assignment.Synced) bool {
+		return r.Assignment.DecidedAt == a.DecidedAt && r.NeedsBacklog
+	})
 	w.tick++
-	backlog := &assignment.Backlog{Taken: w.tick, Bundles: sets.New[manifest.Owner](), Undecided: map[manifest.Owner]*assignment.Wanted{}}
+	backlog := &assignment.Backlog{
+		Taken:     w.tick,
+		Bundles:   sets.New[manifest.Owner](),
+		Undecided: map[manifest.Owner]*assignment.Wanted{},
+	}
 	for _, u := range undecided {
 		backlog.Undecided[u.Owner] = u.Wanted
 	}
@@ -161,7 +178,8 @@ func (w *world) expectWrites(i int, want ...string) {
 
 // hold keeps such requests from the member until release is called. arrived gets a value for each.
 func (w *world) hold(i int, request string) (arrived chan struct{}, release func()) {
-	arrived, released := make(chan struct{}, 100), make(chan struct{})
+	arrived = make(chan struct{}, 100)
+	released := make(chan struct{})
 	w.requests[i].Before(request, func(_ http.ResponseWriter, r *http.Request) {
 		arrived <- struct{}{}
 		select {
@@ -266,7 +284,8 @@ func TestAnObjectWaitsForABundleThatIsNotDecidedYet(t *testing.T) {
 	w.join(0)
 	w.awaitDone(w.assign(0, "old", "moved"))
 	w.expectWrites(0, "apply moved")
-	old, next := w.assign(0, "old"), w.assignment(0, "next", "moved")
+	old := w.assign(0, "old")
+	next := w.assignment(0, "next", "moved")
 	w.publish(old, next)
 	w.awaitResult(old, func(r *assignment.Result) bool { return r.Reason == v1alpha1.ReasonAwaitingHandover })
 
@@ -392,7 +411,8 @@ func TestAWorkerGoesWithItsMemberAndItsLastAssignment(t *testing.T) {
 
 func TestEveryMemberIsProbedWithinTheInterval(t *testing.T) {
 	const interval = 10 * time.Second
-	now, moments := time.Unix(1e9, 123), sets.New[time.Time]()
+	now := time.Unix(1e9, 123)
+	moments := sets.New[time.Time]()
 	for i := range 5000 {
 		name := fmt.Sprint("member-", i)
 		next := nextProbe(name, now, interval)

@@ -23,7 +23,8 @@ func TestAWorkerThatHangsOrStopsFailsTheLivenessCheck(t *testing.T) {
 			}
 		}
 		ctx, cancel := context.WithCancel(t.Context())
-		queue, release := workqueue.NewTypedDelayingQueue[string](), make(chan struct{})
+		queue := workqueue.NewTypedDelayingQueue[string]()
+		release := make(chan struct{})
 		go Run(ctx, &dog, "thing", queue, 2, func(ctx context.Context, item string) error {
 			if item == "hangs" {
 				<-release
