@@ -125,3 +125,19 @@ func Unresolved(bundle *v1alpha1.Bundle) (Reference, bool) {
 	}
 	return Reference{}, false
 }
+
+// ContentOfRollback returns the content that gives a Bundle an earlier revision again. Where its pins would now
+// give another artifact than that revision lists, as after a tag was moved, the content names the digest.
+func ContentOfRollback(status *v1alpha1.BundleStatus, earlier *v1alpha1.BundleRevision) v1alpha1.Content {
+	content := *earlier.Content.DeepCopy()
+	for _, reference := range References(&content) {
+		digest := reference.ResolvedTo(earlier.Artifacts).Source.Digest
+		at := reference.Source.find(status.ChartPins, status.Revision+1, true)
+		if at >= 0 && status.ChartPins[at].Digest == digest {
+			continue
+		}
+		entry := slices.IndexFunc(content.Charts, func(c v1alpha1.Chart) bool { return c.Name == reference.Entry })
+		content.Charts[entry].Digest = digest
+	}
+	return content
+}

@@ -67,3 +67,22 @@ func TestAMovedTagStaysTakenOnceItsDigestIsDropped(t *testing.T) {
 		t.Errorf("the first revision has pin %d, the next %d, and a rollback %d", first, next, back)
 	}
 }
+
+func TestARollbackNamesTheDigestOnlyIfThePinsWouldGiveAnother(t *testing.T) {
+	source := Source{Repository: "https://example.com", Name: "app", Version: "1.0.0"}
+	earlier := &v1alpha1.BundleRevision{Artifacts: []v1alpha1.Artifact{
+		{Kind: v1alpha1.ArtifactChart, Name: "web", Digest: "first"},
+	}}
+	earlier.Content.Charts = []v1alpha1.Chart{
+		{Name: "web", Repository: source.Repository, Chart: source.Name, Version: source.Version},
+	}
+	for pinned, want := range map[string]string{"first": "", "moved": "first", "": "first"} {
+		status := &v1alpha1.BundleStatus{Revision: 5}
+		if pinned != "" {
+			status.ChartPins = use([]v1alpha1.ChartPin{source.pin(Blob{Digest: pinned})}, 0, 5)
+		}
+		if got := ContentOfRollback(status, earlier).Charts[0].Digest; got != want {
+			t.Errorf("with the pin %q, the content has the digest %q, want %q", pinned, got, want)
+		}
+	}
+}

@@ -55,6 +55,19 @@ func TestAnAutoscalerThatTheBundleDoesNotListKeepsTheReplicas(t *testing.T) {
 	web.expect("spec.replicas", 1)
 }
 
+func TestAnAutoscalerKeepsTheReplicasOfAnAdoptedWorkload(t *testing.T) {
+	t.Parallel()
+	namespace := shared.namespace(t)
+	byHand(t, shared.Member("eu-1"), namespace, aDeployment("web", "web:1", "replicas: 2,"), webAutoscaler)
+	web := inOne(t, deployments, namespace, "web")
+	// One is also the default, on which an adoption otherwise ends all claims.
+	web.scaleAs("kube-controller-manager", 1)
+	for _, image := range []string{"web:1", "web:2"} {
+		deliver(t, namespace, "app", specOf(onOne+"adoption: Always", aDeployment("web", image, "replicas: 3,")))
+		web.expect("spec.replicas", 1)
+	}
+}
+
 func TestAShareWinsOverAnAutoscalerThatTheBundleDoesNotList(t *testing.T) {
 	t.Parallel()
 	namespace := shared.namespace(t)

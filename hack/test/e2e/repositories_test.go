@@ -39,6 +39,7 @@ func TestAChartComesFromARepositoryThatIsOffered(t *testing.T) {
 	sh.run(t, "kubectl get fint $NS -o wide", "ChartRepository "+url+" False", "401")
 	shared.offer(t, namespace, url, map[string]string{"username": "reader", "password": "sesame\n"})
 	digest := shared.waitReady(t, namespace, "app").ChartPins[0].Digest
+	sh.until(t, "kubectl get bundlerevision app-1 -n $NS -o jsonpath={.artifacts}", digest)
 	sh.run(t, "kubectl get fint $NS", "True")
 	sh.run(t, "sha256sum repo/app-1.0.0.tgz", strings.TrimPrefix(digest, "sha256:"))
 	sh.exits(t, 1, "flotilla diff app -n $NS --chart app --repo $URL --version 1.1.0+build --set service=true", "create", "Service")

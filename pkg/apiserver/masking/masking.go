@@ -49,8 +49,10 @@ func Content(content v1alpha1.Content) (_ v1alpha1.Content, masked bool) {
 func Annotations(annotations map[string]string) (_ map[string]string, masked bool) {
 	result := maps.Clone(annotations)
 	for key, value := range annotations {
-		holdsSpec := strings.HasPrefix(value, "{") && strings.Contains(value, `"spec"`)
-		if holdsSpec || key == corev1.LastAppliedConfigAnnotation {
+		holdsSpec := strings.HasPrefix(strings.TrimSpace(value), "{") && strings.Contains(value, `"spec"`)
+		// This is how anything begins that is gzipped and then put in base64, which may be a copy too.
+		packed := strings.HasPrefix(value, "H4sI")
+		if holdsSpec || packed || key == corev1.LastAppliedConfigAnnotation {
 			result[key] = Marker
 			masked = true
 		}

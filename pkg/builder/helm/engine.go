@@ -23,6 +23,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 )
 
 // maxQuestions bounds the distinct calls of lookup in one render.
@@ -174,7 +175,7 @@ func (r *rendering) failureOf(err error) *chart.Failure {
 	// A template may have changed the values that it was given.
 	given, _ := manifest.Decode(r.Values)
 	defaults, _ := manifest.DecodeValue(r.output.Defaults)
-	text = chart.Conceal(text, given, defaults)
+	text = message.Conceal(text, given, defaults)
 	if len(text) > longest {
 		text = text[:longest/2] + " ... " + text[len(text)-longest/2:]
 	}

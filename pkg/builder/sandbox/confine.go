@@ -1,8 +1,10 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime/debug"
 	"syscall"
 	"time"
@@ -11,6 +13,8 @@ import (
 const (
 	maxStack    = 64 << 20
 	lowPriority = 10
+	// exitOutOfCPU is the exit code of a child that has used up its CPU time.
+	exitOutOfCPU = 3
 
 	// arena is the unit in which Go's runtime reserves addresses for its heap, on 64-bit systems.
 	arena = 64 << 20
@@ -29,6 +33,7 @@ var padding [][]byte
 func confine(limits Limits) error {
 	// The runtime needs descriptors of its own for the first timer.
 	time.Sleep(time.Nanosecond)
+	exitWhenOutOfCPU()
 	debug.SetMaxStack(maxStack)
 	_ = syscall.Setpriority(syscall.PRIO_PROCESS, 0, lowPriority) // The server then only has to share the CPU evenly.
 	if !underRaceDetector {
@@ -38,17 +43,24 @@ func confine(limits Limits) error {
 	}
 	debug.SetGCPercent(400)
 	debug.SetMemoryLimit(limits.Memory/2 + int64(len(padding))*paddingBlock)
-	ceilings := map[int]int64{
-		syscall.RLIMIT_NOFILE: 0,
-		syscall.RLIMIT_CORE:   0,
-		syscall.RLIMIT_CPU:    int64(limits.CPU.Round(time.Second).Seconds()),
-	}
-	for resource, ceiling := range ceilings {
-		if err := setLimit(resource, ceiling); err != nil {
-			return err
-		}
-	}
-	return nil
+	// The kernel signals at the first limit, and kills at the second.
+	seconds := uint64(limits.CPU.Round(time.Second).Seconds())
+	return errors.Join(
+		syscall.Setrlimit(syscall.RLIMIT_CPU, &syscall.Rlimit{Cur: seconds, Max: seconds + 1}),
+		setLimit(syscall.RLIMIT_NOFILE, 0),
+		setLimit(syscall.RLIMIT_CORE, 0),
+	)
+}
+
+// exitWhenOutOfCPU has the process say why it ends. Its parent cannot tell from the CPU time that it used,
+// because on a busy machine the kernel counts more towards the limit than it reports afterwards.
+func exitWhenOutOfCPU() {
+	exceeded := make(chan os.Signal, 1)
+	signal.Notify(exceeded, syscall.SIGXCPU)
+	go func() {
+		<-exceeded
+		os.Exit(exitOutOfCPU)
+	}()
 }
 
 // limitMemory makes any allocation fail that would take the process past an amount.

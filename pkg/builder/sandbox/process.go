@@ -83,7 +83,7 @@ func runChild(ctx context.Context, j job, limits Limits) (ending, error) {
 	case strings.Contains(stderr.rest, "out of memory") || strings.Contains(stderr.rest, "cannot allocate memory"):
 		output := failure("rendering takes more than %d MiB of memory", limits.Memory>>20)
 		return ending{output: output, outOfMemory: true}, nil
-	case state != nil && state.UserTime()+state.SystemTime() > limits.CPU*9/10:
+	case state != nil && (state.ExitCode() == exitOutOfCPU || state.UserTime()+state.SystemTime() > limits.CPU):
 		return ending{output: failure("rendering takes more than %s of CPU time", limits.CPU), outOfCPU: true}, nil
 	}
 	return ending{}, fmt.Errorf("the process that renders it ended with %w", err)

@@ -21,10 +21,6 @@ func (o *Options) claimData(ctx context.Context, config *Config, version store.V
 			return err
 		}
 	}
-	// This comes before any other write, because it looks whether etcd is empty.
-	if err := o.highWaterMark(config, version.Etcd).Begin(ctx); err != nil {
-		return err
-	}
 	err := version.Set(ctx)
 	if errors.Is(err, rpctypes.ErrNoSpace) {
 		// The server must start on a full etcd, so that room can be made. It sets the mark once there is some.

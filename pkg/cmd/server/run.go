@@ -62,6 +62,10 @@ func (o *Options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// This comes before any other write, those of the peers included, because it looks whether etcd is empty.
+	if err := o.highWaterMark(config, etcd).Begin(ctx); err != nil {
+		return err
+	}
 	stored := store.New(ledger, connect)
 	config.API.Store = stored
 	config.API.Generic.AddReadyzChecks(healthz.NamedCheck("flotilla-store", func(*http.Request) error { return stored.CheckLoaded() }))

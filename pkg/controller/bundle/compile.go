@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
 	"github.com/flotilla-dev/flotilla/pkg/controller/background"
 	"github.com/flotilla-dev/flotilla/pkg/controller/resolve"
@@ -22,7 +23,7 @@ import (
 // compiledRevision is the content of a revision, and what was last made of it.
 type compiledRevision struct {
 	content *v1alpha1.Content
-	// listed are the artifacts that the revision was stored with.
+	// listed are the artifacts that the revision was stored or pinned with. No others will do for it.
 	listed []v1alpha1.Artifact
 	plan.Revision
 	// The revision is compiled again when its inputs are no longer these.
@@ -103,6 +104,9 @@ func (c *Controller) loadRevision(
 		}
 		r = &compiledRevision{content: new(stored.Content), listed: stored.Artifacts}
 		s.compiled[number] = r
+	}
+	if r.listed == nil {
+		r.listed, _ = artifact.Pinned(s.bundle.Status.ChartPins, number, r.content)
 	}
 	// The fetches and the watches both begin before either error is returned.
 	artifacts, unresolved := resolving.Resolve(number, r.content, r.listed)

@@ -76,6 +76,10 @@ func (s *store) load(ctx context.Context) ([]storedValue, error) {
 			key := strings.TrimPrefix(string(stored.Key), s.prefix)
 			dataContext := value.DefaultContext(stored.Key)
 			data, outdated, err := s.transformer.TransformFromStorage(ctx, stored.Value, dataContext)
+			if err != nil && strings.HasPrefix(string(stored.Value), "k8s:enc:kms:") {
+				// The KMS plugin may only be down, and a value that cannot be read would be dropped.
+				return nil, fmt.Errorf("decrypting the notification %s: %w", key, err)
+			}
 			if err != nil {
 				data = nil
 			} else if outdated {

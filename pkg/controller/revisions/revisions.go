@@ -108,12 +108,11 @@ func (r *Keeper) list(owner manifest.Owner) map[int64]*metav1.PartialObjectMetad
 	return found
 }
 
-// Read returns a revision. The latest comes from the spec, and so lists no artifacts.
+// Read returns a revision. The latest comes from the spec, and lists artifacts only if its pins are lost.
 // The error is a *plan.Problem if there is no such revision.
 func (r *Keeper) Read(ctx context.Context, bundle *v1alpha1.Bundle, number int64) (*v1alpha1.BundleRevision, error) {
 	if number == bundle.Status.Revision {
-		// A pointer into the Bundle would keep its status in memory long after the next one was written.
-		return latestOf(bundle), nil
+		return r.readLatest(ctx, bundle)
 	}
 	revision, err := history.Get(ctx, r.hub.FederationV1alpha1(), bundle, number)
 	switch {
@@ -127,6 +126,25 @@ func (r *Keeper) Read(ctx context.Context, bundle *v1alpha1.Bundle, number int64
 			"revision %d is damaged; the member is left as it is until it gets another", number)}
 	}
 	return revision, nil
+}
+
+func (r *Keeper) readLatest(ctx context.Context, bundle *v1alpha1.Bundle) (*v1alpha1.BundleRevision, error) {
+	// A pointer into the Bundle would keep its status in memory long after the next one was written.
+	latest := latestOf(bundle)
+	_, pinned := artifact.Pinned(bundle.Status.ChartPins, latest.Revision, &latest.Content)
+	if pinned || plan.BeingRestored(bundle) {
+		return latest, nil
+	}
+	if listed := r.list(plan.OwnerOf(bundle))[latest.Revision]; listed == nil || !BelongsTo(listed, bundle) {
+		return latest, nil
+	}
+	// It has been resolved once, so a tag that was moved since must not change what it delivers.
+	stored, err := history.Get(ctx, r.hub.FederationV1alpha1(), bundle, latest.Revision)
+	if err != nil {
+		return nil, fmt.Errorf("reading revision %d: %w", latest.Revision, err)
+	}
+	latest.Artifacts = stored.Artifacts
+	return latest, nil
 }
 
 // latestOf returns the revision that a Bundle's spec is, without its metadata.

@@ -122,3 +122,9 @@ func Scaled(live map[string]any) []manifest.Ignored {
 	}
 	return scaled
 }
+
+// IsControlled reports whether an extra of a live object may be an autoscaler's or a known controller's.
+func (e Extra) IsControlled(kind schema.GroupKind, live map[string]any) bool {
+	scaled := slices.ContainsFunc(Scaled(live), func(field manifest.Ignored) bool { return slices.Equal(field.Path, e.Path) })
+	return scaled || slices.ContainsFunc(e.Managers(), func(manager string) bool { return IsController(kind, manager) })
+}

@@ -4,8 +4,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -30,6 +30,6 @@ func discreet(verdict Verdict, kind schema.GroupKind, object map[string]any) Ver
 		value, _, _ := unstructured.NestedFieldNoCopy(object, pointer...)
 		values = append(values, value)
 	}
-	verdict.Message = chart.Conceal(verdict.Message, values...)
+	verdict.Message = message.Conceal(verdict.Message, values...)
 	return verdict
 }

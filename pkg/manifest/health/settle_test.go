@@ -77,13 +77,16 @@ func TestAStatefulSetIsStuckOnlyOnAnOutdatedPodThatNeverRan(t *testing.T) {
 		replace []string
 		want    bool
 	}{
-		"as it is":                   {nil, true},
-		"ready between crashes":      {[]string{"T00:00:01Z", "T00:01:01Z", "containerStatuses: []", crashing}, true},
-		"ready for a while":          {[]string{"T00:00:01Z", "T00:01:01Z"}, false},
-		"crashing after hours":       {[]string{"T00:00:01Z", "T09:00:00Z", "containerStatuses: []", crashing}, false},
-		"ready now":                  {[]string{`"False"`, `"True"`}, false},
-		"of the wanted template":     {[]string{"hash: bad", "hash: wanted"}, false},
-		"below the partition":        {[]string{"db-1", "db-0"}, false},
+		"as it is":               {nil, true},
+		"ready between crashes":  {[]string{"T00:00:01Z", "T00:01:01Z", "containerStatuses: []", crashing}, true},
+		"ready for a while":      {[]string{"T00:00:01Z", "T00:01:01Z"}, false},
+		"crashing after hours":   {[]string{"T00:00:01Z", "T09:00:00Z", "containerStatuses: []", crashing}, false},
+		"ready now":              {[]string{`"False"`, `"True"`}, false},
+		"of the wanted template": {[]string{"hash: bad", "hash: wanted"}, false},
+		"below the partition":    {[]string{"db-1", "db-0"}, false},
+		"that would come back the same": {[]string{
+			", rollingUpdate: {partition: 1}", "", "updateRevision: wanted", "updateRevision: wanted, currentRevision: bad, currentReplicas: 3",
+		}, false},
 		"of another owner":           {[]string{"[{uid: db", "[{uid: other"}, false},
 		"replaced only by hand":      {[]string{"type: RollingUpdate", "type: OnDelete"}, false},
 		"with a status that is late": {[]string{"observedGeneration: 3", "observedGeneration: 2"}, false},

@@ -28,6 +28,13 @@ func StuckOn(statefulSet, pod map[string]any) bool {
 	}
 	// A pod below the partition is meant to keep the earlier template.
 	partition, _ := manifest.Map(strategy, "rollingUpdate")["partition"].(int64)
+	if strategy["rollingUpdate"] == nil {
+		// The controller then makes the pods below currentReplicas from the earlier template again.
+		partition, _ = status["currentReplicas"].(int64)
+		if has == manifest.Text(status, "currentRevision") {
+			partition = max(partition-1, 0)
+		}
+	}
 	first, _ := manifest.Map(statefulSet, "spec", "ordinals")["start"].(int64)
 	return controls(statefulSet, pod) && ordinalOf(pod) >= first+partition && NeverReady(pod)
 }

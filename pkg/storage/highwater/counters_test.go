@@ -101,3 +101,15 @@ func TestARaiseThatStopsAtAnyWriteRaisesNoAlarm(t *testing.T) {
 		}
 	}
 }
+
+func TestDataThatReachesANewHostAfterItsFirstStartIsAnOlderCopy(t *testing.T) {
+	c := &counters{}
+	mark, _ := c.start(t)
+	if err := mark.Raise(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	c.etcd = "5000"
+	if _, behind := c.start(t); !behind {
+		t.Errorf("the counters %+v raise no alarm", *c)
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -74,6 +75,11 @@ func (m *Mark) Behind(ctx context.Context) (bool, error) {
 		inEtcd = parse(string(stored.Kvs[0].Value))
 	}
 	m.highest = max(inHost, inEtcd, 0)
+	if inHost <= 0 {
+		// A host's counter begins at the present time, and rises by less than one each millisecond. So it is above
+		// that of any data which is later brought over from an earlier host.
+		m.highest = max(m.highest, time.Now().UnixMilli())
+	}
 	m.unsetInHost = inHost == none
 	if inHost == none {
 		// Data with a counter has come from another host, or this one has lost its ConfigMap, so nothing says

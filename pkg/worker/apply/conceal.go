@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/pkg/worker/prepare"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -27,7 +27,7 @@ func conceal(charts []prepare.Chart, findings []finding, events []assignment.Eve
 	}
 	var pairs []string
 	for _, text := range secret {
-		pairs = append(pairs, text, chart.Hidden)
+		pairs = append(pairs, text, message.Hidden)
 	}
 	hide := strings.NewReplacer(pairs...).Replace
 	for i := range findings {
@@ -40,7 +40,7 @@ func conceal(charts []prepare.Chart, findings []finding, events []assignment.Eve
 		}
 		for _, part := range parts {
 			if slices.Contains(secret, *part) {
-				*part = chart.Hidden
+				*part = message.Hidden
 			}
 		}
 	}
@@ -84,7 +84,7 @@ func concealValues(charts []prepare.Chart, findings []finding) {
 	slices.SortFunc(refusals, func(a, b *finding) int { return a.id.Compare(b.id) })
 	for i, f := range refusals {
 		if i < maxConcealed {
-			f.message = chart.Conceal(f.message, values...)
+			f.message = message.Conceal(f.message, values...)
 		} else {
 			f.message = "the member refuses it"
 		}

@@ -26,6 +26,10 @@ func (d *deliverer) carryOutWithoutTTL(ctx context.Context, t *task, live *membe
 		t.awaitsTTL = true
 		return outcome{}, nil
 	}
+	if last := t.memory.failed; last != nil && last.hash == whole.Hash {
+		// The failure was that of this manifest, whose dry runs need not be repeated.
+		last.hash = lasting.Hash
+	}
 	t.want = lasting
 	result, err := d.carryOut(ctx, t, live, r)
 	t.want = whole

@@ -53,10 +53,10 @@ func describeAdoption(c prepare.Chart) string {
 }
 
 // forgetOutdated drops the Jobs with a TTL that are no longer assigned, so that one that comes back runs again.
-// A removal needs no write for that, because it closes the record.
+// That goes for a removal too, which may be called off before it closes the record.
 func (l *ledger) forgetOutdated(ctx context.Context) error {
 	runs := l.Record.Get().Ledger
-	if l.Remove || len(runs) == 0 {
+	if len(runs) == 0 {
 		return nil
 	}
 	outdated := runs.Outdated(l.Objects)

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest/health"
+	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -90,5 +91,10 @@ func (w *podWatcher) hasSettled(ctx context.Context, t *task, wait *settling) bo
 		wait.next = w.now().Add(firstDiagnosis)
 		return false
 	}
-	return wait.observe(health.RunsOf(contentsOf(pods)), w.now(), w.SettleTime)
+	runs := health.RunsOf(contentsOf(pods))
+	if len(t.podList) >= member.MaxPods {
+		// The new pods may be beyond the page, so the age of these proves nothing.
+		return wait.lasted(runs, w.now(), w.SettleTime)
+	}
+	return wait.observe(runs, w.now(), w.SettleTime)
 }

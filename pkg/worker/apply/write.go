@@ -168,6 +168,10 @@ func (s *scope) request(t *task, live *member.Object, adopted bool) ([]byte, err
 			return nil, err
 		}
 		drift.Yield(body, content, ignored)
+		if spec := manifest.Map(body, "spec"); t.awaitsTTL && spec != nil {
+			// An ignored field is set when its object is created, and this apply is the end of that.
+			spec["ttlSecondsAfterFinished"] = manifest.Map(t.want.Content(), "spec")["ttlSecondsAfterFinished"]
+		}
 	}
 	metadata := manifest.Map(body, "metadata")
 	metadata["uid"] = live.UID

@@ -76,3 +76,22 @@ func TestWithdrawalsAreApprovedOnlyAsTheExactSet(t *testing.T) {
 		}
 	}
 }
+
+func TestAStageIsNotApprovedBeforeItsChartIsFetched(t *testing.T) {
+	b := rollingOut(&v1alpha1.RolloutStatus{Revision: 2, Stage: "prod", Phase: v1alpha1.RolloutAwaitingApproval})
+	b.Spec.Charts = []v1alpha1.Chart{{Name: "web", Repository: "https://example.com", Chart: "app", Version: "1.0.0"}}
+	approval := &v1alpha1.Approval{Revision: 2, Stage: "prod"}
+
+	err := approveStage(b, approval, "me", metav1.Time{})
+	if err == nil || !strings.Contains(err.Error(), "its chart web has not been fetched") {
+		t.Errorf("without a pin, got %v", err)
+	}
+
+	b.Status.ChartPins = []v1alpha1.ChartPin{{
+		Repository: "https://example.com", Chart: "app", Version: "1.0.0", Digest: "sha256:1",
+		FirstRevision: 2, LastRevision: 2,
+	}}
+	if err := approveStage(b, approval, "me", metav1.Time{}); err != nil {
+		t.Errorf("with a pin, got %v", err)
+	}
+}

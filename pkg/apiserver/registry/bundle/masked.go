@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/registry/rest"
 
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/admission"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/readers"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/revision"
@@ -65,6 +66,10 @@ func (m masked) Create(
 	ctx context.Context, object runtime.Object, admit rest.ValidateObjectFunc, options *metav1.CreateOptions,
 ) (runtime.Object, error) {
 	created, err := m.inner.Create(ctx, object, admit, options)
+	if admission.Relayed(ctx) {
+		// A preview goes on with this answer, which holds only what its caller sent.
+		return created, err
+	}
 	return m.mask.Answer(ctx, created), err
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/revision"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/hub/history"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -97,5 +98,5 @@ func (r *rollback) content(ctx context.Context, b *v1alpha1.Bundle, number int64
 	if err != nil {
 		return v1alpha1.Content{}, err
 	}
-	return revision.Of(object).Content, nil
+	return artifact.ContentOfRollback(&b.Status, revision.Of(object)), nil
 }

@@ -31,7 +31,8 @@ func InstalledAgent(ctx context.Context, member *rest.Config, hub, tokenSecret s
 	if pod == nil {
 		return agent
 	}
-	if annotations[annotationOwnImage] == "true" {
+	// An image from before the readiness probe would never pass it.
+	if annotations[annotationOwnImage] == "true" && pod.Containers[0].ReadinessProbe != nil {
 		agent.Image = pod.Containers[0].Image
 	}
 	for _, secret := range pod.ImagePullSecrets {

@@ -20,6 +20,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/pkg/template"
 )
 
@@ -109,7 +110,7 @@ func (r *Renderer) lookup(ctx context.Context, in *template.ChartInput, q chart.
 	what := fmt.Sprintf("looking up %s in namespace %q", resource.Plural, q.Namespace)
 	if q.Namespace != in.Namespace {
 		values, _ := manifest.Decode(in.StandInValues) // They were encoded from a map.
-		what = chart.Conceal(what, values)
+		what = message.Conceal(what, values)
 	}
 	if why := outOfBounds(r.Turn.Owner, in, q, resource.Namespaced); why != "" {
 		return nil, failed("%s: %s", what, why)
