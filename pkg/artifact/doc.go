@@ -2,8 +2,7 @@
 // The controller and the previewer both resolve with it. The packages below it fetch artifacts, and keep them in
 // the hub once for each digest. Nothing below the resolving step imports it, so nothing there knows of repositories.
 //
-// A new kind of reference needs an entry in References, a fetcher in package fetchers, a place in status for its
-// pins, and a generator in package template.
+// docs/architecture.md says what a new kind of reference needs.
 //
 // Of the other groups, it may import only builder/chart, fairness, integration, manifest and telemetry.
 package artifact
