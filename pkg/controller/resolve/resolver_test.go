@@ -123,9 +123,9 @@ func TestAFetchThatFailsIsRepeatedEverMoreRarely(t *testing.T) {
 	w := newWorld(t)
 	w.served = ""
 	_, err := w.fetch()
-	for _, seconds := range []time.Duration{1, 2, 4, 8, 16, 30, 30} {
+	for _, seconds := range []int{1, 2, 4, 8, 16, 30, 30} {
 		w.expectProblem(err, "chart web (app 1.0.0 from oci://charts): the repository is down")
-		w.clock.Step(seconds*time.Second - 1)
+		w.clock.Step(time.Duration(seconds)*time.Second - 1)
 		before := w.requests
 		_, _ = w.pass() // It is too early for this one to begin a fetch.
 		w.clock.Step(1)
