@@ -1,6 +1,6 @@
 //go:build race
 
-package runner
+package sandbox
 
 // The race detector maps far more memory than any limit allows.
 const underRaceDetector = true
