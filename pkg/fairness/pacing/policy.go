@@ -52,7 +52,7 @@ func DefaultPolicy(cores int) Policy {
 		Rules: [priorities]Rule{
 			Change:     {Slots: 128 * cores, TurnLength: TurnLength},
 			Check:      {Slots: 16 * cores, Trickle: 20 * time.Millisecond},
-			Background: {Slots: 8, Pause: 100 * time.Millisecond, Trickle: 30 * time.Millisecond},
+			Background: {Slots: 8, Pause: 100 * time.Millisecond, Trickle: 100 * time.Millisecond},
 		},
 	}
 }
