@@ -52,6 +52,7 @@ func (p pool[T]) work(ctx context.Context, dog *watchdog.Watchdog) {
 	defer utilruntime.HandleCrashWithContext(ctx)
 	loop := dog.Watch(ctx, "a worker of the "+p.key+" controller")
 	defer loop.Stopped()
+	yielded := time.Now()
 	for {
 		item, closed := p.queue.Get()
 		if closed || ctx.Err() != nil {
@@ -61,7 +62,11 @@ func (p pool[T]) work(ctx context.Context, dog *watchdog.Watchdog) {
 		p.process(ctx, item)
 		loop.Idle()
 		// A worker with a long queue never blocks, and would keep its core from requests for ten milliseconds.
-		runtime.Gosched()
+		// Yielding after every item would put each behind all that can run.
+		if time.Since(yielded) > time.Millisecond {
+			runtime.Gosched()
+			yielded = time.Now()
+		}
 	}
 }
 

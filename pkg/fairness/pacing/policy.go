@@ -51,7 +51,7 @@ func DefaultPolicy(cores int) Policy {
 		Hold: 150 * time.Millisecond,
 		Rules: [priorities]Rule{
 			Change:     {Slots: 128 * cores, TurnLength: TurnLength},
-			Check:      {Slots: 16 * cores, Trickle: 20 * time.Millisecond},
+			Check:      {Slots: 16 * cores, Pause: 50 * time.Millisecond, Trickle: 20 * time.Millisecond},
 			Background: {Slots: 8, Pause: 100 * time.Millisecond, Trickle: 100 * time.Millisecond},
 		},
 	}
