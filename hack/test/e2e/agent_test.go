@@ -195,6 +195,9 @@ func (c *calledHub) failToReplace(t *testing.T) {
 		t.Errorf("the agent that works fails its probe: %v", err)
 	}
 	inOne(t, secretsResource, access.Namespace, working.Name).in(c.edge).expect("metadata.resourceVersion", working.ResourceVersion)
+	// One pod is the working agent's, and one the failing one's. None is left of the agent before them.
+	c.sh.run(t, "kubectl --context us-1 -n flotilla-system get replicasets -l app.kubernetes.io/name=$AGENT "+
+		"-o 'jsonpath={.items[*].spec.replicas}' | grep -x '1 1'")
 
 	// The next join keeps the settings of the agent that works, and removes the Secrets of both.
 	c.joinWithAgent(t, "")

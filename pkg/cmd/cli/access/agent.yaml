@@ -37,7 +37,7 @@ metadata:
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: {{ .Name }}}
-  # The old agent stays until the new one has held its tunnel for this long.
+  # Unless join removes it, the old agent stays until the new one has held its tunnel for this long.
   minReadySeconds: 10
   template:
     metadata:

@@ -58,7 +58,7 @@ func findTemplate(
 		return nil, nil
 	}
 	for _, set := range sets.Items {
-		if set.Status.Replicas > 0 && set.Spec.Template.Annotations[annotationToken] == tokenSecret {
+		if set.Spec.Template.Annotations[annotationToken] == tokenSecret {
 			return set.Annotations, &set.Spec.Template.Spec
 		}
 	}
@@ -75,8 +75,29 @@ func SecretOfAgent(pod *corev1.PodSpec) string {
 	return ""
 }
 
-// RemoveEarlierSecrets deletes the Secrets of the agents that this one has replaced.
-func (a Agent) RemoveEarlierSecrets(ctx context.Context, member *rest.Config) error {
+// RemoveEarlier deletes the pods and Secrets of the agents that this one has replaced.
+//
+// The Deployment would keep the last one's pod for a while. If another join came meanwhile, it would end this agent to
+// make room, and keep the one whose token is revoked.
+func (a Agent) RemoveEarlier(ctx context.Context, member *rest.Config) error {
+	client, err := kubernetes.NewForConfig(member)
+	if err != nil {
+		return err
+	}
+	replicaSets := client.AppsV1().ReplicaSets(Namespace)
+	all, err := replicaSets.List(ctx, metav1.ListOptions{LabelSelector: installed.Selector(a.Hub)})
+	if err != nil {
+		return err
+	}
+	for _, set := range all.Items {
+		if set.Spec.Template.Annotations[annotationToken] == a.Token.Secret {
+			continue
+		}
+		err := replicaSets.Delete(ctx, set.Name, metav1.DeleteOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
 	return removeSecrets(ctx, member, a.Hub, a.SecretName())
 }
 
