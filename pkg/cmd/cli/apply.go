@@ -4,16 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -22,11 +17,6 @@ const (
 	dryRunClient = "client"
 	dryRunServer = "server"
 )
-
-// maxApplyAttempts is how often apply starts from the stored Bundle before it gives up.
-const maxApplyAttempts = 5
-
-var errEditedMeanwhile = errors.New("was edited by somebody else meanwhile")
 
 type applyVerb struct {
 	*draft
@@ -73,9 +63,11 @@ would keep is never pruned.`,
 		Args: takes(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error { return a.run(cmd.Context(), nameIn(args)) },
 	}
-	a.draft, a.wait = e.draftOf(cmd), e.waiterOf(cmd)
+	a.draft = e.draftOf(cmd)
+	a.wait = e.waiterOf(cmd)
 	choiceFlag(cmd, &a.dryRun, "dry-run", "", dryRunClient,
-		"store nothing: client builds a new Bundle offline, server checks the change in the hub and in the members", dryRunNone, dryRunClient, dryRunServer)
+		"store nothing: client builds a new Bundle offline, server checks the change in the hub and in the members",
+		dryRunNone, dryRunClient, dryRunServer)
 	outputFlag(cmd, &a.format, "print the Bundle; with --wait, as it is in the end and with its status")
 	cmd.Flags().StringVar(&a.cause, "cause", "", "why the content changes, for history")
 	cmd.Flags().BoolVarP(&a.yes, "yes", "y", false, "do not ask before dropping many objects")
@@ -103,23 +95,10 @@ func (a *applyVerb) run(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	switch {
-	case a.format != "" && a.wait.until != "":
-		waitErr := a.wait.await(ctx, hub.RefTo(b))
-		b = hub.Typed(cmp.Or(a.wait.last, b))
-		b.ManagedFields = nil
-		return cmp.Or(printAs(a.Out, a.format, b), waitErr)
-	case a.format != "":
-		err = printManifest(a.Out, a.format, b)
-	case a.dryRun != dryRunNone:
-		a.say("%s %s: %s (dry run)", hub.RefTo(b), outcome, view.Contents(&b.Spec.Content))
-	default:
-		a.say("%s %s: revision %d, %s", hub.RefTo(b), outcome, b.Status.Revision, view.Contents(&b.Spec.Content))
-		if a.wait.until == "" && outcome != "unchanged" {
-			a.say("To follow it: %s status %s --watch", a.program, hub.RefTo(b).Args())
-		}
+	if a.format != "" && a.wait.until != "" {
+		return a.awaitAndPrint(ctx, b)
 	}
-	if err != nil {
+	if err := a.report(b, outcome); err != nil {
 		return err
 	}
 	if b.Spec.Suspend && a.wait.until == "" {
@@ -128,9 +107,38 @@ func (a *applyVerb) run(ctx context.Context, name string) error {
 	return a.wait.await(ctx, hub.RefTo(b))
 }
 
-// tryInMembers finds what only a member can, such as a misspelt field.
+// awaitAndPrint prints the Bundle as it is at the end of the wait, even if the wait has failed.
+func (a *applyVerb) awaitAndPrint(ctx context.Context, b *v1alpha1.Bundle) error {
+	waitErr := a.wait.await(ctx, hub.RefTo(b))
+	latest := hub.Typed(cmp.Or(a.wait.last, b))
+	latest.ManagedFields = nil
+	if err := printAs(a.Out, a.format, latest); err != nil {
+		return err
+	}
+	return waitErr
+}
+
+// report prints the Bundle for -o, or else says what has happened to it.
+func (a *applyVerb) report(b *v1alpha1.Bundle, outcome string) error {
+	if a.format != "" {
+		return printManifest(a.Out, a.format, b)
+	}
+	ref := hub.RefTo(b)
+	contents := view.Contents(&b.Spec.Content)
+	if a.dryRun != dryRunNone {
+		a.say("%s %s: %s (dry run)", ref, outcome, contents)
+		return nil
+	}
+	a.say("%s %s: revision %d, %s", ref, outcome, b.Status.Revision, contents)
+	if a.wait.until == "" && outcome != "unchanged" {
+		a.say("To follow it: %s status %s --watch", a.program, ref.Args())
+	}
+	return nil
+}
+
+// tryInMembers previews the Bundle to find the mistakes that only a member can see, such as a misspelt field.
 func (a *applyVerb) tryInMembers(ctx context.Context, b *v1alpha1.Bundle) error {
-	// A dry run gives a new Bundle a UID that nothing has.
+	// A dry run gives a new Bundle a UID that no stored Bundle has, so the preview is asked for without one.
 	proposed := *b
 	proposed.UID = ""
 	preview, err := wholePreview(ctx, "", func(ctx context.Context, member string) (*v1alpha1.Preview, error) {
@@ -142,104 +150,11 @@ func (a *applyVerb) tryInMembers(ctx context.Context, b *v1alpha1.Bundle) error 
 	if conflicts := view.Conflicts(preview); len(conflicts) > 0 {
 		a.warn("this would be in conflict:\n%s", listed(conflicts))
 	}
-	if err = failureOf(preview); err != nil && len(view.Refusals(preview)) == 0 {
+	err = failureOf(preview)
+	if err != nil && len(view.Refusals(preview)) == 0 {
+		// No member has refused the change. That some could not be examined is worth only a warning.
 		a.warn("%v", err)
 		return nil
 	}
 	return err
-}
-
-// send creates or patches the Bundle, and says which it did. If somebody else edits the Bundle meanwhile,
-// it starts again, so that what is dropped is what was listed and agreed to.
-func (a *applyVerb) send(ctx context.Context, name string) (*v1alpha1.Bundle, string, error) {
-	for attempt := 1; ; attempt++ {
-		b, outcome, err := a.sendOnce(ctx, name)
-		if !errors.Is(err, errEditedMeanwhile) {
-			return b, outcome, err
-		}
-		if attempt == maxApplyAttempts {
-			return nil, "", advise(err, "Nothing was changed. Find out what keeps editing it, and apply again.")
-		}
-		a.warn("%v, so this starts again from that edit", err)
-	}
-}
-
-func (a *applyVerb) sendOnce(ctx context.Context, name string) (b *v1alpha1.Bundle, outcome string, err error) {
-	var whole *v1alpha1.Bundle
-	switch {
-	case a.whole != nil:
-		if whole, err = a.wholeBundle(name); err == nil && a.dryRun != dryRunClient {
-			b, err = a.storedOrWhole(ctx, whole)
-		} else {
-			b = whole
-		}
-	case a.dryRun == dryRunClient:
-		b, err = a.blank(name)
-	default:
-		b, err = a.existing(ctx, name)
-	}
-	if err != nil {
-		return nil, "", err
-	}
-	if b.DeletionTimestamp != nil {
-		return nil, "", advise(fmt.Errorf("%s is being deleted", hub.RefTo(b)), "Apply again when it is gone. To see what it waits for: %s status %s", a.program, hub.RefTo(b).Args())
-	}
-	before := b.Spec.Content
-	var patch []patchOperation
-	if whole != nil {
-		if patch, err = replace(b, whole); err != nil {
-			return nil, "", err
-		}
-	}
-	if a.cmd.Flags().Changed("cause") {
-		patch = append(patch, annotate(b, v1alpha1.AnnotationChangeCause, a.cause))
-	}
-	edits, err := a.edit(b)
-	if patch = append(patch, edits...); err != nil || a.dryRun == dryRunClient {
-		return b, "built", err
-	}
-	if err := a.announceDropped(ctx, &before, b); err != nil {
-		return nil, "", err
-	}
-	var dryRun []string
-	if a.dryRun == dryRunServer {
-		dryRun = []string{metav1.DryRunAll}
-	}
-	if b.UID == "" {
-		created, err := a.hub.Create(ctx, b, dryRun...)
-		if hub.IsMissing(err) {
-			err = advise(err, "A Bundle lives in a namespace of the host. To create it: kubectl create namespace %s", b.Namespace)
-		}
-		return created, "created", err
-	}
-	patched, err := a.patchIfUnedited(ctx, b, patch, dryRun)
-	if err == nil && patched.Generation == b.Generation {
-		return patched, "unchanged", nil
-	}
-	return patched, "configured", err
-}
-
-// patchIfUnedited fails with errEditedMeanwhile unless the hub's Bundle still has the spec that b was read with.
-func (a *applyVerb) patchIfUnedited(ctx context.Context, b *v1alpha1.Bundle, patch []patchOperation, dryRun []string) (*v1alpha1.Bundle, error) {
-	// The resource version would not do, because it changes with each write of status.
-	unedited := []patchOperation{{"test", "/metadata/uid", b.UID}, {"test", "/metadata/generation", b.Generation}}
-	patched, err := a.hub.Patch(ctx, hub.RefTo(b), types.JSONPatchType, append(unedited, patch...), dryRun...)
-	if !apierrors.IsInvalid(err) {
-		return patched, err
-	}
-	// The server's answer does not say which step of a patch has failed.
-	now, readErr := a.hub.Get(ctx, hub.RefTo(b))
-	if readErr == nil && (now.UID != b.UID || now.Generation != b.Generation) {
-		return nil, fmt.Errorf("%s %w", hub.RefTo(b), errEditedMeanwhile)
-	}
-	return nil, err
-}
-
-// annotate sets an annotation of b, and returns that as a step of a patch.
-func annotate(b *v1alpha1.Bundle, key, value string) patchOperation {
-	metav1.SetMetaDataAnnotation(&b.ObjectMeta, key, value)
-	if len(b.Annotations) == 1 {
-		return patchOperation{"add", "/metadata/annotations", b.Annotations}
-	}
-	return patchOperation{"add", manifest.Pointer{"metadata", "annotations", key}.String(), value}
 }

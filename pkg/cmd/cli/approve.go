@@ -2,12 +2,14 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
@@ -15,8 +17,15 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
+type approveVerb struct {
+	*target
+	wait *waiter
+	// asked is as much of the approval as the flags spell out.
+	asked v1alpha1.Approval
+}
+
 func (e *env) approve() *cobra.Command {
-	var asked v1alpha1.Approval
+	a := &approveVerb{}
 	cmd := &cobra.Command{
 		Use:   "approve NAME",
 		Short: "Let a revision into a stage or a member, or release what is held",
@@ -45,48 +54,73 @@ With --wait, the exit code is 3 at the next gate, 4 if the time is up, and 1 for
   # Let it be withdrawn from more members than maxWithdrawals allows
   flotilla approve web -n shop --withdrawals eu-1,eu-2`,
 		Args: takes(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := refuseEmptyApprovalFlags(cmd.Flags()); err != nil {
+				return err
+			}
+			return a.run(cmd.Context(), args[0])
+		},
 	}
-	t, wait, flags := e.targetOf(cmd), e.waiterOf(cmd), cmd.Flags()
-	wait.stopAtGates, wait.timeoutCode = true, exitTimeout
-	flags.StringVar(&asked.Stage, "stage", "", "the stage to approve")
-	flags.StringSliceVar(&asked.Clusters, "clusters", nil, "the members to approve it for")
-	flags.Int64Var(&asked.Revision, "revision", 0, "the revision to approve")
-	flags.StringVar((*string)(&asked.UID), "uid", "", "the UID that the Bundle must have, since one that is created again counts its revisions anew")
-	flags.StringSliceVar(&asked.Withdrawals, "withdrawals", nil, "all members whose withdrawal is held")
-	flags.BoolVar(&asked.Prunes, "prunes", false, "let the objects be deleted that maxPrunes or a restore holds")
-	flags.StringVar(&asked.Emergency, "emergency", "", "why the revision must pass all gates; this is recorded and notified")
+	a.target = e.targetOf(cmd)
+	a.wait = e.waiterOf(cmd)
+	a.wait.stopAtGates = true
+	a.wait.timeoutCode = exitTimeout
+	flags := cmd.Flags()
+	flags.StringVar(&a.asked.Stage, "stage", "", "the stage to approve")
+	flags.StringSliceVar(&a.asked.Clusters, "clusters", nil, "the members to approve it for")
+	flags.Int64Var(&a.asked.Revision, "revision", 0, "the revision to approve")
+	flags.StringVar((*string)(&a.asked.UID), "uid", "",
+		"the UID that the Bundle must have, since one that is created again counts its revisions anew")
+	flags.StringSliceVar(&a.asked.Withdrawals, "withdrawals", nil, "all members whose withdrawal is held")
+	flags.BoolVar(&a.asked.Prunes, "prunes", false, "let the objects be deleted that maxPrunes or a restore holds")
+	flags.StringVar(&a.asked.Emergency, "emergency", "",
+		"why the revision must pass all gates; this is recorded and notified")
 	completeFlag(cmd, "withdrawals", e.completeMembers)
 	completeFlag(cmd, "clusters", e.completeMembers)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		// An empty variable in a script must not turn one kind of approval into another, or drop a check.
-		for _, name := range []string{"stage", "clusters", "withdrawals", "emergency", "revision", "uid"} {
-			if value := strings.TrimSpace(flags.Lookup(name).Value.String()); flags.Changed(name) && (value == "" || value == "[]" || name == "revision" && value == "0") {
-				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
-			}
-		}
-		b, err := t.find(cmd.Context(), args[0])
-		if err != nil {
-			return err
-		}
-		ref := hub.RefTo(b)
-		approval, err := e.completeApproval(b, asked)
-		if err != nil {
-			return err
-		}
-		switch _, err := e.hub.Approve(cmd.Context(), ref, &approval); {
-		case apierrors.IsConflict(err):
-			return advise(err, "To see what waits now: %s status %s", e.program, ref.Args())
-		case apierrors.IsForbidden(err) && len(approval.Clusters) > 0:
-			return advise(err, "That takes the right to approve the Bundle, the verb approve on each member, and somebody who is none of the authors. --clusters chooses the members.")
-		case err != nil:
-			return err
-		}
-		e.say("%s", approved(ref, &approval))
-		return wait.await(cmd.Context(), ref)
-	}
 	return cmd
 }
 
+// refuseEmptyApprovalFlags keeps an empty variable in a script from turning one kind of approval into another,
+// or from dropping a check.
+func refuseEmptyApprovalFlags(flags *pflag.FlagSet) error {
+	for _, name := range []string{"stage", "clusters", "withdrawals", "emergency", "revision", "uid"} {
+		if !flags.Changed(name) {
+			continue
+		}
+		value := strings.TrimSpace(flags.Lookup(name).Value.String())
+		zeroRevision := name == "revision" && value == "0"
+		if value == "" || value == "[]" || zeroRevision {
+			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+		}
+	}
+	return nil
+}
+
+func (a *approveVerb) run(ctx context.Context, name string) error {
+	b, err := a.find(ctx, name)
+	if err != nil {
+		return err
+	}
+	ref := hub.RefTo(b)
+	approval, err := a.completeApproval(b, a.asked)
+	if err != nil {
+		return err
+	}
+	_, err = a.hub.Approve(ctx, ref, &approval)
+	switch {
+	case apierrors.IsConflict(err):
+		return advise(err, "To see what waits now: %s status %s", a.program, ref.Args())
+	case apierrors.IsForbidden(err) && len(approval.Clusters) > 0:
+		return advise(err, "That takes the right to approve the Bundle, the verb approve on each member, "+
+			"and somebody who is none of the authors. --clusters chooses the members.")
+	case err != nil:
+		return err
+	}
+	a.say("%s", approved(ref, &approval))
+	return a.wait.await(ctx, ref)
+}
+
+// approved says in words what an approval has allowed.
 func approved(ref hub.Ref, approval *v1alpha1.Approval) string {
 	revision := fmt.Sprintf("%s: revision %d", ref, approval.Revision)
 	switch {
@@ -102,46 +136,86 @@ func approved(ref hub.Ref, approval *v1alpha1.Approval) string {
 	return revision + " is approved for stage " + approval.Stage
 }
 
-// completeApproval fills in from status what the flags leave out, where that destroys and skips nothing.
+// completeApproval fills in from the Bundle's status what the flags leave out.
+// It never fills in an approval that deletes objects or skips a gate.
 func (e *env) completeApproval(b *v1alpha1.Bundle, approval v1alpha1.Approval) (v1alpha1.Approval, error) {
-	ref, rollout, held := hub.RefTo(b), b.Status.Rollout, view.Held(b)
-	named := 0
-	for _, is := range []bool{approval.Stage != "", approval.Prunes, len(approval.Withdrawals) > 0, len(approval.Clusters) > 0, approval.Emergency != ""} {
-		if is {
-			named++
-		}
-	}
+	kinds := countKinds(&approval)
 	approval.UID = cmp.Or(approval.UID, b.UID)
 	switch {
-	case named > 1:
+	case kinds > 1:
 		return approval, errors.New("approve only one of --stage, --clusters, --withdrawals, --prunes and --emergency")
 	case len(approval.Withdrawals) > 0 && approval.Revision != 0:
 		return approval, errors.New("--withdrawals takes no --revision")
 	case len(approval.Withdrawals) > 0:
 		return approval, nil
 	}
-	awaited := view.AwaitedApprovals(b)
-	if good := b.Status.LastGoodRevision; approval.Revision == 0 && awaited[b.Status.Revision] == nil && awaited[good] != nil &&
-		(len(approval.Clusters) > 0 && slices.Contains(awaited[good], approval.Clusters[0]) || named == 0 && !view.StageWaits(b)) {
-		// A newcomer waits for the revision that the others ran before this rollout.
-		approval.Revision = good
+
+	if approval.Revision == 0 && isForLastGoodRevision(b, &approval) {
+		approval.Revision = b.Status.LastGoodRevision
 	}
 	approval.Revision = cmp.Or(approval.Revision, b.Status.Revision)
+	if kinds == 1 {
+		return approval, nil
+	}
+
+	waitingMembers := view.AwaitedApprovals(b)[approval.Revision]
 	switch {
-	case named == 1:
 	case view.StageWaits(b):
-		approval.Stage = rollout.Stage
-	case awaited[approval.Revision] != nil:
-		approval.Clusters = awaited[approval.Revision]
-	case view.PrunesHeld(b):
-		return approval, advise(fmt.Errorf("no stage of %s waits, but its prunes do", ref),
-			"That deletes objects, which \"%s diff %s\" lists. If you mean it:\n  %[1]s approve %[2]s --prunes", e.program, ref.Args())
-	case len(held) > 0:
-		return approval, advise(fmt.Errorf("no stage of %s waits, but its withdrawal from %s does", ref, view.Count(len(held), "member")),
-			"That deletes its objects there. If you mean it:\n  %s approve %s --withdrawals %s", e.program, ref.Args(), strings.Join(held, ","))
+		approval.Stage = b.Status.Rollout.Stage
+	case waitingMembers != nil:
+		approval.Clusters = waitingMembers
 	default:
-		return approval, advise(fmt.Errorf("no stage of %s waits for approval, and no member does for revision %d", ref, approval.Revision),
-			"To see where it stands: %s status %s", e.program, ref.Args())
+		return approval, e.nothingToApprove(b, approval.Revision)
 	}
 	return approval, nil
+}
+
+// countKinds returns how many kinds of approval are asked for at once.
+func countKinds(approval *v1alpha1.Approval) int {
+	count := 0
+	for _, asked := range []bool{
+		approval.Stage != "",
+		approval.Prunes,
+		len(approval.Withdrawals) > 0,
+		len(approval.Clusters) > 0,
+		approval.Emergency != "",
+	} {
+		if asked {
+			count++
+		}
+	}
+	return count
+}
+
+// isForLastGoodRevision reports whether an approval is meant for members that are new to the Bundle.
+// Such a member waits for the revision that the others ran before this rollout, and not for the latest.
+func isForLastGoodRevision(b *v1alpha1.Bundle, approval *v1alpha1.Approval) bool {
+	awaited := view.AwaitedApprovals(b)
+	newMembers := awaited[b.Status.LastGoodRevision]
+	if awaited[b.Status.Revision] != nil || newMembers == nil {
+		return false
+	}
+	if len(approval.Clusters) > 0 {
+		return slices.Contains(newMembers, approval.Clusters[0])
+	}
+	return countKinds(approval) == 0 && !view.StageWaits(b)
+}
+
+// nothingToApprove returns the error for a Bundle of which no stage and no member waits.
+// If deletions are held, it gives the command that releases them.
+func (e *env) nothingToApprove(b *v1alpha1.Bundle, revision int64) error {
+	ref := hub.RefTo(b)
+	if view.PrunesHeld(b) {
+		return advise(fmt.Errorf("no stage of %s waits, but its prunes do", ref),
+			"That deletes objects, which \"%s diff %s\" lists. If you mean it:\n  %[1]s approve %[2]s --prunes",
+			e.program, ref.Args())
+	}
+	if held := view.Held(b); len(held) > 0 {
+		members := view.Count(len(held), "member")
+		return advise(fmt.Errorf("no stage of %s waits, but its withdrawal from %s does", ref, members),
+			"That deletes its objects there. If you mean it:\n  %s approve %s --withdrawals %s",
+			e.program, ref.Args(), strings.Join(held, ","))
+	}
+	return advise(fmt.Errorf("no stage of %s waits for approval, and no member does for revision %d", ref, revision),
+		"To see where it stands: %s status %s", e.program, ref.Args())
 }

@@ -11,18 +11,29 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/klog/v2"
 
-	"github.com/flotilla-dev/flotilla/pkg/apiserver/masking"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/archive"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
-	"github.com/flotilla-dev/flotilla/pkg/storage/damage"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
+// backupRun is the taking of one backup.
+type backupRun struct {
+	*env
+	credentials bool
+	overwrite   bool
+
+	// hubNamespace is where the Secrets of members and Integrations are.
+	hubNamespace string
+	// seenSecrets has the names of the Secrets that were asked for already.
+	seenSecrets map[string]bool
+	// lacks is true once something has been left out of which an earlier backup may have the last copy.
+	lacks bool
+}
+
 func (e *env) backup() *cobra.Command {
-	var credentials, overwrite bool
+	r := &backupRun{env: e, seenSecrets: map[string]bool{}}
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Save the hub to a file",
@@ -35,51 +46,65 @@ valuesFrom refer to. The role flotilla:backup has the rights that this needs.`,
   # With the members' kubeconfigs, encrypted on the way out
   flotilla backup - --credentials | gpg --symmetric > hub.backup.gpg`,
 		Args: takes(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			path := args[0]
-			// A schedule that ran against an emptied hub would otherwise destroy the one good copy.
-			if info, err := os.Lstat(path); err == nil && path != "-" && !info.Mode().IsRegular() {
-				return fmt.Errorf("%s is not a plain file; name one, or - for standard output", path)
-			} else if err == nil && path != "-" && !overwrite {
-				return advise(fmt.Errorf("%s exists", path), "Choose another name, or add --overwrite.")
-			}
-			run := &backupRun{env: e}
-			backup, err := run.take(cmd.Context(), credentials)
-			if err != nil {
-				return err
-			}
-			if _, err := os.Lstat(path); run.lacks && err == nil && path != "-" {
-				return advise(fmt.Errorf("%s is left as it is, because it may have the last copy of what was left out",
-					path), "Choose another name.")
-			}
-			if path == "-" {
-				return archive.Encode(e.Out, backup)
-			}
-			if err := archive.Save(path, backup); err != nil {
-				return fmt.Errorf("writing %s: %w", path, err)
-			}
-			saved := view.Count(len(backup.Bundles), "Bundle")
-			if len(backup.Integrations) > 0 {
-				saved += ", " + view.Count(len(backup.Integrations), "Integration")
-			}
-			e.say("Saved %s, %s and %s to %s", saved, view.Count(len(backup.Members), "member"),
-				view.Count(len(backup.Credentials), "credential"), path)
-			return nil
-		},
+		RunE: func(cmd *cobra.Command, args []string) error { return r.run(cmd.Context(), args[0]) },
 	}
-	cmd.Flags().BoolVar(&credentials, "credentials", false,
+	cmd.Flags().BoolVar(&r.credentials, "credentials", false,
 		"save the Secrets of members and Integrations too, which make whoever has the file the members' administrator")
-	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "replace FILE if it exists")
+	cmd.Flags().BoolVar(&r.overwrite, "overwrite", false, "replace FILE if it exists")
 	return cmd
 }
 
-// backupRun is the taking of one backup.
-type backupRun struct {
-	*env
-	// lacks is true once something has been left out of which an earlier backup may have the last copy.
-	lacks bool
+func (r *backupRun) run(ctx context.Context, path string) error {
+	if err := r.checkDestination(path); err != nil {
+		return err
+	}
+	backup, err := r.take(ctx)
+	if err != nil {
+		return err
+	}
+	if path == "-" {
+		return archive.Encode(r.Out, backup)
+	}
+	if r.lacks && pathExists(path) {
+		return advise(fmt.Errorf("%s is left as it is, because it may have the last copy of what was left out", path),
+			"Choose another name.")
+	}
+	if err := archive.Save(path, backup); err != nil {
+		return fmt.Errorf("writing %s: %w", path, err)
+	}
+	saved := view.Count(len(backup.Bundles), "Bundle")
+	if len(backup.Integrations) > 0 {
+		saved += ", " + view.Count(len(backup.Integrations), "Integration")
+	}
+	r.say("Saved %s, %s and %s to %s",
+		saved, view.Count(len(backup.Members), "member"), view.Count(len(backup.Credentials), "credential"), path)
+	return nil
 }
 
+// checkDestination refuses to replace a file without --overwrite.
+// A schedule that ran against an emptied hub would otherwise destroy the one good copy.
+func (r *backupRun) checkDestination(path string) error {
+	if path == "-" {
+		return nil
+	}
+	info, err := os.Lstat(path)
+	exists := err == nil
+	switch {
+	case exists && !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a plain file; name one, or - for standard output", path)
+	case exists && !r.overwrite:
+		return advise(fmt.Errorf("%s exists", path), "Choose another name, or add --overwrite.")
+	}
+	return nil
+}
+
+// pathExists counts a symbolic link too, even if it leads nowhere.
+func pathExists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// lack warns that something is left out of which an earlier backup may have the last copy.
 func (r *backupRun) lack(format string, arguments ...any) {
 	r.lacks = true
 	r.warn(format, arguments...)
@@ -99,11 +124,13 @@ func (r *backupRun) leaveOutDamaged(backup *archive.Backup) {
 		return damaged("the member "+m.Metadata.Name, m.Status.Conditions)
 	})
 	backup.Bundles = slices.DeleteFunc(backup.Bundles, func(b archive.Bundle) bool {
-		return damaged(hub.Ref{Namespace: b.Metadata.Namespace, Name: b.Metadata.Name}.String(), b.Status.Conditions)
+		ref := hub.Ref{Namespace: b.Metadata.Namespace, Name: b.Metadata.Name}
+		return damaged(ref.String(), b.Status.Conditions)
 	})
 }
 
-func (r *backupRun) take(ctx context.Context, credentials bool) (*archive.Backup, error) {
+// take reads from the hub all that a backup holds.
+func (r *backupRun) take(ctx context.Context) (*archive.Backup, error) {
 	if err := r.connect(); err != nil {
 		return nil, err
 	}
@@ -111,28 +138,25 @@ func (r *backupRun) take(ctx context.Context, credentials bool) (*archive.Backup
 	if err != nil {
 		return nil, err
 	}
+	r.hubNamespace = identity.Namespace
 	members, err := r.hub.Members(ctx)
 	if err != nil {
 		return nil, err
 	}
 	backup := &archive.Backup{Hub: identity.Name, Time: metav1.Now()}
-	saved := map[string]bool{"": true}
-	saveSecret := func(name, of string) error {
-		if !credentials || saved[name] {
-			return nil
-		}
-		saved[name] = true
-		secret, err := r.hub.Core.Secrets(identity.Namespace).Get(ctx, name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
-			r.warn("%s has no Secret to save", of)
-			return nil
-		} else if err == nil {
-			backup.Credentials = append(backup.Credentials, archive.Credential{
-				Metadata: archive.MetadataOf(secret.ObjectMeta), Type: secret.Type, Data: secret.Data,
-			})
-		}
-		return err
+	if err := r.backUpMembers(ctx, backup, members); err != nil {
+		return nil, err
 	}
+	// Each of these steps runs even if another has failed, so that the user hears of all failures at once.
+	integrationsErr := r.backUpIntegrations(ctx, backup)
+	bundlesErr := r.backUpBundles(ctx, backup)
+	chartsErr := r.backUpCharts(ctx, backup)
+	namespacesErr := r.backUpNamespaces(ctx, backup)
+	r.leaveOutDamaged(backup)
+	return backup, errors.Join(integrationsErr, bundlesErr, chartsErr, namespacesErr)
+}
+
+func (r *backupRun) backUpMembers(ctx context.Context, backup *archive.Backup, members []v1alpha1.MemberCluster) error {
 	for _, member := range members {
 		if member.DeletionTimestamp != nil {
 			r.warn("left out the member %s, which is leaving", member.Name)
@@ -141,81 +165,30 @@ func (r *backupRun) take(ctx context.Context, credentials bool) (*archive.Backup
 		backup.Members = append(backup.Members, archive.Member{
 			Metadata: archive.MetadataOf(member.ObjectMeta), Spec: member.Spec, Status: member.Status,
 		})
-		if err := saveSecret(member.Spec.KubeconfigSecretRef.Name, "the member "+member.Name); err != nil {
-			return nil, err
+		err := r.backUpSecret(ctx, backup, member.Spec.KubeconfigSecretRef.Name, "the member "+member.Name)
+		if err != nil {
+			return err
 		}
-	}
-	err = errors.Join(r.backUpIntegrations(ctx, backup, saveSecret), r.backUpBundles(ctx, backup),
-		r.backUpCharts(ctx, backup), r.backUpNamespaces(ctx, backup))
-	r.leaveOutDamaged(backup)
-	return backup, err
-}
-
-func (r *backupRun) backUpBundles(ctx context.Context, backup *archive.Backup) error {
-	// A revision is stored before a status names it, so this order finds all that are named.
-	bundles, err := r.hub.AllBundles(ctx)
-	if err != nil {
-		return err
-	}
-	revisions, err := r.hub.AllRevisions(ctx)
-	if err != nil {
-		return err
-	}
-	// A damaged revision does not say whose it is.
-	for _, revision := range revisions[""] {
-		if damage.Is(revision) {
-			r.lack("left out the revision %s, which is damaged", klog.KObj(revision))
-		}
-	}
-	for _, b := range bundles {
-		if b.DeletionTimestamp != nil {
-			r.warn("left out %s, which is being deleted", hub.RefTo(b))
-			continue
-		}
-		saved := archive.Bundle{
-			Metadata: archive.MetadataOf(b.ObjectMeta), ManagedFields: b.ManagedFields, Spec: b.Spec, Status: b.Status,
-		}
-		for _, revision := range revisions[string(b.UID)] {
-			// A later one belongs to an edit that was made after the Bundle was read.
-			if revision.Revision <= b.Status.Revision {
-				saved.Revisions = append(saved.Revisions, archive.Revision{
-					Number: revision.Revision, Content: revision.Content, Artifacts: revision.Artifacts,
-					Author: revision.Author, ChangeCause: revision.ChangeCause,
-				})
-			}
-		}
-		if isMasked(b, saved.Revisions) {
-			return advise(fmt.Errorf("the secrets in %s are hidden from you, so a backup could not restore it",
-				hub.RefTo(b)),
-				"Take the backup as somebody who has the role flotilla:backup.")
-		}
-		backup.Bundles = append(backup.Bundles, saved)
 	}
 	return nil
 }
 
-// isMasked reports whether the server has put its marker in place of any secret of a Bundle or its revisions.
-func isMasked(b *v1alpha1.Bundle, revisions []archive.Revision) bool {
-	holdsMarker := func(revision archive.Revision) bool { return masking.Holds(&revision.Content) }
-	return masking.FindInBundle(b) != nil || slices.ContainsFunc(revisions, holdsMarker)
-}
-
-func (r *backupRun) backUpNamespaces(ctx context.Context, backup *archive.Backup) error {
-	saved := map[string]bool{"": true}
-	for _, b := range backup.Bundles {
-		name := b.Metadata.Namespace
-		if saved[name] {
-			continue
-		}
-		saved[name] = true
-		switch namespace, err := r.hub.Core.Namespaces().Get(ctx, name, metav1.GetOptions{}); {
-		case apierrors.IsNotFound(err):
-			backup.Namespaces = append(backup.Namespaces, archive.Metadata{Name: name})
-		case err != nil:
-			return err
-		default:
-			backup.Namespaces = append(backup.Namespaces, archive.Metadata{Name: name, Labels: namespace.Labels})
-		}
+// backUpSecret saves a Secret once, if --credentials was given. owner says whose it is, for a warning.
+func (r *backupRun) backUpSecret(ctx context.Context, backup *archive.Backup, name, owner string) error {
+	if !r.credentials || name == "" || r.seenSecrets[name] {
+		return nil
 	}
+	r.seenSecrets[name] = true
+	secret, err := r.hub.Core.Secrets(r.hubNamespace).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		r.warn("%s has no Secret to save", owner)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	backup.Credentials = append(backup.Credentials, archive.Credential{
+		Metadata: archive.MetadataOf(secret.ObjectMeta), Type: secret.Type, Data: secret.Data,
+	})
 	return nil
 }

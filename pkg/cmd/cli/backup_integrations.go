@@ -13,14 +13,12 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// backUpIntegrations calls saveSecret for each one's Secret.
-func (r *backupRun) backUpIntegrations(
-	ctx context.Context, backup *archive.Backup, saveSecret func(name, of string) error,
-) error {
+// backUpIntegrations saves the Integrations and, with --credentials, their Secrets.
+func (r *backupRun) backUpIntegrations(ctx context.Context, backup *archive.Backup) error {
 	list, err := r.hub.API.Integrations().List(ctx, metav1.ListOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		// The server is of a release that has none.
+		// The server is of a release that has no Integrations.
 		return nil
 	case apierrors.IsForbidden(err):
 		r.warn("left out the Integrations, which you may not list")
@@ -37,7 +35,7 @@ func (r *backupRun) backUpIntegrations(
 			Metadata: archive.MetadataOf(i.ObjectMeta), Spec: i.Spec,
 		})
 		if i.Spec.SecretRef != nil {
-			if err := saveSecret(i.Spec.SecretRef.Name, "the Integration "+i.Name); err != nil {
+			if err := r.backUpSecret(ctx, backup, i.Spec.SecretRef.Name, "the Integration "+i.Name); err != nil {
 				return err
 			}
 		}
@@ -47,8 +45,8 @@ func (r *backupRun) backUpIntegrations(
 
 func (e *env) restoreIntegration(ctx context.Context, saved archive.Integration) error {
 	integration := &v1alpha1.Integration{ObjectMeta: saved.Metadata.ObjectMeta(), Spec: saved.Spec}
-	switch _, err := e.hub.API.Integrations().Create(ctx, integration,
-		metav1.CreateOptions{FieldManager: hub.FieldManager}); {
+	_, err := e.hub.API.Integrations().Create(ctx, integration, metav1.CreateOptions{FieldManager: hub.FieldManager})
+	switch {
 	case apierrors.IsAlreadyExists(err):
 		e.say("Integration %s exists, and is left as it is", integration.Name)
 	case err != nil:

@@ -28,7 +28,8 @@ kubectl_complete-flotilla in your PATH instead.`,
 		ValidArgs: []string{"bash", "zsh", "fish", "powershell"},
 		Args:      cobra.MatchAll(takes(1, 1), cobra.OnlyValidArgs),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			switch root := cmd.Root(); args[0] {
+			root := cmd.Root()
+			switch args[0] {
 			case "bash":
 				return root.GenBashCompletionV2(e.Out, true)
 			case "zsh":
@@ -43,20 +44,24 @@ kubectl_complete-flotilla in your PATH instead.`,
 }
 
 func completeFlag(cmd *cobra.Command, name string, complete cobra.CompletionFunc) {
-	// It fails only for a flag that the program does not define.
+	// Registering fails only for a flag that the program does not define.
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, complete))
 }
 
 // completeFromHost offers names for the last item of a comma-separated list. An error offers none.
-func (e *env) completeFromHost(cmd *cobra.Command, typed string, names func(context.Context) []string) ([]string, cobra.ShellCompDirective) {
+func (e *env) completeFromHost(
+	cmd *cobra.Command, typed string, names func(context.Context) []string,
+) ([]string, cobra.ShellCompDirective) {
 	if e.connect() != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
+	earlierItems := typed[:strings.LastIndex(typed, ",")+1]
 	var offers []string
 	for _, name := range names(ctx) {
-		if offer := typed[:strings.LastIndex(typed, ",")+1] + name; strings.HasPrefix(offer, typed) {
+		offer := earlierItems + name
+		if strings.HasPrefix(offer, typed) {
 			offers = append(offers, offer)
 		}
 	}
@@ -80,15 +85,19 @@ func (t *target) completeBundles(cmd *cobra.Command, args []string, typed string
 }
 
 func (e *env) completeMembers(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	return e.completeFromHost(cmd, typed, func(ctx context.Context) []string { return e.hub.Names(ctx, "memberclusters", "") })
+	return e.completeFromHost(cmd, typed, func(ctx context.Context) []string {
+		return e.hub.Names(ctx, "memberclusters", "")
+	})
 }
 
 func (e *env) completeNamespaces(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 	return e.completeFromHost(cmd, typed, func(ctx context.Context) (names []string) {
-		if namespaces, err := e.hub.Core.Namespaces().List(ctx, metav1.ListOptions{}); err == nil {
-			for _, namespace := range namespaces.Items {
-				names = append(names, namespace.Name)
-			}
+		namespaces, err := e.hub.Core.Namespaces().List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil
+		}
+		for _, namespace := range namespaces.Items {
+			names = append(names, namespace.Name)
 		}
 		return names
 	})

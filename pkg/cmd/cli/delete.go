@@ -57,20 +57,22 @@ func (d *deleteVerb) run(ctx context.Context, name string) error {
 	}
 	if b.Namespace == "" && !d.clusterScoped {
 		// A script that runs twice must not go on from a Bundle to the ClusterBundle of the same name.
-		return advise(fmt.Errorf("there is no Bundle %s in the context's namespace, but there is a ClusterBundle", name), "To delete that one, add --cluster-scoped.")
+		err := fmt.Errorf("there is no Bundle %s in the context's namespace, but there is a ClusterBundle", name)
+		return advise(err, "To delete that one, add --cluster-scoped.")
 	}
-	unknown := d.announce(ctx, b)
-	// Nothing is deleted that was not going already.
+	previewErr := d.announce(ctx, b)
+	// The deletion is harmless if it leaves all objects in the members, or if it has begun already.
 	harmless := d.orphan || b.Spec.DeletionPolicy == v1alpha1.DeletionOrphan || b.DeletionTimestamp != nil
 	switch {
 	case d.dryRun:
-		return unknown
-	case unknown != nil && !d.yes && !harmless:
-		return advise(unknown, "Nothing was changed. To delete the Bundle all the same, add --yes.")
-	case unknown != nil:
-		d.warn("%v", unknown)
+		return previewErr
+	case previewErr != nil && !d.yes && !harmless:
+		return advise(previewErr, "Nothing was changed. To delete the Bundle all the same, add --yes.")
+	case previewErr != nil:
+		d.warn("%v", previewErr)
 	}
-	if !d.yes && (isTerminal(d.In) || isTerminal(d.ErrOut)) {
+	onTerminal := isTerminal(d.In) || isTerminal(d.ErrOut)
+	if !d.yes && onTerminal {
 		if err := d.confirm(fmt.Sprintf("Delete %s?", hub.RefTo(b))); err != nil {
 			return err
 		}
@@ -81,7 +83,7 @@ func (d *deleteVerb) run(ctx context.Context, name string) error {
 	return d.awaitGone(ctx, b)
 }
 
-// announce shows what would happen, and returns an error if that is not all.
+// announce shows what the deletion would do. It returns an error if it cannot show that for every member.
 func (d *deleteVerb) announce(ctx context.Context, stored *v1alpha1.Bundle) error {
 	b := stored.DeepCopy()
 	metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationPreviewDeletion, "true")
@@ -103,7 +105,8 @@ func (d *deleteVerb) announce(ctx context.Context, stored *v1alpha1.Bundle) erro
 
 // delete deletes the Bundle that was shown, and no other.
 func (d *deleteVerb) delete(ctx context.Context, shown *v1alpha1.Bundle) error {
-	ref, generation := hub.RefTo(shown), shown.Generation
+	ref := hub.RefTo(shown)
+	generation := shown.Generation
 	return retry.RetryOnConflict(conflictBackoff, func() error {
 		b, err := d.hub.Get(ctx, ref)
 		if err != nil {
@@ -113,10 +116,15 @@ func (d *deleteVerb) delete(ctx context.Context, shown *v1alpha1.Bundle) error {
 			return advise(fmt.Errorf("%s has changed meanwhile", ref), "Nothing was deleted. Run the command again.")
 		}
 		if d.orphan && b.Spec.DeletionPolicy != v1alpha1.DeletionOrphan {
-			patch := map[string]any{"metadata": map[string]any{"resourceVersion": b.ResourceVersion}, "spec": map[string]any{"deletionPolicy": v1alpha1.DeletionOrphan}}
-			if b, err = d.hub.Patch(ctx, ref, types.MergePatchType, patch); err != nil {
+			patch := map[string]any{
+				"metadata": map[string]any{"resourceVersion": b.ResourceVersion},
+				"spec":     map[string]any{"deletionPolicy": v1alpha1.DeletionOrphan},
+			}
+			b, err = d.hub.Patch(ctx, ref, types.MergePatchType, patch)
+			if err != nil {
 				return err
 			}
+			// A retry must not take this patch for an edit by somebody else.
 			generation = b.Generation
 		}
 		return d.hub.Delete(ctx, b)
@@ -126,14 +134,19 @@ func (d *deleteVerb) delete(ctx context.Context, shown *v1alpha1.Bundle) error {
 func (d *deleteVerb) awaitGone(ctx context.Context, b *v1alpha1.Bundle) error {
 	ctx, cancel := withTimeout(ctx, d.timeout)
 	defer cancel()
-	ref, last, explained := hub.RefTo(b), b, false
+	ref := hub.RefTo(b)
+	last := b
+	explained := false
 	err := d.hub.Follow(ctx, ref, func(seen *v1alpha1.Bundle) bool {
 		last = seen
 		if i := slices.IndexFunc(seen.Status.Clusters, waitsForAnotherBundle); i >= 0 && !explained {
 			explained = true
-			d.warn("%s: %s", seen.Status.Clusters[i].Name, message.Clean(seen.Status.Clusters[i].Message))
+			waiting := seen.Status.Clusters[i]
+			d.warn("%s: %s", waiting.Name, message.Clean(waiting.Message))
 		}
-		return seen.UID != b.UID || seen.DeletionTimestamp != nil && view.Holds(seen, v1alpha1.ConditionStalled)
+		createdAgain := seen.UID != b.UID
+		stalled := seen.DeletionTimestamp != nil && view.Holds(seen, v1alpha1.ConditionStalled)
+		return createdAgain || stalled
 	}, d.stillWaiting)
 	switch {
 	case errors.Is(err, hub.ErrDeleted) || last.UID != b.UID:
@@ -143,7 +156,8 @@ func (d *deleteVerb) awaitGone(ctx context.Context, b *v1alpha1.Bundle) error {
 		return err
 	}
 	d.showBundle(ctx, last)
-	return advise(fmt.Errorf("%s has not left all members yet", ref), "Flotilla goes on. To leave the rest where it is: %s delete %s --orphan", d.program, ref.Args())
+	return advise(fmt.Errorf("%s has not left all members yet", ref),
+		"Flotilla goes on. To leave the rest where it is: %s delete %s --orphan", d.program, ref.Args())
 }
 
 func waitsForAnotherBundle(entry v1alpha1.ClusterStatus) bool {

@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
-	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -47,52 +44,16 @@ member would refuse an object or cannot be examined.`,
 		if err != nil {
 			return err
 		}
-		preview, err := wholePreview(cmd.Context(), member, func(ctx context.Context, member string) (*v1alpha1.Preview, error) {
+		ask := func(ctx context.Context, member string) (*v1alpha1.Preview, error) {
 			return d.ask(ctx, *b, member)
-		})
+		}
+		preview, err := wholePreview(cmd.Context(), member, ask)
 		if err != nil {
 			return err
 		}
 		return e.showDiff(preview, format)
 	}
 	return cmd
-}
-
-// wholePreview asks about one member or, with none, about all. The server examines only so many
-// members for so long, so each one that it did not examine is then asked about on its own.
-func wholePreview(ctx context.Context, member string, ask func(ctx context.Context, member string) (*v1alpha1.Preview, error)) (*v1alpha1.Preview, error) {
-	preview, err := ask(ctx, member)
-	if err != nil {
-		return nil, err
-	}
-	if member != "" {
-		cluster, err := previewOf(preview, member)
-		cluster.Rendered = nil
-		preview.Clusters = []v1alpha1.ClusterPreview{cluster}
-		return preview, err
-	}
-	// The server runs few previews at once, and others may want one.
-	const parallel = 2
-	var truncated atomic.Bool
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallel)
-	for i, cluster := range preview.Clusters {
-		if cluster.Error == "" || len(preview.Clusters) == 1 {
-			continue
-		}
-		group.Go(func() error {
-			one, err := wholePreview(ctx, cluster.Name, ask)
-			if err != nil {
-				return fmt.Errorf("examining %s: %w", cluster.Name, err)
-			}
-			preview.Clusters[i] = one.Clusters[0]
-			truncated.CompareAndSwap(false, one.Truncated)
-			return nil
-		})
-	}
-	err = group.Wait()
-	preview.Truncated = preview.Truncated || truncated.Load()
-	return preview, err
 }
 
 func (e *env) showDiff(preview *v1alpha1.Preview, format string) error {
@@ -111,43 +72,14 @@ func (e *env) showDiff(preview *v1alpha1.Preview, format string) error {
 	if preview.Truncated {
 		e.warn("the answer was too large, and some detail is left out; --member shows more of one member")
 	}
-	switch err := failureOf(preview); {
-	case err != nil:
+	if err := failureOf(preview); err != nil {
 		return err
+	}
+	switch {
 	case text != "":
 		return errDifferent
 	case preview.Truncated:
 		return errors.New("the answer is incomplete, so there may be differences")
 	}
 	return nil
-}
-
-// failureOf returns an error if a preview does not show that all members would take the change.
-func failureOf(preview *v1alpha1.Preview) error {
-	var unexamined []string
-	for _, cluster := range preview.Clusters {
-		if cluster.Error != "" {
-			unexamined = append(unexamined, message.Clean(cluster.Name+": "+cluster.Error))
-		}
-	}
-	if refusals := view.Refusals(preview); len(refusals) > 0 {
-		return fmt.Errorf("this would be refused:\n%s", listed(refusals))
-	}
-	if len(unexamined) > 0 {
-		return fmt.Errorf("%s could not be examined:\n%s", view.Count(len(unexamined), "member"), listed(unexamined))
-	}
-	return nil
-}
-
-// previewOf picks one member from a preview, or says why it is not there.
-func previewOf(preview *v1alpha1.Preview, member string) (v1alpha1.ClusterPreview, error) {
-	for _, cluster := range preview.Clusters {
-		if cluster.Name == member {
-			return cluster, nil
-		}
-	}
-	if caveats := view.Caveats(preview); len(caveats) > 0 {
-		return v1alpha1.ClusterPreview{}, errors.New(listed(caveats))
-	}
-	return v1alpha1.ClusterPreview{}, fmt.Errorf("%s is not placed on %s", preview.Name, member)
 }

@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,15 +40,19 @@ type draft struct {
 func (e *env) draftOf(cmd *cobra.Command) *draft {
 	d := &draft{target: e.targetOf(cmd), cmd: cmd, files: source.Options{Stdin: e.In, Warn: e.warn}}
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&d.files.Paths, "filename", "f", nil, "a file or folder of manifests, or - for standard input; may be repeated")
+	flags.StringArrayVarP(&d.files.Paths, "filename", "f", nil,
+		"a file or folder of manifests, or - for standard input; may be repeated")
 	flags.BoolVarP(&d.files.Recursive, "recursive", "R", false, "read the folders within folders too")
 	flags.StringVarP(&d.files.Kustomize, "kustomize", "k", "", "a folder to build with kustomize")
 	d.chartFlags.addTo(flags)
 	flags.StringSliceVar(&d.clusters, "clusters", nil, "place it on the members with these names")
-	flags.StringVarP(&d.selector, "selector", "l", "", "place it on the members whose labels match, as in region=eu,tier!=test")
+	flags.StringVarP(&d.selector, "selector", "l", "",
+		"place it on the members whose labels match, as in region=eu,tier!=test")
 	flags.BoolVar(&d.allClusters, "all-clusters", false, "place it on every member, now and later")
-	flags.StringVar(&d.defaultNamespace, "default-namespace", "", "where a ClusterBundle puts objects that name no namespace")
-	choiceFlag(cmd, &d.adopt, "adopt", "", string(v1alpha1.AdoptionAlways), "take over objects that already exist in a member",
+	flags.StringVar(&d.defaultNamespace, "default-namespace", "",
+		"where a ClusterBundle puts objects that name no namespace")
+	choiceFlag(cmd, &d.adopt, "adopt", "", string(v1alpha1.AdoptionAlways),
+		"take over objects that already exist in a member",
 		string(v1alpha1.AdoptionAlways), string(v1alpha1.AdoptionIfIdentical), string(v1alpha1.AdoptionNever))
 	completeFlag(cmd, "clusters", e.completeMembers)
 	return d
@@ -61,46 +63,55 @@ func (d *draft) hasFiles() bool { return len(d.files.Paths) > 0 || d.files.Kusto
 func (d *draft) hasContent() bool { return d.hasFiles() || d.chartFlags.reference != "" }
 
 // read checks the flags and reads the files. It sends nothing. Only an input that is itself a Bundle needs no name.
-func (d *draft) read(name string) (err error) {
+func (d *draft) read(name string) error {
 	if name != "" {
-		err = checkName(name)
-	}
-	if err == nil {
-		d.members, err = d.memberSelector()
-	}
-	if err == nil && d.hasFiles() {
-		err = d.readFiles()
-	}
-	switch {
-	case err != nil:
-		return err
-	case d.whole != nil:
-		if name = d.whole.ID.Name; checkName(name) != nil {
-			return fmt.Errorf("%s: %w", d.whole.Position("metadata.name"), checkName(name))
+		if err := checkName(name); err != nil {
+			return err
 		}
-	case name == "":
+	}
+	members, err := d.memberSelector()
+	if err != nil {
+		return err
+	}
+	d.members = members
+	if d.hasFiles() {
+		if err := d.readFiles(); err != nil {
+			return err
+		}
+	}
+	if d.whole != nil {
+		name = d.whole.ID.Name
+		if err := checkName(name); err != nil {
+			return fmt.Errorf("%s: %w", d.whole.Position("metadata.name"), err)
+		}
+	}
+	if name == "" {
 		return usageError(d.cmd, errors.New("NAME is missing"))
 	}
 	d.chart, err = d.readChart(name)
 	return err
 }
 
-// nameIn returns the argument of a verb that can do without.
-func nameIn(args []string) string { return strings.Join(args, "") }
+// nameIn returns the optional argument NAME, or "" if it was left out.
+func nameIn(args []string) string {
+	if len(args) == 0 {
+		return ""
+	}
+	return args[0]
+}
 
 func (d *draft) readFiles() error {
 	objects, err := source.Read(d.files)
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(objects, func(object source.Object) bool {
-		return object.ID.Group == v1alpha1.GroupName && (object.ID.Kind == v1alpha1.KindBundle || object.ID.Kind == v1alpha1.KindClusterBundle)
-	})
+	i := slices.IndexFunc(objects, isBundle)
 	switch {
 	case len(objects) == 0:
 		return errors.New("the input has nothing to deliver")
 	case i >= 0 && len(objects) > 1:
-		return fmt.Errorf("%s: this is a %s, not an object for the members; move it out of the input", objects[i].Position(""), objects[i].ID.Kind)
+		return fmt.Errorf("%s: this is a %s, not an object for the members; move it out of the input",
+			objects[i].Position(""), objects[i].ID.Kind)
 	case i >= 0:
 		d.whole = &objects[0]
 		return nil
@@ -110,13 +121,22 @@ func (d *draft) readFiles() error {
 	return err
 }
 
+func isBundle(object source.Object) bool {
+	if object.ID.Group != v1alpha1.GroupName {
+		return false
+	}
+	return object.ID.Kind == v1alpha1.KindBundle || object.ID.Kind == v1alpha1.KindClusterBundle
+}
+
 func checkName(name string) error {
 	if len(name) > validation.DNS1123LabelMaxLength || len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return fmt.Errorf("%q cannot be a name: use at most 63 lower-case letters, digits, '-' and '.', with a letter or digit at each end", name)
+		return fmt.Errorf("%q cannot be a name: use at most 63 lower-case letters, digits, '-' and '.', "+
+			"with a letter or digit at each end", name)
 	}
 	return nil
 }
 
+// memberSelector returns the members that the flags choose, or nil if they choose none.
 func (d *draft) memberSelector() (*v1alpha1.MemberSelector, error) {
 	var chosen []v1alpha1.MemberSelector
 	if d.cmd.Flags().Changed("clusters") {
@@ -164,8 +184,11 @@ func (d *draft) existing(ctx context.Context, name string) (*v1alpha1.Bundle, er
 	return blank, nil
 }
 
+// blank returns a Bundle with nothing but its name and namespace.
 func (d *draft) blank(name string) (*v1alpha1.Bundle, error) {
-	if _, explicit, _ := d.namespace(); explicit && d.clusterScoped && d.defaultNamespace == "" && d.hasContent() {
+	_, explicit, _ := d.namespace()
+	ignoresNamespace := explicit && d.clusterScoped
+	if ignoresNamespace && d.defaultNamespace == "" && d.hasContent() {
 		d.warn("-n has no effect on a ClusterBundle; --default-namespace says where its objects go")
 	}
 	ref, err := d.ref(name)
@@ -183,14 +206,17 @@ type patchOperation struct {
 // A patch leaves every other field alone, even one that this release does not know.
 func (d *draft) edit(b *v1alpha1.Bundle) ([]patchOperation, error) {
 	var patch []patchOperation
-	set := func(path string, value any) { patch = append(patch, patchOperation{"add", "/spec/" + path, value}) }
+	set := func(path string, value any) {
+		patch = append(patch, patchOperation{"add", "/spec/" + path, value})
+	}
 	if d.members != nil {
 		b.Spec.Placement.MemberSelector = *d.members
 		set("placement/clusters", d.members.Clusters)
 		set("placement/clusterSelector", d.members.ClusterSelector)
 	}
 	if placement := b.Spec.Placement; len(placement.Clusters) == 0 && placement.ClusterSelector == nil {
-		return nil, advise(fmt.Errorf("%s is new, and needs members", hub.RefTo(b)), "Choose them with --clusters, --selector or --all-clusters.")
+		return nil, advise(fmt.Errorf("%s is new, and needs members", hub.RefTo(b)),
+			"Choose them with --clusters, --selector or --all-clusters.")
 	}
 	if d.adopt != "" {
 		b.Spec.Adoption = v1alpha1.AdoptionPolicy(d.adopt)
@@ -198,7 +224,8 @@ func (d *draft) edit(b *v1alpha1.Bundle) ([]patchOperation, error) {
 	}
 	if d.defaultNamespace != "" {
 		if b.Namespace != "" {
-			return nil, errors.New("--default-namespace needs --cluster-scoped; a Bundle delivers into its own namespace, which -n chooses")
+			return nil, errors.New("--default-namespace needs --cluster-scoped; " +
+				"a Bundle delivers into its own namespace, which -n chooses")
 		}
 		b.Spec.DefaultNamespace = d.defaultNamespace
 		set("defaultNamespace", d.defaultNamespace)
@@ -228,16 +255,7 @@ func (d *draft) proposed(ctx context.Context, name string) (*v1alpha1.Bundle, er
 	if err := d.read(name); err != nil {
 		return nil, err
 	}
-	load := d.find
-	if d.whole != nil {
-		load = func(context.Context, string) (*v1alpha1.Bundle, error) {
-			b, err := d.wholeBundle(name)
-			return b, cmp.Or(err, d.connect())
-		}
-	} else if d.hasContent() {
-		load = d.existing
-	}
-	b, err := load(ctx, name)
+	b, err := d.load(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -247,14 +265,19 @@ func (d *draft) proposed(ctx context.Context, name string) (*v1alpha1.Bundle, er
 	return b, nil
 }
 
-// ask previews a Bundle in one member or, with none, in all.
-func (e *env) ask(ctx context.Context, b v1alpha1.Bundle, member string) (*v1alpha1.Preview, error) {
-	// Status moves all the time, and is no reason to refuse a preview.
-	b.ResourceVersion, b.ManagedFields, b.Status = "", nil, v1alpha1.BundleStatus{}
-	if member != "" {
-		b.ObjectMeta = *b.ObjectMeta.DeepCopy()
-		metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationPreviewMember, member)
+// load connects to the host, and returns the Bundle to which the flags of a preview apply.
+func (d *draft) load(ctx context.Context, name string) (*v1alpha1.Bundle, error) {
+	switch {
+	case d.whole != nil:
+		b, inputErr := d.wholeBundle(name)
+		connectErr := d.connect()
+		if inputErr != nil {
+			return nil, inputErr
+		}
+		return b, connectErr
+	case d.hasContent():
+		return d.existing(ctx, name)
+	default:
+		return d.find(ctx, name)
 	}
-	preview, err := e.hub.Preview(ctx, &b)
-	return preview, e.sent.explain(err)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,9 +18,14 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
+type drainVerb struct {
+	*env
+	dryRun  bool
+	timeout time.Duration
+}
+
 func (e *env) drain() *cobra.Command {
-	var dryRun bool
-	var timeout time.Duration
+	d := &drainVerb{env: e}
 	cmd := &cobra.Command{
 		Use:   "drain NAME",
 		Short: "Put a member in maintenance, and move away what can move",
@@ -35,56 +39,67 @@ maintenance all the same.`,
   flotilla drain eu-1`,
 		Args:              takes(1, 1),
 		ValidArgsFunction: e.completeMembers,
+		RunE:              func(cmd *cobra.Command, args []string) error { return d.run(cmd.Context(), args[0]) },
 	}
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only show what would move")
-	cmd.Flags().DurationVar(&timeout, "timeout", defaultTimeout, "how long to wait; 0 is for ever")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, name := cmd.Context(), args[0]
-		if err := e.setMaintenance(ctx, name, true, metav1.DryRunAll); err != nil {
-			return err
-		}
-		bundles, err := e.hub.AllBundles(ctx)
-		switch {
-		case apierrors.IsForbidden(err) && !dryRun:
-			e.warn("you may not list all Bundles, so what moves is neither shown nor waited for")
-		case err != nil:
-			return err
-		default:
-			fmt.Fprint(e.Out, e.style.Drain(name, bundles))
-		}
-		if dryRun {
-			return nil
-		}
-		if err := e.setMaintenance(ctx, name, true); err != nil {
-			return err
-		}
-		ctx, cancel := withTimeout(ctx, timeout)
-		defer cancel()
-		var failures []error
-		for _, b := range slices.DeleteFunc(bundles, func(b *v1alpha1.Bundle) bool { return view.Moves(b, name) == "" }) {
-			failures = append(failures, e.awaitMove(ctx, b, name))
-		}
-		if err := errors.Join(failures...); err != nil {
-			return advise(err, "%[2]s is in maintenance. To see what is left: %[1]s status --member %[2]s", e.program, name)
-		}
-		e.say("%[2]s is in maintenance. To end that: %[1]s undrain %[2]s", e.program, name)
+	cmd.Flags().BoolVar(&d.dryRun, "dry-run", false, "only show what would move")
+	cmd.Flags().DurationVar(&d.timeout, "timeout", defaultTimeout, "how long to wait; 0 is for ever")
+	return cmd
+}
+
+func (d *drainVerb) run(ctx context.Context, name string) error {
+	// A dry run comes first, so that nothing is shown for a member that cannot be drained.
+	if err := d.setMaintenance(ctx, name, true, metav1.DryRunAll); err != nil {
+		return err
+	}
+	bundles, err := d.hub.AllBundles(ctx)
+	switch {
+	case apierrors.IsForbidden(err) && !d.dryRun:
+		d.warn("you may not list all Bundles, so what moves is neither shown nor waited for")
+	case err != nil:
+		return err
+	default:
+		fmt.Fprint(d.Out, d.style.Drain(name, bundles))
+	}
+	if d.dryRun {
 		return nil
 	}
-	return cmd
+	if err := d.setMaintenance(ctx, name, true); err != nil {
+		return err
+	}
+
+	ctx, cancel := withTimeout(ctx, d.timeout)
+	defer cancel()
+	var failures []error
+	for _, b := range bundles {
+		if view.Moves(b, name) == "" {
+			continue
+		}
+		if err := d.awaitMove(ctx, b, name); err != nil {
+			failures = append(failures, err)
+		}
+	}
+	if len(failures) > 0 {
+		return advise(errors.Join(failures...),
+			"%[2]s is in maintenance. To see what is left: %[1]s status --member %[2]s", d.program, name)
+	}
+	d.say("%[2]s is in maintenance. To end that: %[1]s undrain %[2]s", d.program, name)
+	return nil
 }
 
 // awaitMove waits until a Bundle is out of the way of a member's maintenance.
 func (e *env) awaitMove(ctx context.Context, b *v1alpha1.Bundle, member string) error {
-	ref, state, closed := hub.RefTo(b), v1alpha1.MaintenanceMoving, -1
+	ref := hub.RefTo(b)
+	state := v1alpha1.MaintenanceMoving
+	var gated *v1alpha1.ClusterStatus
 	err := e.hub.Follow(ctx, ref, func(seen *v1alpha1.Bundle) bool {
-		b, state = seen, v1alpha1.MaintenanceSettled
+		b = seen
+		state = v1alpha1.MaintenanceSettled
 		if entry := plan.Entry(&b.Status, member); entry != nil {
 			state = entry.Maintenance
 		}
-		closed = slices.IndexFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool {
-			return b.Spec.Placement.Count != nil && c.Revision == 0 && c.Gate != nil
-		})
-		return state == v1alpha1.MaintenanceSettled || state == v1alpha1.MaintenanceStuck || state == v1alpha1.MaintenanceMoving && closed >= 0
+		gated = gatedDestination(b)
+		movesLater := state == v1alpha1.MaintenanceMoving && gated != nil
+		return state == v1alpha1.MaintenanceSettled || state == v1alpha1.MaintenanceStuck || movesLater
 	}, e.stillWaiting)
 	switch {
 	case errors.Is(err, hub.ErrDeleted):
@@ -94,13 +109,27 @@ func (e *env) awaitMove(ctx context.Context, b *v1alpha1.Bundle, member string) 
 	case err != nil:
 		return err
 	case state == v1alpha1.MaintenanceMoving:
-		return fmt.Errorf("%s moves later, to %s, which %s", ref, b.Status.Clusters[closed].Name, changepolicy.Describe(b.Status.Clusters[closed].Gate, ""))
+		return fmt.Errorf("%s moves later, to %s, which %s", ref, gated.Name, changepolicy.Describe(gated.Gate, ""))
 	case state == v1alpha1.MaintenanceStuck && b.Spec.Suspend:
 		return fmt.Errorf("%s stays in %s, because it is suspended", ref, member)
 	case state == v1alpha1.MaintenanceStuck:
 		return fmt.Errorf("%s stays in %s, because no other member can take over", ref, member)
 	}
 	e.say("%s has moved", ref)
+	return nil
+}
+
+// gatedDestination returns a member that a placement by count has chosen, but that a gate keeps from getting its first
+// revision. It returns nil if there is none.
+func gatedDestination(b *v1alpha1.Bundle) *v1alpha1.ClusterStatus {
+	if b.Spec.Placement.Count == nil {
+		return nil
+	}
+	for i, cluster := range b.Status.Clusters {
+		if cluster.Revision == 0 && cluster.Gate != nil {
+			return &b.Status.Clusters[i]
+		}
+	}
 	return nil
 }
 
@@ -117,7 +146,8 @@ take its share of divided replicas again. A placement by count stays where it ha
 			if err := e.setMaintenance(cmd.Context(), args[0], false); err != nil {
 				return err
 			}
-			e.say("%[2]s is out of maintenance. To see it catch up: %[1]s status --member %[2]s --watch", e.program, args[0])
+			e.say("%[2]s is out of maintenance. To see it catch up: %[1]s status --member %[2]s --watch",
+				e.program, args[0])
 			return nil
 		},
 	}
@@ -128,12 +158,15 @@ func (e *env) setMaintenance(ctx context.Context, name string, on bool, dryRun .
 		return err
 	}
 	patch := fmt.Appendf(nil, `{"spec":{"maintenance":%t}}`, on)
-	member, err := e.hub.API.MemberClusters().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: hub.FieldManager, DryRun: dryRun})
+	options := metav1.PatchOptions{FieldManager: hub.FieldManager, DryRun: dryRun}
+	member, err := e.hub.API.MemberClusters().Patch(ctx, name, types.MergePatchType, patch, options)
 	switch {
 	case hub.IsMissing(err):
 		return e.noSuchMember(name)
-	case err == nil && member.Spec.Maintenance != on:
+	case err != nil:
+		return err
+	case member.Spec.Maintenance != on:
 		return errors.New("the server is of a release that has no maintenance")
 	}
-	return err
+	return nil
 }

@@ -33,6 +33,7 @@ type env struct {
 	// sent is the input of the request, so that the server's warnings can name its files.
 	sent input
 
+	// warned has the text of each warning that was shown.
 	warned sync.Map
 }
 
@@ -40,10 +41,19 @@ func newEnv(program string, streams genericiooptions.IOStreams) *env {
 	kube := genericclioptions.NewConfigFlags(true)
 	// Nothing is cached, so there is no flag for it.
 	kube.CacheDir = nil
-	style := func(w io.Writer) view.Style {
-		return view.Style{Program: program, Colour: isTerminal(w) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	return &env{
+		IOStreams: streams,
+		program:   program,
+		style:     styleOf(program, streams.Out),
+		errStyle:  styleOf(program, streams.ErrOut),
+		kube:      kube,
 	}
-	return &env{IOStreams: streams, program: program, style: style(streams.Out), errStyle: style(streams.ErrOut), kube: kube}
+}
+
+// styleOf returns the style for a stream, which has colour only on a terminal that wants it.
+func styleOf(program string, w io.Writer) view.Style {
+	colour := isTerminal(w) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	return view.Style{Program: program, Colour: colour}
 }
 
 func isTerminal(stream any) bool {
@@ -62,9 +72,11 @@ func (e *env) connect() error {
 	}
 	// With no context, the loader falls back on an address that nothing has served for years.
 	if config.Host == clientcmd.ClusterDefaults.Server && *e.kube.APIServer == "" {
-		return advise(errors.New("no cluster is chosen as the host"), "Set KUBECONFIG, or pass --kubeconfig or --context.")
+		return advise(errors.New("no cluster is chosen as the host"),
+			"Set KUBECONFIG, or pass --kubeconfig or --context.")
 	}
-	e.host, e.hostConfig = config.Host, e.tune(config)
+	e.host = config.Host
+	e.hostConfig = e.tune(config)
 	e.hub, err = hub.New(e.hostConfig)
 	return err
 }
@@ -72,7 +84,7 @@ func (e *env) connect() error {
 // tune returns the configuration as every client of the CLI uses it.
 func (e *env) tune(config *rest.Config) *rest.Config {
 	config = rest.CopyConfig(config)
-	// Requests go one or a few at a time, and API servers protect themselves.
+	// The client needs no rate limit, because it sends few requests at a time and API servers protect themselves.
 	config.QPS = -1
 	config.UserAgent = hub.FieldManager + "/" + version.String()
 	config.WarningHandler = e
@@ -100,7 +112,7 @@ func (e *env) say(format string, args ...any) {
 	fmt.Fprintf(e.Out, format+"\n", args...)
 }
 
-// warn says each thing once.
+// warn prints a warning on standard error, unless the same one was printed before.
 func (e *env) warn(format string, args ...any) {
 	text := message.Escape(fmt.Sprintf(format, args...))
 	if _, repeated := e.warned.LoadOrStore(text, true); !repeated {

@@ -12,7 +12,8 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 )
 
-// The exit codes besides 0. Only diff and wait tell an error from the answer no; for the other verbs both are exitNo.
+// The exit codes besides 0. Only diff and wait tell an error from the answer no.
+// For the other verbs both are exitNo.
 const (
 	exitNo = iota + 1
 	exitError
@@ -23,7 +24,7 @@ const (
 // exit is an answer that has an exit code of its own.
 type exit struct {
 	code int
-	// cause is nil if all has been said.
+	// cause is nil if there is nothing more to print.
 	cause error
 }
 
@@ -65,12 +66,35 @@ func (e *env) explain(err error) error {
 	case apierrors.IsServiceUnavailable(err):
 		return advise(err, "The host cannot reach Flotilla's server. What was delivered keeps running. To see why:\n"+
 			"  kubectl logs -n flotilla-system deployment/flotilla\n  kubectl describe apiservice %s", hub.APIService)
-	case apierrors.IsNotFound(err) && (!hub.IsMissing(err) || status.Status().Details != nil && status.Status().Details.Name == hub.APIService):
-		return advise(fmt.Errorf("the cluster at %s does not run Flotilla", e.host), "Choose the host with --context, or install the server there.")
+	case meansNotInstalled(err, status):
+		return advise(fmt.Errorf("the cluster at %s does not run Flotilla", e.host),
+			"Choose the host with --context, or install the server there.")
 	case apierrors.IsUnauthorized(err):
 		return advise(err, "The host at %s does not accept your credentials. Log in again.", e.host)
-	case apierrors.IsForbidden(err) && !strings.Contains(err.Error(), "exceeded quota") && !strings.Contains(err.Error(), " --namespace-"):
-		return advise(err, "Ask the host's administrator for the right. The ClusterRoles flotilla:admin, flotilla:tenant, flotilla:approver, flotilla:member-approver, flotilla:emergency, flotilla:backup and flotilla:viewer hold the usual ones.")
+	case meansMissingRight(err):
+		return advise(err, "Ask the host's administrator for the right. The ClusterRoles flotilla:admin, "+
+			"flotilla:tenant, flotilla:approver, flotilla:member-approver, flotilla:emergency, flotilla:backup "+
+			"and flotilla:viewer hold the usual ones.")
 	}
 	return err
+}
+
+// meansNotInstalled reports whether the host lacks Flotilla's API itself, and not just one object.
+func meansNotInstalled(err error, status apierrors.APIStatus) bool {
+	if !apierrors.IsNotFound(err) {
+		return false
+	}
+	details := status.Status().Details
+	lacksAPIService := details != nil && details.Name == hub.APIService
+	return lacksAPIService || !hub.IsMissing(err)
+}
+
+// meansMissingRight reports whether a role would help. A request is also forbidden if it exceeds a quota,
+// or one of the limits that the server's --namespace-* flags set.
+func meansMissingRight(err error) bool {
+	if !apierrors.IsForbidden(err) {
+		return false
+	}
+	overLimit := strings.Contains(err.Error(), "exceeded quota") || strings.Contains(err.Error(), " --namespace-")
+	return !overLimit
 }

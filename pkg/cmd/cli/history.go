@@ -42,11 +42,13 @@ the annotation kubernetes.io/change-cause that the Bundle had then.`,
 			revision.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind(hub.RefTo(b).Kind() + "Revision"))
 			revision.ManagedFields = nil
 		}
-		switch i := slices.IndexFunc(revisions, func(r *v1alpha1.BundleRevision) bool { return r.Revision == number }); {
+		i := slices.IndexFunc(revisions, func(r *v1alpha1.BundleRevision) bool { return r.Revision == number })
+		switch {
 		case i >= 0:
 			return printAs(e.Out, format, revisions[i])
 		case cmd.Flags().Changed("revision"):
-			return advise(fmt.Errorf("%s has no revision %d", hub.RefTo(b), number), "Leave out --revision to list those that are kept.")
+			return advise(fmt.Errorf("%s has no revision %d", hub.RefTo(b), number),
+				"Leave out --revision to list those that are kept.")
 		case format != "":
 			return printAs(e.Out, format, list(revisions))
 		case len(revisions) == 0:

@@ -52,13 +52,15 @@ other Bundles and, unless you ask for them, Secrets.`,
 	return cmd
 }
 
-func (i *importVerb) run(ctx context.Context, name string) (err error) {
+func (i *importVerb) run(ctx context.Context, name string) error {
 	if err := checkName(name); err != nil {
 		return err
 	}
-	if i.survey.Namespace, _, err = i.namespace(); err != nil {
+	namespace, _, err := i.namespace()
+	if err != nil {
 		return err
 	}
+	i.survey.Namespace = namespace
 	config, _, err := i.config()
 	if err != nil {
 		return err
@@ -68,21 +70,24 @@ func (i *importVerb) run(ctx context.Context, name string) (err error) {
 		return advise(fmt.Errorf("reading the member: %w", err), "Check that kubectl works with that context.")
 	}
 	if len(objects) == 0 {
-		return advise(fmt.Errorf("the namespace %s has nothing to import", i.survey.Namespace), "Choose the namespace with -n.")
+		return advise(fmt.Errorf("the namespace %s has nothing to import", namespace), "Choose the namespace with -n.")
 	}
 	if len(i.clusters) == 0 {
 		member, err := i.memberName(ctx, config)
 		if err != nil {
-			return advise(fmt.Errorf("finding the member's name: %w", err), "Join the cluster first, or give its name with --clusters.")
+			return advise(fmt.Errorf("finding the member's name: %w", err),
+				"Join the cluster first, or give its name with --clusters.")
 		}
 		i.clusters = []string{member}
 	}
 
-	b := &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: i.survey.Namespace}}
+	b := &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: namespace}}
 	if i.clusterScoped {
-		b.Namespace, b.Spec.DefaultNamespace = "", i.survey.Namespace
+		b.Namespace = ""
+		b.Spec.DefaultNamespace = namespace
 	}
-	b.Spec.Placement.Clusters, b.Spec.Adoption = i.clusters, v1alpha1.AdoptionIfIdentical
+	b.Spec.Placement.Clusters = i.clusters
+	b.Spec.Adoption = v1alpha1.AdoptionIfIdentical
 	for _, object := range objects {
 		raw, err := json.Marshal(object)
 		if err != nil {

@@ -23,10 +23,11 @@ type input []source.Object
 func (in input) resources() ([]runtime.RawExtension, error) {
 	resources := make([]runtime.RawExtension, len(in))
 	for i, object := range in {
-		var err error
-		if resources[i].Raw, err = json.Marshal(object.Content); err != nil {
+		raw, err := json.Marshal(object.Content)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", object.Position(""), err)
 		}
+		resources[i].Raw = raw
 	}
 	return resources, nil
 }
@@ -45,22 +46,30 @@ func (in input) check(b *v1alpha1.Bundle) error {
 	if len(problems) > 0 {
 		return errors.New(listed(problems))
 	}
+	if b.Namespace == "" {
+		// A ClusterBundle may deliver objects of any scope.
+		return nil
+	}
 	for i, object := range objects {
-		switch {
-		case b.Namespace == "" || object.ID.Namespace == b.Namespace:
-		case object.ID.Namespace == "":
+		if object.ID.Namespace == b.Namespace {
+			continue
+		}
+		if object.ID.Namespace == "" {
 			problems = append(problems, fmt.Sprintf("%s: %s is cluster-scoped", in[i].Position("kind"), object.ID))
-		default:
-			problems = append(problems, fmt.Sprintf("%s: %s is in another namespace", in[i].Position("metadata.namespace"), object.ID))
+		} else {
+			position := in[i].Position("metadata.namespace")
+			problems = append(problems, fmt.Sprintf("%s: %s is in another namespace", position, object.ID))
 		}
 	}
 	if len(problems) > 0 {
 		return advise(errors.New(listed(problems)),
-			"A Bundle delivers only into its own namespace, here %q. Choose it with -n, or make a ClusterBundle with --cluster-scoped.", b.Namespace)
+			"A Bundle delivers only into its own namespace, here %q. "+
+				"Choose it with -n, or make a ClusterBundle with --cluster-scoped.", b.Namespace)
 	}
 	return nil
 }
 
+// resourcePath matches a path such as spec.resources[2].data.key. Its groups are the index and the rest.
 var resourcePath = regexp.MustCompile(`spec\.resources\[(\d+)\]((?:\.\w+|\[\d+\])*)`)
 
 // locate rewrites each spec.resources[i] of a message as the file and line that it came from.
@@ -71,21 +80,27 @@ func (in input) locate(message string) string {
 		if err != nil || i >= len(in) {
 			return path
 		}
-		return strings.TrimSuffix(in[i].Position(match[2]).String()+": "+strings.TrimPrefix(match[2], "."), ": ")
+		fieldPath := match[2]
+		located := in[i].Position(fieldPath).String() + ": " + strings.TrimPrefix(fieldPath, ".")
+		return strings.TrimSuffix(located, ": ")
 	})
 }
 
 // explain rewrites the server's refusal of the input, one cause to a line.
 func (in input) explain(err error) error {
-	var status apierrors.APIStatus
 	if apierrors.IsRequestEntityTooLargeError(err) {
 		return advise(err, "Split the input into several Bundles; CRDs are often the largest part.")
 	}
-	if !apierrors.IsInvalid(err) || !errors.As(err, &status) || status.Status().Details == nil || len(status.Status().Details.Causes) == 0 {
+	var status apierrors.APIStatus
+	if !apierrors.IsInvalid(err) || !errors.As(err, &status) {
+		return err
+	}
+	details := status.Status().Details
+	if details == nil || len(details.Causes) == 0 {
 		return err
 	}
 	var problems []string
-	for _, cause := range status.Status().Details.Causes {
+	for _, cause := range details.Causes {
 		problems = append(problems, in.locate(strings.TrimPrefix(cause.Field+": "+cause.Message, ": ")))
 	}
 	return errors.New("the server refuses it, and nothing was changed:\n" + listed(problems))

@@ -5,13 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 
-	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -23,171 +20,198 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// agentFlags are those of join that are about an agent.
-type agentFlags struct {
-	wanted                       bool
-	image, server, proxy, output string
-	// proxyGiven tells an empty proxy, which means none, from a flag that was left out.
-	proxyGiven bool
-	// pullSecrets is nil if the flag was left out, and empty if it was given as ''.
-	pullSecrets []string
+// agentJoin joins a member that calls the hub.
+type agentJoin struct {
+	*joinVerb
+	name string
+
+	// The remaining fields are set by gather.
+
+	// own is the caller's way into the member, and id is the ID of that cluster. With --output, both are empty.
+	own      *rest.Config
+	id       string
+	identity hub.Identity
+	// existing is nil if no member has the name yet.
+	existing *v1alpha1.MemberCluster
 }
 
-// describesOne tells whether any flag but --agent itself was given.
-func (a *agentFlags) describesOne() bool {
-	return a.image != "" || a.server != "" || a.output != "" || a.proxyGiven || a.pullSecrets != nil
-}
-
-func (a *agentFlags) addTo(flags *pflag.FlagSet) {
-	flags.BoolVar(&a.wanted, "agent", false, "install an agent in the member, which calls the hub")
-	flags.StringVar(&a.image, "agent-image", "", "the agent's image; by default the server's, which has both programs")
-	flags.StringSliceVar(&a.pullSecrets, "agent-pull-secret", nil,
-		"Secrets in the member's namespace flotilla-system with which to pull that image; '' is none")
-	flags.StringVar(&a.server, "host-server", "", "the address at which the agent reaches the host, if it differs from yours")
-	flags.StringVar(&a.proxy, "host-proxy-url", "", "the proxy through which it does; by default its own HTTPS_PROXY")
-	flags.StringVar(&a.output, "output", "", "write the agent's manifests, with its token, to this new file or with - to standard output, and do not install them")
-}
-
-func (j *joinVerb) checkAgentFlags() error {
-	switch address, err := url.Parse(j.agent.server); {
-	case !j.agent.wanted && j.agent.describesOne():
-		return errors.New("--agent-image, --agent-pull-secret, --host-server, --host-proxy-url and --output need --agent")
-	case j.agent.wanted && (j.server != "" || j.proxy != nil):
-		return errors.New("the hub does not dial a member with an agent, so --member-server and --member-proxy-url have no meaning")
-	case j.agent.server != "" && (err != nil || address.Scheme != "https" || address.Host == ""):
-		return errors.New("--host-server takes a URL such as https://hub.example.com:6443")
-	case j.agent.output == formatYAML || j.agent.output == formatJSON:
-		return errors.New("--output of join takes the name of a file, or - for standard output")
-	case j.agent.wanted && (j.agent.output == "") != j.given():
-		return errors.New("--agent takes either --member-context or --member-kubeconfig to install it, or --output")
+func (j *agentJoin) run(ctx context.Context) error {
+	if err := j.gather(ctx); err != nil {
+		return err
 	}
-	for _, name := range j.agent.pullSecrets {
-		if len(validation.IsDNS1123Subdomain(name)) > 0 {
-			return fmt.Errorf("--agent-pull-secret takes the name of a Secret, which %q is not", name)
+	agent, err := j.describeAgent(ctx)
+	if err != nil {
+		return err
+	}
+	account, accountErr := access.AgentAccountIn(j.hostConfig, j.identity.Namespace, j.name)
+	dryRunErr := j.saveMember(ctx, j.name, metav1.DryRunAll)
+	if accountErr != nil {
+		return accountErr
+	}
+	if dryRunErr != nil {
+		return dryRunErr
+	}
+	if j.own != nil {
+		hubName := j.identity.Name
+		err := access.CheckNotWidened(ctx, j.own, access.AccountName(hubName), access.AgentName(hubName))
+		if err != nil {
+			return fmt.Errorf("in %s: %w", j.name, err)
 		}
 	}
-	if _, err := os.Lstat(j.agent.output); err == nil && j.agent.output != "-" {
-		return advise(fmt.Errorf("%s exists", j.agent.output), "Choose another name, or remove it.")
-	}
-	return nil
-}
 
-// withAgent joins a member that calls the hub.
-func (j *joinVerb) withAgent(ctx context.Context, name string) (err error) {
-	var own *rest.Config
-	var id string
-	if j.given() {
-		if own, _, err = j.config(); err != nil {
+	agent.Token, err = j.grant(ctx, account)
+	if err != nil {
+		return err
+	}
+	if err := j.deliver(ctx, agent); err != nil {
+		return err
+	}
+	if err := j.saveMember(ctx, j.name); err != nil {
+		return err
+	}
+	if j.replacesCluster() {
+		if err := j.replaceMemberID(ctx); err != nil {
 			return err
 		}
-		if id, err = access.ClusterID(ctx, own); err != nil {
-			return advise(fmt.Errorf("reaching %s: %w", name, err), "Nothing was changed. If you cannot reach it from here, use --output.")
+	}
+	if j.own == nil {
+		j.explainManifests()
+		return nil
+	}
+	return j.finishAgent(ctx, account, agent)
+}
+
+// gather finds out about the hub and, if the caller can reach it, the cluster. It changes nothing in either.
+func (j *agentJoin) gather(ctx context.Context) error {
+	var err error
+	if j.given() {
+		j.own, _, err = j.config()
+		if err != nil {
+			return err
+		}
+		j.id, err = access.ClusterID(ctx, j.own)
+		if err != nil {
+			return advise(fmt.Errorf("reaching %s: %w", j.name, err),
+				"Nothing was changed. If you cannot reach it from here, use --output.")
 		}
 	}
 	if err := j.connect(); err != nil {
 		return err
 	}
-	identity, err := j.hub.Identity(ctx)
+	j.identity, err = j.hub.Identity(ctx)
 	if err != nil {
 		return err
 	}
-	existing, err := j.checkIdentity(ctx, name, id)
-	if err != nil {
-		return err
-	}
-	agent, err := j.describeAgent(ctx, identity, name, own, existing)
-	if err != nil {
-		return err
-	}
-	account, err := access.AgentAccountIn(j.hostConfig, identity.Namespace, name)
-	if err = cmp.Or(err, j.saveMember(ctx, name, metav1.DryRunAll)); err != nil {
-		return err
-	}
-	if own != nil {
-		if err := access.CheckNotWidened(ctx, own, access.AccountName(identity.Name), access.AgentName(identity.Name)); err != nil {
-			return fmt.Errorf("in %s: %w", name, err)
-		}
-	}
-	replaced := existing != nil && j.replace && existing.Status.ID != id
-	if replaced || existing == nil {
-		// Otherwise the agent of a cluster that had the name earlier could be the first to answer.
-		if _, err := account.Revoke(ctx); err != nil {
-			return err
-		}
-	}
-	if agent.Token, err = account.Grant(ctx); err != nil {
-		return advise(err, "That takes an administrator of the namespace %s in the host. It is safe to run join again.", identity.Namespace)
-	}
-	if own == nil {
-		err = j.writeManifests(agent)
-	} else if err = agent.Install(ctx, own); err != nil {
-		err = advise(fmt.Errorf("in %s: %w", name, err), "Joining takes an administrator of the member. It is safe to run join again.")
-	}
-	if err == nil {
-		err = j.saveMember(ctx, name)
-	}
-	if err == nil && replaced {
-		if err = j.setMemberID(ctx, name, ""); err == nil && id != "" {
-			err = j.setMemberID(ctx, name, id)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if own == nil {
-		fmt.Fprintf(j.ErrOut, "%s is Ready once its agent runs. Have somebody apply the manifests there, and keep them secret:\n  kubectl apply --server-side --force-conflicts -f %s\n", name, j.agent.output)
-		if existing != nil && existing.Spec.KubeconfigSecretRef.Name != "" {
-			j.warn("%s gets nothing until then, and the hub still holds a credential of it. To revoke that:\n  kubectl delete secret -n %s %s\n  kubectl delete clusterrolebinding %s   # in %[1]s",
-				name, identity.Namespace, existing.Spec.KubeconfigSecretRef.Name, access.AccountName(identity.Name))
-			j.warn("the manifests bind the agent to cluster-admin. If you have narrowed the hub's role in %s, put that role into them", name)
-		}
-		return nil
-	}
-	return j.finishAgent(ctx, identity, own, account, agent)
+	j.existing, err = j.checkIdentity(ctx, j.name, j.id)
+	return err
 }
 
-// describeAgent returns all of an agent but its token. It keeps what the flags do not mention of the last one that
-// connected, but its address only while that works.
-func (j *joinVerb) describeAgent(
-	ctx context.Context, identity hub.Identity, name string, own *rest.Config, existing *v1alpha1.MemberCluster,
-) (access.Agent, error) {
+// replacesCluster reports whether --replace gives the member's name to another cluster.
+func (j *agentJoin) replacesCluster() bool {
+	return j.replace && j.existing != nil && j.existing.Status.ID != j.id
+}
+
+// grant returns a new token with which the agent can call the hub.
+func (j *agentJoin) grant(ctx context.Context, account access.AgentAccount) (access.Token, error) {
+	if j.existing == nil || j.replacesCluster() {
+		// Earlier tokens are revoked, or the agent of a cluster that had the name before could be the first to answer.
+		if _, err := account.Revoke(ctx); err != nil {
+			return access.Token{}, err
+		}
+	}
+	token, err := account.Grant(ctx)
+	if err != nil {
+		return access.Token{}, advise(err,
+			"That takes an administrator of the namespace %s in the host. It is safe to run join again.",
+			j.identity.Namespace)
+	}
+	return token, nil
+}
+
+// deliver installs the agent in the member or, with --output, writes its manifests.
+func (j *agentJoin) deliver(ctx context.Context, agent access.Agent) error {
+	if j.own == nil {
+		return j.writeManifests(agent)
+	}
+	if err := agent.Install(ctx, j.own); err != nil {
+		return advise(fmt.Errorf("in %s: %w", j.name, err),
+			"Joining takes an administrator of the member. It is safe to run join again.")
+	}
+	return nil
+}
+
+// replaceMemberID makes the hub forget which cluster the member was, and names the new one if its ID is known.
+func (j *agentJoin) replaceMemberID(ctx context.Context) error {
+	if err := j.setMemberID(ctx, j.name, ""); err != nil {
+		return err
+	}
+	if j.id == "" {
+		return nil
+	}
+	return j.setMemberID(ctx, j.name, j.id)
+}
+
+// explainManifests says what is left to do after --output.
+func (j *agentJoin) explainManifests() {
+	fmt.Fprintf(j.ErrOut, "%s is Ready once its agent runs. "+
+		"Have somebody apply the manifests there, and keep them secret:\n"+
+		"  kubectl apply --server-side --force-conflicts -f %s\n", j.name, j.agent.output)
+	wasDialled := j.existing != nil && j.existing.Spec.KubeconfigSecretRef.Name != ""
+	if !wasDialled {
+		return
+	}
+	j.warn("%s gets nothing until then, and the hub still holds a credential of it. To revoke that:\n"+
+		"  kubectl delete secret -n %s %s\n"+
+		"  kubectl delete clusterrolebinding %s   # in %[1]s",
+		j.name, j.identity.Namespace, j.existing.Spec.KubeconfigSecretRef.Name, access.AccountName(j.identity.Name))
+	j.warn("the manifests bind the agent to cluster-admin. "+
+		"If you have narrowed the hub's role in %s, put that role into them", j.name)
+}
+
+// describeAgent returns all of an agent but its token. What the flags do not mention is taken from the last agent that
+// connected. That agent's address of the host is kept only while it works.
+func (j *agentJoin) describeAgent(ctx context.Context) (access.Agent, error) {
 	host := rest.CopyConfig(j.hostConfig)
 	if err := rest.LoadTLSFiles(host); err != nil {
 		return access.Agent{}, err
 	}
-	agent := access.Agent{Hub: identity.Name, Member: name, Host: &clientcmdapi.Cluster{
-		Server: host.Host, TLSServerName: host.ServerName, CertificateAuthorityData: host.CAData, InsecureSkipTLSVerify: host.Insecure,
-	}}
-	if own != nil && existing != nil {
-		last := access.InstalledAgent(ctx, own, identity.Name, existing.Status.TokenSecret)
-		agent.Image, agent.PullSecrets = last.Image, last.PullSecrets
-		if working := last.Host; working != nil && view.MemberReady(existing) {
-			agent.Host.Server, agent.Host.TLSServerName, agent.Host.ProxyURL = working.Server, working.TLSServerName, working.ProxyURL
+	agent := access.Agent{
+		Hub:    j.identity.Name,
+		Member: j.name,
+		Host: &clientcmdapi.Cluster{
+			Server:                   host.Host,
+			TLSServerName:            host.ServerName,
+			CertificateAuthorityData: host.CAData,
+			InsecureSkipTLSVerify:    host.Insecure,
+		},
+	}
+	if j.own != nil && j.existing != nil {
+		last := access.InstalledAgent(ctx, j.own, j.identity.Name, j.existing.Status.TokenSecret)
+		agent.Image = last.Image
+		agent.PullSecrets = last.PullSecrets
+		if last.Host != nil && view.MemberReady(j.existing) {
+			copyAddress(agent.Host, last.Host)
 		}
 	}
-	if j.agent.pullSecrets != nil {
-		agent.PullSecrets = j.agent.pullSecrets
-	}
-	if j.agent.server != "" {
-		agent.Host.Server, agent.Host.TLSServerName = j.agent.server, ""
-	}
-	if agent.Image = cmp.Or(j.agent.image, agent.Image); j.agent.proxyGiven {
-		agent.Host.ProxyURL = j.agent.proxy
-	}
+	j.agent.applyTo(&agent)
 	if host.Insecure {
-		j.warn("your kubeconfig turns off the check of the host's certificate, so the agent does not check it either, and obeys whoever answers")
+		j.warn("your kubeconfig turns off the check of the host's certificate, " +
+			"so the agent does not check it either, and obeys whoever answers")
 	}
-	if agent.OwnImage = agent.Image != ""; agent.OwnImage {
+	agent.OwnImage = agent.Image != ""
+	if agent.OwnImage {
 		return agent, nil
 	}
-	var err error
-	if agent.Image, err = j.hub.ServerImage(ctx, identity); err != nil {
-		return agent, advise(fmt.Errorf("finding the server's image: %w", err), "Nothing was changed. Name the agent's with --agent-image.")
+	image, err := j.hub.ServerImage(ctx, j.identity)
+	if err != nil {
+		return access.Agent{}, advise(fmt.Errorf("finding the server's image: %w", err),
+			"Nothing was changed. Name the agent's with --agent-image.")
 	}
+	agent.Image = image
 	return agent, nil
 }
 
-func (j *joinVerb) writeManifests(agent access.Agent) error {
+func (j *agentJoin) writeManifests(agent access.Agent) error {
 	manifests, err := agent.Manifests()
 	switch {
 	case err != nil:
@@ -200,42 +224,50 @@ func (j *joinVerb) writeManifests(agent access.Agent) error {
 }
 
 // finishAgent waits for the agent, and then revokes all other ways between the hub and the member.
-func (j *joinVerb) finishAgent(ctx context.Context, identity hub.Identity, own *rest.Config, account access.AgentAccount, agent access.Agent) error {
-	member, err := j.awaitMember(ctx, agent.Member, func(member *v1alpha1.MemberCluster) bool { return member.Status.TokenSecret == agent.Token.Secret })
+func (j *agentJoin) finishAgent(ctx context.Context, account access.AgentAccount, agent access.Agent) error {
+	member, err := j.awaitToken(ctx, agent.Member, agent.Token)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return j.explainAgent(ctx, own, agent, member)
-	} else if err != nil {
+		return j.explainAgent(ctx, agent, member)
+	}
+	if err != nil {
 		return err
 	}
 	if _, err := account.RevokeOthers(ctx, agent.Token); err != nil {
 		return advise(fmt.Errorf("revoking the agent's earlier tokens: %w", err), "It is safe to run join again.")
 	}
-	if err := agent.RemoveEarlierSecrets(ctx, own); err != nil {
-		return advise(fmt.Errorf("deleting the Secrets of earlier agents: %w", err), "It is safe to run join again.")
+	if err := agent.RemoveEarlier(ctx, j.own); err != nil {
+		return advise(fmt.Errorf("removing earlier agents: %w", err), "It is safe to run join again.")
 	}
-	secrets := j.hub.Core.Secrets(identity.Namespace)
-	secret, err := secrets.Get(ctx, access.SecretName(agent.Member), metav1.GetOptions{})
-	if err == nil && access.WrittenByJoin(secret) {
-		var direct *access.Account
-		if direct, err = access.AccountIn(own, identity.Name); err == nil {
-			err = direct.Revoke(ctx)
-		}
-		if err == nil {
-			err = secrets.Delete(ctx, secret.Name, metav1.DeleteOptions{})
-		}
-	}
-	if err != nil && !apierrors.IsNotFound(err) {
+	if err := j.revokeDirectAccess(ctx); err != nil && !apierrors.IsNotFound(err) {
 		return advise(fmt.Errorf("revoking the hub's own token: %w", err), "It is safe to run join again.")
 	}
 	j.announce(member)
 	return nil
 }
 
+// revokeDirectAccess removes the account and the Secret with which the hub dialled the member, if join made them.
+func (j *agentJoin) revokeDirectAccess(ctx context.Context) error {
+	secrets := j.hub.Core.Secrets(j.identity.Namespace)
+	secret, err := secrets.Get(ctx, access.SecretName(j.name), metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if !access.WrittenByJoin(secret) {
+		return nil
+	}
+	account, err := access.AccountIn(j.own, j.identity.Name)
+	if err != nil {
+		return err
+	}
+	if err := account.Revoke(ctx); err != nil {
+		return err
+	}
+	return secrets.Delete(ctx, secret.Name, metav1.DeleteOptions{})
+}
+
 // explainAgent returns the error for an agent that has not connected in time, with advice for the step that it is at.
-func (j *joinVerb) explainAgent(
-	ctx context.Context, own *rest.Config, agent access.Agent, member *v1alpha1.MemberCluster,
-) error {
-	obstacle, why := agent.Diagnose(ctx, own)
+func (j *agentJoin) explainAgent(ctx context.Context, agent access.Agent, member *v1alpha1.MemberCluster) error {
+	obstacle, why := agent.Diagnose(ctx, j.own)
 	why = message.Clean(cmp.Or(why, view.OfMember(member).Why(), "no agent has called with the new token"))
 	err := fmt.Errorf("%s has joined, but is not Ready after %s: %s", agent.Member, j.timeout, why)
 	if view.MemberReady(member) {
@@ -251,54 +283,10 @@ func (j *joinVerb) explainAgent(
 		return advise(err, "The agent connects by itself once it runs. "+
 			"In the member, see:\n  kubectl describe pods %s", pods)
 	case access.ObstacleProgram:
-		return advise(err, "Check that --agent-image is an image of Flotilla. In the member, see:\n  kubectl logs %s", pods)
+		return advise(err, "Check that --agent-image is an image of Flotilla. "+
+			"In the member, see:\n  kubectl logs %s", pods)
 	default:
 		return advise(err, "Its agent must reach %s; join again with --host-server to give it another address. "+
 			"In the member, see:\n  kubectl logs %s", agent.Host.Server, pods)
 	}
-}
-
-// agentState is what is known of a member's agent before its account is revoked.
-type agentState int
-
-const (
-	agentUnexpected agentState = iota
-	agentExpected
-	agentRemovedByHub
-)
-
-// agentStateOf takes nil for a member that does not exist.
-func agentStateOf(member *v1alpha1.MemberCluster) agentState {
-	if member != nil && member.Spec.Agent != nil {
-		return agentExpected
-	}
-	return agentUnexpected
-}
-
-// removeAgent revokes the account of a member's agent, if it has one, and takes the agent out of the member if own leads there.
-// An earlier try may have left one behind, so it looks even if none is expected. It then does not mind a lack of rights.
-func (e *env) removeAgent(
-	ctx context.Context, identity hub.Identity, name string, own *rest.Config, state agentState,
-) error {
-	account, err := access.AgentAccountIn(e.hostConfig, identity.Namespace, name)
-	if err != nil {
-		return err
-	}
-	existed, err := account.Revoke(ctx)
-	if err == nil && own != nil {
-		err = access.RemoveAgent(ctx, own, identity.Name)
-	}
-	switch {
-	case apierrors.IsForbidden(err) && state == agentUnexpected:
-	case err != nil:
-		return fmt.Errorf("removing the agent of %s: %w", name, err)
-	case existed && own == nil && state != agentRemovedByHub:
-		e.say("The agent's token is revoked. To remove the agent, run in %s:\n"+
-			"  kubectl delete -n %s --ignore-not-found deployment,secret,serviceaccount,clusterrolebinding %s\n"+
-			"  kubectl delete -n %[2]s secret -l %[4]s",
-			name, access.Namespace, access.AgentName(identity.Name), installed.Selector(identity.Name))
-	case existed:
-		e.say("Removed the agent from %s.", name)
-	}
-	return nil
 }

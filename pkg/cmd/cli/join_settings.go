@@ -25,7 +25,9 @@ type memberSettings struct {
 func (s memberSettings) applyTo(member *v1alpha1.MemberCluster) error {
 	for _, label := range s.labels {
 		key, value, ok := strings.Cut(label, "=")
-		if !ok || len(validation.IsQualifiedName(key)) > 0 || len(validation.IsValidLabelValue(value)) > 0 {
+		validKey := len(validation.IsQualifiedName(key)) == 0
+		validValue := len(validation.IsValidLabelValue(value)) == 0
+		if !ok || !validKey || !validValue {
 			return fmt.Errorf("--labels: %q is not a label such as region=eu", label)
 		}
 		metav1.SetMetaDataLabel(&member.ObjectMeta, key, value)
@@ -35,7 +37,9 @@ func (s memberSettings) applyTo(member *v1alpha1.MemberCluster) error {
 		if err != nil {
 			return err
 		}
-		member.Spec.Taints = slices.DeleteFunc(member.Spec.Taints, func(t v1alpha1.Taint) bool { return t.Key == taint.Key && t.Effect == taint.Effect })
+		member.Spec.Taints = slices.DeleteFunc(member.Spec.Taints, func(t v1alpha1.Taint) bool {
+			return t.Key == taint.Key && t.Effect == taint.Effect
+		})
 		member.Spec.Taints = append(member.Spec.Taints, taint)
 	}
 	for _, text := range s.tenants {
@@ -55,7 +59,8 @@ func parseTaint(text string) (v1alpha1.Taint, error) {
 	pair, effect, _ := strings.Cut(text, ":")
 	key, value, _ := strings.Cut(pair, "=")
 	taint := v1alpha1.Taint{Key: key, Value: value, Effect: v1alpha1.TaintEffect(effect)}
-	if key == "" || taint.Effect != v1alpha1.TaintEffectNoSchedule && taint.Effect != v1alpha1.TaintEffectNoExecute {
+	knownEffect := taint.Effect == v1alpha1.TaintEffectNoSchedule || taint.Effect == v1alpha1.TaintEffectNoExecute
+	if key == "" || !knownEffect {
 		return taint, fmt.Errorf("--taint: %q is not KEY[=VALUE]:NoSchedule or KEY[=VALUE]:NoExecute", text)
 	}
 	return taint, nil
@@ -68,9 +73,10 @@ const noAccount = "-"
 func parseTenant(text string) (v1alpha1.Tenant, error) {
 	namespace, account, hasAccount := strings.Cut(text, "=")
 	tenant := v1alpha1.Tenant{NamespaceSelector: &metav1.LabelSelector{}, ServiceAccountName: account}
-	// An account that went missing in a script must not mean the hub's own rights.
-	if namespace != "*" && len(validation.IsDNS1123Label(namespace)) > 0 ||
-		hasAccount && account != noAccount && len(validation.IsDNS1123Subdomain(account)) > 0 {
+	validNamespace := namespace == "*" || len(validation.IsDNS1123Label(namespace)) == 0
+	// "NAMESPACE=" is refused, because an account that went missing in a script must not mean the hub's own rights.
+	validAccount := !hasAccount || account == noAccount || len(validation.IsDNS1123Subdomain(account)) == 0
+	if !validNamespace || !validAccount {
 		return tenant, fmt.Errorf("--tenant: %q is not NAMESPACE, NAMESPACE=SERVICEACCOUNT or NAMESPACE=-", text)
 	}
 	if namespace != "*" {
@@ -98,7 +104,8 @@ func withTenant(tenants []v1alpha1.Tenant, tenant v1alpha1.Tenant) []v1alpha1.Te
 		tenant.ServiceAccountName = ""
 	}
 	if !everybody(tenant) {
-		return slices.Insert(slices.DeleteFunc(tenants, same), 0, tenant)
+		others := slices.DeleteFunc(tenants, same)
+		return slices.Insert(others, 0, tenant)
 	}
 	if i := slices.IndexFunc(tenants, same); i >= 0 {
 		return slices.Replace(tenants, i, i+1, tenant)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -27,30 +28,33 @@ type memberFlags struct {
 
 func (e *env) memberFlagsOf(cmd *cobra.Command) *memberFlags {
 	m := &memberFlags{env: e}
-	cmd.Flags().StringVar(&m.kubeconfig, "member-kubeconfig", "", "the kubeconfig of the member; by default the same as the host's")
-	cmd.Flags().StringVar(&m.context, "member-context", "", "the member's context; by default the current one of --member-kubeconfig")
-	completeFlag(cmd, "member-context", func(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
-		if config, err := m.load(); err == nil {
-			names = slices.Sorted(maps.Keys(config.Contexts))
-		}
-		return names, cobra.ShellCompDirectiveNoFileComp
-	})
+	cmd.Flags().StringVar(&m.kubeconfig, "member-kubeconfig", "",
+		"the kubeconfig of the member; by default the same as the host's")
+	cmd.Flags().StringVar(&m.context, "member-context", "",
+		"the member's context; by default the current one of --member-kubeconfig")
+	completeFlag(cmd, "member-context", m.completeMemberContexts)
 	return m
+}
+
+func (m *memberFlags) completeMemberContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	config, err := m.load()
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
 }
 
 func (m *memberFlags) given() bool { return m.kubeconfig != "" || m.context != "" }
 
 func (m *memberFlags) load() (*clientcmdapi.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	if rules.ExplicitPath = m.kubeconfig; m.kubeconfig == "" {
-		rules.ExplicitPath = *m.kube.KubeConfig
-	}
+	rules.ExplicitPath = cmp.Or(m.kubeconfig, *m.kube.KubeConfig)
 	return rules.Load()
 }
 
 // config returns how to reach the member, and its address with the CA read in.
 func (m *memberFlags) config() (*rest.Config, *clientcmdapi.Cluster, error) {
-	// The current context of the host's kubeconfig is the host, so it is no default.
+	// The current context of the host's kubeconfig is the host, so it cannot be the default for a member.
 	if !m.given() {
 		return nil, nil, errors.New("name the member's cluster with --member-context or --member-kubeconfig")
 	}
@@ -61,8 +65,8 @@ func (m *memberFlags) config() (*rest.Config, *clientcmdapi.Cluster, error) {
 	if m.context != "" {
 		file.CurrentContext = m.context
 	}
-	context := file.Contexts[file.CurrentContext]
-	if context == nil || file.Clusters[context.Cluster] == nil {
+	chosen := file.Contexts[file.CurrentContext]
+	if chosen == nil || file.Clusters[chosen.Cluster] == nil {
 		return nil, nil, advise(fmt.Errorf("the member's kubeconfig has no usable context %q", file.CurrentContext),
 			"Choose one with --member-context. It has: %s", view.Names(slices.Sorted(maps.Keys(file.Contexts))))
 	}
@@ -70,8 +74,9 @@ func (m *memberFlags) config() (*rest.Config, *clientcmdapi.Cluster, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading the member's kubeconfig: %w", err)
 	}
-	cluster := file.Clusters[context.Cluster]
-	if err := clientcmdapi.FlattenContent(&cluster.CertificateAuthority, &cluster.CertificateAuthorityData, ""); err != nil {
+	cluster := file.Clusters[chosen.Cluster]
+	err = clientcmdapi.FlattenContent(&cluster.CertificateAuthority, &cluster.CertificateAuthorityData, "")
+	if err != nil {
 		return nil, nil, fmt.Errorf("reading the member's certificate authority: %w", err)
 	}
 	return m.tuneForMember(config), cluster, nil

@@ -19,14 +19,16 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// choice is a flag with a few possible values, in any case.
+// choice is a flag with a few possible values, which may be typed in upper or lower case.
 type choice struct {
 	value   *string
 	allowed []string
 }
 
+// choiceFlag adds such a flag. whenBare is what it means without a value, or "" if it needs one.
 func choiceFlag(cmd *cobra.Command, value *string, name, shorthand, whenBare, usage string, allowed ...string) {
-	cmd.Flags().VarPF(choice{value, allowed}, name, shorthand, usage).NoOptDefVal = whenBare
+	flag := cmd.Flags().VarPF(choice{value, allowed}, name, shorthand, usage)
+	flag.NoOptDefVal = whenBare
 	completeFlag(cmd, name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp))
 }
 
@@ -54,32 +56,41 @@ func outputFlag(cmd *cobra.Command, format *string, usage string) {
 // printAs prints a value as JSON or YAML.
 func printAs(w io.Writer, format string, value any) error {
 	if format == formatJSON {
-		var text strings.Builder
-		encoder := json.NewEncoder(&text)
-		encoder.SetEscapeHTML(false)
-		encoder.SetIndent("", "  ")
-		if err := encoder.Encode(value); err != nil {
-			return err
-		}
-		_, err := io.WriteString(w, message.Escape(text.String()))
+		return printJSON(w, value)
+	}
+	return printYAML(w, value)
+}
+
+func printJSON(w io.Writer, value any) error {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	// kubectl's own YAML library quotes whatever kubectl would not read back as text.
+	_, err := io.WriteString(w, message.Escape(text.String()))
+	return err
+}
+
+// printYAML uses kubectl's own YAML library, which quotes whatever kubectl would not read back as text.
+// A value that the library cannot print safely is printed as JSON, which is YAML too.
+func printYAML(w io.Writer, value any) error {
 	generic, err := toGeneric(value)
 	if err != nil {
 		return err
 	}
-	// It leaves a key << bare, which would read back as a merge. JSON is YAML too.
+	// The library does not quote the key <<, which would read back as a merge.
 	if hasMergeKey(generic) {
-		return printAs(w, formatJSON, value)
+		return printJSON(w, value)
 	}
 	text, err := yaml.Marshal(generic)
 	if err != nil {
 		return fmt.Errorf("encoding YAML: %w", err)
 	}
-	// It also leaves as they are the characters that turn a line around.
+	// Nor does it escape the characters that reverse the direction of text on a terminal.
 	if bytes.ContainsFunc(text, func(r rune) bool { return r != '\n' && r != '\t' && message.Unsafe(r) }) {
-		return printAs(w, formatJSON, value)
+		return printJSON(w, value)
 	}
 	_, err = w.Write(text)
 	return err
@@ -100,22 +111,26 @@ func hasMergeKey(value any) bool {
 }
 
 // toGeneric returns an object as maps and lists, with its integers exact.
-func toGeneric(value any) (generic map[string]any, err error) {
+func toGeneric(value any) (map[string]any, error) {
 	data, err := json.Marshal(value)
-	if err == nil {
-		err = kubejson.Unmarshal(data, &generic)
+	if err != nil {
+		return nil, err
 	}
+	var generic map[string]any
+	err = kubejson.Unmarshal(data, &generic)
 	return generic, err
 }
 
 // printManifest prints a Bundle as it would be kept in Git.
 func printManifest(w io.Writer, format string, b *v1alpha1.Bundle) error {
-	object, err := toGeneric(hub.Typed(b))
+	typed := hub.Typed(b)
+	object, err := toGeneric(typed)
 	if err != nil {
 		return err
 	}
-	manifest.Clean(hub.Typed(b).GroupVersionKind().GroupKind(), object)
-	if spec := manifest.Map(object, "spec"); len(manifest.Map(spec, "drift")) == 0 {
+	manifest.Clean(typed.GroupVersionKind().GroupKind(), object)
+	spec := manifest.Map(object, "spec")
+	if len(manifest.Map(spec, "drift")) == 0 {
 		delete(spec, "drift")
 	}
 	return printAs(w, format, object)

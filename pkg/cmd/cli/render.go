@@ -11,7 +11,8 @@ import (
 )
 
 func (e *env) render() *cobra.Command {
-	member, format := "", formatYAML
+	var member string
+	format := formatYAML
 	cmd := &cobra.Command{
 		Use:   "render NAME --member MEMBER",
 		Short: "Print the final objects for one member",

@@ -22,10 +22,13 @@ func (e *env) resume() *cobra.Command {
   flotilla resume --restored`,
 		Args: takes(0, 1),
 	}
-	t, wait := e.targetOf(cmd), e.waiterOf(cmd)
-	cmd.Flags().BoolVar(&restored, "restored", false, "resume every Bundle that restore suspended, or those of the namespace that -n names")
+	t := e.targetOf(cmd)
+	wait := e.waiterOf(cmd)
+	cmd.Flags().BoolVar(&restored, "restored", false,
+		"resume every Bundle that restore suspended, or those of the namespace that -n names")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if restored == (len(args) == 1) {
+		hasName := len(args) == 1
+		if restored == hasName {
 			return usageError(cmd, errors.New("give either NAME or --restored"))
 		}
 		ctx := cmd.Context()
@@ -37,9 +40,11 @@ func (e *env) resume() *cobra.Command {
 			e.say("No restored Bundle waits to be resumed.")
 		}
 		for _, b := range bundles {
-			if err := e.hub.Resume(ctx, b); errors.Is(err, hub.ErrPartlyRestored) {
+			err := e.hub.Resume(ctx, b)
+			if errors.Is(err, hub.ErrPartlyRestored) {
 				return advise(err, "Run %s restore again first.", e.program)
-			} else if err != nil {
+			}
+			if err != nil {
 				return err
 			}
 			e.say("%s is resumed", hub.RefTo(b))
@@ -54,6 +59,7 @@ func (e *env) resume() *cobra.Command {
 	return cmd
 }
 
+// toResume returns the Bundle that is named or, with no name, those that restore has suspended.
 func (t *target) toResume(ctx context.Context, names []string) ([]*v1alpha1.Bundle, error) {
 	if len(names) == 1 {
 		b, err := t.find(ctx, names[0])
@@ -62,15 +68,16 @@ func (t *target) toResume(ctx context.Context, names []string) ([]*v1alpha1.Bund
 	bundles, err := t.findAll(ctx)
 	var restored []*v1alpha1.Bundle
 	for _, b := range bundles {
-		switch {
-		case b.Annotations[v1alpha1.AnnotationRestore] != v1alpha1.RestoreAwaitingResume:
-		case b.DeletionTimestamp != nil:
-			// It may have been created again since the copy of the data was made.
+		if b.Annotations[v1alpha1.AnnotationRestore] != v1alpha1.RestoreAwaitingResume {
+			continue
+		}
+		if b.DeletionTimestamp != nil {
+			// The Bundle may have been created again since the copy of the data was made.
 			t.warn("%s stays suspended, because it is being deleted. To let its objects go: %s resume %s",
 				hub.RefTo(b), t.program, hub.RefTo(b).Args())
-		default:
-			restored = append(restored, b)
+			continue
 		}
+		restored = append(restored, b)
 	}
 	return restored, err
 }

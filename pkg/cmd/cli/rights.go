@@ -11,15 +11,19 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// styleFor returns a style that knows which of the verbs that it may suggest for a Bundle the user may not run.
+// styleFor returns the style with the verbs filled in that the user may not run on a Bundle.
+// The style needs them for the commands that it suggests.
 func (e *env) styleFor(ctx context.Context, style view.Style, ref hub.Ref) view.Style {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	for verb, right := range map[string]authorizationv1.ResourceAttributes{
-		"join": {Verb: "update", Resource: "memberclusters"}, "resume": ref.Right("patch", ""),
-		"approve": ref.Right("create", "approve"), "rollback": ref.Right("create", "rollback"),
-	} {
-		if right.Group = v1alpha1.GroupName; e.hub.Denies(ctx, right) {
+	rights := map[string]authorizationv1.ResourceAttributes{
+		"join":     {Verb: "update", Group: v1alpha1.GroupName, Resource: "memberclusters"},
+		"resume":   ref.Right("patch", ""),
+		"approve":  ref.Right("create", "approve"),
+		"rollback": ref.Right("create", "rollback"),
+	}
+	for verb, right := range rights {
+		if e.hub.Denies(ctx, right) {
 			style.Denied = append(style.Denied, verb)
 		}
 	}

@@ -23,7 +23,8 @@ If a GitOps tool manages the Bundle, revert in Git: the tool would undo this.`,
   flotilla rollback web -n shop --to-revision 3`,
 		Args: takes(1, 1),
 	}
-	t, wait := e.targetOf(cmd), e.waiterOf(cmd)
+	t := e.targetOf(cmd)
+	wait := e.waiterOf(cmd)
 	cmd.Flags().Int64Var(&revision, "to-revision", 0, "the revision to return to")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if revision < 0 {
@@ -35,9 +36,12 @@ If a GitOps tool manages the Bundle, revert in Git: the tool would undo this.`,
 		}
 		ref := hub.RefTo(b)
 		done, err := e.hub.Rollback(cmd.Context(), ref, revision)
-		if apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err) || apierrors.IsConflict(err) {
+		badRevision := apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) ||
+			apierrors.IsInvalid(err) || apierrors.IsConflict(err)
+		if badRevision {
 			return advise(err, "To list the revisions: %s history %s", e.program, ref.Args())
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		e.say("%s has the content of revision %d again", ref, done.Revision)

@@ -1,4 +1,4 @@
-// Package cli is the flotilla command, with one file for each verb.
+// Package cli is the flotilla command, with files named for its verbs.
 package cli
 
 import (
@@ -23,30 +23,40 @@ const (
 
 // Run runs a command line, whose first word is the program, and returns its exit code.
 func Run(ctx context.Context, commandLine []string, streams genericiooptions.IOStreams) int {
-	program, args := programName, commandLine[1:]
+	program := programName
+	args := commandLine[1:]
 	switch strings.TrimSuffix(filepath.Base(commandLine[0]), ".exe") {
 	case "kubectl-flotilla":
 		program = pluginName
 	case "kubectl_complete-flotilla":
 		// kubectl runs a program of this name to complete a plugin's arguments.
-		program, args = pluginName, append([]string{cobra.ShellCompRequestCmd}, args...)
+		program = pluginName
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
 	}
 	e := newEnv(program, streams)
 	root := e.root()
 	root.SetArgs(args)
 	verb, err := root.ExecuteContextC(ctx)
-	code := exitNo
-	if answer, ok := errors.AsType[*exit](err); ok {
-		code, err = answer.code, answer.cause
-	} else if err == nil {
+	if err == nil {
 		return 0
-	} else if verb.Name() == "diff" || verb.Name() == "wait" {
-		code = exitError
 	}
-	if err != nil {
-		fmt.Fprintf(e.ErrOut, "%s %s\n", e.errStyle.Paint(view.Bad, "error:"), message.Escape(strings.ReplaceAll(e.explain(err).Error(), "\t", " ")))
+	code, cause := exitCodeOf(verb, err)
+	if cause != nil {
+		text := strings.ReplaceAll(e.explain(cause).Error(), "\t", " ")
+		fmt.Fprintf(e.ErrOut, "%s %s\n", e.errStyle.Paint(view.Bad, "error:"), message.Escape(text))
 	}
 	return code
+}
+
+// exitCodeOf returns the exit code for a verb's error, and the error to print, which may be nil.
+func exitCodeOf(verb *cobra.Command, err error) (int, error) {
+	if answer, ok := errors.AsType[*exit](err); ok {
+		return answer.code, answer.cause
+	}
+	if verb.Name() == "diff" || verb.Name() == "wait" {
+		return exitError, err
+	}
+	return exitNo, err
 }
 
 // NewCommand returns the tree of commands, for generating their reference.
@@ -76,33 +86,33 @@ a ClusterBundle delivers anything.`,
 	root.SetErr(e.ErrOut)
 	root.SetVersionTemplate(programName + " {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)
-	// Twenty connection flags under every verb would bury its own.
-	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), "Global Flags:\n{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}",
-		"kubectl's flags, such as -n, --context and --kubeconfig, apply too; see \""+e.program+" --help\".", 1))
+	// The help of a verb leaves out the twenty connection flags, because they would bury its own.
+	const globalFlags = "Global Flags:\n{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}"
+	hint := "kubectl's flags, such as -n, --context and --kubeconfig, apply too; see \"" + e.program + " --help\"."
+	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), globalFlags, hint, 1))
 	e.kube.AddFlags(root.PersistentFlags())
 	completeFlag(root, "context", e.completeContexts)
 	completeFlag(root, "namespace", e.completeNamespaces)
 
-	for _, group := range []struct {
-		title string
-		verbs []*cobra.Command
-	}{
-		{"Deliver:", []*cobra.Command{e.apply(), e.diff(), e.render(), e.wait(), e.deleteVerb(), e.importVerb()}},
-		{"Look:", []*cobra.Command{e.status(), e.tree(), e.logs(), e.ui()}},
-		{"Roll out:", []*cobra.Command{e.history(), e.approve(), e.rollback(), e.suspend(), e.resume()}},
-		{"Run the fleet:", []*cobra.Command{e.join(), e.unjoin(), e.drain(), e.undrain(), e.backup(), e.restore(), e.uninstall()}},
-	} {
-		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
-		for _, verb := range group.verbs {
-			verb.GroupID = group.title
-			root.AddCommand(verb)
-		}
-	}
+	addGroup(root, "Deliver:", e.apply(), e.diff(), e.render(), e.wait(), e.deleteVerb(), e.importVerb())
+	addGroup(root, "Look:", e.status(), e.tree(), e.logs(), e.ui())
+	addGroup(root, "Roll out:", e.history(), e.approve(), e.rollback(), e.suspend(), e.resume())
+	addGroup(root, "Run the fleet:",
+		e.join(), e.unjoin(), e.drain(), e.undrain(), e.backup(), e.restore(), e.uninstall())
 	root.AddCommand(e.completion())
 	for _, command := range append(root.Commands(), root) {
 		command.Example = strings.ReplaceAll(command.Example, " "+programName+" ", " "+e.program+" ")
 	}
 	return root
+}
+
+// addGroup adds verbs that the help lists under one title.
+func addGroup(root *cobra.Command, title string, verbs ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, verb := range verbs {
+		verb.GroupID = title
+		root.AddCommand(verb)
+	}
 }
 
 // takes checks the number of arguments, and says how to call the verb.

@@ -32,7 +32,8 @@ func parseSelector(text string) (*metav1.LabelSelector, error) {
 	}
 	selector := &metav1.LabelSelector{MatchLabels: map[string]string{}}
 	for _, requirement := range requirements {
-		key, values := requirement.Key(), requirement.Values().List()
+		key := requirement.Key()
+		values := requirement.Values().List()
 		operator, supported := selectorOperators[requirement.Operator()]
 		_, taken := selector.MatchLabels[key]
 		switch {
@@ -41,7 +42,8 @@ func parseSelector(text string) (*metav1.LabelSelector, error) {
 		case operator == metav1.LabelSelectorOpIn && len(values) == 1 && !taken:
 			selector.MatchLabels[key] = values[0]
 		default:
-			selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: values})
+			expression := metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: values}
+			selector.MatchExpressions = append(selector.MatchExpressions, expression)
 		}
 	}
 	return selector, nil

@@ -19,6 +19,9 @@ import (
 // overviewInterval is how often --watch lists the fleet again.
 const overviewInterval = 2 * time.Second
 
+// clearScreen moves a terminal's cursor to the top, and erases what is shown.
+const clearScreen = "\x1b[H\x1b[2J"
+
 type statusVerb struct {
 	*target
 	member string
@@ -79,7 +82,7 @@ func (s *statusVerb) show(text string, value any) error {
 	case text == s.shown:
 		return nil
 	case s.watch && s.format == "" && s.style.Colour:
-		fmt.Fprint(s.Out, "\x1b[H\x1b[2J")
+		fmt.Fprint(s.Out, clearScreen)
 	case s.shown != "" && s.format != formatJSON:
 		s.say("---")
 	}
@@ -93,7 +96,12 @@ func statusOnly(b *v1alpha1.Bundle) map[string]any {
 	typed := hub.Typed(b)
 	typed.ManagedFields = nil
 	delete(typed.Annotations, corev1.LastAppliedConfigAnnotation)
-	return map[string]any{"apiVersion": typed.APIVersion, "kind": typed.Kind, "metadata": typed.ObjectMeta, "status": typed.Status}
+	return map[string]any{
+		"apiVersion": typed.APIVersion,
+		"kind":       typed.Kind,
+		"metadata":   typed.ObjectMeta,
+		"status":     typed.Status,
+	}
 }
 
 func (s *statusVerb) bundle(ctx context.Context, name string) error {
@@ -107,14 +115,20 @@ func (s *statusVerb) bundle(ctx context.Context, name string) error {
 	var showErr error
 	style := s.styleFor(ctx, s.style, hub.RefTo(b))
 	visit := func(b *v1alpha1.Bundle) bool {
-		b.Status.Clusters = slices.DeleteFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool { return s.member != "" && c.Name != s.member })
+		if s.member != "" {
+			b.Status.Clusters = slices.DeleteFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool {
+				return c.Name != s.member
+			})
+		}
 		showErr = s.show(style.Bundle(b), statusOnly(b))
 		return showErr != nil
 	}
-	if visit(b) || !s.watch {
+	visit(b)
+	if showErr != nil || !s.watch {
 		return showErr
 	}
-	if err = s.hub.Follow(ctx, hub.RefTo(b), visit, s.stillWaiting); errors.Is(err, hub.ErrDeleted) {
+	err = s.hub.Follow(ctx, hub.RefTo(b), visit, s.stillWaiting)
+	if errors.Is(err, hub.ErrDeleted) {
 		fmt.Fprintln(s.ErrOut, err)
 		return nil
 	}
@@ -129,8 +143,11 @@ func (s *statusVerb) fleet(ctx context.Context) error {
 	if err := s.connect(); err != nil {
 		return err
 	}
-	if err := s.showFleet(ctx); err != nil || !s.watch {
+	if err := s.showFleet(ctx); err != nil {
 		return err
+	}
+	if !s.watch {
+		return nil
 	}
 	for {
 		select {

@@ -24,7 +24,7 @@ func (e *env) targetOf(cmd *cobra.Command) *target {
 	return t
 }
 
-// ref reads the flags alone.
+// ref says which Bundle or ClusterBundle the flags mean, without asking the hub.
 func (t *target) ref(name string) (hub.Ref, error) {
 	if t.clusterScoped {
 		return hub.Ref{Name: name}, nil

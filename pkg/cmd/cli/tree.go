@@ -18,13 +18,18 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// parallelTrees is as many as the server reads for one user.
+// parallelTrees is how many trees the server reads at once for one user.
 const parallelTrees = 8
 
+type treeVerb struct {
+	*target
+	members   []string
+	format    string
+	allEvents bool
+}
+
 func (e *env) tree() *cobra.Command {
-	var members []string
-	var format string
-	var allEvents bool
+	t := &treeVerb{}
 	cmd := &cobra.Command{
 		Use:   "tree NAME",
 		Short: "Show a Bundle's objects in its members, down to the pods",
@@ -34,48 +39,54 @@ makes the exit code 1 once the rest has been shown.`,
 		Example: `  flotilla tree web -n shop
   flotilla tree web -n shop --member eu-1 --events`,
 		Args: takes(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error { return t.run(cmd.Context(), args[0]) },
 	}
-	t := e.targetOf(cmd)
-	e.membersFlag(cmd, &members)
-	cmd.Flags().BoolVar(&allEvents, "events", false, "show all recent Events, and not only the warnings about what is not Ready")
-	outputFlag(cmd, &format, "print the trees")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		b, err := t.find(cmd.Context(), args[0])
-		if err != nil {
-			return err
-		}
-		if members, err = e.membersToInspect(cmd.Context(), b, members, "tree"); err != nil {
-			return err
-		}
-		var trees []*v1alpha1.Tree
-		var missed []string
-		for i, answer := range e.readTrees(cmd.Context(), hub.RefTo(b), members) {
-			tree, err := answer()
-			if cmd.Context().Err() != nil {
-				return cmd.Context().Err()
-			} else if err != nil {
-				missed = append(missed, members[i])
-				e.warnOfMember(members[i], err)
-				continue
-			}
-			if e.warnOfTree(tree); len(tree.Warnings) > 0 {
-				missed = append(missed, members[i])
-			}
-			if format == "" {
-				e.say("%s", e.style.Tree(tree, allEvents, time.Now()))
-			} else {
-				tree.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind("Tree"))
-				trees = append(trees, tree)
-			}
-		}
-		if format != "" {
-			if err := printAs(e.Out, format, list(trees)); err != nil {
-				return err
-			}
-		}
-		return missedMembers(missed)
-	}
+	t.target = e.targetOf(cmd)
+	e.membersFlag(cmd, &t.members)
+	cmd.Flags().BoolVar(&t.allEvents, "events", false,
+		"show all recent Events, and not only the warnings about what is not Ready")
+	outputFlag(cmd, &t.format, "print the trees")
 	return cmd
+}
+
+func (t *treeVerb) run(ctx context.Context, name string) error {
+	b, err := t.find(ctx, name)
+	if err != nil {
+		return err
+	}
+	members, err := t.membersToInspect(ctx, b, t.members, "tree")
+	if err != nil {
+		return err
+	}
+	var trees []*v1alpha1.Tree
+	var missed []string
+	for i, awaitTree := range t.readTrees(ctx, hub.RefTo(b), members) {
+		tree, err := awaitTree()
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil {
+			missed = append(missed, members[i])
+			t.warnOfMember(members[i], err)
+			continue
+		}
+		t.warnOfTree(tree)
+		if len(tree.Warnings) > 0 {
+			missed = append(missed, members[i])
+		}
+		if t.format == "" {
+			t.say("%s", t.style.Tree(tree, t.allEvents, time.Now()))
+		} else {
+			tree.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind("Tree"))
+			trees = append(trees, tree)
+		}
+	}
+	if t.format != "" {
+		if err := printAs(t.Out, t.format, list(trees)); err != nil {
+			return err
+		}
+	}
+	return missedMembers(missed)
 }
 
 func (e *env) membersFlag(cmd *cobra.Command, members *[]string) {
@@ -83,21 +94,26 @@ func (e *env) membersFlag(cmd *cobra.Command, members *[]string) {
 	completeFlag(cmd, "member", e.completeMembers)
 }
 
-// membersToInspect returns those that were named, or else all of the Bundle's. A missing right is told of once, and not for each.
-func (e *env) membersToInspect(ctx context.Context, b *v1alpha1.Bundle, named []string, subresources ...string) ([]string, error) {
+// membersToInspect returns the members that were named, or else all of the Bundle's.
+// It first checks the right to the subresources, so that a missing one is reported once and not for each member.
+func (e *env) membersToInspect(
+	ctx context.Context, b *v1alpha1.Bundle, named []string, subresources ...string,
+) ([]string, error) {
 	ref := hub.RefTo(b)
 	for _, subresource := range subresources {
 		if e.hub.Denies(ctx, ref.Right("get", subresource)) {
-			return nil, apierrors.NewForbidden(v1alpha1.Resource(ref.Resource()+"/"+subresource), ref.Name, errors.New("you may not get it"))
+			resource := v1alpha1.Resource(ref.Resource() + "/" + subresource)
+			return nil, apierrors.NewForbidden(resource, ref.Name, errors.New("you may not get it"))
 		}
 	}
 	if len(named) == 0 {
 		named = placedOn(b)
 	}
 	if len(named) == 0 {
-		return nil, advise(fmt.Errorf("%s is placed on no member", ref), "To see why: %s status %s", e.program, ref.Args())
+		return nil, advise(fmt.Errorf("%s is placed on no member", ref),
+			"To see why: %s status %s", e.program, ref.Args())
 	}
-	return slices.Compact(slices.Sorted(slices.Values(named))), nil
+	return sortedUnique(named), nil
 }
 
 // placedOn returns the names of a Bundle's members, sorted.
@@ -114,6 +130,7 @@ func (e *env) readTrees(ctx context.Context, ref hub.Ref, members []string) []fu
 	for i, member := range members {
 		answers[i] = sync.OnceValues(func() (*v1alpha1.Tree, error) { return e.hub.Tree(ctx, ref, member) })
 	}
+	// Each tree is read once, by this goroutine or by the caller, whichever asks first. The caller gets any error.
 	go func() {
 		var group errgroup.Group
 		group.SetLimit(parallelTrees)
@@ -141,5 +158,9 @@ func missedMembers(missed []string) error {
 	if len(missed) == 0 {
 		return nil
 	}
-	return fmt.Errorf("could not read everything in %s", view.Names(slices.Compact(slices.Sorted(slices.Values(missed)))))
+	return fmt.Errorf("could not read everything in %s", view.Names(sortedUnique(missed)))
+}
+
+func sortedUnique(names []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }

@@ -46,7 +46,13 @@ namespace of your context, those of --also, and any other that you can find and 
 		if err != nil {
 			return advise(fmt.Errorf("serving the page: %w", err), "Choose another --port, or none.")
 		}
-		page := ui.New(listener, ui.Options{Hub: e.hub, Host: e.host, Program: e.program, Namespaces: append(others, namespace), OnlyThose: explicit})
+		page := ui.New(listener, ui.Options{
+			Hub:        e.hub,
+			Host:       e.host,
+			Program:    e.program,
+			Namespaces: append(others, namespace),
+			OnlyThose:  explicit,
+		})
 		e.say("Open %s\nCtrl-C stops it.", page.URL())
 		return page.Serve(cmd.Context())
 	}

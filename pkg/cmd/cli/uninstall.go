@@ -56,8 +56,10 @@ deletion of namespaces, and installing the server again undoes it.`,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return u.run(cmd.Context()) },
 	}
 	cmd.Flags().BoolVarP(&u.yes, "yes", "y", false, "do not ask")
-	cmd.Flags().BoolVar(&u.force, "force", false, "go on although the server or a member is down, which leaves Flotilla's marks on objects")
-	cmd.Flags().DurationVar(&u.timeout, "timeout", 10*time.Minute, "how long to wait for the objects to be released; 0 is for ever")
+	cmd.Flags().BoolVar(&u.force, "force", false,
+		"go on although the server or a member is down, which leaves Flotilla's marks on objects")
+	cmd.Flags().DurationVar(&u.timeout, "timeout", 10*time.Minute,
+		"how long to wait for the objects to be released; 0 is for ever")
 	return cmd
 }
 
@@ -73,7 +75,8 @@ func (u *uninstallVerb) run(ctx context.Context) error {
 	members, err := u.hub.Members(probe)
 	if apierrors.IsForbidden(err) || ctx.Err() != nil {
 		return err
-	} else if err != nil {
+	}
+	if err != nil {
 		return u.withoutServer(ctx, err)
 	}
 	identity, err := u.hub.Identity(ctx)
@@ -87,8 +90,9 @@ func (u *uninstallVerb) run(ctx context.Context) error {
 	if err := u.checkMembers(members); err != nil {
 		return err
 	}
-	if err := u.requireYes(fmt.Sprintf("This deletes %s and %s from the hub at %s. Their workloads keep running.",
-		view.Count(len(bundles), "Bundle"), view.Count(len(members), "member"), u.host)); err != nil {
+	what := fmt.Sprintf("This deletes %s and %s from the hub at %s. Their workloads keep running.",
+		view.Count(len(bundles), "Bundle"), view.Count(len(members), "member"), u.host)
+	if err := u.requireYes(what); err != nil {
 		return err
 	}
 	if err := u.dissolve(ctx, identity); err != nil {
@@ -97,22 +101,29 @@ func (u *uninstallVerb) run(ctx context.Context) error {
 	if err := u.removeAPIService(ctx); err != nil {
 		return err
 	}
-	// Deleting the records cannot be undone, and a backup does not hold them.
-	u.say("Members keep the records of what charts drew and which Jobs ran, so that a restore finds the same passwords.\n"+
+	// The records are left to the user, because deleting them cannot be undone and a backup does not hold them.
+	u.say("Members keep the records of what charts drew and which Jobs ran, "+
+		"so that a restore finds the same passwords.\n"+
 		"If you will not restore this hub, run in each:\n  kubectl delete secrets -n %s -l %s=%s",
 		access.Namespace, v1alpha1.LabelRecord, identity.Name)
-	u.say("Now remove the server the way you installed it, for example:\n  helm uninstall flotilla -n %s", identity.Namespace)
+	u.say("Now remove the server the way you installed it, for example:\n  helm uninstall flotilla -n %s",
+		identity.Namespace)
 	return nil
 }
 
+// withoutServer removes only the APIService, and only with --force. cause is why the server seems to be down.
 func (u *uninstallVerb) withoutServer(ctx context.Context, cause error) error {
 	if !u.force {
 		return advise(fmt.Errorf("the server does not answer, so nothing can be released: %w", cause),
-			"Nothing was changed. Bring the server back and run uninstall again; to see why it is down:\n  kubectl describe apiservice %s\n"+
-				"Until then, no namespace of the host can finish being deleted. To unblock that now, by removing only the APIService:\n  %s uninstall --force",
+			"Nothing was changed. Bring the server back and run uninstall again; to see why it is down:\n"+
+				"  kubectl describe apiservice %s\n"+
+				"Until then, no namespace of the host can finish being deleted. "+
+				"To unblock that now, by removing only the APIService:\n"+
+				"  %s uninstall --force",
 			hub.APIService, u.program)
 	}
-	if err := u.requireYes("The server does not answer. This removes only its APIService from " + u.host + "."); err != nil {
+	what := "The server does not answer. This removes only its APIService from " + u.host + "."
+	if err := u.requireYes(what); err != nil {
 		return err
 	}
 	if err := u.removeAPIService(ctx); err != nil {
@@ -123,17 +134,22 @@ func (u *uninstallVerb) withoutServer(ctx context.Context, cause error) error {
 	return nil
 }
 
+// checkMembers refuses to go on without --force while the hub cannot write to some member.
 func (u *uninstallVerb) checkMembers(members []v1alpha1.MemberCluster) error {
 	var down []string
 	for _, member := range members {
-		if verdict := view.OfMember(&member); !view.Writable(&member) {
-			down = append(down, strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", member.Name, verdict.Word, verdict.Why()), ": "))
+		if view.Writable(&member) {
+			continue
 		}
+		verdict := view.OfMember(&member)
+		line := fmt.Sprintf("%s is %s: %s", member.Name, verdict.Word, verdict.Why())
+		down = append(down, strings.TrimSuffix(line, ": "))
 	}
 	if len(down) == 0 || u.force {
 		return nil
 	}
-	return advise(fmt.Errorf("the objects in %s cannot be released:\n%s", view.Count(len(down), "member"), listed(down)),
+	err := fmt.Errorf("the objects in %s cannot be released:\n%s", view.Count(len(down), "member"), listed(down))
+	return advise(err,
 		"Nothing was changed. Bring the members back, or add --force to leave Flotilla's marks and account in them.")
 }
 
@@ -146,7 +162,8 @@ func (u *uninstallVerb) requireYes(what string) error {
 		return advise(errors.New("there is no terminal to ask on"), "%s Add --yes to go on.", what)
 	}
 	fmt.Fprintf(u.ErrOut, "%s\nType yes to go on: ", what)
-	if answer, _ := bufio.NewReader(u.In).ReadString('\n'); strings.TrimSpace(answer) != "yes" {
+	answer, _ := bufio.NewReader(u.In).ReadString('\n') // No answer is a no.
+	if strings.TrimSpace(answer) != "yes" {
 		return errors.New("nothing was changed")
 	}
 	return nil
@@ -165,17 +182,19 @@ func (u *uninstallVerb) dissolve(ctx context.Context, identity hub.Identity) err
 		return err
 	}
 	for _, member := range members {
-		if err := (departure{env: u.env, identity: identity, name: member.Name}).run(ctx); err != nil {
+		d := departure{env: u.env, identity: identity, name: member.Name}
+		if err := d.run(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// releaseBundles deletes every Bundle with policy Orphan, and waits until none is left.
 func (u *uninstallVerb) releaseBundles(ctx context.Context) error {
 	released := map[hub.Ref]types.UID{}
 	var left []string
-	var awaited string
+	var lastAnnounced string
 	// Each round lists whole Bundles, so it is not repeated often.
 	err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		firstRound := len(released) == 0
@@ -187,11 +206,13 @@ func (u *uninstallVerb) releaseBundles(ctx context.Context) error {
 		for _, b := range bundles {
 			ref := hub.RefTo(b)
 			left = append(left, ref.String())
-			switch uid, seen := released[ref]; {
-			case uid == b.UID:
+			uid, seen := released[ref]
+			if uid == b.UID {
 				continue
-			case seen:
-				return false, advise(fmt.Errorf("%s was created again", ref), "Stop the tool that manages it, and run uninstall again.")
+			}
+			if seen {
+				return false, advise(fmt.Errorf("%s was created again", ref),
+					"Stop the tool that manages it, and run uninstall again.")
 			}
 			if err := u.orphan(ctx, ref); err != nil && !hub.IsMissing(err) {
 				return false, fmt.Errorf("releasing %s: %w", ref, err)
@@ -199,8 +220,9 @@ func (u *uninstallVerb) releaseBundles(ctx context.Context) error {
 			released[ref] = b.UID
 			u.say("Releasing the objects of %s.", ref)
 		}
-		if names := view.Names(left); !firstRound && names != "" && names != awaited {
-			awaited = names
+		names := view.Names(left)
+		if !firstRound && names != "" && names != lastAnnounced {
+			lastAnnounced = names
 			u.say("Waiting for %s.", names)
 		}
 		return len(bundles) == 0, nil
@@ -215,7 +237,8 @@ func (u *uninstallVerb) releaseBundles(ctx context.Context) error {
 // orphan deletes a Bundle only in a version whose policy is Orphan, whoever else writes to it.
 func (u *uninstallVerb) orphan(ctx context.Context, ref hub.Ref) error {
 	return retry.RetryOnConflict(conflictBackoff, func() error {
-		b, err := u.hub.Patch(ctx, ref, types.MergePatchType, map[string]any{"spec": map[string]any{"deletionPolicy": v1alpha1.DeletionOrphan}})
+		patch := map[string]any{"spec": map[string]any{"deletionPolicy": v1alpha1.DeletionOrphan}}
+		b, err := u.hub.Patch(ctx, ref, types.MergePatchType, patch)
 		if err != nil {
 			return err
 		}
@@ -224,7 +247,8 @@ func (u *uninstallVerb) orphan(ctx context.Context, ref hub.Ref) error {
 }
 
 func (u *uninstallVerb) removeAPIService(ctx context.Context) error {
-	if err := u.hub.APIServices.Delete(ctx, hub.APIService, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+	err := u.hub.APIServices.Delete(ctx, hub.APIService, metav1.DeleteOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("removing the APIService: %w", err)
 	}
 	u.say("Removed the APIService %s.", hub.APIService)

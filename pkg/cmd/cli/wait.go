@@ -50,7 +50,8 @@ Soaks and checks end by themselves, and are waited for.`,
 		Args: takes(1, 1),
 	}
 	t := e.targetOf(cmd)
-	choiceFlag(cmd, &w.until, "for", "", "", "how far every member has to be", v1alpha1.ConditionReady, v1alpha1.ConditionApplied)
+	choiceFlag(cmd, &w.until, "for", "", "", "how far every member has to be",
+		v1alpha1.ConditionReady, v1alpha1.ConditionApplied)
 	cmd.Flags().BoolVar(&throughGates, "through-gates", false, "go on waiting at a gate")
 	cmd.Flags().DurationVar(&w.timeout, "timeout", defaultTimeout, "how long to wait; 0 is for ever")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -68,7 +69,8 @@ const defaultTimeout = 5 * time.Minute
 
 func (e *env) waiterOf(cmd *cobra.Command) *waiter {
 	w := &waiter{env: e, timeoutCode: exitNo}
-	choiceFlag(cmd, &w.until, "wait", "", v1alpha1.ConditionReady, "show progress until every member is this far; fail if the Bundle stalls",
+	choiceFlag(cmd, &w.until, "wait", "", v1alpha1.ConditionReady,
+		"show progress until every member is this far; fail if the Bundle stalls",
 		v1alpha1.ConditionReady, v1alpha1.ConditionApplied)
 	cmd.Flags().DurationVar(&w.timeout, "timeout", defaultTimeout, "how long --wait waits; 0 is for ever")
 	return w
@@ -81,7 +83,7 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 	return context.WithTimeout(ctx, timeout)
 }
 
-// await reports on standard error, which leaves standard output to -o.
+// await shows progress until there is an answer. It reports on standard error, which leaves standard output to -o.
 func (w *waiter) await(ctx context.Context, ref hub.Ref) error {
 	if w.until == "" {
 		return nil
@@ -93,15 +95,21 @@ func (w *waiter) await(ctx context.Context, ref hub.Ref) error {
 	start := time.Now()
 	err := w.hub.Follow(ctx, ref, func(b *v1alpha1.Bundle) bool {
 		w.last = b
-		if line := w.errStyle.Progress(b); line != shown && b.Status.ObservedGeneration >= b.Generation {
+		line := w.errStyle.Progress(b)
+		upToDate := b.Status.ObservedGeneration >= b.Generation
+		if line != shown && upToDate {
 			shown = line
-			fmt.Fprintf(w.ErrOut, "%s  %s\n", w.errStyle.Paint(view.Faint, fmt.Sprintf("%5.1fs", time.Since(start).Seconds())), line)
+			elapsed := fmt.Sprintf("%5.1fs", time.Since(start).Seconds())
+			fmt.Fprintf(w.ErrOut, "%s  %s\n", w.errStyle.Paint(view.Faint, elapsed), line)
 		}
-		return view.Holds(b, w.until) || isStuck(b) || w.stopAtGates && view.Waits(b)
+		stopsAtGate := w.stopAtGates && view.Waits(b)
+		return view.Holds(b, w.until) || isStuck(b) || stopsAtGate
 	}, w.stillWaiting)
 
 	timedOut := errors.Is(err, context.DeadlineExceeded)
-	if err != nil && (!timedOut || w.last == nil) {
+	// Running out of time is an answer, unless the Bundle was never seen.
+	timeoutIsAnswer := timedOut && w.last != nil
+	if err != nil && !timeoutIsAnswer {
 		return err
 	}
 	if !timedOut && view.Holds(w.last, w.until) {
@@ -111,7 +119,9 @@ func (w *waiter) await(ctx context.Context, ref hub.Ref) error {
 	w.showBundle(ctx, w.last)
 	switch {
 	case timedOut:
-		return exitWith(w.timeoutCode, advise(fmt.Errorf("%s is not %s after %s", ref, w.until, w.timeout), "Flotilla goes on. To follow it: %s status %s --watch", w.program, ref.Args()))
+		cause := advise(fmt.Errorf("%s is not %s after %s", ref, w.until, w.timeout),
+			"Flotilla goes on. To follow it: %s status %s --watch", w.program, ref.Args())
+		return exitWith(w.timeoutCode, cause)
 	case isStuck(w.last):
 		return exitWith(exitNo, fmt.Errorf("%s is %s", ref, view.OfBundle(w.last).Word))
 	}
@@ -122,12 +132,14 @@ func (w *waiter) await(ctx context.Context, ref hub.Ref) error {
 func isStuck(b *v1alpha1.Bundle) bool {
 	// Members go on saying that their prunes are held until they have acted on the approval.
 	released := view.OfBundle(b).Reason == v1alpha1.ReasonPrunesHeld && plan.PrunesApproved(&b.Status)
-	return view.Holds(b, v1alpha1.ConditionStalled) && !released || b.Spec.Suspend
+	stalled := view.Holds(b, v1alpha1.ConditionStalled) && !released
+	return stalled || b.Spec.Suspend
 }
 
 // showBundle explains on standard error why a wait has ended. It works even if that was for lack of time.
 func (e *env) showBundle(ctx context.Context, b *v1alpha1.Bundle) {
-	fmt.Fprintf(e.ErrOut, "\n%s\n", e.styleFor(context.WithoutCancel(ctx), e.errStyle, hub.RefTo(b)).Bundle(b))
+	style := e.styleFor(context.WithoutCancel(ctx), e.errStyle, hub.RefTo(b))
+	fmt.Fprintf(e.ErrOut, "\n%s\n", style.Bundle(b))
 }
 
 func (e *env) stillWaiting(err error) { e.warn("%v; trying again", err) }

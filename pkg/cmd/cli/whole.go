@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -17,19 +16,23 @@ import (
 
 // wholeBundle decodes an input that is itself a Bundle, as Git holds it. The name may be empty.
 func (d *draft) wholeBundle(name string) (*v1alpha1.Bundle, error) {
-	b, at := &v1alpha1.Bundle{}, d.whole.Position("")
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(d.whole.Content, b, true); err != nil {
+	at := d.whole.Position("")
+	b := &v1alpha1.Bundle{}
+	err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(d.whole.Content, b, true)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", at, err)
 	}
 	namespace, explicit, err := d.namespace()
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case b.Name != cmp.Or(name, b.Name):
+	}
+	inOtherNamespace := explicit && b.Namespace != "" && b.Namespace != namespace
+	switch {
+	case name != "" && name != b.Name:
 		return nil, fmt.Errorf("%s: the %s is called %s, not %s", at, b.Kind, b.Name, name)
 	case b.Kind == v1alpha1.KindClusterBundle:
 		b.Namespace = ""
-	case d.clusterScoped || explicit && b.Namespace != "" && b.Namespace != namespace:
+	case d.clusterScoped || inOtherNamespace:
 		return nil, fmt.Errorf("%s: this is %s, which -n or --cluster-scoped contradicts", at, d.whole.ID)
 	case b.Namespace == "":
 		b.Namespace = namespace
@@ -53,33 +56,51 @@ func (d *draft) storedOrWhole(ctx context.Context, whole *v1alpha1.Bundle) (*v1a
 // A Bundle that is suspended stays so, because that is mostly done by hand, and for a reason.
 func replace(b, whole *v1alpha1.Bundle) ([]patchOperation, error) {
 	whole.Spec.Suspend = whole.Spec.Suspend || b.Spec.Suspend
-	var before, after map[string]json.RawMessage
-	for fields, spec := range map[*map[string]json.RawMessage]*v1alpha1.BundleSpec{&before: &b.Spec, &after: &whole.Spec} {
-		text, err := json.Marshal(spec)
-		if err == nil {
-			err = json.Unmarshal(text, fields)
-		}
-		if err != nil {
-			return nil, err
-		}
+	before, err := fieldsOf(&b.Spec)
+	if err != nil {
+		return nil, err
+	}
+	after, err := fieldsOf(&whole.Spec)
+	if err != nil {
+		return nil, err
 	}
 	b.Spec = whole.Spec
-	maps.DeleteFunc(before, func(key string, _ json.RawMessage) bool { return after[key] != nil })
+
 	var patch []patchOperation
 	for _, key := range slices.Sorted(maps.Keys(before)) {
-		patch = append(patch, patchOperation{Op: "remove", Path: manifest.Pointer{"spec", key}.String()})
+		if after[key] == nil {
+			patch = append(patch, patchOperation{Op: "remove", Path: manifest.Pointer{"spec", key}.String()})
+		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(after)) {
 		patch = append(patch, patchOperation{"add", manifest.Pointer{"spec", key}.String(), after[key]})
 	}
-	merge := func(field string, into *map[string]string, from map[string]string) {
-		if len(from) > 0 {
-			*into = maps.Collect(maps.All(*into))
-			maps.Copy(*into, from)
-			patch = append(patch, patchOperation{"add", "/metadata/" + field, *into})
-		}
+	if len(whole.Labels) > 0 {
+		b.Labels = merged(b.Labels, whole.Labels)
+		patch = append(patch, patchOperation{"add", "/metadata/labels", b.Labels})
 	}
-	merge("labels", &b.Labels, whole.Labels)
-	merge("annotations", &b.Annotations, whole.Annotations)
+	if len(whole.Annotations) > 0 {
+		b.Annotations = merged(b.Annotations, whole.Annotations)
+		patch = append(patch, patchOperation{"add", "/metadata/annotations", b.Annotations})
+	}
 	return patch, nil
+}
+
+// fieldsOf returns the JSON of each field of a spec, by its name.
+func fieldsOf(spec *v1alpha1.BundleSpec) (map[string]json.RawMessage, error) {
+	text, err := json.Marshal(spec)
+	if err != nil {
+		return nil, err
+	}
+	var fields map[string]json.RawMessage
+	err = json.Unmarshal(text, &fields)
+	return fields, err
+}
+
+// merged returns a new map with the entries of both. Where both have a key, the value of overrides wins.
+func merged(base, overrides map[string]string) map[string]string {
+	result := map[string]string{}
+	maps.Copy(result, base)
+	maps.Copy(result, overrides)
+	return result
 }
