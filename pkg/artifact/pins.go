@@ -15,11 +15,14 @@ import (
 func SourceOfPin(pin v1alpha1.ChartPin) Source {
 	return Source{
 		Kind:       v1alpha1.ArtifactChart,
-		Repository: pin.Repository, Name: pin.Chart, Version: pin.Version, Digest: pin.Digest,
+		Repository: pin.Repository,
+		Name:       pin.Chart,
+		Version:    pin.Version,
+		Digest:     pin.Digest,
 	}
 }
 
-// pin returns that of an artifact which the source gave. No revision uses it yet.
+// pin returns a new pin of an artifact that the source gave. No revision uses it yet.
 func (s Source) pin(blob Blob) v1alpha1.ChartPin {
 	return v1alpha1.ChartPin{
 		Repository: s.Repository, Chart: s.Name, Version: s.Version, Digest: blob.Digest, Bytes: blob.Bytes,
@@ -34,6 +37,7 @@ func (s Source) isVersionOf(pin v1alpha1.ChartPin) bool {
 // find returns the index of the pin that a revision has or inherits, or -1. There are several only if a digest has
 // once taken a tag that was moved. A new revision then inherits the one that was used last, and a rollback the first.
 func (s Source) find(pins []v1alpha1.ChartPin, revision int64, rollback bool) int {
+	// The highest rank wins. A pin that covers the revision comes before all that could only be inherited.
 	rank := func(p v1alpha1.ChartPin) []int64 {
 		switch {
 		case covers(p, revision):

@@ -32,7 +32,7 @@ func (s Source) String() string { return s.Name + " " + s.Version + " from " + s
 // Noun returns what messages call an artifact of the source.
 func (s Source) Noun() string { return strings.ToLower(string(s.Kind)) }
 
-// References returns those of some content, in order.
+// References returns the references in some content, in order.
 func References(content *v1alpha1.Content) []Reference {
 	var references []Reference
 	for i := range content.Charts {
@@ -41,10 +41,14 @@ func References(content *v1alpha1.Content) []Reference {
 			// The content holds the chart itself.
 			continue
 		}
-		references = append(references, Reference{Entry: spec.Name, Source: Source{
+		source := Source{
 			Kind:       v1alpha1.ArtifactChart,
-			Repository: spec.Repository, Name: spec.Chart, Version: spec.Version, Digest: spec.Digest,
-		}})
+			Repository: spec.Repository,
+			Name:       spec.Chart,
+			Version:    spec.Version,
+			Digest:     spec.Digest,
+		}
+		references = append(references, Reference{Entry: spec.Name, Source: source})
 	}
 	return references
 }

@@ -43,8 +43,10 @@ func NewResolution(pins []v1alpha1.ChartPin, rollback int64, obtain Obtain) *Res
 	return &Resolution{Pins: slices.Clone(pins), stored: pins, rollback: rollback, obtain: obtain}
 }
 
-// Resolve returns an artifact for each reference of a revision, or an *Error. listed are those that the stored revision
-// has, if any. No others will do then, but a digest alone gives no right to read: without a pin, it is fetched.
+// Resolve returns an artifact for each reference of a revision, or an *Error.
+//
+// listed are the artifacts that the stored revision has, if any, and no others will do then. A digest alone gives no
+// right to read an artifact, so one that is listed but has no pin is fetched.
 func (r *Resolution) Resolve(
 	revision int64, content *v1alpha1.Content, listed []v1alpha1.Artifact,
 ) ([]v1alpha1.Artifact, error) {

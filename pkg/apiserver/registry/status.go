@@ -22,6 +22,16 @@ type StatusStrategy interface {
 	rest.ResetFieldsStrategy
 }
 
+// StatusBase is the part of a StatusStrategy that is the same for every kind.
+type StatusBase struct {
+	Strategy
+}
+
+// GetResetFields returns what a write to the status cannot change.
+func (StatusBase) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
+	return ResetFields("metadata", "spec")
+}
+
 // Status serves the status subresource of a kind.
 type Status struct {
 	store *genericregistry.Store

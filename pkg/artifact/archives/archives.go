@@ -26,7 +26,8 @@ func Read(ctx context.Context, parts federation.ChartPartInterface, digest strin
 		part, err := parts.Get(ctx, chart.PartName(digest, i), metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			return nil, ErrMissing
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		archive = append(archive, part.Data...)
@@ -41,18 +42,7 @@ func Read(ctx context.Context, parts federation.ChartPartInterface, digest strin
 func Write(ctx context.Context, parts federation.ChartPartInterface, archive []byte) error {
 	digest := chart.Digest(archive)
 	for i, data := range slices.Collect(slices.Chunk(archive, chart.PartBytes)) {
-		name := chart.PartName(digest, i)
-		stored, err := parts.Get(ctx, name, metav1.GetOptions{})
-		if err == nil && bytes.Equal(stored.Data, data) {
-			continue
-		} else if err == nil {
-			err = parts.Delete(ctx, name, metav1.DeleteOptions{})
-		}
-		if err == nil || apierrors.IsNotFound(err) {
-			_, err = parts.Create(ctx, &v1alpha1.ChartPart{
-				ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data,
-			}, metav1.CreateOptions{})
-		}
+		err := writePart(ctx, parts, chart.PartName(digest, i), data)
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return fmt.Errorf("storing the archive: %w", err)
 		}
@@ -60,11 +50,30 @@ func Write(ctx context.Context, parts federation.ChartPartInterface, archive []b
 	return nil
 }
 
+// writePart creates a part, unless the hub has it intact. It first deletes one that is damaged.
+func writePart(ctx context.Context, parts federation.ChartPartInterface, name string, data []byte) error {
+	stored, err := parts.Get(ctx, name, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	if err == nil {
+		if bytes.Equal(stored.Data, data) {
+			return nil
+		}
+		if err := parts.Delete(ctx, name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	part := &v1alpha1.ChartPart{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data}
+	_, err = parts.Create(ctx, part, metav1.CreateOptions{})
+	return err
+}
+
 // Delete removes all parts of an archive.
 func Delete(ctx context.Context, parts federation.ChartPartInterface, digest string) error {
 	for i := range chart.MaxPacked / chart.PartBytes {
-		if err := parts.Delete(ctx, chart.PartName(digest, i), metav1.DeleteOptions{}); err != nil &&
-			!apierrors.IsNotFound(err) {
+		err := parts.Delete(ctx, chart.PartName(digest, i), metav1.DeleteOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("deleting the archive %s: %w", digest, err)
 		}
 	}

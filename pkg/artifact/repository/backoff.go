@@ -13,7 +13,8 @@ import (
 
 const (
 	// A fetch that fails is not repeated for as long as it has been failing, but within these bounds.
-	shortestBackoff, longestBackoff = time.Second, 10 * time.Minute
+	shortestBackoff = time.Second
+	longestBackoff  = 10 * time.Minute
 	// longestRetryAfter bounds the wait that a server can ask for.
 	longestRetryAfter = time.Hour
 	// forgetAfter is how long after its wait a failure still counts. A Bundle that wants the chart asks well before.
@@ -24,7 +25,7 @@ const (
 // settings is a digest of what an administrator can change to mend a fetch.
 type settings [sha256.Size]byte
 
-// settingsOf covers all Integrations, because each allows redirects to its host.
+// settingsOf covers all Integrations, and not only the one in use, because each allows redirects to its host.
 func settingsOf(all []v1alpha1.Integration, secretVersion string) settings {
 	digest := sha256.New()
 	fmt.Fprintln(digest, secretVersion)
@@ -53,7 +54,7 @@ type failure struct {
 
 // backoff remembers failures, so that a repository is spared while Bundles keep asking for their charts.
 type backoff struct {
-	// failures has a failure for an attempt.
+	// failures maps an attempt to its last failure.
 	failures *lru.Cache
 }
 

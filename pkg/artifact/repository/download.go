@@ -61,7 +61,10 @@ func withoutURL(err error, repository *url.URL) error {
 		return err
 	}
 	failed, parseErr := url.Parse(failure.URL)
-	if parseErr != nil || failed.Host == "" || integration.Authority(failed) == integration.Authority(repository) {
+	if parseErr != nil || failed.Host == "" {
+		return failure.Err
+	}
+	if integration.Authority(failed) == integration.Authority(repository) {
 		return failure.Err
 	}
 	return fmt.Errorf("the server leads to %s: %w", failed.Host, failure.Err)

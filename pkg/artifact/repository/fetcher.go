@@ -39,8 +39,13 @@ func NewFetcher(
 	integrations federation.IntegrationInterface, host corev1client.CoreV1Interface, namespace string, unattended bool,
 ) *Fetcher {
 	return &Fetcher{
-		integrations: integrations, host: host, namespace: namespace, unattended: unattended,
-		clock: clock.RealClock{}, turns: newTurns(), backoff: newBackoff(),
+		integrations: integrations,
+		host:         host,
+		namespace:    namespace,
+		unattended:   unattended,
+		clock:        clock.RealClock{},
+		turns:        newTurns(),
+		backoff:      newBackoff(),
 	}
 }
 
@@ -68,8 +73,11 @@ func (f *Fetcher) Fetch(ctx context.Context, owner manifest.Owner, source artifa
 		return nil, err
 	}
 	c := &download{
-		source: source, repository: repository, reach: integration.ReachOf(repository, through, all),
-		turns: f.turns, place: place,
+		source:     source,
+		repository: repository,
+		reach:      integration.ReachOf(repository, through, all),
+		turns:      f.turns,
+		place:      place,
 	}
 	secretVersion, err := f.readCredentials(ctx, c, through)
 	if err != nil {
@@ -146,20 +154,23 @@ func (f *Fetcher) readCredentials(
 	if through == nil {
 		return "", nil
 	}
-	c.through, c.plainHTTP = through.Name, through.Spec.PlainHTTP
+	c.through = through.Name
+	c.plainHTTP = through.Spec.PlainHTTP
 	if through.Spec.SecretRef == nil {
 		return "", nil
 	}
 	secret, err := f.host.Secrets(f.namespace).Get(ctx, through.Spec.SecretRef.Name, metav1.GetOptions{})
-	if err == nil {
-		c.credentials, err = integration.ParseCredentials(secret.Data, c.repository.Host)
+	if err != nil {
+		return "", fmt.Errorf("the Secret of Integration %s: %w", through.Name, err)
 	}
+	c.credentials, err = integration.ParseCredentials(secret.Data, c.repository.Host)
 	if err != nil {
 		return "", fmt.Errorf("the Secret of Integration %s: %w", through.Name, err)
 	}
 	return secret.ResourceVersion, nil
 }
 
+// report says in the status of an Integration how its use went. Wrong content is no fault of the Integration.
 func (f *Fetcher) report(ctx context.Context, through *v1alpha1.Integration, failure error) {
 	if through == nil || !f.unattended {
 		return

@@ -15,7 +15,8 @@ import (
 
 const (
 	// An answer trickles if it takes longer than trickleTime for trickleBytes.
-	trickleBytes, trickleTime = 32 << 10, 10 * time.Second
+	trickleBytes = 32 << 10
+	trickleTime  = 10 * time.Second
 	// largeBytes is how much a fetch may read before it needs a turn as a large one.
 	largeBytes = 1 << 20
 )
@@ -53,8 +54,11 @@ func (f *flow) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	response.Request = r
 	response.Body = &watchedBody{
-		body: response.Body, flow: f, ctx: ctx, cancel: cancel,
-		timer: f.clock.AfterFunc(trickleTime, func() { cancel(errTrickles) }),
+		body:   response.Body,
+		flow:   f,
+		ctx:    ctx,
+		cancel: cancel,
+		timer:  f.clock.AfterFunc(trickleTime, func() { cancel(errTrickles) }),
 	}
 	return response, nil
 }
@@ -72,7 +76,7 @@ type watchedBody struct {
 
 func (b *watchedBody) Read(p []byte) (int, error) {
 	if b.flow.received > largeBytes && b.flow.leaveLarge == nil {
-		// This wait is not the server's fault.
+		// The timer is stopped, because this wait is not the server's fault.
 		b.timer.Stop()
 		leave, err := b.flow.enterLarge(b.ctx)
 		if err != nil {

@@ -32,10 +32,11 @@ type indexEntry struct {
 	URLs    []string `json:"urls"`
 }
 
+// fromIndex looks the chart up in the repository's index.yaml, and fetches it from where that says.
 func (c *download) fromIndex(ctx context.Context) ([]byte, error) {
 	at := c.repository.JoinPath("index.yaml")
-	index, err := c.get(ctx, at, "index.yaml", maxIndexBytes,
-		fmt.Errorf("the index is larger than %d MiB", maxIndexBytes>>20))
+	tooLarge := fmt.Errorf("the index is larger than %d MiB", maxIndexBytes>>20)
+	index, err := c.get(ctx, at, "index.yaml", maxIndexBytes, tooLarge)
 	if err != nil {
 		return nil, err
 	}
@@ -60,14 +61,30 @@ func (c *download) fromIndex(ctx context.Context) ([]byte, error) {
 		return nil, wrongContent("the index gives a URL for it that does not begin with https://")
 	}
 	archive, err := c.get(ctx, location, "the archive", chart.MaxPacked, chart.ErrTooLarge)
-	listed := "sha256:" + strings.TrimPrefix(entry.Digest, "sha256:")
-	if err == nil && c.source.Digest == "" && chart.IsDigest(listed) && listed != chart.Digest(archive) {
-		if err := chart.CheckArchive(archive, nil); err != nil {
-			return nil, contentError{err}
-		}
-		return nil, wrongContent("the archive has the digest %s, and the index says %s; to take it all the same, set the chart's digest", chart.Digest(archive), listed)
+	if err != nil {
+		return nil, err
 	}
-	return archive, err
+	// A digest in the Bundle counts instead of the one in the index, and fetch checks it.
+	if c.source.Digest == "" {
+		if err := checkListedDigest(archive, entry); err != nil {
+			return nil, err
+		}
+	}
+	return archive, nil
+}
+
+// checkListedDigest returns an error if the index lists a digest, and the archive has another.
+func checkListedDigest(archive []byte, entry indexEntry) error {
+	listed := "sha256:" + strings.TrimPrefix(entry.Digest, "sha256:")
+	if !chart.IsDigest(listed) || listed == chart.Digest(archive) {
+		return nil
+	}
+	// If what was served is no chart at all, that is the more useful thing to say.
+	if err := chart.CheckArchive(archive, nil); err != nil {
+		return contentError{err}
+	}
+	return wrongContent("the archive has the digest %s, and the index says %s; "+
+		"to take it all the same, set the chart's digest", chart.Digest(archive), listed)
 }
 
 // splitReference parts the path of an oci:// URL from its digest, or else its tag, or else gives it the version.
@@ -120,14 +137,20 @@ func findEntry(index []byte, name, version string) (indexEntry, error) {
 func entriesOf(index []byte, name string) (entries []indexEntry, _ error) {
 	if gjson.ValidBytes(index) {
 		found := gjson.GetBytes(index, "entries."+gjson.Escape(name))
-		if found.Exists() && json.Unmarshal([]byte(found.Raw), &entries) != nil {
+		if !found.Exists() {
+			return nil, nil
+		}
+		if err := json.Unmarshal([]byte(found.Raw), &entries); err != nil {
 			return nil, errors.New("index.yaml is not the index of a chart repository")
 		}
 		return entries, nil
 	}
 	section := sectionOf(index, name)
-	if section != nil && len(section) <= maxParsedBytes && yaml.Unmarshal(section, &entries) == nil {
-		return entries, nil
+	if section != nil && len(section) <= maxParsedBytes {
+		// A section may not parse by itself, as when it uses an anchor from elsewhere. The whole index is tried then.
+		if err := yaml.Unmarshal(section, &entries); err == nil {
+			return entries, nil
+		}
 	}
 	if len(index) > maxParsedBytes {
 		if section == nil {
@@ -152,8 +175,9 @@ func sectionOf(index []byte, name string) []byte {
 	}
 	end := 0
 	for line := range bytes.Lines(rest) {
-		if !bytes.HasPrefix(line, []byte("   ")) &&
-			!bytes.HasPrefix(line, []byte("  -")) && len(bytes.TrimSpace(line)) > 0 {
+		isWithin := bytes.HasPrefix(line, []byte("   ")) || bytes.HasPrefix(line, []byte("  -"))
+		isBlank := len(bytes.TrimSpace(line)) == 0
+		if !isWithin && !isBlank {
 			break
 		}
 		end += len(line)

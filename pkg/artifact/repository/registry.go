@@ -32,7 +32,9 @@ func (c *download) fromRegistry(ctx context.Context, at *url.URL, version string
 	}
 	repository.PlainHTTP = c.plainHTTP
 	repository.Client = &auth.Client{
-		Client: c.client, Cache: auth.NewCache(), Credential: c.registryCredential,
+		Client:     c.client,
+		Cache:      auth.NewCache(),
+		Credential: c.registryCredential,
 		// The client checks every address itself.
 		// The library's own check would wait for a DNS server that may be absent.
 		BlockedRealmPrefixes: []netip.Prefix{},
@@ -61,43 +63,60 @@ func (c *download) registryCredential(_ context.Context, host string) (auth.Cred
 		return auth.EmptyCredential, nil
 	}
 	return auth.Credential{
-		Username: c.credentials.Username, Password: c.credentials.Password,
-		AccessToken: c.credentials.Token, RefreshToken: c.credentials.IdentityToken,
+		Username:     c.credentials.Username,
+		Password:     c.credentials.Password,
+		AccessToken:  c.credentials.Token,
+		RefreshToken: c.credentials.IdentityToken,
 	}, nil
 }
 
+// pull reads the manifest under a tag, and then the chart's layer that it names.
 func pull(ctx context.Context, repository *remote.Repository, tag string) ([]byte, error) {
 	_, body, err := repository.FetchReference(ctx, tag)
 	if err != nil {
 		return nil, err
 	}
 	defer body.Close()
-	text, err := readAtMost(body, maxManifestBytes,
-		fmt.Errorf("its manifest is larger than %d MiB", maxManifestBytes>>20))
+	tooLarge := fmt.Errorf("its manifest is larger than %d MiB", maxManifestBytes>>20)
+	text, err := readAtMost(body, maxManifestBytes, tooLarge)
 	if err != nil {
 		return nil, err
 	}
-	var manifest ocispec.Manifest
-	_ = json.Unmarshal(text, &manifest) // What is no manifest has no layers.
-	i := slices.IndexFunc(manifest.Layers, func(layer ocispec.Descriptor) bool {
-		return slices.Contains(chartLayers, layer.MediaType)
-	})
-	switch {
-	case i < 0:
-		return nil, wrongContent("what the registry has under that name is not a Helm chart")
-	case manifest.Layers[i].Size > chart.MaxPacked:
-		return nil, contentError{chart.ErrTooLarge}
-	case !chart.IsDigest(string(manifest.Layers[i].Digest)):
-		return nil, wrongContent("its manifest has no SHA-256 of the archive")
+	layer, err := chartLayerOf(text)
+	if err != nil {
+		return nil, err
 	}
-	blob, err := repository.Blobs().Fetch(ctx, manifest.Layers[i])
+	blob, err := repository.Blobs().Fetch(ctx, layer)
 	if err != nil {
 		return nil, err
 	}
 	defer blob.Close()
 	archive, err := readAtMost(blob, chart.MaxPacked, chart.ErrTooLarge)
-	if err == nil && chart.Digest(archive) != string(manifest.Layers[i].Digest) {
+	if err != nil {
+		return nil, err
+	}
+	if chart.Digest(archive) != string(layer.Digest) {
 		return nil, errors.New("the registry served another archive than its manifest names")
 	}
-	return archive, err
+	return archive, nil
+}
+
+// chartLayerOf returns the layer of a manifest that holds the chart, if that is one that may be fetched.
+func chartLayerOf(text []byte) (ocispec.Descriptor, error) {
+	var manifest ocispec.Manifest
+	_ = json.Unmarshal(text, &manifest) // What is no manifest has no layers.
+	i := slices.IndexFunc(manifest.Layers, func(layer ocispec.Descriptor) bool {
+		return slices.Contains(chartLayers, layer.MediaType)
+	})
+	if i < 0 {
+		return ocispec.Descriptor{}, wrongContent("what the registry has under that name is not a Helm chart")
+	}
+	layer := manifest.Layers[i]
+	if layer.Size > chart.MaxPacked {
+		return ocispec.Descriptor{}, contentError{chart.ErrTooLarge}
+	}
+	if !chart.IsDigest(string(layer.Digest)) {
+		return ocispec.Descriptor{}, wrongContent("its manifest has no SHA-256 of the archive")
+	}
+	return layer, nil
 }

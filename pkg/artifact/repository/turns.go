@@ -10,10 +10,18 @@ import (
 // A fetch that waits for its server costs little, so many may be under way, and slow ones leave room for the rest.
 // Only a few of them may be large, which bounds the memory of all.
 const (
-	fetchesOfPlace, fetchesOfNamespace, fetchesOfServer, allFetches = 2, 4, 12, 64
-	largeOfNamespace, largeOfServer, allLarge                       = 1, 2, 4
+	fetchesOfPlace     = 2
+	fetchesOfNamespace = 4
+	fetchesOfServer    = 12
+	allFetches         = 64
+
+	largeOfNamespace = 1
+	largeOfServer    = 2
+	allLarge         = 4
+
 	// Parsing an index takes dozens of times its size, so fewer still do that at once.
-	smallParses, largeParses = 2, 1
+	smallParses = 2
+	largeParses = 1
 )
 
 // place says whose fetch it is, and from where.

@@ -68,31 +68,28 @@ func Run(ctx context.Context, options Options) error {
 	if options.Readiness == nil {
 		options.Readiness = &Readiness{}
 	}
-	a := &agent{Options: options, relay: tunnel.Relay(transport, func(r *httputil.ProxyRequest) {
+	relay := tunnel.Relay(transport, func(r *httputil.ProxyRequest) {
 		r.SetURL(server)
 		// The transport adds the agent's own token only to a request that has none.
 		r.Out.Header.Del("Authorization")
-	})}
+	})
 	secretURL := server.JoinPath("api/v1/namespaces", options.Namespace, "secrets", options.Secret)
-	a.credential = &credential{member: transport, url: secretURL.String()}
+	a := &agent{Options: options, relay: relay, credential: &credential{member: transport, url: secretURL.String()}}
 	go a.keepToken(ctx)
 	a.keepTunnel(ctx)
 	return nil
 }
 
+// keepTunnel opens a tunnel again each time that one ends, until ctx ends. It does not log an error twice in a row.
 func (a *agent) keepTunnel(ctx context.Context) {
 	var lastLogged string
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		upgraded, err := a.call(ctx)
-		opened := time.Now()
+		lasted, err := a.runTunnel(ctx)
 		if err == nil {
-			err = a.serve(ctx, upgraded)
-		}
-		if err == nil {
-			a.Log.Info("The tunnel has ended", "after", time.Since(opened).Round(time.Second))
+			a.Log.Info("The tunnel has ended", "after", lasted.Round(time.Second))
 			lastLogged = ""
 			// A tunnel that the hub ends at once does not reset the pause, or the agent would call in a tight loop.
-			if time.Since(opened) > time.Second {
+			if lasted > time.Second {
 				pause = firstPause
 			}
 		} else if ctx.Err() == nil && err.Error() != lastLogged {
@@ -103,6 +100,19 @@ func (a *agent) keepTunnel(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// runTunnel opens one tunnel, serves it until it ends, and returns how long it has lasted.
+func (a *agent) runTunnel(ctx context.Context) (time.Duration, error) {
+	upgraded, err := a.call(ctx)
+	if err != nil {
+		return 0, err
+	}
+	opened := time.Now()
+	if err := a.serve(ctx, upgraded); err != nil {
+		return 0, err
+	}
+	return time.Since(opened), nil
 }
 
 // serve answers the hub until the tunnel ends. It returns an error if the hub has refused the tunnel.
@@ -129,6 +139,7 @@ func (a *agent) serve(ctx context.Context, upgraded io.ReadWriteCloser) error {
 	return nil
 }
 
+// sleep waits for a duration. It returns false if ctx ends first.
 func sleep(ctx context.Context, duration time.Duration) bool {
 	select {
 	case <-time.After(duration):

@@ -36,18 +36,27 @@ type secret struct {
 	host *rest.Config
 }
 
+// load reads the Secret, and the kubeconfig in it.
 func (c *credential) load(ctx context.Context) (*secret, error) {
-	s := &secret{}
-	body, err := c.request(ctx, http.MethodGet, nil)
-	if err == nil {
-		err = json.Unmarshal(body, s)
-	}
+	s, err := c.get(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("reading the agent's Secret in the member: %w", err)
 	}
 	s.host, err = clientcmd.RESTConfigFromKubeConfig(s.Data[SecretKey])
 	if err != nil || s.host.BearerToken == "" {
 		return nil, fmt.Errorf("the key %s of the agent's Secret is no kubeconfig with a token", SecretKey)
+	}
+	return s, nil
+}
+
+func (c *credential) get(ctx context.Context) (*secret, error) {
+	body, err := c.request(ctx, http.MethodGet, nil)
+	if err != nil {
+		return nil, err
+	}
+	s := &secret{}
+	if err := json.Unmarshal(body, s); err != nil {
+		return nil, err
 	}
 	return s, nil
 }
@@ -84,7 +93,8 @@ func readAnswer(response *http.Response) ([]byte, error) {
 
 // keepToken renews the token until ctx ends. It looks often enough for a token that lives only ten minutes.
 func (a *agent) keepToken(ctx context.Context) {
-	for pause := time.Duration(0); sleep(ctx, pause); {
+	var pause time.Duration
+	for sleep(ctx, pause) {
 		life, err := a.credential.renew(ctx)
 		pause = min(max(life/10, time.Minute), time.Hour)
 		if err != nil && ctx.Err() == nil {
@@ -105,11 +115,8 @@ func (c *credential) renew(ctx context.Context) (life time.Duration, _ error) {
 	if !claims.Due(time.Now()) {
 		return life, nil
 	}
-	path, body := claims.Renewal()
-	response, err := askHost(ctx, s.host, path, http.Header{"Content-Type": {"application/json"}}, body)
-	if err == nil {
-		body, err = readAnswer(response)
-	}
+	path, request := claims.Renewal()
+	body, err := postJSON(ctx, s.host, path, request)
 	if err != nil {
 		return 0, fmt.Errorf("asking the host: %w", err)
 	}
@@ -125,4 +132,13 @@ func (c *credential) renew(ctx context.Context) (life time.Duration, _ error) {
 		return 0, fmt.Errorf("storing it: %w", err)
 	}
 	return life, nil
+}
+
+// postJSON posts to the host, and returns the body of a success.
+func postJSON(ctx context.Context, host *rest.Config, path string, body []byte) ([]byte, error) {
+	response, err := askHost(ctx, host, path, http.Header{"Content-Type": {"application/json"}}, body)
+	if err != nil {
+		return nil, err
+	}
+	return readAnswer(response)
 }

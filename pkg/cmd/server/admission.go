@@ -22,7 +22,8 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// addQuotaPlugin has the host's ResourceQuotas enforced. It comes last, so that nothing else refuses what it has counted.
+// addQuotaPlugin has the host's ResourceQuotas enforced.
+// The plugin comes last, so that no other refuses what it has counted.
 func addQuotaPlugin(o *genericoptions.AdmissionOptions) {
 	resourcequota.Register(o.Plugins)
 	o.RecommendedPluginOrder = append(o.RecommendedPluginOrder, resourcequota.PluginName)
@@ -37,36 +38,57 @@ func (countingObjects) Initialize(plugin genericadmission.Interface) {
 	}
 }
 
-// unusablePlugins returns the admission plugins that watch an API which the host lacks, or does not let the server use.
-// With one of them on, the server would never be ready, and every create would hang.
+// unusablePlugins returns the admission plugins that watch an API which the host lacks, or does not let the server
+// use. With one of them on, the server would never be ready, and every create would hang.
 func unusablePlugins(ctx context.Context, host *kubernetes.Clientset) ([]string, error) {
-	list, err := host.ServerResourcesForGroupVersionWithContext(ctx, admissionregistrationv1.SchemeGroupVersion.String())
+	groupVersion := admissionregistrationv1.SchemeGroupVersion.String()
+	list, err := host.ServerResourcesForGroupVersionWithContext(ctx, groupVersion)
 	if err != nil {
 		return nil, fmt.Errorf("asking the host which admission APIs it serves: %w", err)
 	}
-	// Each plugin is named after the kind that it watches.
-	unusable := slices.DeleteFunc([]string{mutatingpolicy.PluginName, validatingpolicy.PluginName}, func(kind string) bool {
+	// Each of these plugins is named after the kind that it watches.
+	policyPlugins := []string{mutatingpolicy.PluginName, validatingpolicy.PluginName}
+	unusable := slices.DeleteFunc(policyPlugins, func(kind string) bool {
 		return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == kind })
 	})
-	for _, right := range []authorizationv1.ResourceAttributes{
-		{Verb: "list", Resource: "resourcequotas"}, {Verb: "watch", Resource: "resourcequotas"}, {Verb: "update", Resource: "resourcequotas", Subresource: "status"},
-	} {
-		review, err := host.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
-			&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &right}}, metav1.CreateOptions{})
-		if err != nil {
-			return nil, fmt.Errorf("asking the host for the server's own rights: %w", err)
-		}
-		if !review.Status.Allowed {
-			klog.InfoS("ResourceQuotas are not enforced, because the server lacks a right in the host; upgrade its RBAC and restart it",
-				"verb", right.Verb, "resource", right.Resource, "subresource", right.Subresource)
-			return append(unusable, resourcequota.PluginName), nil
-		}
+	allowed, err := mayEnforceQuotas(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	if !allowed {
+		unusable = append(unusable, resourcequota.PluginName)
 	}
 	return unusable, nil
 }
 
-// withoutParameters keeps the informers of admission policies' parameters out of a factory, so the plugins make their own.
-// The server is ready only once all informers of its factory are, and the host may have a policy whose parameters it cannot list.
+// mayEnforceQuotas reports whether the server has the rights that the quota plugin needs. It logs the first it lacks.
+func mayEnforceQuotas(ctx context.Context, host *kubernetes.Clientset) (bool, error) {
+	rights := []authorizationv1.ResourceAttributes{
+		{Verb: "list", Resource: "resourcequotas"},
+		{Verb: "watch", Resource: "resourcequotas"},
+		{Verb: "update", Resource: "resourcequotas", Subresource: "status"},
+	}
+	for _, right := range rights {
+		review := &authorizationv1.SelfSubjectAccessReview{
+			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &right},
+		}
+		review, err := host.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+		if err != nil {
+			return false, fmt.Errorf("asking the host for the server's own rights: %w", err)
+		}
+		if !review.Status.Allowed {
+			klog.InfoS("ResourceQuotas are not enforced, because the server lacks a right in the host; "+
+				"upgrade its RBAC and restart it",
+				"verb", right.Verb, "resource", right.Resource, "subresource", right.Subresource)
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+// withoutParameters keeps the informers of admission policies' parameters out of a factory, so the plugins make their
+// own. The server is ready only once all informers of its factory are, and the host may have a policy whose parameters
+// the server cannot list.
 type withoutParameters struct {
 	informers.SharedInformerFactory
 }

@@ -48,7 +48,7 @@ func (o *Options) Config(ctx context.Context) (*Config, error) {
 	c.API.Namespace = o.Namespace
 	c.API.HostDiscovery = host.DiscoveryClient
 
-	err = patiently(ctx, func(ctx context.Context) error {
+	err = retryAtStart(ctx, func(ctx context.Context) error {
 		unusable, err := unusablePlugins(ctx, host)
 		if err != nil {
 			return err
@@ -62,7 +62,7 @@ func (o *Options) Config(ctx context.Context) (*Config, error) {
 	}
 	if serving := &o.Recommended.SecureServing.ServerCert; serving.CertKey.CertFile == "" {
 		c.Certificate = servingcert.New(host.CoreV1().Secrets(o.Namespace), dynamicHost, o.APIService)
-		if err := patiently(ctx, c.Certificate.Sync); err != nil {
+		if err := retryAtStart(ctx, c.Certificate.Sync); err != nil {
 			return nil, fmt.Errorf("making a serving certificate, since there is no --tls-cert-file: %w", err)
 		}
 		serving.GeneratedCert = c.Certificate
@@ -92,7 +92,8 @@ func apply(
 	if err != nil {
 		return fmt.Errorf("applying the flags: %w", err)
 	}
-	tune(c.LoopbackClientConfig).DisableCompression = true
+	tune(c.LoopbackClientConfig)
+	c.LoopbackClientConfig.DisableCompression = true
 	c.Authorization.Authorizer, err = newAuthorizer(o.Authorization)
 	if err != nil {
 		return fmt.Errorf("setting up authorization: %w", err)

@@ -24,26 +24,36 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// wireControllers gives the API its previewer, inspector and planner, and returns what runs the controllers until its context ends.
+// wireControllers gives the API its previewer, inspector and planner.
+// It returns a function that runs the controllers until its context ends.
 func (o *Options) wireControllers(config *Config, etcd clientv3.KV, tunnels *tunnel.Table) (controlFunc, error) {
 	sources, err := o.sources()
 	if err != nil {
 		return nil, err
 	}
 	c := controller.Config{
-		ProbeInterval: o.ProbeInterval, SettleTime: o.SettleTime,
-		View: &fleetview.View{}, Usage: config.API.Store.Ledger, Watchdog: &watchdog.Watchdog{},
+		ProbeInterval: o.ProbeInterval,
+		SettleTime:    o.SettleTime,
+		View:          &fleetview.View{},
+		Usage:         config.API.Store.Ledger,
+		Watchdog:      &watchdog.Watchdog{},
 	}
 	c.Config = hub.Config{
-		API: config.API.Generic.LoopbackClientConfig, Host: config.API.Generic.ClientConfig,
-		Turns: budget.NewTurns(), Charts: sandbox.New(o.ChartLimits),
+		API:    config.API.Generic.LoopbackClientConfig,
+		Host:   config.API.Generic.ClientConfig,
+		Turns:  budget.NewTurns(),
+		Charts: sandbox.New(o.ChartLimits),
 		Members: member.Options{
-			Hub: config.HubName, HubNamespace: o.Namespace, Inflight: o.MemberInflight, AllowExec: o.AllowExec,
-			Tunnels: tunnels, Sources: sources,
+			Hub:          config.HubName,
+			HubNamespace: o.Namespace,
+			Inflight:     o.MemberInflight,
+			AllowExec:    o.AllowExec,
+			Tunnels:      tunnels,
+			Sources:      sources,
 		},
 	}
 	if transformers := config.API.Generic.ResourceTransformers; transformers != nil {
-		// Notifications that wait quote the status of Bundles.
+		// Notifications that wait are encrypted as Bundles are, because they quote the status of Bundles.
 		c.Encryption = transformers.TransformerForResource(v1alpha1.Resource("bundles"))
 	}
 	previewer, err := preview.New(c.Config)
@@ -57,7 +67,13 @@ func (o *Options) wireControllers(config *Config, etcd clientv3.KV, tunnels *tun
 	config.API.Previewer = previewer
 	config.API.Inspector = inspector
 	config.API.Planner = bundle.Planner{Hub: config.HubName, Members: c.View}
-	config.API.Generic.AddHealthChecks(healthz.NamedCheck("flotilla-controllers", func(*http.Request) error { return c.Watchdog.Check() }))
+	checkWatchdog := func(*http.Request) error { return c.Watchdog.Check() }
+	config.API.Generic.AddHealthChecks(healthz.NamedCheck("flotilla-controllers", checkWatchdog))
+	return o.controlWith(c, config, etcd), nil
+}
+
+// controlWith returns what the leader runs: the controllers and, if the data is encrypted, its re-encryption.
+func (o *Options) controlWith(c controller.Config, config *Config, etcd clientv3.KV) controlFunc {
 	return func(ctx context.Context, mayWrite func() error) error {
 		ctx, stop := context.WithCancel(ctx)
 		var reencrypting sync.WaitGroup
@@ -68,12 +84,13 @@ func (o *Options) wireControllers(config *Config, etcd clientv3.KV, tunnels *tun
 		}
 		// The previewer and the inspector keep the unguarded settings, because they work on any replica.
 		leader := c
-		leader.API, leader.Host = guarded(c.API, mayWrite), guarded(c.Host, mayWrite)
+		leader.API = guarded(c.API, mayWrite)
+		leader.Host = guarded(c.Host, mayWrite)
 		leader.Members.MayWrite = mayWrite
 		leader.Mark = o.highWaterMark(config, etcd)
 		leader.Mark.MayWrite = mayWrite
 		return controller.Run(ctx, leader)
-	}, nil
+	}
 }
 
 // guarded returns a configuration whose clients send a write only while mayWrite passes.

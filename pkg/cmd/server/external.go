@@ -13,17 +13,24 @@ import (
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 )
 
-// etcdPatience covers an election in the external etcd.
-const etcdPatience = 5 * time.Second
+// etcdCheckTimeout is long enough to outlast an election in the external etcd.
+const etcdCheckTimeout = 5 * time.Second
 
-func newEtcdClient(ctx context.Context, c storagebackend.TransportConfig, options ...grpc.DialOption) (_ *clientv3.Client, err error) {
+func newEtcdClient(
+	ctx context.Context, c storagebackend.TransportConfig, options ...grpc.DialOption,
+) (_ *clientv3.Client, err error) {
 	config := clientv3.Config{
-		Endpoints: c.ServerList, Context: ctx, Logger: zap.NewNop(), DialOptions: options,
-		DialKeepAliveTime: 30 * time.Second, DialKeepAliveTimeout: 10 * time.Second,
+		Endpoints:            c.ServerList,
+		Context:              ctx,
+		Logger:               zap.NewNop(),
+		DialOptions:          options,
+		DialKeepAliveTime:    30 * time.Second,
+		DialKeepAliveTimeout: 10 * time.Second,
 	}
-	if c.CertFile+c.KeyFile+c.TrustedCAFile != "" {
+	if c.CertFile != "" || c.KeyFile != "" || c.TrustedCAFile != "" {
 		info := transport.TLSInfo{CertFile: c.CertFile, KeyFile: c.KeyFile, TrustedCAFile: c.TrustedCAFile}
-		if config.TLS, err = info.ClientConfig(); err != nil {
+		config.TLS, err = info.ClientConfig()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -34,27 +41,33 @@ func connectEtcd(ctx context.Context, c storagebackend.TransportConfig) (*client
 	return newEtcdClient(ctx, c)
 }
 
-// checkEtcd reads from the external etcd. The generic server would only hang and log.
-func checkEtcd(ctx context.Context, c storagebackend.TransportConfig) (err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("cannot reach etcd at %s (--etcd-servers): %w", strings.Join(c.ServerList, ","), err)
-		}
-	}()
-	// The client reports only that time ran out. The reason is in the error that it was given.
+// checkEtcd returns an error unless the external etcd answers. The generic server would only hang and log.
+func checkEtcd(ctx context.Context, c storagebackend.TransportConfig) error {
+	if err := readFromEtcd(ctx, c); err != nil {
+		return fmt.Errorf("cannot reach etcd at %s (--etcd-servers): %w", strings.Join(c.ServerList, ","), err)
+	}
+	return nil
+}
+
+func readFromEtcd(ctx context.Context, c storagebackend.TransportConfig) error {
+	// The client reports only that time ran out. The reason is in the error that gRPC gave it.
 	var reason error
-	client, err := newEtcdClient(ctx, c, grpc.WithChainUnaryInterceptor(
-		func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-			reason = invoke(ctx, method, request, reply, conn, options...)
-			return reason
-		}))
+	noteReason := func(
+		ctx context.Context, method string, request, reply any,
+		conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+	) error {
+		reason = invoke(ctx, method, request, reply, conn, options...)
+		return reason
+	}
+	client, err := newEtcdClient(ctx, c, grpc.WithChainUnaryInterceptor(noteReason))
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	bounded, cancel := context.WithTimeout(ctx, etcdPatience)
+	bounded, cancel := context.WithTimeout(ctx, etcdCheckTimeout)
 	defer cancel()
-	if _, err = client.Get(bounded, "health"); err != nil && reason != nil && ctx.Err() == nil {
+	_, err = client.Get(bounded, "health")
+	if err != nil && reason != nil && ctx.Err() == nil {
 		return reason
 	}
 	return err

@@ -23,8 +23,8 @@ import (
 const (
 	hubConfigMap = "flotilla-hub"
 	hubNameKey   = "name"
-	// hostPatience is how long a start waits for the host, and for what is installed together with the server.
-	hostPatience = time.Minute
+	// startTimeout is how long a start waits for the host, and for what is installed together with the server.
+	startTimeout = time.Minute
 )
 
 // loadHostConfig reads a kubeconfig or, without one, the pod's credentials.
@@ -52,9 +52,9 @@ func tune(config *rest.Config) *rest.Config {
 	return config
 }
 
-// patiently retries a step of the start for hostPatience, and returns its last error.
-func patiently(ctx context.Context, step func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, hostPatience)
+// retryAtStart repeats a step of the start until it succeeds. After startTimeout it returns the step's last error.
+func retryAtStart(ctx context.Context, step func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	var last error
 	for {
@@ -62,7 +62,9 @@ func patiently(ctx context.Context, step func(context.Context) error) error {
 		if err == nil {
 			return nil
 		}
-		if last == nil || ctx.Err() == nil && err.Error() != last.Error() {
+		// An error that comes once the time is over says only that, and must not replace the real one.
+		isNew := last == nil || (ctx.Err() == nil && err.Error() != last.Error())
+		if isNew {
 			klog.ErrorS(err, "Cannot start yet")
 			last = err
 		}
@@ -87,7 +89,8 @@ func recordHubName(ctx context.Context, host kubernetes.Interface, namespace, na
 	recorded := record.Data[hubNameKey]
 	if recorded != "" && (name == "" || name == recorded) {
 		if problems := content.IsLabelValue(recorded); len(problems) > 0 {
-			return "", fmt.Errorf("the name in ConfigMap %s/%s: %s", namespace, hubConfigMap, strings.Join(problems, "; "))
+			return "", fmt.Errorf("the name in ConfigMap %s/%s: %s",
+				namespace, hubConfigMap, strings.Join(problems, "; "))
 		}
 		return recorded, nil
 	}
@@ -99,7 +102,8 @@ func recordHubName(ctx context.Context, host kubernetes.Interface, namespace, na
 		name = string(system.UID)
 	}
 	if recorded != "" {
-		klog.InfoS("The hub's name changes: objects that were delivered under the old one are now another hub's", "old", recorded, "new", name)
+		klog.InfoS("The hub's name changes: objects that were delivered under the old one are now another hub's",
+			"old", recorded, "new", name)
 	}
 	// The ConfigMap also has the high-water mark, which must outlast a change of name.
 	if record.Data == nil {

@@ -48,7 +48,9 @@ func (l renewingLock) Update(ctx context.Context, record resourcelock.LeaderElec
 
 // lead calls run whenever this replica holds the Lease, with a context that ends
 // as soon as it does not. It returns when ctx ends or run fails.
-func lead(ctx context.Context, leases coordinationv1.LeasesGetter, namespace string, clock lease.Clock, run controlFunc) error {
+func lead(
+	ctx context.Context, leases coordinationv1.LeasesGetter, namespace string, clock lease.Clock, run controlFunc,
+) error {
 	hostname, err := os.Hostname()
 	if err != nil {
 		return fmt.Errorf("naming this replica: %w", err)
@@ -75,8 +77,11 @@ func serveTerm(ctx context.Context, lock resourcelock.Interface, clock lease.Clo
 	// ReleaseOnCancel is left off: it would release before run has returned, and
 	// would keep a leader that is cut off from the host running while it tries.
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Name: leaseName, Lock: renewingLock{lock, term},
-		LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
+		Name:          leaseName,
+		Lock:          renewingLock{lock, term},
+		LeaseDuration: leaseDuration,
+		RenewDeadline: renewDeadline,
+		RetryPeriod:   retryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(leading context.Context) { elected <- leading },
 			OnStoppedLeading: func() {},
@@ -121,12 +126,21 @@ func serveTerm(ctx context.Context, lock resourcelock.Interface, clock lease.Clo
 func release(ctx context.Context, lock resourcelock.Interface) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	record, _, err := lock.Get(ctx)
-	if err == nil && record.HolderIdentity == lock.Identity() {
-		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
-		err = lock.Update(ctx, *record)
-	}
-	if err != nil {
+	if err := clearHolder(ctx, lock); err != nil {
 		klog.ErrorS(err, "Cannot release the Lease; it will run out")
 	}
+}
+
+// clearHolder takes this replica's name off the Lease, if it is there.
+func clearHolder(ctx context.Context, lock resourcelock.Interface) error {
+	record, _, err := lock.Get(ctx)
+	if err != nil {
+		return err
+	}
+	if record.HolderIdentity != lock.Identity() {
+		return nil
+	}
+	record.HolderIdentity = ""
+	record.LeaseDurationSeconds = 1
+	return lock.Update(ctx, *record)
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"sync"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/klog/v2"
@@ -28,32 +29,41 @@ func (o *Options) Run(ctx context.Context) error {
 	return err
 }
 
+// run opens the storage, and then serves from it.
 func (o *Options) run(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 
 	transport := &o.Recommended.Etcd.StorageConfig.Transport
-	limits := quota.Limits{Stored: o.NamespaceStored.Value(), Decoded: o.NamespaceDecoded.Value(), DeliveredObjects: o.NamespaceDelivered}
-	ledger, connect := quota.NewLedger(limits, nil), store.Connect(connectEtcd)
+	limits := quota.Limits{
+		Stored:           o.NamespaceStored.Value(),
+		Decoded:          o.NamespaceDecoded.Value(),
+		DeliveredObjects: o.NamespaceDelivered,
+	}
+	ledger := quota.NewLedger(limits, nil)
+	connect := store.Connect(connectEtcd)
 	if o.DataDir != "" {
-		etcd, err := etcd.Start(ctx, etcd.Options{Dir: o.DataDir, Size: o.EtcdSize.Value(), Fail: fail, Abort: abort})
+		embedded, err := etcd.Start(ctx, etcd.Options{
+			Dir: o.DataDir, Size: o.EtcdSize.Value(), Fail: fail, Abort: abort,
+		})
 		if err != nil {
 			return err
 		}
-		defer etcd.Stop()
-		etcd.Connect(transport)
-		ledger, connect = quota.NewLedger(limits, etcd.Space), etcd.Client
+		defer embedded.Stop()
+		embedded.Connect(transport)
+		ledger = quota.NewLedger(limits, embedded.Space)
+		connect = embedded.Client
 	} else if err := checkEtcd(ctx, *transport); err != nil {
 		return err
 	}
 
 	// The client outlives ctx, because the controllers raise the high-water mark as they stop.
-	etcd, err := connect(context.WithoutCancel(ctx), *transport)
+	client, err := connect(context.WithoutCancel(ctx), *transport)
 	if err != nil {
 		return err
 	}
-	defer etcd.Close()
-	versionMark := store.VersionMark{Etcd: etcd, Prefix: o.etcdPrefix()}
+	defer client.Close()
+	versionMark := store.VersionMark{Etcd: client, Prefix: o.etcdPrefix()}
 	if err := versionMark.Check(ctx); err != nil {
 		return err
 	}
@@ -63,13 +73,23 @@ func (o *Options) run(ctx context.Context) error {
 		return err
 	}
 	// This comes before any other write, those of the peers included, because it looks whether etcd is empty.
-	if err := o.highWaterMark(config, etcd).Begin(ctx); err != nil {
+	if err := o.highWaterMark(config, client).Begin(ctx); err != nil {
 		return err
 	}
-	stored := store.New(ledger, connect)
-	config.API.Store = stored
-	config.API.Generic.AddReadyzChecks(healthz.NamedCheck("flotilla-store", func(*http.Request) error { return stored.CheckLoaded() }))
-	// Tunnels last until the process ends, so that an agent does not call again while this replica could still be the one to answer.
+	config.API.Store = store.New(ledger, connect)
+	return o.serve(ctx, fail, config, client, versionMark)
+}
+
+// serve wires the tunnels and the controllers to the API, and runs them all until ctx ends.
+// fail ends ctx, with the reason that serve then returns.
+func (o *Options) serve(
+	ctx context.Context, fail context.CancelCauseFunc, config *Config, etcd clientv3.KV, versionMark store.VersionMark,
+) error {
+	stored := config.API.Store
+	checkLoaded := func(*http.Request) error { return stored.CheckLoaded() }
+	config.API.Generic.AddReadyzChecks(healthz.NamedCheck("flotilla-store", checkLoaded))
+	// Tunnels last until the process ends, so that an agent does not call again while this replica could still be
+	// the one to answer.
 	tunnelsCtx, closeTunnels := context.WithCancel(context.WithoutCancel(ctx))
 	defer closeTunnels()
 	tunnels, err := o.wireTunnels(tunnelsCtx, config)
@@ -92,11 +112,23 @@ func (o *Options) run(ctx context.Context) error {
 	defer fail(nil)
 	following.Go(func() { stored.Run(ctx) })
 	following.Go(func() { fail(versionMark.Keep(ctx)) })
+	return o.runAPIAndControllers(ctx, fail, config, server, control)
+}
+
+// runAPIAndControllers starts the controllers once the API serves, and stops the API once they have stopped.
+func (o *Options) runAPIAndControllers(
+	ctx context.Context,
+	fail context.CancelCauseFunc,
+	config *Config,
+	server *genericapiserver.GenericAPIServer,
+	control controlFunc,
+) error {
 	serving := make(chan struct{})
-	if err := server.AddPostStartHook("start-flotilla-controllers", func(genericapiserver.PostStartHookContext) error {
+	noteServing := func(genericapiserver.PostStartHookContext) error {
 		close(serving)
 		return nil
-	}); err != nil {
+	}
+	if err := server.AddPostStartHook("start-flotilla-controllers", noteServing); err != nil {
 		return fmt.Errorf("adding the controllers' hook: %w", err)
 	}
 	if config.Certificate != nil {

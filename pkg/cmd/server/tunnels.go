@@ -26,7 +26,13 @@ func (o *Options) wireTunnels(ctx context.Context, config *Config) (*tunnel.Tabl
 		return nil, err
 	}
 	table := &tunnel.Table{}
-	config.API.Entrance = entrance.New(ctx, entrance.Options{Table: table, Namespace: o.Namespace, Hub: hub, Host: host, Tokens: config.Host.AuthenticationV1().TokenReviews()})
+	config.API.Entrance = entrance.New(ctx, entrance.Options{
+		Table:     table,
+		Namespace: o.Namespace,
+		Hub:       hub,
+		Host:      host,
+		Tokens:    config.Host.AuthenticationV1().TokenReviews(),
+	})
 	if o.PeerIP == "" {
 		if o.DataDir == "" {
 			klog.InfoS("Without --peer-ip, no other replica can use the tunnels that agents open to this one")
@@ -39,7 +45,9 @@ func (o *Options) wireTunnels(ctx context.Context, config *Config) (*tunnel.Tabl
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = etcd.Close() })
-	others, err := peers.New(table, etcd, path.Join("/", storage.Prefix, "peers"), net.JoinHostPort(o.PeerIP, strconv.Itoa(o.PeerPort)))
+	prefix := path.Join("/", storage.Prefix, "peers")
+	address := net.JoinHostPort(o.PeerIP, strconv.Itoa(o.PeerPort))
+	others, err := peers.New(table, etcd, prefix, address)
 	if err != nil {
 		return nil, err
 	}

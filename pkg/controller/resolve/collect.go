@@ -73,9 +73,9 @@ func (c *collector) unneeded(pinned sets.Set[string]) (digests []string) {
 	for digest := range pinned {
 		c.stored[digest] = false
 	}
-	for digest, before := range c.stored {
+	for digest, hadNoPin := range c.stored {
 		c.stored[digest] = !pinned.Has(digest)
-		if before {
+		if hadNoPin {
 			digests = append(digests, digest)
 			delete(c.stored, digest)
 		}

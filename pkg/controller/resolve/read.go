@@ -19,24 +19,34 @@ func (r *Resolver) Open(
 ) []template.Artifact {
 	var opened []template.Artifact
 	for i, reference := range artifact.References(content) {
-		source, size := reference.ResolvedTo(artifacts).Source, artifacts[i].Bytes
+		source := reference.ResolvedTo(artifacts).Source
+		size := artifacts[i].Bytes
 		read := func(ctx context.Context) ([]byte, error) { return r.read(ctx, owner, source, size) }
 		opened = append(opened, template.Artifact{Artifact: artifacts[i], Read: read})
 	}
 	return opened
 }
 
-// read fetches the very same artifact again if the hub has lost it.
+// read returns the bytes of an artifact. If the hub has lost them, it fetches the very same artifact again.
 func (r *Resolver) read(ctx context.Context, owner manifest.Owner, source artifact.Source, size int64) ([]byte, error) {
 	data, err := archives.Read(ctx, r.Parts, source.Digest, size)
 	if !errors.Is(err, archives.ErrMissing) {
 		return data, err
 	}
+	if err := r.refetch(ctx, owner, source); err != nil {
+		return nil, err
+	}
+	return archives.Read(ctx, r.Parts, source.Digest, size)
+}
+
+// refetch fetches and stores an artifact that the hub has lost. All members of a Bundle share one attempt,
+// and for a while its failure.
+func (r *Resolver) refetch(ctx context.Context, owner manifest.Owner, source artifact.Source) error {
 	key := owner.String() + " " + source.Digest
 	if failure, failed := r.failures.Get(key); failed {
-		return nil, failure.(error)
+		return failure.(error)
 	}
-	_, err, _ = r.refetches.Do(key, func() (any, error) {
+	_, err, _ := r.refetches.Do(key, func() (any, error) {
 		data, err := r.Fetcher.Fetch(ctx, owner, source)
 		if err == nil {
 			return nil, r.collector.store(ctx, data)
@@ -47,8 +57,5 @@ func (r *Resolver) read(ctx context.Context, owner manifest.Owner, source artifa
 		}
 		return nil, err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return archives.Read(ctx, r.Parts, source.Digest, size)
+	return err
 }

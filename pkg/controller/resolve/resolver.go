@@ -38,9 +38,10 @@ type Options struct {
 type Resolver struct {
 	Options
 	collector *collector
-	// refetches lets all members share one attempt at an artifact that has been lost, and failures its error.
+	// refetches lets all members share one attempt at an artifact that has been lost.
 	refetches singleflight.Group
-	failures  *utilcache.Expiring
+	// failures remembers the errors of those attempts.
+	failures *utilcache.Expiring
 }
 
 // New returns a Resolver. It sends no request.
@@ -115,7 +116,8 @@ func (p *Pass) obtain(source artifact.Source) (artifact.Blob, error) {
 		return artifact.Blob{}, errors.New("the restore has not come to it yet")
 	}
 	p.unpinned = append(p.unpinned, source)
-	resolver, owner := p.resolver, plan.OwnerOf(p.bundle)
+	resolver := p.resolver
+	owner := plan.OwnerOf(p.bundle)
 	fetched := p.fetches.of(source).Poll(resolver.Jobs, owner, func(ctx context.Context) (artifact.Blob, error) {
 		return resolver.fetch(ctx, owner, source)
 	})
@@ -133,11 +135,12 @@ func (p *Pass) obtain(source artifact.Source) (artifact.Blob, error) {
 // stored returns the numbers of the Bundle's stored revisions.
 func (p *Pass) End(stored func(manifest.Owner) []int64) []v1alpha1.ChartPin {
 	p.fetches.retain(p.unpinned)
-	bundle, pins := p.bundle, p.resolution.Pins
+	bundle := p.bundle
+	pins := p.resolution.Pins
 	if len(pins) == 0 || bundle.DeletionTimestamp != nil || plan.BeingRestored(bundle) {
 		return pins
 	}
-	// The numbers stand for the revisions that the informer has not seen yet.
+	// All revisions within the history limit count as stored, because the informer may not have seen them yet.
 	from := bundle.Status.Revision - int64(ptr.Deref(bundle.Spec.RevisionHistoryLimit, 0))
 	return artifact.Retain(pins, from, stored(plan.OwnerOf(bundle)), plan.RevisionsOf(bundle))
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	clocktesting "k8s.io/utils/clock/testing"
 )
 
 func TestANamespaceCannotTakeMoreThanItsShare(t *testing.T) {
@@ -31,7 +33,9 @@ func TestANamespaceCannotTakeMoreThanItsShare(t *testing.T) {
 
 func TestAMeterWaitsOnlyOnceItsWorkIsHeavyAndEndsWithItsContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		clock := clocktesting.NewFakeClock(time.Unix(1e9, 0))
 		turns := NewGate(1, 2)
+		turns.clock = clock
 		holder := NewMeter(t.Context(), turns, "a")
 		if err := holder.Charge(Light + 1); err != nil {
 			t.Fatal(err)
@@ -45,8 +49,13 @@ func TestAMeterWaitsOnlyOnceItsWorkIsHeavyAndEndsWithItsContext(t *testing.T) {
 		if err := waiter.Charge(1); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("heavy work got %v while the turn was taken", err)
 		}
+		clock.Step(MaxTime)
+		if err := holder.Charge(1); err != nil {
+			t.Errorf("at the end of its time, the holder got %v", err)
+		}
+		clock.Step(time.Nanosecond)
 		if err := holder.Charge(1); !errors.Is(err, ErrTooSlow) || !IsLimit(holder.Err()) {
-			t.Errorf("after a minute, the holder got %v", err)
+			t.Errorf("after its time, the holder got %v", err)
 		}
 		holder.Close()
 		if turns.TryEnter("a", 1) == nil {

@@ -8,12 +8,15 @@ import (
 	"sync"
 
 	"golang.org/x/sync/semaphore"
+	"k8s.io/utils/clock"
 )
 
 // Gate admits work by weight. A namespace gets at most its share, so the rest is always there for others.
 type Gate struct {
 	share int64
 	total *semaphore.Weighted
+	// clock times the turns of the meters that wait at this gate.
+	clock clock.PassiveClock
 
 	mu     sync.Mutex
 	shares map[string]*gateShare
@@ -27,7 +30,12 @@ type gateShare struct {
 
 // NewGate returns a gate with a share for each namespace, and a total for all of them.
 func NewGate(share, total int64) *Gate {
-	return &Gate{share: share, total: semaphore.NewWeighted(total), shares: map[string]*gateShare{}}
+	return &Gate{
+		share:  share,
+		total:  semaphore.NewWeighted(total),
+		clock:  clock.RealClock{},
+		shares: map[string]*gateShare{},
+	}
 }
 
 // Enter waits for room, in the order of arrival, until ctx ends. Work that weighs

@@ -82,11 +82,19 @@ func (m *Meter) Charge(bytes int) error {
 		if m.turns != nil {
 			m.leave, m.err = m.turns.Enter(m.ctx, m.namespace, 1)
 		}
-		m.deadline = time.Now().Add(MaxTime)
-	case time.Now().After(m.deadline):
+		m.deadline = m.now().Add(MaxTime)
+	case m.now().After(m.deadline):
 		m.err = ErrTooSlow
 	}
 	return m.err
+}
+
+// now reads the clock of the meter's gate, or the real one if the meter has no gate.
+func (m *Meter) now() time.Time {
+	if m.turns == nil {
+		return time.Now()
+	}
+	return m.turns.clock.Now()
 }
 
 // Err returns the error that ended the computation, if one did. Whatever was computed since then means nothing.

@@ -71,7 +71,7 @@ func NewStorage(c Config, namespaced bool) (map[string]rest.Storage, error) {
 	if err != nil {
 		return nil, err
 	}
-	status := registry.NewStatus(store, statusStrategy(s))
+	status := registry.NewStatus(store, statusStrategy{registry.StatusBase{Strategy: s.Strategy}})
 	writer := writer{loopback: c.Loopback, bundles: r}
 	mask := readers.Mask{Authorizer: c.Authorizer, Resource: plural}
 	return map[string]rest.Storage{

@@ -170,11 +170,7 @@ func respell(raw *[]byte) {
 }
 
 type statusStrategy struct {
-	registry.Strategy
-}
-
-func (statusStrategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
-	return registry.ResetFields("metadata", "spec")
+	registry.StatusBase
 }
 
 // PrepareForUpdate takes nothing but the status from the request, which may therefore leave the spec out.

@@ -34,8 +34,10 @@ func NewStorage(typer runtime.ObjectTyper, options generic.RESTOptionsGetter) (m
 	if err := store.CompleteWithOptions(&generic.StoreOptions{RESTOptions: options}); err != nil {
 		return nil, fmt.Errorf("setting up the storage of integrations: %w", err)
 	}
+	status := registry.NewStatus(store, statusStrategy{registry.StatusBase{Strategy: s.Strategy}})
 	return map[string]rest.Storage{
-		"integrations": &resource{store}, "integrations/status": registry.NewStatus(store, statusStrategy(s)),
+		"integrations":        &resource{store},
+		"integrations/status": status,
 	}, nil
 }
 
@@ -81,11 +83,7 @@ func (strategy) ValidateUpdate(_ context.Context, object, old runtime.Object) fi
 }
 
 type statusStrategy struct {
-	registry.Strategy
-}
-
-func (statusStrategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
-	return registry.ResetFields("metadata", "spec")
+	registry.StatusBase
 }
 
 func (statusStrategy) PrepareForUpdate(_ context.Context, object, old runtime.Object) {

@@ -38,7 +38,7 @@ func NewStorage(typer runtime.ObjectTyper, options generic.RESTOptionsGetter) (m
 	}
 	return map[string]rest.Storage{
 		"memberclusters":        r,
-		"memberclusters/status": registry.NewStatus(r.Store, statusStrategy(s)),
+		"memberclusters/status": registry.NewStatus(r.Store, statusStrategy{registry.StatusBase{Strategy: s.Strategy}}),
 	}, nil
 }
 

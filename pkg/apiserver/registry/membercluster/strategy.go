@@ -50,11 +50,7 @@ func (strategy) ValidateUpdate(_ context.Context, object, old runtime.Object) fi
 }
 
 type statusStrategy struct {
-	registry.Strategy
-}
-
-func (statusStrategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
-	return registry.ResetFields("metadata", "spec")
+	registry.StatusBase
 }
 
 func (statusStrategy) PrepareForUpdate(_ context.Context, object, oldObject runtime.Object) {

@@ -66,7 +66,8 @@ func ClusterID(ctx context.Context, config *rest.Config) (string, error) {
 
 // Grant makes the hub's account, if it is missing, and returns a new token for it.
 func (a *Account) Grant(ctx context.Context) (Token, error) {
-	_, err := a.core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}}, metav1.CreateOptions{})
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}}
+	_, err := a.core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return Token{}, fmt.Errorf("creating the namespace %s: %w", Namespace, err)
 	}
@@ -81,20 +82,25 @@ func (a *Account) Grant(ctx context.Context) (Token, error) {
 	return a.newToken(ctx, account)
 }
 
-// CheckNotWidened returns an error if the ClusterRoleBinding to would be made in place of from, which an operator has narrowed.
+// CheckNotWidened returns an error if the hub would gain rights by changing from one ClusterRoleBinding to another.
+// That is so if an operator has narrowed the binding named from, and the one named to does not exist yet.
 func CheckNotWidened(ctx context.Context, member *rest.Config, from, to string) error {
 	rbac, err := rbacv1client.NewForConfig(member)
 	if err != nil {
 		return err
 	}
-	// Any other failure comes again, and is told of, when the binding is made.
-	if _, err := rbac.ClusterRoleBindings().Get(ctx, to, metav1.GetOptions{}); apierrors.IsNotFound(err) {
-		if old, err := rbac.ClusterRoleBindings().Get(ctx, from, metav1.GetOptions{}); err == nil && old.RoleRef.Name != administrator {
-			return fmt.Errorf("the hub has only the role %s there, and would become %s; first create the ClusterRoleBinding %s for the ServiceAccount %s/%[3]s",
-				old.RoleRef.Name, administrator, to, Namespace)
-		}
+	_, err = rbac.ClusterRoleBindings().Get(ctx, to, metav1.GetOptions{})
+	if !apierrors.IsNotFound(err) {
+		// Any other failure comes again when the binding is made, and is reported then.
+		return nil
 	}
-	return nil
+	old, err := rbac.ClusterRoleBindings().Get(ctx, from, metav1.GetOptions{})
+	if err != nil || old.RoleRef.Name == administrator {
+		return nil
+	}
+	return fmt.Errorf("the hub has only the role %s there, and would become %s; "+
+		"first create the ClusterRoleBinding %s for the ServiceAccount %s/%[3]s",
+		old.RoleRef.Name, administrator, to, Namespace)
 }
 
 // ensureBinding leaves an existing binding alone: an operator may have pointed it at a narrower role.
@@ -113,11 +119,14 @@ func (a *Account) ensureBinding(ctx context.Context) (*rbacv1.ClusterRoleBinding
 
 // ensureAccount makes the binding the owner of the account. The hub's own token
 // can delete only one of the two, and the garbage collector then deletes the other.
-func (a *Account) ensureAccount(ctx context.Context, binding *rbacv1.ClusterRoleBinding) (*corev1.ServiceAccount, error) {
+func (a *Account) ensureAccount(
+	ctx context.Context, binding *rbacv1.ClusterRoleBinding,
+) (*corev1.ServiceAccount, error) {
 	accounts := a.core.ServiceAccounts(Namespace)
 	account, err := accounts.Get(ctx, a.name, metav1.GetOptions{})
 	if err == nil {
-		if !slices.ContainsFunc(account.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID != binding.UID }) {
+		isAnother := func(owner metav1.OwnerReference) bool { return owner.UID != binding.UID }
+		if !slices.ContainsFunc(account.OwnerReferences, isAnother) {
 			return account, nil
 		}
 		// It belongs to a deleted binding, and is about to be collected.
@@ -126,10 +135,18 @@ func (a *Account) ensureAccount(ctx context.Context, binding *rbacv1.ClusterRole
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
-	owner := metav1.OwnerReference{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRoleBinding", Name: binding.Name, UID: binding.UID}
-	return accounts.Create(ctx, &corev1.ServiceAccount{
-		ObjectMeta: metav1.ObjectMeta{Name: a.name, OwnerReferences: []metav1.OwnerReference{owner}, Annotations: map[string]string{annotationBound: "true"}},
-	}, metav1.CreateOptions{})
+	owner := metav1.OwnerReference{
+		APIVersion: rbacv1.SchemeGroupVersion.String(),
+		Kind:       "ClusterRoleBinding",
+		Name:       binding.Name,
+		UID:        binding.UID,
+	}
+	account = &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{
+		Name:            a.name,
+		OwnerReferences: []metav1.OwnerReference{owner},
+		Annotations:     map[string]string{annotationBound: "true"},
+	}}
+	return accounts.Create(ctx, account, metav1.CreateOptions{})
 }
 
 // Revoke removes the hub's account. The namespace stays: a hub may run in it.

@@ -27,7 +27,8 @@ const (
 // SecretName returns the name of the Secret that join writes for a member.
 func SecretName(member string) string { return "member-" + member }
 
-// kubeconfigOf returns one that holds the address and the token and nothing else of the caller's: its reader runs no plugin and reads no file.
+// kubeconfigOf returns a kubeconfig that holds the address and the token, and nothing else of the caller's.
+// Whoever reads it therefore runs no plugin and reads no file.
 func kubeconfigOf(cluster *clientcmdapi.Cluster, token Token) ([]byte, error) {
 	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{entry: {
@@ -71,10 +72,16 @@ func WrittenByJoin(secret *corev1.Secret) bool {
 // Stored returns the address and the token in a Secret that join wrote.
 func Stored(secret *corev1.Secret) (*clientcmdapi.Cluster, string, error) {
 	config, err := clientcmd.Load(secret.Data[SecretKey])
-	if err != nil || config.Clusters[entry] == nil || config.AuthInfos[entry] == nil || config.Clusters[entry].Server == "" {
+	if err != nil || !hasEntry(config) {
 		return nil, "", fmt.Errorf("the Secret %s no longer holds the kubeconfig that join wrote", secret.Name)
 	}
 	return config.Clusters[entry], config.AuthInfos[entry].Token, nil
+}
+
+// hasEntry reports whether a kubeconfig still has the cluster and the user that join wrote.
+func hasEntry(config *clientcmdapi.Config) bool {
+	cluster := config.Clusters[entry]
+	return cluster != nil && cluster.Server != "" && config.AuthInfos[entry] != nil
 }
 
 // AsHub returns the hub's own way into a member. It goes field by field, so that
@@ -84,9 +91,15 @@ func AsHub(secret *corev1.Secret) (*rest.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := &rest.Config{Host: cluster.Server, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{
-		ServerName: cluster.TLSServerName, Insecure: cluster.InsecureSkipTLSVerify, CAData: cluster.CertificateAuthorityData,
-	}}
+	config := &rest.Config{
+		Host:        cluster.Server,
+		BearerToken: token,
+		TLSClientConfig: rest.TLSClientConfig{
+			ServerName: cluster.TLSServerName,
+			Insecure:   cluster.InsecureSkipTLSVerify,
+			CAData:     cluster.CertificateAuthorityData,
+		},
+	}
 	if cluster.ProxyURL != "" {
 		proxy, err := url.Parse(cluster.ProxyURL)
 		if err != nil {

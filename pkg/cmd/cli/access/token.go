@@ -30,7 +30,7 @@ type Token struct {
 	Value string
 	// Expires is true of a token that the server has to renew.
 	Expires bool
-	// Secret names the one in the member whose deletion revokes the token, and all that are renewed from it.
+	// Secret names a Secret beside the account. Deleting it revokes the token, and all that are renewed from it.
 	Secret string
 }
 
@@ -39,15 +39,20 @@ func (a *Account) label() string {
 	return strings.TrimRight(a.name[:min(len(a.name), validation.LabelValueMaxLength)], "-.")
 }
 
+// newToken returns a token that is bound to a new Secret. If the cluster allows such a token only a short life,
+// it returns one that never expires instead.
 func (a *Account) newToken(ctx context.Context, account *corev1.ServiceAccount) (Token, error) {
 	anchor, err := a.createSecret(ctx, account, corev1.SecretTypeOpaque)
 	if err != nil {
 		return Token{}, err
 	}
-	request, err := a.core.ServiceAccounts(a.namespace).CreateToken(ctx, a.name, &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
 		ExpirationSeconds: new(int64(tokenLife.Seconds())),
-		BoundObjectRef:    &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Secret", Name: anchor.Name, UID: anchor.UID},
-	}}, metav1.CreateOptions{})
+		BoundObjectRef: &authenticationv1.BoundObjectReference{
+			APIVersion: "v1", Kind: "Secret", Name: anchor.Name, UID: anchor.UID,
+		},
+	}}
+	request, err = a.core.ServiceAccounts(a.namespace).CreateToken(ctx, a.name, request, metav1.CreateOptions{})
 	if err != nil {
 		return Token{}, fmt.Errorf("requesting a token: %w", err)
 	}
@@ -60,12 +65,17 @@ func (a *Account) newToken(ctx context.Context, account *corev1.ServiceAccount) 
 	return a.lastingToken(ctx, account)
 }
 
-func (a *Account) createSecret(ctx context.Context, account *corev1.ServiceAccount, kind corev1.SecretType) (*corev1.Secret, error) {
-	secret, err := a.core.Secrets(a.namespace).Create(ctx, &corev1.Secret{Type: kind, ObjectMeta: metav1.ObjectMeta{
-		GenerateName: account.Name + "-", Labels: map[string]string{labelAccount: a.label()},
+func (a *Account) createSecret(
+	ctx context.Context, account *corev1.ServiceAccount, kind corev1.SecretType,
+) (*corev1.Secret, error) {
+	owner := metav1.OwnerReference{APIVersion: "v1", Kind: "ServiceAccount", Name: account.Name, UID: account.UID}
+	secret := &corev1.Secret{Type: kind, ObjectMeta: metav1.ObjectMeta{
+		GenerateName:    account.Name + "-",
+		Labels:          map[string]string{labelAccount: a.label()},
 		Annotations:     map[string]string{corev1.ServiceAccountNameKey: account.Name},
-		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ServiceAccount", Name: account.Name, UID: account.UID}},
-	}}, metav1.CreateOptions{})
+		OwnerReferences: []metav1.OwnerReference{owner},
+	}}
+	secret, err := a.core.Secrets(a.namespace).Create(ctx, secret, metav1.CreateOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("creating a Secret for the token: %w", err)
 	}
@@ -79,30 +89,35 @@ func (a *Account) lastingToken(ctx context.Context, account *corev1.ServiceAccou
 		return Token{}, err
 	}
 	token := Token{Secret: secret.Name}
-	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 30*time.Second, true, func(ctx context.Context) (bool, error) {
+	isFilledIn := func(ctx context.Context) (bool, error) {
 		secret, err := a.core.Secrets(a.namespace).Get(ctx, token.Secret, metav1.GetOptions{})
-		if err == nil {
-			token.Value = string(secret.Data[corev1.ServiceAccountTokenKey])
+		if err != nil {
+			return false, err
 		}
-		return token.Value != "", err
-	})
-	if err != nil {
-		return Token{}, fmt.Errorf("waiting for the cluster to fill in the token Secret %s/%s: %w", a.namespace, token.Secret, err)
+		token.Value = string(secret.Data[corev1.ServiceAccountTokenKey])
+		return token.Value != "", nil
+	}
+	if err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 30*time.Second, true, isFilledIn); err != nil {
+		return Token{}, fmt.Errorf("waiting for the cluster to fill in the token Secret %s/%s: %w",
+			a.namespace, token.Secret, err)
 	}
 	return token, nil
 }
 
-// RevokeOthers revokes all of the account's tokens but one. Tokens that are bound to nothing, as the first release
-// made them, end only with the account. It then deletes that and returns true, and the caller must Grant again.
+// RevokeOthers revokes all of the account's tokens but one. The first release made tokens that are bound to nothing,
+// and so end only with their account. RevokeOthers deletes such an account and returns true, and the caller must
+// then Grant again.
 func (a *Account) RevokeOthers(ctx context.Context, keep Token) (all bool, err error) {
 	account, err := a.core.ServiceAccounts(a.namespace).Get(ctx, a.name, metav1.GetOptions{})
 	if err != nil {
 		return false, err
 	}
 	if account.Annotations[annotationBound] == "" {
-		return true, a.core.ServiceAccounts(a.namespace).Delete(ctx, a.name, *metav1.NewPreconditionDeleteOptions(string(account.UID)))
+		sameAccount := metav1.NewPreconditionDeleteOptions(string(account.UID))
+		return true, a.core.ServiceAccounts(a.namespace).Delete(ctx, a.name, *sameAccount)
 	}
-	secrets, err := a.core.Secrets(a.namespace).List(ctx, metav1.ListOptions{LabelSelector: labelAccount + "=" + a.label()})
+	ofAccount := metav1.ListOptions{LabelSelector: labelAccount + "=" + a.label()}
+	secrets, err := a.core.Secrets(a.namespace).List(ctx, ofAccount)
 	if err != nil {
 		return false, err
 	}
@@ -110,7 +125,8 @@ func (a *Account) RevokeOthers(ctx context.Context, keep Token) (all bool, err e
 		if secret.Name == keep.Secret || secret.Annotations[corev1.ServiceAccountNameKey] != a.name {
 			continue
 		}
-		if err := a.core.Secrets(a.namespace).Delete(ctx, secret.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		err := a.core.Secrets(a.namespace).Delete(ctx, secret.Name, metav1.DeleteOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
 			return false, err
 		}
 	}

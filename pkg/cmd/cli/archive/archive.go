@@ -40,7 +40,7 @@ type Backup struct {
 	Charts map[string][]byte `json:"charts,omitempty"`
 }
 
-// Integration is one without its status.
+// Integration is an Integration without its status.
 type Integration struct {
 	Metadata Metadata                 `json:"metadata"`
 	Spec     v1alpha1.IntegrationSpec `json:"spec"`
@@ -122,13 +122,15 @@ func Decode(r io.Reader) (*Backup, error) {
 		return nil, err
 	}
 	var head header
-	switch err := json.Unmarshal(data, &head); {
-	case err != nil:
+	if err := json.Unmarshal(data, &head); err != nil {
 		return nil, fmt.Errorf("not a backup, or one that is damaged or cut short: %w", err)
-	case head.Kind != kind:
+	}
+	if head.Kind != kind {
 		return nil, errors.New("not a backup of Flotilla")
-	case head.Format != format:
-		return nil, fmt.Errorf("the backup has format %d and this release reads format %d; use the release that wrote it", head.Format, format)
+	}
+	if head.Format != format {
+		return nil, fmt.Errorf("the backup has format %d and this release reads format %d; "+
+			"use the release that wrote it", head.Format, format)
 	}
 	// Dropping a field that a later release wrote could change what a Bundle does.
 	decoder := json.NewDecoder(bytes.NewReader(data))

@@ -6,17 +6,22 @@ import (
 	"slices"
 )
 
-// Pick leaves only some Bundles in the backup, and their namespaces. An empty namespace stands for all, and so do no names.
+// Pick leaves only some Bundles in the backup, and their namespaces.
+// An empty namespace stands for all namespaces, and an empty list of names for all names.
 func (b *Backup) Pick(namespace string, clusterScoped bool, names []string) error {
-	b.Members, b.Integrations, b.Credentials = nil, nil, nil
+	b.Members = nil
+	b.Integrations = nil
+	b.Credentials = nil
 	b.Bundles = slices.DeleteFunc(b.Bundles, func(saved Bundle) bool {
 		inScope := saved.Metadata.Namespace == ""
 		if !clusterScoped {
 			inScope = namespace == "" || saved.Metadata.Namespace == namespace
 		}
-		return !inScope || len(names) > 0 && !slices.Contains(names, saved.Metadata.Name)
+		named := len(names) == 0 || slices.Contains(names, saved.Metadata.Name)
+		return !inScope || !named
 	})
-	found, namespaces := map[string]int{}, map[string]bool{}
+	found := map[string]int{}
+	namespaces := map[string]bool{}
 	for _, saved := range b.Bundles {
 		found[saved.Metadata.Name]++
 		namespaces[saved.Metadata.Namespace] = true
@@ -24,8 +29,10 @@ func (b *Backup) Pick(namespace string, clusterScoped bool, names []string) erro
 	for _, name := range names {
 		if found[name] == 0 {
 			return fmt.Errorf("the backup has no Bundle %s there", name)
-		} else if found[name] > 1 {
-			return fmt.Errorf("the backup has %d Bundles called %s; choose one with -n or --cluster-scoped", found[name], name)
+		}
+		if found[name] > 1 {
+			return fmt.Errorf("the backup has %d Bundles called %s; choose one with -n or --cluster-scoped",
+				found[name], name)
 		}
 	}
 	if len(b.Bundles) == 0 {

@@ -20,7 +20,10 @@ func Save(path string, backup *Backup) (err error) {
 			_ = os.Remove(temporary.Name())
 		}
 	}()
-	if err := errors.Join(Encode(temporary, backup), temporary.Sync(), temporary.Close()); err != nil {
+	writeErr := Encode(temporary, backup)
+	syncErr := temporary.Sync()
+	closeErr := temporary.Close()
+	if err := errors.Join(writeErr, syncErr, closeErr); err != nil {
 		return err
 	}
 	if err := os.Rename(temporary.Name(), path); err != nil {
@@ -28,7 +31,8 @@ func Save(path string, backup *Backup) (err error) {
 	}
 	// Not every file system can sync a folder, and the backup is whole either way.
 	if directory, err := os.Open(folder); err == nil {
-		_ = errors.Join(directory.Sync(), directory.Close())
+		_ = directory.Sync()
+		_ = directory.Close()
 	}
 	return nil
 }

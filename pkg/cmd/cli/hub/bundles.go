@@ -31,17 +31,24 @@ func (r Ref) Kind() string { return manifest.Owner(r).Kind() }
 // Resource returns bundles or clusterbundles.
 func (r Ref) Resource() string { return strings.ToLower(r.Kind()) + "s" }
 
-// Right returns the right to use a verb on it, or on a subresource of it.
+// Right returns the right to use a verb on the Bundle, or on a subresource of it.
 func (r Ref) Right(verb, subresource string) authorizationv1.ResourceAttributes {
-	return authorizationv1.ResourceAttributes{Verb: verb, Group: v1alpha1.GroupName, Resource: r.Resource(), Subresource: subresource, Namespace: r.Namespace, Name: r.Name}
+	return authorizationv1.ResourceAttributes{
+		Verb:        verb,
+		Group:       v1alpha1.GroupName,
+		Resource:    r.Resource(),
+		Subresource: subresource,
+		Namespace:   r.Namespace,
+		Name:        r.Name,
+	}
 }
 
-// String describes it to people, as in "Bundle shop/web".
+// String describes the Bundle to people, as in "Bundle shop/web".
 func (r Ref) String() string {
 	return manifest.ID{Kind: r.Kind(), Namespace: r.Namespace, Name: r.Name}.String()
 }
 
-// Args returns the command line arguments that name it.
+// Args returns the command line arguments that name the Bundle.
 func (r Ref) Args() string { return manifest.Owner(r).Args() }
 
 // Typed returns a shallow copy that has its true kind, for printing.
@@ -73,7 +80,9 @@ func (c *Client) Create(ctx context.Context, b *v1alpha1.Bundle, dryRun ...strin
 }
 
 // Patch encodes a patch and sends it.
-func (c *Client) Patch(ctx context.Context, ref Ref, format types.PatchType, patch any, dryRun ...string) (*v1alpha1.Bundle, error) {
+func (c *Client) Patch(
+	ctx context.Context, ref Ref, format types.PatchType, patch any, dryRun ...string,
+) (*v1alpha1.Bundle, error) {
 	data, err := json.Marshal(patch)
 	if err != nil {
 		return nil, fmt.Errorf("encoding the change to %s: %w", ref, err)
@@ -122,7 +131,10 @@ func (c *Client) Approve(ctx context.Context, ref Ref, approval *v1alpha1.Approv
 
 // Rollback returns to a revision, or with 0 to the one that the server picks.
 func (c *Client) Rollback(ctx context.Context, ref Ref, revision int64) (*v1alpha1.Rollback, error) {
-	rollback := &v1alpha1.Rollback{ObjectMeta: metav1.ObjectMeta{Name: ref.Name, Namespace: ref.Namespace}, Revision: revision}
+	rollback := &v1alpha1.Rollback{
+		ObjectMeta: metav1.ObjectMeta{Name: ref.Name, Namespace: ref.Namespace},
+		Revision:   revision,
+	}
 	if ref.Namespace == "" {
 		return c.API.ClusterBundles().Rollback(ctx, ref.Name, rollback, metav1.CreateOptions{})
 	}
@@ -132,12 +144,12 @@ func (c *Client) Rollback(ctx context.Context, ref Ref, revision int64) (*v1alph
 // RestoreRevision stores a revision of a suspended Bundle.
 func (c *Client) RestoreRevision(ctx context.Context, ref Ref, revision *v1alpha1.BundleRevision) error {
 	revision.Name, revision.Namespace = ref.Name, ref.Namespace
-	var err error
 	if ref.Namespace == "" {
-		_, err = c.API.ClusterBundles().Restore(ctx, ref.Name, (*v1alpha1.ClusterBundleRevision)(revision), metav1.CreateOptions{})
-	} else {
-		_, err = c.API.Bundles(ref.Namespace).Restore(ctx, ref.Name, revision, metav1.CreateOptions{})
+		clusterRevision := (*v1alpha1.ClusterBundleRevision)(revision)
+		_, err := c.API.ClusterBundles().Restore(ctx, ref.Name, clusterRevision, metav1.CreateOptions{})
+		return err
 	}
+	_, err := c.API.Bundles(ref.Namespace).Restore(ctx, ref.Name, revision, metav1.CreateOptions{})
 	return err
 }
 

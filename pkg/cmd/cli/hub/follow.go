@@ -17,9 +17,11 @@ import (
 // ErrDeleted ends Follow when its Bundle is gone.
 var ErrDeleted = errors.New("was deleted")
 
-// Follow shows visit the Bundle as it is now and after each change, until visit
-// returns true. It outlasts a restart of the server, and tells interrupted why it has to wait.
-func (c *Client) Follow(ctx context.Context, ref Ref, visit func(*v1alpha1.Bundle) bool, interrupted func(error)) error {
+// Follow calls visit with the Bundle as it is now and after each change, until visit returns true.
+// It outlasts a restart of the server, and calls interrupted with the reason whenever it has to wait.
+func (c *Client) Follow(
+	ctx context.Context, ref Ref, visit func(*v1alpha1.Bundle) bool, interrupted func(error),
+) error {
 	for {
 		done, err := c.followOnce(ctx, ref, visit)
 		switch {
@@ -41,18 +43,23 @@ func (c *Client) Follow(ctx context.Context, ref Ref, visit func(*v1alpha1.Bundl
 	}
 }
 
+// followOnce follows the Bundle for as long as one watch lasts. It reports whether visit has returned true.
 func (c *Client) followOnce(ctx context.Context, ref Ref, visit func(*v1alpha1.Bundle) bool) (bool, error) {
 	b, err := c.Get(ctx, ref)
-	if err != nil || visit(b) {
-		return err == nil, err
+	if err != nil {
+		return false, err
+	}
+	if visit(b) {
+		return true, nil
 	}
 	start := c.API.Bundles(ref.Namespace).Watch
 	if ref.Namespace == "" {
 		start = c.API.ClusterBundles().Watch
 	}
-	// With no resourceVersion the watch begins with the present state. That of a
+	// With no resourceVersion the watch begins with the present state. The resourceVersion of a
 	// Bundle at rest may be too old to begin from.
-	changes, err := start(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, ref.Name).String()})
+	byName := fields.OneTermEqualSelector(metav1.ObjectNameField, ref.Name)
+	changes, err := start(ctx, metav1.ListOptions{FieldSelector: byName.String()})
 	if err != nil {
 		return false, err
 	}

@@ -49,22 +49,28 @@ func New(config *rest.Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{}
-	if c.API, err = federationclient.NewForConfigAndClient(config, connection); err != nil {
+	c.API, err = federationclient.NewForConfigAndClient(config, connection)
+	if err != nil {
 		return nil, err
 	}
-	if c.Core, err = corev1client.NewForConfigAndClient(config, connection); err != nil {
+	c.Core, err = corev1client.NewForConfigAndClient(config, connection)
+	if err != nil {
 		return nil, err
 	}
-	if c.metadata, err = metadata.NewForConfigAndClient(config, connection); err != nil {
+	c.metadata, err = metadata.NewForConfigAndClient(config, connection)
+	if err != nil {
 		return nil, err
 	}
-	if c.reviews, err = authorizationv1client.NewForConfigAndClient(config, connection); err != nil {
+	c.reviews, err = authorizationv1client.NewForConfigAndClient(config, connection)
+	if err != nil {
 		return nil, err
 	}
-	if c.anyKind, err = dynamic.NewForConfigAndClient(config, connection); err != nil {
+	c.anyKind, err = dynamic.NewForConfigAndClient(config, connection)
+	if err != nil {
 		return nil, err
 	}
-	c.APIServices = c.anyKind.Resource(schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"})
+	apiServices := schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
+	c.APIServices = c.anyKind.Resource(apiServices)
 	return c, nil
 }
 
@@ -79,7 +85,8 @@ type Identity struct {
 // Identity reads what the server recorded in the host. It works while the server is down.
 func (c *Client) Identity(ctx context.Context) (Identity, error) {
 	id := Identity{Namespace: defaultNamespace}
-	switch service, err := c.APIServices.Get(ctx, APIService, metav1.GetOptions{}); {
+	service, err := c.APIServices.Get(ctx, APIService, metav1.GetOptions{})
+	switch {
 	case err == nil:
 		id.Namespace = manifest.Text(service.Object, "spec", "service", "namespace")
 	case !apierrors.IsForbidden(err):
@@ -90,8 +97,8 @@ func (c *Client) Identity(ctx context.Context) (Identity, error) {
 		return Identity{}, fmt.Errorf("reading the hub's name: %w", err)
 	}
 	if err != nil || record.Data["name"] == "" {
-		return Identity{}, fmt.Errorf("the server has not recorded its name in the ConfigMap %s/%s, as it does when it starts; check that it runs",
-			id.Namespace, nameConfigMap)
+		return Identity{}, fmt.Errorf("the server has not recorded its name in the ConfigMap %s/%s, "+
+			"as it does when it starts; check that it runs", id.Namespace, nameConfigMap)
 	}
 	id.Name = record.Data["name"]
 	return id, nil
@@ -99,7 +106,8 @@ func (c *Client) Identity(ctx context.Context) (Identity, error) {
 
 // ServerImage returns the image of the Deployment that the chart makes.
 func (c *Client) ServerImage(ctx context.Context, id Identity) (string, error) {
-	server, err := c.anyKind.Resource(schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}).Namespace(id.Namespace).Get(ctx, "flotilla", metav1.GetOptions{})
+	deployments := schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}
+	server, err := c.anyKind.Resource(deployments).Namespace(id.Namespace).Get(ctx, "flotilla", metav1.GetOptions{})
 	if err != nil {
 		return "", err
 	}
@@ -118,7 +126,8 @@ func (c *Client) Members(ctx context.Context) ([]v1alpha1.MemberCluster, error) 
 
 // Names lists one of Flotilla's resources without its content, for completion. An error yields no names.
 func (c *Client) Names(ctx context.Context, resource, namespace string) (names []string) {
-	list, err := c.metadata.Resource(v1alpha1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace).List(ctx, metav1.ListOptions{})
+	client := c.metadata.Resource(v1alpha1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace)
+	list, err := client.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil
 	}
@@ -141,7 +150,12 @@ func (c *Client) Denies(ctx context.Context, right authorizationv1.ResourceAttri
 
 // Allows asks the host whether the user has a right.
 func (c *Client) Allows(ctx context.Context, right authorizationv1.ResourceAttributes) (bool, error) {
-	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &right}}
+	review := &authorizationv1.SelfSubjectAccessReview{
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &right},
+	}
 	review, err := c.reviews.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
-	return err == nil && review.Status.Allowed, err
+	if err != nil {
+		return false, err
+	}
+	return review.Status.Allowed, nil
 }

@@ -15,11 +15,18 @@ import (
 // pageSize is small because one Bundle can be 8 MiB.
 const pageSize = 100
 
-func each[List runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), selector string, visit func(runtime.Object)) error {
+// each lists a resource page by page, and calls visit for each object.
+func each[List runtime.Object](
+	ctx context.Context,
+	list func(context.Context, metav1.ListOptions) (List, error),
+	selector string,
+	visit func(runtime.Object),
+) error {
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return list(ctx, options)
 	})
-	pages.PageSize, pages.PageBufferSize = pageSize, 1
+	pages.PageSize = pageSize
+	pages.PageBufferSize = 1
 	return pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: selector}, func(object runtime.Object) error {
 		visit(object)
 		return nil
@@ -28,13 +35,17 @@ func each[List runtime.Object](ctx context.Context, list func(context.Context, m
 
 // Bundles lists the Bundles of a namespace, or with "" of all namespaces.
 func (c *Client) Bundles(ctx context.Context, namespace string) (bundles []*v1alpha1.Bundle, err error) {
-	err = each(ctx, c.API.Bundles(namespace).List, "", func(object runtime.Object) { bundles = append(bundles, BundleOf(object)) })
+	err = each(ctx, c.API.Bundles(namespace).List, "", func(object runtime.Object) {
+		bundles = append(bundles, BundleOf(object))
+	})
 	return bundles, err
 }
 
 // ClusterBundles lists the ClusterBundles.
 func (c *Client) ClusterBundles(ctx context.Context) (bundles []*v1alpha1.Bundle, err error) {
-	err = each(ctx, c.API.ClusterBundles().List, "", func(object runtime.Object) { bundles = append(bundles, BundleOf(object)) })
+	err = each(ctx, c.API.ClusterBundles().List, "", func(object runtime.Object) {
+		bundles = append(bundles, BundleOf(object))
+	})
 	return bundles, err
 }
 
@@ -69,7 +80,9 @@ func (c *Client) AllRevisions(ctx context.Context) (map[string][]*v1alpha1.Bundl
 	return byBundle, nil
 }
 
-func (c *Client) revisions(ctx context.Context, clusterScoped bool, namespace, selector string) (revisions []*v1alpha1.BundleRevision, err error) {
+func (c *Client) revisions(
+	ctx context.Context, clusterScoped bool, namespace, selector string,
+) (revisions []*v1alpha1.BundleRevision, err error) {
 	collect := func(object runtime.Object) {
 		switch revision := object.(type) {
 		case *v1alpha1.BundleRevision:

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-dev/flotilla/staging-apis/client/clientset/scheme"
 )
@@ -22,48 +21,60 @@ type Mirror interface {
 	Change(object runtime.Object, deleted bool)
 }
 
-// Mirror lists one of Flotilla's resources in a namespace, or with "" in all, and passes on its changes until the watch ends.
-// Unlike a reflector it returns each failure, so that its caller can say that the copy is out of date.
+// Mirror lists one of Flotilla's resources in a namespace, or with "" in all, and passes on its changes until the
+// watch ends. Unlike a reflector it returns each failure, so that its caller can say that the copy is out of date.
 func (c *Client) Mirror(ctx context.Context, resource, namespace string, to Mirror) error {
-	request := func(options metav1.ListOptions) *rest.Request {
-		return c.API.RESTClient().Get().UseProtobufAsDefault().NamespaceIfScoped(namespace, namespace != "").Resource(resource).VersionedParams(&options, scheme.ParameterCodec)
-	}
-	var objects []runtime.Object
-	var version string
-	// The server bounds the bytes of a page.
-	for options := (metav1.ListOptions{Limit: 500}); version == "" || options.Continue != ""; {
-		page, err := request(options).Do(ctx).Get()
-		if err != nil {
-			return err
-		}
-		list, err := meta.ListAccessor(page)
-		if err == nil {
-			err = meta.EachListItemWithAlloc(page, func(object runtime.Object) error {
-				to.Trim(object)
-				objects = append(objects, object)
-				return nil
-			})
-		}
-		if err != nil {
-			return err
-		}
-		version, options.Continue = cmp.Or(list.GetResourceVersion(), "0"), list.GetContinue()
+	objects, version, err := c.listTrimmed(ctx, resource, namespace, to)
+	if err != nil {
+		return err
 	}
 	to.Replace(objects)
-	changes, err := request(metav1.ListOptions{Watch: true, ResourceVersion: version}).Watch(ctx)
+	options := &metav1.ListOptions{Watch: true, ResourceVersion: version}
+	changes, err := c.read(resource, namespace).VersionedParams(options, scheme.ParameterCodec).Watch(ctx)
 	if err != nil {
 		return err
 	}
 	defer changes.Stop()
 	for event := range changes.ResultChan() {
 		if event.Type == watch.Error {
-			if err := apierrors.FromObject(event.Object); !apierrors.IsResourceExpired(err) {
-				return err
+			err := apierrors.FromObject(event.Object)
+			if apierrors.IsResourceExpired(err) {
+				return nil
 			}
-			break
+			return err
 		}
 		to.Trim(event.Object)
 		to.Change(event.Object, event.Type == watch.Deleted)
 	}
 	return nil
+}
+
+// listTrimmed returns all objects as the mirror trims them, and the resource version from which to watch them.
+func (c *Client) listTrimmed(
+	ctx context.Context, resource, namespace string, mirror Mirror,
+) (objects []runtime.Object, version string, _ error) {
+	// A page may have this many objects, because the server also bounds its bytes.
+	options := &metav1.ListOptions{Limit: 500}
+	for {
+		page, err := c.read(resource, namespace).VersionedParams(options, scheme.ParameterCodec).Do(ctx).Get()
+		if err != nil {
+			return nil, "", err
+		}
+		list, err := meta.ListAccessor(page)
+		if err != nil {
+			return nil, "", err
+		}
+		err = meta.EachListItemWithAlloc(page, func(object runtime.Object) error {
+			mirror.Trim(object)
+			objects = append(objects, object)
+			return nil
+		})
+		if err != nil {
+			return nil, "", err
+		}
+		options.Continue = list.GetContinue()
+		if options.Continue == "" {
+			return objects, cmp.Or(list.GetResourceVersion(), "0"), nil
+		}
+	}
 }

@@ -24,7 +24,8 @@ const (
 )
 
 var (
-	errTag       = errors.New("has a YAML tag that Kubernetes does not know; render it first, or quote a value that begins with an exclamation mark")
+	errTag = errors.New("has a YAML tag that Kubernetes does not know; " +
+		"render it first, or quote a value that begins with an exclamation mark")
 	errBinary    = errors.New("!!binary must hold text; to keep the base64, remove the tag")
 	errNotJSON   = errors.New("infinity and not-a-number do not exist in Kubernetes; put the value in quotes")
 	errPrecision = errors.New("the number is too large to keep its exact value; put it in quotes")
@@ -138,8 +139,9 @@ func (c *checker) checkKeys(mapping *yaml.Node, depth int) error {
 		}
 		name := resolved(key).Value
 		line, twice := lines[name]
+		beginsObject := depth == 0 && (name == "apiVersion" || name == "kind")
 		switch {
-		case twice && depth == 0 && (name == "apiVersion" || name == "kind"):
+		case twice && beginsObject:
 			return c.at(key).errorf("%s was already given on line %d; put a line of --- between objects", name, line)
 		case twice:
 			return c.at(key).errorf("the key %q was already given on line %d; remove one", name, line)
@@ -149,7 +151,8 @@ func (c *checker) checkKeys(mapping *yaml.Node, depth int) error {
 	return nil
 }
 
-// checkMerge refuses a << that brings in another value for a key above it. YAML lets that key win, and kubectl the merge.
+// checkMerge refuses a << that brings in another value for a key above it.
+// YAML lets that key win, but kubectl lets the merge win.
 func (c *checker) checkMerge(above []*yaml.Node, key, merged *yaml.Node) error {
 	if len(above) == 0 {
 		return nil
@@ -159,12 +162,14 @@ func (c *checker) checkMerge(above []*yaml.Node, key, merged *yaml.Node) error {
 	if onlyMerge.Decode(&brought) != nil {
 		return c.at(key).errorf("<< takes a map or a list of maps")
 	}
-	if (&yaml.Node{Kind: yaml.MappingNode, Content: above}).Decode(&earlier) != nil {
+	onlyAbove := yaml.Node{Kind: yaml.MappingNode, Content: above}
+	if onlyAbove.Decode(&earlier) != nil {
 		return c.at(key).errorf("a map may have only one <<; give it a list")
 	}
 	for name, value := range brought {
 		if other, has := earlier[name]; has && !reflect.DeepEqual(other, value) {
-			return c.at(key).errorf("<< brings in %q, which is set above it, and tools disagree on which wins; put << first", name)
+			return c.at(key).errorf("<< brings in %q, which is set above it, and tools disagree on which wins; "+
+				"put << first", name)
 		}
 	}
 	return nil
@@ -178,9 +183,10 @@ func (c *checker) checkKey(node *yaml.Node) error {
 	case key.Style != 0:
 		return nil
 	case strings.ContainsFunc(key.Value, isOddSpace):
-		return c.at(node).errorf("a key has a non-breaking or invisible space, as text from a web page does; type it again")
+		return c.at(node).errorf("a key has a non-breaking or invisible space, as text from a web page does; " +
+			"type it again")
 	case key.Tag == "!!str" && len(key.Value) > len("yes"):
-		// Of the words that are text to this parser, kubectl takes only yes, no, on, off, y and n for something else.
+		// Of the words that are text to this parser, kubectl misreads only yes, no, on, off, y and n.
 		return nil
 	}
 	var read map[string]int
@@ -196,7 +202,11 @@ func (c *checker) checkKey(node *yaml.Node) error {
 }
 
 func isOddSpace(r rune) bool {
-	return r == '\u00a0' || r == '\u202f' || r == '\u3000' || r == '\ufeff' || '\u2000' <= r && r <= '\u200b'
+	switch r {
+	case '\u00a0', '\u202f', '\u3000', '\ufeff':
+		return true
+	}
+	return '\u2000' <= r && r <= '\u200b'
 }
 
 // resolved returns the node that an alias stands for, and any other as it is.

@@ -15,7 +15,8 @@ const helmPolicy = "helm.sh/resource-policy"
 // or roll back a release. Delivered with the rest, a clean-up Job would run at once.
 func isHelmHook(object map[string]any) bool {
 	found := false
-	for event := range strings.SplitSeq(manifest.Text(object, "metadata", "annotations", manifest.HelmHook), ",") {
+	events := manifest.Text(object, "metadata", "annotations", manifest.HelmHook)
+	for event := range strings.SplitSeq(events, ",") {
 		switch strings.ToLower(strings.TrimSpace(event)) {
 		case "test", "test-success", "test-failure", "pre-delete", "post-delete", "pre-rollback", "post-rollback":
 			found = true
@@ -30,7 +31,8 @@ func isHelmHook(object map[string]any) bool {
 // honourKeepPolicy protects from pruning what Helm would keep, unless the author said otherwise.
 func honourKeepPolicy(object map[string]any) {
 	annotations := manifest.Map(object, "metadata", "annotations")
-	if strings.EqualFold(strings.TrimSpace(manifest.Text(annotations, helmPolicy)), "keep") && annotations[v1alpha1.AnnotationPrune] == nil {
+	policy := strings.TrimSpace(manifest.Text(annotations, helmPolicy))
+	if strings.EqualFold(policy, "keep") && annotations[v1alpha1.AnnotationPrune] == nil {
 		annotations[v1alpha1.AnnotationPrune] = "false"
 	}
 }
@@ -40,5 +42,8 @@ var helmPreamble = regexp.MustCompile(`\A((Pulled|Digest): \S+\n)+`)
 
 // withoutHelmPreamble leaves empty lines in its place, so that errors have the right line numbers.
 func withoutHelmPreamble(text []byte) []byte {
-	return helmPreamble.ReplaceAllFunc(text, func(lines []byte) []byte { return bytes.Repeat([]byte("\n"), bytes.Count(lines, []byte("\n"))) })
+	return helmPreamble.ReplaceAllFunc(text, func(lines []byte) []byte {
+		newline := []byte("\n")
+		return bytes.Repeat(newline, bytes.Count(lines, newline))
+	})
 }

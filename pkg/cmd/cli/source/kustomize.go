@@ -11,7 +11,7 @@ import (
 
 func (r *reader) readKustomization(folder string) error {
 	options := krusty.MakeDefaultOptions()
-	// As the kustomize program does, so that its output has the lines that errors name.
+	// The kustomize program orders objects this way, so its output has the lines that errors name.
 	options.Reorder = krusty.ReorderOptionUnspecified
 	disk := &guardedDisk{FileSystem: filesys.MakeFsOnDisk()}
 	built, err := krusty.MakeKustomizer(options).Run(disk, folder)
@@ -59,7 +59,7 @@ func expandedSize(node *yaml.Node, sizes map[*yaml.Node]int) int {
 	if size, known := sizes[node]; known {
 		return size
 	}
-	// An anchor that contains itself finds this.
+	// An anchor that contains itself finds this size when it comes back to the node.
 	sizes[node] = endless
 	size := nodeBytes + len(node.Value)
 	for _, item := range node.Content {

@@ -30,12 +30,14 @@ func (o Object) Position(field string) Position {
 }
 
 func (o Object) position(path ...string) Position {
-	node, line := o.node, o.node.Line
+	node := o.node
+	line := node.Line
 	for _, step := range path {
-		var key *yaml.Node
-		if key, node = child(node, step); node == nil {
+		key, value := child(node, step)
+		if value == nil {
 			break
 		}
+		node = value
 		line = key.Line
 	}
 	return Position{File: o.file, Line: line}
@@ -44,10 +46,18 @@ func (o Object) position(path ...string) Position {
 // child returns the key and the value of a map's entry, or a list's item as both.
 func child(node *yaml.Node, step string) (key, value *yaml.Node) {
 	node = resolved(node)
-	if i, err := strconv.Atoi(step); err == nil && node.Kind == yaml.SequenceNode && i >= 0 && i < len(node.Content) {
+	if node.Kind == yaml.SequenceNode {
+		i, err := strconv.Atoi(step)
+		if err != nil || i < 0 || i >= len(node.Content) {
+			return nil, nil
+		}
 		return node.Content[i], node.Content[i]
 	}
-	for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
+	if node.Kind != yaml.MappingNode {
+		return nil, nil
+	}
+	// The content of a map has keys and values by turns.
+	for i := 0; i < len(node.Content); i += 2 {
 		if node.Content[i].Value == step {
 			return node.Content[i], node.Content[i+1]
 		}
@@ -60,8 +70,12 @@ func resemblesObject(node *yaml.Node) bool {
 	if node.Kind == yaml.SequenceNode {
 		return slices.ContainsFunc(node.Content, resemblesObject)
 	}
-	for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-		if slices.Contains([]string{"apiversion", "kind", "metadata", "spec"}, strings.ToLower(node.Content[i].Value)) {
+	if node.Kind != yaml.MappingNode {
+		return false
+	}
+	for i := 0; i < len(node.Content); i += 2 {
+		switch strings.ToLower(node.Content[i].Value) {
+		case "apiversion", "kind", "metadata", "spec":
 			return true
 		}
 	}
@@ -71,29 +85,38 @@ func resemblesObject(node *yaml.Node) bool {
 // add takes in a document or an item of a list.
 func (r *reader) add(file string, node *yaml.Node, value any) {
 	content, isMap := value.(map[string]any)
-	switch items, isList := value.([]any); {
+	items, isList := value.([]any)
+	switch {
 	case isList:
 		r.addItems(file, node, items)
 	case !isMap:
-		r.report(Position{File: file, Line: node.Line}.errorf("expected a Kubernetes object, with apiVersion, kind and metadata"))
+		at := Position{File: file, Line: node.Line}
+		r.report(at.errorf("expected a Kubernetes object, with apiVersion, kind and metadata"))
 	case manifest.IsList(content):
-		items, _ = content["items"].([]any)
-		kind := strings.TrimSuffix(manifest.Text(content, "kind"), "List")
-		for _, item := range manifest.Maps(content, "items") {
-			// An API server leaves the type out of the items of a typed list.
-			if kind != "" && item["kind"] == nil && item["apiVersion"] == nil {
-				item["kind"], item["apiVersion"] = kind, content["apiVersion"]
-			}
-		}
-		if _, list := child(node, "items"); list != nil {
-			node = list
-		}
-		r.addItems(file, node, items)
+		r.addList(file, node, content)
 	case content["items"] != nil && manifest.Text(content, "metadata", "name") == "":
-		r.report(Object{file: file, node: node}.position("kind").errorf("this has items and no name, so its kind must be List"))
+		at := Object{file: file, node: node}.position("kind")
+		r.report(at.errorf("this has items and no name, so its kind must be List"))
 	default:
 		r.addObject(Object{Content: content, file: file, node: node})
 	}
+}
+
+// addList takes in the items of an object such as a List or a ConfigMapList.
+func (r *reader) addList(file string, node *yaml.Node, content map[string]any) {
+	kind := strings.TrimSuffix(manifest.Text(content, "kind"), "List")
+	for _, item := range manifest.Maps(content, "items") {
+		// An API server leaves the type out of the items of a typed list.
+		if kind != "" && item["kind"] == nil && item["apiVersion"] == nil {
+			item["kind"] = kind
+			item["apiVersion"] = content["apiVersion"]
+		}
+	}
+	if _, list := child(node, "items"); list != nil {
+		node = list
+	}
+	items, _ := content["items"].([]any)
+	r.addItems(file, node, items)
 }
 
 func (r *reader) addItems(file string, list *yaml.Node, items []any) {
@@ -109,8 +132,10 @@ func (r *reader) addItems(file string, list *yaml.Node, items []any) {
 func (r *reader) addObject(object Object) {
 	if isHelmHook(object.Content) {
 		r.skipped++
-		r.Warn("%s: left out %s %s, a Helm hook for %s", object.position(), manifest.Text(object.Content, "kind"),
-			manifest.Text(object.Content, "metadata", "name"), manifest.Text(object.Content, "metadata", "annotations", manifest.HelmHook))
+		kind := manifest.Text(object.Content, "kind")
+		name := manifest.Text(object.Content, "metadata", "name")
+		events := manifest.Text(object.Content, "metadata", "annotations", manifest.HelmHook)
+		r.Warn("%s: left out %s %s, a Helm hook for %s", object.position(), kind, name, events)
 		return
 	}
 	identified, errs := manifest.Identify(object.Content, "", nil)
@@ -132,12 +157,14 @@ func (r *reader) addObject(object Object) {
 	r.objects = append(r.objects, object)
 }
 
-// requireText catches a version 1.10 or a country NO where every member would refuse it.
+// requireText refuses values of a map that YAML does not read as text, such as the version 1.10 or the country NO.
+// Every member would refuse them.
 func (r *reader) requireText(object Object, path ...string) {
 	values := manifest.Map(object.Content, path...)
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		if _, isText := values[key].(string); !isText && values[key] != nil {
-			r.report(object.position(append(path, key)...).errorf("%s[%s] must be text, but YAML reads it as something else; put it in quotes",
+			at := object.position(append(path, key)...)
+			r.report(at.errorf("%s[%s] must be text, but YAML reads it as something else; put it in quotes",
 				strings.Join(path, "."), key))
 		}
 	}

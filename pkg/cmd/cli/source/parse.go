@@ -27,7 +27,8 @@ type document struct {
 func (d document) value() (value any, err error) {
 	text := d.text
 	if !d.isJSON {
-		if text, err = kubeyaml.YAMLToJSON(text); err != nil {
+		text, err = kubeyaml.YAMLToJSON(text)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -43,7 +44,9 @@ func parse(file string, data []byte) ([]document, error) {
 	}
 	text = withoutHelmPreamble(text)
 	namedJSON := strings.HasSuffix(strings.ToLower(file), ".json")
-	if start := bytes.TrimSpace(text); !namedJSON && !bytes.HasPrefix(start, []byte("{")) && !bytes.HasPrefix(start, []byte("[")) {
+	start := bytes.TrimSpace(text)
+	beginsLikeJSON := bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("["))
+	if !namedJSON && !beginsLikeJSON {
 		return parseYAML(file, text)
 	}
 	// YAML reads most JSON, but neither a stream of values nor an escaped surrogate pair.
@@ -70,10 +73,13 @@ func parseYAML(file string, text []byte) ([]document, error) {
 	for i := 0; ; i++ {
 		var root yaml.Node
 		err := decoder.Decode(&root)
-		if errors.Is(err, io.EOF) && i == len(parts) {
+		decoderEnded := errors.Is(err, io.EOF)
+		partsEnded := i == len(parts)
+		if decoderEnded && partsEnded {
 			return documents, nil
 		}
-		if errors.Is(err, io.EOF) || err == nil && i == len(parts) {
+		// The decoder has found fewer documents than split has, or more.
+		if decoderEnded || (err == nil && partsEnded) {
 			return nil, Position{File: file}.errorf("not valid YAML: put a line of --- between its documents")
 		}
 		if err != nil {
@@ -120,7 +126,8 @@ var pasteFaults = []struct {
 
 // syntaxError gives the parser's error a position, which it lacks for some faults and on line 1.
 func syntaxError(file string, text []byte, err error) error {
-	message, at := strings.TrimPrefix(err.Error(), "yaml: "), Position{File: file, Line: 1}
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	at := Position{File: file, Line: 1}
 	if match := linePrefix.FindStringSubmatch(message); match != nil {
 		at.Line, _ = strconv.Atoi(match[1])
 		message = message[len(match[0]):]
@@ -133,8 +140,11 @@ func syntaxError(file string, text []byte, err error) error {
 	near := Position{File: file}
 	for line := range bytes.Lines(text) {
 		near.Line++
+		if near.Line < at.Line-1 || near.Line > at.Line+1 {
+			continue
+		}
 		for _, fault := range pasteFaults {
-			if at.Line-1 <= near.Line && near.Line <= at.Line+1 && fault.line.Match(line) {
+			if fault.line.Match(line) {
 				return near.errorf("not valid YAML: %s", fault.advice)
 			}
 		}
@@ -145,15 +155,17 @@ func syntaxError(file string, text []byte, err error) error {
 func parseJSON(file string, text []byte) ([]document, error) {
 	var documents []document
 	// This pass finds faults at their exact offset, and bounds the nesting for the next.
-	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
-		var syntax *json.SyntaxError
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for {
 		var raw json.RawMessage
 		err := decoder.Decode(&raw)
 		if errors.Is(err, io.EOF) {
 			break
-		} else if errors.As(err, &syntax) {
+		}
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			return nil, positionAt(file, text, int(syntax.Offset)-1).errorf("not valid JSON: %w", err)
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, positionAt(file, text, len(bytes.TrimRight(text, "\n"))).errorf("not valid JSON: %w", err)
 		}
 		documents = append(documents, document{text: raw, isJSON: true})
@@ -202,9 +214,12 @@ func (p *jsonParser) node() (*yaml.Node, error) {
 		}
 		_, err = p.decoder.Token()
 	case string:
-		node.Value, node.Style, node.Tag = token, yaml.DoubleQuotedStyle, "!!str"
+		node.Value = token
+		node.Style = yaml.DoubleQuotedStyle
+		node.Tag = "!!str"
 	case json.Number:
-		node.Value, node.Tag = token.String(), "!!float"
+		node.Value = token.String()
+		node.Tag = "!!float"
 	case bool:
 		node.Value = fmt.Sprint(token)
 	}

@@ -72,7 +72,8 @@ func Read(options Options) ([]Object, error) {
 		return nil, errors.Join(r.problems...)
 	}
 	if len(r.objects) > manifest.MaxObjects {
-		return nil, fmt.Errorf("the input has %d objects and a Bundle holds at most %d; split it", len(r.objects), manifest.MaxObjects)
+		return nil, fmt.Errorf("the input has %d objects and a Bundle holds at most %d; split it",
+			len(r.objects), manifest.MaxObjects)
 	}
 	return r.objects, nil
 }
@@ -128,6 +129,7 @@ func (r *reader) readPath(path string) error {
 	return r.readFile(path, false)
 }
 
+// firstVisit reports whether a file or a folder has not been read yet, and notes that it is now.
 func (r *reader) firstVisit(path string) bool {
 	if absolute, err := filepath.Abs(path); err == nil {
 		path = absolute
@@ -154,11 +156,13 @@ func (r *reader) readFolder(folder string) error {
 	}
 	for _, entry := range entries {
 		// In such a folder, files that look like objects are patches or templates.
-		switch path := filepath.Join(folder, entry.Name()); strings.ToLower(entry.Name()) {
+		at := Position{File: filepath.Join(folder, entry.Name())}
+		switch strings.ToLower(entry.Name()) {
 		case "kustomization.yaml", "kustomization.yml", "kustomization":
-			return Position{File: path}.errorf("this folder is a kustomization; build it with -k %s, or name its files one by one", folder)
+			return at.errorf("this folder is a kustomization; build it with -k %s, or name its files one by one",
+				folder)
 		case "chart.yaml":
-			return Position{File: path}.errorf("this folder is a Helm chart; deliver it with --chart %s", folder)
+			return at.errorf("this folder is a Helm chart; deliver it with --chart %s", folder)
 		}
 	}
 	for _, entry := range entries {
@@ -224,7 +228,8 @@ func (r *reader) readStream(name string, stream io.Reader, inFolder bool) error 
 	if err != nil {
 		return err
 	}
-	if inFolder && !slices.ContainsFunc(documents, func(d document) bool { return resemblesObject(d.Node) }) {
+	isObject := func(d document) bool { return resemblesObject(d.Node) }
+	if inFolder && !slices.ContainsFunc(documents, isObject) {
 		r.Warn("left out %s, which holds no Kubernetes objects", name)
 		return nil
 	}

@@ -8,7 +8,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// lineEnds makes each line end in a newline. It also drops the mark at the start of each part of files that cat has joined.
+// lineEnds are the replacements that make each line end in a plain newline.
+// They also drop the byte order marks within a file that cat has joined from several.
 var lineEnds = [][2]string{{"\r\n", "\n"}, {"\r", "\n"}, {"\n\uFEFF", "\n"}}
 
 // decodeText returns a file as UTF-8 with plain line ends.
@@ -26,7 +27,8 @@ func decodeText(file string, data []byte) ([]byte, error) {
 		return nil, positionAt(file, text, damaged).errorf("is not UTF-8, or is damaged; save the file as UTF-8")
 	}
 	if control := bytes.IndexFunc(text, isControl); control >= 0 {
-		return nil, positionAt(file, text, control).errorf("has the control character %U; remove it, or save the file as UTF-8", text[control])
+		at := positionAt(file, text, control)
+		return nil, at.errorf("has the control character %U; remove it, or save the file as UTF-8", text[control])
 	}
 	return text, nil
 }

@@ -18,7 +18,8 @@ func madeByCluster(object *unstructured.Unstructured, all []unstructured.Unstruc
 	if len(object.GetOwnerReferences()) > 0 || object.GetDeletionTimestamp() != nil {
 		return true
 	}
-	switch name := object.GetName(); object.GroupVersionKind().GroupKind().String() {
+	name := object.GetName()
+	switch object.GroupVersionKind().GroupKind().String() {
 	case "ConfigMap":
 		return name == "kube-root-ca.crt" || name == "openshift-service-ca.crt" || name == "istio-ca-root-cert"
 	case "ServiceAccount":
@@ -30,9 +31,7 @@ func madeByCluster(object *unstructured.Unstructured, all []unstructured.Unstruc
 		return strings.HasSuffix(object.GetLabels()[discoveryv1.LabelManagedBy], "-controller.k8s.io")
 	case "Endpoints":
 		// Only a Service with no selector has Endpoints that somebody wrote.
-		return name == "kubernetes" || !slices.ContainsFunc(all, func(service unstructured.Unstructured) bool {
-			return service.GetKind() == "Service" && service.GetName() == name && len(manifest.Map(service.Object, "spec", "selector")) == 0
-		})
+		return name == "kubernetes" || !hasServiceWithoutSelector(all, name)
 	case "Service":
 		return name == "kubernetes" && object.GetNamespace() == corev1.NamespaceDefault
 	case "PersistentVolumeClaim":
@@ -41,20 +40,33 @@ func madeByCluster(object *unstructured.Unstructured, all []unstructured.Unstruc
 	return false
 }
 
+func hasServiceWithoutSelector(all []unstructured.Unstructured, name string) bool {
+	return slices.ContainsFunc(all, func(object unstructured.Unstructured) bool {
+		isTheService := object.GetKind() == "Service" && object.GetName() == name
+		return isTheService && len(manifest.Map(object.Object, "spec", "selector")) == 0
+	})
+}
+
+// ordinal is the number of a StatefulSet's pod, at the end of the name of its claim.
 var ordinal = regexp.MustCompile(`-\d+$`)
 
 // claimsFor reports whether the object is a StatefulSet that makes a claim of that name.
 func claimsFor(set *unstructured.Unstructured, claim string) bool {
-	return set.GetKind() == "StatefulSet" && ordinal.MatchString(claim) &&
-		slices.ContainsFunc(manifest.Maps(set.Object, "spec", "volumeClaimTemplates"), func(template map[string]any) bool {
-			return ordinal.ReplaceAllString(claim, "") == manifest.Text(template, "metadata", "name")+"-"+set.GetName()
-		})
+	if set.GetKind() != "StatefulSet" || !ordinal.MatchString(claim) {
+		return false
+	}
+	stem := ordinal.ReplaceAllString(claim, "")
+	templates := manifest.Maps(set.Object, "spec", "volumeClaimTemplates")
+	return slices.ContainsFunc(templates, func(template map[string]any) bool {
+		return stem == manifest.Text(template, "metadata", "name")+"-"+set.GetName()
+	})
 }
 
 // reasonToLeave says why an object that somebody deployed is not imported, if it is not.
 func reasonToLeave(object *unstructured.Unstructured, secrets bool) string {
 	kind := object.GroupVersionKind().GroupKind()
-	switch owner := object.GetAnnotations()[v1alpha1.AnnotationOwner]; {
+	owner := object.GetAnnotations()[v1alpha1.AnnotationOwner]
+	switch {
 	case owner != "" && object.GetLabels()[v1alpha1.LabelHub] != "":
 		return "already part of " + owner
 	case kind == manifest.Secret && !secrets:
@@ -70,8 +82,12 @@ func finished(object *unstructured.Unstructured) bool {
 		phase := corev1.PodPhase(manifest.Text(object.Object, "status", "phase"))
 		return phase == corev1.PodSucceeded || phase == corev1.PodFailed
 	}
-	return object.GroupVersionKind().GroupKind() == manifest.Job &&
-		slices.ContainsFunc(manifest.Maps(object.Object, "status", "conditions"), func(condition map[string]any) bool {
-			return (condition["type"] == "Complete" || condition["type"] == "Failed") && condition["status"] == "True"
-		})
+	if object.GroupVersionKind().GroupKind() != manifest.Job {
+		return false
+	}
+	conditions := manifest.Maps(object.Object, "status", "conditions")
+	return slices.ContainsFunc(conditions, func(condition map[string]any) bool {
+		isFinal := condition["type"] == "Complete" || condition["type"] == "Failed"
+		return isFinal && condition["status"] == "True"
+	})
 }

@@ -47,12 +47,26 @@ func Namespace(ctx context.Context, config *rest.Config, options Options) ([]map
 	if err != nil {
 		return nil, err
 	}
-	found, forbidden := make([][]unstructured.Unstructured, len(resources)), make([]string, len(resources))
+	live, err := listAll(ctx, client, resources, options)
+	if err != nil {
+		return nil, err
+	}
+	return Choose(live, options), nil
+}
+
+// listAll lists several resources at a time. It warns of those that the user may not list, and leaves them out.
+func listAll(
+	ctx context.Context, client dynamic.Interface, resources []schema.GroupVersionResource, options Options,
+) ([]unstructured.Unstructured, error) {
+	found := make([][]unstructured.Unstructured, len(resources))
+	forbidden := make([]string, len(resources))
+	selected := metav1.ListOptions{LabelSelector: options.Selector}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
 	for i, resource := range resources {
 		group.Go(func() error {
-			switch list, err := client.Resource(resource).Namespace(options.Namespace).List(ctx, metav1.ListOptions{LabelSelector: options.Selector}); {
+			list, err := client.Resource(resource).Namespace(options.Namespace).List(ctx, selected)
+			switch {
 			case apierrors.IsForbidden(err):
 				forbidden[i] = resource.GroupResource().String()
 			case err != nil:
@@ -66,14 +80,21 @@ func Namespace(ctx context.Context, config *rest.Config, options Options) ([]map
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	if forbidden = slices.DeleteFunc(forbidden, func(name string) bool { return name == "" }); len(forbidden) > 0 {
+	forbidden = slices.DeleteFunc(forbidden, func(name string) bool { return name == "" })
+	if len(forbidden) > 0 {
 		options.Warn("left out what you may not list: %s", strings.Join(forbidden, ", "))
 	}
-	return Choose(slices.Concat(found...), options), nil
+	return slices.Concat(found...), nil
 }
 
 // records are resources in which the cluster and its controllers keep notes.
-var records = []string{"events", "events.events.k8s.io", "leases.coordination.k8s.io", "controllerrevisions.apps", "csistoragecapacities.storage.k8s.io"}
+var records = []string{
+	"events",
+	"events.events.k8s.io",
+	"leases.coordination.k8s.io",
+	"controllerrevisions.apps",
+	"csistoragecapacities.storage.k8s.io",
+}
 
 func deliverableResources(config *rest.Config, warn func(string, ...any)) ([]schema.GroupVersionResource, error) {
 	client, err := discovery.NewDiscoveryClientForConfig(config)
@@ -87,14 +108,17 @@ func deliverableResources(config *rest.Config, warn func(string, ...any)) ([]sch
 	} else if err != nil {
 		return nil, err
 	}
-	served, err := discovery.GroupVersionResources(discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "create", "patch"}}, lists))
+	deliverable := discovery.SupportsAllVerbs{Verbs: []string{"list", "create", "patch"}}
+	served, err := discovery.GroupVersionResources(discovery.FilteredBy(deliverable, lists))
 	var resources []schema.GroupVersionResource
 	for resource := range served {
 		if !slices.Contains(records, resource.GroupResource().String()) {
 			resources = append(resources, resource)
 		}
 	}
-	slices.SortFunc(resources, func(a, b schema.GroupVersionResource) int { return cmp.Compare(a.String(), b.String()) })
+	slices.SortFunc(resources, func(a, b schema.GroupVersionResource) int {
+		return cmp.Compare(a.String(), b.String())
+	})
 	return resources, err
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// bundle shows one, with its rollout, its members and its history.
+// bundle is the screen of one Bundle, with its rollout, its members and its history.
 type bundle struct {
 	head
 	state
@@ -42,7 +42,10 @@ func (s *Server) bundleScreen(r *http.Request, now *snapshot) screen {
 		return noSuchBundle(ref)
 	}
 	shown := &bundle{
-		head: head{template: "bundle", Title: ref.Name, Section: "fleet"}, state: stateOfBundle(b), Ref: ref, Status: &b.Status,
+		head:     head{template: "bundle", Title: ref.Name, Section: "fleet"},
+		state:    stateOfBundle(b),
+		Ref:      ref,
+		Status:   &b.Status,
 		Commands: strings.TrimSpace(view.Style{Program: s.Program}.NextSteps(b)),
 	}
 	if line := view.EmergencyLine(b); line != "" {
@@ -61,7 +64,8 @@ func (s *Server) bundleScreen(r *http.Request, now *snapshot) screen {
 	shown.Deliveries, shown.Pager = page(r, "page", "members", all, rowsPerPage)
 	// A hub that is down could only make the screen wait.
 	if now.failure == nil {
-		shown.Actions, shown.History = s.actionsFor(r.Context(), b), s.historyOf(r, b)
+		shown.Actions = s.actionsFor(r.Context(), b)
+		shown.History = s.historyOf(r, b)
 	}
 	return shown
 }

@@ -16,7 +16,11 @@ import (
 )
 
 // However large the fleet, a screen has only this much of it.
-const rowsPerPage, columnsPerPage, maxAlerts = 40, 20, 3
+const (
+	rowsPerPage    = 40
+	columnsPerPage = 20
+	maxAlerts      = 3
+)
 
 // fleet is the first screen: Bundles against members, the worst of both first.
 type fleet struct {
@@ -25,7 +29,7 @@ type fleet struct {
 	// Invalid is what is wrong with the filter of members.
 	Invalid string
 	Tiles   []tile
-	// Alerts are the first members that are not Ready, of Down.
+	// Down counts the members that are not Ready, and Alerts are the first of them.
 	Alerts             []memberRow
 	Down               int
 	Rows               []bundleRow
@@ -68,15 +72,20 @@ func (now *snapshot) memberRow(name string) *memberRow {
 	return row
 }
 
-// memberFilter reads a part of a name or, if it has an operator, a label selector.
+// memberFilter reads a part of a name or, if the text has an operator, a label selector.
+// For an invalid selector it returns the error, and a filter that keeps all members.
 func memberFilter(text string) (func(*memberRow) bool, error) {
 	if !strings.ContainsAny(text, "=!(") {
-		return func(row *memberRow) bool { return strings.Contains(row.Name, strings.ToLower(strings.TrimSpace(text))) }, nil
+		part := strings.ToLower(strings.TrimSpace(text))
+		return func(row *memberRow) bool { return strings.Contains(row.Name, part) }, nil
 	}
 	selector, err := labels.Parse(text)
+	if err != nil {
+		return func(*memberRow) bool { return true }, err
+	}
 	return func(row *memberRow) bool {
-		return err != nil || row.Cluster != nil && selector.Matches(labels.Set(row.Cluster.Labels))
-	}, err
+		return row.Cluster != nil && selector.Matches(labels.Set(row.Cluster.Labels))
+	}, nil
 }
 
 // matches reports whether each word of a search is in one of the texts.
@@ -85,10 +94,16 @@ func matches(search string, texts ...string) bool {
 		return true
 	}
 	all := strings.ToLower(strings.Join(texts, " "))
-	return !slices.ContainsFunc(strings.Fields(strings.ToLower(search)), func(word string) bool { return !strings.Contains(all, word) })
+	for word := range strings.FieldsSeq(strings.ToLower(search)) {
+		if !strings.Contains(all, word) {
+			return false
+		}
+	}
+	return true
 }
 
-// tallies counts deliveries for each member that a filter keeps. It learns of members from Bundles too, for a user who may not list them.
+// tallies counts deliveries for each member that a filter keeps.
+// It learns of members from Bundles too, because a user may have no right to list members.
 type tallies struct {
 	now  *snapshot
 	keep func(*memberRow) bool
@@ -96,15 +111,26 @@ type tallies struct {
 	rows map[string]*memberRow
 }
 
+func newTallies(now *snapshot, keep func(*memberRow) bool) tallies {
+	return tallies{now: now, keep: keep, rows: map[string]*memberRow{}}
+}
+
+// row returns a member's row, and adds it if it is new. It returns nil for a member that is filtered out.
 func (t tallies) row(name string) *memberRow {
-	row, known := t.rows[name]
-	if !known {
-		if row = t.now.memberRow(name); !t.keep(row) {
-			row = nil
-		}
-		t.rows[name] = row
+	if row, known := t.rows[name]; known {
+		return row
 	}
+	row := t.now.memberRow(name)
+	if !t.keep(row) {
+		row = nil
+	}
+	t.rows[name] = row
 	return row
+}
+
+// keepsAnyOf reports whether a Bundle is placed on a member that the filter keeps.
+func (t tallies) keepsAnyOf(b *v1alpha1.Bundle) bool {
+	return slices.ContainsFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool { return t.row(c.Name) != nil })
 }
 
 func (t tallies) worstFirst() (rows []memberRow) {
@@ -124,20 +150,42 @@ func (s *Server) fleetScreen(r *http.Request, now *snapshot) screen {
 		return s.emptyFleet(now)
 	}
 	query := r.URL.Query()
-	f := &fleet{head: head{template: "fleet", Title: "Fleet", Section: "fleet"}, Search: query.Get("search"), Members: query.Get("members"), State: query.Get("state")}
+	f := &fleet{
+		head:    head{template: "fleet", Title: "Fleet", Section: "fleet"},
+		Search:  query.Get("search"),
+		Members: query.Get("members"),
+		State:   query.Get("state"),
+	}
 	keep, err := memberFilter(f.Members)
 	if err != nil {
 		f.Invalid = err.Error()
 	}
-	members, counts := tallies{now, keep, map[string]*memberRow{}}, tally{}
-	var rows []bundleRow
+	members := newTallies(now, keep)
+	rows, counts := s.bundleRows(f, now, members)
+	f.Rows, f.Pager = page(r, "page", "Bundles", rows, rowsPerPage)
+	columns := slices.DeleteFunc(members.worstFirst(), func(m memberRow) bool { return m.Tally.Total() == 0 })
+	f.Columns, f.ColumnPager = page(r, "columns", "members", columns, columnsPerPage)
+	for i := range f.Rows {
+		f.Rows[i].Cells = s.cellsOf(&f.Rows[i], f.Columns)
+	}
+	f.Tiles = tilesOf(r, counts, f.State)
+	f.Alerts, f.Down = now.alerts()
+	return f
+}
+
+// bundleRows returns the Bundles that pass the screen's filters, the worst first, and adds them to the members'
+// tallies. counts ignores the filter by state, so that each tile says how many Bundles it would show.
+func (s *Server) bundleRows(f *fleet, now *snapshot, members tallies) (rows []bundleRow, counts tally) {
 	for ref, b := range now.bundles {
 		row := bundleRow{state: stateOfBundle(b), Ref: ref, Status: &b.Status}
-		if !matches(f.Search, ref.Namespace+"/"+ref.Name, row.Reason, row.Message) ||
-			f.Members != "" && !slices.ContainsFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool { return members.row(c.Name) != nil }) {
+		if !matches(f.Search, ref.Namespace+"/"+ref.Name, row.Reason, row.Message) {
 			continue
 		}
-		if counts[row.Mark]++; f.State == "" || f.State == row.Mark.String() {
+		if f.Members != "" && !members.keepsAnyOf(b) {
+			continue
+		}
+		counts[row.Mark]++
+		if f.State == "" || f.State == row.Mark.String() {
 			s.count(&row, members)
 			rows = append(rows, row)
 		}
@@ -145,27 +193,32 @@ func (s *Server) fleetScreen(r *http.Request, now *snapshot) screen {
 	slices.SortFunc(rows, func(a, b bundleRow) int {
 		return cmp.Or(cmp.Compare(a.Mark, b.Mark), a.Tally.compare(b.Tally), compareRefs(a.Ref, b.Ref))
 	})
-	f.Rows, f.Pager = page(r, "page", "Bundles", rows, rowsPerPage)
-	columns := slices.DeleteFunc(members.worstFirst(), func(m memberRow) bool { return m.Tally.Total() == 0 })
-	f.Columns, f.ColumnPager = page(r, "columns", "members", columns, columnsPerPage)
-	for i := range f.Rows {
-		row := &f.Rows[i]
-		row.Cells = make([]*delivery, len(f.Columns))
-		for j, column := range f.Columns {
-			if entry := plan.Entry(row.Status, column.Name); entry != nil {
-				row.Cells[j] = new(s.deliveryOf(row.Ref, entry))
-			}
+	return rows, counts
+}
+
+func (s *Server) cellsOf(row *bundleRow, columns []memberRow) []*delivery {
+	cells := make([]*delivery, len(columns))
+	for i, column := range columns {
+		if entry := plan.Entry(row.Status, column.Name); entry != nil {
+			cells[i] = new(s.deliveryOf(row.Ref, entry))
 		}
 	}
-	f.Tiles = tilesOf(r, counts, f.State)
+	return cells
+}
+
+// alerts returns the first few members that are not Ready, and how many there are in all.
+func (now *snapshot) alerts() (first []memberRow, down int) {
 	for _, name := range slices.Sorted(maps.Keys(now.members)) {
-		if row := now.memberRow(name); row.Mark == markFailed {
-			if f.Down++; f.Down <= maxAlerts {
-				f.Alerts = append(f.Alerts, *row)
-			}
+		row := now.memberRow(name)
+		if row.Mark != markFailed {
+			continue
+		}
+		down++
+		if down <= maxAlerts {
+			first = append(first, *row)
 		}
 	}
-	return f
+	return first, down
 }
 
 // count adds a Bundle's deliveries to its own tally and to its members'.
@@ -174,8 +227,10 @@ func (s *Server) count(row *bundleRow, members tallies) {
 	for i := range row.Status.Clusters {
 		entry := &row.Status.Clusters[i]
 		m := stateIn(entry).Mark
-		if row.Tally[m]++; m < worst {
-			worst, row.Cause = m, s.deliveryOf(row.Ref, entry).Link
+		row.Tally[m]++
+		if m < worst {
+			worst = m
+			row.Cause = s.deliveryOf(row.Ref, entry).Link
 		}
 		if member := members.row(entry.Name); member != nil {
 			member.Tally[m]++
@@ -185,12 +240,17 @@ func (s *Server) count(row *bundleRow, members tallies) {
 
 func tilesOf(r *http.Request, counts tally, chosen string) []tile {
 	tiles := []tile{
-		{state: state{Mark: markFailed, Word: "Stalled"}}, {state: state{Mark: markProgressing, Word: "Progressing"}}, {state: state{Mark: markWaiting, Word: "Waiting"}},
-		{state: state{Mark: markPaused, Word: "Suspended"}}, {state: state{Mark: markReady, Word: "Ready"}},
+		{state: state{Mark: markFailed, Word: "Stalled"}},
+		{state: state{Mark: markProgressing, Word: "Progressing"}},
+		{state: state{Mark: markWaiting, Word: "Waiting"}},
+		{state: state{Mark: markPaused, Word: "Suspended"}},
+		{state: state{Mark: markReady, Word: "Ready"}},
 	}
 	for i := range tiles {
 		t := &tiles[i]
-		if t.Count, t.Chosen = counts[t.Mark], chosen == t.Mark.String(); t.Chosen {
+		t.Count = counts[t.Mark]
+		t.Chosen = chosen == t.Mark.String()
+		if t.Chosen {
 			t.Link = withQuery(r, "state", "", "page", "")
 		} else {
 			t.Link = withQuery(r, "state", t.Mark.String(), "page", "")
@@ -200,9 +260,14 @@ func tilesOf(r *http.Request, counts tally, chosen string) []tile {
 }
 
 func (s *Server) emptyFleet(now *snapshot) notice {
-	n := newNotice(http.StatusOK, markPaused, "No Bundles yet", "A Bundle holds the objects that your members are to have. It shows here as soon as you deliver one:")
-	if n.Section, n.Command = "fleet", s.Program+" apply NAME -n NAMESPACE -f FOLDER --all-clusters"; now.seesMembers && len(now.members) == 0 {
-		n.Title, n.Text, n.Command = "The fleet is empty", "Begin by adding a cluster as a member:", s.Program+" join NAME --member-context CONTEXT"
+	n := newNotice(http.StatusOK, markPaused, "No Bundles yet",
+		"A Bundle holds the objects that your members are to have. It shows here as soon as you deliver one:")
+	n.Section = "fleet"
+	n.Command = s.Program + " apply NAME -n NAMESPACE -f FOLDER --all-clusters"
+	if now.seesMembers && len(now.members) == 0 {
+		n.Title = "The fleet is empty"
+		n.Text = "Begin by adding a cluster as a member:"
+		n.Command = s.Program + " join NAME --member-context CONTEXT"
 	}
 	return n
 }

@@ -43,7 +43,7 @@ type revision struct {
 	Rollback *action
 }
 
-// historyKey names what is remembered of a history. Revisions never change, so that is all but the counts.
+// historyKey names what is remembered of a history. Revisions never change, so all but the counts of members is.
 type historyKey struct {
 	uid              types.UID
 	latest, from, to int64
@@ -56,15 +56,16 @@ func (s *Server) historyOf(r *http.Request, b *v1alpha1.Bundle) history {
 	}
 	from, to := number("from"), number("to")
 	if from == 0 && b.Status.LastGoodRevision != b.Status.Revision {
-		// That is what whoever approves is asked about.
+		// Whoever approves is asked about the change since the last good revision.
 		from = b.Status.LastGoodRevision
 	}
 	h := remember(s, historyKey{b.UID, b.Status.Revision, from, to}, func() (history, time.Duration) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), readTimeout)
 		defer cancel()
 		revisions, err := s.Hub.Revisions(ctx, b)
-		if err != nil || len(revisions) == 0 || revisions[len(revisions)-1].Revision < b.Status.Revision {
-			// The latest is stored a moment after the Bundle.
+		hasLatest := len(revisions) > 0 && revisions[len(revisions)-1].Revision >= b.Status.Revision
+		if err != nil || !hasLatest {
+			// The latest revision is stored a moment after the Bundle, so this is read again soon.
 			return summarise(revisions, from, to, err), slowest / 2
 		}
 		return summarise(revisions, from, to, nil), time.Minute
@@ -78,7 +79,8 @@ func (s *Server) historyOf(r *http.Request, b *v1alpha1.Bundle) history {
 			}
 		}
 		if i+1 < len(h.Revisions) {
-			rev.Compare = withQuery(r, "from", strconv.FormatInt(h.Revisions[i+1].Number, 10), "to", strconv.FormatInt(rev.Number, 10)) + "#difference"
+			earlier := strconv.FormatInt(h.Revisions[i+1].Number, 10)
+			rev.Compare = withQuery(r, "from", earlier, "to", strconv.FormatInt(rev.Number, 10)) + "#difference"
 		}
 		if rev.Number != b.Status.Revision {
 			rev.Rollback = s.rollbackTo(r.Context(), b, rev.Number)
@@ -91,7 +93,12 @@ func (s *Server) historyOf(r *http.Request, b *v1alpha1.Bundle) history {
 func summarise(revisions []*v1alpha1.BundleRevision, from, to int64, failure error) history {
 	h := history{Failure: failure, MaskNote: view.MaskNote(revisions...)}
 	for i, stored := range slices.Backward(revisions) {
-		rev := revision{Number: stored.Revision, Created: stored.CreationTimestamp, Author: stored.Author, Cause: view.CauseOf(revisions, i)}
+		rev := revision{
+			Number:  stored.Revision,
+			Created: stored.CreationTimestamp,
+			Author:  stored.Author,
+			Cause:   view.CauseOf(revisions, i),
+		}
 		if i > 0 {
 			rev.Changes = view.ContentChanges(revisions[i-1].Content, stored.Content)
 		}
@@ -101,20 +108,30 @@ func summarise(revisions []*v1alpha1.BundleRevision, from, to int64, failure err
 		return h
 	}
 	find := func(number int64, otherwise int) *v1alpha1.BundleRevision {
-		if i := slices.IndexFunc(revisions, func(r *v1alpha1.BundleRevision) bool { return r.Revision == number }); i >= 0 {
-			return revisions[i]
+		for _, stored := range revisions {
+			if stored.Revision == number {
+				return stored
+			}
 		}
 		return revisions[otherwise]
 	}
-	before, after, room := find(from, len(revisions)-2), find(to, len(revisions)-1), maxDifferenceLines
+	before := find(from, len(revisions)-2)
+	after := find(to, len(revisions)-1)
 	h.From, h.To = before.Revision, after.Revision
-	for _, d := range view.Compare(before.Content, after.Content) {
-		if h.Cut = len(d.Lines) > room; h.Cut {
-			d.Lines = slices.Clone(d.Lines[:room])
-		}
-		if h.Differences, room = append(h.Differences, d), room-len(d.Lines); h.Cut {
-			break
-		}
-	}
+	h.Differences, h.Cut = shorten(view.Compare(before.Content, after.Content))
 	return h
+}
+
+// shorten keeps the first maxDifferenceLines lines of some differences, and reports whether there were more.
+func shorten(differences []view.Difference) (kept []view.Difference, cut bool) {
+	linesLeft := maxDifferenceLines
+	for _, d := range differences {
+		if len(d.Lines) > linesLeft {
+			d.Lines = slices.Clone(d.Lines[:linesLeft])
+			return append(kept, d), true
+		}
+		kept = append(kept, d)
+		linesLeft -= len(d.Lines)
+	}
+	return kept, false
 }

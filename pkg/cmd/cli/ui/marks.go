@@ -37,14 +37,23 @@ type state struct {
 }
 
 func stateOf(verdict view.Verdict) state {
-	marks := map[string]mark{
-		"Ready": markReady, "Waiting": markWaiting, "Suspended": markPaused, "Paused": markPaused, "Maintenance": markPaused, "Unknown": markUnknown,
+	s := state{Word: verdict.Word, Reason: verdict.Reason, Message: verdict.Message}
+	switch verdict.Word {
+	case "Ready":
+		s.Mark = markReady
+	case "Waiting":
+		s.Mark = markWaiting
+	case "Suspended", "Paused", "Maintenance":
+		s.Mark = markPaused
+	case "Unknown":
+		s.Mark = markUnknown
+	default:
+		s.Mark = markProgressing
+		if verdict.Tone == view.Bad {
+			s.Mark = markFailed
+		}
 	}
-	m, known := marks[verdict.Word]
-	if !known && verdict.Tone != view.Bad {
-		m = markProgressing
-	}
-	return state{m, verdict.Word, verdict.Reason, verdict.Message}
+	return s
 }
 
 func markOf(s v1alpha1.ClusterState) mark {
@@ -61,34 +70,50 @@ func markOf(s v1alpha1.ClusterState) mark {
 	return markProgressing
 }
 
-// stateIn sums up a Bundle in one member. One that runs an earlier revision, and waits for the latest, is not shown as done.
+// stateIn sums up a Bundle in one member.
+// A member that runs an earlier revision, and waits for the latest, is not shown as done.
 func stateIn(c *v1alpha1.ClusterStatus) state {
-	s := state{markOf(c.State), string(c.State), c.Reason, c.Message}
-	switch {
-	case c.State != v1alpha1.StateReady && c.State != v1alpha1.StatePending:
-	case c.Reason == v1alpha1.ReasonSuspended || c.Reason == v1alpha1.ReasonMemberPaused:
-		s.Mark = markPaused
-	case c.Gate != nil || c.Reason == v1alpha1.ReasonWaitingForRollout || c.Reason == v1alpha1.ReasonWaitingForDependency:
-		s.Mark, s.Word = markWaiting, "Waiting"
+	s := state{Mark: markOf(c.State), Word: string(c.State), Reason: c.Reason, Message: c.Message}
+	if c.State == v1alpha1.StateReady || c.State == v1alpha1.StatePending {
+		paused := c.Reason == v1alpha1.ReasonSuspended || c.Reason == v1alpha1.ReasonMemberPaused
+		waits := c.Reason == v1alpha1.ReasonWaitingForRollout || c.Reason == v1alpha1.ReasonWaitingForDependency
+		if paused {
+			s.Mark = markPaused
+		} else if waits || c.Gate != nil {
+			s.Mark = markWaiting
+			s.Word = "Waiting"
+		}
 	}
 	if c.Gate != nil && s.Message == "" {
-		s.Reason, s.Message = "", view.GateText(c.Gate)
+		s.Reason = ""
+		s.Message = view.GateText(c.Gate)
 	}
 	return s
 }
 
-// stateOfBundle gives a member's cause where the Bundle's own condition, in a rollout, says only that a stage is under way.
+// stateOfBundle sums up a Bundle. For one that is progressing it adds a member's cause, because in a rollout the
+// Bundle's own condition says only that a stage is under way.
 func stateOfBundle(b *v1alpha1.Bundle) state {
 	s := stateOf(view.OfBundle(b))
-	for i := 0; s.Mark == markProgressing && i < len(b.Status.Clusters); i++ {
-		if c := &b.Status.Clusters[i]; c.Message != "" && stateIn(c).Mark < markWaiting {
-			if !strings.Contains(s.Message, c.Message) {
-				s.Message = strings.TrimPrefix(s.Message+"; ", "; ") + c.Name + ": " + c.Message
-			}
-			break
-		}
+	if s.Mark != markProgressing {
+		return s
+	}
+	c := firstWithCause(b)
+	if c != nil && !strings.Contains(s.Message, c.Message) {
+		s.Message = strings.TrimPrefix(s.Message+"; ", "; ") + c.Name + ": " + c.Message
 	}
 	return s
+}
+
+// firstWithCause returns the first member that is worse than waiting and has a message, or nil.
+func firstWithCause(b *v1alpha1.Bundle) *v1alpha1.ClusterStatus {
+	for i := range b.Status.Clusters {
+		c := &b.Status.Clusters[i]
+		if c.Message != "" && stateIn(c).Mark < markWaiting {
+			return c
+		}
+	}
+	return nil
 }
 
 // delivery is a Bundle in one member.
@@ -100,11 +125,15 @@ type delivery struct {
 }
 
 func (s *Server) deliveryOf(ref hub.Ref, c *v1alpha1.ClusterStatus) delivery {
-	return delivery{stateIn(c), ref, c, s.bundleLink(ref) + "/members/" + c.Name}
+	return delivery{state: stateIn(c), Bundle: ref, Entry: c, Link: s.bundleLink(ref) + "/members/" + c.Name}
 }
 
 func worstFirst(a, b delivery) int {
-	return cmp.Or(cmp.Compare(a.Mark, b.Mark), cmp.Compare(a.Entry.Name, b.Entry.Name), compareRefs(a.Bundle, b.Bundle))
+	return cmp.Or(
+		cmp.Compare(a.Mark, b.Mark),
+		cmp.Compare(a.Entry.Name, b.Entry.Name),
+		compareRefs(a.Bundle, b.Bundle),
+	)
 }
 
 func compareRefs(a, b hub.Ref) int { return manifest.Owner(a).Compare(manifest.Owner(b)) }
@@ -115,10 +144,10 @@ type tally [markCount]int
 // compare puts first the one that has more of the worst mark in which they differ.
 func (t tally) compare(other tally) int { return slices.Compare(other[:markReady], t[:markReady]) }
 
-// Ready returns how many are.
+// Ready returns how many deliveries are Ready.
 func (t tally) Ready() int { return t[markReady] }
 
-// Total returns how many there are.
+// Total returns how many deliveries there are.
 func (t tally) Total() (total int) {
 	for _, count := range t {
 		total += count
@@ -138,9 +167,10 @@ func (t tally) Segments() (segments []segment) {
 	x := 100.0
 	for m, count := range t {
 		if count > 0 {
-			width := min(x, max(least, 100*float64(count)/float64(t.Total())))
+			percent := 100 * float64(count) / float64(t.Total())
+			width := min(x, max(least, percent))
 			x -= width
-			segments = append(segments, segment{mark(m), x, width})
+			segments = append(segments, segment{Mark: mark(m), X: x, Width: width})
 		}
 	}
 	return segments

@@ -13,9 +13,10 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/member/source"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/plan/changepolicy"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// members lists them all, the worst first.
+// members is the screen that lists all members, the worst first.
 type members struct {
 	head
 	Members, Invalid string
@@ -24,12 +25,15 @@ type members struct {
 }
 
 func (s *Server) membersScreen(r *http.Request, now *snapshot) screen {
-	m := &members{head: head{template: "members", Title: "Members", Section: "members"}, Members: r.URL.Query().Get("members")}
+	m := &members{
+		head:    head{template: "members", Title: "Members", Section: "members"},
+		Members: r.URL.Query().Get("members"),
+	}
 	keep, err := memberFilter(m.Members)
 	if err != nil {
 		m.Invalid = err.Error()
 	}
-	all := tallies{now, keep, map[string]*memberRow{}}
+	all := newTallies(now, keep)
 	for name := range now.members {
 		all.row(name)
 	}
@@ -43,7 +47,7 @@ func (s *Server) membersScreen(r *http.Request, now *snapshot) screen {
 // Gates sums up what the member's owner asks of a change.
 func (m memberRow) Gates() string { return view.Changes(m.Cluster.Spec.Changes) }
 
-// member shows one, with its Bundles.
+// member is the screen of one member, with its Bundles.
 type member struct {
 	head
 	*memberRow
@@ -61,26 +65,40 @@ func (s *Server) memberScreen(r *http.Request, now *snapshot) screen {
 	var all []delivery
 	for ref, b := range now.bundles {
 		if entry := plan.Entry(&b.Status, name); entry != nil {
-			all = append(all, s.deliveryOf(ref, entry))
-			m.Tally[all[len(all)-1].Mark]++
+			d := s.deliveryOf(ref, entry)
+			all = append(all, d)
+			m.Tally[d.Mark]++
 		}
 	}
 	slices.SortFunc(all, worstFirst)
 	m.Deliveries, m.Pager = page(r, "page", "Bundles", all, rowsPerPage)
-	if m.Cluster == nil && (now.seesMembers || len(all) == 0) {
-		return notFound("There is no member " + name + " that you can see.")
-	} else if m.Cluster == nil {
+	if m.Cluster == nil {
+		if now.seesMembers || len(all) == 0 {
+			return notFound("There is no member " + name + " that you can see.")
+		}
+		// A user who may not list members still sees the Bundles on one.
 		return m
 	}
 	spec := &m.Cluster.Spec
-	switch m.Closure = changepolicy.New(spec.Changes).ClosedAt(time.Now()); {
+	m.Closure = changepolicy.New(spec.Changes).ClosedAt(time.Now())
+	m.Route = routeOf(spec)
+	m.Tenants = tenantsOf(spec)
+	return m
+}
+
+// routeOf says how the hub reaches a member.
+func routeOf(spec *v1alpha1.MemberClusterSpec) string {
+	switch {
 	case spec.Agent != nil:
-		m.Route = "its agent"
+		return "its agent"
 	case spec.Source != nil:
-		m.Route = source.Describe(*spec.Source)
-	default:
-		m.Route = "the kubeconfig in " + spec.KubeconfigSecretRef.Name
+		return source.Describe(*spec.Source)
 	}
+	return "the kubeconfig in " + spec.KubeconfigSecretRef.Name
+}
+
+// tenantsOf describes each tenant that a member admits.
+func tenantsOf(spec *v1alpha1.MemberClusterSpec) (tenants []string) {
 	for _, tenant := range spec.Tenants {
 		text := strings.TrimPrefix(metav1.FormatLabelSelector(tenant.NamespaceSelector), corev1.LabelMetadataName+"=")
 		if text == "<none>" {
@@ -89,7 +107,7 @@ func (s *Server) memberScreen(r *http.Request, now *snapshot) screen {
 		if tenant.ServiceAccountName != "" {
 			text += ", as " + tenant.ServiceAccountName
 		}
-		m.Tenants = append(m.Tenants, text)
+		tenants = append(tenants, text)
 	}
-	return m
+	return tenants
 }

@@ -20,19 +20,21 @@ type stage struct {
 	Approver  string
 	SoakUntil time.Time
 	Checks    []check
-	// Members are the worst few, and More is how many others it has. Done counts those that run the latest revision.
-	Members           []delivery
-	More, Done, Total int
+	// Members are the worst few, and More is how many others the stage has.
+	Members []delivery
+	More    int
+	// Done counts the members that run the latest revision, of Total.
+	Done, Total int
 }
 
-// check is how one stands in its worst member.
+// check is how one of a stage's checks stands in its worst member.
 type check struct {
 	Spec   v1alpha1.Check
 	Mark   mark
 	Status v1alpha1.CheckStatus
 }
 
-// stagesOf is given the Bundle's deliveries, the worst first.
+// stagesOf returns the stages of a Bundle's rollout. It is given the Bundle's deliveries, the worst first.
 func stagesOf(b *v1alpha1.Bundle, deliveries []delivery) (stages []stage) {
 	if b.Spec.Rollout == nil {
 		return nil
@@ -45,24 +47,15 @@ func stagesOf(b *v1alpha1.Bundle, deliveries []delivery) (stages []stage) {
 	}
 	for i, spec := range specs {
 		s := stage{Spec: spec, Current: i == at, state: state{Mark: markPaused, Word: "Not begun"}}
-		for _, d := range deliveries {
-			if d.Entry.Stage != spec.Name {
-				continue
-			}
-			if s.Total++; d.Entry.State == v1alpha1.StateReady && d.Entry.Revision == b.Status.Revision {
-				s.Done++
-			}
-			if len(s.Members) < maxStageMembers {
-				s.Members = append(s.Members, d)
-			}
-		}
-		if s.More = s.Total - len(s.Members); s.Total == 0 && spec.Name == v1alpha1.LastStage {
+		s.addMembers(deliveries, b.Status.Revision)
+		if s.Total == 0 && spec.Name == v1alpha1.LastStage {
 			continue
 		}
 		if i < at {
 			s.state = state{Mark: markReady, Word: "Passed"}
 		} else if s.Current {
-			s.state, s.SoakUntil = stateOfRollout(rollout), view.SoakEnd(b)
+			s.state = stateOfRollout(rollout)
+			s.SoakUntil = view.SoakEnd(b)
 		}
 		for _, approval := range rollout.Approvals {
 			if approval.Stage == spec.Name {
@@ -77,28 +70,62 @@ func stagesOf(b *v1alpha1.Bundle, deliveries []delivery) (stages []stage) {
 	return stages
 }
 
+// addMembers counts the deliveries that belong to the stage, and keeps the first few.
+func (s *stage) addMembers(deliveries []delivery, latestRevision int64) {
+	for _, d := range deliveries {
+		if d.Entry.Stage != s.Spec.Name {
+			continue
+		}
+		s.Total++
+		if d.Entry.State == v1alpha1.StateReady && d.Entry.Revision == latestRevision {
+			s.Done++
+		}
+		if len(s.Members) < maxStageMembers {
+			s.Members = append(s.Members, d)
+		}
+	}
+	s.More = s.Total - len(s.Members)
+}
+
 func stateOfRollout(rollout *v1alpha1.RolloutStatus) state {
-	s := state{markProgressing, string(rollout.Phase), rollout.Reason, rollout.Message}
+	s := state{Mark: markProgressing, Word: string(rollout.Phase), Reason: rollout.Reason, Message: rollout.Message}
 	switch rollout.Phase {
 	case v1alpha1.RolloutAwaitingApproval:
-		s.Mark, s.Word, s.Message = markWaiting, "Awaiting approval", ""
+		s.Mark = markWaiting
+		s.Word = "Awaiting approval"
+		s.Message = ""
 	case v1alpha1.RolloutWaiting:
 		s.Mark = markWaiting
 	case v1alpha1.RolloutRolledBack:
-		s.Mark, s.Word = markFailed, "Rolled back"
+		s.Mark = markFailed
+		s.Word = "Rolled back"
 	case v1alpha1.RolloutBlocked, v1alpha1.RolloutPaused:
 		s.Mark = markFailed
 	}
 	return s
 }
 
+var checkMarks = map[v1alpha1.CheckVerdict]mark{
+	v1alpha1.CheckPassed:  markReady,
+	v1alpha1.CheckFailed:  markFailed,
+	v1alpha1.CheckUnknown: markUnknown,
+}
+
 func checkOf(spec v1alpha1.Check, in stage, rollout *v1alpha1.RolloutStatus) check {
-	marks := map[v1alpha1.CheckVerdict]mark{v1alpha1.CheckPassed: markReady, v1alpha1.CheckFailed: markFailed, v1alpha1.CheckUnknown: markUnknown}
-	// Status has samples only of the current stage, and an emergency passes a stage with none.
 	c := check{Spec: spec, Mark: markPaused}
+	if !in.Current {
+		// Status has samples only of the current stage. The checks of an earlier stage need not have passed,
+		// because an emergency passes a stage with no samples.
+		return c
+	}
 	for _, status := range rollout.Checks {
-		if in.Current && status.Name == spec.Name && (c.Status.Name == "" || marks[status.Verdict] < c.Mark) {
-			c.Mark, c.Status = marks[status.Verdict], status
+		if status.Name != spec.Name {
+			continue
+		}
+		isFirst := c.Status.Name == ""
+		if isFirst || checkMarks[status.Verdict] < c.Mark {
+			c.Mark = checkMarks[status.Verdict]
+			c.Status = status
 		}
 	}
 	return c

@@ -5,10 +5,6 @@ import (
 	"fmt"
 	"html/template"
 	"net/http"
-	"net/url"
-	"path"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -23,10 +19,13 @@ import (
 )
 
 const (
-	// A screen is rendered again after each change, but at most every fastest, and without one every slowest, for its ages and its tree.
-	fastest, slowest = 100 * time.Millisecond, 2 * time.Second
-	// patience is how long a first answer waits for the lists, before it says that they are still loading.
-	patience = 3 * time.Second
+	// A screen is rendered again after each change, but at most once in fastest.
+	fastest = 100 * time.Millisecond
+	// Without a change it is rendered again after slowest, because its ages and its tree move on.
+	slowest = 2 * time.Second
+	// answerTimeout is how long a screen waits for the host to confirm a right, and how long a first answer waits
+	// for the lists before it says that they are still loading.
+	answerTimeout = 3 * time.Second
 )
 
 // screen is what a template is given.
@@ -60,14 +59,19 @@ func notFound(text string) notice {
 
 // trouble says why the hub cannot be read, and what to do.
 func (s *Server) trouble(err error) notice {
-	n := newNotice(http.StatusServiceUnavailable, markFailed, "The host does not answer", "Check your network and your kubeconfig. This page tries again by itself.")
-	switch n.Detail = err.Error(); {
+	n := newNotice(http.StatusServiceUnavailable, markFailed, "The host does not answer",
+		"Check your network and your kubeconfig. This page tries again by itself.")
+	n.Detail = err.Error()
+	switch {
 	case apierrors.IsUnauthorized(err):
-		n.Title, n.Text = "The host does not accept your credentials", "Log in again, and start "+s.Program+" ui anew."
+		n.Title = "The host does not accept your credentials"
+		n.Text = "Log in again, and start " + s.Program + " ui anew."
 	case apierrors.IsNotFound(err):
-		n.Title, n.Text = "This cluster does not run Flotilla", "Choose the host with --context, or install the server there."
+		n.Title = "This cluster does not run Flotilla"
+		n.Text = "Choose the host with --context, or install the server there."
 	case apierrors.ReasonForError(err) != metav1.StatusReasonUnknown:
-		n.Title, n.Text = "The hub is down", "What was delivered keeps running. This page tries again by itself. To see why:"
+		n.Title = "The hub is down"
+		n.Text = "What was delivered keeps running. This page tries again by itself. To see why:"
 		n.Command = "kubectl describe apiservice " + hub.APIService
 	}
 	return n
@@ -96,10 +100,13 @@ func (s *Server) render(r *http.Request, now *snapshot, build builder) (frame, e
 		shown = newNotice(http.StatusOK, markProgressing, "Loading", "Reading the fleet from "+s.Host+".")
 	case !now.seesBundles:
 		n := newNotice(http.StatusForbidden, markUnknown, "You may not list Bundles here",
-			"That holds for the whole fleet, and for "+view.Names(s.Namespaces)+". Name your own namespace, or ask the host's administrator for the role flotilla:tenant or flotilla:viewer.")
-		n.Command, shown = s.Program+" ui -n NAMESPACE", &n
+			"That holds for the whole fleet, and for "+view.Names(s.Namespaces)+". Name your own namespace, "+
+				"or ask the host's administrator for the role flotilla:tenant or flotilla:viewer.")
+		n.Command = s.Program + " ui -n NAMESPACE"
+		shown = &n
 	default:
-		if shown = build(r, now); now.failure != nil {
+		shown = build(r, now)
+		if now.failure != nil {
 			f.Stale = new(s.trouble(now.failure))
 		}
 	}
@@ -117,14 +124,7 @@ func (s *Server) show(build builder) http.HandlerFunc {
 			s.stream(w, r, build)
 			return
 		}
-		now := s.store.snapshot()
-		for deadline := time.Now().Add(patience); now.loading && time.Now().Before(deadline); now = s.store.snapshot() {
-			select {
-			case <-now.changed:
-			case <-time.After(time.Until(deadline)):
-			}
-		}
-		f, err := s.render(r, now, build)
+		f, err := s.render(r, s.awaitLists(), build)
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 			return
@@ -135,14 +135,34 @@ func (s *Server) show(build builder) http.HandlerFunc {
 	}
 }
 
+// awaitLists returns the first snapshot that is no longer loading, or after answerTimeout the latest.
+func (s *Server) awaitLists() *snapshot {
+	now := s.store.snapshot()
+	deadline := time.Now().Add(answerTimeout)
+	for now.loading && time.Now().Before(deadline) {
+		select {
+		case <-now.changed:
+		case <-time.After(time.Until(deadline)):
+		}
+		now = s.store.snapshot()
+	}
+	return now
+}
+
+// stream sends a screen as a server-sent event each time that it has changed, until the browser goes.
 func (s *Server) stream(w http.ResponseWriter, r *http.Request, build builder) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	fmt.Fprintf(w, "retry: %d\n\n", retryInterval.Milliseconds())
-	for sent := ""; r.Context().Err() == nil; {
-		began, now := time.Now(), s.store.snapshot()
-		var html strings.Builder
+	sent := ""
+	for r.Context().Err() == nil {
+		began := time.Now()
+		now := s.store.snapshot()
 		f, err := s.render(r, now, build)
-		if err != nil || s.templates.ExecuteTemplate(&html, "live", f) != nil {
+		if err != nil {
+			return
+		}
+		var html strings.Builder
+		if err := s.templates.ExecuteTemplate(&html, "live", f); err != nil {
 			return
 		}
 		if html.String() != sent {
@@ -162,8 +182,12 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request, build builder) {
 
 func (s *Server) functions() template.FuncMap {
 	return template.FuncMap{
-		"root": func() string { return s.root }, "program": func() string { return s.Program }, "bundleLink": s.bundleLink,
-		"text": message.Clean, "count": view.Count, "names": view.Names,
+		"root":       func() string { return s.root },
+		"program":    func() string { return s.Program },
+		"bundleLink": s.bundleLink,
+		"text":       message.Clean,
+		"count":      view.Count,
+		"names":      view.Names,
 		"ago": func(then metav1.Time) string {
 			// An age in seconds would change the screen at every look.
 			if time.Since(then.Time) < 2*time.Minute {
@@ -175,40 +199,4 @@ func (s *Server) functions() template.FuncMap {
 		"span":     func(d metav1.Duration) string { return duration.HumanDuration(d.Duration) },
 		"utc":      func(at time.Time) string { return at.UTC().Format("2006-01-02 15:04:05 UTC") },
 	}
-}
-
-func (s *Server) bundleLink(ref hub.Ref) string {
-	return path.Join(s.root, ref.Resource(), ref.Namespace, ref.Name)
-}
-
-// withQuery returns the link to the same screen with some parameters changed. Each name is followed by its value, and "" removes one.
-func withQuery(r *http.Request, changes ...string) string {
-	query := r.URL.Query()
-	for pair := range slices.Chunk(changes, 2) {
-		if query.Set(pair[0], pair[1]); pair[1] == "" {
-			query.Del(pair[0])
-		}
-	}
-	return (&url.URL{Path: r.URL.Path, RawQuery: query.Encode()}).String()
-}
-
-// pager says which part of a long list is shown.
-type pager struct {
-	Noun               string
-	First, Last, Total int
-	Previous, Next     string
-}
-
-// page returns the part of a list that a parameter of the request asks for.
-func page[Item any](r *http.Request, parameter, noun string, items []Item, size int) ([]Item, pager) {
-	number, _ := strconv.Atoi(r.URL.Query().Get(parameter))
-	number = max(1, min(number, (len(items)+size-1)/size))
-	p := pager{Noun: noun, First: (number-1)*size + 1, Last: min(number*size, len(items)), Total: len(items)}
-	if number > 1 {
-		p.Previous = withQuery(r, parameter, strconv.Itoa(number-1))
-	}
-	if p.Last < p.Total {
-		p.Next = withQuery(r, parameter, strconv.Itoa(number+1))
-	}
-	return items[p.First-1 : p.Last], p
 }

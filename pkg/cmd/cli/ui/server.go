@@ -1,5 +1,5 @@
-// Package ui is the web page of flotilla ui. Each screen is rendered here, by html/template, so that every text stays text.
-// The page's script only keeps a stream open, on which the screen comes again whenever it has changed.
+// Package ui is the web page of flotilla ui. Each screen is rendered here, by html/template, so that every text stays
+// text. The page's script only keeps a stream open, on which the screen comes again whenever it has changed.
 package ui
 
 import (
@@ -36,7 +36,8 @@ type Options struct {
 type Server struct {
 	Options
 	listener net.Listener
-	// root is the path below which all is served. It is the secret: a cookie would go to every port of this machine.
+	// root is the path below which all is served. The secret is in this path and not in a cookie, because a cookie
+	// would go to every port of this machine.
 	root      string
 	store     *store
 	templates *template.Template
@@ -46,7 +47,13 @@ type Server struct {
 
 // New returns a server for a listener on loopback.
 func New(listener net.Listener, options Options) *Server {
-	s := &Server{Options: options, listener: listener, root: "/" + strings.ToLower(rand.Text()), store: newStore(), recent: cache.NewLRUExpireCache(256)}
+	s := &Server{
+		Options:  options,
+		listener: listener,
+		root:     "/" + strings.ToLower(rand.Text()),
+		store:    newStore(),
+		recent:   cache.NewLRUExpireCache(256),
+	}
 	s.templates = template.Must(template.New("").Funcs(s.functions()).ParseFS(files, "templates/*.html"))
 	return s
 }
@@ -57,8 +64,13 @@ func (s *Server) URL() string { return "http://" + s.listener.Addr().String() + 
 // Serve works until ctx ends.
 func (s *Server) Serve(ctx context.Context) error {
 	go s.store.follow(ctx, s.Options)
-	server := &http.Server{Handler: s.guard(s.routes()), ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	server := &http.Server{
+		Handler:           s.guard(s.routes()),
+		ReadHeaderTimeout: 10 * time.Second,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+	}
+	stopWatching := context.AfterFunc(ctx, func() { _ = server.Close() })
+	defer stopWatching()
 	if err := server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
@@ -87,33 +99,57 @@ func (s *Server) routes() http.Handler {
 }
 
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types screen"
+	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'; " +
+	"require-trusted-types-for 'script'; trusted-types screen"
+
+// securityHeaders are set on every answer.
+var securityHeaders = map[string]string{
+	"Content-Security-Policy":      contentPolicy,
+	"X-Content-Type-Options":       "nosniff",
+	"Referrer-Policy":              "same-origin",
+	"Cross-Origin-Resource-Policy": "same-origin",
+	"Cross-Origin-Opener-Policy":   "same-origin",
+	"Cache-Control":                "no-store",
+}
 
 // guard refuses what another site could have made the browser send, and what another user of this machine sends.
 func (s *Server) guard(next http.Handler) http.Handler {
 	_, port, _ := net.SplitHostPort(s.listener.Addr().String())
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		for name, value := range map[string]string{
-			"Content-Security-Policy": contentPolicy, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin",
-			"Cross-Origin-Resource-Policy": "same-origin", "Cross-Origin-Opener-Policy": "same-origin", "Cache-Control": "no-store",
-		} {
+		for name, value := range securityHeaders {
 			w.Header().Set(name, value)
 		}
-		origin, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site")
-		switch first := r.URL.Path[:min(len(r.URL.Path), len(s.root))]; {
+		refuse := func(why string) { http.Error(w, why, http.StatusForbidden) }
+		switch {
 		case r.Host != "127.0.0.1:"+port && r.Host != "localhost:"+port:
-			http.Error(w, "This page is served only as 127.0.0.1:"+port+".", http.StatusForbidden)
-		case origin != "" && origin != "http://"+r.Host, site != "" && site != "same-origin" && site != "none":
-			http.Error(w, "This page takes no request from another site. Paste its address into the address bar.", http.StatusForbidden)
-		case subtle.ConstantTimeCompare([]byte(first), []byte(s.root)) != 1:
-			http.Error(w, "This address lacks the secret of this run. Open the one that "+s.Program+" ui has printed.", http.StatusForbidden)
+			refuse("This page is served only as 127.0.0.1:" + port + ".")
+		case isFromAnotherSite(r):
+			refuse("This page takes no request from another site. Paste its address into the address bar.")
+		case !s.hasSecret(r.URL.Path):
+			refuse("This address lacks the secret of this run. Open the one that " + s.Program + " ui has printed.")
 		default:
 			next.ServeHTTP(w, r)
 		}
 	})
 }
 
-// remember returns what was read under a key a short while ago, or else reads it. read says for how long that may be used.
+func isFromAnotherSite(r *http.Request) bool {
+	origin := r.Header.Get("Origin")
+	if origin != "" && origin != "http://"+r.Host {
+		return true
+	}
+	site := r.Header.Get("Sec-Fetch-Site")
+	return site != "" && site != "same-origin" && site != "none"
+}
+
+// hasSecret reports whether a path begins with the root. The time that it takes tells nothing of the secret.
+func (s *Server) hasSecret(path string) bool {
+	beginning := path[:min(len(path), len(s.root))]
+	return subtle.ConstantTimeCompare([]byte(beginning), []byte(s.root)) == 1
+}
+
+// remember returns what was read under a key a short while ago, or else reads it.
+// read also says for how long its value may be used.
 func remember[Key comparable, Value any](s *Server, key Key, read func() (Value, time.Duration)) Value {
 	if known, ok := s.recent.Get(key); ok {
 		return known.(Value)

@@ -1,7 +1,6 @@
 package ui
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -20,8 +19,9 @@ import (
 
 const (
 	// A list that has failed is tried again after retryInterval, and one that is forbidden after rightsInterval.
-	retryInterval, rightsInterval = time.Second, 30 * time.Second
-	// maxNamespaces bounds those that are tried for a user who may list namespaces, but not all Bundles.
+	retryInterval  = time.Second
+	rightsInterval = 30 * time.Second
+	// maxNamespaces bounds the namespaces that are tried for a user who may list namespaces, but not all Bundles.
 	maxNamespaces = 200
 )
 
@@ -77,24 +77,45 @@ func (s *store) snapshot() *snapshot {
 	if s.latest != nil {
 		return s.latest
 	}
-	now := &snapshot{bundles: map[hub.Ref]*v1alpha1.Bundle{}, members: map[string]*v1alpha1.MemberCluster{}, changed: s.changed, loading: len(s.collections) == 0}
+	now := &snapshot{
+		bundles: map[hub.Ref]*v1alpha1.Bundle{},
+		members: map[string]*v1alpha1.MemberCluster{},
+		changed: s.changed,
+		loading: len(s.collections) == 0,
+	}
 	for _, c := range s.collections {
-		now.loading, now.failure = now.loading || !c.tried, cmp.Or(now.failure, c.failure)
-		now.seesMembers = now.seesMembers || c.objects != nil && c.resource == "memberclusters"
-		now.seesBundles = now.seesBundles || c.objects != nil && c.resource != "memberclusters"
-		if c.objects != nil && c.namespace != "" {
-			now.namespaces = append(now.namespaces, c.namespace)
-		}
-		for ref, object := range c.objects {
-			if member, is := object.(*v1alpha1.MemberCluster); is {
-				now.members[ref.Name] = member
-			} else {
-				now.bundles[ref] = hub.BundleOf(object)
-			}
-		}
+		now.add(c)
 	}
 	s.latest = now
 	return now
+}
+
+// add takes a collection into a snapshot that is still being made.
+func (now *snapshot) add(c *collection) {
+	if !c.tried {
+		now.loading = true
+	}
+	if now.failure == nil {
+		now.failure = c.failure
+	}
+	if c.objects == nil {
+		return
+	}
+	if c.resource == "memberclusters" {
+		now.seesMembers = true
+	} else {
+		now.seesBundles = true
+	}
+	if c.namespace != "" {
+		now.namespaces = append(now.namespaces, c.namespace)
+	}
+	for ref, object := range c.objects {
+		if member, is := object.(*v1alpha1.MemberCluster); is {
+			now.members[ref.Name] = member
+		} else {
+			now.bundles[ref] = hub.BundleOf(object)
+		}
+	}
 }
 
 // follow starts what keeps the store up to date until ctx ends.
@@ -110,11 +131,13 @@ func (s *store) follow(ctx context.Context, options Options) {
 		}
 	}
 	s.update(func() {
-		if start("memberclusters", "", func() {}); options.OnlyThose {
+		start("memberclusters", "", func() {})
+		if options.OnlyThose {
 			startIn(options.Namespaces)
 			return
 		}
 		start("clusterbundles", "", func() {})
+		// A user who may not list the Bundles of all namespaces gets a list for each namespace instead.
 		start("bundles", metav1.NamespaceAll, sync.OnceFunc(func() {
 			found := readableNamespaces(ctx, options.Hub)
 			s.update(func() { startIn(slices.Concat(options.Namespaces, found)) })
@@ -122,7 +145,7 @@ func (s *store) follow(ctx context.Context, options Options) {
 	})
 }
 
-// readableNamespaces returns those in which the user may list Bundles, if the user may list namespaces.
+// readableNamespaces returns the namespaces in which the user may list Bundles, if the user may list namespaces.
 func readableNamespaces(ctx context.Context, client *hub.Client) (names []string) {
 	namespaces, err := client.Core.Namespaces().List(ctx, metav1.ListOptions{Limit: maxNamespaces})
 	if err != nil {
@@ -132,27 +155,36 @@ func readableNamespaces(ctx context.Context, client *hub.Client) (names []string
 	var asking sync.WaitGroup
 	for _, namespace := range namespaces.Items {
 		asking.Go(func() {
-			if !client.Denies(ctx, authorizationv1.ResourceAttributes{Verb: "list", Group: v1alpha1.GroupName, Resource: "bundles", Namespace: namespace.Name}) {
-				mu.Lock()
-				defer mu.Unlock()
-				names = append(names, namespace.Name)
+			right := authorizationv1.ResourceAttributes{
+				Verb: "list", Group: v1alpha1.GroupName, Resource: "bundles", Namespace: namespace.Name,
 			}
+			if client.Denies(ctx, right) {
+				return
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			names = append(names, namespace.Name)
 		})
 	}
 	asking.Wait()
 	return names
 }
 
+// follow keeps the collection up to date until ctx ends. It calls forbidden each time that the list is forbidden.
 func (c *collection) follow(ctx context.Context, client *hub.Client, forbidden func()) {
 	for ctx.Err() == nil {
 		pause := retryInterval
-		if err := client.Mirror(ctx, c.resource, c.namespace, c); apierrors.IsForbidden(err) {
-			// That is no failure. The page shows what the user may see.
+		err := client.Mirror(ctx, c.resource, c.namespace, c)
+		if apierrors.IsForbidden(err) {
+			// That is no failure, because the page shows what the user may see.
 			forbidden()
-			c.store.update(func() { c.tried, c.failure, c.objects = true, nil, nil })
+			c.setObjects(nil)
 			pause = rightsInterval
 		} else if err != nil {
-			c.store.update(func() { c.tried, c.failure = true, err })
+			c.store.update(func() {
+				c.tried = true
+				c.failure = err
+			})
 		}
 		select {
 		case <-time.After(pause):
@@ -182,14 +214,25 @@ func (c *collection) Replace(objects []runtime.Object) {
 	for _, object := range objects {
 		byName[refOf(object)] = object
 	}
-	c.store.update(func() { c.objects, c.tried, c.failure = byName, true, nil })
+	c.setObjects(byName)
+}
+
+// setObjects records the result of a list. It is nil for a list that was forbidden.
+func (c *collection) setObjects(objects map[hub.Ref]runtime.Object) {
+	c.store.update(func() {
+		c.objects = objects
+		c.tried = true
+		c.failure = nil
+	})
 }
 
 // Change implements hub.Mirror.
 func (c *collection) Change(object runtime.Object, deleted bool) {
 	c.store.update(func() {
-		if c.objects[refOf(object)] = object; deleted {
+		if deleted {
 			delete(c.objects, refOf(object))
+		} else {
+			c.objects[refOf(object)] = object
 		}
 	})
 }

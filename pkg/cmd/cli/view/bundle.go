@@ -2,7 +2,6 @@ package view
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,8 +12,10 @@ import (
 // Bundle shows a Bundle's members, each object that is not Ready, and what the user can do.
 func (s Style) Bundle(b *v1alpha1.Bundle) string {
 	verdict := OfBundle(b)
-	head := fmt.Sprintf("%s is %s: revision %d, %s\n", s.Paint(Strong, hub.RefTo(b).String()), s.Paint(verdict.Tone, verdict.Word), b.Status.Revision, tally(b))
-	// That message goes on to repeat the exclusions, which have lines of their own below.
+	name := s.Paint(Strong, hub.RefTo(b).String())
+	word := s.Paint(verdict.Tone, verdict.Word)
+	head := fmt.Sprintf("%s is %s: revision %d, %s\n", name, word, b.Status.Revision, tally(b))
+	// The message of this reason goes on to repeat the exclusions, which have lines of their own below.
 	if verdict.Reason == v1alpha1.ReasonNotPlaced && len(b.Status.Excluded) > 0 {
 		verdict.Message, _, _ = strings.Cut(verdict.Message, "; ")
 	}
@@ -40,7 +41,8 @@ func (s Style) Progress(b *v1alpha1.Bundle) string {
 	}
 	for _, cluster := range b.Status.Clusters {
 		if len(cluster.Objects) > 0 {
-			return line + s.Paint(Faint, oneLine(fmt.Sprintf("; waiting for %s in %s", objectName(cluster.Objects[0].ObjectReference), cluster.Name)))
+			object := objectName(cluster.Objects[0].ObjectReference)
+			return line + s.Paint(Faint, oneLine(fmt.Sprintf("; waiting for %s in %s", object, cluster.Name)))
 		}
 	}
 	return line
@@ -51,7 +53,8 @@ func tally(b *v1alpha1.Bundle) string {
 	if summary.Placed == 0 {
 		return "placed on no member"
 	}
-	return fmt.Sprintf("applied in %d and ready in %d of %s", summary.Applied, summary.Ready, Count(int(summary.Placed), "member"))
+	members := Count(int(summary.Placed), "member")
+	return fmt.Sprintf("applied in %d and ready in %d of %s", summary.Applied, summary.Ready, members)
 }
 
 func rolloutLine(b *v1alpha1.Bundle) string {
@@ -99,17 +102,33 @@ func delivery(cluster v1alpha1.ClusterStatus) []cell {
 		}
 		shares = append(shares, text)
 	}
+	return []cell{
+		stateCell(cluster.State),
+		unlessZero(cluster.Revision),
+		plain(cluster.Stage),
+		placement,
+		plain(Names(shares)),
+		plain(deliveryReason(cluster)),
+	}
+}
+
+// deliveryReason says why a Bundle is in its state in one member, and at which gate it waits there.
+func deliveryReason(cluster v1alpha1.ClusterStatus) string {
 	reason := cluster.Reason
 	// Where there are objects, the message repeats the first of them.
 	if len(cluster.Objects) == 0 {
 		reason = explained(cluster.Reason, cluster.Message)
 	}
-	if g := cluster.Gate; g != nil && cluster.Reason != g.Reason {
-		reason = strings.TrimPrefix(reason+"; "+GateText(g), "; ")
-	} else if g != nil && cluster.Message == "" {
-		reason = GateText(g)
+	gate := cluster.Gate
+	switch {
+	case gate == nil:
+		return reason
+	case cluster.Reason != gate.Reason:
+		return strings.TrimPrefix(reason+"; "+GateText(gate), "; ")
+	case cluster.Message == "":
+		return GateText(gate)
 	}
-	return []cell{stateCell(cluster.State), unlessZero(cluster.Revision), plain(cluster.Stage), placement, plain(Names(shares)), plain(reason)}
+	return reason
 }
 
 func (s Style) members(b *v1alpha1.Bundle) string {
@@ -141,62 +160,7 @@ func (s Style) objects(b *v1alpha1.Bundle) string {
 
 func (s Style) fault(object v1alpha1.ObjectStatus, where string) string {
 	state := stateCell(object.State)
-	return fmt.Sprintf("%s: %s %s\n  %s\n", oneLine(objectName(object.ObjectReference)), s.Paint(state.tone, state.text), where,
-		oneLine(explained(object.Reason, object.Message)))
-}
-
-// NextSteps says what the user can do about a Bundle, with the commands.
-func (s Style) NextSteps(b *v1alpha1.Bundle) string {
-	var text strings.Builder
-	suggest := func(purpose, verb, flags string) {
-		if slices.Contains(s.Denied, verb) {
-			purpose += ", ask somebody who may " + verb + " to run"
-		}
-		fmt.Fprintf(&text, "To %s:\n  %s %s %s%s\n", purpose, s.Program, verb, hub.RefTo(b).Args(), flags)
-	}
-	if b.Spec.Suspend {
-		if b.Annotations[v1alpha1.AnnotationRestore] == v1alpha1.RestoreAwaitingResume {
-			text.WriteString("It is back from a backup or an older copy of the hub's data, and the members may have moved on.\n")
-		}
-		suggest("see what resuming would change", "diff", "")
-		suggest("resume", "resume", "")
-	}
-	if held := Held(b); len(held) > 0 {
-		suggest("withdraw it from "+Count(len(held), "member"), "approve", " --withdrawals "+strings.Join(held, ","))
-	}
-	if PrunesHeld(b) {
-		suggest("see all that would be deleted", "diff", "")
-		suggest("let it be deleted", "approve", fmt.Sprintf(" --prunes --revision %d", b.Status.Revision))
-	}
-	if rollout := b.Status.Rollout; rollout != nil {
-		stage := fmt.Sprintf(" --stage %s --revision %d", rollout.Stage, rollout.Revision)
-		switch {
-		case rollout.Phase == v1alpha1.RolloutAwaitingApproval:
-			suggest("let the stage begin", "approve", stage)
-		case rollout.Phase == v1alpha1.RolloutBlocked && rollout.Reason != v1alpha1.ReasonEmptyStage && rollout.Reason != v1alpha1.ReasonPrunesHeld && rollout.Reason != v1alpha1.ReasonStatusTooLarge,
-			rollout.Phase == v1alpha1.RolloutWaiting && rollout.Reason == v1alpha1.ReasonMaintenance:
-			suggest("go on without the members that block the stage", "approve", stage)
-		case rollout.Phase == v1alpha1.RolloutPaused && b.Status.LastGoodRevision > 0:
-			suggest(fmt.Sprintf("return to revision %d", b.Status.LastGoodRevision), "rollback", "")
-		}
-	}
-	text.WriteString(s.gateSteps(b))
-	if i := slices.IndexFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool {
-		return c.Reason == v1alpha1.ReasonNotReady || c.Reason == v1alpha1.ReasonUnhealthy || c.Reason == v1alpha1.ReasonHookFailed
-	}); i >= 0 {
-		suggest("see its pods and their Events", "tree", " --member "+b.Status.Clusters[i].Name)
-	}
-	if slices.ContainsFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Reason == v1alpha1.ReasonAlreadyExists }) {
-		text.WriteString("To take over objects that already exist, apply again with --adopt.\n")
-	}
-	for _, exclusion := range b.Status.Excluded {
-		if exclusion.Reason == v1alpha1.ReasonTenantNotAdmitted && len(exclusion.Clusters) > 0 {
-			who := ""
-			if slices.Contains(s.Denied, "join") {
-				who = ", ask the fleet's administrator to run"
-			}
-			fmt.Fprintf(&text, "To admit the namespace to a member%s:\n  %s join %s --member-context CONTEXT --tenant %s\n", who, s.Program, exclusion.Clusters[0], b.Namespace)
-		}
-	}
-	return text.String()
+	name := oneLine(objectName(object.ObjectReference))
+	why := oneLine(explained(object.Reason, object.Message))
+	return fmt.Sprintf("%s: %s %s\n  %s\n", name, s.Paint(state.tone, state.text), where, why)
 }

@@ -26,18 +26,23 @@ type Difference struct {
 	Lines []string
 }
 
-// Compare returns the differences in objects, charts and all else. It shows no value of a Secret among the objects or in a patch.
+// Compare returns the differences in objects, charts and all else.
+// It shows no value of a Secret, whether among the objects or in a patch.
 func Compare(before, after v1alpha1.Content) (differences []Difference) {
 	old, current := partsOf(before), partsOf(after)
 	all := maps.Clone(old)
 	maps.Copy(all, current)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
-		d, from, to := Difference{Name: oneLine(name), Change: "changed"}, old[name], current[name]
-		// What is missing keeps the type, by which a Secret is known.
-		if blank := map[string]any{"apiVersion": all[name]["apiVersion"], "kind": all[name]["kind"]}; from == nil {
-			d.Change, from = "added", blank
+		d := Difference{Name: oneLine(name), Change: "changed"}
+		from, to := old[name], current[name]
+		// A missing part is compared as a blank one of the same type, because a Secret is known by its type.
+		blank := map[string]any{"apiVersion": all[name]["apiVersion"], "kind": all[name]["kind"]}
+		if from == nil {
+			d.Change = "added"
+			from = blank
 		} else if to == nil {
-			d.Change, to = "dropped", blank
+			d.Change = "dropped"
+			to = blank
 		}
 		for _, line := range fieldLines(drift.Changes(from, to, nil)) {
 			d.Lines = append(d.Lines, oneLine(line))
@@ -49,31 +54,39 @@ func Compare(before, after v1alpha1.Content) (differences []Difference) {
 	return differences
 }
 
+// partsOf splits content into what is compared by itself: each object, each chart, and the settings that remain.
 func partsOf(content v1alpha1.Content) map[string]map[string]any {
 	parts := map[string]map[string]any{}
-	// Both of these were decoded from the API, and so encode.
-	decoded := func(text []byte, _ error) map[string]any {
-		part, _ := manifest.Decode(text)
-		return part
-	}
 	for _, object := range objectsOf(content) {
 		parts[object.ID.String()] = object.Content
 	}
 	for _, c := range content.Charts {
 		archive := c.Archive
 		c.Archive = nil
-		if parts["chart "+c.Name] = decoded(json.Marshal(c)); archive != nil {
-			parts["chart "+c.Name]["archive"] = digestOf(archive)
+		part := asMap(c)
+		if archive != nil {
+			part["archive"] = digestOf(archive)
 		}
+		parts["chart "+c.Name] = part
 	}
-	content.Resources, content.Charts, content.Overrides = nil, nil, slices.Clone(content.Overrides)
+	content.Resources = nil
+	content.Charts = nil
+	content.Overrides = slices.Clone(content.Overrides)
 	for i, o := range content.Overrides {
-		if (o.Target.Kind == "" || o.Target.Kind == manifest.Secret.Kind) && secretValues.Match(o.Patch.Raw) {
+		mayPatchSecret := o.Target.Kind == "" || o.Target.Kind == manifest.Secret.Kind
+		if mayPatchSecret && secretValues.Match(o.Patch.Raw) {
 			content.Overrides[i].Patch.Raw = []byte(strconv.Quote(digestOf(o.Patch.Raw)))
 		}
 	}
-	parts["settings"] = decoded(json.Marshal(content))
+	parts["settings"] = asMap(content)
 	return parts
+}
+
+// asMap returns the JSON form of a value. It ignores errors, because the value was decoded from the API.
+func asMap(value any) map[string]any {
+	text, _ := json.Marshal(value)
+	part, _ := manifest.Decode(text)
+	return part
 }
 
 // digestOf stands for something that is not shown. The digest of what the server has masked would mean nothing.

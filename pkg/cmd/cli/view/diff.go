@@ -30,10 +30,15 @@ func (s Style) Diff(preview *v1alpha1.Preview) string {
 	}
 	var blocks []string
 	for _, c := range changes {
-		note := map[v1alpha1.PlacementChange]string{v1alpha1.PlacementGain: " (newly placed)", v1alpha1.PlacementLose: " (withdrawn)"}[c.placement]
-		blocks = append(blocks, s.Paint(Strong, strings.Join(members[c], ", ")+note)+"\n"+c.objects)
+		heading := strings.Join(members[c], ", ") + placementNotes[c.placement]
+		blocks = append(blocks, s.Paint(Strong, heading)+"\n"+c.objects)
 	}
 	return paragraphs(blocks...)
+}
+
+var placementNotes = map[v1alpha1.PlacementChange]string{
+	v1alpha1.PlacementGain: " (newly placed)",
+	v1alpha1.PlacementLose: " (withdrawn)",
 }
 
 // Caveats returns what a user should know beside the differences of a preview.
@@ -61,6 +66,9 @@ var actionMarks = map[v1alpha1.PreviewAction]cell{
 	v1alpha1.ActionFail:     {"!", Bad},
 }
 
+// lineTones has the tone of a line of a diff, by its first character.
+var lineTones = map[byte]Tone{'-': Bad, '+': Good}
+
 func (s Style) objectChanges(cluster v1alpha1.ClusterPreview) string {
 	var text strings.Builder
 	// In a new namespace every object has the same remark, which is said once.
@@ -76,7 +84,7 @@ func (s Style) objectChanges(cluster v1alpha1.ClusterPreview) string {
 		}
 		text.WriteString(s.Action(object))
 		for _, line := range fieldLines(object.Fields) {
-			fmt.Fprintf(&text, "    %s\n", s.Paint(map[byte]Tone{'-': Bad, '+': Good}[line[0]], oneLine(line)))
+			fmt.Fprintf(&text, "    %s\n", s.Paint(lineTones[line[0]], oneLine(line)))
 		}
 	}
 	for _, remark := range slices.Sorted(maps.Keys(remarks)) {
@@ -118,7 +126,8 @@ func objectsWith(preview *v1alpha1.Preview, action v1alpha1.PreviewAction) (line
 	for _, cluster := range preview.Clusters {
 		for _, object := range cluster.Objects {
 			if object.Action == action {
-				lines = append(lines, oneLine(cluster.Name+": "+explained(objectName(object.ObjectReference), object.Message)))
+				line := cluster.Name + ": " + explained(objectName(object.ObjectReference), object.Message)
+				lines = append(lines, oneLine(line))
 			}
 		}
 	}

@@ -16,40 +16,56 @@ import (
 // fieldLines shows changes as a line diff of the object's YAML, with only the keys that lead to them for context.
 // Each line begins with a space, a minus or a plus.
 func fieldLines(fields []v1alpha1.FieldChange) (lines []string) {
+	// shown are the headings above the field before, which need not be repeated.
 	var shown []string
 	for _, field := range fields {
-		path, _ := manifest.ParsePointer(field.Path) // An invalid one is shown as a key.
-		if len(path) == 0 {
-			path = manifest.Pointer{field.Path}
-		}
-		headings := make([]string, len(path))
-		for i, key := range path {
-			headings[i] = scalar(key) + ":"
-		}
-		last, isItem := len(path)-1, false
-		named, _ := manifest.ParsePointer(field.NamedPath) // An invalid one is shown as if there were no lists.
-		for at, segment := range named[:min(len(named), len(path))] {
-			if segment == path[at] {
-				continue
-			}
-			headings[at], isItem = "- # item "+path[at], at == last
-			if name, has := strings.CutPrefix(segment, "[name="); has {
-				headings[at] = "- name: " + scalar(strings.TrimSuffix(name, "]"))
+		parents, heading := headingsOf(field)
+		for depth, parent := range parents {
+			isShown := depth < len(shown) && slices.Equal(shown[:depth+1], parents[:depth+1])
+			if !isShown {
+				lines = append(lines, "  "+strings.Repeat("  ", depth)+parent)
 			}
 		}
-		for depth, heading := range headings[:last] {
-			if depth >= len(shown) || !slices.Equal(shown[:depth+1], headings[:depth+1]) {
-				lines = append(lines, "  "+strings.Repeat("  ", depth)+heading)
-			}
-		}
-		if shown = headings[:last]; isItem {
-			headings[last] = "-"
-		}
-		for _, line := range valueLines(headings[last], field.From, field.To) {
-			lines = append(lines, line[:2]+strings.Repeat("  ", last)+line[2:])
+		shown = parents
+		indent := strings.Repeat("  ", len(parents))
+		for _, line := range valueLines(heading, field.From, field.To) {
+			mark, text := line[:2], line[2:]
+			lines = append(lines, mark+indent+text)
 		}
 	}
 	return lines
+}
+
+// headingsOf returns the YAML lines that lead to a field, and the field's own key, or a dash for an item of a list.
+func headingsOf(field v1alpha1.FieldChange) (parents []string, own string) {
+	path, _ := manifest.ParsePointer(field.Path) // An invalid one is shown as a key.
+	if len(path) == 0 {
+		path = manifest.Pointer{field.Path}
+	}
+	named, _ := manifest.ParsePointer(field.NamedPath) // An invalid one is shown as if there were no lists.
+	last := len(path) - 1
+	headings := make([]string, len(path))
+	for i, key := range path {
+		// The two paths differ only where they go through an item of a list.
+		isItem := i < len(named) && named[i] != key
+		switch {
+		case !isItem:
+			headings[i] = scalar(key) + ":"
+		case i == last:
+			headings[i] = "-"
+		default:
+			headings[i] = itemHeading(key, named[i])
+		}
+	}
+	return headings[:last], headings[last]
+}
+
+// itemHeading introduces an item of a list by its name, if its segment of the named path has one, or else by its index.
+func itemHeading(index, segment string) string {
+	if name, has := strings.CutPrefix(segment, "[name="); has {
+		return "- name: " + scalar(strings.TrimSuffix(name, "]"))
+	}
+	return "- # item " + index
 }
 
 // valueLines compares two values line by line, so that a configuration file shows only where it differs.
@@ -57,7 +73,7 @@ func valueLines(heading, from, to string) (lines []string) {
 	const context = 2
 	before, after := asYAML(heading, from), asYAML(heading, to)
 	if slices.Equal(before, after) {
-		// They are hidden.
+		// The two values look the same only because they are hidden.
 		return slices.Concat(marked("- ", before), marked("+ ", after))
 	}
 	for _, group := range difflib.NewMatcher(before, after).GetGroupedOpCodes(context) {
@@ -73,7 +89,8 @@ func valueLines(heading, from, to string) (lines []string) {
 			if span.Tag == 'e' {
 				lines = append(lines, marked("  ", before[span.I1:span.I2])...)
 			} else {
-				lines = slices.Concat(lines, marked("- ", before[span.I1:span.I2]), marked("+ ", after[span.J1:span.J2]))
+				lines = append(lines, marked("- ", before[span.I1:span.I2])...)
+				lines = append(lines, marked("+ ", after[span.J1:span.J2])...)
 			}
 		}
 	}
@@ -90,21 +107,28 @@ func marked(mark string, lines []string) []string {
 
 // asYAML returns the lines of a JSON value under its key, or under the dash of an item.
 func asYAML(heading, value string) []string {
-	var text string
-	switch {
-	case value == "":
+	if value == "" {
 		return nil
-	case json.Unmarshal([]byte(value), &text) == nil && strings.Contains(text, "\n"):
+	}
+	var text string
+	isText := json.Unmarshal([]byte(value), &text) == nil
+	if isText && strings.Contains(text, "\n") {
 		// The library would put a text with a tab or a trailing space on one line.
-		return append([]string{heading + " |" + map[bool]string{false: "-"}[strings.HasSuffix(text, "\n")]}, marked("  ", strings.Split(strings.TrimSuffix(text, "\n"), "\n"))...)
-	case strings.HasPrefix(value, `"`):
+		indicator := " |"
+		if !strings.HasSuffix(text, "\n") {
+			indicator += "-"
+		}
+		return append([]string{heading + indicator}, indented(text)...)
+	}
+	if strings.HasPrefix(value, `"`) {
 		return []string{heading + " " + scalar(text)}
 	}
 	encoded, err := yaml.JSONToYAML([]byte(value))
-	if err != nil || len(value) <= len("{}") || !strings.ContainsAny(value[:1], "{[") {
+	hasEntries := len(value) > len("{}") && strings.ContainsAny(value[:1], "{[")
+	if err != nil || !hasEntries {
 		return []string{heading + " " + value}
 	}
-	lines := marked("  ", strings.Split(strings.TrimSuffix(string(encoded), "\n"), "\n"))
+	lines := indented(string(encoded))
 	if heading == "-" {
 		lines[0] = "-" + lines[0][1:]
 		return lines
@@ -112,9 +136,15 @@ func asYAML(heading, value string) []string {
 	return append([]string{heading}, lines...)
 }
 
+// indented returns the lines of a text, each indented by one level.
+func indented(text string) []string {
+	return marked("  ", strings.Split(strings.TrimSuffix(text, "\n"), "\n"))
+}
+
 // scalar writes a text on one line, in quotes if YAML needs them.
 func scalar(text string) string {
-	if encoded, err := yaml.Marshal(text); err == nil && strings.Join(strings.Fields(string(encoded)), " ") == text {
+	encoded, err := yaml.Marshal(text)
+	if err == nil && strings.Join(strings.Fields(string(encoded)), " ") == text {
 		return text
 	}
 	return fmt.Sprintf("%q", text)

@@ -15,23 +15,33 @@ import (
 func (s Style) Fleet(members []v1alpha1.MemberCluster, bundles []*v1alpha1.Bundle) string {
 	if len(members) == 0 && len(bundles) == 0 {
 		if slices.Contains(s.Denied, "join") {
-			return fmt.Sprintf("No Bundles to show. To deliver some manifests:\n  %s apply NAME -n NAMESPACE -f FILE --all-clusters\n", s.Program)
+			return fmt.Sprintf("No Bundles to show. To deliver some manifests:\n"+
+				"  %s apply NAME -n NAMESPACE -f FILE --all-clusters\n", s.Program)
 		}
-		return fmt.Sprintf("No members and no Bundles to show. To add a member:\n  %s join NAME --member-context CONTEXT\n", s.Program)
+		return fmt.Sprintf("No members and no Bundles to show. To add a member:\n"+
+			"  %s join NAME --member-context CONTEXT\n", s.Program)
 	}
 	var rows [][]cell
 	for _, b := range bundles {
-		verdict, summary := OfBundle(b), b.Status.Summary
+		verdict := OfBundle(b)
+		summary := b.Status.Summary
 		var stage string
 		if rollout := b.Status.Rollout; rollout != nil && rollout.Phase != v1alpha1.RolloutComplete {
 			stage = rollout.Stage
 		}
 		rows = append(rows, []cell{
-			plain(hub.RefTo(b).Kind()), plain(b.Namespace), plain(b.Name), {verdict.Word, verdict.Tone},
-			plain(fmt.Sprintf("%d/%d", summary.Ready, summary.Placed)), unlessZero(b.Status.Revision), plain(stage), plain(verdict.Reason),
+			plain(hub.RefTo(b).Kind()),
+			plain(b.Namespace),
+			plain(b.Name),
+			{verdict.Word, verdict.Tone},
+			plain(fmt.Sprintf("%d/%d", summary.Ready, summary.Placed)),
+			unlessZero(b.Status.Revision),
+			plain(stage),
+			plain(verdict.Reason),
 		})
 	}
-	return paragraphs(s.memberTable(members, bundles), s.table([]string{"KIND", "NAMESPACE", "NAME", "STATUS", "READY", "REVISION", "STAGE", "REASON"}, rows))
+	header := []string{"KIND", "NAMESPACE", "NAME", "STATUS", "READY", "REVISION", "STAGE", "REASON"}
+	return paragraphs(s.memberTable(members, bundles), s.table(header, rows))
 }
 
 func (s Style) memberTable(members []v1alpha1.MemberCluster, bundles []*v1alpha1.Bundle) string {
@@ -48,7 +58,8 @@ func (s Style) memberTable(members []v1alpha1.MemberCluster, bundles []*v1alpha1
 	var strays strings.Builder
 	for _, member := range members {
 		if owners := member.Status.UnknownOwners; len(owners) > 0 {
-			fmt.Fprintf(&strays, "%s has objects of Bundles that this hub does not know, and leaves alone: %s\n", member.Name, oneLine(Names(owners)))
+			fmt.Fprintf(&strays, "%s has objects of Bundles that this hub does not know, and leaves alone: %s\n",
+				member.Name, oneLine(Names(owners)))
 		}
 		var taints []string
 		for _, taint := range member.Spec.Taints {
@@ -56,12 +67,19 @@ func (s Style) memberTable(members []v1alpha1.MemberCluster, bundles []*v1alpha1
 		}
 		verdict := OfMember(&member)
 		rows = append(rows, []cell{
-			plain(member.Name), {verdict.Word, verdict.Tone}, plain(member.Status.KubernetesVersion), plain(member.Status.Nodes),
-			plain(fmt.Sprintf("%d/%d", ready[member.Name], placed[member.Name])), plain(labels.Set(member.Labels).String()),
-			plain(strings.Join(taints, ",")), plain(Changes(member.Spec.Changes)), plain(verdict.Why()),
+			plain(member.Name),
+			{verdict.Word, verdict.Tone},
+			plain(member.Status.KubernetesVersion),
+			plain(member.Status.Nodes),
+			plain(fmt.Sprintf("%d/%d", ready[member.Name], placed[member.Name])),
+			plain(labels.Set(member.Labels).String()),
+			plain(strings.Join(taints, ",")),
+			plain(Changes(member.Spec.Changes)),
+			plain(verdict.Why()),
 		})
 	}
-	return paragraphs(s.table([]string{"MEMBER", "STATUS", "VERSION", "NODES", "BUNDLES", "LABELS", "TAINTS", "GATES", "REASON"}, rows), strays.String())
+	header := []string{"MEMBER", "STATUS", "VERSION", "NODES", "BUNDLES", "LABELS", "TAINTS", "GATES", "REASON"}
+	return paragraphs(s.table(header, rows), strays.String())
 }
 
 // Member shows everything on one member. members holds that member, or nothing
@@ -74,7 +92,8 @@ func (s Style) Member(name string, members []v1alpha1.MemberCluster, bundles []*
 			if cluster.Name != name {
 				continue
 			}
-			rows = append(rows, append([]cell{plain(hub.RefTo(b).Kind()), plain(b.Namespace), plain(b.Name)}, delivery(cluster)...))
+			bundle := []cell{plain(hub.RefTo(b).Kind()), plain(b.Namespace), plain(b.Name)}
+			rows = append(rows, append(bundle, delivery(cluster)...))
 			for _, object := range cluster.Objects {
 				faults.WriteString(s.fault(object, "in "+hub.RefTo(b).String()))
 			}

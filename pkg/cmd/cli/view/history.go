@@ -38,8 +38,14 @@ func (s Style) History(b *v1alpha1.Bundle, revisions []*v1alpha1.BundleRevision,
 			changes = ContentChanges(revisions[i-1].Content, revision.Content)
 		}
 		rows = append(rows, []cell{
-			plain(revision.Revision), plain(Age(revision.CreationTimestamp, now)), plain(revision.Author), unlessZero(int64(len(objectsOf(revision.Content)))),
-			plain(strings.Join(notes, ", ")), plain(Names(running[revision.Revision])), plain(changes), plain(CauseOf(revisions, i)),
+			plain(revision.Revision),
+			plain(Age(revision.CreationTimestamp, now)),
+			plain(revision.Author),
+			unlessZero(int64(len(objectsOf(revision.Content)))),
+			plain(strings.Join(notes, ", ")),
+			plain(Names(running[revision.Revision])),
+			plain(changes),
+			plain(CauseOf(revisions, i)),
 		})
 	}
 	table := s.table([]string{"REVISION", "AGE", "AUTHOR", "OBJECTS", "NOTE", "MEMBERS", "CHANGES", "CAUSE"}, rows)
@@ -49,7 +55,8 @@ func (s Style) History(b *v1alpha1.Bundle, revisions []*v1alpha1.BundleRevision,
 	return table
 }
 
-// MaskNote tells a reader from whom the server has hidden secrets that a comparison misses them. For others it is empty.
+// MaskNote tells a reader from whom the server has hidden secrets that a comparison misses them.
+// For other readers it is empty.
 func MaskNote(revisions ...*v1alpha1.BundleRevision) string {
 	if !slices.ContainsFunc(revisions, func(r *v1alpha1.BundleRevision) bool { return masking.Holds(&r.Content) }) {
 		return ""
@@ -89,12 +96,13 @@ func ContentChanges(before, after v1alpha1.Content) string {
 	if !equality.Semantic.DeepEqual(before.Overrides, after.Overrides) {
 		changes = append(changes, "overrides")
 	}
-	before.Resources, after.Resources, before.Overrides, after.Overrides = nil, nil, nil, nil
+	before.Resources, after.Resources = nil, nil
+	before.Overrides, after.Overrides = nil, nil
 	if !equality.Semantic.DeepEqual(before, after) {
 		changes = append(changes, "settings")
 	}
 	if len(changes) == 0 && masked {
-		// Each revision differs from the one before.
+		// Each revision differs from the one before, so the change must be in what is hidden.
 		return "hidden values"
 	}
 	return Names(changes)
@@ -105,7 +113,8 @@ func chartChanges(before, after []v1alpha1.Chart) (changes []string) {
 		return slices.IndexFunc(charts, func(c v1alpha1.Chart) bool { return c.Name == name })
 	}
 	for _, chart := range after {
-		switch i := find(before, chart.Name); {
+		i := find(before, chart.Name)
+		switch {
 		case i < 0:
 			changes = append(changes, "+chart/"+chart.Name)
 		case before[i].Version != chart.Version && chart.Version != "":
@@ -124,7 +133,8 @@ func chartChanges(before, after []v1alpha1.Chart) (changes []string) {
 
 // Contents counts the objects that are listed, and the charts.
 func Contents(content *v1alpha1.Content) string {
-	objects, charts := Count(len(content.Resources), "object"), Count(len(content.Charts), "chart")
+	objects := Count(len(content.Resources), "object")
+	charts := Count(len(content.Charts), "chart")
 	switch {
 	case len(content.Charts) == 0:
 		return objects
@@ -136,7 +146,8 @@ func Contents(content *v1alpha1.Content) string {
 
 func shortName(id manifest.ID) string { return fmt.Sprintf("%s/%s", id.Kind, id.Name) }
 
-// CauseOf returns the cause of one of some revisions, which are oldest first. One that was left as it was is about the earlier change.
+// CauseOf returns the change cause of one of some revisions, which are oldest first.
+// It leaves out a cause that is the same as the one before, because that describes the earlier change.
 func CauseOf(revisions []*v1alpha1.BundleRevision, i int) string {
 	if i > 0 && revisions[i].ChangeCause == revisions[i-1].ChangeCause {
 		return ""

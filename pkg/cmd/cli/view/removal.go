@@ -23,8 +23,11 @@ func (s Style) Deletion(preview *v1alpha1.Preview) string {
 			actions[object.Action]++
 		}
 	}
-	return paragraphs(s.Diff(&examined), fmt.Sprintf("In %s, %s will go and %d will stay.\n",
-		Count(len(examined.Clusters), "member"), Count(actions[v1alpha1.ActionPrune], "object"), actions[v1alpha1.ActionRelease]))
+	summary := fmt.Sprintf("In %s, %s will go and %d will stay.\n",
+		Count(len(examined.Clusters), "member"),
+		Count(actions[v1alpha1.ActionPrune], "object"),
+		actions[v1alpha1.ActionRelease])
+	return paragraphs(s.Diff(&examined), summary)
 }
 
 // Moves says what a member's maintenance takes of a Bundle to other members. It is empty if that is nothing.
@@ -56,6 +59,7 @@ func (s Style) Drain(member string, bundles []*v1alpha1.Bundle) string {
 			staying++
 		}
 	}
-	return paragraphs(s.table([]string{"KIND", "NAMESPACE", "NAME", "MOVES"}, rows),
-		fmt.Sprintf("%s will move from %s, and %d will keep running there.\n", Count(len(rows), "Bundle"), member, staying))
+	summary := fmt.Sprintf("%s will move from %s, and %d will keep running there.\n",
+		Count(len(rows), "Bundle"), member, staying)
+	return paragraphs(s.table([]string{"KIND", "NAMESPACE", "NAME", "MOVES"}, rows), summary)
 }

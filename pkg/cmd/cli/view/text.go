@@ -60,6 +60,10 @@ func plain(value any) cell { return cell{text: fmt.Sprint(value)} }
 // table aligns the rows under the header, and leaves out the columns that are empty.
 // It does its own padding because text/tabwriter counts colour codes as width.
 func (s Style) table(header []string, rows [][]cell) string {
+	if len(rows) == 0 {
+		return ""
+	}
+	const gap = 3
 	widths := make([]int, len(header))
 	titles := make([]cell, len(header))
 	for i, title := range header {
@@ -70,16 +74,14 @@ func (s Style) table(header []string, rows [][]cell) string {
 			}
 		}
 	}
-	if len(rows) == 0 {
-		return ""
-	}
 	var text strings.Builder
 	for _, row := range slices.Concat([][]cell{titles}, rows) {
 		var line strings.Builder
 		for i, c := range row {
 			if widths[i] > 0 {
-				line.WriteString(s.Paint(c.tone, oneLine(c.text)))
-				line.WriteString(strings.Repeat(" ", widths[i]+3-utf8.RuneCountInString(oneLine(c.text))))
+				content := oneLine(c.text)
+				line.WriteString(s.Paint(c.tone, content))
+				line.WriteString(strings.Repeat(" ", widths[i]+gap-utf8.RuneCountInString(content)))
 			}
 		}
 		text.WriteString(strings.TrimRight(line.String(), " ") + "\n")

@@ -22,26 +22,32 @@ type Branch struct {
 
 // Branches lays a tree out.
 func Branches(tree *v1alpha1.Tree) []Branch {
-	last, under := map[types.UID]int{}, map[types.UID]string{}
+	// last has the index of each owner's last child, and under has what is drawn before its children's own lines.
+	last := map[types.UID]int{}
+	under := map[types.UID]string{}
 	for i, object := range tree.Objects {
 		last[object.Owner] = i
 	}
 	branches := make([]Branch, len(tree.Objects))
 	for i, object := range tree.Objects {
-		branch, stem := Branch{TreeObject: object}, under[object.Owner]
+		branch := Branch{TreeObject: object}
+		stem := under[object.Owner]
 		switch {
 		case object.Owner == "":
+			// Nothing is drawn before a root.
 		case last[object.Owner] == i:
-			branch.Lines, under[object.UID] = stem+"└─ ", stem+"   "
+			branch.Lines = stem + "└─ "
+			under[object.UID] = stem + "   "
 		default:
-			branch.Lines, under[object.UID] = stem+"├─ ", stem+"│  "
+			branch.Lines = stem + "├─ "
+			under[object.UID] = stem + "│  "
 		}
 		branches[i] = branch
 	}
 	return branches
 }
 
-// Restarts adds up those of a pod's containers.
+// Restarts adds up the restarts of a pod's containers.
 func (b Branch) Restarts() (sum int64) {
 	for _, container := range b.Containers {
 		sum += int64(container.Restarts)
@@ -54,17 +60,27 @@ func (s Style) Tree(tree *v1alpha1.Tree, allEvents bool, now time.Time) string {
 	var rows [][]cell
 	var events strings.Builder
 	for _, branch := range Branches(tree) {
-		name, namespace, age := branch.Kind+"/"+branch.Name, "", ""
+		name := branch.Kind + "/" + branch.Name
+		var namespace, age string
 		if tree.Namespace == "" {
 			namespace = branch.Namespace
 		}
 		if branch.CreatedAt != nil {
 			age = Age(*branch.CreatedAt, now)
 		}
-		rows = append(rows, []cell{plain(branch.Lines + name), plain(namespace), stateCell(branch.State), unlessZero(branch.Restarts()), plain(age), plain(branch.Message)})
+		rows = append(rows, []cell{
+			plain(branch.Lines + name),
+			plain(namespace),
+			stateCell(branch.State),
+			unlessZero(branch.Restarts()),
+			plain(age),
+			plain(branch.Message),
+		})
 		for _, event := range branch.Events {
-			if allEvents || event.Type == corev1.EventTypeWarning && branch.State != v1alpha1.StateReady {
-				events.WriteString("  " + oneLine(fmt.Sprintf("%s: %s ago, %s: %s", name, Age(event.Time, now), event.Reason, event.Message)) + "\n")
+			explainsFault := event.Type == corev1.EventTypeWarning && branch.State != v1alpha1.StateReady
+			if allEvents || explainsFault {
+				line := fmt.Sprintf("%s: %s ago, %s: %s", name, Age(event.Time, now), event.Reason, event.Message)
+				events.WriteString("  " + oneLine(line) + "\n")
 			}
 		}
 	}
@@ -85,5 +101,8 @@ var colourCodes = regexp.MustCompile("\x1b\\[[0-9;]*m")
 
 // LogLine keeps a line of a log from driving a terminal, or passing for another line. Colours are dropped.
 func LogLine(line string) string {
-	return message.Escape(strings.ToValidUTF8(strings.ReplaceAll(colourCodes.ReplaceAllString(line, ""), "\t", "    "), "\uFFFD"))
+	line = colourCodes.ReplaceAllString(line, "")
+	line = strings.ReplaceAll(line, "\t", "    ")
+	line = strings.ToValidUTF8(line, "\uFFFD")
+	return message.Escape(line)
 }

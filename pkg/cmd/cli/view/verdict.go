@@ -23,7 +23,8 @@ func (v Verdict) Why() string { return oneLine(explained(v.Reason, v.Message)) }
 // Holds reports whether a condition is true of the spec as it is now.
 func Holds(b *v1alpha1.Bundle, conditionType string) bool {
 	condition := meta.FindStatusCondition(b.Status.Conditions, conditionType)
-	return condition != nil && condition.Status == metav1.ConditionTrue && b.Status.ObservedGeneration >= b.Generation
+	isTrue := condition != nil && condition.Status == metav1.ConditionTrue
+	return isTrue && b.Status.ObservedGeneration >= b.Generation
 }
 
 // OfBundle sums up a Bundle.
@@ -61,7 +62,8 @@ func OfBundle(b *v1alpha1.Bundle) Verdict {
 // MemberReady reports whether the member can be used with its spec as it is now.
 func MemberReady(member *v1alpha1.MemberCluster) bool {
 	condition := meta.FindStatusCondition(member.Status.Conditions, v1alpha1.ConditionReady)
-	return condition != nil && condition.Status == metav1.ConditionTrue && condition.ObservedGeneration >= member.Generation
+	isTrue := condition != nil && condition.Status == metav1.ConditionTrue
+	return isTrue && condition.ObservedGeneration >= member.Generation
 }
 
 // Writable reports whether the hub could write to the member when it last looked.
@@ -102,7 +104,17 @@ func Held(b *v1alpha1.Bundle) []string {
 
 // PrunesHeld reports whether maxPrunes holds deletions in some member.
 func PrunesHeld(b *v1alpha1.Bundle) bool {
-	return slices.ContainsFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Reason == v1alpha1.ReasonPrunesHeld })
+	return firstWithReason(b, v1alpha1.ReasonPrunesHeld) != nil
+}
+
+// firstWithReason returns a Bundle's status in the first member that has one of some reasons, or nil.
+func firstWithReason(b *v1alpha1.Bundle, reasons ...string) *v1alpha1.ClusterStatus {
+	for i := range b.Status.Clusters {
+		if slices.Contains(reasons, b.Status.Clusters[i].Reason) {
+			return &b.Status.Clusters[i]
+		}
+	}
+	return nil
 }
 
 func stateCell(state v1alpha1.ClusterState) cell {

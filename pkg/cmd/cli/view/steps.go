@@ -1,0 +1,140 @@
+package view
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// NextSteps says what the user can do about a Bundle, with the commands.
+func (s Style) NextSteps(b *v1alpha1.Bundle) string {
+	return s.resumeSteps(b) + s.removalSteps(b) + s.rolloutStep(b) + s.gateSteps(b) + s.faultSteps(b) + s.tenantSteps(b)
+}
+
+// suggest returns a purpose, and below it the command that achieves it. flags is empty or begins with a space.
+func (s Style) suggest(b *v1alpha1.Bundle, purpose, verb, flags string) string {
+	if slices.Contains(s.Denied, verb) {
+		purpose += ", ask somebody who may " + verb + " to run"
+	}
+	return fmt.Sprintf("To %s:\n  %s %s %s%s\n", purpose, s.Program, verb, hub.RefTo(b).Args(), flags)
+}
+
+// resumeSteps says how to resume a Bundle that is suspended.
+func (s Style) resumeSteps(b *v1alpha1.Bundle) (text string) {
+	if !b.Spec.Suspend {
+		return ""
+	}
+	if b.Annotations[v1alpha1.AnnotationRestore] == v1alpha1.RestoreAwaitingResume {
+		text += "It is back from a backup or an older copy of the hub's data, and the members may have moved on.\n"
+	}
+	text += s.suggest(b, "see what resuming would change", "diff", "")
+	text += s.suggest(b, "resume", "resume", "")
+	return text
+}
+
+// removalSteps says how to approve the withdrawals and the prunes that are held.
+func (s Style) removalSteps(b *v1alpha1.Bundle) (text string) {
+	if held := Held(b); len(held) > 0 {
+		flags := " --withdrawals " + strings.Join(held, ",")
+		text += s.suggest(b, "withdraw it from "+Count(len(held), "member"), "approve", flags)
+	}
+	if PrunesHeld(b) {
+		text += s.suggest(b, "see all that would be deleted", "diff", "")
+		text += s.suggest(b, "let it be deleted", "approve", fmt.Sprintf(" --prunes --revision %d", b.Status.Revision))
+	}
+	return text
+}
+
+// rolloutStep says what gets a rollout that has stopped going again.
+func (s Style) rolloutStep(b *v1alpha1.Bundle) string {
+	rollout := b.Status.Rollout
+	if rollout == nil {
+		return ""
+	}
+	stage := fmt.Sprintf(" --stage %s --revision %d", rollout.Stage, rollout.Revision)
+	switch {
+	case rollout.Phase == v1alpha1.RolloutAwaitingApproval:
+		return s.suggest(b, "let the stage begin", "approve", stage)
+	case isHeldUpByMembers(rollout):
+		return s.suggest(b, "go on without the members that block the stage", "approve", stage)
+	case rollout.Phase == v1alpha1.RolloutPaused && b.Status.LastGoodRevision > 0:
+		return s.suggest(b, fmt.Sprintf("return to revision %d", b.Status.LastGoodRevision), "rollback", "")
+	}
+	return ""
+}
+
+// isHeldUpByMembers reports whether a rollout could go on without some members of its stage.
+func isHeldUpByMembers(rollout *v1alpha1.RolloutStatus) bool {
+	switch rollout.Phase {
+	case v1alpha1.RolloutBlocked:
+		otherCauses := []string{v1alpha1.ReasonEmptyStage, v1alpha1.ReasonPrunesHeld, v1alpha1.ReasonStatusTooLarge}
+		return !slices.Contains(otherCauses, rollout.Reason)
+	case v1alpha1.RolloutWaiting:
+		return rollout.Reason == v1alpha1.ReasonMaintenance
+	}
+	return false
+}
+
+// faultSteps says what to do about objects that are not healthy, or that exist already.
+func (s Style) faultSteps(b *v1alpha1.Bundle) (text string) {
+	unwell := firstWithReason(b, v1alpha1.ReasonNotReady, v1alpha1.ReasonUnhealthy, v1alpha1.ReasonHookFailed)
+	if unwell != nil {
+		text += s.suggest(b, "see its pods and their Events", "tree", " --member "+unwell.Name)
+	}
+	if firstWithReason(b, v1alpha1.ReasonAlreadyExists) != nil {
+		text += "To take over objects that already exist, apply again with --adopt.\n"
+	}
+	return text
+}
+
+// tenantSteps says how a member that does not admit the Bundle's namespace can be made to.
+func (s Style) tenantSteps(b *v1alpha1.Bundle) (text string) {
+	who := ""
+	if slices.Contains(s.Denied, "join") {
+		who = ", ask the fleet's administrator to run"
+	}
+	for _, exclusion := range b.Status.Excluded {
+		if exclusion.Reason == v1alpha1.ReasonTenantNotAdmitted && len(exclusion.Clusters) > 0 {
+			text += fmt.Sprintf("To admit the namespace to a member%s:\n"+
+				"  %s join %s --member-context CONTEXT --tenant %s\n",
+				who, s.Program, exclusion.Clusters[0], b.Namespace)
+		}
+	}
+	return text
+}
+
+// gateSteps says what ends each wait at a member's gate.
+func (s Style) gateSteps(b *v1alpha1.Bundle) (text string) {
+	args := hub.RefTo(b).Args()
+	awaited := AwaitedApprovals(b)
+	for _, revision := range slices.Sorted(maps.Keys(awaited)) {
+		text += fmt.Sprintf("To let revision %d in, an owner of the members who is none of its authors runs:\n"+
+			"  %s approve %s --clusters %s --revision %[1]d --uid %[5]s\n",
+			revision, s.Program, args, strings.Join(awaited[revision], ","), b.UID)
+	}
+	var drained, timed []string
+	for _, c := range b.Status.Clusters {
+		switch {
+		case c.Gate == nil:
+		case c.Gate.Reason == v1alpha1.ReasonMaintenance:
+			drained = append(drained, c.Name)
+		case c.Gate.Reason != v1alpha1.ReasonAwaitingMemberApproval && c.Gate.Revision == b.Status.Revision:
+			timed = append(timed, c.Name)
+		}
+	}
+	if len(drained) > 0 {
+		text += fmt.Sprintf("To end the maintenance of %s, the fleet's administrator runs:\n  %s undrain %s\n",
+			Names(drained), s.Program, drained[0])
+	}
+	if len(timed) > 0 {
+		text += fmt.Sprintf("It enters %s by itself when the time comes. "+
+			"If it cannot wait, somebody who may declare an emergency runs:\n"+
+			"  %s approve %s --revision %d --emergency REASON\n",
+			Names(timed), s.Program, args, b.Status.Revision)
+	}
+	return text
+}
