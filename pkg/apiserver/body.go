@@ -52,13 +52,21 @@ func weighBody(body []byte) int {
 // weighFields adds up what the JSON in a protobuf message weighs beyond its size.
 func weighFields(message []byte, depth int) (weight int) {
 	for _, value := range bytesFields(message) {
-		if json.Valid(value) {
+		if isJSONContainer(value) {
 			weight += manifest.Weigh(value) - len(value)
 		} else if depth > 0 {
 			weight += weighFields(value, depth-1)
 		}
 	}
 	return weight
+}
+
+// isJSONContainer reports whether a text is an object or a list in JSON. It looks at the first byte first, because
+// a large status has thousands of texts, and json.Valid would make an error for each.
+func isJSONContainer(text []byte) bool {
+	text = bytes.TrimSpace(text)
+	opens := bytes.HasPrefix(text, []byte("{")) || bytes.HasPrefix(text, []byte("["))
+	return opens && json.Valid(text)
 }
 
 // checkWeight refuses a body that is clearly too heavy, before the generic server decodes it to track its fields.

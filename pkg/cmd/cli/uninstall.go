@@ -73,7 +73,10 @@ func (u *uninstallVerb) run(ctx context.Context) error {
 	probe, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	members, err := u.hub.Members(probe)
-	if apierrors.IsForbidden(err) || ctx.Err() != nil {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if apierrors.IsForbidden(err) {
 		return err
 	}
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -37,8 +38,10 @@ func Compare(wanted, live map[string]any, ignored []manifest.Ignored) []Differen
 
 // Verbatim reports whether the live object has each field of the manifest in the very
 // same text, as most objects without defaults do. It then needs no decoding to Compare.
-func Verbatim(wanted, live string) bool {
-	return sameFields(gjson.Parse(wanted), gjson.Parse(live))
+func Verbatim(wanted []byte, live string) bool {
+	// A manifest never changes, so it need not be copied for each member.
+	text := unsafe.String(unsafe.SliceData(wanted), len(wanted))
+	return sameFields(gjson.Parse(text), gjson.Parse(live))
 }
 
 // maxVerbatimFields is more than an object has at its top or in its metadata. One with more is left to Compare.

@@ -108,7 +108,7 @@ func TestVerbatim(t *testing.T) {
 		`{"metadata":{"labels":{"a":"1"}},"data":{"kind":"y"}}`:                    false,
 		`{"metadata":{"labels":{"a":"1"}}}`:                                        false,
 	} {
-		if got := Verbatim(wanted, live); got != want {
+		if got := Verbatim([]byte(wanted), live); got != want {
 			t.Errorf("%s: got %v", live, got)
 		}
 	}

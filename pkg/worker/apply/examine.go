@@ -84,7 +84,7 @@ func (x *examiner) examine(ctx context.Context, t *task, live *member.Object) er
 		return x.judgeHealth(ctx, x.newMeter(), t, whole, nil)
 	}
 	e.noteUndeclared("", nil)
-	if drift.Verbatim(string(t.want.Body), whole.Raw) {
+	if drift.Verbatim(t.want.Body, whole.Raw) {
 		e.drift = nil
 		return x.judgeHealth(ctx, x.newMeter(), t, whole, nil)
 	}
@@ -150,7 +150,7 @@ func (x *examiner) examineApplied(ctx context.Context, t *task, live *member.Obj
 	switch {
 	case len(live.Raw) >= largeObject:
 		// Most objects never need a baseline, so that of a large one is found only when it does.
-	case drift.Verbatim(string(t.want.Body), live.Raw):
+	case drift.Verbatim(t.want.Body, live.Raw):
 		e.hasBaseline = true
 	default:
 		e.baseline, content, err = compare(meter, t, live)

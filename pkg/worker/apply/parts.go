@@ -1,6 +1,8 @@
 package apply
 
 import (
+	"sync"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/worker/record"
@@ -41,11 +43,30 @@ type parts struct {
 	reporter reporter
 }
 
+// spareParts are those of syncs that have ended. New ones would be a tenth of all that a delivery allocates.
+var spareParts = sync.Pool{New: func() any {
+	return &parts{roster: roster{wanted: map[manifest.ID]*task{}}}
+}}
+
+// maxSpareObjects is the size of the largest Bundle whose parts are used again. A table never shrinks.
+const maxSpareObjects = 8
+
+// recycle lets another sync use the parts.
+func (p *parts) recycle() {
+	wanted := p.roster.wanted
+	if len(wanted) > maxSpareObjects {
+		return
+	}
+	clear(wanted)
+	*p = parts{roster: roster{wanted: wanted}}
+	spareParts.Put(p)
+}
+
 func newParts(cluster *member.Cluster, in Input, memory *Memory) *parts {
-	p := &parts{}
+	p := spareParts.Get().(*parts)
 	s := &p.scope
 	s.begin(cluster, in, memory)
-	p.roster = roster{scope: s, wanted: make(map[manifest.ID]*task, len(in.Objects))}
+	p.roster.scope = s
 	p.ledger = ledger{scope: s, inStatus: record.FromStatus(in.Jobs, cluster.ID())}
 
 	p.keptFields = keptFields{scope: s}

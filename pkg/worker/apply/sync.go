@@ -13,6 +13,7 @@ import (
 // every assigned object is applied. Calls that share a Memory must not overlap.
 func Sync(ctx context.Context, cluster *member.Cluster, in Input, memory *Memory) Output {
 	p := newParts(cluster, in, memory)
+	defer p.recycle()
 
 	// A crash at any later point loses track of nothing once the hub has the kinds, and the member the record.
 	if kinds := in.ChartKinds(); !in.HasKinds(kinds) {
