@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"text/tabwriter"
 
@@ -31,9 +32,11 @@ func compare(ctx context.Context, o options, rows []row) error {
 		return fmt.Errorf("-against %s: %w", o.against, err)
 	}
 	earlier := &side{name: o.against, release: release, options: o}
-	// The earlier release may lack the flags, and its profiles would overwrite those of the checkout.
+	// The earlier release may lack the flags.
 	earlier.options.serverArgs = ""
-	earlier.options.profile = ""
+	if o.profile != "" {
+		earlier.options.profile = filepath.Join(o.profile, o.against)
+	}
 	today := &side{name: "the checkout", options: o}
 
 	order := []*side{earlier, today}
