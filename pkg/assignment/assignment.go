@@ -103,7 +103,7 @@ func (s *ScalePaths) UnmarshalJSON(data []byte) error {
 // Divided returns the division, which may be empty.
 func (a *Assignment) Divided() Division { return ptr.Deref(a.Division, Division{}) }
 
-// Bundle is the part of an assignment that is the same in all members.
+// Bundle is the part of an assignment that is the same in all members, unless a gate keeps one on other terms.
 type Bundle struct {
 	Owner manifest.Owner
 	// Wanted is what the latest spec lists, which a member on an earlier revision does not have yet.
@@ -122,6 +122,19 @@ type Bundle struct {
 	// Undeclared and MaxPrunes are nil if the spec has none.
 	Undeclared *v1alpha1.UndeclaredPolicy
 	MaxPrunes  *intstr.IntOrString
+	// Ignore, if set, takes the place of the rules that the template was compiled with.
+	Ignore *Ignore
+	// Held is nil unless a change in the host waits at the member's gate.
+	Held *Held
+}
+
+// SetSettings gives the assignment all settings but the ignored fields, which its template has.
+func (b *Bundle) SetSettings(settings *v1alpha1.Settings) {
+	b.Adoption = settings.Adoption
+	b.Drift = settings.Drift.Mode
+	b.Undeclared = settings.Drift.Undeclared
+	b.MaxPrunes = settings.MaxPrunes
+	b.SkipDeleteHooks = settings.SkipDeleteHooks
 }
 
 // Idle reports whether there is nothing to do in the member.
@@ -142,6 +155,11 @@ func (a *Assignment) RendersLike(b *Assignment) bool {
 	sameGoal := a.TemplateDigest == b.TemplateDigest && a.Remove == b.Remove && a.Orphan == b.Orphan
 	sameRights := a.Halt == b.Halt && a.ServiceAccount == b.ServiceAccount && a.Adoption == b.Adoption
 	if !sameGoal || !sameRights || a.Recorded != b.Recorded {
+		return false
+	}
+	sameIgnore := a.Ignore == b.Ignore || reflect.DeepEqual(a.Ignore, b.Ignore)
+	sameHeld := a.Held == b.Held || reflect.DeepEqual(a.Held, b.Held)
+	if !sameIgnore || !sameHeld {
 		return false
 	}
 	ours, theirs := a.Divided(), b.Divided()

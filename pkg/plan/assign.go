@@ -32,13 +32,11 @@ func (d *decision) buildAssignments() {
 	d.plan.StoreFirst = len(inventory.Kinds) > len(d.stored.Inventory.Kinds) ||
 		inventory.Record != d.stored.Inventory.Record
 	common := &assignment.Bundle{
-		Owner: d.owner, Wanted: d.Wanted, Kinds: kinds, Adoption: d.spec.Adoption,
-		Drift: d.spec.Drift.Mode, Undeclared: d.spec.Drift.Undeclared, MaxPrunes: d.spec.MaxPrunes,
-		Recorded: inventory.Record, Deleting: d.deleting(),
-		SkipDeleteHooks: d.Bundle.Annotations[v1alpha1.AnnotationSkipDeleteHooks] == "true",
+		Owner: d.owner, Wanted: d.Wanted, Kinds: kinds, Recorded: inventory.Record, Deleting: d.deleting(),
 	}
+	common.SetSettings(d.settings())
 	d.plan.Templates = templates
-	if latest := d.Revisions[d.stored.Revision].Template; generates && latest != nil {
+	if latest := d.Revisions[d.stored.Revision].Template; generates && latest != nil && !d.deleting() {
 		common.LatestDigest = latest.Digest()
 		d.plan.Templates = append(d.plan.Templates, latest)
 	}
@@ -99,7 +97,10 @@ func (d *decision) addGeneratedKinds(kinds []metav1.GroupKind) []metav1.GroupKin
 func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 	// A member enters the inventory only once it answers, so one that never did cannot block a deletion.
 	m.inInventory = m.inInventory || m.template != nil && m.Member.Ready
-	m.routine = d.storedIsDecided && sameDecision(m.was, &m.entry) && reported(m.was)
+	m.routine = d.storedIsDecided && sameDecision(m.was, &m.entry) && reported(m.was) && !m.letsInMore()
+	if m.gate != nil && m.Placement != v1alpha1.PlacementWithdrawn {
+		common = d.withTerms(common, m.gate)
+	}
 	if m.last.Result != nil {
 		m.entry.Jobs = m.last.Result.Jobs
 		m.entry.PruneHold = m.last.Result.PruneHold
@@ -134,6 +135,8 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 		a.Halt = v1alpha1.ReasonSuspended
 	case !m.Admitted && !a.Remove:
 		a.Halt = v1alpha1.ReasonTenantNotAdmitted
+	case m.gate != nil && m.gate.terms.Settings == nil && !a.Remove:
+		a.Halt = v1alpha1.ReasonGateClosed
 	case a.Remove && !a.Orphan:
 		m.waitingFor = d.awaitDependents(m)
 		if m.waitingFor != "" {
@@ -159,6 +162,9 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 	}
 	m.assignment = new(a)
 }
+
+// letsInMore reports whether a member's gate has just let in other terms than those that status speaks of.
+func (m *memberPlan) letsInMore() bool { return m.newTerms && m.was.Gate != nil }
 
 // sameDetails compares what an assignment tells its worker, but asks for no new work by.
 func sameDetails(a, b *assignment.Assignment) bool {

@@ -78,12 +78,17 @@ func (d *decision) condition(excused memberNames) (string, Problem) {
 	case len(d.plan.Problems) > 0:
 		return v1alpha1.ConditionStalled, d.plan.Problems[0]
 	}
+	waits := rolling &&
+		(rollout.Phase == v1alpha1.RolloutAwaitingApproval || rollout.Phase == v1alpha1.RolloutWaiting)
 	for _, m := range unfinished {
-		// A member that fails on an earlier revision does not stall the Bundle while the fix is
-		// rolling out, or waits at its gate.
-		if needsAction(&m.entry) && (!rolling && m.entry.Gate == nil || m.entry.Revision == d.stored.Revision) {
+		// A member that fails on an earlier revision does not stall the Bundle while the fix is on its way to it.
+		fixIsComing := rolling && !waits && m.entry.Gate == nil && m.entry.Revision != d.stored.Revision
+		if NeedsAction(&m.entry) && !fixIsComing {
 			return v1alpha1.ConditionStalled, explain(m)
 		}
+	}
+	if i := slices.IndexFunc(unfinished, waitsAndDoesNotRun); i >= 0 {
+		return v1alpha1.ConditionReconciling, explain(unfinished[i])
 	}
 	switch {
 	case rolling && rollout.Phase == v1alpha1.RolloutAwaitingApproval:
@@ -98,11 +103,11 @@ func (d *decision) condition(excused memberNames) (string, Problem) {
 			summary.Ready, countMembers(summary.Placed)),
 	}
 	// The reason is that of a gate only once nothing else is left to do.
-	working := slices.DeleteFunc(slices.Clone(unfinished), func(m *memberPlan) bool { return m.entry.Gate != nil })
+	working := slices.DeleteFunc(slices.Clone(unfinished), onlyWaits)
 	if len(working) == 0 && len(unfinished) > 0 {
 		first := unfinished[0]
 		return v1alpha1.ConditionReconciling, Problem{
-			first.entry.Gate.Reason, why.Message + "; " + first.Member.Name + ": " + first.gateMessage,
+			first.entry.Gate.Reason, why.Message + "; " + first.Member.Name + ": " + first.gateMessage(),
 		}
 	}
 	for _, m := range working {
@@ -114,6 +119,16 @@ func (d *decision) condition(excused memberNames) (string, Problem) {
 	return v1alpha1.ConditionReconciling, why
 }
 
+// onlyWaits reports whether a member has nothing left to do but to wait at its gate.
+func onlyWaits(m *memberPlan) bool {
+	return m.entry.Gate != nil && m.entry.Reason != v1alpha1.ReasonApplying
+}
+
+// waitsAndDoesNotRun reports whether a member waits at its gate while what it has is not running.
+func waitsAndDoesNotRun(m *memberPlan) bool {
+	return m.entry.Gate != nil && m.entry.State == v1alpha1.StateProgressing
+}
+
 func (d *decision) conditionWhileDeleting() (string, Problem) {
 	waysOut := ". To go on without it, set spec.deletionPolicy to Orphan"
 	if d.owner.Namespaced() {
@@ -121,8 +136,17 @@ func (d *decision) conditionWhileDeleting() (string, Problem) {
 	} else {
 		waysOut += ", or delete the MemberCluster"
 	}
+	var gated []*memberPlan
 	for _, m := range d.members {
-		switch m.entry.Reason {
+		if m.entry.Gate != nil && !NeedsAction(&m.entry) {
+			gated = append(gated, m)
+			continue
+		}
+		reason := m.entry.Reason
+		if m.Placement == v1alpha1.PlacementGated && d.spec.Suspend {
+			reason = v1alpha1.ReasonSuspended
+		}
+		switch reason {
 		case v1alpha1.ReasonWithdrawing, v1alpha1.ReasonTerminating, v1alpha1.ReasonAwaitingHandover,
 			v1alpha1.ReasonWaitingForDependents,
 			v1alpha1.ReasonWaitingForHook, v1alpha1.ReasonAwaitingChart:
@@ -133,6 +157,11 @@ func (d *decision) conditionWhileDeleting() (string, Problem) {
 			return v1alpha1.ConditionStalled, Problem{v1alpha1.ReasonDeletionBlocked, explain(m).Message + waysOut}
 		}
 	}
+	if len(gated) > 0 && len(gated) == len(d.members) {
+		first := gated[0]
+		text := first.Member.Name + ": " + first.gateMessage() + ". To leave its objects, set spec.deletionPolicy to Orphan"
+		return v1alpha1.ConditionReconciling, Problem{first.entry.Gate.Reason, text}
+	}
 	why := Problem{v1alpha1.ReasonWithdrawing, "leaving " + countMembers(int32(len(d.members)))}
 	if i := slices.IndexFunc(d.members, func(m *memberPlan) bool { return m.entry.Message != "" }); i >= 0 {
 		why.Message += "; " + explain(d.members[i]).Message + waysOut
@@ -140,8 +169,8 @@ func (d *decision) conditionWhileDeleting() (string, Problem) {
 	return v1alpha1.ConditionReconciling, why
 }
 
-// needsAction reports whether a member stays as it is until somebody does something.
-func needsAction(entry *v1alpha1.ClusterStatus) bool {
+// NeedsAction reports whether a member stays as it is until somebody does something.
+func NeedsAction(entry *v1alpha1.ClusterStatus) bool {
 	switch entry.State {
 	case v1alpha1.StateFailed, v1alpha1.StateConflict, v1alpha1.StateDrifted:
 		return true
@@ -163,9 +192,11 @@ func explain(m *memberPlan) Problem {
 	if text == "" && m.waitingFor != "" {
 		text = m.waitingFor + " is not Ready in this member"
 	}
-	return Problem{
-		cmp.Or(m.entry.Reason, v1alpha1.ReasonProgressing), m.Member.Name + ": " + cmp.Or(text, string(m.entry.State)),
+	text = m.Member.Name + ": " + cmp.Or(text, string(m.entry.State))
+	if m.entry.Gate != nil && m.entry.Reason != m.entry.Gate.Reason {
+		text += "; " + m.gateMessage()
 	}
+	return Problem{cmp.Or(m.entry.Reason, v1alpha1.ReasonProgressing), text}
 }
 
 func countMembers(count int32) string {

@@ -34,7 +34,8 @@ func (d *decision) awaitDependents(m *memberPlan) string {
 		waited, entry := d.Now.Sub(m.entry.WithdrawnAt.Time), Entry(&dependent.Status, m.Member.Name)
 		withdrawn := entry != nil && entry.Placement == v1alpha1.PlacementWithdrawn
 		draining := entry != nil && entry.Placement == v1alpha1.PlacementDraining
-		leaving := dependent.DeletionTimestamp != nil || m.Member.Leaving || withdrawn || draining
+		gated := entry != nil && entry.Placement == v1alpha1.PlacementGated
+		leaving := dependent.DeletionTimestamp != nil || m.Member.Leaving || withdrawn || draining || gated
 		mayHoldUp := waited < tenantPatience || owner.Namespaced() == d.owner.Namespaced()
 		if waited < dependentsGrace || leaving && mayHoldUp {
 			d.recheck(d.Now.Add(min(max(waited/4, time.Second/4), 10*time.Second)))

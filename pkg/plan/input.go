@@ -64,27 +64,35 @@ type Revision struct {
 	Content  *v1alpha1.Content
 	// Artifacts are what the references in the content were resolved to.
 	Artifacts []v1alpha1.Artifact
+	// Host is what the revision takes from the host. It is needed only if some member has a gate.
+	Host []HostReference
 	// Err stops only the members that need the revision if it is a *Problem, and else the whole decision.
 	Err error
 }
 
 // RevisionsOf returns the numbers of the revisions that a decision may need, in order.
 func RevisionsOf(bundle *v1alpha1.Bundle) []int64 {
-	if bundle.DeletionTimestamp != nil {
+	status, deleting := &bundle.Status, bundle.DeletionTimestamp != nil
+	if deleting && bundle.Spec.DeletionPolicy == v1alpha1.DeletionOrphan {
 		return nil
 	}
-	status := &bundle.Status
-	numbers := []int64{status.Revision}
+	var numbers []int64
 	add := func(number int64) {
 		if number != 0 && !slices.Contains(numbers, number) {
 			numbers = append(numbers, number)
 		}
 	}
-	if bundle.Spec.Rollout != nil || bundle.Spec.Placement.FailoverAfter != nil {
+	if !deleting {
+		add(status.Revision)
+	}
+	if !deleting && (bundle.Spec.Rollout != nil || bundle.Spec.Placement.FailoverAfter != nil) {
 		add(status.LastGoodRevision)
 	}
 	for i := range status.Clusters {
-		if entry := &status.Clusters[i]; entry.Placement != v1alpha1.PlacementWithdrawn {
+		entry := &status.Clusters[i]
+		// A member with a gate may have to keep a deleted Bundle for long, and is repaired meanwhile.
+		stays := !deleting || entry.Terms != 0
+		if stays && entry.Placement != v1alpha1.PlacementWithdrawn {
 			add(entry.Revision)
 		}
 	}

@@ -50,7 +50,7 @@ func (d *decision) handOver() {
 		})
 	})
 	for _, m := range d.members {
-		if !m.Member.Maintenance {
+		if !m.Member.Maintenance || m.fixedShares {
 			continue
 		}
 		for i, share := range m.entry.Replicas {
@@ -75,7 +75,7 @@ func (d *decision) maintenanceOf(m *memberPlan) v1alpha1.MaintenanceState {
 	switch {
 	case !m.Member.Maintenance:
 		return ""
-	case m.Placement == v1alpha1.PlacementHeld ||
+	case m.Placement == v1alpha1.PlacementHeld || m.Placement == v1alpha1.PlacementGated ||
 		d.spec.Suspend && (movable || m.Placement != v1alpha1.PlacementPlaced):
 		return v1alpha1.MaintenanceStuck
 	case m.Placement == v1alpha1.PlacementDraining || m.Placement == v1alpha1.PlacementWithdrawn || m.handingOver:
@@ -106,6 +106,6 @@ func (d *decision) excused() (names memberNames) {
 }
 
 func (d *decision) hasLatest(m *memberPlan) bool {
-	return m.Placement == v1alpha1.PlacementPlaced &&
+	return m.Placement == v1alpha1.PlacementPlaced && m.entry.Gate == nil &&
 		m.entry.State == v1alpha1.StateReady && m.entry.Revision == d.stored.Revision
 }

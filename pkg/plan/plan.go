@@ -79,8 +79,12 @@ type memberPlan struct {
 	// dependent that is to leave first.
 	waitingFor  string
 	inInventory bool
-	// gateMessage explains the gate in the entry.
-	gateMessage string
+	// gate is nil unless the member has one that applies to the Bundle.
+	gate *gate
+	// whyClosed explains the gate in the entry, in words that follow the member's name.
+	whyClosed string
+	// fixedShares is true if the gate keeps the entry's shares as they are, and newTerms if it has let in other terms.
+	fixedShares, newTerms bool
 	// handingOver is true while a member in maintenance keeps replicas until others run them.
 	handingOver bool
 	// routine is true if the stored status says that the member has had the assignment already.
@@ -107,6 +111,7 @@ type decision struct {
 	failingOver bool
 	// compared has the answers of sameContent.
 	compared map[[2]int64]bool
+	offer    offer
 	plan     Plan
 }
 
@@ -140,17 +145,7 @@ func Decide(in Input) (*Plan, error) {
 		Authors:            d.stored.Authors,
 		Emergency:          d.stored.Emergency,
 	}
-	var steps []func() error
-	switch {
-	case d.deleting():
-		// Leaving the members needs no revision, so a broken one cannot block a deletion.
-		steps = []func() error{d.keepPlacement}
-	case d.spec.Suspend:
-		steps = []func() error{d.keepPlacement, d.loadTemplates, d.divide, d.lookAhead}
-	default:
-		steps = []func() error{d.place, d.chooseRevisions, d.loadTemplates, d.divide}
-	}
-	for _, step := range steps {
+	for _, step := range d.steps() {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -159,6 +154,24 @@ func Decide(in Input) (*Plan, error) {
 	d.carryApprovals()
 	d.buildStatus()
 	return &d.plan, nil
+}
+
+func (d *decision) steps() []func() error {
+	switch {
+	case d.deleting():
+		// Leaving the members needs no revision, so a broken one cannot block a deletion.
+		return []func() error{
+			d.keepPlacement, d.findGates, d.gateRemovals, d.loadTemplates, d.divide, d.gateTerms, d.storeTerms,
+		}
+	case d.spec.Suspend:
+		return []func() error{
+			d.keepPlacement, d.findGates, d.gateRemovals, d.loadTemplates, d.divide, d.gateTerms, d.storeTerms,
+			d.lookAhead,
+		}
+	}
+	return []func() error{
+		d.place, d.findGates, d.gateRemovals, d.chooseRevisions, d.loadTemplates, d.divide, d.gateTerms, d.storeTerms,
+	}
 }
 
 // lookAhead finds out whether a suspended Bundle would decide otherwise if it were resumed.
@@ -174,7 +187,10 @@ func (d *decision) lookAhead() error {
 func (d *decision) deleting() bool { return d.Bundle.DeletionTimestamp != nil }
 
 func (d *decision) problem(reason, format string, arguments ...any) {
-	d.plan.Problems = append(d.plan.Problems, Problem{reason, message.Shorten(fmt.Sprintf(format, arguments...))})
+	problem := Problem{reason, message.Shorten(fmt.Sprintf(format, arguments...))}
+	if !slices.Contains(d.plan.Problems, problem) {
+		d.plan.Problems = append(d.plan.Problems, problem)
+	}
 }
 
 func (d *decision) recheck(at time.Time) {

@@ -18,10 +18,18 @@ func MarkRestored(status *v1alpha1.BundleStatus) {
 	if status.Withdrawals != nil && status.Withdrawals.Approval != nil {
 		status.Withdrawals.Approval.Clusters = nil
 	}
+	// What gates had let in then says nothing of what the members have now.
+	status.Terms = nil
+	status.MemberApprovals = nil
+	if status.Emergency != nil {
+		status.Emergency.Generation = 0
+	}
 	for i := range status.Clusters {
 		entry := &status.Clusters[i]
 		entry.MayBeAhead = true
-		if entry.Placement == v1alpha1.PlacementWithdrawn {
+		entry.Terms = 0
+		entry.Gate = nil
+		if entry.Placement == v1alpha1.PlacementWithdrawn || entry.Placement == v1alpha1.PlacementGated {
 			// The Bundle may have been placed on the member again since.
 			entry.Placement = v1alpha1.PlacementHeld
 		}

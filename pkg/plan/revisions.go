@@ -29,7 +29,7 @@ func (d *decision) chooseRevisions() error {
 		if reason, message := heldBy(m); reason != "" && m.entry.Revision == d.stored.Revision {
 			members[i].Held, members[i].Detail = reason, message
 		}
-		d.setGates(m, &members[i])
+		d.gateRevisions(m, &members[i])
 	}
 	result, err := rollout.Decide(rollout.Input{
 		Policy: d.spec.Rollout, Revision: d.stored.Revision, LastGood: d.stored.LastGoodRevision,
@@ -48,7 +48,8 @@ func (d *decision) chooseRevisions() error {
 		m.entry.Stage = a.Stage
 		m.entry.ProgressingSince = a.ProgressingSince
 		m.entry.Relapsed = a.Relapsed
-		d.noteGate(m, a.Gate)
+		d.noteWayBack(m)
+		d.report(m, a.Gate)
 	}
 	d.recheck(result.Recheck)
 
@@ -63,6 +64,16 @@ func (d *decision) chooseRevisions() error {
 		}
 	}
 	return nil
+}
+
+// noteWayBack gives a member's entry the revision to which an automatic rollback may take it without asking its gate.
+func (d *decision) noteWayBack(m *memberPlan) {
+	good := d.plan.Status.LastGoodRevision
+	hasMovedOn := m.entry.Revision != good && m.entry.Revision != 0
+	hadGood := m.was.Placement != v1alpha1.PlacementWithdrawn && (m.was.Revision == good || m.was.ReturnRevision == good)
+	if d.spec.Rollout != nil && hasMovedOn && hadGood {
+		m.entry.ReturnRevision = good
+	}
 }
 
 // returnsToLastGood reports whether the latest revision is another one with the content of
@@ -83,10 +94,11 @@ func heldBy(m *memberPlan) (reason, message string) {
 		reason = result.Reason
 		message = result.Message
 	}
-	if reason != v1alpha1.ReasonHeld && reason != v1alpha1.ReasonPrunesHeld {
-		return "", ""
+	switch reason {
+	case v1alpha1.ReasonHeld, v1alpha1.ReasonPrunesHeld, v1alpha1.ReasonHostValuesHeld, v1alpha1.ReasonGateClosed:
+		return reason, message
 	}
-	return reason, message
+	return "", ""
 }
 
 // healthOf says how a member is doing on the revision that status assigns to it.
@@ -182,7 +194,7 @@ func (d *decision) loadTemplates() error {
 	}
 	// Status says what is wrong with the latest revision even while no member is to have it yet.
 	_, problem, err := load(d.stored.Revision)
-	if problem != nil {
+	if problem != nil && !d.deleting() {
 		d.problem(problem.Reason, "%s", problem.Message)
 	}
 	for _, m := range d.members {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -68,7 +69,7 @@ func (d *decision) divideTemplate(template *template.Template) error {
 		return err
 	}
 	var workloads []placement.Workload
-	if len(d.spec.Replicas) > 0 {
+	if len(d.spec.Replicas) > 0 && !d.deleting() {
 		// Work has counted this, so it needs no meter.
 		workloads, err = template.Generic().Workloads(nil, d.spec.Replicas, scale)
 		if err != nil {
@@ -84,7 +85,7 @@ func (d *decision) divideTemplate(template *template.Template) error {
 			m.scale = scale
 		}
 	}
-	if d.spec.Suspend {
+	if d.spec.Suspend || d.deleting() {
 		return nil
 	}
 
@@ -103,7 +104,7 @@ func (d *decision) divideTemplate(template *template.Template) error {
 		}
 	}
 	for i, m := range placed {
-		if m.template == template {
+		if m.template == template && !m.fixedShares {
 			m.entry.Replicas = shares[i]
 		}
 	}
@@ -147,6 +148,14 @@ func (d *decision) divideWorkload(
 		return placement.Divide(d.owner, workload, members, held, room)
 	}
 	able := d.takers(placed, previous)
+	isFixed := func(m *memberPlan) bool { return m.fixedShares }
+	if slices.ContainsFunc(placed, isFixed) {
+		workload = restOf(workload, placed)
+		able = slices.DeleteFunc(able, func(i int) bool { return isFixed(placed[i]) })
+		if len(able) == 0 {
+			workload.Replicas = 0
+		}
+	}
 	takers := slices.DeleteFunc(slices.Clone(able), func(i int) bool { return placed[i].Member.Maintenance })
 	division, err := divideAmong(takers)
 	if len(takers) < len(able) && (len(takers) == 0 || division.Unplaced > 0) {
@@ -190,6 +199,24 @@ func (d *decision) divideWorkload(
 	return division, err
 }
 
+// restOf returns a workload without the replicas of the members whose gates keep their shares as they are.
+func restOf(workload placement.Workload, placed []*memberPlan) placement.Workload {
+	var replicas, maxReplicas int32
+	for _, m := range placed {
+		for _, share := range m.entry.Replicas {
+			if m.fixedShares && manifest.ID(share.ObjectReference) == workload.ID {
+				replicas += share.Replicas
+				maxReplicas += ptr.Deref(share.MaxReplicas, share.Replicas)
+			}
+		}
+	}
+	workload.Replicas = max(0, workload.Replicas-replicas)
+	if workload.MaxReplicas != nil {
+		workload.MaxReplicas = new(max(workload.Replicas, *workload.MaxReplicas-maxReplicas))
+	}
+	return workload
+}
+
 // restsBetweenRevisions reports whether the same members are placed as before, on
 // more than one revision. Their shares then need not sum to any revision's total,
 // and Capacity, which starts from them, would shift them again at every decision.
@@ -228,11 +255,24 @@ func (d *decision) takers(placed []*memberPlan, previous []*v1alpha1.ReplicaShar
 
 // scalePaths asks members about the kinds whose scale subresource the template cannot know.
 func (d *decision) scalePaths(template *template.Template) (map[schema.GroupKind]manifest.Pointer, error) {
-	if len(d.spec.Replicas) == 0 {
+	var kinds []schema.GroupKind
+	if len(d.spec.Replicas) > 0 {
+		kinds = template.Targets(d.spec.Replicas)
+	}
+	// A member with a gate may keep shares for which there is no rule any more.
+	for _, m := range d.members {
+		for i := 0; m.gate != nil && i < len(m.was.Replicas); i++ {
+			kind := manifest.ID(m.was.Replicas[i].ObjectReference).GroupKind()
+			if !template.KnowsScale(kind) && !slices.Contains(kinds, kind) {
+				kinds = append(kinds, kind)
+			}
+		}
+	}
+	if len(kinds) == 0 {
 		return nil, nil
 	}
 	scale := map[schema.GroupKind]manifest.Pointer{}
-	for _, kind := range template.Targets(d.spec.Replicas) {
+	for _, kind := range kinds {
 		path, err := d.scalePath(kind)
 		if err != nil {
 			return nil, fmt.Errorf("finding the scale subresource of %s: %w", kind, err)

@@ -116,7 +116,7 @@ func (d *decision) observe(m *memberPlan) {
 	if e.State == v1alpha1.StateReady && e.Reason != v1alpha1.ReasonAutoscalerOverruled {
 		e.Reason = ""
 		e.Message = ""
-		if e.Revision != d.stored.Revision && a.Placed {
+		if e.Gate != nil || e.Revision != d.stored.Revision && a.Placed {
 			e.Reason, _ = d.whyBehind(m)
 		}
 	}
@@ -127,13 +127,13 @@ func (d *decision) whyBehind(m *memberPlan) (reason, message string) {
 	switch {
 	case d.spec.Suspend:
 		return v1alpha1.ReasonSuspended, "spec.suspend is set"
+	case m.entry.Gate != nil:
+		return m.entry.Gate.Reason, m.gateMessage()
 	case m.Placement != v1alpha1.PlacementPlaced:
 		return v1alpha1.ReasonWithdrawing, "it keeps what it has until it is withdrawn"
-	case m.entry.Gate != nil:
-		return m.entry.Gate.Reason, m.gateMessage
 	case m.waitingFor != "":
 		return v1alpha1.ReasonWaitingForDependency, m.waitingFor + " is not Ready in this member"
-	case m.Member.Paused && m.Member.Changes.Timed():
+	case m.Member.Paused && m.gate != nil && m.gate.policy.Timed():
 		return v1alpha1.ReasonMemberPaused, "the member is paused"
 	}
 	return v1alpha1.ReasonWaitingForRollout, fmt.Sprintf("revision %d has not reached stage %s",

@@ -82,10 +82,10 @@ func dependenciesWork(in *Input, members int) (work int) {
 	return work
 }
 
-// gatesWork estimates what it takes to ask the gates of the members that do not have the latest revision.
+// gatesWork estimates what it takes to ask the gates of the members.
 func gatesWork(in *Input) int {
 	status := &in.Bundle.Status
-	work := len(status.MemberApprovals) * len(status.Clusters)
+	work := len(status.MemberApprovals)*len(status.Clusters) + termsWork(in)
 	timed := in.Fleet.Timed()
 	if len(timed) == 0 {
 		return work
@@ -95,11 +95,32 @@ func gatesWork(in *Input) int {
 		if !selector.Matches(m.Name, m.Labels) {
 			continue
 		}
-		if entry := Entry(status, m.Name); entry == nil || entry.Revision != status.Revision {
-			work += m.Changes.Work()
-		}
+		// It is asked about the latest revision, the last good one, and all else.
+		work += 3 * m.Changes.Work()
 	}
 	return work
+}
+
+// termsWork estimates what it takes to compare the terms of each member that has a gate with those on offer.
+func termsWork(in *Input) int {
+	gated := min(in.Fleet.Gated(), expectedMembers(in)+len(in.Bundle.Status.Clusters))
+	if gated == 0 {
+		return 0
+	}
+	const passes, perValue = 8, 128
+	size := in.Bundle.Spec.Drift.Size()
+	for i := range in.Bundle.Status.Terms {
+		size = max(size, in.Bundle.Status.Terms[i].Size())
+	}
+	values := 0
+	for _, revision := range in.Revisions {
+		count := 0
+		for _, reference := range revision.Host {
+			count += len(reference.Values)
+		}
+		values = max(values, count)
+	}
+	return gated * passes * (size + perValue*values)
 }
 
 // divisionWork estimates what reading and dividing the workloads of a template takes.

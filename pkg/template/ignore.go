@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -78,4 +79,39 @@ func (t *Template) ignored(i int, s scaling) []manifest.Ignored {
 		ignored = append(ignored, manifest.Ignored{Path: s.path, UnlessZero: s.share != nil})
 	}
 	return ignored
+}
+
+// WithIgnore returns objects that the template has rendered as they would be with other rules of drift.ignore.
+func (t *Template) WithIgnore(
+	meter *budget.Meter, objects []*manifest.Object, rules []v1alpha1.IgnoreRule,
+) ([]*manifest.Object, error) {
+	if err := meter.Charge(matchWork * len(objects) * (len(rules) + len(t.ignoreRules))); err != nil {
+		return nil, err
+	}
+	manifests := make([]manifest.Manifest, len(objects))
+	for i, object := range objects {
+		manifests[i].ID = object.ID
+	}
+	if err := CheckMatches(manifests, nil, rules, field.NewPath("spec")); err != nil {
+		return nil, err
+	}
+	wanted, err := compileIgnores(rules, manifests)
+	if err != nil {
+		return nil, err
+	}
+	compiled, err := compileIgnores(t.ignoreRules, manifests)
+	if err != nil {
+		return nil, err
+	}
+	objects = slices.Clone(objects)
+	for i, object := range objects {
+		if len(wanted[i])+len(compiled[i]) == 0 {
+			continue
+		}
+		// The paths of the rules come first. The others follow from the manifest, and stay.
+		changed := *object
+		changed.Ignored = slices.Concat(wanted[i], object.Ignored[len(compiled[i]):])
+		objects[i] = &changed
+	}
+	return objects, nil
 }

@@ -61,6 +61,8 @@ type Template struct {
 	// scalePaths has the kinds that the Bundle's CRDs define, with nil for those that do not scale.
 	scalePaths map[schema.GroupKind]manifest.Pointer
 	overrides  []override
+	// ignoreRules are those of drift.ignore.
+	ignoreRules []v1alpha1.IgnoreRule
 	// ignores has, by index, the paths that drift.ignore gives an object.
 	ignores map[int][]manifest.Ignored
 	// matches counts the pairs of an object and an override that targets it.
@@ -151,6 +153,7 @@ func compile(in Input, manifests, hooks []manifest.Manifest) (*Template, error) 
 	if err := CheckMatches(manifests, in.Content.Overrides, in.Ignore, field.NewPath("spec")); err != nil {
 		return nil, err
 	}
+	t.ignoreRules = in.Ignore
 	t.ignores, err = compileIgnores(in.Ignore, manifests)
 	if err != nil {
 		return nil, err

@@ -34,11 +34,17 @@ func (t *Template) Targets(rules []v1alpha1.ReplicaRule) []schema.GroupKind {
 		if firstRule(rules, object.ID) < 0 || slices.Contains(kinds, kind) {
 			continue
 		}
-		if _, known := t.scalePath(kind, nil); !known {
+		if !t.KnowsScale(kind) {
 			kinds = append(kinds, kind)
 		}
 	}
 	return kinds
+}
+
+// KnowsScale reports whether the template can tell by itself if a kind scales, and how.
+func (t *Template) KnowsScale(kind schema.GroupKind) bool {
+	_, known := t.scalePath(kind, nil)
+	return known
 }
 
 // Workloads returns the listed objects whose replicas the rules divide. scale

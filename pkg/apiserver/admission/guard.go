@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
 	"github.com/flotilla-dev/flotilla/pkg/member/source"
@@ -110,6 +111,9 @@ func (g *Guard) bundle(ctx context.Context, a admission.Attributes, b, old *v1al
 	switch {
 	case a.GetSubresource() == "status":
 		return cmp.Or(g.pins(ctx, a, b, old), g.MayRewrite(ctx, &b.Status, &old.Status))
+	case a.GetSubresource() == "preview" && b.Annotations[v1alpha1.AnnotationPreviewRevision] != "":
+		// It hides the host objects from whoever may not read them.
+		return nil
 	case a.GetSubresource() == "preview":
 		// It shows host objects even if it changes nothing. Its dry run has judged what it does change.
 		old = b
@@ -129,6 +133,18 @@ func (g *Guard) bundle(ctx context.Context, a admission.Attributes, b, old *v1al
 		return nil // A change of the deletion policy alone sends no earlier revision anywhere.
 	}
 	return g.earlier(ctx, a, &b.Spec.Content, old)
+}
+
+// MayReadHost reports whether the caller may read all host objects that a Bundle's spec refers to.
+func (g *Guard) MayReadHost(ctx context.Context, b *v1alpha1.Bundle) bool {
+	caller, known := request.UserFrom(ctx)
+	if !known {
+		return false
+	}
+	a := admission.NewAttributesRecord(b, nil, schema.GroupVersionKind{}, b.Namespace, b.Name,
+		schema.GroupVersionResource{}, "preview", admission.Create, nil, true, caller)
+	delivered := v1alpha1.Content{FromHost: b.Spec.FromHost, DefaultNamespace: b.Spec.DefaultNamespace}
+	return g.references(ctx, a, &delivered, b.Spec.FromHost, field.NewPath("spec")) == nil
 }
 
 func (g *Guard) revision(ctx context.Context, a admission.Attributes, content *v1alpha1.Content) error {

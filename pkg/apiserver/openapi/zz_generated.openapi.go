@@ -48,8 +48,11 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Exclusion{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Exclusion(ref),
 		v1alpha1.FieldChange{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_FieldChange(ref),
 		v1alpha1.Freeze{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Freeze(ref),
+		v1alpha1.GateChanges{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_GateChanges(ref),
+		v1alpha1.GateExceptions{}.OpenAPIModelName():            schema_flotilla_staging_apis_federation_v1alpha1_GateExceptions(ref),
 		v1alpha1.GateStatus{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_GateStatus(ref),
 		v1alpha1.HealthCheck{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_HealthCheck(ref),
+		v1alpha1.HostDigests{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_HostDigests(ref),
 		v1alpha1.HostReference{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_HostReference(ref),
 		v1alpha1.IgnoreRule{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_IgnoreRule(ref),
 		v1alpha1.Integration{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_Integration(ref),
@@ -84,6 +87,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.RolloutStatus{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_RolloutStatus(ref),
 		v1alpha1.SecretKeyReference{}.OpenAPIModelName():        schema_flotilla_staging_apis_federation_v1alpha1_SecretKeyReference(ref),
 		v1alpha1.SecretReference{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_SecretReference(ref),
+		v1alpha1.Settings{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_Settings(ref),
 		v1alpha1.Source{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Source(ref),
 		v1alpha1.Stage{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Stage(ref),
 		v1alpha1.StageApproval{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_StageApproval(ref),
@@ -91,6 +95,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Taint{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Taint(ref),
 		v1alpha1.Target{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Target(ref),
 		v1alpha1.Tenant{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Tenant(ref),
+		v1alpha1.Terms{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Terms(ref),
 		v1alpha1.Toleration{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_Toleration(ref),
 		v1alpha1.Tree{}.OpenAPIModelName():                      schema_flotilla_staging_apis_federation_v1alpha1_Tree(ref),
 		v1alpha1.TreeContainer{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_TreeContainer(ref),
@@ -204,7 +209,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Approval(ref common.Refere
 					},
 					"revision": {
 						SchemaProps: spec.SchemaProps{
-							Description: "revision is the revision to approve. It must be the latest or, with clusters, the last good one.",
+							Description: "revision is the revision to approve. It must be the latest or, with clusters, the last good one or, with id, the one that their gate names.",
 							Type:        []string{"integer"},
 							Format:      "int64",
 						},
@@ -268,6 +273,13 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Approval(ref common.Refere
 							Format:      "",
 						},
 					},
+					"id": {
+						SchemaProps: spec.SchemaProps{
+							Description: "id, with clusters, is the gate.id of those members in status. All that waits there is then approved. Without it, only the revision is.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 				},
 			},
 		},
@@ -327,7 +339,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Author(ref common.Referenc
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "Author is somebody who has changed the content of a Bundle.",
+				Description: "Author is somebody who has changed or deleted a Bundle.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"user": {
@@ -340,8 +352,15 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Author(ref common.Referenc
 					},
 					"revision": {
 						SchemaProps: spec.SchemaProps{
-							Description: "revision is the latest that they wrote.",
+							Description: "revision is the latest that they wrote, or 0.",
 							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"generation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "generation is the latest of the Bundle's that they made.",
 							Type:        []string{"integer"},
 							Format:      "int64",
 						},
@@ -964,7 +983,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref common.Re
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "authors are the last 100 users who changed the content, the latest last.",
+							Description: "authors are the last 100 users who changed or deleted the Bundle, the latest last.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -982,7 +1001,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref common.Re
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "memberApprovals are those of the latest and of the last good revision.",
+							Description: "memberApprovals are those of the latest and of the last good revision, and for each member the last one that names an id.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -1006,11 +1025,29 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref common.Re
 							Format:      "int64",
 						},
 					},
+					"terms": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "terms are what the gates of members have let in. Members with the same terms share an entry.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Terms{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Author{}.OpenAPIModelName(), v1alpha1.ChartPin{}.OpenAPIModelName(), v1alpha1.ClusterStatus{}.OpenAPIModelName(), v1alpha1.Emergency{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1alpha1.Inventory{}.OpenAPIModelName(), v1alpha1.MemberApproval{}.OpenAPIModelName(), v1alpha1.PruneApproval{}.OpenAPIModelName(), v1alpha1.RolloutStatus{}.OpenAPIModelName(), v1alpha1.Summary{}.OpenAPIModelName(), v1alpha1.WithdrawalStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
+			v1alpha1.Author{}.OpenAPIModelName(), v1alpha1.ChartPin{}.OpenAPIModelName(), v1alpha1.ClusterStatus{}.OpenAPIModelName(), v1alpha1.Emergency{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1alpha1.Inventory{}.OpenAPIModelName(), v1alpha1.MemberApproval{}.OpenAPIModelName(), v1alpha1.PruneApproval{}.OpenAPIModelName(), v1alpha1.RolloutStatus{}.OpenAPIModelName(), v1alpha1.Summary{}.OpenAPIModelName(), v1alpha1.Terms{}.OpenAPIModelName(), v1alpha1.WithdrawalStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
 	}
 }
 
@@ -1023,7 +1060,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ChangePolicy(ref common.Re
 				Properties: map[string]spec.Schema{
 					"approval": {
 						SchemaProps: spec.SchemaProps{
-							Description: "approval makes each revision wait for somebody who has the verb approve on this MemberCluster, and is not one of its authors.",
+							Description: "approval makes each change wait for somebody who has the verb approve on this MemberCluster, and is not one of its authors.",
 							Type:        []string{"boolean"},
 							Format:      "",
 						},
@@ -1064,11 +1101,37 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ChangePolicy(ref common.Re
 							},
 						},
 					},
+					"except": {
+						SchemaProps: spec.SchemaProps{
+							Description: "except names the Bundles to which the gate does not apply.",
+							Ref:         ref(v1alpha1.GateExceptions{}.OpenAPIModelName()),
+						},
+					},
+					"allow": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "allow lists what passes while the gate is closed. If it is empty, none of these does.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+										Enum:   []interface{}{"HostValues", "Removal", "Scaling"},
+									},
+								},
+							},
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Freeze{}.OpenAPIModelName(), v1alpha1.Window{}.OpenAPIModelName()},
+			v1alpha1.Freeze{}.OpenAPIModelName(), v1alpha1.GateExceptions{}.OpenAPIModelName(), v1alpha1.Window{}.OpenAPIModelName()},
 	}
 }
 
@@ -1893,10 +1956,10 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterStatus(ref common.R
 					},
 					"placement": {
 						SchemaProps: spec.SchemaProps{
-							Description: "placement says whether the member is to keep the Bundle.\n\nPossible enum values:\n - `\"Draining\"` means that the member keeps its copy until the others are Ready.\n - `\"FailedOver\"` means that the member is unreachable and others took its place.\n - `\"Held\"` means that the member keeps its copy until its withdrawal is approved.\n - `\"Placed\"` means that the member is to have the Bundle.\n - `\"Withdrawn\"` means that the Bundle is being taken out of the member.",
+							Description: "placement says whether the member is to keep the Bundle.\n\nPossible enum values:\n - `\"Draining\"` means that the member keeps its copy until the others are Ready.\n - `\"FailedOver\"` means that the member is unreachable and others took its place.\n - `\"Gated\"` means that the member keeps its copy until its gate lets the removal pass.\n - `\"Held\"` means that the member keeps its copy until its withdrawal is approved.\n - `\"Placed\"` means that the member is to have the Bundle.\n - `\"Withdrawn\"` means that the Bundle is being taken out of the member.",
 							Type:        []string{"string"},
 							Format:      "",
-							Enum:        []interface{}{"Draining", "FailedOver", "Held", "Placed", "Withdrawn"},
+							Enum:        []interface{}{"Draining", "FailedOver", "Gated", "Held", "Placed", "Withdrawn"},
 						},
 					},
 					"revision": {
@@ -1976,7 +2039,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterStatus(ref common.R
 					},
 					"gate": {
 						SchemaProps: spec.SchemaProps{
-							Description: "gate is set while the member's turn has come, and its owner does not let it move.",
+							Description: "gate is set while a change is due in the member, and its owner does not let it in.",
 							Ref:         ref(v1alpha1.GateStatus{}.OpenAPIModelName()),
 						},
 					},
@@ -2007,6 +2070,13 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterStatus(ref common.R
 							Description: "mayBeAhead is true if the member may have objects that the Bundle gained after the backup that it is restored from. Deleting any of them needs an approval.",
 							Type:        []string{"boolean"},
 							Format:      "",
+						},
+					},
+					"terms": {
+						SchemaProps: spec.SchemaProps{
+							Description: "terms is the number of the member's entry in status.terms, counted from 1. It is set if the member has a gate.",
+							Type:        []string{"integer"},
+							Format:      "int32",
 						},
 					},
 				},
@@ -2287,6 +2357,20 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Emergency(ref common.Refer
 							},
 						},
 					},
+					"generation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "generation is the Bundle's at that time. While it is set, all that waited then passes with the revision. It is cleared once that has passed, or has changed.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"hostValues": {
+						SchemaProps: spec.SchemaProps{
+							Description: "hostValues is a digest of what the revision took from the host then.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 				},
 				Required: []string{"user", "time", "revision", "reason"},
 			},
@@ -2431,11 +2515,117 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Freeze(ref common.Referenc
 	}
 }
 
+func schema_flotilla_staging_apis_federation_v1alpha1_GateChanges(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "GateChanges are the kinds of change that wait at a gate.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"revision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "revision is true if the member is to move to another revision, or get its first.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"settings": {
+						SchemaProps: spec.SchemaProps{
+							Description: "settings is true if the Bundle's settings differ from those in the member's terms.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"hostValues": {
+						SchemaProps: spec.SchemaProps{
+							Description: "hostValues is true if what the Bundle takes from the host has changed.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"scaling": {
+						SchemaProps: spec.SchemaProps{
+							Description: "scaling is true if the member is to have other shares of divided replicas.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"removal": {
+						SchemaProps: spec.SchemaProps{
+							Description: "removal is true if the Bundle is to be taken out of the member.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"restore": {
+						SchemaProps: spec.SchemaProps{
+							Description: "restore is true if the Bundle is back from a backup, and the member differs from it.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_GateExceptions(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "GateExceptions names Bundles. It has no selector, because an author can set labels.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"namespaces": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "namespaces are those of Bundles. \"*\" stands for all. At most 64.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"clusterBundles": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "clusterBundles are the names of ClusterBundles. \"*\" stands for all. At most 64.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
 func schema_flotilla_staging_apis_federation_v1alpha1_GateStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "GateStatus says what a member waits for before it moves to a revision.",
+				Description: "GateStatus says what waits at a member's gate, and why.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"reason": {
@@ -2448,7 +2638,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_GateStatus(ref common.Refe
 					},
 					"revision": {
 						SchemaProps: spec.SchemaProps{
-							Description: "revision is the one that waits.",
+							Description: "revision is the one that the member is to run once the change has passed.",
 							Default:     0,
 							Type:        []string{"integer"},
 							Format:      "int64",
@@ -2460,12 +2650,26 @@ func schema_flotilla_staging_apis_federation_v1alpha1_GateStatus(ref common.Refe
 							Ref:         ref(v1.Time{}.OpenAPIModelName()),
 						},
 					},
+					"id": {
+						SchemaProps: spec.SchemaProps{
+							Description: "id identifies all that waits. An approval that names it covers that, and no later change.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"changes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "changes says which kinds of change wait.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.GateChanges{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"reason", "revision"},
 			},
 		},
 		Dependencies: []string{
-			v1.Time{}.OpenAPIModelName()},
+			v1alpha1.GateChanges{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -2508,6 +2712,47 @@ func schema_flotilla_staging_apis_federation_v1alpha1_HealthCheck(ref common.Ref
 					},
 				},
 				Required: []string{"kind", "healthy"},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_HostDigests(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "HostDigests identify what one reference to the host yielded.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"reference": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reference is a digest of what was referred to.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"digests": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "digests has one for each object or value, sorted. They are made with a key of the hub's, so no guess at a value can be checked against them.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"reference"},
 			},
 		},
 	}
@@ -3010,7 +3255,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberApproval(ref common.
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "MemberApproval records who let a revision into members that ask for approval.",
+				Description: "MemberApproval records who let a change into members that ask for approval.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"user": {
@@ -3052,6 +3297,13 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberApproval(ref common.
 									},
 								},
 							},
+						},
+					},
+					"id": {
+						SchemaProps: spec.SchemaProps{
+							Description: "id is that of the members' gate. Without one, only the revision is approved.",
+							Type:        []string{"string"},
+							Format:      "",
 						},
 					},
 				},
@@ -3232,7 +3484,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterSpec(ref comm
 					},
 					"changes": {
 						SchemaProps: spec.SchemaProps{
-							Description: "changes says when the member may move to another revision of a Bundle, or get its first. No Bundle can waive it. Repairs, host objects and removal do not wait.",
+							Description: "changes is the member's gate. While that is closed, nothing that the author of a Bundle controls changes in the member. No Bundle can waive it.",
 							Ref:         ref(v1alpha1.ChangePolicy{}.OpenAPIModelName()),
 						},
 					},
@@ -4486,6 +4738,51 @@ func schema_flotilla_staging_apis_federation_v1alpha1_SecretReference(ref common
 	}
 }
 
+func schema_flotilla_staging_apis_federation_v1alpha1_Settings(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Settings are the parts of a Bundle that act in members, and belong to no revision.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"adoption": {
+						SchemaProps: spec.SchemaProps{
+							Description: "adoption is as in the spec.\n\nPossible enum values:\n - `\"Always\"` takes the object and makes it match the Bundle.\n - `\"IfIdentical\"` takes an object only if doing so changes none of its fields.\n - `\"Never\"` reports an existing object as a conflict.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Always", "IfIdentical", "Never"},
+						},
+					},
+					"drift": {
+						SchemaProps: spec.SchemaProps{
+							Description: "drift is as in the spec.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.DriftPolicy{}.OpenAPIModelName()),
+						},
+					},
+					"maxPrunes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "maxPrunes is as in the spec.",
+							Ref:         ref(intstr.IntOrString{}.OpenAPIModelName()),
+						},
+					},
+					"skipDeleteHooks": {
+						SchemaProps: spec.SchemaProps{
+							Description: "skipDeleteHooks is true if the Bundle has the annotation flotilla.dev/skip-delete-hooks.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"adoption", "drift"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.DriftPolicy{}.OpenAPIModelName(), intstr.IntOrString{}.OpenAPIModelName()},
+	}
+}
+
 func schema_flotilla_staging_apis_federation_v1alpha1_Source(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -4811,6 +5108,66 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Tenant(ref common.Referenc
 		},
 		Dependencies: []string{
 			v1.LabelSelector{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_Terms(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Terms are what a member's gate has let in, besides a revision and shares of replicas. The member keeps them while its gate is closed.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"generation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "generation is the latest of the Bundle's at which nothing waited at the gate.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"settings": {
+						SchemaProps: spec.SchemaProps{
+							Description: "settings are those that the member has. They are unset while that is not known, and the member is then only examined.",
+							Ref:         ref(v1alpha1.Settings{}.OpenAPIModelName()),
+						},
+					},
+					"hostValues": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "hostValues identify what the member may have of the host's objects.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.HostDigests{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"placement": {
+						SchemaProps: spec.SchemaProps{
+							Description: "placement is a digest of spec.placement and of the labels of the Bundle's namespace. While those stay the same, a withdrawal is not the doing of an author.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"replicas": {
+						SchemaProps: spec.SchemaProps{
+							Description: "replicas is a digest of the same and of spec.replicas, if there are any rules.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.HostDigests{}.OpenAPIModelName(), v1alpha1.Settings{}.OpenAPIModelName()},
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/artifact/archives"
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
@@ -27,6 +29,10 @@ func (t *trial) compile() (*template.Template, error) {
 	host, err := fromhost.Read(t.ctx, t.clients.HostObjects, t.owner(), &spec.Content)
 	if err != nil {
 		return nil, err
+	}
+	t.host = sets.New[manifest.ID]()
+	for _, object := range host {
+		t.host.Insert(object.ID)
 	}
 	artifacts, err := t.resolve()
 	if err != nil {

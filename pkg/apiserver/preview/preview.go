@@ -66,15 +66,15 @@ func New(config hub.Config) (*Previewer, error) {
 
 // Preview returns what would change once the Bundle, as a dry run of its create or
 // update returned it, had reached all its members. It writes nothing anywhere.
-func (p *Previewer) Preview(
-	ctx context.Context, metadata metav1.ObjectMeta, spec v1alpha1.BundleSpec, status v1alpha1.BundleStatus,
-) (*v1alpha1.Preview, error) {
+func (p *Previewer) Preview(ctx context.Context, b *v1alpha1.Bundle, hideHost bool) (*v1alpha1.Preview, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
+	metadata, status := b.ObjectMeta, b.Status
 	if metadata.Annotations[v1alpha1.AnnotationPreviewDeletion] == "true" {
 		metadata.DeletionTimestamp = new(metav1.Now())
 	}
-	t := p.newTrial(ctx, v1alpha1.Bundle{ObjectMeta: metadata, Spec: spec, Status: status})
+	t := p.newTrial(ctx, v1alpha1.Bundle{ObjectMeta: metadata, Spec: b.Spec, Status: status})
+	t.hideHost = hideHost
 	decided, err := t.decide()
 	if err != nil {
 		return nil, err
@@ -148,6 +148,9 @@ type trial struct {
 	// hasDependencies is true if the Bundle, as it was given, waits for others.
 	hasDependencies bool
 
+	// hideHost is true if the caller may not read the host objects, which host names.
+	hideHost bool
+	host     sets.Set[manifest.ID]
 	// template is that of the latest revision, which every assignment of a preview names, or nil.
 	template    *template.Template
 	others      func() others
@@ -204,7 +207,7 @@ func (t *trial) examine(
 		if err != nil {
 			return err
 		}
-		result.Rendered = show(shown, t.namespaceOf(result.Name))
+		result.Rendered = show(shown, t.namespaceOf(result.Name), t.isHidden)
 	}
 	if unreachable != nil {
 		return unreachable
@@ -215,12 +218,16 @@ func (t *trial) examine(
 	}
 	result.Objects, result.Unchanged = apply.Preview(t.ctx, cluster, in)
 	secretTextsOf(&in.Rendering).conceal(result.Objects)
+	hideValues(result.Objects, t.isHidden)
 	if t.ctx.Err() != nil {
 		result.Objects = nil
 		result.Unchanged = 0
 	}
 	return t.timedOut()
 }
+
+// isHidden reports whether an object is one of the host that the caller may not read.
+func (t *trial) isHidden(id manifest.ID) bool { return t.hideHost && t.host.Has(id) }
 
 func (t *trial) timedOut() error {
 	if t.ctx.Err() != nil {

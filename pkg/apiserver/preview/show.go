@@ -53,10 +53,17 @@ func (b *answerRoom) fit(cluster *v1alpha1.ClusterPreview) {
 }
 
 // show returns objects as they are applied, but for the values and annotations of Secrets.
-func show(objects []*manifest.Object, namespaceOf func(*manifest.Object) string) []runtime.RawExtension {
+// Of a hidden object it shows only the name.
+func show(
+	objects []*manifest.Object, namespaceOf func(*manifest.Object) string, isHidden func(manifest.ID) bool,
+) []runtime.RawExtension {
 	var shown []runtime.RawExtension
 	for _, object := range objects {
 		content := object.Content()
+		if isHidden(object.ID) {
+			name := map[string]any{"name": object.ID.Name}
+			content = map[string]any{"apiVersion": content["apiVersion"], "kind": content["kind"], "metadata": name}
+		}
 		if namespace := namespaceOf(object); namespace != "" {
 			manifest.Map(content, "metadata")["namespace"] = namespace
 		}
@@ -87,6 +94,17 @@ func hide(secret map[string]any) {
 			v1alpha1.AnnotationWave, manifest.HelmHook:
 		default:
 			annotations[key] = drift.Hidden
+		}
+	}
+}
+
+// hideValues leaves of a hidden object only what would be done with it.
+func hideValues(objects []v1alpha1.ObjectPreview, isHidden func(manifest.ID) bool) {
+	for i := range objects {
+		object := &objects[i]
+		if isHidden(manifest.ID(object.ObjectReference)) {
+			object.Fields = nil
+			object.Message = "it comes from the host, where you may not read it"
 		}
 	}
 }

@@ -55,7 +55,35 @@ func changePolicy(p *v1alpha1.ChangePolicy, path *field.Path) field.ErrorList {
 	return slices.Concat(
 		each(p.Windows, maxWindows, path.Child("windows"), window),
 		each(p.Freezes, maxItems, path.Child("freezes"), freeze),
+		exceptions(p.Except, path.Child("except")),
+		allowed(p.Allow, path.Child("allow")),
 	)
+}
+
+func exceptions(e *v1alpha1.GateExceptions, path *field.Path) field.ErrorList {
+	if e == nil {
+		return nil
+	}
+	orAll := func(check syntax) syntax {
+		return func(name string) []string {
+			if name == "*" {
+				return nil
+			}
+			return check(name)
+		}
+	}
+	return slices.Concat(
+		distinct(e.Namespaces, maxItems, orAll(validation.IsDNS1123Label), path.Child("namespaces")),
+		distinct(e.ClusterBundles, maxItems, orAll(isName), path.Child("clusterBundles")),
+	)
+}
+
+func allowed(changes []v1alpha1.AllowedChange, path *field.Path) field.ErrorList {
+	all := []v1alpha1.AllowedChange{v1alpha1.AllowHostValues, v1alpha1.AllowScaling, v1alpha1.AllowRemoval}
+	seen := sets.New[string]()
+	return each(changes, len(all), path, func(change v1alpha1.AllowedChange, path *field.Path) field.ErrorList {
+		return slices.Concat(oneOf(change, path, all...), unique(seen, string(change), path))
+	})
 }
 
 func window(w v1alpha1.Window, path *field.Path) field.ErrorList {

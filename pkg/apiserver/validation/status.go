@@ -21,7 +21,7 @@ func BundleStatus(s *v1alpha1.BundleStatus) field.ErrorList {
 		atLeast(&s.Revision, 1, statusPath.Child("revision")),
 		atLeast(&s.LastGoodRevision, 0, statusPath.Child("lastGoodRevision")),
 		each(s.ChartPins, chart.MaxPins, statusPath.Child("chartPins"), chartPin),
-		each(s.MemberApprovals, MaxMembers, statusPath.Child("memberApprovals"), memberApproval),
+		each(s.MemberApprovals, 3*MaxMembers, statusPath.Child("memberApprovals"), memberApproval),
 	)
 	if s.Emergency != nil {
 		errs = append(errs, sortedMembers(s.Emergency.Clusters, statusPath.Child("emergency", "clusters"))...)
@@ -37,6 +37,8 @@ func BundleStatus(s *v1alpha1.BundleStatus) field.ErrorList {
 			errs = append(errs, field.Duplicate(at("name"), c.Name))
 		case c.Revision < 0:
 			errs = append(errs, atLeast(&c.Revision, 0, at("revision"))...)
+		case c.Terms < 0 || int(c.Terms) > len(s.Terms):
+			errs = append(errs, field.Invalid(at("terms"), c.Terms, "must be the number of an entry of status.terms"))
 		case !slices.Contains(states, c.State):
 			errs = append(errs, oneOf(c.State, at("state"), states...)...)
 		case c.Placement != "" && !slices.Contains(placements, c.Placement):
@@ -68,7 +70,7 @@ var (
 	}
 	placements = []v1alpha1.PlacementState{
 		v1alpha1.PlacementPlaced, v1alpha1.PlacementFailedOver, v1alpha1.PlacementDraining,
-		v1alpha1.PlacementHeld, v1alpha1.PlacementWithdrawn,
+		v1alpha1.PlacementHeld, v1alpha1.PlacementGated, v1alpha1.PlacementWithdrawn,
 	}
 )
 

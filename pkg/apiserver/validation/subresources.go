@@ -20,6 +20,8 @@ func Approval(a *v1alpha1.Approval) field.ErrorList {
 	errs := atLeast(&a.Revision, 1, revisionPath)
 	others := a.Prunes || a.Stage != "" || len(a.Withdrawals) > 0
 	switch {
+	case a.ID != "" && len(a.Clusters) == 0:
+		return field.ErrorList{field.Forbidden(field.NewPath("id"), "may be set only together with clusters")}
 	case a.Emergency != "" && (others || len(a.Clusters) > 0):
 		return excludes("emergency", "stage, prunes, withdrawals or clusters")
 	case a.Emergency != "":
@@ -27,6 +29,7 @@ func Approval(a *v1alpha1.Approval) field.ErrorList {
 	case len(a.Clusters) > 0 && others:
 		return excludes("clusters", "stage, prunes or withdrawals")
 	case len(a.Clusters) > 0:
+		errs = append(errs, optional(a.ID, validation.IsDNS1123Label, field.NewPath("id"))...)
 		return capped(append(errs, distinct(a.Clusters, MaxMembers, isName, field.NewPath("clusters"))...))
 	case a.Prunes && (a.Stage != "" || len(a.Withdrawals) > 0):
 		return excludes("prunes", "stage or withdrawals")

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,16 +21,19 @@ type approveVerb struct {
 	wait *waiter
 	// asked is as much of the approval as the flags spell out.
 	asked v1alpha1.Approval
+	yes   bool
 }
 
 func (e *env) approve() *cobra.Command {
 	a := &approveVerb{}
 	cmd := &cobra.Command{
 		Use:   "approve NAME",
-		Short: "Let a revision into a stage or a member, or release what is held",
-		Long: `Let the latest revision enter the stage that waits for approval or, if none does, the
-members that wait for their owners'. With --revision and --uid, the approval is refused
-if the Bundle has changed since you reviewed it.
+		Short: "Let a change into a stage or a member, or release what is held",
+		Long: `Let the latest revision enter the stage that waits for approval or, if none does, let all
+that waits at the gates of members into those. For members, it first shows what each
+would get, and asks if there is a terminal. That approval covers no later change.
+With --revision, --uid and --id, an approval is refused if the Bundle has changed since
+you reviewed it.
 
 Four things have to be spelled out: --stage to go on without members that block
 a stage, --withdrawals to take the Bundle out of members, --prunes to delete
@@ -71,6 +73,8 @@ With --wait, the exit code is 3 at the next gate, 4 if the time is up, and 1 for
 	flags.Int64Var(&a.asked.Revision, "revision", 0, "the revision to approve")
 	flags.StringVar((*string)(&a.asked.UID), "uid", "",
 		"the UID that the Bundle must have, since one that is created again counts its revisions anew")
+	flags.StringVar(&a.asked.ID, "id", "", "the id that the members' gate must have in status")
+	flags.BoolVarP(&a.yes, "yes", "y", false, "do not ask")
 	flags.StringSliceVar(&a.asked.Withdrawals, "withdrawals", nil, "all members whose withdrawal is held")
 	flags.BoolVar(&a.asked.Prunes, "prunes", false, "let the objects be deleted that maxPrunes or a restore holds")
 	flags.StringVar(&a.asked.Emergency, "emergency", "",
@@ -83,7 +87,7 @@ With --wait, the exit code is 3 at the next gate, 4 if the time is up, and 1 for
 // refuseEmptyApprovalFlags keeps an empty variable in a script from turning one kind of approval into another,
 // or from dropping a check.
 func refuseEmptyApprovalFlags(flags *pflag.FlagSet) error {
-	for _, name := range []string{"stage", "clusters", "withdrawals", "emergency", "revision", "uid"} {
+	for _, name := range []string{"stage", "clusters", "withdrawals", "emergency", "revision", "uid", "id"} {
 		if !flags.Changed(name) {
 			continue
 		}
@@ -101,12 +105,28 @@ func (a *approveVerb) run(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	ref := hub.RefTo(b)
 	approval, err := a.completeApproval(b, a.asked)
 	if err != nil {
 		return err
 	}
-	_, err = a.hub.Approve(ctx, ref, &approval)
+	if len(approval.Clusters) > 0 {
+		err = a.approveForMembers(ctx, b, approval)
+	} else {
+		err = a.send(ctx, hub.RefTo(b), &approval, approved(hub.RefTo(b), &approval))
+	}
+	if err != nil {
+		return err
+	}
+	if b.DeletionTimestamp != nil {
+		// It will never be Ready.
+		return nil
+	}
+	return a.wait.await(ctx, hub.RefTo(b))
+}
+
+// send posts an approval, and says in some words that it has been given.
+func (a *approveVerb) send(ctx context.Context, ref hub.Ref, approval *v1alpha1.Approval, given string) error {
+	_, err := a.hub.Approve(ctx, ref, approval)
 	switch {
 	case apierrors.IsConflict(err):
 		return advise(err, "To see what waits now: %s status %s", a.program, ref.Args())
@@ -116,8 +136,8 @@ func (a *approveVerb) run(ctx context.Context, name string) error {
 	case err != nil:
 		return err
 	}
-	a.say("%s", approved(ref, &approval))
-	return a.wait.await(ctx, ref)
+	a.say("%s", given)
+	return nil
 }
 
 // approved says in words what an approval has allowed.
@@ -130,8 +150,6 @@ func approved(ref hub.Ref, approval *v1alpha1.Approval) string {
 		return fmt.Sprintf("%s may be withdrawn from %s", ref, view.Names(approval.Withdrawals))
 	case approval.Emergency != "":
 		return revision + " passes all gates, as an emergency"
-	case len(approval.Clusters) > 0:
-		return revision + " is approved for " + view.Names(approval.Clusters)
 	}
 	return revision + " is approved for stage " + approval.Stage
 }
@@ -150,24 +168,31 @@ func (e *env) completeApproval(b *v1alpha1.Bundle, approval v1alpha1.Approval) (
 		return approval, nil
 	}
 
-	if approval.Revision == 0 && isForLastGoodRevision(b, &approval) {
-		approval.Revision = b.Status.LastGoodRevision
+	if kinds == 0 && (!view.StageWaits(b) || approval.ID != "") {
+		for _, awaited := range view.AwaitedApprovals(b) {
+			if fits(&awaited.Gate, &approval) {
+				approval.Clusters = append(approval.Clusters, awaited.Members...)
+			}
+		}
 	}
-	approval.Revision = cmp.Or(approval.Revision, b.Status.Revision)
-	if kinds == 1 {
+	if len(approval.Clusters) > 0 {
+		// Each member's gate says which revision it waits for.
 		return approval, nil
 	}
-
-	waitingMembers := view.AwaitedApprovals(b)[approval.Revision]
+	approval.Revision = cmp.Or(approval.Revision, b.Status.Revision)
 	switch {
-	case view.StageWaits(b):
+	case kinds == 1:
+	case view.StageWaits(b) && approval.ID == "":
 		approval.Stage = b.Status.Rollout.Stage
-	case waitingMembers != nil:
-		approval.Clusters = waitingMembers
 	default:
 		return approval, e.nothingToApprove(b, approval.Revision)
 	}
 	return approval, nil
+}
+
+// fits reports whether a gate has the revision and the ID that an approval names, if it names any.
+func fits(gate *v1alpha1.GateStatus, approval *v1alpha1.Approval) bool {
+	return cmp.Or(approval.Revision, gate.Revision) == gate.Revision && cmp.Or(approval.ID, gate.ID) == gate.ID
 }
 
 // countKinds returns how many kinds of approval are asked for at once.
@@ -185,20 +210,6 @@ func countKinds(approval *v1alpha1.Approval) int {
 		}
 	}
 	return count
-}
-
-// isForLastGoodRevision reports whether an approval is meant for members that are new to the Bundle.
-// Such a member waits for the revision that the others ran before this rollout, and not for the latest.
-func isForLastGoodRevision(b *v1alpha1.Bundle, approval *v1alpha1.Approval) bool {
-	awaited := view.AwaitedApprovals(b)
-	newMembers := awaited[b.Status.LastGoodRevision]
-	if awaited[b.Status.Revision] != nil || newMembers == nil {
-		return false
-	}
-	if len(approval.Clusters) > 0 {
-		return slices.Contains(newMembers, approval.Clusters[0])
-	}
-	return countKinds(approval) == 0 && !view.StageWaits(b)
 }
 
 // nothingToApprove returns the error for a Bundle of which no stage and no member waits.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 func (e *env) diff() *cobra.Command {
 	var member, format string
+	var revision, from int64
 	cmd := &cobra.Command{
 		Use:   "diff NAME [-f FILE|DIR|- | -k DIR | --chart REF]",
 		Short: "Show what an apply would change in the members",
@@ -21,7 +23,11 @@ member once it had rolled out. It writes nothing and shows no value of a Secret.
 
 The input may also be the whole Bundle, as Git holds it, which needs no NAME. With no
 input, the stored Bundle is compared with the members, which shows what resuming it
-would do.
+would do, and what waits at gates.
+
+--revision takes the content of an earlier revision instead, and --from compares with what
+another revision renders to, not with what the members have. Those two, and no input, need
+no right to write the Bundle.
 
 The exit code is 0 for no differences, 1 for some, and 2 for an error, as when a
 member would refuse an object or cannot be examined.`,
@@ -31,6 +37,9 @@ member would refuse an object or cannot be examined.`,
   # Before merging a change to a Bundle in Git
   flotilla diff -f web.yaml
 
+  # Before approving
+  flotilla diff web -n shop --revision 7 --from 6
+
   # Before changing its members
   flotilla diff web -n shop --selector region=us`,
 		Args: takes(0, 1),
@@ -39,7 +48,13 @@ member would refuse an object or cannot be examined.`,
 	cmd.Flags().StringVar(&member, "member", "", "examine only this member")
 	completeFlag(cmd, "member", e.completeMembers)
 	outputFlag(cmd, &format, "print the server's answer")
+	cmd.Flags().Int64Var(&revision, "revision", 0, "show what this revision of the stored Bundle would change")
+	cmd.Flags().Int64Var(&from, "from", 0, "compare with this revision, and not with what the members have")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		asksForRevision := cmd.Flags().Changed("revision") || cmd.Flags().Changed("from")
+		if !d.editsNothing() && asksForRevision {
+			return usageError(cmd, errors.New("--revision and --from go with no input, and no flag that edits the Bundle"))
+		}
 		b, err := d.proposed(cmd.Context(), nameIn(args))
 		if err != nil {
 			return err
@@ -47,9 +62,18 @@ member would refuse an object or cannot be examined.`,
 		ask := func(ctx context.Context, member string) (*v1alpha1.Preview, error) {
 			return d.ask(ctx, *b, member)
 		}
+		if d.editsNothing() {
+			ask = e.reviewOf(b, cmp.Or(revision, b.Status.Revision))
+		}
 		preview, err := wholePreview(cmd.Context(), member, ask)
+		if err == nil && from != 0 {
+			err = compareRenders(cmd.Context(), preview, e.reviewOf(b, from), ask)
+		}
 		if err != nil {
 			return err
+		}
+		if d.editsNothing() && from == 0 && format == "" {
+			fmt.Fprint(e.Out, e.style.SettingsDiff(b, membersIn(preview)))
 		}
 		return e.showDiff(preview, format)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -18,6 +19,8 @@ import (
 
 // draft is the Bundle that the flags of apply, diff and render describe.
 type draft struct {
+	// editFlags are those that say what the Bundle is to be.
+	editFlags *pflag.FlagSet
 	*target
 	cmd        *cobra.Command
 	files      source.Options
@@ -39,7 +42,7 @@ type draft struct {
 
 func (e *env) draftOf(cmd *cobra.Command) *draft {
 	d := &draft{target: e.targetOf(cmd), cmd: cmd, files: source.Options{Stdin: e.In, Warn: e.warn}}
-	flags := cmd.Flags()
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.StringArrayVarP(&d.files.Paths, "filename", "f", nil,
 		"a file or folder of manifests, or - for standard input; may be repeated")
 	flags.BoolVarP(&d.files.Recursive, "recursive", "R", false, "read the folders within folders too")
@@ -54,11 +57,20 @@ func (e *env) draftOf(cmd *cobra.Command) *draft {
 	choiceFlag(cmd, &d.adopt, "adopt", "", string(v1alpha1.AdoptionAlways),
 		"take over objects that already exist in a member",
 		string(v1alpha1.AdoptionAlways), string(v1alpha1.AdoptionIfIdentical), string(v1alpha1.AdoptionNever))
+	cmd.Flags().AddFlagSet(flags)
+	d.editFlags = flags
 	completeFlag(cmd, "clusters", e.completeMembers)
 	return d
 }
 
 func (d *draft) hasFiles() bool { return len(d.files.Paths) > 0 || d.files.Kustomize != "" }
+
+// editsNothing reports whether the flags leave the stored Bundle as it is.
+func (d *draft) editsNothing() bool {
+	edits := false
+	d.cmd.Flags().Visit(func(flag *pflag.Flag) { edits = edits || d.editFlags.Lookup(flag.Name) != nil })
+	return !edits
+}
 
 func (d *draft) hasContent() bool { return d.hasFiles() || d.chartFlags.reference != "" }
 

@@ -135,8 +135,7 @@ func (e *env) restoreStatus(ctx context.Context, ref hub.Ref, status v1alpha1.Bu
 		// The saved conditions speak of generations that this object never had.
 		status.ObservedGeneration = b.Status.ObservedGeneration
 		status.Conditions = b.Status.Conditions
-		// The saved approvals were given to a Bundle with another UID.
-		status.MemberApprovals = nil
+		// The saved emergency was declared for a Bundle with another UID.
 		status.Emergency = nil
 		b.Status = status
 		_, err = e.hub.UpdateStatus(ctx, b)

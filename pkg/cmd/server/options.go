@@ -9,9 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
+	genericadmission "k8s.io/apiserver/pkg/admission"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/admission"
 	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
 	"github.com/flotilla-dev/flotilla/pkg/member/source"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/version"
@@ -70,6 +72,8 @@ func NewOptions() *Options {
 	// Each status write stores the whole Bundle again, so history grows faster than in a cluster's own etcd.
 	recommended.Etcd.StorageConfig.CompactionInterval = time.Minute
 	addQuotaPlugin(recommended.Admission)
+	decorators := &recommended.Admission.Decorators
+	*decorators = append(*decorators, genericadmission.DecoratorFunc(admission.Reviewing))
 	size := func(text string) resource.QuantityValue {
 		return resource.QuantityValue{Quantity: resource.MustParse(text)}
 	}

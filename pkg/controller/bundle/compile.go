@@ -57,10 +57,15 @@ func contentsOf(compiled map[int64]*compiledRevision) map[int64]*v1alpha1.Conten
 }
 
 // compileRevisions returns the revisions that a decision may need. It forgets the others.
+// forGates is true if some member has a gate.
 func (c *Controller) compileRevisions(
-	ctx context.Context, s *snapshot, resolving *resolve.Pass,
+	ctx context.Context, s *snapshot, resolving *resolve.Pass, forGates bool,
 ) map[int64]plan.Revision {
 	numbers := plan.RevisionsOf(s.bundle)
+	if s.unloaded && s.bundle.DeletionTimestamp != nil {
+		// It is deleted without its content, which must not be taken for a revision with no objects.
+		numbers = nil
+	}
 	if s.compiled == nil {
 		s.compiled = map[int64]*compiledRevision{}
 	}
@@ -74,12 +79,29 @@ func (c *Controller) compileRevisions(
 	compiled := make(map[int64]plan.Revision, len(numbers))
 	for _, number := range numbers {
 		revision, err := c.loadRevision(ctx, s, resolving, number)
+		if err == nil && forGates {
+			revision.Host, err = c.hostDigests(ctx, s, s.compiled[number])
+		}
 		if err != nil {
 			revision = plan.Revision{Err: err}
 		}
 		compiled[number] = revision
 	}
 	return compiled
+}
+
+// hostDigests returns what gates are to know of a compiled revision's host objects.
+func (c *Controller) hostDigests(ctx context.Context, s *snapshot, r *compiledRevision) ([]plan.HostReference, error) {
+	hasNone := len(r.content.FromHost)+len(r.inputs.host) == 0
+	if hasNone || r.Host != nil || r.Template == nil {
+		return r.Host, nil
+	}
+	key, err := c.digestKey.Get(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r.Host, err = r.inputs.host.Digests(s.meter, key, plan.OwnerOf(s.bundle), r.content)
+	return r.Host, err
 }
 
 // retainRevisions stops following the host objects of revisions that are no longer needed.

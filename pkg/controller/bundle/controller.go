@@ -79,6 +79,7 @@ type Controller struct {
 	fleet      *fleet
 	revisions  *revisions.Keeper
 	follower   *fromhost.Follower
+	digestKey  *fromhost.Key
 	deliveries *deliveries
 	answers    *answers
 	searches   *searches
@@ -122,6 +123,7 @@ func New(ctx context.Context, options Options) (*Controller, error) {
 	})
 	c.backlog = newBacklog(options.HubMetadata.Resource(hub.ResourceOf(manifest.Owner{})), c.cache)
 	c.follower = fromhost.NewFollower(ctx, options.HostObjects, c.limits.Decoded/4, c.decisions.Add)
+	c.digestKey = &fromhost.Key{Secrets: options.Host.CoreV1().Secrets(options.Namespace)}
 	c.sampler = sampler.New(sampler.Options{
 		Directory: options.Directory, Turns: options.Turns, Member: c.fleet.member, News: c.decisions.Add,
 	})

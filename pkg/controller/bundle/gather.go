@@ -30,14 +30,14 @@ func (c *Controller) gather(ctx context.Context, s *snapshot) (in plan.Input, er
 	in.Deliveries = c.deliveries.of(owner)
 	in.Strays = c.deliveries.straysOf(owner)
 	resolving := c.resolver.Begin(bundle, &s.fetches)
-	in.Revisions = c.compileRevisions(ctx, s, resolving)
+	in.Revisions = c.compileRevisions(ctx, s, resolving, in.Fleet.Gated() > 0)
 	in.ChartPins = resolving.End(c.revisions.Numbers)
 	in.Dependencies = c.dependenciesOf(s)
 	in.Dependents = c.dependentsOf(s)
 	if err := s.meter.Err(); err != nil {
 		return in, err
 	}
-	if len(bundle.Spec.Replicas) > 0 {
+	if len(bundle.Spec.Replicas)+len(bundle.Status.Terms) > 0 {
 		in.Answers = c.answers.usable(in.Now)
 	}
 	if bundle.Spec.Rollout != nil {

@@ -31,21 +31,23 @@ func Get(
 // MaxAuthors is how many a Bundle's status remembers.
 const MaxAuthors = 100
 
-// WithAuthors returns the authors of two lists, each with the latest revision that either has for them.
+// WithAuthors returns the authors of two lists, each with the latest revision and generation that either has for them.
 // The latest come last.
 func WithAuthors(authors []v1alpha1.Author, more ...v1alpha1.Author) []v1alpha1.Author {
-	all := slices.Concat(authors, more)
-	slices.SortStableFunc(all, func(a, b v1alpha1.Author) int { return cmp.Compare(a.Revision, b.Revision) })
-	var kept []v1alpha1.Author
-	for _, author := range slices.Backward(all) {
-		if len(kept) < MaxAuthors && !slices.ContainsFunc(kept, func(a v1alpha1.Author) bool {
-			return a.User == author.User
-		}) {
-			kept = append(kept, author)
+	var merged []v1alpha1.Author
+	for _, author := range slices.Concat(authors, more) {
+		i := slices.IndexFunc(merged, func(a v1alpha1.Author) bool { return a.User == author.User })
+		if i < 0 {
+			merged = append(merged, author)
+			continue
 		}
+		merged[i].Revision = max(merged[i].Revision, author.Revision)
+		merged[i].Generation = max(merged[i].Generation, author.Generation)
 	}
-	slices.Reverse(kept)
-	return kept
+	slices.SortStableFunc(merged, func(a, b v1alpha1.Author) int {
+		return cmp.Or(cmp.Compare(a.Generation, b.Generation), cmp.Compare(a.Revision, b.Revision))
+	})
+	return merged[max(0, len(merged)-MaxAuthors):]
 }
 
 // AuthorOf returns who wrote a revision, or "" if that is not known any more.

@@ -14,7 +14,7 @@ func TestAnAuthorIsKeptWithTheirLatestRevision(t *testing.T) {
 		authors = history.WithAuthors(authors, v1alpha1.Author{User: user, Revision: int64(i + 1)})
 	}
 	// Supplying an earlier revision takes nothing back.
-	if authors = history.WithAuthors(authors, v1alpha1.Author{User: "ann", Revision: 1}); fmt.Sprint(authors) != "[{bob 2} {ann 3}]" {
+	if authors = history.WithAuthors(authors, v1alpha1.Author{User: "ann", Revision: 1}); fmt.Sprint(authors) != "[{bob 2 0} {ann 3 0}]" {
 		t.Errorf("got %v", authors)
 	}
 	for i := range 2 * history.MaxAuthors {

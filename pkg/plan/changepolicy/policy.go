@@ -10,12 +10,14 @@ import (
 
 // Policy is a compiled ChangePolicy. A nil one lets everything pass.
 type Policy struct {
-	// Approval is true if each revision needs the approval of the member's owner.
+	// Approval is true if each change needs the approval of the member's owner.
 	Approval bool
 	windows  []window
 	freezes  []v1alpha1.Freeze
 	// windowed is true if the spec has windows, even if none could be read.
 	windowed bool
+	except   *v1alpha1.GateExceptions
+	allow    []v1alpha1.AllowedChange
 }
 
 // New compiles a policy. It returns nil for a policy that asks for nothing.
@@ -24,7 +26,10 @@ func New(spec *v1alpha1.ChangePolicy) *Policy {
 	if !Asks(spec) {
 		return nil
 	}
-	p := &Policy{Approval: spec.Approval, freezes: spec.Freezes, windowed: len(spec.Windows) > 0}
+	p := &Policy{
+		Approval: spec.Approval, freezes: spec.Freezes, windowed: len(spec.Windows) > 0,
+		except: spec.Except, allow: spec.Allow,
+	}
 	for _, w := range spec.Windows {
 		schedule, err := ParseSchedule(w.Schedule)
 		if err != nil {
@@ -43,6 +48,25 @@ func New(spec *v1alpha1.ChangePolicy) *Policy {
 func Asks(spec *v1alpha1.ChangePolicy) bool {
 	return spec != nil && (spec.Approval || len(spec.Windows)+len(spec.Freezes) > 0)
 }
+
+// For returns the policy, or nil if it does not apply to a Bundle. A ClusterBundle has no namespace.
+func (p *Policy) For(namespace, name string) *Policy {
+	if p == nil || p.except == nil {
+		return p
+	}
+	excepted := p.except.ClusterBundles
+	if namespace != "" {
+		excepted = p.except.Namespaces
+		name = namespace
+	}
+	if slices.Contains(excepted, name) || slices.Contains(excepted, "*") {
+		return nil
+	}
+	return p
+}
+
+// Allows reports whether a kind of change passes while the gate is closed.
+func (p *Policy) Allows(change v1alpha1.AllowedChange) bool { return slices.Contains(p.allow, change) }
 
 // Timed reports whether the policy has windows or freezes.
 func (p *Policy) Timed() bool { return p != nil && (p.windowed || len(p.freezes) > 0) }
@@ -103,27 +127,4 @@ func (p *Policy) nextWindow(from time.Time) (first time.Time) {
 		}
 	}
 	return first
-}
-
-// Describe says what a member waits for, in words that follow its name. detail is the Detail of a Closure.
-func Describe(g *v1alpha1.GateStatus, detail string) string {
-	until := ""
-	if g.Until != nil {
-		until = " until " + g.Until.UTC().Format(time.RFC3339)
-	}
-	switch g.Reason {
-	case v1alpha1.ReasonMaintenance:
-		return "is in maintenance, until `flotilla undrain`"
-	case v1alpha1.ReasonFrozen:
-		if detail != "" {
-			detail = " (" + detail + ")"
-		}
-		return "is frozen" + detail + ", and takes no change" + until
-	case v1alpha1.ReasonOutsideWindow:
-		return "has no window open" + until
-	}
-	if until != "" {
-		until = ", and then takes no change" + until
-	}
-	return "needs its owner's approval" + until
 }

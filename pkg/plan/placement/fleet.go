@@ -109,6 +109,8 @@ type Fleet struct {
 	byName map[string]*Member
 	// dark counts the members that are not Ready.
 	dark int
+	// gated counts the members that have a gate.
+	gated int
 	// timed are the members that have windows or freezes.
 	timed []*Member
 	// pools holds a *pool for each of the placements that were last decided.
@@ -145,6 +147,9 @@ func (f *Fleet) With(changes map[string]*v1alpha1.MemberCluster) *Fleet {
 		if !m.Ready {
 			next.dark++
 		}
+		if m.Changes != nil {
+			next.gated++
+		}
 		if m.Changes.Timed() {
 			next.timed = append(next.timed, m)
 		}
@@ -156,6 +161,9 @@ func byName(a, b *Member) int { return cmp.Compare(a.Name, b.Name) }
 
 // Member returns the member of that name, or nil.
 func (f *Fleet) Member(name string) *Member { return f.byName[name] }
+
+// Gated returns how many members have a gate.
+func (f *Fleet) Gated() int { return f.gated }
 
 // Timed returns the members that have windows or freezes. The caller must not change the list.
 func (f *Fleet) Timed() []*Member { return f.timed }

@@ -27,7 +27,7 @@ func (s *candidacy) tier() int {
 		return tierPlaced
 	case s.was == placed:
 		return tierPlacedUnreachable
-	case s.was == held:
+	case s.was == held || s.was == gated:
 		return tierHeld
 	case s.was == draining || s.was == failedOver:
 		return tierReturning

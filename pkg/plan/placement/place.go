@@ -15,6 +15,7 @@ const (
 	failedOver = v1alpha1.PlacementFailedOver
 	draining   = v1alpha1.PlacementDraining
 	held       = v1alpha1.PlacementHeld
+	gated      = v1alpha1.PlacementGated
 	withdrawn  = v1alpha1.PlacementWithdrawn
 )
 
@@ -220,7 +221,8 @@ func (r *Request) retire(members []candidacy, missing int) (leaving []*candidacy
 		switch {
 		case s.Placement != "" || s.was == "" || !r.holds(s.Member):
 			// The member is settled already, or has nothing to withdraw.
-		case s.Member.Leaving || s.was == withdrawn:
+		case s.Member.Leaving || s.was == withdrawn || s.was == gated:
+			// A withdrawal that waits at a gate has been counted already.
 			s.Placement = withdrawn
 		case s.was == held:
 			leaving = append(leaving, s)

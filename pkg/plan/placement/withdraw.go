@@ -61,7 +61,7 @@ func (r *Request) exceedsBudget(members []candidacy, leaving int) (bool, error) 
 	}
 	for i := range members {
 		s := &members[i]
-		if s.incumbent() && !s.Member.Leaving && r.holds(s.Member) {
+		if s.incumbent() && s.was != gated && !s.Member.Leaving && r.holds(s.Member) {
 			holders++
 		}
 	}

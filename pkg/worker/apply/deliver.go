@@ -29,11 +29,18 @@ type deliverer struct {
 func (d *deliverer) deliverAll(ctx context.Context, tasks []*task) {
 	var due []*task
 	for _, t := range tasks {
-		if !d.waves.holdBack(t) && !d.unchanged(t) {
+		t.held = d.isHeld(t)
+		if t.held || !d.waves.holdBack(t) && !d.unchanged(t) {
 			due = append(due, t)
 		}
 	}
-	d.each(due, func(t *task) { d.attempt(ctx, t, d.deliver) })
+	d.each(due, func(t *task) {
+		if t.held {
+			d.attempt(ctx, t, d.examineHeld)
+		} else {
+			d.attempt(ctx, t, d.deliver)
+		}
+	})
 }
 
 // unchanged gives a task its outcome from memory, if nothing has happened that could alter it.

@@ -50,7 +50,7 @@ func (h *hookRunner) runStep(ctx context.Context, at step) {
 	if at.rank == rankHooksBefore {
 		stage = record.Before
 	}
-	if h.Record.Get().Charts[chart].Stage != stage {
+	if h.Record.Get().Charts[chart].Stage != stage || h.Held.HasChart(chart) {
 		return
 	}
 	unpassed := h.runStage(ctx, chart, at.chart.Hooks, h.waves.predecessorOfHooks(chart))

@@ -45,7 +45,7 @@ func (d *deliverer) recordJobs(ctx context.Context, tasks []*task) {
 	}
 	jobs := filter(tasks, func(t *task) bool {
 		_, ran := d.ledger.runOf(t)
-		return ran
+		return ran && !t.held
 	})
 	err := d.ledger.noteRuns(ctx, jobs)
 	d.each(jobs, func(t *task) {

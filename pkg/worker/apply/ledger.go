@@ -56,7 +56,8 @@ func describeAdoption(c prepare.Chart) string {
 // That goes for a removal too, which may be called off before it closes the record.
 func (l *ledger) forgetOutdated(ctx context.Context) error {
 	runs := l.Record.Get().Ledger
-	if len(runs) == 0 {
+	// A Job that a held change has altered or dropped is still the one that the member has had.
+	if len(runs) == 0 || l.Held != nil {
 		return nil
 	}
 	outdated := runs.Outdated(l.Objects)

@@ -25,6 +25,7 @@ func (p *pruner) prune(ctx context.Context, applied bool) []finding {
 		return nil
 	}
 	dropped, leftovers := p.inventory.dropped(ctx)
+	leftovers = append(leftovers, p.heldDropped(dropped)...)
 	if len(leftovers) == 0 {
 		leftovers = p.limit.check(dropped)
 	}

@@ -22,7 +22,7 @@ func (w *podWatcher) deleteStuckPod(ctx context.Context, t *task, pods []pod) st
 	if err != nil || live == nil {
 		return ""
 	}
-	if live.Hash != t.want.Hash || live.Held {
+	if live.Hash != t.want.Hash || live.Held || t.held {
 		return ""
 	}
 	statefulSet, err := w.contentOf(ctx, t, live)

@@ -30,7 +30,7 @@ func chartOfHook(r *record.Record, live *member.Object) (chart string, found boo
 
 // sweep returns the hooks that could not be dealt with.
 func (s *sweeper) sweep(ctx context.Context) []finding {
-	if s.Halt != "" {
+	if s.Halt != "" || s.Held.HasCharts() {
 		return nil
 	}
 	tasks := s.finishedHooks(ctx)

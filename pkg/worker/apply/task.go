@@ -20,6 +20,8 @@ type task struct {
 	waitsFor *task
 	// hookOf is set if the object is a hook that is due.
 	hookOf hookStage
+	// held is true if the object depends on a host value that waits at the gate, and so is only examined.
+	held bool
 	// wrote is true once this sync has applied the object.
 	wrote bool
 	// awaitsTTL is true of a Job that this sync has left without its TTL, until the ledger has it.

@@ -117,6 +117,10 @@ func (r *Rendering) Shown(meter *budget.Meter) ([]*manifest.Object, error) {
 func (r *Rendering) proposeRecord() error {
 	return r.Record.propose(func(next *record.Record) {
 		for _, c := range r.Charts {
+			r.Bytes += (&chart.Output{Documents: slices.Concat(c.Documents, c.Shown)}).Size()
+			if r.of.Held.HasChart(c.Name) {
+				continue
+			}
 			state := SkipIdleStages(c.Hooks, c.State)
 			state.DeleteHooks = deleteHooks(c.Hooks)
 			state.Workloads = nil
@@ -124,9 +128,11 @@ func (r *Rendering) proposeRecord() error {
 				state.Workloads = r.workloadsOf(c.Name)
 			}
 			next.Charts[c.Name] = state
-			r.Bytes += (&chart.Output{Documents: slices.Concat(c.Documents, c.Shown)}).Size()
 		}
 		for _, o := range r.Objects {
+			if r.of.Held.Has(o) {
+				continue
+			}
 			for _, claim := range firstClaims(o) {
 				next.Leave(claim)
 			}

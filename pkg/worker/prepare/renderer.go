@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
@@ -40,6 +41,8 @@ type Rendering struct {
 	Charts  []Chart
 	// Configuration has, for each workload that restartOnChange rolls, the objects that make it roll.
 	Configuration map[manifest.ID][]manifest.ID
+	// RestartsForHeld are the workloads that restartOnChange may roll for something that the assignment holds.
+	RestartsForHeld sets.Set[manifest.ID]
 	// Record is nil if the Bundle has never needed one.
 	Record *RecordFile
 	// Bytes is how much memory all this takes beyond the assignment's template.
@@ -141,7 +144,19 @@ func (r *Renderer) render(
 	if err != nil {
 		return Rendering{}, err
 	}
-	return Rendering{Objects: objects, Bytes: compiled.VariantBytes(objects)}, nil
+	rendering := Rendering{Bytes: compiled.VariantBytes(objects)}
+	rendering.Objects, err = withOwnIgnore(meter, a, compiled, objects)
+	return rendering, err
+}
+
+// withOwnIgnore gives rendered objects the ignored fields of the assignment, if those are not the template's.
+func withOwnIgnore(
+	meter *budget.Meter, a *assignment.Assignment, compiled *template.Template, objects []*manifest.Object,
+) ([]*manifest.Object, error) {
+	if a.Ignore == nil {
+		return objects, nil
+	}
+	return compiled.WithIgnore(meter, objects, a.Ignore.Rules)
 }
 
 func (r *Renderer) renderWithRecord(
@@ -179,6 +194,10 @@ func (r *Rendering) build(meter *budget.Meter) error {
 	}
 	r.bound = bound
 	r.Bytes = bound.VariantBytes(all)
+	all, err = withOwnIgnore(meter, r.of, bound, all)
+	if err != nil {
+		return err
+	}
 	r.Objects = r.takeHooks(all)
 	if r.Generated() {
 		r.Bytes += bound.Size()

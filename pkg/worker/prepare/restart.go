@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tidwall/gjson"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -16,6 +17,7 @@ import (
 func (r *Rendering) markWorkloads(meter *budget.Meter) error {
 	m := &marker{Rendering: r, meter: meter, signed: map[manifest.ID]string{}}
 	if r.bound.Restarts() {
+		r.RestartsForHeld = sets.New[manifest.ID]()
 		m.byID = make(map[manifest.ID]*manifest.Object, len(r.Objects))
 		for _, o := range r.Objects {
 			m.byID[o.ID] = o
@@ -82,6 +84,9 @@ func (m *marker) configMark(workload *manifest.Object) (string, error) {
 	var signatures []byte
 	for _, id := range manifest.Configuration(workload.Content(), workload.ID.Namespace) {
 		config := m.byID[id]
+		if m.isHeld(id, config) {
+			m.RestartsForHeld.Insert(workload.ID)
+		}
 		if config == nil {
 			continue
 		}
@@ -104,4 +109,13 @@ func (m *marker) configMark(workload *manifest.Object) (string, error) {
 		return "", nil
 	}
 	return m.Record.Get().Sign(signatures), nil
+}
+
+// isHeld reports whether a ConfigMap or a Secret is as it is only because of a held change in the host.
+// config is nil if the Bundle does not have it.
+func (m *marker) isHeld(id manifest.ID, config *manifest.Object) bool {
+	if config == nil {
+		return m.of.Held.MayHaveDropped(id)
+	}
+	return m.of.Held.Has(config)
 }

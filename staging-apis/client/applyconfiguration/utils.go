@@ -50,10 +50,16 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.ExclusionApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Freeze"):
 		return &federationv1alpha1.FreezeApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("GateChanges"):
+		return &federationv1alpha1.GateChangesApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("GateExceptions"):
+		return &federationv1alpha1.GateExceptionsApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("GateStatus"):
 		return &federationv1alpha1.GateStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("HealthCheck"):
 		return &federationv1alpha1.HealthCheckApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("HostDigests"):
+		return &federationv1alpha1.HostDigestsApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("HostReference"):
 		return &federationv1alpha1.HostReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("IgnoreRule"):
@@ -108,6 +114,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.SecretKeyReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("SecretReference"):
 		return &federationv1alpha1.SecretReferenceApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Settings"):
+		return &federationv1alpha1.SettingsApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Source"):
 		return &federationv1alpha1.SourceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Stage"):
@@ -122,6 +130,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.TargetApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Tenant"):
 		return &federationv1alpha1.TenantApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Terms"):
+		return &federationv1alpha1.TermsApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Toleration"):
 		return &federationv1alpha1.TolerationApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("UndeclaredPolicy"):

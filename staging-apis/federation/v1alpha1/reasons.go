@@ -78,6 +78,10 @@ const (
 	ReasonPrunesHeld = "PrunesHeld"
 	// ReasonHeld means that the object has the hold annotation.
 	ReasonHeld = "Held"
+	// ReasonHostValuesHeld means that the object depends on something of the host whose change waits at the member's gate.
+	ReasonHostValuesHeld = "HostValuesHeld"
+	// ReasonGateClosed means that the object differs, and that the member's gate has not let in what the Bundle has.
+	ReasonGateClosed = "GateClosed"
 	// ReasonNotReady means that the object is applied but not yet running.
 	ReasonNotReady = "NotReady"
 	// ReasonUnhealthy means that the object is applied and has failed.
@@ -128,7 +132,7 @@ const (
 	ReasonWithdrawing = "Withdrawing"
 )
 
-// Reasons for which a member's owner does not let it move to a revision.
+// Reasons for which a member's owner does not let a change in.
 const (
 	// ReasonAwaitingMemberApproval means that the member asks for an approval of its own.
 	ReasonAwaitingMemberApproval = "AwaitingMemberApproval"

@@ -1,10 +1,13 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
 
 // ChangePolicy is what a member's owner asks of each change.
 type ChangePolicy struct {
-	// approval makes each revision wait for somebody who has the verb approve on
+	// approval makes each change wait for somebody who has the verb approve on
 	// this MemberCluster, and is not one of its authors.
 	// +optional
 	Approval bool `json:"approval,omitempty" protobuf:"varint,1,opt,name=approval"`
@@ -17,7 +20,39 @@ type ChangePolicy struct {
 	// +optional
 	// +listType=atomic
 	Freezes []Freeze `json:"freezes,omitempty" protobuf:"bytes,3,rep,name=freezes"`
+	// except names the Bundles to which the gate does not apply.
+	// +optional
+	Except *GateExceptions `json:"except,omitempty" protobuf:"bytes,4,opt,name=except"`
+	// allow lists what passes while the gate is closed. If it is empty, none of these does.
+	// +optional
+	// +listType=set
+	Allow []AllowedChange `json:"allow,omitempty" protobuf:"bytes,5,rep,name=allow,casttype=AllowedChange"`
 }
+
+// GateExceptions names Bundles. It has no selector, because an author can set labels.
+type GateExceptions struct {
+	// namespaces are those of Bundles. "*" stands for all. At most 64.
+	// +optional
+	// +listType=set
+	Namespaces []string `json:"namespaces,omitempty" protobuf:"bytes,1,rep,name=namespaces"`
+	// clusterBundles are the names of ClusterBundles. "*" stands for all. At most 64.
+	// +optional
+	// +listType=set
+	ClusterBundles []string `json:"clusterBundles,omitempty" protobuf:"bytes,2,rep,name=clusterBundles"`
+}
+
+// AllowedChange is a kind of change that a member's owner can let pass a closed gate.
+// +enum
+type AllowedChange string
+
+const (
+	// AllowHostValues lets the content of fromHost and valuesFrom change, and what a selector finds.
+	AllowHostValues AllowedChange = "HostValues"
+	// AllowScaling lets the member's shares of divided replicas change.
+	AllowScaling AllowedChange = "Scaling"
+	// AllowRemoval lets a Bundle be withdrawn from the member, or deleted.
+	AllowRemoval AllowedChange = "Removal"
+)
 
 // Window is a stretch of time that comes again and again.
 type Window struct {
@@ -44,15 +79,91 @@ type Freeze struct {
 	Reason string `json:"reason,omitempty" protobuf:"bytes,3,opt,name=reason"`
 }
 
-// GateStatus says what a member waits for before it moves to a revision.
+// GateStatus says what waits at a member's gate, and why.
 type GateStatus struct {
 	// reason is AwaitingMemberApproval, OutsideWindow, Frozen or Maintenance.
 	Reason string `json:"reason" protobuf:"bytes,1,opt,name=reason"`
-	// revision is the one that waits.
+	// revision is the one that the member is to run once the change has passed.
 	Revision int64 `json:"revision" protobuf:"varint,2,opt,name=revision"`
 	// until is when the member's windows and freezes next let a change begin.
 	// +optional
 	Until *metav1.Time `json:"until,omitempty" protobuf:"bytes,3,opt,name=until"`
+	// id identifies all that waits. An approval that names it covers that, and no later change.
+	// +optional
+	ID string `json:"id,omitempty" protobuf:"bytes,4,opt,name=id"`
+	// changes says which kinds of change wait.
+	// +optional
+	Changes GateChanges `json:"changes,omitempty,omitzero" protobuf:"bytes,5,opt,name=changes"`
+}
+
+// GateChanges are the kinds of change that wait at a gate.
+type GateChanges struct {
+	// revision is true if the member is to move to another revision, or get its first.
+	// +optional
+	Revision bool `json:"revision,omitempty" protobuf:"varint,1,opt,name=revision"`
+	// settings is true if the Bundle's settings differ from those in the member's terms.
+	// +optional
+	Settings bool `json:"settings,omitempty" protobuf:"varint,2,opt,name=settings"`
+	// hostValues is true if what the Bundle takes from the host has changed.
+	// +optional
+	HostValues bool `json:"hostValues,omitempty" protobuf:"varint,3,opt,name=hostValues"`
+	// scaling is true if the member is to have other shares of divided replicas.
+	// +optional
+	Scaling bool `json:"scaling,omitempty" protobuf:"varint,4,opt,name=scaling"`
+	// removal is true if the Bundle is to be taken out of the member.
+	// +optional
+	Removal bool `json:"removal,omitempty" protobuf:"varint,5,opt,name=removal"`
+	// restore is true if the Bundle is back from a backup, and the member differs from it.
+	// +optional
+	Restore bool `json:"restore,omitempty" protobuf:"varint,6,opt,name=restore"`
+}
+
+// Terms are what a member's gate has let in, besides a revision and shares of replicas.
+// The member keeps them while its gate is closed.
+type Terms struct {
+	// generation is the latest of the Bundle's at which nothing waited at the gate.
+	// +optional
+	Generation int64 `json:"generation,omitempty" protobuf:"varint,1,opt,name=generation"`
+	// settings are those that the member has. They are unset while that is not known,
+	// and the member is then only examined.
+	// +optional
+	Settings *Settings `json:"settings,omitempty" protobuf:"bytes,2,opt,name=settings"`
+	// hostValues identify what the member may have of the host's objects.
+	// +optional
+	// +listType=atomic
+	HostValues []HostDigests `json:"hostValues,omitempty" protobuf:"bytes,3,rep,name=hostValues"`
+	// placement is a digest of spec.placement and of the labels of the Bundle's namespace.
+	// While those stay the same, a withdrawal is not the doing of an author.
+	// +optional
+	Placement string `json:"placement,omitempty" protobuf:"bytes,4,opt,name=placement"`
+	// replicas is a digest of the same and of spec.replicas, if there are any rules.
+	// +optional
+	Replicas string `json:"replicas,omitempty" protobuf:"bytes,5,opt,name=replicas"`
+}
+
+// Settings are the parts of a Bundle that act in members, and belong to no revision.
+type Settings struct {
+	// adoption is as in the spec.
+	Adoption AdoptionPolicy `json:"adoption" protobuf:"bytes,1,opt,name=adoption,casttype=AdoptionPolicy"`
+	// drift is as in the spec.
+	Drift DriftPolicy `json:"drift" protobuf:"bytes,2,opt,name=drift"`
+	// maxPrunes is as in the spec.
+	// +optional
+	MaxPrunes *intstr.IntOrString `json:"maxPrunes,omitempty" protobuf:"bytes,3,opt,name=maxPrunes"`
+	// skipDeleteHooks is true if the Bundle has the annotation flotilla.dev/skip-delete-hooks.
+	// +optional
+	SkipDeleteHooks bool `json:"skipDeleteHooks,omitempty" protobuf:"varint,4,opt,name=skipDeleteHooks"`
+}
+
+// HostDigests identify what one reference to the host yielded.
+type HostDigests struct {
+	// reference is a digest of what was referred to.
+	Reference string `json:"reference" protobuf:"bytes,1,opt,name=reference"`
+	// digests has one for each object or value, sorted. They are made with a key of
+	// the hub's, so no guess at a value can be checked against them.
+	// +optional
+	// +listType=atomic
+	Digests []string `json:"digests,omitempty" protobuf:"bytes,2,rep,name=digests"`
 }
 
 // MaintenanceState is what maintenance of a member does to a Bundle there.
@@ -68,15 +179,18 @@ const (
 	MaintenanceSettled MaintenanceState = "Settled"
 )
 
-// Author is somebody who has changed the content of a Bundle.
+// Author is somebody who has changed or deleted a Bundle.
 type Author struct {
 	// user is their name.
 	User string `json:"user" protobuf:"bytes,1,opt,name=user"`
-	// revision is the latest that they wrote.
+	// revision is the latest that they wrote, or 0.
 	Revision int64 `json:"revision" protobuf:"varint,2,opt,name=revision"`
+	// generation is the latest of the Bundle's that they made.
+	// +optional
+	Generation int64 `json:"generation,omitempty" protobuf:"varint,3,opt,name=generation"`
 }
 
-// MemberApproval records who let a revision into members that ask for approval.
+// MemberApproval records who let a change into members that ask for approval.
 type MemberApproval struct {
 	// user is who approved it.
 	User string `json:"user" protobuf:"bytes,1,opt,name=user"`
@@ -87,6 +201,9 @@ type MemberApproval struct {
 	// clusters are the members, sorted.
 	// +listType=atomic
 	Clusters []string `json:"clusters" protobuf:"bytes,4,rep,name=clusters"`
+	// id is that of the members' gate. Without one, only the revision is approved.
+	// +optional
+	ID string `json:"id,omitempty" protobuf:"bytes,5,opt,name=id"`
 }
 
 // Emergency records who let a revision pass all soaks, checks, approvals, windows and freezes.
@@ -103,6 +220,13 @@ type Emergency struct {
 	// +optional
 	// +listType=atomic
 	Clusters []string `json:"clusters,omitempty" protobuf:"bytes,5,rep,name=clusters"`
+	// generation is the Bundle's at that time. While it is set, all that waited then
+	// passes with the revision. It is cleared once that has passed, or has changed.
+	// +optional
+	Generation int64 `json:"generation,omitempty" protobuf:"varint,6,opt,name=generation"`
+	// hostValues is a digest of what the revision took from the host then.
+	// +optional
+	HostValues string `json:"hostValues,omitempty" protobuf:"bytes,7,opt,name=hostValues"`
 }
 
 // Check is a query that must pass for each member of a stage, from when that is

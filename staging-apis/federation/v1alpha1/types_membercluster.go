@@ -63,8 +63,8 @@ type MemberClusterSpec struct {
 	// +optional
 	// +listType=atomic
 	Tenants []Tenant `json:"tenants,omitempty" protobuf:"bytes,5,rep,name=tenants"`
-	// changes says when the member may move to another revision of a Bundle, or get
-	// its first. No Bundle can waive it. Repairs, host objects and removal do not wait.
+	// changes is the member's gate. While that is closed, nothing that the author of
+	// a Bundle controls changes in the member. No Bundle can waive it.
 	// +optional
 	Changes *ChangePolicy `json:"changes,omitempty" protobuf:"bytes,6,opt,name=changes"`
 	// maintenance moves divided replicas and placements by count to other members,

@@ -48,11 +48,12 @@ type BundleStatus struct {
 	// +optional
 	// +listType=atomic
 	ChartPins []ChartPin `json:"chartPins,omitempty" protobuf:"bytes,12,rep,name=chartPins"`
-	// authors are the last 100 users who changed the content, the latest last.
+	// authors are the last 100 users who changed or deleted the Bundle, the latest last.
 	// +optional
 	// +listType=atomic
 	Authors []Author `json:"authors,omitempty" protobuf:"bytes,13,rep,name=authors"`
-	// memberApprovals are those of the latest and of the last good revision.
+	// memberApprovals are those of the latest and of the last good revision, and
+	// for each member the last one that names an id.
 	// +optional
 	// +listType=atomic
 	MemberApprovals []MemberApproval `json:"memberApprovals,omitempty" protobuf:"bytes,14,rep,name=memberApprovals"`
@@ -63,6 +64,10 @@ type BundleStatus struct {
 	// from a backup, or from an older copy of the hub's data.
 	// +optional
 	RestoredRevision int64 `json:"restoredRevision,omitempty" protobuf:"varint,16,opt,name=restoredRevision"`
+	// terms are what the gates of members have let in. Members with the same terms share an entry.
+	// +optional
+	// +listType=atomic
+	Terms []Terms `json:"terms,omitempty" protobuf:"bytes,17,rep,name=terms"`
 }
 
 // Summary counts the members of a Bundle.
@@ -143,7 +148,7 @@ type ClusterStatus struct {
 	// withdrawnAt is when a withdrawal began to wait for Bundles that depend on this one.
 	// +optional
 	WithdrawnAt *metav1.Time `json:"withdrawnAt,omitempty" protobuf:"bytes,14,opt,name=withdrawnAt"`
-	// gate is set while the member's turn has come, and its owner does not let it move.
+	// gate is set while a change is due in the member, and its owner does not let it in.
 	// +optional
 	Gate *GateStatus `json:"gate,omitempty" protobuf:"bytes,15,opt,name=gate"`
 	// maintenance is set while the member is in maintenance.
@@ -161,6 +166,10 @@ type ClusterStatus struct {
 	// the backup that it is restored from. Deleting any of them needs an approval.
 	// +optional
 	MayBeAhead bool `json:"mayBeAhead,omitempty" protobuf:"varint,19,opt,name=mayBeAhead"`
+	// terms is the number of the member's entry in status.terms, counted from 1. It is
+	// set if the member has a gate.
+	// +optional
+	Terms int32 `json:"terms,omitempty" protobuf:"varint,20,opt,name=terms"`
 }
 
 // ClusterState is how far delivery has come in a member, or for one object.
@@ -199,6 +208,8 @@ const (
 	PlacementDraining PlacementState = "Draining"
 	// PlacementHeld means that the member keeps its copy until its withdrawal is approved.
 	PlacementHeld PlacementState = "Held"
+	// PlacementGated means that the member keeps its copy until its gate lets the removal pass.
+	PlacementGated PlacementState = "Gated"
 	// PlacementWithdrawn means that the Bundle is being taken out of the member.
 	PlacementWithdrawn PlacementState = "Withdrawn"
 )

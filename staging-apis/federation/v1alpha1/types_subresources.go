@@ -18,7 +18,7 @@ type Approval struct {
 	metav1.ObjectMeta `json:"metadata,omitempty" protobuf:"bytes,1,opt,name=metadata"`
 
 	// revision is the revision to approve. It must be the latest or, with clusters,
-	// the last good one.
+	// the last good one or, with id, the one that their gate names.
 	// +optional
 	Revision int64 `json:"revision,omitempty" protobuf:"varint,2,opt,name=revision"`
 	// stage is the stage that the revision may enter. If unreachable, paused, held
@@ -42,6 +42,10 @@ type Approval struct {
 	// of its members that has spec.changes.
 	// +optional
 	Emergency string `json:"emergency,omitempty" protobuf:"bytes,7,opt,name=emergency"`
+	// id, with clusters, is the gate.id of those members in status. All that waits
+	// there is then approved. Without it, only the revision is.
+	// +optional
+	ID string `json:"id,omitempty" protobuf:"bytes,8,opt,name=id"`
 }
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object

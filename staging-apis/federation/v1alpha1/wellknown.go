@@ -66,6 +66,9 @@ const (
 	AnnotationPreviewMember = "flotilla.dev/preview-member"
 	// AnnotationPreviewDeletion is "true" on a Bundle posted to preview, to ask what deleting it would do.
 	AnnotationPreviewDeletion = "flotilla.dev/preview-deletion"
+	// AnnotationPreviewRevision, on a Bundle posted to preview, holds the number of a revision. The stored Bundle is
+	// then previewed with that revision's content, which takes no right to write.
+	AnnotationPreviewRevision = "flotilla.dev/preview-revision"
 	// AnnotationChangeCause, on a Bundle, says why its content is being changed. The revision keeps it.
 	AnnotationChangeCause = "kubernetes.io/change-cause"
 	// AnnotationRestore says how far a Bundle has come that is back from a backup or
@@ -88,7 +91,7 @@ const (
 
 // The verbs of RBAC that Flotilla asks about, besides the usual ones.
 const (
-	// VerbApprove, on a MemberCluster, allows approving revisions for it.
+	// VerbApprove, on a MemberCluster, allows approving changes for it.
 	VerbApprove = "approve"
 	// VerbEmergency, on a Bundle and on its MemberClusters, allows passing their gates.
 	VerbEmergency = "emergency"

@@ -105,6 +105,20 @@ func SetObjectDefaults_Bundle(in *Bundle) {
 		var ptrVar1 int32 = 10
 		in.Spec.RevisionHistoryLimit = &ptrVar1
 	}
+	for i := range in.Status.Terms {
+		a := &in.Status.Terms[i]
+		if a.Settings != nil {
+			if a.Settings.Drift.Mode == "" {
+				a.Settings.Drift.Mode = "Correct"
+			}
+			if a.Settings.Drift.Undeclared != nil {
+				SetDefaults_UndeclaredPolicy(a.Settings.Drift.Undeclared)
+				if a.Settings.Drift.Undeclared.Mode == "" {
+					a.Settings.Drift.Undeclared.Mode = "Keep"
+				}
+			}
+		}
+	}
 }
 
 func SetObjectDefaults_BundleList(in *BundleList) {
@@ -206,6 +220,20 @@ func SetObjectDefaults_ClusterBundle(in *ClusterBundle) {
 	if in.Spec.RevisionHistoryLimit == nil {
 		var ptrVar1 int32 = 10
 		in.Spec.RevisionHistoryLimit = &ptrVar1
+	}
+	for i := range in.Status.Terms {
+		a := &in.Status.Terms[i]
+		if a.Settings != nil {
+			if a.Settings.Drift.Mode == "" {
+				a.Settings.Drift.Mode = "Correct"
+			}
+			if a.Settings.Drift.Undeclared != nil {
+				SetDefaults_UndeclaredPolicy(a.Settings.Drift.Undeclared)
+				if a.Settings.Drift.Undeclared.Mode == "" {
+					a.Settings.Drift.Undeclared.Mode = "Keep"
+				}
+			}
+		}
 	}
 }
 

@@ -156,6 +156,16 @@ func (in Freeze) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in GateChanges) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.GateChanges"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in GateExceptions) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.GateExceptions"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in GateStatus) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.GateStatus"
 }
@@ -163,6 +173,11 @@ func (in GateStatus) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in HealthCheck) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.HealthCheck"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in HostDigests) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.HostDigests"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -336,6 +351,11 @@ func (in SecretReference) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Settings) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Settings"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Source) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Source"
 }
@@ -368,6 +388,11 @@ func (in Target) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Tenant) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Tenant"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Terms) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Terms"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

@@ -98,7 +98,10 @@ func (a *approve) Create(
 // waitsForApproval reports whether the conditions give a cause that some approval ends.
 func waitsForApproval(status *v1alpha1.BundleStatus) bool {
 	stalled := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionStalled)
-	return plan.WaitsAtGate(status) ||
+	hasGate := func(c v1alpha1.ClusterStatus) bool { return c.Gate != nil }
+	awaitsStage := status.Rollout != nil && status.Rollout.Phase == v1alpha1.RolloutAwaitingApproval
+	// A member that fails is reported ahead of the wait, which may be for its fix.
+	return plan.WaitsAtGate(status) || awaitsStage || slices.ContainsFunc(status.Clusters, hasGate) ||
 		stalled != nil && stalled.Status == metav1.ConditionTrue && slices.Contains([]string{
 			v1alpha1.ReasonWithdrawalsHeld, v1alpha1.ReasonMemberUnreachable, v1alpha1.ReasonHeld,
 			v1alpha1.ReasonEmptyStage, v1alpha1.ReasonRolloutPaused, v1alpha1.ReasonRolledBack,

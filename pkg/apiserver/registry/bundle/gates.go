@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/plan/changepolicy"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -23,6 +24,8 @@ type Gatekeeper interface {
 	Authorize(ctx context.Context, verb, resource, namespace string, names []string) error
 	// MayRewrite returns an error unless the caller may decide what the members in some statuses run.
 	MayRewrite(ctx context.Context, statuses ...*v1alpha1.BundleStatus) error
+	// MayReadHost reports whether the caller may read all host objects that a Bundle's spec refers to.
+	MayReadHost(ctx context.Context, b *v1alpha1.Bundle) bool
 }
 
 // checkMembers returns an error unless the caller may approve for the members, and all of them ask for that.
@@ -46,38 +49,105 @@ func (a *approve) checkMembers(ctx context.Context, approval *v1alpha1.Approval)
 var errOwnChange = errors.New("somebody else has to approve it")
 
 func approveMembers(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string, now metav1.Time) error {
-	status, revision := &b.Status, approval.Revision
-	if revision != status.Revision && revision != status.LastGoodRevision {
-		return notLatest(b, approval)
-	}
-	if revision == status.Revision {
-		if err := checkResolved(b); err != nil {
-			return err
-		}
+	status := &b.Status
+	isNeeded := needsRevision
+	if approval.ID != "" {
+		isNeeded = needsID
 	}
 	var fresh []string
 	for _, name := range slices.Sorted(slices.Values(approval.Clusters)) {
 		entry := plan.Entry(status, name)
-		if entry == nil || entry.Placement != v1alpha1.PlacementPlaced {
+		if entry == nil {
 			return fmt.Errorf("it is not placed on %s", name)
 		}
-		if entry.Revision == revision || plan.Approved(status, name, revision) {
+		needed, err := isNeeded(b, entry, approval)
+		if err != nil {
+			return err
+		}
+		if !needed {
 			continue
 		}
-		for _, author := range status.Authors {
-			if author.User == user && author.Revision > min(entry.Revision, revision-1) {
-				return fmt.Errorf("user %q wrote revision %d, which %s has not had: %w",
-					user, author.Revision, name, errOwnChange)
-			}
+		if err := checkNotAuthor(status, entry, user, approval.Revision); err != nil {
+			return err
 		}
 		fresh = append(fresh, name)
 	}
-	if len(fresh) > 0 {
-		status.MemberApprovals = append(status.MemberApprovals, v1alpha1.MemberApproval{
-			User: user, Time: now, Revision: revision, Clusters: fresh,
-		})
+	if len(fresh) == 0 {
+		return nil
+	}
+	if approval.ID != "" {
+		status.MemberApprovals = withoutMembers(status.MemberApprovals, sets.New(fresh...))
+	}
+	status.MemberApprovals = append(status.MemberApprovals, v1alpha1.MemberApproval{
+		User: user, Time: now, Revision: approval.Revision, Clusters: fresh, ID: approval.ID,
+	})
+	return nil
+}
+
+// needsRevision reports whether an approval of a revision alone is news to a member, or else why it does not fit.
+func needsRevision(b *v1alpha1.Bundle, entry *v1alpha1.ClusterStatus, approval *v1alpha1.Approval) (bool, error) {
+	status, revision := &b.Status, approval.Revision
+	if entry.Revision == revision && entry.Gate != nil && !entry.Gate.Changes.Revision {
+		const lacksID = "%s has revision %d; to approve %s, name the id of its gate"
+		return false, fmt.Errorf(lacksID, entry.Name, revision, changepolicy.Changes(entry.Gate))
+	}
+	if revision != status.Revision && revision != status.LastGoodRevision {
+		return false, notLatest(b, approval)
+	}
+	if entry.Placement != v1alpha1.PlacementPlaced {
+		return false, fmt.Errorf("it is not placed on %s", entry.Name)
+	}
+	if revision == status.Revision {
+		if err := checkResolved(b); err != nil {
+			return false, err
+		}
+	}
+	return entry.Revision != revision && !plan.Approved(status, entry.Name, revision), nil
+}
+
+// needsID is needsRevision for an approval of all that waits.
+func needsID(b *v1alpha1.Bundle, entry *v1alpha1.ClusterStatus, approval *v1alpha1.Approval) (bool, error) {
+	if plan.ApprovedID(&b.Status, entry.Name, approval.ID) {
+		return false, nil
+	}
+	gate := entry.Gate
+	if gate == nil || gate.ID != approval.ID || gate.Revision != approval.Revision {
+		return false, fmt.Errorf("what waits at the gate of %s has changed since it was reviewed", entry.Name)
+	}
+	if gate.Changes.Revision && gate.Revision == b.Status.Revision {
+		return true, checkResolved(b)
+	}
+	return true, nil
+}
+
+// checkNotAuthor returns an error if the user has had a hand in what is to be let into a member.
+func checkNotAuthor(status *v1alpha1.BundleStatus, entry *v1alpha1.ClusterStatus, user string, revision int64) error {
+	i := slices.IndexFunc(status.Authors, func(author v1alpha1.Author) bool { return author.User == user })
+	if i < 0 {
+		return nil
+	}
+	author := status.Authors[i]
+	// If no other revision waits, the author of the present one still counts. That one chose the host objects.
+	if author.Revision > min(entry.Revision, revision-1) {
+		return fmt.Errorf("user %q wrote revision %d: %w", user, author.Revision, errOwnChange)
+	}
+	terms := plan.TermsOf(status, entry)
+	if terms == nil || author.Generation > terms.Generation {
+		const changed = "user %q has changed or deleted it since the last time that nothing waited for %s: %w"
+		return fmt.Errorf(changed, user, entry.Name, errOwnChange)
 	}
 	return nil
+}
+
+// withoutMembers takes some members out of the approvals that have an ID. A member has only one such approval,
+// so that a return to what was approved earlier is asked for again.
+func withoutMembers(approvals []v1alpha1.MemberApproval, members sets.Set[string]) []v1alpha1.MemberApproval {
+	for i := range approvals {
+		if approvals[i].ID != "" {
+			approvals[i].Clusters = slices.DeleteFunc(approvals[i].Clusters, members.Has)
+		}
+	}
+	return slices.DeleteFunc(approvals, func(a v1alpha1.MemberApproval) bool { return len(a.Clusters) == 0 })
 }
 
 // emergencyMembers returns the gated members of a Bundle, if the caller may declare an
@@ -92,8 +162,10 @@ func (a *approve) emergencyMembers(ctx context.Context, name string) ([]string, 
 		return nil, err
 	}
 	gated, err := a.keeper.Gated(ctx, func(m *v1alpha1.MemberCluster) bool {
-		entry := plan.Entry(&b.Status, m.Name)
-		return entry != nil && entry.Placement == v1alpha1.PlacementPlaced
+		// A damaged member reads as having no policy, and counts as gated.
+		policy := changepolicy.New(m.Spec.Changes)
+		isExcepted := policy != nil && policy.For(b.Namespace, b.Name) == nil
+		return plan.Entry(&b.Status, m.Name) != nil && !isExcepted
 	})
 	if err != nil {
 		return nil, err
@@ -106,14 +178,17 @@ func declareEmergency(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user stri
 	if approval.Revision != b.Status.Revision {
 		return notLatest(b, approval)
 	}
-	if err := checkResolved(b); err != nil {
-		return err
+	if b.DeletionTimestamp == nil {
+		if err := checkResolved(b); err != nil {
+			return err
+		}
 	}
-	if !plan.InEmergency(&b.Status, approval.Revision) ||
-		!slices.Equal(b.Status.Emergency.Clusters, approval.Clusters) {
+	was := b.Status.Emergency
+	stands := was != nil && was.Generation == b.Generation && slices.Equal(was.Clusters, approval.Clusters)
+	if !stands {
 		b.Status.Emergency = &v1alpha1.Emergency{
 			User: user, Time: now, Revision: approval.Revision, Reason: message.Clean(approval.Emergency),
-			Clusters: approval.Clusters,
+			Clusters: approval.Clusters, Generation: b.Generation,
 		}
 	}
 	tryAgain(b.Status.Rollout)

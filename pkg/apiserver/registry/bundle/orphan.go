@@ -14,6 +14,7 @@ import (
 // orphaning records `kubectl delete --cascade=orphan` as spec.deletionPolicy, which outlasts
 // the orphan finalizer. It sits below the strategy, because a delete does not pass through
 // that: neither this one, nor a second that takes the finalizer off again.
+// For the same reason, it is where whoever deletes a Bundle becomes one of its authors.
 type orphaning struct {
 	storage.Interface
 }
@@ -25,6 +26,7 @@ func (o orphaning) GuaranteedUpdate(ctx context.Context, key string, out runtime
 		func(old runtime.Object, response storage.ResponseMeta) (runtime.Object, *uint64, error) {
 			// A delete changes the old object in place.
 			was, generation := orphaned(of(old)), of(old).Generation
+			wasDeleted := of(old).DeletionTimestamp != nil
 			object, ttl, err := update(old, response)
 			if err != nil {
 				return nil, nil, err
@@ -33,6 +35,9 @@ func (o orphaning) GuaranteedUpdate(ctx context.Context, key string, out runtime
 				b.Spec.DeletionPolicy = v1alpha1.DeletionOrphan
 				b.Generation = generation
 				nextGeneration(b)
+			}
+			if b := of(object); b.DeletionTimestamp != nil && !wasDeleted {
+				stampAuthor(ctx, b, 0)
 			}
 			return object, ttl, nil
 		}, cached)

@@ -4,14 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/revision"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -23,15 +26,17 @@ const previewTime = 28 * time.Second
 // Previewer says what a Bundle would change in the members.
 type Previewer interface {
 	// Preview is given a Bundle as it would be stored. One with no namespace is a ClusterBundle.
-	Preview(ctx context.Context, meta metav1.ObjectMeta, spec v1alpha1.BundleSpec,
-		status v1alpha1.BundleStatus) (*v1alpha1.Preview, error)
+	// If hideHost is true, the answer shows no value of a host object.
+	Preview(ctx context.Context, b *v1alpha1.Bundle, hideHost bool) (*v1alpha1.Preview, error)
 	// CheckCharts says why the charts of such a Bundle cannot be rendered, and where that could not be tried.
 	CheckCharts(ctx context.Context, b *v1alpha1.Bundle) (failures, warnings []string, _ error)
 }
 
-// preview writes the posted Bundle as a dry run and hands the result to the Previewer.
+// preview writes the posted Bundle as a dry run, or reads the stored one, and hands the result to the Previewer.
 type preview struct {
 	bundles   *resource
+	revisions *revision.Storage
+	keeper    Gatekeeper
 	writer    writer
 	previewer Previewer
 }
@@ -61,7 +66,12 @@ func (p *preview) Create(
 	defer cancel()
 	defer context.AfterFunc(budget.RequestOf(ctx).Context, cancel)()
 
-	b, err := p.dryRun(ctx, posted)
+	isReview := posted.Annotations[v1alpha1.AnnotationPreviewRevision] != ""
+	find := p.dryRun
+	if isReview {
+		find = p.storedWithRevision
+	}
+	b, err := find(ctx, posted)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +80,7 @@ func (p *preview) Create(
 	if err := admit(ctx, object); err != nil {
 		return nil, err
 	}
-	result, err := p.previewer.Preview(ctx, b.ObjectMeta, b.Spec, b.Status)
+	result, err := p.previewer.Preview(ctx, b, isReview && !p.keeper.MayReadHost(ctx, b))
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, apierrors.NewTimeoutError(fmt.Sprintf("a preview may take at most %s", previewTime), 0)
 	}
@@ -80,6 +90,34 @@ func (p *preview) Create(
 	result.Namespace = b.Namespace
 	result.Name = name
 	return result, nil
+}
+
+// storedWithRevision returns the stored Bundle, with the content of the revision that the posted one asks for.
+// The caller chooses nothing else, and so needs no right to write.
+func (p *preview) storedWithRevision(ctx context.Context, posted *v1alpha1.Bundle) (*v1alpha1.Bundle, error) {
+	text := posted.Annotations[v1alpha1.AnnotationPreviewRevision]
+	number, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || number < 1 {
+		path := field.NewPath("metadata", "annotations").Key(v1alpha1.AnnotationPreviewRevision)
+		errs := field.ErrorList{field.Invalid(path, text, "must be the number of a revision")}
+		return nil, invalid(p.bundles.kind, posted.Name, errs)
+	}
+	b, err := p.bundles.stored(ctx, posted.Name)
+	if err != nil {
+		return nil, err
+	}
+	// These annotations direct a preview, so an author must not be able to leave them on the stored Bundle.
+	for _, key := range []string{
+		v1alpha1.AnnotationPreviewRevision, v1alpha1.AnnotationPreviewMember, v1alpha1.AnnotationPreviewDeletion,
+	} {
+		metav1.SetMetaDataAnnotation(&b.ObjectMeta, key, posted.Annotations[key])
+	}
+	if number == b.Status.Revision {
+		return b, nil
+	}
+	b.Spec.Content, err = p.bundles.contentOf(ctx, p.revisions, b, number)
+	b.Status.Revision++
+	return b, err
 }
 
 // dryRun returns the Bundle as it would be stored if the caller wrote it.

@@ -49,7 +49,7 @@ func (r *rollback) Create(
 	if request.Revision == 0 {
 		return nil, r.bundles.refuse(name, errors.New("there is no earlier revision"))
 	}
-	content, err := r.content(ctx, b, request.Revision)
+	content, err := r.bundles.contentOf(ctx, r.revisions, b, request.Revision)
 	if err != nil {
 		return nil, err
 	}
@@ -86,13 +86,16 @@ func previous(status v1alpha1.BundleStatus) int64 {
 	return status.Revision - 1
 }
 
-func (r *rollback) content(ctx context.Context, b *v1alpha1.Bundle, number int64) (v1alpha1.Content, error) {
+// contentOf returns the content that a Bundle would have if it returned to a revision.
+func (r *resource) contentOf(
+	ctx context.Context, revisions *revision.Storage, b *v1alpha1.Bundle, number int64,
+) (v1alpha1.Content, error) {
 	name := history.Name(b.Name, number)
-	object, err := r.revisions.Get(ctx, name, &metav1.GetOptions{})
+	object, err := revisions.Get(ctx, name, &metav1.GetOptions{})
 	// A revision with another UID was left by an earlier Bundle of this name.
 	if apierrors.IsNotFound(err) || err == nil && revision.Of(object).Labels[v1alpha1.LabelBundleUID] != string(b.UID) {
-		missing := apierrors.NewNotFound(v1alpha1.Resource(r.revisions.Resource()), name)
-		missing.ErrStatus.Message = fmt.Sprintf("%s %q has no revision %d", r.bundles.kind, b.Name, number)
+		missing := apierrors.NewNotFound(v1alpha1.Resource(revisions.Resource()), name)
+		missing.ErrStatus.Message = fmt.Sprintf("%s %q has no revision %d", r.kind, b.Name, number)
 		return v1alpha1.Content{}, missing
 	}
 	if err != nil {

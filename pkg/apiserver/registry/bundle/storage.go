@@ -80,7 +80,9 @@ func NewStorage(c Config, namespaced bool) (map[string]rest.Storage, error) {
 		plural + "/approve":  &approve{bundles: r, status: status, keeper: c.Gatekeeper},
 		plural + "/rollback": &rollback{bundles: r, revisions: revisions, writer: writer},
 		plural + "/restore":  &restore{bundles: r, revisions: revisions, keeper: c.Gatekeeper, mask: mask},
-		plural + "/preview":  &preview{bundles: r, writer: writer, previewer: c.Previewer},
+		plural + "/preview": &preview{
+			bundles: r, revisions: revisions, writer: writer, previewer: c.Previewer, keeper: c.Gatekeeper,
+		},
 		plural + "/tree":     &tree{bundles: r, inspector: c.Inspector},
 		plural + "/log":      &log{bundles: r, inspector: c.Inspector},
 		revisions.Resource(): &maskedRevisions{masked{revisions, mask}, otherVerbsOfRevisions{revisions}},

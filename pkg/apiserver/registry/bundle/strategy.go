@@ -44,8 +44,8 @@ func (strategy) PrepareForCreate(ctx context.Context, object runtime.Object) {
 	registry.EnsureFinalizer(&b.ObjectMeta, nil)
 	b.Generation = 0
 	b.Status = v1alpha1.BundleStatus{Revision: 1}
-	stampAuthor(ctx, &b.Status)
 	nextGeneration(b)
+	stampAuthor(ctx, b, b.Status.Revision)
 }
 
 func (strategy) PrepareForUpdate(ctx context.Context, object, oldObject runtime.Object) {
@@ -55,13 +55,15 @@ func (strategy) PrepareForUpdate(ctx context.Context, object, oldObject runtime.
 	// Converting sets TypeMeta in place, and a difference in it would make an idle apply look like a change.
 	b.TypeMeta = old.TypeMeta
 	b.Status = *old.Status.DeepCopy()
-	if validation.SameSpec(b.Spec, old.Spec) {
+	if validation.SameSpec(b.Spec, old.Spec) && sameDirections(b, old) {
 		return
 	}
 	nextGeneration(b)
-	if !validation.SameContent(b.Spec.Content, old.Spec.Content) {
+	if validation.SameContent(b.Spec.Content, old.Spec.Content) {
+		stampAuthor(ctx, b, 0)
+	} else {
 		b.Status.Revision++
-		stampAuthor(ctx, &b.Status)
+		stampAuthor(ctx, b, b.Status.Revision)
 	}
 	if r := b.Status.Rollout; r != nil && !equality.Semantic.DeepEqual(b.Spec.Rollout, old.Spec.Rollout) {
 		// What a check has found so far may be the answer to another query.
@@ -70,10 +72,17 @@ func (strategy) PrepareForUpdate(ctx context.Context, object, oldObject runtime.
 	}
 }
 
-func stampAuthor(ctx context.Context, status *v1alpha1.BundleStatus) {
+// sameDirections compares the annotations that act in members. A change of one counts as a change of the spec.
+func sameDirections(a, b *v1alpha1.Bundle) bool {
+	same := func(key string) bool { return a.Annotations[key] == b.Annotations[key] }
+	return same(v1alpha1.AnnotationSkipDeleteHooks) && same(v1alpha1.AnnotationRollback)
+}
+
+// stampAuthor notes that the caller has made a Bundle's generation, and a revision unless that is 0.
+func stampAuthor(ctx context.Context, b *v1alpha1.Bundle, revision int64) {
 	if caller, ok := request.UserFrom(ctx); ok {
-		status.Authors = history.WithAuthors(status.Authors, v1alpha1.Author{
-			User: caller.GetName(), Revision: status.Revision,
+		b.Status.Authors = history.WithAuthors(b.Status.Authors, v1alpha1.Author{
+			User: caller.GetName(), Revision: revision, Generation: b.Generation,
 		})
 	}
 }
@@ -186,6 +195,10 @@ func (statusStrategy) PrepareForUpdate(_ context.Context, object, oldObject runt
 	supplied := b.Status.Authors[max(0, len(b.Status.Authors)-max(0, history.MaxAuthors-len(old.Status.Authors))):]
 	b.Status.Authors = old.Status.Authors
 	if old.Spec.Suspend {
+		for i := range supplied {
+			// A restored Bundle counts its generations anew.
+			supplied[i].Generation = min(supplied[i].Generation, old.Generation)
+		}
 		b.Status.Authors = history.WithAuthors(old.Status.Authors, supplied...)
 	}
 }

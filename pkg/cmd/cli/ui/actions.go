@@ -17,6 +17,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/pkg/plan/changepolicy"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -64,7 +65,7 @@ func (s *Server) actionsFor(ctx context.Context, b *v1alpha1.Bundle) (actions []
 	ref := hub.RefTo(b)
 	status := &b.Status
 	if b.DeletionTimestamp != nil {
-		return nil
+		return s.memberApprovals(ctx, b, "")
 	}
 	if view.StageWaits(b) && s.may(ctx, ref.Right("create", "approve")) {
 		stage, revision := status.Rollout.Stage, status.Rollout.Revision
@@ -112,11 +113,11 @@ func (s *Server) suspendOrResume(b *v1alpha1.Bundle) action {
 // If only names a member, it returns just that member's.
 func (s *Server) memberApprovals(ctx context.Context, b *v1alpha1.Bundle, only string) (actions []action) {
 	ref := hub.RefTo(b)
-	awaited := view.AwaitedApprovals(b)
-	for _, revision := range slices.Sorted(maps.Keys(awaited)) {
-		members := slices.DeleteFunc(awaited[revision], func(name string) bool { return only != "" && name != only })
+	for _, awaited := range view.AwaitedApprovals(b) {
+		gate := &awaited.Gate
+		members := slices.DeleteFunc(awaited.Members, func(name string) bool { return only != "" && name != only })
 		members = s.approvable(ctx, members)
-		if len(members) == 0 || b.DeletionTimestamp != nil {
+		if len(members) == 0 {
 			continue
 		}
 		if !s.may(ctx, ref.Right("create", "approve")) {
@@ -124,9 +125,9 @@ func (s *Server) memberApprovals(ctx context.Context, b *v1alpha1.Bundle, only s
 		}
 		actions = append(actions, action{
 			Label:    "Approve for " + cmp.Or(only, view.Count(len(members), "member")),
-			Question: fmt.Sprintf("Let revision %d of %s into %s?", revision, ref.Name, view.Names(members)),
+			Question: fmt.Sprintf("Let %s of %s into %s?", changepolicy.Changes(gate), ref.Name, view.Names(members)),
 			Detail:   "You approve as their owner. An author of the change cannot.",
-			Link:     s.actionLink(b, "approve", revision, url.Values{"member": members}),
+			Link:     s.actionLink(b, "approve", gate.Revision, url.Values{"member": members, "id": {gate.ID}}),
 			Primary:  true,
 		})
 	}
@@ -183,6 +184,7 @@ func (s *Server) carryOut(ctx context.Context, ref hub.Ref, verb string, query u
 	case verb == "approve":
 		approval := &v1alpha1.Approval{Revision: revision, Stage: query.Get("stage"), Clusters: query["member"]}
 		approval.UID = b.UID
+		approval.ID = query.Get("id")
 		_, err := s.Hub.Approve(ctx, ref, approval)
 		return err
 	case verb == "rollback" && revision > 0:

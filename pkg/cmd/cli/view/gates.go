@@ -2,9 +2,13 @@ package view
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest/drift"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/plan/changepolicy"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -20,21 +24,89 @@ func StageWaits(b *v1alpha1.Bundle) bool {
 	return b.Status.Rollout != nil && b.Status.Rollout.Phase == v1alpha1.RolloutAwaitingApproval
 }
 
-// AwaitedApprovals returns, by revision, the members that wait for their owners' approval.
-func AwaitedApprovals(b *v1alpha1.Bundle) map[int64][]string {
-	members := map[int64][]string{}
-	for _, c := range b.Status.Clusters {
-		if c.Gate != nil && c.Gate.Reason == v1alpha1.ReasonAwaitingMemberApproval {
-			members[c.Gate.Revision] = append(members[c.Gate.Revision], c.Name)
-		}
-	}
-	return members
+// Awaited is some members that wait for their owners to approve the same.
+type Awaited struct {
+	Gate    v1alpha1.GateStatus
+	Members []string
 }
 
-// GateText says why a revision waits at a member's gate, briefly enough for a cell.
+// AwaitedApprovals returns the members that wait for their owners' approval, grouped by what waits.
+func AwaitedApprovals(b *v1alpha1.Bundle) []Awaited {
+	return groupByGate(b, func(c *v1alpha1.ClusterStatus) bool {
+		return c.Gate != nil && c.Gate.Reason == v1alpha1.ReasonAwaitingMemberApproval
+	})
+}
+
+// ApprovalsFor groups some members by what they have to approve. For one at whose gate nothing waits yet,
+// that is a revision alone.
+func ApprovalsFor(b *v1alpha1.Bundle, members []string) []Awaited {
+	named := sets.New(members...)
+	groups := groupByGate(b, func(c *v1alpha1.ClusterStatus) bool {
+		return named.Has(c.Name) && c.Gate != nil && c.Gate.ID != ""
+	})
+	for _, group := range groups {
+		named.Delete(group.Members...)
+	}
+	if named.Len() > 0 {
+		alone := v1alpha1.GateStatus{Revision: b.Status.Revision, Changes: v1alpha1.GateChanges{Revision: true}}
+		groups = append(groups, Awaited{Gate: alone, Members: sets.List(named)})
+	}
+	return groups
+}
+
+func groupByGate(b *v1alpha1.Bundle, wanted func(*v1alpha1.ClusterStatus) bool) (groups []Awaited) {
+	for _, c := range b.Status.Clusters {
+		if !wanted(&c) {
+			continue
+		}
+		i := slices.IndexFunc(groups, func(group Awaited) bool {
+			return group.Gate.ID == c.Gate.ID && group.Gate.Revision == c.Gate.Revision && group.Gate.Changes == c.Gate.Changes
+		})
+		if i < 0 {
+			i = len(groups)
+			groups = append(groups, Awaited{Gate: *c.Gate})
+		}
+		groups[i].Members = append(groups[i].Members, c.Name)
+	}
+	return groups
+}
+
+// SettingsDiff shows how the settings that wait at gates differ from those that the members have.
+func (s Style) SettingsDiff(b *v1alpha1.Bundle, members []string) string {
+	var texts []string
+	byText := map[string][]string{}
+	for _, name := range members {
+		entry := plan.Entry(&b.Status, name)
+		if entry == nil || entry.Gate == nil {
+			continue
+		}
+		terms := plan.TermsOf(&b.Status, entry)
+		if terms == nil || terms.Settings == nil {
+			continue
+		}
+		var text strings.Builder
+		for _, line := range fieldLines(drift.Changes(asMap(terms.Settings), asMap(plan.SettingsOf(b)), nil)) {
+			fmt.Fprintf(&text, "    %s\n", s.Paint(lineTones[line[0]], oneLine(line)))
+		}
+		if text.Len() == 0 {
+			continue
+		}
+		if byText[text.String()] == nil {
+			texts = append(texts, text.String())
+		}
+		byText[text.String()] = append(byText[text.String()], name)
+	}
+	var blocks []string
+	for _, text := range texts {
+		blocks = append(blocks, s.Paint(Strong, "The Bundle's settings in "+strings.Join(byText[text], ", "))+"\n"+text)
+	}
+	return paragraphs(blocks...)
+}
+
+// GateText says why a change waits at a member's gate, briefly enough for a cell.
 // It does not use the member's message, because a status that has many messages leaves them out.
 func GateText(g *v1alpha1.GateStatus) string {
-	return fmt.Sprintf("%s: revision %d waits, as the member %s", g.Reason, g.Revision, changepolicy.Describe(g, ""))
+	return fmt.Sprintf("%s: %s, as the member %s", g.Reason, changepolicy.Waiting(g), changepolicy.Describe(g, ""))
 }
 
 // SoakEnd returns when the soak of the current stage ends, or zero.
@@ -101,5 +173,12 @@ func Changes(policy *v1alpha1.ChangePolicy) string {
 	if n := len(policy.Freezes); n > 0 {
 		asked = append(asked, Count(n, "freeze"))
 	}
-	return strings.Join(asked, ", ")
+	text := strings.Join(asked, ", ")
+	for _, change := range policy.Allow {
+		text += "; allows " + string(change)
+	}
+	if policy.Except != nil {
+		text += "; with exceptions"
+	}
+	return strings.TrimPrefix(text, "; ")
 }

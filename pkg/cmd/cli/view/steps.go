@@ -2,11 +2,11 @@ package view
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+	"github.com/flotilla-dev/flotilla/pkg/plan/changepolicy"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -110,11 +110,11 @@ func (s Style) tenantSteps(b *v1alpha1.Bundle) (text string) {
 // gateSteps says what ends each wait at a member's gate.
 func (s Style) gateSteps(b *v1alpha1.Bundle) (text string) {
 	args := hub.RefTo(b).Args()
-	awaited := AwaitedApprovals(b)
-	for _, revision := range slices.Sorted(maps.Keys(awaited)) {
-		text += fmt.Sprintf("To let revision %d in, an owner of the members who is none of its authors runs:\n"+
-			"  %s approve %s --clusters %s --revision %[1]d --uid %[5]s\n",
-			revision, s.Program, args, strings.Join(awaited[revision], ","), b.UID)
+	for _, awaited := range AwaitedApprovals(b) {
+		gate := &awaited.Gate
+		text += fmt.Sprintf("To see %s and let that in, an owner of the members who is none of the authors runs:\n"+
+			"  %s approve %s --clusters %s --revision %d --uid %s --id %s\n", changepolicy.Changes(gate),
+			s.Program, args, strings.Join(awaited.Members, ","), gate.Revision, b.UID, gate.ID)
 	}
 	var drained, timed []string
 	for _, c := range b.Status.Clusters {
@@ -122,7 +122,8 @@ func (s Style) gateSteps(b *v1alpha1.Bundle) (text string) {
 		case c.Gate == nil:
 		case c.Gate.Reason == v1alpha1.ReasonMaintenance:
 			drained = append(drained, c.Name)
-		case c.Gate.Reason != v1alpha1.ReasonAwaitingMemberApproval && c.Gate.Revision == b.Status.Revision:
+		case c.Gate.Reason == v1alpha1.ReasonAwaitingMemberApproval:
+		case c.Gate.Revision == b.Status.Revision || !c.Gate.Changes.Revision:
 			timed = append(timed, c.Name)
 		}
 	}
@@ -131,7 +132,7 @@ func (s Style) gateSteps(b *v1alpha1.Bundle) (text string) {
 			Names(drained), s.Program, drained[0])
 	}
 	if len(timed) > 0 {
-		text += fmt.Sprintf("It enters %s by itself when the time comes. "+
+		text += fmt.Sprintf("The change enters %s by itself when the time comes. "+
 			"If it cannot wait, somebody who may declare an emergency runs:\n"+
 			"  %s approve %s --revision %d --emergency REASON\n",
 			Names(timed), s.Program, args, b.Status.Revision)

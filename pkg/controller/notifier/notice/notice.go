@@ -13,6 +13,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/plan/changepolicy"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -107,14 +108,12 @@ func OfBundle(before, after *v1alpha1.Bundle, told Stall, now time.Time) (notice
 			add(v1alpha1.NotifyAwaitingApproval, r.Revision, members, v1alpha1.ReasonAwaitingApproval, r.Message)
 		}
 	}
-	for _, revision := range slices.Compact([]int64{is.Revision, is.LastGoodRevision}) {
+	for _, gate := range newlyAwaited(was, is) {
 		members := membersOf(is, func(c *v1alpha1.ClusterStatus) bool {
-			return awaitsApproval(c, revision) && !awaitsApproval(plan.Entry(was, c.Name), revision)
+			return isNewWait(was, c) && isAlike(c.Gate, gate)
 		})
-		if len(members) > 0 {
-			text := fmt.Sprintf("revision %d needs the approval of the member's owner", revision)
-			add(v1alpha1.NotifyAwaitingApproval, revision, members, v1alpha1.ReasonAwaitingMemberApproval, text)
-		}
+		text := changepolicy.Waiting(gate) + " for the approval of the member's owner"
+		add(v1alpha1.NotifyAwaitingApproval, gate.Revision, members, v1alpha1.ReasonAwaitingMemberApproval, text)
 	}
 	if good := is.LastGoodRevision; good > was.LastGoodRevision {
 		members := membersOf(is, func(c *v1alpha1.ClusterStatus) bool { return c.Revision == good })
@@ -134,12 +133,15 @@ func OfBundle(before, after *v1alpha1.Bundle, told Stall, now time.Time) (notice
 	return notices, told
 }
 
-// isNewEmergency reports whether there is an emergency that is for another revision or other members than before.
+// isNewEmergency reports whether there is an emergency that has been declared since.
 func isNewEmergency(was, is *v1alpha1.Emergency) bool {
 	if is == nil {
 		return false
 	}
-	return was == nil || was.Revision != is.Revision || !slices.Equal(was.Clusters, is.Clusters)
+	if was == nil || !was.Time.Equal(&is.Time) {
+		return true
+	}
+	return was.Revision != is.Revision || !slices.Equal(was.Clusters, is.Clusters)
 }
 
 // hasMoved reports whether there is a rollout that is at another revision, phase or stage than before.
@@ -152,11 +154,35 @@ func hasMoved(was, is *v1alpha1.RolloutStatus) bool {
 
 func placed(c *v1alpha1.ClusterStatus) bool { return c.Placement == v1alpha1.PlacementPlaced }
 
-func awaitsApproval(c *v1alpha1.ClusterStatus, revision int64) bool {
-	if c == nil || c.Gate == nil {
+// newlyAwaited returns one gate of each sort at which members have begun to wait for an approval.
+func newlyAwaited(was, is *v1alpha1.BundleStatus) (gates []*v1alpha1.GateStatus) {
+	for i := range is.Clusters {
+		c := &is.Clusters[i]
+		isListed := func(gate *v1alpha1.GateStatus) bool { return isAlike(gate, c.Gate) }
+		if isNewWait(was, c) && !slices.ContainsFunc(gates, isListed) {
+			gates = append(gates, c.Gate)
+		}
+	}
+	return gates
+}
+
+// isNewWait reports whether a member waits for an approval that it did not wait for in an earlier status.
+// It does not go by the ID, or a value that keeps changing would send a letter each time.
+func isNewWait(was *v1alpha1.BundleStatus, c *v1alpha1.ClusterStatus) bool {
+	if !awaitsApproval(c) {
 		return false
 	}
-	return c.Gate.Reason == v1alpha1.ReasonAwaitingMemberApproval && c.Gate.Revision == revision
+	before := plan.Entry(was, c.Name)
+	return !awaitsApproval(before) || !isAlike(before.Gate, c.Gate)
+}
+
+func awaitsApproval(c *v1alpha1.ClusterStatus) bool {
+	return c != nil && c.Gate != nil && c.Gate.Reason == v1alpha1.ReasonAwaitingMemberApproval
+}
+
+// isAlike reports whether two gates would be told of in the same words.
+func isAlike(a, b *v1alpha1.GateStatus) bool {
+	return a.Revision == b.Revision && changepolicy.Changes(a) == changepolicy.Changes(b)
 }
 
 // culprits returns the members that a stalled Bundle does not run in as it should.
@@ -166,7 +192,8 @@ func culprits(status *v1alpha1.BundleStatus) []string {
 	}
 	return membersOf(status, func(c *v1alpha1.ClusterStatus) bool {
 		onItsWay := c.Gate != nil || c.Reason == v1alpha1.ReasonWaitingForRollout || c.Reason == v1alpha1.ReasonApplying
-		return c.Placement == v1alpha1.PlacementHeld || (c.State != v1alpha1.StateReady && !onItsWay)
+		return c.Placement == v1alpha1.PlacementHeld || plan.NeedsAction(c) ||
+			(c.State != v1alpha1.StateReady && !onItsWay)
 	})
 }
 

@@ -5,12 +5,14 @@ package v1alpha1
 // AuthorApplyConfiguration represents a declarative configuration of the Author type for use
 // with apply.
 //
-// Author is somebody who has changed the content of a Bundle.
+// Author is somebody who has changed or deleted a Bundle.
 type AuthorApplyConfiguration struct {
 	// user is their name.
 	User *string `json:"user,omitempty"`
-	// revision is the latest that they wrote.
+	// revision is the latest that they wrote, or 0.
 	Revision *int64 `json:"revision,omitempty"`
+	// generation is the latest of the Bundle's that they made.
+	Generation *int64 `json:"generation,omitempty"`
 }
 
 // AuthorApplyConfiguration constructs a declarative configuration of the Author type for use with
@@ -32,5 +34,13 @@ func (b *AuthorApplyConfiguration) WithUser(value string) *AuthorApplyConfigurat
 // If called multiple times, the Revision field is set to the value of the last call.
 func (b *AuthorApplyConfiguration) WithRevision(value int64) *AuthorApplyConfiguration {
 	b.Revision = &value
+	return b
+}
+
+// WithGeneration sets the Generation field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Generation field is set to the value of the last call.
+func (b *AuthorApplyConfiguration) WithGeneration(value int64) *AuthorApplyConfiguration {
+	b.Generation = &value
 	return b
 }

@@ -36,15 +36,18 @@ type BundleStatusApplyConfiguration struct {
 	PruneApproval *PruneApprovalApplyConfiguration `json:"pruneApproval,omitempty"`
 	// chartPins are the archives of the charts that the Bundle's revisions name.
 	ChartPins []ChartPinApplyConfiguration `json:"chartPins,omitempty"`
-	// authors are the last 100 users who changed the content, the latest last.
+	// authors are the last 100 users who changed or deleted the Bundle, the latest last.
 	Authors []AuthorApplyConfiguration `json:"authors,omitempty"`
-	// memberApprovals are those of the latest and of the last good revision.
+	// memberApprovals are those of the latest and of the last good revision, and
+	// for each member the last one that names an id.
 	MemberApprovals []MemberApprovalApplyConfiguration `json:"memberApprovals,omitempty"`
 	// emergency is the latest that was declared.
 	Emergency *EmergencyApplyConfiguration `json:"emergency,omitempty"`
 	// restoredRevision is the latest revision that the Bundle had when it came back
 	// from a backup, or from an older copy of the hub's data.
 	RestoredRevision *int64 `json:"restoredRevision,omitempty"`
+	// terms are what the gates of members have let in. Members with the same terms share an entry.
+	Terms []TermsApplyConfiguration `json:"terms,omitempty"`
 }
 
 // BundleStatusApplyConfiguration constructs a declarative configuration of the BundleStatus type for use with
@@ -208,5 +211,18 @@ func (b *BundleStatusApplyConfiguration) WithEmergency(value *EmergencyApplyConf
 // If called multiple times, the RestoredRevision field is set to the value of the last call.
 func (b *BundleStatusApplyConfiguration) WithRestoredRevision(value int64) *BundleStatusApplyConfiguration {
 	b.RestoredRevision = &value
+	return b
+}
+
+// WithTerms adds the given value to the Terms field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Terms field.
+func (b *BundleStatusApplyConfiguration) WithTerms(values ...*TermsApplyConfiguration) *BundleStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithTerms")
+		}
+		b.Terms = append(b.Terms, *values[i])
+	}
 	return b
 }

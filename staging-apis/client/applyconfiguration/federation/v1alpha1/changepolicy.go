@@ -2,12 +2,16 @@
 
 package v1alpha1
 
+import (
+	federationv1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
 // ChangePolicyApplyConfiguration represents a declarative configuration of the ChangePolicy type for use
 // with apply.
 //
 // ChangePolicy is what a member's owner asks of each change.
 type ChangePolicyApplyConfiguration struct {
-	// approval makes each revision wait for somebody who has the verb approve on
+	// approval makes each change wait for somebody who has the verb approve on
 	// this MemberCluster, and is not one of its authors.
 	Approval *bool `json:"approval,omitempty"`
 	// windows are when changes may begin. Any one will do; with none, they always
@@ -15,6 +19,10 @@ type ChangePolicyApplyConfiguration struct {
 	Windows []WindowApplyConfiguration `json:"windows,omitempty"`
 	// freezes are when no change may begin, whatever the windows say. At most 64.
 	Freezes []FreezeApplyConfiguration `json:"freezes,omitempty"`
+	// except names the Bundles to which the gate does not apply.
+	Except *GateExceptionsApplyConfiguration `json:"except,omitempty"`
+	// allow lists what passes while the gate is closed. If it is empty, none of these does.
+	Allow []federationv1alpha1.AllowedChange `json:"allow,omitempty"`
 }
 
 // ChangePolicyApplyConfiguration constructs a declarative configuration of the ChangePolicy type for use with
@@ -53,6 +61,24 @@ func (b *ChangePolicyApplyConfiguration) WithFreezes(values ...*FreezeApplyConfi
 			panic("nil value passed to WithFreezes")
 		}
 		b.Freezes = append(b.Freezes, *values[i])
+	}
+	return b
+}
+
+// WithExcept sets the Except field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Except field is set to the value of the last call.
+func (b *ChangePolicyApplyConfiguration) WithExcept(value *GateExceptionsApplyConfiguration) *ChangePolicyApplyConfiguration {
+	b.Except = value
+	return b
+}
+
+// WithAllow adds the given value to the Allow field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Allow field.
+func (b *ChangePolicyApplyConfiguration) WithAllow(values ...federationv1alpha1.AllowedChange) *ChangePolicyApplyConfiguration {
+	for i := range values {
+		b.Allow = append(b.Allow, values[i])
 	}
 	return b
 }

@@ -43,7 +43,7 @@ type ClusterStatusApplyConfiguration struct {
 	PruneHold *PruneHoldApplyConfiguration `json:"pruneHold,omitempty"`
 	// withdrawnAt is when a withdrawal began to wait for Bundles that depend on this one.
 	WithdrawnAt *v1.Time `json:"withdrawnAt,omitempty"`
-	// gate is set while the member's turn has come, and its owner does not let it move.
+	// gate is set while a change is due in the member, and its owner does not let it in.
 	Gate *GateStatusApplyConfiguration `json:"gate,omitempty"`
 	// maintenance is set while the member is in maintenance.
 	Maintenance *federationv1alpha1.MaintenanceState `json:"maintenance,omitempty"`
@@ -56,6 +56,9 @@ type ClusterStatusApplyConfiguration struct {
 	// mayBeAhead is true if the member may have objects that the Bundle gained after
 	// the backup that it is restored from. Deleting any of them needs an approval.
 	MayBeAhead *bool `json:"mayBeAhead,omitempty"`
+	// terms is the number of the member's entry in status.terms, counted from 1. It is
+	// set if the member has a gate.
+	Terms *int32 `json:"terms,omitempty"`
 }
 
 // ClusterStatusApplyConfiguration constructs a declarative configuration of the ClusterStatus type for use with
@@ -228,5 +231,13 @@ func (b *ClusterStatusApplyConfiguration) WithRelapsed(value bool) *ClusterStatu
 // If called multiple times, the MayBeAhead field is set to the value of the last call.
 func (b *ClusterStatusApplyConfiguration) WithMayBeAhead(value bool) *ClusterStatusApplyConfiguration {
 	b.MayBeAhead = &value
+	return b
+}
+
+// WithTerms sets the Terms field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Terms field is set to the value of the last call.
+func (b *ClusterStatusApplyConfiguration) WithTerms(value int32) *ClusterStatusApplyConfiguration {
+	b.Terms = &value
 	return b
 }

@@ -21,6 +21,11 @@ type EmergencyApplyConfiguration struct {
 	Reason *string `json:"reason,omitempty"`
 	// clusters are the members with spec.changes that it holds for, sorted.
 	Clusters []string `json:"clusters,omitempty"`
+	// generation is the Bundle's at that time. While it is set, all that waited then
+	// passes with the revision. It is cleared once that has passed, or has changed.
+	Generation *int64 `json:"generation,omitempty"`
+	// hostValues is a digest of what the revision took from the host then.
+	HostValues *string `json:"hostValues,omitempty"`
 }
 
 // EmergencyApplyConfiguration constructs a declarative configuration of the Emergency type for use with
@@ -68,5 +73,21 @@ func (b *EmergencyApplyConfiguration) WithClusters(values ...string) *EmergencyA
 	for i := range values {
 		b.Clusters = append(b.Clusters, values[i])
 	}
+	return b
+}
+
+// WithGeneration sets the Generation field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Generation field is set to the value of the last call.
+func (b *EmergencyApplyConfiguration) WithGeneration(value int64) *EmergencyApplyConfiguration {
+	b.Generation = &value
+	return b
+}
+
+// WithHostValues sets the HostValues field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the HostValues field is set to the value of the last call.
+func (b *EmergencyApplyConfiguration) WithHostValues(value string) *EmergencyApplyConfiguration {
+	b.HostValues = &value
 	return b
 }

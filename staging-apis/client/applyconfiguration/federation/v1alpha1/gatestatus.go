@@ -9,14 +9,18 @@ import (
 // GateStatusApplyConfiguration represents a declarative configuration of the GateStatus type for use
 // with apply.
 //
-// GateStatus says what a member waits for before it moves to a revision.
+// GateStatus says what waits at a member's gate, and why.
 type GateStatusApplyConfiguration struct {
 	// reason is AwaitingMemberApproval, OutsideWindow, Frozen or Maintenance.
 	Reason *string `json:"reason,omitempty"`
-	// revision is the one that waits.
+	// revision is the one that the member is to run once the change has passed.
 	Revision *int64 `json:"revision,omitempty"`
 	// until is when the member's windows and freezes next let a change begin.
 	Until *v1.Time `json:"until,omitempty"`
+	// id identifies all that waits. An approval that names it covers that, and no later change.
+	ID *string `json:"id,omitempty"`
+	// changes says which kinds of change wait.
+	Changes *GateChangesApplyConfiguration `json:"changes,omitempty"`
 }
 
 // GateStatusApplyConfiguration constructs a declarative configuration of the GateStatus type for use with
@@ -46,5 +50,21 @@ func (b *GateStatusApplyConfiguration) WithRevision(value int64) *GateStatusAppl
 // If called multiple times, the Until field is set to the value of the last call.
 func (b *GateStatusApplyConfiguration) WithUntil(value v1.Time) *GateStatusApplyConfiguration {
 	b.Until = &value
+	return b
+}
+
+// WithID sets the ID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ID field is set to the value of the last call.
+func (b *GateStatusApplyConfiguration) WithID(value string) *GateStatusApplyConfiguration {
+	b.ID = &value
+	return b
+}
+
+// WithChanges sets the Changes field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Changes field is set to the value of the last call.
+func (b *GateStatusApplyConfiguration) WithChanges(value *GateChangesApplyConfiguration) *GateStatusApplyConfiguration {
+	b.Changes = value
 	return b
 }

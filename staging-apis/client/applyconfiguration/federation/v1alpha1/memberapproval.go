@@ -9,7 +9,7 @@ import (
 // MemberApprovalApplyConfiguration represents a declarative configuration of the MemberApproval type for use
 // with apply.
 //
-// MemberApproval records who let a revision into members that ask for approval.
+// MemberApproval records who let a change into members that ask for approval.
 type MemberApprovalApplyConfiguration struct {
 	// user is who approved it.
 	User *string `json:"user,omitempty"`
@@ -19,6 +19,8 @@ type MemberApprovalApplyConfiguration struct {
 	Revision *int64 `json:"revision,omitempty"`
 	// clusters are the members, sorted.
 	Clusters []string `json:"clusters,omitempty"`
+	// id is that of the members' gate. Without one, only the revision is approved.
+	ID *string `json:"id,omitempty"`
 }
 
 // MemberApprovalApplyConfiguration constructs a declarative configuration of the MemberApproval type for use with
@@ -58,5 +60,13 @@ func (b *MemberApprovalApplyConfiguration) WithClusters(values ...string) *Membe
 	for i := range values {
 		b.Clusters = append(b.Clusters, values[i])
 	}
+	return b
+}
+
+// WithID sets the ID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ID field is set to the value of the last call.
+func (b *MemberApprovalApplyConfiguration) WithID(value string) *MemberApprovalApplyConfiguration {
+	b.ID = &value
 	return b
 }

@@ -27,8 +27,8 @@ type MemberClusterSpecApplyConfiguration struct {
 	// namespace applies; with no match, the Bundle does not land here.
 	// ClusterBundles need no entry.
 	Tenants []TenantApplyConfiguration `json:"tenants,omitempty"`
-	// changes says when the member may move to another revision of a Bundle, or get
-	// its first. No Bundle can waive it. Repairs, host objects and removal do not wait.
+	// changes is the member's gate. While that is closed, nothing that the author of
+	// a Bundle controls changes in the member. No Bundle can waive it.
 	Changes *ChangePolicyApplyConfiguration `json:"changes,omitempty"`
 	// maintenance moves divided replicas and placements by count to other members,
 	// and leaves all else running. Meanwhile the member gets no new revision, and
