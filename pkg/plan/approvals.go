@@ -84,12 +84,15 @@ func (d *decision) idOfOffer(m *memberPlan) string {
 
 // idOfRemoval tells a deletion from a withdrawal, because only a deletion runs delete hooks.
 func (d *decision) idOfRemoval() string {
-	a := approvable{Bundle: d.Bundle.UID, Change: "Withdrawal"}
-	if d.deleting() {
-		a.Change = "Deletion"
-		a.Settings = &v1alpha1.Settings{SkipDeleteHooks: d.settings().SkipDeleteHooks}
+	if !d.deleting() {
+		return d.idOfWithdrawal()
 	}
-	return digestOf(a)
+	hooks := &v1alpha1.Settings{SkipDeleteHooks: d.settings().SkipDeleteHooks}
+	return digestOf(approvable{Bundle: d.Bundle.UID, Change: "Deletion", Settings: hooks})
+}
+
+func (d *decision) idOfWithdrawal() string {
+	return digestOf(approvable{Bundle: d.Bundle.UID, Change: "Withdrawal"})
 }
 
 // carryApprovals keeps those that can still be used, and those with an ID for as long as one of their members is there.
@@ -98,6 +101,10 @@ func (d *decision) carryApprovals() {
 	isThere := func(member string) bool { return Entry(d.stored, member) != nil }
 	for _, approval := range d.stored.MemberApprovals {
 		keep := approval.Revision == status.Revision || approval.Revision == status.LastGoodRevision
+		if approval.ID != "" && approval.ID == d.idOfWithdrawal() {
+			// All withdrawals have the same ID, so an approval that outlasted its own would cover the next.
+			approval.Clusters = d.stillLeaving(approval.Clusters)
+		}
 		if approval.ID != "" {
 			keep = slices.ContainsFunc(approval.Clusters, isThere)
 		}
@@ -105,6 +112,16 @@ func (d *decision) carryApprovals() {
 			status.MemberApprovals = append(status.MemberApprovals, approval)
 		}
 	}
+}
+
+// stillLeaving returns those of some members, which are sorted, that the Bundle is on its way out of.
+func (d *decision) stillLeaving(members memberNames) (leaving []string) {
+	for _, m := range d.members {
+		if m.Placement != v1alpha1.PlacementPlaced && members.Has(m.Member.Name) {
+			leaving = append(leaving, m.Member.Name)
+		}
+	}
+	return leaving
 }
 
 // sameContent reports whether moving from one revision to another would change nothing.

@@ -29,8 +29,8 @@ func (d *decision) buildAssignments() {
 	for i, kind := range inventory.Kinds {
 		kinds[i] = schema.GroupKind(kind)
 	}
-	d.plan.StoreFirst = len(inventory.Kinds) > len(d.stored.Inventory.Kinds) ||
-		inventory.Record != d.stored.Inventory.Record
+	grows := len(inventory.Kinds) > len(d.stored.Inventory.Kinds) || inventory.Record != d.stored.Inventory.Record
+	d.plan.StoreFirst = d.plan.StoreFirst || grows
 	common := &assignment.Bundle{
 		Owner: d.owner, Wanted: d.Wanted, Kinds: kinds, Recorded: inventory.Record, Deleting: d.deleting(),
 	}

@@ -237,7 +237,7 @@ func (d *decision) gateTermsOf(m *memberPlan) {
 	switch {
 	case m.Placement == v1alpha1.PlacementGated || d.spec.Suspend:
 	case waitsAlready:
-		d.addToRevisionThatWaits(m, id, closed)
+		d.addToRevisionThatWaits(m, id, closed, waiting)
 	case waiting == v1alpha1.GateChanges{}:
 		if m.entry.Gate == nil && m.Placement == v1alpha1.PlacementPlaced && g.terms.Settings != nil {
 			g.terms.Generation = d.Bundle.Generation
@@ -251,10 +251,14 @@ func (d *decision) gateTermsOf(m *memberPlan) {
 }
 
 // addToRevisionThatWaits completes the gate that the rollout has reported with all else that waits there.
-func (d *decision) addToRevisionThatWaits(m *memberPlan, id string, closed *rollout.Gate) {
+// keptOut is what letSomeIn has returned.
+func (d *decision) addToRevisionThatWaits(m *memberPlan, id string, closed *rollout.Gate, keptOut v1alpha1.GateChanges) {
 	status := *m.entry.Gate
 	status.ID = id
 	status.Changes = d.differences(m, status.Revision)
+	// The member has its earlier shares and account back by now, so those no longer show as differences.
+	status.Changes.Scaling = keptOut.Scaling
+	status.Changes.Settings = status.Changes.Settings || keptOut.Settings
 	onlyRevision := status.Changes == v1alpha1.GateChanges{}
 	status.Changes.Revision = true
 	if onlyRevision || closed == nil || closed.Reason == "" {
@@ -353,7 +357,8 @@ func (d *decision) scalingPasses(m *memberPlan) bool {
 	// The rules are those that were let in, so what is left to tell is whether the cause is one that passes.
 	last := m.last.Assignment
 	relabelled := last != nil && !assignment.LookAlike(last.Member, &m.Member.Profile)
-	return m.entry.Revision != g.revision || relabelled || d.standingIn()
+	hasOtherContent := !d.sameContent(g.revision, m.entry.Revision)
+	return hasOtherContent || relabelled || d.standingIn()
 }
 
 // report puts a closed gate, which may be nil, in a member's entry.

@@ -27,6 +27,10 @@ type world struct {
 	clusters  []*v1alpha1.MemberCluster
 	templates map[int64]*template.Template
 	problem   error
+	// contents has those revisions that may be compared with each other.
+	contents map[int64]*v1alpha1.Content
+	// host is what every revision takes from the host.
+	host []HostReference
 }
 
 var ready = assignment.Result{State: v1alpha1.StateReady, Running: true, Exact: true}
@@ -66,7 +70,7 @@ func (w *world) step(report *assignment.Result) *Plan {
 	w.Tick++
 	w.Revisions = map[int64]Revision{}
 	for _, number := range RevisionsOf(w.Bundle) {
-		w.Revisions[number] = Revision{Template: w.templates[number], Err: w.problem}
+		w.Revisions[number] = Revision{Template: w.templates[number], Content: w.contents[number], Host: w.host, Err: w.problem}
 	}
 	w.Changed = map[string]sets.Set[manifest.ID]{}
 	lastGood, latest := w.templates[w.Bundle.Status.LastGoodRevision], w.templates[w.Bundle.Status.Revision]

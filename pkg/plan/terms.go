@@ -111,6 +111,11 @@ func (d *decision) termsHad(m *memberPlan) v1alpha1.Terms {
 		terms.Settings = d.settings()
 		terms.HostValues = digestsOf(d.Revisions[m.entry.Revision].Host)
 	}
+	// A drain or a failover that began before the gate did is to finish, although its member is no longer placed.
+	isMoving := m.was.Placement == v1alpha1.PlacementDraining || m.was.Placement == v1alpha1.PlacementFailedOver
+	if isNewGate && isMoving && d.storedIsDecided && !d.spec.Suspend && !d.deleting() {
+		terms.Placement = d.placementDigest()
+	}
 	return terms
 }
 

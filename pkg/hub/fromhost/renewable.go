@@ -4,10 +4,11 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/asn1"
 	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
-	"strings"
+	"regexp"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -23,6 +24,8 @@ const (
 	maxKeyBytes = 8 << 10
 	keyWork     = 256 << 10
 )
+
+var endOfKey = regexp.MustCompile(`-----END [A-Z ]*PRIVATE KEY-----`)
 
 // blankRenewable takes a valid certificate and a valid pull credential out of the data of a Secret.
 // Those expire, so a gate that held them back would break what runs.
@@ -62,6 +65,10 @@ func isKeyPair(certificate, key, authorities []byte) bool {
 	if len(key) > maxKeyBytes || !hasOnly(key, isKey) {
 		return false
 	}
+	// Only the first key is checked against the certificate, so a second one could hold anything.
+	if len(endOfKey.FindAll(key, 2)) != 1 {
+		return false
+	}
 	if !hasOnly(certificate, isCertificate) || !hasOnly(authorities, isCertificate) {
 		return false
 	}
@@ -70,12 +77,20 @@ func isKeyPair(certificate, key, authorities []byte) bool {
 }
 
 func isKey(block *pem.Block) bool {
-	return strings.HasSuffix(block.Type, "PRIVATE KEY") || block.Type == "EC PARAMETERS"
+	switch block.Type {
+	case "PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY":
+		return true
+	case "EC PARAMETERS":
+		// OpenSSL writes the name of the curve ahead of the key.
+		rest, err := asn1.Unmarshal(block.Bytes, new(asn1.ObjectIdentifier))
+		return err == nil && len(rest) == 0
+	}
+	return false
 }
 
 func isCertificate(block *pem.Block) bool {
 	_, err := x509.ParseCertificate(block.Bytes)
-	return err == nil
+	return err == nil && block.Type == "CERTIFICATE"
 }
 
 // hasOnly reports whether a text has nothing but some sort of PEM blocks. The decoder would pass over any other text,
