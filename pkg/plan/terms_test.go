@@ -158,14 +158,14 @@ func TestAGateDoesNotApplyToWhatItExcepts(t *testing.T) {
 		except    except
 		passes    bool
 	}{
-		"the ClusterBundle":                {"", except{ClusterBundles: []string{"app"}}, true},
-		"all ClusterBundles":               {"", except{ClusterBundles: []string{"*"}}, true},
-		"another ClusterBundle":            {"", except{ClusterBundles: []string{"other"}}, false},
-		"all namespaces, and it has none":  {"", except{Namespaces: []string{"*"}}, false},
-		"its namespace":                    {"dev", except{Namespaces: []string{"dev"}}, true},
-		"all namespaces":                   {"dev", except{Namespaces: []string{"*"}}, true},
-		"a namespace with the same name":   {"dev", except{Namespaces: []string{"app"}}, false},
-		"ClusterBundles, and it is none": {"dev", except{ClusterBundles: []string{"*"}}, false},
+		"the ClusterBundle":               {"", except{ClusterBundles: []string{"app"}}, true},
+		"all ClusterBundles":              {"", except{ClusterBundles: []string{"*"}}, true},
+		"another ClusterBundle":           {"", except{ClusterBundles: []string{"other"}}, false},
+		"all namespaces, and it has none": {"", except{Namespaces: []string{"*"}}, false},
+		"its namespace":                   {"dev", except{Namespaces: []string{"dev"}}, true},
+		"all namespaces":                  {"dev", except{Namespaces: []string{"*"}}, true},
+		"a namespace with the same name":  {"dev", except{Namespaces: []string{"app"}}, false},
+		"ClusterBundles, and it is none":  {"dev", except{ClusterBundles: []string{"*"}}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, 1)
