@@ -158,7 +158,7 @@ rules:
     resources: [bundles, clusterbundles, bundlerevisions, clusterbundlerevisions]
     verbs: [get, list, watch]
   - apiGroups: [federation.flotilla.dev]
-    resources: [bundles/approve, clusterbundles/approve]
+    resources: [bundles/approve, clusterbundles/approve, bundles/preview, clusterbundles/preview]
     verbs: [create]
   - apiGroups: [federation.flotilla.dev]
     resources: [bundles/tree, clusterbundles/tree]

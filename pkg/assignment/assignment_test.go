@@ -34,6 +34,7 @@ func TestAnAssignmentSurvivesSerialisation(t *testing.T) {
 			LatestDigest: template.Digest{2}, Recorded: true, Deleting: true, SkipDeleteHooks: true,
 			Kinds: []schema.GroupKind{widget}, Adoption: v1alpha1.AdoptionAlways, Drift: "Report",
 			Undeclared: &v1alpha1.UndeclaredPolicy{}, MaxPrunes: new(intstr.FromString("50%")),
+			Ignore: &Ignore{Rules: []v1alpha1.IgnoreRule{{Paths: []string{"/data"}}}}, Held: &Held{Charts: []string{"app"}},
 		},
 		Member:    &placement.Profile{Name: "eu-1", UID: "uid", Labels: labels, Annotations: labels, Ready: true},
 		DecidedAt: 7, TemplateDigest: template.Digest{1}, Revision: 3,

@@ -87,10 +87,19 @@ func (d *decision) condition(excused memberNames) (string, Problem) {
 			return v1alpha1.ConditionStalled, explain(m)
 		}
 	}
+	if i := slices.IndexFunc(unfinished, d.failsWhileWaiting); i >= 0 {
+		return v1alpha1.ConditionStalled, d.explainFailureWhileWaiting(unfinished[i])
+	}
 	if i := slices.IndexFunc(unfinished, waitsAndDoesNotRun); i >= 0 {
 		return v1alpha1.ConditionReconciling, explain(unfinished[i])
 	}
+	holdsUpStage := slices.IndexFunc(unfinished, func(m *memberPlan) bool {
+		return m.entry.Gate != nil && isHeldByGate(m.entry.Reason)
+	})
 	switch {
+	case rolling && isHeldByGate(rollout.Reason) && holdsUpStage >= 0:
+		m := unfinished[holdsUpStage]
+		return v1alpha1.ConditionReconciling, Problem{m.entry.Gate.Reason, m.Member.Name + ": " + m.gateMessage()}
 	case rolling && rollout.Phase == v1alpha1.RolloutAwaitingApproval:
 		return v1alpha1.ConditionReconciling, Problem{v1alpha1.ReasonAwaitingApproval, rollout.Message}
 	case rolling && rollout.Phase == v1alpha1.RolloutWaiting:
@@ -122,11 +131,6 @@ func (d *decision) condition(excused memberNames) (string, Problem) {
 // onlyWaits reports whether a member has nothing left to do but to wait at its gate.
 func onlyWaits(m *memberPlan) bool {
 	return m.entry.Gate != nil && m.entry.Reason != v1alpha1.ReasonApplying
-}
-
-// waitsAndDoesNotRun reports whether a member waits at its gate while what it has is not running.
-func waitsAndDoesNotRun(m *memberPlan) bool {
-	return m.entry.Gate != nil && m.entry.State == v1alpha1.StateProgressing
 }
 
 func (d *decision) conditionWhileDeleting() (string, Problem) {

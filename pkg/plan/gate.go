@@ -118,6 +118,10 @@ func (d *decision) gateRemovals() error {
 // closureOfRemoval returns why the Bundle may not be taken out of a member now, or nil.
 func (d *decision) closureOfRemoval(m *memberPlan) *rollout.Gate {
 	hasBegun := m.was.Placement == v1alpha1.PlacementWithdrawn && m.was.Terms == 0
+	if d.deleting() && !d.storedIsDecided {
+		// What has begun may be a withdrawal, which runs no delete hooks.
+		hasBegun = false
+	}
 	// Then the cause lies in the fleet: in a label, a taint, a tenant, maintenance or a failover.
 	samePlacement := !d.deleting() && m.gate.terms.Placement == d.placementDigest()
 	switch {
@@ -128,6 +132,22 @@ func (d *decision) closureOfRemoval(m *memberPlan) *rollout.Gate {
 		return &rollout.Gate{}
 	}
 	return d.closureOfOffer(m, d.idOfRemoval(), false)
+}
+
+// keepsPrunesOut reports whether held prunes that have been approved must wait for a member's window.
+// Its owner's approval is not needed again, because they belong to a change that has had it.
+func (d *decision) keepsPrunesOut(m *memberPlan) bool {
+	if m.gate == nil || d.Ungated || d.emergencyCovers(m, m.entry.Revision) {
+		return false
+	}
+	closed := d.closure(m, true, false)
+	if closed != nil {
+		d.recheck(d.Now.Add(longestSleep))
+	}
+	if closed != nil && closed.Until != nil {
+		d.recheck(closed.Until.Time)
+	}
+	return closed != nil
 }
 
 // gateRevisions tells the rollout why a member's owner keeps out the latest and the last good revision.

@@ -188,3 +188,41 @@ func TestAChangeOfTheNamespacesLabelsWaits(t *testing.T) {
 	w.settle()
 	w.expectWaiting("m0", changes{Removal: true})
 }
+
+func TestADeletionDoesNotPassWithAWithdrawalThatHasBegun(t *testing.T) {
+	w := newGatedWorld(t)
+	w.editSpec(placedOn("m1", "m2"))
+	w.approveGate("m0")
+	removing := &assignment.Result{State: v1alpha1.StateRemoving}
+	w.step(removing)
+	w.step(removing)
+	if !w.orders("m0").Remove {
+		t.Fatal("the withdrawal has not begun")
+	}
+	w.deleteBundle()
+	w.step(removing)
+	w.step(removing)
+	w.expectWaiting("m0", changes{Removal: true})
+	if w.orders("m0").Remove {
+		t.Error("the deletion has passed")
+	}
+}
+
+func TestApprovedPrunesWaitForAFreeze(t *testing.T) {
+	w := newRunningWorld(t)
+	w.change(0, w.frozenFor(time.Hour))
+	held := &assignment.Result{State: v1alpha1.StateRemoving, Reason: v1alpha1.ReasonPrunesHeld}
+	w.Deliveries = nil
+	w.Bundle.Status.PruneApproval = &v1alpha1.PruneApproval{Revision: w.Bundle.Status.Revision, Objects: 5}
+	approved := func() int32 {
+		w.step(held)
+		return Find(w.Deliveries, "m0").Assignment.PrunesApproved
+	}
+	if got := approved(); got != 0 {
+		t.Errorf("%d prunes pass the freeze", got)
+	}
+	w.Now = w.Now.Add(time.Hour)
+	if got := approved(); got != 5 {
+		t.Errorf("%d prunes are approved after the freeze, want 5", got)
+	}
+}

@@ -40,17 +40,22 @@ func (d *decision) carryPruneApproval() {
 
 // prunesApproved returns how many objects a member may lose, whatever maxPrunes says.
 func (d *decision) prunesApproved(m *memberPlan) int32 {
-	if approval := d.plan.Status.PruneApproval; approval != nil && appliesTo(approval, &m.entry) {
-		return approval.Objects
+	approval := d.plan.Status.PruneApproval
+	if approval == nil || !appliesTo(approval, &m.entry) {
+		return 0
 	}
-	return 0
+	if !isAutomatic(approval) && d.keepsPrunesOut(m) {
+		return 0
+	}
+	return approval.Objects
 }
+
+func isAutomatic(approval *v1alpha1.PruneApproval) bool { return approval.Objects == math.MaxInt32 }
 
 // appliesTo reports whether an approval counts for a member. That of an automatic rollback
 // is for what the failed revision brought, and so not for a member that may have more.
 func appliesTo(approval *v1alpha1.PruneApproval, entry *v1alpha1.ClusterStatus) bool {
-	automatic := approval.Objects == math.MaxInt32
-	return approval.Revision == entry.Revision && (!automatic || !entry.MayBeAhead)
+	return approval.Revision == entry.Revision && (!isAutomatic(approval) || !entry.MayBeAhead)
 }
 
 // dropUsedPruneApproval ends an approval once all members have used it, so that it covers no later loss.

@@ -59,7 +59,7 @@ func (d *decision) chooseRevisions() error {
 			v1alpha1.RolloutPaused:     v1alpha1.ReasonRolloutPaused,
 			v1alpha1.RolloutRolledBack: v1alpha1.ReasonRolledBack,
 		}[result.Status.Phase]
-		if reason != "" {
+		if reason != "" && !isHeldByGate(reason) {
 			d.problem(reason, "%s", result.Status.Message)
 		}
 	}

@@ -23,6 +23,7 @@ func (d *decision) buildStatus() {
 	status.Clusters = slices.Grow(status.Clusters, len(d.members))
 	for _, m := range d.members {
 		d.observe(m)
+		d.timeWaitingMember(m)
 		m.entry.Maintenance = d.maintenanceOf(m)
 		entry := m.entry
 		if size := detailSize(&entry); size > 0 {

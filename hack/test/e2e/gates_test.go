@@ -134,7 +134,7 @@ func (h *hub) testTenantAtAGate(t *testing.T) {
 
 	stale := waits(apply("one"), "")
 	hook.await(t, 1, `"type":"dev.flotilla.AwaitingApproval"`, `"members":["eu-1"]`)
-	owner.run(t, stale+" --wait", "revision 1 is approved for eu-1", "is Ready")
+	owner.run(t, stale+" --wait", "approved revision 1 for eu-1", "is Ready")
 	waits(apply("two"), "one")
 	owner.run(t, "flotilla approve app -n $NS --wait")
 	waits(apply("three"), "two")

@@ -44,6 +44,9 @@ func testUpgrade(t *testing.T, commit string) {
 	}
 	fillWithFirstRelease(t, h, sh, namespace)
 	sh.run(t, "$OLD backup old.backup --credentials")
+	if commit == secondRelease {
+		h.gateMember(t, "eu-1", "{approval: true}")
+	}
 	before := sh.run(t, stored)
 
 	// A record is no delivered object, and may be migrated.

@@ -2664,6 +2664,12 @@ func schema_flotilla_staging_apis_federation_v1alpha1_GateStatus(ref common.Refe
 							Ref:         ref(v1alpha1.GateChanges{}.OpenAPIModelName()),
 						},
 					},
+					"notReadySince": {
+						SchemaProps: spec.SchemaProps{
+							Description: "notReadySince is set while what the member runs is not Ready. Once that has lasted for the progress deadline, the Bundle is Stalled.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"reason", "revision"},
 			},

@@ -182,7 +182,10 @@ func (e *env) completeApproval(b *v1alpha1.Bundle, approval v1alpha1.Approval) (
 	approval.Revision = cmp.Or(approval.Revision, b.Status.Revision)
 	switch {
 	case kinds == 1:
-	case view.StageWaits(b) && approval.ID == "":
+	case approval.ID != "":
+		return approval, advise(fmt.Errorf("nothing with the id %s waits for approval", approval.ID),
+			"To see what waits now: %s status %s", e.program, hub.RefTo(b).Args())
+	case view.StageWaits(b):
 		approval.Stage = b.Status.Rollout.Stage
 	default:
 		return approval, e.nothingToApprove(b, approval.Revision)

@@ -136,13 +136,18 @@ func (d *deleteVerb) awaitGone(ctx context.Context, b *v1alpha1.Bundle) error {
 	defer cancel()
 	ref := hub.RefTo(b)
 	last := b
-	explained := false
+	explained, toldOfGate := false, false
 	err := d.hub.Follow(ctx, ref, func(seen *v1alpha1.Bundle) bool {
 		last = seen
 		if i := slices.IndexFunc(seen.Status.Clusters, waitsForAnotherBundle); i >= 0 && !explained {
 			explained = true
 			waiting := seen.Status.Clusters[i]
 			d.warn("%s: %s", waiting.Name, message.Clean(waiting.Message))
+		}
+		if i := slices.IndexFunc(seen.Status.Clusters, waitsAtGate); i >= 0 && !toldOfGate {
+			toldOfGate = true
+			waiting := seen.Status.Clusters[i]
+			d.warn("%s: %s; see \"%s status %s\"", waiting.Name, view.GateText(waiting.Gate), d.program, ref.Args())
 		}
 		createdAgain := seen.UID != b.UID
 		stalled := seen.DeletionTimestamp != nil && view.Holds(seen, v1alpha1.ConditionStalled)
@@ -158,6 +163,10 @@ func (d *deleteVerb) awaitGone(ctx context.Context, b *v1alpha1.Bundle) error {
 	d.showBundle(ctx, last)
 	return advise(fmt.Errorf("%s has not left all members yet", ref),
 		"Flotilla goes on. To leave the rest where it is: %s delete %s --orphan", d.program, ref.Args())
+}
+
+func waitsAtGate(entry v1alpha1.ClusterStatus) bool {
+	return entry.Gate != nil && entry.Gate.Changes.Removal
 }
 
 func waitsForAnotherBundle(entry v1alpha1.ClusterStatus) bool {

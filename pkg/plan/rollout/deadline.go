@@ -9,12 +9,15 @@ import (
 
 const defaultProgressDeadline = 10 * time.Minute
 
-func (r *run) deadline() time.Duration {
-	if r.Policy.ProgressDeadline == nil {
+// Deadline returns how long a member may take to be Ready under a policy, which may be nil.
+func Deadline(policy *v1alpha1.Rollout) time.Duration {
+	if policy == nil || policy.ProgressDeadline == nil {
 		return defaultProgressDeadline
 	}
-	return r.Policy.ProgressDeadline.Duration
+	return policy.ProgressDeadline.Duration
 }
+
+func (r *run) deadline() time.Duration { return Deadline(r.Policy) }
 
 func (m *Member) stopDeadline() {
 	m.ProgressingSince = nil

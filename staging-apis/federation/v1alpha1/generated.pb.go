@@ -2394,6 +2394,18 @@ func (m *GateStatus) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	if m.NotReadySince != nil {
+		{
+			size, err := m.NotReadySince.MarshalToSizedBuffer(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = encodeVarintGenerated(dAtA, i, uint64(size))
+		}
+		i--
+		dAtA[i] = 0x32
+	}
 	{
 		size, err := m.Changes.MarshalToSizedBuffer(dAtA[:i])
 		if err != nil {
@@ -6259,6 +6271,10 @@ func (m *GateStatus) Size() (n int) {
 	n += 1 + l + sovGenerated(uint64(l))
 	l = m.Changes.Size()
 	n += 1 + l + sovGenerated(uint64(l))
+	if m.NotReadySince != nil {
+		l = m.NotReadySince.Size()
+		n += 1 + l + sovGenerated(uint64(l))
+	}
 	return n
 }
 
@@ -8022,6 +8038,7 @@ func (this *GateStatus) String() string {
 		`Until:` + strings.Replace(fmt.Sprintf("%v", this.Until), "Time", "v1.Time", 1) + `,`,
 		`ID:` + fmt.Sprintf("%v", this.ID) + `,`,
 		`Changes:` + strings.Replace(strings.Replace(this.Changes.String(), "GateChanges", "GateChanges", 1), `&`, ``, 1) + `,`,
+		`NotReadySince:` + strings.Replace(fmt.Sprintf("%v", this.NotReadySince), "Time", "v1.Time", 1) + `,`,
 		`}`,
 	}, "")
 	return s
@@ -15978,6 +15995,42 @@ func (m *GateStatus) Unmarshal(dAtA []byte) error {
 				return io.ErrUnexpectedEOF
 			}
 			if err := m.Changes.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 6:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field NotReadySince", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowGenerated
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthGenerated
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthGenerated
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.NotReadySince == nil {
+				m.NotReadySince = &v1.Time{}
+			}
+			if err := m.NotReadySince.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex

@@ -94,6 +94,10 @@ type GateStatus struct {
 	// changes says which kinds of change wait.
 	// +optional
 	Changes GateChanges `json:"changes,omitempty,omitzero" protobuf:"bytes,5,opt,name=changes"`
+	// notReadySince is set while what the member runs is not Ready. Once that has
+	// lasted for the progress deadline, the Bundle is Stalled.
+	// +optional
+	NotReadySince *metav1.Time `json:"notReadySince,omitempty" protobuf:"bytes,6,opt,name=notReadySince"`
 }
 
 // GateChanges are the kinds of change that wait at a gate.

@@ -977,6 +977,10 @@ func (in *GateStatus) DeepCopyInto(out *GateStatus) {
 		*out = (*in).DeepCopy()
 	}
 	out.Changes = in.Changes
+	if in.NotReadySince != nil {
+		in, out := &in.NotReadySince, &out.NotReadySince
+		*out = (*in).DeepCopy()
+	}
 	return
 }
 

@@ -173,7 +173,7 @@ status:
   clusters:
   - {name: a, state: Ready, revision: 2, placement: Placed}
   - {name: b, state: Pending, reason: Frozen, revision: 1, placement: Placed, gate: {reason: Frozen, revision: 2, until: "2030-01-02T00:00:00Z"}}
-  - {name: c, state: Failed, reason: Unhealthy, revision: 1, placement: Placed, gate: {reason: AwaitingMemberApproval, revision: 2}}
+  - {name: c, state: Failed, reason: Unhealthy, revision: 1, placement: Placed, gate: {reason: AwaitingMemberApproval, revision: 2, id: f00d}}
   - {name: d, state: Pending, reason: Maintenance, revision: 1, placement: Placed, maintenance: Settled, gate: {reason: Maintenance, revision: 2}}
 `)
 	expect(t, func(s Style) string { return s.Bundle(b) }, `
@@ -189,11 +189,11 @@ d        Pending   1          Maintenance   Maintenance: revision 2 waits, as th
 CHECK    MEMBER   VERDICT   VALUE
 errors   a        Passed    0.002
 
-To let revision 2 in, an owner of the members who is none of its authors runs:
-  flotilla approve web -n shop --clusters c --revision 2 --uid abc
+To see revision 2 and let that in, an owner of the members who is none of the authors runs:
+  flotilla approve web -n shop --clusters c --revision 2 --uid abc --id f00d
 To end the maintenance of d, the fleet's administrator runs:
   flotilla undrain d
-It enters b by itself when the time comes. If it cannot wait, somebody who may declare an emergency runs:
+The change enters b by itself when the time comes. If it cannot wait, somebody who may declare an emergency runs:
   flotilla approve web -n shop --revision 2 --emergency REASON
 To see its pods and their Events:
   flotilla tree web -n shop --member c

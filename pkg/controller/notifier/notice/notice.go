@@ -191,7 +191,8 @@ func culprits(status *v1alpha1.BundleStatus) []string {
 		return []string{status.Rollout.Cluster}
 	}
 	return membersOf(status, func(c *v1alpha1.ClusterStatus) bool {
-		onItsWay := c.Gate != nil || c.Reason == v1alpha1.ReasonWaitingForRollout || c.Reason == v1alpha1.ReasonApplying
+		onlyWaits := c.Gate != nil && c.Gate.NotReadySince == nil
+		onItsWay := onlyWaits || c.Reason == v1alpha1.ReasonWaitingForRollout || c.Reason == v1alpha1.ReasonApplying
 		return c.Placement == v1alpha1.PlacementHeld || plan.NeedsAction(c) ||
 			(c.State != v1alpha1.StateReady && !onItsWay)
 	})

@@ -21,6 +21,9 @@ type GateStatusApplyConfiguration struct {
 	ID *string `json:"id,omitempty"`
 	// changes says which kinds of change wait.
 	Changes *GateChangesApplyConfiguration `json:"changes,omitempty"`
+	// notReadySince is set while what the member runs is not Ready. Once that has
+	// lasted for the progress deadline, the Bundle is Stalled.
+	NotReadySince *v1.Time `json:"notReadySince,omitempty"`
 }
 
 // GateStatusApplyConfiguration constructs a declarative configuration of the GateStatus type for use with
@@ -66,5 +69,13 @@ func (b *GateStatusApplyConfiguration) WithID(value string) *GateStatusApplyConf
 // If called multiple times, the Changes field is set to the value of the last call.
 func (b *GateStatusApplyConfiguration) WithChanges(value *GateChangesApplyConfiguration) *GateStatusApplyConfiguration {
 	b.Changes = value
+	return b
+}
+
+// WithNotReadySince sets the NotReadySince field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the NotReadySince field is set to the value of the last call.
+func (b *GateStatusApplyConfiguration) WithNotReadySince(value v1.Time) *GateStatusApplyConfiguration {
+	b.NotReadySince = &value
 	return b
 }
