@@ -16,7 +16,8 @@ const firstRelease, secondRelease = "6b55f95", "670c1a0"
 
 // stored prints all that users have stored, and what the hub has decided.
 const stored = `kubectl get memberclusters,bundles,clusterbundles,bundlerevisions,clusterbundlerevisions -A -o jsonpath='{range .items[*]}` +
-	`{.kind} {.metadata.name} {.spec} {.content} {.status.revision} {.status.rollout.phase} {.status.clusters[*].revision} {.status.clusters[*].replicas}{"\n"}{end}'`
+	`{.kind} {.metadata.name} {.spec} {.content} {.status.revision} {.status.rollout.phase} {.status.clusters[*].revision} ` +
+	`{.status.clusters[*].replicas} {.status.clusters[*].gate}{"\n"}{end}'`
 
 func TestAHubOfTheFirstReleaseIsUpgradedWithNoMemberWritten(t *testing.T) {
 	testUpgrade(t, firstRelease)
@@ -43,10 +44,10 @@ func testUpgrade(t *testing.T, commit string) {
 		bundles += 3
 	}
 	fillWithFirstRelease(t, h, sh, namespace)
-	sh.run(t, "$OLD backup old.backup --credentials")
 	if commit == secondRelease {
 		h.gateMember(t, "eu-1", "{approval: true}")
 	}
+	sh.run(t, "$OLD backup old.backup --credentials")
 	before := sh.run(t, stored)
 
 	// A record is no delivered object, and may be migrated.
@@ -80,6 +81,7 @@ func testUpgrade(t *testing.T, commit string) {
 	must(t, errors.Join(h.LoseData(t.Context()), h.SwitchTo(t.Context(), fleet.Release{})))
 	sh.run(t, "flotilla restore old.backup; flotilla resume --restored")
 	unchanged("restoring the old backup")
+	h.gateMember(t, "eu-1", "null")
 
 	sh.run(t, "$OLD status; $OLD status app -n $NS; $OLD history app -n $NS", "Ready")
 	sh.exits(t, 1, "$OLD diff app -n $NS -f one.yaml", "web:1")

@@ -41,7 +41,6 @@ func confine(limits Limits) error {
 			return err
 		}
 	}
-	debug.SetGCPercent(400)
 	debug.SetMemoryLimit(limits.Memory/2 + int64(len(padding))*paddingBlock)
 	// The kernel signals at the first limit, and kills at the second.
 	seconds := uint64(limits.CPU.Round(time.Second).Seconds())
@@ -74,7 +73,6 @@ func limitMemory(bytes int64) error {
 		// This is not Linux.
 		return setLimit(syscall.RLIMIT_DATA, bytes)
 	}
-	debug.SetGCPercent(-1)
 	reserved := before
 	for reserved < before+arena {
 		padding = append(padding, make([]byte, paddingBlock))

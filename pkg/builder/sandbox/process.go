@@ -55,7 +55,8 @@ func runChild(ctx context.Context, j job, limits Limits) (ending, error) {
 	defer cancel()
 	stdout, stderr := &boundedBuffer{full: cancel}, &progress{}
 	command := exec.CommandContext(bounded, program)
-	command.Env = []string{childVariable + "=1", "TZ=UTC", "GOMAXPROCS=1", "GOTRACEBACK=none"}
+	// Most renders end before they need a collection, so a child collects only when it nears its memory limit.
+	command.Env = []string{childVariable + "=1", "TZ=UTC", "GOMAXPROCS=1", "GOGC=off", "GOTRACEBACK=none"}
 	command.Dir = "/"
 	command.Stdin = &input
 	command.Stdout = stdout

@@ -2,19 +2,14 @@
 package membercluster
 
 import (
-	"context"
 	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/registry/generic"
 	genericregistry "k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry"
-	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -32,7 +27,7 @@ func NewStorage(typer runtime.ObjectTyper, options generic.RESTOptionsGetter) (m
 		ResetFieldsStrategy:       s,
 		TableConvertor:            table,
 	}}
-	r.BeginCreate = r.checkRoom
+	r.BeginCreate = (&room{store: r.Store}).check
 	if err := r.CompleteWithOptions(&generic.StoreOptions{RESTOptions: options}); err != nil {
 		return nil, fmt.Errorf("setting up the storage of memberclusters: %w", err)
 	}
@@ -49,21 +44,3 @@ type resource struct {
 func (*resource) ShortNames() []string { return []string{"mc"} }
 
 func (*resource) Categories() []string { return []string{registry.Category} }
-
-// checkRoom refuses a member beyond the number that a Bundle's status has room for.
-func (r *resource) checkRoom(
-	ctx context.Context, object runtime.Object, _ *metav1.CreateOptions,
-) (genericregistry.FinishFunc, error) {
-	stats, err := r.Storage.Stats(ctx)
-	if err != nil {
-		return nil, apierrors.NewInternalError(fmt.Errorf("counting the members: %w", err))
-	}
-	if name := member(object).Name; stats.ObjectCount >= validation.MaxMembers {
-		return nil, apierrors.NewInvalid(v1alpha1.SchemeGroupVersion.WithKind("MemberCluster").GroupKind(),
-			name, field.ErrorList{
-				field.Forbidden(field.NewPath("metadata", "name"),
-					fmt.Sprintf("a fleet may have at most %d members", validation.MaxMembers)),
-			})
-	}
-	return func(context.Context, bool) {}, nil
-}
