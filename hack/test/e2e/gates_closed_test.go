@@ -106,6 +106,7 @@ func (h *hub) testAnApproverSeesWhatWaits(t *testing.T) {
 	approver.exits(t, 1, "flotilla diff app -n $NS", "- value: one", "+ value: two")
 	approver.exits(t, 1, "flotilla diff app -n $NS --revision 1 --from 2", "- value: two", "+ value: one")
 	approver.exits(t, 1, `kubectl patch fb app -n $NS --type merge -p 'spec: {adoption: Always}'`, "Forbidden")
+	approver.exits(t, 2, "flotilla diff app -n $NS --adopt", "forbidden")
 
 	author.run(t, `kubectl patch fb app -n $NS --type merge -p 'spec: {adoption: Always}'`)
 	second := commandFor("revision 2 and new settings wait")

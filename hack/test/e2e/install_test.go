@@ -71,7 +71,7 @@ func TestShippedRolesGrantWhatTheySay(t *testing.T) {
 	for request, allowed := range map[string]string{
 		"list bundles":            "flotilla:admin flotilla:tenant flotilla:approver flotilla:viewer",
 		"create bundles":          "flotilla:admin flotilla:tenant",
-		"create bundles/preview":  "flotilla:admin flotilla:tenant",
+		"create bundles/preview":  "flotilla:admin flotilla:tenant flotilla:approver",
 		"create bundles/rollback": "flotilla:admin flotilla:tenant",
 		"create bundles/approve":  "flotilla:admin flotilla:approver",
 		"create bundles/restore":  "flotilla:admin",

@@ -57,6 +57,7 @@ func (e *env) draftOf(cmd *cobra.Command) *draft {
 	choiceFlag(cmd, &d.adopt, "adopt", "", string(v1alpha1.AdoptionAlways),
 		"take over objects that already exist in a member",
 		string(v1alpha1.AdoptionAlways), string(v1alpha1.AdoptionIfIdentical), string(v1alpha1.AdoptionNever))
+	flags.AddFlag(cmd.Flags().Lookup("adopt"))
 	cmd.Flags().AddFlagSet(flags)
 	d.editFlags = flags
 	completeFlag(cmd, "clusters", e.completeMembers)
