@@ -15,6 +15,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -100,10 +101,15 @@ func (r *Record) JSON() []byte {
 	return text
 }
 
+// packers are used again, because each takes about a megabyte to make.
+var packers = sync.Pool{New: func() any { return gzip.NewWriter(io.Discard) }}
+
 // Pack returns what a Secret holds of a record, given as JSON.
 func Pack(text []byte) ([]byte, error) {
 	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
+	writer := packers.Get().(*gzip.Writer)
+	defer packers.Put(writer)
+	writer.Reset(&packed)
 	_, _ = writer.Write(text) // A buffer takes all that it is given.
 	if err := writer.Close(); err != nil {
 		return nil, err
