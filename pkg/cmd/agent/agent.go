@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	// The pause before the next try doubles from firstPause to longestPause. The agent waits for a random part of
-	// it, so that a fleet does not call all at once.
+	// The pause before the next try doubles from firstPause to longestPause. Its second half is random, so that a
+	// fleet does not call all at once. Were all of it, some agents would reach long pauses within a short outage.
 	firstPause   = 250 * time.Millisecond
 	longestPause = 15 * time.Second
 	// requestTimeout is how long a request of the agent's own may take.
@@ -96,7 +96,7 @@ func (a *agent) keepTunnel(ctx context.Context) {
 			lastLogged = err.Error()
 			a.Log.Error("Cannot open the tunnel; trying on", "err", err)
 		}
-		if !sleep(ctx, rand.N(pause)) {
+		if !sleep(ctx, pause/2+rand.N(pause/2)) {
 			return
 		}
 	}
