@@ -28,6 +28,10 @@ spec:
   changes:
     windows:
       - {schedule: "0 2 * * 1-4", duration: 4h, timeZone: Europe/Berlin}
+    # The Bundles of this namespace need no window, and shares of replicas may change at any time.
+    except:
+      namespaces: [dev]
+    allow: [Scaling]
 ---
 apiVersion: federation.flotilla.dev/v1alpha1
 kind: MemberCluster
