@@ -130,7 +130,7 @@ func Run(ctx context.Context, c Config) error {
 		api.Federation().V1alpha1().Integrations().Informer().HasSynced,
 		host.Core().V1().Namespaces().Informer().HasSynced,
 	}
-	if !cache.WaitForCacheSync(ctx.Done(), slices.Concat(bundles.Synced(), members.Synced(), directorySynced)...) {
+	if awaitSynced(ctx, slices.Concat(bundles.Synced(), members.Synced(), directorySynced)) != nil {
 		return nil
 	}
 	notices, err := notifier.Start(ctx, notifier.Options{
@@ -171,6 +171,13 @@ func Run(ctx context.Context, c Config) error {
 			return nil
 		}
 	}
+}
+
+// awaitSynced is cache.WaitForCacheSync, which looks only ten times a second while changes wait for it.
+func awaitSynced(ctx context.Context, informers []cache.InformerSynced) error {
+	return wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
+		return !slices.ContainsFunc(informers, func(synced cache.InformerSynced) bool { return !synced() }), nil
+	})
 }
 
 // compact makes the cached copy of a Bundle smaller. As decoded, its status has spare

@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	// The pause before the next try doubles from firstPause to longestPause. Its second half is random, so that a
-	// fleet does not call all at once. Were all of it, some agents would reach long pauses within a short outage.
+	// The pause before the next try grows by half, from firstPause to longestPause. Its second half is random, so that
+	// a fleet does not call all at once. Were all of it, some agents would reach long pauses within a short outage.
 	firstPause   = 250 * time.Millisecond
 	longestPause = 15 * time.Second
 	// requestTimeout is how long a request of the agent's own may take.
@@ -83,7 +83,7 @@ func Run(ctx context.Context, options Options) error {
 // keepTunnel opens a tunnel again each time that one ends, until ctx ends. It does not log an error twice in a row.
 func (a *agent) keepTunnel(ctx context.Context) {
 	var lastLogged string
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	for pause := firstPause; ; pause = min(pause+pause/2, longestPause) {
 		lasted, err := a.runTunnel(ctx)
 		if err == nil {
 			a.Log.Info("The tunnel has ended", "after", lasted.Round(time.Second))

@@ -6,6 +6,7 @@ package bundle
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -87,6 +88,8 @@ type Controller struct {
 	limits     *limits
 	sampler    *sampler.Sampler
 	synced     []cache.InformerSynced
+	// running is true once the caches are full.
+	running atomic.Bool
 
 	// decisions holds the Bundles whose inputs changed, and statuses those whose last
 	// decision has something left to store.
@@ -155,6 +158,8 @@ func (c *Controller) Run(ctx context.Context) {
 		s.MinFailover = c.minFailover()
 	})
 	defer c.View.Update(func(s *fleetview.State) { s.Namespaces = nil })
+	c.running.Store(true)
+	c.checkStoredRevisions()
 	var running sync.WaitGroup
 	running.Go(func() { workers.Run(ctx, c.Watchdog, "bundle", c.decisions, decisionWorkers, c.reconcile) })
 	running.Go(func() { workers.Run(ctx, c.Watchdog, "bundle", c.statuses, statusWorkers, c.writeStatus) })

@@ -104,8 +104,22 @@ func (c *Controller) namespaceChanged(before, after *corev1.Namespace) {
 
 // revisionChanged looks after revisions that have lost their Bundle, and Bundles that have lost a revision.
 func (c *Controller) revisionChanged(before, after *metav1.PartialObjectMetadata) {
+	if !c.running.Load() {
+		// The cache may lack the revision's Bundle so far. That would then be queued as a change, and after a restart
+		// a real change would wait behind all Bundles. Run looks at these revisions instead.
+		return
+	}
 	owner := revisions.OwnerOf(cmp.Or(after, before))
 	if after == nil || !revisions.BelongsTo(after, c.cache.bundle(owner)) {
 		c.decisions.Add(owner)
+	}
+}
+
+// checkStoredRevisions queues the owners of the revisions that have lost their Bundle while no controller ran.
+func (c *Controller) checkStoredRevisions() {
+	for _, informer := range c.revisions.Informers() {
+		for _, revision := range informer.GetStore().List() {
+			c.revisionChanged(nil, revision.(*metav1.PartialObjectMetadata))
+		}
 	}
 }
