@@ -52,6 +52,10 @@ type Assignment struct {
 	Search uint32
 	// MayBeAhead is true if the member may have objects that the Bundle gained after its backup. All prunes are held.
 	MayBeAhead bool
+	// KeepDraws or NewDraws, if either is true, says what becomes of random values that have lost their place.
+	KeepDraws, NewDraws bool
+	// LostRecordApproved is true if the member may go on without the record that it has had.
+	LostRecordApproved bool
 	// Rollback is true if a rollback made the revision.
 	Rollback bool
 	// Outdated is true if the revision is not the latest, or has come back from a backup.
@@ -154,7 +158,8 @@ func (a *Assignment) Covers(b *Assignment) bool {
 func (a *Assignment) RendersLike(b *Assignment) bool {
 	sameGoal := a.TemplateDigest == b.TemplateDigest && a.Remove == b.Remove && a.Orphan == b.Orphan
 	sameRights := a.Halt == b.Halt && a.ServiceAccount == b.ServiceAccount && a.Adoption == b.Adoption
-	if !sameGoal || !sameRights || a.Recorded != b.Recorded {
+	sameAnswers := a.KeepDraws == b.KeepDraws && a.NewDraws == b.NewDraws && a.LostRecordApproved == b.LostRecordApproved
+	if !sameGoal || !sameRights || !sameAnswers || a.Recorded != b.Recorded {
 		return false
 	}
 	sameIgnore := a.Ignore == b.Ignore || reflect.DeepEqual(a.Ignore, b.Ignore)

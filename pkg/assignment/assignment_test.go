@@ -44,6 +44,7 @@ func TestAnAssignmentSurvivesSerialisation(t *testing.T) {
 		},
 		Jobs: []v1alpha1.JobRecord{{}}, PruneHold: &v1alpha1.PruneHold{Objects: 4},
 		ServiceAccount: "deployer", Halt: v1alpha1.ReasonSuspended, PrunesApproved: 5, Search: 6,
+		KeepDraws: true, NewDraws: true, LostRecordApproved: true,
 		MayBeAhead: true, Rollback: true, Outdated: true, Placed: true, Remove: true, Orphan: true,
 		Routine: true, Reached: true, WasRunning: true,
 	}

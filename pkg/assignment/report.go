@@ -47,6 +47,8 @@ type Result struct {
 	Jobs []v1alpha1.JobRecord
 	// Kinds are those of the revision if it has charts. Nothing is written until the inventory has them.
 	Kinds []schema.GroupKind
+	// Record identifies the state of the record that the member has, if it has one.
+	Record *v1alpha1.RecordMark
 	// PruneHold is set while maxPrunes holds pruning.
 	PruneHold *v1alpha1.PruneHold
 }

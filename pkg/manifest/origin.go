@@ -12,6 +12,10 @@ type Origin struct {
 	Chart string
 	// Early is true of an object that does not wait for the chart's hooks, as a CRD of the folder crds.
 	Early bool `json:",omitempty"`
+	// Shared is true of a CRD of the folder crds, which other releases may bring too.
+	Shared bool `json:",omitempty"`
+	// Version is that of the chart. It is set if Shared is.
+	Version string `json:",omitempty"`
 	// Hook is nil unless the object is one.
 	Hook *Hook `json:",omitempty"`
 	// Confidential are the fields that must not be shown.

@@ -67,6 +67,8 @@ func (d *decision) buildAssignments() {
 		return false
 	})
 	d.dropUsedPruneApproval()
+	d.carryDrawsApproval()
+	d.carryLostRecordApproval()
 	if exact {
 		inventory.Kinds = d.addGeneratedKinds(mergeKinds(nil, templates...))
 	}
@@ -106,12 +108,15 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 		m.entry.PruneHold = m.last.Result.PruneHold
 	}
 	m.entry.MayBeAhead = d.mayBeAhead(m.Member.Name)
+	draws := d.drawsApproved(m)
 	a := assignment.Assignment{
 		Bundle: common, Member: &m.Member.Profile, DecidedAt: d.Tick,
 		Jobs: m.entry.Jobs, ServiceAccount: m.ServiceAccountName,
 		Placed: m.Placement == v1alpha1.PlacementPlaced, Remove: m.Placement == v1alpha1.PlacementWithdrawn,
 		Routine: m.routine, PruneHold: m.entry.PruneHold,
 		PrunesApproved: d.prunesApproved(m), MayBeAhead: m.entry.MayBeAhead,
+		KeepDraws: draws == v1alpha1.DrawsKeep, NewDraws: draws == v1alpha1.DrawsNew,
+		LostRecordApproved: d.lostRecordApproved(m),
 	}
 	if a.MayBeAhead {
 		a.Search = d.Searches[m.Member.Name]

@@ -134,9 +134,9 @@ func (d *decision) closureOfRemoval(m *memberPlan) *rollout.Gate {
 	return d.closureOfOffer(m, d.idOfRemoval(), false)
 }
 
-// keepsPrunesOut reports whether held prunes that have been approved must wait for a member's window.
-// Its owner's approval is not needed again, because they belong to a change that has had it.
-func (d *decision) keepsPrunesOut(m *memberPlan) bool {
+// awaitsWindow reports whether a change that was held within a member, and has been released, must wait for its window.
+// Its owner's approval is not needed again, because the change belongs to a revision that has had it.
+func (d *decision) awaitsWindow(m *memberPlan) bool {
 	if m.gate == nil || d.Ungated || d.emergencyCovers(m, m.entry.Revision) {
 		return false
 	}

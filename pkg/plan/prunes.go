@@ -44,7 +44,7 @@ func (d *decision) prunesApproved(m *memberPlan) int32 {
 	if approval == nil || !appliesTo(approval, &m.entry) {
 		return 0
 	}
-	if !isAutomatic(approval) && d.keepsPrunesOut(m) {
+	if !isAutomatic(approval) && d.awaitsWindow(m) {
 		return 0
 	}
 	return approval.Objects

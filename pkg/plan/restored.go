@@ -15,6 +15,8 @@ func MarkRestored(status *v1alpha1.BundleStatus) {
 	status.RestoredRevision = status.Revision
 	// These approvals were given for what the members had then.
 	status.PruneApproval = nil
+	status.DrawsApproval = nil
+	status.LostRecordApproval = nil
 	if status.Withdrawals != nil && status.Withdrawals.Approval != nil {
 		status.Withdrawals.Approval.Clusters = nil
 	}

@@ -57,7 +57,7 @@ func keyOfOutputs(outputs []Output) [sha256.Size]byte {
 		fmt.Fprintf(hash, "%q ", output.From)
 		for _, document := range output.Documents {
 			origin := document.Origin
-			fmt.Fprintf(hash, "%s %t %v ", origin.Chart, origin.Early, origin.Hook)
+			fmt.Fprintf(hash, "%s %t %t %q %v ", origin.Chart, origin.Early, origin.Shared, origin.Version, origin.Hook)
 			fmt.Fprintf(hash, "%q %q %q ", origin.Confidential, origin.Withheld, origin.SecretTexts)
 			fmt.Fprintf(hash, "%d:", len(document.JSON))
 			hash.Write(document.JSON)

@@ -30,6 +30,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.BundleStatus{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref),
 		v1alpha1.ChangePolicy{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_ChangePolicy(ref),
 		v1alpha1.Chart{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Chart(ref),
+		v1alpha1.ChartNotes{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_ChartNotes(ref),
 		v1alpha1.ChartPart{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_ChartPart(ref),
 		v1alpha1.ChartPartList{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_ChartPartList(ref),
 		v1alpha1.ChartPin{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_ChartPin(ref),
@@ -43,6 +44,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.ClusterStatus{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_ClusterStatus(ref),
 		v1alpha1.Content{}.OpenAPIModelName():                   schema_flotilla_staging_apis_federation_v1alpha1_Content(ref),
 		v1alpha1.Dependency{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_Dependency(ref),
+		v1alpha1.DrawsApproval{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_DrawsApproval(ref),
 		v1alpha1.DriftPolicy{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_DriftPolicy(ref),
 		v1alpha1.Emergency{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Emergency(ref),
 		v1alpha1.Exclusion{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Exclusion(ref),
@@ -62,6 +64,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Inventory{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Inventory(ref),
 		v1alpha1.JobRecord{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_JobRecord(ref),
 		v1alpha1.LogOptions{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_LogOptions(ref),
+		v1alpha1.LostRecordApproval{}.OpenAPIModelName():        schema_flotilla_staging_apis_federation_v1alpha1_LostRecordApproval(ref),
 		v1alpha1.MemberApproval{}.OpenAPIModelName():            schema_flotilla_staging_apis_federation_v1alpha1_MemberApproval(ref),
 		v1alpha1.MemberCluster{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_MemberCluster(ref),
 		v1alpha1.MemberClusterList{}.OpenAPIModelName():         schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterList(ref),
@@ -79,6 +82,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Preview{}.OpenAPIModelName():                   schema_flotilla_staging_apis_federation_v1alpha1_Preview(ref),
 		v1alpha1.PruneApproval{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_PruneApproval(ref),
 		v1alpha1.PruneHold{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_PruneHold(ref),
+		v1alpha1.RecordMark{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_RecordMark(ref),
 		v1alpha1.ReplicaRule{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_ReplicaRule(ref),
 		v1alpha1.ReplicaShare{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_ReplicaShare(ref),
 		v1alpha1.ReplicaWeight{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_ReplicaWeight(ref),
@@ -183,7 +187,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Approval(ref common.Refere
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "Approval is posted to the approve subresource of a Bundle or ClusterBundle. It names withdrawals, or a revision and one of stage, prunes, clusters and emergency. It is refused with a conflict if that is no longer what waits.",
+				Description: "Approval is posted to the approve subresource of a Bundle or ClusterBundle. It names withdrawals, or a revision and one of stage, prunes, draws, lostRecord, clusters and emergency. It is refused with a conflict if that is no longer what waits.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"kind": {
@@ -277,6 +281,21 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Approval(ref common.Refere
 						SchemaProps: spec.SchemaProps{
 							Description: "id, with clusters, is the gate.id of those members in status. All that waits there is then approved. Without it, only the revision is.",
 							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"draws": {
+						SchemaProps: spec.SchemaProps{
+							Description: "draws says what becomes of the random values of a chart, in the members that fail with WouldReplaceSecret.\n\nPossible enum values:\n - `\"Keep\"` means that the object or key has been renamed, and keeps its value.\n - `\"New\"` means that it is another one, and gets a new value.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Keep", "New"},
+						},
+					},
+					"lostRecord": {
+						SchemaProps: spec.SchemaProps{
+							Description: "lostRecord lets the members that fail with RecordLost go on, as after an adoption.",
+							Type:        []string{"boolean"},
 							Format:      "",
 						},
 					},
@@ -735,6 +754,13 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleSpec(ref common.Refe
 							Format:      "",
 						},
 					},
+					"pruneAdopted": {
+						SchemaProps: spec.SchemaProps{
+							Description: "pruneAdopted has adopted objects deleted like those that the Bundle created. Otherwise they are released.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 					"placement": {
 						SchemaProps: spec.SchemaProps{
 							Description: "placement chooses the members.",
@@ -1043,11 +1069,23 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref common.Re
 							},
 						},
 					},
+					"drawsApproval": {
+						SchemaProps: spec.SchemaProps{
+							Description: "drawsApproval says what becomes of a chart's random values, until all members have used it.",
+							Ref:         ref(v1alpha1.DrawsApproval{}.OpenAPIModelName()),
+						},
+					},
+					"lostRecordApproval": {
+						SchemaProps: spec.SchemaProps{
+							Description: "lostRecordApproval lets members go on without their records, until they have done so.",
+							Ref:         ref(v1alpha1.LostRecordApproval{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Author{}.OpenAPIModelName(), v1alpha1.ChartPin{}.OpenAPIModelName(), v1alpha1.ClusterStatus{}.OpenAPIModelName(), v1alpha1.Emergency{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1alpha1.Inventory{}.OpenAPIModelName(), v1alpha1.MemberApproval{}.OpenAPIModelName(), v1alpha1.PruneApproval{}.OpenAPIModelName(), v1alpha1.RolloutStatus{}.OpenAPIModelName(), v1alpha1.Summary{}.OpenAPIModelName(), v1alpha1.Terms{}.OpenAPIModelName(), v1alpha1.WithdrawalStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
+			v1alpha1.Author{}.OpenAPIModelName(), v1alpha1.ChartPin{}.OpenAPIModelName(), v1alpha1.ClusterStatus{}.OpenAPIModelName(), v1alpha1.DrawsApproval{}.OpenAPIModelName(), v1alpha1.Emergency{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1alpha1.Inventory{}.OpenAPIModelName(), v1alpha1.LostRecordApproval{}.OpenAPIModelName(), v1alpha1.MemberApproval{}.OpenAPIModelName(), v1alpha1.PruneApproval{}.OpenAPIModelName(), v1alpha1.RolloutStatus{}.OpenAPIModelName(), v1alpha1.Summary{}.OpenAPIModelName(), v1alpha1.Terms{}.OpenAPIModelName(), v1alpha1.WithdrawalStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
 	}
 }
 
@@ -1210,7 +1248,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Chart(ref common.Reference
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "valuesFrom sets values from Secrets of the host, which are followed as they change. Whoever writes this spec must be allowed to read them.",
+							Description: "valuesFrom sets values from Secrets of the host, which are followed as they change. Whoever writes this spec must be allowed to read them. Of the entries with one path, a member gets the last that chooses it.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -1277,12 +1315,100 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Chart(ref common.Reference
 							Format:      "",
 						},
 					},
+					"clusters": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "clusters names MemberClusters.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"clusterSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "clusterSelector selects MemberClusters by label. {} selects them all.",
+							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
+					"skipCRDs": {
+						SchemaProps: spec.SchemaProps{
+							Description: "skipCRDs leaves out the objects in the chart's folder crds.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"rerender": {
+						SchemaProps: spec.SchemaProps{
+							Description: "rerender is any text. Changing it upgrades the chart, which then sees each member's present version and APIs, and looks up objects anew.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"integers": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "integers are JSON pointers to the values that templates see as integers, as with Helm's --set. Other numbers are floats, as in a file of values.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
 				},
 				Required: []string{"name"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.MemberValues{}.OpenAPIModelName(), v1alpha1.ValueSource{}.OpenAPIModelName(), v1alpha1.Values{}.OpenAPIModelName()},
+			v1alpha1.MemberValues{}.OpenAPIModelName(), v1alpha1.ValueSource{}.OpenAPIModelName(), v1alpha1.Values{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_ChartNotes(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ChartNotes are a chart's NOTES.txt, as it renders for a member with stand-ins for all that is secret.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"chart": {
+						SchemaProps: spec.SchemaProps{
+							Description: "chart is the name of the release.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"text": {
+						SchemaProps: spec.SchemaProps{
+							Description: "text has at most 64 KiB.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"chart", "text"},
+			},
+		},
 	}
 }
 
@@ -1889,12 +2015,30 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterPreview(ref common.
 							},
 						},
 					},
+					"notes": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "notes are what the charts have to say to their users. They come with rendered.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.ChartNotes{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 				Required: []string{"name", "change"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.ObjectPreview{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			v1alpha1.ChartNotes{}.OpenAPIModelName(), v1alpha1.ObjectPreview{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -2079,12 +2223,18 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterStatus(ref common.R
 							Format:      "int32",
 						},
 					},
+					"record": {
+						SchemaProps: spec.SchemaProps{
+							Description: "record identifies the latest state of the Bundle's record that the member is known to have had.",
+							Ref:         ref(v1alpha1.RecordMark{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"name", "state"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.GateStatus{}.OpenAPIModelName(), v1alpha1.JobRecord{}.OpenAPIModelName(), v1alpha1.ObjectStatus{}.OpenAPIModelName(), v1alpha1.PruneHold{}.OpenAPIModelName(), v1alpha1.ReplicaShare{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+			v1alpha1.GateStatus{}.OpenAPIModelName(), v1alpha1.JobRecord{}.OpenAPIModelName(), v1alpha1.ObjectStatus{}.OpenAPIModelName(), v1alpha1.PruneHold{}.OpenAPIModelName(), v1alpha1.RecordMark{}.OpenAPIModelName(), v1alpha1.ReplicaShare{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -2216,6 +2366,13 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Content(ref common.Referen
 							Format:      "",
 						},
 					},
+					"pruneAdopted": {
+						SchemaProps: spec.SchemaProps{
+							Description: "pruneAdopted has adopted objects deleted like those that the Bundle created. Otherwise they are released.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 				},
 			},
 		},
@@ -2250,6 +2407,53 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Dependency(ref common.Refe
 				Required: []string{"name"},
 			},
 		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_DrawsApproval(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "DrawsApproval records who said what becomes of a chart's random values.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"user": {
+						SchemaProps: spec.SchemaProps{
+							Description: "user is who said it.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"time": {
+						SchemaProps: spec.SchemaProps{
+							Description: "time is when.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"revision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "revision is the revision that it holds for, in all members.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"draws": {
+						SchemaProps: spec.SchemaProps{
+							Description: "draws is Keep or New.\n\nPossible enum values:\n - `\"Keep\"` means that the object or key has been renamed, and keeps its value.\n - `\"New\"` means that it is another one, and gets a new value.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Keep", "New"},
+						},
+					},
+				},
+				Required: []string{"user", "time", "revision", "draws"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -2796,7 +3000,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_HostReference(ref common.R
 					},
 					"name": {
 						SchemaProps: spec.SchemaProps{
-							Description: "name names one object. While it is missing, the Bundle is stalled.",
+							Description: "name names one object. While it is missing, the members that need it are stalled. It may hold ${{ expression }}, which is evaluated for each member. Whoever writes this spec must then be allowed to list the kind.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -2804,6 +3008,19 @@ func schema_flotilla_staging_apis_federation_v1alpha1_HostReference(ref common.R
 					"labelSelector": {
 						SchemaProps: spec.SchemaProps{
 							Description: "labelSelector selects any number of objects.",
+							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
+					"as": {
+						SchemaProps: spec.SchemaProps{
+							Description: "as is the name that the object has in the members. It requires name. If unset, the object keeps the name that it has in the host.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"clusterSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "clusterSelector chooses among the Bundle's members those that get the objects. If unset, all do.",
 							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
 						},
 					},
@@ -3257,6 +3474,55 @@ func schema_flotilla_staging_apis_federation_v1alpha1_LogOptions(ref common.Refe
 	}
 }
 
+func schema_flotilla_staging_apis_federation_v1alpha1_LostRecordApproval(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "LostRecordApproval records who let members go on without their records.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"user": {
+						SchemaProps: spec.SchemaProps{
+							Description: "user is who approved it.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"time": {
+						SchemaProps: spec.SchemaProps{
+							Description: "time is when.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"clusters": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "clusters are the approved members that have not gone on yet, sorted.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"user", "time", "clusters"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
 func schema_flotilla_staging_apis_federation_v1alpha1_MemberApproval(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -3664,7 +3930,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberValues(ref common.Re
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "MemberValues are values for some members.",
+				Description: "MemberValues are values, or another version of the chart, for some members.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"name": {
@@ -3711,8 +3977,22 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberValues(ref common.Re
 							Ref:         ref(v1alpha1.Values{}.OpenAPIModelName()),
 						},
 					},
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "version takes the place of the chart's. It requires a repository.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"digest": {
+						SchemaProps: spec.SchemaProps{
+							Description: "digest refuses any archive of that version that has another. It requires version.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 				},
-				Required: []string{"name", "values"},
+				Required: []string{"name"},
 			},
 		},
 		Dependencies: []string{
@@ -3957,7 +4237,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Override(ref common.Refere
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "Override patches some objects for some members.",
+				Description: "Override patches some objects for some members, or leaves them out.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"name": {
@@ -4002,11 +4282,11 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Override(ref common.Refere
 					},
 					"type": {
 						SchemaProps: spec.SchemaProps{
-							Description: "type is the format of the patch. Defaults to Strategic.\n\nPossible enum values:\n - `\"JSON\"` is a JSON patch (RFC 6902).\n - `\"Merge\"` is a JSON merge patch (RFC 7386).\n - `\"Strategic\"` is a strategic merge patch for the built-in kinds, and a merge patch for any other.",
+							Description: "type is the format of the patch, or Omit. Defaults to Strategic.\n\nPossible enum values:\n - `\"JSON\"` is a JSON patch (RFC 6902).\n - `\"Merge\"` is a JSON merge patch (RFC 7386).\n - `\"Omit\"` has no patch. The members do not get the objects.\n - `\"Strategic\"` is a strategic merge patch for the built-in kinds, and a merge patch for any other.",
 							Default:     "Strategic",
 							Type:        []string{"string"},
 							Format:      "",
-							Enum:        []interface{}{"JSON", "Merge", "Strategic"},
+							Enum:        []interface{}{"JSON", "Merge", "Omit", "Strategic"},
 						},
 					},
 					"patch": {
@@ -4016,12 +4296,12 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Override(ref common.Refere
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "patch is an object, or a list of operations for type JSON. It may not change an object's identity or Flotilla's marks.",
+							Description: "patch is an object, or a list of operations for type JSON. It may not change an object's identity or Flotilla's marks. Type Omit has none.",
 							Ref:         ref(v1alpha1.Patch{}.OpenAPIModelName()),
 						},
 					},
 				},
-				Required: []string{"name", "patch"},
+				Required: []string{"name"},
 			},
 		},
 		Dependencies: []string{
@@ -4326,6 +4606,43 @@ func schema_flotilla_staging_apis_federation_v1alpha1_PruneHold(ref common.Refer
 					},
 				},
 				Required: []string{"objects", "allowed"},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_RecordMark(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RecordMark tells one state of a record from a lost, an older and another one.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "cluster is a digest of the ID of the cluster that has the record.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"id": {
+						SchemaProps: spec.SchemaProps{
+							Description: "id is the same for as long as the record lasts.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"serial": {
+						SchemaProps: spec.SchemaProps{
+							Description: "serial grows as the record changes.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+				},
+				Required: []string{"cluster", "id"},
 			},
 		},
 	}
@@ -5632,10 +5949,37 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ValueSource(ref common.Ref
 							Format:      "",
 						},
 					},
+					"clusters": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "clusters names MemberClusters.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"clusterSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "clusterSelector selects MemberClusters by label. {} selects them all.",
+							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"path", "secret", "key"},
 			},
 		},
+		Dependencies: []string{
+			v1.LabelSelector{}.OpenAPIModelName()},
 	}
 }
 

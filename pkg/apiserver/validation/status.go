@@ -26,6 +26,9 @@ func BundleStatus(s *v1alpha1.BundleStatus) field.ErrorList {
 	if s.Emergency != nil {
 		errs = append(errs, sortedMembers(s.Emergency.Clusters, statusPath.Child("emergency", "clusters"))...)
 	}
+	if approval := s.LostRecordApproval; approval != nil {
+		errs = append(errs, sortedMembers(approval.Clusters, statusPath.Child("lostRecordApproval", "clusters"))...)
+	}
 	seen := make(sets.Set[string], min(len(s.Clusters), MaxMembers))
 	for i := 0; i < len(s.Clusters) && len(errs) <= maxErrors; i++ {
 		c := &s.Clusters[i]

@@ -19,9 +19,22 @@ func Approval(a *v1alpha1.Approval) field.ErrorList {
 	}
 	errs := atLeast(&a.Revision, 1, revisionPath)
 	others := a.Prunes || a.Stage != "" || len(a.Withdrawals) > 0
+	forCharts := a.Draws != "" || a.LostRecord
 	switch {
 	case a.ID != "" && len(a.Clusters) == 0:
 		return field.ErrorList{field.Forbidden(field.NewPath("id"), "may be set only together with clusters")}
+	case a.Draws != "" && a.LostRecord:
+		return excludes("draws", "lostRecord")
+	case forCharts && (others || len(a.Clusters) > 0 || a.Emergency != ""):
+		name := "draws"
+		if a.LostRecord {
+			name = "lostRecord"
+		}
+		return excludes(name, "stage, prunes, withdrawals, clusters or emergency")
+	case a.Draws != "":
+		return append(errs, oneOf(a.Draws, field.NewPath("draws"), v1alpha1.DrawsKeep, v1alpha1.DrawsNew)...)
+	case a.LostRecord:
+		return errs
 	case a.Emergency != "" && (others || len(a.Clusters) > 0):
 		return excludes("emergency", "stage, prunes, withdrawals or clusters")
 	case a.Emergency != "":

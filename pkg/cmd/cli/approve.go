@@ -21,8 +21,11 @@ type approveVerb struct {
 	wait *waiter
 	// asked is as much of the approval as the flags spell out.
 	asked v1alpha1.Approval
+	draws string
 	yes   bool
 }
+
+var drawsChoices = map[string]v1alpha1.DrawsChoice{"": "", "keep": v1alpha1.DrawsKeep, "new": v1alpha1.DrawsNew}
 
 func (e *env) approve() *cobra.Command {
 	a := &approveVerb{}
@@ -35,9 +38,10 @@ would get, and asks if there is a terminal. That approval covers no later change
 With --revision, --uid and --id, an approval is refused if the Bundle has changed since
 you reviewed it.
 
-Four things have to be spelled out: --stage to go on without members that block
-a stage, --withdrawals to take the Bundle out of members, --prunes to delete
-what maxPrunes or a restore holds, and --emergency to pass all gates.
+These have to be spelled out: --stage to go on without members that block a stage,
+--withdrawals to take the Bundle out of members, --prunes to delete what maxPrunes or
+a restore holds, --draws and --lost-record to answer a member that will not guess, and
+--emergency to pass all gates.
 "status NAME" prints the whole command.
 
 With --wait, the exit code is 3 at the next gate, 4 if the time is up, and 1 for any other failure.`,
@@ -53,12 +57,20 @@ With --wait, the exit code is 3 at the next gate, 4 if the time is up, and 1 for
   # Get a fix past soaks, checks, approvals, windows and freezes
   flotilla approve web -n shop --emergency "checkout is down"
 
+  # A Secret of a chart has been renamed, and is to keep its password
+  flotilla approve web -n shop --draws keep
+
   # Let it be withdrawn from more members than maxWithdrawals allows
   flotilla approve web -n shop --withdrawals eu-1,eu-2`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := refuseEmptyApprovalFlags(cmd.Flags()); err != nil {
 				return err
+			}
+			var known bool
+			a.asked.Draws, known = drawsChoices[strings.ToLower(a.draws)]
+			if !known {
+				return fmt.Errorf("--draws is %q; it must be keep or new", a.draws)
 			}
 			return a.run(cmd.Context(), args[0])
 		},
@@ -77,6 +89,9 @@ With --wait, the exit code is 3 at the next gate, 4 if the time is up, and 1 for
 	flags.BoolVarP(&a.yes, "yes", "y", false, "do not ask")
 	flags.StringSliceVar(&a.asked.Withdrawals, "withdrawals", nil, "all members whose withdrawal is held")
 	flags.BoolVar(&a.asked.Prunes, "prunes", false, "let the objects be deleted that maxPrunes or a restore holds")
+	flags.StringVar(&a.draws, "draws", "",
+		"keep if a chart's Secret or key has been renamed, and new if it is another that gets a new random value")
+	flags.BoolVar(&a.asked.LostRecord, "lost-record", false, "let members whose record is lost go on, as after an adoption")
 	flags.StringVar(&a.asked.Emergency, "emergency", "",
 		"why the revision must pass all gates; this is recorded and notified")
 	completeFlag(cmd, "withdrawals", e.completeMembers)
@@ -87,7 +102,7 @@ With --wait, the exit code is 3 at the next gate, 4 if the time is up, and 1 for
 // refuseEmptyApprovalFlags keeps an empty variable in a script from turning one kind of approval into another,
 // or from dropping a check.
 func refuseEmptyApprovalFlags(flags *pflag.FlagSet) error {
-	for _, name := range []string{"stage", "clusters", "withdrawals", "emergency", "revision", "uid", "id"} {
+	for _, name := range []string{"stage", "clusters", "withdrawals", "emergency", "draws", "revision", "uid", "id"} {
 		if !flags.Changed(name) {
 			continue
 		}
@@ -146,6 +161,12 @@ func approved(ref hub.Ref, approval *v1alpha1.Approval) string {
 	switch {
 	case approval.Prunes:
 		return revision + " may delete the objects that were held"
+	case approval.Draws == v1alpha1.DrawsKeep:
+		return revision + " keeps its random values under their new names"
+	case approval.Draws == v1alpha1.DrawsNew:
+		return revision + " may draw new random values"
+	case approval.LostRecord:
+		return fmt.Sprintf("%s may go on without the records that were lost", ref)
 	case len(approval.Withdrawals) > 0:
 		return fmt.Sprintf("%s may be withdrawn from %s", ref, view.Names(approval.Withdrawals))
 	case approval.Emergency != "":
@@ -161,7 +182,8 @@ func (e *env) completeApproval(b *v1alpha1.Bundle, approval v1alpha1.Approval) (
 	approval.UID = cmp.Or(approval.UID, b.UID)
 	switch {
 	case kinds > 1:
-		return approval, errors.New("approve only one of --stage, --clusters, --withdrawals, --prunes and --emergency")
+		return approval, errors.New(
+			"approve only one of --stage, --clusters, --withdrawals, --prunes, --draws, --lost-record and --emergency")
 	case len(approval.Withdrawals) > 0 && approval.Revision != 0:
 		return approval, errors.New("--withdrawals takes no --revision")
 	case len(approval.Withdrawals) > 0:
@@ -204,6 +226,8 @@ func countKinds(approval *v1alpha1.Approval) int {
 	for _, asked := range []bool{
 		approval.Stage != "",
 		approval.Prunes,
+		approval.Draws != "",
+		approval.LostRecord,
 		len(approval.Withdrawals) > 0,
 		len(approval.Clusters) > 0,
 		approval.Emergency != "",

@@ -42,6 +42,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.ContentApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Dependency"):
 		return &federationv1alpha1.DependencyApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("DrawsApproval"):
+		return &federationv1alpha1.DrawsApprovalApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("DriftPolicy"):
 		return &federationv1alpha1.DriftPolicyApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Emergency"):
@@ -74,6 +76,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.InventoryApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("JobRecord"):
 		return &federationv1alpha1.JobRecordApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("LostRecordApproval"):
+		return &federationv1alpha1.LostRecordApprovalApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("MemberApproval"):
 		return &federationv1alpha1.MemberApprovalApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("MemberCluster"):
@@ -100,6 +104,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.PruneApprovalApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("PruneHold"):
 		return &federationv1alpha1.PruneHoldApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("RecordMark"):
+		return &federationv1alpha1.RecordMarkApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ReplicaRule"):
 		return &federationv1alpha1.ReplicaRuleApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ReplicaShare"):

@@ -110,10 +110,18 @@ const (
 	ReasonRenderFailed = "RenderFailed"
 	// ReasonChartUnavailable means that the archive of a chart cannot be fetched or used.
 	ReasonChartUnavailable = "ChartUnavailable"
-	// ReasonWouldReplaceSecret means that a chart would put a new random value in place of one that a Secret has.
+	// ReasonWouldReplaceSecret means that a chart would drop or replace a random value that a Secret has.
 	ReasonWouldReplaceSecret = "WouldReplaceSecret"
 	// ReasonRecordUnavailable means that the Bundle's record in the member cannot be read or written.
 	ReasonRecordUnavailable = "RecordUnavailable"
+	// ReasonRecordLost means that the Bundle's record in the member is gone, or is an older copy.
+	ReasonRecordLost = "RecordLost"
+	// ReasonCapabilitiesChanged means that the member is Ready, and that a chart would render otherwise
+	// for the version and the APIs that it has now.
+	ReasonCapabilitiesChanged = "CapabilitiesChanged"
+	// ReasonCertificateDue means that the member is Ready, and that a certificate which a chart drew
+	// is past two thirds of its life.
+	ReasonCertificateDue = "CertificateDue"
 	// ReasonRevisionMissing means that the revision that the member runs was deleted.
 	ReasonRevisionMissing = "RevisionMissing"
 	// ReasonHostObjectUnavailable means that an object of fromHost or valuesFrom is missing or unreadable.

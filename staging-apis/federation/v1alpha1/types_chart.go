@@ -32,7 +32,8 @@ type Chart struct {
 	// +patchStrategy=replace
 	Values *Values `json:"values,omitempty" patchStrategy:"replace" protobuf:"bytes,8,opt,name=values"`
 	// valuesFrom sets values from Secrets of the host, which are followed as they
-	// change. Whoever writes this spec must be allowed to read them.
+	// change. Whoever writes this spec must be allowed to read them. Of the entries
+	// with one path, a member gets the last that chooses it.
 	// +optional
 	// +listType=atomic
 	ValuesFrom []ValueSource `json:"valuesFrom,omitempty" protobuf:"bytes,9,rep,name=valuesFrom"`
@@ -55,6 +56,25 @@ type Chart struct {
 	// random values anew. Removing it, a rollback and a restore keep them.
 	// +optional
 	Reseed string `json:"reseed,omitempty" protobuf:"bytes,13,opt,name=reseed"`
+
+	// MemberSelector chooses among the Bundle's members those that get the chart.
+	// With neither of its fields, all do.
+	MemberSelector `json:",inline" protobuf:"bytes,14,opt,name=memberSelector"`
+
+	// skipCRDs leaves out the objects in the chart's folder crds.
+	// +optional
+	SkipCRDs bool `json:"skipCRDs,omitempty" protobuf:"varint,15,opt,name=skipCRDs"`
+
+	// rerender is any text. Changing it upgrades the chart, which then sees each
+	// member's present version and APIs, and looks up objects anew.
+	// +optional
+	Rerender string `json:"rerender,omitempty" protobuf:"bytes,16,opt,name=rerender"`
+
+	// integers are JSON pointers to the values that templates see as integers, as with
+	// Helm's --set. Other numbers are floats, as in a file of values.
+	// +optional
+	// +listType=set
+	Integers []string `json:"integers,omitempty" protobuf:"bytes,17,rep,name=integers"`
 }
 
 // Values is a JSON object, written in place.
@@ -73,17 +93,29 @@ type ValueSource struct {
 	Secret string `json:"secret" protobuf:"bytes,2,opt,name=secret"`
 	// key is the key within the Secret.
 	Key string `json:"key" protobuf:"bytes,3,opt,name=key"`
+
+	// MemberSelector chooses the members. With neither of its fields, all get the value.
+	MemberSelector `json:",inline" protobuf:"bytes,4,opt,name=memberSelector"`
 }
 
-// MemberValues are values for some members.
+// MemberValues are values, or another version of the chart, for some members.
 type MemberValues struct {
 	// name identifies the entry within the chart.
 	Name string `json:"name" protobuf:"bytes,1,opt,name=name"`
 	// MemberSelector chooses the members.
 	MemberSelector `json:",inline" protobuf:"bytes,2,opt,name=memberSelector"`
 	// values are merged into the earlier ones. A list replaces the earlier list.
+	// +optional
 	// +patchStrategy=replace
-	Values *Values `json:"values" patchStrategy:"replace" protobuf:"bytes,3,opt,name=values"`
+	Values *Values `json:"values,omitempty" patchStrategy:"replace" protobuf:"bytes,3,opt,name=values"`
+
+	// version takes the place of the chart's. It requires a repository.
+	// +optional
+	Version string `json:"version,omitempty" protobuf:"bytes,4,opt,name=version"`
+
+	// digest refuses any archive of that version that has another. It requires version.
+	// +optional
+	Digest string `json:"digest,omitempty" protobuf:"bytes,5,opt,name=digest"`
 }
 
 // ChartPin says which archive a version of a chart was when the Bundle first fetched it.

@@ -52,6 +52,11 @@ type Content struct {
 	// Secret of the Bundle that they use changes.
 	// +optional
 	RestartOnChange bool `json:"restartOnChange,omitempty" protobuf:"varint,8,opt,name=restartOnChange"`
+
+	// pruneAdopted has adopted objects deleted like those that the Bundle created.
+	// Otherwise they are released.
+	// +optional
+	PruneAdopted bool `json:"pruneAdopted,omitempty" protobuf:"varint,9,opt,name=pruneAdopted"`
 }
 
 // HostReference names objects of the host cluster.
@@ -66,12 +71,24 @@ type HostReference struct {
 	// defaultNamespace.
 	// +optional
 	Namespace string `json:"namespace,omitempty" protobuf:"bytes,3,opt,name=namespace"`
-	// name names one object. While it is missing, the Bundle is stalled.
+	// name names one object. While it is missing, the members that need it are stalled.
+	// It may hold ${{ expression }}, which is evaluated for each member. Whoever writes
+	// this spec must then be allowed to list the kind.
 	// +optional
 	Name string `json:"name,omitempty" protobuf:"bytes,4,opt,name=name"`
 	// labelSelector selects any number of objects.
 	// +optional
 	LabelSelector *metav1.LabelSelector `json:"labelSelector,omitempty" protobuf:"bytes,5,opt,name=labelSelector"`
+
+	// as is the name that the object has in the members. It requires name. If unset,
+	// the object keeps the name that it has in the host.
+	// +optional
+	As string `json:"as,omitempty" protobuf:"bytes,6,opt,name=as"`
+
+	// clusterSelector chooses among the Bundle's members those that get the objects.
+	// If unset, all do.
+	// +optional
+	ClusterSelector *metav1.LabelSelector `json:"clusterSelector,omitempty" protobuf:"bytes,7,opt,name=clusterSelector"`
 }
 
 // Target chooses objects of a Bundle. A part that is left out matches anything.
@@ -90,7 +107,7 @@ type Target struct {
 	Name string `json:"name,omitempty" protobuf:"bytes,4,opt,name=name"`
 }
 
-// Override patches some objects for some members.
+// Override patches some objects for some members, or leaves them out.
 type Override struct {
 	// name identifies the override within the Bundle.
 	Name string `json:"name" protobuf:"bytes,1,opt,name=name"`
@@ -99,14 +116,15 @@ type Override struct {
 	// target chooses the objects.
 	// +optional
 	Target Target `json:"target,omitempty" protobuf:"bytes,3,opt,name=target"`
-	// type is the format of the patch. Defaults to Strategic.
+	// type is the format of the patch, or Omit. Defaults to Strategic.
 	// +optional
 	// +default="Strategic"
 	Type PatchType `json:"type,omitempty" protobuf:"bytes,4,opt,name=type,casttype=PatchType"`
 	// patch is an object, or a list of operations for type JSON. It may not
-	// change an object's identity or Flotilla's marks.
+	// change an object's identity or Flotilla's marks. Type Omit has none.
+	// +optional
 	// +patchStrategy=replace
-	Patch Patch `json:"patch" patchStrategy:"replace" protobuf:"bytes,5,opt,name=patch"`
+	Patch Patch `json:"patch,omitzero" patchStrategy:"replace" protobuf:"bytes,5,opt,name=patch"`
 }
 
 // PatchType is the format of a patch.
@@ -121,6 +139,8 @@ const (
 	PatchMerge PatchType = "Merge"
 	// PatchJSON is a JSON patch (RFC 6902).
 	PatchJSON PatchType = "JSON"
+	// PatchOmit has no patch. The members do not get the objects.
+	PatchOmit PatchType = "Omit"
 )
 
 // Patch is a JSON object or list, written in place.

@@ -68,6 +68,14 @@ type BundleStatus struct {
 	// +optional
 	// +listType=atomic
 	Terms []Terms `json:"terms,omitempty" protobuf:"bytes,17,rep,name=terms"`
+
+	// drawsApproval says what becomes of a chart's random values, until all members have used it.
+	// +optional
+	DrawsApproval *DrawsApproval `json:"drawsApproval,omitempty" protobuf:"bytes,18,opt,name=drawsApproval"`
+
+	// lostRecordApproval lets members go on without their records, until they have done so.
+	// +optional
+	LostRecordApproval *LostRecordApproval `json:"lostRecordApproval,omitempty" protobuf:"bytes,19,opt,name=lostRecordApproval"`
 }
 
 // Summary counts the members of a Bundle.
@@ -170,6 +178,23 @@ type ClusterStatus struct {
 	// set if the member has a gate.
 	// +optional
 	Terms int32 `json:"terms,omitempty" protobuf:"varint,20,opt,name=terms"`
+
+	// record identifies the latest state of the Bundle's record that the member is known to have had.
+	// +optional
+	Record *RecordMark `json:"record,omitempty" protobuf:"bytes,21,opt,name=record"`
+}
+
+// RecordMark tells one state of a record from a lost, an older and another one.
+type RecordMark struct {
+	// cluster is a digest of the ID of the cluster that has the record.
+	Cluster string `json:"cluster" protobuf:"bytes,1,opt,name=cluster"`
+
+	// id is the same for as long as the record lasts.
+	ID string `json:"id" protobuf:"bytes,2,opt,name=id"`
+
+	// serial grows as the record changes.
+	// +optional
+	Serial int64 `json:"serial,omitempty" protobuf:"varint,3,opt,name=serial"`
 }
 
 // ClusterState is how far delivery has come in a member, or for one object.
@@ -333,4 +358,32 @@ type PruneApproval struct {
 	Revision int64 `json:"revision" protobuf:"varint,3,opt,name=revision"`
 	// objects is how many each member may lose: the most that were held in one.
 	Objects int32 `json:"objects" protobuf:"varint,4,opt,name=objects"`
+}
+
+// DrawsApproval records who said what becomes of a chart's random values.
+type DrawsApproval struct {
+	// user is who said it.
+	User string `json:"user" protobuf:"bytes,1,opt,name=user"`
+
+	// time is when.
+	Time metav1.Time `json:"time" protobuf:"bytes,2,opt,name=time"`
+
+	// revision is the revision that it holds for, in all members.
+	Revision int64 `json:"revision" protobuf:"varint,3,opt,name=revision"`
+
+	// draws is Keep or New.
+	Draws DrawsChoice `json:"draws" protobuf:"bytes,4,opt,name=draws,casttype=DrawsChoice"`
+}
+
+// LostRecordApproval records who let members go on without their records.
+type LostRecordApproval struct {
+	// user is who approved it.
+	User string `json:"user" protobuf:"bytes,1,opt,name=user"`
+
+	// time is when.
+	Time metav1.Time `json:"time" protobuf:"bytes,2,opt,name=time"`
+
+	// clusters are the approved members that have not gone on yet, sorted.
+	// +listType=atomic
+	Clusters []string `json:"clusters" protobuf:"bytes,3,rep,name=clusters"`
 }

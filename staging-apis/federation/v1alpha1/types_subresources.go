@@ -8,7 +8,7 @@ import (
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
 // Approval is posted to the approve subresource of a Bundle or ClusterBundle.
-// It names withdrawals, or a revision and one of stage, prunes, clusters and emergency.
+// It names withdrawals, or a revision and one of stage, prunes, draws, lostRecord, clusters and emergency.
 // It is refused with a conflict if that is no longer what waits.
 type Approval struct {
 	metav1.TypeMeta `json:",inline"`
@@ -46,7 +46,27 @@ type Approval struct {
 	// there is then approved. Without it, only the revision is.
 	// +optional
 	ID string `json:"id,omitempty" protobuf:"bytes,8,opt,name=id"`
+
+	// draws says what becomes of the random values of a chart, in the members that fail
+	// with WouldReplaceSecret.
+	// +optional
+	Draws DrawsChoice `json:"draws,omitempty" protobuf:"bytes,9,opt,name=draws,casttype=DrawsChoice"`
+
+	// lostRecord lets the members that fail with RecordLost go on, as after an adoption.
+	// +optional
+	LostRecord bool `json:"lostRecord,omitempty" protobuf:"varint,10,opt,name=lostRecord"`
 }
+
+// DrawsChoice says whether a random value follows a chart to another object or key.
+// +enum
+type DrawsChoice string
+
+const (
+	// DrawsKeep means that the object or key has been renamed, and keeps its value.
+	DrawsKeep DrawsChoice = "Keep"
+	// DrawsNew means that it is another one, and gets a new value.
+	DrawsNew DrawsChoice = "New"
+)
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
@@ -114,6 +134,20 @@ type ClusterPreview struct {
 	// +optional
 	// +listType=atomic
 	Rendered []runtime.RawExtension `json:"rendered,omitempty" protobuf:"bytes,6,rep,name=rendered"`
+
+	// notes are what the charts have to say to their users. They come with rendered.
+	// +optional
+	// +listType=atomic
+	Notes []ChartNotes `json:"notes,omitempty" protobuf:"bytes,7,rep,name=notes"`
+}
+
+// ChartNotes are a chart's NOTES.txt, as it renders for a member with stand-ins for all that is secret.
+type ChartNotes struct {
+	// chart is the name of the release.
+	Chart string `json:"chart" protobuf:"bytes,1,opt,name=chart"`
+
+	// text has at most 64 KiB.
+	Text string `json:"text" protobuf:"bytes,2,opt,name=text"`
 }
 
 // PlacementChange says how a member's placement would change.

@@ -66,6 +66,11 @@ func (in Chart) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ChartNotes) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.ChartNotes"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ChartPart) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.ChartPart"
 }
@@ -128,6 +133,11 @@ func (in Content) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Dependency) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Dependency"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in DrawsApproval) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.DrawsApproval"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -226,6 +236,11 @@ func (in LogOptions) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in LostRecordApproval) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.LostRecordApproval"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in MemberApproval) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.MemberApproval"
 }
@@ -308,6 +323,11 @@ func (in PruneApproval) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in PruneHold) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.PruneHold"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RecordMark) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.RecordMark"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

@@ -62,6 +62,10 @@ func (a *approve) Create(
 		decide = approveWithdrawals
 	case approval.Prunes:
 		decide = approvePrunes
+	case approval.Draws != "":
+		decide = approveDraws
+	case approval.LostRecord:
+		decide = approveLostRecord
 	case len(approval.Clusters) > 0:
 		decide = approveMembers
 		err = a.checkMembers(ctx, approval)
@@ -105,6 +109,7 @@ func waitsForApproval(status *v1alpha1.BundleStatus) bool {
 		stalled != nil && stalled.Status == metav1.ConditionTrue && slices.Contains([]string{
 			v1alpha1.ReasonWithdrawalsHeld, v1alpha1.ReasonMemberUnreachable, v1alpha1.ReasonHeld,
 			v1alpha1.ReasonEmptyStage, v1alpha1.ReasonRolloutPaused, v1alpha1.ReasonRolledBack,
+			v1alpha1.ReasonWouldReplaceSecret, v1alpha1.ReasonRecordLost,
 		}, stalled.Reason)
 }
 

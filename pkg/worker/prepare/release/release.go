@@ -44,6 +44,8 @@ type Release struct {
 	// Values are what the chart was given, with stand-ins for valuesFrom, and Defaults what a packed chart brings.
 	// A status must not quote their strings.
 	Values, Defaults json.RawMessage
+	// Notes is the chart's NOTES.txt, from the render with stand-ins.
+	Notes string
 	// State must be in the member's record before any of the documents is applied.
 	State record.Chart
 	// FromHelm is true if the release takes over from one that Helm made.

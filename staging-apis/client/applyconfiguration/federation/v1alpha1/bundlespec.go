@@ -139,6 +139,14 @@ func (b *BundleSpecApplyConfiguration) WithRestartOnChange(value bool) *BundleSp
 	return b
 }
 
+// WithPruneAdopted sets the PruneAdopted field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the PruneAdopted field is set to the value of the last call.
+func (b *BundleSpecApplyConfiguration) WithPruneAdopted(value bool) *BundleSpecApplyConfiguration {
+	b.ContentApplyConfiguration.PruneAdopted = &value
+	return b
+}
+
 // WithPlacement sets the Placement field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Placement field is set to the value of the last call.

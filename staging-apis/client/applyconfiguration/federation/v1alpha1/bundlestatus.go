@@ -48,6 +48,10 @@ type BundleStatusApplyConfiguration struct {
 	RestoredRevision *int64 `json:"restoredRevision,omitempty"`
 	// terms are what the gates of members have let in. Members with the same terms share an entry.
 	Terms []TermsApplyConfiguration `json:"terms,omitempty"`
+	// drawsApproval says what becomes of a chart's random values, until all members have used it.
+	DrawsApproval *DrawsApprovalApplyConfiguration `json:"drawsApproval,omitempty"`
+	// lostRecordApproval lets members go on without their records, until they have done so.
+	LostRecordApproval *LostRecordApprovalApplyConfiguration `json:"lostRecordApproval,omitempty"`
 }
 
 // BundleStatusApplyConfiguration constructs a declarative configuration of the BundleStatus type for use with
@@ -224,5 +228,21 @@ func (b *BundleStatusApplyConfiguration) WithTerms(values ...*TermsApplyConfigur
 		}
 		b.Terms = append(b.Terms, *values[i])
 	}
+	return b
+}
+
+// WithDrawsApproval sets the DrawsApproval field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the DrawsApproval field is set to the value of the last call.
+func (b *BundleStatusApplyConfiguration) WithDrawsApproval(value *DrawsApprovalApplyConfiguration) *BundleStatusApplyConfiguration {
+	b.DrawsApproval = value
+	return b
+}
+
+// WithLostRecordApproval sets the LostRecordApproval field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the LostRecordApproval field is set to the value of the last call.
+func (b *BundleStatusApplyConfiguration) WithLostRecordApproval(value *LostRecordApprovalApplyConfiguration) *BundleStatusApplyConfiguration {
+	b.LostRecordApproval = value
 	return b
 }

@@ -4,6 +4,7 @@ package v1alpha1
 
 import (
 	federationv1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+	v1 "k8s.io/client-go/applyconfigurations/meta/v1"
 )
 
 // ChartApplyConfiguration represents a declarative configuration of the Chart type for use
@@ -31,7 +32,8 @@ type ChartApplyConfiguration struct {
 	// values are laid over those of the chart. A null removes one of those.
 	Values *federationv1alpha1.Values `json:"values,omitempty"`
 	// valuesFrom sets values from Secrets of the host, which are followed as they
-	// change. Whoever writes this spec must be allowed to read them.
+	// change. Whoever writes this spec must be allowed to read them. Of the entries
+	// with one path, a member gets the last that chooses it.
 	ValuesFrom []ValueSourceApplyConfiguration `json:"valuesFrom,omitempty"`
 	// memberValues are laid over values and valuesFrom for some members, in order.
 	MemberValues []MemberValuesApplyConfiguration `json:"memberValues,omitempty"`
@@ -43,6 +45,17 @@ type ChartApplyConfiguration struct {
 	// reseed is any text. Changing it to one that the chart has not had draws its
 	// random values anew. Removing it, a rollback and a restore keep them.
 	Reseed *string `json:"reseed,omitempty"`
+	// MemberSelector chooses among the Bundle's members those that get the chart.
+	// With neither of its fields, all do.
+	MemberSelectorApplyConfiguration `json:""`
+	// skipCRDs leaves out the objects in the chart's folder crds.
+	SkipCRDs *bool `json:"skipCRDs,omitempty"`
+	// rerender is any text. Changing it upgrades the chart, which then sees each
+	// member's present version and APIs, and looks up objects anew.
+	Rerender *string `json:"rerender,omitempty"`
+	// integers are JSON pointers to the values that templates see as integers, as with
+	// Helm's --set. Other numbers are floats, as in a file of values.
+	Integers []string `json:"integers,omitempty"`
 }
 
 // ChartApplyConfiguration constructs a declarative configuration of the Chart type for use with
@@ -166,5 +179,49 @@ func (b *ChartApplyConfiguration) WithLookupNamespaces(values ...string) *ChartA
 // If called multiple times, the Reseed field is set to the value of the last call.
 func (b *ChartApplyConfiguration) WithReseed(value string) *ChartApplyConfiguration {
 	b.Reseed = &value
+	return b
+}
+
+// WithClusters adds the given value to the Clusters field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Clusters field.
+func (b *ChartApplyConfiguration) WithClusters(values ...string) *ChartApplyConfiguration {
+	for i := range values {
+		b.MemberSelectorApplyConfiguration.Clusters = append(b.MemberSelectorApplyConfiguration.Clusters, values[i])
+	}
+	return b
+}
+
+// WithClusterSelector sets the ClusterSelector field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ClusterSelector field is set to the value of the last call.
+func (b *ChartApplyConfiguration) WithClusterSelector(value *v1.LabelSelectorApplyConfiguration) *ChartApplyConfiguration {
+	b.MemberSelectorApplyConfiguration.ClusterSelector = value
+	return b
+}
+
+// WithSkipCRDs sets the SkipCRDs field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the SkipCRDs field is set to the value of the last call.
+func (b *ChartApplyConfiguration) WithSkipCRDs(value bool) *ChartApplyConfiguration {
+	b.SkipCRDs = &value
+	return b
+}
+
+// WithRerender sets the Rerender field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Rerender field is set to the value of the last call.
+func (b *ChartApplyConfiguration) WithRerender(value string) *ChartApplyConfiguration {
+	b.Rerender = &value
+	return b
+}
+
+// WithIntegers adds the given value to the Integers field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Integers field.
+func (b *ChartApplyConfiguration) WithIntegers(values ...string) *ChartApplyConfiguration {
+	for i := range values {
+		b.Integers = append(b.Integers, values[i])
+	}
 	return b
 }

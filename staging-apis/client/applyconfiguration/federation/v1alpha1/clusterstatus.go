@@ -59,6 +59,8 @@ type ClusterStatusApplyConfiguration struct {
 	// terms is the number of the member's entry in status.terms, counted from 1. It is
 	// set if the member has a gate.
 	Terms *int32 `json:"terms,omitempty"`
+	// record identifies the latest state of the Bundle's record that the member is known to have had.
+	Record *RecordMarkApplyConfiguration `json:"record,omitempty"`
 }
 
 // ClusterStatusApplyConfiguration constructs a declarative configuration of the ClusterStatus type for use with
@@ -239,5 +241,13 @@ func (b *ClusterStatusApplyConfiguration) WithMayBeAhead(value bool) *ClusterSta
 // If called multiple times, the Terms field is set to the value of the last call.
 func (b *ClusterStatusApplyConfiguration) WithTerms(value int32) *ClusterStatusApplyConfiguration {
 	b.Terms = &value
+	return b
+}
+
+// WithRecord sets the Record field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Record field is set to the value of the last call.
+func (b *ClusterStatusApplyConfiguration) WithRecord(value *RecordMarkApplyConfiguration) *ClusterStatusApplyConfiguration {
+	b.Record = value
 	return b
 }

@@ -37,6 +37,9 @@ type ContentApplyConfiguration struct {
 	// restartOnChange rolls the pods of a workload when the data of a ConfigMap or
 	// Secret of the Bundle that they use changes.
 	RestartOnChange *bool `json:"restartOnChange,omitempty"`
+	// pruneAdopted has adopted objects deleted like those that the Bundle created.
+	// Otherwise they are released.
+	PruneAdopted *bool `json:"pruneAdopted,omitempty"`
 }
 
 // ContentApplyConfiguration constructs a declarative configuration of the Content type for use with
@@ -128,5 +131,13 @@ func (b *ContentApplyConfiguration) WithCharts(values ...*ChartApplyConfiguratio
 // If called multiple times, the RestartOnChange field is set to the value of the last call.
 func (b *ContentApplyConfiguration) WithRestartOnChange(value bool) *ContentApplyConfiguration {
 	b.RestartOnChange = &value
+	return b
+}
+
+// WithPruneAdopted sets the PruneAdopted field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the PruneAdopted field is set to the value of the last call.
+func (b *ContentApplyConfiguration) WithPruneAdopted(value bool) *ContentApplyConfiguration {
+	b.PruneAdopted = &value
 	return b
 }

@@ -20,10 +20,18 @@ type HostReferenceApplyConfiguration struct {
 	// Bundle it can only be the Bundle's own. In a ClusterBundle, if unset, it is
 	// defaultNamespace.
 	Namespace *string `json:"namespace,omitempty"`
-	// name names one object. While it is missing, the Bundle is stalled.
+	// name names one object. While it is missing, the members that need it are stalled.
+	// It may hold ${{ expression }}, which is evaluated for each member. Whoever writes
+	// this spec must then be allowed to list the kind.
 	Name *string `json:"name,omitempty"`
 	// labelSelector selects any number of objects.
 	LabelSelector *v1.LabelSelectorApplyConfiguration `json:"labelSelector,omitempty"`
+	// as is the name that the object has in the members. It requires name. If unset,
+	// the object keeps the name that it has in the host.
+	As *string `json:"as,omitempty"`
+	// clusterSelector chooses among the Bundle's members those that get the objects.
+	// If unset, all do.
+	ClusterSelector *v1.LabelSelectorApplyConfiguration `json:"clusterSelector,omitempty"`
 }
 
 // HostReferenceApplyConfiguration constructs a declarative configuration of the HostReference type for use with
@@ -69,5 +77,21 @@ func (b *HostReferenceApplyConfiguration) WithName(value string) *HostReferenceA
 // If called multiple times, the LabelSelector field is set to the value of the last call.
 func (b *HostReferenceApplyConfiguration) WithLabelSelector(value *v1.LabelSelectorApplyConfiguration) *HostReferenceApplyConfiguration {
 	b.LabelSelector = value
+	return b
+}
+
+// WithAs sets the As field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the As field is set to the value of the last call.
+func (b *HostReferenceApplyConfiguration) WithAs(value string) *HostReferenceApplyConfiguration {
+	b.As = &value
+	return b
+}
+
+// WithClusterSelector sets the ClusterSelector field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ClusterSelector field is set to the value of the last call.
+func (b *HostReferenceApplyConfiguration) WithClusterSelector(value *v1.LabelSelectorApplyConfiguration) *HostReferenceApplyConfiguration {
+	b.ClusterSelector = value
 	return b
 }

@@ -10,7 +10,7 @@ import (
 // MemberValuesApplyConfiguration represents a declarative configuration of the MemberValues type for use
 // with apply.
 //
-// MemberValues are values for some members.
+// MemberValues are values, or another version of the chart, for some members.
 type MemberValuesApplyConfiguration struct {
 	// name identifies the entry within the chart.
 	Name *string `json:"name,omitempty"`
@@ -18,6 +18,10 @@ type MemberValuesApplyConfiguration struct {
 	MemberSelectorApplyConfiguration `json:""`
 	// values are merged into the earlier ones. A list replaces the earlier list.
 	Values *federationv1alpha1.Values `json:"values,omitempty"`
+	// version takes the place of the chart's. It requires a repository.
+	Version *string `json:"version,omitempty"`
+	// digest refuses any archive of that version that has another. It requires version.
+	Digest *string `json:"digest,omitempty"`
 }
 
 // MemberValuesApplyConfiguration constructs a declarative configuration of the MemberValues type for use with
@@ -57,5 +61,21 @@ func (b *MemberValuesApplyConfiguration) WithClusterSelector(value *v1.LabelSele
 // If called multiple times, the Values field is set to the value of the last call.
 func (b *MemberValuesApplyConfiguration) WithValues(value federationv1alpha1.Values) *MemberValuesApplyConfiguration {
 	b.Values = &value
+	return b
+}
+
+// WithVersion sets the Version field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Version field is set to the value of the last call.
+func (b *MemberValuesApplyConfiguration) WithVersion(value string) *MemberValuesApplyConfiguration {
+	b.Version = &value
+	return b
+}
+
+// WithDigest sets the Digest field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Digest field is set to the value of the last call.
+func (b *MemberValuesApplyConfiguration) WithDigest(value string) *MemberValuesApplyConfiguration {
+	b.Digest = &value
 	return b
 }

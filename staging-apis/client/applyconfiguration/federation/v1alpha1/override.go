@@ -10,7 +10,7 @@ import (
 // OverrideApplyConfiguration represents a declarative configuration of the Override type for use
 // with apply.
 //
-// Override patches some objects for some members.
+// Override patches some objects for some members, or leaves them out.
 type OverrideApplyConfiguration struct {
 	// name identifies the override within the Bundle.
 	Name *string `json:"name,omitempty"`
@@ -18,10 +18,10 @@ type OverrideApplyConfiguration struct {
 	MemberSelectorApplyConfiguration `json:""`
 	// target chooses the objects.
 	Target *TargetApplyConfiguration `json:"target,omitempty"`
-	// type is the format of the patch. Defaults to Strategic.
+	// type is the format of the patch, or Omit. Defaults to Strategic.
 	Type *federationv1alpha1.PatchType `json:"type,omitempty"`
 	// patch is an object, or a list of operations for type JSON. It may not
-	// change an object's identity or Flotilla's marks.
+	// change an object's identity or Flotilla's marks. Type Omit has none.
 	Patch *federationv1alpha1.Patch `json:"patch,omitempty"`
 }
 

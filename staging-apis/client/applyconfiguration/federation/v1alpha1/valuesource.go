@@ -2,6 +2,10 @@
 
 package v1alpha1
 
+import (
+	v1 "k8s.io/client-go/applyconfigurations/meta/v1"
+)
+
 // ValueSourceApplyConfiguration represents a declarative configuration of the ValueSource type for use
 // with apply.
 //
@@ -15,6 +19,8 @@ type ValueSourceApplyConfiguration struct {
 	Secret *string `json:"secret,omitempty"`
 	// key is the key within the Secret.
 	Key *string `json:"key,omitempty"`
+	// MemberSelector chooses the members. With neither of its fields, all get the value.
+	MemberSelectorApplyConfiguration `json:""`
 }
 
 // ValueSourceApplyConfiguration constructs a declarative configuration of the ValueSource type for use with
@@ -44,5 +50,23 @@ func (b *ValueSourceApplyConfiguration) WithSecret(value string) *ValueSourceApp
 // If called multiple times, the Key field is set to the value of the last call.
 func (b *ValueSourceApplyConfiguration) WithKey(value string) *ValueSourceApplyConfiguration {
 	b.Key = &value
+	return b
+}
+
+// WithClusters adds the given value to the Clusters field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Clusters field.
+func (b *ValueSourceApplyConfiguration) WithClusters(values ...string) *ValueSourceApplyConfiguration {
+	for i := range values {
+		b.MemberSelectorApplyConfiguration.Clusters = append(b.MemberSelectorApplyConfiguration.Clusters, values[i])
+	}
+	return b
+}
+
+// WithClusterSelector sets the ClusterSelector field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ClusterSelector field is set to the value of the last call.
+func (b *ValueSourceApplyConfiguration) WithClusterSelector(value *v1.LabelSelectorApplyConfiguration) *ValueSourceApplyConfiguration {
+	b.MemberSelectorApplyConfiguration.ClusterSelector = value
 	return b
 }

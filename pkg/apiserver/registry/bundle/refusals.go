@@ -1,0 +1,53 @@
+package bundle
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// This file has the approvals that end a member's refusal to guess.
+
+func approveDraws(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string, now metav1.Time) error {
+	if approval.Revision != b.Status.Revision {
+		return notLatest(b, approval)
+	}
+	refused := slices.ContainsFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool {
+		return c.Revision == approval.Revision && c.Reason == v1alpha1.ReasonWouldReplaceSecret
+	})
+	// A rollout that has gone back for that reason has left no member on the revision.
+	r := b.Status.Rollout
+	wentBack := r != nil && r.Revision == approval.Revision && r.Phase == v1alpha1.RolloutRolledBack
+	if !refused && !wentBack {
+		return fmt.Errorf("no member fails with %s on revision %d", v1alpha1.ReasonWouldReplaceSecret, approval.Revision)
+	}
+	b.Status.DrawsApproval = &v1alpha1.DrawsApproval{
+		User: user, Time: now, Revision: approval.Revision, Draws: approval.Draws,
+	}
+	tryAgain(r)
+	return nil
+}
+
+func approveLostRecord(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string, now metav1.Time) error {
+	if approval.Revision != b.Status.Revision {
+		return notLatest(b, approval)
+	}
+	var lost []string
+	for _, c := range b.Status.Clusters {
+		if c.Reason == v1alpha1.ReasonRecordLost {
+			lost = append(lost, c.Name)
+		}
+	}
+	if len(lost) == 0 {
+		return errors.New("no member fails with " + v1alpha1.ReasonRecordLost)
+	}
+	b.Status.LostRecordApproval = &v1alpha1.LostRecordApproval{User: user, Time: now, Clusters: lost}
+	if r := b.Status.Rollout; r != nil && slices.Contains(lost, r.Cluster) {
+		tryAgain(r)
+	}
+	return nil
+}
