@@ -50,6 +50,9 @@ type Record struct {
 	LeftBehind []manifest.ID `json:"leftBehind,omitempty"`
 	// Removed is true if the Bundle has left the member, and the record stays only for their sake.
 	Removed bool `json:"removed,omitempty"`
+	// Recovered is true if the record was begun in place of a lost one. The member may then have a chart
+	// of which the record knows nothing.
+	Recovered bool `json:"recovered,omitempty"`
 }
 
 // New returns an empty record with a salt of its own.
