@@ -25,6 +25,8 @@ type Origin struct {
 	Withheld Fields `json:"-"`
 	// SecretTexts are the keys, kinds and names in the object that are made from something secret.
 	SecretTexts []string `json:"-"`
+	// SetOnce are the fields that are left to the member once the object exists, like those of drift.ignore.
+	SetOnce Fields `json:"-"`
 }
 
 // HelmHook is the annotation that makes an object of a chart a hook.

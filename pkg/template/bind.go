@@ -58,7 +58,7 @@ func keyOfOutputs(outputs []Output) [sha256.Size]byte {
 		for _, document := range output.Documents {
 			origin := document.Origin
 			fmt.Fprintf(hash, "%s %t %t %q %v ", origin.Chart, origin.Early, origin.Shared, origin.Version, origin.Hook)
-			fmt.Fprintf(hash, "%q %q %q ", origin.Confidential, origin.Withheld, origin.SecretTexts)
+			fmt.Fprintf(hash, "%q %q %q %q ", origin.Confidential, origin.Withheld, origin.SecretTexts, origin.SetOnce)
 			fmt.Fprintf(hash, "%d:", len(document.JSON))
 			hash.Write(document.JSON)
 		}
@@ -168,6 +168,8 @@ func parseDocument(document chart.Document, namespace string) ([]manifest.Manife
 			origin.Withheld = manifest.Fields{""}
 		}
 		m.Origin = &origin
+		// Helm also keeps an object that says "Keep" or " keep". manifest.AsksToBeKept reads those off the live
+		// object. Adding an annotation for them here would change the hash of objects that members have already.
 		annotations := manifest.Map(m.Content, "metadata", "annotations")
 		if annotations["helm.sh/resource-policy"] == "keep" && annotations[v1alpha1.AnnotationPrune] == nil {
 			annotations[v1alpha1.AnnotationPrune] = "false"

@@ -72,9 +72,25 @@ func compileIgnores(rules []v1alpha1.IgnoreRule, manifests []manifest.Manifest) 
 	return ignores, nil
 }
 
+// setOnce returns the fields that an object's chart leaves to the member. origin may be nil.
+func setOnce(origin *manifest.Origin) []manifest.Ignored {
+	if origin == nil {
+		return nil
+	}
+	var ignored []manifest.Ignored
+	for _, text := range origin.SetOnce {
+		// The pointer to a whole object does not parse, and such an object is enforced like any other.
+		path, err := manifest.ParsePointer(text)
+		if err == nil && len(ignored) < maxIgnored {
+			ignored = append(ignored, manifest.Ignored{Path: path})
+		}
+	}
+	return ignored
+}
+
 // ignored returns the fields of an object that are left to the member.
-func (t *Template) ignored(i int, s scaling) []manifest.Ignored {
-	ignored := slices.Clip(t.ignores[i])
+func (t *Template) ignored(i int, origin *manifest.Origin, s scaling) []manifest.Ignored {
+	ignored := append(slices.Clip(t.ignores[i]), setOnce(origin)...)
 	if s.autoscaled {
 		ignored = append(ignored, manifest.Ignored{Path: s.path, UnlessZero: s.share != nil})
 	}

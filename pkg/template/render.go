@@ -193,5 +193,5 @@ func (r *rendering) build(i int, steps recipe, s scaling) (*manifest.Object, err
 	if err := s.apply(m.Content); err != nil {
 		return nil, err
 	}
-	return manifest.Seal(m, r.marks, r.ignored(i, s))
+	return manifest.Seal(m, r.marks, r.ignored(i, base.Origin, s))
 }

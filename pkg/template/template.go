@@ -228,7 +228,7 @@ func (t *Template) add(i int, m manifest.Manifest, substitute bool, expressions 
 		}
 		t.recipes[i] = &r
 	}
-	t.objects[i], err = manifest.Seal(m, t.marks, t.ignored(i, t.scalingOf(i, m.ID, nil, nil)))
+	t.objects[i], err = manifest.Seal(m, t.marks, t.ignored(i, m.Origin, t.scalingOf(i, m.ID, nil, nil)))
 	if err != nil {
 		return err
 	}

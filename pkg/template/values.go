@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
@@ -26,15 +27,26 @@ type ChartInput struct {
 	Archive   chart.Archive
 	// Values is a JSON object. StandInValues is the same, but for the texts of valuesFrom.
 	Values, StandInValues json.RawMessage
+	// Integers are those pointers of the spec that lead to a number in Values, sorted.
+	Integers []string
 	// Declared is a digest of what the revision says of the chart, and so the same in all members.
 	Declared string
 }
 
-// Digest returns one of all that the input brings to a render. It must stay as it is:
-// members' records hold it, and another would run every chart's upgrade hooks.
+// Digest returns one of all that the input brings to a render. It must stay as it is: members' records hold it,
+// and another would run every chart's upgrade hooks. So a field that was added later counts only when it is set.
 func (in *ChartInput) Digest() string {
-	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%s %s %q %s",
-		in.Archive.Digest, in.Namespace, in.Spec.Reseed, in.Values)))
+	text := fmt.Appendf(nil, "%s %s %q %s", in.Archive.Digest, in.Namespace, in.Spec.Reseed, in.Values)
+	if in.Spec.Rerender != "" {
+		text = fmt.Appendf(text, " rerender %q", in.Spec.Rerender)
+	}
+	if len(in.Integers) > 0 {
+		text = fmt.Appendf(text, " integers %q", in.Integers)
+	}
+	if in.Spec.SkipCRDs {
+		text = append(text, " skipCRDs"...)
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256(text))
 }
 
 // Run has the chart rendered.
@@ -134,13 +146,57 @@ func (c *compiledChart) task(meter *budget.Meter, v *variables) (Task, error) {
 	if err == nil && len(c.texts) > 0 {
 		standIns, err = c.values(meter, v, slices.Repeat([]string{valueStandIn}, len(c.texts)))
 	}
+	var integers []string
+	if err == nil {
+		integers, err = c.integersIn(meter, values)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("chart %s: %w", c.spec.Name, cmp.Or(meter.Err(), err))
 	}
 	return &ChartInput{
 		Spec: c.spec, Namespace: c.namespace, Archive: c.archive,
-		Values: values, StandInValues: standIns, Declared: c.declared,
+		Values: values, StandInValues: standIns, Integers: integers, Declared: c.declared,
 	}, nil
+}
+
+// integersIn returns those of the chart's integers that some values have. The others concern other members,
+// and must not make this one's input look new.
+func (c *compiledChart) integersIn(meter *budget.Meter, raw json.RawMessage) ([]string, error) {
+	if len(c.spec.Integers) == 0 {
+		return nil, nil
+	}
+	if err := meter.Charge(manifest.Weigh(raw)); err != nil {
+		return nil, err
+	}
+	values, err := manifest.Decode(raw)
+	if err != nil {
+		return nil, err
+	}
+	var integers []string
+	for _, text := range c.spec.Integers {
+		path, err := manifest.ParsePointer(text)
+		if err == nil && isNumberAt(values, path) {
+			integers = append(integers, text)
+		}
+	}
+	slices.Sort(integers)
+	return integers, nil
+}
+
+func isNumberAt(value any, path manifest.Pointer) bool {
+	switch value := value.(type) {
+	case int64, float64:
+		return len(path) == 0
+	case map[string]any:
+		return len(path) > 0 && isNumberAt(value[path[0]], path[1:])
+	case []any:
+		if len(path) == 0 {
+			return false
+		}
+		i, err := strconv.Atoi(path[0])
+		return err == nil && 0 <= i && i < len(value) && isNumberAt(value[i], path[1:])
+	}
+	return false
 }
 
 // values merges the layers that are for the member, with the texts of valuesFrom after the first. v may be nil.

@@ -1,9 +1,11 @@
 package template_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -31,5 +33,56 @@ func TestTheValuesOfAChartAreMergedInOrderForEachMember(t *testing.T) {
 	// Members' records hold these digests. With others, an upgrade of Flotilla would run every chart's hooks.
 	if got.Digest() != "60ba10bf6564fbd5e6e4351263becd78" || got.Declared != "a3c0fcba767deb1d90de84a8cf308535" {
 		t.Errorf("the digests are %s and %s", got.Digest(), got.Declared)
+	}
+}
+
+// chartInput returns what a member's first chart is given, or nil if the member has no chart.
+func chartInput(t *testing.T, compiled *template.Template, member template.Member) *template.ChartInput {
+	t.Helper()
+	tasks, err := compiled.Tasks(nil, &member)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(tasks) == 0 {
+		return nil
+	}
+	return tasks[0].(*template.ChartInput)
+}
+
+func TestAChartsInputChangesOnlyWithWhatConcernsTheMember(t *testing.T) {
+	digestWith := func(fields string) string {
+		chart := `charts: [{name: app, archive: YQ==, values: {tag: 1, ports: [80]},
+			memberValues: [{name: us, clusters: [us-1], values: {size: 2}}], ` + fields + `}]`
+		return chartInput(t, compile(t, chart), eu).Digest()
+	}
+	for fields, changes := range map[string]bool{
+		"rerender: now":        true,
+		"skipCRDs: true":       true,
+		"integers: [/tag]":     true,
+		"integers: [/ports/0]": true,
+		"integers: [/size]":    false,
+	} {
+		if changed := digestWith(fields) != digestWith(""); changed != changes {
+			t.Errorf("with %s, the digest has changed: %t", fields, changed)
+		}
+	}
+}
+
+func TestAFieldThatAChartSetsOnceIsLeftToTheMember(t *testing.T) {
+	compiled := compile(t, `charts: [{name: app, archive: YQ==}]`)
+	for _, fields := range []manifest.Fields{nil, {"/data/a"}} {
+		document := chart.Document{Source: "a.yaml", JSON: toJSON(t, settings)}
+		document.Origin = manifest.Origin{Chart: "app", SetOnce: fields}
+		bound, err := compiled.With(nil, []template.Output{{Namespace: "shop", Documents: []chart.Document{document}}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var ignored manifest.Fields
+		for _, field := range mustRender(t, bound, eu)[0].Ignored {
+			ignored = append(ignored, field.Path.String())
+		}
+		if !slices.Equal(ignored, fields) {
+			t.Errorf("%v are ignored, want %v", ignored, fields)
+		}
 	}
 }
