@@ -161,7 +161,7 @@ func (c *compiledChart) task(meter *budget.Meter, v *variables) (Task, error) {
 
 // integersIn returns those of the chart's integers that some values have. The others concern other members,
 // and must not make this one's input look new.
-func (c *compiledChart) integersIn(meter *budget.Meter, raw json.RawMessage) ([]string, error) {
+func (c *compiledChart) integersIn(meter *budget.Meter, raw []byte) ([]string, error) {
 	if len(c.spec.Integers) == 0 {
 		return nil, nil
 	}
