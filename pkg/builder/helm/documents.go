@@ -68,7 +68,7 @@ func definitionsOf(c *helm.Chart, name string) (documents []chart.Document, err 
 		keys := slices.Collect(maps.Keys(parts))
 		slices.SortFunc(keys, func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) })
 		for _, key := range keys {
-			origin := manifest.Origin{Chart: name, Early: true, Shared: true, Version: c.Metadata.Version}
+			origin := manifest.Origin{Chart: name, Early: true, Shared: true, Version: c.Name() + "@" + c.Metadata.Version}
 			documents, err = appendDocument(documents, file.Filename, parts[key], origin)
 			if err != nil {
 				return nil, err

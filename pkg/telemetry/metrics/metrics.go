@@ -91,6 +91,11 @@ var (
 		Namespace: namespace, Name: "member_queue_depth",
 		Help: "Bundles that wait for their turn, summed over the queues of all members.",
 	})
+	// CertificatesRenewed counts the renewals that have reached a member's record.
+	CertificatesRenewed = metrics.NewCounter(&metrics.CounterOpts{
+		Namespace: namespace, Name: "certificates_renewed_total",
+		Help: "Certificates that a chart drew, and that were renewed.",
+	})
 	// ChartRenders counts renders. One that starts again in a larger process counts once.
 	ChartRenders = metrics.NewCounter(&metrics.CounterOpts{
 		Namespace: namespace, Name: "chart_renders_total",
@@ -140,7 +145,7 @@ func ResetGauges() {
 
 func init() {
 	legacyregistry.MustRegister(
-		DeliveryDuration, Deliveries, Drift, ChartRenders,
+		DeliveryDuration, Deliveries, Drift, ChartRenders, CertificatesRenewed,
 		Bundles, BundleState, Members, MemberState,
 		CheckSamples, Notifications, NotificationsWaiting,
 		Tunnels, TunnelsOpened,

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
@@ -50,7 +51,16 @@ type Release struct {
 	State record.Chart
 	// FromHelm is true if the release takes over from one that Helm made.
 	FromHelm bool
+	// Remark is what to say of a member that is Ready all the same. It may be empty.
+	Remark Remark
+	// Renewed has a sentence on each certificate that this render has renewed. They are true once State is stored.
+	Renewed []string
+	// RenewAt, unless zero, is when a certificate is due, so that the chart must be rendered again.
+	RenewAt time.Time
 }
+
+// Remark is something that a member's status is to say, and that needs no action at once.
+type Remark struct{ Reason, Message string }
 
 // Refusal is why a chart cannot be delivered until somebody acts.
 type Refusal struct {
