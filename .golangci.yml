@@ -61,6 +61,7 @@ linters:
             - "${base-path}/pkg/plan/**"
             - "${base-path}/pkg/telemetry/message/**"
             - "${base-path}/pkg/template/**"
+            - "${base-path}/pkg/worker/draws/**"
             - "${base-path}/pkg/worker/handover/**"
             - "${base-path}/pkg/worker/record/**"
             - "${base-path}/pkg/worker/tenancy/**"

@@ -5,6 +5,7 @@ package chart
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -29,8 +30,10 @@ type Request struct {
 	Upgrade         bool
 
 	// Values is a JSON object.
-	Values               json.RawMessage
-	SkipSchemaValidation bool
+	Values json.RawMessage
+	// Integers are JSON pointers to the numbers among the values that are not to become floats.
+	Integers                       []string
+	SkipSchemaValidation, SkipCRDs bool
 	// Capabilities are empty for a render that is for no member in particular.
 	Capabilities Capabilities
 
@@ -39,10 +42,19 @@ type Request struct {
 	// Draws are what the chart has drawn earlier. Reseed is a part of their keys.
 	Draws  Draws
 	Reseed string
+	// Assigned has, by site, the calls that take a certain draw whatever their key. One with no value is drawn anew.
+	Assigned map[string]Draw
+	// Originals has, for each certificate that was renewed, the one that was drawn. A call with either has one key.
+	Originals map[string]string
 	// StandIn replaces each draw with a fixed value, so that the result may be shown.
 	StandIn bool
 	// Packed is true if the archive is a part of the Bundle. Its own values are then as secret as those of the Bundle.
 	Packed bool
+
+	// FindLayout asks for Output.Layout, in place of documents.
+	FindLayout bool
+	// Renewal, if set, asks for Output.Renewed, in place of documents.
+	Renewal *Renewal
 }
 
 // Capabilities are what templates see of a member.
@@ -50,26 +62,6 @@ type Capabilities struct {
 	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
 	// APIs has words such as apps/v1 and apps/v1/Deployment, sorted, with a space between them.
 	APIs string `json:"apis,omitempty"`
-}
-
-// Draws are the results of calls that differ from one render to the next. Each lies under a
-// digest of the template, the function, its arguments and how often it has had those before.
-type Draws map[string]Draw
-
-// Draw is the result of one such call.
-type Draw struct {
-	Function string          `json:"function"`
-	Value    json.RawMessage `json:"value"`
-}
-
-// Derived reports whether a draw only gives something else a new form, as the hash of a password or a certificate of
-// a known authority does, or is the time. Replacing such a value in a Secret locks nobody out.
-func (d Draw) Derived() bool {
-	switch d.Function {
-	case "bcrypt", "htpasswd", "encryptAES", "genSignedCert", "genSignedCertWithKey", "now", "ago":
-		return true
-	}
-	return false
 }
 
 // Question is one call of lookup. With no name, it asks for a list.
@@ -88,14 +80,18 @@ func AsksForSecrets(key string) bool {
 // Output is what came of a render. It is shared, and must not be changed.
 type Output struct {
 	Documents []Document
-	// Questions and Used are there even if the render failed.
+	// Notes is the chart's NOTES.txt.
+	Notes string
+	// Questions and Calls are there even if the render failed.
 	Questions []Question
-	// Fresh has the draws that the request lacked, and Used the keys of all that were made.
-	Fresh Draws
-	Used  []string
-	// Moved are those of Used of which the file makes fewer calls than it once did, so that
-	// each may have got another call's value.
-	Moved []string
+	// Calls are those that draw, each once, in the order in which they were first made.
+	Calls []Call
+	// TellsInstall is true if a template may render otherwise for an install than for an upgrade.
+	TellsInstall bool
+	// Layout is nil unless it was asked for, and could be found.
+	Layout *Layout
+	// Renewed has the new certificate of each draw that could be renewed, by its key.
+	Renewed map[string]string
 	// Defaults is a JSON list of the values that a packed chart and its subcharts bring.
 	Defaults json.RawMessage
 	// Failure, if set, is why there are no documents. It may quote any value.
@@ -132,5 +128,16 @@ func (o *Output) Size() (bytes int) {
 	if o.Failure != nil {
 		bytes += len(o.Failure.Message)
 	}
-	return bytes + len(o.Defaults) + overhead*(1+len(o.Questions)+len(o.Used))
+	for i := range o.Calls {
+		bytes += 2*overhead + len(o.Calls[i].Draw.Value) + len(o.Calls[i].Issuer.Cert) + len(o.Calls[i].Issuer.Key)
+	}
+	for _, certificate := range o.Renewed {
+		bytes += overhead + len(certificate)
+	}
+	return bytes + len(o.Defaults) + len(o.Notes) + overhead*(1+len(o.Questions)+o.Layout.entries())
+}
+
+// Drew reports whether the render has made a new draw. No other member may then have its output.
+func (o *Output) Drew() bool {
+	return slices.ContainsFunc(o.Calls, func(call Call) bool { return call.Fresh })
 }

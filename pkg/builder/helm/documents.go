@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 	helm "helm.sh/helm/v4/pkg/chart/v2"
@@ -19,7 +18,6 @@ import (
 
 // documentsOf returns the objects in the rendered files, and after them the hooks in the order in which they run.
 func documentsOf(files map[string]string, name string) (documents []chart.Document, _ error) {
-	maps.DeleteFunc(files, func(file, _ string) bool { return strings.HasSuffix(file, "NOTES.txt") })
 	hooks, manifests, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
 	if err != nil {
 		return nil, err
@@ -64,12 +62,9 @@ func hookOf(h *release.Hook) *manifest.Hook {
 // definitionsOf returns the objects in the folders crds of a chart and of the subcharts that it uses.
 func definitionsOf(c *helm.Chart, name string) (documents []chart.Document, err error) {
 	for _, file := range c.CRDObjects() {
-		parts := releaseutil.SplitManifests(string(file.File.Data))
-		keys := slices.Collect(maps.Keys(parts))
-		slices.SortFunc(keys, func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) })
-		for _, key := range keys {
+		for _, text := range splitDocuments(string(file.File.Data)) {
 			origin := manifest.Origin{Chart: name, Early: true, Shared: true, Version: c.Name() + "@" + c.Metadata.Version}
-			documents, err = appendDocument(documents, file.Filename, parts[key], origin)
+			documents, err = appendDocument(documents, file.Filename, text, origin)
 			if err != nil {
 				return nil, err
 			}
@@ -82,6 +77,18 @@ func definitionsOf(c *helm.Chart, name string) (documents []chart.Document, err 
 		seen[string(d.JSON)] = true
 		return repeated
 	}), nil
+}
+
+// splitDocuments returns the YAML documents of a file, in their order.
+func splitDocuments(file string) []string {
+	parts := releaseutil.SplitManifests(file)
+	keys := slices.Collect(maps.Keys(parts))
+	slices.SortFunc(keys, func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) })
+	texts := make([]string, len(keys))
+	for i, key := range keys {
+		texts[i] = parts[key]
+	}
+	return texts
 }
 
 // appendDocument converts a YAML text to JSON and appends it. It adds nothing for a text that has only comments.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"path"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,19 +12,13 @@ import (
 	"time"
 
 	"github.com/Masterminds/sprig/v3"
-	"helm.sh/helm/v4/pkg/chart/common"
-	helm "helm.sh/helm/v4/pkg/chart/v2"
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 )
 
-const (
-	enterFunction = "flotillaEnter"
-	leaveFunction = "flotillaLeave"
-	// maxDraws bounds the draws of one render, all of which the member's record has to hold.
-	// A draw is one result of a function that is random or reads the clock.
-	maxDraws = 1000
-)
+// maxDraws bounds the draws of one render, all of which the member's record has to hold.
+// A draw is one result of a function that is random or reads the clock.
+const maxDraws = 1000
 
 // drawing are the functions whose result differs from one call to the next.
 var drawing = []string{
@@ -37,52 +30,6 @@ var drawing = []string{
 
 // dating has the functions that take the present time if they are given no other, each with the index of that argument.
 var dating = map[string]int{"date": 1, "dateInZone": 1, "date_in_zone": 1, "htmlDate": 0, "htmlDateInZone": 0}
-
-// scope is one execution of a template file.
-type scope struct {
-	name string
-	// calls counts the draws so far, by function and arguments.
-	calls map[string]int
-}
-
-// markTemplates makes each template say when it begins and ends, without moving any of its lines. That gives each
-// template its own draws. So a template gets the same values when another includes it to take its checksum, and
-// a new template does not change the values of the others.
-func markTemplates(c *helm.Chart) {
-	// The aliases of one subchart share their templates.
-	c.Templates = slices.Clone(c.Templates)
-	for i, file := range c.Templates {
-		if file != nil && !strings.HasPrefix(path.Base(file.Name), "_") {
-			enter := fmt.Sprintf("{{%s %q}}", enterFunction, path.Join(c.ChartFullPath(), file.Name))
-			marked := slices.Concat([]byte(enter), file.Data, []byte("{{"+leaveFunction+"}}"))
-			c.Templates[i] = &common.File{Name: file.Name, Data: marked}
-		}
-	}
-	for _, dependency := range c.Dependencies() {
-		markTemplates(dependency)
-	}
-}
-
-func (r *rendering) enter(name string) string {
-	if len(r.scopes) == 0 {
-		r.begin(name)
-	}
-	r.scopes = append(r.scopes, scope{name: name, calls: map[string]int{}})
-	return ""
-}
-
-func (r *rendering) leave() string {
-	current := r.scopes[len(r.scopes)-1]
-	for call, count := range current.calls {
-		if _, more := r.Draws[r.key(current, call, count+1)]; more {
-			for n := range count {
-				r.output.Moved = append(r.output.Moved, r.key(current, call, n+1))
-			}
-		}
-	}
-	r.scopes = r.scopes[:len(r.scopes)-1]
-	return ""
-}
 
 // repeatable returns functions that take the place of those whose results vary.
 func (r *rendering) repeatable() template.FuncMap {
@@ -108,8 +55,8 @@ func (r *rendering) repeatable() template.FuncMap {
 			return original.Call(arguments)
 		})
 	}
-	if r.StandIn {
-		// These would fail on a stand-in, where they succeed on the real value.
+	if r.StandIn || r.probe != nil {
+		// These would fail on a made-up value, where they succeed on the real value.
 		for _, name := range []string{"buildCustomCert", "decryptAES"} {
 			wrap(name, func(original reflect.Value, arguments []reflect.Value) []reflect.Value {
 				return r.draw(name, original, arguments)
@@ -125,46 +72,79 @@ func (r *rendering) draw(function string, original reflect.Value, arguments []re
 	if r.StandIn {
 		return resultsOf(original.Type(), standIn(function, arguments))
 	}
-	key := r.keyOf(function, arguments)
-	drawn, known := r.Draws[key]
-	if !known {
-		drawn, known = r.output.Fresh[key]
+	current := r.scopes[len(r.scopes)-1]
+	site := current.nextSite(function)
+	if r.probe != nil {
+		return resultsOf(original.Type(), r.probe.value(site, function, arguments))
 	}
+	text := r.textOf(function, arguments)
+	current.calls[text]++
+	key := r.key(current.name, text, current.calls[text])
+	if i, repeated := r.called[key]; repeated {
+		return resultsOf(original.Type(), r.output.Calls[i].Draw.Current())
+	}
+	if len(r.output.Calls) == maxDraws {
+		panic(fmt.Errorf("a chart may draw at most %d random values", maxDraws))
+	}
+
+	drawn, known := r.earlier(current, site, text)
 	if !known {
 		results := original.Call(arguments)
 		if len(results) > 1 && !results[1].IsNil() {
 			return results
 		}
-		if r.output.Fresh == nil {
-			r.output.Fresh = chart.Draws{}
-		}
-		drawn = chart.Draw{Function: function, Value: encode(results[0].Interface())}
-		r.output.Fresh[key] = drawn
+		drawn = chart.Draw{Value: encode(results[0].Interface())}
 	}
-	r.used[key] = true
-	if len(r.used) > maxDraws {
-		panic(fmt.Errorf("a chart may draw at most %d random values", maxDraws))
-	}
+	drawn.Function = function
+	drawn.Call = digest(text)
+	r.called[key] = len(r.output.Calls)
+	r.output.Calls = append(r.output.Calls, chart.Call{
+		Site: site, Key: key, File: digest(current.file), Draw: drawn, Fresh: !known, Issuer: issuerOf(function, arguments),
+	})
 	// A fresh value is decoded too, so that it is exactly what every later render gets.
-	return resultsOf(original.Type(), drawn.Value)
+	return resultsOf(original.Type(), drawn.Current())
 }
 
-// keyOf counts a call, and returns its key.
-func (r *rendering) keyOf(function string, arguments []reflect.Value) string {
-	call := function
-	for _, argument := range arguments {
-		call += " " + string(encode(argument.Interface()))
+// earlier returns the draw that the request has for the latest call of a scope.
+func (r *rendering) earlier(current scope, site, text string) (chart.Draw, bool) {
+	if drawn, assigned := r.Assigned[site]; assigned {
+		fitsArguments := drawn.Call == "" || drawn.Call == digest(text)
+		return drawn, drawn.Value != nil && fitsArguments
 	}
-	current := r.scopes[len(r.scopes)-1]
-	current.calls[call]++
-	return r.key(current, call, current.calls[call])
+	occurrence := current.calls[text]
+	if drawn, known := r.Draws[r.key(current.name, text, occurrence)]; known {
+		return drawn, true
+	}
+	// In records of the second release, all inclusions of a file share its draws.
+	drawn, known := r.Draws[r.key(current.file, text, occurrence)]
+	return drawn, known && drawn.OfSecondRelease()
+}
+
+// textOf returns a call's function and arguments, as they were before any certificate among them was renewed.
+func (r *rendering) textOf(function string, arguments []reflect.Value) string {
+	text := function
+	for _, argument := range arguments {
+		text += " " + string(encode(argument.Interface()))
+	}
+	for renewed, original := range r.Originals {
+		text = strings.ReplaceAll(text, string(encode(renewed)), string(encode(original)))
+	}
+	return text
 }
 
 // key returns the key of a draw. Its form must never change, because members' records hold draws under these keys.
-func (r *rendering) key(current scope, call string, occurrence int) string {
-	// The name of the top chart is left out, so that a fork or a renamed chart keeps its draws.
-	_, file, _ := strings.Cut(current.name, "/")
-	return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%q %q %d %s", r.Reseed, file, occurrence, call)))
+func (r *rendering) key(scope, call string, occurrence int) string {
+	return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%q %q %d %s", r.Reseed, scope, occurrence, call)))
+}
+
+func digest(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))) }
+
+// issuerOf returns the authority that a call signs with, if it signs with one.
+func issuerOf(function string, arguments []reflect.Value) (issuer chart.Certificate) {
+	if strings.HasPrefix(function, "genSignedCert") {
+		_ = json.Unmarshal(encode(arguments[4].Interface()), &issuer) // It has the same two fields.
+	}
+	return issuer
 }
 
 func encode(value any) json.RawMessage {
@@ -185,29 +165,6 @@ func resultsOf(function reflect.Type, value json.RawMessage) []reflect.Value {
 		return []reflect.Value{result.Elem(), reflect.Zero(function.Out(1))}
 	}
 	return []reflect.Value{result.Elem()}
-}
-
-// standIn returns a value of the type and, where a template may care, the length that the call would give.
-func standIn(function string, arguments []reflect.Value) json.RawMessage {
-	const text = "(drawn for each member)"
-	switch function {
-	case "randAlpha", "randAlphaNum", "randAscii":
-		return encode(strings.Repeat("x", max(0, int(arguments[0].Int()))))
-	case "randNumeric":
-		return encode(strings.Repeat("0", max(0, int(arguments[0].Int()))))
-	case "randBytes":
-		return encode(make([]byte, max(0, arguments[0].Int())))
-	case "randInt", "shuffle":
-		return encode(arguments[0].Interface())
-	case "uuidv4":
-		return encode("00000000-0000-4000-8000-000000000000")
-	case "now":
-		return encode(time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC))
-	case "genCA", "genCAWithKey", "genSelfSignedCert", "genSelfSignedCertWithKey",
-		"genSignedCert", "genSignedCertWithKey", "buildCustomCert":
-		return encode(map[string]string{"Cert": text, "Key": text})
-	}
-	return encode(text)
 }
 
 func sortedKeys(dictionaries ...map[string]any) []string {

@@ -5,10 +5,10 @@ package helm
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,15 +26,24 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 )
 
-// maxQuestions bounds the distinct calls of lookup in one render.
-const maxQuestions = 100
+const (
+	// maxQuestions bounds the distinct calls of lookup in one render.
+	maxQuestions = 100
+
+	notesFile     = "NOTES.txt"
+	maxNotesBytes = 64 << 10
+)
 
 // rendering is one call of Render.
 type rendering struct {
 	*chart.Request
 	output chart.Output
-	// used has the keys of the draws so far.
-	used map[string]bool
+	// called has the index in output.Calls of each key so far.
+	called map[string]int
+	// inclusions counts how often each file has been included with a context of its own.
+	inclusions map[string]int
+	// probe, if set, gives each call a made-up value.
+	probe *probe
 	// scopes are the templates that are being executed, the innermost last.
 	scopes []scope
 	// begin is told the name of each template that the engine starts on.
@@ -45,17 +54,35 @@ type rendering struct {
 
 // Render renders a chart. It calls begin with the name of each template that it starts on.
 func Render(archive []byte, request *chart.Request, begin func(name string)) *chart.Output {
-	r := &rendering{Request: request, begin: begin, used: map[string]bool{}}
-	documents, err := r.render(archive)
-	r.output.Documents = documents
-	if err != nil {
-		r.output = chart.Output{Questions: r.output.Questions, Failure: r.failureOf(err)}
+	switch {
+	case request.Renewal != nil:
+		return &chart.Output{Renewed: renew(request.Draws, request.Renewal)}
+	case request.FindLayout:
+		return &chart.Output{Layout: findLayout(archive, request, begin)}
 	}
-	r.output.Used = slices.Sorted(maps.Keys(r.used))
+	r := newRendering(request, begin)
+	if err := r.render(archive); err != nil {
+		return &chart.Output{Questions: r.output.Questions, Calls: r.output.Calls, Failure: r.failureOf(err)}
+	}
 	return &r.output
 }
 
-func (r *rendering) render(archive []byte) ([]chart.Document, error) {
+func newRendering(request *chart.Request, begin func(name string)) *rendering {
+	return &rendering{Request: request, begin: begin, called: map[string]int{}, inclusions: map[string]int{}}
+}
+
+func (r *rendering) render(archive []byte) error {
+	files, err := r.renderFiles(archive)
+	if err != nil {
+		return err
+	}
+	documents, err := documentsOf(files, r.Name)
+	r.output.Documents = append(r.output.Documents, documents...)
+	return err
+}
+
+// renderFiles returns the text of each template. It puts in the output what it learns from the chart's other files.
+func (r *rendering) renderFiles(archive []byte) (map[string]string, error) {
 	loaded, err := loader.LoadArchive(bytes.NewReader(archive))
 	if err != nil {
 		return nil, fmt.Errorf("loading the chart: %w", err)
@@ -63,9 +90,8 @@ func (r *rendering) render(archive []byte) ([]chart.Document, error) {
 	if r.Packed {
 		r.output.Defaults = encode(defaultsOf(loaded))
 	}
-	// Every number becomes a float, as in a file of values that Helm reads.
-	values := map[string]any{}
-	if err := json.Unmarshal(r.Values, &values); err != nil {
+	values, err := valuesOf(r.Request)
+	if err != nil {
 		return nil, fmt.Errorf("reading the values: %w", err)
 	}
 	if err := checkInstallable(loaded); err != nil {
@@ -74,11 +100,13 @@ func (r *rendering) render(archive []byte) ([]chart.Document, error) {
 	if err := chartutil.ProcessDependencies(loaded, values); err != nil {
 		return nil, fmt.Errorf("processing the chart's dependencies: %w", err)
 	}
-	definitions, err := definitionsOf(loaded, r.Name)
-	if err != nil {
-		return nil, err
+	if !r.SkipCRDs {
+		r.output.Documents, err = definitionsOf(loaded, r.Name)
+		if err != nil {
+			return nil, err
+		}
 	}
-	capabilities, err := r.capabilities(loaded, definitions)
+	capabilities, err := r.capabilities(loaded, r.output.Documents)
 	if err != nil {
 		return nil, err
 	}
@@ -100,6 +128,7 @@ func (r *rendering) render(archive []byte) ([]chart.Document, error) {
 		r.misfit = strings.Contains(err.Error(), "specifications of the schema")
 		return nil, err
 	}
+	r.output.TellsInstall = tellsInstall(loaded)
 	markTemplates(loaded)
 	functions := template.FuncMap{"lookup": r.lookup, enterFunction: r.enter, leaveFunction: r.leave}
 	maps.Copy(functions, r.repeatable())
@@ -107,9 +136,23 @@ func (r *rendering) render(archive []byte) ([]chart.Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	documents, err := documentsOf(files, r.Name)
-	return append(definitions, documents...), err
+	notes := files[path.Join(loaded.Name(), "templates", notesFile)]
+	r.output.Notes = strings.ToValidUTF8(notes[:min(len(notes), maxNotesBytes)], "")
+	maps.DeleteFunc(files, func(file, _ string) bool { return strings.HasSuffix(file, notesFile) })
+	return files, nil
 }
+
+// tellsInstall reports whether some template mentions .Release.IsInstall or .Release.IsUpgrade.
+func tellsInstall(c *helm.Chart) bool {
+	for _, file := range c.Templates {
+		if file != nil && installFlag.Match(file.Data) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(c.Dependencies(), tellsInstall)
+}
+
+var installFlag = regexp.MustCompile(`Is(Install|Upgrade)`)
 
 func checkInstallable(loaded *helm.Chart) error {
 	if loaded.Metadata.Type == "library" {

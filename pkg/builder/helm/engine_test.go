@@ -2,6 +2,7 @@ package helm
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -18,6 +19,14 @@ func render(archive []byte, request chart.Request) *chart.Output {
 	request.Name = "app"
 	request.Values = json.RawMessage("{}")
 	return Render(archive, &request, func(string) {})
+}
+
+func drawsOf(output *chart.Output) chart.Draws {
+	draws := chart.Draws{}
+	for _, call := range output.Calls {
+		draws[call.Key] = call.Draw
+	}
+	return draws
 }
 
 // valueOf returns the field value of the document that comes from a template.
@@ -43,14 +52,14 @@ func TestWhatAChartDrawsIsTheSameInEveryLaterRender(t *testing.T) {
 	} {
 		archive := charttest.Of("value: {{ " + call + " | toJson }}")
 		first := render(archive, chart.Request{})
-		again := render(archive, chart.Request{Draws: first.Fresh})
-		reseeded := render(archive, chart.Request{Draws: first.Fresh, Reseed: "new"})
+		again := render(archive, chart.Request{Draws: drawsOf(first)})
+		reseeded := render(archive, chart.Request{Draws: drawsOf(first), Reseed: "new"})
 		want := valueOf(t, first, "all.yaml")
-		if valueOf(t, again, "all.yaml") != want || len(again.Fresh) > 0 || valueOf(t, reseeded, "all.yaml") == want {
+		if valueOf(t, again, "all.yaml") != want || again.Drew() || valueOf(t, reseeded, "all.yaml") == want {
 			t.Errorf("%s gives %s, then %s, and reseeded %s", call, want, valueOf(t, again, "all.yaml"),
 				valueOf(t, reseeded, "all.yaml"))
 		}
-		shown := render(archive, chart.Request{Draws: first.Fresh, StandIn: true})
+		shown := render(archive, chart.Request{Draws: drawsOf(first), StandIn: true})
 		got := valueOf(t, shown, "all.yaml")
 		if got == valueOf(t, first, "all.yaml") ||
 			got != valueOf(t, render(archive, chart.Request{StandIn: true}), "all.yaml") {
@@ -76,7 +85,7 @@ func TestDrawsOutlastAnUpgradeOfTheChart(t *testing.T) {
 	const two = "value: [{{ randAlpha 9 }}, {{ randAlpha 9 }}]"
 	first := render(charttest.With(charttest.Files{"templates/secret.yaml": two}), chart.Request{})
 	// Members' records hold draws under these keys, so they must never change.
-	if keys := strings.Join(slices.Sorted(maps.Keys(first.Fresh)), " "); keys != "2743493409b0cfb23b5c35c2 7b92637dd78cc2fbefe5e063" {
+	if keys := strings.Join(slices.Sorted(maps.Keys(drawsOf(first))), " "); keys != "2743493409b0cfb23b5c35c2 7b92637dd78cc2fbefe5e063" {
 		t.Errorf("the keys are %s", keys)
 	}
 	upgraded := render(charttest.With(charttest.Files{
@@ -84,7 +93,7 @@ func TestDrawsOutlastAnUpgradeOfTheChart(t *testing.T) {
 		"templates/secret.yaml": "new: {{ randAlpha 10 }}\n" + two,
 		"templates/user.yaml":   `value: {{ (include (print .Template.BasePath "/secret.yaml") . | fromYaml).value | toJson }}`,
 		"templates/z.yaml":      two,
-	}), chart.Request{Draws: first.Fresh})
+	}), chart.Request{Draws: drawsOf(first)})
 	want := valueOf(t, first, "secret.yaml")
 	kept := valueOf(t, upgraded, "secret.yaml")
 	included := valueOf(t, upgraded, "user.yaml")
@@ -145,5 +154,59 @@ func TestAFailureSaysWhatAndWhere(t *testing.T) {
 		if failure == nil || !strings.Contains(failure.Message, c.message) || failure.Place != c.place {
 			t.Errorf("got %#v, want %q at %q", failure, c.message, c.place)
 		}
+	}
+}
+
+func TestAFileThatIsIncludedForEachAccountKeepsTheOneValueOfTheSecondRelease(t *testing.T) {
+	archive := charttest.With(charttest.Files{
+		"templates/one.yaml": "value: {{ randAlpha 16 }}",
+		"templates/all.yaml": `{{ $one := print .Template.BasePath "/one.yaml" }}
+value: [{ {{ include $one (dict "user" 1) }} }, { {{ include $one (dict "user" 2) }} }]`,
+	})
+	first := render(archive, chart.Request{})
+	if len(first.Calls) != 3 {
+		t.Fatalf("the file and its two inclusions make %d draws", len(first.Calls))
+	}
+	i := slices.IndexFunc(first.Calls, func(call chart.Call) bool { return !strings.Contains(call.Site, "#") })
+	stored := chart.Draws{first.Calls[i].Key: {Function: "randAlpha", Value: json.RawMessage(`"old"`)}}
+	if got := valueOf(t, render(archive, chart.Request{Draws: stored}), "all.yaml"); strings.Count(got, `"old"`) != 2 {
+		t.Errorf("the accounts have %s", got)
+	}
+}
+
+func TestThePlacesOfTheMostDrawsAreFoundInFewRenders(t *testing.T) {
+	archive := charttest.Of(`{apiVersion: v1, kind: Secret, metadata: {name: app}, stringData: {
+  shared: "{{ uuidv4 }}{{ uuidv4 }}", {{ range until 998 }}key{{ . }}: {{ randAlpha 9 }}, {{ end }} }}`)
+	renders := 0
+	layout := Render(archive, &chart.Request{Values: []byte("{}"), FindLayout: true}, func(string) { renders++ }).Layout
+	if renders != 14 || layout == nil {
+		t.Fatalf("it takes %d renders, and finds %v", renders, layout)
+	}
+	for n := range 998 {
+		own := layout.Of(fmt.Sprint("templates/all.yaml randAlpha ", n+1)).Own
+		if len(own) != 1 || own[0].Label != fmt.Sprintf("the key key%d of Secret app", n) || own[0].Form != chart.Plain {
+			t.Fatalf("draw %d lands in %+v", n, own)
+		}
+	}
+	// Members' records hold these IDs, so they must never change.
+	const shared = "f9df66feec1f8bae"
+	const site = "templates/all.yaml uuidv4 1"
+	if len(layout.Of(site).Own) > 0 || !layout.MayLandIn(site, shared) {
+		t.Errorf("a draw that shares its key lands in %+v", layout.Of(site))
+	}
+}
+
+func TestNotesAreKeptAndCRDsLeftOutOnRequest(t *testing.T) {
+	archive := charttest.With(charttest.Files{
+		"templates/NOTES.txt":           "Visit {{ .Release.Name }}.",
+		"charts/db/Chart.yaml":          "{apiVersion: v2, name: db, version: 1.0.0}",
+		"charts/db/templates/NOTES.txt": "Helm does not show this.",
+		"crds/widget.yaml":              "{kind: CustomResourceDefinition}",
+	})
+	if output := render(archive, chart.Request{}); output.Notes != "Visit app." || len(output.Documents) != 1 {
+		t.Errorf("got %+v", output)
+	}
+	if output := render(archive, chart.Request{SkipCRDs: true}); output.Failure != nil || len(output.Documents) != 0 {
+		t.Errorf("got %+v", output)
 	}
 }

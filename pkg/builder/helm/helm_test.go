@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart/charttest"
 )
 
 func must[T any](value T, err error) func(*testing.T) T {
@@ -88,5 +89,24 @@ func TestARenderEqualsThatOfHelmTemplate(t *testing.T) {
 				t.Errorf("%d objects, want %d (-helm +ours):\n%s", len(got), c.objects, diff)
 			}
 		})
+	}
+}
+
+func TestNumbersArePrintedAsHelmPrintsThoseOfAFileAndOfSet(t *testing.T) {
+	helm := strings.TrimSpace(string(must(exec.Command("../../../hack/tools.sh", "helm").Output())(t)))
+	archive := charttest.Of(`value: "{{ .Values.file }} {{ .Values.set }} {{ .Values.list }}"`)
+	packed := filepath.Join(t.TempDir(), "app.tgz")
+	if err := os.WriteFile(packed, archive, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	command := exec.Command(helm, "template", packed, "--values=-", "--set=set=20240115,list[0]=9007199254740993")
+	command.Stdin = strings.NewReader("file: 20240115")
+	command.Env = []string{"HOME=" + t.TempDir(), "KUBECONFIG=" + os.DevNull}
+	printed := string(must(command.Output())(t))
+	output := Render(archive, &chart.Request{
+		Values: []byte(`{"file":20240115,"set":20240115,"list":[9007199254740993]}`), Integers: []string{"/set", "/list/0"},
+	}, func(string) {})
+	if got := valueOf(t, output, "all.yaml"); !strings.Contains(printed, got) {
+		t.Errorf("Helm prints %s, and the render has %s", printed, got)
 	}
 }

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"encoding/gob"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -19,7 +20,7 @@ const (
 	progressPrefix = "rendering "
 )
 
-// job is what the parent sends to a child, after its Limits.
+// job is what the parent sends to a child, after its Limits. It may send another once it has the output.
 type job struct {
 	Archive []byte
 	Request *chart.Request
@@ -47,14 +48,23 @@ func serve() error {
 	if err := confine(limits); err != nil {
 		return fmt.Errorf("setting limits: %w", err)
 	}
-	var j job
-	if err := input.Decode(&j); err != nil {
-		return fmt.Errorf("reading the request: %w", err)
-	}
 	// Helm's warnings can quote values.
 	log.SetOutput(io.Discard)
-	output := helm.Render(j.Archive, j.Request, func(name string) {
-		fmt.Fprintf(os.Stderr, "%s%q\n", progressPrefix, name)
-	})
-	return gob.NewEncoder(os.Stdout).Encode(output)
+	outputs := gob.NewEncoder(os.Stdout)
+	for {
+		var j job
+		err := input.Decode(&j)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("reading the request: %w", err)
+		}
+		output := helm.Render(j.Archive, j.Request, func(name string) {
+			fmt.Fprintf(os.Stderr, "%s%q\n", progressPrefix, name)
+		})
+		if err := outputs.Encode(output); err != nil {
+			return err
+		}
+	}
 }

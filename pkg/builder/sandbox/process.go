@@ -1,16 +1,16 @@
 package sandbox
 
 import (
-	"bytes"
 	"context"
 	"encoding/gob"
-	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
@@ -33,52 +33,104 @@ type Limits struct {
 // DefaultLimits are enough for the largest charts in common use.
 func DefaultLimits() Limits { return Limits{CPU: 20 * time.Second, Memory: 768 << 20} }
 
-// ending is how a child ended.
+// ending is how a job ended.
 type ending struct {
 	// output has a failure if the chart passed a limit.
 	output                *chart.Output
 	outOfMemory, outOfCPU bool
+	// livesOn is true if the process could take another job.
+	livesOn bool
 }
 
-// runChild renders in a process of its own. A chart that exceeds a limit is a failure in the output, and no error.
-func runChild(ctx context.Context, j job, limits Limits) (ending, error) {
+// child is a process that renders. Its limits are for all of its jobs together.
+type child struct {
+	limits  Limits
+	started time.Time
+	command *exec.Cmd
+	jobs    *gob.Encoder
+	outputs *gob.Decoder
+	stdout  *io.LimitedReader
+	stderr  progress
+	// stop ends the process, waits for that, and returns how it ended. It may be called again.
+	stop func() error
+}
+
+// startChild calls ended once the process has ended, or if it cannot be started.
+func startChild(limits Limits, ended func()) (_ *child, err error) {
+	defer func() {
+		if err != nil {
+			ended()
+		}
+	}()
 	program, err := ownProgram()
 	if err != nil {
-		return ending{}, err
+		return nil, err
 	}
-	var input bytes.Buffer
-	encoder := gob.NewEncoder(&input)
-	if err := errors.Join(encoder.Encode(limits), encoder.Encode(j)); err != nil {
-		return ending{}, err
-	}
-	bounded, cancel := context.WithTimeout(ctx, max(patience*limits.CPU, leastPatience))
-	defer cancel()
-	stdout, stderr := &boundedBuffer{full: cancel}, &progress{}
-	command := exec.CommandContext(bounded, program)
+	c := &child{limits: limits, started: time.Now(), command: exec.Command(program)} //nolint:noctx // stop ends it.
 	// Most renders end before they need a collection, so a child collects only when it nears its memory limit.
-	command.Env = []string{childVariable + "=1", "TZ=UTC", "GOMAXPROCS=1", "GOGC=off", "GOTRACEBACK=none"}
-	command.Dir = "/"
-	command.Stdin = &input
-	command.Stdout = stdout
-	command.Stderr = stderr
-	err = command.Run()
+	c.command.Env = []string{childVariable + "=1", "TZ=UTC", "GOMAXPROCS=1", "GOGC=off", "GOTRACEBACK=none"}
+	c.command.Dir = "/"
+	c.command.Stderr = &c.stderr
+	stdin, err := c.command.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	stdout, err := c.command.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := c.command.Start(); err != nil {
+		return nil, err
+	}
+	c.stdout = &io.LimitedReader{R: stdout}
+	c.jobs = gob.NewEncoder(stdin)
+	c.outputs = gob.NewDecoder(c.stdout)
+	c.stop = sync.OnceValue(func() error {
+		defer ended()
+		c.kill()
+		return c.command.Wait()
+	})
+	_ = c.jobs.Encode(limits) // If the process has ended already, its first job tells why.
+	return c, nil
+}
 
+func (c *child) kill() {
+	_ = c.command.Process.Kill() // It fails only if the process has ended.
+}
+
+// run has the child do a job. A chart that exceeds a limit is a failure in the output, and no error.
+// Unless the ending says that the child lives on, it has been stopped.
+func (c *child) run(ctx context.Context, j job) (ending, error) {
+	bounded, cancel := context.WithTimeout(ctx, max(patience*c.limits.CPU, leastPatience))
+	defer cancel()
+	spare := context.AfterFunc(bounded, c.kill)
+	c.stdout.N = maxOutput
+	output := &chart.Output{}
+	err := c.jobs.Encode(j)
+	if err == nil {
+		err = c.outputs.Decode(output)
+	}
+	if spare() && err == nil {
+		return ending{output: output, livesOn: true}, nil
+	}
+	exit := c.stop()
+	if ctx.Err() != nil {
+		return ending{}, ctx.Err()
+	}
+	return c.explain(exit)
+}
+
+// explain returns the ending of a child that has stopped with no output.
+func (c *child) explain(exit error) (ending, error) {
+	stderr, state, limits := &c.stderr, c.command.ProcessState, c.limits
 	failure := func(format string, arguments ...any) *chart.Output {
 		text := strings.TrimPrefix(stderr.template+": "+fmt.Sprintf(format, arguments...), ": ")
 		return &chart.Output{Failure: &chart.Failure{Message: text, Place: text}}
 	}
-	switch state := command.ProcessState; {
-	case stdout.exceeded:
+	switch {
+	case c.stdout.N == 0:
 		stderr.template = ""
 		return ending{output: failure("it renders more than %d MiB", maxOutput>>20)}, nil
-	case err == nil:
-		output := &chart.Output{}
-		if err := gob.NewDecoder(&stdout.data).Decode(output); err != nil {
-			return ending{}, fmt.Errorf("reading what was rendered: %w", err)
-		}
-		return ending{output: output}, nil
-	case ctx.Err() != nil:
-		return ending{}, ctx.Err()
 	case strings.Contains(stderr.rest, "stack exceeds"):
 		return ending{output: failure("it calls itself without end")}, nil
 	case strings.Contains(stderr.rest, "out of memory") || strings.Contains(stderr.rest, "cannot allocate memory"):
@@ -87,7 +139,7 @@ func runChild(ctx context.Context, j job, limits Limits) (ending, error) {
 	case state != nil && (state.ExitCode() == exitOutOfCPU || state.UserTime()+state.SystemTime() > limits.CPU):
 		return ending{output: failure("rendering takes more than %s of CPU time", limits.CPU), outOfCPU: true}, nil
 	}
-	return ending{}, fmt.Errorf("the process that renders it ended with %w", err)
+	return ending{}, fmt.Errorf("the process that renders it ended with %w", exit)
 }
 
 // ownProgram still finds this very program on Linux once its file has been replaced.
@@ -96,22 +148,6 @@ func ownProgram() (string, error) {
 		return "/proc/self/exe", nil
 	}
 	return os.Executable()
-}
-
-// boundedBuffer takes up to maxOutput bytes, and calls full if there are more.
-type boundedBuffer struct {
-	data     bytes.Buffer
-	exceeded bool
-	full     func()
-}
-
-func (b *boundedBuffer) Write(p []byte) (int, error) {
-	b.exceeded = b.exceeded || b.data.Len()+len(p) > maxOutput
-	if b.exceeded {
-		b.full()
-		return 0, errors.New("too much output")
-	}
-	return b.data.Write(p)
 }
 
 // progress reads a child's standard error.

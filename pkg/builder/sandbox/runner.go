@@ -44,6 +44,7 @@ type usedChart struct {
 type Runner struct {
 	changes, checks *budget.Gate
 	pool            *pool
+	idle            idleChildren
 	// firstSize has, for a usedChart, the index of the size in which it last rendered, unless that is the smallest.
 	firstSize *lru.Cache
 
@@ -128,7 +129,7 @@ func (r *Runner) run(
 	largest := r.pool.sizes[len(r.pool.sizes)-1]
 	for ; ; index++ {
 		s := r.pool.sizes[index]
-		ended, err := r.runInSize(ctx, job{Archive: data, Request: request}, s)
+		ended, err := r.runInSize(ctx, turn.Owner.Share(), job{Archive: data, Request: request}, s)
 		if err != nil {
 			return nil, err
 		}
@@ -137,25 +138,51 @@ func (r *Runner) run(
 		if canHaveMemory || canHaveCPU {
 			continue
 		}
-		if index > 0 && ended.output.Failure == nil {
+		// Finding a layout takes several renders, and so says nothing of what one needs.
+		if index > 0 && ended.output.Failure == nil && !request.FindLayout {
 			r.firstSize.Add(used, index)
 		}
 		return ended.output, nil
 	}
 }
 
-func (r *Runner) runInSize(ctx context.Context, j job, s size) (ending, error) {
-	granted, giveBack, err := r.pool.take(ctx, s)
-	if err != nil {
-		return ending{}, err
+func (r *Runner) runInSize(ctx context.Context, share string, j job, s size) (ending, error) {
+	// A child that has had other jobs has less than its limits left. So only such a one is used again whose
+	// failure is no verdict on the chart, because a larger one would be tried next.
+	largest := r.pool.sizes[len(r.pool.sizes)-1]
+	mayBeUsedAgain := s.CPU < largest.CPU && s.Memory < largest.Memory
+	var c *child
+	if mayBeUsedAgain {
+		c = r.idle.take(share)
 	}
-	defer giveBack()
-	ended, err := runChild(ctx, j, Limits{CPU: s.CPU, Memory: granted})
-	if ended.outOfMemory && granted < s.Memory {
+	if c == nil {
+		var err error
+		c, err = r.start(ctx, s)
+		if err != nil {
+			return ending{}, err
+		}
+	}
+	ended, err := c.run(ctx, j)
+	if ended.livesOn && mayBeUsedAgain {
+		r.idle.keep(share, c)
+	} else {
+		_ = c.stop() // The job's ending has been read already.
+	}
+	if ended.outOfMemory && c.limits.Memory < s.Memory {
 		// This is no verdict on the chart, and must not be kept as one.
 		return ending{}, errNoMemory
 	}
 	return ended, err
+}
+
+func (r *Runner) start(ctx context.Context, s size) (*child, error) {
+	done := r.idle.makeRoom()
+	granted, giveBack, err := r.pool.take(ctx, s)
+	done()
+	if err != nil {
+		return nil, err
+	}
+	return startChild(Limits{CPU: s.CPU, Memory: granted}, giveBack)
 }
 
 // lookup returns the output of an equal request or, if one is being rendered, a channel that is closed when that ends.
@@ -191,7 +218,7 @@ func (r *Runner) finish(k key, output *chart.Output) {
 	if output == nil {
 		return
 	}
-	if len(output.Fresh) > 0 {
+	if output.Drew() {
 		output = nil
 	}
 	r.cache.Add(k, output)

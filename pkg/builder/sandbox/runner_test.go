@@ -110,3 +110,29 @@ func TestARoutineRenderDelaysNoChangeAndEndsWithItsContext(t *testing.T) {
 		t.Errorf("it ended with %v", err)
 	}
 }
+
+func TestAChildIsUsedAgainForItsOwnShareAlone(t *testing.T) {
+	var idle idleChildren
+	stopped := make(chan string, 2)
+	keep := func(share string, started time.Time) *child {
+		c := &child{started: started, stop: func() error { stopped <- share; return nil }}
+		idle.keep(share, c)
+		return c
+	}
+	young := time.Now().Add(time.Hour)
+	kept := keep("shop", young)
+	if idle.take("bank") != nil || idle.take("shop") != kept || idle.take("shop") != nil {
+		t.Error("a child has gone to another share, or to two jobs")
+	}
+	keep("old", time.Now().Add(-reuseFor))
+	if got := <-stopped; got != "old" {
+		t.Errorf("the child of %s is stopped", got)
+	}
+	keep("in the way", young)
+	done := idle.makeRoom()
+	keep("in the way", young)
+	done()
+	if first, second := <-stopped, <-stopped; first != "in the way" || second != first {
+		t.Errorf("the children of %s and %s are stopped", first, second)
+	}
+}

@@ -45,7 +45,8 @@ func (r *Renderer) generate(ctx context.Context, cluster *member.Cluster, render
 	releases := &release.Renderer{
 		Runner: r.runner, Turn: sandbox.Turn{Owner: a.Owner, Routine: a.Routine}, Cluster: cluster, User: a.User(),
 		Revision: a.Revision, RolledBack: a.Rollback, Outdated: a.Outdated,
-		Adopts: a.Adoption == v1alpha1.AdoptionAlways || a.Adoption == v1alpha1.AdoptionIfIdentical,
+		Adopts:    a.Adoption == v1alpha1.AdoptionAlways || a.Adoption == v1alpha1.AdoptionIfIdentical,
+		KeepDraws: a.KeepDraws, NewDraws: a.NewDraws, Recovered: rendering.Record.Get().Recovered,
 	}
 	renderChart := func(ctx context.Context, in *template.ChartInput) (documents, shown []chart.Document, _ error) {
 		rendered, err := renderRelease(ctx, releases, in, rendering.Record)
@@ -129,6 +130,8 @@ func (r *Rendering) proposeRecord() error {
 			}
 			next.Charts[c.Name] = state
 		}
+		// Once the record has all charts again, one that is added later is installed.
+		next.Recovered = next.Recovered && r.of.Held.HasCharts()
 		for _, o := range r.Objects {
 			if r.of.Held.Has(o) {
 				continue

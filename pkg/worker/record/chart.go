@@ -67,6 +67,8 @@ type Chart struct {
 	Draws        chart.Draws                `json:"draws,omitempty"`
 	// DrawOrder has the keys of Draws, those that were used longest ago first.
 	DrawOrder []string `json:"drawOrder,omitempty"`
+	// Located is true once each draw says where it lands.
+	Located bool `json:"located,omitempty"`
 	// Aliases has, for a checksum in a pod template that Helm computed from a draw of its own, the one
 	// that stays in its place. Its keys are the checksums that the chart renders.
 	Aliases map[string]string `json:"aliases,omitempty"`
@@ -188,22 +190,36 @@ func (c Chart) Advance(m Move) Chart {
 	return next.Begin(Upgrade)
 }
 
-// Drew returns the chart with the draws of a render. Others stay while there is room, for a rollback to find.
-func (c Chart) Drew(used []string, fresh chart.Draws) Chart {
-	draws := make(chart.Draws, len(c.Draws)+len(fresh))
-	maps.Copy(draws, c.Draws)
-	maps.Copy(draws, fresh)
-	idle := slices.DeleteFunc(slices.Clone(c.DrawOrder), func(key string) bool { return slices.Contains(used, key) })
+// Drew returns the chart with some draws, of which a render has used those with some keys. The others stay while
+// there is room, for a rollback to find. Those that the chart may still copy are the last to go.
+func (c Chart) Drew(draws chart.Draws, used []string) Chart {
+	age := map[string]int{}
+	for i, key := range c.DrawOrder {
+		age[key] = len(c.DrawOrder) - i
+	}
+	var standing, others []string
+	for _, key := range slices.Sorted(maps.Keys(draws)) {
+		switch home := draws[key].Home; {
+		case slices.Contains(used, key):
+		case home.Idle && !home.Gone:
+			standing = append(standing, key)
+		default:
+			others = append(others, key)
+		}
+	}
+	slices.SortStableFunc(others, func(a, b string) int { return age[b] - age[a] })
+	idle := append(others, standing...)
+
 	const entryBytes = 128
+	c.Draws = maps.Clone(draws)
 	bytes := 0
 	for i := len(idle) - 1; i >= 0; i-- {
 		bytes += entryBytes + len(draws[idle[i]].Value)
 		if bytes > maxIdleBytes {
-			delete(draws, idle[i])
+			delete(c.Draws, idle[i])
 			idle = slices.Delete(idle, i, i+1)
 		}
 	}
-	c.Draws = draws
 	c.DrawOrder = append(idle, used...)
 	return c
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"os"
 	"strings"
 	"testing"
@@ -63,7 +64,9 @@ func TestDrawsInUseStayAndOthersMakeRoom(t *testing.T) {
 	c := Chart{}
 	for i := range 100 {
 		key := fmt.Sprint(i)
-		c = c.Drew([]string{"password", key}, chart.Draws{"password": {}, key: {Value: make([]byte, 10<<10)}})
+		draws := chart.Draws{"password": {}, key: {Value: make([]byte, 10<<10)}}
+		maps.Copy(draws, c.Draws)
+		c = c.Drew(draws, []string{"password", key})
 	}
 	_, password := c.Draws["password"]
 	if _, recent := c.Draws["90"]; !password || !recent || len(c.Draws) != 14 || len(c.DrawOrder) != 14 {

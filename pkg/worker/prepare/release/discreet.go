@@ -36,7 +36,7 @@ func (r *Renderer) renderDiscreetly(
 
 	standIns := r.standInsFor(answers)
 	release.SawSecrets = !bytes.Equal(in.Values, in.StandInValues) || !maps.EqualFunc(answers, standIns, sameJSON)
-	hasStandIns := release.SawSecrets || len(actual.Used) > 0
+	hasStandIns := release.SawSecrets || len(actual.Calls) > 0
 	if isLookup && hasStandIns {
 		return nil, r.explainLookup(ctx, in, request, standIns, failedLookup.error)
 	}
@@ -64,6 +64,7 @@ func (r *Renderer) renderDiscreetly(
 	}
 	release.Documents, release.Shown, release.State.Answers = marked.Documents, shown.Documents, answers
 	release.Defaults = actual.Defaults
+	release.Notes = shown.Notes
 	return &marked, nil
 }
 
@@ -135,12 +136,8 @@ func withhold(cause error, message string) error {
 	return errors.New(message)
 }
 
-// quotesSecret reports whether an error holds a key or a name that the chart has made from something secret.
-func quotesSecret(err error, documents []chart.Document) bool {
-	if err == nil {
-		return false
-	}
-	message := err.Error()
+// quotes reports whether a message holds a key or a name that the chart has made from something secret.
+func quotes(message string, documents []chart.Document) bool {
 	return slices.ContainsFunc(documents, func(document chart.Document) bool {
 		return slices.ContainsFunc(document.Origin.SecretTexts, func(text string) bool {
 			return strings.Contains(message, text)

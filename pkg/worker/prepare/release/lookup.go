@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
@@ -90,10 +91,11 @@ func outOfBounds(owner manifest.Owner, in *template.ChartInput, q chart.Question
 		return "that kind is cluster-scoped, which only the chart of a ClusterBundle may look up"
 	case !namespaced || q.Namespace == in.Namespace || slices.Contains(in.Spec.LookupNamespaces, q.Namespace):
 		return ""
-	case q.Namespace == "":
-		return "a chart may not look in all namespaces"
 	case owner.Namespaced():
 		return "the chart of a Bundle may look only in its own namespace"
+	case q.Namespace == "":
+		// It is answered from the namespaces that the chart may read.
+		return ""
 	}
 	return "that is another namespace than the release's; add it to lookupNamespaces"
 }
@@ -115,7 +117,7 @@ func (r *Renderer) lookup(ctx context.Context, in *template.ChartInput, q chart.
 	if why := outOfBounds(r.Turn.Owner, in, q, resource.Namespaced); why != "" {
 		return nil, failed("%s: %s", what, why)
 	}
-	answer, err := r.read(ctx, resource, q)
+	answer, err := r.read(ctx, in, resource, q)
 	switch {
 	case apierrors.IsForbidden(err):
 		return nil, failed("%s: the member forbids it", what)
@@ -127,7 +129,17 @@ func (r *Renderer) lookup(ctx context.Context, in *template.ChartInput, q chart.
 	return json.Marshal(answer)
 }
 
-func (r *Renderer) read(ctx context.Context, resource *member.Resource, q chart.Question) (map[string]any, error) {
+func (r *Renderer) read(
+	ctx context.Context, in *template.ChartInput, resource *member.Resource, q chart.Question,
+) (map[string]any, error) {
+	namespaces := []string{q.Namespace}
+	if resource.Namespaced && q.Namespace == "" {
+		if q.Name != "" {
+			// A name finds nothing without its namespace, for Helm neither.
+			return map[string]any{}, nil
+		}
+		namespaces = sets.List(sets.New(in.Spec.LookupNamespaces...).Insert(in.Namespace))
+	}
 	decode := func(object *member.Object) (map[string]any, error) {
 		decoded, err := object.Content()
 		if err == nil {
@@ -143,16 +155,27 @@ func (r *Renderer) read(ctx context.Context, resource *member.Resource, q chart.
 		}
 		return decode(object)
 	}
-	objects, _, err := r.Cluster.List(ctx, member.Collection{
-		Resource: resource, Namespace: q.Namespace, User: r.User, Query: url.Values{}, MaxBytes: 2 * maxAnswerBytes,
-	})
-	items := make([]any, len(objects))
-	for i := 0; i < len(objects) && err == nil; i++ {
-		items[i], err = decode(objects[i])
+	items := []any{}
+	room := 2 * maxAnswerBytes
+	for _, namespace := range namespaces {
+		objects, _, err := r.Cluster.List(ctx, member.Collection{
+			Resource: resource, Namespace: namespace, User: r.User, Query: url.Values{}, MaxBytes: max(1, room),
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range objects {
+			room -= len(object.Raw)
+			item, err := decode(object)
+			if err != nil {
+				return nil, err
+			}
+			items = append(items, item)
+		}
 	}
 	return map[string]any{
 		"apiVersion": q.APIVersion, "kind": q.Kind + "List", "metadata": map[string]any{}, "items": items,
-	}, err
+	}, nil
 }
 
 func (r *Renderer) handle(resource *member.Resource, namespace, name string) member.Handle {

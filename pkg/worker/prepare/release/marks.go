@@ -31,7 +31,7 @@ func (r *Renderer) mark(
 	// Counting more there would rewrite them.
 	// This is most often the same request as before, which the runner remembers.
 	annotated := actual
-	if len(actual.Used) > 0 || !bytes.Equal(in.Values, in.StandInValues) || sawSecrets(request.Answers) {
+	if len(actual.Calls) > 0 || !bytes.Equal(in.Values, in.StandInValues) || sawSecrets(request.Answers) {
 		withoutSecrets := withStandIns(*request, in)
 		withoutSecrets.Answers = hideOnlySecrets(request.Answers)
 		var err error

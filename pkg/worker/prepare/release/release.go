@@ -32,6 +32,14 @@ type Renderer struct {
 	Outdated bool
 	// Adopts is true if the Bundle may take over objects that exist.
 	Adopts bool
+	// Recovered is true if the record stands in for a lost one, so that the member may have any chart already.
+	Recovered bool
+	// KeepDraws and NewDraws are as in an assignment.
+	KeepDraws, NewDraws bool
+	// KubernetesVersion is the one that the member was last seen to have, or "".
+	KubernetesVersion string
+	// Now says which certificates are due.
+	Now time.Time
 }
 
 // Release is a chart as it is to be in a member.
@@ -84,37 +92,37 @@ func (r *Renderer) Render(ctx context.Context, in *template.ChartInput, was reco
 		return nil, err
 	}
 	state := &release.State
-	request := &chart.Request{
+	rendering := &rendering{Renderer: r, in: in, was: was, release: release, request: &chart.Request{
 		Name: in.Spec.Name, Namespace: in.Namespace, Revision: state.Number, Upgrade: state.Event != record.Install,
-		Values: in.Values, SkipSchemaValidation: in.Spec.SkipSchemaValidation, Capabilities: state.Capabilities,
-		Draws: state.Draws, Reseed: state.Reseed, Packed: len(in.Spec.Archive) > 0,
-	}
-	output, err := r.renderDiscreetly(ctx, in, request, release)
-	if err != nil {
+		Values: in.Values, Integers: in.Integers, Capabilities: state.Capabilities, Packed: len(in.Spec.Archive) > 0,
+		SkipSchemaValidation: in.Spec.SkipSchemaValidation, SkipCRDs: in.Spec.SkipCRDs,
+		Draws: state.Draws, Originals: state.Draws.Originals(), Reseed: state.Reseed,
+	}}
+	if err := rendering.render(ctx); err != nil {
 		return nil, err
 	}
-	if state.Reseed != was.Reseed && was.Namespace != "" && reusesDraws(output, was) {
+	if rendering.isReseeded() && reusesDraws(rendering.output) {
 		// The chart has had this text before. Records of the second release tell that only by their draws.
 		return r.Render(ctx, in, was.Retire(state.Reseed))
 	}
-	if state.Reseed == was.Reseed || was.Namespace == "" {
-		if err := r.guardSecrets(ctx, in, request, output, state.Input != was.Input); err != nil {
+	steps := []func(context.Context) error{
+		rendering.settleDraws, rendering.renewCertificates, rendering.markSetOnce, rendering.remarkOnCapabilities,
+	}
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
 			return nil, err
 		}
 	}
-	*state = state.Drew(output.Used, output.Fresh)
-	if release.FromHelm {
+	var err error
+	if release.FromHelm || r.Recovered && !was.Present() {
 		state.Aliases, err = r.aliases(ctx, in, release.Documents)
 	}
 	return release, err
 }
 
 // reusesDraws reports whether a render has used anything that the chart drew earlier.
-func reusesDraws(output *chart.Output, was record.Chart) bool {
-	return slices.ContainsFunc(output.Used, func(key string) bool {
-		_, known := was.Draws[key]
-		return known
-	})
+func reusesDraws(output *chart.Output) bool {
+	return slices.ContainsFunc(output.Calls, func(call chart.Call) bool { return !call.Fresh })
 }
 
 // advance gives a release its state, with the member's capabilities as they are now if the input is new.
@@ -142,6 +150,10 @@ func (r *Renderer) advance(
 		return &Refusal{v1alpha1.StateConflict, v1alpha1.ReasonAlreadyExists, fmt.Sprintf(
 			"Helm has a release of this name in namespace %s; to take it over, set spec.adoption to IfIdentical or Always", in.Namespace)}
 	}
+	if r.Recovered && was.Event == "" {
+		// The chart has been installed before, as one of Helm's has.
+		move.HelmRevision = max(move.HelmRevision, 1)
+	}
 	goingBack := r.RolledBack || r.Outdated && r.Revision < was.Revision
 	release.State = was.WithReseed(in.Spec.Reseed, goingBack).Advance(move)
 	if release.State.Input != was.Input || release.State.Number != was.Number || !was.Present() {
@@ -156,7 +168,7 @@ func Generic(run *sandbox.Runner, turn sandbox.Turn) template.ChartRenderer {
 	return func(ctx context.Context, in *template.ChartInput) (documents, shown []chart.Document, _ error) {
 		output, err := run.Render(ctx, turn, in.Archive, &chart.Request{
 			Name: in.Spec.Name, Namespace: in.Namespace, Revision: 1, Packed: len(in.Spec.Archive) > 0,
-			Values: in.StandInValues, StandIn: true,
+			Values: in.StandInValues, Integers: in.Integers, SkipCRDs: in.Spec.SkipCRDs, StandIn: true,
 			// Values that only memberValues or an expression make right must not fail the schema here.
 			SkipSchemaValidation: true,
 		})

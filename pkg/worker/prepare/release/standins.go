@@ -19,6 +19,8 @@ import (
 func withStandIns(request chart.Request, in *template.ChartInput) *chart.Request {
 	request.StandIn = true
 	request.Draws = nil
+	request.Assigned = nil
+	request.Originals = nil
 	request.Reseed = ""
 	// A stand-in need not match a pattern.
 	request.SkipSchemaValidation = request.SkipSchemaValidation || !bytes.Equal(in.Values, in.StandInValues)

@@ -1,0 +1,56 @@
+package draws
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"strings"
+	"time"
+
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+)
+
+// lastChance is how long before its end a deferred certificate is renewed in any case.
+const lastChance = 7 * 24 * time.Hour
+
+// Term is the life of a certificate that a chart drew.
+type Term struct {
+	Subject string
+	// Due is when two thirds of its life are over.
+	Due, End time.Time
+}
+
+// TermOf returns false unless a draw is a certificate that lasts for some time.
+func TermOf(draw chart.Draw) (Term, bool) {
+	if !chart.IsCertificate(draw.Function) {
+		return Term{}, false
+	}
+	original, current := parse(draw.Original().Cert), parse(draw.Certificate().Cert)
+	if original == nil || current == nil {
+		return Term{}, false
+	}
+	life := original.NotAfter.Sub(original.NotBefore)
+	return Term{Subject: current.Subject.CommonName, Due: current.NotAfter.Add(-life / 3), End: current.NotAfter}, life > 0
+}
+
+func parse(text string) *x509.Certificate {
+	block, _ := pem.Decode([]byte(text))
+	if block == nil {
+		return nil
+	}
+	certificate, _ := x509.ParseCertificate(block.Bytes) // It is nil with an error.
+	return certificate
+}
+
+// RenewalTime returns from when a certificate is to be renewed, or false if that would not reach the member now.
+// upgrade is true while an upgrade of the chart begins.
+func RenewalTime(draw chart.Draw, term Term, upgrade bool) (time.Time, bool) {
+	last := term.End.Add(-lastChance)
+	switch {
+	case draw.Home.Hook != "":
+		// A hook is written only when it runs.
+		return term.Due, upgrade && strings.Contains(strings.ToLower(draw.Home.Hook), "upgrade")
+	case draw.Deferred && !upgrade && last.After(term.Due):
+		return last, true
+	}
+	return term.Due, true
+}

@@ -1,0 +1,149 @@
+package release
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/worker/draws"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// certificate is one that the chart drew, and that its objects have.
+type certificate struct {
+	draws.Term
+	key    string
+	draw   chart.Draw
+	issuer chart.Certificate
+}
+
+// describe names a certificate by its place. Its subject may be made from a secret value.
+func (c certificate) describe(release *Release) string {
+	switch {
+	case c.draw.Home.Label != "":
+		return "the certificate in " + c.draw.Home.Label
+	case release.SawSecrets:
+		return "a certificate"
+	}
+	return fmt.Sprintf("the certificate for %q", c.Subject)
+}
+
+// certificates returns those that a call has, and those that the chart copies from a Secret that it looks up.
+func (r *rendering) certificates() (all []certificate) {
+	state := &r.release.State
+	for _, key := range slices.Sorted(maps.Keys(state.Draws)) {
+		c := certificate{key: key, draw: state.Draws[key]}
+		var lasts bool
+		c.Term, lasts = draws.TermOf(c.draw)
+		if !lasts {
+			continue
+		}
+		i := slices.IndexFunc(r.output.Calls, func(call chart.Call) bool { return call.Key == key })
+		if i >= 0 {
+			c.issuer = r.output.Calls[i].Issuer
+		}
+		if i >= 0 || isAmong(state.Answers, c.draw.Text()) {
+			all = append(all, c)
+		}
+	}
+	return all
+}
+
+// inSecretData returns a text as it stands in the JSON of a Secret.
+func inSecretData(text string) []byte {
+	return fmt.Appendf(nil, "%q", base64.StdEncoding.EncodeToString([]byte(text)))
+}
+
+func isAmong(answers map[string]json.RawMessage, text string) bool {
+	encoded := inSecretData(text)
+	return slices.ContainsFunc(slices.Collect(maps.Values(answers)), func(answer json.RawMessage) bool {
+		return bytes.Contains(answer, encoded)
+	})
+}
+
+// deferCertificates marks those that an earlier release has let become due. Renewing them at once would make
+// the upgrade of the hub write to members.
+func (r *rendering) deferCertificates() {
+	for _, c := range r.certificates() {
+		if !r.Now.Before(c.Due) {
+			c.draw.Deferred = true
+			r.release.State.Draws[c.key] = c.draw
+		}
+	}
+}
+
+// renewCertificates renews those that are due, renders again with them, and says when to look next.
+func (r *rendering) renewCertificates(ctx context.Context) error {
+	due := map[string]chart.Certificate{}
+	for _, c := range r.certificates() {
+		if at, possible := draws.RenewalTime(c.draw, c.Term, r.beginsEvent()); possible && !r.Now.Before(at) {
+			due[c.key] = c.issuer
+		}
+	}
+	if len(due) > 0 {
+		if err := r.renew(ctx, due); err != nil {
+			return err
+		}
+	}
+	for _, c := range r.certificates() {
+		next := c.Due
+		if !r.Now.Before(c.Due) {
+			next = r.remarkOnCertificate(c)
+		}
+		if next.After(r.Now) && (r.release.RenewAt.IsZero() || next.Before(r.release.RenewAt)) {
+			r.release.RenewAt = next
+		}
+	}
+	return nil
+}
+
+func (r *rendering) renew(ctx context.Context, issuers map[string]chart.Certificate) error {
+	state := &r.release.State
+	request := &chart.Request{Draws: state.Draws, Renewal: &chart.Renewal{Issuers: issuers, Now: r.Now}}
+	output, err := r.Runner.Render(ctx, r.Turn, r.in.Archive, request)
+	if err != nil || len(output.Renewed) == 0 {
+		return err
+	}
+	all := r.certificates()
+	// These are shared with the record as it is stored.
+	state.Draws = maps.Clone(state.Draws)
+	state.Answers = maps.Clone(state.Answers)
+	for _, c := range all {
+		renewed := output.Renewed[c.key]
+		if renewed == "" {
+			continue
+		}
+		for question, answer := range state.Answers {
+			state.Answers[question] = bytes.ReplaceAll(answer, inSecretData(c.draw.Text()), inSecretData(renewed))
+		}
+		c.draw.Renewed = renewed
+		c.draw.Deferred = false
+		state.Draws[c.key] = c.draw
+		term, _ := draws.TermOf(c.draw)
+		r.release.Renewed = append(r.release.Renewed, fmt.Sprintf("chart %s: %s is renewed until %s",
+			r.release.Name, c.describe(r.release), term.End.UTC().Format(time.RFC3339)))
+	}
+	r.request.Originals = state.Draws.Originals()
+	return r.renderWith(ctx, nil, state.Draws)
+}
+
+// remarkOnCertificate has status tell of one that is due. It returns when that will be renewed, if it will be.
+func (r *rendering) remarkOnCertificate(c certificate) time.Time {
+	at, possible := draws.RenewalTime(c.draw, c.Term, false)
+	advice := "It cannot be renewed with the same issuer; change the chart's reseed"
+	switch {
+	case c.draw.Home.Hook != "":
+		advice = "It is in a hook, so it is renewed only by an upgrade that runs that hook"
+	case possible && at.After(r.Now):
+		advice = "It is renewed at the chart's next upgrade, or else on " + at.UTC().Format(time.DateOnly)
+	}
+	r.release.Remark = Remark{v1alpha1.ReasonCertificateDue, fmt.Sprintf("chart %s: %s is valid until %s. %s",
+		r.release.Name, c.describe(r.release), c.End.UTC().Format(time.RFC3339), advice)}
+	return at
+}
