@@ -36,8 +36,8 @@ type Assignment struct {
 	Revision int64
 	// Division is nil unless the member has a share of some replicas.
 	Division *Division
-	// Jobs are the self-removing Jobs that the member has had already.
-	Jobs []v1alpha1.JobRecord
+	// Past is nil unless status says something of the member's record, or of its Jobs.
+	Past *Past
 	// PruneHold is the hold that was last reported.
 	PruneHold *v1alpha1.PruneHold
 	// ServiceAccount, if set, is who writes. It is in the Bundle's namespace.
@@ -56,6 +56,8 @@ type Assignment struct {
 	KeepDraws, NewDraws bool
 	// LostRecordApproved is true if the member may go on without the record that it has had.
 	LostRecordApproved bool
+	// PruneAdopted is true if adopted objects are deleted like those that the Bundle created.
+	PruneAdopted bool
 	// Rollback is true if a rollback made the revision.
 	Rollback bool
 	// Outdated is true if the revision is not the latest, or has come back from a backup.
@@ -72,6 +74,17 @@ type Assignment struct {
 	// WasRunning is true if status says that all this was running, so that pods are not watched settling again.
 	WasRunning bool
 }
+
+// Past is what status remembers of a member, in case its record is lost.
+type Past struct {
+	// Jobs are the self-removing Jobs that the member has had already.
+	Jobs []v1alpha1.JobRecord
+	// Record is the mark of its record. The worker may know a later one.
+	Record *v1alpha1.RecordMark
+}
+
+// Had returns the past, which may be empty.
+func (a *Assignment) Had() Past { return ptr.Deref(a.Past, Past{}) }
 
 // Division is a member's part of the divided workloads.
 type Division struct {
@@ -147,7 +160,8 @@ func (a *Assignment) Idle() bool { return a.TemplateDigest.IsZero() && !a.Remove
 // Covers reports whether carrying out a also carries out b.
 func (a *Assignment) Covers(b *Assignment) bool {
 	sameDrift := a.Drift == b.Drift && (a.Undeclared == b.Undeclared || reflect.DeepEqual(a.Undeclared, b.Undeclared))
-	sameDeletion := a.Deleting == b.Deleting && a.SkipDeleteHooks == b.SkipDeleteHooks
+	sameDeletion := a.Deleting == b.Deleting && a.SkipDeleteHooks == b.SkipDeleteHooks &&
+		a.PruneAdopted == b.PruneAdopted
 	sameLimit := a.PrunesApproved == b.PrunesApproved && ptr.Equal(a.MaxPrunes, b.MaxPrunes)
 	sameSearch := a.MayBeAhead == b.MayBeAhead && a.Search == b.Search
 	sameSettings := sameDrift && sameDeletion && sameLimit

@@ -30,7 +30,7 @@ func TestAnAssignmentSurvivesSerialisation(t *testing.T) {
 	sent := &Assignment{
 		Bundle: &Bundle{
 			Owner:        manifest.Owner{Namespace: "shop", Name: "web"},
-			Wanted:       &Wanted{IDs: []manifest.ID{{Kind: "Secret", Namespace: "shop", Name: "db"}}, Generated: true},
+			Wanted:       &Wanted{IDs: []manifest.ID{{Kind: "Secret", Namespace: "shop", Name: "db"}}, Generated: true, Namespaces: []string{"shop"}},
 			LatestDigest: template.Digest{2}, Recorded: true, Deleting: true, SkipDeleteHooks: true,
 			Kinds: []schema.GroupKind{widget}, Adoption: v1alpha1.AdoptionAlways, Drift: "Report",
 			Undeclared: &v1alpha1.UndeclaredPolicy{}, MaxPrunes: new(intstr.FromString("50%")),
@@ -42,9 +42,11 @@ func TestAnAssignmentSurvivesSerialisation(t *testing.T) {
 			Shares: []v1alpha1.ReplicaShare{{Replicas: 2, MaxReplicas: new(int32)}},
 			Scale:  ScalePaths{widget: {"spec", "size"}},
 		},
-		Jobs: []v1alpha1.JobRecord{{}}, PruneHold: &v1alpha1.PruneHold{Objects: 4},
+		Past:           &Past{Jobs: []v1alpha1.JobRecord{{}}, Record: &v1alpha1.RecordMark{ID: "record"}},
+		PruneHold:      &v1alpha1.PruneHold{Objects: 4},
 		ServiceAccount: "deployer", Halt: v1alpha1.ReasonSuspended, PrunesApproved: 5, Search: 6,
-		KeepDraws: true, NewDraws: true, LostRecordApproved: true,
+		PruneAdopted: true,
+		KeepDraws:    true, NewDraws: true, LostRecordApproved: true,
 		MayBeAhead: true, Rollback: true, Outdated: true, Placed: true, Remove: true, Orphan: true,
 		Routine: true, Reached: true, WasRunning: true,
 	}

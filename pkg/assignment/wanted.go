@@ -20,6 +20,8 @@ type Wanted struct {
 	IDs []manifest.ID
 	// Generated is true if the spec has generators, such as charts, whose objects are not among the IDs.
 	Generated bool
+	// Namespaces are those of the generators, which most of their objects are in.
+	Namespaces []string
 }
 
 // WantedBy returns what a Bundle's spec asks for.
@@ -33,7 +35,11 @@ func WantedBy(bundle *v1alpha1.Bundle) *Wanted {
 		})
 	}
 	slices.SortFunc(ids, byName)
-	return &Wanted{IDs: ids, Generated: template.Generates(&bundle.Spec.Content)}
+	wanted := &Wanted{IDs: ids, Generated: template.Generates(&bundle.Spec.Content)}
+	for i := range bundle.Spec.Charts {
+		wanted.Namespaces = append(wanted.Namespaces, cmp.Or(bundle.Spec.Charts[i].Namespace, namespace))
+	}
+	return wanted
 }
 
 // HasGenerators reports whether the spec asks for more than is known, because its generators have not run.

@@ -28,6 +28,7 @@ var (
 		v1alpha1.AnnotationOwner, v1alpha1.AnnotationHash, v1alpha1.AnnotationAdopted,
 		v1alpha1.AnnotationCreatedBy, v1alpha1.AnnotationHold, v1alpha1.AnnotationReleasedBy, lastApplied,
 		v1alpha1.AnnotationHook, v1alpha1.AnnotationConfidential, v1alpha1.AnnotationSharedWith,
+		v1alpha1.AnnotationHelmRelease, v1alpha1.AnnotationChartVersion,
 		"deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation",
 		"argocd.argoproj.io/tracking-id", "argocd.argoproj.io/installation-id",
 		"meta.helm.sh/release-name", "meta.helm.sh/release-namespace", "config.k8s.io/owning-inventory",

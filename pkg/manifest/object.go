@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
@@ -157,6 +158,11 @@ func (o *Object) RunsToEnd() bool {
 	return kind == Job || kind == Pod
 }
 
+// SharedCRD reports whether the object is a CRD from a chart's folder crds, which other releases may bring too.
+func (o *Object) SharedCRD() bool {
+	return o.Origin != nil && o.Origin.Shared && o.ID.GroupKind() == CRD
+}
+
 // WithoutTTL returns a copy of a Job without its ttlSecondsAfterFinished, and with the hash of that content.
 func (o *Object) WithoutTTL(marks Marks) (*Object, error) {
 	return o.Edit(marks, func(content map[string]any) { delete(Map(content, "spec"), ttlField) })
@@ -189,6 +195,17 @@ func (o *Object) Edit(marks Marks, change func(content map[string]any)) (*Object
 }
 
 const bodyStart = `{"metadata":{`
+
+// Annotated returns a copy of the object whose body has one more annotation, and that has the same hash.
+func (o *Object) Annotated(key, value string) *Object {
+	// Seal puts the metadata first, and in that no key of a Kubernetes object comes before the annotations.
+	const annotationsStart = `"annotations":{`
+	entry, _ := json.Marshal(map[string]string{key: value}) // Strings always encode.
+	with := annotationsStart + string(entry[1:len(entry)-1]) + ","
+	annotated := *o
+	annotated.Body = bytes.Replace(o.Body, []byte(annotationsStart), []byte(with), 1)
+	return &annotated
+}
 
 // Request returns the body with preconditions. An empty one is left out.
 func (o *Object) Request(uid, resourceVersion string) []byte {

@@ -53,6 +53,8 @@ type Client struct {
 	mayWrite func() error
 	// heard is when the cluster last answered, in Unix nanoseconds.
 	heard atomic.Int64
+	// version is what the cluster last said of its Kubernetes version.
+	version atomic.Pointer[string]
 
 	// served is the cluster's last answer to discovery.
 	served atomic.Pointer[served]

@@ -61,6 +61,8 @@ type Cluster struct {
 	// owned holds slices, because most Bundles are small and a map of one entry takes ten times the room.
 	// Its keys are handles for the same reason as an objectName is.
 	owned map[unique.Handle[manifest.Owner]][]*Metadata
+	// records is nil unless some Bundle has a record in the member.
+	records *recordWatch
 
 	namespaces sync.Map
 	facts      *lru.Cache

@@ -164,6 +164,9 @@ func (c *Client) watch(ctx context.Context, collection Collection, resourceVersi
 		"resourceVersion":     {resourceVersion},
 		"timeoutSeconds":      {strconv.Itoa(int(timeout.Seconds()))},
 	})
+	if collection.OnlyMetadata {
+		r.accept = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+	}
 	began := time.Now()
 	response, err := c.open(ctx, r)
 	if err != nil {

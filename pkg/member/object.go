@@ -54,6 +54,10 @@ type Metadata struct {
 	Controlled bool
 	// Terminating is true once deletion has begun.
 	Terminating bool
+	// Running is true of a Job, or of a Pod that is a hook, until it has ended. Failed is true if it has ended badly.
+	Running, Failed bool
+	// HelmRelease and ChartVersion are the values of those annotations.
+	HelmRelease, ChartVersion string
 	// Prune, CreatedBy and ReleasedBy are the values of those annotations.
 	// Without its annotation, Prune is "false" if another tool was told to keep the object.
 	Prune, CreatedBy, ReleasedBy string
@@ -89,6 +93,7 @@ func (m Metadata) shared() *Metadata {
 		&kept.CreatedBy,
 		&kept.ReleasedBy,
 		&kept.Hook, &kept.Confidential,
+		&kept.HelmRelease, &kept.ChartVersion,
 	} {
 		*text = strings.Clone(*text)
 	}
@@ -96,7 +101,8 @@ func (m Metadata) shared() *Metadata {
 	return kept
 }
 
-// decodeObject reads no further than the metadata, so its cost does not grow with the object.
+// decodeObject reads no further than the metadata, but for the status of a Job or a hook.
+// So its cost does not grow with the object.
 func decodeObject(resource *Resource, raw string) (*Object, error) {
 	metadata := gjson.Get(raw, "metadata")
 	if !metadata.IsObject() {
@@ -135,6 +141,7 @@ func decodeObject(resource *Resource, raw string) (*Object, error) {
 		}
 	}
 	m.readManagers(managers)
+	m.readRun(raw)
 	// A hook goes by its own policy, as with Helm.
 	if asksToBeKept && m.Prune == "" && m.Hook == "" {
 		m.Prune = "false"
@@ -170,6 +177,10 @@ func (m *Metadata) readMarks(labels bool, entries gjson.Result) (asksToBeKept bo
 			m.CreatedBy = value.Str
 		case v1alpha1.AnnotationReleasedBy:
 			m.ReleasedBy = value.Str
+		case v1alpha1.AnnotationHelmRelease:
+			m.HelmRelease = value.Str
+		case v1alpha1.AnnotationChartVersion:
+			m.ChartVersion = value.Str
 		case v1alpha1.AnnotationHook:
 			m.Hook = value.Str
 		case v1alpha1.AnnotationConfidential:
@@ -224,6 +235,13 @@ func (o *Object) Managers() (names []string) {
 		names = append(names, name.Str)
 	}
 	return names
+}
+
+// InHelmRelease reports whether Helm has marked an object, which must have its body, as one of a release.
+func (o *Object) InHelmRelease(namespace, name string) bool {
+	annotations := gjson.Get(o.Raw, "metadata.annotations").Map()
+	return annotations["meta.helm.sh/release-name"].Str == name &&
+		annotations["meta.helm.sh/release-namespace"].Str == namespace
 }
 
 // Content decodes Raw. It fills in the type, which the items of a list leave out.

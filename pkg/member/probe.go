@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 )
@@ -65,5 +66,12 @@ func (c *Cluster) Probe(ctx context.Context) (string, error) {
 func (c *Client) KubernetesVersion(ctx context.Context) (string, error) {
 	body, err := c.callNow(ctx, request{verb: "probe", method: http.MethodGet, path: "/version"}, probeTimeout)
 	version := gjson.Get(body, "gitVersion").Str
-	return strings.Clone(version[:min(len(version), maxFactLength)]), err
+	version = strings.Clone(version[:min(len(version), maxFactLength)])
+	if err == nil {
+		c.version.Store(&version)
+	}
+	return version, err
 }
+
+// KnownKubernetesVersion returns what KubernetesVersion last found, or "". It sends no request.
+func (c *Client) KnownKubernetesVersion() string { return ptr.Deref(c.version.Load(), "") }

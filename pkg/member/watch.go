@@ -201,6 +201,7 @@ func (c *Cluster) Tidy(idle []manifest.Owner) {
 			w.close(nil)
 		}
 	}
+	c.tidyRecords()
 	for _, owner := range idle {
 		for _, object := range c.owned[unique.Make(owner)] {
 			c.watches[object.ID.GroupKind()].dropBody(nameOf(object.ID))

@@ -107,16 +107,20 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 		m.entry.Jobs = m.last.Result.Jobs
 		m.entry.PruneHold = m.last.Result.PruneHold
 	}
+	m.entry.Record = cmp.Or(m.reportedRecord(), m.entry.Record)
 	m.entry.MayBeAhead = d.mayBeAhead(m.Member.Name)
 	draws := d.drawsApproved(m)
 	a := assignment.Assignment{
 		Bundle: common, Member: &m.Member.Profile, DecidedAt: d.Tick,
-		Jobs: m.entry.Jobs, ServiceAccount: m.ServiceAccountName,
-		Placed: m.Placement == v1alpha1.PlacementPlaced, Remove: m.Placement == v1alpha1.PlacementWithdrawn,
+		ServiceAccount: m.ServiceAccountName,
+		Placed:         m.Placement == v1alpha1.PlacementPlaced, Remove: m.Placement == v1alpha1.PlacementWithdrawn,
 		Routine: m.routine, PruneHold: m.entry.PruneHold,
 		PrunesApproved: d.prunesApproved(m), MayBeAhead: m.entry.MayBeAhead,
 		KeepDraws: draws == v1alpha1.DrawsKeep, NewDraws: draws == v1alpha1.DrawsNew,
-		LostRecordApproved: d.lostRecordApproved(m),
+		LostRecordApproved: d.lostRecordApproved(m), PruneAdopted: d.prunesAdopted(m),
+	}
+	if len(m.entry.Jobs) > 0 || m.entry.Record != nil {
+		a.Past = &assignment.Past{Jobs: m.entry.Jobs, Record: m.entry.Record}
 	}
 	if a.MayBeAhead {
 		a.Search = d.Searches[m.Member.Name]
@@ -168,6 +172,26 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 	m.assignment = new(a)
 }
 
+// reportedRecord returns the mark that the member's worker has last reported, or nil.
+// That of a removal which has been called off does not count, because the record may be gone by now.
+func (m *memberPlan) reportedRecord() *v1alpha1.RecordMark {
+	if m.last.Result == nil || m.last.Assignment.Remove && m.Placement != v1alpha1.PlacementWithdrawn {
+		return nil
+	}
+	return m.last.Result.Record
+}
+
+// prunesAdopted returns pruneAdopted as it holds in a member. A removal loads no revision, and so goes by the spec,
+// unless the member has a gate that has not let that in.
+func (d *decision) prunesAdopted(m *memberPlan) bool {
+	if m.Placement == v1alpha1.PlacementWithdrawn {
+		letIn := m.gate == nil || m.entry.Revision == d.stored.Revision
+		return d.spec.PruneAdopted && letIn
+	}
+	content := d.Revisions[m.entry.Revision].Content
+	return content != nil && content.PruneAdopted
+}
+
 // letsInMore reports whether a member's gate has just let in other terms than those that status speaks of.
 func (m *memberPlan) letsInMore() bool { return m.newTerms && m.was.Gate != nil }
 
@@ -175,7 +199,7 @@ func (m *memberPlan) letsInMore() bool { return m.newTerms && m.was.Gate != nil 
 func sameDetails(a, b *assignment.Assignment) bool {
 	sameMember := a.Member == b.Member && a.Placed == b.Placed
 	sameWishes := a.Wanted == b.Wanted && a.LatestDigest == b.LatestDigest && len(a.Kinds) == len(b.Kinds)
-	sameFindings := a.PruneHold == b.PruneHold && slices.Equal(a.Jobs, b.Jobs)
+	sameFindings := a.PruneHold == b.PruneHold && slices.Equal(a.Had().Jobs, b.Had().Jobs)
 	return sameMember && sameWishes && sameFindings
 }
 

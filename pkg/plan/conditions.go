@@ -69,7 +69,7 @@ func (d *decision) condition(excused memberNames) (string, Problem) {
 		if len(excused) > 0 {
 			text += "; in maintenance and not counted: " + message.Some(excused)
 		}
-		if i := slices.IndexFunc(d.members, overrulesAutoscaler); i >= 0 {
+		if i := slices.IndexFunc(d.members, hasRemark); i >= 0 {
 			text += "; " + explain(d.members[i]).Message
 		}
 		return v1alpha1.ConditionReady, Problem{v1alpha1.ReasonSucceeded, text}
@@ -187,9 +187,7 @@ func NeedsAction(entry *v1alpha1.ClusterStatus) bool {
 	return false
 }
 
-func overrulesAutoscaler(m *memberPlan) bool {
-	return m.entry.Reason == v1alpha1.ReasonAutoscalerOverruled
-}
+func hasRemark(m *memberPlan) bool { return isRemark(m.entry.Reason) }
 
 func explain(m *memberPlan) Problem {
 	text := m.entry.Message

@@ -72,6 +72,7 @@ func (d *decision) addMember(m *memberPlan, placed placement.Choice, inInventory
 	m.entry = v1alpha1.ClusterStatus{
 		Name: placed.Member.Name, Placement: placed.Placement, ServiceAccountName: placed.ServiceAccountName,
 		Revision: m.was.Revision, Replicas: m.was.Replicas, Jobs: m.was.Jobs, PruneHold: m.was.PruneHold,
+		Record: m.was.Record,
 	}
 	if placed.Placement != v1alpha1.PlacementPlaced || d.spec.Suspend {
 		m.entry.ReturnRevision = m.was.ReturnRevision
@@ -82,6 +83,10 @@ func (d *decision) addMember(m *memberPlan, placed placement.Choice, inInventory
 		m.entry.ReturnRevision = 0
 		m.entry.Replicas = nil
 		m.entry.Jobs = nil
+		// The removal may have deleted the record, unless it was waiting because that is lost.
+		if m.was.Reason != v1alpha1.ReasonRecordLost {
+			m.entry.Record = nil
+		}
 	}
 	d.members = append(d.members, m)
 	return m

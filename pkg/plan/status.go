@@ -114,13 +114,28 @@ func (d *decision) observe(m *memberPlan) {
 	default:
 		set(v1alpha1.StatePending, v1alpha1.ReasonApplying, "")
 	}
-	if e.State == v1alpha1.StateReady && e.Reason != v1alpha1.ReasonAutoscalerOverruled {
+	if e.State != v1alpha1.StateReady || e.Reason == v1alpha1.ReasonAutoscalerOverruled {
+		return
+	}
+	behind := e.Gate != nil || e.Revision != d.stored.Revision && a.Placed
+	switch {
+	case behind:
+		// What the member waits for matters more than a remark on a revision that it is about to leave.
+		e.Reason, _ = d.whyBehind(m)
+		e.Message = ""
+	case !isRemark(e.Reason):
 		e.Reason = ""
 		e.Message = ""
-		if e.Gate != nil || e.Revision != d.stored.Revision && a.Placed {
-			e.Reason, _ = d.whyBehind(m)
-		}
 	}
+}
+
+// isRemark reports whether a reason is one that a member can have while it is Ready, and has nothing to wait for.
+func isRemark(reason string) bool {
+	switch reason {
+	case v1alpha1.ReasonAutoscalerOverruled, v1alpha1.ReasonCapabilitiesChanged, v1alpha1.ReasonCertificateDue:
+		return true
+	}
+	return false
 }
 
 // whyBehind says why a member has not been given the latest revision.

@@ -67,8 +67,8 @@ type Dispatcher struct {
 	// bulk is the rate that large Bundles share.
 	bulk     *rate.Limiter
 	renderer *prepare.Renderer
-	// kept counts the bytes of renderings, and chartObjects the objects that charts have rendered.
-	kept, chartObjects *budget.Allowance[*deliveryState]
+	// kept counts the bytes of renderings, copies those of records, and chartObjects the objects that charts render.
+	kept, copies, chartObjects *budget.Allowance[*deliveryState]
 }
 
 // New returns a dispatcher whose connections and work end with ctx.
@@ -88,8 +88,10 @@ func New(ctx context.Context, options Options) *Dispatcher {
 		bulk:          rate.NewLimiter(bulkRate, bulkBurst),
 		renderer:      prepare.NewRenderer(options.Turns, options.Charts),
 		kept:          budget.NewAllowance[*deliveryState](keptBytes),
+		copies:        budget.NewAllowance[*deliveryState](copyBytes),
 		chartObjects:  budget.NewAllowance[*deliveryState](options.DeliveredObjects),
 	}
+	d.renderer.Clock = options.Clock
 	context.AfterFunc(ctx, d.searches.ShutDown)
 	go d.startSearches()
 	go d.keepMeasuringQueues()

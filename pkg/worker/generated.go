@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
@@ -16,6 +17,8 @@ import (
 type generatedRows struct {
 	// delivered is of the revision that the member gets now, and latest of the Bundle's latest one.
 	delivered, latest knownObjects
+	// failed is the latest revision, with no objects, if that could not be rendered.
+	failed knownObjects
 	// learning is true while the latest revision is being rendered for no other purpose than this.
 	learning bool
 }
@@ -65,10 +68,42 @@ func (w *worker) noteGenerated(d *deliveryState, a *assignment.Assignment, r *pr
 	// A render of an earlier revision may end after that of a later one.
 	if d.assignment != nil && a.TemplateDigest == d.assignment.LatestDigest {
 		note(&d.generated.latest, latest)
+		d.generated.failed = knownObjects{}
 	}
 	if news {
 		w.wakeWaitingFor(a.Owner)
 	}
+}
+
+// noteRenderFailure notes that the generators of an assignment have failed, unless that will pass by itself.
+// It takes the lock.
+func (w *worker) noteRenderFailure(d *deliveryState, a *assignment.Assignment, err error) {
+	if !a.Wanted.HasGenerators() || prepare.WillPass(err) {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if d.assignment == nil || a.TemplateDigest != d.assignment.LatestDigest {
+		return
+	}
+	if d.generated == nil {
+		d.generated = &generatedRows{}
+	}
+	if !d.generated.failed.isOf(a.TemplateDigest, a.Member) {
+		d.generated.failed = knownObjects{a.TemplateDigest, a.Member, &assignment.Wanted{}}
+		w.wakeWaitingFor(a.Owner)
+	}
+}
+
+// had returns the objects that a delivery has in the member, and those that its generators last yielded.
+func (w *worker) had(d *deliveryState) (ids []manifest.ID) {
+	if w.cluster != nil {
+		ids = w.cluster.Owned(d.assignment.Owner)
+	}
+	if d.generated != nil && d.generated.latest.objects != nil {
+		ids = append(ids, d.generated.latest.objects.IDs...)
+	}
+	return ids
 }
 
 // forgetGenerated lets go of what is known of a delivery's generators once it has none.
@@ -76,7 +111,7 @@ func (w *worker) forgetGenerated(d *deliveryState) {
 	if d.generated == nil || d.generated.learning {
 		return
 	}
-	if d.assignment == nil || !d.assignment.LatestDigest.IsZero() {
+	if d.assignment == nil || d.assignment.Wanted.HasGenerators() && !d.assignment.Remove {
 		return
 	}
 	if compiled := w.templateOf(d.assignment); compiled == nil || !compiled.HasGenerators() {
@@ -92,11 +127,20 @@ func (w *worker) rowOf(d *deliveryState) handover.Row {
 		row.Delivered = d.generated.delivered.objects
 	}
 	switch {
-	case a.LatestDigest.IsZero() || a.Remove:
+	case a.Remove || !a.Wanted.HasGenerators():
+	case a.LatestDigest.IsZero():
+		// The latest revision cannot be compiled, as when its chart cannot be fetched.
+		row.Failing = true
 	case d.generated != nil && d.generated.latest.isOf(a.LatestDigest, a.Member):
 		row.Wanted = d.generated.latest.objects
-	case a.LatestDigest != a.TemplateDigest:
-		w.learnLatest(d)
+	default:
+		row.Failing = d.generated != nil && d.generated.failed.isOf(a.LatestDigest, a.Member)
+		if a.LatestDigest != a.TemplateDigest {
+			w.learnLatest(d)
+		}
+	}
+	if row.Failing {
+		row.Had = w.had(d)
 	}
 	return row
 }
@@ -120,6 +164,8 @@ func (w *worker) learnLatest(d *deliveryState) {
 		done()
 		if err == nil {
 			w.noteGenerated(d, &a, &r)
+		} else {
+			w.noteRenderFailure(d, &a, err)
 		}
 		w.mu.Lock()
 		defer w.mu.Unlock()

@@ -65,6 +65,11 @@ func (w *worker) handOverFor(d *deliveryState, superseded func() bool) func(hand
 			}
 			w.handOvers[d][verdict] = c
 		}
+		offersCRD := verdict.Outcome == handover.Reserved && c.Asker == c.Owner && c.Object.GroupKind() == manifest.CRD
+		if next := w.deliveries[verdict.For]; offersCRD && next != nil {
+			// A Bundle that shares a CRD is Ready without owning it, and so does not ask for it again by itself.
+			w.enqueue(next, change)
+		}
 		return verdict
 	}
 }

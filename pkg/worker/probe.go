@@ -153,6 +153,10 @@ func (w *worker) reportProbe(report assignment.Probed, settings *Settings) {
 	if !renewal && sameAnswer(&report, &w.probed) && sameFacts(&report, &w.probed) {
 		return
 	}
+	was, is := w.probed.KubernetesVersion, report.KubernetesVersion
+	if was != "" && is != "" && was != is {
+		w.renderChartsAgain()
+	}
 	report.First = w.probed.Member == "" && settings.Routine
 	w.probed = report
 	w.dispatcher.report(report)

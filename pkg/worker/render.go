@@ -22,11 +22,11 @@ func (w *worker) renderAndSync(
 ) apply.Output {
 	namespace, renderer := in.Owner.Namespace, w.dispatcher.renderer
 	var err error
-	if d.kept != nil && d.kept.HoldsFor(cluster, in.Assignment) {
+	if d.kept != nil && d.kept.HoldsFor(cluster, in.Assignment, w.dispatcher.clock.Now()) {
 		in.Rendering = *d.kept
 	} else {
 		var done func()
-		in.Rendering, done, err = renderer.Render(wanted, cluster, in.Assignment, in.Template)
+		in.Rendering, done, err = renderer.RenderKeeping(wanted, cluster, in.Assignment, in.Template, d.keeper)
 		defer done()
 		if err == nil {
 			err = w.dispatcher.countChartObjects(d, namespace, in.GeneratedObjects())
@@ -36,6 +36,7 @@ func (w *worker) renderAndSync(
 			if in.Generated() {
 				in.Rendering = prepare.Rendering{}
 			}
+			w.noteRenderFailure(d, in.Assignment, err)
 			return apply.RenderFailed(cluster.Context(), cluster, in, &d.memory, err)
 		}
 		w.dispatcher.keep(d, namespace, in.Rendering)
@@ -44,6 +45,16 @@ func (w *worker) renderAndSync(
 	in.Pace = w.dispatcher.paceOf(in.Objects)
 	in.NewMeter = func() *budget.Meter { return renderer.NewMeter(wanted, namespace) }
 	return apply.Sync(cluster.Context(), cluster, in, &d.memory)
+}
+
+// renderChartsAgain ends the kept renderings that have charts, so that those can tell what they would now render.
+func (w *worker) renderChartsAgain() {
+	for _, d := range w.deliveries {
+		if d.generated != nil {
+			d.renderAgain = true
+			w.enqueue(d, check)
+		}
+	}
 }
 
 // keep holds on to a delivery's rendering if its namespace has room, so that its next sync

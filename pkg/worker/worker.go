@@ -63,6 +63,8 @@ type deliveryState struct {
 	due       urgency
 	// retryNow makes the next sync try again whatever failed, without backing off.
 	retryNow bool
+	// renderAgain keeps the next sync from using the kept rendering.
+	renderAgain bool
 
 	// The rest belongs to the sync that is under way.
 
@@ -72,6 +74,8 @@ type deliveryState struct {
 	// kept is the last sync's rendering, which spares the next one a render.
 	// It is nil if the namespace has no room for it.
 	kept *prepare.Rendering
+	// keeper is nil unless the Bundle may have a record.
+	keeper *prepare.Keeper
 }
 
 func newWorker(d *Dispatcher, name string) *worker {
@@ -126,6 +130,7 @@ func (w *worker) setAssignment(owner manifest.Owner, a *assignment.Assignment) {
 func (w *worker) drop(owner manifest.Owner) {
 	w.dispatcher.keep(w.deliveries[owner], owner.Namespace, prepare.Rendering{})
 	_ = w.dispatcher.countChartObjects(w.deliveries[owner], owner.Namespace, 0) // Holding nothing always succeeds.
+	w.dropRecord(w.deliveries[owner], owner)
 	delete(w.deliveries, owner)
 }
 
@@ -207,12 +212,18 @@ func (w *worker) sync(d *deliveryState) {
 	if d.retryNow {
 		d.memory.RetryNow()
 	}
+	if d.renderAgain {
+		w.dispatcher.keep(d, owner.Namespace, prepare.Rendering{})
+	}
+	d.renderAgain = false
 	d.supersede = supersede
 	d.retryNow = false
 	w.schedule()
 	w.mu.Unlock()
 
+	w.unfollowRecord(cluster, d, in)
 	out := w.renderAndSync(wanted, cluster, d, in)
+	w.followRecord(cluster, d, in, out)
 
 	w.mu.Lock()
 	d.supersede = nil
@@ -234,13 +245,14 @@ func (w *worker) sync(d *deliveryState) {
 // finish reports what a sync found, if that is news, and sets the time of the next one.
 func (w *worker) finish(d *deliveryState, out apply.Output) {
 	d.stopRetry()
-	if !out.RetryAt.IsZero() {
-		d.retry = w.dispatcher.after(out.RetryAt.Sub(w.dispatcher.clock.Now()), func() {
+	if next := out.NextSync(); !next.IsZero() {
+		d.retry = w.dispatcher.after(next.Sub(w.dispatcher.clock.Now()), func() {
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			w.enqueue(d, change)
 		})
-	} else {
+	}
+	if out.RetryAt.IsZero() {
 		delete(w.handOvers, d)
 	}
 	needsBacklog, imminent := w.handOvers[d].needBacklog()

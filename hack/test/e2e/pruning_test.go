@@ -147,7 +147,7 @@ func TestAnOperatorOutlastsItsInstancesAndLeftoversAreTakenBack(t *testing.T) {
 	shared.deleteBundle(t, "", name+"-other")
 	deliver(t, "", name, spec)
 	annotations := inOne(t, namespacesResource, "", name).get().GetAnnotations()
-	if annotations[v1alpha1.AnnotationAdopted] != "true" || annotations[v1alpha1.AnnotationReleasedBy] != "" {
+	if annotations[v1alpha1.AnnotationOwner] == "" || annotations[v1alpha1.AnnotationAdopted] != "" || annotations[v1alpha1.AnnotationReleasedBy] != "" {
 		t.Errorf("the annotations are %v", annotations)
 	}
 }

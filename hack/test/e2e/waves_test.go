@@ -188,9 +188,9 @@ func TestAJobOfAnotherManifestIsReplacedOnlyIfItMayBeAdopted(t *testing.T) {
 	seen := watchHistory(t, namespace, jobsResource)
 	deliver(t, namespace, "app", specOf(onOne+"deletionPolicy: Orphan", aMigration("migrate:1", "")))
 	shared.deleteBundle(t, namespace, "app")
-	shared.applyBundle(t, namespace, "app", specOf(onOne, aMigration("migrate:2", "")))
-	waitReason(t, namespace, "app", v1alpha1.StateConflict, v1alpha1.ReasonAlreadyExists)
-	deliver(t, namespace, "app", specOf(onOne+"adoption: Always", aMigration("migrate:2", "")))
+	shared.applyBundle(t, namespace, "other", specOf(onOne, aMigration("migrate:2", "")))
+	waitReason(t, namespace, "other", v1alpha1.StateConflict, v1alpha1.ReasonAlreadyExists)
+	deliver(t, namespace, "other", specOf(onOne+"adoption: Always", aMigration("migrate:2", "")))
 	seen.awaitEnd(t, "-migrate +migrate")
 }
 

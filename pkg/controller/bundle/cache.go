@@ -218,7 +218,7 @@ func (c *bundleCache) backlog(taken assignment.Tick) *assignment.Backlog {
 	defer c.mu.RUnlock()
 	b := &assignment.Backlog{
 		Taken: taken, Bundles: make(sets.Set[manifest.Owner], len(c.entries)),
-		Undecided: map[manifest.Owner]*assignment.Wanted{},
+		Undecided: map[manifest.Owner]*assignment.Wanted{}, Stopped: sets.New[manifest.Owner](),
 	}
 	for owner, e := range c.entries {
 		b.Bundles.Insert(owner)
@@ -226,9 +226,17 @@ func (c *bundleCache) backlog(taken assignment.Tick) *assignment.Backlog {
 			b.Undecided[owner] = nil
 		} else if e.changedAt > e.decidedAt {
 			b.Undecided[owner] = e.wanted
+			if isStopped(e.bundle) {
+				b.Stopped.Insert(owner)
+			}
 		}
 	}
 	return b
+}
+
+// isStopped reports whether a Bundle's status says that its present spec cannot be decided on for now.
+func isStopped(bundle *v1alpha1.Bundle) bool {
+	return bundle.Status.ObservedGeneration == bundle.Generation && !plan.StatusIsDecided(bundle)
 }
 
 func (c *bundleCache) concernedWith(t topic) []manifest.Owner {

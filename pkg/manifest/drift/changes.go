@@ -22,6 +22,8 @@ var bookkeeping = []manifest.Pointer{
 	{"metadata", "annotations", v1alpha1.AnnotationHash},
 	{"metadata", "annotations", v1alpha1.AnnotationAdopted},
 	{"metadata", "annotations", v1alpha1.AnnotationReleasedBy},
+	{"metadata", "annotations", v1alpha1.AnnotationHelmRelease},
+	{"metadata", "annotations", v1alpha1.AnnotationChartVersion},
 	{"metadata", "annotations", v1alpha1.AnnotationHook},
 	{"metadata", "annotations", v1alpha1.AnnotationSharedWith},
 	{"metadata", "annotations", v1alpha1.AnnotationConfidential},

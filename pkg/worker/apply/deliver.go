@@ -3,6 +3,7 @@ package apply
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest/health"
@@ -31,6 +32,7 @@ func (d *deliverer) deliverAll(ctx context.Context, tasks []*task) {
 	for _, t := range tasks {
 		t.held = d.isHeld(t)
 		if t.held || !d.waves.holdBack(t) && !d.unchanged(t) {
+			d.seekUncached(t)
 			due = append(due, t)
 		}
 	}
@@ -43,10 +45,30 @@ func (d *deliverer) deliverAll(ctx context.Context, tasks []*task) {
 	})
 }
 
+// seekUncached has an object read that may be in the member without the hub's label, where the usual way would
+// not find it or would try to create it.
+func (d *deliverer) seekUncached(t *task) {
+	if d.cluster.Lookup(t.ID) != nil {
+		return
+	}
+	// A Job that has run is not created, so only a read finds out that it was released and is to be taken back.
+	isJob := t.want.Once || t.want.Expires
+	if isJob && slices.Contains(d.Record.Get().LeftBehind, t.ID) && !slices.Contains(d.memory.sought(), t.ID) {
+		d.memory.noteSought(t.ID)
+		t.memory.foreign = true
+	}
+	if t.want.SharedCRD() && d.Routine {
+		t.memory.foreign = true
+	}
+}
+
 // unchanged gives a task its outcome from memory, if nothing has happened that could alter it.
 func (d *deliverer) unchanged(t *task) bool {
 	live := d.cluster.Lookup(t.ID)
 	if d.failedBefore(t, live) {
+		return true
+	}
+	if live == nil && t.memory.sharing.isFresh(t, d.now()) {
 		return true
 	}
 	if live == nil || live.Hash != t.want.Hash || t.memory.failed != nil {
@@ -143,7 +165,7 @@ func (d *deliverer) deliver(ctx context.Context, t *task, live *member.Object) (
 		return result, err
 	}
 	live = cmp.Or(t.latest, live)
-	if live == nil || live.Terminating {
+	if live == nil || live.Terminating || r.Action == verdict.Share || r.Action == verdict.Inherit {
 		return result, nil
 	}
 	return d.handleUndeclared(ctx, t, live, result)
@@ -161,6 +183,10 @@ func (d *deliverer) carryOut(ctx context.Context, t *task, live *member.Object, 
 		return d.repair(t, what, func() (outcome, error) { return d.update(ctx, t, live, r) })
 	case verdict.Adopt, verdict.TakeOver:
 		return d.take(ctx, t, live, r)
+	case verdict.Share:
+		return d.share(t, live, r), nil
+	case verdict.Inherit:
+		return d.inherit(ctx, t, live, r)
 	case verdict.ReplaceJob:
 		return d.replaceJob(ctx, t, live)
 	case verdict.RestoreMarks:
@@ -208,7 +234,13 @@ func (d *deliverer) update(ctx context.Context, t *task, live *member.Object, r 
 	// Whoever erased the marks replaced the whole object, and so became a manager of its fields.
 	disown := t.memory.Adopted || live.Hash == ""
 	result, err := d.writer.overwrite(ctx, t, live, overwriting{adopted: t.memory.Adopted, disown: disown})
-	if r.afterRefusal(err) == verdict.Recreate {
+	switch r.afterRefusal(err) {
+	case verdict.ReplaceJob:
+		return d.replaceJob(ctx, t, live)
+	case verdict.Recreate:
+		if err := d.ledger.noteDeletion(ctx, t, live); err != nil {
+			return outcome{}, err
+		}
 		return d.writer.recreate(ctx, t, live, "to change an immutable field")
 	}
 	return result, err
@@ -217,6 +249,11 @@ func (d *deliverer) update(ctx context.Context, t *task, live *member.Object, r 
 // take applies an object that was not ours. It stays adopted if it ever was.
 func (d *deliverer) take(ctx context.Context, t *task, live *member.Object, r ruling) (outcome, error) {
 	adopts := r.Action == verdict.Adopt
+	release, err := d.helmReleaseOf(ctx, t, live, r)
+	if err != nil {
+		return outcome{}, err
+	}
+	t.memory.HelmRelease = release
 	result, err := d.writer.overwrite(ctx, t, live, overwriting{adopted: adopts || live.Adopted, disown: true})
 	if r.afterRefusal(err) == verdict.ReplaceJob {
 		return d.replaceJob(ctx, t, live)

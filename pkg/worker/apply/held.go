@@ -26,6 +26,8 @@ func (d *deliverer) examineHeld(ctx context.Context, t *task, live *member.Objec
 	switch {
 	case live == nil && d.ledger.hasRun(t):
 		return outcome{}, nil
+	case live != nil && t.want.SharedCRD() && live.Hash != t.want.Hash:
+		return outcome{}, nil
 	case live == nil || live.Owner != d.Owner:
 		waits.message = "is not created, as it " + heldForHostValues
 		return waits, nil

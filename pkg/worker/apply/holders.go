@@ -82,7 +82,7 @@ func (h *holders) find(ctx context.Context, t *task, dropped []*task) *task {
 	}
 	isContested := func(value string) bool { return slices.Contains(contested, value) }
 	for _, holder := range dropped {
-		live := h.cluster.Lookup(holder.ID)
+		live := h.lookup(holder)
 		if live == nil || holder.ID.GroupKind() != t.ID.GroupKind() {
 			continue
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strconv"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
@@ -29,6 +28,7 @@ type hookRunner struct {
 	writer    *writer
 	deliverer *deliverer
 	sweeper   *sweeper
+	earlier   *earlierHooks
 }
 
 // hookStage says what a hook is run for.
@@ -37,23 +37,21 @@ type hookStage struct {
 	stage        record.Stage
 }
 
-// hookMark returns the value of the hook annotation for the stage that a chart is at.
-func hookMark(r *record.Record, chart string) string {
-	state := r.Charts[chart]
-	return chart + "/" + r.Sign([]byte(strconv.Itoa(state.Begun)))[:8] + "-" + state.HookEvent()
-}
-
 // runStep runs the hooks that are due at a step. One that has not passed joins the roster.
 func (h *hookRunner) runStep(ctx context.Context, at step) {
 	chart := at.chart.Name
-	stage := record.After
-	if at.rank == rankHooksBefore {
-		stage = record.Before
-	}
-	if h.Record.Get().Charts[chart].Stage != stage || h.Held.HasChart(chart) {
+	if h.Held.HasChart(chart) {
 		return
 	}
-	unpassed := h.runStage(ctx, chart, at.chart.Hooks, h.waves.predecessorOfHooks(chart))
+	stage := record.After
+	var unpassed *task
+	if at.rank == rankHooksBefore {
+		stage = record.Before
+		unpassed = h.awaitEarlier(ctx, at.chart)
+	}
+	if unpassed == nil && h.Record.Get().Charts[chart].Stage == stage {
+		unpassed = h.runStage(ctx, chart, h.earlier.besideFailed(at.chart), h.waves.predecessorOfHooks(chart))
+	}
 	if unpassed == nil {
 		return
 	}
@@ -63,12 +61,23 @@ func (h *hookRunner) runStep(ctx context.Context, at step) {
 	}
 }
 
+// awaitEarlier returns the task of a hook of an earlier event that all of a chart has to wait for, or nil.
+func (h *hookRunner) awaitEarlier(ctx context.Context, chart *prepare.Chart) *task {
+	if failure := h.earlier.awaitWatches(ctx, chart.Name); failure != nil {
+		return failure
+	}
+	if failure := h.earlier.takeBack(ctx, chart); failure != nil {
+		return failure
+	}
+	return h.earlier.stillRunning(chart.Name, h.earlier.besideFailed(chart))
+}
+
 // runStage runs the hooks of a chart's stage one at a time, and moves the chart on once all have passed.
 // It returns the task of the one that has not, or nil. If first is set, they all wait for that.
 func (h *hookRunner) runStage(ctx context.Context, chart string, all []*manifest.Object, first *task) *task {
 	state := h.Record.Get().Charts[chart]
-	passed := h.Record.Get().Ledger.HooksPassed(chart, state)
 	hooks := prepare.HooksAt(all, state)
+	passed := max(h.Record.Get().Ledger.HooksPassed(chart, state), h.earlier.passedBefore(ctx, chart, hooks))
 	last := len(hooks) - 1
 	// The loop always comes to the last hook, because that is where the chart is moved on.
 	for i := min(passed, last); i <= last; i++ {
@@ -120,10 +129,7 @@ func afterStage(hooks []*manifest.Object, state record.Chart) record.Chart {
 
 // run gives a task its outcome, which is ok once the hook has passed.
 func (h *hookRunner) run(ctx context.Context, t *task) {
-	mark := hookMark(h.Record.Get(), t.hookOf.chart)
-	marked, err := t.want.Edit(h.marks(), func(content map[string]any) {
-		manifest.Annotations(content)[v1alpha1.AnnotationHook] = mark
-	})
+	marked, err := h.withMark(t.want, h.Record.Get().HookMark(t.hookOf.chart))
 	if err == nil {
 		err = h.cluster.Watch(t.Resource)(ctx)
 	}

@@ -28,7 +28,8 @@ func (v *inventory) dropped(ctx context.Context) (tasks []*task, unknown []findi
 		if v.roster.wanted[id] != nil {
 			continue
 		}
-		if _, isHook := chartOfHook(v.Record.Get(), v.cluster.Lookup(id)); isHook {
+		live := v.cluster.Lookup(id)
+		if _, isHook := chartOfHook(v.Record.Get(), live); isHook || v.keepsFailed(live) {
 			v.hookKinds = withKind(v.hookKinds, id.GroupKind())
 			continue
 		}
@@ -44,7 +45,8 @@ func (v *inventory) dropped(ctx context.Context) (tasks []*task, unknown []findi
 			tasks = append(tasks, t)
 		}
 	}
-	return tasks, unknown
+	left, unread := v.leftByHelm(ctx)
+	return append(tasks, left...), append(unknown, unread...)
 }
 
 func withKind(kinds []schema.GroupKind, kind schema.GroupKind) []schema.GroupKind {

@@ -73,9 +73,9 @@ func (d *deliverer) letSucceededJobExpire(ctx context.Context, t *task) {
 	}
 }
 
-// replaceJob takes away a Job whose manifest is not the one that is to run once, and creates that unless it has run.
+// replaceJob takes away a Job whose manifest is not the one that is to run, and creates that unless it has run.
 func (d *deliverer) replaceJob(ctx context.Context, t *task, live *member.Object) (outcome, error) {
-	if err := d.ledger.noteSuccessOf(ctx, t, live); err != nil {
+	if err := d.ledger.noteDeletion(ctx, t, live); err != nil {
 		return outcome{}, err
 	}
 	if !d.ledger.hasRun(t) {

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/manifest/drift"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/worker/handover"
+	"github.com/flotilla-dev/flotilla/pkg/worker/record"
 	"github.com/flotilla-dev/flotilla/pkg/worker/verdict"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -55,6 +57,8 @@ func (s *scope) policy() verdict.Policy {
 		BorrowsHubRights: s.borrowsHubRights(),
 		Orphan:           s.Orphan,
 		SkipHandOver:     s.Orphan && s.memory.failures() >= orphanRetries,
+		PruneAdopted:     s.PruneAdopted,
+		SkipDeleteHooks:  s.SkipDeleteHooks,
 	}
 }
 
@@ -73,6 +77,8 @@ func liveOf(o *member.Object) verdict.Live {
 		Adopted: o.Adopted, Held: o.Held, Reverted: o.Reverted, Terminating: o.Terminating,
 		Prune: o.Prune, CreatedBy: o.CreatedBy, ReleasedBy: o.ReleasedBy, Controller: o.Controller,
 		Hook: o.Hook != "", FleetingHook: o.Hook != "" && o.Fleeting,
+		DeleteHook: record.IsDeleteHook(o.Hook), Running: o.Running,
+		HelmRelease: o.HelmRelease, ChartVersion: o.ChartVersion,
 	}
 }
 
@@ -84,6 +90,11 @@ func (j *judge) listed(ctx context.Context, t *task, live *member.Object) (rulin
 	if t.want.Hook() != nil {
 		_, facts.HookFailed = j.ledger.hookFailure(t)
 		facts.AlsoListed = manifestOf(j.Objects, t.ID) != nil
+	}
+	findChanges := j.changes
+	if t.want.SharedCRD() {
+		facts.RollsBack = j.Record.Get().Charts[t.want.Origin.Chart].Event == record.Rollback
+		findChanges = j.changesToShared
 	}
 	if live == nil {
 		t.memory.foreign = false
@@ -98,7 +109,7 @@ func (j *judge) listed(ctx context.Context, t *task, live *member.Object) (rulin
 			}
 			facts.Drift = kindOfDrift(t.memory.examined.drift)
 		case verdict.AskChanges:
-			changes, err := j.changes(ctx, t, live)
+			changes, err := findChanges(ctx, t, live)
 			if err != nil {
 				return ruling{}, err
 			}
@@ -118,7 +129,12 @@ func (j *judge) listed(ctx context.Context, t *task, live *member.Object) (rulin
 // dropped returns the verdict on an object that the Bundle no longer lists. That takes no request.
 func (j *judge) dropped(t *task, live *member.Object) verdict.Verdict {
 	c := caseOf(t, live, j.policy)
-	c.Facts.Twin = live != nil && j.roster.hasTwin(live)
+	if live != nil {
+		c.Facts.Twin = j.roster.hasTwin(live)
+		c.Facts.ReleaseStays = j.Chart(cmp.Or(live.HelmRelease, t.memory.HelmRelease)) != nil
+		c.Facts.OfAdoptedRelease = t.helmRelease != "" &&
+			live.InHelmRelease(j.Record.Get().Charts[t.helmRelease].Namespace, t.helmRelease)
+	}
 	return j.decide(t, &c)
 }
 
@@ -189,5 +205,11 @@ func (j *judge) changes(ctx context.Context, t *task, live *member.Object) ([]v1
 		return nil, err
 	}
 	confidential := slices.Concat(t.want.Confidential(), manifest.ParseFields(live.Confidential))
-	return drift.Changes(before, after, confidential), nil
+	// An object that Helm was told to keep says so already, and Flotilla's own annotation for that changes nothing.
+	saysSoAlready := func(change v1alpha1.FieldChange) bool {
+		return change.Path == prunePath && change.To == `"false"` && live.Prune == "false"
+	}
+	return slices.DeleteFunc(drift.Changes(before, after, confidential), saysSoAlready), nil
 }
+
+var prunePath = manifest.Pointer{"metadata", "annotations", v1alpha1.AnnotationPrune}.String()

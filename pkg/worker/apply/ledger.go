@@ -3,14 +3,14 @@ package apply
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/manifest/health"
 	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/metrics"
 	"github.com/flotilla-dev/flotilla/pkg/worker/prepare"
-	"github.com/flotilla-dev/flotilla/pkg/worker/prepare/release"
 	"github.com/flotilla-dev/flotilla/pkg/worker/record"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -30,12 +30,7 @@ func (l *ledger) find(key record.RunKey) (record.Run, bool) { return l.Record.Ge
 
 // open writes the record that goes with the rendering. A sync that may not write goes on without that.
 func (l *ledger) open(ctx context.Context) error {
-	wrote, err := l.Record.Flush(ctx, l.mayWrite)
-	for _, chart := range l.Charts {
-		if wrote && chart.FromHelm {
-			l.addEvent(assignment.Event{Reason: "AdoptedRelease", Message: describeAdoption(chart)})
-		}
-	}
+	err := l.flush(ctx)
 	if err == nil {
 		err = l.forgetOutdated(ctx)
 	}
@@ -45,15 +40,36 @@ func (l *ledger) open(ctx context.Context) error {
 	return err
 }
 
-func describeAdoption(c prepare.Chart) string {
-	return fmt.Sprintf("chart %s takes over from Helm, whose record of the release is left. "+
-		"`helm uninstall` would delete the objects; "+
-		"to retire only the record, run `kubectl delete secret -n %s -l %s` in the member",
-		c.Name, c.State.Namespace, release.HelmSelector(c.Name))
+// flush puts a lost record back, writes what the rendering has proposed, and tells of what that makes true.
+func (l *ledger) flush(ctx context.Context) error {
+	if loss := l.Record.Loss(); loss != "" {
+		if err := l.Record.PutBack(ctx, l.mayWrite); err != nil {
+			return err
+		}
+		l.warn("RecordRestored", prepare.RecordID(l.cluster, l.Owner), "the Bundle's record "+string(loss)+", and is put back")
+	}
+	wrote, err := l.Record.Flush(ctx, l.mayWrite)
+	if !wrote {
+		return err
+	}
+	for _, chart := range l.Charts {
+		if l.Held.HasChart(chart.Name) {
+			continue
+		}
+		if chart.FromHelm {
+			l.announceAdoption(chart)
+		}
+		for _, text := range chart.Renewed {
+			metrics.CertificatesRenewed.Inc()
+			text = message.Shorten("chart " + chart.Name + ": " + text)
+			l.addEvent(assignment.Event{Reason: "CertificateRenewed", Message: text})
+		}
+	}
+	return nil
 }
 
-// forgetOutdated drops the Jobs with a TTL that are no longer assigned, so that one that comes back runs again.
-// That goes for a removal too, which may be called off before it closes the record.
+// forgetOutdated drops the Jobs with a TTL that no rollback has to know of. A removal drops them all at once,
+// because it may be called off before it closes the record.
 func (l *ledger) forgetOutdated(ctx context.Context) error {
 	runs := l.Record.Get().Ledger
 	// A Job that a held change has altered or dropped is still the one that the member has had.
@@ -61,10 +77,17 @@ func (l *ledger) forgetOutdated(ctx context.Context) error {
 		return nil
 	}
 	outdated := runs.Outdated(l.Objects)
-	if len(outdated) == 0 {
+	if l.Remove {
+		outdated = runs.Expiring()
+	}
+	return l.forget(ctx, outdated...)
+}
+
+func (l *ledger) forget(ctx context.Context, keys ...record.RunKey) error {
+	if len(keys) == 0 {
 		return nil
 	}
-	return l.update(ctx, func(r *record.Record) { r.Ledger.Forget(outdated) })
+	return l.update(ctx, func(r *record.Record) { r.Ledger.Forget(keys) })
 }
 
 // hasRun reports whether a Job is not to be created, because the member has had this very manifest.
@@ -146,11 +169,15 @@ func (l *ledger) note(ctx context.Context, runs ...record.Run) error {
 	})
 }
 
-// noteSuccessOf is called before a Job is deleted. It may have succeeded while nobody was looking,
-// and a rollback must not run it again.
-func (l *ledger) noteSuccessOf(ctx context.Context, t *task, live *member.Object) error {
+// noteDeletion is called before an object is deleted. If that is a Job, it may have succeeded while nobody was
+// looking, and a rollback must not run it again. One that is cut short has not run.
+func (l *ledger) noteDeletion(ctx context.Context, t *task, live *member.Object) error {
 	if l.Record == nil || t.ID.GroupKind() != manifest.Job || live.Hook != "" {
 		return nil
+	}
+	expiring := record.ExpiringKeyOf(t.ID.Namespace, live.Hash)
+	if _, started := l.find(expiring); started && (live.Running || live.Failed) {
+		return l.forget(ctx, expiring)
 	}
 	released, _ := l.find(record.ReleasedKey(live.UID))
 	hash := cmp.Or(live.Hash, released.Hash)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/flotilla-dev/flotilla/hack/test/simulated"
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/worker/prepare"
@@ -127,11 +128,11 @@ func TestAJobThatOnlyStatusKnowsMovesIntoTheLedger(t *testing.T) {
 	w := newWorld(t)
 	writeRecord := w.assignJob(expiringJob)
 	hash := record.Run{Key: record.ExpiringKey(w.in.Objects[0])}.Status("").Hash
-	w.in.Jobs = []v1alpha1.JobRecord{{Hash: hash}}
+	w.in.Past = &assignment.Past{Jobs: []v1alpha1.JobRecord{{Hash: hash}}}
 	if jobs := w.expectReady(writeRecord, writeRecord).Jobs; len(jobs) != 1 || jobs[0].Cluster == "" {
 		t.Errorf("an entry of the first release became %+v", jobs)
 	}
-	w.in.Jobs = nil
+	w.in.Past = nil
 	w.restartWithRecord()
 	w.expectReady()
 }
@@ -139,7 +140,7 @@ func TestAJobThatOnlyStatusKnowsMovesIntoTheLedger(t *testing.T) {
 func TestAJobRunsAgainInAClusterThatReplacedTheMember(t *testing.T) {
 	w := newWorld(t)
 	writeRecord := w.assignJob(expiringJob)
-	w.in.Jobs = []v1alpha1.JobRecord{record.Run{Key: record.ExpiringKey(w.in.Objects[0])}.Status("another")}
+	w.in.Past = &assignment.Past{Jobs: []v1alpha1.JobRecord{record.Run{Key: record.ExpiringKey(w.in.Objects[0])}.Status("another")}}
 	w.expectReady(writeRecord, "apply job", writeRecord, "apply job")
 }
 
@@ -194,4 +195,20 @@ func TestAHookThatHasPassedDoesNotRunAgainAfterARestart(t *testing.T) {
 	if runs := w.in.Record.Get().Ledger; len(runs) != 1 {
 		t.Errorf("after the install, the ledger has %+v", runs)
 	}
+}
+
+func TestAJobWithATTLDoesNotRunAgainInARollback(t *testing.T) {
+	w := newWorld(t)
+	later := strings.Replace(expiringJob, `"job"`, `"later"`, 1)
+	writeRecord := w.assignJob(expiringJob)
+	w.expectReady(writeRecord, "apply job", writeRecord, "apply job")
+	w.expire("job")
+	w.assignJob(later)
+	w.expectReady("get job", "apply later", writeRecord, "apply later")
+
+	// The later Job is cut short, and so has not run.
+	w.assignJob(expiringJob)
+	w.expectReady(writeRecord, "delete later")
+	w.assignJob(later)
+	w.expectReady("apply later", writeRecord, "apply later")
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 	"unique"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/manifest/health"
 	"github.com/flotilla-dev/flotilla/pkg/member"
@@ -18,11 +20,17 @@ type Memory struct {
 	// objects are sorted by their identity.
 	objects []remembered
 	retry   *retry
+	// soughtIDs are the objects that the Bundle once left behind, and that have been looked for since.
+	soughtIDs *[]manifest.ID
 	// cluster is the ID of the cluster that all this is about.
 	cluster unique.Handle[string]
 	// gained counts the objects that were created or taken since there was last nothing to prune.
 	gained int32
 }
+
+func (m *Memory) sought() []manifest.ID { return ptr.Deref(m.soughtIDs, nil) }
+
+func (m *Memory) noteSought(id manifest.ID) { m.soughtIDs = new(append(m.sought(), id)) }
 
 // remembered is what is kept of one object between syncs. Of most, there is nothing to remember
 // but that a certain cached state was examined and found in order, and so that state stands for the rest.
@@ -101,6 +109,7 @@ type objectMemory struct {
 	// workloadGeneration is that of its workloadRef which a Rollout is known to have seen.
 	workloadGeneration int64
 	overruled          *overruled
+	sharing            *sharing
 
 	examined examination
 	failed   *failedAttempt
@@ -114,7 +123,7 @@ func (m *objectMemory) isOnly(inOrder objectMemory) bool {
 		return false
 	case m.expiring != "", m.workloadGeneration != 0:
 		return false
-	case m.overruled != nil, m.failed != nil, m.repairs != nil:
+	case m.overruled != nil, m.sharing != nil, m.failed != nil, m.repairs != nil:
 		return false
 	}
 	e := &m.examined

@@ -121,6 +121,9 @@ func outcomeOfError(id manifest.ID, err error) outcome {
 		if failure.Lasting {
 			result.state = v1alpha1.StateFailed
 		}
+		if failure.Lost {
+			result.reason = v1alpha1.ReasonRecordLost
+		}
 		return result
 	}
 	switch {

@@ -37,19 +37,32 @@ type Output struct {
 	Events []assignment.Event
 	// RetryAt, unless zero, is when to sync again even if nothing is seen to change. It goes by the input's clock.
 	RetryAt time.Time
+	// RenewAt, unless zero, is when the rendering ends.
+	RenewAt time.Time
 }
+
+// NextSync returns when to sync again even if nothing is seen to change, or zero.
+func (o Output) NextSync() time.Time { return earlier(o.RetryAt, o.RenewAt) }
 
 // allWell is the result of nearly every Bundle in every member, so they share it.
 var allWell = &assignment.Result{State: v1alpha1.StateReady, Running: true, Exact: true}
 
 // RenderFailed returns the output for an assignment that cannot be rendered.
 func RenderFailed(ctx context.Context, cluster *member.Cluster, in Input, memory *Memory, err error) Output {
-	r := &newParts(cluster, in, memory).reporter
-	_, recordErr := in.Record.Flush(ctx, r.mayWrite)
+	p := newParts(cluster, in, memory)
+	r := &p.reporter
+	recordErr := p.ledger.flush(ctx)
 	if recordErr != nil && r.mayWrite() == nil {
 		err = recordErr
 	}
-	out := r.stopped(outcomeOfRender(err, in.now()))
+	why := outcomeOfRender(err, in.now())
+	if why.reason == v1alpha1.ReasonRecordLost && in.Remove {
+		// A removal that has nothing left to do needs no record. It may have deleted that itself, before a restart.
+		if dropped, unknown := p.inventory.dropped(ctx); len(dropped)+len(unknown) == 0 {
+			return r.output(summary{applied: true})
+		}
+	}
+	out := r.stopped(why)
 	if failure, ok := errors.AsType[*template.Error](err); ok {
 		out.Objects = []v1alpha1.ObjectStatus{{
 			ObjectReference: failure.ID.Reference(),
@@ -102,8 +115,9 @@ func (r *reporter) stopped(why outcome) Output {
 	return Output{
 		Result: &assignment.Result{
 			State: why.state, Reason: why.reason, Message: message.Shorten(why.message),
-			Jobs: r.Jobs, PruneHold: r.PruneHold,
+			Jobs: r.Had().Jobs, PruneHold: r.PruneHold, Record: r.Record.Mark(),
 		},
+		Events:  r.events,
 		RetryAt: r.memory.scheduleRetry([]finding{{outcome: why}}, r.retrying, r.now()),
 	}
 }
@@ -118,7 +132,8 @@ func (r *reporter) output(sum summary) Output {
 		}
 	}
 	out := Output{Result: allWell, Events: r.events, RetryAt: r.memory.scheduleRetry(findings, r.retrying, r.now())}
-	if len(findings)+len(sum.jobs)+len(r.Charts) == 0 {
+	out.RenewAt = r.RenewAt
+	if len(findings)+len(sum.jobs)+len(r.Charts) == 0 && r.Record == nil {
 		return out
 	}
 	if len(r.Objects) > 0 {
@@ -132,6 +147,7 @@ func (r *reporter) output(sum summary) Output {
 	out.Running = running
 	out.Exact = sum.applied && len(sum.leftovers) == 0
 	out.Jobs = sum.jobs
+	out.Record = r.Record.Mark()
 	out.PruneHold = sum.pruneHold
 	out.Kinds = slices.Clip(r.ChartKinds())
 	for _, kind := range sum.hookKinds {
@@ -179,14 +195,22 @@ func (f finding) severity() int {
 	return rank
 }
 
-func (f finding) describe() string { return message.Shorten(f.id.String() + ": " + f.message) }
+func (f finding) describe() string {
+	if f.isOfNoObject() {
+		return message.Shorten(f.message)
+	}
+	return message.Shorten(f.id.String() + ": " + f.message)
+}
+
+// isOfNoObject is true of a chart's remark.
+func (f finding) isOfNoObject() bool { return f.id == manifest.ID{} }
 
 // summarize gives the member the state of its worst finding.
 func summarize(findings []finding) *assignment.Result {
 	if len(findings) == 0 {
 		return &assignment.Result{State: v1alpha1.StateReady}
 	}
-	slices.SortFunc(findings, func(a, b finding) int {
+	slices.SortStableFunc(findings, func(a, b finding) int {
 		return cmp.Or(cmp.Compare(b.severity(), a.severity()), a.id.Compare(b.id))
 	})
 	worst := findings[0]
@@ -203,6 +227,7 @@ func summarize(findings []finding) *assignment.Result {
 			break
 		}
 	}
+	findings = slices.DeleteFunc(findings, finding.isOfNoObject)
 	for _, f := range findings[:min(len(findings), maxObjects)] {
 		result.Objects = append(result.Objects, v1alpha1.ObjectStatus{
 			ObjectReference: f.id.Reference(), State: f.state, Reason: f.reason, Message: message.Shorten(f.message),

@@ -31,6 +31,7 @@ type parts struct {
 	needs     needs
 	remover   remover
 	sweeper   sweeper
+	earlier   earlierHooks
 	hooks     hookRunner
 
 	// These take away what the Bundle no longer lists.
@@ -67,7 +68,7 @@ func newParts(cluster *member.Cluster, in Input, memory *Memory) *parts {
 	s := &p.scope
 	s.begin(cluster, in, memory)
 	p.roster.scope = s
-	p.ledger = ledger{scope: s, inStatus: record.FromStatus(in.Jobs, cluster.ID())}
+	p.ledger = ledger{scope: s, inStatus: record.FromStatus(in.Had().Jobs, cluster.ID())}
 
 	p.keptFields = keptFields{scope: s}
 	p.examiner = examiner{scope: s, roster: &p.roster, keptFields: &p.keptFields, checks: in.healthChecks()}
@@ -91,9 +92,11 @@ func newParts(cluster *member.Cluster, in Input, memory *Memory) *parts {
 	p.needs = needs{scope: s, roster: &p.roster}
 	p.remover = remover{scope: s, ledger: &p.ledger, judge: &p.judge, needs: &p.needs, writer: &p.writer}
 	p.sweeper = sweeper{scope: s, remover: &p.remover, writer: &p.writer}
+	p.earlier = earlierHooks{scope: s, roster: &p.roster, judge: &p.judge, writer: &p.writer}
 	p.hooks = hookRunner{
 		scope: s, roster: &p.roster, ledger: &p.ledger, waves: &p.waves, tenants: &p.tenants, judge: &p.judge,
 		examiner: &p.examiner, pods: &p.pods, writer: &p.writer, deliverer: &p.deliverer, sweeper: &p.sweeper,
+		earlier: &p.earlier,
 	}
 
 	p.inventory = inventory{scope: s, roster: &p.roster}
@@ -101,11 +104,11 @@ func newParts(cluster *member.Cluster, in Input, memory *Memory) *parts {
 	p.holders = holders{scope: s, roster: &p.roster, judge: &p.judge, remover: &p.remover}
 	p.uninstaller = uninstaller{
 		scope: s, roster: &p.roster, ledger: &p.ledger, judge: &p.judge, inventory: &p.inventory,
-		hooks: &p.hooks, pods: &p.pods, remover: &p.remover,
+		earlier: &p.earlier, hooks: &p.hooks, pods: &p.pods, remover: &p.remover,
 	}
 	p.pruner = pruner{
 		scope: s, roster: &p.roster, inventory: &p.inventory, limit: &p.pruneLimit, holders: &p.holders,
-		sweeper: &p.sweeper, remover: &p.remover, uninstaller: &p.uninstaller,
+		ledger: &p.ledger, sweeper: &p.sweeper, remover: &p.remover, uninstaller: &p.uninstaller,
 	}
 
 	p.reporter = reporter{scope: s, roster: &p.roster}

@@ -134,10 +134,12 @@ func (p *previewer) addDropped(dropped []*task) {
 		whyHeld = "held until approved, as " + p.limit.whyHeld()
 	}
 	for _, t := range dropped {
-		v := p.judge.dropped(t, p.cluster.Lookup(t.ID))
+		v := p.judge.dropped(t, p.lookup(t))
 		switch {
 		case v.Action == verdict.Prune:
 			p.add(t.ID, v1alpha1.ObjectPreview{Action: v1alpha1.ActionPrune, Message: whyHeld})
+		case v.Reason == v1alpha1.ReasonWaitingForHook:
+			p.add(t.ID, v1alpha1.ObjectPreview{Action: v1alpha1.ActionPrune, Message: v.Message})
 		case v.Action == verdict.Release || v.Reason == v1alpha1.ReasonAwaitingHandover:
 			p.add(t.ID, v1alpha1.ObjectPreview{Action: v1alpha1.ActionRelease, Message: v.Message})
 		case v.Action == verdict.Hold || v.Reason == v1alpha1.ReasonRequestFailed:
@@ -216,6 +218,8 @@ func (p *previewer) describe(
 		return p.describeOverwrite(ctx, t, live, r)
 	case verdict.ReplaceJob:
 		return p.describeReplacement(ctx, t)
+	case verdict.Inherit:
+		return v1alpha1.ObjectPreview{Action: v1alpha1.ActionAdopt, Message: r.Message}, nil
 	case verdict.Leave, verdict.ReportDrift, verdict.RestoreMarks:
 		if text := p.describeRemovedFields(ctx, t, live); text != "" {
 			return v1alpha1.ObjectPreview{Action: v1alpha1.ActionChange, Message: text}, nil

@@ -9,6 +9,7 @@ import (
 type pruner struct {
 	*scope
 	roster      *roster
+	ledger      *ledger
 	inventory   *inventory
 	limit       *pruneLimit
 	holders     *holders
@@ -47,5 +48,12 @@ func (p *pruner) prune(ctx context.Context, applied bool) []finding {
 	if p.Record == nil {
 		return append(leftovers, p.remover.removeInOrder(ctx, dropped)...)
 	}
-	return append(p.sweeper.sweep(ctx), p.uninstaller.remove(ctx, dropped)...)
+	leftovers = append(p.sweeper.sweep(ctx), p.uninstaller.remove(ctx, dropped)...)
+	if len(leftovers) > 0 {
+		return leftovers
+	}
+	if err := p.ledger.forgetLeftByHelm(ctx); err != nil {
+		return p.uninstaller.recordInTheWay(err)
+	}
+	return nil
 }

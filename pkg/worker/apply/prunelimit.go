@@ -85,7 +85,7 @@ func (l *pruneLimit) check(dropped []*task) []finding {
 // findDoomed returns the dropped objects that would be deleted, or else one of which that cannot be told yet.
 func (l *pruneLimit) findDoomed(dropped []*task) (doomed []manifest.ID, undecided []finding) {
 	for _, t := range dropped {
-		live := l.cluster.Lookup(t.ID)
+		live := l.lookup(t)
 		v := l.judge.dropped(t, live)
 		switch {
 		case live != nil && live.Hook != "" && !l.MayBeAhead:

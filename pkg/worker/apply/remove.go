@@ -42,7 +42,7 @@ func (r *remover) removeInOrder(ctx context.Context, tasks []*task) (leftovers [
 	places := map[place][]*task{}
 	for _, t := range tasks {
 		at := place{tier: manifest.TierOf(t.ID.GroupKind())}
-		if live := r.cluster.Lookup(t.ID); live != nil {
+		if live := r.lookup(t); live != nil {
 			at.wave = live.Wave
 		}
 		places[at] = append(places[at], t)
@@ -81,7 +81,7 @@ func (r *remover) remove(ctx context.Context, t *task) {
 		t.outcome = last.outcome
 		return
 	}
-	cached := r.cluster.Lookup(t.ID)
+	cached := r.lookup(t)
 	var err error
 	t.outcome, err = r.withFreshest(ctx, t, cached, cached == nil, r.carryOut)
 	t.memory.failed = nil
@@ -116,7 +116,7 @@ func (r *remover) prune(ctx context.Context, t *task, live *member.Object) (outc
 	if err := r.mayWrite(); err != nil {
 		return outcome{}, err
 	}
-	if err := r.ledger.noteSuccessOf(ctx, t, live); err != nil {
+	if err := r.ledger.noteDeletion(ctx, t, live); err != nil {
 		return outcome{}, err
 	}
 	gone, err := r.writer.delete(ctx, t, live)

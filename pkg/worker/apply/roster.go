@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -51,14 +53,23 @@ func (r *roster) locate(ctx context.Context, want *manifest.Object) *task {
 		t.outcome = waitingFor(r.definition(t).ID.String() + " to serve " + want.Version)
 	case err != nil:
 		t.outcome = outcomeOfError(t.ID, fmt.Errorf("%s in version %s: %w", kind, want.Version, err))
+	case r.Owner.Namespaced() && want.SharedCRD() && r.serves(ctx, want.Defines):
+		t.found = true
 	case r.Owner.Namespaced() && t.ID.Namespace != r.Owner.Namespace:
 		t.outcome = failed(v1alpha1.ReasonOutsideNamespace,
 			"is not in namespace "+r.Owner.Namespace+"; only a ClusterBundle can deliver it")
+		// No watch tells of it when somebody else brings a shared CRD.
+		t.outcome.retry = want.SharedCRD()
 	case r.Owner.Namespaced() && r.cluster.Reserved(t.ID.Namespace):
 		t.outcome = failed(v1alpha1.ReasonOutsideNamespace,
 			"the namespace is reserved in this member; only a ClusterBundle can deliver to it")
 	}
 	return t
+}
+
+func (r *roster) serves(ctx context.Context, kind schema.GroupKind) bool {
+	_, err := r.cluster.Resolve(ctx, kind, "")
+	return err == nil
 }
 
 // definition returns the task of the assigned CRD that defines the object's kind, or nil.

@@ -2,7 +2,7 @@ package apply
 
 import (
 	"context"
-	"strings"
+	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
@@ -24,7 +24,7 @@ func chartOfHook(r *record.Record, live *member.Object) (chart string, found boo
 	if live == nil || live.Hook == "" {
 		return "", false
 	}
-	chart, _, _ = strings.Cut(live.Hook, "/")
+	chart = record.ChartOfHook(live.Hook)
 	return chart, r.Charts[chart].Present()
 }
 
@@ -49,10 +49,23 @@ func (s *sweeper) sweep(ctx context.Context) []finding {
 // finishedHooks returns a task for each hook whose stage is over, with its manifest if its chart still has one.
 func (s *sweeper) finishedHooks(ctx context.Context) []*task {
 	var tasks []*task
+	// A hook that still runs may need the others of its stage, such as its ServiceAccount.
+	var needed []string
+	for _, live := range s.runningHooks() {
+		if s.policy().Awaits(new(liveOf(live))) {
+			needed = append(needed, live.Hook)
+		}
+	}
+	for name := range s.Record.Get().Charts {
+		needed = append(needed, s.Record.Get().InterruptedMarks(name)...)
+	}
 	for _, id := range s.cluster.Owned(s.Owner) {
 		live := s.cluster.Lookup(id)
 		name, isHook := chartOfHook(s.Record.Get(), live)
-		if !isHook || live.Hook == hookMark(s.Record.Get(), name) || manifestOf(s.Objects, id) != nil {
+		if !isHook || live.Hook == s.Record.Get().HookMark(name) || manifestOf(s.Objects, id) != nil {
+			continue
+		}
+		if slices.Contains(needed, live.Hook) || s.keepsFailed(live) {
 			continue
 		}
 		resource, err := s.cluster.Resolve(ctx, id.GroupKind(), "")

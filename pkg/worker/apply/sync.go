@@ -44,7 +44,7 @@ func Sync(ctx context.Context, cluster *member.Cluster, in Input, memory *Memory
 
 	applied := p.roster.allApplied()
 	leftovers := p.pruner.prune(ctx, applied)
-	remarks := p.keptFields.overruledAutoscalers(ctx, p.roster.tasks)
+	remarks := append(p.keptFields.overruledAutoscalers(ctx, p.roster.tasks), p.ledger.remarks()...)
 	out := p.reporter.output(summary{
 		applied:   applied,
 		leftovers: leftovers,

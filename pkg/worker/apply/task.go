@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"sync"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -28,6 +29,11 @@ type task struct {
 	awaitsTTL bool
 	// uncounted is true if maxPrunes was checked on the assumption that the object is not deleted.
 	uncounted bool
+	// found is true of a shared CRD that a tenant's chart brings, and that the member has. It is not looked at.
+	found bool
+	// helmRelease and uncached are set for an object that Helm has left: the name of the release, and its state.
+	helmRelease string
+	uncached    *member.Object
 	// kept is what controllers keep of the state of the object that was last compared or written over.
 	kept drift.Kept
 	// latest is the state of the object that this sync last examined.
@@ -56,6 +62,9 @@ func (t *task) health() outcome { return outcomeOfHealth(t.memory.examined.healt
 
 // hadManifest reports whether the object was last seen with the manifest that it is to have.
 func (t *task) hadManifest() bool { return t.memory != nil && t.memory.Hash == t.want.Hash }
+
+// lookup returns what is known of an object that is to go, with no request.
+func (s *scope) lookup(t *task) *member.Object { return cmp.Or(s.cluster.Lookup(t.ID), t.uncached) }
 
 // filter returns the tasks of which something is true.
 func filter(tasks []*task, keep func(*task) bool) []*task {

@@ -22,6 +22,7 @@ type uninstaller struct {
 	ledger    *ledger
 	judge     *judge
 	inventory *inventory
+	earlier   *earlierHooks
 	hooks     *hookRunner
 	pods      *podWatcher
 	remover   *remover
@@ -113,6 +114,9 @@ func (u *uninstaller) workloadStays(ctx context.Context, id manifest.ID, dropped
 
 // beginRemoval does what must be done before any of the dropped objects goes, and returns what is in the way.
 func (u *uninstaller) beginRemoval(ctx context.Context, dropped []*task) []finding {
+	if running := u.runningHooksOfLeaving(); len(running) > 0 {
+		return running
+	}
 	begun := map[string]record.Chart{}
 	for _, name := range u.leavingCharts() {
 		state := u.Record.Get().Charts[name]
@@ -141,6 +145,22 @@ func (u *uninstaller) beginRemoval(ctx context.Context, dropped []*task) []findi
 		}
 	}
 	return u.runDeleteHooks(ctx, record.Before)
+}
+
+// runningHooksOfLeaving returns a finding for each leaving chart that has to wait for a hook of an earlier event.
+func (u *uninstaller) runningHooksOfLeaving() (findings []finding) {
+	for _, name := range u.leavingCharts() {
+		var due []*manifest.Object
+		if state := u.Record.Get().Charts[name]; state.Event == record.Delete {
+			due = state.HookObjects()
+		}
+		if t := u.earlier.stillRunning(name, due); t != nil {
+			t.explainHook()
+			t.outcome.state = v1alpha1.StateRemoving
+			findings = append(findings, finding{t.ID, t.outcome})
+		}
+	}
+	return findings
 }
 
 // endRemoval is called once all dropped objects are gone, but for some foundations that the last hooks may need.

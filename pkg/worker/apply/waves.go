@@ -54,7 +54,7 @@ func (w *waves) admit(ctx context.Context, objects []*manifest.Object) []*task {
 			// Its kind may be one that an earlier wave, or a hook, is yet to bring.
 			w.holdBack(t)
 		}
-		if !t.outcome.ok() {
+		if !t.outcome.ok() || t.found {
 			continue
 		}
 		tasks = append(tasks, t)

@@ -74,10 +74,11 @@ func (w *writer) applyNew(ctx context.Context, t *task) (*member.Object, error) 
 			return nil, err
 		}
 	}
-	live, err := t.Apply(ctx, t.want.Request("", member.CreateOnly))
+	want := withChartVersion(t.want)
+	live, err := t.Apply(ctx, want.Request("", member.CreateOnly))
 	if refusesCreateOnly(err) {
 		// Create-only is not documented. A server that refuses it gets a read first.
-		live, err = applyIfAbsent(ctx, t)
+		live, err = applyIfAbsent(ctx, t, want)
 	}
 	if mayHaveBeenStored(err) {
 		t.memory.unsure = true
@@ -85,7 +86,7 @@ func (w *writer) applyNew(ctx context.Context, t *task) (*member.Object, error) 
 	return live, err
 }
 
-func applyIfAbsent(ctx context.Context, t *task) (*member.Object, error) {
+func applyIfAbsent(ctx context.Context, t *task, want *manifest.Object) (*member.Object, error) {
 	live, err := t.Get(ctx)
 	if err != nil {
 		return nil, err
@@ -93,7 +94,7 @@ func applyIfAbsent(ctx context.Context, t *task) (*member.Object, error) {
 	if live != nil {
 		return nil, errChanged
 	}
-	return t.Apply(ctx, t.want.Request("", ""))
+	return t.Apply(ctx, want.Request("", ""))
 }
 
 // overwriting says how a manifest is applied to an object that exists.
@@ -149,7 +150,7 @@ func (w *writer) overwrite(ctx context.Context, t *task, live *member.Object, ho
 // its own body only if some fields are ignored.
 func (s *scope) request(t *task, live *member.Object, adopted bool) ([]byte, error) {
 	ignored := t.ignored()
-	if len(ignored) == 0 && !adopted {
+	if len(ignored) == 0 && !adopted && !t.want.SharedCRD() {
 		if t.awaitsTTL && t.wrote {
 			// This sync has just applied the Job, whose controller is writing its status now. The UID has to do.
 			return t.want.Request(live.UID, ""), nil
@@ -178,6 +179,12 @@ func (s *scope) request(t *task, live *member.Object, adopted bool) ([]byte, err
 	metadata["resourceVersion"] = live.ResourceVersion
 	if adopted {
 		manifest.Annotations(body)[v1alpha1.AnnotationAdopted] = "true"
+	}
+	if adopted && t.memory.HelmRelease != "" {
+		manifest.Annotations(body)[v1alpha1.AnnotationHelmRelease] = t.memory.HelmRelease
+	}
+	if t.want.SharedCRD() {
+		manifest.Annotations(body)[v1alpha1.AnnotationChartVersion] = t.want.Origin.Version
 	}
 	if len(t.kept.Remember) > 0 {
 		manifest.Annotations(body)[v1alpha1.AnnotationSharedWith] = strings.Join(t.kept.Remember, ",")

@@ -5,6 +5,7 @@ package handover
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -27,6 +28,9 @@ type Row struct {
 	Delivered interface{ Lists(manifest.ID) bool }
 	// Placed, Remove and Halted are as in an assignment.
 	Placed, Remove, Halted bool
+	// Failing is true if its generators cannot be run for the member. Had is then what they are known to have yielded.
+	Failing bool
+	Had     []manifest.ID
 }
 
 // RowOf returns the row that an assignment makes while it is unknown what its generators yield.
@@ -119,21 +123,43 @@ func mayPrune(c Case, table Table, backlog *assignment.Backlog) Verdict {
 	for next, row := range table.Rows(c.Object) {
 		if row.takes(c.Object) {
 			hold(Reserved, next, false)
-		} else if row.Placed && row.Wanted.HasGenerators() {
+		} else if row.Placed && row.mayGenerate(c) {
 			hold(UnknownChart, next, false)
 		}
 	}
 	if verdict.Outcome == Free {
 		// It is not known yet which members these will be placed on, so any could come to this one.
 		for next, wanted := range backlog.Undecided {
+			row := Row{Wanted: wanted, Failing: backlog.Stopped.Has(next)}
 			if wanted.Lists(c.Object) {
 				hold(Reserved, next, true)
-			} else if wanted.HasGenerators() {
+			} else if row.mayGenerate(c) {
 				hold(UnknownChart, next, true)
 			}
 		}
 	}
 	return verdict
+}
+
+// mayGenerate reports whether generators that have not run could want an object. If they are about to run, it is
+// worth waiting for any object. If they fail, the wait has no end, and so the hand-over must be plausible.
+func (r Row) mayGenerate(c Case) bool {
+	id := c.Object
+	switch {
+	case !r.Wanted.HasGenerators():
+		return false
+	case !r.Failing:
+		return true
+	case id.GroupKind() == manifest.Namespace && slices.Contains(r.Wanted.Namespaces, id.Name):
+		return true
+	case id.Namespace != "" && slices.Contains(r.Wanted.Namespaces, id.Namespace):
+		return true
+	}
+	return slices.ContainsFunc(r.Had, func(had manifest.ID) bool {
+		// A chart that has a Role in a tenant's namespace is no reason to keep all that the tenant has there.
+		beside := id.Namespace != "" && had.Namespace == id.Namespace && !c.Owner.Namespaced()
+		return beside || had.Becomes(id)
+	})
 }
 
 // keeps reports whether a Bundle holds on to an object that is marked as its own.

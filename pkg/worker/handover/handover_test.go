@@ -123,3 +123,33 @@ func TestNothingIsDecidedOnABacklogFromBeforeTheAssignment(t *testing.T) {
 		}
 	}
 }
+
+func TestAChartThatFailsHoldsUpOnlyAPlausibleHandOver(t *testing.T) {
+	chartIn := func(namespace string) *assignment.Wanted {
+		return wanted(v1alpha1.Content{Charts: []v1alpha1.Chart{{Name: "app", Namespace: namespace}}})
+	}
+	neighbour := manifest.ID{Kind: "Role", Namespace: "shop", Name: "reader"}
+	platform := manifest.Owner{Name: "platform"}
+	for name, c := range map[string]struct {
+		owner manifest.Owner
+		row   Row
+		want  Outcome
+	}{
+		"it is about to be rendered":       {old, Row{Wanted: chartIn("other")}, UnknownChart},
+		"it fails in another namespace":    {old, Row{Wanted: chartIn("other"), Failing: true}, Free},
+		"it fails in the same namespace":   {old, Row{Wanted: chartIn("shop"), Failing: true}, UnknownChart},
+		"it has had the object":            {old, Row{Wanted: chartIn("other"), Failing: true, Had: []manifest.ID{object}}, UnknownChart},
+		"it has one beside a tenant's":     {old, Row{Wanted: chartIn("other"), Failing: true, Had: []manifest.ID{neighbour}}, Free},
+		"it has one beside the platform's": {platform, Row{Wanted: chartIn("other"), Failing: true, Had: []manifest.ID{neighbour}}, UnknownChart},
+	} {
+		c.row.Placed = true
+		if got := Decide(Case{Object: object, Owner: c.owner, Asker: c.owner}, rows{admin: c.row}, backlog(nil)); got.Outcome != c.want {
+			t.Errorf("%s: got %+v, want %v", name, got, c.want)
+		}
+	}
+	stopped := backlog(undecided{admin: chartIn("other")})
+	stopped.Stopped = sets.New(admin)
+	if got := Decide(Case{Object: object, Owner: old, Asker: old}, rows{}, stopped); got.Outcome != Free {
+		t.Errorf("a Bundle that cannot be decided gives %+v", got)
+	}
+}

@@ -23,6 +23,20 @@ func SkipIdleStages(hooks []*manifest.Object, state record.Chart) record.Chart {
 	return state
 }
 
+// proposeInterrupted notes in the record each event that begins again before its first hooks have passed,
+// so that those which have run need not run again.
+func (r *Rendering) proposeInterrupted(earlier *record.Record) error {
+	for _, c := range r.Charts {
+		if !r.Record.Get().Interrupts(earlier, c.Name) {
+			continue
+		}
+		if err := r.Record.propose(func(next *record.Record) { next.NoteInterrupted(earlier, c.Name) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // takeHooks gives each chart its hooks, which come last, and returns the other objects.
 func (r *Rendering) takeHooks(all []*manifest.Object) []*manifest.Object {
 	first := slices.IndexFunc(all, func(o *manifest.Object) bool { return o.Hook() != nil })

@@ -28,6 +28,7 @@ type RecordFile struct {
 	cluster *member.Cluster
 	handle  member.Handle
 	owner   manifest.Owner
+	keeper  *Keeper
 
 	mu     sync.Mutex
 	record *record.Record
@@ -41,6 +42,10 @@ type RecordFile struct {
 	dirty bool
 	// forRefusal is true if that is worth writing though the render failed.
 	forRefusal bool
+	// loss is set while the member lacks the record that the keeper has a copy of.
+	loss record.Loss
+	// recovering is true until a record that stands in for a lost one has been written.
+	recovering bool
 	// failure is set once a write has failed, after which it is unknown what the member has.
 	failure error
 }
@@ -51,6 +56,8 @@ type RecordError struct {
 	Err    error
 	// Lasting is true if that will not pass by itself.
 	Lasting bool
+	// Lost is true if the member no longer has the record that it had, and the hub has no copy.
+	Lost bool
 }
 
 // Error names the Secret and the cause.
@@ -69,51 +76,102 @@ func RecordID(cluster *member.Cluster, owner manifest.Owner) manifest.ID {
 	return manifest.ID{Kind: manifest.Secret.Kind, Namespace: member.RecordNamespace, Name: name}
 }
 
-// readRecord never takes a record that cannot be read for one that is absent.
+// readRecord never takes a record that cannot be read, or one that is lost, for one that never was.
 // needed is true if the revision is to have a record even if there is none yet.
 func readRecord(
-	ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, needed bool,
+	ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, keeper *Keeper, needed bool,
 ) (*RecordFile, error) {
 	id := RecordID(cluster, a.Owner)
 	handle := member.Handle{Client: cluster.Client, Resource: member.Secrets, ID: id}
-	f := &RecordFile{cluster: cluster, handle: handle, owner: a.Owner, record: record.New()}
-	secret, err := f.handle.Get(ctx)
+	f := &RecordFile{cluster: cluster, handle: handle, owner: a.Owner, keeper: keeper}
+	had := keeper.latestMark(cluster.ID(), a)
+	found, packed, err := f.read(ctx)
 	if err != nil {
-		return nil, f.problem("reading it", err)
+		return nil, err
 	}
-	if secret == nil {
+	loss := record.LossOf(found, had, a.MayBeAhead && keeper.mark == nil)
+	switch {
+	case loss != "" && keeper.packed != nil:
+		kept, _ := record.Unpack(keeper.packed) // It was read or written as a record.
+		f.noteStored(kept, kept.JSON(), keeper.packed)
+		f.loss = loss
+	case loss != "" && a.LostRecordApproved:
+		f.record = record.Recover(found, had)
+		f.recovering = true
+		f.needless = a.Remove && found == nil
+		return f, nil
+	case loss != "":
+		return nil, &RecordError{Secret: id, Err: lostRecord(loss, a), Lasting: true, Lost: true}
+	case found == nil:
+		f.record = record.New()
 		f.needless = !needed
 		return f, nil
+	default:
+		f.noteStored(found, found.JSON(), packed)
+		if keeper.secret == nil {
+			f.loss = unlabelled
+		}
+	}
+	if !f.record.Removed || a.Remove {
+		return f, nil
+	}
+	return f, f.noteReturn(ctx)
+}
+
+// unlabelled is the loss of a record that is whole, but that no watch can see.
+const unlabelled record.Loss = "had lost its label"
+
+// read returns the record that the member has, and the same as it is packed. Both are nil if it has none.
+func (f *RecordFile) read(ctx context.Context) (*record.Record, []byte, error) {
+	f.keeper.ForgetSecret()
+	secret, err := f.handle.Get(ctx)
+	if err != nil {
+		return nil, nil, f.problem("reading it", err)
+	}
+	if secret == nil {
+		return nil, nil, nil
 	}
 	encoded := gjson.Get(secret.Raw, "data").Map()[record.Key].Str
 	packed, _ := base64.StdEncoding.DecodeString(encoded) // Unpack refuses what is damaged.
-	stored, err := record.Unpack(packed)
+	found, err := record.Unpack(packed)
 	if err != nil {
-		err = fmt.Errorf("%w. Put it back or, to run its Jobs and hooks anew, delete it", err)
-		return nil, &RecordError{Secret: id, Lasting: true, Err: err}
+		err = fmt.Errorf("%w. Put it back, or delete it", err)
+		return nil, nil, &RecordError{Secret: f.handle.ID, Lasting: true, Err: err}
 	}
-	text := stored.JSON()
-	f.noteStored(secret, text)
-	f.record = stored
-	f.size = len(text)
-	if !stored.Removed || a.Remove {
-		return f, nil
-	}
-	// The Bundle returns. What it drew and ran counts only if the data that it was for is still there.
-	left, err := f.leftBehind(ctx)
-	if len(left) == 0 {
-		f.record = record.New()
-	} else {
-		f.record = stored.Changed(func(r *record.Record) { r.Removed = false })
-	}
-	return f, err
+	f.noteSecret(secret)
+	return found, packed, nil
 }
 
-func (f *RecordFile) noteStored(secret *member.Object, text []byte) {
-	f.stored = sha256.Sum256(text)
-	f.dirty = false
+// noteReturn is for a Bundle that has left the member, and returns.
+// What it drew and ran counts only if the data that it was for is still there.
+func (f *RecordFile) noteReturn(ctx context.Context) error {
+	left, err := f.leftBehind(ctx)
+	if len(left) == 0 {
+		f.record = f.record.Afresh()
+	} else {
+		f.record = f.record.Changed(func(r *record.Record) { r.Removed = false })
+	}
+	return err
+}
+
+func (f *RecordFile) noteSecret(secret *member.Object) {
 	f.secret = new(*secret)
 	f.secret.Raw = ""
+	if gjson.Get(secret.Raw, "metadata.labels").Map()[v1alpha1.LabelRecord].Str == f.cluster.Hub() {
+		f.keeper.secret = f.secret
+	}
+}
+
+// noteStored notes the latest state of the record, which is also given as JSON and as it is packed.
+func (f *RecordFile) noteStored(stored *record.Record, text, packed []byte) {
+	f.record = stored
+	f.stored = sha256.Sum256(text)
+	f.size = len(text)
+	f.dirty = false
+	f.loss = ""
+	f.recovering = false
+	f.keeper.mark = stored.Mark(f.cluster.ID())
+	f.keeper.packed = packed
 }
 
 // leftBehind returns those objects that outlast the Bundle and are still there.
@@ -145,7 +203,7 @@ func (f *RecordFile) propose(change func(*record.Record)) error {
 func (f *RecordFile) usableWith(cluster *member.Cluster) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.cluster == cluster && f.failure == nil
+	return f.cluster == cluster && f.failure == nil && f.loss == ""
 }
 
 var noRecord = &record.Record{}
@@ -158,6 +216,39 @@ func (f *RecordFile) Get() *record.Record {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.record
+}
+
+// Mark returns that of the latest state of the record that the member has had. It is nil if there is none to keep.
+func (f *RecordFile) Mark() *v1alpha1.RecordMark {
+	if f == nil || f.recovering {
+		return nil
+	}
+	return f.keeper.mark
+}
+
+// Loss says how the member has lost the record, until PutBack has undone that.
+func (f *RecordFile) Loss() record.Loss {
+	if f == nil {
+		return ""
+	}
+	return f.loss
+}
+
+// PutBack gives the member the keeper's copy, if it has lost the record. mayWrite is asked before the request.
+func (f *RecordFile) PutBack(ctx context.Context, mayWrite func() error) error {
+	if f.Loss() == "" {
+		return nil
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := mayWrite(); err != nil {
+		return err
+	}
+	if err := f.write(ctx, f.keeper.packed); err != nil {
+		return err
+	}
+	f.loss = ""
+	return nil
 }
 
 // Writable reports whether Update keeps what it is given. It does not for a Bundle that needs no record.
@@ -182,32 +273,41 @@ func (f *RecordFile) Update(ctx context.Context, mayWrite func() error, change f
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	next := f.record.Changed(change)
-	text := next.JSON()
-	if f.failure != nil || sha256.Sum256(text) == f.stored {
+	if f.failure != nil || sha256.Sum256(next.JSON()) == f.stored {
 		return f.failure
 	}
 	if err := mayWrite(); err != nil {
 		return err
 	}
-	secret, err := f.write(ctx, text)
+	next.Serial++
+	text := next.JSON()
+	packed, err := record.Pack(text)
+	if err != nil {
+		f.failure = f.problem("writing it", err)
+		return f.failure
+	}
+	if err := f.write(ctx, packed); err != nil {
+		return err
+	}
+	f.noteStored(next, text, packed)
+	return nil
+}
+
+func (f *RecordFile) write(ctx context.Context, packed []byte) error {
+	secret, err := f.apply(ctx, packed)
 	if member.IsNamespaceMissing(err) {
 		f.cluster.ForgetNamespace(member.RecordNamespace)
-		secret, err = f.write(ctx, text)
+		secret, err = f.apply(ctx, packed)
 	}
 	if err != nil {
 		f.failure = f.problem("writing it", err)
 		return f.failure
 	}
-	f.record = next
-	f.noteStored(secret, text)
+	f.noteSecret(secret)
 	return nil
 }
 
-func (f *RecordFile) write(ctx context.Context, text []byte) (*member.Object, error) {
-	packed, err := record.Pack(text)
-	if err != nil {
-		return nil, err
-	}
+func (f *RecordFile) apply(ctx context.Context, packed []byte) (*member.Object, error) {
 	secret := corev1.Secret{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: manifest.Secret.Kind},
 		ObjectMeta: metav1.ObjectMeta{
@@ -254,6 +354,7 @@ func (f *RecordFile) Close(ctx context.Context, mayWrite func() error) error {
 	}
 	f.secret = nil
 	f.needless = true
+	*f.keeper = Keeper{}
 	return nil
 }
 
@@ -263,12 +364,13 @@ func Abandon(
 	ctx context.Context, cluster *member.Cluster, a *assignment.Assignment,
 	mayWrite func() error, leave func(*record.Record),
 ) error {
-	f, err := readRecord(ctx, cluster, a, false)
+	f, err := readRecord(ctx, cluster, a, &Keeper{}, false)
 	if err != nil {
 		return err
 	}
 	return f.Update(ctx, mayWrite, func(r *record.Record) {
 		leave(r)
-		r.Removed = true
+		// A member that is unjoined may have only Jobs, whose going must not make them run again when it joins.
+		r.Removed = a.Deleting || r.LeavesLastingObjects()
 	})
 }

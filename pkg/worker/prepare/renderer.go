@@ -4,12 +4,15 @@ package prepare
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
@@ -25,13 +28,17 @@ const inUseBytes = 64 << 20
 
 // Renderer renders assignments within their namespace's share of CPU and memory.
 type Renderer struct {
+	// Clock tells when certificates are due. It may be replaced before the first render.
+	Clock clock.PassiveClock
+
 	turns, inUse *budget.Gate
 	runner       *sandbox.Runner
 }
 
 // NewRenderer returns a renderer whose heavy work takes turns at a gate.
 func NewRenderer(turns *budget.Gate, charts *sandbox.Runner) *Renderer {
-	return &Renderer{turns: turns, inUse: budget.NewGate(inUseBytes, math.MaxInt64), runner: charts}
+	inUse := budget.NewGate(inUseBytes, math.MaxInt64)
+	return &Renderer{Clock: clock.RealClock{}, turns: turns, inUse: inUse, runner: charts}
 }
 
 // Rendering is what an assignment renders to.
@@ -45,6 +52,8 @@ type Rendering struct {
 	RestartsForHeld sets.Set[manifest.ID]
 	// Record is nil if the Bundle has never needed one.
 	Record *RecordFile
+	// RenewAt, unless zero, is when the rendering ends, because a certificate of a chart is due.
+	RenewAt time.Time
 	// Bytes is how much memory all this takes beyond the assignment's template.
 	Bytes int
 
@@ -58,8 +67,19 @@ type Rendering struct {
 func (r *Rendering) Generated() bool { return len(r.outputs) > 0 }
 
 // HoldsFor reports whether a rendering that has a record may be used again, which saves reading that.
-func (r *Rendering) HoldsFor(cluster *member.Cluster, a *assignment.Assignment) bool {
-	return r.of != nil && r.Record.usableWith(cluster) && r.of.RendersLike(a)
+func (r *Rendering) HoldsFor(cluster *member.Cluster, a *assignment.Assignment, now time.Time) bool {
+	expired := !r.RenewAt.IsZero() && !now.Before(r.RenewAt)
+	return r.of != nil && !expired && r.Record.usableWith(cluster) && r.of.RendersLike(a)
+}
+
+// earliestRenewal returns the first time after now at which one of the charts must be rendered again, or zero.
+func (r *Rendering) earliestRenewal(now time.Time) (earliest time.Time) {
+	for _, c := range r.Charts {
+		if c.RenewAt.After(now) && (earliest.IsZero() || c.RenewAt.Before(earliest)) {
+			earliest = c.RenewAt
+		}
+	}
+	return earliest
 }
 
 // ChartKinds returns the kinds of all objects and hooks, if some are generated.
@@ -106,12 +126,19 @@ func NeedsMember(a *assignment.Assignment, compiled *template.Template) bool {
 func (r *Renderer) Render(
 	ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, compiled *template.Template,
 ) (_ Rendering, done func(), _ error) {
+	return r.RenderKeeping(ctx, cluster, a, compiled, &Keeper{})
+}
+
+// RenderKeeping is Render for a worker, whose keeper stands in for a record that the member has lost.
+func (r *Renderer) RenderKeeping(
+	ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, compiled *template.Template, keeper *Keeper,
+) (_ Rendering, done func(), _ error) {
 	if compiled == nil && !a.Remove {
 		missing := fmt.Errorf("the template of revision %d is not available", a.Revision)
 		return Rendering{}, func() {}, Interrupted{missing}
 	}
 	namespace := a.Owner.Namespace
-	rendering, err := r.render(ctx, cluster, a, compiled)
+	rendering, err := r.render(ctx, cluster, a, compiled, keeper)
 	if err != nil || rendering.Bytes <= budget.Light {
 		return rendering, func() {}, err
 	}
@@ -124,15 +151,15 @@ func (r *Renderer) Render(
 	if err != nil {
 		return Rendering{}, func() {}, err
 	}
-	rendering, err = r.render(ctx, cluster, a, compiled)
+	rendering, err = r.render(ctx, cluster, a, compiled, keeper)
 	return rendering, done, err
 }
 
 func (r *Renderer) render(
-	ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, compiled *template.Template,
+	ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, compiled *template.Template, keeper *Keeper,
 ) (Rendering, error) {
 	if NeedsMember(a, compiled) {
-		return r.renderWithRecord(ctx, cluster, a, compiled)
+		return r.renderWithRecord(ctx, cluster, a, compiled, keeper)
 	}
 	if a.Remove {
 		return Rendering{}, nil
@@ -160,9 +187,9 @@ func withOwnIgnore(
 }
 
 func (r *Renderer) renderWithRecord(
-	ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, compiled *template.Template,
+	ctx context.Context, cluster *member.Cluster, a *assignment.Assignment, compiled *template.Template, keeper *Keeper,
 ) (Rendering, error) {
-	file, err := readRecord(ctx, cluster, a, !a.Remove && compiled.NeedsRecord())
+	file, err := readRecord(ctx, cluster, a, keeper, !a.Remove && compiled.NeedsRecord())
 	if err != nil {
 		return Rendering{}, err
 	}
@@ -171,19 +198,36 @@ func (r *Renderer) renderWithRecord(
 		rendering.Bytes = file.size
 		return rendering, nil
 	}
-	if err := r.generate(ctx, cluster, &rendering); err != nil {
-		if file.forRefusal {
-			return Rendering{Record: file}, err
-		}
-		return Rendering{}, err
-	}
-	// The meter comes only now, because it would keep its namespace's turn while the member is asked.
-	meter := r.NewMeter(ctx, a.Owner.Namespace)
-	defer meter.Close()
-	if err := rendering.build(meter); err != nil {
-		return Rendering{}, err
+	if err := r.fill(ctx, cluster, &rendering); err != nil {
+		// The record is returned all the same, because a lost one is put back even if nothing can be rendered.
+		file.dirty = file.dirty && file.forRefusal
+		return Rendering{Record: file}, err
 	}
 	return rendering, nil
+}
+
+// fill gives a rendering that has its record all the rest.
+func (r *Renderer) fill(ctx context.Context, cluster *member.Cluster, rendering *Rendering) error {
+	earlier := rendering.Record.Get()
+	began := r.Clock.Now()
+	if err := r.generate(ctx, cluster, rendering); err != nil {
+		return err
+	}
+	rendering.RenewAt = rendering.earliestRenewal(began)
+	helmReleases, err := rendering.readHelmReleases(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	// The meter comes only now, because it would keep its namespace's turn while the member is asked.
+	meter := r.NewMeter(ctx, rendering.of.Owner.Namespace)
+	defer meter.Close()
+	if err := rendering.build(meter); err != nil {
+		return err
+	}
+	if err := rendering.proposeInterrupted(earlier); err != nil {
+		return err
+	}
+	return rendering.proposeLeftByHelm(meter, helmReleases)
 }
 
 // build makes the objects of the generators' outputs, and proposes the record that goes with them.
@@ -213,4 +257,13 @@ func (r *Rendering) build(meter *budget.Meter) error {
 	}
 	r.Bytes += r.Record.size
 	return nil
+}
+
+// WillPass reports whether the error of a render is likely to be gone at the next try.
+func WillPass(err error) bool {
+	if failure, ok := errors.AsType[*RecordError](err); ok {
+		return !failure.Lasting
+	}
+	_, interrupted := errors.AsType[Interrupted](err)
+	return interrupted || errors.Is(err, context.Canceled)
 }

@@ -46,8 +46,9 @@ const (
 	// A released Job is kept among the latest maxReleased.
 	releasedPrefix = "released/"
 	maxReleased    = 100
-	// A Job with a TTL is kept while the Bundle has its manifest in the member.
+	// A Job with a TTL is kept while the Bundle has its manifest in the member, and then among the latest maxExpired.
 	expiringPrefix = "ttl/"
+	maxExpired     = 1000
 	// A hook is kept until its chart leaves the stage that it ran in.
 	hookPrefix = "hook/"
 )
@@ -64,8 +65,11 @@ func OnceKey(namespace, hash string) RunKey {
 func ReleasedKey(uid string) RunKey { return RunKey(releasedPrefix + uid) }
 
 // ExpiringKey names the run of a Job with a TTL.
-func ExpiringKey(job *manifest.Object) RunKey {
-	return RunKey(fmt.Sprintf("%s%.6x", expiringPrefix, sha256.Sum256([]byte(job.ID.Namespace+"\x00"+job.Hash))))
+func ExpiringKey(job *manifest.Object) RunKey { return ExpiringKeyOf(job.ID.Namespace, job.Hash) }
+
+// ExpiringKeyOf is ExpiringKey for a Job that is known by its namespace and the hash of its manifest.
+func ExpiringKeyOf(namespace, hash string) RunKey {
+	return RunKey(fmt.Sprintf("%s%.6x", expiringPrefix, sha256.Sum256([]byte(namespace+"\x00"+hash))))
 }
 
 // stagePrefix returns how the keys begin of the hooks at the stage that a chart is at.
@@ -125,7 +129,8 @@ func (l *Ledger) NoteHooksPassed(chart string, state Chart, count int) {
 	}
 }
 
-// Outdated returns the keys of the Jobs with a TTL that are not among some objects.
+// Outdated returns the keys to forget of the Jobs with a TTL that are not among some objects: of those that have
+// failed, which may be tried again when they return, and of the oldest of too many. The others stay for a rollback.
 func (l Ledger) Outdated(objects []*manifest.Object) []RunKey {
 	listed := map[RunKey]bool{}
 	for _, object := range objects {
@@ -133,13 +138,27 @@ func (l Ledger) Outdated(objects []*manifest.Object) []RunKey {
 			listed[ExpiringKey(object)] = true
 		}
 	}
-	var outdated []RunKey
+	var outdated, kept []RunKey
 	for _, run := range l {
-		if run.Key.has(expiringPrefix) && !listed[run.Key] {
+		switch {
+		case !run.Key.has(expiringPrefix) || listed[run.Key]:
+		case run.State == Failed:
 			outdated = append(outdated, run.Key)
+		default:
+			kept = append(kept, run.Key)
 		}
 	}
-	return outdated
+	return append(outdated, kept[:max(0, len(kept)-maxExpired)]...)
+}
+
+// Expiring returns the keys of all Jobs with a TTL.
+func (l Ledger) Expiring() (keys []RunKey) {
+	for _, run := range l {
+		if run.Key.has(expiringPrefix) {
+			keys = append(keys, run.Key)
+		}
+	}
+	return keys
 }
 
 // Forget drops the entries with some keys.
@@ -153,12 +172,7 @@ func (r *Record) trimLedger() {
 	for name, state := range r.Charts {
 		stages = append(stages, stagePrefix(name, state))
 	}
-	r.Ledger.drop(func(key RunKey) bool {
-		if key.has(hookPrefix) {
-			return !slices.ContainsFunc(stages, key.has)
-		}
-		return key.has(expiringPrefix) && r.Removed
-	})
+	r.Ledger.drop(func(key RunKey) bool { return key.has(hookPrefix) && !slices.ContainsFunc(stages, key.has) })
 	r.Ledger.keepLatest(oncePrefix, maxOnce)
 	r.Ledger.keepLatest(releasedPrefix, maxReleased)
 }

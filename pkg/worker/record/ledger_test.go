@@ -1,6 +1,7 @@
 package record
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 
@@ -40,14 +41,23 @@ func TestALedgerKeepsOnlyWhatCanMatter(t *testing.T) {
 	if hasOldest || len(r.Ledger) != maxOnce+3 || r.Ledger.HooksPassed("app", installing) != 2 {
 		t.Errorf("it has %d entries; the oldest is among them: %t", len(r.Ledger), hasOldest)
 	}
-	if len(r.Ledger.Outdated([]*manifest.Object{job})) != 0 || len(r.Ledger.Outdated(nil)) != 1 {
-		t.Error("a Job with a TTL is not outdated exactly when it is no longer listed")
-	}
 	removed := r.Changed(func(r *Record) {
 		r.Charts["app"] = installing.Next()
 		r.Removed = true
 	})
-	if len(removed.Ledger) != maxOnce || len(r.Ledger) != maxOnce+3 {
+	if len(removed.Ledger) != maxOnce+1 || len(r.Ledger) != maxOnce+3 {
 		t.Errorf("the copy has %d entries, and the original %d", len(removed.Ledger), len(r.Ledger))
+	}
+}
+
+func TestAJobWithATTLIsKeptForARollbackUnlessItFailed(t *testing.T) {
+	listed := &manifest.Object{Hash: "listed", Expires: true}
+	ledger := Ledger{{Key: ExpiringKey(listed), State: Failed}, {Key: ExpiringKeyOf("", "failed"), State: Failed}}
+	for i := range maxExpired + 1 {
+		ledger = append(ledger, Run{Key: ExpiringKeyOf("", strconv.Itoa(i)), State: Started})
+	}
+	got := ledger.Outdated([]*manifest.Object{listed})
+	if want := []RunKey{ExpiringKeyOf("", "failed"), ExpiringKeyOf("", "0")}; !slices.Equal(got, want) {
+		t.Errorf("it forgets %v, want %v", got, want)
 	}
 }

@@ -30,7 +30,8 @@ const (
 	// maxPacked leaves room within the 1 MiB of a Secret.
 	maxPacked   = 900 << 10
 	maxUnpacked = 8 << 20
-	// maxLeftBehind is how many objects that outlast the Bundle are remembered. As many again may be of precious kinds.
+	// maxLeftBehind is how many objects that outlast the Bundle are remembered.
+	// As many again may be Jobs, or of precious kinds.
 	maxLeftBehind = 100
 )
 
@@ -42,10 +43,15 @@ type Record struct {
 	Format int `json:"format"`
 	// Salt keeps a reader of workloads from testing guesses against a mark that Sign made.
 	Salt []byte `json:"salt"`
+	// ID is set if the record continues the mark of another. Serial counts the writes so far.
+	ID     string `json:"id,omitempty"`
+	Serial int64  `json:"serial,omitempty"`
 	// Ledger says which Jobs and hooks have run.
 	Ledger Ledger `json:"ledger,omitempty"`
 	// Charts are by the name of the release.
 	Charts map[string]Chart `json:"charts,omitempty"`
+	// LeftByHelm has, by release, the objects that Helm had and the chart lacked when it took over, until they are pruned.
+	LeftByHelm map[string][]manifest.ID `json:"leftByHelm,omitempty"`
 	// LeftBehind are objects that outlast the Bundle. They may hold data that a Job prepared or a password protects.
 	LeftBehind []manifest.ID `json:"leftBehind,omitempty"`
 	// Removed is true if the Bundle has left the member, and the record stays only for their sake.
@@ -65,12 +71,14 @@ func Name(marks manifest.Marks) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ".")
 }
 
-// Changed returns a copy of the record with a change, which may set its fields and the entries of Charts.
+// Changed returns a copy of the record with a change, which may set its fields and the entries of its maps.
 // The copy's ledger keeps only what can still matter.
 func (r *Record) Changed(change func(*Record)) *Record {
 	next := *r
 	next.Charts = make(map[string]Chart, len(r.Charts))
 	maps.Copy(next.Charts, r.Charts)
+	next.LeftByHelm = make(map[string][]manifest.ID, len(r.LeftByHelm))
+	maps.Copy(next.LeftByHelm, r.LeftByHelm)
 	next.Ledger = slices.Clone(r.Ledger)
 	next.LeftBehind = slices.Clip(r.LeftBehind)
 	change(&next)
@@ -91,9 +99,17 @@ func (r *Record) Leave(id manifest.ID) {
 	if manifest.PhaseOf(id.GroupKind()) == manifest.PhaseFoundations || slices.Contains(r.LeftBehind, id) {
 		return
 	}
-	if len(r.LeftBehind) < maxLeftBehind || manifest.Precious(id.GroupKind()) {
+	kind := id.GroupKind()
+	if len(r.LeftBehind) < maxLeftBehind || manifest.Precious(kind) || kind == manifest.Job {
 		r.LeftBehind = last(append(r.LeftBehind, id), 2*maxLeftBehind)
 	}
+}
+
+// LeavesLastingObjects reports whether anything is left behind but Jobs and Pods, which may go by themselves.
+func (r *Record) LeavesLastingObjects() bool {
+	return slices.ContainsFunc(r.LeftBehind, func(id manifest.ID) bool {
+		return id.GroupKind() != manifest.Job && id.GroupKind() != manifest.Pod
+	})
 }
 
 func last[T any](items []T, count int) []T { return items[max(0, len(items)-count):] }

@@ -1,6 +1,8 @@
 package verdict
 
 import (
+	"cmp"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/worker/handover"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -31,6 +33,11 @@ type Live struct {
 	Prune, CreatedBy, ReleasedBy, Controller string
 	// FleetingHook is true of a hook that is to be deleted once it has succeeded, and Hook of any hook.
 	Hook, FleetingHook bool
+	// DeleteHook is true of a hook that was created for the removal of its chart.
+	DeleteHook bool
+	Running    bool
+
+	HelmRelease, ChartVersion string
 }
 
 // Known is what the worker remembers of an object that the Bundle has had. It is empty after a restart.
@@ -40,6 +47,8 @@ type Known struct {
 	// Hash is that of the manifest that the object was last seen to have, and Prune its prune annotation then.
 	Hash, Prune string
 	Adopted     bool
+	// HelmRelease is the release of Helm that the object was adopted from, if any.
+	HelmRelease string
 	// Held is true if the object was last seen with the hold annotation and its own hash.
 	Held bool
 }
@@ -49,10 +58,12 @@ func (k Known) With(live *Live) Known {
 	if k.UID != live.UID {
 		k.UID = live.UID
 		k.Adopted = false
+		k.HelmRelease = ""
 		k.Prune = ""
 	}
 	if live.Adopted {
 		k.Adopted = true
+		k.HelmRelease = cmp.Or(live.HelmRelease, k.HelmRelease)
 	}
 	if live.Hash != "" {
 		k.Hash = live.Hash
@@ -77,6 +88,15 @@ type Policy struct {
 	Orphan bool
 	// SkipHandOver is true once an orphaned object has waited long enough for its next owner.
 	SkipHandOver bool
+	// PruneAdopted deletes adopted objects like those that the Bundle created.
+	PruneAdopted    bool
+	SkipDeleteHooks bool
+}
+
+// Awaits reports whether a live hook has to end before anything else happens to it, or to its chart.
+func (p Policy) Awaits(hook *Live) bool {
+	skipped := hook.DeleteHook && p.SkipDeleteHooks
+	return hook.Running && !skipped && !p.Orphan
 }
 
 // Facts are what neither the manifest nor the live object's metadata shows.
@@ -89,6 +109,12 @@ type Facts struct {
 	AlsoListed bool
 	// Twin is true if the object is a listed one under another kind, as some APIs serve it.
 	Twin bool
+	// ReleaseStays is true of a dropped object if the Bundle still has the chart that adopted it from Helm.
+	ReleaseStays bool
+	// OfAdoptedRelease is true of an object that Helm's release had, and that the chart which took over never listed.
+	OfAdoptedRelease bool
+	// RollsBack is true of a shared CRD whose chart is going back to an earlier revision.
+	RollsBack bool
 	// Immutable is true once the member has refused the manifest because it changes an immutable field.
 	Immutable bool
 

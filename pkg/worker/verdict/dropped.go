@@ -14,6 +14,9 @@ const FinalizingMessage = "deleted, and waiting for its finalizers in the member
 
 // decideDropped decides on an object that the Bundle no longer lists.
 func decideDropped(c Case) Verdict {
+	if c.Facts.OfAdoptedRelease {
+		return decideLeftByHelm(c)
+	}
 	// A remembered UID alone does not justify deleting an object that has no mark left,
 	// because another Bundle may have taken it over and released it since.
 	if c.Live == nil || c.Live.hasNoMark() {
@@ -26,6 +29,19 @@ func decideDropped(c Case) Verdict {
 	return decideRemoval(c, known).onOurs(known)
 }
 
+// decideLeftByHelm deletes what an upgrade by Helm would. What is to stay has no marks, and so needs no release.
+func decideLeftByHelm(c Case) Verdict {
+	live := c.Live
+	if !live.hasNoMark() || live.ReleasedBy != "" || live.Controller != "" {
+		return do(Skip)
+	}
+	c.Facts.ReleaseStays = true
+	if v := decideRemoval(c, Known{Adopted: true}); v.Action != Release {
+		return v
+	}
+	return do(Skip)
+}
+
 func (l *Live) hasNoMark() bool { return l.Hub == "" && l.Hash == "" && !l.hasOwner() }
 
 func decideRemoval(c Case, known Known) Verdict {
@@ -36,18 +52,21 @@ func decideRemoval(c Case, known Known) Verdict {
 		return do(Skip)
 	case live.Terminating:
 		return wait(v1alpha1.ReasonTerminating, FinalizingMessage)
+	case live.Hook && policy.Awaits(live):
+		return awaitEnd(live)
 	}
 	if verdict, waits := awaitHandOver(c); waits {
 		return verdict
 	}
 	// A quota that a tenant adopted is the namespace owner's, and deleting it would lift the tenant's limits.
 	ownersLimit := known.Adopted && tenancy.IsLimit(live.ID.GroupKind())
+	staysAsAdopted := known.Adopted && !policy.PruneAdopted && !c.Facts.ReleaseStays
 	switch {
 	case policy.Orphan:
 		return do(Release)
 	case live.Held:
 		return held
-	case Protected(live.ID, cmp.Or(live.Prune, known.Prune), known.Adopted):
+	case Protected(live.ID, cmp.Or(live.Prune, known.Prune), staysAsAdopted):
 		return do(Release)
 	case ownersLimit && policy.BorrowsHubRights:
 		return do(Release)

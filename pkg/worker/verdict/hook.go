@@ -1,5 +1,29 @@
 package verdict
 
+import (
+	"fmt"
+	"strings"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// StillRuns returns what status says of a hook that a later change waits for.
+func StillRuns(id manifest.ID) string {
+	return fmt.Sprintf("it still runs, and is awaited; to end it, run `kubectl delete %s %s -n %s` in the member",
+		strings.ToLower(id.Kind), id.Name, id.Namespace)
+}
+
+func awaitEnd(hook *Live) Verdict { return wait(v1alpha1.ReasonWaitingForHook, StillRuns(hook.ID)) }
+
+// replaceHook cuts no migration short.
+func replaceHook(c Case) Verdict {
+	if c.Policy.Awaits(c.Live) {
+		return awaitEnd(c.Live)
+	}
+	return do(ReplaceHook)
+}
+
 // decideHook decides on a hook that is due. Its manifest has a mark of the event that it runs for, so an object with
 // the same hash was created for this event, and any other is left from an earlier one.
 func decideHook(c Case) Verdict {
@@ -20,7 +44,7 @@ func decideHook(c Case) Verdict {
 	case c.Live.Hash == c.Manifest.Hash:
 		return do(AwaitHook).onOurs(c.Known.With(c.Live))
 	case c.hookIsReplaced():
-		return do(ReplaceHook).onOurs(c.Known)
+		return replaceHook(c).onOurs(c.Known)
 	}
 	return decideListed(c)
 }
@@ -36,7 +60,7 @@ func decideForeignHook(c Case) Verdict {
 	case c.Facts.LeftByHelm == nil:
 		return do(AskLeftByHelm)
 	case *c.Facts.LeftByHelm:
-		return do(ReplaceHook)
+		return replaceHook(c)
 	}
 	return decideForeign(c)
 }

@@ -87,6 +87,9 @@ func decideOwned(c Case, known Known) Verdict {
 		return held
 	case want.Once && !hasManifest && known.Hash != "":
 		return do(ReplaceJob)
+	case c.Facts.Immutable && want.Expires && c.Facts.HasRun && !hasManifest && !forbidsDeletion(live.Prune):
+		// The Bundle has gone back to a manifest that has run. The later Job goes, and none takes its place.
+		return do(ReplaceJob)
 	case c.Facts.Immutable && want.Recreate && !forbidsDeletion(live.Prune):
 		return do(Recreate)
 	case c.Facts.Immutable:

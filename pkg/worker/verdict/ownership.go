@@ -10,16 +10,37 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
+// createdSuffix ends the release mark of an object that its Bundle had created.
+const createdSuffix = ",created"
+
 // ReleaseMark returns the value of the annotation by which a Bundle knows an object that it released.
 // The UID keeps a copy from passing for that object.
-func ReleaseMark(hub string, owner manifest.Owner, uid string) string {
-	return hub + "," + owner.String() + "," + uid
+func ReleaseMark(hub string, owner manifest.Owner, uid string, created bool) string {
+	mark := hub + "," + owner.String() + "," + uid
+	if created {
+		return mark + createdSuffix
+	}
+	return mark
+}
+
+// ReadReleaseMark reports whether a mark says that a Bundle released an object, and whether it had created it.
+func ReadReleaseMark(mark, hub string, owner manifest.Owner, uid string) (released, created bool) {
+	mark, created = strings.CutSuffix(mark, createdSuffix)
+	released = mark == ReleaseMark(hub, owner, uid, false)
+	return released, released && created
+}
+
+func (c Case) releasedByOwner() (released, created bool) {
+	return ReadReleaseMark(c.Live.ReleasedBy, c.Policy.Hub, c.Policy.Owner, c.Live.UID)
 }
 
 // CreatedByTenant reports whether the live object was created by this Bundle or another of a tenant, not adopted.
 func (c Case) CreatedByTenant() bool {
 	if c.Known.With(c.Live).Adopted {
 		return false
+	}
+	if _, created := c.releasedByOwner(); created {
+		return true
 	}
 	return c.owned() || (c.markedByThisHub() && c.Live.Owner.Namespaced())
 }
@@ -64,6 +85,7 @@ func (c Case) owned() bool {
 func claim(c Case) Verdict {
 	live := c.Live
 	policy := c.Policy
+	released, created := c.releasedByOwner()
 	switch {
 	case c.markedByAnotherHub() && live.Hub != "":
 		return ownedBy("another hub, %s, as part of %s", live.Hub, live.Owner)
@@ -73,7 +95,9 @@ func claim(c Case) Verdict {
 		return claimFromBundle(c)
 	case live.Controller != "":
 		return ownedBy("the controller of %s", live.Controller)
-	case live.ReleasedBy == ReleaseMark(policy.Hub, policy.Owner, live.UID):
+	case created:
+		return do(TakeOver)
+	case released:
 		return do(Adopt)
 	case live.ID.GroupKind() == manifest.Namespace && live.CreatedBy != "":
 		return do(TakeOver)

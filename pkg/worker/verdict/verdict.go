@@ -34,9 +34,11 @@ const (
 	Adopt Action = "Adopt"
 	// TakeOver takes an object that this hub made, and that is handed over to the Bundle.
 	TakeOver Action = "TakeOver"
+	// Inherit takes over a shared CRD by its marks alone, and leaves its content.
+	Inherit Action = "Inherit"
 	// Recreate deletes and creates an object, because an immutable field is to change.
 	Recreate Action = "Recreate"
-	// ReplaceJob deletes a Job that runs once, and creates it with its new manifest unless that has run.
+	// ReplaceJob deletes a Job that runs once or has a TTL, and creates it with its new manifest unless that has run.
 	ReplaceJob Action = "ReplaceJob"
 	// ReplaceHook deletes the object that has a hook's name, and creates the hook.
 	ReplaceHook Action = "ReplaceHook"
@@ -58,6 +60,8 @@ const (
 	Leave Action = "Leave"
 	// Skip means that the Bundle has nothing to do under this name, and nothing to wait for.
 	Skip Action = "Skip"
+	// Share means that a shared CRD is there, and is not the Bundle's to write. The verdict says why.
+	Share Action = "Share"
 	// Expire means that a Job with a TTL has removed itself, or is doing so.
 	Expire Action = "Expire"
 	// AwaitHook means that the hook's object was created for the present event.
@@ -105,6 +109,8 @@ func Decide(c Case) Verdict {
 		return decideDropped(c)
 	case c.Manifest.Hook() != nil:
 		return decideHook(c)
+	case c.Manifest.SharedCRD():
+		return decideShared(c)
 	}
 	return decideListed(c)
 }

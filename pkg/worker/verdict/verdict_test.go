@@ -55,6 +55,30 @@ func differs(c *Case)     { c.Facts.Changes = &[]v1alpha1.FieldChange{{Path: "/d
 // Members keep this mark, so every later release must know it.
 func released(c *Case) { c.Live.ReleasedBy = "hub,Bundle/shop/a,uid" }
 
+func createdAndReleased(c *Case) { c.Live.ReleasedBy = "hub,Bundle/shop/a,uid,created" }
+
+func running(c *Case)       { c.Live.Running = true }
+func liveHook(c *Case)      { c.Live.Hook = true }
+func prunesAdopted(c *Case) { c.Policy.PruneAdopted = true }
+func releaseStays(c *Case)  { c.Facts.ReleaseStays = true }
+func ofRelease(c *Case)     { c.Facts.OfAdoptedRelease = true }
+func rollsBack(c *Case)     { c.Facts.RollsBack = true }
+
+func skippedDeleteHook(c *Case) {
+	c.Live.DeleteHook = true
+	c.Policy.SkipDeleteHooks = true
+}
+
+// sharedCRD makes the object a CRD of the chart web@2.0.0, with a new manifest.
+func sharedCRD(c *Case) {
+	c.Manifest.ID = manifest.ID{Group: manifest.CRD.Group, Kind: manifest.CRD.Kind, Name: "widgets.example.com"}
+	c.Manifest.Origin = &manifest.Origin{Shared: true, Version: "web@2.0.0"}
+	c.Manifest.Hash = "new"
+	c.Live.ID = c.Manifest.ID
+}
+
+func from(chart string) edit { return func(c *Case) { c.Live.ChartVersion = chart } }
+
 func otherHub(c *Case) {
 	c.Live.Hub = "other"
 	c.Live.Hash = manifest.HashPrefix("other") + "1"
@@ -114,6 +138,8 @@ func TestDecide(t *testing.T) {
 		{"identical", []edit{unmarked, ifIdentical, identical}, Adopt, ""},
 		{"not identical", []edit{unmarked, ifIdentical, differs}, Conflict, "differs in /data"},
 		{"released by this Bundle", []edit{unmarked, released}, Adopt, ""},
+		{"created and released by it", []edit{unmarked, createdAndReleased}, TakeOver, ""},
+		{"created and released by another", []edit{unmarked, createdAndReleased, asAdmin}, Conflict, "spec.adoption"},
 		{"released by another", []edit{unmarked, released, asAdmin}, Conflict, "spec.adoption"},
 		{"a controller's", []edit{unmarked, always, controlled}, Conflict, "Certificate tls"},
 		{"a namespace that the hub made", []edit{unmarked, kind("Namespace"), createdByUs}, TakeOver, ""},
@@ -133,6 +159,12 @@ func TestDecide(t *testing.T) {
 		{"such a Job, found in the way", []edit{once, unmarked, always, immutable}, ReplaceJob, ""},
 		{"a Job that has expired", []edit{expires, absent, hasRun}, Expire, ""},
 		{"a Job that is expiring", []edit{expires, deleting}, Expire, ""},
+		{"a later Job in the way of one that has run", []edit{expires, changed, hasRun, immutable}, ReplaceJob, ""},
+		{"a hook that still runs", []edit{hook, changed, running}, Wait, "kubectl delete"},
+		{"Helm's hook that still runs", []edit{hook, unmarked, always, leftByHelm, running}, Wait, "still runs"},
+		{"such a hook, dropped", []edit{dropped, free, liveHook, running}, Wait, "still runs"},
+		{"such a hook, orphaned", []edit{dropped, free, liveHook, running, orphan}, Release, ""},
+		{"a delete hook that is skipped", []edit{dropped, free, liveHook, running, skippedDeleteHook}, Prune, ""},
 		{"a new hook", []edit{hook, absent, known}, Create, ""},
 		{"a hook under way", []edit{hook}, AwaitHook, ""},
 		{"a hook of an earlier event", []edit{hook, changed}, ReplaceHook, ""},
@@ -142,6 +174,22 @@ func TestDecide(t *testing.T) {
 		{"a hook's name is taken", []edit{hook, unmarked, always}, AskLeftByHelm, ""},
 		{"taken by Helm's hook", []edit{hook, unmarked, always, leftByHelm}, ReplaceHook, ""},
 		{"taken by something else", []edit{hook, unmarked, always, notHelms}, Adopt, ""},
+
+		{"our CRD, of an older chart", []edit{sharedCRD, from("web@1.10.0")}, Update, ""},
+		{"our CRD, of a later chart", []edit{sharedCRD, from("web@10.0.0")}, Share, "later web@10.0.0"},
+		{"our CRD, with no version", []edit{sharedCRD}, Update, ""},
+		{"the same in a rollback", []edit{sharedCRD, rollsBack, differs}, Share, "may be the later"},
+		{"our CRD, of another chart", []edit{sharedCRD, from("db@1.0.0")}, AskChanges, ""},
+		{"the same, identical", []edit{sharedCRD, from("db@1.0.0"), identical}, Update, ""},
+		{"another Bundle's CRD", []edit{sharedCRD, of(admin), reserved, from("web@1.0.0")}, Share, "ClusterBundle/c"},
+		{"another hub's CRD", []edit{sharedCRD, otherHub, always}, Share, "another hub"},
+		{"a CRD handed over", []edit{sharedCRD, of(admin), free, from("web@1.0.0")}, TakeOver, ""},
+		{"a later one handed over", []edit{sharedCRD, of(admin), free, from("web@3.0.0")}, Inherit, ""},
+		{"somebody's CRD", []edit{sharedCRD, unmarked}, Share, "there already"},
+		{"the same, adoptable", []edit{sharedCRD, unmarked, always, identical}, Adopt, ""},
+		{"the same, but different", []edit{sharedCRD, unmarked, always, differs}, Share, "by hand"},
+		{"a CRD that a Bundle left", []edit{sharedCRD, unmarked, released, asAdmin, from("web@1.0.0")}, Adopt, ""},
+		{"a later one that it left", []edit{sharedCRD, unmarked, released, from("web@3.0.0")}, Share, "later"},
 
 		{"dropped", []edit{dropped}, AskHandOver, ""},
 		{"dropped and free", []edit{dropped, free}, Prune, ""},
@@ -157,6 +205,14 @@ func TestDecide(t *testing.T) {
 		{"orphaned", []edit{dropped, orphan, impatient, reserved}, Release, ""},
 		{"adopted", []edit{dropped, free, adopted}, Release, ""},
 		{"adopted, and to be pruned", []edit{dropped, free, adopted, prune("true")}, Prune, ""},
+		{"adopted, with pruneAdopted", []edit{dropped, free, adopted, prunesAdopted}, Prune, ""},
+		{"such a volume", []edit{dropped, free, adopted, prunesAdopted, kind("PersistentVolume")}, Release, ""},
+		{"adopted from Helm", []edit{dropped, free, adopted, releaseStays}, Prune, ""},
+		{"left by Helm", []edit{dropped, unmarked, ofRelease, free}, Prune, ""},
+		{"left by Helm, to be kept", []edit{dropped, unmarked, ofRelease, free, prune("false")}, Skip, ""},
+		{"left by Helm, and wanted", []edit{dropped, unmarked, ofRelease, reserved}, Wait, "take it over"},
+		{"left by Helm, and taken since", []edit{dropped, of(sibling), ofRelease, free}, Skip, ""},
+		{"a quota left by Helm", []edit{dropped, unmarked, kind("ResourceQuota"), ofRelease, free, hubRights}, Skip, ""},
 		{"a mistyped annotation", []edit{dropped, free, prune("False")}, Release, ""},
 		{"a volume", []edit{dropped, free, kind("PersistentVolume")}, Release, ""},
 		{"a namespace to be pruned", []edit{dropped, free, kind("Namespace"), prune("true")}, Prune, ""},

@@ -12,8 +12,13 @@ const (
 	AnnotationHash = "flotilla.dev/hash"
 	// AnnotationAdopted is "true" on an object that existed before its Bundle took it.
 	AnnotationAdopted = "flotilla.dev/adopted"
-	// AnnotationReleasedBy holds "<hub>,<owner>,<UID of the object>" on an object that
-	// pruning released. That owner takes it back whatever its adoption policy.
+	// AnnotationHelmRelease holds the name of the release on an object that a chart of that name adopted from Helm.
+	// It is deleted when the chart drops it.
+	AnnotationHelmRelease = "flotilla.dev/helm-release"
+	// AnnotationChartVersion holds "<chart>@<version>" on a CRD that comes from that chart's folder crds.
+	AnnotationChartVersion = "flotilla.dev/chart-version"
+	// AnnotationReleasedBy holds "<hub>,<owner>,<UID of the object>" on an object that was released, and then
+	// ",created" unless it had been adopted. That owner takes it back whatever its adoption policy.
 	AnnotationReleasedBy = "flotilla.dev/released-by"
 	// AnnotationCreatedBy holds the name of the hub on a namespace that it created
 	// because objects needed it.

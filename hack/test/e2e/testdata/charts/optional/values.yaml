@@ -1,0 +1,3 @@
+# Each of these adds some objects.
+service: true
+account: true
