@@ -185,7 +185,8 @@ func (m *memberPlan) reportedRecord() *v1alpha1.RecordMark {
 // unless the member has a gate that has not let that in.
 func (d *decision) prunesAdopted(m *memberPlan) bool {
 	if m.Placement == v1alpha1.PlacementWithdrawn {
-		letIn := m.gate == nil || m.entry.Revision == d.stored.Revision
+		hasGate := m.Member.Changes.For(d.owner.Namespace, d.owner.Name) != nil
+		letIn := !hasGate || m.entry.Revision == d.stored.Revision
 		return d.spec.PruneAdopted && letIn
 	}
 	content := d.Revisions[m.entry.Revision].Content

@@ -13,9 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
 
 	"github.com/flotilla-dev/flotilla/hack/test/simulated"
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/pacing"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
@@ -41,6 +43,8 @@ type world struct {
 	requests []*simulated.Requests
 	settings []Settings
 	tick     assignment.Tick
+	// fakeClock, if set, is the clock of the next dispatcher.
+	fakeClock clock.WithTickerAndDelayedExecution
 	// unread are the reports that came while the test waited for another.
 	unread []assignment.Report
 }
@@ -69,6 +73,8 @@ func (w *world) restart() {
 	w.Dispatcher = New(w.t.Context(), Options{
 		Connection:    member.Options{Hub: "hub", Inflight: 4},
 		ProbeInterval: time.Hour,
+		Charts:        sandbox.New(sandbox.DefaultLimits()),
+		Clock:         w.fakeClock,
 	})
 	w.unread = nil
 }

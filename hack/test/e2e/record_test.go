@@ -74,7 +74,7 @@ func TestARecordThatIsLostWhileTheHubIsDownRunsNothingAgain(t *testing.T) {
 			if seen[namespace] == nil {
 				seen[namespace] = watchHistory(t, namespace, jobsResource)
 			}
-			shared.applyBundle(t, namespace, "app", onOne+appChart(t, "migration: migrate, keepPassword: true, greeting: "+greeting))
+			shared.applyBundle(t, namespace, "app", onOne+appChart(t, "migration: migrate, greeting: "+greeting))
 		}
 		for namespace := range seen {
 			shared.waitReady(t, namespace, "app")

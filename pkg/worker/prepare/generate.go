@@ -47,6 +47,7 @@ func (r *Renderer) generate(ctx context.Context, cluster *member.Cluster, render
 		Revision: a.Revision, RolledBack: a.Rollback, Outdated: a.Outdated,
 		Adopts:    a.Adoption == v1alpha1.AdoptionAlways || a.Adoption == v1alpha1.AdoptionIfIdentical,
 		KeepDraws: a.KeepDraws, NewDraws: a.NewDraws, Recovered: rendering.Record.Get().Recovered,
+		Now: r.Clock.Now(), KubernetesVersion: cluster.KnownKubernetesVersion(),
 	}
 	renderChart := func(ctx context.Context, in *template.ChartInput) (documents, shown []chart.Document, _ error) {
 		rendered, err := renderRelease(ctx, releases, in, rendering.Record)

@@ -1,6 +1,7 @@
 package prepare
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
@@ -40,6 +41,20 @@ func (k *Keeper) latestMark(clusterID string, a *assignment.Assignment) *v1alpha
 	if record.MarkIsOf(a.Had().Record, clusterID) {
 		return a.Had().Record
 	}
+	return nil
+}
+
+// goOnWith takes a record that stands in for the lost one. As in an adoption, charts are installed
+// if the member has nothing of the Bundle, which is so if it was withdrawn after the backup that the hub is from.
+func (f *RecordFile) goOnWith(ctx context.Context, a *assignment.Assignment, standIn *record.Record) error {
+	for _, kind := range a.Kinds {
+		if err := f.cluster.SearchKind(ctx, kind); err != nil {
+			return f.problem("looking for the Bundle's objects", err)
+		}
+	}
+	standIn.Recovered = f.cluster.Has(a.Owner)
+	f.record = standIn
+	f.recovering = true
 	return nil
 }
 

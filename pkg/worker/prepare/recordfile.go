@@ -96,10 +96,8 @@ func readRecord(
 		f.noteStored(kept, kept.JSON(), keeper.packed)
 		f.loss = loss
 	case loss != "" && a.LostRecordApproved:
-		f.record = record.Recover(found, had)
-		f.recovering = true
 		f.needless = a.Remove && found == nil
-		return f, nil
+		return f, f.goOnWith(ctx, a, record.Recover(found, had))
 	case loss != "":
 		return nil, &RecordError{Secret: id, Err: lostRecord(loss, a), Lasting: true, Lost: true}
 	case found == nil:

@@ -66,7 +66,6 @@ func Recover(found *Record, had *v1alpha1.RecordMark) *Record {
 	}
 	r.ID = had.ID
 	r.Serial = had.Serial
-	r.Recovered = true
 	return r
 }
 

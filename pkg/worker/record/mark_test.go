@@ -46,7 +46,7 @@ func TestARecoveredRecordKeepsOnlyWhatStaysTrueOfAnOlderCopy(t *testing.T) {
 	had := older.Mark("cluster")
 	had.Serial = 5
 	r := Recover(older, had)
-	if !r.Recovered || len(r.Charts) > 0 || len(r.Ledger) != 1 || r.Sign(nil) != older.Sign(nil) {
+	if len(r.Charts) > 0 || len(r.Ledger) != 1 || r.Sign(nil) != older.Sign(nil) {
 		t.Errorf("it is %s", r.JSON())
 	}
 }
