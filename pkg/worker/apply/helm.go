@@ -21,7 +21,8 @@ import (
 // announceAdoption tells that a chart has taken over from Helm, and what Helm had that stays.
 func (l *ledger) announceAdoption(c prepare.Chart) {
 	l.addEvent(assignment.Event{Reason: "AdoptedRelease", Message: fmt.Sprintf(
-		"chart %s takes over from Helm, whose record of the release is left. `helm uninstall` would delete the objects; "+
+		"chart %s takes over from Helm, whose record of the release is left. "+
+			"`helm uninstall` would delete the objects; "+
 			"to retire only the record, run `kubectl delete secret -n %s -l %s` in the member",
 		c.Name, c.State.Namespace, release.HelmSelector(c.Name))})
 
@@ -31,7 +32,8 @@ func (l *ledger) announceAdoption(c prepare.Chart) {
 	}
 	if len(names) > 0 && !l.prunesLeftByHelm() {
 		l.addEvent(assignment.Event{Warning: true, Reason: "LeftByHelm", Message: message.Shorten(fmt.Sprintf(
-			"chart %s does not render all that Helm's release has: %s. To have that pruned, set spec.adoption to Always",
+			"chart %s does not render all that Helm's release has: %s. "+
+				"To have that pruned, set spec.adoption to Always",
 			c.Name, message.Some(names)))})
 	}
 }

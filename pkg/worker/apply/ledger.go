@@ -46,7 +46,8 @@ func (l *ledger) flush(ctx context.Context) error {
 		if err := l.Record.PutBack(ctx, l.mayWrite); err != nil {
 			return err
 		}
-		l.warn("RecordRestored", prepare.RecordID(l.cluster, l.Owner), "the Bundle's record "+string(loss)+", and is put back")
+		id := prepare.RecordID(l.cluster, l.Owner)
+		l.warn("RecordRestored", id, "the Bundle's record "+string(loss)+", and is put back")
 	}
 	wrote, err := l.Record.Flush(ctx, l.mayWrite)
 	if !wrote {

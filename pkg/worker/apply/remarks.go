@@ -16,13 +16,14 @@ func (l *ledger) remarks() (findings []finding) {
 	for _, c := range l.Charts {
 		if c.Remark.Reason != "" {
 			findings = append(findings, finding{outcome: outcome{
-				state: v1alpha1.StateReady, reason: c.Remark.Reason, message: "chart " + c.Name + ": " + c.Remark.Message,
+				state: v1alpha1.StateReady, reason: c.Remark.Reason,
+				message: "chart " + c.Name + ": " + c.Remark.Message,
 			}})
 		}
 	}
 	if loss := l.Record.Loss(); loss != "" {
-		why := drifted(v1alpha1.ReasonFieldsChanged,
-			"the Bundle's record "+string(loss)+". It is put back once Flotilla may write, unless the hub restarts first")
+		why := drifted(v1alpha1.ReasonFieldsChanged, "the Bundle's record "+string(loss)+
+			". It is put back once Flotilla may write, unless the hub restarts first")
 		why.retryAt = l.now().Add(lossRecheck)
 		findings = append(findings, finding{prepare.RecordID(l.cluster, l.Owner), why})
 	}

@@ -50,7 +50,8 @@ type Record struct {
 	Ledger Ledger `json:"ledger,omitempty"`
 	// Charts are by the name of the release.
 	Charts map[string]Chart `json:"charts,omitempty"`
-	// LeftByHelm has, by release, the objects that Helm had and the chart lacked when it took over, until they are pruned.
+	// LeftByHelm has, by release, the objects that Helm had and the chart lacked when it took over.
+	// They are here until they are pruned.
 	LeftByHelm map[string][]manifest.ID `json:"leftByHelm,omitempty"`
 	// LeftBehind are objects that outlast the Bundle. They may hold data that a Job prepared or a password protects.
 	LeftBehind []manifest.ID `json:"leftBehind,omitempty"`

@@ -111,7 +111,8 @@ func (c Case) mayWriteShared(wasOurs bool) (instead Verdict, may bool) {
 	case len(*c.Facts.Changes) == 0:
 		return Verdict{}, true
 	}
-	return share("it differs, and may be the later one. To have it upgraded from now on, apply the chart's by hand"), false
+	const advice = "To have it upgraded from now on, apply the chart's by hand"
+	return share("it differs, and may be the later one. " + advice), false
 }
 
 func share(why string) Verdict { return Verdict{Action: Share, Message: "is left as it is, as " + why} }
