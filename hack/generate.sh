@@ -61,3 +61,4 @@ informer-gen "${header[@]}" --output-dir "$client/informers" --output-pkg "$modu
 
 go run ./hack/tools/apidocs
 go run ./hack/tools/clidocs
+go run ./hack/tools/kustomizeschema

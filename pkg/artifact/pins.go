@@ -140,8 +140,7 @@ func ContentOfRollback(status *v1alpha1.BundleStatus, earlier *v1alpha1.BundleRe
 		if at >= 0 && status.ChartPins[at].Digest == digest {
 			continue
 		}
-		entry := slices.IndexFunc(content.Charts, func(c v1alpha1.Chart) bool { return c.Name == reference.Entry })
-		content.Charts[entry].Digest = digest
+		reference.setDigest(&content, digest)
 	}
 	return content
 }

@@ -12,7 +12,7 @@ import (
 
 // Reference is an entry of a revision's content that names something outside the hub.
 type Reference struct {
-	// Entry is the name of that entry.
+	// Entry is the name of that entry. For a version in a chart's memberValues, it is CHART/ENTRY.
 	Entry  string
 	Source Source
 }
@@ -49,8 +49,31 @@ func References(content *v1alpha1.Content) []Reference {
 			Digest:     spec.Digest,
 		}
 		references = append(references, Reference{Entry: spec.Name, Source: source})
+		for _, entry := range spec.MemberValues {
+			if entry.Version == "" {
+				continue
+			}
+			source.Version = entry.Version
+			source.Digest = entry.Digest
+			references = append(references, Reference{Entry: chart.VersionName(spec.Name, entry.Name), Source: source})
+		}
 	}
 	return references
+}
+
+// setDigest makes the entry of a reference, in some content, name a digest.
+func (r Reference) setDigest(content *v1alpha1.Content, digest string) {
+	for i := range content.Charts {
+		spec := &content.Charts[i]
+		if spec.Name == r.Entry {
+			spec.Digest = digest
+		}
+		for n := range spec.MemberValues {
+			if chart.VersionName(spec.Name, spec.MemberValues[n].Name) == r.Entry {
+				spec.MemberValues[n].Digest = digest
+			}
+		}
+	}
 }
 
 // ResolvedTo returns the reference as one for which only the artifact that a list has for it will do.

@@ -31,7 +31,8 @@ func WantedBy(bundle *v1alpha1.Bundle) *Wanted {
 	for _, reference := range bundle.Spec.FromHost {
 		kind := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind)
 		ids = append(ids, manifest.ID{
-			Group: kind.Group, Kind: kind.Kind, Namespace: cmp.Or(reference.Namespace, namespace), Name: reference.Name,
+			Group: kind.Group, Kind: kind.Kind, Namespace: cmp.Or(reference.Namespace, namespace),
+			Name: template.DeliveredName(reference),
 		})
 	}
 	slices.SortFunc(ids, byName)

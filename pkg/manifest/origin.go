@@ -14,7 +14,7 @@ type Origin struct {
 	Early bool `json:",omitempty"`
 	// Shared is true of a CRD of the folder crds, which other releases may bring too.
 	Shared bool `json:",omitempty"`
-	// Version is that of the chart. It is set if Shared is.
+	// Version names the chart and its version, as in "web@2.1.0". It is set if Shared is.
 	Version string `json:",omitempty"`
 	// Hook is nil unless the object is one.
 	Hook *Hook `json:",omitempty"`

@@ -45,7 +45,7 @@ func (d *decision) termsOnOffer(m *memberPlan, change string, revision int64) ap
 		Settings: d.settings(), ServiceAccount: m.ServiceAccountName,
 	}
 	if !m.gate.policy.Allows(v1alpha1.AllowHostValues) {
-		a.HostValues = digestsOf(d.Revisions[revision].Host)
+		a.HostValues = digestsOf(d.revisionIn(m, revision).Host)
 	}
 	return a
 }

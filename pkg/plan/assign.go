@@ -97,6 +97,7 @@ func (d *decision) addGeneratedKinds(kinds []metav1.GroupKind) []metav1.GroupKin
 }
 
 func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
+	common = d.withVariant(common, m)
 	// A member enters the inventory only once it answers, so one that never did cannot block a deletion.
 	m.inInventory = m.inInventory || m.template != nil && m.Member.Ready
 	m.routine = d.storedIsDecided && sameDecision(m.was, &m.entry) && reported(m.was) && !m.letsInMore()

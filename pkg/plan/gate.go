@@ -198,16 +198,14 @@ func (d *decision) closureOfRevision(m *memberPlan, revision int64) *rollout.Gat
 // closureForLack keeps out a revision that would be delivered whenever a host object or a chart turns up,
 // which may be in a freeze.
 func (d *decision) closureForLack(m *memberPlan, revision int64) *rollout.Gate {
-	lack, isProblem := errors.AsType[*Problem](d.Revisions[revision].Err)
+	lack, isProblem := errors.AsType[*Problem](d.revisionIn(m, revision).Err)
 	if !isProblem || !m.gate.policy.Timed() {
 		return nil
 	}
 	if lack.Reason != v1alpha1.ReasonHostObjectUnavailable && lack.Reason != v1alpha1.ReasonChartUnavailable {
 		return nil
 	}
-	if !slices.Contains(d.plan.Problems, *lack) {
-		d.plan.Problems = append(d.plan.Problems, *lack)
-	}
+	d.reportLack(m, revision, lack)
 	return &rollout.Gate{Message: "gets it once it can be delivered"}
 }
 
@@ -327,7 +325,7 @@ func (d *decision) letSomeIn(m *memberPlan, mayChange bool) v1alpha1.GateChanges
 	if isKnown && g.policy.Allows(v1alpha1.AllowHostValues) {
 		g.terms.HostValues = d.hostDigests(m)
 	}
-	g.held = heldOf(d.Revisions[m.entry.Revision].Host, g.terms.HostValues)
+	g.held = heldOf(d.revisionIn(m, m.entry.Revision).Host, g.terms.HostValues)
 
 	m.fixedShares = !isKnown || !g.policy.Allows(v1alpha1.AllowScaling)
 	if waiting.Scaling || !isKnown {
@@ -353,7 +351,7 @@ func (d *decision) differences(m *memberPlan, revision int64) (changes v1alpha1.
 	}
 	changes.Settings = !sameSettings(g.terms.Settings, d.settings()) || d.changesAccount(m)
 	if !g.policy.Allows(v1alpha1.AllowHostValues) {
-		changes.HostValues = heldOf(d.Revisions[revision].Host, g.terms.HostValues) != nil
+		changes.HostValues = heldOf(d.revisionIn(m, revision).Host, g.terms.HostValues) != nil
 	}
 	changes.Scaling = !assignment.SameShares(m.entry.Replicas, m.was.Replicas) && !d.scalingPasses(m)
 	return changes

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -20,6 +21,14 @@ type HostReference struct {
 	Selects manifest.ID
 	Values  []HostValue
 }
+
+// ownMark begins the key of a reference that may yield something else for each member.
+const ownMark = "~"
+
+// OwnKey returns the key for such a reference.
+func OwnKey(key string) string { return ownMark + key }
+
+func isOwn(digests v1alpha1.HostDigests) bool { return strings.HasPrefix(digests.Reference, ownMark) }
 
 // HostValue is an object of fromHost, or a text of valuesFrom.
 type HostValue struct {
@@ -56,7 +65,7 @@ func find(all []v1alpha1.HostDigests, key string) *v1alpha1.HostDigests {
 // hostDigests returns the host values of a member's terms, once those of its revision have been let in.
 func (d *decision) hostDigests(m *memberPlan) []v1alpha1.HostDigests {
 	had := m.gate.terms.HostValues
-	revision := d.Revisions[m.entry.Revision]
+	revision := d.revisionIn(m, m.entry.Revision)
 	if revision.Template == nil {
 		// What the revision takes from the host cannot be told now.
 		return had
@@ -66,7 +75,7 @@ func (d *decision) hostDigests(m *memberPlan) []v1alpha1.HostDigests {
 		return all
 	}
 	// An automatic rollback needs what only the earlier revision refers to.
-	for _, reference := range d.Revisions[m.entry.ReturnRevision].Host {
+	for _, reference := range d.revisionIn(m, m.entry.ReturnRevision).Host {
 		if earlier := find(had, reference.Key); earlier != nil && find(all, reference.Key) == nil {
 			all = append(all, *earlier)
 		}

@@ -66,6 +66,9 @@ type Revision struct {
 	Artifacts []v1alpha1.Artifact
 	// Host is what the revision takes from the host. It is needed only if some member has a gate.
 	Host []HostReference
+	// Variants is nil unless the revision differs by member in more than patches and values. It then has an entry for
+	// each member that Candidates returns, which takes the place of Template, Host and Err for that member.
+	Variants map[string]*Variant
 	// Err stops only the members that need the revision if it is a *Problem, and else the whole decision.
 	Err error
 }

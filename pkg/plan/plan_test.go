@@ -31,6 +31,8 @@ type world struct {
 	contents map[int64]*v1alpha1.Content
 	// host is what every revision takes from the host.
 	host []HostReference
+	// variants, if set, returns those of a revision's template.
+	variants func(*template.Template) map[string]*Variant
 }
 
 var ready = assignment.Result{State: v1alpha1.StateReady, Running: true, Exact: true}
@@ -70,7 +72,11 @@ func (w *world) step(report *assignment.Result) *Plan {
 	w.Tick++
 	w.Revisions = map[int64]Revision{}
 	for _, number := range RevisionsOf(w.Bundle) {
-		w.Revisions[number] = Revision{Template: w.templates[number], Content: w.contents[number], Host: w.host, Err: w.problem}
+		revision := Revision{Template: w.templates[number], Content: w.contents[number], Host: w.host, Err: w.problem}
+		if w.variants != nil {
+			revision.Variants = w.variants(revision.Template)
+		}
+		w.Revisions[number] = revision
 	}
 	w.Changed = map[string]sets.Set[manifest.ID]{}
 	lastGood, latest := w.templates[w.Bundle.Status.LastGoodRevision], w.templates[w.Bundle.Status.Revision]

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan/rollout"
@@ -112,7 +114,7 @@ func (d *decision) healthOf(m *memberPlan) (rollout.Health, string) {
 	case a.Idle():
 		return rollout.Progressing, m.was.Message
 	}
-	if result == nil || a.TemplateDigest != d.Revisions[m.entry.Revision].Template.Digest() {
+	if result == nil || a.TemplateDigest != d.revisionIn(m, m.entry.Revision).Template.Digest() {
 		return rollout.Unreported, ""
 	}
 	switch {
@@ -139,6 +141,9 @@ func (d *decision) untried(m *memberPlan, runsElsewhere func() func(manifest.ID)
 	var names []string
 	for _, share := range m.last.Assignment.Divided().Shares {
 		id := manifest.ID(share.ObjectReference)
+		if d.Revisions[d.stored.Revision].leavesOut(m, id) {
+			continue
+		}
 		if share.Replicas == 0 && changed.Has(id) && runsElsewhere()(id) {
 			names = append(names, id.String())
 		}
@@ -185,32 +190,43 @@ func (d *decision) runningSomewhere() func(manifest.ID) bool {
 
 // loadTemplates finds the content of each member's revision.
 func (d *decision) loadTemplates() error {
-	load := func(number int64) (*template.Template, *Problem, error) {
-		revision := d.Revisions[number]
+	load := func(revision Revision) (*template.Template, *Problem, error) {
 		if problem, ok := errors.AsType[*Problem](revision.Err); ok {
 			return nil, problem, nil
 		}
 		return revision.Template, nil, revision.Err
 	}
 	// Status says what is wrong with the latest revision even while no member is to have it yet.
-	_, problem, err := load(d.stored.Revision)
+	_, problem, err := load(d.Revisions[d.stored.Revision])
+	if err != nil {
+		return err
+	}
 	if problem != nil && !d.deleting() {
 		d.problem(problem.Reason, "%s", problem.Message)
 	}
 	for _, m := range d.members {
-		if err == nil && m.entry.Revision != 0 && m.Placement != v1alpha1.PlacementWithdrawn {
-			m.template, m.blocked, err = load(m.entry.Revision)
+		if m.entry.Revision == 0 || m.Placement == v1alpha1.PlacementWithdrawn || d.wouldLoseEarly(m) {
+			continue
+		}
+		m.template, m.blocked, err = load(d.revisionIn(m, m.entry.Revision))
+		if err != nil {
+			return err
+		}
+		if d.lacksOwn(m) && m.Placement == v1alpha1.PlacementPlaced && !m.Member.Maintenance {
+			d.reportLack(m, m.entry.Revision, m.blocked)
 		}
 	}
-	return err
+	return nil
 }
 
 // templates returns those that members are to have.
 func (d *decision) templates() []*template.Template {
 	var templates []*template.Template
+	seen := sets.New[*template.Template](nil)
 	for _, m := range d.members {
-		if m.template != nil && !slices.Contains(templates, m.template) {
+		if !seen.Has(m.template) {
 			templates = append(templates, m.template)
+			seen.Insert(m.template)
 		}
 	}
 	return templates

@@ -38,8 +38,9 @@ var errTooManyKinds = &Problem{
 // A member on its way out keeps the shares that it has.
 func (d *decision) divide() error {
 	kinds := len(d.stored.Inventory.Kinds)
-	for _, template := range d.templates() {
-		err := d.divideTemplate(template)
+	for _, revision := range d.revisionsInUse() {
+		template := revision.Template
+		err := d.divideRevision(revision)
 		if _, waiting := errors.AsType[*Wait](err); waiting {
 			return err
 		}
@@ -52,7 +53,7 @@ func (d *decision) divide() error {
 			problem = errTooManyKinds
 		}
 		for _, m := range d.members {
-			if m.template == template && problem != nil {
+			if m.template.Shared() == template && problem != nil {
 				m.template = nil
 				m.blocked = problem
 				m.entry.Replicas = m.was.Replicas
@@ -63,7 +64,20 @@ func (d *decision) divide() error {
 	return nil
 }
 
-func (d *decision) divideTemplate(template *template.Template) error {
+// revisionsInUse returns the revisions whose templates members are to have, each template once.
+func (d *decision) revisionsInUse() []Revision {
+	var revisions []Revision
+	for _, m := range d.members {
+		isIts := func(r Revision) bool { return r.Template == m.template.Shared() }
+		if m.template != nil && !slices.ContainsFunc(revisions, isIts) {
+			revisions = append(revisions, d.Revisions[m.entry.Revision])
+		}
+	}
+	return revisions
+}
+
+func (d *decision) divideRevision(revision Revision) error {
+	template := revision.Template
 	scale, err := d.scalePaths(template.Generic())
 	if err != nil {
 		return err
@@ -76,12 +90,18 @@ func (d *decision) divideTemplate(template *template.Template) error {
 			return err
 		}
 	}
-	if records := (len(workloads) + 2*template.Expiring()) * len(d.members); records > maxRecords {
+	expiring := 0
+	for _, m := range d.members {
+		if m.template.Shared() == template {
+			expiring = max(expiring, m.template.Expiring())
+		}
+	}
+	if records := (len(workloads) + 2*expiring) * len(d.members); records > maxRecords {
 		return &Problem{v1alpha1.ReasonStatusTooLarge, fmt.Sprintf(
 			"divided workloads plus twice the Jobs with a TTL, times members, come to %d, and status holds at most %d; split the Bundle", records, maxRecords)}
 	}
 	for _, m := range d.members {
-		if m.template == template {
+		if m.template.Shared() == template {
 			m.scale = scale
 		}
 	}
@@ -95,7 +115,7 @@ func (d *decision) divideTemplate(template *template.Template) error {
 		return err
 	}
 	for n, workload := range workloads {
-		division, err := d.divideWorkload(n, workload, placed)
+		division, err := d.divideWorkload(revision, n, workload, placed)
 		if err != nil {
 			return err
 		}
@@ -104,7 +124,7 @@ func (d *decision) divideTemplate(template *template.Template) error {
 		}
 	}
 	for i, m := range placed {
-		if m.template == template && !m.fixedShares {
+		if m.template.Shared() == template && !m.fixedShares {
 			m.entry.Replicas = shares[i]
 		}
 	}
@@ -113,7 +133,7 @@ func (d *decision) divideTemplate(template *template.Template) error {
 
 // divideWorkload divides the workload with the index n, which is where members usually have their present share.
 func (d *decision) divideWorkload(
-	n int, workload placement.Workload, placed []*memberPlan,
+	revision Revision, n int, workload placement.Workload, placed []*memberPlan,
 ) (placement.Division, error) {
 	previous := make([]*v1alpha1.ReplicaShare, len(placed))
 	for i, m := range placed {
@@ -147,7 +167,16 @@ func (d *decision) divideWorkload(
 		}
 		return placement.Divide(d.owner, workload, members, held, room)
 	}
-	able := d.takers(placed, previous)
+	none := v1alpha1.ReplicaShare{ObjectReference: workload.ID.Reference()}
+	if workload.MaxReplicas != nil {
+		none.MaxReplicas = new(int32)
+	}
+	shares := slices.Repeat([]v1alpha1.ReplicaShare{none}, len(placed))
+	able := d.takers(placed, previous, func(m *memberPlan) bool { return !revision.leavesOut(m, workload.ID) })
+	if len(able) == 0 {
+		// No member is to have the workload, so none of its replicas is missing.
+		return placement.Division{Shares: shares}, nil
+	}
 	isFixed := func(m *memberPlan) bool { return m.fixedShares }
 	if slices.ContainsFunc(placed, isFixed) {
 		workload = restOf(workload, placed)
@@ -175,11 +204,6 @@ func (d *decision) divideWorkload(
 			d.recheck(d.Now.Add(remeasureAfter))
 		}
 	}
-	none := v1alpha1.ReplicaShare{ObjectReference: workload.ID.Reference()}
-	if workload.MaxReplicas != nil {
-		none.MaxReplicas = new(int32)
-	}
-	shares := slices.Repeat([]v1alpha1.ReplicaShare{none}, len(placed))
 	for n, i := range takers {
 		shares[i] = division.Shares[n]
 	}
@@ -236,14 +260,17 @@ func (d *decision) restsBetweenRevisions(placed []*memberPlan) bool {
 		slices.ContainsFunc(sharing, func(m *memberPlan) bool { return m.entry.Revision != sharing[0].entry.Revision })
 }
 
-// takers returns the indexes of the members that share a workload. One that has none
+// takers returns the indexes of the members that share a workload, among those that get it. One that has none
 // of it, and could not start any, must not take replicas from those that run them.
-func (d *decision) takers(placed []*memberPlan, previous []*v1alpha1.ReplicaShare) []int {
+func (d *decision) takers(placed []*memberPlan, previous []*v1alpha1.ReplicaShare, gets func(*memberPlan) bool) []int {
 	var all, able []int
 	for i, m := range placed {
+		if !gets(m) {
+			continue
+		}
 		all = append(all, i)
 		late := m.entry.Revision == 0 && (d.stored.LastGoodRevision != 0 || m.entry.Gate != nil)
-		if previous[i] != nil && previous[i].Replicas > 0 || m.Member.Available() && !late {
+		if previous[i] != nil && previous[i].Replicas > 0 || m.Member.Available() && !late && !d.lacksOwn(m) {
 			able = append(able, i)
 		}
 	}

@@ -32,12 +32,25 @@ func SettingsOf(bundle *v1alpha1.Bundle) *v1alpha1.Settings {
 	}
 }
 
-// TermsOf returns the terms of a member's entry in a status, or nil.
+// TermsOf returns the terms of a member's entry in a status, together with their base, or nil.
 func TermsOf(status *v1alpha1.BundleStatus, entry *v1alpha1.ClusterStatus) *v1alpha1.Terms {
-	if entry.Terms < 1 || int(entry.Terms) > len(status.Terms) {
+	numbered := func(number int32) *v1alpha1.Terms {
+		if number < 1 || int(number) > len(status.Terms) {
+			return nil
+		}
+		return &status.Terms[number-1]
+	}
+	own := numbered(entry.Terms)
+	if own == nil || own.Base == 0 {
+		return own
+	}
+	base := numbered(own.Base)
+	if base == nil {
 		return nil
 	}
-	return &status.Terms[entry.Terms-1]
+	whole := *base
+	whole.HostValues = slices.Concat(base.HostValues, own.HostValues)
+	return &whole
 }
 
 func sameSettings(a, b *v1alpha1.Settings) bool { return a == b || equality.Semantic.DeepEqual(a, b) }
@@ -109,7 +122,7 @@ func (d *decision) termsHad(m *memberPlan) v1alpha1.Terms {
 	isNewGate := m.was.Terms == 0 && !m.was.MayBeAhead
 	if terms.Settings == nil && (isNewGate && d.hadPresentOffer(m) || d.wasFoundAlike(m)) {
 		terms.Settings = d.settings()
-		terms.HostValues = digestsOf(d.Revisions[m.entry.Revision].Host)
+		terms.HostValues = digestsOf(d.revisionIn(m, m.entry.Revision).Host)
 	}
 	// A drain or a failover that began before the gate did is to finish, although its member is no longer placed.
 	isMoving := m.was.Placement == v1alpha1.PlacementDraining || m.was.Placement == v1alpha1.PlacementFailedOver
@@ -134,7 +147,7 @@ func (d *decision) isPresentOffer(m *memberPlan, a *assignment.Assignment) bool 
 		// The digest of the template covers the ignored fields.
 		Drift: v1alpha1.DriftPolicy{Mode: a.Drift, Undeclared: a.Undeclared, Ignore: d.spec.Drift.Ignore},
 	}
-	sameTemplate := a.TemplateDigest == d.Revisions[m.entry.Revision].Template.Digest()
+	sameTemplate := a.TemplateDigest == d.revisionIn(m, m.entry.Revision).Template.Digest()
 	return sameTemplate && !a.Remove && sameSettings(&given, d.settings())
 }
 
@@ -153,32 +166,68 @@ func (d *decision) wasFoundAlike(m *memberPlan) bool {
 	return d.wasExamined(m) && m.last.Result.Exact && m.last.Result.State != v1alpha1.StateDrifted
 }
 
-// storeTerms puts the terms of all members in status, each once.
+// termsTable collects the entries of status.terms, each once.
+type termsTable struct {
+	entries []v1alpha1.Terms
+	numbers map[string]int32
+	bytes   int
+}
+
+// add returns the number of an entry.
+func (t *termsTable) add(terms v1alpha1.Terms) (int32, error) {
+	encoded, err := terms.Marshal()
+	if err != nil {
+		return 0, err
+	}
+	if t.numbers[string(encoded)] == 0 {
+		t.entries = append(t.entries, terms)
+		t.numbers[string(encoded)] = int32(len(t.entries))
+		t.bytes += len(encoded)
+	}
+	return t.numbers[string(encoded)], nil
+}
+
+// addSplit returns the number for a member's terms. Its own host values get an entry apart, so that all the rest is
+// still stored once however many members there are.
+func (t *termsTable) addSplit(terms v1alpha1.Terms) (int32, error) {
+	var shared, own []v1alpha1.HostDigests
+	for _, digests := range terms.HostValues {
+		if isOwn(digests) {
+			own = append(own, digests)
+		} else {
+			shared = append(shared, digests)
+		}
+	}
+	terms.HostValues = shared
+	base, err := t.add(terms)
+	if err != nil || len(own) == 0 {
+		return base, err
+	}
+	return t.add(v1alpha1.Terms{Base: base, HostValues: own})
+}
+
+// storeTerms puts the terms of all members in status.
 func (d *decision) storeTerms() error {
 	status := &d.plan.Status
-	numbers := map[string]int32{}
-	bytes, storedBytes := 0, 0
+	table := termsTable{numbers: map[string]int32{}}
 	for _, m := range d.members {
 		if m.gate == nil {
 			continue
 		}
-		encoded, err := m.gate.terms.Marshal()
+		number, err := table.addSplit(m.gate.terms)
 		if err != nil {
 			return fmt.Errorf("encoding the terms of %s: %w", m.Member.Name, err)
 		}
-		if numbers[string(encoded)] == 0 {
-			status.Terms = append(status.Terms, m.gate.terms)
-			numbers[string(encoded)] = int32(len(status.Terms))
-			bytes += len(encoded)
-		}
-		m.entry.Terms = numbers[string(encoded)]
-		m.newTerms = !sameTerms(TermsOf(d.stored, m.was), m.gate.terms)
+		m.entry.Terms = number
+		status.Terms = table.entries
+		m.newTerms = !sameTerms(TermsOf(d.stored, m.was), *TermsOf(status, &m.entry))
 		d.plan.StoreFirst = d.plan.StoreFirst || m.newTerms || m.Placement != m.was.Placement
 	}
+	storedBytes := 0
 	for i := range d.stored.Terms {
 		storedBytes += d.stored.Terms[i].Size()
 	}
-	if bytes > max(maxTermsBytes, storedBytes) {
+	if table.bytes > max(maxTermsBytes, storedBytes) {
 		return errTooManyTerms
 	}
 	return nil

@@ -114,13 +114,19 @@ func termsWork(in *Input) int {
 	}
 	values := 0
 	for _, revision := range in.Revisions {
-		count := 0
-		for _, reference := range revision.Host {
-			count += len(reference.Values)
+		values = max(values, countValues(revision.Host))
+		for _, variant := range revision.Variants {
+			values = max(values, countValues(variant.Host))
 		}
-		values = max(values, count)
 	}
 	return gated * passes * (size + perValue*values)
+}
+
+func countValues(references []HostReference) (count int) {
+	for _, reference := range references {
+		count += len(reference.Values)
+	}
+	return count
 }
 
 // divisionWork estimates what reading and dividing the workloads of a template takes.

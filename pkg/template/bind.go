@@ -10,6 +10,7 @@ import (
 	"weak"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
@@ -23,6 +24,13 @@ import (
 func (t *Template) With(meter *budget.Meter, outputs []Output) (*Template, error) {
 	if t.generators == nil {
 		return t, nil
+	}
+	if t.own != nil {
+		bound, err := t.shared.With(meter, outputs)
+		if err != nil {
+			return nil, err
+		}
+		return bound.layer(meter, t.own)
 	}
 	key := keyOfOutputs(outputs)
 	if known := t.generators.bound.get(key); known != nil {
@@ -127,8 +135,16 @@ func (g *generators) bind(meter *budget.Meter, outputs []Output) (*Template, err
 	manifest.ScopeCustomKinds(manifests)
 	var regular, hooks []manifest.Manifest
 	first := map[manifest.ID]*field.Path{}
+	unshared := sets.New[manifest.ID]()
+	for _, m := range manifests {
+		if !isShared(m) {
+			unshared.Insert(m.ID)
+		}
+	}
 	for _, m := range manifests {
 		switch {
+		case isShared(m) && (unshared.Has(m.ID) || first[m.ID] != nil):
+			// Any number of charts may bring a CRD in their folder crds. It yields to one that comes in another way.
 		case m.Origin != nil && m.Origin.Hook != nil:
 			hooks = append(hooks, m)
 		case first[m.ID] != nil:
@@ -141,6 +157,8 @@ func (g *generators) bind(meter *budget.Meter, outputs []Output) (*Template, err
 	}
 	return compile(in, regular, hooks)
 }
+
+func isShared(m manifest.Manifest) bool { return m.Origin != nil && m.Origin.Shared }
 
 // sourceOf takes the index off the path of a document, which is only the name of its file.
 func sourceOf(path *field.Path) string {

@@ -15,9 +15,13 @@ import (
 // A generator is a part of a revision that yields objects for a member. The controller cannot know those objects,
 // so the member's worker runs the generators, and gives the template their outputs. A chart is one generator.
 type generator interface {
+	// name is that of its entry in the content.
+	name() string
+	// chooser says which members get its objects.
+	chooser() Chooser
 	// task does the computing for a member, and returns the rest of the work, which may have to wait.
-	// v is nil for no member in particular.
-	task(meter *budget.Meter, v *variables) (Task, error)
+	// v is nil for no member in particular, and own is nil if the template is the same for all members.
+	task(meter *budget.Meter, v *variables, own *Own) (Task, error)
 	// size estimates the memory that the generator takes, beyond the content that it points into.
 	size() int
 }
@@ -25,6 +29,14 @@ type generator interface {
 // Task is what one generator has to do for one member.
 type Task interface {
 	Run(ctx context.Context, render ChartRenderer) (Output, error)
+}
+
+// idleTask is that of a generator which does not choose the member. Its empty output says that it has been asked.
+type idleTask struct{ from string }
+
+// Run yields nothing.
+func (t idleTask) Run(context.Context, ChartRenderer) (Output, error) {
+	return Output{From: t.from}, nil
 }
 
 // ChartRenderer renders a chart for the member that a task is run for. Its results are as in Output.
@@ -117,13 +129,27 @@ func (t *Template) Tasks(meter *budget.Meter, member *Member) ([]Task, error) {
 	}
 	var tasks []Task
 	for _, g := range t.generators.all {
-		task, err := g.task(meter, v)
+		task, err := t.taskOf(meter, g, v)
 		if err != nil {
 			return nil, err
 		}
 		tasks = append(tasks, task)
 	}
 	return tasks, nil
+}
+
+func (t *Template) taskOf(meter *budget.Meter, g generator, v *variables) (Task, error) {
+	if v == nil {
+		return g.task(meter, nil, nil)
+	}
+	chosen, err := g.chooser().Chooses(meter, v.member)
+	if err != nil {
+		return nil, err
+	}
+	if !chosen {
+		return idleTask{from: g.name()}, nil
+	}
+	return g.task(meter, v, t.own)
 }
 
 // RunTasks runs tasks in order, until one fails.

@@ -40,6 +40,9 @@ type override struct {
 func compileOverrides(content *v1alpha1.Content, expressions *expressionSet) ([]override, error) {
 	var overrides []override
 	for i, spec := range content.Overrides {
+		if spec.Type == v1alpha1.PatchOmit {
+			continue
+		}
 		patch, errs := parsePatch(spec, content.Substitute, field.NewPath("spec", "overrides").Index(i).Child("patch"))
 		if len(errs) > 0 {
 			return nil, errs.ToAggregate()

@@ -36,15 +36,23 @@ func (t *Template) Render(
 		// Going on without the objects of the charts would have them pruned from the member.
 		return nil, errors.New("its charts have not been rendered")
 	}
+	omitted, err := t.omissions.For(meter, member)
+	if err != nil {
+		return nil, err
+	}
 	mayScale := len(shares) > 0 || (len(t.autoscalers) > 0 && len(scale) > 0)
-	if len(t.recipes) == 0 && !mayScale {
+	if len(t.recipes)+len(omitted)+len(t.own.hostObjects()) == 0 && !mayScale {
 		return t.objects, nil
 	}
 	r, err := t.newRendering(meter, member)
 	if err != nil {
 		return nil, err
 	}
+	if err := meter.Charge(omitted.Work(len(t.objects))); err != nil {
+		return nil, err
+	}
 	scalings := t.scalings(shares, scale)
+	t.omit(scalings, omitted)
 	objects := make([]*manifest.Object, 0, len(t.objects))
 	for i, base := range t.objects {
 		s, scaled := scalings[i]
@@ -58,17 +66,40 @@ func (t *Template) Render(
 		objects = append(objects, object)
 	}
 	if slices.Equal(objects, t.objects) {
-		return t.objects, nil
+		objects = t.objects
 	}
-	return objects, nil
+	return r.addOwn(objects, t.own.hostObjects())
+}
+
+// addOwn returns some rendered objects with the member's own from the host, which go before the hooks.
+// It ends the rendering.
+func (r *rendering) addOwn(objects []*manifest.Object, own []*HostObject) ([]*manifest.Object, error) {
+	if len(own) == 0 {
+		return objects, nil
+	}
+	rendered := make([]*manifest.Object, len(own))
+	for i, host := range own {
+		// It has the same overrides, so what the rendering has found out about the member still holds.
+		r.Template = host.alone
+		object, err := r.object(0, scaling{}, false)
+		if err != nil {
+			return nil, &Error{ID: host.ID(), Err: cmp.Or(r.work.meter.Err(), err)}
+		}
+		rendered[i] = object
+	}
+	firstHook := slices.IndexFunc(objects, func(o *manifest.Object) bool { return o.Hook() != nil })
+	if firstHook < 0 {
+		firstHook = len(objects)
+	}
+	return slices.Concat(objects[:firstHook], rendered, objects[firstHook:]), nil
 }
 
 // VariantBytes returns how much memory the objects that Render returned take, beyond those of the template.
 func (t *Template) VariantBytes(objects []*manifest.Object) (bytes int) {
-	if len(objects) == 0 || &objects[0] == &t.objects[0] {
+	bases := t.unrendered()
+	if len(objects) == 0 || &objects[0] == &bases[0] {
 		return 0
 	}
-	bases := t.objects
 	for _, object := range objects {
 		for bases[0].ID != object.ID {
 			bases = bases[1:]

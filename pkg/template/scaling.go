@@ -90,7 +90,7 @@ func (t *Template) scalePath(
 	return nil, false
 }
 
-// scaling is what shares and autoscalers do to one object in one member.
+// scaling is what shares, autoscalers and omissions do to one object in one member.
 type scaling struct {
 	// path is where a workload keeps its replicas.
 	path  manifest.Pointer
@@ -106,9 +106,9 @@ type scaling struct {
 // String differs for any two scalings of one object that have different results.
 func (s scaling) String() string {
 	if s.share == nil {
-		return fmt.Sprintf("%q", s.path)
+		return fmt.Sprintf("%q %t", s.path, s.autoscaled)
 	}
-	return fmt.Sprintf("%q %d %d", s.path, s.share.Replicas, ptr.Deref(s.share.MaxReplicas, -1))
+	return fmt.Sprintf("%q %t %d %d", s.path, s.autoscaled, s.share.Replicas, ptr.Deref(s.share.MaxReplicas, -1))
 }
 
 func (t *Template) scalingOf(i int, id manifest.ID, share *Share, scale map[schema.GroupKind]manifest.Pointer) scaling {

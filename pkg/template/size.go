@@ -15,8 +15,19 @@ const (
 
 func sizeOf(object *manifest.Object) int { return objectBytes + len(object.Body) }
 
-// Size estimates how many bytes of memory the template takes.
-func (t *Template) Size() (bytes int) {
+// Size estimates how many bytes of memory the template takes, without what is its members' own.
+func (t *Template) Size() int {
+	bytes := t.objectsSize() + t.generators.size()
+	for i := range t.overrides {
+		bytes += objectBytes + len(t.overrides[i].patch) + t.overrides[i].selectorWork
+	}
+	for i := range t.omissions {
+		bytes += objectBytes + t.omissions[i].members.work
+	}
+	return bytes
+}
+
+func (t *Template) objectsSize() (bytes int) {
 	for _, object := range t.objects {
 		bytes += sizeOf(object)
 		for _, ignored := range object.Ignored {
@@ -26,26 +37,21 @@ func (t *Template) Size() (bytes int) {
 	for _, r := range t.recipes {
 		bytes += len(r.source) + segmentBytes*(len(r.overrides)+2*len(r.expressions))
 	}
-	for i := range t.overrides {
-		bytes += objectBytes + len(t.overrides[i].patch) + t.overrides[i].selectorWork
-	}
-	return bytes + t.generators.size()
+	return bytes
 }
 
-// Delivered returns how many objects the template counts as in each member. The server keeps the live state of an
-// object with ignored fields, so such an object counts as several. If its size depends on the member, it counts as
-// the largest that is kept.
-func (t *Template) Delivered() (objects int) {
-	for i, object := range t.objects {
-		objects++
-		if len(object.Ignored) == 0 {
-			continue
-		}
-		if t.recipes[i] != nil {
-			objects += manifest.MaxKept / deliveredBytes
-		} else {
-			objects += min(len(object.Body), manifest.MaxKept) / deliveredBytes
-		}
+// Delivered returns how many objects the template counts as in each member.
+func (t *Template) Delivered() int { return t.delivered }
+
+// countsAs returns how many objects one counts as. The server keeps the live state of an object with ignored fields,
+// so such an object counts as several. If its size depends on the member, it counts as the largest that is kept.
+func (t *Template) countsAs(i int) int {
+	object := t.objects[i]
+	switch {
+	case len(object.Ignored) == 0:
+		return 1
+	case t.recipes[i] != nil:
+		return 1 + manifest.MaxKept/deliveredBytes
 	}
-	return objects
+	return 1 + min(len(object.Body), manifest.MaxKept)/deliveredBytes
 }

@@ -1,8 +1,10 @@
 package template
 
 import (
-	"slices"
+	"maps"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
@@ -11,8 +13,8 @@ import (
 // and dropped after the last has been replaced. The zero value is an empty store.
 type Store struct {
 	mu sync.RWMutex
-	// A Bundle has few revisions in use, so a list of them is enough.
-	byOwner map[manifest.Owner][]*Template
+	// A Bundle may have a template for each of its members.
+	byOwner map[manifest.Owner]map[Digest]*Template
 }
 
 // Add makes some templates of a Bundle available. Each replaces any that has its digest.
@@ -20,24 +22,25 @@ func (s *Store) Add(owner manifest.Owner, templates ...*Template) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byOwner == nil {
-		s.byOwner = map[manifest.Owner][]*Template{}
+		s.byOwner = map[manifest.Owner]map[Digest]*Template{}
 	}
 	for _, t := range templates {
-		others := slices.DeleteFunc(s.byOwner[owner], func(held *Template) bool { return held.digest == t.digest })
-		s.byOwner[owner] = append(others, t)
+		if s.byOwner[owner] == nil {
+			s.byOwner[owner] = map[Digest]*Template{}
+		}
+		s.byOwner[owner][t.digest] = t
 	}
 }
 
 // Retain drops all templates of a Bundle but these.
 func (s *Store) Retain(owner manifest.Owner, templates ...*Template) {
+	kept := sets.New(templates...)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	kept := slices.DeleteFunc(s.byOwner[owner], func(held *Template) bool { return !slices.Contains(templates, held) })
-	if len(kept) == 0 {
+	maps.DeleteFunc(s.byOwner[owner], func(_ Digest, held *Template) bool { return !kept.Has(held) })
+	if len(s.byOwner[owner]) == 0 {
 		delete(s.byOwner, owner)
-		return
 	}
-	s.byOwner[owner] = kept
 }
 
 // Find returns the template of a Bundle that has a digest, or nil.
@@ -47,10 +50,5 @@ func (s *Store) Find(owner manifest.Owner, digest Digest) *Template {
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	for _, t := range s.byOwner[owner] {
-		if t.digest == digest {
-			return t
-		}
-	}
-	return nil
+	return s.byOwner[owner][digest]
 }

@@ -20,12 +20,13 @@ import (
 type Input struct {
 	Marks   manifest.Marks
 	Content *v1alpha1.Content
-	// Host are the live objects of fromHost, not yet cleaned. Compile consumes them.
+	// Host are the live objects of fromHost that all members get, not yet cleaned. Compile consumes them.
 	Host   []manifest.Manifest
 	Ignore []v1alpha1.IgnoreRule
 	// Artifacts are those that the revision lists.
 	Artifacts []Artifact
 	// Texts has, for each chart of the content, the text of each entry of its valuesFrom.
+	// That of an entry which varies by member is not read.
 	Texts [][]string
 	// Revision tells the revision from all others, so that two with equal content have different digests.
 	Revision string
@@ -52,15 +53,17 @@ type Template struct {
 	// objects are as a member gets them if nothing touches them. The listed ones come first,
 	// then those that charts rendered, then those of the host, and last the hooks.
 	objects []*manifest.Object
-	// listed counts the first two sorts.
-	listed int
+	// listed counts the first two sorts, and regular the first three.
+	listed, regular int
 	// recipes has an entry, by index, for each object that an override or a variable can change.
 	recipes map[int]*recipe
 	// autoscalers are by the index of the workload that they scale.
 	autoscalers map[int]int
 	// scalePaths has the kinds that the Bundle's CRDs define, with nil for those that do not scale.
 	scalePaths map[schema.GroupKind]manifest.Pointer
-	overrides  []override
+	// overrides are those that have a patch.
+	overrides []override
+	omissions Omissions
 	// ignoreRules are those of drift.ignore.
 	ignoreRules []v1alpha1.IgnoreRule
 	// ignores has, by index, the paths that drift.ignore gives an object.
@@ -70,11 +73,16 @@ type Template struct {
 	kinds    []schema.GroupKind
 	health   *health.Checks
 	expiring int
-	variants variants
+	// delivered is what Delivered returns.
+	delivered int
+	variants  *variants
 	// restarts is spec.restartOnChange, and needsRecord whether members keep a record of the revision.
 	restarts, needsRecord bool
 	// generators is nil unless the revision has some whose outputs are yet to be given to With.
 	generators *generators
+	// shared and own are nil unless the template is that of some members only. It is then shared, with own laid over it.
+	shared *Template
+	own    *Own
 }
 
 // recipe is how to make one object for a member.
@@ -135,13 +143,13 @@ func CompileParsed(in Input, manifests []manifest.Manifest) (*Template, error) {
 }
 
 func compile(in Input, manifests, hooks []manifest.Manifest) (*Template, error) {
-	t := &Template{marks: in.Marks, listed: len(manifests), restarts: in.Content.RestartOnChange}
+	t := &Template{marks: in.Marks, listed: len(manifests), restarts: in.Content.RestartOnChange, variants: &variants{}}
 	t.needsRecord = t.restarts || len(in.Content.Charts) > 0
 	manifests, err := addHostObjects(manifests, in.Host)
 	if err != nil {
 		return nil, err
 	}
-	regular := len(manifests)
+	t.regular = len(manifests)
 	manifests = append(manifests, hooks...)
 	t.health, err = health.Compile(in.Meter, in.Content.Health)
 	if err != nil {
@@ -163,11 +171,22 @@ func compile(in Input, manifests, hooks []manifest.Manifest) (*Template, error) 
 	if err != nil {
 		return nil, err
 	}
-	t.findScaling(manifests[:regular])
+	t.omissions, err = CompileOmissions(in.Content.Overrides)
+	if err != nil {
+		return nil, err
+	}
+	t.findScaling(manifests[:t.regular])
 	t.objects = make([]*manifest.Object, len(manifests))
 	for i, m := range manifests {
 		if err := t.add(i, m, in.Content.Substitute && i < t.listed && m.Origin == nil, &expressions); err != nil {
 			return nil, &Error{ID: m.ID, Err: err}
+		}
+	}
+	for _, reference := range in.Content.FromHost {
+		// The objects of some references come only with For, and the inventory must have their kinds by then.
+		kind := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind()
+		if ReferenceVaries(reference, t.omissions) && !slices.Contains(t.kinds, kind) {
+			t.kinds = append(t.kinds, kind)
 		}
 	}
 	slices.SortFunc(t.kinds, func(a, b schema.GroupKind) int {
@@ -175,6 +194,9 @@ func compile(in Input, manifests, hooks []manifest.Manifest) (*Template, error) 
 	})
 	return t, nil
 }
+
+var errTooManyWithHost = fmt.Errorf(
+	"with those from the host, the Bundle has more than %d objects", manifest.MaxObjects)
 
 func addHostObjects(listed, host []manifest.Manifest) ([]manifest.Manifest, error) {
 	if len(host) == 0 {
@@ -191,7 +213,7 @@ func addHostObjects(listed, host []manifest.Manifest) ([]manifest.Manifest, erro
 		}
 	}
 	if len(listed)+len(host) > manifest.MaxObjects {
-		return nil, fmt.Errorf("with those from the host, the Bundle has more than %d objects", manifest.MaxObjects)
+		return nil, errTooManyWithHost
 	}
 	return append(listed, host...), nil
 }
@@ -232,6 +254,7 @@ func (t *Template) add(i int, m manifest.Manifest, substitute bool, expressions 
 	if err != nil {
 		return err
 	}
+	t.delivered += t.countsAs(i)
 	if !slices.Contains(t.kinds, kind) {
 		t.kinds = append(t.kinds, kind)
 	}
@@ -267,7 +290,11 @@ func (t *Template) Kinds() []schema.GroupKind { return t.kinds }
 
 // Lists reports whether one of the objects has this identity in a member.
 func (t *Template) Lists(id manifest.ID) bool {
-	return slices.ContainsFunc(t.objects, func(o *manifest.Object) bool { return o.ID.Becomes(id) })
+	isIt := func(o *manifest.Object) bool {
+		return o.ID.Becomes(id) && (t.own == nil || !t.own.LeftOut.Has(o.ID))
+	}
+	isOwn := func(o *HostObject) bool { return o.ID().Becomes(id) }
+	return slices.ContainsFunc(t.objects, isIt) || slices.ContainsFunc(t.own.hostObjects(), isOwn)
 }
 
 // Health returns the revision's health checks.

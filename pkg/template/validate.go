@@ -37,6 +37,8 @@ var (
 		{"metadata", "annotations", v1alpha1.AnnotationHook},
 		{"metadata", "annotations", v1alpha1.AnnotationReleasedBy},
 		{"metadata", "annotations", v1alpha1.AnnotationConfidential},
+		{"metadata", "annotations", v1alpha1.AnnotationHelmRelease},
+		{"metadata", "annotations", v1alpha1.AnnotationChartVersion},
 		{"metadata", "uid"},
 		{"metadata", "resourceVersion"},
 		{"metadata", "managedFields"},
@@ -58,6 +60,12 @@ func ValidateOverrides(
 	var errs field.ErrorList
 	for i, spec := range content.Overrides {
 		at := path.Child("overrides").Index(i).Child("patch")
+		if spec.Type == v1alpha1.PatchOmit {
+			if len(spec.Patch.Raw) > 0 {
+				errs = append(errs, field.Forbidden(at, "an override of type Omit has no patch"))
+			}
+			continue
+		}
 		if err := meter.Charge(matchWork * len(manifests)); err != nil {
 			return append(errs, field.Invalid(at, field.OmitValueType{}, err.Error()))
 		}
@@ -282,8 +290,9 @@ func firstDataRead(patch any) int {
 func reachesSecret(target v1alpha1.Target, content *v1alpha1.Content, manifests []manifest.Manifest) bool {
 	listed := func(m manifest.Manifest) bool { return m.ID.GroupKind() == manifest.Secret && m.ID.Matches(target) }
 	fromHost := func(ref v1alpha1.HostReference) bool {
+		name := DeliveredName(ref)
 		return ref.Kind == manifest.Secret.Kind && groupOf(ref.APIVersion) == "" &&
-			(ref.Name == "" || target.Name == "" || ref.Name == target.Name)
+			(name == "" || target.Name == "" || name == target.Name)
 	}
 	if !mayBeSecret(target) {
 		return false

@@ -2,9 +2,9 @@ package template
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -13,55 +13,20 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // valueStandIn takes the place of each text of valuesFrom in a render that may be shown.
 const valueStandIn = "(hidden)"
 
-// ChartInput is what one chart is given in one member. It is the Task of that chart.
-type ChartInput struct {
-	Spec      *v1alpha1.Chart
-	Namespace string
-	Archive   chart.Archive
-	// Values is a JSON object. StandInValues is the same, but for the texts of valuesFrom.
-	Values, StandInValues json.RawMessage
-	// Integers are those pointers of the spec that lead to a number in Values, sorted.
-	Integers []string
-	// Declared is a digest of what the revision says of the chart, and so the same in all members.
-	Declared string
-}
-
-// Digest returns one of all that the input brings to a render. It must stay as it is: members' records hold it,
-// and another would run every chart's upgrade hooks. So a field that was added later counts only when it is set.
-func (in *ChartInput) Digest() string {
-	text := fmt.Appendf(nil, "%s %s %q %s", in.Archive.Digest, in.Namespace, in.Spec.Reseed, in.Values)
-	if in.Spec.Rerender != "" {
-		text = fmt.Appendf(text, " rerender %q", in.Spec.Rerender)
-	}
-	if len(in.Integers) > 0 {
-		text = fmt.Appendf(text, " integers %q", in.Integers)
-	}
-	if in.Spec.SkipCRDs {
-		text = append(text, " skipCRDs"...)
-	}
-	return fmt.Sprintf("%.16x", sha256.Sum256(text))
-}
-
-// Run has the chart rendered.
-func (in *ChartInput) Run(ctx context.Context, render ChartRenderer) (Output, error) {
-	documents, shown, err := render(ctx, in)
-	return Output{From: "chart " + in.Spec.Name, Namespace: in.Namespace, Documents: documents, Shown: shown}, err
-}
-
 // compiledChart is the generator of one chart. Its part of the work is to merge the values for each member.
 type compiledChart struct {
-	spec    *v1alpha1.Chart
-	archive chart.Archive
-	// texts has one for each entry of valuesFrom.
-	texts               []string
-	namespace, declared string
+	spec      *v1alpha1.Chart
+	namespace string
+	members   Chooser
+	// texts are those of valuesFrom that all members get, and varies is true if there are others.
+	texts  []Text
+	varies bool
 	// layers are values and then each entry of memberValues.
 	layers []valueLayer
 }
@@ -69,30 +34,38 @@ type compiledChart struct {
 type valueLayer struct {
 	name    string
 	raw     []byte
-	members placement.Selector
-	// work is what it takes to match members.
-	work        int
+	members Chooser
+	// version is nil unless the layer has one. The first always does.
+	version     *chartVersion
 	substitute  bool
 	expressions []string
+}
+
+type chartVersion struct {
+	archive chart.Archive
+	// declared differs between versions, so that a member which comes to another by a label runs the upgrade's hooks.
+	declared string
 }
 
 // compileChart returns the generator of the chart with an index.
 func compileChart(in *Input, index int, expressions *expressionSet) (*compiledChart, error) {
 	spec := &in.Content.Charts[index]
-	c := &compiledChart{spec: spec, namespace: ReleaseNamespace(in.Marks.Owner, in.Content, spec)}
-	if len(spec.ValuesFrom) > 0 {
-		c.texts = in.Texts[index]
+	members, err := NewChooser(spec.MemberSelector)
+	if err != nil {
+		return nil, err
 	}
-	if len(spec.Archive) > 0 {
-		c.archive = chart.Inline(spec.Archive)
-	} else {
-		found, err := in.artifact(v1alpha1.ArtifactChart, spec.Name)
-		if err != nil {
-			return nil, err
+	c := &compiledChart{spec: spec, namespace: ReleaseNamespace(in.Marks.Owner, in.Content, spec), members: members}
+	for entry := range spec.ValuesFrom {
+		if ValueVaries(spec, entry) {
+			c.varies = true
+		} else {
+			c.texts = append(c.texts, Text{Chart: spec.Name, Entry: entry, Value: in.Texts[index][entry]})
 		}
-		c.archive = chart.Archive{Digest: found.Digest, Read: found.Read}
 	}
-	return c, c.compile(in.Content.Substitute, expressions)
+	if err := c.compileLayers(in.Content.Substitute, expressions); err != nil {
+		return nil, err
+	}
+	return c, c.compileVersions(in)
 }
 
 // ReleaseNamespace returns the namespace of a chart's release.
@@ -100,25 +73,22 @@ func ReleaseNamespace(owner manifest.Owner, content *v1alpha1.Content, spec *v1a
 	return cmp.Or(owner.Namespace, spec.Namespace, content.DefaultNamespace)
 }
 
-func (c *compiledChart) compile(substitute bool, expressions *expressionSet) error {
-	declared := *c.spec
-	declared.Archive = nil
-	encoded, err := json.Marshal(declared)
-	if err != nil {
-		return err
-	}
-	encoded = fmt.Appendf(encoded, " %s %s %t", c.archive.Digest, c.namespace, substitute)
-	c.declared = fmt.Sprintf("%.16x", sha256.Sum256(encoded))
+func (c *compiledChart) name() string { return c.spec.Name }
+
+func (c *compiledChart) chooser() Chooser { return c.members }
+
+func (c *compiledChart) compileLayers(substitute bool, expressions *expressionSet) error {
 	entries := append([]v1alpha1.MemberValues{{Values: c.spec.Values}}, c.spec.MemberValues...)
 	for i, entry := range entries {
-		layer := valueLayer{name: "values", raw: []byte("{}"), work: placement.SelectorWork(entry.MemberSelector, 1)}
+		layer := valueLayer{name: "values", raw: []byte("{}")}
 		if entry.Values != nil {
 			layer.raw = entry.Values.Raw
 		}
 		if i > 0 {
 			layer.name = "memberValues " + entry.Name
-			layer.members, err = placement.NewSelector(entry.MemberSelector)
 		}
+		var err error
+		layer.members, err = NewChooser(entry.MemberSelector)
 		if err == nil && substitute {
 			err = layer.findExpressions(expressions)
 		}
@@ -126,6 +96,40 @@ func (c *compiledChart) compile(substitute bool, expressions *expressionSet) err
 			return fmt.Errorf("%s: %w", layer.name, err)
 		}
 		c.layers = append(c.layers, layer)
+	}
+	return nil
+}
+
+// compileVersions gives each layer that has a version its archive.
+func (c *compiledChart) compileVersions(in *Input) error {
+	spec := *c.spec
+	spec.Archive = nil
+	encoded, err := json.Marshal(spec)
+	if err != nil {
+		return err
+	}
+	versionOf := func(archive chart.Archive) *chartVersion {
+		hash := sha256.New()
+		hash.Write(encoded)
+		fmt.Fprintf(hash, " %s %s %t", archive.Digest, c.namespace, in.Content.Substitute)
+		return &chartVersion{archive: archive, declared: fmt.Sprintf("%.16x", hash.Sum(nil))}
+	}
+	if len(c.spec.Archive) > 0 {
+		c.layers[0].version = versionOf(chart.Inline(c.spec.Archive))
+		return nil
+	}
+	artifacts := map[int]string{0: spec.Name}
+	for i, entry := range spec.MemberValues {
+		if entry.Version != "" {
+			artifacts[i+1] = chart.VersionName(spec.Name, entry.Name)
+		}
+	}
+	for layer, name := range artifacts {
+		found, err := in.artifact(v1alpha1.ArtifactChart, name)
+		if err != nil {
+			return err
+		}
+		c.layers[layer].version = versionOf(chart.Archive{Digest: found.Digest, Read: found.Read})
 	}
 	return nil
 }
@@ -140,23 +144,98 @@ func (l *valueLayer) findExpressions(expressions *expressionSet) error {
 }
 
 // task leaves out memberValues if there is no member, and expressions then stay as they were written.
-func (c *compiledChart) task(meter *budget.Meter, v *variables) (Task, error) {
-	values, err := c.values(meter, v, c.texts)
-	standIns := values
-	if err == nil && len(c.texts) > 0 {
-		standIns, err = c.values(meter, v, slices.Repeat([]string{valueStandIn}, len(c.texts)))
-	}
-	var integers []string
-	if err == nil {
-		integers, err = c.integersIn(meter, values)
-	}
+func (c *compiledChart) task(meter *budget.Meter, v *variables, own *Own) (Task, error) {
+	in, err := c.input(meter, v, own)
 	if err != nil {
 		return nil, fmt.Errorf("chart %s: %w", c.spec.Name, cmp.Or(meter.Err(), err))
 	}
-	return &ChartInput{
-		Spec: c.spec, Namespace: c.namespace, Archive: c.archive,
-		Values: values, StandInValues: standIns, Integers: integers, Declared: c.declared,
-	}, nil
+	return in, nil
+}
+
+func (c *compiledChart) input(meter *budget.Meter, v *variables, own *Own) (*ChartInput, error) {
+	layers, err := c.layersFor(meter, v)
+	if err != nil {
+		return nil, err
+	}
+	texts, err := c.textsFor(v, own)
+	if err != nil {
+		return nil, err
+	}
+	in := &ChartInput{Spec: c.spec, Namespace: c.namespace}
+	if own != nil {
+		in.Omitted = own.Selection.Omitted
+	}
+	for _, layer := range layers {
+		if layer.version != nil {
+			in.Archive = layer.version.archive
+			in.Declared = layer.version.declared
+		}
+	}
+	in.Values, err = c.values(meter, v, layers, texts)
+	if err != nil {
+		return nil, err
+	}
+	in.StandInValues = in.Values
+	if len(texts) > 0 {
+		in.StandInValues, err = c.values(meter, v, layers, standInsFor(texts))
+		if err != nil {
+			return nil, err
+		}
+	}
+	in.Integers, err = c.integersIn(meter, in.Values)
+	return in, err
+}
+
+// layersFor returns the layers that are for a member or, with nil, the first alone.
+func (c *compiledChart) layersFor(meter *budget.Meter, v *variables) ([]valueLayer, error) {
+	if v == nil {
+		return c.layers[:1], nil
+	}
+	var layers []valueLayer
+	for _, layer := range c.layers {
+		chosen, err := layer.members.Chooses(meter, v.member)
+		if err != nil {
+			return nil, err
+		}
+		if chosen {
+			layers = append(layers, layer)
+		}
+	}
+	return layers, nil
+}
+
+// textsFor returns a member's texts of valuesFrom, in the order of the spec.
+// For no member in particular, every entry has a stand-in.
+func (c *compiledChart) textsFor(v *variables, own *Own) ([]Text, error) {
+	var texts []Text
+	switch {
+	case v == nil:
+		for entry := range c.spec.ValuesFrom {
+			texts = append(texts, Text{Entry: entry, Value: valueStandIn})
+		}
+		return texts, nil
+	case !c.varies:
+		return c.texts, nil
+	case own == nil:
+		// Going on would give the member the chart's default in place of its password.
+		return nil, errors.New("the member's own entries of valuesFrom have not been read")
+	}
+	texts = slices.Clone(c.texts)
+	for _, text := range own.Texts {
+		if text.Chart == c.spec.Name {
+			texts = append(texts, text)
+		}
+	}
+	slices.SortFunc(texts, func(a, b Text) int { return cmp.Compare(a.Entry, b.Entry) })
+	return texts, nil
+}
+
+func standInsFor(texts []Text) []Text {
+	standIns := slices.Clone(texts)
+	for i := range standIns {
+		standIns[i].Value = valueStandIn
+	}
+	return standIns
 }
 
 // integersIn returns those of the chart's integers that some values have. The others concern other members,
@@ -199,17 +278,12 @@ func isNumberAt(value any, path manifest.Pointer) bool {
 	return false
 }
 
-// values merges the layers that are for the member, with the texts of valuesFrom after the first. v may be nil.
-func (c *compiledChart) values(meter *budget.Meter, v *variables, texts []string) (json.RawMessage, error) {
+// values merges some layers, with the texts of valuesFrom after the first. v may be nil.
+func (c *compiledChart) values(
+	meter *budget.Meter, v *variables, layers []valueLayer, texts []Text,
+) (json.RawMessage, error) {
 	merged := map[string]any{}
-	for i, layer := range c.layers {
-		if err := meter.Charge(layer.work); err != nil {
-			return nil, err
-		}
-		forMember := v != nil && layer.members.Matches(v.member.Name, v.member.Labels)
-		if i > 0 && !forMember {
-			continue
-		}
+	for i, layer := range layers {
 		values, err := layer.decode(meter, v)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", layer.name, err)
@@ -225,17 +299,17 @@ func (c *compiledChart) values(meter *budget.Meter, v *variables, texts []string
 	return json.Marshal(merged)
 }
 
-// mergeTexts sets the value of each entry of valuesFrom.
-func (c *compiledChart) mergeTexts(meter *budget.Meter, merged map[string]any, texts []string) error {
-	for i, text := range texts {
-		keys, err := chart.ParsePath(c.spec.ValuesFrom[i].Path)
+// mergeTexts sets the values of some entries of valuesFrom.
+func (c *compiledChart) mergeTexts(meter *budget.Meter, merged map[string]any, texts []Text) error {
+	for _, text := range texts {
+		keys, err := chart.ParsePath(c.spec.ValuesFrom[text.Entry].Path)
 		if err != nil {
 			return err
 		}
-		if err := meter.Charge(len(text)); err != nil {
+		if err := meter.Charge(len(text.Value)); err != nil {
 			return err
 		}
-		chart.Merge(merged, chart.At(keys, text))
+		chart.Merge(merged, chart.At(keys, text.Value))
 	}
 	return nil
 }
@@ -256,7 +330,7 @@ func (l *valueLayer) decode(meter *budget.Meter, v *variables) (map[string]any, 
 
 func (c *compiledChart) size() (bytes int) {
 	for _, layer := range c.layers {
-		bytes += objectBytes + layer.work
+		bytes += objectBytes + layer.members.work
 	}
 	return bytes
 }

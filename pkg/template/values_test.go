@@ -43,10 +43,8 @@ func chartInput(t *testing.T, compiled *template.Template, member template.Membe
 	if err != nil {
 		t.Fatal(err)
 	}
-	if len(tasks) == 0 {
-		return nil
-	}
-	return tasks[0].(*template.ChartInput)
+	in, _ := tasks[0].(*template.ChartInput)
+	return in
 }
 
 func TestAChartsInputChangesOnlyWithWhatConcernsTheMember(t *testing.T) {

@@ -72,7 +72,7 @@ func (g *Guard) dropped(
 		}
 		path := place(field.NewPath("fromHost").Index(i))
 		target := kind.GroupVersion().WithResource(resource.Name)
-		if err := g.mayRead(ctx, a, path, target, namespace, ref.Name); err != nil {
+		if err := g.mayRead(ctx, a, path, target, namespace, nameToAuthorize(ref)); err != nil {
 			return err
 		}
 	}

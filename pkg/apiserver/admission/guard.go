@@ -22,6 +22,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
 	"github.com/flotilla-dev/flotilla/pkg/member/source"
 	"github.com/flotilla-dev/flotilla/pkg/member/tunnel"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -194,11 +195,19 @@ func (g *Guard) references(
 			namespace = ""
 		}
 		target := kind.GroupVersion().WithResource(resource.Name)
-		if err := g.mayRead(ctx, a, path.String(), target, namespace, ref.Name); err != nil {
+		if err := g.mayRead(ctx, a, path.String(), target, namespace, nameToAuthorize(ref)); err != nil {
 			return err
 		}
 	}
 	return g.valueSources(ctx, a, content, func(path *field.Path) string { return root.String() + "." + path.String() })
+}
+
+// nameToAuthorize returns the only name that a reference can stand for, or "" if it can stand for any.
+func nameToAuthorize(ref v1alpha1.HostReference) string {
+	if template.HasVariable(ref.Name) {
+		return ""
+	}
+	return ref.Name
 }
 
 // mayRead asks the host whether the caller may get the named object or, without a name, list them all.

@@ -33,7 +33,8 @@ func Content(content v1alpha1.Content) (_ v1alpha1.Content, masked bool) {
 	}
 	content.Overrides = slices.Clone(content.Overrides)
 	for i := range content.Overrides {
-		if override := &content.Overrides[i]; mayMatchSecrets(override.Target) {
+		override := &content.Overrides[i]
+		if len(override.Patch.Raw) > 0 && mayMatchSecrets(override.Target) {
 			override.Patch.Raw = m.rewrite(override.Patch.Raw, m.patch)
 		}
 	}

@@ -325,7 +325,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Artifact(ref common.Refere
 					},
 					"name": {
 						SchemaProps: spec.SchemaProps{
-							Description: "name is that of the entry in the content, such as a chart's.",
+							Description: "name is that of the entry in the content, such as a chart's. For a version in a chart's memberValues, it is CHART/ENTRY.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -5484,6 +5484,13 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Terms(ref common.Reference
 							Description: "replicas is a digest of the same and of spec.replicas, if there are any rules.",
 							Type:        []string{"string"},
 							Format:      "",
+						},
+					},
+					"base": {
+						SchemaProps: spec.SchemaProps{
+							Description: "base, if set, is the number of another entry, counted from 1. This entry then has only the host values that differ by member, and the other has all the rest.",
+							Type:        []string{"integer"},
+							Format:      "int32",
 						},
 					},
 				},

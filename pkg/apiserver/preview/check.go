@@ -97,7 +97,7 @@ func (t *trial) renderOne(a *assignment.Assignment, status *v1alpha1.BundleStatu
 		return err
 	}
 	defer connection.close()
-	_, done, err := t.renderer.Render(t.ctx, cluster, a, t.template)
+	_, done, err := t.renderer.Render(t.ctx, cluster, a, t.templates.Find(a.Owner, a.TemplateDigest))
 	done()
 	return t.judgeRender(err)
 }

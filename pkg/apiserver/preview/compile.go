@@ -14,6 +14,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/hub/fromhost"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
 	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/pkg/worker/prepare/release"
 )
@@ -23,17 +24,39 @@ const maxArtifactBytes = 2 * chart.MaxPacked
 
 var errTooManyBytes = fmt.Errorf("a preview holds at most %d MiB of archives", maxArtifactBytes>>20)
 
-// compile returns the template of the Bundle's latest revision.
-func (t *trial) compile() (*template.Template, error) {
-	spec := &t.bundle.Spec
-	host, err := fromhost.Read(t.ctx, t.clients.HostObjects, t.owner(), &spec.Content)
+// loadLatest returns the Bundle's latest revision.
+func (t *trial) loadLatest(fleet *placement.Fleet) (plan.Revision, error) {
+	content := &t.bundle.Spec.Content
+	host, listings, err := fromhost.Read(t.ctx, t.clients.HostObjects, t.owner(), content)
 	if err != nil {
-		return nil, err
+		return plan.Revision{}, err
 	}
 	t.host = sets.New[manifest.ID]()
 	for _, object := range host {
 		t.host.Insert(object.ID)
 	}
+	latest := plan.Revision{Content: content}
+	latest.Template, err = t.compile(host)
+	if err != nil || len(listings) == 0 && !template.LeavesOut(content) {
+		return latest, err
+	}
+	meter := t.newMeter()
+	defer meter.Close()
+	if err := meter.Charge(plan.CandidatesWork(t.bundle, fleet)); err != nil {
+		return latest, err
+	}
+	members := plan.Candidates(t.bundle, fleet)
+	variants := fromhost.NewVariants(fromhost.Shared{
+		Owner: t.owner(), Content: content, Template: latest.Template, Objects: host,
+	})
+	latest.Variants, err = variants.Build(meter, fromhost.Request{Members: members, Listings: listings})
+	t.host.Insert(variants.Delivered()...)
+	return latest, err
+}
+
+// compile returns the template that all members share.
+func (t *trial) compile(host fromhost.Objects) (*template.Template, error) {
+	spec := &t.bundle.Spec
 	artifacts, err := t.resolve()
 	if err != nil {
 		return nil, plan.Unresolved(err)

@@ -28,6 +28,9 @@ func (t *trial) decide() (*plan.Plan, error) {
 		decided, err = hub.Decide(meter, in)
 		meter.Close()
 		wait, waiting := errors.AsType[*plan.Wait](err)
+		if err == nil {
+			t.templates.Add(t.owner(), decided.Templates...)
+		}
 		if !waiting {
 			return decided, err
 		}
@@ -67,11 +70,17 @@ func (t *trial) gather() (plan.Input, error) {
 	}
 	// The latest revision stands in for all. A member that would stay on an earlier one is
 	// a member that loses the Bundle, and what that removes does not depend on content.
-	var latest plan.Revision
-	latest.Template, latest.Err = t.compile()
-	t.template = latest.Template
+	latest, err := t.loadLatest(in.Fleet)
+	if err != nil {
+		latest = plan.Revision{Err: err}
+	}
 	for _, number := range plan.RevisionsOf(t.bundle) {
-		in.Revisions[number] = latest
+		revision := latest
+		if number != t.bundle.Status.Revision {
+			// With the same content, a move to the latest would look like none, and no gate would be named.
+			revision.Content = nil
+		}
+		in.Revisions[number] = revision
 	}
 	return in, nil
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"maps"
 	"math"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -12,8 +14,10 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/pkg/worker/handover"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -27,7 +31,8 @@ type others struct {
 
 type other struct {
 	*v1alpha1.Bundle
-	wanted *assignment.Wanted
+	wanted    *assignment.Wanted
+	omissions template.Omissions
 }
 
 // listOthers is called only once an object turns out to be another Bundle's, or no longer listed.
@@ -48,7 +53,11 @@ func (t *trial) listOthers() others {
 			Status: v1alpha1.BundleStatus{Clusters: bundle.Status.Clusters},
 		}
 		kept.DeletionTimestamp = bundle.DeletionTimestamp
-		o.bundles[plan.OwnerOf(bundle)] = other{kept, assignment.WantedBy(bundle)}
+		omissions, err := template.CompileOmissions(bundle.Spec.Overrides)
+		if err != nil {
+			return fmt.Errorf("%s: %w", plan.OwnerOf(bundle), err)
+		}
+		o.bundles[plan.OwnerOf(bundle)] = other{kept, assignment.WantedBy(bundle), omissions}
 		o.backlog.Bundles.Insert(plan.OwnerOf(bundle))
 		return nil
 	}
@@ -71,11 +80,36 @@ func (t *trial) listOthers() others {
 }
 
 // handOverIn returns the function that decides hand-overs in a member, as its worker would.
-func (t *trial) handOverIn(member string) func(handover.Case) handover.Verdict {
+func (t *trial) handOverIn(member template.Member) func(handover.Case) handover.Verdict {
+	inMember := sync.OnceValue(func() others {
+		all := t.others()
+		meter := t.newMeter()
+		defer meter.Close()
+		return all.in(meter, member)
+	})
 	return func(c handover.Case) handover.Verdict {
-		o := t.others()
-		return handover.Decide(c, table{o, member}, o.backlog)
+		o := inMember()
+		return handover.Decide(c, table{o, member.Name}, o.backlog)
 	}
+}
+
+// in returns the Bundles without the objects that their overrides leave out of a member.
+func (o others) in(meter *budget.Meter, member template.Member) others {
+	o.bundles = maps.Clone(o.bundles)
+	for owner, bundle := range o.bundles {
+		omitted, err := bundle.omissions.For(meter, member)
+		if err == nil {
+			err = meter.Charge(omitted.Work(len(bundle.wanted.IDs)))
+		}
+		if err != nil {
+			return others{backlog: &assignment.Backlog{Failure: fmt.Sprintf("reading the other Bundles: %v", err)}}
+		}
+		if len(omitted) > 0 {
+			bundle.wanted = bundle.wanted.In(omitted.Has, nil)
+			o.bundles[owner] = bundle
+		}
+	}
+	return o
 }
 
 // table implements handover.Table from what the Bundles' status says of one member.

@@ -16,7 +16,7 @@ func TestAnotherBundlesSelectorMayKeepAnObjectButPromisesToTakeNone(t *testing.T
 	bundle := &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: "shop"}}
 	bundle.Spec.FromHost = []v1alpha1.HostReference{{APIVersion: "v1", Kind: "ConfigMap"}, {APIVersion: "v1", Kind: "ConfigMap", Name: "named"}}
 	bundle.Status.Clusters = []v1alpha1.ClusterStatus{{Name: "m", Placement: v1alpha1.PlacementPlaced}}
-	rows := table{others{bundles: map[manifest.Owner]other{selecting: {bundle, assignment.WantedBy(bundle)}}}, "m"}
+	rows := table{others{bundles: map[manifest.Owner]other{selecting: {Bundle: bundle, wanted: assignment.WantedBy(bundle)}}}, "m"}
 	for _, c := range []struct {
 		object string
 		owner  manifest.Owner

@@ -151,8 +151,8 @@ type trial struct {
 	// hideHost is true if the caller may not read the host objects, which host names.
 	hideHost bool
 	host     sets.Set[manifest.ID]
-	// template is that of the latest revision, which every assignment of a preview names, or nil.
-	template    *template.Template
+	// templates has those that the assignments name. All are of the latest revision.
+	templates   template.Store
 	others      func() others
 	connections map[string]*connection
 }
@@ -180,11 +180,9 @@ func (t *trial) examine(
 	if a.Idle() {
 		return errors.New(plan.Entry(status, result.Name).Message)
 	}
-	in := apply.Input{Assignment: &a, HandOver: t.handOverIn(result.Name)}
+	in := apply.Input{Assignment: &a, HandOver: t.handOverIn(a.Variables())}
 	in.NewMeter = t.newMeter
-	if !a.TemplateDigest.IsZero() {
-		in.Template = t.template
-	}
+	in.Template = t.templates.Find(a.Owner, a.TemplateDigest)
 	cluster, unreachable := t.connections[result.Name].get()
 	if unreachable == nil && !rendered {
 		// Its watches hold the hub's objects in that member, and there may be a hundred members.
@@ -208,6 +206,7 @@ func (t *trial) examine(
 			return err
 		}
 		result.Rendered = show(shown, t.namespaceOf(result.Name), t.isHidden)
+		result.Notes = notesOf(in.Charts)
 	}
 	if unreachable != nil {
 		return unreachable

@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -9,6 +10,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/manifest/drift"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
+	"github.com/flotilla-dev/flotilla/pkg/worker/prepare"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -17,6 +19,8 @@ const (
 	maxBytes = 4 << 20
 	// maxValue is how much of one value is shown.
 	maxValue = 16 << 10
+	// maxNotes is how much of one chart's notes is shown.
+	maxNotes = 64 << 10
 )
 
 // answerRoom is the room that is left in a preview.
@@ -74,6 +78,19 @@ func show(
 		shown = append(shown, runtime.RawExtension{Raw: raw})
 	}
 	return shown
+}
+
+// notesOf returns what some charts have to say to their users.
+func notesOf(charts []prepare.Chart) []v1alpha1.ChartNotes {
+	var notes []v1alpha1.ChartNotes
+	for _, c := range charts {
+		text := strings.TrimSpace(c.Notes)
+		if text != "" {
+			text = strings.ToValidUTF8(text[:min(len(text), maxNotes)], "")
+			notes = append(notes, v1alpha1.ChartNotes{Chart: c.Name, Text: text})
+		}
+	}
+	return notes
 }
 
 func hide(secret map[string]any) {

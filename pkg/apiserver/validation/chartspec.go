@@ -13,6 +13,8 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/integration"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -20,6 +22,10 @@ const (
 	// MaxReleaseName is Helm's limit, which charts count on when they make names of it.
 	MaxReleaseName = 53
 	maxCharts      = 16
+	// maxMemberVersions bounds the versions in all memberValues of a Bundle, each of which is fetched and stored.
+	maxMemberVersions = 32
+	// maxIntegers bounds the integers of a chart.
+	maxIntegers = 1000
 )
 
 func matching(pattern, advice string) syntax {
@@ -55,6 +61,13 @@ var isValuePath = atMost(maxValueBytes, func(path string) []string {
 	return nil
 })
 
+var isValuePointer = atMost(maxValueBytes, func(text string) []string {
+	if _, err := manifest.ParsePointer(text); err != nil {
+		return []string{`must be a JSON pointer to a value, such as "/image/tag"`}
+	}
+	return nil
+})
+
 // repositoryURL does not quote the value, which may hold a password by mistake.
 func repositoryURL(text string, path *field.Path) field.ErrorList {
 	if text == "" {
@@ -70,21 +83,33 @@ func repositoryURL(text string, path *field.Path) field.ErrorList {
 // old are the charts that they replace.
 func charts(meter *budget.Meter, all, old []v1alpha1.Chart, namespace string, path *field.Path) field.ErrorList {
 	names := sets.New[string]()
-	references := 0
+	references, versions := 0, 0
 	errs := each(all, maxCharts, path, func(c v1alpha1.Chart, path *field.Path) field.ErrorList {
 		references += len(c.ValuesFrom)
+		for _, entry := range c.MemberValues {
+			if entry.Version != "" {
+				versions++
+			}
+		}
 		return slices.Concat(
 			required(c.Name, isReleaseName, path.Child("name")),
 			unique(names, c.Name, path.Child("name")),
 			chartSource(meter, &c, old, path),
 			chartNamespaces(&c, namespace, path),
 			valueSources(c.ValuesFrom, path.Child("valuesFrom")),
-			memberValues(c.MemberValues, path.Child("memberValues")),
+			memberValues(&c, path.Child("memberValues")),
+			optionalMembers(c.MemberSelector, path),
+			optional(c.Rerender, atMost(maxValueBytes), path.Child("rerender")),
+			distinct(c.Integers, maxIntegers, isValuePointer, path.Child("integers")),
 			optional(c.Reseed, atMost(maxValueBytes), path.Child("reseed")),
 		)
 	})
 	if references > maxHostReferences {
 		detail := fmt.Sprintf("may have at most %d entries of valuesFrom in all", maxHostReferences)
+		errs = append(errs, field.Invalid(path, omitted, detail))
+	}
+	if versions > maxMemberVersions {
+		detail := fmt.Sprintf("may have at most %d entries of memberValues with a version in all", maxMemberVersions)
 		errs = append(errs, field.Invalid(path, omitted, detail))
 	}
 	return errs
@@ -131,25 +156,40 @@ func chartNamespaces(c *v1alpha1.Chart, namespace string, path *field.Path) (err
 func valueSources(sources []v1alpha1.ValueSource, path *field.Path) field.ErrorList {
 	paths := sets.New[string]()
 	return each(sources, maxItems, path, func(v v1alpha1.ValueSource, path *field.Path) field.ErrorList {
-		return slices.Concat(
+		errs := slices.Concat(
 			required(v.Path, isValuePath, path.Child("path")),
-			unique(paths, v.Path, path.Child("path")),
 			required(v.Secret, validation.IsDNS1123Subdomain, path.Child("secret")),
 			required(v.Key, validation.IsConfigMapKey, path.Child("key")),
+			optionalMembers(v.MemberSelector, path),
 		)
+		if paths.Has(v.Path) && !template.IsSet(v.MemberSelector) {
+			duplicate := field.Duplicate(path.Child("path"), v.Path)
+			duplicate.Detail = "the last match wins, so the entry for all members must come first"
+			errs = append(errs, duplicate)
+		}
+		paths.Insert(v.Path)
+		return errs
 	})
 }
 
-func memberValues(entries []v1alpha1.MemberValues, path *field.Path) field.ErrorList {
+func memberValues(c *v1alpha1.Chart, path *field.Path) field.ErrorList {
 	names := sets.New[string]()
-	return each(entries, maxRules, path, func(entry v1alpha1.MemberValues, path *field.Path) field.ErrorList {
+	return each(c.MemberValues, maxRules, path, func(entry v1alpha1.MemberValues, path *field.Path) field.ErrorList {
 		errs := slices.Concat(
 			required(entry.Name, isName, path.Child("name")),
 			unique(names, entry.Name, path.Child("name")),
 			memberSelector(entry.MemberSelector, path),
+			optional(entry.Version, isExactVersion, path.Child("version")),
+			optional(entry.Digest, isDigest, path.Child("digest")),
 		)
-		if entry.Values == nil {
-			errs = append(errs, field.Required(path.Child("values"), ""))
+		switch {
+		case entry.Version != "" && len(c.Archive) > 0:
+			errs = append(errs, field.Forbidden(path.Child("version"),
+				"needs a chart from a repository; an archive has only one version"))
+		case entry.Version == "" && entry.Digest != "":
+			errs = append(errs, field.Forbidden(path.Child("digest"), "may be set only together with version"))
+		case entry.Version == "" && entry.Values == nil:
+			errs = append(errs, field.Required(path.Child("values"), "needs values or version"))
 		}
 		return errs
 	})

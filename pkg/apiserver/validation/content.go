@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apicontent "k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -74,7 +75,7 @@ func content(
 	if namespace != "" {
 		errs = append(errs, confined(manifests, namespace)...)
 	}
-	errs = append(errs, hostReferences(c, namespace, manifests, path.Child("fromHost"))...)
+	errs = append(errs, hostReferences(meter, c, namespace, manifests, path.Child("fromHost"))...)
 	errs = append(errs, order(manifests)...)
 	errs = append(errs, charts(meter, c.Charts, old.Charts, namespace, path.Child("charts"))...)
 	errs = append(errs, overrides(meter, c, manifests, path)...)
@@ -122,10 +123,31 @@ func isObjectName(name string) []string {
 	return apicontent.IsPathSegmentName(name)
 }
 
-// hostID is the identity of what a reference names. It has no name for a selector.
+// hostName checks the names of a reference.
+func hostName(meter *budget.Meter, ref v1alpha1.HostReference, path *field.Path) field.ErrorList {
+	isHostName := syntax(isObjectName)
+	if template.HasVariable(ref.Name) {
+		isHostName = atMost(maxPatternBytes, func(name string) []string {
+			if err := template.CheckName(meter, name); err != nil {
+				return []string{err.Error()}
+			}
+			return nil
+		})
+	}
+	errs := append(optional(ref.Name, isHostName, path.Child("name")), optional(ref.As, isObjectName, path.Child("as"))...)
+	switch {
+	case ref.As != "" && ref.Name == "":
+		errs = append(errs, field.Forbidden(path.Child("as"), "may be set only together with name"))
+	case template.HasVariable(ref.As):
+		errs = append(errs, field.Forbidden(path.Child("as"), "may not hold an expression"))
+	}
+	return errs
+}
+
+// hostID is the identity that the object of a reference has in members. It has no name if that is not always the same.
 func hostID(ref v1alpha1.HostReference, defaultNamespace string) manifest.ID {
 	group := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group
-	id := manifest.ID{Group: group, Kind: ref.Kind, Name: ref.Name}
+	id := manifest.ID{Group: group, Kind: ref.Kind, Name: template.DeliveredName(ref)}
 	if !manifest.ClusterScoped(id.GroupKind()) {
 		id.Namespace = cmp.Or(ref.Namespace, defaultNamespace)
 	}
@@ -133,7 +155,7 @@ func hostID(ref v1alpha1.HostReference, defaultNamespace string) manifest.ID {
 }
 
 func hostReferences(
-	c *v1alpha1.Content, namespace string, manifests []manifest.Manifest, path *field.Path,
+	meter *budget.Meter, c *v1alpha1.Content, namespace string, manifests []manifest.Manifest, path *field.Path,
 ) field.ErrorList {
 	if len(c.FromHost) == 0 {
 		return nil
@@ -142,12 +164,15 @@ func hostReferences(
 	for _, m := range manifests {
 		listed[m.ID] = m.Path
 	}
+	// Several references may give one name to different members.
+	forSome := map[manifest.ID]*field.Path{}
 	check := func(ref v1alpha1.HostReference, path *field.Path) field.ErrorList {
 		errs := slices.Concat(
 			required(ref.APIVersion, manifest.CheckAPIVersion, path.Child("apiVersion")),
 			required(ref.Kind, manifest.CheckKind, path.Child("kind")),
 			optional(ref.Namespace, validation.IsDNS1123Label, path.Child("namespace")),
-			optional(ref.Name, isObjectName, path.Child("name")),
+			hostName(meter, ref, path),
+			labelSelector(ref.ClusterSelector, path.Child("clusterSelector")),
 			labelSelector(ref.LabelSelector, path.Child("labelSelector")),
 		)
 		id := hostID(ref, cmp.Or(namespace, c.DefaultNamespace))
@@ -158,17 +183,24 @@ func hostReferences(
 		default:
 			errs = append(errs, foreignNamespace(ref.Namespace, namespace, path.Child("namespace")))
 		}
+		earlier := listed[id]
+		if ref.ClusterSelector == nil {
+			earlier = cmp.Or(earlier, forSome[id])
+		}
 		switch {
 		case ref.Name == "" && ref.LabelSelector == nil:
 			errs = append(errs, field.Required(path, "needs name or labelSelector"))
 		case ref.Name != "" && ref.LabelSelector != nil:
 			errs = append(errs, field.Forbidden(path.Child("labelSelector"), "may not be set together with name"))
-		case listed[id] != nil:
+		case earlier != nil:
 			duplicate := field.Duplicate(path, id.String())
-			duplicate.Detail = "already listed at " + listed[id].String()
+			duplicate.Detail = "already listed at " + earlier.String()
 			errs = append(errs, duplicate)
-		case ref.Name != "":
+		case id.Name == "":
+		case ref.ClusterSelector == nil:
 			listed[id] = path
+		default:
+			forSome[id] = path
 		}
 		return errs
 	}
@@ -185,7 +217,8 @@ func overrides(
 			unique(names, o.Name, path.Child("name")),
 			memberSelector(o.MemberSelector, path),
 			target(o.Target, path.Child("target")),
-			oneOf(o.Type, path.Child("type"), v1alpha1.PatchStrategic, v1alpha1.PatchMerge, v1alpha1.PatchJSON),
+			oneOf(o.Type, path.Child("type"),
+				v1alpha1.PatchStrategic, v1alpha1.PatchMerge, v1alpha1.PatchJSON, v1alpha1.PatchOmit),
 		)
 	}
 	errs := each(c.Overrides, maxRules, path.Child("overrides"), check)
@@ -193,4 +226,27 @@ func overrides(
 		return errs
 	}
 	return template.ValidateOverrides(meter, c, manifests, path)
+}
+
+// DeleteDirectives refuses each override whose patch has "$patch: delete" at the top, which leaves out nothing.
+// One that the stored Bundle has already may stay, and so may those of a backup. old may be nil.
+func DeleteDirectives(b, old *v1alpha1.Bundle) field.ErrorList {
+	isRestored := old == nil && b.Annotations[v1alpha1.AnnotationRestore] == v1alpha1.RestoreIncomplete
+	if isRestored {
+		return nil
+	}
+	stored := map[string][]byte{}
+	if old != nil {
+		for _, o := range old.Spec.Overrides {
+			stored[o.Name] = o.Patch.Raw
+		}
+	}
+	var errs field.ErrorList
+	for i, o := range b.Spec.Overrides {
+		if gjson.GetBytes(o.Patch.Raw, "$patch").Str == "delete" && !bytes.Equal(o.Patch.Raw, stored[o.Name]) {
+			errs = append(errs, field.Forbidden(specPath.Child("overrides").Index(i).Child("patch"),
+				"$patch: delete at the top leaves out no object; use type: Omit, with no patch"))
+		}
+	}
+	return capped(errs)
 }

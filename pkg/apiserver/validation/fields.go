@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -142,6 +143,14 @@ func memberSelector(s v1alpha1.MemberSelector, path *field.Path) field.ErrorList
 	}
 	return append(distinct(s.Clusters, MaxMembers, isName, path.Child("clusters")),
 		labelSelector(s.ClusterSelector, path.Child("clusterSelector"))...)
+}
+
+// optionalMembers checks a selector that may be left out, to choose all members.
+func optionalMembers(s v1alpha1.MemberSelector, path *field.Path) field.ErrorList {
+	if !template.IsSet(s) {
+		return nil
+	}
+	return memberSelector(s, path)
 }
 
 func target(t v1alpha1.Target, path *field.Path) field.ErrorList {

@@ -33,6 +33,8 @@ const (
 	maxErrors     = 50
 	maxWarnings   = 20
 	maxValueBytes = 256
+	// maxPatternBytes bounds a name that has expressions.
+	maxPatternBytes = 1024
 )
 
 // omitted stands for a value that is too large or too secret to be quoted.

@@ -55,7 +55,14 @@ func selectorTerms(s *v1alpha1.BundleSpec) int {
 	for i := range s.Overrides {
 		terms += placementpkg.Terms(s.Overrides[i].MemberSelector)
 	}
+	for i := range s.FromHost {
+		terms += placementpkg.Terms(v1alpha1.MemberSelector{ClusterSelector: s.FromHost[i].ClusterSelector})
+	}
 	for i := range s.Charts {
+		terms += placementpkg.Terms(s.Charts[i].MemberSelector)
+		for _, value := range s.Charts[i].ValuesFrom {
+			terms += placementpkg.Terms(value.MemberSelector)
+		}
 		for _, entry := range s.Charts[i].MemberValues {
 			terms += placementpkg.Terms(entry.MemberSelector)
 		}

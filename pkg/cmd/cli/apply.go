@@ -30,15 +30,18 @@ type applyVerb struct {
 func (e *env) apply() *cobra.Command {
 	a := &applyVerb{dryRun: dryRunNone}
 	cmd := &cobra.Command{
-		Use:   "apply NAME (-f FILE|DIR|- | -k DIR | --chart REF)",
+		Use:   "apply NAME (-f FILE|DIR|- | -k DIR | --chart REF | --version VERSION)",
 		Short: "Deliver manifests or a Helm chart to members, as one Bundle",
 		Long: `Make the manifests the resources of the Bundle NAME, which is created if need be.
 Objects that the Bundle had and the manifests lack are pruned from the members.
 They are listed first, and on a terminal you are asked if they are over a quarter.
 Its other fields stay as they are, unless a flag sets them.
 
-With --chart, the Bundle gets a chart whose release is called NAME. --values and
---set together replace its values; with neither, they stay.
+With --chart, the Bundle gets a chart whose release is called NAME. Without it,
+--version, --set and the other flags for a chart change the one that the Bundle has.
+--values, --set-json, --set, --set-string and --set-file count in that order, as in
+Helm. Together they replace the chart's values, or with --reuse-values are laid over
+them; with none of them, the values stay. The chart's notes are printed at the end.
 
 The input may also be a whole Bundle, which needs no NAME. Its spec then replaces
 the stored one, but a suspended Bundle stays so.
@@ -57,6 +60,9 @@ would keep is never pruned.`,
   flotilla apply web -n shop --chart ./chart --values prod.yaml --all-clusters
   flotilla apply ingress --cluster-scoped --default-namespace ingress --all-clusters \
     --chart ingress-nginx --repo https://charts.example.com --version 4.15.1
+
+  # Upgrade that chart, and change one of its values
+  flotilla apply ingress --cluster-scoped --version 4.16.0 --reuse-values --set controller.replicaCount=3
 
   # Write the Bundle for a GitOps tool, with no cluster at hand
   flotilla apply web -n shop -k overlays/prod --all-clusters --dry-run -o yaml > web.yaml`,
@@ -82,6 +88,8 @@ func (a *applyVerb) run(ctx context.Context, name string) error {
 		return usageError(a.cmd, errors.New("name the manifests with -f or -k, or a chart with --chart"))
 	case a.dryRun != dryRunNone && a.wait.until != "":
 		return errors.New("--wait has nothing to wait for with --dry-run")
+	case a.dryRun == dryRunClient && a.chartFlags.reuseValues && !a.hasFiles():
+		return errors.New("--reuse-values needs the stored Bundle, so use --dry-run=server")
 	}
 	if err := a.read(name); err != nil {
 		return err
@@ -104,7 +112,14 @@ func (a *applyVerb) run(ctx context.Context, name string) error {
 	if b.Spec.Suspend && a.wait.until == "" {
 		a.warn("it is suspended, so no member changes until: %s resume %s", a.program, hub.RefTo(b).Args())
 	}
-	return a.wait.await(ctx, hub.RefTo(b))
+	if err := a.wait.await(ctx, hub.RefTo(b)); err != nil {
+		return err
+	}
+	isStored := a.dryRun == dryRunNone && outcome != "unchanged"
+	if isStored && a.format == "" && len(b.Spec.Charts) > 0 {
+		a.showNotesOf(ctx, b)
+	}
+	return nil
 }
 
 // awaitAndPrint prints the Bundle as it is at the end of the wait, even if the wait has failed.

@@ -2,13 +2,11 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -20,8 +18,10 @@ import (
 
 // chartFlags describe the chart that has the name of its Bundle.
 type chartFlags struct {
-	reference, repository, version string
-	values                         source.ValueOptions
+	reference, repository, version  string
+	valueFiles                      []string
+	set                             source.SetOptions
+	reuseValues, skipCRDs, rerender bool
 }
 
 func (f *chartFlags) addTo(flags *pflag.FlagSet) {
@@ -29,44 +29,60 @@ func (f *chartFlags) addTo(flags *pflag.FlagSet) {
 		"a Helm chart: a folder, an archive, oci://REGISTRY/PATH/NAME, or a name with --repo")
 	flags.StringVar(&f.repository, "repo", "", "the URL of the repository that has the chart")
 	flags.StringVar(&f.version, "version", "", "the exact version of the chart in its repository")
-	flags.StringArrayVar(&f.values.Files, "values", nil,
+	flags.StringArrayVar(&f.valueFiles, "values", nil,
 		"a file of values for the chart, or - for standard input; may be repeated")
-	flags.StringArrayVar(&f.values.Set, "set", nil, "values for the chart, as in a.b=1,c=2; may be repeated")
-	flags.StringArrayVar(&f.values.SetString, "set-string", nil, "as --set, for values that are to stay text")
+	flags.StringArrayVar(&f.set.Plain, "set", nil, "values for the chart, as in a.b=1,c=2; may be repeated")
+	flags.StringArrayVar(&f.set.String, "set-string", nil, "as --set, for values that are to stay text")
+	flags.StringArrayVar(&f.set.JSON, "set-json", nil, "as --set, for values in JSON, as in a.b=[1,2]")
+	flags.StringArrayVar(&f.set.File, "set-file", nil, "as --set, for texts that are in files, as in a.b=script.sh")
+	flags.BoolVar(&f.reuseValues, "reuse-values", false, "lay the given values over those that the chart has")
+	flags.BoolVar(&f.skipCRDs, "skip-crds", false, "leave out the objects in the chart's folder crds")
+	flags.BoolVar(&f.rerender, "rerender", false,
+		"upgrade the chart even if nothing else changes, so that it sees each member as it is now")
 }
 
-// readChart returns the chart that the flags describe, or nil. It has no values if none are given.
-func (d *draft) readChart(name string) (*v1alpha1.Chart, error) {
+func (f *chartFlags) hasValues() bool { return len(f.valueFiles) > 0 || f.set.Given() }
+
+// editsChart reports whether any flag gives a chart, or changes one.
+func (d *draft) editsChart() bool {
 	f := &d.chartFlags
-	hasDetails := f.repository != "" || f.version != "" || f.values.Given()
+	hasSource := f.reference != "" || f.repository != "" || f.version != ""
+	return hasSource || f.hasValues() || f.reuseValues || f.rerender || d.cmd.Flags().Changed("skip-crds")
+}
+
+// readChart returns what the flags change in a chart, or nil.
+func (d *draft) readChart(name string) (*chartEdit, error) {
+	f := &d.chartFlags
 	switch {
-	case f.reference == "" && hasDetails:
-		return nil, errors.New("--repo, --version, --values and --set need --chart")
-	case f.reference == "":
+	case !d.editsChart():
 		return nil, nil
-	case len(name) > validation.MaxReleaseName:
+	case f.reference == "" && f.repository != "":
+		return nil, errors.New("--repo needs --chart")
+	case f.reference == "" && d.hasFiles():
+		return nil, errors.New("beside -f or -k, the flags for a chart need --chart")
+	case f.reference != "" && len(name) > validation.MaxReleaseName:
 		return nil, fmt.Errorf("NAME is the name of the chart's release too, and so may have at most %d characters",
 			validation.MaxReleaseName)
 	}
-	chart, err := f.locate()
+	edit := &chartEdit{name: name, version: f.version, reuseValues: f.reuseValues}
+	if d.cmd.Flags().Changed("skip-crds") {
+		edit.skipCRDs = &f.skipCRDs
+	}
+	if f.rerender {
+		edit.rerender = time.Now().UTC().Format(time.RFC3339Nano)
+	}
+	var err error
+	if f.reference != "" {
+		edit.source, err = f.locate()
+	}
+	if err != nil || !f.hasValues() {
+		return edit, err
+	}
+	edit.values, err = source.Values(source.ValueOptions{Files: f.valueFiles}, d.In)
 	if err != nil {
 		return nil, err
 	}
-	chart.Name = name
-	if !f.values.Given() {
-		return chart, nil
-	}
-	values, err := source.Values(f.values, d.In)
-	if err != nil {
-		return nil, err
-	}
-	raw, err := json.Marshal(values)
-	if err != nil {
-		return nil, err
-	}
-	chart.Values = &v1alpha1.Values{}
-	chart.Values.Raw = raw
-	return chart, nil
+	return edit, f.set.ApplyTo(edit.values, d.In)
 }
 
 // locate returns a chart with nothing but its source.
@@ -128,52 +144,4 @@ func remoteChart(repository, name, version string) (*v1alpha1.Chart, error) {
 		return nil, errors.New("name the chart's exact version with --version")
 	}
 	return &v1alpha1.Chart{Repository: repository, Chart: name, Version: version}, nil
-}
-
-// editChart gives a Bundle the chart of the command line, and returns that as a patch. The entry's other fields stay.
-func (d *draft) editChart(b *v1alpha1.Bundle) []patchOperation {
-	chart := *d.chart
-	i := slices.IndexFunc(b.Spec.Charts, func(c v1alpha1.Chart) bool { return c.Name == chart.Name })
-	if i < 0 {
-		return d.addChart(b, chart)
-	}
-	// The list is copied, because apply compares the result with the content from before the edit.
-	b.Spec.Charts = slices.Clone(b.Spec.Charts)
-	entry := &b.Spec.Charts[i]
-	sameSource := entry.Repository == chart.Repository && entry.Chart == chart.Chart && entry.Version == chart.Version
-	if !sameSource {
-		entry.Digest = ""
-	}
-	entry.Repository = chart.Repository
-	entry.Chart = chart.Chart
-	entry.Version = chart.Version
-	entry.Archive = chart.Archive
-
-	at := "/spec/charts/" + strconv.Itoa(i) + "/"
-	patch := []patchOperation{
-		{"test", at + "name", entry.Name},
-		{"add", at + "repository", entry.Repository},
-		{"add", at + "chart", entry.Chart},
-		{"add", at + "version", entry.Version},
-		{"add", at + "digest", entry.Digest},
-		{"add", at + "archive", entry.Archive},
-	}
-	if chart.Values != nil {
-		entry.Values = chart.Values
-		patch = append(patch, patchOperation{"add", at + "values", entry.Values})
-	}
-	return patch
-}
-
-// addChart gives a Bundle a chart that it does not have yet, and returns that as a patch.
-func (d *draft) addChart(b *v1alpha1.Bundle, chart v1alpha1.Chart) []patchOperation {
-	if len(b.Spec.Resources) > 0 && d.resources == nil {
-		d.warn("the objects that it lists stay beside the chart. " +
-			"If the chart is to take them over, remove spec.resources with kubectl edit")
-	}
-	b.Spec.Charts = append(slices.Clip(b.Spec.Charts), chart)
-	if len(b.Spec.Charts) == 1 {
-		return []patchOperation{{"add", "/spec/charts", b.Spec.Charts}}
-	}
-	return []patchOperation{{"add", "/spec/charts/-", chart}}
 }

@@ -33,7 +33,7 @@ type draft struct {
 	adopt            string
 
 	// members, resources and chart are set by read, and nil where the command line is silent.
-	chart     *v1alpha1.Chart
+	chart     *chartEdit
 	members   *v1alpha1.MemberSelector
 	resources []runtime.RawExtension
 	// whole is set by read if the input is itself a Bundle.
@@ -73,7 +73,7 @@ func (d *draft) editsNothing() bool {
 	return !edits
 }
 
-func (d *draft) hasContent() bool { return d.hasFiles() || d.chartFlags.reference != "" }
+func (d *draft) hasContent() bool { return d.hasFiles() || d.editsChart() }
 
 // read checks the flags and reads the files. It sends nothing. Only an input that is itself a Bundle needs no name.
 func (d *draft) read(name string) error {
@@ -222,6 +222,13 @@ func (d *draft) edit(b *v1alpha1.Bundle) ([]patchOperation, error) {
 	set := func(path string, value any) {
 		patch = append(patch, patchOperation{"add", "/spec/" + path, value})
 	}
+	if d.chart != nil {
+		steps, err := d.editChart(b)
+		if err != nil {
+			return nil, err
+		}
+		patch = steps
+	}
 	if d.members != nil {
 		b.Spec.Placement.MemberSelector = *d.members
 		set("placement/clusters", d.members.Clusters)
@@ -243,24 +250,12 @@ func (d *draft) edit(b *v1alpha1.Bundle) ([]patchOperation, error) {
 		b.Spec.DefaultNamespace = d.defaultNamespace
 		set("defaultNamespace", d.defaultNamespace)
 	}
-	if d.chart != nil {
-		patch = append(patch, d.editChart(b)...)
-	}
 	if d.resources == nil {
 		return patch, nil
 	}
 	b.Spec.Resources = d.resources
 	set("resources", d.resources)
 	return patch, d.sent.check(b)
-}
-
-// preview asks the server what the draft would change, in one member if one is named.
-func (d *draft) preview(ctx context.Context, name, member string) (*v1alpha1.Preview, error) {
-	b, err := d.proposed(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	return d.ask(ctx, *b, member)
 }
 
 // proposed returns the Bundle to preview. It reads the input, which can be done only once.

@@ -174,6 +174,9 @@ func (j *joinVerb) checkIdentity(ctx context.Context, name, id string) (*v1alpha
 		}
 		existing = &member
 	}
+	if j.replace && existing != nil && existing.Status.ID != id {
+		j.announceReplacement(ctx, name)
+	}
 	return existing, nil
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/hub/fromhost"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
 	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/pkg/worker/prepare/release"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -29,8 +30,12 @@ type compiledRevision struct {
 	// The revision is compiled again when its inputs are no longer these.
 	inputs  compileInputs
 	generic background.Job[[]template.Output]
-	// size is the memory that the template takes, or would take if there were room for it.
-	size int
+	// listings are the host objects that only some members need, and variants is nil until it has been asked for those.
+	listings fromhost.Listings
+	variants *fromhost.Variants
+	// size is the memory that the template and its variants take, or would take if there were room for them.
+	// variantsSize is the part of the variants.
+	size, variantsSize int
 }
 
 // compileInputs is what a template depends on, besides the content of its revision.
@@ -57,9 +62,8 @@ func contentsOf(compiled map[int64]*compiledRevision) map[int64]*v1alpha1.Conten
 }
 
 // compileRevisions returns the revisions that a decision may need. It forgets the others.
-// forGates is true if some member has a gate.
 func (c *Controller) compileRevisions(
-	ctx context.Context, s *snapshot, resolving *resolve.Pass, forGates bool,
+	ctx context.Context, s *snapshot, resolving *resolve.Pass, fleet *placement.Fleet,
 ) map[int64]plan.Revision {
 	numbers := plan.RevisionsOf(s.bundle)
 	if s.unloaded && s.bundle.DeletionTimestamp != nil {
@@ -79,8 +83,11 @@ func (c *Controller) compileRevisions(
 	compiled := make(map[int64]plan.Revision, len(numbers))
 	for _, number := range numbers {
 		revision, err := c.loadRevision(ctx, s, resolving, number)
-		if err == nil && forGates {
+		if err == nil && fleet.Gated() > 0 {
 			revision.Host, err = c.hostDigests(ctx, s, s.compiled[number])
+		}
+		if err == nil && revision.Template != nil {
+			revision.Variants, err = c.variantsOf(ctx, s, number, fleet)
 		}
 		if err != nil {
 			revision = plan.Revision{Err: err}
@@ -102,6 +109,49 @@ func (c *Controller) hostDigests(ctx context.Context, s *snapshot, r *compiledRe
 	}
 	r.Host, err = r.inputs.host.Digests(s.meter, key, plan.OwnerOf(s.bundle), r.content)
 	return r.Host, err
+}
+
+// variantsOf returns a compiled revision as each member gets it, or nil if that is the same for all.
+func (c *Controller) variantsOf(
+	ctx context.Context, s *snapshot, number int64, fleet *placement.Fleet,
+) (map[string]*plan.Variant, error) {
+	r := s.compiled[number]
+	if len(r.listings) == 0 && !template.LeavesOut(r.content) {
+		return nil, nil
+	}
+	owner := plan.OwnerOf(s.bundle)
+	if r.variants == nil {
+		shared := fromhost.Shared{Owner: owner, Content: r.content, Template: r.Template, Objects: r.inputs.host}
+		if number == s.bundle.Status.Revision {
+			shared.Wanted = s.wanted
+		}
+		r.variants = fromhost.NewVariants(shared)
+	}
+	if err := s.meter.Charge(plan.CandidatesWork(s.bundle, fleet)); err != nil {
+		return nil, err
+	}
+	request := fromhost.Request{Members: plan.Candidates(s.bundle, fleet), Listings: r.listings}
+	if fleet.Gated() > 0 && len(r.listings)+len(r.Host) > 0 {
+		key, err := c.digestKey.Get(ctx)
+		if err != nil {
+			return nil, err
+		}
+		request.Key = key
+		request.SharedDigests = r.Host
+	}
+	variants, err := r.variants.Build(s.meter, request)
+	if err != nil {
+		return nil, err
+	}
+	size := r.size - r.variantsSize + r.variants.Size()
+	if err := c.limits.holdTemplates(s, r, size); err != nil {
+		r.variants = nil
+		c.decisions.AddAfter(owner, roomRecheck)
+		return nil, err
+	}
+	r.size = size
+	r.variantsSize = r.variants.Size()
+	return variants, nil
 }
 
 // retainRevisions stops following the host objects of revisions that are no longer needed.
@@ -132,7 +182,7 @@ func (c *Controller) loadRevision(
 	}
 	// The fetches and the watches both begin before either error is returned.
 	artifacts, unresolved := resolving.Resolve(number, r.content, r.listed)
-	host, err := c.follower.Objects(owner, r.content)
+	host, listings, err := c.follower.Objects(owner, r.content)
 	if err != nil {
 		// Nothing tells of room for another watch.
 		c.decisions.AddAfter(owner, roomRecheck)
@@ -149,6 +199,7 @@ func (c *Controller) loadRevision(
 		r.generic.Stop()
 		*r = compiledRevision{content: r.content, listed: r.listed, inputs: inputs}
 	}
+	r.listings = listings
 	if r.Content == nil {
 		err = c.compile(s, r, number)
 	}

@@ -30,7 +30,7 @@ func (c *Controller) gather(ctx context.Context, s *snapshot) (in plan.Input, er
 	in.Deliveries = c.deliveries.of(owner)
 	in.Strays = c.deliveries.straysOf(owner)
 	resolving := c.resolver.Begin(bundle, &s.fetches)
-	in.Revisions = c.compileRevisions(ctx, s, resolving, in.Fleet.Gated() > 0)
+	in.Revisions = c.compileRevisions(ctx, s, resolving, in.Fleet)
 	in.ChartPins = resolving.End(c.revisions.Numbers)
 	in.Dependencies = c.dependenciesOf(s)
 	in.Dependents = c.dependentsOf(s)

@@ -12,6 +12,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -19,7 +20,7 @@ import (
 func (objects Objects) Digests(
 	meter *budget.Meter, key []byte, owner manifest.Owner, content *v1alpha1.Content,
 ) ([]plan.HostReference, error) {
-	sources, err := sourcesOf(owner, content)
+	sources, _, err := sourcesOf(owner, content)
 	if err != nil {
 		return nil, err
 	}
@@ -27,22 +28,29 @@ func (objects Objects) Digests(
 	if err != nil {
 		return nil, err
 	}
-	references, err := delivered.digests(meter, key, sources[:len(content.FromHost)])
+	ofObjects := slices.DeleteFunc(sources, func(s source) bool { return s.forValues })
+	references, err := delivered.digests(meter, key, ofObjects)
 	if err != nil {
 		return nil, err
 	}
-	secrets := sources[len(content.FromHost):]
-	for i, chart := range content.Charts {
-		for n, value := range chart.ValuesFrom {
-			name := fmt.Sprintf("%s, key %s", secrets[0], value.Key)
-			secrets = secrets[1:]
-			references = append(references, plan.HostReference{
-				Key: keyOf(name), Chart: chart.Name,
-				Values: []plan.HostValue{{Digest: sign(key, name, []byte(texts[i][n]))}},
-			})
+	for i := range content.Charts {
+		spec := &content.Charts[i]
+		for entry := range spec.ValuesFrom {
+			if !template.ValueVaries(spec, entry) {
+				secret := sourceOfValue(owner, content, spec, entry)
+				references = append(references, valueDigest(key, secret, spec, entry, texts[i][entry]))
+			}
 		}
 	}
 	return references, nil
+}
+
+// valueDigest returns what gates are to know of an entry of a chart's valuesFrom.
+func valueDigest(key []byte, secret source, spec *v1alpha1.Chart, entry int, text string) plan.HostReference {
+	name := fmt.Sprintf("%s, key %s", secret, spec.ValuesFrom[entry].Key)
+	return plan.HostReference{
+		Key: keyOf(name), Chart: spec.Name, Values: []plan.HostValue{{Digest: sign(key, name, []byte(text))}},
+	}
 }
 
 // digests has a reference for each named object, and one for all that selectors find of a kind in a namespace.

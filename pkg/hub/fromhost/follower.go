@@ -30,8 +30,8 @@ var errNotListed = errors.New("not listed yet")
 
 var namespaces = &member.Resource{Kind: manifest.Namespace, Version: "v1", Plural: "namespaces"}
 
-// Follower keeps one watch for each distinct reference, so it holds only the
-// host objects that some Bundle delivers.
+// Follower keeps one watch for each distinct reference, however many members it yields an object for.
+// It holds only the host objects that some Bundle may deliver.
 type Follower struct {
 	life    context.Context
 	client  *member.Client
@@ -61,44 +61,68 @@ func (f *Follower) hold(s source, bytes int) bool {
 }
 
 // Objects returns the host objects of a revision, and follows them from now on.
-// Objects that have not changed are the same pointers as before. An error is
+// Objects and listings that have not changed are the same pointers as before. An error is
 // a *plan.Wait or a *plan.Problem.
-func (f *Follower) Objects(owner manifest.Owner, content *v1alpha1.Content) (Objects, error) {
-	sources, err := sourcesOf(owner, content)
-	if len(sources) == 0 {
-		return nil, err
+func (f *Follower) Objects(owner manifest.Owner, content *v1alpha1.Content) (Objects, Listings, error) {
+	shared, own, err := sourcesOf(owner, content)
+	if len(shared)+len(own) == 0 {
+		return nil, nil, err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.used[owner] == nil {
-		f.used[owner] = sets.New[source]()
+	if err := f.follow(owner, slices.Concat(shared, own)); err != nil {
+		return nil, nil, err
 	}
 	var all Objects
 	size := 0
-	for _, s := range sources {
-		if f.watches[s] == nil && !f.hold(s, watchBytes) {
-			return nil, s.problem(f.errNoRoom)
+	for _, s := range shared {
+		w := f.watches[s]
+		size += w.size
+		if size > maxBytes {
+			return nil, nil, s.problem(errTooLarge)
 		}
-		w := f.watch(s)
-		w.owners.Insert(owner)
-		f.used[owner].Insert(s)
-		if problem := cmp.Or(w.err, s.check(len(w.objects))); errors.Is(problem, errNotListed) {
-			err = &plan.Wait{For: "the host to list " + s.String()}
-		} else if problem != nil && err == nil {
-			err = s.problem(problem)
+		if problem := cmp.Or(w.err, s.check(len(w.objects))); problem != nil {
+			return nil, nil, s.problem(problem)
 		}
 		for _, name := range slices.Sorted(maps.Keys(w.objects)) {
 			all = append(all, w.objects[name])
 		}
+	}
+	listings := Listings{}
+	for _, s := range own {
+		if listings[s] != nil {
+			continue
+		}
+		w := f.watches[s]
 		size += w.size
 		if size > maxBytes {
-			return nil, s.problem(errTooLarge)
+			return nil, nil, s.problem(errTooLarge)
+		}
+		if w.listing == nil {
+			w.listing = &listing{objects: maps.Clone(w.objects), err: w.err}
+		}
+		listings[s] = w.listing
+	}
+	return all, listings, nil
+}
+
+// follow sees to it that each of some sources has a watch. It fails until all of them have been listed.
+func (f *Follower) follow(owner manifest.Owner, sources []source) (err error) {
+	if f.used[owner] == nil {
+		f.used[owner] = sets.New[source]()
+	}
+	for _, s := range sources {
+		if f.watches[s] == nil && !f.hold(s, watchBytes) {
+			return s.problem(f.errNoRoom)
+		}
+		w := f.watch(s)
+		w.owners.Insert(owner)
+		f.used[owner].Insert(s)
+		if errors.Is(w.err, errNotListed) {
+			err = &plan.Wait{For: "the host to list " + s.String()}
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	return all, nil
+	return err
 }
 
 // Retain stops following, for a Bundle, whatever the given revisions do not refer to.
@@ -110,8 +134,8 @@ func (f *Follower) Retain(owner manifest.Owner, contents []*v1alpha1.Content) {
 	}
 	keep := sets.New[source]()
 	for _, content := range contents {
-		sources, _ := sourcesOf(owner, content) // What is invalid was never followed.
-		keep.Insert(sources...)
+		shared, own, _ := sourcesOf(owner, content) // What is invalid was never followed.
+		keep.Insert(shared...).Insert(own...)
 	}
 	for s := range f.used[owner].Difference(keep) {
 		if w := f.watches[s]; w.owners.Delete(owner).Len() == 0 {
@@ -135,6 +159,8 @@ type watch struct {
 	objects  map[string]*member.Object
 	size     int
 	err      error
+	// listing is a copy of objects and err, or nil if none has been needed since they changed.
+	listing *listing
 	// selects is true if objects leave the source by being deleted along with their namespace.
 	selects bool
 }
@@ -156,7 +182,7 @@ func (w *watch) run(ctx context.Context) {
 		w.Fail(err)
 		return
 	}
-	w.selects = w.source.name == "" && collection.Resource.Namespaced
+	w.selects = w.source.selects() && collection.Resource.Namespaced
 	w.follower.client.Follow(ctx, collection, w)
 }
 
@@ -165,17 +191,18 @@ func (w *watch) Replace(objects []*member.Object, _ string) error {
 	if err := w.checkNamespace(); err != nil {
 		return err
 	}
-	return w.resize(func() int { return Objects(objects).size() }, func() {
-		w.objects = make(map[string]*member.Object, len(objects))
+	wanted := w.source.wanted(objects)
+	return w.resize(wanted.size, func() {
+		w.objects = indexByName(wanted)
 		w.err = nil
-		for _, object := range objects {
-			w.objects[object.ID.Name] = object
-		}
 	})
 }
 
 // Change implements member.Sink.
 func (w *watch) Change(object *member.Object, left bool) error {
+	if !w.source.wants(object) {
+		return nil
+	}
 	name := object.ID.Name
 	others := func() int {
 		if known := w.objects[name]; known != nil {
@@ -233,6 +260,7 @@ func (w *watch) checkNamespace() error {
 func (w *watch) update(change func()) {
 	w.follower.mu.Lock()
 	change()
+	w.listing = nil
 	owners := w.owners.UnsortedList()
 	w.follower.mu.Unlock()
 	for _, owner := range owners {

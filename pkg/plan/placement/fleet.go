@@ -162,6 +162,9 @@ func byName(a, b *Member) int { return cmp.Compare(a.Name, b.Name) }
 // Member returns the member of that name, or nil.
 func (f *Fleet) Member(name string) *Member { return f.byName[name] }
 
+// Members returns all members, sorted. The caller must not change the list.
+func (f *Fleet) Members() []*Member { return f.sorted }
+
 // Gated returns how many members have a gate.
 func (f *Fleet) Gated() int { return f.gated }
 

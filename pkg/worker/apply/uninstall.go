@@ -123,6 +123,10 @@ func (u *uninstaller) beginRemoval(ctx context.Context, dropped []*task) []findi
 		if state.Event == record.Delete {
 			continue
 		}
+		if u.Template.DeclaresChart(name) {
+			// The chart leaves only this member, as in a withdrawal. A delete hook could destroy what others still use.
+			state.DeleteHooks = nil
+		}
 		hooks, unknown := u.deleteHooksOf(ctx, state, dropped)
 		if !unknown.ok() {
 			return []finding{unknown}

@@ -5112,6 +5112,9 @@ func (m *Terms) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	i = encodeVarintGenerated(dAtA, i, uint64(m.Base))
+	i--
+	dAtA[i] = 0x30
 	i -= len(m.Replicas)
 	copy(dAtA[i:], m.Replicas)
 	i = encodeVarintGenerated(dAtA, i, uint64(len(m.Replicas)))
@@ -7594,6 +7597,7 @@ func (m *Terms) Size() (n int) {
 	n += 1 + l + sovGenerated(uint64(l))
 	l = len(m.Replicas)
 	n += 1 + l + sovGenerated(uint64(l))
+	n += 1 + sovGenerated(uint64(m.Base))
 	return n
 }
 
@@ -9206,6 +9210,7 @@ func (this *Terms) String() string {
 		`HostValues:` + repeatedStringForHostValues + `,`,
 		`Placement:` + fmt.Sprintf("%v", this.Placement) + `,`,
 		`Replicas:` + fmt.Sprintf("%v", this.Replicas) + `,`,
+		`Base:` + fmt.Sprintf("%v", this.Base) + `,`,
 		`}`,
 	}, "")
 	return s
@@ -25150,6 +25155,25 @@ func (m *Terms) Unmarshal(dAtA []byte) error {
 			}
 			m.Replicas = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Base", wireType)
+			}
+			m.Base = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowGenerated
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Base |= int32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := skipGenerated(dAtA[iNdEx:])

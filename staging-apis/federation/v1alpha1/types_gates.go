@@ -143,6 +143,10 @@ type Terms struct {
 	// replicas is a digest of the same and of spec.replicas, if there are any rules.
 	// +optional
 	Replicas string `json:"replicas,omitempty" protobuf:"bytes,5,opt,name=replicas"`
+	// base, if set, is the number of another entry, counted from 1. This entry then has
+	// only the host values that differ by member, and the other has all the rest.
+	// +optional
+	Base int32 `json:"base,omitempty" protobuf:"varint,6,opt,name=base"`
 }
 
 // Settings are the parts of a Bundle that act in members, and belong to no revision.

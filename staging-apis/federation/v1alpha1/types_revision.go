@@ -104,7 +104,8 @@ const ArtifactChart ArtifactKind = "Chart"
 type Artifact struct {
 	// kind is what the artifact holds.
 	Kind ArtifactKind `json:"kind" protobuf:"bytes,1,opt,name=kind,casttype=ArtifactKind"`
-	// name is that of the entry in the content, such as a chart's.
+	// name is that of the entry in the content, such as a chart's. For a
+	// version in a chart's memberValues, it is CHART/ENTRY.
 	Name string `json:"name" protobuf:"bytes,2,opt,name=name"`
 	// digest, as in sha256:<hex>, is that of its bytes.
 	Digest string `json:"digest" protobuf:"bytes,3,opt,name=digest"`

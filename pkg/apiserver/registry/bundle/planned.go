@@ -65,7 +65,7 @@ func (p Planner) firstStatus(ctx context.Context, b *v1alpha1.Bundle, now time.T
 func isSimple(spec *v1alpha1.BundleSpec) bool {
 	hasInputs := len(artifact.References(&spec.Content))+len(spec.FromHost) > 0 || template.Generates(&spec.Content)
 	mayWait := spec.Suspend || spec.Rollout != nil || len(spec.DependsOn)+len(spec.Replicas) > 0
-	return !hasInputs && !mayWait && spec.Size() <= maxFirstStatusSpec
+	return !hasInputs && !mayWait && !template.LeavesOut(&spec.Content) && spec.Size() <= maxFirstStatusSpec
 }
 
 // planned stores a new Bundle together with the first decision about it, which

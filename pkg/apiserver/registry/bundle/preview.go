@@ -129,11 +129,15 @@ func (p *preview) dryRun(ctx context.Context, posted *v1alpha1.Bundle) (result *
 		} else if err != nil {
 			return err
 		}
+		stored := *b
 		b.Labels = posted.Labels
 		b.Annotations = posted.Annotations
 		b.Spec = posted.Spec
 		result, err = p.writer.write(ctx, b, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
-		return err
+		if err != nil {
+			return err
+		}
+		return invalid(p.bundles.kind, posted.Name, validation.DeleteDirectives(result, &stored))
 	})
 	return result, err
 }

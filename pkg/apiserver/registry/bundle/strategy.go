@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/warning"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/admission"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/masking"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
@@ -105,6 +106,9 @@ func (strategy) Validate(ctx context.Context, object runtime.Object) field.Error
 	meter := budget.RequestOf(ctx).Meter(of(object).Namespace)
 	defer meter.Close()
 	errs, warnings := validation.Bundle(meter, of(object))
+	if len(errs) == 0 {
+		errs = validation.DeleteDirectives(of(object), nil)
+	}
 	return report(ctx, errs, warnings)
 }
 
@@ -116,6 +120,10 @@ func (strategy) ValidateUpdate(ctx context.Context, object, old runtime.Object) 
 	meter := budget.RequestOf(ctx).Meter(of(object).Namespace)
 	defer meter.Close()
 	errs, warnings := validation.BundleUpdate(meter, of(object), of(old))
+	// A rollback may bring back what an earlier revision had. A preview, the other write that is relayed, checks itself.
+	if len(errs) == 0 && !admission.Relayed(ctx) {
+		errs = validation.DeleteDirectives(of(object), of(old))
+	}
 	return report(ctx, errs, warnings)
 }
 

@@ -12,7 +12,8 @@ import (
 
 // NextSteps says what the user can do about a Bundle, with the commands.
 func (s Style) NextSteps(b *v1alpha1.Bundle) string {
-	return s.resumeSteps(b) + s.removalSteps(b) + s.rolloutStep(b) + s.gateSteps(b) + s.faultSteps(b) + s.tenantSteps(b)
+	return s.resumeSteps(b) + s.removalSteps(b) + s.rolloutStep(b) + s.gateSteps(b) +
+		s.faultSteps(b) + s.refusalSteps(b) + s.chartSteps(b) + s.tenantSteps(b)
 }
 
 // suggest returns a purpose, and below it the command that achieves it. flags is empty or begins with a space.
@@ -91,6 +92,39 @@ func (s Style) faultSteps(b *v1alpha1.Bundle) (text string) {
 	return text
 }
 
+// refusalSteps says how to answer the members that will not guess.
+func (s Style) refusalSteps(b *v1alpha1.Bundle) (text string) {
+	if c := firstWithReason(b, v1alpha1.ReasonWouldReplaceSecret); c != nil {
+		revision := fmt.Sprintf(" --revision %d", c.Revision)
+		text += s.suggest(b, "keep the value, if its Secret or key was only renamed", "approve", " --draws keep"+revision)
+		text += s.suggest(b, "draw a new value, if it is for another account", "approve", " --draws new"+revision)
+	}
+	if firstWithReason(b, v1alpha1.ReasonRecordLost) != nil {
+		flags := fmt.Sprintf(" --lost-record --revision %d", b.Status.Revision)
+		text += s.suggest(b, "go on without the record, if it cannot be put back", "approve", flags)
+	}
+	return text
+}
+
+// chartSteps says what to do about the members that are Ready, but whose charts are due to be rendered again.
+func (s Style) chartSteps(b *v1alpha1.Bundle) (text string) {
+	for _, remark := range []struct{ reason, purpose string }{
+		{v1alpha1.ReasonCapabilitiesChanged, "upgrade the chart for the present version and APIs of "},
+		{v1alpha1.ReasonCertificateDue, "upgrade the chart, which renews its certificates in "},
+	} {
+		var members []string
+		for _, c := range b.Status.Clusters {
+			if c.Reason == remark.reason {
+				members = append(members, c.Name)
+			}
+		}
+		if len(members) > 0 {
+			text += s.suggest(b, remark.purpose+Names(members), "apply", " --rerender")
+		}
+	}
+	return text
+}
+
 // tenantSteps says how a member that does not admit the Bundle's namespace can be made to.
 func (s Style) tenantSteps(b *v1alpha1.Bundle) (text string) {
 	who := ""
@@ -110,11 +144,22 @@ func (s Style) tenantSteps(b *v1alpha1.Bundle) (text string) {
 // gateSteps says what ends each wait at a member's gate.
 func (s Style) gateSteps(b *v1alpha1.Bundle) (text string) {
 	args := hub.RefTo(b).Args()
-	for _, awaited := range AwaitedApprovals(b) {
+	// Members with Secrets of their own each wait for something else, and there may be thousands of them.
+	const spelledOut = 5
+	groups := AwaitedApprovals(b)
+	for _, awaited := range groups[:min(len(groups), spelledOut)] {
 		gate := &awaited.Gate
 		text += fmt.Sprintf("To see %s and let that in, an owner of the members who is none of the authors runs:\n"+
 			"  %s approve %s --clusters %s --revision %d --uid %s --id %s\n", changepolicy.Changes(gate),
 			s.Program, args, strings.Join(awaited.Members, ","), gate.Revision, b.UID, gate.ID)
+	}
+	if len(groups) > spelledOut {
+		var others []string
+		for _, awaited := range groups[spelledOut:] {
+			others = append(others, awaited.Members...)
+		}
+		text += fmt.Sprintf("To see what waits for %s and let that in:\n  %s approve %s --clusters MEMBERS\n",
+			Names(others), s.Program, args)
 	}
 	var drained, timed []string
 	for _, c := range b.Status.Clusters {

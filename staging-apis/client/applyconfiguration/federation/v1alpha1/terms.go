@@ -20,6 +20,9 @@ type TermsApplyConfiguration struct {
 	Placement *string `json:"placement,omitempty"`
 	// replicas is a digest of the same and of spec.replicas, if there are any rules.
 	Replicas *string `json:"replicas,omitempty"`
+	// base, if set, is the number of another entry, counted from 1. This entry then has
+	// only the host values that differ by member, and the other has all the rest.
+	Base *int32 `json:"base,omitempty"`
 }
 
 // TermsApplyConfiguration constructs a declarative configuration of the Terms type for use with
@@ -70,5 +73,13 @@ func (b *TermsApplyConfiguration) WithPlacement(value string) *TermsApplyConfigu
 // If called multiple times, the Replicas field is set to the value of the last call.
 func (b *TermsApplyConfiguration) WithReplicas(value string) *TermsApplyConfiguration {
 	b.Replicas = &value
+	return b
+}
+
+// WithBase sets the Base field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Base field is set to the value of the last call.
+func (b *TermsApplyConfiguration) WithBase(value int32) *TermsApplyConfiguration {
+	b.Base = &value
 	return b
 }
