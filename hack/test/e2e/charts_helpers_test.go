@@ -27,8 +27,6 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// While a chart of a ClusterBundle does not render, nothing is pruned in its members. So tests on the shared fleet break only those of Bundles.
-
 var accountsResource = corev1.SchemeGroupVersion.WithResource("serviceaccounts")
 
 func chartFolder(t *testing.T, name string) string {

@@ -28,6 +28,7 @@ func approveDraws(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string, 
 	b.Status.DrawsApproval = &v1alpha1.DrawsApproval{
 		User: user, Time: now, Revision: approval.Revision, Draws: approval.Draws,
 	}
+	forgetRefusals(&b.Status, v1alpha1.ReasonWouldReplaceSecret)
 	tryAgain(r)
 	return nil
 }
@@ -46,8 +47,21 @@ func approveLostRecord(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user str
 		return errors.New("no member fails with " + v1alpha1.ReasonRecordLost)
 	}
 	b.Status.LostRecordApproval = &v1alpha1.LostRecordApproval{User: user, Time: now, Clusters: lost}
+	forgetRefusals(&b.Status, v1alpha1.ReasonRecordLost)
 	if r := b.Status.Rollout; r != nil && slices.Contains(lost, r.Cluster) {
 		tryAgain(r)
 	}
 	return nil
+}
+
+// forgetRefusals takes a reason out of the members' entries. Otherwise it would stand until they have been tried again,
+// and whoever waits for the Bundle would take it for the answer.
+func forgetRefusals(status *v1alpha1.BundleStatus, reason string) {
+	for i := range status.Clusters {
+		if entry := &status.Clusters[i]; entry.Reason == reason {
+			entry.State = v1alpha1.StatePending
+			entry.Reason = v1alpha1.ReasonApplying
+			entry.Message = ""
+		}
+	}
 }
