@@ -71,7 +71,7 @@ func (b *build) addObjects(c *choice, own *template.Own) ([]plan.HostReference, 
 		if err := b.meter.Charge(itemBytes*len(found) + c.selection.Omitted.Work(len(found))); err != nil {
 			return nil, err
 		}
-		reference := referenceFor(&references, p.id(p.name))
+		reference := referenceFor(&references, p)
 		for _, object := range found {
 			// Two references may well find one object. Two objects with one name are a fault, which For reports.
 			keepsName := p.as == "" || p.as == object.ID.Name
@@ -94,10 +94,13 @@ func (b *build) addObjects(c *choice, own *template.Own) ([]plan.HostReference, 
 	return references, nil
 }
 
-// referenceFor returns the entry of a list for an object or, if id has no name, for all that selectors find in its
-// place. It adds the entry if need be.
-func referenceFor(references *[]plan.HostReference, id manifest.ID) *plan.HostReference {
-	key := plan.OwnKey(keyOf(id.String()))
+// referenceFor returns the entry of a list for a named object, or for all that selectors find of a kind in a namespace.
+// It adds the entry if need be.
+func referenceFor(references *[]plan.HostReference, p pick) *plan.HostReference {
+	// The key has the name in the host too, so that a gate remembers both objects when a revision swaps one for
+	// another. An automatic rollback needs the earlier one.
+	id := p.id(p.name)
+	key := plan.OwnKey(keyOf(id.String() + " " + p.name))
 	i := slices.IndexFunc(*references, func(r plan.HostReference) bool { return r.Key == key })
 	if i >= 0 {
 		return &(*references)[i]

@@ -194,3 +194,15 @@ func TestAWatchKeepsOnlyWhatANameCanComeTo(t *testing.T) {
 		}
 	}
 }
+
+// Otherwise a gate would forget the first, and hold up an automatic rollback to it.
+func TestTwoObjectsThatTakeTurnsUnderOneNameHaveTheirOwnKeys(t *testing.T) {
+	keyWith := func(name string) string {
+		r := newRevision(t, 1, "fromHost: [{apiVersion: v1, kind: Secret, as: db, name: "+name+"}]")
+		r.set(name, "same")
+		return r.build()["m0"].Host[0].Key
+	}
+	if keyWith("first") == keyWith("second") {
+		t.Error("they have one key")
+	}
+}
