@@ -31,7 +31,7 @@ func (r *Renderer) findAliases(
 	ctx context.Context, in *template.ChartInput, documents []chart.Document,
 ) (map[string]string, error) {
 	const annotations = "spec.template.metadata.annotations"
-	live, err := r.readSecrets(ctx, documents, in.Namespace)
+	live, err := r.readSecrets(ctx, in, documents)
 	if err != nil {
 		return nil, err
 	}

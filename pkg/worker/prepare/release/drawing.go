@@ -95,7 +95,7 @@ func keysOf(calls []chart.Call) []string {
 func (r *rendering) forgetOwnSecrets(ctx context.Context) error {
 	own := map[manifest.ID]bool{}
 	for at := range secretValues(r.output.Documents, r.in.Namespace) {
-		own[at.secret] = true
+		own[at.secret] = !r.in.Omitted.Has(at.secret)
 	}
 	answers := maps.Clone(r.release.State.Answers)
 	for _, q := range r.output.Questions {
@@ -139,7 +139,7 @@ func (r *rendering) asRendered() draws.Render {
 
 // matchDraws gives each call the value of its place.
 func (r *rendering) matchDraws(ctx context.Context) error {
-	live, err := r.readSecrets(ctx, r.output.Documents, r.in.Namespace)
+	live, err := r.readSecrets(ctx, r.in, r.output.Documents)
 	if err != nil {
 		return err
 	}

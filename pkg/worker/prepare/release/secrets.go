@@ -13,6 +13,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/member"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/pkg/worker/draws"
 )
 
@@ -61,14 +62,15 @@ func decoded(text string) string {
 }
 
 // readSecrets returns what the member has under the keys of the Secrets among some documents.
+// It passes over one that an override leaves out, because the member may well have its own under that name.
 func (r *Renderer) readSecrets(
-	ctx context.Context, documents []chart.Document, namespace string,
+	ctx context.Context, in *template.ChartInput, documents []chart.Document,
 ) (map[secretKey]draws.Live, error) {
 	live := map[secretKey]draws.Live{}
 	secrets := map[manifest.ID]*member.Object{}
-	for at := range secretValues(documents, namespace) {
+	for at := range secretValues(documents, in.Namespace) {
 		secret, read := secrets[at.secret]
-		if !read && r.mayRead(at.secret) {
+		if !read && r.mayRead(at.secret) && !in.Omitted.Has(at.secret) {
 			var err error
 			secret, err = r.handle(member.Secrets, at.secret.Namespace, at.secret.Name).Get(ctx)
 			if err != nil && quotes(at.secret.String(), documents) {
