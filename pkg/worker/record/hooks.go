@@ -32,15 +32,15 @@ func (r *Record) Interrupts(earlier *Record, chart string) bool {
 // NoteInterrupted remembers the marks of the interrupted event, for as long as the chart is at its present stage.
 func (r *Record) NoteInterrupted(earlier *Record, chart string) {
 	marks := last(append(earlier.InterruptedMarks(chart), earlier.HookMark(chart)), maxInterrupted)
-	r.Ledger.Note(Run{Key: r.interruptedKey(chart), State: Started, Hash: strings.Join(marks, " ")})
+	r.Ledger.Note(Run{Key: interruptedKey(chart, r.Charts[chart]), State: Started, Hash: strings.Join(marks, " ")})
 }
 
 // InterruptedMarks returns the marks of the hooks that count for a chart's present stage, if they are unchanged.
 func (r *Record) InterruptedMarks(chart string) []string {
-	run, _ := r.Ledger.Find(r.interruptedKey(chart))
+	run, _ := r.Ledger.Find(interruptedKey(chart, r.Charts[chart]))
 	return strings.Fields(run.Hash)
 }
 
-func (r *Record) interruptedKey(chart string) RunKey {
-	return RunKey(stagePrefix(chart, r.Charts[chart]) + "interrupted")
+func interruptedKey(chart string, state Chart) RunKey {
+	return RunKey(stagePrefix(chart, state) + "interrupted")
 }

@@ -123,7 +123,8 @@ func (l Ledger) HooksPassed(chart string, state Chart) int {
 // A hook is known by its place in the stage, so it does not run again if a Secret changes its manifest.
 func (l *Ledger) NoteHooksPassed(chart string, state Chart, count int) {
 	prefix := stagePrefix(chart, state)
-	l.drop(func(key RunKey) bool { return key.has(prefix) })
+	// The marks of interrupted events stay, because the hooks that passed in those count at the next edit too.
+	l.drop(func(key RunKey) bool { return key.has(prefix) && key != interruptedKey(chart, state) })
 	for place := range count {
 		*l = append(*l, Run{Key: RunKey(prefix + strconv.Itoa(place)), State: Succeeded})
 	}

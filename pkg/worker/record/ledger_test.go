@@ -61,3 +61,23 @@ func TestAJobWithATTLIsKeptForARollbackUnlessItFailed(t *testing.T) {
 		t.Errorf("it forgets %v, want %v", got, want)
 	}
 }
+
+func TestAHookThatPassedCountsThroughSeveralEdits(t *testing.T) {
+	r := New().Changed(func(r *Record) { r.Charts["app"] = Chart{}.Begin(Upgrade) })
+	var want []string
+	for passed := range 2 {
+		earlier := r
+		want = append(want, earlier.HookMark("app"))
+		r = earlier.Changed(func(r *Record) {
+			r.Charts["app"] = r.Charts["app"].Begin(Upgrade)
+			r.NoteInterrupted(earlier, "app")
+			r.Ledger.NoteHooksPassed("app", r.Charts["app"], passed+1)
+		})
+	}
+	if got := r.InterruptedMarks("app"); !slices.Equal(got, want) {
+		t.Errorf("the hooks with the marks %q count, want %q", got, want)
+	}
+	if got := r.Ledger.HooksPassed("app", r.Charts["app"]); got != 2 {
+		t.Errorf("%d hooks have passed, want 2", got)
+	}
+}
