@@ -17,7 +17,7 @@ type Backlog struct {
 	Bundles sets.Set[manifest.Owner]
 	// Undecided are the Bundles whose assignments may be out of date, with what each now wants.
 	Undecided map[manifest.Owner]*Wanted
-	// Stopped are those among them for which status says that no decision can be made.
+	// Stopped are those among them for which status says that no decision can be made until something changes.
 	Stopped sets.Set[manifest.Owner]
 	// Failure, if set, is why no later backlog could be drawn up.
 	Failure string

@@ -1,10 +1,10 @@
 package worker
 
 import (
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/pacing"
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
 	"github.com/flotilla-dev/flotilla/pkg/template"

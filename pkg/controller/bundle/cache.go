@@ -235,8 +235,11 @@ func (c *bundleCache) backlog(taken assignment.Tick) *assignment.Backlog {
 }
 
 // isStopped reports whether a Bundle's status says that its present spec cannot be decided on for now.
+// One that only waits, as for its chart to be fetched, is not stopped: it may be about to take any object over.
 func isStopped(bundle *v1alpha1.Bundle) bool {
-	return bundle.Status.ObservedGeneration == bundle.Generation && !plan.StatusIsDecided(bundle)
+	status := &bundle.Status
+	stalled := meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled)
+	return stalled && status.ObservedGeneration == bundle.Generation && !plan.StatusIsDecided(bundle)
 }
 
 func (c *bundleCache) concernedWith(t topic) []manifest.Owner {
