@@ -147,3 +147,31 @@ func TestAMemberWithNoRecordHasNoWatchOfRecords(t *testing.T) {
 		t.Errorf("the member has the watches %s", watches)
 	}
 }
+
+func TestARestoredBundleStartsAfreshOnlyWhereItHasNothingLeft(t *testing.T) {
+	w := newWorld(t, 1)
+	w.join(0)
+	mark := w.resultOf(w.recorded(nil)).Record
+	restore := func() *assignment.Result {
+		w.join(0)
+		restored := w.recorded(mark)
+		restored.MayBeAhead = true
+		return w.resultOf(restored)
+	}
+
+	removal := w.recorded(mark)
+	removal.Remove = true
+	w.Assign(removal)
+	w.publish(removal)
+	w.awaitDone(removal)
+	w.restart()
+	if got := restore(); got.State != v1alpha1.StateReady || got.Record.ID != mark.ID {
+		t.Fatalf("after a deletion, the result is %+v", got)
+	}
+
+	w.restart()
+	w.deleteRecord()
+	if got := restore(); got.Reason != v1alpha1.ReasonRecordLost {
+		t.Errorf("with its objects in the member, the result is %+v", got)
+	}
+}

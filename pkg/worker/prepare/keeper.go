@@ -45,7 +45,7 @@ func (k *Keeper) latestMark(clusterID string, a *assignment.Assignment) *v1alpha
 }
 
 // goOnWith takes a record that stands in for the lost one. As in an adoption, charts are installed
-// if the member has nothing of the Bundle, which is so if it was withdrawn after the backup that the hub is from.
+// if the member has nothing of the Bundle.
 func (f *RecordFile) goOnWith(ctx context.Context, a *assignment.Assignment, standIn *record.Record) error {
 	for _, kind := range a.Kinds {
 		if err := f.cluster.SearchKind(ctx, kind); err != nil {
@@ -56,6 +56,22 @@ func (f *RecordFile) goOnWith(ctx context.Context, a *assignment.Assignment, sta
 	f.record = standIn
 	f.recovering = true
 	return nil
+}
+
+// goOnIfRemoved is for a restored Bundle whose record is gone. If all of its objects are gone too, it was deleted or
+// withdrawn after the backup, and the hub has deleted the record itself. It then starts afresh.
+func (f *RecordFile) goOnIfRemoved(ctx context.Context, a *assignment.Assignment, had *v1alpha1.RecordMark) error {
+	if err := f.goOnWith(ctx, a, record.Recover(nil, had)); err != nil {
+		return err
+	}
+	if f.record.Recovered {
+		return f.lost(record.Deleted, a)
+	}
+	return nil
+}
+
+func (f *RecordFile) lost(loss record.Loss, a *assignment.Assignment) error {
+	return &RecordError{Secret: f.handle.ID, Err: lostRecord(loss, a), Lasting: true, Lost: true}
 }
 
 func lostRecord(loss record.Loss, a *assignment.Assignment) error {

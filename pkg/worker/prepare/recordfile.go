@@ -89,7 +89,8 @@ func readRecord(
 	if err != nil {
 		return nil, err
 	}
-	loss := record.LossOf(found, had, a.MayBeAhead && keeper.mark == nil)
+	markMayBeOld := a.MayBeAhead && keeper.mark == nil
+	loss := record.LossOf(found, had, markMayBeOld)
 	switch {
 	case loss != "" && keeper.packed != nil:
 		kept, _ := record.Unpack(keeper.packed) // It was read or written as a record.
@@ -98,8 +99,10 @@ func readRecord(
 	case loss != "" && a.LostRecordApproved:
 		f.needless = a.Remove && found == nil
 		return f, f.goOnWith(ctx, a, record.Recover(found, had))
+	case loss == record.Deleted && markMayBeOld && !a.Remove:
+		return f, f.goOnIfRemoved(ctx, a, had)
 	case loss != "":
-		return nil, &RecordError{Secret: id, Err: lostRecord(loss, a), Lasting: true, Lost: true}
+		return nil, f.lost(loss, a)
 	case found == nil:
 		f.record = record.New()
 		f.needless = !needed
