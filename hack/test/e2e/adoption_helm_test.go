@@ -94,7 +94,11 @@ func TestAnAdoptedReleaseIsPrunedAsHelmPrunesIt(t *testing.T) {
 	inOne(t, configMaps, w.name, "account").expectAbsent()
 	inOne(t, configMaps, w.name, "kept-account").get()
 
-	// Neither a revision without the chart nor a deletion takes what Helm made.
+	// What Helm made outlasts a move of the chart to another namespace, a revision without it, and a deletion.
+	elsewhere := "namespace: " + uniqueName(t) + ", values: {service: false, account: false}"
+	deliver(t, "", w.name, onOne+chartSpec(t, w.chart, elsewhere))
+	web.awaitOwner("")
+	w.deliver("adoption: Always", "service: false, account: false")
 	deliver(t, "", w.name, specOf(onOne+"defaultNamespace: "+w.name, aConfigMap("other", "")))
 	web.awaitOwner("")
 	w.deliver("adoption: Always", "service: false, account: false")

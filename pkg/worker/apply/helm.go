@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -41,24 +42,37 @@ func (l *ledger) announceAdoption(c prepare.Chart) {
 // prunesLeftByHelm is false with IfIdentical, which promises that an adoption changes nothing.
 func (s *scope) prunesLeftByHelm() bool { return s.Adoption == v1alpha1.AdoptionAlways && !s.Remove }
 
+// helmReleaseMark returns the value of the annotation helm-release.
+func helmReleaseMark(namespace, name string) string { return namespace + "/" + name }
+
+// hasRelease reports whether the Bundle still has the release that such a value names.
+// A chart that has moved to another namespace is another release, as it is to Helm.
+func (s *scope) hasRelease(mark string) bool {
+	return slices.ContainsFunc(s.Charts, func(c prepare.Chart) bool {
+		return helmReleaseMark(c.State.Namespace, c.Name) == mark
+	})
+}
+
 // helmReleaseOf returns the value of that annotation for an object that is about to be taken, or "".
 func (d *deliverer) helmReleaseOf(ctx context.Context, t *task, live *member.Object, r ruling) (string, error) {
-	if t.want.Origin == nil {
+	if t.want.Origin == nil || t.want.Origin.Chart == "" {
 		return "", nil
 	}
 	name := t.want.Origin.Chart
-	if live.HelmRelease == name {
-		return name, nil
+	namespace := d.Record.Get().Charts[name].Namespace
+	mark := helmReleaseMark(namespace, name)
+	if live.HelmRelease == mark {
+		return mark, nil
 	}
 	// An object that returns stays as it was, also if it was first adopted before there was such a mark.
 	if r.Action != verdict.Adopt || live.ReleasedBy != "" {
 		return "", nil
 	}
 	whole, err := t.withBody(ctx, live)
-	if err != nil || !whole.InHelmRelease(d.Record.Get().Charts[name].Namespace, name) {
+	if err != nil || !whole.InHelmRelease(namespace, name) {
 		return "", err
 	}
-	return name, nil
+	return mark, nil
 }
 
 // leftByHelm returns a task for each object that Helm's release had when a chart took over, and the chart did not.

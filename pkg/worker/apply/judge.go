@@ -131,7 +131,7 @@ func (j *judge) dropped(t *task, live *member.Object) verdict.Verdict {
 	c := caseOf(t, live, j.policy)
 	if live != nil {
 		c.Facts.Twin = j.roster.hasTwin(live)
-		c.Facts.ReleaseStays = j.Chart(cmp.Or(live.HelmRelease, t.memory.HelmRelease)) != nil
+		c.Facts.ReleaseStays = j.hasRelease(cmp.Or(live.HelmRelease, t.memory.HelmRelease))
 		c.Facts.OfAdoptedRelease = t.helmRelease != "" &&
 			live.InHelmRelease(j.Record.Get().Charts[t.helmRelease].Namespace, t.helmRelease)
 	}

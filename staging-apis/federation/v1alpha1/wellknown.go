@@ -12,7 +12,7 @@ const (
 	AnnotationHash = "flotilla.dev/hash"
 	// AnnotationAdopted is "true" on an object that existed before its Bundle took it.
 	AnnotationAdopted = "flotilla.dev/adopted"
-	// AnnotationHelmRelease holds the name of the release on an object that a chart of that name adopted from Helm.
+	// AnnotationHelmRelease holds <namespace>/<name> of the release on an object that a chart adopted from Helm.
 	// It is deleted when the chart drops it.
 	AnnotationHelmRelease = "flotilla.dev/helm-release"
 	// AnnotationChartVersion holds "<chart>@<version>" on a CRD that comes from that chart's folder crds.
