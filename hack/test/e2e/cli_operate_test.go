@@ -45,6 +45,7 @@ func TestCLIRunsAHubFromJoinToUninstall(t *testing.T) {
 		{"an older copy of the data writes nothing until it is resumed, and prunes nothing until that is approved", o.rewind},
 		{"a restored backup recreates nothing", o.restore},
 		{"a stale backup waits to be compared", o.restoreStale},
+		{"unjoin and join bring a chart back with no edit", o.rejoin},
 		{"unjoin leaves workloads and finishes for a member that is down", o.unjoin},
 		{"uninstall with a dead server unblocks namespaces", o.uninstallDead},
 		{"uninstall releases everything", o.uninstall},
@@ -206,6 +207,36 @@ func (o *operatedHub) restoreStale(t *testing.T) {
 	o.sh.until(t, "flotilla diff web -n $NS || [ $? = 1 ]", `a, b ~ change ConfigMap`, `data: - value: one + value: two`)
 	o.sh.run(t, "flotilla apply web -n $NS -f web.yaml; flotilla diff web -n $NS; flotilla resume web -n $NS --wait")
 	o.expectWorkloadsUntouched(t)
+}
+
+func (o *operatedHub) rejoin(t *testing.T) {
+	name := uniqueName(t)
+	deliverChart := func(values string) {
+		chart := chartSpec(t, chartFolder(t, "app"), "namespace: "+name+", values: {"+values+"}")
+		o.applyBundle(t, "", name, "placement: {clusters: [a]}\n"+chart)
+		o.waitReady(t, "", name)
+	}
+	deliverChart("migration: migrate, service: true")
+	password := passwordIn(t, o.a, name)
+	hook := inOne(t, jobsResource, name, "migrate")
+	uid := hook.get().GetUID()
+
+	o.sh.run(t, "flotilla unjoin a", "Removed the hub's account")
+	o.waitAccountGone(t, o.a)
+	hook.awaitOwner("")
+	o.sh.run(t, "flotilla join a --member-context eu-1 --tenant $NS")
+	hook.awaitOwner("ClusterBundle/" + name)
+	o.waitReady(t, "", name)
+	o.waitState(t, o.namespace, "web", "a", v1alpha1.StateReady)
+	hook.expect("metadata.uid", uid)
+	if passwordIn(t, o.a, name) != password {
+		t.Error("the password has changed")
+	}
+
+	deliverChart("")
+	inOne(t, servicesResource, name, "app").expectAbsent()
+	o.deleteBundle(t, "", name)
+	inOne(t, deployments, name, "app").expectAbsent()
 }
 
 func (o *operatedHub) unjoin(t *testing.T) {
