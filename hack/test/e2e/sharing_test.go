@@ -36,6 +36,15 @@ func TestReleasesShareACRDThatNeverGoesBack(t *testing.T) {
 	deliver(t, "", first, spec(first, "1.9.0"))
 	crd.expect("metadata.labels.schema", "1.10.0")
 
+	// A CRD that an earlier release delivered has no version. It gets one when a chart would take it back.
+	deliver(t, "", first, spec(first, "1.10.0"))
+	crd.edit("metadata: {annotations: {flotilla.dev/chart-version: null}}")
+	deliver(t, "", first, specOf(spec(first, "1.10.0")+"\ndefaultNamespace: "+first, aConfigMap("more", "")))
+	deliver(t, "", first, spec(first, "1.9.0"))
+	crd.expect("metadata.labels.schema", "1.10.0")
+	waitField(t, crd.cluster, crd.resource, "", crd.name, "widgets@1.10.0",
+		"metadata", "annotations", v1alpha1.AnnotationChartVersion)
+
 	// The other Bundle inherits it, and writes it only once its own chart is later.
 	shared.deleteBundle(t, "", first)
 	crd.awaitOwner("ClusterBundle/" + second)

@@ -165,7 +165,8 @@ func (d *deliverer) deliver(ctx context.Context, t *task, live *member.Object) (
 		return result, err
 	}
 	live = cmp.Or(t.latest, live)
-	if live == nil || live.Terminating || r.Action == verdict.Share || r.Action == verdict.Inherit {
+	leftAsItIs := r.Action == verdict.Share || r.Action == verdict.Inherit || r.Action == verdict.NoteVersion
+	if live == nil || live.Terminating || leftAsItIs {
 		return result, nil
 	}
 	return d.handleUndeclared(ctx, t, live, result)
@@ -185,8 +186,8 @@ func (d *deliverer) carryOut(ctx context.Context, t *task, live *member.Object, 
 		return d.take(ctx, t, live, r)
 	case verdict.Share:
 		return d.share(t, live, r), nil
-	case verdict.Inherit:
-		return d.inherit(ctx, t, live, r)
+	case verdict.Inherit, verdict.NoteVersion:
+		return d.markShared(ctx, t, live, r)
 	case verdict.ReplaceJob:
 		return d.replaceJob(ctx, t, live)
 	case verdict.RestoreMarks:

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -39,11 +40,11 @@ func (d *deliverer) share(t *task, live *member.Object, r ruling) outcome {
 	return outcome{}
 }
 
-// inherit makes the Bundle the owner of a CRD whose content it must not write.
-func (d *deliverer) inherit(ctx context.Context, t *task, live *member.Object, r ruling) (outcome, error) {
+// markShared gives the Bundle's marks and a chart version to a CRD whose content it must not write.
+func (d *deliverer) markShared(ctx context.Context, t *task, live *member.Object, r ruling) (outcome, error) {
 	marks := d.writer.ownMarks(live.Hash, live.Adopted)
 	if live.ChartVersion == "" {
-		marks.chartVersion = verdict.UnknownChart
+		marks.chartVersion = cmp.Or(r.Known.ChartVersion, verdict.UnknownChart)
 	}
 	marked, err := d.writer.mark(ctx, t, live, marks)
 	if err != nil {

@@ -49,6 +49,9 @@ type Known struct {
 	Adopted     bool
 	// HelmRelease is the release of Helm that the object was adopted from, if any.
 	HelmRelease string
+	// ChartVersion stands in for that annotation on a shared CRD that lacks it.
+	// It is that of the chart whose manifest the CRD was last seen to have.
+	ChartVersion string
 	// Held is true if the object was last seen with the hold annotation and its own hash.
 	Held bool
 }
@@ -59,7 +62,11 @@ func (k Known) With(live *Live) Known {
 		k.UID = live.UID
 		k.Adopted = false
 		k.HelmRelease = ""
+		k.ChartVersion = ""
 		k.Prune = ""
+	}
+	if live.statesChartVersion() {
+		k.ChartVersion = ""
 	}
 	if live.Adopted {
 		k.Adopted = true

@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -11,8 +12,12 @@ import (
 // A CRD from a chart's folder crds is shared. A release that finds it in the member goes on without owning it.
 // Only its owner writes it, and only if that cannot be a step back: an older schema drops fields of stored objects.
 
-// UnknownChart is the chart version of a CRD that was inherited without one.
+// UnknownChart is the chart version of a CRD that had none, and was left as it was because it may be the later one.
 const UnknownChart = "unknown"
+
+func (l *Live) statesChartVersion() bool {
+	return l.ChartVersion != "" && l.ChartVersion != UnknownChart
+}
 
 // age says how the chart of a manifest compares with the one that the live CRD is from.
 type age int8
@@ -53,14 +58,23 @@ func decideShared(c Case) Verdict {
 	case !c.owned():
 		return decideForeignShared(c).onForeign()
 	}
-	known := c.Known.With(c.Live)
-	if known.Hash == c.Manifest.Hash {
+	c.Known = c.Known.With(c.Live)
+	if c.Known.Hash == c.Manifest.Hash {
+		if !c.Live.statesChartVersion() {
+			c.Known.ChartVersion = c.Manifest.Origin.Version
+		}
 		return decideListed(c)
 	}
-	if instead, may := c.mayWriteShared(true); !may {
-		return instead.onOurs(known)
+	instead, may := c.mayWriteShared(true)
+	if may {
+		return decideListed(c)
 	}
-	return decideListed(c)
+	mayBeMarked := c.Live.Hash != "" && !c.Live.Held && !c.Policy.Halted
+	if instead.Action == Share && c.Live.ChartVersion == "" && mayBeMarked {
+		// Unless the CRD itself says that it is ahead of the chart, the next edit or restart would take it back.
+		instead.Action = NoteVersion
+	}
+	return instead.onOurs(c.Known)
 }
 
 func decideForeignShared(c Case) Verdict {
@@ -94,11 +108,12 @@ func decideForeignShared(c Case) Verdict {
 // mayWriteShared reports whether the manifest may be applied over the live CRD, and otherwise what to do instead.
 // wasOurs is true if the Bundle is the one that last wrote it.
 func (c Case) mayWriteShared(wasOurs bool) (instead Verdict, may bool) {
-	switch ageOf(c.Manifest.Origin.Version, c.Live.ChartVersion) {
+	version := cmp.Or(c.Known.With(c.Live).ChartVersion, c.Live.ChartVersion)
+	switch ageOf(c.Manifest.Origin.Version, version) {
 	case notOlder:
 		return Verdict{}, true
 	case older:
-		return share("it is from the later " + c.Live.ChartVersion), false
+		return share("it is from the later " + version), false
 	case unstated:
 		// An earlier release of Flotilla wrote it, from the chart that the Bundle had before.
 		if wasOurs && !c.Facts.RollsBack {

@@ -36,6 +36,8 @@ const (
 	TakeOver Action = "TakeOver"
 	// Inherit takes over a shared CRD by its marks alone, and leaves its content.
 	Inherit Action = "Inherit"
+	// NoteVersion gives the Bundle's own shared CRD the chart version that it lacks, and leaves its content.
+	NoteVersion Action = "NoteVersion"
 	// Recreate deletes and creates an object, because an immutable field is to change.
 	Recreate Action = "Recreate"
 	// ReplaceJob deletes a Job that runs once or has a TTL, and creates it with its new manifest unless that has run.

@@ -178,7 +178,9 @@ func TestDecide(t *testing.T) {
 		{"our CRD, of an older chart", []edit{sharedCRD, from("web@1.10.0")}, Update, ""},
 		{"our CRD, of a later chart", []edit{sharedCRD, from("web@10.0.0")}, Share, "later web@10.0.0"},
 		{"our CRD, with no version", []edit{sharedCRD}, Update, ""},
-		{"the same in a rollback", []edit{sharedCRD, rollsBack, differs}, Share, "may be the later"},
+		{"the same in a rollback", []edit{sharedCRD, rollsBack, differs}, NoteVersion, "may be the later"},
+		{"the same while halted", []edit{sharedCRD, rollsBack, differs, halted}, Share, "may be the later"},
+		{"the same at the next edit", []edit{sharedCRD, from(UnknownChart), differs}, Share, "may be the later"},
 		{"our CRD, of another chart", []edit{sharedCRD, from("db@1.0.0")}, AskChanges, ""},
 		{"the same, identical", []edit{sharedCRD, from("db@1.0.0"), identical}, Update, ""},
 		{"another Bundle's CRD", []edit{sharedCRD, of(admin), reserved, from("web@1.0.0")}, Share, "ClusterBundle/c"},
@@ -229,6 +231,30 @@ func TestDecide(t *testing.T) {
 		}
 		if got := Decide(c); got.Action != test.want || !strings.Contains(got.Message, test.says) {
 			t.Errorf("%s: got %s %q, want %s %q", test.name, got.Action, got.Message, test.want, test.says)
+		}
+	}
+}
+
+func TestACRDWithNoVersionIsKnownByTheChartThatItLastMatched(t *testing.T) {
+	c := Case{
+		Manifest: &manifest.Object{},
+		Live:     &Live{UID: "uid", Hub: "hub", Owner: admin, Hash: ourHash, Applied: true},
+		Policy:   Policy{Hub: "hub", Owner: admin},
+		Facts:    Facts{Drift: NoDrift},
+	}
+	sharedCRD(&c)
+	c.Manifest.Hash = ourHash
+	atRest := Decide(c)
+	if atRest.Action != Leave {
+		t.Fatalf("with its own chart, the verdict is %s", atRest.Action)
+	}
+
+	c.Known = atRest.Known
+	changed(&c)
+	for version, want := range map[string]Action{"web@1.0.0": NoteVersion, "web@3.0.0": Update} {
+		c.Manifest.Origin.Version = version
+		if got := Decide(c); got.Action != want || got.Known.ChartVersion != "web@2.0.0" {
+			t.Errorf("with %s, the verdict is %+v, want %s", version, got, want)
 		}
 	}
 }
