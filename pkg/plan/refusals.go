@@ -24,14 +24,17 @@ func (d *decision) lostRecordApproved(m *memberPlan) bool {
 	return approval != nil && memberNames(approval.Clusters).Has(m.Member.Name) && !d.awaitsWindow(m)
 }
 
-// carryDrawsApproval keeps the approval until its revision is applied in all members, or is no longer the latest.
+// carryDrawsApproval keeps the approval while a member has yet to apply its revision, or to get it.
 func (d *decision) carryDrawsApproval() {
 	approval := d.stored.DrawsApproval
-	if approval == nil || approval.Revision != d.stored.Revision {
+	if approval == nil {
 		return
 	}
 	mayNeedIt := func(m *memberPlan) bool {
-		return m.entry.Revision != approval.Revision || m.result == nil || !m.result.Exact
+		if m.entry.Revision != approval.Revision {
+			return approval.Revision == d.stored.Revision
+		}
+		return m.result == nil || !m.result.Exact
 	}
 	if slices.ContainsFunc(d.placed(), mayNeedIt) {
 		d.plan.Status.DrawsApproval = approval

@@ -15,7 +15,7 @@ type Draws map[string]Draw
 type Draw struct {
 	Function string          `json:"function"`
 	Value    json.RawMessage `json:"value"`
-	// Call is a digest of the function and its arguments.
+	// Call is a digest of the function and its arguments. A draw that is assigned with none suits any arguments.
 	Call string `json:"call,omitempty"`
 	// Renewed, if set, takes the place of the certificate in Value.
 	Renewed string `json:"renewed,omitempty"`
@@ -35,17 +35,23 @@ type Home struct {
 	File string `json:"file,omitempty"`
 	// Hook has the events of a hook that the draw lands in.
 	Hook string `json:"hook,omitempty"`
+	// Shared is as in Place. Nowhere is true if the value changes no object.
+	Shared  bool `json:"shared,omitempty"`
+	Nowhere bool `json:"nowhere,omitempty"`
 	// Idle is true if no call has the draw any more. The chart may still copy its value, by looking it up.
 	Idle bool `json:"idle,omitempty"`
 	// Gone is true if the chart no longer renders one of the places.
 	Gone bool `json:"gone,omitempty"`
 }
 
+// Copied stands for the function of a value that the chart copies from its own Secret, and that no call here drew.
+const Copied = "lookup"
+
 // Certificate is what the functions return that make one. Both fields are in PEM.
 type Certificate struct{ Cert, Key string }
 
-// OfSecondRelease reports whether a draw was stored before draws had homes, and has not been used since.
-func (d Draw) OfSecondRelease() bool { return d.Call == "" }
+// IsLegacy reports whether a draw was stored by an earlier Flotilla, which knew no homes, and has not been used since.
+func (d Draw) IsLegacy() bool { return d.Call == "" && d.Function != Copied }
 
 // Derived reports whether a draw only gives something else a new form, as the hash of a password or a certificate of
 // a known authority does, or is the time. Replacing such a value in a Secret locks nobody out.

@@ -15,25 +15,29 @@ type Layout struct {
 	// Landings are by site.
 	Landings map[string]Landing
 	// Changes has, for the ID of each place that some call lands in, the renders in which it changed.
-	Changes map[string]Renders
+	Changes map[string]RenderSet
 }
 
-// Renders is a set of those renders, with a bit for each.
-type Renders uint16
+// RenderSet has a bit for each of those renders.
+type RenderSet uint16
 
 // Landing says where the value of one call lands.
 type Landing struct {
 	// Code has the renders in which the call had its other value. No call's code includes that of another.
-	Code Renders
+	Code RenderSet
 	// Own are the places that no other call lands in. If some are keys of Secrets, the others are left out.
 	Own []Place
 	// Anew is true if the value is to be drawn again at each upgrade, as it is by Helm.
 	Anew bool
 }
 
-// Place is a key of a Secret, or a field of another object.
+// Place is a key of a Secret or a part of one, or a field of another object.
 type Place struct {
 	ID string
+	// Field is the ID of the whole key or field. It differs from ID if the place is a later part of a key.
+	Field string
+	// Shared is true if the key has several draws, so that the place is only the one's position among them.
+	Shared bool
 	// Label names it in words. They may be made from secret values.
 	Label    string
 	InSecret bool
@@ -83,6 +87,19 @@ func (l *Layout) MayLandIn(site, place string) bool {
 	}
 	code := l.Landings[site].Code
 	return l.HasDraws(place) && l.Changes[place]&code == code
+}
+
+// LandsNowhere reports whether the value of the call at a site is known to change no object.
+func (l *Layout) LandsNowhere(site string) bool {
+	if l == nil {
+		return false
+	}
+	for place := range l.Changes {
+		if l.MayLandIn(site, place) {
+			return false
+		}
+	}
+	return true
 }
 
 func (l *Layout) entries() int {

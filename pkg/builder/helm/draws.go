@@ -117,7 +117,7 @@ func (r *rendering) earlier(current scope, site, text string) (chart.Draw, bool)
 	}
 	// In records of the second release, all inclusions of a file share its draws.
 	drawn, known := r.Draws[r.key(current.file, text, occurrence)]
-	return drawn, known && drawn.OfSecondRelease()
+	return drawn, known && drawn.IsLegacy()
 }
 
 // textOf returns a call's function and arguments, as they were before any certificate among them was renewed.

@@ -179,7 +179,7 @@ func TestThePlacesOfTheMostDrawsAreFoundInFewRenders(t *testing.T) {
   shared: "{{ uuidv4 }}{{ uuidv4 }}", {{ range until 998 }}key{{ . }}: {{ randAlpha 9 }}, {{ end }} }}`)
 	renders := 0
 	layout := Render(archive, &chart.Request{Values: []byte("{}"), FindLayout: true}, func(string) { renders++ }).Layout
-	if renders != 14 || layout == nil {
+	if renders != 16 || layout == nil {
 		t.Fatalf("it takes %d renders, and finds %v", renders, layout)
 	}
 	for n := range 998 {
@@ -190,9 +190,10 @@ func TestThePlacesOfTheMostDrawsAreFoundInFewRenders(t *testing.T) {
 	}
 	// Members' records hold these IDs, so they must never change.
 	const shared = "f9df66feec1f8bae"
-	const site = "templates/all.yaml uuidv4 1"
-	if len(layout.Of(site).Own) > 0 || !layout.MayLandIn(site, shared) {
-		t.Errorf("a draw that shares its key lands in %+v", layout.Of(site))
+	for site, want := range map[string]string{"uuidv4 1": shared, "uuidv4 2": shared + "/1"} {
+		if own := layout.Of("templates/all.yaml " + site).Own; len(own) != 1 || own[0].ID != want || !own[0].Shared {
+			t.Errorf("%s, which shares its key, lands in %+v", site, own)
+		}
 	}
 }
 

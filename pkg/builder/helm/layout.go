@@ -55,9 +55,9 @@ func findLayout(archive []byte, request *chart.Request, begin func(name string))
 	s.first = first
 
 	codes, renders := codesFor(len(calls))
-	changes := map[fieldAt]chart.Renders{}
+	changes := map[fieldAt]chart.RenderSet{}
 	for n := range renders {
-		render := chart.Renders(1) << n
+		render := chart.RenderSet(1) << n
 		changed := map[string]bool{}
 		for i, call := range calls {
 			changed[call.site] = codes[i]&render != 0
@@ -71,18 +71,18 @@ func findLayout(archive []byte, request *chart.Request, begin func(name string))
 		}
 	}
 	layout := s.layoutOf(calls, codes, changes)
-	if s.markAnew(layout, calls, changes) != nil {
+	if s.addParts(layout, calls, changes) != nil || s.markAnew(layout, calls, changes) != nil {
 		return nil
 	}
 	return layout
 }
 
 // codesFor returns so many codes, and how few renders they need.
-func codesFor(count int) (codes []chart.Renders, renders int) {
+func codesFor(count int) (codes []chart.RenderSet, renders int) {
 	for len(codes) < count {
 		renders++
 		codes = nil
-		for code := range chart.Renders(1) << renders {
+		for code := range chart.RenderSet(1) << renders {
 			if bits.OnesCount16(uint16(code)) == max(1, renders/2) {
 				codes = append(codes, code)
 			}
@@ -150,9 +150,9 @@ func (s *search) object(at objectAt) *flatObject { return &s.objects[at.file][at
 
 func (s *search) field(at fieldAt) field { return s.object(at.objectAt).fields[at.path] }
 
-func (s *search) layoutOf(calls []probedCall, codes []chart.Renders, changes map[fieldAt]chart.Renders) *chart.Layout {
-	layout := &chart.Layout{Landings: map[string]chart.Landing{}, Changes: map[string]chart.Renders{}}
-	byCode := map[chart.Renders][]fieldAt{}
+func (s *search) layoutOf(calls []probedCall, codes []chart.RenderSet, changes map[fieldAt]chart.RenderSet) *chart.Layout {
+	layout := &chart.Layout{Landings: map[string]chart.Landing{}, Changes: map[string]chart.RenderSet{}}
+	byCode := map[chart.RenderSet][]fieldAt{}
 	for _, at := range slices.SortedFunc(maps.Keys(changes), compareFields) {
 		layout.Changes[s.place(at, "").ID] |= changes[at]
 		byCode[changes[at]] = append(byCode[changes[at]], at)
@@ -166,6 +166,8 @@ func (s *search) layoutOf(calls []probedCall, codes []chart.Renders, changes map
 				// Another object has the same name, but for a part that is drawn.
 			case place.InSecret:
 				inSecrets = append(inSecrets, place)
+			case s.object(at.objectAt).id.GroupKind() == manifest.Job:
+				// A Job keeps nothing, and often has a new name each time.
 			case !s.field(at).byIndex && !isChecksum(at.path, s.field(at), call):
 				elsewhere = append(elsewhere, place)
 			}
@@ -204,6 +206,7 @@ func (s *search) place(at fieldAt, text string) chart.Place {
 		ID: chart.PlaceID(id, s.request.Namespace, at.path), Label: id.Kind + " " + id.Name,
 		InSecret: f.inSecret, Hook: object.hook,
 	}
+	place.Field = place.ID
 	if !f.inSecret {
 		return place
 	}
@@ -230,50 +233,4 @@ func withoutDrawnPart(name string, others []string) string {
 		}
 	}
 	return strings.Join(words, "-")
-}
-
-// markAnew notes the calls that are there to make each upgrade differ from the last: a time, and a text in the name
-// of a Job or a hook or in an annotation of pods. One that lands in a Secret too may be a password, and is left out.
-func (s *search) markAnew(layout *chart.Layout, calls []probedCall, changes map[fieldAt]chart.Renders) error {
-	var triggers, secrets []fieldAt
-	for at := range changes {
-		if s.field(at).inSecret {
-			secrets = append(secrets, at)
-		} else if s.isTrigger(at) {
-			triggers = append(triggers, at)
-		}
-	}
-	candidates := map[string]bool{}
-	for _, call := range calls {
-		landing := layout.Landings[call.site]
-		triggered := slices.ContainsFunc(triggers, func(at fieldAt) bool {
-			return changes[at]&landing.Code == landing.Code && holds(s.field(at), call)
-		})
-		isPassword := len(landing.Own) > 0 && landing.Own[0].InSecret
-		if (triggered || chart.IsTime(call.function)) && !isPassword {
-			candidates[call.site] = true
-		}
-	}
-	if len(candidates) > 0 && len(secrets) > 0 {
-		// A key that several calls share may seem to have any other in it, so one more render has to tell.
-		reached, err := s.changedFields(candidates)
-		if err != nil {
-			return err
-		}
-		secrets = slices.DeleteFunc(secrets, func(at fieldAt) bool { return !slices.Contains(reached, at) })
-	}
-	for site := range candidates {
-		code := layout.Landings[site].Code
-		if !slices.ContainsFunc(secrets, func(at fieldAt) bool { return changes[at]&code == code }) {
-			layout.Landings[site] = chart.Landing{Code: code, Anew: true}
-		}
-	}
-	return nil
-}
-
-// isTrigger reports whether a change of a field has a Job or a hook run, or pods restart.
-func (s *search) isTrigger(at fieldAt) bool {
-	object := s.object(at.objectAt)
-	runs := object.id.GroupKind() == manifest.Job || object.hook != ""
-	return runs && at.path == "/metadata/name" || strings.Contains(at.path, "/template/metadata/annotations/")
 }

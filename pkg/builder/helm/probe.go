@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
@@ -15,7 +16,8 @@ import (
 
 const (
 	// letters has none that a checksum has, so a made-up text is never found in one by chance.
-	letters = "ghijklmnopqrstuvwxyz"
+	// It has both cases, so that it shows if a template changes them.
+	letters = "gHiJkLmNoPqRsTuVwXyZ"
 	digits  = "0123456789"
 )
 
@@ -102,5 +104,9 @@ func madeUp(site, function string, arguments []reflect.Value, second bool) any {
 	case "genPrivateKey":
 		return text(letters, keyLength)
 	}
-	return chart.Certificate{Cert: text(letters, keyLength), Key: text(letters, keyLength)}
+	made := chart.Certificate{Cert: text(letters, keyLength), Key: text(letters, keyLength)}
+	if strings.HasSuffix(function, "WithKey") {
+		made.Key = arguments[len(arguments)-1].String()
+	}
+	return made
 }

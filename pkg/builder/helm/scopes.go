@@ -3,6 +3,7 @@ package helm
 import (
 	"fmt"
 	"path"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -24,6 +25,8 @@ type scope struct {
 	file string
 	// name is that of the file, with a number if this execution has draws of its own.
 	name string
+	// values is the identity of the map that the template sees as .Values.
+	values uintptr
 	// calls counts the draws so far by function and arguments, and sites by function alone.
 	calls, sites map[string]int
 }
@@ -55,9 +58,10 @@ func markTemplates(c *helm.Chart) {
 func (r *rendering) enter(template string, context any) string {
 	_, file, _ := strings.Cut(template, "/")
 	entered := scope{file: file, name: file, calls: map[string]int{}, sites: map[string]int{}}
+	entered.values = rootValues(context)
 	if len(r.scopes) == 0 {
 		r.begin(template)
-	} else if !isRoot(context) {
+	} else if entered.values != r.scopes[0].values {
 		// The file is used like a function, as for each of some accounts, and those must not share their values.
 		r.inclusions[file]++
 		entered.name = fmt.Sprintf("%s#%d", file, r.inclusions[file])
@@ -66,18 +70,21 @@ func (r *rendering) enter(template string, context any) string {
 	return ""
 }
 
-// isRoot reports whether a template is given what Helm gives it, and no more.
-func isRoot(context any) bool {
+// rootValues returns the identity of .Values, or 0 if a template is given more than Helm gives it.
+func rootValues(context any) uintptr {
 	objects, _ := context.(map[string]any)
 	if values, is := context.(common.Values); is {
 		objects = values
 	}
 	for name := range objects {
 		if !slices.Contains(builtInObjects, name) {
-			return false
+			return 0
 		}
 	}
-	return objects["Template"] != nil
+	if values := reflect.ValueOf(objects["Values"]); values.Kind() == reflect.Map {
+		return values.Pointer()
+	}
+	return 0
 }
 
 func (r *rendering) leave() string {

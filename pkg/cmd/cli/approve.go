@@ -162,9 +162,9 @@ func approved(ref hub.Ref, approval *v1alpha1.Approval) string {
 	case approval.Prunes:
 		return revision + " may delete the objects that were held"
 	case approval.Draws == v1alpha1.DrawsKeep:
-		return revision + " keeps its random values under their new names"
+		return fmt.Sprintf("%s keeps its random values under their new names", ref)
 	case approval.Draws == v1alpha1.DrawsNew:
-		return revision + " may draw new random values"
+		return fmt.Sprintf("%s may draw new random values", ref)
 	case approval.LostRecord:
 		return fmt.Sprintf("%s may go on without the records that were lost", ref)
 	case len(approval.Withdrawals) > 0:

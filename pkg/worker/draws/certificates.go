@@ -1,8 +1,10 @@
 package draws
 
 import (
+	"bytes"
 	"crypto/x509"
 	"encoding/pem"
+	"regexp"
 	"strings"
 	"time"
 
@@ -42,15 +44,39 @@ func parse(text string) *x509.Certificate {
 }
 
 // RenewalTime returns from when a certificate is to be renewed, or false if that would not reach the member now.
-// upgrade is true while an upgrade of the chart begins.
-func RenewalTime(draw chart.Draw, term Term, upgrade bool) (time.Time, bool) {
+// event is the one that begins, such as upgrade, or "".
+func RenewalTime(draw chart.Draw, term Term, event string) (time.Time, bool) {
 	last := term.End.Add(-lastChance)
 	switch {
 	case draw.Home.Hook != "":
 		// A hook is written only when it runs.
-		return term.Due, upgrade && strings.Contains(strings.ToLower(draw.Home.Hook), "upgrade")
-	case draw.Deferred && !upgrade && last.After(term.Due):
+		return term.Due, event != "" && strings.Contains(strings.ToLower(draw.Home.Hook), event)
+	case draw.Deferred && event == "" && last.After(term.Due):
 		return last, true
 	}
 	return term.Due, true
 }
+
+// Refresh returns a text with a draw's present certificate in place of any that it has had, and whether there was one.
+// The text may have a chain, and may be from before the last renewal.
+func Refresh(text string, draw chart.Draw) (_ string, found bool) {
+	own := parse(draw.Text())
+	refreshed := certificateBlock.ReplaceAllStringFunc(text, func(block string) string {
+		other := parse(block)
+		isOurs := other != nil && bytes.Equal(other.RawSubjectPublicKeyInfo, own.RawSubjectPublicKeyInfo) &&
+			bytes.Equal(other.RawSubject, own.RawSubject)
+		switch {
+		case !isOurs || draw.Renewed == "":
+			found = found || isOurs
+			return block
+		case found:
+			// The present one brings along its predecessor, if it needs that.
+			return ""
+		}
+		found = true
+		return draw.Text()
+	})
+	return refreshed, found
+}
+
+var certificateBlock = regexp.MustCompile(`-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----\n?`)

@@ -26,7 +26,7 @@ const maxLiveBytes = 4 << 10
 // liveText returns the text that a call would have to draw for the member to keep its value, or "".
 func (m *matcher) liveText(call chart.Call) string {
 	for _, place := range m.ownPlaces(call) {
-		live := m.Live[place.ID]
+		live := m.Live[place.Field]
 		text := live.Value
 		if place.Form == chart.Encoded {
 			text = base64.StdEncoding.EncodeToString([]byte(live.Value))
@@ -41,26 +41,21 @@ func (m *matcher) liveText(call chart.Call) string {
 // takeLive has a call keep a value that came from elsewhere: from Helm, from values, or from a record that is lost.
 func (m *matcher) takeLive(call chart.Call) bool {
 	text := m.liveText(call)
-	if text == "" {
+	// A value of other places would make them equal to this one, where Helm's are not.
+	if text == "" || m.placedTexts.Has(text) && !m.Keep {
 		return false
-	}
-	for _, draw := range m.Had {
-		// That value is of other places, which would then be equal to this one where Helm's are not.
-		if !m.Keep && len(draw.Home.Places) > 0 && chart.IsText(draw.Function) && draw.Text() == text {
-			return false
-		}
 	}
 	value, _ := json.Marshal(text) // A string always encodes.
 	m.bySite[call.Site] = chart.Draw{Function: call.Draw.Function, Value: value}
 	return true
 }
 
-// withHomesOfSecondRelease returns the record's draws, with the places of those that were stored with none.
+// withLegacyHomes returns the record's draws, with the places of those that were stored with none.
 // That is needed only if the input changes before the hub has once rendered the chart as it was.
-func (m *matcher) withHomesOfSecondRelease() chart.Draws {
+func (m *matcher) withHomesIsLegacy() chart.Draws {
 	texts := map[string]string{}
 	for key, draw := range m.Had {
-		if draw.OfSecondRelease() && len(draw.Home.Places) == 0 && chart.IsText(draw.Function) {
+		if draw.IsLegacy() && len(draw.Home.Places) == 0 && chart.IsText(draw.Function) {
 			texts[key] = draw.Text()
 		}
 	}
@@ -87,7 +82,7 @@ func (m *matcher) withHomesOfSecondRelease() chart.Draws {
 		}
 	}
 	for _, call := range m.Calls {
-		if draw, known := had[call.Key]; known && draw.OfSecondRelease() && m.isNewToMember(call) {
+		if draw, known := had[call.Key]; known && draw.IsLegacy() && m.isNewToMember(call) {
 			addPlace(call.Key, unknownPlace)
 		}
 	}

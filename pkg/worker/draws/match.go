@@ -41,8 +41,19 @@ type Assignment struct {
 // Match gives each call the value that its places have had. It returns a doubt if only a person can tell.
 func Match(change Change) (Assignment, *Doubt) {
 	m := &matcher{Change: change, bySite: map[string]chart.Draw{}, taken: sets.New[string]()}
-	m.Had = m.withHomesOfSecondRelease()
+	m.Had = m.withHomesIsLegacy()
 	m.keys = slices.Sorted(maps.Keys(m.Had))
+	m.byPlace = map[string][]string{}
+	m.placedTexts = sets.New[string]()
+	for _, key := range m.keys {
+		draw := m.Had[key]
+		for _, place := range slices.Concat(draw.Home.Places, draw.Home.Former) {
+			m.byPlace[place] = append(m.byPlace[place], key)
+		}
+		if len(draw.Home.Places) > 0 && chart.IsText(draw.Function) {
+			m.placedTexts.Insert(draw.Text())
+		}
+	}
 
 	var open []chart.Call
 	for _, call := range m.Calls {
@@ -56,9 +67,11 @@ func Match(change Change) (Assignment, *Doubt) {
 	if doubt := m.findMerger(open); doubt != nil {
 		return Assignment{}, doubt
 	}
-	for _, settles := range []func(chart.Call) bool{m.takeByPlace, m.takeByFormerPlace, m.takeLive, m.leaveToKey} {
-		open = slices.DeleteFunc(open, settles)
-	}
+	// Each step settles some calls, and leaves the others to weaker evidence.
+	open = slices.DeleteFunc(open, m.takeByPlace)
+	open = slices.DeleteFunc(open, m.takeByFormerPlace)
+	open = slices.DeleteFunc(open, m.takeLive)
+	open = slices.DeleteFunc(open, m.leaveToKey)
 	if doubt := m.settleRenames(open); doubt != nil {
 		return Assignment{}, doubt
 	}
@@ -89,6 +102,18 @@ type matcher struct {
 	keys   []string
 	taken  sets.Set[string]
 	bySite map[string]chart.Draw
+	// byPlace has the keys of the draws that have a place, or had it before a rename. placedTexts has their values.
+	byPlace     map[string][]string
+	placedTexts sets.Set[string]
+}
+
+// candidates returns the keys of the draws that have, or have had, one of a call's places, and are not taken.
+func (m *matcher) candidates(call chart.Call) []string {
+	keys := sets.New[string]()
+	for _, place := range m.ownPlaces(call) {
+		keys.Insert(m.byPlace[place.ID]...)
+	}
+	return sets.List(keys.Difference(m.taken))
 }
 
 // give hands a draw of the record to a call. If the call is now of another function, the value may not suit it.
@@ -96,7 +121,7 @@ func (m *matcher) give(call chart.Call, key string, former []string) {
 	m.taken.Insert(key)
 	draw := m.Had[key]
 	draw.Home.Former = former
-	areTexts := chart.IsText(draw.Function) && chart.IsText(call.Draw.Function)
+	areTexts := m.areTexts(draw, call)
 	switch {
 	case draw.Function != call.Draw.Function && (!areTexts || !m.Keep):
 		draw = chart.Draw{}
@@ -105,6 +130,14 @@ func (m *matcher) give(call chart.Call, key string, former []string) {
 		draw.Call = ""
 	}
 	m.bySite[call.Site] = draw
+}
+
+// areTexts reports whether a draw and a call are both of texts, so that the call could print the draw.
+func (m *matcher) areTexts(draw chart.Draw, call chart.Call) bool {
+	if draw.Function == chart.Copied {
+		return m.ownPlaces(call)[0].Form == chart.Plain && harmless.MatchString(draw.Text())
+	}
+	return chart.IsText(draw.Function) && chart.IsText(call.Draw.Function)
 }
 
 // belongsTo reports whether a draw has landed where a call does, with no sign that it is another account's.
@@ -124,9 +157,9 @@ func (m *matcher) belongsTo(draw chart.Draw, call chart.Call) bool {
 
 func (m *matcher) takeByPlace(call chart.Call) bool {
 	found := ""
-	for _, key := range m.keys {
+	for _, key := range m.candidates(call) {
 		isBetter := found == "" || m.Had[found].Home.Gone && !m.Had[key].Home.Gone
-		if isBetter && !m.taken.Has(key) && m.belongsTo(m.Had[key], call) {
+		if isBetter && m.belongsTo(m.Had[key], call) {
 			found = key
 		}
 	}
@@ -134,22 +167,30 @@ func (m *matcher) takeByPlace(call chart.Call) bool {
 		return false
 	}
 	draw := m.Had[found]
-	// While no call had the draw, the place may have been given another value.
-	if text := m.liveText(call); draw.Home.Idle && text != "" && text != draw.Text() && m.takeLive(call) {
-		m.taken.Insert(found)
-		return true
-	}
 	m.give(call, found, draw.Home.Former)
+	// While no call had the draw, the place may have been given another value. That is not to be replaced in silence.
+	isStale := draw.Home.Idle && m.hasOtherValue(call, draw) || draw.Function == chart.Copied
+	if isStale && !m.takeLive(call) {
+		m.bySite[call.Site] = chart.Draw{}
+	}
 	return true
+}
+
+// hasOtherValue reports whether the member has all of a call's keys, and none of them with a draw in it.
+func (m *matcher) hasOtherValue(call chart.Call, draw chart.Draw) bool {
+	return !slices.ContainsFunc(m.ownPlaces(call), func(place chart.Place) bool {
+		live := m.Live[place.Field].Value
+		return live == "" || Holds(live, draw.Text())
+	})
 }
 
 // takeByFormerPlace lets a rollback undo a rename.
 func (m *matcher) takeByFormerPlace(call chart.Call) bool {
 	own := idsOf(m.ownPlaces(call))
-	for _, key := range m.keys {
+	for _, key := range m.candidates(call) {
 		home := m.Had[key].Home
 		goesBack := overlap(own, home.Former) && m.lacksOneOf(home.Places) && !m.lacksOneOf(home.Former)
-		if goesBack && !m.taken.Has(key) {
+		if goesBack {
 			m.give(call, key, home.Places)
 			return true
 		}
@@ -163,13 +204,17 @@ func (m *matcher) leaveToKey(call chart.Call) bool {
 	if !known || len(draw.Home.Places) > 0 {
 		return false
 	}
-	return !m.isNewToMember(call)
+	if draw.IsLegacy() || !m.ownPlaces(call)[0].InSecret {
+		return !m.isNewToMember(call)
+	}
+	// The draw may have been overruled so far, by a value that it must not replace in silence.
+	return !m.isNewToMember(call) && !m.hasOtherValue(call, draw)
 }
 
 // isNewToMember reports whether a call lands in keys of Secrets, of which the member has none.
 func (m *matcher) isNewToMember(call chart.Call) bool {
 	own := m.ownPlaces(call)
-	isThere := func(place chart.Place) bool { return m.Live[place.ID].Value != "" }
+	isThere := func(place chart.Place) bool { return m.Live[place.Field].Value != "" }
 	return len(own) > 0 && own[0].InSecret && !slices.ContainsFunc(own, isThere)
 }
 

@@ -1,5 +1,12 @@
 // Package draws decides which call of a chart gets which of the random values that a member's record has, and when
 // a certificate among them is due. A value belongs to the place that it lands in, such as one key of one Secret.
+//
+// Say that a chart loops over the accounts ann and bob, and is now given eve and bob. The first call had ann's value,
+// and has the same key as before, but its place is now eve's Secret. So Match does not give it that value. The second
+// call lands in bob's Secret, and gets the draw whose home that is. Ann's draw has lost its place while eve's is new,
+// which could be a rename, so Match returns a Doubt. Once a person has answered, WithHomes notes where each draw has
+// landed. If eve is a new account, ann's draw stays in the record, idle, for a rollback to find.
+//
 // The package reads no clock and talks to no cluster.
 package draws
 

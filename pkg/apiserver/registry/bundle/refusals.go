@@ -2,7 +2,6 @@ package bundle
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,20 +15,26 @@ func approveDraws(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string, 
 	if approval.Revision != b.Status.Revision {
 		return notLatest(b, approval)
 	}
-	refused := slices.ContainsFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool {
-		return c.Revision == approval.Revision && c.Reason == v1alpha1.ReasonWouldReplaceSecret
-	})
-	// A rollout that has gone back for that reason has left no member on the revision.
+	// The answer is for the latest revision that a member refuses. That may be one to which a rollout has gone back.
+	var refused int64
+	for _, c := range b.Status.Clusters {
+		if c.Reason == v1alpha1.ReasonWouldReplaceSecret {
+			refused = max(refused, c.Revision)
+		}
+	}
+	// A rollout that has gone back for that reason has left no member on its revision.
 	r := b.Status.Rollout
-	wentBack := r != nil && r.Revision == approval.Revision && r.Phase == v1alpha1.RolloutRolledBack
-	if !refused && !wentBack {
-		return fmt.Errorf("no member fails with %s on revision %d", v1alpha1.ReasonWouldReplaceSecret, approval.Revision)
+	if refused == 0 && r != nil && r.Phase == v1alpha1.RolloutRolledBack {
+		refused = r.Revision
 	}
-	b.Status.DrawsApproval = &v1alpha1.DrawsApproval{
-		User: user, Time: now, Revision: approval.Revision, Draws: approval.Draws,
+	if refused == 0 {
+		return errors.New("no member fails with " + v1alpha1.ReasonWouldReplaceSecret)
 	}
+	b.Status.DrawsApproval = &v1alpha1.DrawsApproval{User: user, Time: now, Revision: refused, Draws: approval.Draws}
 	forgetRefusals(&b.Status, v1alpha1.ReasonWouldReplaceSecret)
-	tryAgain(r)
+	if refused == b.Status.Revision {
+		tryAgain(r)
+	}
 	return nil
 }
 

@@ -48,6 +48,13 @@ var accountCharts = map[string]charttest.Files{
 		"templates/all.yaml": eachAccount(
 			`{{ include (print $.Template.BasePath "/account.yaml") (dict "account" $name) }}`),
 	},
+	"a file that is included with other values": {
+		"templates/account.yaml": `{{ with $name := .Values.account }}` + secretOf(drawn) + `{{ end }}`,
+		"templates/all.yaml": eachAccount(`{{ include (print $.Template.BasePath "/account.yaml") ` +
+			`(dict "Values" (dict "account" $name) "Template" $.Template) }}`),
+	},
+	"a password of several draws": {"templates/all.yaml": eachAccount(secretOf(
+		`{{ print (randAlpha 8) (randAlpha 8) (randNumeric 1) | b64enc }}`))},
 	"a subchart": {
 		"charts/db/Chart.yaml":         "{apiVersion: v2, name: db, version: 1.0.0}",
 		"charts/db/templates/all.yaml": eachAccount(secretOf(drawn)),
@@ -95,8 +102,8 @@ func TestNoPasswordMovesChangesOrRepeatsAsAccountsComeAndGo(t *testing.T) {
 func TestThePasswordsOfTheSecondReleaseCarryOver(t *testing.T) {
 	for name, files := range accountCharts {
 		for _, editedMeanwhile := range []bool{false, true} {
-			// Only a Secret can tell whose a value is, once the input that it was drawn for is gone.
-			if editedMeanwhile && name == "the environment of a pod" {
+			// Only a key with one draw can tell whose a value is, once the input that it was drawn for is gone.
+			if editedMeanwhile && (name == "the environment of a pod" || name == "a password of several draws") {
 				continue
 			}
 			t.Run(fmt.Sprint(name, " ", editedMeanwhile), func(t *testing.T) {
@@ -106,7 +113,7 @@ func TestThePasswordsOfTheSecondReleaseCarryOver(t *testing.T) {
 				}
 				a.deliver(a.values())
 				a.check()
-				a.asOfSecondRelease()
+				a.asIsLegacy()
 				if !editedMeanwhile {
 					a.restart()
 				}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -48,23 +47,45 @@ func (r *rendering) certificates() (all []certificate) {
 		if i >= 0 {
 			c.issuer = r.output.Calls[i].Issuer
 		}
-		if i >= 0 || isAmong(state.Answers, c.draw.Text()) {
+		if i >= 0 && !c.draw.Home.Nowhere || i < 0 && r.isLookedUp(c.draw) {
 			all = append(all, c)
 		}
 	}
 	return all
 }
 
+func (r *rendering) isLookedUp(draw chart.Draw) bool {
+	for _, value := range r.ownAnswers() {
+		if _, found := draws.Refresh(value, draw); found {
+			return true
+		}
+	}
+	return false
+}
+
+// refreshAnswers puts the renewed certificates in the Secrets that the chart has looked up, and reports whether
+// that changes any. They may be older than the record, if a renewal has not reached the member yet.
+func (r *rendering) refreshAnswers() (changed bool) {
+	state := &r.release.State
+	for _, c := range r.certificates() {
+		for at, value := range r.ownAnswers() {
+			refreshed, _ := draws.Refresh(value, c.draw)
+			if refreshed == value {
+				continue
+			}
+			question := questionFor(at.secret)
+			// The map is shared with the record as it is stored.
+			state.Answers = maps.Clone(state.Answers)
+			state.Answers[question] = bytes.ReplaceAll(state.Answers[question], inSecretData(value), inSecretData(refreshed))
+			changed = true
+		}
+	}
+	return changed
+}
+
 // inSecretData returns a text as it stands in the JSON of a Secret.
 func inSecretData(text string) []byte {
 	return fmt.Appendf(nil, "%q", base64.StdEncoding.EncodeToString([]byte(text)))
-}
-
-func isAmong(answers map[string]json.RawMessage, text string) bool {
-	encoded := inSecretData(text)
-	return slices.ContainsFunc(slices.Collect(maps.Values(answers)), func(answer json.RawMessage) bool {
-		return bytes.Contains(answer, encoded)
-	})
 }
 
 // deferCertificates marks those that an earlier release has let become due. Renewing them at once would make
@@ -80,14 +101,24 @@ func (r *rendering) deferCertificates() {
 
 // renewCertificates renews those that are due, renders again with them, and says when to look next.
 func (r *rendering) renewCertificates(ctx context.Context) error {
+	event := ""
+	if r.beginsEvent() {
+		event = string(r.release.State.Event)
+	}
 	due := map[string]chart.Certificate{}
 	for _, c := range r.certificates() {
-		if at, possible := draws.RenewalTime(c.draw, c.Term, r.beginsEvent()); possible && !r.Now.Before(at) {
+		if at, possible := draws.RenewalTime(c.draw, c.Term, event); possible && !r.Now.Before(at) {
 			due[c.key] = c.issuer
 		}
 	}
 	if len(due) > 0 {
 		if err := r.renew(ctx, due); err != nil {
+			return err
+		}
+	}
+	if r.refreshAnswers() || len(r.release.Renewed) > 0 {
+		r.request.Originals = r.release.State.Draws.Originals()
+		if err := r.renderWith(ctx, nil, r.release.State.Draws); err != nil {
 			return err
 		}
 	}
@@ -111,31 +142,26 @@ func (r *rendering) renew(ctx context.Context, issuers map[string]chart.Certific
 		return err
 	}
 	all := r.certificates()
-	// These are shared with the record as it is stored.
+	// The map is shared with the record as it is stored.
 	state.Draws = maps.Clone(state.Draws)
-	state.Answers = maps.Clone(state.Answers)
 	for _, c := range all {
 		renewed := output.Renewed[c.key]
 		if renewed == "" {
 			continue
 		}
-		for question, answer := range state.Answers {
-			state.Answers[question] = bytes.ReplaceAll(answer, inSecretData(c.draw.Text()), inSecretData(renewed))
-		}
 		c.draw.Renewed = renewed
 		c.draw.Deferred = false
 		state.Draws[c.key] = c.draw
 		term, _ := draws.TermOf(c.draw)
-		r.release.Renewed = append(r.release.Renewed, fmt.Sprintf("chart %s: %s is renewed until %s",
-			r.release.Name, c.describe(r.release), term.End.UTC().Format(time.RFC3339)))
+		r.release.Renewed = append(r.release.Renewed,
+			c.describe(r.release)+" is renewed until "+term.End.UTC().Format(time.RFC3339))
 	}
-	r.request.Originals = state.Draws.Originals()
-	return r.renderWith(ctx, nil, state.Draws)
+	return nil
 }
 
 // remarkOnCertificate has status tell of one that is due. It returns when that will be renewed, if it will be.
 func (r *rendering) remarkOnCertificate(c certificate) time.Time {
-	at, possible := draws.RenewalTime(c.draw, c.Term, false)
+	at, possible := draws.RenewalTime(c.draw, c.Term, "")
 	advice := "It cannot be renewed with the same issuer; change the chart's reseed"
 	switch {
 	case c.draw.Home.Hook != "":

@@ -66,6 +66,9 @@ func TestACertificateIsRenewedAndOldAndNewTrustEachOther(t *testing.T) {
 		"an authority": signed + tlsSecret + certificateData + "}",
 		"a lookup": tlsSecret + `{{ with lookup "v1" "Secret" .Release.Namespace "tls" }}{{ toJson .data }}{{ else }}` +
 			signed + "\n  " + certificateData + "{{ end }} }",
+		"a chain that is looked up": tlsSecret + `{{ with lookup "v1" "Secret" .Release.Namespace "tls" }}` +
+			`{{ toJson .data }}{{ else }}` + signed + "\n  " +
+			strings.Replace(certificateData, "$cert.Cert", "(print $cert.Cert $ca.Cert)", 1) + "{{ end }} }",
 		"no authority": selfSigned + tlsSecret + certificateData + "}",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -77,7 +80,9 @@ func TestACertificateIsRenewedAndOldAndNewTrustEachOther(t *testing.T) {
 				w.Now = w.release.RenewAt.Add(-time.Minute)
 				w.restart()
 				w.Now = w.Now.Add(2 * time.Minute)
+				w.held = round == 1
 				w.deliver(w.values)
+				w.held = false
 				after := w.identity()
 				if after.key != before.key || after.certificate == before.certificate || len(w.release.Renewed) == 0 {
 					t.Fatalf("round %d: the key is new, or the certificate is not: %q", round, w.release.Renewed)
@@ -92,8 +97,8 @@ func TestACertificateIsRenewedAndOldAndNewTrustEachOther(t *testing.T) {
 				if err := connect(t, after, after, w.Now.Add(89*day)); err != nil {
 					t.Errorf("long after the old one has ended: %v", err)
 				}
-				w.restart()
 				w.deliver(fmt.Sprintf(`{"round":%d}`, round))
+				w.restart()
 				if w.identity() != after || len(w.release.Renewed) > 0 {
 					t.Fatalf("round %d: an upgrade has changed the certificate", round)
 				}
@@ -110,7 +115,7 @@ func TestACertificateThatIsDueWhenTheHubIsUpgradedWaits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, charttest.Of(signed+tlsSecret+certificateData+"}"))
 			w.deliver(`{}`)
-			w.asOfSecondRelease()
+			w.asIsLegacy()
 			w.Now = w.Now.Add(70 * day)
 			w.restart()
 			w.restart()
@@ -139,5 +144,15 @@ func TestACertificateInAHookIsRenewedOnlyWhenThatRuns(t *testing.T) {
 	w.deliver(fmt.Sprintf(hook, 1))
 	if len(w.release.Renewed) != 2 {
 		t.Errorf("it renews %q", w.release.Renewed)
+	}
+}
+
+func TestACertificateThatTheMemberDoesNotGetIsNotRenewed(t *testing.T) {
+	w := newWorld(t, charttest.Of(signed+tlsSecret+"{tls.crt: b3RoZXI=}}"))
+	w.deliver(`{}`)
+	w.Now = w.Now.Add(70 * day)
+	w.restart()
+	if len(w.release.Renewed) > 0 || w.release.Remark.Reason != "" {
+		t.Errorf("it renews %q, and says %+v", w.release.Renewed, w.release.Remark)
 	}
 }

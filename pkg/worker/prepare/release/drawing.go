@@ -1,14 +1,12 @@
 package release
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/pkg/worker/draws"
 	"github.com/flotilla-dev/flotilla/pkg/worker/record"
@@ -55,12 +53,14 @@ func (r *rendering) settleDraws(ctx context.Context) error {
 	had := r.was.Draws
 	if r.isReseeded() {
 		had = draws.Reseeded(had)
-		if err := r.forgetOwnSecrets(ctx); err != nil {
-			return err
-		}
 	}
+	if err := r.hideReseededSecrets(ctx); err != nil {
+		return err
+	}
+	isSecret := func(label string) bool { return quotes(label, r.output.Documents) }
+	copies := r.copies(isSecret)
 	changed := state.Input != r.was.Input || r.beginsEvent() || r.output.Drew()
-	hasNone := len(r.output.Calls)+len(r.was.Draws) == 0
+	hasNone := len(r.output.Calls)+len(r.was.Draws)+len(copies) == 0
 	if hasNone || r.was.Located && !changed {
 		return nil
 	}
@@ -72,7 +72,7 @@ func (r *rendering) settleDraws(ctx context.Context) error {
 			return err
 		}
 	}
-	isSecret := func(label string) bool { return quotes(label, r.output.Documents) }
+	had = draws.WithCopies(had, copies)
 	*state = state.Drew(draws.WithHomes(had, r.asRendered(), isSecret), keysOf(r.output.Calls))
 	if !r.was.Located {
 		r.deferCertificates()
@@ -90,31 +90,11 @@ func keysOf(calls []chart.Call) []string {
 	return keys
 }
 
-// forgetOwnSecrets has the chart find none of the Secrets that it renders itself. Otherwise a chart that looks up
-// its password would keep that through a reseed.
-func (r *rendering) forgetOwnSecrets(ctx context.Context) error {
-	own := map[manifest.ID]bool{}
-	for at := range secretValues(r.output.Documents, r.in.Namespace) {
-		own[at.secret] = !r.in.Omitted.Has(at.secret)
-	}
-	answers := maps.Clone(r.release.State.Answers)
-	for _, q := range r.output.Questions {
-		if own[manifest.ID{Kind: q.Kind, Namespace: q.Namespace, Name: q.Name}] {
-			answers[q.Key()] = nothing
-		}
-	}
-	if maps.EqualFunc(answers, r.release.State.Answers, sameJSON) {
-		return nil
-	}
-	r.release.State.Answers = answers
-	return r.render(ctx)
-}
-
 func (r *rendering) findLayout(ctx context.Context) error {
 	if len(r.output.Calls) == 0 {
 		return nil
 	}
-	// Nothing that the member has drawn is in this request, so members share its output.
+	// The member's draws are left out, so that members share the output unless their lookups differ.
 	request := *r.request
 	request.FindLayout = true
 	request.SkipSchemaValidation = true
@@ -163,18 +143,35 @@ func (r *rendering) matchDraws(ctx context.Context) error {
 }
 
 func (r *rendering) refusalOf(doubt *draws.Doubt) error {
-	gained := doubt.Gained
-	if quotes(gained, r.output.Documents) {
-		gained = "another place"
+	for i, label := range doubt.Gained {
+		if quotes(label, r.output.Documents) {
+			doubt.Gained[i] = ""
+		}
 	}
-	text := fmt.Sprintf("%s would get a random value, and that of %s would be lost. ",
-		gained, cmp.Or(doubt.Lost, "an earlier place"))
+	text := fmt.Sprintf("a random value would be drawn for %s, and lost for %s. ",
+		describePlaces(doubt.Gained), describePlaces(doubt.Lost))
 	if doubt.Unclear {
 		return wouldReplace(text + "It cannot be told which value is to go where; " +
 			"make one change at a time, or supply the values with valuesFrom")
 	}
 	return wouldReplace(text + fmt.Sprintf(
-		"If it is only renamed, run `flotilla approve %s --draws keep`, and otherwise `--draws new`", r.Turn.Owner.Args()))
+		"If that is only a rename, run `flotilla approve %s --draws keep`, and otherwise `--draws new`", r.Turn.Owner.Args()))
+}
+
+// describePlaces names the first few places, and counts the others. An empty label is that of a secret name.
+func describePlaces(labels []string) string {
+	const mostNamed = 3
+	named := slices.DeleteFunc(slices.Clone(labels), func(label string) bool { return label == "" })
+	named = named[:min(len(named), mostNamed)]
+	switch others := len(labels) - len(named); {
+	case len(named) == 0 && others == 1:
+		return "one place"
+	case len(named) == 0:
+		return fmt.Sprintf("%d places", others)
+	case others > 0:
+		named = append(named, fmt.Sprintf("%d more", others))
+	}
+	return strings.Join(named, " and ")
 }
 
 func wouldReplace(message string) error {

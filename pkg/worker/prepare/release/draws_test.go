@@ -49,6 +49,8 @@ func TestAPlaceKeepsTheValueThatItHas(t *testing.T) {
 	w.deliver(`{}`)
 	w.expectSecret("db", "admin", "supplied")
 	w.expectSecret("db", "user", user)
+	w.deliver(`{"user":"not harmless!"}`)
+	w.expectRefusal(`{}`, "key user")
 }
 
 func TestOnlyAHarmlessValueOfASecretThatMayBeAdoptedIsTakenOver(t *testing.T) {
@@ -88,11 +90,17 @@ func TestDrawsThatShareAKeyNeverMoveInSilence(t *testing.T) {
 	if !strings.HasPrefix(both, ann) {
 		t.Fatalf("%q has become %q", ann, both)
 	}
+	w.deliver(`{"users":["ann","bob"],"unrelated":1}`)
 	w.expectRefusal(`{"users":["bob"]}`, "key all")
 	w.NewDraws = true
 	w.deliver(`{"users":["bob"]}`)
 	if password := strings.TrimPrefix(w.secret("db", "all"), "bob="); strings.Contains(both, password) {
 		t.Errorf("bob has %q, one of %q", password, both)
+	}
+	w.KeepDraws = true
+	w.deliver(`{"users":["bob","eve"]}`)
+	if _, password, _ := strings.Cut(w.secret("db", "all"), "eve="); strings.Contains(both, password) {
+		t.Errorf("eve has %q, one of %q", password, both)
 	}
 }
 
@@ -142,7 +150,7 @@ func TestWhatIsThereToMakeAnUpgradeDifferIsDrawnAnewAtEach(t *testing.T) {
 	}
 	w.deliver(`{}`)
 	anewBefore, keptBefore := read()
-	w.asOfSecondRelease()
+	w.asIsLegacy()
 	w.restart()
 	w.deliver(`{"upgrade":1}`)
 	w.restart()
@@ -156,5 +164,69 @@ func TestWhatIsThereToMakeAnUpgradeDifferIsDrawnAnewAtEach(t *testing.T) {
 		if kept[i] != keptBefore[i] || kept[i] == "" {
 			t.Errorf("%q has become %q", keptBefore[i], kept[i])
 		}
+	}
+}
+
+func TestAValueThatTheTemplateWouldAlterIsNotTakenOver(t *testing.T) {
+	w := newWorld(t, charttest.Of(`{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {
+  password: "{{ .Values.password | default (randAlphaNum 16 | lower) }}"}}`))
+	w.deliver(`{"password":"MySecret1"}`)
+	w.expectRefusal(`{}`, "key password")
+}
+
+func TestAnAdoptedPasswordThatIsLookedUpIsNotLostInARename(t *testing.T) {
+	w := newWorld(t, charttest.With(accountCharts["lookup, or else a draw"]))
+	w.Adopts = true
+	w.putSecret("db-ann", "", map[string][]byte{"password": []byte("fromHelm")})
+	w.deliver(`{"global":{"accounts":["ann"]}}`)
+	const renamed = `{"global":{"accounts":["anne"]}}`
+	w.expectRefusal(renamed, "db-ann", "db-anne")
+	w.KeepDraws = true
+	w.deliver(renamed)
+	w.expectSecret("db-anne", "password", "fromHelm")
+}
+
+func TestAReseedHoldsThroughEditsUntilItHasReachedTheMember(t *testing.T) {
+	for name, otherwise := range map[string]string{
+		"a draw":    drawn,
+		"a refusal": `{{ if $.Release.IsUpgrade }}{{ fail "give the password" }}{{ end }}` + drawn,
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, charttest.Of(eachAccount(secretOf(
+				`{{ with `+lookedUp+` }}{{ .data.password }}{{ else }}`+otherwise+`{{ end }}`))))
+			w.deliver(`{"global":{"accounts":["ann"]}}`)
+			leaked := w.secret("db-ann", "password")
+			w.spec.Reseed = "after the leak"
+			w.held = true
+			w.deliver(w.values)
+			w.restart()
+			w.held = false
+			w.deliver(`{"global":{"accounts":["ann"]},"edit":1}`)
+			replaced := w.secret("db-ann", "password")
+			if replaced == leaked {
+				t.Fatal("the password has stayed")
+			}
+			w.deliver(`{"global":{"accounts":["ann"]},"edit":2}`)
+			w.expectSecret("db-ann", "password", replaced)
+		})
+	}
+}
+
+func TestAQuestionCountsAllPlacesAndTakesLittleWork(t *testing.T) {
+	w := newWorld(t, charttest.Of(`{apiVersion: v1, kind: Secret, metadata: {name: {{ .Values.name }} }, stringData: {
+  {{ range until 300 }}key{{ . }}: p{{ randAlpha 9 }}, {{ end }} }}`))
+	w.deliver(`{"name":"db"}`)
+	w.expectRefusal(`{"name":"store"}`, "297 more")
+	w.KeepDraws = true
+	w.expectRefusal(`{"name":"store"}`, "one change at a time")
+}
+
+func TestAJobWithANewNameIsNoRename(t *testing.T) {
+	w := newWorld(t, charttest.Of(`{apiVersion: batch/v1, kind: Job, metadata: {name: job-{{ .Release.Revision }} },
+  spec: {id: "{{ uuidv4 }}"}}`))
+	w.deliver(`{}`)
+	w.deliver(`{"upgrade":1}`)
+	if name := w.field("Job", "metadata.name"); name != "job-2" {
+		t.Errorf("the Job is called %s", name)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/worker/draws"
@@ -20,10 +21,20 @@ type guard struct {
 	live     map[secretKey]draws.Live
 	// values are those that the chart renders.
 	values map[secretKey]string
+	// shortened has the IDs of the keys that have fewer draws than they had.
+	shortened map[string]bool
 }
 
 func (g *guard) check(ctx context.Context) error {
 	g.values = secretValues(g.output.Documents, g.in.Namespace)
+	g.shortened = map[string]bool{}
+	for _, draw := range g.was.Draws {
+		for _, place := range draw.Home.Places {
+			if key, _, isPart := strings.Cut(place, "/"); isPart && !g.layout.HasDraws(place) {
+				g.shortened[key] = true
+			}
+		}
+	}
 	endangered, err := g.findEndangered(ctx)
 	switch {
 	case err != nil || len(endangered) == 0:
@@ -33,9 +44,9 @@ func (g *guard) check(ctx context.Context) error {
 	}
 	where := fmt.Sprintf("the key %s of %s", endangered[0].key, endangered[0].secret)
 	if quotes(where, g.output.Documents) {
-		where = "one that a Secret has"
+		where = "one of its Secrets"
 	}
-	text := "it would put another random value in place of " + where + ". Give it the present value with valuesFrom, " +
+	text := "it would put another random value in " + where + ". Give it the right one with valuesFrom, " +
 		"or run `flotilla approve " + g.Turn.Owner.Args() + " --draws new`"
 	if !g.KeepDraws {
 		text += ", or `--draws keep` if calls have kept their order"
@@ -43,35 +54,51 @@ func (g *guard) check(ctx context.Context) error {
 	return wouldReplace(text)
 }
 
-// findEndangered returns the keys whose values would be replaced because of a new draw, or of one that may have moved.
+// findEndangered returns the keys that would get a new draw in place of a value, or a draw that may be another's.
 func (g *guard) findEndangered(ctx context.Context) ([]secretKey, error) {
-	var replaced, losing []secretKey
+	// The member lacks the added keys. Of the replaced ones, those are losing that do not only gain something.
+	var added, replaced, losing []secretKey
 	for _, at := range slices.SortedFunc(maps.Keys(g.values), secretKey.compare) {
-		live := g.live[at].Value
-		if live == "" || live == g.values[at] {
-			continue
-		}
-		replaced = append(replaced, at)
-		if !draws.KeepsAllWords(live, g.values[at]) {
+		switch live := g.live[at].Value; {
+		case live == "":
+			added = append(added, at)
+		case live == g.values[at]:
+		case draws.KeepsAllWords(live, g.values[at]):
+			replaced = append(replaced, at)
+		default:
+			replaced = append(replaced, at)
 			losing = append(losing, at)
 		}
 	}
-	isFresh := func(call chart.Call) bool { return call.Fresh }
 	// The value of a new account may join a key that lists them all, as long as that loses nothing.
-	endangered, err := g.dependingOn(ctx, losing, isFresh)
+	overwritten, err := g.dependingOn(ctx, losing, func(call chart.Call) bool { return call.Fresh })
 	if err != nil || g.KeepDraws {
-		return endangered, err
+		return overwritten, err
 	}
-	endangered = append(endangered, slices.DeleteFunc(slices.Clone(replaced), g.keepsItsDraws)...)
-	more, err := g.dependingOn(ctx, replaced, func(call chart.Call) bool {
-		return g.isByOrder(call) && (call.Fresh || call.Moved)
+	swapped := slices.DeleteFunc(slices.Clone(replaced), g.keepsItsDraws)
+	shifted, err := g.dependingOn(ctx, replaced, g.mayHaveShifted)
+	if err != nil {
+		return nil, err
+	}
+	inherited, err := g.dependingOn(ctx, added, func(call chart.Call) bool {
+		return !call.Fresh && len(g.layout.Of(call.Site).Own) == 0
 	})
-	return append(endangered, more...), err
+	return slices.Concat(overwritten, swapped, shifted, inherited), err
 }
 
+// isByOrder reports whether a call has got its draw by its order: in its template, or among those that share a key.
 func (g *guard) isByOrder(call chart.Call) bool {
 	_, byPlace := g.assigned[call.Site]
-	return !byPlace
+	own := g.layout.Of(call.Site).Own
+	return !byPlace || call.Draw.Home.Shared || len(own) > 0 && own[0].Shared
+}
+
+// mayHaveShifted reports whether a call goes by its order, among calls that have become more or fewer.
+func (g *guard) mayHaveShifted(call chart.Call) bool {
+	own := g.layout.Of(call.Site).Own
+	hasLostPart := slices.ContainsFunc(own, func(place chart.Place) bool { return g.shortened[place.Field] })
+	_, byPlace := g.assigned[call.Site]
+	return g.isByOrder(call) && (call.Fresh || hasLostPart || call.Moved && !byPlace)
 }
 
 // dependingOn returns those of some keys that change if some calls draw again.
@@ -121,11 +148,20 @@ func (g *guard) keepsItsDraws(at secretKey) bool {
 // drawAnew renders again, with new values for all calls in some keys that may have got those of other accounts.
 func (g *guard) drawAnew(ctx context.Context, keys []secretKey) error {
 	kept := g.drawsBut(func(call chart.Call) bool {
-		landsIn := func(at secretKey) bool { return g.layout.MayLandIn(call.Site, at.place(g.in.Namespace)) }
+		landsIn := func(at secretKey) bool { return g.landsIn(call, at.place(g.in.Namespace)) }
 		return g.isByOrder(call) && !call.Fresh && slices.ContainsFunc(keys, landsIn)
 	})
 	if len(kept) == len(g.output.Calls) {
 		return nil
 	}
 	return g.renderWith(ctx, nil, kept)
+}
+
+// landsIn goes by a call's own places if it has any, because only those are known for sure.
+func (g *guard) landsIn(call chart.Call, key string) bool {
+	own := g.layout.Of(call.Site).Own
+	if len(own) == 0 {
+		return g.layout.MayLandIn(call.Site, key)
+	}
+	return slices.ContainsFunc(own, func(place chart.Place) bool { return place.Field == key })
 }

@@ -139,7 +139,8 @@ func (r *Renderer) advance(
 			"the namespace is reserved in this member; only a ClusterBundle can deliver to it",
 		}
 	}
-	if was.IsNew(move) && (was.Input != move.Input || !was.Present()) {
+	recovers := r.Recovered && was.Event == ""
+	if !recovers && was.IsNew(move) && (was.Input != move.Input || !was.Present()) {
 		move.HelmRevision, err = r.helmRevision(ctx, in)
 		if err != nil {
 			return err
@@ -150,9 +151,9 @@ func (r *Renderer) advance(
 		return &Refusal{v1alpha1.StateConflict, v1alpha1.ReasonAlreadyExists, fmt.Sprintf(
 			"Helm has a release of this name in namespace %s; to take it over, set spec.adoption to IfIdentical or Always", in.Namespace)}
 	}
-	if r.Recovered && was.Event == "" {
+	if recovers {
 		// The chart has been installed before, as one of Helm's has.
-		move.HelmRevision = max(move.HelmRevision, 1)
+		move.HelmRevision = 1
 	}
 	goingBack := r.RolledBack || r.Outdated && r.Revision < was.Revision
 	release.State = was.WithReseed(in.Spec.Reseed, goingBack).Advance(move)

@@ -40,6 +40,8 @@ type world struct {
 	release *Release
 	values  string
 	secrets map[manifest.ID]*member.Object
+	// held is true while the record is written and no object is, as when a hook fails.
+	held bool
 }
 
 func must[T any](value T, err error) func(*testing.T) T {
@@ -89,7 +91,9 @@ func (w *world) try(values string) string {
 	if err := json.Unmarshal(must(json.Marshal(release.State.At(record.Done)))(w.t), &w.state); err != nil {
 		w.t.Fatal(err)
 	}
-	w.applySecrets()
+	if !w.held {
+		w.applySecrets()
+	}
 	return ""
 }
 
@@ -122,8 +126,8 @@ func (w *world) restart() {
 	}
 }
 
-// asOfSecondRelease leaves of the record what that release has stored.
-func (w *world) asOfSecondRelease() {
+// asLegacy leaves of the record what that release has stored.
+func (w *world) asIsLegacy() {
 	w.state.Located = false
 	for key, draw := range w.state.Draws {
 		w.state.Draws[key] = chart.Draw{Function: draw.Function, Value: draw.Value}
