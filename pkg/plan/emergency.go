@@ -30,7 +30,7 @@ func (d *decision) followEmergency() {
 	if emergency == nil || emergency.Generation == 0 {
 		return
 	}
-	hostValues := digestOf(digestsOf(d.Revisions[d.stored.Revision].Host))
+	hostValues := d.hostValuesFor(emergency.Clusters)
 	switch {
 	case emergency.Generation != d.Bundle.Generation:
 		d.setEmergency(0, "")
@@ -39,6 +39,26 @@ func (d *decision) followEmergency() {
 	case emergency.HostValues != hostValues:
 		d.setEmergency(0, "")
 	}
+}
+
+// hostValuesFor returns a digest of all that the latest revision takes from the host for some members.
+func (d *decision) hostValuesFor(members []string) string {
+	latest := d.Revisions[d.stored.Revision]
+	all := digestsOf(latest.Host)
+	for _, name := range members {
+		variant := latest.Variants[name]
+		if variant == nil {
+			continue
+		}
+		// Only a member's own values are added, so the stored digest of a revision with none stays as it is.
+		for _, digests := range digestsOf(variant.Host) {
+			if isOwn(digests) {
+				digests.Reference = name + digests.Reference
+				all = append(all, digests)
+			}
+		}
+	}
+	return digestOf(all)
 }
 
 // endEmergency narrows an emergency to its revision once all of its members have that.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -62,6 +63,12 @@ func find(all []v1alpha1.HostDigests, key string) *v1alpha1.HostDigests {
 	return &all[i]
 }
 
+// findSharedOrOwn also finds a reference that has become a member's own since it was let in, or has ceased to be.
+func findSharedOrOwn(all []v1alpha1.HostDigests, key string) *v1alpha1.HostDigests {
+	shared := strings.TrimPrefix(key, ownMark)
+	return cmp.Or(find(all, key), find(all, shared), find(all, OwnKey(shared)))
+}
+
 // hostDigests returns the host values of a member's terms, once those of its revision have been let in.
 func (d *decision) hostDigests(m *memberPlan) []v1alpha1.HostDigests {
 	had := m.gate.terms.HostValues
@@ -106,7 +113,7 @@ func heldOf(references []HostReference, letIn []v1alpha1.HostDigests) *assignmen
 		}
 	}
 	for _, reference := range references {
-		had := find(letIn, reference.Key)
+		had := findSharedOrOwn(letIn, reference.Key)
 		if reference.Selects.Kind != "" && had != nil && !present.HasAll(had.Digests...) {
 			held.Selected = append(held.Selected, reference.Selects)
 		}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"errors"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -27,8 +28,6 @@ type Variant struct {
 	Err      error
 	// LeftOut are the objects of the revision's generic template that the members do not get.
 	LeftOut sets.Set[manifest.ID]
-	// Narrowed is true if they go without any object, chart or reference.
-	Narrowed bool
 	// Wanted is what the latest spec asks for in these members. It may be nil.
 	Wanted *assignment.Wanted
 }
@@ -89,16 +88,33 @@ func (d *decision) reportLack(m *memberPlan, number int64, lack *Problem) {
 	}
 }
 
-// wouldLoseEarly reports whether a member whose withdrawal has to wait could lose objects meanwhile. The label that
-// took it out of the placement may also take it out of a chart's selector, so such a member is left as it is.
+// wouldLoseEarly reports whether a member whose withdrawal has to wait could lose what it has meanwhile. The label that
+// took it out of the placement may also choose its charts, versions and Secrets, so such a member is left as it is.
 func (d *decision) wouldLoseEarly(m *memberPlan) bool {
-	waits := slices.Contains([]v1alpha1.PlacementState{v1alpha1.PlacementHeld, v1alpha1.PlacementDraining}, m.Placement)
-	variant := d.Revisions[m.entry.Revision].Variants[m.Member.Name]
-	if !waits || variant == nil || !variant.Narrowed {
+	if m.Placement != v1alpha1.PlacementHeld && m.Placement != v1alpha1.PlacementDraining {
 		return false
 	}
+	revision := d.Revisions[m.entry.Revision]
+	variant := revision.Variants[m.Member.Name]
+	byLabels := choosesValuesByLabel(revision.Content)
 	last := m.last.Assignment
-	return last == nil || last.TemplateDigest != variant.Template.Digest()
+	switch {
+	case last == nil || last.Idle():
+		// Nothing tells what the member was last given.
+		return variant != nil || byLabels
+	case variant != nil && last.TemplateDigest != variant.Template.Digest():
+		return true
+	}
+	return byLabels && !maps.Equal(last.Member.Labels, m.Member.Labels)
+}
+
+// choosesValuesByLabel reports whether labels decide on memberValues, which no template's digest shows.
+// content may be nil.
+func choosesValuesByLabel(content *v1alpha1.Content) bool {
+	hasSelector := func(entry v1alpha1.MemberValues) bool { return entry.ClusterSelector != nil }
+	return content != nil && slices.ContainsFunc(content.Charts, func(c v1alpha1.Chart) bool {
+		return slices.ContainsFunc(c.MemberValues, hasSelector)
+	})
 }
 
 // withVariant returns the common part of an assignment with what the latest revision asks for in one member.

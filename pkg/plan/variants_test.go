@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -115,14 +116,65 @@ func TestAMemberWithoutTheWorkloadTakesNoReplicas(t *testing.T) {
 	}
 }
 
-func TestAMemberWhoseWithdrawalIsHeldLosesNothingToASelector(t *testing.T) {
+func TestAMemberWhoseWithdrawalIsHeldKeepsWhatItHas(t *testing.T) {
+	for name, c := range map[string]struct{ ownSecret, otherSecret, byLabel, idle bool }{
+		"all members are alike":        {},
+		"its Secret stays":             {ownSecret: true},
+		"it would get another Secret":  {ownSecret: true, otherSecret: true, idle: true},
+		"it could get another version": {byLabel: true, idle: true},
+	} {
+		w := newRunningWorld(t)
+		values := map[string]string{}
+		if c.ownSecret {
+			w.ownSecrets(values, nil)
+		}
+		if c.byLabel {
+			entry := v1alpha1.MemberValues{Version: "1.0.0"}
+			entry.ClusterSelector = &metav1.LabelSelector{}
+			w.contents[w.Bundle.Status.Revision].Charts = []v1alpha1.Chart{{MemberValues: []v1alpha1.MemberValues{entry}}}
+		}
+		w.editSpec(avoidsLabel("wiped"))
+		w.editSpec(func(s *v1alpha1.BundleSpec) { s.Placement.MaxWithdrawals = new(intstr.FromInt32(0)) })
+		if c.otherSecret {
+			values["m0"] = "other"
+		}
+		w.change(0, labelled("wiped", "true"))
+		a := Find(w.Deliveries, "m0").Assignment
+		if entry := w.entry("m0"); entry.Placement != v1alpha1.PlacementHeld || a.Idle() != c.idle {
+			t.Errorf("%s: m0 has the entry %+v, and is idle: %t", name, entry, a.Idle())
+		}
+	}
+}
+
+func TestAnEmergencyDoesNotCoverALaterChangeToAMembersOwnSecret(t *testing.T) {
 	w := newRunningWorld(t)
-	w.editSpec(avoidsLabel("wiped"))
-	w.editSpec(func(s *v1alpha1.BundleSpec) { s.Placement.MaxWithdrawals = new(intstr.FromInt32(0)) })
-	w.ownSecrets(map[string]string{"m0": "less"}, func(member string, v *Variant) { v.Narrowed = member == "m0" })
-	w.change(0, labelled("wiped", "true"))
-	a := Find(w.Deliveries, "m0").Assignment
-	if entry := w.entry("m0"); entry.Placement != v1alpha1.PlacementHeld || !a.Idle() {
-		t.Errorf("m0 has the entry %+v, and is idle: %t", entry, a.Idle())
+	values := map[string]string{}
+	w.ownSecrets(values, nil)
+	w.settle()
+	w.change(0, asksForApproval)
+	// Maintenance keeps the revision out, so the emergency has not been used yet.
+	w.change(0, inMaintenance(true))
+	w.release("web:2")
+	w.declareEmergency()
+	w.settle()
+	values["m1"] = "rotated"
+	w.settle()
+	if w.Bundle.Status.Emergency.Generation == 0 {
+		t.Error("the Secret of a member that it does not cover has narrowed the emergency")
+	}
+	values["m0"] = "rotated"
+	w.change(0, inMaintenance(false))
+	w.expectWaiting("m0", changes{HostValues: true})
+	w.expectHeld(heldObjects("db"))
+}
+
+func TestWhatASelectorLosesIsHeldWhetherItIsSharedOrOwn(t *testing.T) {
+	for _, keys := range [][2]string{{"selector", OwnKey("selector")}, {OwnKey("selector"), "selector"}} {
+		before, after := selected("a", "b"), selected("a")
+		before[0].Key = keys[0]
+		after[0].Key = keys[1]
+		if held := heldOf(after, digestsOf(before)); held == nil || len(held.Selected) != 1 {
+			t.Errorf("from %s to %s, %+v is held", keys[0], keys[1], held)
+		}
 	}
 }

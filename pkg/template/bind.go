@@ -52,7 +52,7 @@ func (t *Template) With(meter *budget.Meter, outputs []Output) (*Template, error
 	if known := t.generators.bound.get(key); known != nil {
 		return known, nil
 	}
-	bound, err := t.generators.bind(meter, outputs)
+	bound, err := t.generators.bind(meter, outputs, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,13 @@ func keyOfOutputs(outputs []Output) [sha256.Size]byte {
 // SetGeneric gives the template what its generators yield for no member in particular.
 // It must be called before the template is shared.
 func (t *Template) SetGeneric(meter *budget.Meter, outputs []Output) (err error) {
-	t.generators.generic, err = t.generators.bind(meter, outputs)
+	forSome := sets.New[string]()
+	for _, g := range t.generators.all {
+		if !g.chooser().all {
+			forSome.Insert(g.name())
+		}
+	}
+	t.generators.generic, err = t.generators.bind(meter, outputs, forSome)
 	return err
 }
 
@@ -109,8 +115,9 @@ func (g *generators) freshInput(meter *budget.Meter) (Input, error) {
 }
 
 // bind compiles the whole revision again, because an autoscaler, a CRD or an override can tie listed objects to
-// generated ones.
-func (g *generators) bind(meter *budget.Meter, outputs []Output) (*Template, error) {
+// generated ones. forSome names the charts that may never meet in a member. Of an object that several of them render,
+// the first counts.
+func (g *generators) bind(meter *budget.Meter, outputs []Output, forSome sets.Set[string]) (*Template, error) {
 	in, err := g.freshInput(meter)
 	if err != nil {
 		return nil, err
@@ -135,6 +142,8 @@ func (g *generators) bind(meter *budget.Meter, outputs []Output) (*Template, err
 	manifest.ScopeCustomKinds(manifests)
 	var regular, hooks []manifest.Manifest
 	first := map[manifest.ID]*field.Path{}
+	firstChart := map[manifest.ID]string{}
+	alsoFrom := map[manifest.ID][]string{}
 	unshared := sets.New[manifest.ID]()
 	for _, m := range manifests {
 		if !isShared(m) {
@@ -145,17 +154,33 @@ func (g *generators) bind(meter *budget.Meter, outputs []Output) (*Template, err
 		switch {
 		case isShared(m) && (unshared.Has(m.ID) || first[m.ID] != nil):
 			// Any number of charts may bring a CRD in their folder crds. It yields to one that comes in another way.
+			alsoFrom[m.ID] = append(alsoFrom[m.ID], chartOf(m))
 		case m.Origin != nil && m.Origin.Hook != nil:
 			hooks = append(hooks, m)
+		case forSome.HasAll(firstChart[m.ID], chartOf(m)) && firstChart[m.ID] != chartOf(m):
+			alsoFrom[m.ID] = append(alsoFrom[m.ID], chartOf(m))
 		case first[m.ID] != nil:
 			twice := fmt.Errorf("it comes both from %s and from %s", sourceOf(first[m.ID]), sourceOf(m.Path))
 			return nil, &Error{ID: m.ID, Err: twice}
 		default:
 			regular = append(regular, m)
 			first[m.ID] = m.Path
+			firstChart[m.ID] = chartOf(m)
 		}
 	}
-	return compile(in, regular, hooks)
+	bound, err := compile(in, regular, hooks)
+	if err == nil && len(forSome) > 0 {
+		bound.alsoFrom = alsoFrom
+	}
+	return bound, err
+}
+
+// chartOf returns the chart that has rendered an object, or "".
+func chartOf(m manifest.Manifest) string {
+	if m.Origin == nil {
+		return ""
+	}
+	return m.Origin.Chart
 }
 
 func isShared(m manifest.Manifest) bool { return m.Origin != nil && m.Origin.Shared }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
@@ -17,7 +18,10 @@ import (
 // A revision is compiled once, with what all members take from the host. What only some members take is laid over
 // that, in a template of their own. It has its own digest, so a change to it concerns no other member.
 
-var errTakenTwice = errors.New("it comes from the host, and the member gets another object of that name too")
+var (
+	errTakenTwice = errors.New("it comes from the host, and the member gets another object of that name too")
+	errOwnScaled  = errors.New("the Bundle has an autoscaler for it, so its entry of fromHost may not differ by member")
+)
 
 // Own is what sets some members' template apart from that of their revision.
 type Own struct {
@@ -44,11 +48,26 @@ func ReferenceVaries(reference v1alpha1.HostReference, omissions Omissions) bool
 	if reference.As != "" || reference.ClusterSelector != nil || HasVariable(reference.Name) {
 		return true
 	}
+	kind := kindOf(reference)
+	if kind == autoscalerKind || slices.Contains(scalableKinds, kind) {
+		// Only the shared template ties an autoscaler to its workload, and Render omits objects from that too.
+		return false
+	}
+	mayEqual := func(a, b string) bool { return a == "" || b == "" || a == b }
 	return slices.ContainsFunc(omissions, func(o omission) bool {
-		sameKind := o.target.Kind == "" || o.target.Kind == reference.Kind
-		sameName := o.target.Name == "" || reference.Name == "" || o.target.Name == reference.Name
-		return sameKind && sameName
+		sameGroup := o.target.Group == nil || *o.target.Group == kind.Group
+		sameKind := sameGroup && mayEqual(o.target.Kind, kind.Kind)
+		return sameKind && mayEqual(o.target.Namespace, reference.Namespace) && mayEqual(o.target.Name, reference.Name)
 	})
+}
+
+// IsVaryingAutoscaler reports whether a reference is to an autoscaler, and varies. No workload can be tied to it.
+func IsVaryingAutoscaler(reference v1alpha1.HostReference) bool {
+	return kindOf(reference) == autoscalerKind && ReferenceVaries(reference, nil)
+}
+
+func kindOf(reference v1alpha1.HostReference) schema.GroupKind {
+	return schema.GroupKind{Group: groupOf(reference.APIVersion), Kind: reference.Kind}
 }
 
 // ValueVaries reports whether an entry of a chart's valuesFrom may hold for some members and not for others.
@@ -133,6 +152,11 @@ func (t *Template) layer(meter *budget.Meter, own *Own) (*Template, error) {
 	layered.shared = t
 	layered.own = own
 	for _, object := range own.Objects {
+		autoscaler, scaled := t.scaledBy[object.ID()]
+		if scaled && !own.Selection.Omitted.Has(t.objects[autoscaler].ID) {
+			// Its replicas would be set back whenever the autoscaler changed them.
+			return nil, &Error{ID: object.ID(), Err: errOwnScaled}
+		}
 		layered.matches += object.alone.matches
 		layered.expiring += object.alone.expiring
 		layered.delivered += object.alone.delivered

@@ -50,6 +50,9 @@ func (t *Template) findScaling(manifests []manifest.Manifest) {
 			scaledBy[target] = i
 		}
 	}
+	if len(scaledBy) > 0 {
+		t.scaledBy = scaledBy
+	}
 	for i, m := range manifests {
 		if autoscaler, ok := scaledBy[m.ID]; ok {
 			if t.autoscalers == nil {

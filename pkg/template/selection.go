@@ -144,8 +144,10 @@ func (t *Template) LeftOut(meter *budget.Meter, selection Selection) (sets.Set[m
 		return nil, err
 	}
 	leftOut := sets.New[manifest.ID]()
+	absent := sets.New(selection.Charts...)
 	for _, object := range generic.objects[:generic.regular] {
-		ofAbsentChart := object.Origin != nil && slices.Contains(selection.Charts, object.Origin.Chart)
+		ofAbsentChart := object.Origin != nil && absent.Has(object.Origin.Chart) &&
+			absent.HasAll(generic.alsoFrom[object.ID]...)
 		if ofAbsentChart || selection.Omitted.Has(object.ID) {
 			leftOut.Insert(object.ID)
 		}

@@ -108,3 +108,61 @@ func TestAMemberThatKeepsItsVersionKeepsItsInput(t *testing.T) {
 		t.Error("a member that comes to the other version by a label would run no hook")
 	}
 }
+
+func TestOnlyAnOmissionThatCanMatchMakesAReferenceVary(t *testing.T) {
+	login := v1alpha1.HostReference{APIVersion: "v1", Kind: "Secret", Namespace: "shop", Name: "web"}
+	for i, c := range []struct {
+		reference v1alpha1.HostReference
+		target    v1alpha1.Target
+		want      bool
+	}{
+		{login, v1alpha1.Target{Name: "web"}, true},
+		{login, v1alpha1.Target{Name: "web", Group: new("apps")}, false},
+		{login, v1alpha1.Target{Name: "web", Namespace: "other"}, false},
+		{v1alpha1.HostReference{APIVersion: "autoscaling/v2", Kind: "HorizontalPodAutoscaler"}, v1alpha1.Target{Name: "web"}, false},
+		{v1alpha1.HostReference{APIVersion: "apps/v1", Kind: "Deployment"}, v1alpha1.Target{Name: "web"}, false},
+	} {
+		omissions, err := template.CompileOmissions([]v1alpha1.Override{{Type: v1alpha1.PatchOmit, Target: c.target}})
+		if err != nil || template.ReferenceVaries(c.reference, omissions) != c.want {
+			t.Errorf("case %d: want %t, with the error %v", i, c.want, err)
+		}
+	}
+}
+
+func TestAMembersOwnWorkloadDoesNotFightAnAutoscaler(t *testing.T) {
+	compiled := compile(t, `resources: [`+autoscaler+`]`)
+	content, err := manifest.Decode(toJSON(t, deployment))
+	if err != nil {
+		t.Fatal(err)
+	}
+	namespace := mustRender(t, compiled, eu)[0].ID.Namespace
+	id := manifest.ID{Group: "apps", Kind: "Deployment", Namespace: namespace, Name: "web"}
+	object, err := compiled.CompileHostObject(nil, manifest.Manifest{ID: id, Version: "v1", Content: content})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := compiled.For(nil, &template.Own{Objects: []*template.HostObject{object}}); err == nil {
+		t.Error("the workload is delivered with no tie to its autoscaler")
+	}
+}
+
+func TestChartsForDifferentMembersMayRenderOneWorkload(t *testing.T) {
+	var outputs []template.Output
+	for _, name := range []string{"a", "b"} {
+		document := chart.Document{Source: name, JSON: toJSON(t, deployment), Origin: manifest.Origin{Chart: name}}
+		outputs = append(outputs, template.Output{Namespace: "shop", Documents: []chart.Document{document}})
+	}
+	compiled := compile(t, `charts: [{name: a, archive: YQ==, clusters: [eu-1]}, {name: b, archive: YQ==, clusters: [us-1]}]`)
+	if err := compiled.SetGeneric(nil, outputs); err != nil {
+		t.Fatal(err)
+	}
+	for _, absent := range [][]string{{"a"}, {"b"}, {"a", "b"}} {
+		leftOut, err := compiled.LeftOut(nil, template.Selection{Charts: absent})
+		if err != nil || len(leftOut) != len(absent)-1 {
+			t.Errorf("a member without %v goes without %v: %v", absent, leftOut, err)
+		}
+	}
+	if _, err := compiled.With(nil, outputs); err == nil {
+		t.Error("one member may have the workload from both charts")
+	}
+}

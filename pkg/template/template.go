@@ -59,6 +59,10 @@ type Template struct {
 	recipes map[int]*recipe
 	// autoscalers are by the index of the workload that they scale.
 	autoscalers map[int]int
+	// scaledBy has the index of the autoscaler for each workload that one names, even if that is not among the objects.
+	scaledBy map[manifest.ID]int
+	// alsoFrom is set in a generic template. It has the further charts that render an object.
+	alsoFrom map[manifest.ID][]string
 	// scalePaths has the kinds that the Bundle's CRDs define, with nil for those that do not scale.
 	scalePaths map[schema.GroupKind]manifest.Pointer
 	// overrides are those that have a patch.

@@ -40,6 +40,9 @@ func BundleUpdate(meter *budget.Meter, b, old *v1alpha1.Bundle) (errs field.Erro
 			"use kubectl apply --server-side"
 		return field.ErrorList{field.Invalid(specPath.Child("overrides"), omitted, detail)}, nil
 	}
+	if empty := EmptyClusters(&b.Spec.Content); len(empty) > 0 {
+		return empty, nil
+	}
 	if !SameDelivery(b.Spec, old.Spec) {
 		errs, warnings = spec(meter, b, old)
 		return capped(errs), warnings

@@ -77,6 +77,7 @@ func content(
 	}
 	errs = append(errs, hostReferences(meter, c, namespace, manifests, path.Child("fromHost"))...)
 	errs = append(errs, order(manifests)...)
+	errs = append(errs, EmptyClusters(c)...)
 	errs = append(errs, charts(meter, c.Charts, old.Charts, namespace, path.Child("charts"))...)
 	errs = append(errs, overrides(meter, c, manifests, path)...)
 	if len(c.Health) > maxItems {
@@ -175,6 +176,10 @@ func hostReferences(
 			labelSelector(ref.ClusterSelector, path.Child("clusterSelector")),
 			labelSelector(ref.LabelSelector, path.Child("labelSelector")),
 		)
+		if template.IsVaryingAutoscaler(ref) {
+			errs = append(errs, field.Forbidden(path, "an autoscaler may not have as, clusterSelector or a variable; "+
+				"use an override to change it or to omit it for some members"))
+		}
 		id := hostID(ref, cmp.Or(namespace, c.DefaultNamespace))
 		switch {
 		case namespace == "" || id.Namespace == namespace:
@@ -216,7 +221,7 @@ func overrides(
 			required(o.Name, isName, path.Child("name")),
 			unique(names, o.Name, path.Child("name")),
 			memberSelector(o.MemberSelector, path),
-			target(o.Target, path.Child("target")),
+			overrideTarget(o, path.Child("target")),
 			oneOf(o.Type, path.Child("type"),
 				v1alpha1.PatchStrategic, v1alpha1.PatchMerge, v1alpha1.PatchJSON, v1alpha1.PatchOmit),
 		)
@@ -226,6 +231,14 @@ func overrides(
 		return errs
 	}
 	return template.ValidateOverrides(meter, c, manifests, path)
+}
+
+// overrideTarget keeps a forgotten target from pruning all that the Bundle has in a member.
+func overrideTarget(o v1alpha1.Override, path *field.Path) field.ErrorList {
+	if o.Type == v1alpha1.PatchOmit && o.Target.Kind == "" && o.Target.Name == "" {
+		return field.ErrorList{field.Required(path, "an override of type Omit needs kind or name")}
+	}
+	return target(o.Target, path)
 }
 
 // DeleteDirectives refuses each override whose patch has "$patch: delete" at the top, which leaves out nothing.

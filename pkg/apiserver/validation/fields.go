@@ -153,6 +153,26 @@ func optionalMembers(s v1alpha1.MemberSelector, path *field.Path) field.ErrorLis
 	return memberSelector(s, path)
 }
 
+// EmptyClusters refuses "clusters: []" where no selector means all members. Encoding drops an empty list, and a
+// comparison overlooks it, so this must see the content as it was first decoded.
+func EmptyClusters(c *v1alpha1.Content) field.ErrorList {
+	var errs field.ErrorList
+	check := func(s v1alpha1.MemberSelector, path *field.Path) {
+		if s.Clusters != nil && !template.IsSet(s) {
+			errs = append(errs, field.Required(path.Child("clusters"),
+				"needs at least one member; leave it out to choose all, or remove the entry to choose none"))
+		}
+	}
+	for i := range c.Charts {
+		path := specPath.Child("charts").Index(i)
+		check(c.Charts[i].MemberSelector, path)
+		for n, value := range c.Charts[i].ValuesFrom {
+			check(value.MemberSelector, path.Child("valuesFrom").Index(n))
+		}
+	}
+	return capped(errs)
+}
+
 func target(t v1alpha1.Target, path *field.Path) field.ErrorList {
 	errs := slices.Concat(
 		optional(t.Kind, manifest.CheckKind, path.Child("kind")),

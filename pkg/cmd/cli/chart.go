@@ -38,7 +38,7 @@ func (f *chartFlags) addTo(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.reuseValues, "reuse-values", false, "lay the given values over those that the chart has")
 	flags.BoolVar(&f.skipCRDs, "skip-crds", false, "leave out the objects in the chart's folder crds")
 	flags.BoolVar(&f.rerender, "rerender", false,
-		"upgrade the chart even if nothing else changes, so that it sees each member as it is now")
+		"upgrade even if nothing else changes, to see each member as it is now; without --chart, all charts")
 }
 
 func (f *chartFlags) hasValues() bool { return len(f.valueFiles) > 0 || f.set.Given() }

@@ -30,9 +30,31 @@ type chartEdit struct {
 	rerender    string
 }
 
-// editChart makes the changes of the command line to a Bundle's chart, and returns them as a patch.
-func (d *draft) editChart(b *v1alpha1.Bundle) ([]patchOperation, error) {
-	edit := d.chart
+// editCharts makes the changes of the command line to a Bundle's charts, and returns them as a patch.
+// Without --chart, --rerender is for all charts. All else is for one.
+func (d *draft) editCharts(b *v1alpha1.Bundle) ([]patchOperation, error) {
+	edit := *d.chart
+	if edit.source != nil || edit.rerender == "" || len(b.Spec.Charts) == 0 {
+		return d.editChart(b, &edit)
+	}
+	var patch []patchOperation
+	rerender := &chartEdit{rerender: edit.rerender}
+	for i := range b.Spec.Charts {
+		steps, err := rerender.applyAt(b, i)
+		if err != nil {
+			return nil, err
+		}
+		patch = append(patch, steps...)
+	}
+	if edit.version == "" && edit.values == nil && edit.skipCRDs == nil {
+		return patch, nil
+	}
+	steps, err := d.editChart(b, &edit)
+	return append(patch, steps...), err
+}
+
+// editChart makes an edit to the chart that it is for, and returns that as a patch.
+func (d *draft) editChart(b *v1alpha1.Bundle, edit *chartEdit) ([]patchOperation, error) {
 	i := slices.IndexFunc(b.Spec.Charts, func(c v1alpha1.Chart) bool { return c.Name == edit.name })
 	if i < 0 && edit.source == nil && len(b.Spec.Charts) == 1 {
 		i = 0
@@ -47,10 +69,15 @@ func (d *draft) editChart(b *v1alpha1.Bundle) ([]patchOperation, error) {
 		}
 		return d.addChart(b, added), nil
 	}
+	return edit.applyAt(b, i)
+}
+
+// applyAt changes the chart with an index, and returns that as a patch.
+func (e *chartEdit) applyAt(b *v1alpha1.Bundle, i int) ([]patchOperation, error) {
 	// The list is copied, because apply compares the result with the content from before the edit.
 	b.Spec.Charts = slices.Clone(b.Spec.Charts)
 	entry := &b.Spec.Charts[i]
-	steps, err := edit.applyTo(entry)
+	steps, err := e.applyTo(entry)
 	if err != nil {
 		return nil, err
 	}

@@ -67,3 +67,24 @@ func TestReplacingAMemberNamesWhatIsInstalledAfresh(t *testing.T) {
 		t.Error(text)
 	}
 }
+
+func TestRerenderWithoutAChartIsForAllCharts(t *testing.T) {
+	b := &v1alpha1.Bundle{}
+	b.Spec.Charts = []v1alpha1.Chart{{Name: "front"}, {Name: "back"}}
+	d := &draft{chart: &chartEdit{name: "web", rerender: "now"}}
+	patch, err := d.editCharts(b)
+	const want = "[{test /spec/charts/0/name front} {add /spec/charts/0/rerender now} " +
+		"{test /spec/charts/1/name back} {add /spec/charts/1/rerender now}]"
+	if err != nil || fmt.Sprint(patch) != want {
+		t.Errorf("got %v, %v", patch, err)
+	}
+}
+
+func TestAnEmptyListOfClustersIsRefusedBeforeItIsEncoded(t *testing.T) {
+	const bundle = `{apiVersion: federation.flotilla.dev/v1alpha1, kind: Bundle, metadata: {name: web},
+  spec: {placement: {clusters: [a]}, charts: [{name: web, clusters: []}]}}`
+	_, errOut, code := offline(t, bundle, "flotilla apply -n shop -f - --dry-run")
+	if code == 0 || !strings.Contains(errOut, "spec.charts[0].clusters") {
+		t.Errorf("it exits with %d: %s", code, errOut)
+	}
+}

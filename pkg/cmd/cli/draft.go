@@ -223,7 +223,7 @@ func (d *draft) edit(b *v1alpha1.Bundle) ([]patchOperation, error) {
 		patch = append(patch, patchOperation{"add", "/spec/" + path, value})
 	}
 	if d.chart != nil {
-		steps, err := d.editChart(b)
+		steps, err := d.editCharts(b)
 		if err != nil {
 			return nil, err
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -12,6 +13,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -22,11 +24,13 @@ func listedObjects(namespace string, content *v1alpha1.Content) []manifest.ID {
 
 // loss is what an edit takes out of the members.
 type loss struct {
+	// members are those that it holds for. It is empty if they are all alike.
+	members []string
 	// objects says of each lost object whether it is pruned or only released.
 	objects []v1alpha1.ObjectPreview
 	// total is how many objects the Bundle had.
 	total int
-	// unsure is true if the charts may lose further objects.
+	// unsure is true if further objects may be lost.
 	unsure bool
 }
 
@@ -35,8 +39,64 @@ func (l loss) needsConsent() bool {
 	return l.unsure || len(l.objects)*4 > l.total
 }
 
+// differsByMember reports whether some members may get other objects of some content than others.
+func differsByMember(content *v1alpha1.Content) bool {
+	hasMemberValues := func(c v1alpha1.Chart) bool { return len(c.MemberValues) > 0 }
+	hasSelector := func(r v1alpha1.HostReference) bool { return r.ClusterSelector != nil }
+	return template.LeavesOut(content) ||
+		slices.ContainsFunc(content.Charts, hasMemberValues) || slices.ContainsFunc(content.FromHost, hasSelector)
+}
+
 // dropped returns what an edit takes out of the members.
-func (a *applyVerb) dropped(ctx context.Context, before *v1alpha1.Content, edited *v1alpha1.Bundle) loss {
+func (a *applyVerb) dropped(ctx context.Context, before *v1alpha1.Content, edited *v1alpha1.Bundle) []loss {
+	after := &edited.Spec.Content
+	differs := differsByMember(before) || differsByMember(after)
+	if !differs || !isDelivered(edited) || validation.SameContent(*before, *after) {
+		return []loss{a.droppedAlike(ctx, before, edited)}
+	}
+	preview, err := a.ask(ctx, *edited, "")
+	if err != nil {
+		lost := a.droppedAlike(ctx, before, edited)
+		lost.unsure = true
+		return []loss{lost}
+	}
+	return lossesIn(preview)
+}
+
+func isDelivered(b *v1alpha1.Bundle) bool {
+	return slices.ContainsFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Revision != 0 })
+}
+
+// lossesIn reads the losses of the members that keep the Bundle. Members that lose the same share one.
+func lossesIn(preview *v1alpha1.Preview) []loss {
+	var losses []loss
+	unsure := preview.Truncated
+	for _, member := range preview.Clusters {
+		if member.Change != v1alpha1.PlacementKeep {
+			continue
+		}
+		unsure = unsure || member.Error != ""
+		lost := lossIn(member)
+		if len(lost.objects) == 0 {
+			continue
+		}
+		i := slices.IndexFunc(losses, func(known loss) bool {
+			return known.total == lost.total && reflect.DeepEqual(known.objects, lost.objects)
+		})
+		if i < 0 {
+			i = len(losses)
+			losses = append(losses, lost)
+		}
+		losses[i].members = append(losses[i].members, member.Name)
+	}
+	if unsure {
+		losses = append(losses, loss{unsure: true})
+	}
+	return losses
+}
+
+// droppedAlike returns what an edit takes out of members that all get the same objects.
+func (a *applyVerb) droppedAlike(ctx context.Context, before *v1alpha1.Content, edited *v1alpha1.Bundle) loss {
 	had := listedObjects(edited.Namespace, before)
 	stays := sets.New(listedObjects(edited.Namespace, &edited.Spec.Content)...)
 	unlisted := slices.DeleteFunc(slices.Clone(had), stays.Has)
@@ -52,10 +112,7 @@ func (a *applyVerb) dropped(ctx context.Context, before *v1alpha1.Content, edite
 		// Only a member knows which objects a chart has, and which it takes over.
 		return lossIn(member)
 	}
-	delivered := slices.ContainsFunc(edited.Status.Clusters, func(c v1alpha1.ClusterStatus) bool {
-		return c.Revision != 0
-	})
-	lost := loss{total: len(had), unsure: len(before.Charts) > 0 && delivered}
+	lost := loss{total: len(had), unsure: len(before.Charts) > 0 && isDelivered(edited)}
 	for _, id := range unlisted {
 		lost.objects = append(lost.objects, fateOf(id, member))
 	}
@@ -93,23 +150,31 @@ func fateOf(id manifest.ID, member v1alpha1.ClusterPreview) v1alpha1.ObjectPrevi
 
 // announceDropped lists what an edit takes out of the members and, on a terminal, asks if that is much.
 func (a *applyVerb) announceDropped(ctx context.Context, before *v1alpha1.Content, edited *v1alpha1.Bundle) error {
-	lost := a.dropped(ctx, before, edited)
+	losses := a.dropped(ctx, before, edited)
+	for _, lost := range losses {
+		a.announce(hub.RefTo(edited), lost)
+	}
+	mayAsk := !a.yes && a.dryRun == dryRunNone && isTerminal(a.ErrOut)
+	if !mayAsk || !slices.ContainsFunc(losses, loss.needsConsent) {
+		return nil
+	}
+	return a.confirm("Go on?")
+}
+
+func (a *applyVerb) announce(ref hub.Ref, lost loss) {
 	if len(lost.objects) > 0 {
 		total := view.Count(lost.total, "object")
-		fmt.Fprintf(a.ErrOut, "%s loses %d of its %s:\n", hub.RefTo(edited), len(lost.objects), total)
+		if len(lost.members) > 0 {
+			total += " in " + view.Names(lost.members)
+		}
+		fmt.Fprintf(a.ErrOut, "%s loses %d of its %s:\n", ref, len(lost.objects), total)
 	}
 	for _, fate := range lost.objects {
 		fmt.Fprint(a.ErrOut, a.errStyle.Action(fate))
 	}
 	if lost.unsure {
-		a.warn("it is unknown which objects the charts lose, because the member that was asked could not tell; "+
-			"\"%s diff\" says why", a.program)
+		a.warn("further objects may be lost, because a member could not be examined; \"%s diff\" says more", a.program)
 	}
-	mayAsk := !a.yes && a.dryRun == dryRunNone && isTerminal(a.ErrOut)
-	if !mayAsk || !lost.needsConsent() {
-		return nil
-	}
-	return a.confirm("Go on?")
 }
 
 // previewOne asks one member, because only a member knows what was adopted or is protected.

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -21,6 +22,10 @@ func (d *draft) wholeBundle(name string) (*v1alpha1.Bundle, error) {
 	err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(d.whole.Content, b, true)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", at, err)
+	}
+	// Encoding drops an empty list, so the hub would not see it.
+	if errs := validation.EmptyClusters(&b.Spec.Content); len(errs) > 0 {
+		return nil, fmt.Errorf("%s: %w", d.whole.Position(errs[0].Field), errs[0])
 	}
 	namespace, explicit, err := d.namespace()
 	if err != nil {

@@ -28,7 +28,7 @@ func (b *build) assemble(c *choice, own *template.Own) (*plan.Variant, error) {
 	if err != nil {
 		return nil, err
 	}
-	variant := &plan.Variant{LeftOut: own.LeftOut, Narrowed: c.narrowed, Wanted: b.wantedWith(own)}
+	variant := &plan.Variant{LeftOut: own.LeftOut, Wanted: b.wantedWith(own)}
 	if b.Key != nil {
 		variant.Host = slices.Concat(b.SharedDigests, objectDigests, valueDigests)
 	}
@@ -101,6 +101,10 @@ func referenceFor(references *[]plan.HostReference, p pick) *plan.HostReference 
 	// another. An automatic rollback needs the earlier one.
 	id := p.id(p.name)
 	key := plan.OwnKey(keyOf(id.String() + " " + p.name))
+	if id.Name == "" {
+		// This is the key of a shared selector but for the mark, so that a gate knows the one by the other.
+		key = plan.OwnKey(keyOf(p.source.place().String()))
+	}
 	i := slices.IndexFunc(*references, func(r plan.HostReference) bool { return r.Key == key })
 	if i >= 0 {
 		return &(*references)[i]

@@ -93,8 +93,6 @@ type choice struct {
 	selection template.Selection
 	objects   []pick
 	values    []*valueReference
-	// narrowed is as in a plan.Variant.
-	narrowed bool
 	// problem is why the member's names cannot be worked out, if they cannot.
 	problem error
 }
@@ -113,7 +111,7 @@ func (r *ownReferences) choose(meter *budget.Meter, shared *template.Template, m
 	if err != nil {
 		return nil, err
 	}
-	c := &choice{of: m, selection: selection, narrowed: !selection.IsEmpty()}
+	c := &choice{of: m, selection: selection}
 	for i := range r.objects {
 		if err := c.addObject(meter, &r.objects[i], member); err != nil {
 			return nil, err
@@ -148,7 +146,6 @@ func (c *choice) addObject(meter *budget.Meter, reference *objectReference, memb
 	}
 	// This is asked ahead of the name, which may need a label that a member without the object does not have.
 	if !chosen || c.selection.Omitted.Has(reference.id(reference.source.name)) {
-		c.narrowed = true
 		return nil
 	}
 	name := reference.source.name

@@ -53,11 +53,16 @@ func valueDigest(key []byte, secret source, spec *v1alpha1.Chart, entry int, tex
 	}
 }
 
+// place returns where a source looks. It has no name for a selector.
+func (s source) place() manifest.ID {
+	return manifest.ID{Group: s.kind.Group, Kind: s.kind.Kind, Namespace: s.namespace, Name: s.name}
+}
+
 // digests has a reference for each named object, and one for all that selectors find of a kind in a namespace.
 func (objects Objects) digests(meter *budget.Meter, key []byte, sources []source) ([]plan.HostReference, error) {
 	var places []manifest.ID
 	for _, s := range sources {
-		places = append(places, manifest.ID{Group: s.kind.Group, Kind: s.kind.Kind, Namespace: s.namespace, Name: s.name})
+		places = append(places, s.place())
 	}
 	// Those with a name come first, so that an object which a selector finds too counts as named.
 	slices.SortFunc(places, func(a, b manifest.ID) int { return cmp.Or(cmp.Compare(b.Name, a.Name), a.Compare(b)) })

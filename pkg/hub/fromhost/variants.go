@@ -167,7 +167,7 @@ func (b *build) variantOf(m *placement.Member) *plan.Variant {
 	}
 	variant, err := b.assemble(c, &template.Own{Selection: c.selection, LeftOut: leftOut})
 	if err != nil {
-		return &plan.Variant{Err: err, LeftOut: leftOut, Narrowed: c.narrowed}
+		return &plan.Variant{Err: err, LeftOut: leftOut}
 	}
 	return variant
 }

@@ -206,3 +206,14 @@ func TestTwoObjectsThatTakeTurnsUnderOneNameHaveTheirOwnKeys(t *testing.T) {
 		t.Error("they have one key")
 	}
 }
+
+func TestASelectorKeepsItsKeyWhenItBecomesAMembersOwn(t *testing.T) {
+	r := newRevision(t, 1, "fromHost: [{apiVersion: v1, kind: Secret, labelSelector: {}, clusterSelector: {}}]")
+	shared, err := Objects{}.digests(nil, []byte(hubKey), r.sources)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if own := r.build()["m0"].Host[0].Key; own != plan.OwnKey(shared[0].Key) {
+		t.Errorf("the key %s has become %s", shared[0].Key, own)
+	}
+}

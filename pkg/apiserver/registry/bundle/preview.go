@@ -14,6 +14,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/readers"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/revision"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
@@ -39,6 +40,7 @@ type preview struct {
 	keeper    Gatekeeper
 	writer    writer
 	previewer Previewer
+	mask      readers.Mask
 }
 
 var _ interface {
@@ -89,7 +91,21 @@ func (p *preview) Create(
 	}
 	result.Namespace = b.Namespace
 	result.Name = name
+	if isReview {
+		// Any other preview is of a spec that the caller has sent.
+		p.maskNotes(ctx, result)
+	}
 	return result, nil
+}
+
+// maskNotes takes out the charts' notes for a caller who gets the spec masked, because they often print its values.
+func (p *preview) maskNotes(ctx context.Context, result *v1alpha1.Preview) {
+	if p.mask.SeesSecretsOf(ctx, result.Namespace, result.Name) {
+		return
+	}
+	for i := range result.Clusters {
+		result.Clusters[i].Notes = nil
+	}
 }
 
 // storedWithRevision returns the stored Bundle, with the content of the revision that the posted one asks for.
@@ -122,6 +138,10 @@ func (p *preview) storedWithRevision(ctx context.Context, posted *v1alpha1.Bundl
 
 // dryRun returns the Bundle as it would be stored if the caller wrote it.
 func (p *preview) dryRun(ctx context.Context, posted *v1alpha1.Bundle) (result *v1alpha1.Bundle, err error) {
+	// The write encodes the Bundle again, and so would not see these.
+	if errs := validation.EmptyClusters(&posted.Spec.Content); len(errs) > 0 {
+		return nil, invalid(p.bundles.kind, posted.Name, errs)
+	}
 	err = retry.RetryOnConflict(conflictBackoff, func() error {
 		b, err := p.bundles.stored(ctx, posted.Name)
 		if apierrors.IsNotFound(err) {

@@ -81,7 +81,7 @@ func NewStorage(c Config, namespaced bool) (map[string]rest.Storage, error) {
 		plural + "/rollback": &rollback{bundles: r, revisions: revisions, writer: writer},
 		plural + "/restore":  &restore{bundles: r, revisions: revisions, keeper: c.Gatekeeper, mask: mask},
 		plural + "/preview": &preview{
-			bundles: r, revisions: revisions, writer: writer, previewer: c.Previewer, keeper: c.Gatekeeper,
+			bundles: r, revisions: revisions, writer: writer, previewer: c.Previewer, keeper: c.Gatekeeper, mask: mask,
 		},
 		plural + "/tree":     &tree{bundles: r, inspector: c.Inspector},
 		plural + "/log":      &log{bundles: r, inspector: c.Inspector},

@@ -52,6 +52,11 @@ func (m Mask) Answer(ctx context.Context, answer runtime.Object) runtime.Object 
 	return answer
 }
 
+// SeesSecretsOf reports whether the caller of a request gets a Bundle with no mask, whatever it holds.
+func (m Mask) SeesSecretsOf(ctx context.Context, namespace, name string) bool {
+	return admission.FromLoopback(ctx) || m.seesAllIn(ctx, namespace) || m.mayChange(ctx, namespace, name)
+}
+
 // Watch masks the events of a watch. It asks for each, so a change of the caller's rights holds for open watches too.
 func (m Mask) Watch(ctx context.Context, source watch.Interface) watch.Interface {
 	if admission.FromLoopback(ctx) {
