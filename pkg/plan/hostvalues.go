@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -63,10 +62,19 @@ func find(all []v1alpha1.HostDigests, key string) *v1alpha1.HostDigests {
 	return &all[i]
 }
 
-// findSharedOrOwn also finds a reference that has become a member's own since it was let in, or has ceased to be.
-func findSharedOrOwn(all []v1alpha1.HostDigests, key string) *v1alpha1.HostDigests {
-	shared := strings.TrimPrefix(key, ownMark)
-	return cmp.Or(find(all, key), find(all, shared), find(all, OwnKey(shared)))
+// letInFor returns the digests of a reference, also if it has become a member's own since, or has ceased to be.
+func letInFor(all []v1alpha1.HostDigests, key string) []string {
+	var digests []string
+	for _, known := range all {
+		if isSameReference(known.Reference, key) {
+			digests = append(digests, known.Digests...)
+		}
+	}
+	return digests
+}
+
+func isSameReference(a, b string) bool {
+	return strings.TrimPrefix(a, ownMark) == strings.TrimPrefix(b, ownMark)
 }
 
 // hostDigests returns the host values of a member's terms, once those of its revision have been let in.
@@ -83,7 +91,10 @@ func (d *decision) hostDigests(m *memberPlan) []v1alpha1.HostDigests {
 	}
 	// An automatic rollback needs what only the earlier revision refers to.
 	for _, reference := range d.revisionIn(m, m.entry.ReturnRevision).Host {
-		if earlier := find(had, reference.Key); earlier != nil && find(all, reference.Key) == nil {
+		isListed := slices.ContainsFunc(all, func(known v1alpha1.HostDigests) bool {
+			return isSameReference(known.Reference, reference.Key)
+		})
+		if earlier := find(had, reference.Key); earlier != nil && !isListed {
 			all = append(all, *earlier)
 		}
 	}
@@ -113,8 +124,7 @@ func heldOf(references []HostReference, letIn []v1alpha1.HostDigests) *assignmen
 		}
 	}
 	for _, reference := range references {
-		had := findSharedOrOwn(letIn, reference.Key)
-		if reference.Selects.Kind != "" && had != nil && !present.HasAll(had.Digests...) {
+		if reference.Selects.Kind != "" && !present.HasAll(letInFor(letIn, reference.Key)...) {
 			held.Selected = append(held.Selected, reference.Selects)
 		}
 	}

@@ -178,3 +178,11 @@ func TestWhatASelectorLosesIsHeldWhetherItIsSharedOrOwn(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatASelectorLosesIsHeldIfItWasBothSharedAndOwn(t *testing.T) {
+	shared, own := selected("a"), selected("b")
+	own[0].Key = OwnKey("selector")
+	if held := heldOf(shared, digestsOf(append(own, shared...))); held == nil || len(held.Selected) != 1 {
+		t.Errorf("%+v is held", held)
+	}
+}

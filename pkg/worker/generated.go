@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/pacing"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
 	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/pkg/worker/handover"
