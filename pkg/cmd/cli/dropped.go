@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
@@ -19,7 +20,8 @@ import (
 
 // listedObjects returns the objects of spec.resources, which do not include those of charts.
 func listedObjects(namespace string, content *v1alpha1.Content) []manifest.ID {
-	return manifest.IDs(content.Resources, cmp.Or(namespace, content.DefaultNamespace))
+	// A spec that comes from a file has not been given its defaults yet.
+	return manifest.IDs(content.Resources, cmp.Or(namespace, content.DefaultNamespace, metav1.NamespaceDefault))
 }
 
 // loss is what an edit takes out of the members.

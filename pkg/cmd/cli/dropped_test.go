@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -21,5 +23,14 @@ func TestALossInAnyMemberNeedsConsent(t *testing.T) {
 	preview.Clusters = []v1alpha1.ClusterPreview{{Name: "a", Change: v1alpha1.PlacementKeep, Error: "it is down"}}
 	if losses := lossesIn(preview); !slices.ContainsFunc(losses, loss.needsConsent) {
 		t.Errorf("a member that could not be examined gives %+v", losses)
+	}
+}
+
+func TestAFileWithoutDefaultsListsTheStoredObjects(t *testing.T) {
+	resources := []runtime.RawExtension{{Raw: []byte(`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"}}`)}}
+	stored := listedObjects("", &v1alpha1.Content{Resources: resources, DefaultNamespace: "default"})
+	inFile := listedObjects("", &v1alpha1.Content{Resources: resources})
+	if len(stored) != 1 || !slices.Equal(inFile, stored) {
+		t.Errorf("the file lists %v, and the stored Bundle %v", inFile, stored)
 	}
 }
