@@ -45,3 +45,18 @@ func TestATenantCannotMixItsRulesWithLiveOnes(t *testing.T) {
 	w.in.Objects[0].Ignored = []manifest.Ignored{{Path: manifest.Pointer{"rules", "0", "verbs"}}}
 	w.expect(v1alpha1.StateFailed, v1alpha1.ReasonNeedsServiceAccount)
 }
+
+func TestATenantNeedsAnAccountToDeliverABundle(t *testing.T) {
+	w := newWorld(t)
+	w.in.Owner.Namespace = "shop"
+	id := manifest.ID{Group: v1alpha1.GroupName, Kind: v1alpha1.KindBundle, Namespace: "shop", Name: "inner"}
+	for account, want := range map[string]string{"": v1alpha1.ReasonNeedsServiceAccount, "deployer": ""} {
+		w.in.ServiceAccount = account
+		guard := tenantGuard{&scope{Input: w.in}}
+		got, err := guard.check(t.Context(), &task{Handle: member.Handle{ID: id}}, nil)
+		must(t, err)
+		if got.reason != want {
+			t.Errorf("with the account %q, the outcome is %+v", account, got)
+		}
+	}
+}
