@@ -14,6 +14,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/source"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -134,12 +135,7 @@ func (d *draft) readFiles() error {
 	return err
 }
 
-func isBundle(object source.Object) bool {
-	if object.ID.Group != v1alpha1.GroupName {
-		return false
-	}
-	return object.ID.Kind == v1alpha1.KindBundle || object.ID.Kind == v1alpha1.KindClusterBundle
-}
+func isBundle(object source.Object) bool { return manifest.IsBundle(object.ID.GroupKind()) }
 
 func checkName(name string) error {
 	if len(name) > validation.DNS1123LabelMaxLength || len(validation.IsDNS1123Subdomain(name)) > 0 {
