@@ -1,19 +1,14 @@
 package source
 
 import (
-	"archive/tar"
-	"bytes"
-	"compress/gzip"
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
-	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/builder/files"
 )
 
 // Chart returns the archive of a chart that is a folder, or is packed already.
@@ -24,10 +19,10 @@ func Chart(path string) ([]byte, error) {
 	}
 	packed, err := archiveAt(path, info)
 	if err != nil {
-		return nil, Position{File: path}.errorf("%w", err)
+		return nil, files.Position{File: path}.Errorf("%w", err)
 	}
 	if err := chart.CheckArchive(packed, nil); err != nil {
-		return nil, Position{File: path}.errorf("%w", err)
+		return nil, files.Position{File: path}.Errorf("%w", err)
 	}
 	return packed, nil
 }
@@ -43,8 +38,6 @@ func archiveAt(path string, info os.FileInfo) ([]byte, error) {
 	return os.ReadFile(path)
 }
 
-// pack gives the same bytes for the same files, whenever and wherever they were saved,
-// so that applying them again changes nothing.
 func pack(folder string) ([]byte, error) {
 	if _, err := os.Stat(filepath.Join(folder, "Chart.yaml")); errors.Is(err, os.ErrNotExist) {
 		return nil, errors.New("has no Chart.yaml")
@@ -53,27 +46,5 @@ func pack(folder string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var files []archive.BufferedFile
-	for _, file := range loaded.Raw {
-		// Helm would pack a chart's repository too, unless .helmignore says otherwise.
-		if !strings.HasPrefix(file.Name, ".git/") {
-			files = append(files, archive.BufferedFile{Name: file.Name, Data: file.Data})
-		}
-	}
-	slices.SortFunc(files, func(a, b archive.BufferedFile) int { return strings.Compare(a.Name, b.Name) })
-	var packed bytes.Buffer
-	zipped := gzip.NewWriter(&packed)
-	writer := tar.NewWriter(zipped)
-	for _, file := range files {
-		header := &tar.Header{Name: loaded.Name() + "/" + file.Name, Mode: 0o644, Size: int64(len(file.Data))}
-		if err := writer.WriteHeader(header); err != nil {
-			return nil, err
-		}
-		if _, err := writer.Write(file.Data); err != nil {
-			return nil, err
-		}
-	}
-	tarErr := writer.Close()
-	gzipErr := zipped.Close()
-	return packed.Bytes(), errors.Join(tarErr, gzipErr)
+	return files.Pack(loaded)
 }

@@ -40,17 +40,16 @@ func TestAFolderPacksToTheSameBytesWhereverItLies(t *testing.T) {
 }
 
 func TestValuesMeanWhatTheyDoToHelm(t *testing.T) {
-	for _, c := range [][3]string{
-		{"a: {b: 1, c: yes}\n---\nd: null", "a.b=2,e[0]=x", `{"a":{"b":2,"c":true},"d":null,"e":["x"]}`},
-		{"\ufeffa: 1\r\nb: 2\r\n", "c=3", `{"a":1,"b":2,"c":3}`},
-		{"# nothing\n", "a=1", `{"a":1}`},
-		{"a: 1\nb: c: d", "a=1", ":2: not valid YAML"},
-		{"\n- a", "a=1", ":2: values must be a map"},
-		{"a: 1", "a", "--set"},
+	for text, want := range map[string]string{
+		"a: {b: 1, c: yes}\n---\nd: null": `{"a":{"b":1,"c":true},"d":null}`,
+		"\ufeffa: 1\r\nb: 2\r\n":          `{"a":1,"b":2}`,
+		"# nothing\n":                     `{}`,
+		"a: 1\nb: c: d":                   ":2: not valid YAML",
+		"\n- a":                           ":2: values must be a map",
 	} {
-		values, err := Values(ValueOptions{Files: []string{"-"}, Set: []string{c[1]}}, strings.NewReader(c[0]))
-		if got, _ := json.Marshal(values); string(got) != c[2] && !strings.Contains(fmt.Sprint(err), c[2]) {
-			t.Errorf("%q with %s gives %s, %v; want %s", c[0], c[1], got, err, c[2])
+		values, err := Values(ValueOptions{Files: []string{"-"}}, strings.NewReader(text))
+		if got, _ := json.Marshal(values); string(got) != want && !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q gives %s, %v; want %s", text, got, err, want)
 		}
 	}
 }

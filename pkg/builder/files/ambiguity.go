@@ -1,4 +1,4 @@
-package source
+package files
 
 import (
 	"errors"
@@ -39,6 +39,14 @@ type checker struct {
 	aliasBudget *int
 	// alias is the outermost alias that is being followed.
 	alias *yaml.Node
+	// forKustomize is true if kustomize reads the file, which takes keys and merges as YAML means them.
+	forKustomize bool
+}
+
+// CheckForKustomize refuses what is ambiguous in a document that kustomize is to read.
+func CheckForKustomize(file string, document Document) error {
+	c := checker{file: file, aliasBudget: new(maxAliasBytes), forKustomize: true}
+	return c.check(document.Node, 0)
 }
 
 func (c *checker) at(node *yaml.Node) Position {
@@ -53,12 +61,12 @@ func (c *checker) check(node *yaml.Node, depth int) error {
 		}
 	}
 	if node.Style&yaml.TaggedStyle != 0 && !slices.Contains(knownTags, node.Tag) {
-		return c.at(node).errorf("%w", errTag)
+		return c.at(node).Errorf("%w", errTag)
 	}
 	switch node.Kind {
 	case yaml.ScalarNode:
 		if err := checkScalar(node); err != nil {
-			return c.at(node).errorf("%w", err)
+			return c.at(node).Errorf("%w", err)
 		}
 		return nil
 	case yaml.AliasNode:
@@ -70,7 +78,7 @@ func (c *checker) check(node *yaml.Node, depth int) error {
 	}
 	// This also ends an anchor that contains itself.
 	if depth >= manifest.MaxDepth {
-		return c.at(node).errorf("%w", manifest.ErrTooDeep)
+		return c.at(node).Errorf("%w", manifest.ErrTooDeep)
 	}
 	for _, child := range node.Content {
 		if err := c.check(child, depth+1); err != nil {
@@ -84,7 +92,7 @@ func (c *checker) check(node *yaml.Node, depth int) error {
 }
 
 func aliasError(at Position) error {
-	return at.errorf("aliases expand to more than %d MiB, which no Bundle can hold", maxAliasBytes>>20)
+	return at.Errorf("aliases expand to more than %d MiB, which no Bundle can hold", maxAliasBytes>>20)
 }
 
 func checkScalar(node *yaml.Node) error {
@@ -142,9 +150,9 @@ func (c *checker) checkKeys(mapping *yaml.Node, depth int) error {
 		beginsObject := depth == 0 && (name == "apiVersion" || name == "kind")
 		switch {
 		case twice && beginsObject:
-			return c.at(key).errorf("%s was already given on line %d; put a line of --- between objects", name, line)
+			return c.at(key).Errorf("%s was already given on line %d; put a line of --- between objects", name, line)
 		case twice:
-			return c.at(key).errorf("the key %q was already given on line %d; remove one", name, line)
+			return c.at(key).Errorf("the key %q was already given on line %d; remove one", name, line)
 		}
 		lines[name] = key.Line
 	}
@@ -154,21 +162,21 @@ func (c *checker) checkKeys(mapping *yaml.Node, depth int) error {
 // checkMerge refuses a << that brings in another value for a key above it.
 // YAML lets that key win, but kubectl lets the merge win.
 func (c *checker) checkMerge(above []*yaml.Node, key, merged *yaml.Node) error {
-	if len(above) == 0 {
+	if len(above) == 0 || c.forKustomize {
 		return nil
 	}
 	var earlier, brought map[string]any
 	onlyMerge := yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{key, merged}}
 	if onlyMerge.Decode(&brought) != nil {
-		return c.at(key).errorf("<< takes a map or a list of maps")
+		return c.at(key).Errorf("<< takes a map or a list of maps")
 	}
 	onlyAbove := yaml.Node{Kind: yaml.MappingNode, Content: above}
 	if onlyAbove.Decode(&earlier) != nil {
-		return c.at(key).errorf("a map may have only one <<; give it a list")
+		return c.at(key).Errorf("a map may have only one <<; give it a list")
 	}
 	for name, value := range brought {
 		if other, has := earlier[name]; has && !reflect.DeepEqual(other, value) {
-			return c.at(key).errorf("<< brings in %q, which is set above it, and tools disagree on which wins; "+
+			return c.at(key).Errorf("<< brings in %q, which is set above it, and tools disagree on which wins; "+
 				"put << first", name)
 		}
 	}
@@ -179,23 +187,25 @@ func (c *checker) checkKey(node *yaml.Node) error {
 	key := resolved(node)
 	switch {
 	case key.Kind != yaml.ScalarNode:
-		return c.at(node).errorf("a key must be text; if this is a {{ template }}, render it first or quote it")
+		return c.at(node).Errorf("a key must be text; if this is a {{ template }}, render it first or quote it")
 	case key.Style != 0:
 		return nil
 	case strings.ContainsFunc(key.Value, isOddSpace):
-		return c.at(node).errorf("a key has a non-breaking or invisible space, as text from a web page does; " +
+		return c.at(node).Errorf("a key has a non-breaking or invisible space, as text from a web page does; " +
 			"type it again")
+	case c.forKustomize:
+		return nil
 	case key.Tag == "!!str" && len(key.Value) > len("yes"):
 		// Of the words that are text to this parser, kubectl misreads only yes, no, on, off, y and n.
 		return nil
 	}
 	var read map[string]int
 	if kubeyaml.Unmarshal([]byte(key.Value+": 0"), &read) != nil {
-		return c.at(node).errorf("kubectl cannot read the key %s; put it in quotes", key.Value)
+		return c.at(node).Errorf("kubectl cannot read the key %s; put it in quotes", key.Value)
 	}
 	for name := range read {
 		if name != key.Value {
-			return c.at(node).errorf("kubectl would read the key %s as %s; put it in quotes", key.Value, name)
+			return c.at(node).Errorf("kubectl would read the key %s as %s; put it in quotes", key.Value, name)
 		}
 	}
 	return nil

@@ -1,4 +1,4 @@
-package source
+package files
 
 import (
 	"maps"
@@ -83,7 +83,7 @@ func resemblesObject(node *yaml.Node) bool {
 }
 
 // add takes in a document or an item of a list.
-func (r *reader) add(file string, node *yaml.Node, value any) {
+func (r *Reader) add(file string, node *yaml.Node, value any) {
 	content, isMap := value.(map[string]any)
 	items, isList := value.([]any)
 	switch {
@@ -91,19 +91,19 @@ func (r *reader) add(file string, node *yaml.Node, value any) {
 		r.addItems(file, node, items)
 	case !isMap:
 		at := Position{File: file, Line: node.Line}
-		r.report(at.errorf("expected a Kubernetes object, with apiVersion, kind and metadata"))
+		r.report(at.Errorf("expected a Kubernetes object, with apiVersion, kind and metadata"))
 	case manifest.IsList(content):
 		r.addList(file, node, content)
 	case content["items"] != nil && manifest.Text(content, "metadata", "name") == "":
 		at := Object{file: file, node: node}.position("kind")
-		r.report(at.errorf("this has items and no name, so its kind must be List"))
+		r.report(at.Errorf("this has items and no name, so its kind must be List"))
 	default:
 		r.addObject(Object{Content: content, file: file, node: node})
 	}
 }
 
 // addList takes in the items of an object such as a List or a ConfigMapList.
-func (r *reader) addList(file string, node *yaml.Node, content map[string]any) {
+func (r *Reader) addList(file string, node *yaml.Node, content map[string]any) {
 	kind := strings.TrimSuffix(manifest.Text(content, "kind"), "List")
 	for _, item := range manifest.Maps(content, "items") {
 		// An API server leaves the type out of the items of a typed list.
@@ -119,7 +119,7 @@ func (r *reader) addList(file string, node *yaml.Node, content map[string]any) {
 	r.addItems(file, node, items)
 }
 
-func (r *reader) addItems(file string, list *yaml.Node, items []any) {
+func (r *Reader) addItems(file string, list *yaml.Node, items []any) {
 	for i, item := range items {
 		_, node := child(list, strconv.Itoa(i))
 		if node == nil {
@@ -129,18 +129,18 @@ func (r *reader) addItems(file string, list *yaml.Node, items []any) {
 	}
 }
 
-func (r *reader) addObject(object Object) {
+func (r *Reader) addObject(object Object) {
 	if isHelmHook(object.Content) {
 		r.skipped++
 		kind := manifest.Text(object.Content, "kind")
 		name := manifest.Text(object.Content, "metadata", "name")
 		events := manifest.Text(object.Content, "metadata", "annotations", manifest.HelmHook)
-		r.Warn("%s: left out %s %s, a Helm hook for %s", object.position(), kind, name, events)
+		r.options.Warn("%s: left out %s %s, a Helm hook for %s", object.position(), kind, name, events)
 		return
 	}
 	identified, errs := manifest.Identify(object.Content, "", nil)
 	for _, err := range errs {
-		r.report(object.Position(err.Field).errorf("%w", err))
+		r.report(object.Position(err.Field).Errorf("%w", err))
 	}
 	if len(errs) > 0 {
 		return
@@ -159,12 +159,12 @@ func (r *reader) addObject(object Object) {
 
 // requireText refuses values of a map that YAML does not read as text, such as the version 1.10 or the country NO.
 // Every member would refuse them.
-func (r *reader) requireText(object Object, path ...string) {
+func (r *Reader) requireText(object Object, path ...string) {
 	values := manifest.Map(object.Content, path...)
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		if _, isText := values[key].(string); !isText && values[key] != nil {
 			at := object.position(append(path, key)...)
-			r.report(at.errorf("%s[%s] must be text, but YAML reads it as something else; put it in quotes",
+			r.report(at.Errorf("%s[%s] must be text, but YAML reads it as something else; put it in quotes",
 				strings.Join(path, "."), key))
 		}
 	}

@@ -1,4 +1,4 @@
-package source
+package files
 
 import (
 	"bytes"
@@ -15,16 +15,16 @@ import (
 	kubeyaml "sigs.k8s.io/yaml"
 )
 
-// document is one YAML document, or one JSON value.
-type document struct {
+// Document is one YAML document, or one JSON value.
+type Document struct {
 	// Node is its tree, which knows the lines.
 	*yaml.Node
 	text   []byte
 	isJSON bool
 }
 
-// value returns the document as kubectl reads it.
-func (d document) value() (value any, err error) {
+// Value returns the document as kubectl reads it.
+func (d Document) Value() (value any, err error) {
 	text := d.text
 	if !d.isJSON {
 		text, err = kubeyaml.YAMLToJSON(text)
@@ -36,9 +36,9 @@ func (d document) value() (value any, err error) {
 	return value, err
 }
 
-// parse returns the documents of a file that are not empty.
-func parse(file string, data []byte) ([]document, error) {
-	text, err := decodeText(file, data)
+// Parse returns the documents of a file that are not empty.
+func Parse(file string, data []byte) ([]Document, error) {
+	text, err := DecodeText(file, data)
 	if err != nil {
 		return nil, err
 	}
@@ -66,8 +66,8 @@ func parse(file string, data []byte) ([]document, error) {
 // separator is a line that begins a document. YAML allows it nowhere else, not even within a text.
 var separator = regexp.MustCompile(`(?m)^---(\s|\z)`)
 
-func parseYAML(file string, text []byte) ([]document, error) {
-	var documents []document
+func parseYAML(file string, text []byte) ([]Document, error) {
+	var documents []Document
 	parts := split(text)
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	for i := 0; ; i++ {
@@ -80,13 +80,13 @@ func parseYAML(file string, text []byte) ([]document, error) {
 		}
 		// The decoder has found fewer documents than split has, or more.
 		if decoderEnded || (err == nil && partsEnded) {
-			return nil, Position{File: file}.errorf("not valid YAML: put a line of --- between its documents")
+			return nil, Position{File: file}.Errorf("not valid YAML: put a line of --- between its documents")
 		}
 		if err != nil {
 			return nil, syntaxError(file, text, err)
 		}
 		if len(root.Content) > 0 && root.Content[0].Tag != "!!null" {
-			documents = append(documents, document{Node: root.Content[0], text: parts[i]})
+			documents = append(documents, Document{Node: root.Content[0], text: parts[i]})
 		}
 	}
 }
@@ -145,15 +145,15 @@ func syntaxError(file string, text []byte, err error) error {
 		}
 		for _, fault := range pasteFaults {
 			if fault.line.Match(line) {
-				return near.errorf("not valid YAML: %s", fault.advice)
+				return near.Errorf("not valid YAML: %s", fault.advice)
 			}
 		}
 	}
-	return at.errorf("not valid YAML: %s", message)
+	return at.Errorf("not valid YAML: %s", message)
 }
 
-func parseJSON(file string, text []byte) ([]document, error) {
-	var documents []document
+func parseJSON(file string, text []byte) ([]Document, error) {
+	var documents []Document
 	// This pass finds faults at their exact offset, and bounds the nesting for the next.
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	for {
@@ -163,19 +163,19 @@ func parseJSON(file string, text []byte) ([]document, error) {
 			break
 		}
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return nil, positionAt(file, text, int(syntax.Offset)-1).errorf("not valid JSON: %w", err)
+			return nil, positionAt(file, text, int(syntax.Offset)-1).Errorf("not valid JSON: %w", err)
 		}
 		if err != nil {
-			return nil, positionAt(file, text, len(bytes.TrimRight(text, "\n"))).errorf("not valid JSON: %w", err)
+			return nil, positionAt(file, text, len(bytes.TrimRight(text, "\n"))).Errorf("not valid JSON: %w", err)
 		}
-		documents = append(documents, document{text: raw, isJSON: true})
+		documents = append(documents, Document{text: raw, isJSON: true})
 	}
 	p := jsonParser{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
 	p.decoder.UseNumber()
 	for i := range documents {
 		node, err := p.node()
 		if err != nil {
-			return nil, Position{File: file, Line: p.line}.errorf("not valid JSON: %w", err)
+			return nil, Position{File: file, Line: p.line}.Errorf("not valid JSON: %w", err)
 		}
 		documents[i].Node = node
 	}
@@ -225,3 +225,6 @@ func (p *jsonParser) node() (*yaml.Node, error) {
 	}
 	return node, err
 }
+
+// LineOf returns the line of the entry that some keys and indexes lead to, or else of the nearest thing around it.
+func (d Document) LineOf(path ...string) int { return Object{node: d.Node}.position(path...).Line }
