@@ -4,6 +4,7 @@
 #   hack/tools.sh kube-apiserver|kube-controller-manager|kubectl [VERSION]
 #   hack/tools.sh kubelet|kube-proxy|kube-scheduler [VERSION]
 #   hack/tools.sh protoc|helm|golangci-lint|docker-registry|prometheus|bwrap|chromium|argocd|redis-server|qemu-node
+#   hack/tools.sh git|sshd|kustomize
 #
 # Settings:
 #   FLOTILLA_TOOLS          where programs are installed (default: .tools in the checkout)
@@ -142,6 +143,14 @@ install_argocd() { from_conda "$1" "argocd-cli=$version" || die "put argocd $ver
 
 install_redis-server() { from_conda "$1" redis-server || die "put redis-server, or micromamba to install it, on PATH"; }
 
+install_git() { from_conda "$1" git || die "put git, or micromamba to install it, on PATH"; }
+
+install_sshd() { from_conda "$1" openssh || die "install OpenSSH's server, or put micromamba on PATH"; }
+
+install_kustomize() {
+	from_conda "$1" "kustomize=$version" || from_go "$1" "sigs.k8s.io/kustomize/kustomize/v5@v$version"
+}
+
 # Chromium comes with the libraries that this machine lacks, and a script that points it at them.
 install_chromium() {
 	unpack_debs "$1" install --yes --download-only --reinstall --no-install-recommends chromium chromium-common fonts-dejavu-core &&
@@ -239,7 +248,16 @@ argocd)
 	version=3.4.3
 	if on_path argocd "v$version" version --client; then command -v argocd; else installed argocd; fi
 	;;
-docker-registry | prometheus | bwrap | redis-server)
+kustomize)
+	# This release has the version of kustomize's library that go.mod names.
+	version=5.8.1
+	if on_path kustomize "v$version" version; then command -v kustomize; else installed kustomize; fi
+	;;
+sshd)
+	version=any
+	PATH=$PATH:/usr/sbin command -v sshd || installed sshd
+	;;
+docker-registry | prometheus | bwrap | redis-server | git)
 	version=any
 	command -v "$name" || installed "$name"
 	;;
