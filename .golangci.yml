@@ -52,8 +52,12 @@ linters:
             - "${base-path}/pkg/apiserver/masking/**"
             - "${base-path}/pkg/apiserver/validation/**"
             - "${base-path}/pkg/assignment/**"
+            - "${base-path}/pkg/builder/build/**"
             - "${base-path}/pkg/builder/chart/**"
+            - "${base-path}/pkg/builder/files/**"
             - "${base-path}/pkg/builder/helm/**"
+            - "${base-path}/pkg/builder/kustomize/**"
+            - "${base-path}/pkg/builder/tree/**"
             - "${base-path}/pkg/controller/notifier/notice/**"
             - "${base-path}/pkg/manifest/**"
             - "${base-path}/pkg/member/source/**"
@@ -117,6 +121,7 @@ linters:
           allow:
             - github.com/flotilla-dev/flotilla/pkg/artifact
             - github.com/flotilla-dev/flotilla/pkg/builder/chart
+            - github.com/flotilla-dev/flotilla/pkg/builder/tree
             - github.com/flotilla-dev/flotilla/pkg/fairness
             - github.com/flotilla-dev/flotilla/pkg/integration
             - github.com/flotilla-dev/flotilla/pkg/manifest
@@ -267,8 +272,11 @@ linters:
         cli-only:
           files: ["!${base-path}/pkg/cmd/cli/**", "!${base-path}/cmd/flotilla/**", "!${base-path}/hack/tools/clidocs/**"]
           deny:
-            - {pkg: k8s.io/cli-runtime, desc: &cli only the CLI needs it}
-            - {pkg: sigs.k8s.io/kustomize, desc: *cli}
+            - {pkg: k8s.io/cli-runtime, desc: only the CLI needs it}
+        kustomize-in-one-place:
+          files: ["!${base-path}/pkg/builder/kustomize/**", "!${base-path}/pkg/cmd/cli/**"]
+          deny:
+            - {pkg: sigs.k8s.io/kustomize, desc: it runs git and fetches URLs unless builder/kustomize guards it}
   exclusions:
     generated: strict
     presets: [std-error-handling]
