@@ -26,6 +26,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.BundleList{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_BundleList(ref),
 		v1alpha1.BundleRevision{}.OpenAPIModelName():            schema_flotilla_staging_apis_federation_v1alpha1_BundleRevision(ref),
 		v1alpha1.BundleRevisionList{}.OpenAPIModelName():        schema_flotilla_staging_apis_federation_v1alpha1_BundleRevisionList(ref),
+		v1alpha1.BundleSource{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_BundleSource(ref),
 		v1alpha1.BundleSpec{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_BundleSpec(ref),
 		v1alpha1.BundleStatus{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref),
 		v1alpha1.ChangePolicy{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_ChangePolicy(ref),
@@ -83,6 +84,8 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.PruneApproval{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_PruneApproval(ref),
 		v1alpha1.PruneHold{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_PruneHold(ref),
 		v1alpha1.RecordMark{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_RecordMark(ref),
+		v1alpha1.Refresh{}.OpenAPIModelName():                   schema_flotilla_staging_apis_federation_v1alpha1_Refresh(ref),
+		v1alpha1.RefreshStatus{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_RefreshStatus(ref),
 		v1alpha1.ReplicaRule{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_ReplicaRule(ref),
 		v1alpha1.ReplicaShare{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_ReplicaShare(ref),
 		v1alpha1.ReplicaWeight{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_ReplicaWeight(ref),
@@ -93,6 +96,13 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.SecretReference{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_SecretReference(ref),
 		v1alpha1.Settings{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_Settings(ref),
 		v1alpha1.Source{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Source(ref),
+		v1alpha1.SourceCommit{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_SourceCommit(ref),
+		v1alpha1.SourceFailure{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_SourceFailure(ref),
+		v1alpha1.SourceFolder{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_SourceFolder(ref),
+		v1alpha1.SourceHold{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_SourceHold(ref),
+		v1alpha1.SourcePin{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_SourcePin(ref),
+		v1alpha1.SourceRef{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_SourceRef(ref),
+		v1alpha1.SourceStatus{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_SourceStatus(ref),
 		v1alpha1.Stage{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Stage(ref),
 		v1alpha1.StageApproval{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_StageApproval(ref),
 		v1alpha1.Summary{}.OpenAPIModelName():                   schema_flotilla_staging_apis_federation_v1alpha1_Summary(ref),
@@ -109,6 +119,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.UndeclaredPolicy{}.OpenAPIModelName():          schema_flotilla_staging_apis_federation_v1alpha1_UndeclaredPolicy(ref),
 		v1alpha1.ValueSource{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_ValueSource(ref),
 		v1alpha1.Values{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Values(ref),
+		v1alpha1.ValuesFile{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_ValuesFile(ref),
 		v1alpha1.Window{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Window(ref),
 		v1alpha1.WithdrawalApproval{}.OpenAPIModelName():        schema_flotilla_staging_apis_federation_v1alpha1_WithdrawalApproval(ref),
 		v1alpha1.WithdrawalCount{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_WithdrawalCount(ref),
@@ -316,16 +327,16 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Artifact(ref common.Refere
 				Properties: map[string]spec.Schema{
 					"kind": {
 						SchemaProps: spec.SchemaProps{
-							Description: "kind is what the artifact holds.\n\nPossible enum values:\n - `\"Chart\"` is the archive of a Helm chart.",
+							Description: "kind is what the artifact holds.\n\nPossible enum values:\n - `\"Chart\"` is the archive of a Helm chart.\n - `\"Folder\"` is the objects of a source's folder, as JSON, one to a line.\n - `\"Values\"` is a source's file of values, as a JSON object.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
-							Enum:        []interface{}{"Chart"},
+							Enum:        []interface{}{"Chart", "Folder", "Values"},
 						},
 					},
 					"name": {
 						SchemaProps: spec.SchemaProps{
-							Description: "name is that of the entry in the content, such as a chart's. For a version in a chart's memberValues, it is CHART/ENTRY.",
+							Description: "name is that of the entry in the content, such as a chart's. For a version in a chart's memberValues, it is CHART/ENTRY. For a folder it is SOURCE/FOLDER, and for a file of values SOURCE/PATH.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -567,12 +578,30 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleRevision(ref common.
 							},
 						},
 					},
+					"commits": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "commits has, for each source of the content, the commit that its artifacts were built from.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.SourceCommit{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 				Required: []string{"revision", "content"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Artifact{}.OpenAPIModelName(), v1alpha1.Content{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+			v1alpha1.Artifact{}.OpenAPIModelName(), v1alpha1.Content{}.OpenAPIModelName(), v1alpha1.SourceCommit{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
 	}
 }
 
@@ -623,6 +652,73 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleRevisionList(ref com
 		},
 		Dependencies: []string{
 			v1alpha1.BundleRevision{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_BundleSource(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "BundleSource is a Git repository or an OCI artifact that a Bundle follows. A commit that changes what the Bundle reads from it makes a revision, with no edit of the spec.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name identifies the source within the Bundle.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"url": {
+						SchemaProps: spec.SchemaProps{
+							Description: "url begins with https:// or ssh:// for Git, and with oci:// for an artifact as Flux pushes it. A Bundle may name only one that an Integration offers to its namespace.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"ref": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ref chooses the commit. If unset, it is the default branch, or the tag latest of a registry.",
+							Ref:         ref(v1alpha1.SourceRef{}.OpenAPIModelName()),
+						},
+					},
+					"interval": {
+						SchemaProps: spec.SchemaProps{
+							Description: "interval is how often the ref is looked up. At least 10s. Defaults to 1m.",
+							Ref:         ref(v1.Duration{}.OpenAPIModelName()),
+						},
+					},
+					"folders": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"name",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "name",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "folders hold objects, which are delivered as if resources listed them. A member gets those of all folders that choose it. It may be empty if a chart uses the source.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.SourceFolder{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"name", "url"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.SourceFolder{}.OpenAPIModelName(), v1alpha1.SourceRef{}.OpenAPIModelName(), v1.Duration{}.OpenAPIModelName()},
 	}
 }
 
@@ -761,6 +857,29 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleSpec(ref common.Refe
 							Format:      "",
 						},
 					},
+					"sources": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"name",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "name",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "sources are Git repositories and OCI artifacts to take objects, charts and values from. At most 8.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.BundleSource{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 					"placement": {
 						SchemaProps: spec.SchemaProps{
 							Description: "placement chooses the members.",
@@ -852,7 +971,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleSpec(ref common.Refe
 					},
 					"maxPrunes": {
 						SchemaProps: spec.SchemaProps{
-							Description: "maxPrunes holds pruning in a member that would lose more than this many objects, or this percentage of those it has, rounded up. The hold ends when the objects are listed again, or the prunes are approved. If unset, there is no limit.",
+							Description: "maxPrunes holds pruning in a member that would lose more than this many objects, or this percentage of those it has, rounded up. The hold ends when the objects are listed again, or the prunes are approved. With sources it defaults to 50%, also for the edit that takes them away. If unset, there is no limit.",
 							Ref:         ref(intstr.IntOrString{}.OpenAPIModelName()),
 						},
 					},
@@ -861,7 +980,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleSpec(ref common.Refe
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Chart{}.OpenAPIModelName(), v1alpha1.Dependency{}.OpenAPIModelName(), v1alpha1.DriftPolicy{}.OpenAPIModelName(), v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.HostReference{}.OpenAPIModelName(), v1alpha1.Override{}.OpenAPIModelName(), v1alpha1.Placement{}.OpenAPIModelName(), v1alpha1.ReplicaRule{}.OpenAPIModelName(), v1alpha1.Rollout{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName(), intstr.IntOrString{}.OpenAPIModelName()},
+			v1alpha1.BundleSource{}.OpenAPIModelName(), v1alpha1.Chart{}.OpenAPIModelName(), v1alpha1.Dependency{}.OpenAPIModelName(), v1alpha1.DriftPolicy{}.OpenAPIModelName(), v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.HostReference{}.OpenAPIModelName(), v1alpha1.Override{}.OpenAPIModelName(), v1alpha1.Placement{}.OpenAPIModelName(), v1alpha1.ReplicaRule{}.OpenAPIModelName(), v1alpha1.Rollout{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName(), intstr.IntOrString{}.OpenAPIModelName()},
 	}
 }
 
@@ -891,7 +1010,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref common.Re
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "conditions are Applied, Ready, Reconciling and Stalled.",
+							Description: "conditions are Applied, Ready, Reconciling and Stalled, and with sources also SourcesReady.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -954,7 +1073,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref common.Re
 					},
 					"revision": {
 						SchemaProps: spec.SchemaProps{
-							Description: "revision is the number of the content that is now in spec.",
+							Description: "revision is the number of the content that is now in spec, with what its sources have given it.",
 							Type:        []string{"integer"},
 							Format:      "int64",
 						},
@@ -1081,11 +1200,53 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref common.Re
 							Ref:         ref(v1alpha1.LostRecordApproval{}.OpenAPIModelName()),
 						},
 					},
+					"sources": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "sources says how far each of spec.sources has been followed.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.SourceStatus{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"sourcePins": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "sourcePins are the commits and artifacts that the Bundle's revisions have of their sources, oldest first.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.SourcePin{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"refresh": {
+						SchemaProps: spec.SchemaProps{
+							Description: "refresh is set once the refresh subresource has been called.",
+							Ref:         ref(v1alpha1.RefreshStatus{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Author{}.OpenAPIModelName(), v1alpha1.ChartPin{}.OpenAPIModelName(), v1alpha1.ClusterStatus{}.OpenAPIModelName(), v1alpha1.DrawsApproval{}.OpenAPIModelName(), v1alpha1.Emergency{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1alpha1.Inventory{}.OpenAPIModelName(), v1alpha1.LostRecordApproval{}.OpenAPIModelName(), v1alpha1.MemberApproval{}.OpenAPIModelName(), v1alpha1.PruneApproval{}.OpenAPIModelName(), v1alpha1.RolloutStatus{}.OpenAPIModelName(), v1alpha1.Summary{}.OpenAPIModelName(), v1alpha1.Terms{}.OpenAPIModelName(), v1alpha1.WithdrawalStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
+			v1alpha1.Author{}.OpenAPIModelName(), v1alpha1.ChartPin{}.OpenAPIModelName(), v1alpha1.ClusterStatus{}.OpenAPIModelName(), v1alpha1.DrawsApproval{}.OpenAPIModelName(), v1alpha1.Emergency{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1alpha1.Inventory{}.OpenAPIModelName(), v1alpha1.LostRecordApproval{}.OpenAPIModelName(), v1alpha1.MemberApproval{}.OpenAPIModelName(), v1alpha1.PruneApproval{}.OpenAPIModelName(), v1alpha1.RefreshStatus{}.OpenAPIModelName(), v1alpha1.RolloutStatus{}.OpenAPIModelName(), v1alpha1.SourcePin{}.OpenAPIModelName(), v1alpha1.SourceStatus{}.OpenAPIModelName(), v1alpha1.Summary{}.OpenAPIModelName(), v1alpha1.Terms{}.OpenAPIModelName(), v1alpha1.WithdrawalStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
 	}
 }
 
@@ -1177,7 +1338,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Chart(ref common.Reference
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "Chart is a Helm chart that is rendered for each member. It comes either from repository, chart and version, or from archive.",
+				Description: "Chart is a Helm chart that is rendered for each member. It comes from repository, chart and version, or from source and path, or from archive.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"name": {
@@ -1373,12 +1534,44 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Chart(ref common.Reference
 							},
 						},
 					},
+					"source": {
+						SchemaProps: spec.SchemaProps{
+							Description: "source is the name of the entry of sources that has the chart. It requires path.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"path": {
+						SchemaProps: spec.SchemaProps{
+							Description: "path is the chart's folder or archive within the source. Its dependencies are fetched as its Chart.lock says, through Integrations, or found in the source by file://.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"valuesFiles": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "valuesFiles are files in the Bundle's sources. They are merged in order, and values are laid over them.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.ValuesFile{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 				Required: []string{"name"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.MemberValues{}.OpenAPIModelName(), v1alpha1.ValueSource{}.OpenAPIModelName(), v1alpha1.Values{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
+			v1alpha1.MemberValues{}.OpenAPIModelName(), v1alpha1.ValueSource{}.OpenAPIModelName(), v1alpha1.Values{}.OpenAPIModelName(), v1alpha1.ValuesFile{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
 	}
 }
 
@@ -1416,7 +1609,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ChartPart(ref common.Refer
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "ChartPart is up to 1 MiB of a chart's archive that Flotilla keeps. Flotilla creates parts when it fetches a chart, and deletes those that no pin needs.",
+				Description: "ChartPart is up to 1 MiB of an artifact that Flotilla keeps: a chart's archive, or what was built from a source. Flotilla creates the parts, and deletes those that no pin needs.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"kind": {
@@ -1882,12 +2075,30 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterBundleRevision(ref 
 							},
 						},
 					},
+					"commits": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "commits has, for each source of the content, the commit that its artifacts were built from.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.SourceCommit{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 				Required: []string{"revision", "content"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Artifact{}.OpenAPIModelName(), v1alpha1.Content{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+			v1alpha1.Artifact{}.OpenAPIModelName(), v1alpha1.Content{}.OpenAPIModelName(), v1alpha1.SourceCommit{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
 	}
 }
 
@@ -2373,11 +2584,34 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Content(ref common.Referen
 							Format:      "",
 						},
 					},
+					"sources": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"name",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "name",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "sources are Git repositories and OCI artifacts to take objects, charts and values from. At most 8.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.BundleSource{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Chart{}.OpenAPIModelName(), v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.HostReference{}.OpenAPIModelName(), v1alpha1.Override{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			v1alpha1.BundleSource{}.OpenAPIModelName(), v1alpha1.Chart{}.OpenAPIModelName(), v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.HostReference{}.OpenAPIModelName(), v1alpha1.Override{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -3185,16 +3419,16 @@ func schema_flotilla_staging_apis_federation_v1alpha1_IntegrationSpec(ref common
 				Properties: map[string]spec.Schema{
 					"type": {
 						SchemaProps: spec.SchemaProps{
-							Description: "type is what the server does.\n\nPossible enum values:\n - `\"ChartRepository\"` serves Helm charts, from an index.yaml or as an OCI registry.\n - `\"Prometheus\"` answers the queries of checks.\n - `\"Slack\"` is an incoming webhook of Slack, which is sent them as text.\n - `\"Webhook\"` is sent notifications as CloudEvents.",
+							Description: "type is what the server does.\n\nPossible enum values:\n - `\"ChartRepository\"` serves Helm charts, from an index.yaml or as an OCI registry.\n - `\"GitRepository\"` serves the Git repositories of sources, over HTTPS or SSH.\n - `\"Prometheus\"` answers the queries of checks.\n - `\"Registry\"` serves the OCI artifacts of sources. A ChartRepository does that too.\n - `\"Slack\"` is an incoming webhook of Slack, which is sent them as text.\n - `\"Webhook\"` is sent notifications as CloudEvents.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
-							Enum:        []interface{}{"ChartRepository", "Prometheus", "Slack", "Webhook"},
+							Enum:        []interface{}{"ChartRepository", "GitRepository", "Prometheus", "Registry", "Slack", "Webhook"},
 						},
 					},
 					"url": {
 						SchemaProps: spec.SchemaProps{
-							Description: "url is the address of the server. For a ChartRepository it is a prefix of repositories, matched by whole segments of the path; the longest wins. Any other type may have it under the key url of its Secret instead.",
+							Description: "url is the address of the server. For a ChartRepository, a GitRepository or a Registry it is a prefix of repositories, matched by whole segments of the path; the longest wins. Any other type may have it under the key url of its Secret instead.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -3208,7 +3442,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_IntegrationSpec(ref common
 					},
 					"secretRef": {
 						SchemaProps: spec.SchemaProps{
-							Description: "secretRef names a Secret in the server's own namespace. Its keys may be username and password, token, .dockerconfigjson, ca.crt, tls.crt and tls.key, url, signingKey, and header.NAME for a header to send. Whoever writes this spec must be allowed to read that Secret.",
+							Description: "secretRef names a Secret in the server's own namespace. Its keys may be username and password, token, .dockerconfigjson, ca.crt, tls.crt and tls.key, url, signingKey, and header.NAME for a header to send. For Git they may also be identity and known_hosts, or githubAppID and githubAppPrivateKey. Whoever writes this spec must be allowed to read that Secret.",
 							Ref:         ref(v1alpha1.SecretReference{}.OpenAPIModelName()),
 						},
 					},
@@ -3222,6 +3456,14 @@ func schema_flotilla_staging_apis_federation_v1alpha1_IntegrationSpec(ref common
 						SchemaProps: spec.SchemaProps{
 							Description: "notify says what a Webhook or Slack is told. If unset, that is everything.",
 							Ref:         ref(v1alpha1.NotifyPolicy{}.OpenAPIModelName()),
+						},
+					},
+					"commitStatus": {
+						SchemaProps: spec.SchemaProps{
+							Description: "commitStatus is the forge that a GitRepository is on. If it is set, each commit is marked there as pending, failed or succeeded, once for each namespace whose Bundles it has changed.\n\nPossible enum values:\n - `\"GitHub\"` is github.com or GitHub Enterprise.\n - `\"GitLab\"` is GitLab.\n - `\"Gitea\"` is Gitea or Forgejo.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"GitHub", "GitLab", "Gitea"},
 						},
 					},
 				},
@@ -3991,12 +4233,30 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberValues(ref common.Re
 							Format:      "",
 						},
 					},
+					"valuesFiles": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "valuesFiles are files in the Bundle's sources. They are merged in order, and values are laid over them.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.ValuesFile{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 				Required: []string{"name"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Values{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
+			v1alpha1.Values{}.OpenAPIModelName(), v1alpha1.ValuesFile{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
 	}
 }
 
@@ -4027,7 +4287,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_NotifyPolicy(ref common.Re
 									SchemaProps: spec.SchemaProps{
 										Type:   []string{"string"},
 										Format: "",
-										Enum:   []interface{}{"AwaitingApproval", "Complete", "Emergency", "MemberDown", "MemberUp", "Recovered", "RolledBack", "Stalled"},
+										Enum:   []interface{}{"AwaitingApproval", "Complete", "Emergency", "MemberDown", "MemberUp", "Recovered", "RolledBack", "SourceDown", "SourceUp", "Stalled"},
 									},
 								},
 							},
@@ -4508,11 +4768,29 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Preview(ref common.Referen
 							Format:      "",
 						},
 					},
+					"bundles": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "bundles are the Bundles and ClusterBundles that this one would create or change in the hub's own host. They are set only with flotilla.dev/preview-ref, and are masked as the stored ones are for the caller.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(runtime.RawExtension{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.ClusterPreview{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+			v1alpha1.ClusterPreview{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -4643,6 +4921,99 @@ func schema_flotilla_staging_apis_federation_v1alpha1_RecordMark(ref common.Refe
 					},
 				},
 				Required: []string{"cluster", "id"},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_Refresh(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Refresh is posted to the refresh subresource of a Bundle or ClusterBundle. It has the Bundle's sources looked up now, for all Bundles that share them, and does not wait for that. As a dry run it asks for nothing, and only answers the question in commit.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard object metadata. The name is that of the Bundle.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"retry": {
+						SchemaProps: spec.SchemaProps{
+							Description: "retry ends the hold of a rollback, so that what it left is taken again. That takes the right to create the rollback subresource too.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"commit": {
+						SchemaProps: spec.SchemaProps{
+							Description: "commit asks whether the Bundle has come to a commit, given by 7 to 40 digits, or to the digest of an artifact.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"request": {
+						SchemaProps: spec.SchemaProps{
+							Description: "request is set in the response. The refresh is done once status.refresh.observed of the Bundle is at least this number.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"revision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "revision is set in the response if the Bundle had come to commit, or to one that descends from it, when the request arrived. It is the Bundle's latest revision at that time.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_RefreshStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RefreshStatus counts the requests to the refresh subresource.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"requested": {
+						SchemaProps: spec.SchemaProps{
+							Description: "requested is the number of the latest request.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"observed": {
+						SchemaProps: spec.SchemaProps{
+							Description: "observed is the number of the latest request after which every source has been looked up. The revision, the sources and the conditions in the same status show what came of that.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+				},
+				Required: []string{"requested"},
 			},
 		},
 	}
@@ -4822,7 +5193,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Rollback(ref common.Refere
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "Rollback is posted to the rollback subresource of a Bundle or ClusterBundle. It writes the content of an earlier revision into spec, as a new revision.",
+				Description: "Rollback is posted to the rollback subresource of a Bundle or ClusterBundle. It writes the content of an earlier revision into spec, as a new revision. That has the earlier one's commits too, and keeps them until a source yields something newer.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"kind": {
@@ -5142,6 +5513,395 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Source(ref common.Referenc
 				Required: []string{"kind", "namespace", "name"},
 			},
 		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_SourceCommit(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "SourceCommit is the commit, or the artifact of a registry, that a revision has of one source.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"source": {
+						SchemaProps: spec.SchemaProps{
+							Description: "source is the name of the entry in sources.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"commit": {
+						SchemaProps: spec.SchemaProps{
+							Description: "commit is the ID of the commit, or the digest of the artifact.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"author": {
+						SchemaProps: spec.SchemaProps{
+							Description: "author is who the commit says wrote it. Nothing verifies that. Show it as plain text.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"subject": {
+						SchemaProps: spec.SchemaProps{
+							Description: "subject is the start of the commit's message. Show it as plain text.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"source", "commit"},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_SourceFailure(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "SourceFailure says why a Bundle does not follow a source.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reason is SourceUnavailable if the repository cannot be read, which leaves the Bundle on what it has. It is SourceInvalid or LimitExceeded if the Bundle is stalled.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "message explains the reason, with the file and line if there are any.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"commit": {
+						SchemaProps: spec.SchemaProps{
+							Description: "commit is the one that cannot be used, if the ref has led to one.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"since": {
+						SchemaProps: spec.SchemaProps{
+							Description: "since is when the source began to fail for this reason.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"reason", "message", "since"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_SourceFolder(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "SourceFolder is a folder of manifests, which is read with its subfolders. If it has a kustomization, it is built with kustomize instead.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name identifies the folder within the source.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"path": {
+						SchemaProps: spec.SchemaProps{
+							Description: "path is that of the folder, or of one file, within the repository. The top folder is \".\".",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"exclude": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "exclude has patterns, as in .gitignore but without \"!\", for what is left out.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"clusters": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "clusters names MemberClusters.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"clusterSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "clusterSelector selects MemberClusters by label. {} selects them all.",
+							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"name", "path"},
+			},
+		},
+		Dependencies: []string{
+			v1.LabelSelector{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_SourceHold(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "SourceHold is what a rollback has left, and is not to be taken again.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"commit": {
+						SchemaProps: spec.SchemaProps{
+							Description: "commit is the newest that is known to yield it.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"digest": {
+						SchemaProps: spec.SchemaProps{
+							Description: "digest stands for all that the Bundle reads from that commit. If it is unset, the hold is for whatever the source is next found to yield.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_SourcePin(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "SourcePin gives a range of revisions what was built from one commit of a source.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"source": {
+						SchemaProps: spec.SchemaProps{
+							Description: "source is the name of the entry in sources.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"commit": {
+						SchemaProps: spec.SchemaProps{
+							Description: "commit is the ID of the commit, or the digest of the artifact.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"author": {
+						SchemaProps: spec.SchemaProps{
+							Description: "author is who the commit says wrote it. Nothing verifies that. Show it as plain text.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"subject": {
+						SchemaProps: spec.SchemaProps{
+							Description: "subject is the start of the commit's message. Show it as plain text.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"specDigest": {
+						SchemaProps: spec.SchemaProps{
+							Description: "specDigest stands for the url, the ref and the paths that were read. The pin is only for revisions that have the same.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"artifacts": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "artifacts are the folders, charts and files of values that were built.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Artifact{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"firstRevision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "firstRevision is the first revision that has them.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"lastRevision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "lastRevision is the latest. The pin stays while any revision from the first to that one is kept.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+				},
+				Required: []string{"source", "commit", "specDigest", "artifacts", "firstRevision", "lastRevision"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.Artifact{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_SourceRef(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "SourceRef chooses a commit of a Git repository, or an artifact of a registry. At most one field may be set.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"branch": {
+						SchemaProps: spec.SchemaProps{
+							Description: "branch is followed as it moves. It is for Git only.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"tag": {
+						SchemaProps: spec.SchemaProps{
+							Description: "tag is followed if it is moved.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"commit": {
+						SchemaProps: spec.SchemaProps{
+							Description: "commit has all 40 digits. It is for Git only.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"digest": {
+						SchemaProps: spec.SchemaProps{
+							Description: "digest, as in sha256:<hex>, is that of an artifact's manifest. It is for registries only.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "version is a range, such as ^1.2. It chooses the tag with the highest version in it.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is a branch, a tag, a commit, a digest, or a full name such as refs/pull/7/head. It is an error if the repository has both a branch and a tag of that name.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+			VendorExtensible: spec.VendorExtensible{
+				Extensions: spec.Extensions{
+					"x-kubernetes-map-type": "atomic",
+				},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_SourceStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "SourceStatus says how far a Bundle has followed one of its sources.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is that of the entry in spec.sources.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"commit": {
+						SchemaProps: spec.SchemaProps{
+							Description: "commit is the newest commit, or digest of an artifact, that is known to yield what the latest revision has. It is later than the commit that made the revision if those between changed nothing that the Bundle reads. It is unset until the source has been read.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"changedAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "changedAt is when the source last gave the Bundle something new.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"failure": {
+						SchemaProps: spec.SchemaProps{
+							Description: "failure is set while the source cannot be read, or what it has now cannot be used.",
+							Ref:         ref(v1alpha1.SourceFailure{}.OpenAPIModelName()),
+						},
+					},
+					"held": {
+						SchemaProps: spec.SchemaProps{
+							Description: "held is set after a rollback, until the source yields something newer or a refresh retries.",
+							Ref:         ref(v1alpha1.SourceHold{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"name"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.SourceFailure{}.OpenAPIModelName(), v1alpha1.SourceHold{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -5997,6 +6757,36 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Values(ref common.Referenc
 				Description: "Values is a JSON object, written in place.",
 				Type:        v1alpha1.Values{}.OpenAPISchemaType(),
 				Format:      v1alpha1.Values{}.OpenAPISchemaFormat(),
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_ValuesFile(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ValuesFile is a file of values for a chart, in one of the Bundle's sources.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"source": {
+						SchemaProps: spec.SchemaProps{
+							Description: "source is the name of an entry of sources.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"path": {
+						SchemaProps: spec.SchemaProps{
+							Description: "path is that of the file within the repository.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"source", "path"},
 			},
 		},
 	}

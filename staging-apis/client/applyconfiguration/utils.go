@@ -16,10 +16,14 @@ import (
 func ForKind(kind schema.GroupVersionKind) interface{} {
 	switch kind {
 	// Group=federation.flotilla.dev, Version=v1alpha1
+	case v1alpha1.SchemeGroupVersion.WithKind("Artifact"):
+		return &federationv1alpha1.ArtifactApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Author"):
 		return &federationv1alpha1.AuthorApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Bundle"):
 		return &federationv1alpha1.BundleApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("BundleSource"):
+		return &federationv1alpha1.BundleSourceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("BundleSpec"):
 		return &federationv1alpha1.BundleSpecApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("BundleStatus"):
@@ -106,6 +110,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.PruneHoldApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("RecordMark"):
 		return &federationv1alpha1.RecordMarkApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("RefreshStatus"):
+		return &federationv1alpha1.RefreshStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ReplicaRule"):
 		return &federationv1alpha1.ReplicaRuleApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ReplicaShare"):
@@ -124,6 +130,20 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.SettingsApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Source"):
 		return &federationv1alpha1.SourceApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("SourceCommit"):
+		return &federationv1alpha1.SourceCommitApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("SourceFailure"):
+		return &federationv1alpha1.SourceFailureApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("SourceFolder"):
+		return &federationv1alpha1.SourceFolderApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("SourceHold"):
+		return &federationv1alpha1.SourceHoldApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("SourcePin"):
+		return &federationv1alpha1.SourcePinApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("SourceRef"):
+		return &federationv1alpha1.SourceRefApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("SourceStatus"):
+		return &federationv1alpha1.SourceStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Stage"):
 		return &federationv1alpha1.StageApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("StageApproval"):
@@ -142,6 +162,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.TolerationApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("UndeclaredPolicy"):
 		return &federationv1alpha1.UndeclaredPolicyApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ValuesFile"):
+		return &federationv1alpha1.ValuesFileApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ValueSource"):
 		return &federationv1alpha1.ValueSourceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Window"):

@@ -1,6 +1,11 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
 
 // Defaults that do not depend on the kind are +default markers on the fields.
 
@@ -39,5 +44,25 @@ func SetDefaults_UndeclaredPolicy(policy *UndeclaredPolicy) {
 func SetDefaults_SecretKeyReference(reference *SecretKeyReference) {
 	if reference.Name != "" && reference.Key == "" {
 		reference.Key = "kubeconfig"
+	}
+}
+
+// DefaultMaxPrunes returns the default of maxPrunes for a Bundle with sources.
+func DefaultMaxPrunes() *intstr.IntOrString {
+	half := intstr.FromString("50%")
+	return &half
+}
+
+// SetDefaults_BundleSpec limits what one commit can delete.
+func SetDefaults_BundleSpec(spec *BundleSpec) {
+	if len(spec.Sources) > 0 && spec.MaxPrunes == nil {
+		spec.MaxPrunes = DefaultMaxPrunes()
+	}
+}
+
+// SetDefaults_BundleSource fills in the interval.
+func SetDefaults_BundleSource(source *BundleSource) {
+	if source.Interval == nil {
+		source.Interval = &metav1.Duration{Duration: time.Minute}
 	}
 }

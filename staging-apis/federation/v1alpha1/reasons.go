@@ -19,6 +19,7 @@ const (
 	// ReasonAgentNotConnected means that no agent of the member has a tunnel open.
 	ReasonAgentNotConnected = "AgentNotConnected"
 	// ReasonSourceUnavailable means that the member's source is gone, or cannot be read.
+	// A Bundle has it too, when the repository of one of its sources cannot be read.
 	ReasonSourceUnavailable = "SourceUnavailable"
 )
 
@@ -94,6 +95,8 @@ const (
 	ReasonAwaitingHandover = "AwaitingHandover"
 	// ReasonAwaitingChart means that the object stays until it is known whether another Bundle's chart takes it.
 	ReasonAwaitingChart = "AwaitingChart"
+	// ReasonAwaitingCommit means that the object stays until another Bundle has resolved the commit that dropped it.
+	ReasonAwaitingCommit = "AwaitingCommit"
 	// ReasonWaitingForWave means that an object of an earlier wave is not Ready.
 	ReasonWaitingForWave = "WaitingForWave"
 	// ReasonWaveFailed means that an object of an earlier wave has failed.
@@ -200,6 +203,10 @@ const (
 	ReasonLimitExceeded = "LimitExceeded"
 	// ReasonDamaged means that the stored object cannot be read. What is served in its place can only be deleted. A MemberCluster has it too.
 	ReasonDamaged = "Damaged"
+	// ReasonSourceInvalid means that a source lacks the ref or a path, or has files that cannot be used.
+	ReasonSourceInvalid = "SourceInvalid"
+	// ReasonSourceDown takes the place of SourceUnavailable in SourcesReady once that has lasted for five minutes.
+	ReasonSourceDown = "SourceDown"
 	// ReasonDeletionBlocked means that a deleted Bundle cannot leave a member.
 	ReasonDeletionBlocked = "DeletionBlocked"
 )

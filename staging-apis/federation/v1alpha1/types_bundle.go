@@ -9,6 +9,7 @@ import (
 // +genclient:method=Preview,verb=create,subresource=preview,input=Bundle,result=Preview
 // +genclient:method=Approve,verb=create,subresource=approve,input=Approval,result=Approval
 // +genclient:method=Rollback,verb=create,subresource=rollback,input=Rollback,result=Rollback
+// +genclient:method=Refresh,verb=create,subresource=refresh,input=Refresh,result=Refresh
 // +genclient:method=Restore,verb=create,subresource=restore,input=BundleRevision,result=BundleRevision
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
@@ -46,6 +47,7 @@ type BundleList struct {
 // +genclient:method=Preview,verb=create,subresource=preview,input=ClusterBundle,result=Preview
 // +genclient:method=Approve,verb=create,subresource=approve,input=Approval,result=Approval
 // +genclient:method=Rollback,verb=create,subresource=rollback,input=Rollback,result=Rollback
+// +genclient:method=Refresh,verb=create,subresource=refresh,input=Refresh,result=Refresh
 // +genclient:method=Restore,verb=create,subresource=restore,input=ClusterBundleRevision,result=ClusterBundleRevision
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
@@ -122,8 +124,8 @@ type BundleSpec struct {
 	RevisionHistoryLimit *int32 `json:"revisionHistoryLimit,omitempty" protobuf:"varint,10,opt,name=revisionHistoryLimit"`
 	// maxPrunes holds pruning in a member that would lose more than this many
 	// objects, or this percentage of those it has, rounded up. The hold ends when
-	// the objects are listed again, or the prunes are approved. If unset, there
-	// is no limit.
+	// the objects are listed again, or the prunes are approved. With sources it
+	// defaults to 50%, also for the edit that takes them away. If unset, there is no limit.
 	// +optional
 	MaxPrunes *intstr.IntOrString `json:"maxPrunes,omitempty" protobuf:"bytes,11,opt,name=maxPrunes"`
 }

@@ -2,8 +2,8 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// Chart is a Helm chart that is rendered for each member. It comes either from
-// repository, chart and version, or from archive.
+// Chart is a Helm chart that is rendered for each member. It comes from
+// repository, chart and version, or from source and path, or from archive.
 type Chart struct {
 	// name is the name of the release, which templates see as .Release.Name.
 	Name string `json:"name" protobuf:"bytes,1,opt,name=name"`
@@ -75,6 +75,20 @@ type Chart struct {
 	// +optional
 	// +listType=set
 	Integers []string `json:"integers,omitempty" protobuf:"bytes,17,rep,name=integers"`
+
+	// source is the name of the entry of sources that has the chart. It requires path.
+	// +optional
+	Source string `json:"source,omitempty" protobuf:"bytes,18,opt,name=source"`
+
+	// path is the chart's folder or archive within the source. Its dependencies are fetched as
+	// its Chart.lock says, through Integrations, or found in the source by file://.
+	// +optional
+	Path string `json:"path,omitempty" protobuf:"bytes,19,opt,name=path"`
+
+	// valuesFiles are files in the Bundle's sources. They are merged in order, and values are laid over them.
+	// +optional
+	// +listType=atomic
+	ValuesFiles []ValuesFile `json:"valuesFiles,omitempty" protobuf:"bytes,20,rep,name=valuesFiles"`
 }
 
 // Values is a JSON object, written in place.
@@ -116,6 +130,11 @@ type MemberValues struct {
 	// digest refuses any archive of that version that has another. It requires version.
 	// +optional
 	Digest string `json:"digest,omitempty" protobuf:"bytes,5,opt,name=digest"`
+
+	// valuesFiles are files in the Bundle's sources. They are merged in order, and values are laid over them.
+	// +optional
+	// +listType=atomic
+	ValuesFiles []ValuesFile `json:"valuesFiles,omitempty" protobuf:"bytes,6,rep,name=valuesFiles"`
 }
 
 // ChartPin says which archive a version of a chart was when the Bundle first fetched it.
@@ -142,8 +161,8 @@ type ChartPin struct {
 // +genclient:onlyVerbs=create,get,list,watch,delete,deleteCollection
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
-// ChartPart is up to 1 MiB of a chart's archive that Flotilla keeps. Flotilla
-// creates parts when it fetches a chart, and deletes those that no pin needs.
+// ChartPart is up to 1 MiB of an artifact that Flotilla keeps: a chart's archive, or what
+// was built from a source. Flotilla creates the parts, and deletes those that no pin needs.
 type ChartPart struct {
 	metav1.TypeMeta `json:",inline"`
 	// metadata is the standard object metadata. The name is the SHA-256 of the

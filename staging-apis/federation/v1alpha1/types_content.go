@@ -57,6 +57,14 @@ type Content struct {
 	// Otherwise they are released.
 	// +optional
 	PruneAdopted bool `json:"pruneAdopted,omitempty" protobuf:"varint,9,opt,name=pruneAdopted"`
+
+	// sources are Git repositories and OCI artifacts to take objects, charts and values from. At most 8.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +patchStrategy=merge
+	// +patchMergeKey=name
+	Sources []BundleSource `json:"sources,omitempty" patchStrategy:"merge" patchMergeKey:"name" protobuf:"bytes,10,rep,name=sources"`
 }
 
 // HostReference names objects of the host cluster.

@@ -38,8 +38,8 @@ type IntegrationList struct {
 type IntegrationSpec struct {
 	// type is what the server does.
 	Type IntegrationType `json:"type" protobuf:"bytes,1,opt,name=type,casttype=IntegrationType"`
-	// url is the address of the server. For a ChartRepository it is a prefix of
-	// repositories, matched by whole segments of the path; the longest wins.
+	// url is the address of the server. For a ChartRepository, a GitRepository or a Registry
+	// it is a prefix of repositories, matched by whole segments of the path; the longest wins.
 	// Any other type may have it under the key url of its Secret instead.
 	// +optional
 	URL string `json:"url,omitempty" protobuf:"bytes,2,opt,name=url"`
@@ -48,7 +48,8 @@ type IntegrationSpec struct {
 	PlainHTTP bool `json:"plainHTTP,omitempty" protobuf:"varint,3,opt,name=plainHTTP"`
 	// secretRef names a Secret in the server's own namespace. Its keys may be
 	// username and password, token, .dockerconfigjson, ca.crt, tls.crt and tls.key,
-	// url, signingKey, and header.NAME for a header to send. Whoever writes this
+	// url, signingKey, and header.NAME for a header to send. For Git they may also be
+	// identity and known_hosts, or githubAppID and githubAppPrivateKey. Whoever writes this
 	// spec must be allowed to read that Secret.
 	// +optional
 	SecretRef *SecretReference `json:"secretRef,omitempty" protobuf:"bytes,4,opt,name=secretRef"`
@@ -60,7 +61,24 @@ type IntegrationSpec struct {
 	// notify says what a Webhook or Slack is told. If unset, that is everything.
 	// +optional
 	Notify *NotifyPolicy `json:"notify,omitempty" protobuf:"bytes,6,opt,name=notify"`
+	// commitStatus is the forge that a GitRepository is on. If it is set, each commit is marked there as
+	// pending, failed or succeeded, once for each namespace whose Bundles it has changed.
+	// +optional
+	CommitStatus Forge `json:"commitStatus,omitempty" protobuf:"bytes,7,opt,name=commitStatus,casttype=Forge"`
 }
+
+// Forge is a kind of server that hosts Git repositories.
+// +enum
+type Forge string
+
+const (
+	// ForgeGitHub is github.com or GitHub Enterprise.
+	ForgeGitHub Forge = "GitHub"
+	// ForgeGitLab is GitLab.
+	ForgeGitLab Forge = "GitLab"
+	// ForgeGitea is Gitea or Forgejo.
+	ForgeGitea Forge = "Gitea"
+)
 
 // IntegrationType is what the server of an Integration does.
 // +enum
@@ -69,6 +87,10 @@ type IntegrationType string
 const (
 	// IntegrationChartRepository serves Helm charts, from an index.yaml or as an OCI registry.
 	IntegrationChartRepository IntegrationType = "ChartRepository"
+	// IntegrationGitRepository serves the Git repositories of sources, over HTTPS or SSH.
+	IntegrationGitRepository IntegrationType = "GitRepository"
+	// IntegrationRegistry serves the OCI artifacts of sources. A ChartRepository does that too.
+	IntegrationRegistry IntegrationType = "Registry"
 	// IntegrationPrometheus answers the queries of checks.
 	IntegrationPrometheus IntegrationType = "Prometheus"
 	// IntegrationWebhook is sent notifications as CloudEvents.
@@ -110,6 +132,10 @@ const (
 	NotifyMemberDown NotificationEvent = "MemberDown"
 	// NotifyMemberUp means that it is Ready again.
 	NotifyMemberUp NotificationEvent = "MemberUp"
+	// NotifySourceDown means that a source of a Bundle has been unavailable for five minutes.
+	NotifySourceDown NotificationEvent = "SourceDown"
+	// NotifySourceUp means that it can be read again.
+	NotifySourceUp NotificationEvent = "SourceUp"
 )
 
 // SecretReference names a Secret.

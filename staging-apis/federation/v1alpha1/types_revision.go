@@ -32,6 +32,10 @@ type BundleRevision struct {
 	// +optional
 	// +listType=atomic
 	Artifacts []Artifact `json:"artifacts,omitempty" protobuf:"bytes,6,rep,name=artifacts"`
+	// commits has, for each source of the content, the commit that its artifacts were built from.
+	// +optional
+	// +listType=atomic
+	Commits []SourceCommit `json:"commits,omitempty" protobuf:"bytes,7,rep,name=commits"`
 }
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
@@ -78,6 +82,10 @@ type ClusterBundleRevision struct {
 	// +optional
 	// +listType=atomic
 	Artifacts []Artifact `json:"artifacts,omitempty" protobuf:"bytes,6,rep,name=artifacts"`
+	// commits has, for each source of the content, the commit that its artifacts were built from.
+	// +optional
+	// +listType=atomic
+	Commits []SourceCommit `json:"commits,omitempty" protobuf:"bytes,7,rep,name=commits"`
 }
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
@@ -97,15 +105,22 @@ type ClusterBundleRevisionList struct {
 // +enum
 type ArtifactKind string
 
-// ArtifactChart is the archive of a Helm chart.
-const ArtifactChart ArtifactKind = "Chart"
+const (
+	// ArtifactChart is the archive of a Helm chart.
+	ArtifactChart ArtifactKind = "Chart"
+	// ArtifactFolder is the objects of a source's folder, as JSON, one to a line.
+	ArtifactFolder ArtifactKind = "Folder"
+	// ArtifactValues is a source's file of values, as a JSON object.
+	ArtifactValues ArtifactKind = "Values"
+)
 
 // Artifact is what one reference in a revision's content was resolved to.
 type Artifact struct {
 	// kind is what the artifact holds.
 	Kind ArtifactKind `json:"kind" protobuf:"bytes,1,opt,name=kind,casttype=ArtifactKind"`
 	// name is that of the entry in the content, such as a chart's. For a
-	// version in a chart's memberValues, it is CHART/ENTRY.
+	// version in a chart's memberValues, it is CHART/ENTRY. For a folder it is
+	// SOURCE/FOLDER, and for a file of values SOURCE/PATH.
 	Name string `json:"name" protobuf:"bytes,2,opt,name=name"`
 	// digest, as in sha256:<hex>, is that of its bytes.
 	Digest string `json:"digest" protobuf:"bytes,3,opt,name=digest"`

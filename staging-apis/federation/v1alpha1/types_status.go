@@ -7,7 +7,7 @@ type BundleStatus struct {
 	// observedGeneration is the generation of the spec that this status describes.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty" protobuf:"varint,1,opt,name=observedGeneration"`
-	// conditions are Applied, Ready, Reconciling and Stalled.
+	// conditions are Applied, Ready, Reconciling and Stalled, and with sources also SourcesReady.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -29,7 +29,7 @@ type BundleStatus struct {
 	// +optional
 	// +listType=atomic
 	Excluded []Exclusion `json:"excluded,omitempty" protobuf:"bytes,6,rep,name=excluded"`
-	// revision is the number of the content that is now in spec.
+	// revision is the number of the content that is now in spec, with what its sources have given it.
 	// +optional
 	Revision int64 `json:"revision,omitempty" protobuf:"varint,7,opt,name=revision"`
 	// lastGoodRevision is the latest revision that became Ready in all members.
@@ -76,6 +76,20 @@ type BundleStatus struct {
 	// lostRecordApproval lets members go on without their records, until they have done so.
 	// +optional
 	LostRecordApproval *LostRecordApproval `json:"lostRecordApproval,omitempty" protobuf:"bytes,19,opt,name=lostRecordApproval"`
+
+	// sources says how far each of spec.sources has been followed.
+	// +optional
+	// +listType=atomic
+	Sources []SourceStatus `json:"sources,omitempty" protobuf:"bytes,20,rep,name=sources"`
+
+	// sourcePins are the commits and artifacts that the Bundle's revisions have of their sources, oldest first.
+	// +optional
+	// +listType=atomic
+	SourcePins []SourcePin `json:"sourcePins,omitempty" protobuf:"bytes,21,rep,name=sourcePins"`
+
+	// refresh is set once the refresh subresource has been called.
+	// +optional
+	Refresh *RefreshStatus `json:"refresh,omitempty" protobuf:"bytes,22,opt,name=refresh"`
 }
 
 // Summary counts the members of a Bundle.

@@ -72,6 +72,7 @@ const (
 
 // Rollback is posted to the rollback subresource of a Bundle or ClusterBundle.
 // It writes the content of an earlier revision into spec, as a new revision.
+// That has the earlier one's commits too, and keeps them until a source yields something newer.
 type Rollback struct {
 	metav1.TypeMeta `json:",inline"`
 	// metadata is the standard object metadata. The name is that of the Bundle.
@@ -111,6 +112,11 @@ type Preview struct {
 	// truncated is true if detail was left out to bound the size of the answer.
 	// +optional
 	Truncated bool `json:"truncated,omitempty" protobuf:"varint,5,opt,name=truncated"`
+	// bundles are the Bundles and ClusterBundles that this one would create or change in the hub's own
+	// host. They are set only with flotilla.dev/preview-ref, and are masked as the stored ones are for the caller.
+	// +optional
+	// +listType=atomic
+	Bundles []runtime.RawExtension `json:"bundles,omitempty" protobuf:"bytes,6,rep,name=bundles"`
 }
 
 // ClusterPreview is what would change in one member.

@@ -74,6 +74,11 @@ const (
 	// AnnotationPreviewRevision, on a Bundle posted to preview, holds the number of a revision. The stored Bundle is
 	// then previewed with that revision's content, which takes no right to write.
 	AnnotationPreviewRevision = "flotilla.dev/preview-revision"
+	// AnnotationPreviewRepository, on a Bundle posted to preview, names a repository whose sources are read at
+	// AnnotationPreviewRef. The answer is the difference from the stored Bundle, with stand-ins for all that is secret.
+	AnnotationPreviewRepository = "flotilla.dev/preview-repository"
+	// AnnotationPreviewRef holds the branch, tag, commit or other ref for AnnotationPreviewRepository.
+	AnnotationPreviewRef = "flotilla.dev/preview-ref"
 	// AnnotationChangeCause, on a Bundle, says why its content is being changed. The revision keeps it.
 	AnnotationChangeCause = "kubernetes.io/change-cause"
 	// AnnotationRestore says how far a Bundle has come that is back from a backup or
@@ -85,6 +90,8 @@ const (
 	RestoreAwaitingResume = "AwaitingResume"
 	// AnnotationRollback holds, on a Bundle, the number of the latest revision that a rollback made.
 	AnnotationRollback = "flotilla.dev/rollback"
+	// AnnotationRollbackTo holds, on a Bundle with sources, the number of the revision whose commits that one has.
+	AnnotationRollbackTo = "flotilla.dev/rollback-to"
 	// AnnotationSkipDeleteHooks is "true" on a Bundle whose charts are to be removed without their delete hooks.
 	AnnotationSkipDeleteHooks = "flotilla.dev/skip-delete-hooks"
 	// AnnotationSourceLabels lists, with commas, the labels that a MemberCluster has from its source.
@@ -119,4 +126,7 @@ const (
 	// ConditionStalled is true when the Bundle will not become Ready, or go away,
 	// unless somebody acts.
 	ConditionStalled = "Stalled"
+	// ConditionSourcesReady is true of a Bundle whose sources were all read, and could be used, when they were last
+	// looked up. A Bundle can be Ready while it is false.
+	ConditionSourcesReady = "SourcesReady"
 )

@@ -30,11 +30,16 @@ func RegisterDefaults(scheme *runtime.Scheme) error {
 
 func SetObjectDefaults_Bundle(in *Bundle) {
 	SetDefaults_Bundle(in)
+	SetDefaults_BundleSpec(&in.Spec)
 	for i := range in.Spec.Content.Overrides {
 		a := &in.Spec.Content.Overrides[i]
 		if a.Type == "" {
 			a.Type = "Strategic"
 		}
+	}
+	for i := range in.Spec.Content.Sources {
+		a := &in.Spec.Content.Sources[i]
+		SetDefaults_BundleSource(a)
 	}
 	for i := range in.Spec.Placement.Tolerations {
 		a := &in.Spec.Placement.Tolerations[i]
@@ -135,6 +140,10 @@ func SetObjectDefaults_BundleRevision(in *BundleRevision) {
 			a.Type = "Strategic"
 		}
 	}
+	for i := range in.Content.Sources {
+		a := &in.Content.Sources[i]
+		SetDefaults_BundleSource(a)
+	}
 }
 
 func SetObjectDefaults_BundleRevisionList(in *BundleRevisionList) {
@@ -146,11 +155,16 @@ func SetObjectDefaults_BundleRevisionList(in *BundleRevisionList) {
 
 func SetObjectDefaults_ClusterBundle(in *ClusterBundle) {
 	SetDefaults_ClusterBundle(in)
+	SetDefaults_BundleSpec(&in.Spec)
 	for i := range in.Spec.Content.Overrides {
 		a := &in.Spec.Content.Overrides[i]
 		if a.Type == "" {
 			a.Type = "Strategic"
 		}
+	}
+	for i := range in.Spec.Content.Sources {
+		a := &in.Spec.Content.Sources[i]
+		SetDefaults_BundleSource(a)
 	}
 	for i := range in.Spec.Placement.Tolerations {
 		a := &in.Spec.Placement.Tolerations[i]
@@ -250,6 +264,10 @@ func SetObjectDefaults_ClusterBundleRevision(in *ClusterBundleRevision) {
 		if a.Type == "" {
 			a.Type = "Strategic"
 		}
+	}
+	for i := range in.Content.Sources {
+		a := &in.Content.Sources[i]
+		SetDefaults_BundleSource(a)
 	}
 }
 

@@ -46,6 +46,11 @@ func (in BundleRevisionList) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in BundleSource) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.BundleSource"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in BundleSpec) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.BundleSpec"
 }
@@ -331,6 +336,16 @@ func (in RecordMark) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Refresh) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Refresh"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RefreshStatus) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.RefreshStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ReplicaRule) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.ReplicaRule"
 }
@@ -378,6 +393,41 @@ func (in Settings) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Source) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Source"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in SourceCommit) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.SourceCommit"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in SourceFailure) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.SourceFailure"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in SourceFolder) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.SourceFolder"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in SourceHold) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.SourceHold"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in SourcePin) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.SourcePin"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in SourceRef) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.SourceRef"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in SourceStatus) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.SourceStatus"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -458,6 +508,11 @@ func (in ValueSource) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Values) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Values"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ValuesFile) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.ValuesFile"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

@@ -42,8 +42,8 @@ type BundleSpecApplyConfiguration struct {
 	RevisionHistoryLimit *int32 `json:"revisionHistoryLimit,omitempty"`
 	// maxPrunes holds pruning in a member that would lose more than this many
 	// objects, or this percentage of those it has, rounded up. The hold ends when
-	// the objects are listed again, or the prunes are approved. If unset, there
-	// is no limit.
+	// the objects are listed again, or the prunes are approved. With sources it
+	// defaults to 50%, also for the edit that takes them away. If unset, there is no limit.
 	MaxPrunes *intstr.IntOrString `json:"maxPrunes,omitempty"`
 }
 
@@ -144,6 +144,19 @@ func (b *BundleSpecApplyConfiguration) WithRestartOnChange(value bool) *BundleSp
 // If called multiple times, the PruneAdopted field is set to the value of the last call.
 func (b *BundleSpecApplyConfiguration) WithPruneAdopted(value bool) *BundleSpecApplyConfiguration {
 	b.ContentApplyConfiguration.PruneAdopted = &value
+	return b
+}
+
+// WithSources adds the given value to the Sources field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Sources field.
+func (b *BundleSpecApplyConfiguration) WithSources(values ...*BundleSourceApplyConfiguration) *BundleSpecApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithSources")
+		}
+		b.ContentApplyConfiguration.Sources = append(b.ContentApplyConfiguration.Sources, *values[i])
+	}
 	return b
 }
 

@@ -13,7 +13,7 @@ import (
 type BundleStatusApplyConfiguration struct {
 	// observedGeneration is the generation of the spec that this status describes.
 	ObservedGeneration *int64 `json:"observedGeneration,omitempty"`
-	// conditions are Applied, Ready, Reconciling and Stalled.
+	// conditions are Applied, Ready, Reconciling and Stalled, and with sources also SourcesReady.
 	Conditions []v1.ConditionApplyConfiguration `json:"conditions,omitempty"`
 	// summary counts the members.
 	Summary *SummaryApplyConfiguration `json:"summary,omitempty"`
@@ -24,7 +24,7 @@ type BundleStatusApplyConfiguration struct {
 	Clusters []ClusterStatusApplyConfiguration `json:"clusters,omitempty"`
 	// excluded says why members that placement names or selects were left out.
 	Excluded []ExclusionApplyConfiguration `json:"excluded,omitempty"`
-	// revision is the number of the content that is now in spec.
+	// revision is the number of the content that is now in spec, with what its sources have given it.
 	Revision *int64 `json:"revision,omitempty"`
 	// lastGoodRevision is the latest revision that became Ready in all members.
 	LastGoodRevision *int64 `json:"lastGoodRevision,omitempty"`
@@ -52,6 +52,12 @@ type BundleStatusApplyConfiguration struct {
 	DrawsApproval *DrawsApprovalApplyConfiguration `json:"drawsApproval,omitempty"`
 	// lostRecordApproval lets members go on without their records, until they have done so.
 	LostRecordApproval *LostRecordApprovalApplyConfiguration `json:"lostRecordApproval,omitempty"`
+	// sources says how far each of spec.sources has been followed.
+	Sources []SourceStatusApplyConfiguration `json:"sources,omitempty"`
+	// sourcePins are the commits and artifacts that the Bundle's revisions have of their sources, oldest first.
+	SourcePins []SourcePinApplyConfiguration `json:"sourcePins,omitempty"`
+	// refresh is set once the refresh subresource has been called.
+	Refresh *RefreshStatusApplyConfiguration `json:"refresh,omitempty"`
 }
 
 // BundleStatusApplyConfiguration constructs a declarative configuration of the BundleStatus type for use with
@@ -244,5 +250,39 @@ func (b *BundleStatusApplyConfiguration) WithDrawsApproval(value *DrawsApprovalA
 // If called multiple times, the LostRecordApproval field is set to the value of the last call.
 func (b *BundleStatusApplyConfiguration) WithLostRecordApproval(value *LostRecordApprovalApplyConfiguration) *BundleStatusApplyConfiguration {
 	b.LostRecordApproval = value
+	return b
+}
+
+// WithSources adds the given value to the Sources field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Sources field.
+func (b *BundleStatusApplyConfiguration) WithSources(values ...*SourceStatusApplyConfiguration) *BundleStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithSources")
+		}
+		b.Sources = append(b.Sources, *values[i])
+	}
+	return b
+}
+
+// WithSourcePins adds the given value to the SourcePins field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the SourcePins field.
+func (b *BundleStatusApplyConfiguration) WithSourcePins(values ...*SourcePinApplyConfiguration) *BundleStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithSourcePins")
+		}
+		b.SourcePins = append(b.SourcePins, *values[i])
+	}
+	return b
+}
+
+// WithRefresh sets the Refresh field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Refresh field is set to the value of the last call.
+func (b *BundleStatusApplyConfiguration) WithRefresh(value *RefreshStatusApplyConfiguration) *BundleStatusApplyConfiguration {
+	b.Refresh = value
 	return b
 }

@@ -10,8 +10,8 @@ import (
 // ChartApplyConfiguration represents a declarative configuration of the Chart type for use
 // with apply.
 //
-// Chart is a Helm chart that is rendered for each member. It comes either from
-// repository, chart and version, or from archive.
+// Chart is a Helm chart that is rendered for each member. It comes from
+// repository, chart and version, or from source and path, or from archive.
 type ChartApplyConfiguration struct {
 	// name is the name of the release, which templates see as .Release.Name.
 	Name *string `json:"name,omitempty"`
@@ -56,6 +56,13 @@ type ChartApplyConfiguration struct {
 	// integers are JSON pointers to the values that templates see as integers, as with
 	// Helm's --set. Other numbers are floats, as in a file of values.
 	Integers []string `json:"integers,omitempty"`
+	// source is the name of the entry of sources that has the chart. It requires path.
+	Source *string `json:"source,omitempty"`
+	// path is the chart's folder or archive within the source. Its dependencies are fetched as
+	// its Chart.lock says, through Integrations, or found in the source by file://.
+	Path *string `json:"path,omitempty"`
+	// valuesFiles are files in the Bundle's sources. They are merged in order, and values are laid over them.
+	ValuesFiles []ValuesFileApplyConfiguration `json:"valuesFiles,omitempty"`
 }
 
 // ChartApplyConfiguration constructs a declarative configuration of the Chart type for use with
@@ -222,6 +229,35 @@ func (b *ChartApplyConfiguration) WithRerender(value string) *ChartApplyConfigur
 func (b *ChartApplyConfiguration) WithIntegers(values ...string) *ChartApplyConfiguration {
 	for i := range values {
 		b.Integers = append(b.Integers, values[i])
+	}
+	return b
+}
+
+// WithSource sets the Source field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Source field is set to the value of the last call.
+func (b *ChartApplyConfiguration) WithSource(value string) *ChartApplyConfiguration {
+	b.Source = &value
+	return b
+}
+
+// WithPath sets the Path field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Path field is set to the value of the last call.
+func (b *ChartApplyConfiguration) WithPath(value string) *ChartApplyConfiguration {
+	b.Path = &value
+	return b
+}
+
+// WithValuesFiles adds the given value to the ValuesFiles field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the ValuesFiles field.
+func (b *ChartApplyConfiguration) WithValuesFiles(values ...*ValuesFileApplyConfiguration) *ChartApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithValuesFiles")
+		}
+		b.ValuesFiles = append(b.ValuesFiles, *values[i])
 	}
 	return b
 }

@@ -40,6 +40,8 @@ type ContentApplyConfiguration struct {
 	// pruneAdopted has adopted objects deleted like those that the Bundle created.
 	// Otherwise they are released.
 	PruneAdopted *bool `json:"pruneAdopted,omitempty"`
+	// sources are Git repositories and OCI artifacts to take objects, charts and values from. At most 8.
+	Sources []BundleSourceApplyConfiguration `json:"sources,omitempty"`
 }
 
 // ContentApplyConfiguration constructs a declarative configuration of the Content type for use with
@@ -139,5 +141,18 @@ func (b *ContentApplyConfiguration) WithRestartOnChange(value bool) *ContentAppl
 // If called multiple times, the PruneAdopted field is set to the value of the last call.
 func (b *ContentApplyConfiguration) WithPruneAdopted(value bool) *ContentApplyConfiguration {
 	b.PruneAdopted = &value
+	return b
+}
+
+// WithSources adds the given value to the Sources field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Sources field.
+func (b *ContentApplyConfiguration) WithSources(values ...*BundleSourceApplyConfiguration) *ContentApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithSources")
+		}
+		b.Sources = append(b.Sources, *values[i])
+	}
 	return b
 }

@@ -14,15 +14,16 @@ import (
 type IntegrationSpecApplyConfiguration struct {
 	// type is what the server does.
 	Type *federationv1alpha1.IntegrationType `json:"type,omitempty"`
-	// url is the address of the server. For a ChartRepository it is a prefix of
-	// repositories, matched by whole segments of the path; the longest wins.
+	// url is the address of the server. For a ChartRepository, a GitRepository or a Registry
+	// it is a prefix of repositories, matched by whole segments of the path; the longest wins.
 	// Any other type may have it under the key url of its Secret instead.
 	URL *string `json:"url,omitempty"`
 	// plainHTTP speaks to an oci:// registry without TLS.
 	PlainHTTP *bool `json:"plainHTTP,omitempty"`
 	// secretRef names a Secret in the server's own namespace. Its keys may be
 	// username and password, token, .dockerconfigjson, ca.crt, tls.crt and tls.key,
-	// url, signingKey, and header.NAME for a header to send. Whoever writes this
+	// url, signingKey, and header.NAME for a header to send. For Git they may also be
+	// identity and known_hosts, or githubAppID and githubAppPrivateKey. Whoever writes this
 	// spec must be allowed to read that Secret.
 	SecretRef *SecretReferenceApplyConfiguration `json:"secretRef,omitempty"`
 	// namespaceSelector selects the host namespaces whose Bundles may use the
@@ -31,6 +32,9 @@ type IntegrationSpecApplyConfiguration struct {
 	NamespaceSelector *v1.LabelSelectorApplyConfiguration `json:"namespaceSelector,omitempty"`
 	// notify says what a Webhook or Slack is told. If unset, that is everything.
 	Notify *NotifyPolicyApplyConfiguration `json:"notify,omitempty"`
+	// commitStatus is the forge that a GitRepository is on. If it is set, each commit is marked there as
+	// pending, failed or succeeded, once for each namespace whose Bundles it has changed.
+	CommitStatus *federationv1alpha1.Forge `json:"commitStatus,omitempty"`
 }
 
 // IntegrationSpecApplyConfiguration constructs a declarative configuration of the IntegrationSpec type for use with
@@ -84,5 +88,13 @@ func (b *IntegrationSpecApplyConfiguration) WithNamespaceSelector(value *v1.Labe
 // If called multiple times, the Notify field is set to the value of the last call.
 func (b *IntegrationSpecApplyConfiguration) WithNotify(value *NotifyPolicyApplyConfiguration) *IntegrationSpecApplyConfiguration {
 	b.Notify = value
+	return b
+}
+
+// WithCommitStatus sets the CommitStatus field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the CommitStatus field is set to the value of the last call.
+func (b *IntegrationSpecApplyConfiguration) WithCommitStatus(value federationv1alpha1.Forge) *IntegrationSpecApplyConfiguration {
+	b.CommitStatus = &value
 	return b
 }

@@ -22,6 +22,8 @@ type MemberValuesApplyConfiguration struct {
 	Version *string `json:"version,omitempty"`
 	// digest refuses any archive of that version that has another. It requires version.
 	Digest *string `json:"digest,omitempty"`
+	// valuesFiles are files in the Bundle's sources. They are merged in order, and values are laid over them.
+	ValuesFiles []ValuesFileApplyConfiguration `json:"valuesFiles,omitempty"`
 }
 
 // MemberValuesApplyConfiguration constructs a declarative configuration of the MemberValues type for use with
@@ -77,5 +79,18 @@ func (b *MemberValuesApplyConfiguration) WithVersion(value string) *MemberValues
 // If called multiple times, the Digest field is set to the value of the last call.
 func (b *MemberValuesApplyConfiguration) WithDigest(value string) *MemberValuesApplyConfiguration {
 	b.Digest = &value
+	return b
+}
+
+// WithValuesFiles adds the given value to the ValuesFiles field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the ValuesFiles field.
+func (b *MemberValuesApplyConfiguration) WithValuesFiles(values ...*ValuesFileApplyConfiguration) *MemberValuesApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithValuesFiles")
+		}
+		b.ValuesFiles = append(b.ValuesFiles, *values[i])
+	}
 	return b
 }

@@ -38,6 +38,7 @@ type BundleInterface interface {
 	Preview(ctx context.Context, bundleName string, bundle *federationv1alpha1.Bundle, opts v1.CreateOptions) (*federationv1alpha1.Preview, error)
 	Approve(ctx context.Context, bundleName string, approval *federationv1alpha1.Approval, opts v1.CreateOptions) (*federationv1alpha1.Approval, error)
 	Rollback(ctx context.Context, bundleName string, rollback *federationv1alpha1.Rollback, opts v1.CreateOptions) (*federationv1alpha1.Rollback, error)
+	Refresh(ctx context.Context, bundleName string, refresh *federationv1alpha1.Refresh, opts v1.CreateOptions) (*federationv1alpha1.Refresh, error)
 	Restore(ctx context.Context, bundleName string, bundleRevision *federationv1alpha1.BundleRevision, opts v1.CreateOptions) (*federationv1alpha1.BundleRevision, error)
 
 	BundleExpansion
@@ -106,6 +107,22 @@ func (c *bundles) Rollback(ctx context.Context, bundleName string, rollback *fed
 		SubResource("rollback").
 		VersionedParams(&opts, scheme.ParameterCodec).
 		Body(rollback).
+		Do(ctx).
+		Into(result)
+	return
+}
+
+// Refresh takes the representation of a refresh and creates it.  Returns the server's representation of the refresh, and an error, if there is any.
+func (c *bundles) Refresh(ctx context.Context, bundleName string, refresh *federationv1alpha1.Refresh, opts v1.CreateOptions) (result *federationv1alpha1.Refresh, err error) {
+	result = &federationv1alpha1.Refresh{}
+	err = c.GetClient().Post().
+		UseProtobufAsDefault().
+		Namespace(c.GetNamespace()).
+		Resource("bundles").
+		Name(bundleName).
+		SubResource("refresh").
+		VersionedParams(&opts, scheme.ParameterCodec).
+		Body(refresh).
 		Do(ctx).
 		Into(result)
 	return

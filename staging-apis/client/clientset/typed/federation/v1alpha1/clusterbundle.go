@@ -38,6 +38,7 @@ type ClusterBundleInterface interface {
 	Preview(ctx context.Context, clusterBundleName string, clusterBundle *federationv1alpha1.ClusterBundle, opts v1.CreateOptions) (*federationv1alpha1.Preview, error)
 	Approve(ctx context.Context, clusterBundleName string, approval *federationv1alpha1.Approval, opts v1.CreateOptions) (*federationv1alpha1.Approval, error)
 	Rollback(ctx context.Context, clusterBundleName string, rollback *federationv1alpha1.Rollback, opts v1.CreateOptions) (*federationv1alpha1.Rollback, error)
+	Refresh(ctx context.Context, clusterBundleName string, refresh *federationv1alpha1.Refresh, opts v1.CreateOptions) (*federationv1alpha1.Refresh, error)
 	Restore(ctx context.Context, clusterBundleName string, clusterBundleRevision *federationv1alpha1.ClusterBundleRevision, opts v1.CreateOptions) (*federationv1alpha1.ClusterBundleRevision, error)
 
 	ClusterBundleExpansion
@@ -103,6 +104,21 @@ func (c *clusterBundles) Rollback(ctx context.Context, clusterBundleName string,
 		SubResource("rollback").
 		VersionedParams(&opts, scheme.ParameterCodec).
 		Body(rollback).
+		Do(ctx).
+		Into(result)
+	return
+}
+
+// Refresh takes the representation of a refresh and creates it.  Returns the server's representation of the refresh, and an error, if there is any.
+func (c *clusterBundles) Refresh(ctx context.Context, clusterBundleName string, refresh *federationv1alpha1.Refresh, opts v1.CreateOptions) (result *federationv1alpha1.Refresh, err error) {
+	result = &federationv1alpha1.Refresh{}
+	err = c.GetClient().Post().
+		UseProtobufAsDefault().
+		Resource("clusterbundles").
+		Name(clusterBundleName).
+		SubResource("refresh").
+		VersionedParams(&opts, scheme.ParameterCodec).
+		Body(refresh).
 		Do(ctx).
 		Into(result)
 	return

@@ -74,6 +74,18 @@ func (c *fakeBundles) Rollback(ctx context.Context, bundleName string, rollback 
 	return obj.(*v1alpha1.Rollback), err
 }
 
+// Refresh takes the representation of a refresh and creates it.  Returns the server's representation of the refresh, and an error, if there is any.
+func (c *fakeBundles) Refresh(ctx context.Context, bundleName string, refresh *v1alpha1.Refresh, opts v1.CreateOptions) (result *v1alpha1.Refresh, err error) {
+	emptyResult := &v1alpha1.Refresh{}
+	obj, err := c.Fake.
+		Invokes(testing.NewCreateSubresourceActionWithOptions(c.Resource(), bundleName, "refresh", c.Namespace(), refresh, opts), emptyResult)
+
+	if obj == nil {
+		return emptyResult, err
+	}
+	return obj.(*v1alpha1.Refresh), err
+}
+
 // Restore takes the representation of a bundleRevision and creates it.  Returns the server's representation of the bundleRevision, and an error, if there is any.
 func (c *fakeBundles) Restore(ctx context.Context, bundleName string, bundleRevision *v1alpha1.BundleRevision, opts v1.CreateOptions) (result *v1alpha1.BundleRevision, err error) {
 	emptyResult := &v1alpha1.BundleRevision{}

@@ -73,6 +73,17 @@ func (c *fakeClusterBundles) Rollback(ctx context.Context, clusterBundleName str
 	return obj.(*v1alpha1.Rollback), err
 }
 
+// Refresh takes the representation of a refresh and creates it.  Returns the server's representation of the refresh, and an error, if there is any.
+func (c *fakeClusterBundles) Refresh(ctx context.Context, clusterBundleName string, refresh *v1alpha1.Refresh, opts v1.CreateOptions) (result *v1alpha1.Refresh, err error) {
+	emptyResult := &v1alpha1.Refresh{}
+	obj, err := c.Fake.
+		Invokes(testing.NewRootCreateSubresourceActionWithOptions(c.Resource(), clusterBundleName, "refresh", refresh, opts), emptyResult)
+	if obj == nil {
+		return emptyResult, err
+	}
+	return obj.(*v1alpha1.Refresh), err
+}
+
 // Restore takes the representation of a clusterBundleRevision and creates it.  Returns the server's representation of the clusterBundleRevision, and an error, if there is any.
 func (c *fakeClusterBundles) Restore(ctx context.Context, clusterBundleName string, clusterBundleRevision *v1alpha1.ClusterBundleRevision, opts v1.CreateOptions) (result *v1alpha1.ClusterBundleRevision, err error) {
 	emptyResult := &v1alpha1.ClusterBundleRevision{}
