@@ -120,7 +120,9 @@ linters:
           deny: *groups
           allow:
             - github.com/flotilla-dev/flotilla/pkg/artifact
+            - github.com/flotilla-dev/flotilla/pkg/builder/build
             - github.com/flotilla-dev/flotilla/pkg/builder/chart
+            - github.com/flotilla-dev/flotilla/pkg/builder/files
             - github.com/flotilla-dev/flotilla/pkg/builder/tree
             - github.com/flotilla-dev/flotilla/pkg/fairness
             - github.com/flotilla-dev/flotilla/pkg/integration

@@ -44,6 +44,7 @@ type Config struct {
 	HostDiscovery admission.Discovery
 	Previewer     bundle.Previewer
 	Inspector     bundle.Inspector
+	Ancestry      bundle.Ancestry
 	Planner       bundle.Planner
 	Entrance      Entrance
 	// Store gets each resource added to it, and must be run once the server is made.
@@ -78,6 +79,7 @@ type CompletedConfig struct {
 	generic   genericapiserver.CompletedConfig
 	previewer bundle.Previewer
 	inspector bundle.Inspector
+	ancestry  bundle.Ancestry
 	planner   bundle.Planner
 	guard     *admission.Guard
 }
@@ -101,6 +103,7 @@ func (c *Config) Complete() CompletedConfig {
 		generic:   g.Complete(),
 		previewer: c.Previewer,
 		inspector: c.Inspector,
+		ancestry:  c.Ancestry,
 		planner:   c.Planner,
 		guard:     guard,
 	}
@@ -129,7 +132,7 @@ func (c CompletedConfig) New() (*genericapiserver.GenericAPIServer, error) {
 		bundles, err := bundle.NewStorage(bundle.Config{
 			Typer: scheme, Options: c.generic.RESTOptionsGetter, Loopback: c.generic.LoopbackClientConfig,
 			Previewer: c.previewer, Inspector: c.inspector, Planner: c.planner, Gatekeeper: c.guard,
-			Authorizer: c.generic.Authorization.Authorizer,
+			Ancestry: c.ancestry, Authorizer: c.generic.Authorization.Authorizer,
 		}, namespaced)
 		if err != nil {
 			return nil, err

@@ -4,5 +4,6 @@
 //
 // docs/architecture.md says what a new kind of reference needs.
 //
-// Of the other groups, it may import only builder/chart, fairness, integration, manifest and telemetry.
+// Of the other groups, it may import only builder (but for the sandbox and what runs in it), fairness, integration,
+// manifest and telemetry.
 package artifact

@@ -127,6 +127,11 @@ func Unresolved(bundle *v1alpha1.Bundle) (Reference, bool) {
 			return reference, true
 		}
 	}
+	for _, reading := range Readings(&bundle.Spec.Content) {
+		if reading.PinFor(bundle.Status.SourcePins, bundle.Status.Revision) == nil {
+			return Reference{Entry: reading.Name, Source: Source{Kind: "Source", Repository: reading.URL}}, true
+		}
+	}
 	return Reference{}, false
 }
 

@@ -37,8 +37,8 @@ func References(content *v1alpha1.Content) []Reference {
 	var references []Reference
 	for i := range content.Charts {
 		spec := &content.Charts[i]
-		if len(spec.Archive) > 0 {
-			// The content holds the chart itself.
+		if len(spec.Archive) > 0 || spec.Source != "" {
+			// The content holds the chart itself, or Readings has it.
 			continue
 		}
 		source := Source{

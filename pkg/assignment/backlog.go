@@ -19,6 +19,32 @@ type Backlog struct {
 	Undecided map[manifest.Owner]*Wanted
 	// Stopped are those among them for which status says that no decision can be made until something changes.
 	Stopped sets.Set[manifest.Owner]
+	// Lagging has the followers of each ref whose newest commit some of them have not resolved.
+	Lagging []Followers
 	// Failure, if set, is why no later backlog could be drawn up.
 	Failure string
+}
+
+// Followers are the Bundles that follow one ref of one repository. One commit can move an object between them.
+type Followers struct {
+	// Resolved has, for each, the newest commit that it has resolved.
+	Resolved map[manifest.Owner]string
+	// Behind are those for which that is not known to be the ref's newest.
+	Behind []manifest.Owner
+}
+
+// AwaitedBy returns the Bundles that may be about to take what one has dropped with its commit.
+func (b *Backlog) AwaitedBy(owner manifest.Owner) (awaited []manifest.Owner) {
+	for _, followers := range b.Lagging {
+		commit := followers.Resolved[owner]
+		if commit == "" {
+			continue
+		}
+		for _, other := range followers.Behind {
+			if followers.Resolved[other] != commit {
+				awaited = append(awaited, other)
+			}
+		}
+	}
+	return awaited
 }

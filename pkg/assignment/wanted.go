@@ -24,8 +24,25 @@ type Wanted struct {
 	Namespaces []string
 }
 
-// WantedBy returns what a Bundle's spec asks for.
+// WantedBy returns what a Bundle's spec asks for. Its folders count as generators, because their objects are unknown.
 func WantedBy(bundle *v1alpha1.Bundle) *Wanted {
+	wanted := wantedBesideFolders(bundle)
+	if template.HasFolders(&bundle.Spec.Content) {
+		wanted.Generated = true
+		wanted.Namespaces = append(wanted.Namespaces, cmp.Or(bundle.Namespace, bundle.Spec.DefaultNamespace))
+	}
+	return wanted
+}
+
+// WantedWithFolders returns what a Bundle asks for, given the template of its latest revision.
+func WantedWithFolders(bundle *v1alpha1.Bundle, latest *template.Template) *Wanted {
+	wanted := wantedBesideFolders(bundle)
+	wanted.IDs = append(wanted.IDs, latest.Listed()...)
+	slices.SortFunc(wanted.IDs, byName)
+	return wanted
+}
+
+func wantedBesideFolders(bundle *v1alpha1.Bundle) *Wanted {
 	namespace := cmp.Or(bundle.Namespace, bundle.Spec.DefaultNamespace)
 	ids := manifest.IDs(bundle.Spec.Resources, namespace)
 	for _, reference := range bundle.Spec.FromHost {

@@ -21,6 +21,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/controller/autojoin"
 	"github.com/flotilla-dev/flotilla/pkg/controller/bundle"
+	"github.com/flotilla-dev/flotilla/pkg/controller/commitstatus"
 	"github.com/flotilla-dev/flotilla/pkg/controller/membercluster"
 	"github.com/flotilla-dev/flotilla/pkg/controller/notifier"
 	"github.com/flotilla-dev/flotilla/pkg/hub"
@@ -91,7 +92,8 @@ func Run(ctx context.Context, c Config) error {
 	bundles, err := bundle.New(ctx, bundle.Options{
 		Clients: clients, HubName: name, Namespace: namespace, Charts: c.Charts,
 		Informers: api.Federation().V1alpha1(), Revisions: revisions, Namespaces: host.Core().V1().Namespaces(),
-		Directory: directory, Dispatcher: dispatcher, Recorder: recorder, ProbeInterval: c.ProbeInterval,
+		Secrets: host.Core().V1().Secrets(), Directory: directory,
+		Dispatcher: dispatcher, Recorder: recorder, ProbeInterval: c.ProbeInterval,
 		View: c.View, Unloaded: unloaded, Usage: c.Usage, Turns: c.Turns, Watchdog: c.Watchdog,
 	})
 	if err != nil {
@@ -143,12 +145,20 @@ func Run(ctx context.Context, c Config) error {
 		// It fails only once ctx has ended.
 		return nil
 	}
+	marker, err := commitstatus.New(ctx, commitstatus.Options{
+		HubName: name, Directory: directory, Informers: api.Federation().V1alpha1(),
+		Watchdog: c.Watchdog, Clock: clock.RealClock{}, MayWrite: c.Members.MayWrite,
+	})
+	if err != nil {
+		return err
+	}
 	klog.InfoS("Controllers are running", "hub", name)
 	var running sync.WaitGroup
 	defer notices.Wait()
 	defer running.Wait()
 	running.Go(func() { bundles.Run(ctx) })
 	running.Go(func() { members.Run(ctx) })
+	running.Go(func() { marker.Run(ctx) })
 	running.Go(func() { sourced.Run(ctx, members.Reroute) })
 	defer c.Members.Tunnels.Listen(func(t *tunnel.Tunnel) { dispatcher.Reconnect(t.Member) })()
 	running.Go(func() { raiseMark(ctx) })

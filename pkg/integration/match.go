@@ -68,9 +68,13 @@ func ParseEndpoint(text string) (*url.URL, error) {
 }
 
 // covers returns the length of the path in an Integration's URL if that URL is a prefix of the repository, or else -1.
-func covers(i *v1alpha1.Integration, repository *url.URL) int {
-	prefix, err := ParseRepository(i.Spec.URL)
-	if err != nil || i.Spec.Type != v1alpha1.IntegrationChartRepository {
+func covers(i *v1alpha1.Integration, repository *url.URL, types []v1alpha1.IntegrationType) int {
+	if !slices.Contains(types, i.Spec.Type) {
+		return -1
+	}
+	prefix, err := ParseSource(i.Spec.URL)
+	// A key may open other doors as another user, so the user of an ssh:// URL is part of the prefix.
+	if err != nil || prefix.User.Username() != repository.User.Username() {
 		return -1
 	}
 	sameServer := prefix.Scheme == repository.Scheme && Authority(prefix) == Authority(repository)
@@ -83,8 +87,11 @@ func covers(i *v1alpha1.Integration, repository *url.URL) int {
 // Authority returns the host and port of a URL in one spelling, without the scheme's default port.
 func Authority(u *url.URL) string {
 	usual := ":443"
-	if u.Scheme == "http" {
+	switch u.Scheme {
+	case "http":
 		usual = ":80"
+	case SchemeSSH:
+		usual = ":22"
 	}
 	return canonicalHost(strings.TrimSuffix(u.Host, usual))
 }
@@ -126,11 +133,25 @@ func (u User) prefers(i, best *v1alpha1.Integration) bool {
 // ForRepository returns the Integration through which a Bundle reaches a chart repository: the one with the longest
 // prefix. It returns nil for a ClusterBundle's repository that none covers.
 func ForRepository(all []v1alpha1.Integration, repository *url.URL, user User) (*v1alpha1.Integration, error) {
+	return longestPrefix(all, repository, user, v1alpha1.IntegrationChartRepository)
+}
+
+// ForSource is ForRepository for the Git repository or the OCI artifact of a source.
+func ForSource(all []v1alpha1.Integration, repository *url.URL, user User) (*v1alpha1.Integration, error) {
+	if repository.Scheme == SchemeOCI {
+		return longestPrefix(all, repository, user, v1alpha1.IntegrationRegistry, v1alpha1.IntegrationChartRepository)
+	}
+	return longestPrefix(all, repository, user, v1alpha1.IntegrationGitRepository)
+}
+
+func longestPrefix(
+	all []v1alpha1.Integration, repository *url.URL, user User, types ...v1alpha1.IntegrationType,
+) (*v1alpha1.Integration, error) {
 	var best *v1alpha1.Integration
 	longest := 0
 	for n := range all {
 		i := &all[n]
-		length := covers(i, repository)
+		length := covers(i, repository, types)
 		if length > longest || (length == longest && user.prefers(i, best)) {
 			best = i
 			longest = length

@@ -43,6 +43,7 @@ func setConditions(
 			set(conditionType, metav1.ConditionFalse, Problem{Reason: why.Reason})
 		}
 	}
+	setSourcesCondition(status, now)
 }
 
 func truth(value bool) metav1.ConditionStatus {

@@ -24,8 +24,9 @@ type Input struct {
 	Fleet           *placement.Fleet
 	// Revisions has an entry for each number that RevisionsOf returns.
 	Revisions map[int64]Revision
-	// ChartPins are those that status is to have.
-	ChartPins []v1alpha1.ChartPin
+	// ChartPins and SourcePins are those that status is to have.
+	ChartPins  []v1alpha1.ChartPin
+	SourcePins []v1alpha1.SourcePin
 	// Dependencies are the Bundles that dependsOn leads to, directly or not.
 	Dependencies map[manifest.Owner]*v1alpha1.Bundle
 	// Dependents are the Bundles whose dependsOn names this one, sorted.

@@ -137,6 +137,9 @@ func Decide(in Input) (*Plan, error) {
 	}
 	d.plan.Status = v1alpha1.BundleStatus{
 		ChartPins:          in.ChartPins,
+		SourcePins:         in.SourcePins,
+		Sources:            d.stored.Sources,
+		Refresh:            d.stored.Refresh,
 		ObservedGeneration: in.Bundle.Generation,
 		Revision:           d.stored.Revision,
 		LastGoodRevision:   d.stored.LastGoodRevision,
@@ -145,6 +148,7 @@ func Decide(in Input) (*Plan, error) {
 		Authors:            d.stored.Authors,
 		Emergency:          d.stored.Emergency,
 	}
+	d.reportSources()
 	for _, step := range d.steps() {
 		if err := step(); err != nil {
 			return nil, err

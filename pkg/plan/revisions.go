@@ -19,12 +19,14 @@ func (d *decision) chooseRevisions() error {
 	placed := d.placed()
 	d.awaitDependencies(placed)
 	runsElsewhere, returns := sync.OnceValue(d.runningSomewhere), d.returnsToLastGood()
+	unresolved := d.awaitsSources()
 	members := make([]rollout.Member, len(placed))
 	for i, m := range placed {
 		members[i] = rollout.Member{
 			Name: m.Member.Name, Labels: m.Member.Labels, Revision: m.entry.Revision,
 			ProgressingSince: m.was.ProgressingSince, Relapsed: m.was.Relapsed,
-			Reachable: m.Member.Reachable(), Waiting: m.waitingFor != "", Untried: d.untried(m, runsElsewhere),
+			Reachable: m.Member.Reachable(), Waiting: m.waitingFor != "" || unresolved,
+			Untried: d.untried(m, runsElsewhere),
 		}
 		members[i].Health, members[i].Detail = d.healthOf(m)
 		members[i].Same = returns && m.entry.Revision == d.stored.LastGoodRevision

@@ -80,6 +80,7 @@ func detailSize(entry *v1alpha1.ClusterStatus) int {
 // mayPass are the reasons that keep a revision from members, and are no fault of that revision.
 var mayPass = []string{
 	v1alpha1.ReasonHostObjectUnavailable, v1alpha1.ReasonChartUnavailable, v1alpha1.ReasonLimitExceeded,
+	v1alpha1.ReasonSourceUnavailable,
 }
 
 // observe sets the state of one member.
@@ -147,6 +148,8 @@ func (d *decision) whyBehind(m *memberPlan) (reason, message string) {
 		return m.entry.Gate.Reason, m.gateMessage()
 	case m.Placement != v1alpha1.PlacementPlaced:
 		return v1alpha1.ReasonWithdrawing, "it keeps what it has until it is withdrawn"
+	case d.awaitsSources():
+		return v1alpha1.ReasonSourceUnavailable, d.Revisions[d.stored.Revision].Err.Error()
 	case m.waitingFor != "":
 		return v1alpha1.ReasonWaitingForDependency, m.waitingFor + " is not Ready in this member"
 	case m.Member.Paused && m.gate != nil && m.gate.policy.Timed():
@@ -164,6 +167,9 @@ func reported(entry *v1alpha1.ClusterStatus) bool {
 		v1alpha1.ReasonChartUnavailable, v1alpha1.ReasonDivisionFailed, v1alpha1.ReasonStatusTooLarge,
 		v1alpha1.ReasonApplying, v1alpha1.ReasonWithdrawing:
 		return false
+	case v1alpha1.ReasonSourceUnavailable:
+		// A member that runs an earlier revision has this reason too.
+		return entry.State == v1alpha1.StateReady
 	}
 	return entry.State != ""
 }

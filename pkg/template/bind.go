@@ -96,24 +96,6 @@ func (t *Template) Generic() *Template {
 	return t
 }
 
-// freshInput returns the input of the template, with host objects that may be consumed again.
-func (g *generators) freshInput(meter *budget.Meter) (Input, error) {
-	in := g.input
-	in.Meter = meter
-	for _, m := range g.host {
-		if err := meter.Charge(manifest.Weigh(m.raw)); err != nil {
-			return in, err
-		}
-		content, err := manifest.Decode(m.raw)
-		if err != nil {
-			return in, err
-		}
-		m.Content = content
-		in.Host = append(in.Host, m.Manifest)
-	}
-	return in, nil
-}
-
 // bind compiles the whole revision again, because an autoscaler, a CRD or an override can tie listed objects to
 // generated ones. forSome names the charts that may never meet in a member. Of an object that several of them render,
 // the first counts.

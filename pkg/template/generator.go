@@ -2,13 +2,11 @@ package template
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -56,7 +54,11 @@ type Output struct {
 // Artifact is one that a revision lists, with the way to its bytes.
 type Artifact struct {
 	v1alpha1.Artifact
+	// Read is for a chart, and Data for any other kind.
 	Read func(context.Context) ([]byte, error)
+	Data []byte
+	// Places has the file and line of each object of a folder, if those are known.
+	Places []string
 }
 
 func (in *Input) artifact(kind v1alpha1.ArtifactKind, name string) (Artifact, error) {
@@ -74,18 +76,10 @@ func Generates(content *v1alpha1.Content) bool { return len(content.Charts) > 0 
 // generators is the part of a template that makes the generators' tasks, and takes in their outputs.
 type generators struct {
 	all []generator
-	// input is what the template was compiled from, with host in place of its host objects.
-	input Input
-	host  []encodedManifest
+	keptInput
 	bound boundTemplates
 	// generic is the template with what is generated for no member in particular, if that was asked for.
 	generic *Template
-}
-
-// encodedManifest is a manifest that is kept for later.
-type encodedManifest struct {
-	manifest.Manifest
-	raw []byte
 }
 
 // compileGenerators returns nil if there are none. It must be called before the host objects are consumed.
@@ -93,17 +87,11 @@ func compileGenerators(in Input) (*generators, error) {
 	if !Generates(in.Content) {
 		return nil, nil
 	}
-	g := &generators{input: in}
-	g.input.Host = nil
-	g.input.Meter = nil
-	for _, m := range in.Host {
-		raw, err := json.Marshal(m.Content)
-		if err != nil {
-			return nil, &Error{ID: m.ID, Err: err}
-		}
-		m.Content = nil
-		g.host = append(g.host, encodedManifest{m, raw})
+	kept, err := keepInput(in)
+	if err != nil {
+		return nil, err
 	}
+	g := &generators{keptInput: kept}
 	expressions := expressionSet{meter: in.Meter}
 	for i := range in.Content.Charts {
 		compiled, err := compileChart(&in, i, &expressions)
@@ -170,9 +158,7 @@ func (g *generators) size() (bytes int) {
 	if g == nil {
 		return 0
 	}
-	for _, m := range g.host {
-		bytes += len(m.raw)
-	}
+	bytes = g.keptSize()
 	for _, one := range g.all {
 		bytes += one.size()
 	}

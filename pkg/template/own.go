@@ -1,6 +1,7 @@
 package template
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -133,9 +134,20 @@ func (t *Template) DigestWith(own *Own) Digest {
 
 // For returns the template of some members. It shares all but what is their own with t.
 func (t *Template) For(meter *budget.Meter, own *Own) (*Template, error) {
-	layered, err := t.layer(meter, own)
+	base := t
+	if t.folders != nil {
+		var err error
+		base, err = t.folders.without(meter, own.Selection.Folders)
+		if err != nil {
+			return nil, err
+		}
+	}
+	layered, err := base.layer(meter, own)
 	if err != nil {
 		return nil, err
+	}
+	if base != t {
+		layered.revision = t
 	}
 	layered.digest = t.DigestWith(own)
 	return layered, nil
@@ -192,7 +204,7 @@ func (t *Template) checkDistinct(meter *budget.Meter, objects []*HostObject) err
 // Shared returns the template that For was called on, or else this one. t may be nil.
 func (t *Template) Shared() *Template {
 	if t != nil && t.shared != nil {
-		return t.shared
+		return cmp.Or(t.revision, t.shared)
 	}
 	return t
 }

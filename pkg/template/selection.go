@@ -93,22 +93,26 @@ func (o Omitted) Work(objects int) int { return matchWork * objects * len(o) }
 func LeavesOut(content *v1alpha1.Content) bool {
 	omits := func(o v1alpha1.Override) bool { return o.Type == v1alpha1.PatchOmit }
 	selects := func(c v1alpha1.Chart) bool { return IsSet(c.MemberSelector) }
-	return slices.ContainsFunc(content.Overrides, omits) || slices.ContainsFunc(content.Charts, selects)
+	return slices.ContainsFunc(content.Overrides, omits) || slices.ContainsFunc(content.Charts, selects) ||
+		slices.ContainsFunc(foldersOf(content), namedFolder.isForSome)
 }
 
 // Selection is what one member goes without.
 type Selection struct {
 	Omitted Omitted
-	// Charts are those that do not choose the member.
-	Charts []string
+	// Charts and Folders are those that do not choose the member.
+	Charts, Folders []string
 }
 
 // IsEmpty reports whether the member goes without nothing.
-func (s Selection) IsEmpty() bool { return len(s.Omitted)+len(s.Charts) == 0 }
+func (s Selection) IsEmpty() bool { return len(s.Omitted)+len(s.Charts)+len(s.Folders) == 0 }
 
 // Key is the same for two selections only if they are equal.
 func (s Selection) Key() string {
 	key := fmt.Appendf(nil, "%q", s.Charts)
+	if len(s.Folders) > 0 {
+		key = fmt.Appendf(key, " folders %q", s.Folders)
+	}
 	for i := range s.Omitted {
 		key = append(key, s.Omitted[i].String()...)
 	}
@@ -118,10 +122,14 @@ func (s Selection) Key() string {
 // Select returns what a member goes without.
 func (t *Template) Select(meter *budget.Meter, member Member) (Selection, error) {
 	omitted, err := t.omissions.For(meter, member)
-	if err != nil || t.generators == nil {
-		return Selection{Omitted: omitted}, err
+	if err != nil {
+		return Selection{}, err
 	}
 	selection := Selection{Omitted: omitted}
+	selection.Folders, err = t.folders.absentFrom(meter, member)
+	if err != nil || t.generators == nil {
+		return selection, err
+	}
 	for _, g := range t.generators.all {
 		chosen, err := g.chooser().Chooses(meter, member)
 		if err != nil {
@@ -148,7 +156,7 @@ func (t *Template) LeftOut(meter *budget.Meter, selection Selection) (sets.Set[m
 	for _, object := range generic.objects[:generic.regular] {
 		ofAbsentChart := object.Origin != nil && absent.Has(object.Origin.Chart) &&
 			absent.HasAll(generic.alsoFrom[object.ID]...)
-		if ofAbsentChart || selection.Omitted.Has(object.ID) {
+		if ofAbsentChart || t.folders.leavesOut(object.ID, selection.Folders) || selection.Omitted.Has(object.ID) {
 			leftOut.Insert(object.ID)
 		}
 	}

@@ -17,7 +17,7 @@ func sizeOf(object *manifest.Object) int { return objectBytes + len(object.Body)
 
 // Size estimates how many bytes of memory the template takes, without what is its members' own.
 func (t *Template) Size() int {
-	bytes := t.objectsSize() + t.generators.size()
+	bytes := t.objectsSize() + t.generators.size() + t.folders.size()
 	for i := range t.overrides {
 		bytes += objectBytes + len(t.overrides[i].patch) + t.overrides[i].selectorWork
 	}

@@ -31,6 +31,10 @@ type Input struct {
 	// Revision tells the revision from all others, so that two with equal content have different digests.
 	Revision string
 	Meter    *budget.Meter
+
+	// without names the folders to leave out, and narrowed is true if one member gets all the others.
+	without  []string
+	narrowed bool
 }
 
 // Error says which object cannot be rendered. It never holds a Secret's values.
@@ -87,6 +91,10 @@ type Template struct {
 	// shared and own are nil unless the template is that of some members only. It is then shared, with own laid over it.
 	shared *Template
 	own    *Own
+	// folders is nil unless some folders choose their members. A template for such members is laid over one that has
+	// only their folders, and revision is then the one that has all.
+	folders  *folderChoices
+	revision *Template
 }
 
 // recipe is how to make one object for a member.
@@ -102,16 +110,20 @@ type recipe struct {
 
 // Compile does all the work that is the same for every member.
 func Compile(in Input) (*Template, error) {
-	manifests, err := parse(in)
+	manifests, onlyIn, err := parseWithFolders(in)
 	if err != nil {
 		return nil, err
 	}
-	// These two read the host objects, which compile consumes.
+	// These three read the host objects, which compile consumes.
 	digest, err := digestOf(&in)
 	if err != nil {
 		return nil, err
 	}
 	generators, err := compileGenerators(in)
+	if err != nil {
+		return nil, err
+	}
+	folders, err := compileFolderChoices(in, onlyIn)
 	if err != nil {
 		return nil, err
 	}
@@ -121,23 +133,41 @@ func Compile(in Input) (*Template, error) {
 	}
 	t.digest = digest
 	t.generators = generators
+	t.folders = folders
 	return t, nil
 }
 
 func parse(in Input) ([]manifest.Manifest, error) {
+	manifests, _, err := parseWithFolders(in)
+	return manifests, err
+}
+
+// parseWithFolders returns the objects of resources and of the folders. onlyIn is as addFolders returns it.
+func parseWithFolders(in Input) (_ []manifest.Manifest, onlyIn map[manifest.ID][]string, _ error) {
 	weight := manifest.WeighContent(in.Content)
 	if weight > manifest.MaxWeight {
-		return nil, fmt.Errorf("spec.resources: %w", ErrTooHeavy)
+		return nil, nil, fmt.Errorf("spec.resources: %w", ErrTooHeavy)
+	}
+	if in.builtBytes() > maxBuiltBytes {
+		return nil, nil, errTooMuchBuilt
+	}
+	for _, a := range in.Artifacts {
+		if !slices.Contains(in.without, a.Name) || a.Kind != v1alpha1.ArtifactFolder {
+			weight += manifest.Weigh(a.Data)
+		}
+	}
+	if weight > manifest.MaxWeight {
+		return nil, nil, fmt.Errorf("what the Bundle takes from its sources %w", ErrTooHeavy)
 	}
 	if err := in.Meter.Charge(weight); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	namespace := cmp.Or(in.Marks.Owner.Namespace, in.Content.DefaultNamespace)
 	manifests, errs := manifest.Parse(in.Content.Resources, namespace, field.NewPath("spec", "resources"))
 	if len(errs) > 0 {
-		return nil, errs.ToAggregate()
+		return nil, nil, errs.ToAggregate()
 	}
-	return manifests, nil
+	return addFolders(in, manifests)
 }
 
 // CompileParsed compiles resources that have been parsed already, to find their faults. It consumes the manifests.

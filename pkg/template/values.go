@@ -35,6 +35,8 @@ type valueLayer struct {
 	name    string
 	raw     []byte
 	members Chooser
+	// merged is true if raw has files of values too, and so is no part of the content.
+	merged bool
 	// version is nil unless the layer has one. The first always does.
 	version     *chartVersion
 	substitute  bool
@@ -62,7 +64,7 @@ func compileChart(in *Input, index int, expressions *expressionSet) (*compiledCh
 			c.texts = append(c.texts, Text{Chart: spec.Name, Entry: entry, Value: in.Texts[index][entry]})
 		}
 	}
-	if err := c.compileLayers(in.Content.Substitute, expressions); err != nil {
+	if err := c.compileLayers(in, expressions); err != nil {
 		return nil, err
 	}
 	return c, c.compileVersions(in)
@@ -77,8 +79,8 @@ func (c *compiledChart) name() string { return c.spec.Name }
 
 func (c *compiledChart) chooser() Chooser { return c.members }
 
-func (c *compiledChart) compileLayers(substitute bool, expressions *expressionSet) error {
-	entries := append([]v1alpha1.MemberValues{{Values: c.spec.Values}}, c.spec.MemberValues...)
+func (c *compiledChart) compileLayers(in *Input, expressions *expressionSet) error {
+	entries := append([]v1alpha1.MemberValues{{Values: c.spec.Values, ValuesFiles: c.spec.ValuesFiles}}, c.spec.MemberValues...)
 	for i, entry := range entries {
 		layer := valueLayer{name: "values", raw: []byte("{}")}
 		if entry.Values != nil {
@@ -89,7 +91,11 @@ func (c *compiledChart) compileLayers(substitute bool, expressions *expressionSe
 		}
 		var err error
 		layer.members, err = NewChooser(entry.MemberSelector)
-		if err == nil && substitute {
+		if err == nil {
+			layer.raw, err = overFiles(in, entry.ValuesFiles, layer.raw)
+			layer.merged = len(entry.ValuesFiles) > 0
+		}
+		if err == nil && in.Content.Substitute {
 			err = layer.findExpressions(expressions)
 		}
 		if err != nil {
@@ -108,6 +114,7 @@ func (c *compiledChart) compileVersions(in *Input) error {
 	if err != nil {
 		return err
 	}
+	encoded = append(encoded, valuesFileDigests(in, c.spec)...)
 	versionOf := func(archive chart.Archive) *chartVersion {
 		hash := sha256.New()
 		hash.Write(encoded)
@@ -331,6 +338,9 @@ func (l *valueLayer) decode(meter *budget.Meter, v *variables) (map[string]any, 
 func (c *compiledChart) size() (bytes int) {
 	for _, layer := range c.layers {
 		bytes += objectBytes + layer.members.work
+		if layer.merged {
+			bytes += len(layer.raw)
+		}
 	}
 	return bytes
 }

@@ -16,10 +16,12 @@ rules:
     resources:
       - bundles/approve
       - bundles/preview
+      - bundles/refresh
       - bundles/restore
       - bundles/rollback
       - clusterbundles/approve
       - clusterbundles/preview
+      - clusterbundles/refresh
       - clusterbundles/restore
       - clusterbundles/rollback
     verbs: [create]
@@ -44,7 +46,7 @@ rules:
     resources: [bundlerevisions]
     verbs: [get, list, watch]
   - apiGroups: [federation.flotilla.dev]
-    resources: [bundles/preview, bundles/rollback]
+    resources: [bundles/preview, bundles/refresh, bundles/rollback]
     verbs: [create]
   - apiGroups: [federation.flotilla.dev]
     resources: [bundles/tree, bundles/log]
@@ -66,6 +68,21 @@ rules:
   - apiGroups: [federation.flotilla.dev]
     resources: [bundles/tree, clusterbundles/tree]
     verbs: [get]
+---
+# For the CI job of a repository: it can refresh, wait and make plans, and can change no Bundle.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla:ci
+  labels:
+    {{- include "flotilla.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [federation.flotilla.dev]
+    resources: [bundles, clusterbundles, bundlerevisions, clusterbundlerevisions]
+    verbs: [get, list, watch]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [bundles/refresh, clusterbundles/refresh, bundles/preview, clusterbundles/preview]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

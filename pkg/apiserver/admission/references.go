@@ -3,7 +3,6 @@ package admission
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission"
 
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/template"
@@ -44,20 +44,33 @@ func (g *Guard) valueSources(
 }
 
 // pins checks that whoever adds a pin may read its archive. Otherwise, knowing a digest would be enough
-// to get somebody else's chart.
+// to get somebody else's chart or objects.
 func (g *Guard) pins(ctx context.Context, a admission.Attributes, b, old *v1alpha1.Bundle) error {
 	if FromLoopback(ctx) {
 		return nil
 	}
-	for i, pin := range b.Status.ChartPins {
-		sameDigest := func(was v1alpha1.ChartPin) bool { return was.Digest == pin.Digest }
-		if slices.ContainsFunc(old.Status.ChartPins, sameDigest) {
-			continue
+	had := sets.New[string]()
+	for _, blob := range artifact.PinnedBlobs(&old.Status) {
+		had.Insert(blob.Digest)
+	}
+	check := func(path, digest string) error {
+		if had.Has(digest) {
+			return nil
 		}
-		path := fmt.Sprintf("status.chartPins[%d]", i)
+		had.Insert(digest)
 		parts := v1alpha1.SchemeGroupVersion.WithResource("chartparts")
-		if err := g.mayRead(ctx, a, path, parts, "", chart.PartName(pin.Digest, 0)); err != nil {
+		return g.mayRead(ctx, a, path, parts, "", chart.PartName(digest, 0))
+	}
+	for i, pin := range b.Status.ChartPins {
+		if err := check(fmt.Sprintf("status.chartPins[%d]", i), pin.Digest); err != nil {
 			return err
+		}
+	}
+	for i, pin := range b.Status.SourcePins {
+		for _, built := range pin.Artifacts {
+			if err := check(fmt.Sprintf("status.sourcePins[%d]", i), built.Digest); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

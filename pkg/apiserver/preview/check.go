@@ -46,8 +46,11 @@ func (p *Previewer) CheckCharts(ctx context.Context, b *v1alpha1.Bundle) (failur
 		return nil, []string{message.Shorten(err.Error())}, nil
 	}
 	for _, problem := range decided.Problems {
-		if problem.Reason == v1alpha1.ReasonRenderFailed {
+		switch problem.Reason {
+		case v1alpha1.ReasonRenderFailed, v1alpha1.ReasonSourceInvalid:
 			return []string{problem.Message}, nil, nil
+		case v1alpha1.ReasonSourceUnavailable:
+			return nil, []string{problem.Message}, nil
 		}
 	}
 	placed := slices.DeleteFunc(decided.Assignments, func(a *assignment.Assignment) bool { return !a.Placed })

@@ -59,7 +59,7 @@ func (t *trial) compile(host fromhost.Objects) (*template.Template, error) {
 	spec := &t.bundle.Spec
 	artifacts, err := t.resolve()
 	if err != nil {
-		return nil, plan.Unresolved(err)
+		return nil, err
 	}
 	meter := t.newMeter()
 	compiled, err := host.Compile(template.Input{
@@ -79,6 +79,19 @@ func (t *trial) compile(host fromhost.Objects) (*template.Template, error) {
 // resolve resolves the latest revision as the controller would. What it has to fetch is held in memory, and not stored.
 func (t *trial) resolve() ([]template.Artifact, error) {
 	held := &heldArtifacts{byDigest: map[string][]byte{}}
+	built, err := t.resolveSources(held)
+	if err != nil {
+		return nil, err
+	}
+	charts, err := t.resolveCharts(held)
+	if err != nil {
+		return nil, plan.Unresolved(err)
+	}
+	return append(charts, built...), nil
+}
+
+// resolveCharts returns the charts that come from repositories.
+func (t *trial) resolveCharts(held *heldArtifacts) ([]template.Artifact, error) {
 	obtain := func(source artifact.Source) (artifact.Blob, error) {
 		if held.bytes > maxArtifactBytes {
 			return artifact.Blob{}, errTooManyBytes

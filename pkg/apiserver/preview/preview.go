@@ -14,9 +14,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
 
 	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/artifact/fetchers"
+	"github.com/flotilla-dev/flotilla/pkg/artifact/sources"
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
@@ -46,6 +48,7 @@ type Previewer struct {
 	renderer *prepare.Renderer
 	charts   *sandbox.Runner
 	fetcher  artifact.Fetcher
+	sources  *sources.OnDemand
 	checks   *budget.Gate
 }
 
@@ -55,13 +58,20 @@ func New(config hub.Config) (*Previewer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Previewer{
+	previewer := &Previewer{
 		clients: clients, members: config.Members, renderer: prepare.NewRenderer(config.Turns, config.Charts),
 		charts: config.Charts,
 		fetcher: fetchers.New(clients.Hub.FederationV1alpha1().Integrations(),
 			clients.Host.CoreV1(), config.Members.HubNamespace, false),
 		checks: budget.NewGate(checksPerNamespace, checksInAll),
-	}, nil
+	}
+	directory := sources.Live{
+		Integrations: clients.Hub.FederationV1alpha1().Integrations(),
+		Host:         clients.Host.CoreV1(), Namespace: config.Members.HubNamespace,
+	}
+	reader := sources.NewReader(config.Charts, previewer.fetcher)
+	previewer.sources = sources.NewOnDemand(reader, directory, clock.RealClock{})
+	return previewer, nil
 }
 
 // Preview returns what would change once the Bundle, as a dry run of its create or

@@ -12,29 +12,43 @@ import (
 
 // Artifacts checks those of a revision from a backup. It may list none, and else one for each reference of its content.
 func Artifacts(r *v1alpha1.BundleRevision) field.ErrorList {
-	if len(r.Artifacts) == 0 {
-		return nil
+	errs := each(r.Commits, maxSources, field.NewPath("commits"), sourceCommit)
+	if len(r.Artifacts) == 0 || len(errs) > 0 {
+		return capped(errs)
+	}
+	var expected []v1alpha1.Artifact
+	for _, reference := range artifact.References(&r.Content) {
+		expected = append(expected, v1alpha1.Artifact{Kind: reference.Source.Kind, Name: reference.Entry})
+	}
+	for _, reading := range artifact.Readings(&r.Content) {
+		for _, item := range reading.Items {
+			expected = append(expected, v1alpha1.Artifact{Kind: item.Kind, Name: item.Name})
+		}
 	}
 	path := field.NewPath("artifacts")
-	references := artifact.References(&r.Content)
-	if len(r.Artifacts) != len(references) {
-		detail := fmt.Sprintf("must have one entry for each of the %d references in the content", len(references))
-		return field.ErrorList{field.Invalid(path, field.OmitValueType{}, detail)}
+	if len(r.Artifacts) != len(expected) {
+		detail := fmt.Sprintf("must have one entry for each of the %d references in the content", len(expected))
+		return field.ErrorList{field.Invalid(path, omitted, detail)}
 	}
-	for i, reference := range references {
-		a := r.Artifacts[i]
-		var detail string
-		switch {
-		case a.Kind != reference.Source.Kind || a.Name != reference.Entry:
-			detail = fmt.Sprintf("must have the kind %s and the name %q", reference.Source.Kind, reference.Entry)
-		case !chart.IsDigest(a.Digest):
-			detail = "must have a digest, as in sha256:<hex>"
-		case a.Bytes < 1 || a.Bytes > chart.MaxPacked:
-			detail = fmt.Sprintf("must have from 1 to %d bytes", chart.MaxPacked)
-		default:
-			continue
+	for i, a := range r.Artifacts {
+		if a.Kind != expected[i].Kind || a.Name != expected[i].Name {
+			detail := fmt.Sprintf("must have the kind %s and the name %q", expected[i].Kind, expected[i].Name)
+			return field.ErrorList{field.Invalid(path.Index(i), omitted, detail)}
 		}
-		return field.ErrorList{field.Invalid(path.Index(i), field.OmitValueType{}, detail)}
+		if errs := blob(a, path.Index(i)); len(errs) > 0 {
+			return errs
+		}
+	}
+	return nil
+}
+
+// blob checks the digest and the size of an artifact.
+func blob(a v1alpha1.Artifact, path *field.Path) field.ErrorList {
+	switch {
+	case !chart.IsDigest(a.Digest):
+		return field.ErrorList{field.Invalid(path, omitted, "must have a digest, as in sha256:<hex>")}
+	case a.Bytes < 1 || a.Bytes > chart.MaxPacked:
+		return field.ErrorList{field.Invalid(path, omitted, fmt.Sprintf("must have from 1 to %d bytes", chart.MaxPacked))}
 	}
 	return nil
 }

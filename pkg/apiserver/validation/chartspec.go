@@ -117,8 +117,14 @@ func charts(meter *budget.Meter, all, old []v1alpha1.Chart, namespace string, pa
 
 func chartSource(meter *budget.Meter, c *v1alpha1.Chart, old []v1alpha1.Chart, path *field.Path) field.ErrorList {
 	switch {
+	case c.Source+c.Path != "" && (len(c.Archive) > 0 || c.Repository+c.Chart+c.Version+c.Digest != ""):
+		return field.ErrorList{field.Forbidden(path.Child("source"),
+			"may not be set together with repository, chart, version, digest or archive")}
+	case c.Source+c.Path != "":
+		// These two are checked with the sources.
+		return nil
 	case len(c.Archive) == 0 && c.Repository+c.Chart+c.Version == "":
-		return field.ErrorList{field.Required(path, "needs repository, chart and version, or archive")}
+		return field.ErrorList{field.Required(path, "needs repository, chart and version, or archive, or source and path")}
 	case len(c.Archive) == 0:
 		return slices.Concat(
 			repositoryURL(c.Repository, path.Child("repository")),
@@ -186,10 +192,13 @@ func memberValues(c *v1alpha1.Chart, path *field.Path) field.ErrorList {
 		case entry.Version != "" && len(c.Archive) > 0:
 			errs = append(errs, field.Forbidden(path.Child("version"),
 				"needs a chart from a repository; an archive has only one version"))
+		case entry.Version != "" && c.Source != "":
+			errs = append(errs, field.Forbidden(path.Child("version"),
+				"needs a chart from a repository; a source has only one version of it"))
 		case entry.Version == "" && entry.Digest != "":
 			errs = append(errs, field.Forbidden(path.Child("digest"), "may be set only together with version"))
-		case entry.Version == "" && entry.Values == nil:
-			errs = append(errs, field.Required(path.Child("values"), "needs values or version"))
+		case entry.Version == "" && entry.Values == nil && len(entry.ValuesFiles) == 0:
+			errs = append(errs, field.Required(path.Child("values"), "needs values or version, or valuesFiles"))
 		}
 		return errs
 	})

@@ -61,9 +61,9 @@ func content(
 		return nil, field.ErrorList{err}
 	}
 	manifests, errs := parse(c, namespace, path)
-	if len(manifests)+len(errs)+len(c.FromHost)+len(c.Charts) == 0 {
+	if len(manifests)+len(errs)+len(c.FromHost)+len(c.Charts)+len(c.Sources) == 0 {
 		errs = append(errs, field.Required(path.Child("resources"),
-			"needs at least one object here or in fromHost, or a chart; to deliver nothing, delete the Bundle"))
+			"needs at least one object here or in fromHost, or a chart or a source; to deliver nothing, delete the Bundle"))
 	}
 	at := path.Child("defaultNamespace")
 	switch {
@@ -79,6 +79,7 @@ func content(
 	errs = append(errs, order(manifests)...)
 	errs = append(errs, EmptyClusters(c)...)
 	errs = append(errs, charts(meter, c.Charts, old.Charts, namespace, path.Child("charts"))...)
+	errs = append(errs, sources(c, path)...)
 	errs = append(errs, overrides(meter, c, manifests, path)...)
 	if len(c.Health) > maxItems {
 		return manifests, append(errs, field.TooMany(path.Child("health"), len(c.Health), maxItems))

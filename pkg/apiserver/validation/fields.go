@@ -163,6 +163,11 @@ func EmptyClusters(c *v1alpha1.Content) field.ErrorList {
 				"needs at least one member; leave it out to choose all, or remove the entry to choose none"))
 		}
 	}
+	for i := range c.Sources {
+		for n, folder := range c.Sources[i].Folders {
+			check(folder.MemberSelector, specPath.Child("sources").Index(i).Child("folders").Index(n))
+		}
+	}
 	for i := range c.Charts {
 		path := specPath.Child("charts").Index(i)
 		check(c.Charts[i].MemberSelector, path)

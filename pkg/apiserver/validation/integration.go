@@ -34,7 +34,9 @@ func IntegrationStatus(s *v1alpha1.IntegrationStatus) field.ErrorList {
 func integrationSpec(s *v1alpha1.IntegrationSpec) field.ErrorList {
 	errs := slices.Concat(
 		oneOf(s.Type, specPath.Child("type"), v1alpha1.IntegrationChartRepository, v1alpha1.IntegrationPrometheus,
-			v1alpha1.IntegrationWebhook, v1alpha1.IntegrationSlack),
+			v1alpha1.IntegrationWebhook, v1alpha1.IntegrationSlack,
+			v1alpha1.IntegrationGitRepository, v1alpha1.IntegrationRegistry),
+		commitStatus(s, specPath.Child("commitStatus")),
 		integrationURL(s, specPath.Child("url")),
 		labelSelector(s.NamespaceSelector, specPath.Child("namespaceSelector")),
 		notifyPolicy(s, specPath.Child("notify")),
@@ -51,9 +53,16 @@ func integrationSpec(s *v1alpha1.IntegrationSpec) field.ErrorList {
 
 // integrationURL does not quote the value, which may be a secret.
 func integrationURL(s *v1alpha1.IntegrationSpec, path *field.Path) field.ErrorList {
+	isOCI := strings.HasPrefix(s.URL, integration.SchemeOCI+"://")
 	switch {
 	case s.Type == v1alpha1.IntegrationChartRepository:
 		return repositoryURL(s.URL, path)
+	case s.Type == v1alpha1.IntegrationRegistry && !isOCI:
+		return field.ErrorList{field.Invalid(path, omitted, "must begin with oci://")}
+	case s.Type == v1alpha1.IntegrationGitRepository && isOCI:
+		return field.ErrorList{field.Invalid(path, omitted, "may begin with oci:// only for the type Registry")}
+	case s.Type == v1alpha1.IntegrationRegistry || s.Type == v1alpha1.IntegrationGitRepository:
+		return sourceURL(s.URL, path)
 	case s.URL == "" && s.SecretRef == nil:
 		return field.ErrorList{field.Required(path, "unless the Secret of secretRef has it")}
 	case s.URL == "":
@@ -65,9 +74,22 @@ func integrationURL(s *v1alpha1.IntegrationSpec, path *field.Path) field.ErrorLi
 	return nil
 }
 
+func commitStatus(s *v1alpha1.IntegrationSpec, path *field.Path) field.ErrorList {
+	switch {
+	case s.CommitStatus == "":
+		return nil
+	case s.Type != v1alpha1.IntegrationGitRepository:
+		return field.ErrorList{field.Forbidden(path, "may be set only for a GitRepository")}
+	case s.SecretRef == nil:
+		return field.ErrorList{field.Forbidden(path, "needs a secretRef, with a token that may mark commits")}
+	}
+	return oneOf(s.CommitStatus, path, v1alpha1.ForgeGitHub, v1alpha1.ForgeGitLab, v1alpha1.ForgeGitea)
+}
+
 var notificationEvents = []v1alpha1.NotificationEvent{
 	v1alpha1.NotifyStalled, v1alpha1.NotifyRecovered, v1alpha1.NotifyAwaitingApproval, v1alpha1.NotifyRolledBack,
 	v1alpha1.NotifyComplete, v1alpha1.NotifyEmergency, v1alpha1.NotifyMemberDown, v1alpha1.NotifyMemberUp,
+	v1alpha1.NotifySourceDown, v1alpha1.NotifySourceUp,
 }
 
 func notifyPolicy(s *v1alpha1.IntegrationSpec, path *field.Path) field.ErrorList {

@@ -21,6 +21,7 @@ func BundleStatus(s *v1alpha1.BundleStatus) field.ErrorList {
 		atLeast(&s.Revision, 1, statusPath.Child("revision")),
 		atLeast(&s.LastGoodRevision, 0, statusPath.Child("lastGoodRevision")),
 		each(s.ChartPins, chart.MaxPins, statusPath.Child("chartPins"), chartPin),
+		each(s.SourcePins, maxSourcePins, statusPath.Child("sourcePins"), sourcePin),
 		each(s.MemberApprovals, 3*MaxMembers, statusPath.Child("memberApprovals"), memberApproval),
 	)
 	if s.Emergency != nil {

@@ -37,8 +37,8 @@ func warn(b *v1alpha1.Bundle, manifests []manifest.Manifest) []string {
 		}
 	}
 	listed := func(t v1alpha1.Target) bool {
-		if len(b.Spec.Charts) > 0 {
-			// What a chart renders is known only for each member, so any target may match.
+		if len(b.Spec.Charts)+len(b.Spec.Sources) > 0 {
+			// What a chart renders and what a folder holds is not known here, so any target may match.
 			return true
 		}
 		return slices.ContainsFunc(manifests, func(m manifest.Manifest) bool { return m.ID.Matches(t) })

@@ -58,6 +58,11 @@ func selectorTerms(s *v1alpha1.BundleSpec) int {
 	for i := range s.FromHost {
 		terms += placementpkg.Terms(v1alpha1.MemberSelector{ClusterSelector: s.FromHost[i].ClusterSelector})
 	}
+	for i := range s.Sources {
+		for _, folder := range s.Sources[i].Folders {
+			terms += placementpkg.Terms(folder.MemberSelector)
+		}
+	}
 	for i := range s.Charts {
 		terms += placementpkg.Terms(s.Charts[i].MemberSelector)
 		for _, value := range s.Charts[i].ValuesFrom {

@@ -4,6 +4,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"github.com/flotilla-dev/flotilla/pkg/builder/build"
 	"io"
 	"log"
 	"os"
@@ -24,6 +25,8 @@ const (
 type job struct {
 	Archive []byte
 	Request *chart.Request
+	// Build, if set, takes the place of the other fields. The answer is then a build.Result.
+	Build *build.Job
 }
 
 // ServeIfChild does not return if the process was started by a Runner. A program
@@ -59,6 +62,12 @@ func serve() error {
 		}
 		if err != nil {
 			return fmt.Errorf("reading the request: %w", err)
+		}
+		if j.Build != nil {
+			if err := outputs.Encode(buildQuietly(j.Build)); err != nil {
+				return err
+			}
+			continue
 		}
 		output := helm.Render(j.Archive, j.Request, func(name string) {
 			fmt.Fprintf(os.Stderr, "%s%q\n", progressPrefix, name)

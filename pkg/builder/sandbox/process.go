@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/flotilla-dev/flotilla/pkg/builder/build"
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 )
 
@@ -38,6 +39,8 @@ type ending struct {
 	// output has a failure if the chart passed a limit.
 	output                *chart.Output
 	outOfMemory, outOfCPU bool
+	// built takes the place of output if a build has come to its end.
+	built *build.Result
 	// livesOn is true if the process could take another job.
 	livesOn bool
 }
@@ -105,13 +108,19 @@ func (c *child) run(ctx context.Context, j job) (ending, error) {
 	defer cancel()
 	spare := context.AfterFunc(bounded, c.kill)
 	c.stdout.N = maxOutput
-	output := &chart.Output{}
+	ended := ending{livesOn: true}
 	err := c.jobs.Encode(j)
-	if err == nil {
-		err = c.outputs.Decode(output)
+	switch {
+	case err != nil:
+	case j.Build != nil:
+		ended.built = &build.Result{}
+		err = c.outputs.Decode(ended.built)
+	default:
+		ended.output = &chart.Output{}
+		err = c.outputs.Decode(ended.output)
 	}
 	if spare() && err == nil {
-		return ending{output: output, livesOn: true}, nil
+		return ended, nil
 	}
 	exit := c.stop()
 	if ctx.Err() != nil {

@@ -1,4 +1,5 @@
-// Package sandbox renders charts in child processes of the same program, and lets equal requests share one render.
+// Package sandbox renders charts and builds sources in child processes of the same program.
+// It lets equal requests share one render.
 package sandbox
 
 import (
@@ -43,6 +44,7 @@ type usedChart struct {
 // Runner is safe for concurrent use.
 type Runner struct {
 	changes, checks *budget.Gate
+	builds          *budget.Gate
 	pool            *pool
 	idle            idleChildren
 	// firstSize has, for a usedChart, the index of the size in which it last rendered, unless that is the smallest.
@@ -64,6 +66,7 @@ func newRunner(limits Limits, m machine) *Runner {
 	r := &Runner{
 		changes:   budget.NewGate(share, share+1),
 		checks:    budget.NewGate(1, 2),
+		builds:    budget.NewGate(share, share+1),
 		pool:      newPool(limits, m.limit(), m.left),
 		firstSize: lru.New(rememberedSizes),
 		running:   map[key]chan struct{}{},
@@ -114,7 +117,7 @@ func (r *Runner) Render(
 	}
 }
 
-// run tries ever larger processes, until the chart fits in one or has passed the limits.
+// run renders a chart, beginning in the size of process that it last needed.
 func (r *Runner) run(
 	ctx context.Context, turn Turn, archive chart.Archive, request *chart.Request,
 ) (*chart.Output, error) {
@@ -126,23 +129,29 @@ func (r *Runner) run(
 	used := usedChart{turn.Owner, archive.Digest}
 	remembered, _ := r.firstSize.Get(used)
 	index, _ := remembered.(int)
+	ended, index, err := r.runInGrowingSizes(ctx, turn.Owner.Share(), job{Archive: data, Request: request}, index)
+	if err != nil {
+		return nil, err
+	}
+	// Finding a layout takes several renders, and so says nothing of what one needs.
+	if index > 0 && ended.output.Failure == nil && !request.FindLayout {
+		r.firstSize.Add(used, index)
+	}
+	return ended.output, nil
+}
+
+// runInGrowingSizes tries ever larger processes, from the size with an index on, until the job fits in one or has
+// passed the limits. It returns the index of the last size.
+func (r *Runner) runInGrowingSizes(ctx context.Context, share string, j job, index int) (ending, int, error) {
 	largest := r.pool.sizes[len(r.pool.sizes)-1]
 	for ; ; index++ {
 		s := r.pool.sizes[index]
-		ended, err := r.runInSize(ctx, turn.Owner.Share(), job{Archive: data, Request: request}, s)
-		if err != nil {
-			return nil, err
-		}
+		ended, err := r.runInSize(ctx, share, j, s)
 		canHaveMemory := ended.outOfMemory && s.Memory < largest.Memory
 		canHaveCPU := ended.outOfCPU && s.CPU < largest.CPU
-		if canHaveMemory || canHaveCPU {
-			continue
+		if err != nil || !(canHaveMemory || canHaveCPU) {
+			return ended, index, err
 		}
-		// Finding a layout takes several renders, and so says nothing of what one needs.
-		if index > 0 && ended.output.Failure == nil && !request.FindLayout {
-			r.firstSize.Add(used, index)
-		}
-		return ended.output, nil
 	}
 }
 

@@ -45,7 +45,7 @@ func (r *backupRun) backUpBundles(ctx context.Context, backup *archive.Backup) e
 			if revision.Revision <= b.Status.Revision {
 				saved.Revisions = append(saved.Revisions, archive.Revision{
 					Number: revision.Revision, Content: revision.Content, Artifacts: revision.Artifacts,
-					Author: revision.Author, ChangeCause: revision.ChangeCause,
+					Author: revision.Author, ChangeCause: revision.ChangeCause, Commits: revision.Commits,
 				})
 			}
 		}

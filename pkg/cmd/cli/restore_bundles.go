@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -54,7 +55,9 @@ func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bund
 		return nil
 	}
 	// If the content differs, the numbers of the saved revisions would name other content than the Bundle has.
-	if !sameResources(b.Spec.Resources, saved.Spec.Resources) || !sameCharts(b.Spec.Charts, saved.Spec.Charts) {
+	sameSources := equality.Semantic.DeepEqual(b.Spec.Sources, saved.Spec.Sources)
+	sameObjects := sameResources(b.Spec.Resources, saved.Spec.Resources) && sameCharts(b.Spec.Charts, saved.Spec.Charts)
+	if !sameSources || !sameObjects {
 		return errors.New("it is partly restored from another backup, or was edited since; " +
 			"remove it with kubectl delete --cascade=orphan")
 	}
@@ -64,7 +67,7 @@ func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bund
 	if err := e.restoreStatus(ctx, ref, saved.Status); err != nil {
 		return fmt.Errorf("status: %w", err)
 	}
-	if err := e.restoreCharts(ctx, saved.Status.ChartPins, charts); err != nil {
+	if err := e.restoreCharts(ctx, &saved.Status, charts); err != nil {
 		return err
 	}
 	if err := e.markComplete(ctx, ref, saved); err != nil {
@@ -96,11 +99,11 @@ func (e *env) restoreRevisions(ctx context.Context, ref hub.Ref, saved archive.B
 	for _, revision := range saved.Revisions {
 		restored := &v1alpha1.BundleRevision{
 			Revision: revision.Number, Content: revision.Content, Artifacts: revision.Artifacts,
-			Author: revision.Author, ChangeCause: revision.ChangeCause,
+			Author: revision.Author, ChangeCause: revision.ChangeCause, Commits: revision.Commits,
 		}
 		if len(restored.Artifacts) == 0 {
 			// A revision that was stored without artifacts takes its digests from the pins.
-			restored.Artifacts, _ = artifact.Pinned(saved.Status.ChartPins, revision.Number, &revision.Content)
+			artifact.Complete(restored, &saved.Status)
 		}
 		if err := e.hub.RestoreRevision(ctx, ref, restored); err != nil {
 			return fmt.Errorf("revision %d: %w", revision.Number, err)

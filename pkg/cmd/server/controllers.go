@@ -66,6 +66,7 @@ func (o *Options) wireControllers(config *Config, etcd clientv3.KV, tunnels *tun
 	}
 	config.API.Previewer = previewer
 	config.API.Inspector = inspector
+	config.API.Ancestry = previewer
 	config.API.Planner = bundle.Planner{Hub: config.HubName, Members: c.View}
 	checkWatchdog := func(*http.Request) error { return c.Watchdog.Check() }
 	config.API.Generic.AddHealthChecks(healthz.NamedCheck("flotilla-controllers", checkWatchdog))

@@ -31,6 +31,8 @@ type backlog struct {
 	clusterBundles metadata.ResourceInterface
 	cache          *bundleCache
 	requested      chan struct{}
+	// lagging, if set, returns the followers of sources that have not resolved the same commit.
+	lagging func() []assignment.Followers
 	// changes counts what could make a Bundle drop an object.
 	changes atomic.Uint64
 
@@ -81,9 +83,20 @@ func (b *backlog) next(ctx context.Context) *assignment.Backlog {
 	if err := b.catchUp(ctx); err != nil {
 		b.last.Failure = message.Shorten(err.Error())
 	} else {
-		b.last = *b.cache.backlog(taken)
+		b.last = *b.draw(taken)
 	}
 	return new(b.last)
+}
+
+// draw asks about sources first. A Bundle that has resolved a commit by then is either undecided or has its assignments.
+func (b *backlog) draw(taken assignment.Tick) *assignment.Backlog {
+	var lagging []assignment.Followers
+	if b.lagging != nil {
+		lagging = b.lagging()
+	}
+	drawn := b.cache.backlog(taken)
+	drawn.Lagging = lagging
+	return drawn
 }
 
 // catchUp returns once the cache has the ClusterBundles as they were at the latest change. An object is

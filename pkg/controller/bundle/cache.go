@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/controller/resolve"
 	"github.com/flotilla-dev/flotilla/pkg/controller/revisions"
@@ -56,6 +57,7 @@ type entry struct {
 	// These belong to the decision that is being made.
 	compiled      map[int64]*compiledRevision
 	fetches       resolve.Fetches
+	refused       refusal
 	stopped       stoppage
 	decidedBefore bool
 }
@@ -200,6 +202,14 @@ func (c *bundleCache) endDecision(s *snapshot, assigned bool) {
 	}
 }
 
+// expectOtherObjects takes note that a commit is about to change a Bundle's objects, within the decision on a snapshot.
+func (c *bundleCache) expectOtherObjects(s *snapshot) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s.changedAt = max(s.changedAt, s.readAt)
+	c.tick()
+}
+
 // markUndecided takes note that something other than their specs may move these Bundles' objects.
 func (c *bundleCache) markUndecided(owners []manifest.Owner) {
 	c.mu.Lock()
@@ -277,8 +287,8 @@ func (c *bundleCache) pinned() (digests sets.Set[string], complete bool) {
 		if damage.Is(e.bundle) {
 			return nil, false
 		}
-		for _, pin := range e.bundle.Status.ChartPins {
-			digests.Insert(pin.Digest)
+		for _, blob := range artifact.PinnedBlobs(&e.bundle.Status) {
+			digests.Insert(blob.Digest)
 		}
 	}
 	return digests, true

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/flotilla-dev/flotilla/pkg/artifact"
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
 	"github.com/flotilla-dev/flotilla/pkg/controller/background"
 	"github.com/flotilla-dev/flotilla/pkg/controller/resolve"
@@ -27,6 +28,8 @@ type compiledRevision struct {
 	// listed are the artifacts that the revision was stored or pinned with. No others will do for it.
 	listed []v1alpha1.Artifact
 	plan.Revision
+	// wanted is what the Bundle asks for with this revision's folders. It is nil until it is the latest, and compiled.
+	wanted *assignment.Wanted
 	// The revision is compiled again when its inputs are no longer these.
 	inputs  compileInputs
 	generic background.Job[[]template.Output]
@@ -83,6 +86,9 @@ func (c *Controller) compileRevisions(
 	compiled := make(map[int64]plan.Revision, len(numbers))
 	for _, number := range numbers {
 		revision, err := c.loadRevision(ctx, s, resolving, number)
+		if err == nil && number == s.bundle.Status.Revision {
+			s.learnFolders(s.compiled[number])
+		}
 		if err == nil && fleet.Gated() > 0 {
 			revision.Host, err = c.hostDigests(ctx, s, s.compiled[number])
 		}
@@ -95,6 +101,17 @@ func (c *Controller) compileRevisions(
 		compiled[number] = revision
 	}
 	return compiled
+}
+
+// learnFolders has a decision know which objects the folders of the latest revision hold.
+func (s *snapshot) learnFolders(latest *compiledRevision) {
+	if latest.Template == nil || !template.HasFolders(latest.content) {
+		return
+	}
+	if latest.wanted == nil {
+		latest.wanted = assignment.WantedWithFolders(s.bundle, latest.Template)
+	}
+	s.wanted = latest.wanted
 }
 
 // hostDigests returns what gates are to know of a compiled revision's host objects.
@@ -201,13 +218,13 @@ func (c *Controller) loadRevision(
 	}
 	r.listings = listings
 	if r.Content == nil {
-		err = c.compile(s, r, number)
+		err = c.compile(ctx, s, r, number)
 	}
 	return r.Revision, err
 }
 
 // compile gives a revision its template, or the fault that keeps it from having one, within its namespace's memory.
-func (c *Controller) compile(s *snapshot, r *compiledRevision, number int64) error {
+func (c *Controller) compile(ctx context.Context, s *snapshot, r *compiledRevision, number int64) error {
 	owner := plan.OwnerOf(s.bundle)
 	hold := func(size int) error {
 		err := c.limits.holdTemplates(s, r, size)
@@ -219,10 +236,16 @@ func (c *Controller) compile(s *snapshot, r *compiledRevision, number int64) err
 	if err := hold(max(r.size, r.content.Size())); err != nil {
 		return err
 	}
+	artifacts, err := c.resolver.Open(ctx, owner, r.content, r.inputs.artifacts)
+	if err != nil {
+		// Nothing tells when what the hub has lost is back.
+		c.decisions.AddAfter(owner, roomRecheck)
+		return err
+	}
 	compiled, fault := r.inputs.host.Compile(template.Input{
 		Marks: manifest.Marks{Hub: c.HubName, Owner: owner}, Revision: fmt.Sprint(s.bundle.UID, "/", number),
 		Content: r.content, Ignore: r.inputs.ignore, Meter: s.meter,
-		Artifacts: c.resolver.Open(owner, r.content, r.inputs.artifacts),
+		Artifacts: artifacts,
 	})
 	var unfinished error
 	if fault == nil && r.inputs.divided {

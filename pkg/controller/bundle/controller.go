@@ -20,8 +20,10 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/flotilla-dev/flotilla/pkg/artifact/fetchers"
+	"github.com/flotilla-dev/flotilla/pkg/artifact/sources"
 	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
 	"github.com/flotilla-dev/flotilla/pkg/controller/background"
+	"github.com/flotilla-dev/flotilla/pkg/controller/follow"
 	"github.com/flotilla-dev/flotilla/pkg/controller/resolve"
 	"github.com/flotilla-dev/flotilla/pkg/controller/revisions"
 	"github.com/flotilla-dev/flotilla/pkg/controller/sampler"
@@ -57,9 +59,11 @@ type Options struct {
 	Informers          hubinformers.Interface
 	Revisions          metadatainformer.SharedInformerFactory
 	Namespaces         coreinformers.NamespaceInformer
-	Directory          *call.Directory
-	Dispatcher         *worker.Dispatcher
-	Recorder           record.EventRecorder
+	// Secrets are those of the server's own namespace.
+	Secrets    coreinformers.SecretInformer
+	Directory  *call.Directory
+	Dispatcher *worker.Dispatcher
+	Recorder   record.EventRecorder
 	// View is where the controller publishes what it knows of the members.
 	View *fleetview.View
 	// Unloaded knows the Bundles whose manifests the informer has left out.
@@ -76,6 +80,7 @@ type Controller struct {
 	Options
 	jobs       background.Runner
 	resolver   *resolve.Resolver
+	sources    *follow.Follower
 	cache      *bundleCache
 	fleet      *fleet
 	revisions  *revisions.Keeper
@@ -118,13 +123,21 @@ func New(ctx context.Context, options Options) (*Controller, error) {
 	c.statuses = fairqueue.NewTyped("bundle_reports", c.lanes(statusShare))
 	c.jobs = background.Runner{Life: ctx, Clock: clock.RealClock{}, Wake: c.decisions.AddAfter}
 	api := options.Hub.FederationV1alpha1()
+	fetcher := fetchers.New(api.Integrations(), options.Host.CoreV1(), options.Namespace, true)
+	c.sources = follow.New(follow.Options{
+		Life: ctx, Reader: sources.NewReader(options.Charts, fetcher), Clock: clock.RealClock{},
+		Memory: c.limits.Decoded, Wake: c.wakeFollower, Moved: c.followersMoved,
+		Report: func(integration string, failure error) { c.reportIntegration(ctx, integration, failure) },
+	})
 	c.resolver = resolve.New(resolve.Options{
-		Fetcher:   fetchers.New(api.Integrations(), options.Host.CoreV1(), options.Namespace, true),
+		Fetcher:   fetcher,
+		Built:     c.sources.Data,
 		Parts:     api.ChartParts(),
 		PartNames: options.HubMetadata.Resource(v1alpha1.SchemeGroupVersion.WithResource("chartparts")),
 		Admit:     c.admitArtifact, Jobs: c.jobs, Clock: clock.RealClock{},
 	})
 	c.backlog = newBacklog(options.HubMetadata.Resource(hub.ResourceOf(manifest.Owner{})), c.cache)
+	c.backlog.lagging = c.sources.Lagging
 	c.follower = fromhost.NewFollower(ctx, options.HostObjects, c.limits.Decoded/4, c.decisions.Add)
 	c.digestKey = &fromhost.Key{Secrets: options.Host.CoreV1().Secrets(options.Namespace)}
 	c.sampler = sampler.New(sampler.Options{
@@ -177,7 +190,7 @@ func (c *Controller) collectArtifacts(ctx context.Context) {
 		return
 	}
 	if err := c.resolver.Collect(ctx, pinned); err != nil && ctx.Err() == nil {
-		klog.ErrorS(err, "Archives of charts that are no longer needed stay for now")
+		klog.ErrorS(err, "Artifacts that are no longer needed stay for now")
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flotilla-dev/flotilla/pkg/controller/resolve"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -31,7 +32,9 @@ func (c *Controller) gather(ctx context.Context, s *snapshot) (in plan.Input, er
 	in.Strays = c.deliveries.straysOf(owner)
 	resolving := c.resolver.Begin(bundle, &s.fetches)
 	in.Revisions = c.compileRevisions(ctx, s, resolving, in.Fleet)
+	in.Wanted = s.wanted
 	in.ChartPins = resolving.End(c.revisions.Numbers)
+	in.SourcePins = resolve.SourcePins(bundle, c.revisions.Numbers)
 	in.Dependencies = c.dependenciesOf(s)
 	in.Dependents = c.dependentsOf(s)
 	if err := s.meter.Err(); err != nil {

@@ -5,9 +5,11 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
@@ -31,6 +33,8 @@ func (c *Controller) watch(ctx context.Context) error {
 		}),
 		c.Informers.MemberClusters().Informer(): events.On(loop(), c.memberChanged),
 		c.Namespaces.Informer():                 events.On(loop(), c.namespaceChanged),
+		c.Informers.Integrations().Informer():   events.On(loop(), c.integrationChanged),
+		c.Secrets.Informer():                    events.On(loop(), c.secretChanged),
 	}
 	for _, informer := range c.revisions.Informers() {
 		handlers[informer] = events.On(loop(), c.revisionChanged)
@@ -99,6 +103,21 @@ func (c *Controller) namespaceChanged(before, after *corev1.Namespace) {
 		for _, owner := range owners {
 			c.decisions.Add(owner)
 		}
+	}
+}
+
+func (c *Controller) integrationChanged(before, after *v1alpha1.Integration) {
+	if before == nil || after == nil || before.Generation != after.Generation || before.UID != after.UID {
+		c.accessChanged()
+	}
+}
+
+func (c *Controller) secretChanged(before, after *corev1.Secret) {
+	name := cmp.Or(after, before).Name
+	all, _ := c.Directory.Integrations.List(labels.Everything()) // A cache always answers.
+	usesIt := func(i *v1alpha1.Integration) bool { return i.Spec.SecretRef != nil && i.Spec.SecretRef.Name == name }
+	if slices.ContainsFunc(all, usesIt) {
+		c.accessChanged()
 	}
 }
 

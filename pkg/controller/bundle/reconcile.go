@@ -36,6 +36,7 @@ func (c *Controller) reconcile(ctx context.Context, owner manifest.Owner) error 
 	if s == nil {
 		c.assign(owner, nil, nil)
 		c.follower.Retain(owner, nil)
+		c.sources.Forget(owner)
 		c.sampler.Set(owner, nil)
 		c.limits.forget(owner)
 		c.statuses.Add(owner)
@@ -67,10 +68,13 @@ func (c *Controller) reconcile(ctx context.Context, owner manifest.Owner) error 
 	return c.stop(s, err)
 }
 
-// decide is the path of a decision: gather, decide, store what a restart must know, assign,
+// decide is the path of a decision: follow the sources, gather, decide, store what a restart must know, assign,
 // and leave the rest to the status writer.
 func (c *Controller) decide(ctx context.Context, s *snapshot) error {
 	if err := c.load(ctx, s); err != nil {
+		return err
+	}
+	if err := c.followSources(ctx, s); err != nil {
 		return err
 	}
 	owner := plan.OwnerOf(s.bundle)

@@ -15,8 +15,8 @@ import (
 
 // Open gives each artifact that Resolve returned for some content the way to its bytes.
 func (r *Resolver) Open(
-	owner manifest.Owner, content *v1alpha1.Content, artifacts []v1alpha1.Artifact,
-) []template.Artifact {
+	ctx context.Context, owner manifest.Owner, content *v1alpha1.Content, artifacts []v1alpha1.Artifact,
+) ([]template.Artifact, error) {
 	var opened []template.Artifact
 	for i, reference := range artifact.References(content) {
 		source := reference.ResolvedTo(artifacts).Source
@@ -24,7 +24,15 @@ func (r *Resolver) Open(
 		read := func(ctx context.Context) ([]byte, error) { return r.read(ctx, owner, source, size) }
 		opened = append(opened, template.Artifact{Artifact: artifacts[i], Read: read})
 	}
-	return opened
+	// The artifacts of sources come after those of references.
+	for _, a := range artifacts[len(opened):] {
+		built, err := r.OpenBuilt(ctx, owner, a)
+		if err != nil {
+			return nil, err
+		}
+		opened = append(opened, built)
+	}
+	return opened, nil
 }
 
 // read returns the bytes of an artifact. If the hub has lost them, it fetches the very same artifact again.

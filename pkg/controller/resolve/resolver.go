@@ -30,6 +30,8 @@ type Options struct {
 	PartNames metadata.ResourceInterface
 	// Admit returns an error unless a Bundle has room for so many more stored bytes.
 	Admit func(owner manifest.Owner, bytes int64) error
+	// Built returns the bytes of an artifact if a source of the Bundle yields them now, or nil.
+	Built func(owner manifest.Owner, digest string) []byte
 	Jobs  background.Runner
 	Clock clock.Clock
 }
@@ -101,8 +103,12 @@ func (p *Pass) Resolve(
 	revision int64, content *v1alpha1.Content, listed []v1alpha1.Artifact,
 ) ([]v1alpha1.Artifact, error) {
 	artifacts, err := p.resolution.Resolve(revision, content, listed)
+	built, unbuilt := fromSources(p.bundle, revision, content)
+	if unbuilt != nil {
+		return nil, unbuilt
+	}
 	if err == nil {
-		return artifacts, nil
+		return append(artifacts, built...), nil
 	}
 	if failure, ok := errors.AsType[*artifact.Error](err); ok && errors.Is(err, artifact.ErrPending) {
 		return nil, &plan.Wait{For: fmt.Sprintf("the %s %s to be fetched", failure.Source.Noun(), failure.Source)}

@@ -157,11 +157,7 @@ func latestOf(bundle *v1alpha1.Bundle) *v1alpha1.BundleRevision {
 	}
 }
 
-func (r *Keeper) create(
-	ctx context.Context, bundle *v1alpha1.Bundle, bare *v1alpha1.BundleRevision, artifacts []v1alpha1.Artifact,
-) error {
-	revision := new(*bare)
-	revision.Artifacts = artifacts
+func (r *Keeper) create(ctx context.Context, bundle *v1alpha1.Bundle, revision *v1alpha1.BundleRevision) error {
 	revision.ObjectMeta = metav1.ObjectMeta{
 		Namespace: bundle.Namespace, Name: history.Name(bundle.Name, revision.Revision),
 		Labels: map[string]string{v1alpha1.LabelBundle: bundle.Name, v1alpha1.LabelBundleUID: string(bundle.UID)},
@@ -249,12 +245,13 @@ func (r *Keeper) Store(
 			continue
 		}
 		// Only pins that status has count, because a restart could fetch something else in place of any other.
-		artifacts, complete := artifact.Pinned(bundle.Status.ChartPins, number, &due[number].Content)
+		revision := new(*due[number])
+		complete := artifact.Complete(revision, &bundle.Status)
 		if !complete && number == bundle.Status.Revision {
 			// A stored revision never changes, so this one waits until it is resolved, or until an edit replaces it.
 			continue
 		}
-		switch err := r.create(ctx, bundle, due[number], artifacts); {
+		switch err := r.create(ctx, bundle, revision); {
 		case err == nil, apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 			unstored.stored(number)
 			if !r.usage.HasRoom(bundle.Namespace) && number > 1 {

@@ -52,6 +52,10 @@ func (b *build) templateWith(own *template.Own) (*template.Template, error) {
 		}
 	}
 	b.templates[digest] = layered
+	if narrowed := layered.Narrowed(); narrowed != nil && !b.narrowed.Has(narrowed) {
+		b.narrowed.Insert(narrowed)
+		b.size += narrowed.Size()
+	}
 	b.size += variantBytes
 	for _, text := range own.Texts {
 		b.size += itemBytes + len(text.Value)

@@ -93,7 +93,7 @@ func (v *Variants) Build(meter *budget.Meter, request Request) (map[string]*plan
 		Request: request, Variants: v, meter: meter, earlier: v.last, common: sets.New(v.shared.delivered()...),
 		byMember: map[string]*plan.Variant{}, choices: map[string]*choice{}, objects: map[objectKey]*ownObject{},
 		leftOut: map[string]sets.Set[manifest.ID]{}, wanted: map[string]*assignment.Wanted{},
-		templates: map[template.Digest]*template.Template{},
+		templates: map[template.Digest]*template.Template{}, narrowed: sets.New[*template.Template](),
 	}
 	if !bytes.Equal(request.Key, v.last.Key) {
 		b.earlier = &build{}
@@ -141,6 +141,8 @@ type build struct {
 	leftOut   map[string]sets.Set[manifest.ID]
 	wanted    map[string]*assignment.Wanted
 	templates map[template.Digest]*template.Template
+	// narrowed has the template of each choice of folders, which its members share.
+	narrowed sets.Set[*template.Template]
 }
 
 // objectKey is one state of a host object, with the name that it has in members.

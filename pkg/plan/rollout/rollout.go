@@ -47,7 +47,7 @@ type Member struct {
 	Held string
 	// Same is true if the member's revision is the last good one, and the latest has the same content.
 	Same bool
-	// Waiting is true while a Bundle of dependsOn is not Ready in the member.
+	// Waiting is true while a Bundle of dependsOn is not Ready in the member, or the latest revision is unresolved.
 	Waiting bool
 	// Gate and GoodGate are why the member's owner keeps out the latest and the last good revision, if they do.
 	Gate, GoodGate *Gate

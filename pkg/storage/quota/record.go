@@ -49,6 +49,20 @@ func (r Record) ForBundle(bundle *v1alpha1.Bundle) Record {
 	r.Latest = bundle.Status.Revision
 	r.Content = RecordOf(min(content, int(r.Stored)), content).Size
 	// An archive is stored once, and counts for each Bundle that keeps it there.
-	r.Stored += chart.PinnedBytes(bundle.Status.ChartPins)
+	r.Stored += chart.PinnedBytes(bundle.Status.ChartPins) + builtBytes(bundle.Status.SourcePins)
 	return r
+}
+
+// builtBytes returns what the artifacts of some pins take, each counted once.
+func builtBytes(pins []v1alpha1.SourcePin) (bytes int64) {
+	counted := map[string]bool{}
+	for i := range pins {
+		for _, a := range pins[i].Artifacts {
+			if !counted[a.Digest] {
+				counted[a.Digest] = true
+				bytes += a.Bytes
+			}
+		}
+	}
+	return bytes
 }

@@ -101,6 +101,31 @@ var (
 		Namespace: namespace, Name: "chart_renders_total",
 		Help: "Times that a chart was rendered. Members with equal inputs share one render.",
 	})
+	// SourcePolls counts the times that a ref was looked up.
+	SourcePolls = metrics.NewCounterVec(&metrics.CounterOpts{
+		Namespace: namespace, Name: "source_polls_total",
+		Help: "Polls of sources, by whether they succeeded or failed. Bundles with the same source share one.",
+	}, []string{"result"})
+	// SourceFetches counts the times that the files of a commit were asked for.
+	SourceFetches = metrics.NewCounter(&metrics.CounterOpts{
+		Namespace: namespace, Name: "source_fetches_total",
+		Help: "Times that a commit or an OCI artifact was fetched.",
+	})
+	// SourceBuilds counts builds. One that takes several runs counts once.
+	SourceBuilds = metrics.NewCounter(&metrics.CounterOpts{
+		Namespace: namespace, Name: "source_builds_total",
+		Help: "Times that a folder, a chart or a file of values was built from a source.",
+	})
+	// SourcesFailing lets an alert name a Bundle that is Ready and no longer follows its repository.
+	SourcesFailing = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "bundle_sources_failing",
+		Help: "1 for each Bundle and ClusterBundle that has a source which cannot be read or used, with the reason.",
+	}, []string{"bundle_namespace", "bundle", "reason"})
+	// CommitStatuses counts what forges were told.
+	CommitStatuses = metrics.NewCounterVec(&metrics.CounterOpts{
+		Namespace: namespace, Name: "commit_statuses_total",
+		Help: "Statuses on commits that were sent, or dropped because the forge did not take them.",
+	}, []string{"result"})
 	// StoreUsed is how much of the embedded etcd is in use.
 	StoreUsed = metrics.NewGauge(&metrics.GaugeOpts{
 		Namespace: namespace, Name: "store_used_bytes",
@@ -138,6 +163,7 @@ func ResetGauges() {
 	Bundles.Reset()
 	Members.Reset()
 	BundleState.Reset()
+	SourcesFailing.Reset()
 	MemberState.Reset()
 	MemberQueueDepth.Set(0)
 	NotificationsWaiting.Set(0)
@@ -148,12 +174,15 @@ func init() {
 		DeliveryDuration, Deliveries, Drift, ChartRenders, CertificatesRenewed,
 		Bundles, BundleState, Members, MemberState,
 		CheckSamples, Notifications, NotificationsWaiting,
+		SourcePolls, SourceFetches, SourceBuilds, SourcesFailing, CommitStatuses,
 		Tunnels, TunnelsOpened,
 		MemberRequests, MemberRequestDuration, MemberQueueDepth,
 		StoreUsed, StoreSize, DamagedObjects,
 	)
 	// An alert on an increase misses the first of a series that did not exist before.
 	Notifications.WithLabelValues("dropped")
+	CommitStatuses.WithLabelValues("dropped")
+	SourcePolls.WithLabelValues("failed")
 	for _, verdict := range []v1alpha1.CheckVerdict{v1alpha1.CheckPassed, v1alpha1.CheckFailed, v1alpha1.CheckUnknown} {
 		CheckSamples.WithLabelValues(string(verdict))
 	}

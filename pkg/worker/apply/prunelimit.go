@@ -90,7 +90,8 @@ func (l *pruneLimit) findDoomed(dropped []*task) (doomed []manifest.ID, undecide
 		switch {
 		case live != nil && live.Hook != "" && !l.MayBeAhead:
 			// Hooks come and go with their chart, and do not count.
-		case v.Reason == v1alpha1.ReasonRequestFailed || v.Reason == v1alpha1.ReasonAwaitingChart:
+		case v.Reason == v1alpha1.ReasonRequestFailed, v.Reason == v1alpha1.ReasonAwaitingChart,
+			v.Reason == v1alpha1.ReasonAwaitingCommit:
 			return nil, []finding{{t.ID, outcomeOfDropped(v)}}
 		case v.Action == verdict.Prune || live == nil:
 			doomed = append(doomed, t.ID)

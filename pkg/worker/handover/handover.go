@@ -68,6 +68,8 @@ const (
 	UnknownOwner
 	// UnknownChart means that a chart of Verdict.For may want the object, and has not been rendered for the member.
 	UnknownChart
+	// UnknownCommit means that Verdict.For follows the same ref as the owner, and has not resolved the owner's commit.
+	UnknownCommit
 )
 
 // Verdict is the decision on a Case.
@@ -136,6 +138,18 @@ func mayPrune(c Case, table Table, backlog *assignment.Backlog) Verdict {
 			} else if row.mayGenerate(c) {
 				hold(UnknownChart, next, true)
 			}
+		}
+	}
+	if verdict.Outcome != Free || len(backlog.Lagging) == 0 {
+		return verdict
+	}
+	// No commit is the cause of a withdrawal.
+	if own, _ := table.Row(c.Owner); own.Remove {
+		return verdict
+	}
+	for _, next := range backlog.AwaitedBy(c.Owner) {
+		if row, assigned := table.Row(next); assigned && row.Placed {
+			hold(UnknownCommit, next, true)
 		}
 	}
 	return verdict

@@ -75,7 +75,8 @@ const (
 	ReasonFieldsUndeclared = "FieldsUndeclared"
 	// ReasonInUse means that the object is to be deleted, and one that stays still needs it.
 	ReasonInUse = "InUse"
-	// ReasonPrunesHeld means that deleting the object needs an approval, because of spec.maxPrunes or a restore.
+	// ReasonPrunesHeld means that deleting the object needs an approval, because of spec.maxPrunes, a restore,
+	// or its kind.
 	ReasonPrunesHeld = "PrunesHeld"
 	// ReasonHeld means that the object has the hold annotation.
 	ReasonHeld = "Held"

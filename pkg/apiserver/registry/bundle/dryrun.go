@@ -32,15 +32,21 @@ func (r *resource) Create(
 	return created, nil
 }
 
-// checkCharts fails a dry run whose charts cannot be rendered. A real write does not wait for members, and so
+// checkCharts fails a dry run whose charts cannot be rendered, or whose sources cannot be built.
+// A real write does not wait for members or repositories, and so
 // tells of that only in its status. The Bundle must have passed admission, which checks what it refers to.
 func (r *resource) checkCharts(ctx context.Context, b *v1alpha1.Bundle) error {
 	// A preview makes a dry run of its own, and then says more.
-	if len(b.Spec.Charts) == 0 || b.DeletionTimestamp != nil || admission.Relayed(ctx) {
+	if len(b.Spec.Charts)+len(b.Spec.Sources) == 0 || b.DeletionTimestamp != nil || admission.Relayed(ctx) {
 		return nil
 	}
-	const unchecked = "the charts were not checked: "
-	if !r.mayPreview(ctx, b) {
+	checked := "charts"
+	if len(b.Spec.Sources) > 0 {
+		checked = "sources"
+	}
+	unchecked := "the " + checked + " were not checked: "
+	// A render reads in members, past their gates, as a preview does.
+	if !r.mayCreate(ctx, b, "preview") {
 		warning.AddWarning(ctx, "", unchecked+"that takes the right to create "+r.DefaultQualifiedResource.Resource+"/preview")
 		return nil
 	}
@@ -53,20 +59,20 @@ func (r *resource) checkCharts(ctx context.Context, b *v1alpha1.Bundle) error {
 	}
 	var errs field.ErrorList
 	for _, text := range failures[:min(len(failures), maxNamedMembers)] {
-		errs = append(errs, field.Invalid(field.NewPath("spec", "charts"), field.OmitValueType{}, text))
+		errs = append(errs, field.Invalid(field.NewPath("spec", checked), field.OmitValueType{}, text))
 	}
 	return invalid(r.kind, b.Name, errs)
 }
 
-// mayPreview is asked because a render reads in members, past their gates, as a preview does.
-func (r *resource) mayPreview(ctx context.Context, b *v1alpha1.Bundle) bool {
+// mayCreate reports whether the caller may post to a subresource of a Bundle.
+func (r *resource) mayCreate(ctx context.Context, b *v1alpha1.Bundle, subresource string) bool {
 	caller, known := request.UserFrom(ctx)
 	if !known {
 		return false
 	}
 	decision, _, _ := r.authorizer.Authorize(ctx, authorizer.AttributesRecord{
 		User: caller, Verb: "create", ResourceRequest: true, APIGroup: v1alpha1.GroupName,
-		Resource: r.DefaultQualifiedResource.Resource, Subresource: "preview", Namespace: b.Namespace, Name: b.Name,
+		Resource: r.DefaultQualifiedResource.Resource, Subresource: subresource, Namespace: b.Namespace, Name: b.Name,
 	})
 	return decision == authorizer.DecisionAllow
 }

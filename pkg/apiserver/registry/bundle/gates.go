@@ -184,7 +184,8 @@ func declareEmergency(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user stri
 		}
 	}
 	was := b.Status.Emergency
-	stands := was != nil && was.Generation == b.Generation && slices.Equal(was.Clusters, approval.Clusters)
+	stands := was != nil && was.Generation == b.Generation && was.Revision == approval.Revision &&
+		slices.Equal(was.Clusters, approval.Clusters)
 	if !stands {
 		b.Status.Emergency = &v1alpha1.Emergency{
 			User: user, Time: now, Revision: approval.Revision, Reason: message.Clean(approval.Emergency),

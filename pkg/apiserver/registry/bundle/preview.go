@@ -17,6 +17,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/readers"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/revision"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -132,8 +133,14 @@ func (p *preview) storedWithRevision(ctx context.Context, posted *v1alpha1.Bundl
 		return b, nil
 	}
 	b.Spec.Content, err = p.bundles.contentOf(ctx, p.revisions, b, number)
+	if err != nil {
+		return nil, err
+	}
 	b.Status.Revision++
-	return b, err
+	if err := artifact.ReturnToSources(b, number); err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	return b, nil
 }
 
 // dryRun returns the Bundle as it would be stored if the caller wrote it.

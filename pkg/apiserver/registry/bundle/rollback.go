@@ -62,10 +62,8 @@ func (r *rollback) Create(
 		if err != nil {
 			return err
 		}
-		if len(content.Charts) > 0 && !validation.SameContent(content, b.Spec.Content) {
-			// That is how members know to run the hooks of a rollback, and not those of an upgrade.
-			metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationRollback,
-				strconv.FormatInt(b.Status.Revision+1, 10))
+		if err := markRollback(b, &content, request.Revision); err != nil {
+			return apierrors.NewBadRequest(err.Error())
 		}
 		b.UID = uid
 		b.Spec.Content = content
@@ -76,6 +74,24 @@ func (r *rollback) Create(
 		return nil, err
 	}
 	return request, nil
+}
+
+// markRollback gives a Bundle the annotations of its return to a revision with some content. They tell members to run
+// the hooks of a rollback and not those of an upgrade, and the strategy to take that revision's commits.
+func markRollback(b *v1alpha1.Bundle, content *v1alpha1.Content, earlier int64) error {
+	if _, _, pinned := artifact.FromSources(b.Status.SourcePins, earlier, content); !pinned {
+		return fmt.Errorf("the hub does not have what revision %d took from its sources; choose another", earlier)
+	}
+	sameSources := artifact.SameSources(&b.Status, content, earlier, b.Status.Revision)
+	changesNothing := sameSources && validation.SameContent(*content, b.Spec.Content)
+	if changesNothing || len(content.Charts)+len(content.Sources) == 0 {
+		return nil
+	}
+	metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationRollback, strconv.FormatInt(b.Status.Revision+1, 10))
+	if len(content.Sources) > 0 {
+		metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationRollbackTo, strconv.FormatInt(earlier, 10))
+	}
+	return nil
 }
 
 // previous returns the last good revision, or else the one before the latest.

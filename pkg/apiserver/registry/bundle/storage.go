@@ -32,6 +32,7 @@ type Config struct {
 	Loopback   *restclient.Config
 	Previewer  Previewer
 	Inspector  Inspector
+	Ancestry   Ancestry
 	Planner    Planner
 	Gatekeeper Gatekeeper
 	// Authorizer says who sees the secrets in a Bundle, and for whom a dry run renders charts.
@@ -79,6 +80,7 @@ func NewStorage(c Config, namespaced bool) (map[string]rest.Storage, error) {
 		plural + "/status":   &maskedStatus{status, mask},
 		plural + "/approve":  &approve{bundles: r, status: status, keeper: c.Gatekeeper},
 		plural + "/rollback": &rollback{bundles: r, revisions: revisions, writer: writer},
+		plural + "/refresh":  &refresh{bundles: r, status: status, ancestry: c.Ancestry},
 		plural + "/restore":  &restore{bundles: r, revisions: revisions, keeper: c.Gatekeeper, mask: mask},
 		plural + "/preview": &preview{
 			bundles: r, revisions: revisions, writer: writer, previewer: c.Previewer, keeper: c.Gatekeeper, mask: mask,

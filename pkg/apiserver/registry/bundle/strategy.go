@@ -3,6 +3,7 @@ package bundle
 import (
 	"bytes"
 	"context"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -17,9 +18,11 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/masking"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/hub/history"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -56,21 +59,41 @@ func (strategy) PrepareForUpdate(ctx context.Context, object, oldObject runtime.
 	// Converting sets TypeMeta in place, and a difference in it would make an idle apply look like a change.
 	b.TypeMeta = old.TypeMeta
 	b.Status = *old.Status.DeepCopy()
+	if len(old.Spec.Sources) > 0 && b.Spec.MaxPrunes == nil {
+		// The edit that takes the sources away can delete more than any commit.
+		b.Spec.MaxPrunes = v1alpha1.DefaultMaxPrunes()
+	}
 	if validation.SameSpec(b.Spec, old.Spec) && sameDirections(b, old) {
 		return
 	}
 	nextGeneration(b)
-	if validation.SameContent(b.Spec.Content, old.Spec.Content) {
+	returnsTo := rollbackTarget(b, old)
+	if validation.SameContent(b.Spec.Content, old.Spec.Content) && returnsTo == 0 {
 		stampAuthor(ctx, b, 0)
 	} else {
 		b.Status.Revision++
 		stampAuthor(ctx, b, b.Status.Revision)
+		artifact.KeepSources(b, old)
+	}
+	// The subresource has refused a revision whose commits are gone. Annotations that name one make an ordinary edit.
+	if returnsTo != 0 && artifact.ReturnToSources(b, returnsTo) == nil {
+		artifact.HoldSources(b, old)
 	}
 	if r := b.Status.Rollout; r != nil && !equality.Semantic.DeepEqual(b.Spec.Rollout, old.Spec.Rollout) {
 		// What a check has found so far may be the answer to another query.
 		r.Checks = nil
 		tryAgain(r)
 	}
+}
+
+// rollbackTarget returns the revision whose commits an update returns to, or 0 if it is no rollback of sources.
+func rollbackTarget(b, old *v1alpha1.Bundle) int64 {
+	isRollback := plan.LastRollback(b) == old.Status.Revision+1 && plan.LastRollback(old) != plan.LastRollback(b)
+	if !isRollback || len(b.Spec.Sources) == 0 {
+		return 0
+	}
+	number, _ := strconv.ParseInt(b.Annotations[v1alpha1.AnnotationRollbackTo], 10, 64) // Anything else counts as none.
+	return number
 }
 
 // sameDirections compares the annotations that act in members. A change of one counts as a change of the spec.
@@ -191,12 +214,13 @@ type statusStrategy struct {
 }
 
 // PrepareForUpdate takes nothing but the status from the request, which may therefore leave the spec out.
-func (statusStrategy) PrepareForUpdate(_ context.Context, object, oldObject runtime.Object) {
+func (statusStrategy) PrepareForUpdate(ctx context.Context, object, oldObject runtime.Object) {
 	b, old := of(object), of(oldObject)
 	b.ObjectMeta = old.ObjectMeta
 	b.Spec = old.Spec
-	// Only a restore renumbers, and it does so while the Bundle is suspended.
-	if !old.Spec.Suspend || b.Status.Revision == 0 {
+	// A restore renumbers while the Bundle is suspended, and the controller takes the next number for a commit.
+	isCommit := admission.FromLoopback(ctx) && len(old.Spec.Sources) > 0 && b.Status.Revision == old.Status.Revision+1
+	if !isCommit && (!old.Spec.Suspend || b.Status.Revision == 0) {
 		b.Status.Revision = old.Status.Revision
 	}
 	// The same goes for adding authors. Nobody can take one away, not even by crowding them out.

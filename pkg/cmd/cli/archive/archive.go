@@ -36,7 +36,7 @@ type Backup struct {
 	Bundles []Bundle `json:"bundles,omitempty"`
 	// Integrations have no status here, because that only tells of their last use.
 	Integrations []Integration `json:"integrations,omitempty"`
-	// Charts has the archives of the Bundles' pins, by their digests.
+	// Charts has the artifacts of the Bundles' pins, those of their sources too, by their digests.
 	Charts map[string][]byte `json:"charts,omitempty"`
 }
 
@@ -91,11 +91,12 @@ type Bundle struct {
 
 // Revision is numbered content.
 type Revision struct {
-	Number      int64               `json:"number"`
-	Content     v1alpha1.Content    `json:"content"`
-	Author      string              `json:"author,omitempty"`
-	ChangeCause string              `json:"changeCause,omitempty"`
-	Artifacts   []v1alpha1.Artifact `json:"artifacts,omitempty"`
+	Number      int64                   `json:"number"`
+	Content     v1alpha1.Content        `json:"content"`
+	Author      string                  `json:"author,omitempty"`
+	ChangeCause string                  `json:"changeCause,omitempty"`
+	Artifacts   []v1alpha1.Artifact     `json:"artifacts,omitempty"`
+	Commits     []v1alpha1.SourceCommit `json:"commits,omitempty"`
 }
 
 type header struct {

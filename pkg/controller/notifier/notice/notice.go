@@ -120,6 +120,9 @@ func OfBundle(before, after *v1alpha1.Bundle, told Stall, now time.Time) (notice
 		text := fmt.Sprintf("revision %d has rolled out", good)
 		add(v1alpha1.NotifyComplete, good, members, v1alpha1.ReasonSucceeded, text)
 	}
+	if event, why := sourceNews(was, is); event != "" {
+		add(event, is.Revision, nil, why.Reason, cmp.Or(why.Message, "its sources can be read again"))
+	}
 	ready := cmp.Or(meta.FindStatusCondition(is.Conditions, v1alpha1.ConditionReady), &metav1.Condition{})
 	stall := StallOf(after)
 	if stall != (Stall{}) && stall != told {
@@ -131,6 +134,20 @@ func OfBundle(before, after *v1alpha1.Bundle, told Stall, now time.Time) (notice
 		told = Stall{}
 	}
 	return notices, told
+}
+
+// sourceNews returns the event for a source that has been unavailable for long or is back, if there is one.
+func sourceNews(was, is *v1alpha1.BundleStatus) (v1alpha1.NotificationEvent, *metav1.Condition) {
+	before := cmp.Or(meta.FindStatusCondition(was.Conditions, v1alpha1.ConditionSourcesReady), &metav1.Condition{})
+	after := meta.FindStatusCondition(is.Conditions, v1alpha1.ConditionSourcesReady)
+	switch {
+	case after == nil || after.Reason == before.Reason:
+	case after.Reason == v1alpha1.ReasonSourceDown:
+		return v1alpha1.NotifySourceDown, after
+	case before.Reason == v1alpha1.ReasonSourceDown && after.Status == metav1.ConditionTrue:
+		return v1alpha1.NotifySourceUp, after
+	}
+	return "", nil
 }
 
 // isNewEmergency reports whether there is an emergency that has been declared since.

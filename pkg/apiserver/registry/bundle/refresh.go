@@ -1,0 +1,105 @@
+package bundle
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/registry/rest"
+
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// ancestryTime stays below the time after which the generic server gives up on a request.
+const ancestryTime = 25 * time.Second
+
+// Ancestry knows which commits come before which.
+type Ancestry interface {
+	// HasReached reports whether some source of a Bundle is at a commit, or at one that descends from it.
+	HasReached(ctx context.Context, b *v1alpha1.Bundle, commit string) (bool, error)
+}
+
+// refresh counts a request in the status, which is how it reaches the leader from any replica.
+type refresh struct {
+	bundles  *resource
+	status   *registry.Status
+	ancestry Ancestry
+}
+
+var _ rest.NamedCreater = (*refresh)(nil)
+
+func (*refresh) New() runtime.Object { return &v1alpha1.Refresh{} }
+
+func (*refresh) Destroy() {}
+
+func (r *refresh) Create(
+	ctx context.Context, name string, object runtime.Object,
+	admit rest.ValidateObjectFunc, options *metav1.CreateOptions,
+) (runtime.Object, error) {
+	request := object.(*v1alpha1.Refresh)
+	request.Commit = strings.ToLower(request.Commit)
+	request.Revision = 0
+	if err := accept(ctx, "Refresh", name, request, validation.Refresh(request), admit); err != nil {
+		return nil, err
+	}
+	count := func(_ context.Context, _, stored runtime.Object) (runtime.Object, error) {
+		updated := stored.DeepCopyObject()
+		return updated, r.count(ctx, of(updated), request)
+	}
+	updated, _, err := r.status.Update(ctx, name, rest.DefaultUpdatedObjectInfo(nil, count),
+		rest.ValidateAllObjectFunc, rest.ValidateAllObjectUpdateFunc, false, &metav1.UpdateOptions{DryRun: options.DryRun})
+	if err != nil {
+		return nil, err
+	}
+	b := of(updated)
+	request.Request = b.Status.Refresh.Requested
+	if request.Commit == "" {
+		return request, nil
+	}
+
+	// A repository may take long to answer, which must not hold up the namespace's large writes.
+	budget.RequestOf(ctx).Leave()
+	ctx, cancel := context.WithTimeout(ctx, ancestryTime)
+	defer cancel()
+	reached, err := r.ancestry.HasReached(ctx, b, request.Commit)
+	if err != nil {
+		return nil, apierrors.NewServiceUnavailable("looking for the commit: " + message.Shorten(err.Error()))
+	}
+	if reached {
+		request.Revision = b.Status.Revision
+	}
+	return request, nil
+}
+
+// count notes a request in the status of a Bundle.
+func (r *refresh) count(ctx context.Context, b *v1alpha1.Bundle, request *v1alpha1.Refresh) error {
+	switch {
+	case len(b.Spec.Sources) == 0:
+		return r.bundles.refuse(b.Name, errors.New("it has no spec.sources to refresh"))
+	case b.DeletionTimestamp != nil:
+		return r.bundles.refuse(b.Name, errors.New("it is being deleted"))
+	case b.Annotations[v1alpha1.AnnotationRestore] == v1alpha1.RestoreIncomplete:
+		return r.bundles.refuse(b.Name, errors.New("it is being restored"))
+	case request.Retry && !r.bundles.mayCreate(ctx, b, "rollback"):
+		why := errors.New("retry undoes a rollback, and so takes the right to create the subresource rollback")
+		return apierrors.NewForbidden(r.bundles.DefaultQualifiedResource, b.Name, why)
+	}
+	if b.Status.Refresh == nil {
+		b.Status.Refresh = &v1alpha1.RefreshStatus{}
+	}
+	b.Status.Refresh.Requested++
+	for i := range b.Status.Sources {
+		if request.Retry {
+			b.Status.Sources[i].Held = nil
+		}
+	}
+	return nil
+}
