@@ -63,7 +63,8 @@ func Follow(b *v1alpha1.Bundle, findings []Finding, now time.Time) Step {
 	}
 	status := &step.Status
 	if status.Refresh != nil {
-		status.Refresh = &v1alpha1.RefreshStatus{Requested: status.Refresh.Requested, Observed: status.Refresh.Requested}
+		requested := status.Refresh.Requested
+		status.Refresh = &v1alpha1.RefreshStatus{Requested: requested, Observed: requested}
 	}
 	stamp := metav1.NewTime(now).Rfc3339Copy()
 	readings := Readings(&b.Spec.Content)
@@ -91,9 +92,11 @@ func Follow(b *v1alpha1.Bundle, findings []Finding, now time.Time) Step {
 		status.Revision++
 	}
 	for _, i := range step.Taken {
-		found := findings[i]
-		pins[i] = &v1alpha1.SourcePin{SourceCommit: found.Commit, SpecDigest: readings[i].Digest(), Artifacts: found.Artifacts}
-		status.Sources[i] = v1alpha1.SourceStatus{Name: readings[i].Name, Commit: found.Commit.Commit, ChangedAt: &stamp}
+		found, reading := findings[i], readings[i]
+		pins[i] = &v1alpha1.SourcePin{
+			SourceCommit: found.Commit, SpecDigest: reading.Digest(), Artifacts: found.Artifacts,
+		}
+		status.Sources[i] = v1alpha1.SourceStatus{Name: reading.Name, Commit: found.Commit.Commit, ChangedAt: &stamp}
 	}
 	for _, pin := range pins {
 		status.SourcePins = withPin(status.SourcePins, *pin, status.Revision)
@@ -139,7 +142,9 @@ func recorded(failure *Failure, earlier *v1alpha1.SourceFailure, now metav1.Time
 		// An outage does not mend the commit, and must not make the Bundle Ready.
 		return earlier
 	}
-	next := &v1alpha1.SourceFailure{Reason: failure.Reason, Message: failure.Message, Commit: failure.Commit, Since: now}
+	next := &v1alpha1.SourceFailure{
+		Reason: failure.Reason, Message: failure.Message, Commit: failure.Commit, Since: now,
+	}
 	if earlier != nil && earlier.Reason == failure.Reason {
 		next.Since = earlier.Since
 	}

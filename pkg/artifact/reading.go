@@ -43,7 +43,9 @@ func itemsOf(content *v1alpha1.Content, source *v1alpha1.BundleSource) []Item {
 	var items []Item
 	for _, folder := range source.Folders {
 		name := manifest.FolderName(source.Name, folder.Name)
-		items = append(items, Item{Kind: v1alpha1.ArtifactFolder, Name: name, Path: folder.Path, Exclude: folder.Exclude})
+		items = append(items, Item{
+			Kind: v1alpha1.ArtifactFolder, Name: name, Path: folder.Path, Exclude: folder.Exclude,
+		})
 	}
 	for i := range content.Charts {
 		spec := &content.Charts[i]
@@ -52,7 +54,8 @@ func itemsOf(content *v1alpha1.Content, source *v1alpha1.BundleSource) []Item {
 		}
 		for _, file := range manifest.ValuesFilesOf(spec) {
 			if file.Source == source.Name {
-				items = append(items, Item{Kind: v1alpha1.ArtifactValues, Name: manifest.ValuesName(file), Path: file.Path})
+				name := manifest.ValuesName(file)
+				items = append(items, Item{Kind: v1alpha1.ArtifactValues, Name: name, Path: file.Path})
 			}
 		}
 	}

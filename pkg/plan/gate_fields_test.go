@@ -48,6 +48,7 @@ var fieldsThatWait = map[string]fieldCase{
 	"defaultNamespace": contentCase(func(s *spec) { s.DefaultNamespace = "other" }),
 	"health":           contentCase(func(s *spec) { s.Health = []v1alpha1.HealthCheck{{Kind: "Widget", Healthy: "true"}} }),
 	"charts":           contentCase(func(s *spec) { s.Charts = []v1alpha1.Chart{{Name: "web"}} }),
+	"sources":          contentCase(func(s *spec) { s.Sources = []v1alpha1.BundleSource{{Name: "app"}} }),
 	"pruneAdopted":     contentCase(func(s *spec) { s.PruneAdopted = true }),
 	"restartOnChange":  contentCase(func(s *spec) { s.RestartOnChange = true }),
 

@@ -37,15 +37,10 @@ func (d *decision) reportSources() {
 		d.plan.Problems = append(d.plan.Problems, problem)
 	}
 	for _, source := range d.stored.Sources {
-		if source.Failure != nil && !isDown(source.Failure, d.Now) {
-			d.recheckIfAhead(source.Failure.Since.Add(downAfter))
+		isOutage := source.Failure != nil && source.Failure.Reason == v1alpha1.ReasonSourceUnavailable
+		if isOutage && !isDown(source.Failure, d.Now) {
+			d.recheck(source.Failure.Since.Add(downAfter))
 		}
-	}
-}
-
-func (d *decision) recheckIfAhead(at time.Time) {
-	if at.After(d.Now) {
-		d.recheck(at)
 	}
 }
 
@@ -96,7 +91,9 @@ func setSourcesCondition(status *v1alpha1.BundleStatus, now time.Time) {
 
 // Followed returns a status in which the resolving step has changed the sources, with conditions that fit it.
 // If the Bundle has something else to deliver, or to report, it counts as undecided, as after an edit.
-func Followed(before *v1alpha1.Bundle, status v1alpha1.BundleStatus, tookCommit bool, now time.Time) v1alpha1.BundleStatus {
+func Followed(
+	before *v1alpha1.Bundle, status v1alpha1.BundleStatus, tookCommit bool, now time.Time,
+) v1alpha1.BundleStatus {
 	after := *before
 	after.Status = status
 	problem := sourceProblem(&status)

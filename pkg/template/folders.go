@@ -57,7 +57,9 @@ func (in *Input) builtBytes() (size int) {
 
 // addFolders returns some listed objects with those of the folders. onlyIn has, for each object that not all members
 // get, the folders that have it. Of several with one identity, the first is returned.
-func addFolders(in Input, listed []manifest.Manifest) (_ []manifest.Manifest, onlyIn map[manifest.ID][]string, _ error) {
+func addFolders(
+	in Input, listed []manifest.Manifest,
+) (_ []manifest.Manifest, onlyIn map[manifest.ID][]string, _ error) {
 	folders := foldersOf(in.Content)
 	if len(folders) == 0 {
 		return listed, nil, nil

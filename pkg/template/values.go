@@ -80,7 +80,8 @@ func (c *compiledChart) name() string { return c.spec.Name }
 func (c *compiledChart) chooser() Chooser { return c.members }
 
 func (c *compiledChart) compileLayers(in *Input, expressions *expressionSet) error {
-	entries := append([]v1alpha1.MemberValues{{Values: c.spec.Values, ValuesFiles: c.spec.ValuesFiles}}, c.spec.MemberValues...)
+	forAll := v1alpha1.MemberValues{Values: c.spec.Values, ValuesFiles: c.spec.ValuesFiles}
+	entries := append([]v1alpha1.MemberValues{forAll}, c.spec.MemberValues...)
 	for i, entry := range entries {
 		layer := valueLayer{name: "values", raw: []byte("{}")}
 		if entry.Values != nil {

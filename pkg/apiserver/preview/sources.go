@@ -33,7 +33,8 @@ func (t *trial) resolveSources(held *heldArtifacts) ([]template.Artifact, error)
 		if pin != nil {
 			stored, err := t.readPinned(held, pin)
 			if err != nil {
-				return nil, problemOf(artifact.NewFailure(v1alpha1.ReasonSourceUnavailable, pin.Source, pin.Commit, err))
+				failure := artifact.NewFailure(v1alpha1.ReasonSourceUnavailable, pin.Source, pin.Commit, err)
+				return nil, problemOf(failure)
 			}
 			opened = append(opened, stored...)
 			continue

@@ -48,7 +48,8 @@ func blob(a v1alpha1.Artifact, path *field.Path) field.ErrorList {
 	case !chart.IsDigest(a.Digest):
 		return field.ErrorList{field.Invalid(path, omitted, "must have a digest, as in sha256:<hex>")}
 	case a.Bytes < 1 || a.Bytes > chart.MaxPacked:
-		return field.ErrorList{field.Invalid(path, omitted, fmt.Sprintf("must have from 1 to %d bytes", chart.MaxPacked))}
+		detail := fmt.Sprintf("must have from 1 to %d bytes", chart.MaxPacked)
+		return field.ErrorList{field.Invalid(path, omitted, detail)}
 	}
 	return nil
 }

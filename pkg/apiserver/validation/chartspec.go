@@ -124,7 +124,8 @@ func chartSource(meter *budget.Meter, c *v1alpha1.Chart, old []v1alpha1.Chart, p
 		// These two are checked with the sources.
 		return nil
 	case len(c.Archive) == 0 && c.Repository+c.Chart+c.Version == "":
-		return field.ErrorList{field.Required(path, "needs repository, chart and version, or archive, or source and path")}
+		return field.ErrorList{field.Required(path,
+			"needs repository, chart and version, or archive, or source and path")}
 	case len(c.Archive) == 0:
 		return slices.Concat(
 			repositoryURL(c.Repository, path.Child("repository")),

@@ -63,7 +63,8 @@ func content(
 	manifests, errs := parse(c, namespace, path)
 	if len(manifests)+len(errs)+len(c.FromHost)+len(c.Charts)+len(c.Sources) == 0 {
 		errs = append(errs, field.Required(path.Child("resources"),
-			"needs at least one object here or in fromHost, or a chart or a source; to deliver nothing, delete the Bundle"))
+			"needs at least one object here or in fromHost, or a chart or a source; "+
+				"to deliver nothing, delete the Bundle"))
 	}
 	at := path.Child("defaultNamespace")
 	switch {

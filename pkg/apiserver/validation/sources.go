@@ -84,7 +84,7 @@ func sourceURL(text string, path *field.Path) field.ErrorList {
 func sources(c *v1alpha1.Content, path *field.Path) field.ErrorList {
 	names := sets.New[string]()
 	folders := 0
-	errs := each(c.Sources, maxSources, path.Child("sources"), func(s v1alpha1.BundleSource, at *field.Path) field.ErrorList {
+	check := func(s v1alpha1.BundleSource, at *field.Path) field.ErrorList {
 		folders += len(s.Folders)
 		errs := slices.Concat(
 			required(s.Name, validation.IsDNS1123Label, at.Child("name")),
@@ -98,7 +98,8 @@ func sources(c *v1alpha1.Content, path *field.Path) field.ErrorList {
 			errs = append(errs, field.Invalid(at.Child("interval"), s.Interval.Duration.String(), detail))
 		}
 		return errs
-	})
+	}
+	errs := each(c.Sources, maxSources, path.Child("sources"), check)
 	if folders > maxFolders {
 		detail := fmt.Sprintf("may have at most %d folders in all", maxFolders)
 		errs = append(errs, field.Invalid(path.Child("sources"), omitted, detail))
@@ -126,9 +127,11 @@ func sourceRef(s *v1alpha1.BundleSource, path *field.Path) field.ErrorList {
 	isRegistry := strings.HasPrefix(s.URL, integration.SchemeOCI+"://")
 	switch {
 	case len(set) > 1:
-		return field.ErrorList{field.Forbidden(path, "may have only one of branch, tag, commit, digest, version and name")}
+		return field.ErrorList{field.Forbidden(path,
+			"may have only one of branch, tag, commit, digest, version and name")}
 	case isRegistry && ref.Branch+ref.Commit != "":
-		return field.ErrorList{field.Forbidden(path, "a registry has no branches or commits; use tag, digest or version")}
+		return field.ErrorList{field.Forbidden(path,
+			"a registry has no branches or commits; use tag, digest or version")}
 	case !isRegistry && ref.Digest != "":
 		return field.ErrorList{field.Forbidden(path.Child("digest"), "is for an oci:// url; for Git, use commit")}
 	case isRegistry && chart.IsDigest(ref.Name):
@@ -200,7 +203,8 @@ func sourceCommit(c v1alpha1.SourceCommit, path *field.Path) field.ErrorList {
 
 func sourcePin(pin v1alpha1.SourcePin, path *field.Path) field.ErrorList {
 	const maxArtifacts = maxFolders + maxValuesFiles + maxCharts
-	return append(sourceCommit(pin.SourceCommit, path), each(pin.Artifacts, maxArtifacts, path.Child("artifacts"), blob)...)
+	errs := sourceCommit(pin.SourceCommit, path)
+	return append(errs, each(pin.Artifacts, maxArtifacts, path.Child("artifacts"), blob)...)
 }
 
 // Refresh checks a request to refresh.

@@ -117,7 +117,9 @@ func (r *Reader) Build(
 			return r.sandbox.Build(ctx, owner, job)
 		},
 		FetchChart: func(ctx context.Context, d build.Dependency) ([]byte, error) {
-			source := artifact.Source{Kind: v1alpha1.ArtifactChart, Repository: d.Repository, Name: d.Name, Version: d.Version}
+			source := artifact.Source{
+				Kind: v1alpha1.ArtifactChart, Repository: d.Repository, Name: d.Name, Version: d.Version,
+			}
 			return r.charts.Fetch(ctx, owner, source)
 		},
 	}

@@ -136,7 +136,8 @@ var eaters = []string{
 func peakOf(t *testing.T, template string, limits Limits) int64 {
 	var input bytes.Buffer
 	encoder := gob.NewEncoder(&input)
-	err := errors.Join(encoder.Encode(limits), encoder.Encode(job{charttest.Of(template), withValues("{}")}))
+	large := job{Archive: charttest.Of(template), Request: withValues("{}")}
+	err := errors.Join(encoder.Encode(limits), encoder.Encode(large))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -149,7 +149,7 @@ func (r *Runner) runInGrowingSizes(ctx context.Context, share string, j job, ind
 		ended, err := r.runInSize(ctx, share, j, s)
 		canHaveMemory := ended.outOfMemory && s.Memory < largest.Memory
 		canHaveCPU := ended.outOfCPU && s.CPU < largest.CPU
-		if err != nil || !(canHaveMemory || canHaveCPU) {
+		if err != nil || (!canHaveMemory && !canHaveCPU) {
 			return ended, index, err
 		}
 	}

@@ -88,7 +88,8 @@ func (b *backlog) next(ctx context.Context) *assignment.Backlog {
 	return new(b.last)
 }
 
-// draw asks about sources first. A Bundle that has resolved a commit by then is either undecided or has its assignments.
+// draw asks about sources first.
+// A Bundle that has resolved a commit by then is either undecided or has its assignments.
 func (b *backlog) draw(taken assignment.Tick) *assignment.Backlog {
 	var lagging []assignment.Followers
 	if b.lagging != nil {

@@ -60,12 +60,16 @@ func (c *Controller) admitStep(
 		}
 	}
 	// A commit that needs no more room passes even in a full namespace, because it may be the revert.
-	if err := c.admitArtifact(owner, growth); growth > 0 && err != nil {
+	noRoom := c.admitArtifact(owner, growth)
+	if growth > 0 && noRoom != nil {
 		c.decisions.AddAfter(owner, roomRecheck)
-		return &plan.Problem{Reason: v1alpha1.ReasonLimitExceeded, Message: err.Error()}, nil
+		return &plan.Problem{Reason: v1alpha1.ReasonLimitExceeded, Message: noRoom.Error()}, nil
 	}
 	for _, i := range step.Taken {
 		for _, built := range found[i].Builds {
+			if slices.Contains(had, built.Blob) {
+				continue
+			}
 			if err := c.resolver.Store(ctx, built.Data); err != nil {
 				return nil, err
 			}
@@ -87,7 +91,8 @@ func (c *Controller) checkBuilt(
 	for _, a := range artifacts {
 		built, isAtHand := builds[a.Digest]
 		if isAtHand && a.Kind != v1alpha1.ArtifactChart {
-			in.Artifacts = append(in.Artifacts, template.Artifact{Artifact: a, Data: built.Data, Places: built.Places()})
+			placed := template.Artifact{Artifact: a, Data: built.Data, Places: built.Places()}
+			in.Artifacts = append(in.Artifacts, placed)
 			continue
 		}
 		opened, err := c.resolver.OpenBuilt(ctx, owner, a)

@@ -11,7 +11,6 @@ import (
 // count moves a Bundle in the gauges from one state to the next. Either may be nil.
 func count(before, after *v1alpha1.Bundle) {
 	metrics.Move(metrics.BundleState, stateLabels(before), stateLabels(after))
-	metrics.Move(metrics.SourcesFailing, sourceLabels(before), sourceLabels(after))
 	states := map[v1alpha1.ClusterState]float64{}
 	for i, bundle := range []*v1alpha1.Bundle{before, after} {
 		if bundle == nil {
@@ -19,6 +18,11 @@ func count(before, after *v1alpha1.Bundle) {
 		}
 		sign := float64(2*i - 1)
 		metrics.Bundles.WithLabelValues(conditionLabel(bundle)).Add(sign)
+		for _, source := range bundle.Status.Sources {
+			if source.Failure != nil {
+				metrics.SourcesFailing.WithLabelValues(source.Failure.Reason).Add(sign)
+			}
+		}
 		for j := range bundle.Status.Clusters {
 			states[bundle.Status.Clusters[j].State] += sign
 		}
@@ -50,17 +54,4 @@ func stateLabels(bundle *v1alpha1.Bundle) []string {
 		state = "waiting"
 	}
 	return []string{bundle.Namespace, bundle.Name, state}
-}
-
-// sourceLabels returns nil unless there is a Bundle, and one of its sources fails.
-func sourceLabels(bundle *v1alpha1.Bundle) []string {
-	if bundle == nil {
-		return nil
-	}
-	for _, source := range bundle.Status.Sources {
-		if source.Failure != nil {
-			return []string{bundle.Namespace, bundle.Name, source.Failure.Reason}
-		}
-	}
-	return nil
 }

@@ -2,7 +2,6 @@ package bundle
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/artifact"
@@ -59,7 +58,9 @@ func (c *Controller) followSources(ctx context.Context, s *snapshot) error {
 // sameSources compares the parts of two statuses that following changes.
 func sameSources(a, b *v1alpha1.BundleStatus) bool {
 	part := func(s *v1alpha1.BundleStatus) *v1alpha1.BundleStatus {
-		return &v1alpha1.BundleStatus{Revision: s.Revision, Sources: s.Sources, SourcePins: s.SourcePins, Refresh: s.Refresh}
+		return &v1alpha1.BundleStatus{
+			Revision: s.Revision, Sources: s.Sources, SourcePins: s.SourcePins, Refresh: s.Refresh,
+		}
 	}
 	return sameStatus(part(a), part(b))
 }
@@ -120,7 +121,6 @@ func (c *Controller) chooseStep(
 	if err != nil || refused == nil {
 		return step, err
 	}
-	findings = slices.Clone(findings)
 	blamed := &findings[step.Taken[0]]
 	blamed.Failure = artifact.NewFailure(refused.Reason, blamed.Commit.Source, blamed.Commit.Commit, refused)
 	return artifact.Follow(s.bundle, findings, now), nil

@@ -16,7 +16,8 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// verdict is how one Bundle has fared with a commit. It has no message, because whoever can read the repository sees it.
+// verdict is how one Bundle has fared with a commit.
+// It has no message, because whoever can read the repository sees it.
 type verdict struct {
 	state  forge.State
 	reason string
@@ -35,8 +36,10 @@ func marksOf(b *v1alpha1.Bundle) []mark {
 	var marks []mark
 	for _, reading := range artifact.Readings(&b.Spec.Content) {
 		entry := artifact.EntryOf(&b.Status, reading.Name)
-		if failure := entry.Failure; failure != nil && git.IsCommit(failure.Commit) {
-			marks = append(marks, mark{reading.URL, failure.Commit, verdict{forge.Failed, failure.Reason}, failure.Since.Time})
+		failure := entry.Failure
+		if failure != nil && git.IsCommit(failure.Commit) {
+			failed := verdict{forge.Failed, failure.Reason}
+			marks = append(marks, mark{reading.URL, failure.Commit, failed, failure.Since.Time})
 		}
 		pin := reading.PinFor(b.Status.SourcePins, b.Status.Revision)
 		// The commit to which a rollback has returned has had its verdict.

@@ -133,8 +133,10 @@ func (f *Follower) Settle(owner manifest.Owner, positions []artifact.Position) {
 	defer f.mu.Unlock()
 	for i, s := range f.bundles[owner].subscriptions {
 		before := s.resolved
+		if positions[i].Commit != s.position.Commit || positions[i].Yield != s.position.Yield {
+			s.resolved = positions[i].Commit
+		}
 		s.position = positions[i]
-		s.resolved = s.position.Commit
 		s.catchUp(s.find())
 		if s.resolved != before {
 			f.Moved()
@@ -194,7 +196,8 @@ type holding struct {
 func (f *Follower) hold(h *holding, bytes int64) error {
 	if !f.memory.Set(h.payer.Namespace, h, bytes) {
 		return budget.Exceeded("the sources of namespace %s would take more than %d MiB of memory; "+
-			"follow fewer or smaller repositories, or have --namespace-decoded-size raised", h.payer.Namespace, f.Memory>>20)
+			"follow fewer or smaller repositories, or have --namespace-decoded-size raised",
+			h.payer.Namespace, f.Memory>>20)
 	}
 	h.bytes = bytes
 	return nil

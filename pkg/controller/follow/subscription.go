@@ -143,6 +143,7 @@ func (f *Follower) notify(s *subscription) {
 	s.told = news
 	changesNothing := s.catchUp(found) && !s.position.Failing
 	isOutage := news.failure.Reason == v1alpha1.ReasonSourceUnavailable && s.position.Commit != ""
-	f.Wake(s.owner, wasAwaited || !(changesNothing || isOutage))
+	canWait := changesNothing || isOutage
+	f.Wake(s.owner, wasAwaited || !canWait)
 	f.Moved()
 }

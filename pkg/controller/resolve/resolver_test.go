@@ -170,7 +170,11 @@ func TestALostArtifactIsReplacedOnlyByItself(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	read := w.Open(manifest.Owner{}, &w.bundle.Spec.Content, artifacts)[0].Read
+	opened, err := w.Open(t.Context(), manifest.Owner{}, &w.bundle.Spec.Content, artifacts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	read := opened[0].Read
 	if err := archives.Delete(t.Context(), w.Parts, digest("one")); err != nil {
 		t.Fatal(err)
 	}

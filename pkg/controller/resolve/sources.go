@@ -61,7 +61,9 @@ func (r *Resolver) Store(ctx context.Context, data []byte) error { return r.coll
 
 // OpenBuilt gives an artifact of a source its bytes or, if it is a chart, the way to them.
 // The error is a *plan.Problem if the hub has lost them.
-func (r *Resolver) OpenBuilt(ctx context.Context, owner manifest.Owner, a v1alpha1.Artifact) (template.Artifact, error) {
+func (r *Resolver) OpenBuilt(
+	ctx context.Context, owner manifest.Owner, a v1alpha1.Artifact,
+) (template.Artifact, error) {
 	opened := template.Artifact{Artifact: a}
 	if a.Kind == v1alpha1.ArtifactChart {
 		opened.Read = func(ctx context.Context) ([]byte, error) { return r.readBuilt(ctx, owner, a) }
@@ -70,7 +72,8 @@ func (r *Resolver) OpenBuilt(ctx context.Context, owner manifest.Owner, a v1alph
 	var err error
 	opened.Data, err = r.readBuilt(ctx, owner, a)
 	if errors.Is(err, archives.ErrMissing) {
-		return opened, unavailable("the hub has lost what was built for %s, and its source does not yield that now", a.Name)
+		return opened, unavailable("the hub has lost what was built for %s, "+
+			"and its source does not yield that now", a.Name)
 	}
 	return opened, err
 }

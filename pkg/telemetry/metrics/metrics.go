@@ -116,11 +116,11 @@ var (
 		Namespace: namespace, Name: "source_builds_total",
 		Help: "Times that a folder, a chart or a file of values was built from a source.",
 	})
-	// SourcesFailing lets an alert name a Bundle that is Ready and no longer follows its repository.
+	// SourcesFailing tells of Bundles that may be Ready, and no longer follow their repositories.
 	SourcesFailing = metrics.NewGaugeVec(&metrics.GaugeOpts{
-		Namespace: namespace, Name: "bundle_sources_failing",
-		Help: "1 for each Bundle and ClusterBundle that has a source which cannot be read or used, with the reason.",
-	}, []string{"bundle_namespace", "bundle", "reason"})
+		Namespace: namespace, Name: "sources_failing",
+		Help: "Sources of Bundles and ClusterBundles that cannot be read or used, by reason.",
+	}, []string{"reason"})
 	// CommitStatuses counts what forges were told.
 	CommitStatuses = metrics.NewCounterVec(&metrics.CounterOpts{
 		Namespace: namespace, Name: "commit_statuses_total",
@@ -164,6 +164,7 @@ func ResetGauges() {
 	Members.Reset()
 	BundleState.Reset()
 	SourcesFailing.Reset()
+	SourcesFailing.WithLabelValues(v1alpha1.ReasonSourceUnavailable)
 	MemberState.Reset()
 	MemberQueueDepth.Set(0)
 	NotificationsWaiting.Set(0)
@@ -183,6 +184,7 @@ func init() {
 	Notifications.WithLabelValues("dropped")
 	CommitStatuses.WithLabelValues("dropped")
 	SourcePolls.WithLabelValues("failed")
+	SourcesFailing.WithLabelValues(v1alpha1.ReasonSourceUnavailable)
 	for _, verdict := range []v1alpha1.CheckVerdict{v1alpha1.CheckPassed, v1alpha1.CheckFailed, v1alpha1.CheckUnknown} {
 		CheckSamples.WithLabelValues(string(verdict))
 	}

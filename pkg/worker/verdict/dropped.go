@@ -90,7 +90,7 @@ func awaitHandOver(c Case) (_ Verdict, waits bool) {
 		return Verdict{}, false
 	case answer.Outcome == handover.UnknownChart && !c.Live.Hook:
 		return wait(v1alpha1.ReasonAwaitingChart,
-			"is not pruned until it is known whether a chart or folder of "+answer.For.String()+" takes it over"), true
+			"is not pruned until it is known whether a folder or a chart of "+answer.For.String()+" takes it over"), true
 	case answer.Outcome == handover.UnknownCommit && !c.Live.Hook:
 		return wait(v1alpha1.ReasonAwaitingCommit,
 			"is not pruned until "+answer.For.String()+" has resolved the same commit, which may move it there"), true

@@ -33,8 +33,8 @@ func (r *resource) Create(
 }
 
 // checkCharts fails a dry run whose charts cannot be rendered, or whose sources cannot be built.
-// A real write does not wait for members or repositories, and so
-// tells of that only in its status. The Bundle must have passed admission, which checks what it refers to.
+// A real write does not wait for members or repositories, and so tells of that only in its status.
+// The Bundle must have passed admission, which checks what it refers to.
 func (r *resource) checkCharts(ctx context.Context, b *v1alpha1.Bundle) error {
 	// A preview makes a dry run of its own, and then says more.
 	if len(b.Spec.Charts)+len(b.Spec.Sources) == 0 || b.DeletionTimestamp != nil || admission.Relayed(ctx) {

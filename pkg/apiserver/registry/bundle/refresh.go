@@ -54,8 +54,9 @@ func (r *refresh) Create(
 		updated := stored.DeepCopyObject()
 		return updated, r.count(ctx, of(updated), request)
 	}
+	update := &metav1.UpdateOptions{DryRun: options.DryRun}
 	updated, _, err := r.status.Update(ctx, name, rest.DefaultUpdatedObjectInfo(nil, count),
-		rest.ValidateAllObjectFunc, rest.ValidateAllObjectUpdateFunc, false, &metav1.UpdateOptions{DryRun: options.DryRun})
+		rest.ValidateAllObjectFunc, rest.ValidateAllObjectUpdateFunc, false, update)
 	if err != nil {
 		return nil, err
 	}
