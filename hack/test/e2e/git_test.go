@@ -83,8 +83,8 @@ func TestABadCommitStallsDeletesNothingAndStopsNoRepair(t *testing.T) {
 	uid := g.configMap("a").get().GetUID()
 
 	const lfs = "version https://git-lfs.github.com/spec/v1\noid sha256:0000\nsize 12\n"
-	const sops = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData:\n  k: ENC[AES256_GCM,data:eA==,type:str]\n" +
-		"sops:\n  mac: ENC[AES256_GCM,data:eA==,type:str]\n  version: 3.9.0\n"
+	const sops = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData:\n" +
+		"  k: ENC[AES256_GCM,data:eA==,iv:eA==,tag:eA==,type:str]\n"
 	foreign := strings.Replace(valueFile("c", "1"), "name: c", "name: c\n  namespace: kube-system", 1)
 	var bad string
 	for _, c := range []struct {
@@ -358,7 +358,10 @@ func TestAPreviewAndADryRunBuildAnotherRefAndStoreNothing(t *testing.T) {
 	t.Parallel()
 	g := shared.newGitTenant(t, "")
 	g.commit("first", gittest.Files{"a.yaml": valueFile("a", "1")})
-	g.follow("web", ".")
+	// Checking a branch out makes it the default of the served repository, so the Bundle names its own.
+	spec := strings.Replace(followSpec(g.URL, "."), "interval:", "ref: {branch: main}, interval:", 1)
+	shared.applyBundle(t, g.namespace, "web", spec)
+	g.expectRevision("web", 1)
 	_, err := g.Git("checkout", "--quiet", "-b", "next")
 	must(t, err)
 	g.commit("second", gittest.Files{"a.yaml": valueFile("a", "2")})
@@ -381,6 +384,7 @@ func TestAPreviewAndADryRunBuildAnotherRefAndStoreNothing(t *testing.T) {
 		}
 		return nil
 	})
+	g.refresh("web", v1alpha1.Refresh{})
 	g.expectRevision("web", 1)
 	g.configMap("a").expect("data.value", "1")
 }
