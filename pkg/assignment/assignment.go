@@ -3,6 +3,7 @@ package assignment
 import (
 	"encoding/json"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
 
@@ -153,6 +154,9 @@ func (b *Bundle) SetSettings(settings *v1alpha1.Settings) {
 	b.MaxPrunes = settings.MaxPrunes
 	b.SkipDeleteHooks = settings.SkipDeleteHooks
 }
+
+// RollbackPrunes is the PrunesApproved of an automatic rollback, which no person has given.
+const RollbackPrunes = math.MaxInt32
 
 // Idle reports whether there is nothing to do in the member.
 func (a *Assignment) Idle() bool { return a.TemplateDigest.IsZero() && !a.Remove }

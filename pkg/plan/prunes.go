@@ -1,11 +1,13 @@
 package plan
 
 import (
-	"math"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -24,7 +26,10 @@ func TargetRevision(status *v1alpha1.BundleStatus) int64 {
 // carryPruneApproval keeps the approval while its revision is the target. An automatic rollback approves itself.
 func (d *decision) carryPruneApproval() {
 	status := &d.plan.Status
-	if approval := d.stored.PruneApproval; approval != nil && approval.Revision == TargetRevision(status) {
+	approval := d.stored.PruneApproval
+	// An approval was given for what was held then, and so covers no removal that begins later.
+	outdated := d.guardsRemovals() && slices.ContainsFunc(d.members, beginsRemoval)
+	if approval != nil && approval.Revision == TargetRevision(status) && !outdated {
 		status.PruneApproval = approval
 	}
 	limited := d.spec.MaxPrunes != nil || slices.ContainsFunc(d.members, func(m *memberPlan) bool {
@@ -33,9 +38,22 @@ func (d *decision) carryPruneApproval() {
 	if limited && rolledBack(status) && !rolledBack(d.stored) {
 		status.PruneApproval = &v1alpha1.PruneApproval{
 			User: v1alpha1.FieldManager, Time: metav1.NewTime(d.Now).Rfc3339Copy(),
-			Revision: status.LastGoodRevision, Objects: math.MaxInt32,
+			Revision: status.LastGoodRevision, Objects: assignment.RollbackPrunes,
 		}
 	}
+}
+
+// guardsRemovals reports whether a member may hold a withdrawal or a deletion, because of the kinds that it has.
+func (d *decision) guardsRemovals() bool {
+	return slices.ContainsFunc(d.stored.Inventory.Kinds, func(kind metav1.GroupKind) bool {
+		return manifest.ActsOnFleet(schema.GroupKind(kind))
+	})
+}
+
+func isBeingRemoved(m *memberPlan) bool { return m.Placement == v1alpha1.PlacementWithdrawn }
+
+func beginsRemoval(m *memberPlan) bool {
+	return isBeingRemoved(m) && m.was.Placement != v1alpha1.PlacementWithdrawn
 }
 
 // prunesApproved returns how many objects a member may lose, whatever maxPrunes says.
@@ -50,16 +68,25 @@ func (d *decision) prunesApproved(m *memberPlan) int32 {
 	return approval.Objects
 }
 
-func isAutomatic(approval *v1alpha1.PruneApproval) bool { return approval.Objects == math.MaxInt32 }
+func isAutomatic(approval *v1alpha1.PruneApproval) bool {
+	return approval.Objects == assignment.RollbackPrunes
+}
 
 // appliesTo reports whether an approval counts for a member. That of an automatic rollback
 // is for what the failed revision brought, and so not for a member that may have more.
 func appliesTo(approval *v1alpha1.PruneApproval, entry *v1alpha1.ClusterStatus) bool {
+	if entry.Placement == v1alpha1.PlacementWithdrawn {
+		// A removal belongs to no revision.
+		return !isAutomatic(approval)
+	}
 	return approval.Revision == entry.Revision && (!isAutomatic(approval) || !entry.MayBeAhead)
 }
 
 // dropUsedPruneApproval ends an approval once all members have used it, so that it covers no later loss.
 func (d *decision) dropUsedPruneApproval() {
+	if d.guardsRemovals() && slices.ContainsFunc(d.members, isBeingRemoved) {
+		return
+	}
 	approval := d.plan.Status.PruneApproval
 	if approval != nil && !slices.ContainsFunc(d.placed(), func(m *memberPlan) bool {
 		return m.entry.Revision != approval.Revision || m.result == nil || !m.result.Exact

@@ -27,7 +27,7 @@ func Content(content v1alpha1.Content) (_ v1alpha1.Content, masked bool) {
 	for i := range content.Resources {
 		// Stored JSON is canonical, so a Secret cannot be spelt otherwise.
 		raw := &content.Resources[i].Raw
-		if bytes.Contains(*raw, []byte(`"Secret`)) {
+		if bytes.Contains(*raw, []byte(`"Secret`)) || bytes.Contains(*raw, []byte(`Bundle"`)) {
 			*raw = m.rewrite(*raw, m.secretsIn)
 		}
 	}
@@ -108,6 +108,8 @@ func (m *masker) secretsIn(value any) {
 			for _, item := range manifest.Maps(value, "items") {
 				m.secret(item)
 			}
+		case v1alpha1.KindBundle, v1alpha1.KindClusterBundle:
+			m.delivered(value)
 		}
 		for _, child := range value {
 			m.secretsIn(child)

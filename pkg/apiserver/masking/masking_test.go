@@ -35,6 +35,8 @@ func TestSecretsAreMaskedAndNothingElse(t *testing.T) {
 		`overrides: [{patch: [{op: add, path: /metadata, value: {name: a, annotations: {a: SECRET}}}]}]`:                         "spec.overrides[0].patch",
 		`overrides: [{target: {kind: ConfigMap}, patch: {data: {a: b}}}, {target: {group: apps}, patch: {data: {a: b}}}]`:        "",
 		`charts: [{version: "1", values: {a: SECRET, b: [SECRET, {c: SECRET}], d: 9007199254740993, e: true, f: null}}]`:         "spec.charts[0].values",
+		`resources: [{kind: Bundle, spec: {charts: [{name: a, archive: SECRET, values: {a: SECRET}}]}}]`:                         "spec.resources[0]",
+		`resources: [{kind: ClusterBundle, spec: {overrides: [{patch: {data: {a: SECRET}}}]}}]`:                                  "spec.resources[0]",
 		`charts: [{memberValues: [{name: eu, values: {a: SECRET}}]}]`:                                                            "spec.charts[0].memberValues[0].values",
 	} {
 		original := contentOf(t, text)

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/masking"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/manifest/drift"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
@@ -73,6 +74,9 @@ func show(
 		}
 		if object.ID.GroupKind() == manifest.Secret {
 			hide(content)
+		}
+		if manifest.IsBundle(object.ID.GroupKind()) {
+			masking.Delivered(content)
 		}
 		raw, _ := json.Marshal(content) // What was decoded from JSON always encodes.
 		shown = append(shown, runtime.RawExtension{Raw: raw})

@@ -34,6 +34,7 @@ var bookkeeping = []manifest.Pointer{
 // in the order of their paths. It shows no value of a Secret, nor of a confidential field.
 func Changes(before, after map[string]any, confidential manifest.Fields) []v1alpha1.FieldChange {
 	changes := appendChanges(nil, before, after, place{})
+	confidential = slices.Concat(confidential, secretsOfBundle(before, after))
 	secret := before["kind"] == manifest.Secret.Kind && before["apiVersion"] == "v1"
 	for i := range changes {
 		change := &changes[i]

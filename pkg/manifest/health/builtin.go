@@ -30,7 +30,11 @@ var staticKinds = map[string][]string{
 	"storage.k8s.io":            {"CSIDriver", "StorageClass"},
 }
 
-func static(kind schema.GroupKind) bool { return slices.Contains(staticKinds[kind.Group], kind.Kind) }
+// static is true of Flotilla's own kinds too. A delivered Bundle reports on itself, and one
+// that waits for an approval must not hold up the commit that follows.
+func static(kind schema.GroupKind) bool {
+	return manifest.OwnKind(kind) || slices.Contains(staticKinds[kind.Group], kind.Kind)
+}
 
 // judgeBuiltIn follows kstatus, except where that calls an object current before it runs, or reads the clock.
 func judgeBuiltIn(kind schema.GroupKind, object map[string]any) Verdict {

@@ -159,7 +159,8 @@ func (x *examiner) examineApplied(ctx context.Context, t *task, live *member.Obj
 		}
 		e.hasBaseline = true
 	}
-	if len(e.baseline) > 0 {
+	// A hub only respells what it is given, as 10m0s for 10m, which is no news.
+	if len(e.baseline) > 0 && !manifest.OwnKind(t.ID.GroupKind()) {
 		x.tell("Rewritten", t.ID,
 			drift.Describe(e.baseline)+" by the member's API server or a mutating webhook; Flotilla leaves it so")
 	}

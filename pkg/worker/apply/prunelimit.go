@@ -1,12 +1,14 @@
 package apply
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/worker/verdict"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -15,12 +17,14 @@ import (
 // sampleSize is by how many of its objects a hold is known again.
 const sampleSize = 4
 
-// pruneLimit holds deletions that are too many for maxPrunes, or that follow a restore.
+// pruneLimit holds deletions that are too many for maxPrunes, that follow a restore, or that act on a fleet.
 type pruneLimit struct {
 	*scope
 	judge *judge
 	// hold is the hold as this sync leaves it.
 	hold *v1alpha1.PruneHold
+	// guarded is a doomed Bundle or MemberCluster whose deletion needs an approval, if there is one.
+	guarded *manifest.ID
 }
 
 // applies reports whether maxPrunes or a restore has a say. A withdrawal is held by placement instead.
@@ -31,8 +35,23 @@ func (l *pruneLimit) applies() bool {
 	return l.MaxPrunes != nil || l.PruneHold != nil || l.MayBeAhead
 }
 
+// isGuarded reports whether deleting an object always needs an approval, in a withdrawal or a deletion too.
+func (l *pruneLimit) isGuarded(t *task) bool {
+	if l.Orphan || !manifest.ActsOnFleet(t.ID.GroupKind()) {
+		return false
+	}
+	prune := t.memory.Prune
+	if live := l.lookup(t); live != nil {
+		prune = live.Prune
+	}
+	return prune != "true"
+}
+
 // whyHeld gives the reason for the hold that check has set.
 func (l *pruneLimit) whyHeld() string {
+	if l.guarded != nil {
+		return "deleting " + l.guarded.String() + " always needs an approval"
+	}
 	if l.MayBeAhead {
 		return "the Bundle is restored from a copy that may be older than they are"
 	}
@@ -43,7 +62,9 @@ func (l *pruneLimit) whyHeld() string {
 // It returns one too for an object of which it cannot tell yet whether it would be deleted.
 func (l *pruneLimit) check(dropped []*task) []finding {
 	l.hold = nil
-	if !l.applies() {
+	l.guarded = nil
+	guarded := filter(dropped, l.isGuarded)
+	if !l.applies() && len(guarded) == 0 {
 		l.memory.gained = 0
 		return nil
 	}
@@ -52,34 +73,58 @@ func (l *pruneLimit) check(dropped []*task) []finding {
 		l.hold = l.PruneHold
 		return undecided
 	}
-	digests := digestsOf(doomed)
-	holdHasEnded := l.PruneHold != nil && !stillHeld(l.PruneHold, digests)
-	if len(dropped) == 0 || holdHasEnded {
-		// What the member has now is what later losses are measured by.
-		l.memory.gained = 0
-	}
-	if len(doomed) <= int(l.PrunesApproved) {
-		return nil
-	}
-	// The objects that came with the change must not make the loss look small.
-	had := max(len(l.cluster.Owned(l.Owner))-int(l.memory.gained), len(doomed))
-	if l.MayBeAhead {
-		l.hold = holdFor(digests, had, new(intstr.FromInt32(0)), nil)
-	} else {
-		l.hold = holdFor(digests, had, l.MaxPrunes, l.PruneHold)
+	l.hold = l.holdByLimit(doomed, len(dropped))
+	guarded = filter(guarded, func(t *task) bool { return slices.Contains(doomed, t.ID) })
+	approved := len(doomed) <= int(l.PrunesApproved) && l.PrunesApproved != assignment.RollbackPrunes
+	if len(guarded) > 0 && !approved {
+		l.guarded = &guarded[0].ID
+		// This hold has no sample, because it sets no limit that must outlast an edit.
+		l.hold = cmp.Or(l.hold, &v1alpha1.PruneHold{Objects: int32(len(doomed))})
 	}
 	if l.hold == nil {
 		return nil
 	}
 	heldBack := outcome{state: v1alpha1.StateRemoving, reason: v1alpha1.ReasonPrunesHeld}
-	heldBack.message = fmt.Sprintf("is one of %d objects that would be deleted, and %s. "+
-		"List them again, or let them go with `flotilla approve %s --prunes`",
-		l.hold.Objects, l.whyHeld(), l.Owner.Args())
+	heldBack.message = l.describeHold()
 	findings := make([]finding, len(doomed))
 	for i, id := range doomed {
 		findings[i] = finding{id, heldBack}
 	}
 	return findings
+}
+
+// describeHold returns what status says of each object that is held.
+func (l *pruneLimit) describeHold() string {
+	subject, them := fmt.Sprintf("is one of %d objects that would be deleted", l.hold.Objects), "them"
+	if l.hold.Objects == 1 {
+		subject, them = "would be deleted", "it"
+	}
+	advice := "List " + them + " again, or let " + them + " go"
+	if l.Remove {
+		advice = "Let " + them + " go"
+	}
+	command := "flotilla approve " + l.Owner.Args() + " --prunes"
+	return fmt.Sprintf("%s, and %s. %s with `%s`", subject, l.whyHeld(), advice, command)
+}
+
+// holdByLimit returns the hold that maxPrunes or a restore puts on some deletions, or nil.
+func (l *pruneLimit) holdByLimit(doomed []manifest.ID, dropped int) *v1alpha1.PruneHold {
+	digests := digestsOf(doomed)
+	wasHeld := l.PruneHold != nil && len(l.PruneHold.Sample) > 0
+	holdHasEnded := wasHeld && !stillHeld(l.PruneHold, digests)
+	if dropped == 0 || holdHasEnded {
+		// What the member has now is what later losses are measured by.
+		l.memory.gained = 0
+	}
+	if !l.applies() || len(doomed) <= int(l.PrunesApproved) {
+		return nil
+	}
+	// The objects that came with the change must not make the loss look small.
+	had := max(len(l.cluster.Owned(l.Owner))-int(l.memory.gained), len(doomed))
+	if l.MayBeAhead {
+		return holdFor(digests, had, new(intstr.FromInt32(0)), nil)
+	}
+	return holdFor(digests, had, l.MaxPrunes, l.PruneHold)
 }
 
 // findDoomed returns the dropped objects that would be deleted, or else one of which that cannot be told yet.

@@ -35,6 +35,9 @@ func (g *tenantGuard) check(ctx context.Context, t *task, live *member.Object) (
 	switch {
 	case !g.borrowsHubRights():
 		return outcome{}, nil
+	case manifest.OwnKind(kind):
+		// The hub would check the Bundle's references against its own rights, and not the tenant's.
+		return needsAccount("a tenant with no account may not deliver a " + kind.Kind + " of Flotilla"), nil
 	case tenancy.IsLimit(kind):
 		if live != nil && !caseOf(t, live, g.policy()).CreatedByTenant() {
 			// The next try then reads the object, instead of trying to create it.

@@ -218,7 +218,8 @@ func approvePrunes(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string,
 	var most int32
 	target := plan.TargetRevision(&b.Status)
 	for _, c := range b.Status.Clusters {
-		if c.PruneHold != nil && c.Revision == target && c.Reason == v1alpha1.ReasonPrunesHeld {
+		isCurrent := c.Revision == target || c.Placement == v1alpha1.PlacementWithdrawn
+		if c.PruneHold != nil && isCurrent && c.Reason == v1alpha1.ReasonPrunesHeld {
 			most = max(most, c.PruneHold.Objects)
 		}
 	}
