@@ -73,6 +73,7 @@ func (t *trial) gather() (plan.Input, error) {
 	latest, err := t.loadLatest(in.Fleet)
 	if err != nil {
 		latest = plan.Revision{Err: err}
+		t.loadErr = err
 	}
 	for _, number := range plan.RevisionsOf(t.bundle) {
 		revision := latest

@@ -89,7 +89,15 @@ func (p *Previewer) Preview(ctx context.Context, b *v1alpha1.Bundle, hideHost bo
 	if err != nil {
 		return nil, err
 	}
+	return t.report(decided, t.examine), nil
+}
 
+// examiner fills in what would happen in one member. It is given the status that the Bundle would have.
+type examiner func(*v1alpha1.ClusterPreview, assignment.Assignment, *v1alpha1.BundleStatus) error
+
+// report examines the members of a decision, and puts the answer together.
+func (t *trial) report(decided *plan.Plan, examine examiner) *v1alpha1.Preview {
+	metadata, status := &t.bundle.ObjectMeta, &t.bundle.Status
 	result := &v1alpha1.Preview{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: metadata.Namespace, Name: metadata.Name,
@@ -112,13 +120,13 @@ func (p *Previewer) Preview(ctx context.Context, b *v1alpha1.Bundle, hideHost bo
 	group.SetLimit(parallelMembers)
 	for i, a := range assignments {
 		cluster := &result.Clusters[i]
-		cluster.Name, cluster.Change = a.Member.Name, change(plan.Entry(&status, a.Member.Name), a)
+		cluster.Name, cluster.Change = a.Member.Name, change(plan.Entry(status, a.Member.Name), a)
 		if i >= maxExamined {
 			cluster.Error = fmt.Sprintf("not examined: a preview looks into %d members at most", maxExamined)
 			continue
 		}
 		group.Go(func() error {
-			if err := t.examine(cluster, *a, &decided.Status, only != ""); err != nil {
+			if err := examine(cluster, *a, &decided.Status); err != nil {
 				cluster.Error = describe(err)
 			}
 			room.fit(cluster)
@@ -127,7 +135,7 @@ func (p *Previewer) Preview(ctx context.Context, b *v1alpha1.Bundle, hideHost bo
 	}
 	_ = group.Wait() // Each member's error is in its entry.
 	result.Truncated = room.exceeded
-	return result, nil
+	return result
 }
 
 // describe begins a failure of the Bundle with its reason, so that clients can tell it from a member that is down.
@@ -161,6 +169,8 @@ type trial struct {
 	// hideHost is true if the caller may not read the host objects, which host names.
 	hideHost bool
 	host     sets.Set[manifest.ID]
+	// loadErr is why the latest revision cannot be resolved or compiled, if it cannot.
+	loadErr error
 	// templates has those that the assignments name. All are of the latest revision.
 	templates   template.Store
 	others      func() others
@@ -184,8 +194,9 @@ func (t *trial) owner() manifest.Owner { return plan.OwnerOf(t.bundle) }
 
 // examine fills in what would happen in one member.
 func (t *trial) examine(
-	result *v1alpha1.ClusterPreview, a assignment.Assignment, status *v1alpha1.BundleStatus, rendered bool,
+	result *v1alpha1.ClusterPreview, a assignment.Assignment, status *v1alpha1.BundleStatus,
 ) (err error) {
+	rendered := t.bundle.Annotations[v1alpha1.AnnotationPreviewMember] != ""
 	a.Remove = !a.Placed
 	if a.Idle() {
 		return errors.New(plan.Entry(status, result.Name).Message)

@@ -33,6 +33,7 @@ type Renderer struct {
 
 	turns, inUse *budget.Gate
 	runner       *sandbox.Runner
+	standInsOnly bool
 }
 
 // NewRenderer returns a renderer whose heavy work takes turns at a gate.
@@ -210,7 +211,11 @@ func (r *Renderer) renderWithRecord(
 func (r *Renderer) fill(ctx context.Context, cluster *member.Cluster, rendering *Rendering) error {
 	earlier := rendering.Record.Get()
 	began := r.Clock.Now()
-	if err := r.generate(ctx, cluster, rendering); err != nil {
+	generate := r.generate
+	if r.standInsOnly {
+		generate = r.generateWithStandIns
+	}
+	if err := generate(ctx, cluster, rendering); err != nil {
 		return err
 	}
 	rendering.RenewAt = rendering.earliestRenewal(began)

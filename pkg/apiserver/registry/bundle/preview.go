@@ -30,6 +30,8 @@ type Previewer interface {
 	// Preview is given a Bundle as it would be stored. One with no namespace is a ClusterBundle.
 	// If hideHost is true, the answer shows no value of a host object.
 	Preview(ctx context.Context, b *v1alpha1.Bundle, hideHost bool) (*v1alpha1.Preview, error)
+	// PreviewProposal compares such a Bundle, whose content is not trusted, with the stored one, which may be nil.
+	PreviewProposal(ctx context.Context, b, stored *v1alpha1.Bundle) (*v1alpha1.Preview, error)
 	// CheckCharts says why the charts of such a Bundle cannot be rendered, and where that could not be tried.
 	CheckCharts(ctx context.Context, b *v1alpha1.Bundle) (failures, warnings []string, _ error)
 }
@@ -69,6 +71,10 @@ func (p *preview) Create(
 	defer cancel()
 	defer context.AfterFunc(budget.RequestOf(ctx).Context, cancel)()
 
+	proposed, errs := proposalIn(posted)
+	if len(errs) > 0 {
+		return nil, invalid(p.bundles.kind, name, errs)
+	}
 	isReview := posted.Annotations[v1alpha1.AnnotationPreviewRevision] != ""
 	find := p.dryRun
 	if isReview {
@@ -83,7 +89,12 @@ func (p *preview) Create(
 	if err := admit(ctx, object); err != nil {
 		return nil, err
 	}
-	result, err := p.previewer.Preview(ctx, b, isReview && !p.keeper.MayReadHost(ctx, b))
+	var result *v1alpha1.Preview
+	if proposed != nil {
+		result, err = p.previewProposal(ctx, b, proposed)
+	} else {
+		result, err = p.previewer.Preview(ctx, b, isReview && !p.keeper.MayReadHost(ctx, b))
+	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, apierrors.NewTimeoutError(fmt.Sprintf("a preview may take at most %s", previewTime), 0)
 	}
