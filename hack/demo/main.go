@@ -1,4 +1,4 @@
-// Command demo starts a local fleet, delivers some Bundles to it, and stays up until interrupted.
+// Command demo starts a local fleet, bootstraps it from a local Git repository, and stays up until interrupted.
 package main
 
 import (
@@ -17,6 +17,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/hack/test/browser"
 	"github.com/flotilla-dev/flotilla/hack/test/fleet"
+	"github.com/flotilla-dev/flotilla/hack/test/sources"
 )
 
 var screenshot = flag.String("screenshot", "", "write a picture of the web page to this PNG file, and exit")
@@ -57,30 +58,17 @@ func run(ctx context.Context) (err error) {
 	if err := os.Chdir(root); err != nil {
 		return err
 	}
-	const awaitApproval = "kubectl wait bundle/checkout --for=jsonpath={.status.rollout.phase}=AwaitingApproval --timeout=2m"
-	programs := map[string]string{"kubectl": kubectl, "flotilla": cli}
-	for _, line := range []string{
-		"kubectl wait memberclusters --all --for=condition=Ready --timeout=2m",
-		"kubectl get memberclusters -o wide",
-		"kubectl apply -f artifacts/examples/hello",
-		"kubectl wait bundle/hello --for=condition=Ready --timeout=2m",
-		"kubectl --context eu-1 get deployment/hello service/hello configmap/hello",
-		"flotilla apply -f artifacts/examples/chart/bundle.yaml --chart artifacts/examples/chart/notes --wait",
-		"kubectl apply -f hack/demo/search.yaml -f hack/demo/checkout.yaml",
-		awaitApproval,
-		"flotilla approve checkout --wait",
-		`kubectl patch bundle checkout --type json -p [{"op":"replace","path":"/spec/resources/0/spec/template/spec/containers/0/image","value":"example.com/checkout:2.4"}]`,
-		"kubectl wait bundle/checkout --for=jsonpath={.status.rollout.revision}=2 --timeout=2m",
-		awaitApproval,
-		"flotilla status",
-	} {
-		fmt.Printf("\n$ %s\n", line)
-		words := strings.Fields(line)
-		command := exec.CommandContext(ctx, programs[words[0]], words[1:]...)
-		command.Env, command.Stdout, command.Stderr = fleet.KubectlEnv(f.Kubeconfig), os.Stdout, os.Stderr
-		if err := command.Run(); err != nil {
-			return fmt.Errorf("%s: %w", line, err)
-		}
+	repository, remove, err := startRepository(ctx, f)
+	if err != nil {
+		return err
+	}
+	defer remove()
+	sh := shell{
+		programs: map[string]string{"kubectl": kubectl, "flotilla": cli},
+		env:      fleet.KubectlEnv(f.Kubeconfig),
+	}
+	if err := deliver(ctx, sh, repository); err != nil {
+		return err
 	}
 	if *screenshot != "" {
 		return takeScreenshot(ctx, f)
@@ -90,7 +78,11 @@ func run(ctx context.Context) (err error) {
 	}
 
 	fmt.Printf(`
-The fleet is up, with the contexts host, eu-1, eu-2 and us-1. Go on in another terminal:
+The fleet is up, with the contexts host, eu-1, eu-2 and us-1. It follows the Git repository in
+
+  %s
+
+Go on in another terminal:
 
   export KUBECONFIG=%q PATH="%s:%s:$PATH"
   flotilla ui                                      # prints the address of the web page
@@ -100,9 +92,71 @@ The fleet is up, with the contexts host, eu-1, eu-2 and us-1. Go on in another t
   flotilla render notes --member eu-1              # what the chart comes to there
   kubectl --context us-1 delete deployment hello   # and see it come back
 
+A commit there needs no push. It is found within ten seconds, or at once with "flotilla refresh checkout":
+
+  cd %[1]q
+  sed -i 's/replicas: 2/replicas: 3/' apps/checkout/deployment.yaml
+  git commit -am "Run three replicas"
+  flotilla wait checkout --commit $(git rev-parse HEAD)   # through the canary, up to the approval
+  flotilla approve checkout --wait
+  git revert --no-edit HEAD                               # which takes the same way
+  flotilla history checkout
+
 Ctrl-C stops it and removes all of it.
-`, f.Kubeconfig, filepath.Dir(cli), filepath.Dir(kubectl))
+`, repository.Dir, f.Kubeconfig, filepath.Dir(cli), filepath.Dir(kubectl))
 	<-ctx.Done()
+	return nil
+}
+
+// deliver takes one commit of checkout through its stages, and leaves the next waiting for its approval.
+func deliver(ctx context.Context, sh shell, repository *sources.Repository) error {
+	const awaitApproval = "kubectl wait bundle/checkout --timeout=2m " +
+		"--for=jsonpath={.status.rollout.phase}=AwaitingApproval"
+	err := sh.run(ctx,
+		"kubectl wait memberclusters --all --for=condition=Ready --timeout=2m",
+		"flotilla bootstrap "+repository.URL+" --path fleet/",
+		"kubectl get memberclusters -o wide",
+		"kubectl apply -f artifacts/examples/hello",
+		"kubectl wait bundle/hello --for=condition=Ready --timeout=2m",
+		"kubectl --context eu-1 get deployment/hello service/hello configmap/hello",
+		"flotilla apply -f artifacts/examples/chart/bundle.yaml --chart artifacts/examples/chart/notes --wait",
+		awaitApproval,
+		"flotilla approve checkout --wait",
+	)
+	if err != nil {
+		return err
+	}
+	fmt.Println("\nCommitting a new image for checkout.")
+	if err := upgradeCheckout(repository); err != nil {
+		return err
+	}
+	return sh.run(ctx,
+		"flotilla refresh checkout",
+		"kubectl wait bundle/checkout --for=jsonpath={.status.rollout.revision}=2 --timeout=2m",
+		awaitApproval,
+		"flotilla history checkout",
+		"flotilla status",
+	)
+}
+
+// shell shows command lines, and runs them against the fleet.
+type shell struct {
+	programs map[string]string
+	env      []string
+}
+
+func (s shell) run(ctx context.Context, lines ...string) error {
+	for _, line := range lines {
+		fmt.Printf("\n$ %s\n", line)
+		words := strings.Fields(line)
+		command := exec.CommandContext(ctx, s.programs[words[0]], words[1:]...)
+		command.Env = s.env
+		command.Stdout = os.Stdout
+		command.Stderr = os.Stderr
+		if err := command.Run(); err != nil {
+			return fmt.Errorf("%s: %w", line, err)
+		}
+	}
 	return nil
 }
 

@@ -30,8 +30,8 @@ type applyVerb struct {
 func (e *env) apply() *cobra.Command {
 	a := &applyVerb{dryRun: dryRunNone}
 	cmd := &cobra.Command{
-		Use:   "apply NAME (-f FILE|DIR|- | -k DIR | --chart REF | --version VERSION)",
-		Short: "Deliver manifests or a Helm chart to members, as one Bundle",
+		Use:   "apply NAME (-f FILE|DIR|- | -k DIR | --git URL --path DIR | --chart REF | --version VERSION)",
+		Short: "Deliver manifests, a folder of a repository or a Helm chart to members",
 		Long: `Make the manifests the resources of the Bundle NAME, which is created if need be.
 Objects that the Bundle had and the manifests lack are pruned from the members.
 They are listed first, and on a terminal you are asked if they are over a quarter.
@@ -43,8 +43,12 @@ With --chart, the Bundle gets a chart whose release is called NAME. Without it,
 Helm. Together they replace the chart's values, or with --reuse-values are laid over
 them; with none of them, the values stay. The chart's notes are printed at the end.
 
-The input may also be a whole Bundle, which needs no NAME. Its spec then replaces
-the stored one, but a suspended Bundle stays so.
+With --git and --path, the hub reads that folder of the repository itself, and follows
+its commits. --ref is a branch, a tag or a commit; without it, the default branch.
+
+The input may also be whole Bundles, one or a folder of them, which need no NAME. Each
+spec then replaces the stored one, but a suspended Bundle stays so. Among several
+Bundles, or those of a folder, --selector chooses by their labels.
 
 Files may be YAML or JSON, in UTF-8 or UTF-16. In a folder, the files that end in
 .yaml, .yml or .json are read. If anything is ambiguous, nothing is sent.
@@ -52,6 +56,12 @@ Of manifests, Helm's test, delete and rollback hooks are left out, and what Helm
 would keep is never pruned.`,
 		Example: `  # Deliver a folder to the members in Europe, and wait until it runs there
   flotilla apply web -n shop -f manifests/ --selector region=eu --wait
+
+  # Follow a folder in Git
+  flotilla apply web -n shop --git https://git.example.com/shop/web.git --path deploy --all-clusters
+
+  # Apply the Bundles of one team
+  flotilla apply -f bundles/ -l team=shop --wait
 
   # Deliver CRDs, RBAC and several namespaces to every member
   flotilla apply monitoring --cluster-scoped -R -f manifests/ --all-clusters
@@ -85,7 +95,8 @@ func (a *applyVerb) run(ctx context.Context, name string) error {
 	case name == "" && !a.hasFiles():
 		return usageError(a.cmd, errors.New("NAME is missing"))
 	case !a.hasContent():
-		return usageError(a.cmd, errors.New("name the manifests with -f or -k, or a chart with --chart"))
+		return usageError(a.cmd,
+			errors.New("name the manifests with -f or -k, a repository with --git, or a chart with --chart"))
 	case a.dryRun != dryRunNone && a.wait.until != "":
 		return errors.New("--wait has nothing to wait for with --dry-run")
 	case a.dryRun == dryRunClient && a.chartFlags.reuseValues && !a.hasFiles():
@@ -94,14 +105,12 @@ func (a *applyVerb) run(ctx context.Context, name string) error {
 	if err := a.read(name); err != nil {
 		return err
 	}
-	b, outcome, err := a.send(ctx, name)
-	if err != nil {
-		return a.sent.explain(err)
+	if a.several != nil {
+		return a.runSeveral(ctx)
 	}
-	if a.dryRun == dryRunServer {
-		if err := a.tryInMembers(ctx, b); err != nil {
-			return err
-		}
+	b, outcome, err := a.sendAndTry(ctx, name)
+	if err != nil {
+		return err
 	}
 	if a.format != "" && a.wait.until != "" {
 		return a.awaitAndPrint(ctx, b)
@@ -122,6 +131,18 @@ func (a *applyVerb) run(ctx context.Context, name string) error {
 	return nil
 }
 
+// sendAndTry is send, after which a dry run on the server goes on to the members.
+func (a *applyVerb) sendAndTry(ctx context.Context, name string) (*v1alpha1.Bundle, string, error) {
+	b, outcome, err := a.send(ctx, name)
+	if err != nil {
+		return nil, "", a.sent.explain(err)
+	}
+	if a.dryRun == dryRunServer {
+		err = a.tryInMembers(ctx, b)
+	}
+	return b, outcome, err
+}
+
 // awaitAndPrint prints the Bundle as it is at the end of the wait, even if the wait has failed.
 func (a *applyVerb) awaitAndPrint(ctx context.Context, b *v1alpha1.Bundle) error {
 	waitErr := a.wait.await(ctx, hub.RefTo(b))
@@ -138,17 +159,20 @@ func (a *applyVerb) report(b *v1alpha1.Bundle, outcome string) error {
 	if a.format != "" {
 		return printManifest(a.Out, a.format, b)
 	}
-	ref := hub.RefTo(b)
-	contents := view.Contents(&b.Spec.Content)
-	if a.dryRun != dryRunNone {
-		a.say("%s %s: %s (dry run)", ref, outcome, contents)
-		return nil
-	}
-	a.say("%s %s: revision %d, %s", ref, outcome, b.Status.Revision, contents)
-	if a.wait.until == "" && outcome != "unchanged" {
-		a.say("To follow it: %s status %s --watch", a.program, ref.Args())
+	a.sayOutcome(b, outcome)
+	if a.dryRun == dryRunNone && a.wait.until == "" && outcome != "unchanged" {
+		a.say("To follow it: %s status %s --watch", a.program, hub.RefTo(b).Args())
 	}
 	return nil
+}
+
+func (a *applyVerb) sayOutcome(b *v1alpha1.Bundle, outcome string) {
+	contents := view.Contents(&b.Spec.Content)
+	if a.dryRun != dryRunNone {
+		a.say("%s %s: %s (dry run)", hub.RefTo(b), outcome, contents)
+	} else {
+		a.say("%s %s: revision %d, %s", hub.RefTo(b), outcome, b.Status.Revision, contents)
+	}
 }
 
 // tryInMembers previews the Bundle to find the mistakes that only a member can see, such as a misspelt field.

@@ -61,12 +61,8 @@ func (a *applyVerb) sendOnce(ctx context.Context, name string) (*v1alpha1.Bundle
 // bundleToEdit returns the stored Bundle, or a new one if there is none or the hub is not to be asked.
 // If the input is itself a Bundle, it returns that too, as whole.
 func (a *applyVerb) bundleToEdit(ctx context.Context, name string) (b, whole *v1alpha1.Bundle, err error) {
-	if a.whole != nil {
-		whole, err = a.wholeBundle(name)
-		if err != nil {
-			return nil, nil, err
-		}
-	}
+	// Apply may have to start again, and then needs the input as it was.
+	whole = a.whole.DeepCopy()
 	offline := a.dryRun == dryRunClient
 	switch {
 	case whole != nil && offline:

@@ -39,8 +39,8 @@ With --revision, --uid and --id, an approval is refused if the Bundle has change
 you reviewed it.
 
 These have to be spelled out: --stage to go on without members that block a stage,
---withdrawals to take the Bundle out of members, --prunes to delete what maxPrunes or
-a restore holds, --draws and --lost-record to answer a member that will not guess, and
+--withdrawals to take the Bundle out of members, --prunes to delete the objects that
+are held, --draws and --lost-record to answer a member that will not guess, and
 --emergency to pass all gates.
 "status NAME" prints the whole command.
 
@@ -88,7 +88,7 @@ With --wait, the exit code is 3 at the next gate, 4 if the time is up, and 1 for
 	flags.StringVar(&a.asked.ID, "id", "", "the id that the members' gate must have in status")
 	flags.BoolVarP(&a.yes, "yes", "y", false, "do not ask")
 	flags.StringSliceVar(&a.asked.Withdrawals, "withdrawals", nil, "all members whose withdrawal is held")
-	flags.BoolVar(&a.asked.Prunes, "prunes", false, "let the objects be deleted that maxPrunes or a restore holds")
+	flags.BoolVar(&a.asked.Prunes, "prunes", false, "let the objects be deleted whose pruning is held")
 	flags.StringVar(&a.draws, "draws", "",
 		"keep if a chart's Secret or key has been renamed, and new if it is another that gets a new random value")
 	flags.BoolVar(&a.asked.LostRecord, "lost-record", false, "let members whose record is lost go on, as after an adoption")

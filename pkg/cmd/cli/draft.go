@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ type draft struct {
 	cmd        *cobra.Command
 	files      source.Options
 	chartFlags chartFlags
+	gitFlags   gitFlags
 
 	clusters         []string
 	selector         string
@@ -37,7 +39,11 @@ type draft struct {
 	members   *v1alpha1.MemberSelector
 	resources []runtime.RawExtension
 	// whole is set by read if the input is itself a Bundle.
-	whole *source.Object
+	whole *v1alpha1.Bundle
+	// several is set instead if there is no NAME, and the input is a folder of Bundles or has more than one.
+	// others are then the objects beside them.
+	several []*v1alpha1.Bundle
+	others  []source.Object
 }
 
 func (e *env) draftOf(cmd *cobra.Command) *draft {
@@ -47,10 +53,11 @@ func (e *env) draftOf(cmd *cobra.Command) *draft {
 		"a file or folder of manifests, or - for standard input; may be repeated")
 	flags.BoolVarP(&d.files.Recursive, "recursive", "R", false, "read the folders within folders too")
 	flags.StringVarP(&d.files.Kustomize, "kustomize", "k", "", "a folder to build with kustomize")
+	d.gitFlags.addTo(flags)
 	d.chartFlags.addTo(flags)
 	flags.StringSliceVar(&d.clusters, "clusters", nil, "place it on the members with these names")
 	flags.StringVarP(&d.selector, "selector", "l", "",
-		"place it on the members whose labels match, as in region=eu,tier!=test")
+		"place it on the members whose labels match, as in region=eu,tier!=test; with no NAME, choose Bundles by theirs")
 	flags.BoolVar(&d.allClusters, "all-clusters", false, "place it on every member, now and later")
 	flags.StringVar(&d.defaultNamespace, "default-namespace", "",
 		"where a ClusterBundle puts objects that name no namespace")
@@ -73,7 +80,7 @@ func (d *draft) editsNothing() bool {
 	return !edits
 }
 
-func (d *draft) hasContent() bool { return d.hasFiles() || d.editsChart() }
+func (d *draft) hasContent() bool { return d.hasFiles() || d.editsChart() || d.editsSource() }
 
 // read checks the flags and reads the files. It sends nothing. Only an input that is itself a Bundle needs no name.
 func (d *draft) read(name string) error {
@@ -82,21 +89,21 @@ func (d *draft) read(name string) error {
 			return err
 		}
 	}
+	if err := refuseEmpty(d.cmd.Flags(), "git", "ref", "path"); err != nil {
+		return err
+	}
+	if d.hasFiles() {
+		if err := d.readFiles(name); err != nil || d.several != nil {
+			return err
+		}
+	}
 	members, err := d.memberSelector()
 	if err != nil {
 		return err
 	}
 	d.members = members
-	if d.hasFiles() {
-		if err := d.readFiles(); err != nil {
-			return err
-		}
-	}
 	if d.whole != nil {
-		name = d.whole.ID.Name
-		if err := checkName(name); err != nil {
-			return fmt.Errorf("%s: %w", d.whole.Position("metadata.name"), err)
-		}
+		name = d.whole.Name
 	}
 	if name == "" {
 		return usageError(d.cmd, errors.New("NAME is missing"))
@@ -113,7 +120,7 @@ func nameIn(args []string) string {
 	return args[0]
 }
 
-func (d *draft) readFiles() error {
+func (d *draft) readFiles(name string) error {
 	objects, err := source.Read(d.files)
 	if err != nil {
 		return err
@@ -122,24 +129,24 @@ func (d *draft) readFiles() error {
 	switch {
 	case len(objects) == 0:
 		return errors.New("the input has nothing to deliver")
+	case i >= 0 && name == "" && (len(objects) > 1 || namesFolder(d.files) && d.cmd.Flags().Changed("selector")):
+		return d.readSeveral(objects)
 	case i >= 0 && len(objects) > 1:
 		return fmt.Errorf("%s: this is a %s, not an object for the members; move it out of the input",
 			objects[i].Position(""), objects[i].ID.Kind)
+	case i >= 0 && name != "" && name != objects[0].ID.Name:
+		return fmt.Errorf("%s: the %s is called %s, not %s",
+			objects[0].Position(""), objects[0].ID.Kind, objects[0].ID.Name, name)
 	case i >= 0:
-		d.whole = &objects[0]
-		return nil
+		d.whole, err = d.decodeBundle(&objects[0])
+		return err
 	}
 	d.sent = objects
 	d.resources, err = d.sent.resources()
 	return err
 }
 
-func isBundle(object source.Object) bool {
-	if object.ID.Group != v1alpha1.GroupName {
-		return false
-	}
-	return object.ID.Kind == v1alpha1.KindBundle || object.ID.Kind == v1alpha1.KindClusterBundle
-}
+func isBundle(object source.Object) bool { return manifest.IsBundle(object.ID.GroupKind()) }
 
 func checkName(name string) error {
 	if len(name) > validation.DNS1123LabelMaxLength || len(validation.IsDNS1123Subdomain(name)) > 0 {
@@ -229,6 +236,12 @@ func (d *draft) edit(b *v1alpha1.Bundle) ([]patchOperation, error) {
 		}
 		patch = steps
 	}
+	if d.editsSource() {
+		if err := d.editSource(b); err != nil {
+			return nil, err
+		}
+		set("sources", b.Spec.Sources)
+	}
 	if d.members != nil {
 		b.Spec.Placement.MemberSelector = *d.members
 		set("placement/clusters", d.members.Clusters)
@@ -258,11 +271,8 @@ func (d *draft) edit(b *v1alpha1.Bundle) ([]patchOperation, error) {
 	return patch, d.sent.check(b)
 }
 
-// proposed returns the Bundle to preview. It reads the input, which can be done only once.
+// proposed returns the one Bundle to preview, once the input has been read.
 func (d *draft) proposed(ctx context.Context, name string) (*v1alpha1.Bundle, error) {
-	if err := d.read(name); err != nil {
-		return nil, err
-	}
 	b, err := d.load(ctx, name)
 	if err != nil {
 		return nil, err
@@ -277,12 +287,7 @@ func (d *draft) proposed(ctx context.Context, name string) (*v1alpha1.Bundle, er
 func (d *draft) load(ctx context.Context, name string) (*v1alpha1.Bundle, error) {
 	switch {
 	case d.whole != nil:
-		b, inputErr := d.wholeBundle(name)
-		connectErr := d.connect()
-		if inputErr != nil {
-			return nil, inputErr
-		}
-		return b, connectErr
+		return d.whole, d.connect()
 	case d.hasContent():
 		return d.existing(ctx, name)
 	default:

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
@@ -19,7 +20,8 @@ import (
 
 // listedObjects returns the objects of spec.resources, which do not include those of charts.
 func listedObjects(namespace string, content *v1alpha1.Content) []manifest.ID {
-	return manifest.IDs(content.Resources, cmp.Or(namespace, content.DefaultNamespace))
+	// A spec that comes from a file has not been given its defaults yet.
+	return manifest.IDs(content.Resources, cmp.Or(namespace, content.DefaultNamespace, metav1.NamespaceDefault))
 }
 
 // loss is what an edit takes out of the members.
@@ -43,7 +45,8 @@ func (l loss) needsConsent() bool {
 func differsByMember(content *v1alpha1.Content) bool {
 	hasMemberValues := func(c v1alpha1.Chart) bool { return len(c.MemberValues) > 0 }
 	hasSelector := func(r v1alpha1.HostReference) bool { return r.ClusterSelector != nil }
-	return template.LeavesOut(content) ||
+	// Only the hub knows the objects of a source, so those are asked about in the same way.
+	return template.LeavesOut(content) || len(content.Sources) > 0 ||
 		slices.ContainsFunc(content.Charts, hasMemberValues) || slices.ContainsFunc(content.FromHost, hasSelector)
 }
 

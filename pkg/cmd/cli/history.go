@@ -19,7 +19,8 @@ func (e *env) history() *cobra.Command {
 		Short: "List a Bundle's revisions",
 		Long: `List the revisions that are kept of a Bundle: who wrote each, the members that run it,
 the objects that it added (+), changed (~) or dropped (-), and its cause, which is
-the annotation kubernetes.io/change-cause that the Bundle had then.`,
+the annotation kubernetes.io/change-cause that the Bundle had then. For a source it
+shows each new commit, with the subject and the author that the commit itself names.`,
 		Example: `  flotilla history web -n shop
 
   # Print the content of one

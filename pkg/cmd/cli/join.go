@@ -142,7 +142,7 @@ func (j *joinVerb) announce(member *v1alpha1.MemberCluster) {
 	verdict := view.OfMember(member)
 	j.say("%s has joined and is %s: Kubernetes %s",
 		member.Name, j.style.Paint(verdict.Tone, verdict.Word), message.Clean(member.Status.KubernetesVersion))
-	if len(member.Spec.Tenants) == 0 {
+	if len(member.Spec.Tenants) == 0 && !j.isHost {
 		j.say("It takes only ClusterBundles. " +
 			"To admit the Bundles of a namespace, repeat this command with --tenant NAMESPACE.")
 	}

@@ -24,6 +24,8 @@ type memberFlags struct {
 	*env
 	kubeconfig string
 	context    string
+	// isHost is true if the member is the host itself, which needs no flag.
+	isHost bool
 }
 
 func (e *env) memberFlagsOf(cmd *cobra.Command) *memberFlags {
@@ -54,6 +56,9 @@ func (m *memberFlags) load() (*clientcmdapi.Config, error) {
 
 // config returns how to reach the member, and its address with the CA read in.
 func (m *memberFlags) config() (*rest.Config, *clientcmdapi.Cluster, error) {
+	if m.isHost {
+		return m.hostAsMemberConfig()
+	}
 	// The current context of the host's kubeconfig is the host, so it cannot be the default for a member.
 	if !m.given() {
 		return nil, nil, errors.New("name the member's cluster with --member-context or --member-kubeconfig")
@@ -80,6 +85,23 @@ func (m *memberFlags) config() (*rest.Config, *clientcmdapi.Cluster, error) {
 		return nil, nil, fmt.Errorf("reading the member's certificate authority: %w", err)
 	}
 	return m.tuneForMember(config), cluster, nil
+}
+
+// hostAsMemberConfig is config for the host, as kubectl's flags have chosen it.
+func (e *env) hostAsMemberConfig() (*rest.Config, *clientcmdapi.Cluster, error) {
+	if err := e.connect(); err != nil {
+		return nil, nil, err
+	}
+	config := e.tuneForMember(e.hostConfig)
+	if err := rest.LoadTLSFiles(config); err != nil {
+		return nil, nil, fmt.Errorf("reading the host's certificate authority: %w", err)
+	}
+	return config, &clientcmdapi.Cluster{
+		Server:                   config.Host,
+		TLSServerName:            config.ServerName,
+		InsecureSkipTLSVerify:    config.Insecure,
+		CertificateAuthorityData: config.CAData,
+	}, nil
 }
 
 func (e *env) tuneForMember(config *rest.Config) *rest.Config {

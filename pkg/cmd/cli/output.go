@@ -47,6 +47,8 @@ func (c choice) Set(value string) error {
 const (
 	formatJSON = "json"
 	formatYAML = "yaml"
+	// formatMarkdown is for diff alone.
+	formatMarkdown = "markdown"
 )
 
 func outputFlag(cmd *cobra.Command, format *string, usage string) {
@@ -123,17 +125,38 @@ func toGeneric(value any) (map[string]any, error) {
 
 // printManifest prints a Bundle as it would be kept in Git.
 func printManifest(w io.Writer, format string, b *v1alpha1.Bundle) error {
+	object, err := manifestOf(b)
+	if err != nil {
+		return err
+	}
+	return printAs(w, format, object)
+}
+
+// printManifests is printManifest for a list.
+func printManifests(w io.Writer, format string, bundles []*v1alpha1.Bundle) error {
+	var objects []map[string]any
+	for _, b := range bundles {
+		object, err := manifestOf(b)
+		if err != nil {
+			return err
+		}
+		objects = append(objects, object)
+	}
+	return printAs(w, format, list(objects))
+}
+
+func manifestOf(b *v1alpha1.Bundle) (map[string]any, error) {
 	typed := hub.Typed(b)
 	object, err := toGeneric(typed)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	manifest.Clean(typed.GroupVersionKind().GroupKind(), object)
 	spec := manifest.Map(object, "spec")
 	if len(manifest.Map(spec, "drift")) == 0 {
 		delete(spec, "drift")
 	}
-	return printAs(w, format, object)
+	return object, nil
 }
 
 // list wraps objects as kubectl does.

@@ -44,11 +44,9 @@ func wholePreview(ctx context.Context, member string, ask previewFunc) (*v1alpha
 		preview.Clusters = []v1alpha1.ClusterPreview{cluster}
 		return preview, err
 	}
-	// The server runs few previews at once, and others may want one.
-	const parallel = 2
 	var truncated atomic.Bool
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallel)
+	group.SetLimit(parallelPreviews)
 	for i, cluster := range preview.Clusters {
 		if cluster.Error == "" || len(preview.Clusters) == 1 {
 			continue
@@ -59,6 +57,10 @@ func wholePreview(ctx context.Context, member string, ask previewFunc) (*v1alpha
 				return fmt.Errorf("examining %s: %w", cluster.Name, err)
 			}
 			preview.Clusters[i] = one.Clusters[0]
+			if len(one.Bundles) > 0 {
+				// Only one member is the host.
+				preview.Bundles = one.Bundles
+			}
 			if one.Truncated {
 				truncated.Store(true)
 			}

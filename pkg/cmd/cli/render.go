@@ -72,6 +72,9 @@ those, it needs no right to write the Bundle, and --revision renders an earlier 
 // previewForRender previews the draft in a member or, if it edits nothing, a revision of the stored Bundle.
 // Revision 0 is the latest.
 func (d *draft) previewForRender(ctx context.Context, name, member string, revision int64) (*v1alpha1.Preview, error) {
+	if err := d.read(name); err != nil {
+		return nil, err
+	}
 	b, err := d.proposed(ctx, name)
 	if err != nil {
 		return nil, err

@@ -13,11 +13,15 @@ import (
 
 // reviewOf returns what previews a stored Bundle with one of its revisions. That takes no right to write.
 func (e *env) reviewOf(b *v1alpha1.Bundle, revision int64) previewFunc {
-	named := v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{
+	return e.previewsOf(reviewRequest(b, revision))
+}
+
+// reviewRequest returns what is posted for such a preview.
+func reviewRequest(b *v1alpha1.Bundle, revision int64) *v1alpha1.Bundle {
+	return &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{
 		Namespace: b.Namespace, Name: b.Name,
 		Annotations: map[string]string{v1alpha1.AnnotationPreviewRevision: strconv.FormatInt(revision, 10)},
 	}}
-	return func(ctx context.Context, member string) (*v1alpha1.Preview, error) { return e.ask(ctx, named, member) }
 }
 
 // compareRenders gives each member of a preview the difference between two renders, in place of that with its objects.

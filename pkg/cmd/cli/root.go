@@ -94,11 +94,11 @@ a ClusterBundle delivers anything.`,
 	completeFlag(root, "context", e.completeContexts)
 	completeFlag(root, "namespace", e.completeNamespaces)
 
-	addGroup(root, "Deliver:", e.apply(), e.diff(), e.render(), e.wait(), e.deleteVerb(), e.importVerb())
+	addGroup(root, "Deliver:", e.apply(), e.diff(), e.render(), e.refresh(), e.wait(), e.deleteVerb(), e.importVerb())
 	addGroup(root, "Look:", e.status(), e.tree(), e.logs(), e.ui())
 	addGroup(root, "Roll out:", e.history(), e.approve(), e.rollback(), e.suspend(), e.resume())
 	addGroup(root, "Run the fleet:",
-		e.join(), e.unjoin(), e.drain(), e.undrain(), e.backup(), e.restore(), e.uninstall())
+		e.join(), e.bootstrap(), e.unjoin(), e.drain(), e.undrain(), e.backup(), e.restore(), e.uninstall())
 	root.AddCommand(e.completion())
 	for _, command := range append(root.Commands(), root) {
 		command.Example = strings.ReplaceAll(command.Example, " "+programName+" ", " "+e.program+" ")

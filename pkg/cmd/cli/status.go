@@ -24,6 +24,9 @@ const clearScreen = "\x1b[H\x1b[2J"
 
 type statusVerb struct {
 	*target
+	choice *bundleChoice
+	// chosen are the Bundles to show, or nil for all.
+	chosen []hub.Ref
 	member string
 	watch  bool
 	format string
@@ -34,11 +37,11 @@ type statusVerb struct {
 func (e *env) status() *cobra.Command {
 	s := &statusVerb{}
 	cmd := &cobra.Command{
-		Use:   "status [NAME]",
+		Use:   "status [NAME | -f DIR | -l SELECTOR | --repository URL]",
 		Short: "Show the fleet, one Bundle or one member",
 		Long: `With NAME, show a Bundle's members, its rollout, and each object that is not Ready
 with the reason. Without, show all members and the Bundles of all namespaces, or
-of the one that -n names.`,
+of the one that -n names. -f, -l and --repository show only some Bundles.`,
 		Example: `  # The fleet at a glance
   flotilla status
 
@@ -49,7 +52,10 @@ of the one that -n names.`,
   flotilla status --member eu-1`,
 		Args: takes(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var err error
+			err := s.choice.check(args)
+			if err != nil {
+				return err
+			}
 			if len(args) == 0 {
 				err = s.fleet(cmd.Context())
 			} else {
@@ -62,6 +68,7 @@ of the one that -n names.`,
 		},
 	}
 	s.target = e.targetOf(cmd)
+	s.choice = s.choiceOf(cmd)
 	cmd.Flags().StringVar(&s.member, "member", "", "show only what is on this member")
 	cmd.Flags().BoolVarP(&s.watch, "watch", "w", false, "show it again whenever it changes")
 	completeFlag(cmd, "member", e.completeMembers)
@@ -143,6 +150,13 @@ func (s *statusVerb) fleet(ctx context.Context) error {
 	if err := s.connect(); err != nil {
 		return err
 	}
+	if s.choice.given() {
+		bundles, err := s.choice.chosen(ctx)
+		if err != nil {
+			return err
+		}
+		s.chosen = refsTo(bundles)
+	}
 	if err := s.showFleet(ctx); err != nil {
 		return err
 	}
@@ -167,13 +181,16 @@ func (s *statusVerb) showFleet(ctx context.Context) error {
 	if membersErr != nil && !apierrors.IsForbidden(membersErr) {
 		return membersErr
 	}
-	bundles, err := s.findAll(ctx)
+	bundles, err := s.bundlesToShow(ctx)
 	if err != nil {
 		return err
 	}
 	style := s.style
 	if membersErr != nil {
 		style.Denied = []string{"join"}
+	}
+	if s.chosen != nil && s.member == "" {
+		members = nil
 	}
 	text := style.Fleet(members, bundles)
 	if s.member != "" {
@@ -194,6 +211,28 @@ func (s *statusVerb) showFleet(ctx context.Context) error {
 		items = append(items, statusOnly(b))
 	}
 	return s.show(text, list(items))
+}
+
+func (s *statusVerb) bundlesToShow(ctx context.Context) ([]*v1alpha1.Bundle, error) {
+	if s.chosen == nil {
+		return s.findAll(ctx)
+	}
+	var bundles []*v1alpha1.Bundle
+	for _, ref := range s.chosen {
+		b, err := s.hub.Get(ctx, ref)
+		switch {
+		case hub.IsMissing(err):
+			s.warn("there is no %s", ref)
+		case err != nil:
+			return nil, err
+		default:
+			bundles = append(bundles, b)
+		}
+	}
+	if len(bundles) == 0 {
+		return nil, errors.New("the hub has none of these Bundles")
+	}
+	return bundles, nil
 }
 
 func (e *env) noSuchMember(name string) error {

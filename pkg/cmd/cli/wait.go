@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,47 +21,58 @@ type waiter struct {
 	// until is the type of a condition, or "" not to wait.
 	until   string
 	timeout time.Duration
+	// commit, if set, is what a source has to come to first.
+	commit string
 	// stopAtGates ends the wait when all that is left waits for a person or for its time.
 	stopAtGates bool
-	// timeoutCode is the exit code for running out of time.
-	timeoutCode int
+	// timeoutCode is the exit code for running out of time, and errorCode that for an error.
+	timeoutCode, errorCode int
 	// last is the Bundle as await last saw it.
 	last *v1alpha1.Bundle
 }
 
 func (e *env) wait() *cobra.Command {
-	w := &waiter{env: e, until: v1alpha1.ConditionReady, timeoutCode: exitTimeout}
+	w := &waiter{env: e, until: v1alpha1.ConditionReady, timeoutCode: exitTimeout, errorCode: exitError}
 	var throughGates bool
 	cmd := &cobra.Command{
-		Use:   "wait NAME",
+		Use:   "wait (NAME | -f DIR | -l SELECTOR | --repository URL)",
 		Short: "Wait until a Bundle is Ready, and say why if it will not be",
 		Long: `Show a Bundle's progress until there is an answer, which the exit code gives:
 
   0  it is Ready
-  1  it is Stalled or suspended
+  1  it is Stalled or suspended, or does not take the commit
   2  an error, such as a Bundle that does not exist
   3  all that is left waits for an approval, a window, or the end of a freeze or of maintenance
   4  the time is up
 
-Soaks and checks end by themselves, and are waited for.`,
+Soaks and checks end by themselves, and are waited for. For several Bundles, the exit
+code is the first of 2, 1, 4 and 3 that any of them has.`,
 		Example: `  flotilla wait web -n shop --timeout 20m
+
+  # After a push, for all Bundles that read the repository
+  flotilla wait --repository https://git.example.com/shop/web.git --commit "$(git rev-parse HEAD)"
 
   # In a pipeline that may sit out a window
   flotilla wait web -n shop --through-gates --timeout 0`,
-		Args: takes(1, 1),
+		Args: takes(0, 1),
 	}
-	t := e.targetOf(cmd)
+	choice := e.targetOf(cmd).choiceOf(cmd)
+	cmd.Flags().StringVar(&w.commit, "commit", "", "first wait until a source has this commit, or a later one")
 	choiceFlag(cmd, &w.until, "for", "", "", "how far every member has to be",
 		v1alpha1.ConditionReady, v1alpha1.ConditionApplied)
 	cmd.Flags().BoolVar(&throughGates, "through-gates", false, "go on waiting at a gate")
 	cmd.Flags().DurationVar(&w.timeout, "timeout", defaultTimeout, "how long to wait; 0 is for ever")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		b, err := t.find(cmd.Context(), args[0])
+		w.commit = strings.ToLower(w.commit)
+		if cmd.Flags().Changed("commit") && !commitOrDigest.MatchString(w.commit) {
+			return usageError(cmd, errors.New("--commit takes 7 to 40 digits of a commit, or the digest of an artifact"))
+		}
+		bundles, err := choice.namedOrChosen(cmd.Context(), args)
 		if err != nil {
 			return err
 		}
 		w.stopAtGates = !throughGates
-		return w.await(cmd.Context(), hub.RefTo(b))
+		return w.awaitAll(cmd.Context(), refsTo(bundles))
 	}
 	return cmd
 }
@@ -68,7 +80,7 @@ Soaks and checks end by themselves, and are waited for.`,
 const defaultTimeout = 5 * time.Minute
 
 func (e *env) waiterOf(cmd *cobra.Command) *waiter {
-	w := &waiter{env: e, timeoutCode: exitNo}
+	w := &waiter{env: e, timeoutCode: exitNo, errorCode: exitNo}
 	choiceFlag(cmd, &w.until, "wait", "", v1alpha1.ConditionReady,
 		"show progress until every member is this far; fail if the Bundle stalls",
 		v1alpha1.ConditionReady, v1alpha1.ConditionApplied)
@@ -90,8 +102,13 @@ func (w *waiter) await(ctx context.Context, ref hub.Ref) error {
 	}
 	ctx, cancel := withTimeout(ctx, w.timeout)
 	defer cancel()
-	var shown string
 	w.last = nil
+	if w.commit != "" {
+		if err := w.awaitCommit(ctx, ref); err != nil {
+			return err
+		}
+	}
+	var shown string
 	start := time.Now()
 	err := w.hub.Follow(ctx, ref, func(b *v1alpha1.Bundle) bool {
 		w.last = b

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/source"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -15,30 +16,31 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// wholeBundle decodes an input that is itself a Bundle, as Git holds it. The name may be empty.
-func (d *draft) wholeBundle(name string) (*v1alpha1.Bundle, error) {
-	at := d.whole.Position("")
+// decodeBundle decodes an input that is itself a Bundle, as Git holds it.
+func (t *target) decodeBundle(object *source.Object) (*v1alpha1.Bundle, error) {
+	at := object.Position("")
+	if err := checkName(object.ID.Name); err != nil {
+		return nil, fmt.Errorf("%s: %w", object.Position("metadata.name"), err)
+	}
 	b := &v1alpha1.Bundle{}
-	err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(d.whole.Content, b, true)
+	err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(object.Content, b, true)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", at, err)
 	}
 	// Encoding drops an empty list, so the hub would not see it.
 	if errs := validation.EmptyClusters(&b.Spec.Content); len(errs) > 0 {
-		return nil, fmt.Errorf("%s: %w", d.whole.Position(errs[0].Field), errs[0])
+		return nil, fmt.Errorf("%s: %w", object.Position(errs[0].Field), errs[0])
 	}
-	namespace, explicit, err := d.namespace()
+	namespace, explicit, err := t.namespace()
 	if err != nil {
 		return nil, err
 	}
 	inOtherNamespace := explicit && b.Namespace != "" && b.Namespace != namespace
 	switch {
-	case name != "" && name != b.Name:
-		return nil, fmt.Errorf("%s: the %s is called %s, not %s", at, b.Kind, b.Name, name)
 	case b.Kind == v1alpha1.KindClusterBundle:
 		b.Namespace = ""
-	case d.clusterScoped || inOtherNamespace:
-		return nil, fmt.Errorf("%s: this is %s, which -n or --cluster-scoped contradicts", at, d.whole.ID)
+	case t.clusterScoped || inOtherNamespace:
+		return nil, fmt.Errorf("%s: this is %s, which -n or --cluster-scoped contradicts", at, object.ID)
 	case b.Namespace == "":
 		b.Namespace = namespace
 	}

@@ -141,6 +141,18 @@ func (c *Client) Rollback(ctx context.Context, ref Ref, revision int64) (*v1alph
 	return c.API.Bundles(ref.Namespace).Rollback(ctx, ref.Name, rollback, metav1.CreateOptions{})
 }
 
+// Refresh has a Bundle's sources looked up. As a dry run, it only asks whether the Bundle has come to a commit.
+func (c *Client) Refresh(
+	ctx context.Context, ref Ref, refresh *v1alpha1.Refresh, dryRun ...string,
+) (*v1alpha1.Refresh, error) {
+	refresh.Name, refresh.Namespace = ref.Name, ref.Namespace
+	options := metav1.CreateOptions{DryRun: dryRun}
+	if ref.Namespace == "" {
+		return c.API.ClusterBundles().Refresh(ctx, ref.Name, refresh, options)
+	}
+	return c.API.Bundles(ref.Namespace).Refresh(ctx, ref.Name, refresh, options)
+}
+
 // RestoreRevision stores a revision of a suspended Bundle.
 func (c *Client) RestoreRevision(ctx context.Context, ref Ref, revision *v1alpha1.BundleRevision) error {
 	revision.Name, revision.Namespace = ref.Name, ref.Namespace

@@ -21,6 +21,7 @@ type bundle struct {
 	Notes      []string
 	Commands   string
 	Actions    []action
+	Sources    []view.Source
 	Stages     []stage
 	Deliveries []delivery
 	Pager      pager
@@ -46,6 +47,7 @@ func (s *Server) bundleScreen(r *http.Request, now *snapshot) screen {
 		state:    stateOfBundle(b),
 		Ref:      ref,
 		Status:   &b.Status,
+		Sources:  view.SourcesOf(b),
 		Commands: strings.TrimSpace(view.Style{Program: s.Program}.NextSteps(b)),
 	}
 	if line := view.EmergencyLine(b); line != "" {

@@ -36,6 +36,7 @@ type revision struct {
 	Number                 int64
 	Created                metav1.Time
 	Author, Cause, Changes string
+	Commits                []view.Commit
 	// Members is how many are to run it.
 	Members int
 	// Compare leads to its difference from the one before.
@@ -98,9 +99,10 @@ func summarise(revisions []*v1alpha1.BundleRevision, from, to int64, failure err
 			Created: stored.CreationTimestamp,
 			Author:  stored.Author,
 			Cause:   view.CauseOf(revisions, i),
+			Commits: view.NewCommits(revisions, i),
 		}
 		if i > 0 {
-			rev.Changes = view.ContentChanges(revisions[i-1].Content, stored.Content)
+			rev.Changes = view.RevisionChanges(revisions[i-1], stored)
 		}
 		h.Revisions = append(h.Revisions, rev)
 	}
@@ -118,7 +120,7 @@ func summarise(revisions []*v1alpha1.BundleRevision, from, to int64, failure err
 	before := find(from, len(revisions)-2)
 	after := find(to, len(revisions)-1)
 	h.From, h.To = before.Revision, after.Revision
-	h.Differences, h.Cut = shorten(view.Compare(before.Content, after.Content))
+	h.Differences, h.Cut = shorten(view.CompareRevisions(before, after))
 	return h
 }
 

@@ -193,13 +193,13 @@ func (c *collection) follow(ctx context.Context, client *hub.Client, forbidden f
 	}
 }
 
-// Trim implements hub.Mirror. The content of a Bundle can be megabytes, and no screen takes it from here.
+// Trim implements hub.Mirror. The content of a Bundle can be megabytes, and screens need only its sources.
 func (*collection) Trim(object runtime.Object) {
 	metadata := object.(metav1.Object)
 	metadata.SetManagedFields(nil)
 	delete(metadata.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
 	if b := hub.BundleOf(object); b != nil {
-		b.Spec.Content = v1alpha1.Content{}
+		b.Spec.Content = v1alpha1.Content{Sources: b.Spec.Sources}
 	}
 }
 

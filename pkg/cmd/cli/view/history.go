@@ -35,7 +35,7 @@ func (s Style) History(b *v1alpha1.Bundle, revisions []*v1alpha1.BundleRevision,
 		}
 		changes := ""
 		if i > 0 && revisions[i-1].Revision == revision.Revision-1 {
-			changes = ContentChanges(revisions[i-1].Content, revision.Content)
+			changes = RevisionChanges(revisions[i-1], revision)
 		}
 		rows = append(rows, []cell{
 			plain(revision.Revision),
@@ -46,9 +46,11 @@ func (s Style) History(b *v1alpha1.Bundle, revisions []*v1alpha1.BundleRevision,
 			plain(Names(running[revision.Revision])),
 			plain(changes),
 			plain(CauseOf(revisions, i)),
+			plain(commitsLine(NewCommits(revisions, i))),
 		})
 	}
-	table := s.table([]string{"REVISION", "AGE", "AUTHOR", "OBJECTS", "NOTE", "MEMBERS", "CHANGES", "CAUSE"}, rows)
+	header := []string{"REVISION", "AGE", "AUTHOR", "OBJECTS", "NOTE", "MEMBERS", "CHANGES", "CAUSE", "COMMIT"}
+	table := s.table(header, rows)
 	if note := MaskNote(revisions...); note != "" {
 		return table + "\n" + note + "\n"
 	}
@@ -69,6 +71,9 @@ func objectsOf(content v1alpha1.Content) []manifest.Manifest {
 	objects, _ := manifest.Parse(content.Resources, "", nil)
 	return objects
 }
+
+// hiddenValues is the change of a revision that seems the same to a reader from whom secrets are hidden.
+const hiddenValues = "hidden values"
 
 // ContentChanges names in a line what was added (+), changed (~) and dropped (-).
 func ContentChanges(before, after v1alpha1.Content) string {
@@ -103,7 +108,7 @@ func ContentChanges(before, after v1alpha1.Content) string {
 	}
 	if len(changes) == 0 && masked {
 		// Each revision differs from the one before, so the change must be in what is hidden.
-		return "hidden values"
+		return hiddenValues
 	}
 	return Names(changes)
 }
@@ -131,17 +136,23 @@ func chartChanges(before, after []v1alpha1.Chart) (changes []string) {
 	return changes
 }
 
-// Contents counts the objects that are listed, and the charts.
+// Contents counts the objects that are listed, the folders and the charts.
 func Contents(content *v1alpha1.Content) string {
-	objects := Count(len(content.Resources), "object")
-	charts := Count(len(content.Charts), "chart")
-	switch {
-	case len(content.Charts) == 0:
-		return objects
-	case len(content.Resources) == 0:
-		return charts
+	folders := 0
+	for _, source := range content.Sources {
+		folders += len(source.Folders)
 	}
-	return objects + " and " + charts
+	var parts []string
+	if len(content.Resources) > 0 || folders+len(content.Charts) == 0 {
+		parts = append(parts, Count(len(content.Resources), "object"))
+	}
+	if folders > 0 {
+		parts = append(parts, Count(folders, "folder"))
+	}
+	if len(content.Charts) > 0 {
+		parts = append(parts, Count(len(content.Charts), "chart"))
+	}
+	return strings.Join(parts, " and ")
 }
 
 func shortName(id manifest.ID) string { return fmt.Sprintf("%s/%s", id.Kind, id.Name) }

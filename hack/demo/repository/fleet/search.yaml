@@ -3,6 +3,7 @@ apiVersion: federation.flotilla.dev/v1alpha1
 kind: Bundle
 metadata:
   name: search
+  namespace: default
 spec:
   placement:
     clusterSelector: {}

@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/pflag"
+
+	"github.com/flotilla-dev/flotilla/pkg/builder/build"
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+	"github.com/flotilla-dev/flotilla/pkg/integration"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// The names of the source and the folder that the flags add.
+const (
+	sourceName = "repository"
+	folderName = "manifests"
+)
+
+// gitFlags describe the one source of a Bundle. What they leave unset stays as it is.
+type gitFlags struct {
+	url, ref, path string
+}
+
+func (f *gitFlags) addTo(flags *pflag.FlagSet) {
+	flags.StringVar(&f.url, "git", "", "the URL of a repository that the hub is to read: https://, ssh:// or oci://")
+	f.addPlaceTo(flags)
+}
+
+func (f *gitFlags) addPlaceTo(flags *pflag.FlagSet) {
+	flags.StringVar(&f.ref, "ref", "", "the branch, tag or commit of the repository")
+	flags.StringVar(&f.path, "path", "", "the folder of the repository to deliver; . is all of it")
+}
+
+// refuseEmpty keeps an unset variable in a script from choosing the default branch, or the whole repository.
+func refuseEmpty(flags *pflag.FlagSet, names ...string) error {
+	for _, name := range names {
+		if flags.Changed(name) && flags.Lookup(name).Value.String() == "" {
+			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+		}
+	}
+	return nil
+}
+
+func (d *draft) editsSource() bool { return d.gitFlags != gitFlags{} }
+
+// editSource makes the changes of the command line to a Bundle's source.
+func (d *draft) editSource(b *v1alpha1.Bundle) error {
+	if len(b.Spec.Sources) == 0 && len(b.Spec.Resources) > 0 && d.resources == nil {
+		d.warn("the objects that it lists stay beside the repository's. " +
+			"If the repository is to take them over, remove spec.resources with kubectl edit")
+	}
+	return d.gitFlags.applyTo(b)
+}
+
+// applyTo gives a Bundle a source, or changes the one that it has.
+func (f *gitFlags) applyTo(b *v1alpha1.Bundle) error {
+	edited := &v1alpha1.BundleSource{Name: sourceName}
+	switch {
+	case len(b.Spec.Sources) > 1:
+		return advise(fmt.Errorf("%s has several sources", hub.RefTo(b)),
+			"Change them in its file, or with kubectl edit.")
+	case len(b.Spec.Sources) == 1:
+		edited = b.Spec.Sources[0].DeepCopy()
+	case f.url == "" || f.path == "":
+		return advise(fmt.Errorf("%s has no source yet", hub.RefTo(b)), "Name one with both --git and --path.")
+	}
+	if f.url != "" {
+		if _, err := integration.ParseSource(f.url); err != nil {
+			return fmt.Errorf("the repository %w", err)
+		}
+		edited.URL = f.url
+	}
+	if f.ref != "" {
+		edited.Ref = &v1alpha1.SourceRef{Name: f.ref}
+	}
+	if f.path != "" {
+		if err := setPath(edited, f.path); err != nil {
+			return err
+		}
+	}
+	b.Spec.Sources = []v1alpha1.BundleSource{*edited}
+	return nil
+}
+
+func setPath(source *v1alpha1.BundleSource, text string) error {
+	path, err := build.CleanPath(text)
+	switch {
+	case err != nil:
+		return fmt.Errorf("--path %w", err)
+	case len(source.Folders) > 1:
+		return advise(errors.New("the source has several folders"), "Change them in its file, or with kubectl edit.")
+	case len(source.Folders) == 0:
+		source.Folders = []v1alpha1.SourceFolder{{Name: folderName}}
+	}
+	source.Folders[0].Path = path
+	return nil
+}
+
+// readersOf keeps the Bundles that read a repository. It is an error if there is none, as the URL may be mistyped.
+func readersOf(bundles []*v1alpha1.Bundle, repository string) ([]*v1alpha1.Bundle, error) {
+	if _, err := integration.ParseSource(repository); err != nil {
+		return nil, fmt.Errorf("--repository %w", err)
+	}
+	var readers []*v1alpha1.Bundle
+	for _, b := range bundles {
+		reads := slices.ContainsFunc(b.Spec.Sources, func(source v1alpha1.BundleSource) bool {
+			return integration.SameRepository(source.URL, repository)
+		})
+		if reads && b.DeletionTimestamp == nil {
+			readers = append(readers, b)
+		}
+	}
+	if len(readers) == 0 {
+		return nil, fmt.Errorf("no Bundle that you can list reads %s", repository)
+	}
+	return readers, nil
+}
