@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -64,13 +63,11 @@ func (c checkout) propose(t *testing.T, number int, files sources.Files) {
 	}
 }
 
-// plannerShell is that of a user who has only the role that the manual gives a job for pull requests.
+// plannerShell is that of a user who has only the role for CI jobs.
 func (h *hub) plannerShell(t *testing.T) *shell {
 	t.Helper()
-	role := regexp.MustCompile("(?s)```yaml\n(apiVersion: rbac.*?)```").FindStringSubmatch(readFromRoot(t, "docs/gitops.md"))
-	kubectlApply(t, h.Host, role[1])
 	user := uniqueName(t)
-	kubectl(t, h.Host, "create", "clusterrolebinding", user, "--clusterrole", "flotilla-plan", "--user", user)
+	kubectl(t, h.Host, "create", "clusterrolebinding", user, "--clusterrole", "flotilla:ci", "--user", user)
 	_, kubeconfig, err := h.Host.User(user)
 	must(t, err)
 	sh := newShell(t, kubeconfig)
@@ -217,6 +214,7 @@ func TestAPlanForAPullRequestWritesNothingAndLearnsNoSecret(t *testing.T) {
 		"3 of 3 Bundles would change", "In **3 members**: `eu-1, eu-2, us-1` ````diff", "- value: one",
 		"- prune ConfigMap "+namespace+"/dropped", "moves to Bundle "+namespace+"/api", "+ create ConfigMap "+namespace+"/added")
 	mustLack(t, plan, "hunter2", "guessed", "Secret", "/kept", "conflict")
+	planner.run(t, "flotilla refresh --repository $URL", "serves 2 more Bundles")
 	planner.run(t, "flotilla diff --repository $URL --ref main", "0 of 3 Bundles would change")
 	planner.exits(t, 2, "flotilla diff --repository $URL --ref refs/pull/2/merge", "would stall", "web/a.yaml")
 	planner.exits(t, 2, "flotilla diff --repository $URL --ref refs/pull/3/merge", "would be refused", "date")

@@ -73,8 +73,8 @@ func (e *env) explain(err error) error {
 		return advise(err, "The host at %s does not accept your credentials. Log in again.", e.host)
 	case meansMissingRight(err):
 		return advise(err, "Ask the host's administrator for the right. The ClusterRoles flotilla:admin, "+
-			"flotilla:tenant, flotilla:approver, flotilla:member-approver, flotilla:emergency, flotilla:backup "+
-			"and flotilla:viewer hold the usual ones.")
+			"flotilla:tenant, flotilla:approver, flotilla:member-approver, flotilla:emergency, flotilla:backup, "+
+			"flotilla:ci and flotilla:viewer hold the usual ones.")
 	}
 	return err
 }
