@@ -205,7 +205,7 @@ func TestAPlanForAPullRequestWritesNothingAndLearnsNoSecret(t *testing.T) {
 {{ if eq .Values.password "hunter2" }}{{ fail "guessed" }}{{ end }}`,
 	})
 	repository.propose(t, 2, sources.Files{"web/a.yaml": "a: [\n"})
-	repository.propose(t, 3, sources.Files{"web/a.yaml": strings.Replace(settingsFile("settings", "1"), "data", "date", 1)})
+	repository.propose(t, 3, sources.Files{"web/a.yaml": strings.Replace(settingsFile("settings", "1"), " data", " date", 1)})
 
 	const revisions = `kubectl get bundles -n $NS -o jsonpath='{range .items[*]}{.metadata.generation} {.status.revision} {.status.sourcePins[*].commit}{end}'`
 	before := sh.run(t, revisions)

@@ -49,8 +49,13 @@ func (c comparison) differences(
 		if !isFound {
 			change = v1alpha1.ObjectPreview{ObjectReference: id.Reference(), Action: v1alpha1.ActionChange}
 		}
-		change.Fields = fields[id]
 		isNew, isHook := c.before[id] == nil, object.Hook() != nil
+		if isNew && !isHook && manifest.OwnKind(id.GroupKind()) {
+			// It has had no dry run.
+			change = v1alpha1.ObjectPreview{ObjectReference: id.Reference(), Action: v1alpha1.ActionCreate}
+			isFound = true
+		}
+		change.Fields = fields[id]
 		restarts := !isNew && slices.ContainsFunc(c.configuration[id], func(config manifest.ID) bool {
 			return len(fields[config]) > 0 || c.before[config] == nil
 		})

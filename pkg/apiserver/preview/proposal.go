@@ -114,6 +114,7 @@ func (p *proposal) examine(
 		return p.judgeRender(err)
 	}
 	in.Rendering = rendering
+	in.Objects = withOwnKindsAsBefore(rendering.Objects, before, namespaceOf)
 	if p.search || a.MayBeAhead {
 		// A kind that cannot be searched is not pruned either, so the preview is right without it.
 		_ = cluster.Search(p.ctx, sets.New[schema.GroupKind]())
@@ -165,6 +166,24 @@ func objectsOf(rendering *prepare.Rendering, namespaceOf func(*manifest.Object) 
 		byID[id] = object
 	}
 	return byID
+}
+
+// withOwnKindsAsBefore keeps what a proposal does to Flotilla's own kinds out of the dry runs. A hub's dry run of
+// a Bundle fetches its sources and renders its charts with real secrets, and would do so with the rights of this hub.
+func withOwnKindsAsBefore(
+	objects []*manifest.Object, before objectsByID, namespaceOf func(*manifest.Object) string,
+) (kept []*manifest.Object) {
+	for _, object := range objects {
+		if manifest.OwnKind(object.ID.GroupKind()) {
+			id := object.ID
+			id.Namespace = namespaceOf(object)
+			object = before[id]
+		}
+		if object != nil {
+			kept = append(kept, object)
+		}
+	}
+	return kept
 }
 
 func qualifyAdoptions(objects []v1alpha1.ObjectPreview) {

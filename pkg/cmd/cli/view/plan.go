@@ -66,7 +66,12 @@ func (p Planned) remarks() (lines []string) {
 	}
 	notes := p.Notes
 	if p.Preview != nil {
-		notes = slices.Concat(notes, Caveats(p.Preview))
+		preview := *p.Preview
+		if len(preview.Clusters) > 0 {
+			// The same members are left out in each plan. One that is newly left out shows as withdrawn.
+			preview.Excluded = nil
+		}
+		notes = slices.Concat(notes, Caveats(&preview))
 	}
 	// A gate has a line for each member.
 	const few = 5
