@@ -292,7 +292,8 @@ func TestTheFleetLivesInGit(t *testing.T) {
 	sh.until(t, "flotilla wait outer -n $NS && flotilla wait inner -n $NS")
 
 	// A withdrawal is held, also together with an edit, and so is a deletion.
-	sh.run(t, `kubectl patch bundle outer -n $NS --type merge -p '{"spec": {"placement": {"clusters": ["absent"], "maxWithdrawals": 1}, "restartOnChange": true}}'`)
+	sh.run(t, `kubectl patch bundle outer -n $NS --type merge -p '{"spec": {"placement": {"clusters": ["absent"]}, "restartOnChange": true}}'`)
+	sh.until(t, "flotilla approve outer -n $NS --withdrawals host")
 	sh.until(t, "flotilla status outer -n $NS", "always needs an approval")
 	sh.run(t, "flotilla wait inner -n $NS && flotilla approve outer -n $NS --prunes")
 	waitGone(t, member, configMaps, namespace, "inner")
