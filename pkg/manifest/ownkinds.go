@@ -15,3 +15,8 @@ func OwnKind(kind schema.GroupKind) bool { return kind.Group == v1alpha1.GroupNa
 func IsBundle(kind schema.GroupKind) bool {
 	return OwnKind(kind) && (kind.Kind == v1alpha1.KindBundle || kind.Kind == v1alpha1.KindClusterBundle)
 }
+
+// ActsOnFleet reports whether deleting an object of the kind can delete objects in other clusters.
+func ActsOnFleet(kind schema.GroupKind) bool {
+	return IsBundle(kind) || OwnKind(kind) && kind.Kind == "MemberCluster"
+}

@@ -45,7 +45,8 @@ func (l loss) needsConsent() bool {
 func differsByMember(content *v1alpha1.Content) bool {
 	hasMemberValues := func(c v1alpha1.Chart) bool { return len(c.MemberValues) > 0 }
 	hasSelector := func(r v1alpha1.HostReference) bool { return r.ClusterSelector != nil }
-	return template.LeavesOut(content) ||
+	// Only the hub knows the objects of a source, so those are asked about in the same way.
+	return template.LeavesOut(content) || len(content.Sources) > 0 ||
 		slices.ContainsFunc(content.Charts, hasMemberValues) || slices.ContainsFunc(content.FromHost, hasSelector)
 }
 

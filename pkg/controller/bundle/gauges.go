@@ -18,6 +18,11 @@ func count(before, after *v1alpha1.Bundle) {
 		}
 		sign := float64(2*i - 1)
 		metrics.Bundles.WithLabelValues(conditionLabel(bundle)).Add(sign)
+		for _, source := range bundle.Status.Sources {
+			if source.Failure != nil {
+				metrics.SourcesFailing.WithLabelValues(source.Failure.Reason).Add(sign)
+			}
+		}
 		for j := range bundle.Status.Clusters {
 			states[bundle.Status.Clusters[j].State] += sign
 		}
