@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/flotilla-dev/flotilla/hack/test/fleet"
+	"github.com/flotilla-dev/flotilla/hack/test/etcddata"
 	"github.com/flotilla-dev/flotilla/pkg/hub/history"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -26,7 +26,7 @@ func (b *bench) rowFull(ctx context.Context) error {
 	if err := createNamespace(ctx, b.fleet.Host, fullNamespace); err != nil {
 		return err
 	}
-	if err := b.fleet.Server.EditData(ctx, func(data fleet.Data) error { return fill(ctx, data) }); err != nil {
+	if err := etcddata.Edit(ctx, b.fleet.Server, func(data etcddata.Data) error { return fill(ctx, data) }); err != nil {
 		return err
 	}
 	began := time.Now()
@@ -70,7 +70,7 @@ func (b *bench) rowFull(ctx context.Context) error {
 }
 
 // fill stores Bundles that do not compress, and raises the alarm with which etcd refuses all writes.
-func fill(ctx context.Context, data fleet.Data) error {
+func fill(ctx context.Context, data etcddata.Data) error {
 	random := rand.NewChaCha8([32]byte{})
 	value := make([]byte, 1<<20-16<<10)
 	for i := range fullBundles {

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/flotilla-dev/flotilla/hack/test/etcddata"
 	"github.com/flotilla-dev/flotilla/hack/test/fleet"
 	"github.com/flotilla-dev/flotilla/hack/test/hostile"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -109,7 +110,7 @@ func (h *hub) testStoredBeforeLimits(t *testing.T) {
 	longHistory := hostile.Plain("history", 10)
 	longHistory.RevisionHistoryLimit = new(int32(1000))
 	bombs := map[string]v1alpha1.BundleSpec{"replacing": hostile.Replacing("replacing"), "ignoring": hostile.Ignoring("ignoring"), "dense": hostile.Dense("dense", 2_700_000)}
-	must(t, h.Server.EditData(t.Context(), func(data fleet.Data) (err error) {
+	must(t, etcddata.Edit(t.Context(), h.Server, func(data etcddata.Data) (err error) {
 		store := func(namespace, name string, spec v1alpha1.BundleSpec) {
 			err = errors.Join(err, data.Store(t.Context(), &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: spec}))
 		}
@@ -181,7 +182,7 @@ func (h *hub) testDamagedObjects(t *testing.T) {
 	}
 	kept := inOne(t, configMaps, namespace, "damaged")
 	uid := kept.get().GetUID()
-	must(t, h.Server.EditData(t.Context(), func(data fleet.Data) (err error) {
+	must(t, etcddata.Edit(t.Context(), h.Server, func(data etcddata.Data) (err error) {
 		for _, key := range []string{data.Key("bundles", namespace, "damaged"), data.Key("bundlerevisions", namespace, "sound-1"), data.Key("memberclusters", "", "gone")} {
 			_, failure := data.Put(t.Context(), key, "k8s\x00\x0a\xff")
 			err = errors.Join(err, failure)

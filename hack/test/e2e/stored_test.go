@@ -14,6 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/flotilla-dev/flotilla/hack/test/etcddata"
 	"github.com/flotilla-dev/flotilla/hack/test/fleet"
 	"github.com/flotilla-dev/flotilla/pkg/storage/store"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -155,7 +156,7 @@ func (s *storedHub) keys(t *testing.T) {
 			return nil
 		})
 	}
-	must(t, s.Server.EditData(t.Context(), func(data fleet.Data) error {
+	must(t, etcddata.Edit(t.Context(), s.Server, func(data etcddata.Data) error {
 		stored, err := data.Get(t.Context(), data.Key("", "", ""), clientv3.WithPrefix())
 		must(t, err)
 		var keys string
@@ -178,7 +179,7 @@ func (s *storedHub) keys(t *testing.T) {
 }
 
 func (s *storedHub) laterRelease(t *testing.T) {
-	must(t, s.Server.EditData(t.Context(), func(data fleet.Data) error {
+	must(t, etcddata.Edit(t.Context(), s.Server, func(data etcddata.Data) error {
 		replaced, err := data.Put(t.Context(), "/registry/storage-version", strconv.Itoa(store.Version+1), clientv3.WithPrevKV())
 		must(t, err)
 		if replaced.PrevKv == nil || string(replaced.PrevKv.Value) != strconv.Itoa(store.Version) {

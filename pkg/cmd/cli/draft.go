@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"context"
 	"errors"
 	"fmt"
