@@ -25,6 +25,14 @@ groups:
         annotations:
           summary: "{{ with $labels.bundle_namespace }}Bundle {{ . }}/{{ else }}ClusterBundle {{ end }}{{ $labels.bundle }} cannot go on without help."
           description: "flotilla status {{ $labels.bundle }} {{ with $labels.bundle_namespace }}-n {{ . }}{{ else }}--cluster-scoped{{ end }} says why."
+      - alert: FlotillaSourceUnavailable
+        # Such a Bundle stays Ready on what it has, so no other alert tells of it.
+        expr: max(flotilla_sources_failing{reason="SourceUnavailable"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} sources cannot be read, so their new commits are not delivered."
+          description: kubectl get integrations says which repository fails, and why.
       - alert: FlotillaNotificationsDropped
         expr: sum(increase(flotilla_notifications_total{result="dropped"}[15m])) > 0
         labels: {severity: warning}

@@ -78,6 +78,7 @@ func TestNotificationsOutlastReceiversThatAreSlowDownOrBusy(t *testing.T) {
 // troubles are the series of a hub in which all goes wrong. Each ? grows with every scrape.
 const troubles = `aggregator_unavailable_apiservice{name="v1alpha1.federation.flotilla.dev"} 1
 flotilla_notifications_total{result="dropped"} ?
+flotilla_sources_failing{reason="SourceUnavailable"} 1
 flotilla_notifications_waiting 3
 flotilla_deliveries{state="Conflict"} 2
 flotilla_delivery_duration_seconds_bucket{le="10"} 0
