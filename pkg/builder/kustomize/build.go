@@ -9,6 +9,7 @@ import (
 
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/kustomize/api/konfig"
+	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 
@@ -70,7 +71,8 @@ func runSafely(mounted *mount, folder string) (built resmap.ResMap, err error) {
 			err = fmt.Errorf("it cannot handle this input: %v", cause)
 		}
 	}()
-	return run(mounted, folder)
+	// By default the library does not sort, which saves much time. The caller sorts the objects itself.
+	return krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(mounted, folder)
 }
 
 var (

@@ -16,18 +16,14 @@ import (
 // Run does what `kustomize build` does, remote bases included. It is for a user's own files on their own machine.
 func Run(system filesys.FileSystem, folder string) (resmap.ResMap, error) {
 	guarded := &aliasGuard{FileSystem: system}
-	built, err := run(guarded, folder)
+	options := krusty.MakeDefaultOptions()
+	// The kustomize program orders objects this way, so its output has the lines that errors name.
+	options.Reorder = krusty.ReorderOptionUnspecified
+	built, err := krusty.MakeKustomizer(options).Run(guarded, folder)
 	if guarded.refusal != nil {
 		return nil, guarded.refusal
 	}
 	return built, err
-}
-
-func run(system filesys.FileSystem, folder string) (resmap.ResMap, error) {
-	options := krusty.MakeDefaultOptions()
-	// The kustomize program orders objects this way, so its output has the lines that errors name.
-	options.Reorder = krusty.ReorderOptionUnspecified
-	return krusty.MakeKustomizer(options).Run(system, folder)
 }
 
 // aliasGuard keeps alias bombs from kustomize, which expands them without bound.
