@@ -66,8 +66,10 @@ func (f *Fleet) newPool(r *Request) (*pool, error) {
 	for _, m := range selected {
 		newcomer := candidacy{Choice: Choice{Member: m}, selected: true}
 		r.qualify(&newcomer)
+		// A taint is there to keep selectors away, so nobody is advised to admit a tenant that it would repel.
+		isRepelled := newcomer.taint != nil && !slices.Contains(r.Placement.Clusters, m.Name)
 		switch {
-		case !newcomer.Admitted:
+		case !newcomer.Admitted && !isRepelled:
 			p.notAdmitted = append(p.notAdmitted, m)
 		case !newcomer.candidate:
 			p.tainted = append(p.tainted, m)
