@@ -18,9 +18,9 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		"-manifests no-such-folder":  "-manifests",
 		"burst":                      `"burst" is not a flag`,
 		"scale -members 5 -count 10": "-count",
+		"git -only burst":            `"burst" is none of argocd, folders`,
 	} {
-		rest, scale := strings.CutPrefix(args, "scale")
-		if _, _, err := parseFlags(strings.Fields(rest), scale); err == nil || !strings.Contains(err.Error(), want) {
+		if _, _, err := parseFlags(strings.Fields(args)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", args, err, want)
 		}
 	}

@@ -1,5 +1,6 @@
 // Command bench measures Flotilla on the local fleet against a client that applies straight to the
-// members, or, as "bench scale", with many simulated members. docs/performance.md gives the method.
+// members. "bench scale" has many simulated members, and "bench git" delivers from a repository, beside
+// the real Argo CD. docs/performance.md gives the method.
 package main
 
 import (
@@ -19,7 +20,13 @@ import (
 	"github.com/flotilla-dev/flotilla/hack/test/fleet"
 )
 
-// options are the flags of both benchmarks.
+// The benchmarks other than the usual one are chosen by the first argument.
+const (
+	modeScale = "scale"
+	modeGit   = "git"
+)
+
+// options are the flags of all benchmarks.
 type options struct {
 	only, profile, serverArgs, manifests string
 	chart, chartValues                   string
@@ -31,9 +38,12 @@ type options struct {
 	// hostile chooses the parts of the row hostile by their names.
 	hostile regexp.Regexp
 
-	clients, samples, members, repeats int // both
+	clients, samples, members, repeats int // several
 	objects, perBundle                 int // bench
 	bundles, count                     int // bench scale
+	applications, folders              int // bench git
+	// syncOptions are those of Argo CD's Applications.
+	syncOptions string
 }
 
 // row is one part of a benchmark. It adds its results to the report.
@@ -52,11 +62,7 @@ func main() {
 }
 
 func run(ctx context.Context, args []string) error {
-	scale := len(args) > 0 && args[0] == "scale"
-	if scale {
-		args = args[1:]
-	}
-	o, rows, err := parseFlags(args, scale)
+	o, rows, err := parseFlags(args)
 	if err != nil {
 		return err
 	}
@@ -104,18 +110,24 @@ func runRows(ctx context.Context, o options, release fleet.Release, rows []row) 
 	return new(b.report), b.report.print(os.Stdout)
 }
 
-func parseFlags(args []string, scale bool) (o options, rows []row, err error) {
+func parseFlags(args []string) (o options, rows []row, err error) {
+	mode := ""
+	if len(args) > 0 && (args[0] == modeScale || args[0] == modeGit) {
+		mode = args[0]
+		args = args[1:]
+	}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	sizes := map[string]*int{}
 	size := func(value *int, name string, standard int, usage string) {
 		flags.IntVar(value, name, standard, usage)
 		sizes[name] = value
 	}
-	o.scale = scale
+	o.scale = mode == modeScale
 	var setUp []row
 	size(&o.rounds, "rounds", 1, "with -against, how often to run both")
 	size(&o.clients, "clients", 16, "concurrent clients")
-	if scale {
+	switch mode {
+	case modeScale:
 		setUp = scaleRows[:2:2]
 		rows = scaleRows[2:]
 		size(&o.members, "members", 1000, "simulated members")
@@ -123,7 +135,13 @@ func parseFlags(args []string, scale bool) (o options, rows []row, err error) {
 		size(&o.count, "count", 100, "members that each Bundle is placed on")
 		size(&o.samples, "samples", 20, "further placements to time")
 		size(&o.repeats, "repeats", 3, "times to open the web page")
-	} else {
+	case modeGit:
+		rows = gitRows
+		size(&o.applications, "applications", 20, "applications of 35 objects, for Argo CD and for Flotilla")
+		size(&o.folders, "folders", 500, "Bundles in the row folders, each with a folder of 40 files")
+		size(&o.repeats, "repeats", 3, "commits of each sort to take the median of")
+		flags.StringVar(&o.syncOptions, "sync-options", argoSyncOptions, "the sync `options` of Argo CD's Applications")
+	default:
 		setUp = speedRows[:1:1]
 		rows = speedRows[1:]
 		size(&o.objects, "objects", 1000, "ConfigMaps in a burst")

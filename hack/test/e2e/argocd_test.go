@@ -1,8 +1,8 @@
 package e2e
 
 import (
+	"errors"
 	"flag"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -12,21 +12,33 @@ import (
 
 var withArgoCD = flag.Bool("argocd", false, "run the test with the real Argo CD")
 
-func TestArgoCDSyncsABundleAsTheManualSays(t *testing.T) {
+// newArgoHub returns a hub of its own with the shared members, or skips a test that needs the real Argo CD.
+func newArgoHub(t *testing.T) *hub {
+	t.Helper()
 	if !*withArgoCD {
 		t.Skip(`"make test-argocd" runs it`)
 	}
+	return newHub(t, fleet.Options{Borrow: shared.Members})
+}
+
+func (h *hub) startArgoCD(t *testing.T, options fleet.ArgoOptions) {
+	t.Helper()
 	network, err := fleet.NewNetwork()
 	must(t, err)
 	t.Cleanup(func() { must(t, network.Close()) })
-	h := newHub(t, fleet.Options{Borrow: shared.Members})
-	logs, err := h.StartArgoCD(t.Context(), network)
+	argo, err := h.StartArgoCD(t.Context(), network, options)
 	must(t, err)
 	t.Cleanup(func() {
-		if log, err := os.ReadFile(logs + "/argocd-application-controller.log"); t.Failed() {
-			t.Logf("the controller's log ends: %s %v", log[max(0, len(log)-6000):], err)
+		argo.Stop()
+		if t.Failed() {
+			t.Log(argo.Explain(errors.New("the test has failed")))
 		}
 	})
+}
+
+func TestArgoCDSyncsABundleAsTheManualSays(t *testing.T) {
+	h := newArgoHub(t)
+	h.startArgoCD(t, fleet.ArgoOptions{})
 	namespace := h.namespace(t)
 	sh := newShell(t, h.Kubeconfig).with("NS", namespace).with("CHART", chartFolder(t, "app"))
 

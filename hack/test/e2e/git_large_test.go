@@ -2,9 +2,7 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"testing"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,14 +12,10 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// With FLOTILLA_LARGE_REPOSITORY set, the repository has 20,000 files and 500 Bundles, and the time is checked too.
-// A folder has one manifest and 39 other files, so that filling the member does not take most of the test's time.
+// The row folders of "bench git" does the same with 20,000 files and 500 Bundles, and times it.
 func TestACommitToOneFolderOfManyCostsOneFetchAndOneBuild(t *testing.T) {
 	t.Parallel()
-	bundles, isLarge := 25, os.Getenv("FLOTILLA_LARGE_REPOSITORY") != ""
-	if isLarge {
-		bundles = 500
-	}
+	const bundles = 25
 	member := shared.Member("eu-2")
 	h := newHub(t, fleet.Options{Borrow: []*fleet.Cluster{member}})
 	g := h.newGitTenant(t, "")
@@ -47,16 +41,9 @@ func TestACommitToOneFolderOfManyCostsOneFetchAndOneBuild(t *testing.T) {
 
 	before := measure()
 	second := g.commit("second", gittest.Files{"app-7/a.yaml": valueFile("app-7", "2")})
-	began := time.Now()
 	_, err := h.api.Bundles(g.namespace).Refresh(t.Context(), "app-0", &v1alpha1.Refresh{}, metav1.CreateOptions{})
 	must(t, err)
 	g.configMap("app-7").in(member).await("data.value", "2")
-	took := time.Since(began)
-	writes := measure().HubWrites() - before.HubWrites()
-	t.Logf("with %d Bundles, the commit was applied %s after the refresh, and after %v writes", bundles, took, writes)
-	if isLarge && (took > 2*time.Second || writes > 20) {
-		t.Error("that is too much")
-	}
 
 	g.awaitAllAt(second)
 	after := measure()
