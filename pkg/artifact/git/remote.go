@@ -51,7 +51,7 @@ func Open(access integration.Access, apps *forge.Apps, options checkout.Options)
 	case scheme == "https" || (scheme == "http" && access.PlainHTTP):
 		t, err = newHTTP(access, apps, options.Clock)
 	default:
-		err = errors.New("Git is reached by https:// or ssh://, or by http:// if an Integration has that URL")
+		err = errors.New("a Git repository is reached by https:// or ssh://, or by http:// if an Integration has that URL")
 	}
 	if err != nil {
 		return nil, err

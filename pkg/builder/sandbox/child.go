@@ -4,12 +4,12 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
-	"github.com/flotilla-dev/flotilla/pkg/builder/build"
 	"io"
 	"log"
 	"os"
 	_ "time/tzdata" // A template may name a time zone, and the child can open no file.
 
+	"github.com/flotilla-dev/flotilla/pkg/builder/build"
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/builder/helm"
 )

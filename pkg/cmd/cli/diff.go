@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"cmp"
 	"context"
 	"errors"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )

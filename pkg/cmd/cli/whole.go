@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/source"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/source"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
