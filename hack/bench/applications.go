@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -68,6 +69,18 @@ func (k partKind) manifest(part, version string) string {
 
 func applicationName(i int) string { return fmt.Sprint("app-", i) }
 
+func partFile(application, part string, kind partKind) string {
+	return application + "/" + part + "." + kind.kind + ".yaml"
+}
+
+// splitPartFile is the reverse of partFile.
+func splitPartFile(path string) (application, part string, kind partKind) {
+	application, file, _ := strings.Cut(path, "/")
+	part, rest, _ := strings.Cut(file, ".")
+	i := slices.IndexFunc(partKinds, func(k partKind) bool { return rest == k.kind+".yaml" })
+	return application, part, partKinds[i]
+}
+
 // applicationFiles returns a file for each object of some kinds, in the first parts of every application.
 func (b *bench) applicationFiles(version string, parts int, kinds ...partKind) sources.Files {
 	files := sources.Files{}
@@ -76,7 +89,7 @@ func (b *bench) applicationFiles(version string, parts int, kinds ...partKind) s
 		for n := range parts {
 			part := fmt.Sprintf("%s-part-%d", application, n)
 			for _, kind := range kinds {
-				files[fmt.Sprintf("%s/%s-%s.yaml", application, part, kind.kind)] = kind.manifest(part, version)
+				files[partFile(application, part, kind)] = kind.manifest(part, version)
 			}
 		}
 	}

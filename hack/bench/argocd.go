@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/flotilla-dev/flotilla/hack/test/fleet"
+	"github.com/flotilla-dev/flotilla/hack/test/sources"
 )
 
 // argoSyncOptions have Argo CD apply only what differs, and check no manifest against a schema first.
@@ -80,7 +81,7 @@ func (a argoTool) follow(ctx context.Context, namespace, url, folder string) err
 }
 
 // announce annotates each Application, as Argo CD's webhook does after a push.
-func (a argoTool) announce(ctx context.Context) error {
+func (a argoTool) announce(ctx context.Context, _ sources.Files) error {
 	patch := []byte(`{"metadata":{"annotations":{"argocd.argoproj.io/refresh":"normal"}}}`)
 	members := a.fleet.Members
 	return a.each(ctx, a.applications*len(members), func(ctx context.Context, i int) error {

@@ -10,13 +10,13 @@ import (
 	"github.com/flotilla-dev/flotilla/hack/test/sources"
 )
 
-// gitTool delivers the folders of a repository to the real members. It is Flotilla or Argo CD.
+// gitTool delivers the folders of a repository to the real members. It is Flotilla, Argo CD or the floor.
 type gitTool interface {
 	name() string
 	pids() []int
 	follow(ctx context.Context, namespace, url, folder string) error
-	// announce tells the tool that there is a new commit.
-	announce(ctx context.Context) error
+	// announce tells the tool that there is a new commit, which has written some files.
+	announce(ctx context.Context, files sources.Files) error
 	// awaitCommit returns once the tool says that it has delivered a commit.
 	awaitCommit(ctx context.Context, commit string) error
 }
@@ -31,12 +31,12 @@ func (f flotillaTool) follow(ctx context.Context, namespace, url, folder string)
 	return f.followFolder(ctx, namespace, url, folder)
 }
 
-func (f flotillaTool) announce(ctx context.Context) error {
-	return f.refresh(ctx, namespaceOf(f, 0), applicationName(0))
+func (f flotillaTool) announce(ctx context.Context, _ sources.Files) error {
+	return f.refresh(ctx, namespaceOf(f, applicationName(0)), applicationName(0))
 }
 
 // namespaceOf gives each tool its own namespace for each application.
-func namespaceOf(tool gitTool, i int) string { return tool.name() + "-" + applicationName(i) }
+func namespaceOf(tool gitTool, application string) string { return tool.name() + "-" + application }
 
 // commitSort is a sort of commit that is timed. It writes the objects of some kinds, in some parts of each application.
 type commitSort struct {
@@ -83,19 +83,26 @@ func (b *bench) rowArgoCD(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-
+	floor, err := b.race(ctx, floorTool{b}, repository)
+	if err != nil {
+		return fmt.Errorf("with the floor: %w", err)
+	}
 	for i, sort := range commitSorts {
-		ours := flotilla.commits[i]
-		theirs := argo.commits[i]
-		b.report.ratio(sort.work+", against Argo CD", ours.delivered, theirs.delivered, 0.1)
-		factor := theirs.delivered.median().Seconds() / ours.delivered.median().Seconds()
-		b.report.note("that is", figure("%.1f times as fast", factor))
-		b.report.otherCost(sort.work+": Argo CD, as SERVER", cpuOnly(theirs.cost()))
-		b.report.cost(sort.work+": Flotilla", ours.cost())
+		b.reportCommits(sort.work, flotilla.commits[i], argo.commits[i], floor.commits[i])
 	}
 	b.report.limit("peak memory, against a quarter of Argo CD's", flotilla.peak, argo.peak/4, "%.0f MiB")
 	b.report.note("Argo CD's", figure("%.0f MiB", argo.peak))
 	return nil
+}
+
+func (b *bench) reportCommits(work string, flotilla, argo, floor series) {
+	speedUp := func(s series) float64 { return argo.delivered.median().Seconds() / s.delivered.median().Seconds() }
+	b.report.ratio(work+", against Argo CD", flotilla.delivered, argo.delivered, 0.1)
+	b.report.note("that is", figure("%.1f times as fast", speedUp(flotilla)))
+	b.report.note("the floor", fmt.Sprintf("%s: %.1f times as fast", floor.delivered, speedUp(floor)))
+	b.report.otherCost(work+": Argo CD, as SERVER", cpuOnly(argo.cost()))
+	b.report.cost(work+": Flotilla", flotilla.cost())
+	b.report.otherCost(work+": the floor", cpuOnly(floor.cost()))
 }
 
 // race times one tool for each sort of commit.
@@ -127,19 +134,24 @@ func (b *bench) warmUpTool(ctx context.Context, tool gitTool, repository *served
 	if _, err := repository.Git("rm", "-r", "--quiet", "--ignore-unmatch", "."); err != nil {
 		return err
 	}
-	commit, err := repository.Commit("Begin", b.applicationFiles("warm-up", 1, configMapKind))
+	files := b.applicationFiles("warm-up", 1, configMapKind)
+	commit, err := repository.Commit("Begin", files)
 	if err != nil {
 		return err
 	}
 	err = b.each(ctx, b.applications, func(ctx context.Context, i int) error {
+		application := applicationName(i)
 		for _, cluster := range append([]*fleet.Cluster{b.fleet.Host}, b.fleet.Members...) {
-			if err := createNamespace(ctx, cluster, namespaceOf(tool, i)); err != nil {
+			if err := createNamespace(ctx, cluster, namespaceOf(tool, application)); err != nil {
 				return err
 			}
 		}
-		return tool.follow(ctx, namespaceOf(tool, i), repository.URL, applicationName(i))
+		return tool.follow(ctx, namespaceOf(tool, application), repository.URL, application)
 	})
 	if err != nil {
+		return err
+	}
+	if err := tool.announce(ctx, files); err != nil {
 		return err
 	}
 	return tool.awaitCommit(ctx, commit)
@@ -159,7 +171,7 @@ func (b *bench) timeCommit(
 		}
 		usedBefore := cpuSeconds(tool.pids()...)
 		began := time.Now()
-		if err := tool.announce(ctx); err != nil {
+		if err := tool.announce(ctx, files); err != nil {
 			return err
 		}
 		last, err := arrived.wait(ctx)
