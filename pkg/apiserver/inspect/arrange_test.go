@@ -85,3 +85,14 @@ func TestNoEventIsQuotedBelowAConfidentialValue(t *testing.T) {
 		}
 	}
 }
+
+func TestNormalEventsPushOutNoWarning(t *testing.T) {
+	pod := &node{}
+	pod.addEvent(gjson.Parse(`{"type": "Warning", "reason": "BackOff", "lastTimestamp": "2026-01-01T10:00:00Z"}`))
+	for range 2 * maxEvents {
+		pod.addEvent(gjson.Parse(`{"type": "Normal", "reason": "Pulled", "lastTimestamp": "2026-01-01T11:00:00Z"}`))
+	}
+	if len(pod.Events) != maxEvents || pod.Events[0].Reason != "BackOff" {
+		t.Errorf("the pod has the Events %v", pod.Events)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -113,5 +114,10 @@ func (n *node) addEvent(event gjson.Result) {
 		Count: int32(cmp.Or(event.Get("series.count").Int(), event.Get("count").Int(), 1)), Time: metav1.NewTime(last),
 	})
 	slices.SortStableFunc(n.Events, func(a, b v1alpha1.TreeEvent) int { return a.Time.Compare(b.Time.Time) })
-	n.Events = slices.Delete(n.Events, 0, max(0, len(n.Events)-maxEvents))
+	if len(n.Events) > maxEvents {
+		// A warning says why something fails, so it is dropped only if there is nothing but warnings.
+		isNormal := func(e v1alpha1.TreeEvent) bool { return e.Type != corev1.EventTypeWarning }
+		oldest := max(0, slices.IndexFunc(n.Events, isNormal))
+		n.Events = slices.Delete(n.Events, oldest, oldest+1)
+	}
 }

@@ -6588,7 +6588,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_TreeObject(ref common.Refe
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "events are the object's last five, the latest last. A Secret and a cluster-scoped object are given none.",
+							Description: "events are the object's last five, the latest last. Warnings are kept before others. A Secret and a cluster-scoped object are given none.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{

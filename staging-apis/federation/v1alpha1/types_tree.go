@@ -61,7 +61,7 @@ type TreeObject struct {
 	// +optional
 	// +listType=atomic
 	Containers []TreeContainer `json:"containers,omitempty" protobuf:"bytes,7,rep,name=containers"`
-	// events are the object's last five, the latest last. A Secret and a
+	// events are the object's last five, the latest last. Warnings are kept before others. A Secret and a
 	// cluster-scoped object are given none.
 	// +optional
 	// +listType=atomic
