@@ -57,16 +57,11 @@ func (a *approveVerb) approveForMembers(ctx context.Context, b *v1alpha1.Bundle,
 func (a *approveVerb) showWaiting(ctx context.Context, b *v1alpha1.Bundle, group view.Awaited) error {
 	a.say("%s at the gate of %s.\n", changepolicy.Waiting(&group.Gate), view.Names(group.Members))
 	fmt.Fprint(a.Out, a.style.SettingsDiff(b, group.Members))
-	revision := group.Gate.Revision
-	if group.Gate.Changes.Removal {
-		// What a removal deletes depends on no revision, and a namespace that is being deleted has lost its revisions.
-		revision = b.Status.Revision
-	}
 	only := ""
 	if len(group.Members) == 1 {
 		only = group.Members[0]
 	}
-	preview, err := wholePreview(ctx, only, a.reviewOf(b, revision))
+	preview, err := wholePreview(ctx, only, a.reviewOf(b, group.RevisionToPreview(b)))
 	if apierrors.IsForbidden(err) {
 		a.warn("what that changes is not shown, as you may not preview the Bundle")
 		return nil

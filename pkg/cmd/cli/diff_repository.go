@@ -79,7 +79,7 @@ func (p *repositoryPlan) atRef(b *v1alpha1.Bundle) previewFunc {
 }
 
 func (p *repositoryPlan) planStored(ctx context.Context, b *v1alpha1.Bundle) view.Planned {
-	return p.planned(ctx, hub.RefTo(b), p.atRef(reviewRequest(b, b.Status.Revision)))
+	return p.planned(ctx, hub.RefTo(b), p.atRef(hub.ReviewRequest(b, b.Status.Revision)))
 }
 
 // follow previews the Bundles that those of a round would write or delete in the host.
@@ -151,7 +151,7 @@ func (p *repositoryPlan) planDefined(ctx context.Context, b *v1alpha1.Bundle) vi
 }
 
 func (p *repositoryPlan) planDeleted(ctx context.Context, b *v1alpha1.Bundle) view.Planned {
-	request := reviewRequest(b, b.Status.Revision)
+	request := hub.ReviewRequest(b, b.Status.Revision)
 	request.Annotations[v1alpha1.AnnotationPreviewDeletion] = "true"
 	entry := p.planned(ctx, hub.RefTo(b), p.previewsOf(request))
 	entry.Fate = view.FateDeleted

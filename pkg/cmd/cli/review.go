@@ -3,25 +3,15 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strconv"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // reviewOf returns what previews a stored Bundle with one of its revisions. That takes no right to write.
 func (e *env) reviewOf(b *v1alpha1.Bundle, revision int64) previewFunc {
-	return e.previewsOf(reviewRequest(b, revision))
-}
-
-// reviewRequest returns what is posted for such a preview.
-func reviewRequest(b *v1alpha1.Bundle, revision int64) *v1alpha1.Bundle {
-	return &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{
-		Namespace: b.Namespace, Name: b.Name,
-		Annotations: map[string]string{v1alpha1.AnnotationPreviewRevision: strconv.FormatInt(revision, 10)},
-	}}
+	return e.previewsOf(hub.ReviewRequest(b, revision))
 }
 
 // compareRenders gives each member of a preview the difference between two renders, in place of that with its objects.

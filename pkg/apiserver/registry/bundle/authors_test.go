@@ -51,7 +51,7 @@ func countsAsAuthor(t *testing.T, b *v1alpha1.Bundle, name string) bool {
 	t.Helper()
 	b = b.DeepCopy()
 	err := approveMembers(b, waitsAs(b, "change"), name, metav1.Now())
-	if err != nil && !errors.Is(err, errOwnChange) {
+	if err != nil && !errors.Is(err, plan.ErrOwnChange) {
 		t.Fatal(err)
 	}
 	return err != nil

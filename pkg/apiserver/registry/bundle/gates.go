@@ -45,9 +45,6 @@ func (a *approve) checkMembers(ctx context.Context, approval *v1alpha1.Approval)
 	return a.bundles.refuse(approval.Name, fmt.Errorf("no member called %s asks for approval", message.Some(others)))
 }
 
-// errOwnChange is the refusal of an approval by an author.
-var errOwnChange = errors.New("somebody else has to approve it")
-
 func approveMembers(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string, now metav1.Time) error {
 	status := &b.Status
 	isNeeded := needsRevision
@@ -67,7 +64,7 @@ func approveMembers(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user string
 		if !needed {
 			continue
 		}
-		if err := checkNotAuthor(status, entry, user, approval.Revision); err != nil {
+		if err := plan.CheckNotAuthor(status, entry, user, approval.Revision); err != nil {
 			return err
 		}
 		fresh = append(fresh, name)
@@ -118,25 +115,6 @@ func needsID(b *v1alpha1.Bundle, entry *v1alpha1.ClusterStatus, approval *v1alph
 		return true, checkResolved(b)
 	}
 	return true, nil
-}
-
-// checkNotAuthor returns an error if the user has had a hand in what is to be let into a member.
-func checkNotAuthor(status *v1alpha1.BundleStatus, entry *v1alpha1.ClusterStatus, user string, revision int64) error {
-	i := slices.IndexFunc(status.Authors, func(author v1alpha1.Author) bool { return author.User == user })
-	if i < 0 {
-		return nil
-	}
-	author := status.Authors[i]
-	// If no other revision waits, the author of the present one still counts. That one chose the host objects.
-	if author.Revision > min(entry.Revision, revision-1) {
-		return fmt.Errorf("user %q wrote revision %d: %w", user, author.Revision, errOwnChange)
-	}
-	terms := plan.TermsOf(status, entry)
-	if terms == nil || author.Generation > terms.Generation {
-		const changed = "user %q has changed or deleted it since the last time that nothing waited for %s: %w"
-		return fmt.Errorf(changed, user, entry.Name, errOwnChange)
-	}
-	return nil
 }
 
 // withoutMembers takes some members out of the approvals that have an ID. A member has only one such approval,
@@ -198,7 +176,7 @@ func declareEmergency(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user stri
 
 // refusal returns the answer to an approval that does not fit.
 func (a *approve) refusal(name string, why error) error {
-	if errors.Is(why, errOwnChange) {
+	if errors.Is(why, plan.ErrOwnChange) {
 		return apierrors.NewForbidden(a.bundles.DefaultQualifiedResource, name, why)
 	}
 	return a.bundles.refuse(name, why)

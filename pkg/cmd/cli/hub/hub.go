@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+	authenticationv1client "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
@@ -39,7 +40,8 @@ type Client struct {
 
 	anyKind  dynamic.Interface
 	metadata metadata.Interface
-	reviews  authorizationv1client.SelfSubjectAccessReviewsGetter
+	reviews  authorizationv1client.AuthorizationV1Interface
+	users    authenticationv1client.SelfSubjectReviewsGetter
 }
 
 // New returns a client for the host. It sends no request.
@@ -62,6 +64,10 @@ func New(config *rest.Config) (*Client, error) {
 		return nil, err
 	}
 	c.reviews, err = authorizationv1client.NewForConfigAndClient(config, connection)
+	if err != nil {
+		return nil, err
+	}
+	c.users, err = authenticationv1client.NewForConfigAndClient(config, connection)
 	if err != nil {
 		return nil, err
 	}

@@ -58,7 +58,7 @@ func tally(b *v1alpha1.Bundle) string {
 }
 
 func rolloutLine(b *v1alpha1.Bundle) string {
-	rollout := b.Status.Rollout
+	rollout := LatestRollout(b)
 	if rollout == nil || rollout.Phase == "" || rollout.Phase == v1alpha1.RolloutComplete {
 		return ""
 	}
@@ -87,7 +87,7 @@ func ExclusionLine(exclusion v1alpha1.Exclusion) string {
 var deliveryHeader = []string{"STATE", "REVISION", "STAGE", "PLACEMENT", "REPLICAS", "REASON"}
 
 // delivery returns the cells under deliveryHeader for one Bundle in one member.
-func delivery(cluster v1alpha1.ClusterStatus) []cell {
+func delivery(b *v1alpha1.Bundle, cluster v1alpha1.ClusterStatus) []cell {
 	var placement cell
 	if cluster.Placement != v1alpha1.PlacementPlaced {
 		placement = cell{string(cluster.Placement), Busy}
@@ -102,39 +102,24 @@ func delivery(cluster v1alpha1.ClusterStatus) []cell {
 		}
 		shares = append(shares, text)
 	}
+	if len(cluster.Objects) > 0 {
+		// The message repeats the first of the objects, which are listed below the table.
+		cluster.Message = ""
+	}
 	return []cell{
 		stateCell(cluster.State),
 		unlessZero(cluster.Revision),
 		plain(cluster.Stage),
 		placement,
 		plain(Names(shares)),
-		plain(deliveryReason(cluster)),
+		plain(CauseIn(b, &cluster)),
 	}
-}
-
-// deliveryReason says why a Bundle is in its state in one member, and at which gate it waits there.
-func deliveryReason(cluster v1alpha1.ClusterStatus) string {
-	reason := cluster.Reason
-	// Where there are objects, the message repeats the first of them.
-	if len(cluster.Objects) == 0 {
-		reason = explained(cluster.Reason, cluster.Message)
-	}
-	gate := cluster.Gate
-	switch {
-	case gate == nil:
-		return reason
-	case cluster.Reason != gate.Reason:
-		return strings.TrimPrefix(reason+"; "+GateText(gate), "; ")
-	case cluster.Message == "":
-		return GateText(gate)
-	}
-	return reason
 }
 
 func (s Style) members(b *v1alpha1.Bundle) string {
 	var rows [][]cell
 	for _, cluster := range b.Status.Clusters {
-		rows = append(rows, append([]cell{plain(cluster.Name)}, delivery(cluster)...))
+		rows = append(rows, append([]cell{plain(cluster.Name)}, delivery(b, cluster)...))
 	}
 	return s.table(append([]string{"MEMBER"}, deliveryHeader...), rows)
 }

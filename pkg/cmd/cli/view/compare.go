@@ -22,6 +22,8 @@ var secretValues = regexp.MustCompile(`["/](data|stringData)["/]`)
 type Difference struct {
 	// Change is added, changed or dropped.
 	Name, Change string
+	// Note explains the change, where a preview does.
+	Note string
 	// Lines each begin with a space, a minus or a plus.
 	Lines []string
 }

@@ -24,9 +24,8 @@ func (s Style) Fleet(members []v1alpha1.MemberCluster, bundles []*v1alpha1.Bundl
 	var rows [][]cell
 	for _, b := range bundles {
 		verdict := OfBundle(b)
-		summary := b.Status.Summary
 		var stage string
-		if rollout := b.Status.Rollout; rollout != nil && rollout.Phase != v1alpha1.RolloutComplete {
+		if rollout := LatestRollout(b); rollout != nil && rollout.Phase != v1alpha1.RolloutComplete {
 			stage = rollout.Stage
 		}
 		rows = append(rows, []cell{
@@ -34,7 +33,7 @@ func (s Style) Fleet(members []v1alpha1.MemberCluster, bundles []*v1alpha1.Bundl
 			plain(b.Namespace),
 			plain(b.Name),
 			{verdict.Word, verdict.Tone},
-			plain(fmt.Sprintf("%d/%d", summary.Ready, summary.Placed)),
+			plain(ReadyMembers(b)),
 			unlessZero(b.Status.Revision),
 			plain(stage),
 			plain(verdict.Reason),
@@ -45,15 +44,7 @@ func (s Style) Fleet(members []v1alpha1.MemberCluster, bundles []*v1alpha1.Bundl
 }
 
 func (s Style) memberTable(members []v1alpha1.MemberCluster, bundles []*v1alpha1.Bundle) string {
-	placed, ready := map[string]int{}, map[string]int{}
-	for _, b := range bundles {
-		for _, cluster := range b.Status.Clusters {
-			placed[cluster.Name]++
-			if cluster.State == v1alpha1.StateReady {
-				ready[cluster.Name]++
-			}
-		}
-	}
+	ready := ReadyBundles(slices.Values(bundles))
 	var rows [][]cell
 	var strays strings.Builder
 	for _, member := range members {
@@ -71,7 +62,7 @@ func (s Style) memberTable(members []v1alpha1.MemberCluster, bundles []*v1alpha1
 			{verdict.Word, verdict.Tone},
 			plain(member.Status.KubernetesVersion),
 			plain(member.Status.Nodes),
-			plain(fmt.Sprintf("%d/%d", ready[member.Name], placed[member.Name])),
+			plain(ready[member.Name]),
 			plain(labels.Set(member.Labels).String()),
 			plain(strings.Join(taints, ",")),
 			plain(Changes(member.Spec.Changes)),
@@ -93,7 +84,7 @@ func (s Style) Member(name string, members []v1alpha1.MemberCluster, bundles []*
 				continue
 			}
 			bundle := []cell{plain(hub.RefTo(b).Kind()), plain(b.Namespace), plain(b.Name)}
-			rows = append(rows, append(bundle, delivery(cluster)...))
+			rows = append(rows, append(bundle, delivery(b, cluster)...))
 			for _, object := range cluster.Objects {
 				faults.WriteString(s.fault(object, "in "+hub.RefTo(b).String()))
 			}

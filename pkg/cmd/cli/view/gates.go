@@ -30,6 +30,15 @@ type Awaited struct {
 	Members []string
 }
 
+// RevisionToPreview returns the revision whose preview shows what the members wait for.
+func (a Awaited) RevisionToPreview(b *v1alpha1.Bundle) int64 {
+	if a.Gate.Changes.Removal {
+		// What a removal deletes depends on no revision, and a namespace that is being deleted has lost its revisions.
+		return b.Status.Revision
+	}
+	return a.Gate.Revision
+}
+
 // AwaitedApprovals returns the members that wait for their owners' approval, grouped by what waits.
 func AwaitedApprovals(b *v1alpha1.Bundle) []Awaited {
 	return groupByGate(b, func(c *v1alpha1.ClusterStatus) bool {
@@ -76,16 +85,8 @@ func (s Style) SettingsDiff(b *v1alpha1.Bundle, members []string) string {
 	var texts []string
 	byText := map[string][]string{}
 	for _, name := range members {
-		entry := plan.Entry(&b.Status, name)
-		if entry == nil || entry.Gate == nil {
-			continue
-		}
-		terms := plan.TermsOf(&b.Status, entry)
-		if terms == nil || terms.Settings == nil {
-			continue
-		}
 		var text strings.Builder
-		for _, line := range fieldLines(drift.Changes(asMap(terms.Settings), asMap(plan.SettingsOf(b)), nil)) {
+		for _, line := range settingsLines(b, name) {
 			fmt.Fprintf(&text, "    %s\n", s.Paint(lineTones[line[0]], oneLine(line)))
 		}
 		if text.Len() == 0 {
@@ -101,6 +102,19 @@ func (s Style) SettingsDiff(b *v1alpha1.Bundle, members []string) string {
 		blocks = append(blocks, s.Paint(Strong, "The Bundle's settings in "+strings.Join(byText[text], ", "))+"\n"+text)
 	}
 	return paragraphs(blocks...)
+}
+
+// settingsLines shows how the settings that wait at a member's gate differ from those that it has.
+func settingsLines(b *v1alpha1.Bundle, member string) []string {
+	entry := plan.Entry(&b.Status, member)
+	if entry == nil || entry.Gate == nil {
+		return nil
+	}
+	terms := plan.TermsOf(&b.Status, entry)
+	if terms == nil || terms.Settings == nil {
+		return nil
+	}
+	return fieldLines(drift.Changes(asMap(terms.Settings), asMap(plan.SettingsOf(b)), nil))
 }
 
 // GateText says why a change waits at a member's gate, briefly enough for a cell.

@@ -52,7 +52,7 @@ func (s Style) removalSteps(b *v1alpha1.Bundle) (text string) {
 
 // rolloutStep says what gets a rollout that has stopped going again.
 func (s Style) rolloutStep(b *v1alpha1.Bundle) string {
-	rollout := b.Status.Rollout
+	rollout := LatestRollout(b)
 	if rollout == nil {
 		return ""
 	}

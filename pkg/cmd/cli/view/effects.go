@@ -1,0 +1,55 @@
+package view
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/manifest/drift"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// PreviewedChanges returns a difference for each object that a preview would change in one member.
+// New objects come last, each with all of its content if the preview has that.
+func PreviewedChanges(cluster v1alpha1.ClusterPreview) ([]Difference, error) {
+	rendered, err := byID(cluster.Rendered)
+	if err != nil {
+		return nil, err
+	}
+	var changed, created []Difference
+	for _, object := range cluster.Objects {
+		d := Difference{
+			Name:   oneLine(objectName(object.ObjectReference)),
+			Change: strings.ToLower(string(object.Action)),
+			Note:   oneLine(object.Message),
+		}
+		if object.Action != v1alpha1.ActionCreate {
+			d.Lines = cleaned(fieldLines(object.Fields))
+			changed = append(changed, d)
+			continue
+		}
+		if content := rendered[manifest.ID(object.ObjectReference)]; content != nil {
+			// The blank object has the same type, because a Secret's values are hidden by its type.
+			blank := map[string]any{"apiVersion": content["apiVersion"], "kind": content["kind"]}
+			d.Lines = cleaned(fieldLines(drift.Changes(blank, content, nil)))
+		}
+		created = append(created, d)
+	}
+	return slices.Concat(changed, created), nil
+}
+
+// SettingsChanges returns the difference in the settings that wait at a member's gate, if there is one.
+func SettingsChanges(b *v1alpha1.Bundle, member string) []Difference {
+	lines := settingsLines(b, member)
+	if len(lines) == 0 {
+		return nil
+	}
+	return []Difference{{Name: "The Bundle's settings", Change: "change", Lines: cleaned(lines)}}
+}
+
+func cleaned(lines []string) []string {
+	for i, line := range lines {
+		lines[i] = oneLine(line)
+	}
+	return lines
+}
