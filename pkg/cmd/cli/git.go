@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -19,6 +22,9 @@ const (
 	folderName = "manifests"
 )
 
+// artifactWithRef finds the repository, the tag and the digest in oci://HOST/PATH:TAG@DIGEST.
+var artifactWithRef = regexp.MustCompile(`^(oci://[^/]+/[^:@]+)(?::([^:@/]+))?(?:@(sha256:\w+))?$`)
+
 // gitFlags describe the one source of a Bundle. What they leave unset stays as it is.
 type gitFlags struct {
 	url, ref, path string
@@ -30,7 +36,8 @@ func (f *gitFlags) addTo(flags *pflag.FlagSet) {
 }
 
 func (f *gitFlags) addPlaceTo(flags *pflag.FlagSet) {
-	flags.StringVar(&f.ref, "ref", "", "the branch, tag or commit of the repository")
+	flags.StringVar(&f.ref, "ref", "",
+		"a branch, a tag, a commit with all its digits, or a range of versions such as ^1.2")
 	flags.StringVar(&f.path, "path", "", "the folder of the repository to deliver; . is all of it")
 }
 
@@ -67,14 +74,18 @@ func (f *gitFlags) applyTo(b *v1alpha1.Bundle) error {
 	case f.url == "" || f.path == "":
 		return advise(fmt.Errorf("%s has no source yet", hub.RefTo(b)), "Name one with both --git and --path.")
 	}
-	if f.url != "" {
-		if _, err := integration.ParseSource(f.url); err != nil {
+	url, ref, err := f.urlAndRef()
+	if err != nil {
+		return err
+	}
+	if url != "" {
+		if _, err := integration.ParseSource(url); err != nil {
 			return fmt.Errorf("the repository %w", err)
 		}
-		edited.URL = f.url
+		edited.URL = url
 	}
-	if f.ref != "" {
-		edited.Ref = &v1alpha1.SourceRef{Name: f.ref}
+	if ref != "" {
+		edited.Ref = parseRef(ref)
 	}
 	if f.path != "" {
 		if err := setPath(edited, f.path); err != nil {
@@ -83,6 +94,26 @@ func (f *gitFlags) applyTo(b *v1alpha1.Bundle) error {
 	}
 	b.Spec.Sources = []v1alpha1.BundleSource{*edited}
 	return nil
+}
+
+// urlAndRef takes the tag or the digest out of an artifact's address, where other tools have it.
+func (f *gitFlags) urlAndRef() (url, ref string, _ error) {
+	parts := artifactWithRef.FindStringSubmatch(f.url)
+	switch {
+	case parts == nil || parts[1] == f.url:
+		return f.url, f.ref, nil
+	case f.ref != "":
+		return "", "", errors.New("the URL has a tag or a digest already, so leave out --ref")
+	}
+	return parts[1], cmp.Or(parts[3], parts[2]), nil
+}
+
+// parseRef takes for a range of versions what begins with an operator or has a wildcard, as no branch or tag does.
+func parseRef(text string) *v1alpha1.SourceRef {
+	if strings.IndexAny(text, "^~<>=") == 0 || strings.Contains(text, "*") {
+		return &v1alpha1.SourceRef{Version: text}
+	}
+	return &v1alpha1.SourceRef{Name: text}
 }
 
 func setPath(source *v1alpha1.BundleSource, text string) error {

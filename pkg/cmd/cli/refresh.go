@@ -128,7 +128,7 @@ func (r *refreshVerb) showOutcome(ctx context.Context, ref hub.Ref, request int6
 	var failures []error
 	for _, source := range view.SourcesOf(refreshed) {
 		if source.Failure != "" {
-			failures = append(failures, fmt.Errorf("%s: source %s: %s", ref, source.Name, source.Failure))
+			failures = append(failures, fmt.Errorf("%s: %s", ref, source.Failure))
 			continue
 		}
 		r.say("%s: revision %d, with source %s at %s", ref, refreshed.Status.Revision, source.Name, source.Seen)
