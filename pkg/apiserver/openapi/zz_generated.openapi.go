@@ -50,14 +50,17 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Emergency{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Emergency(ref),
 		v1alpha1.Exclusion{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Exclusion(ref),
 		v1alpha1.FieldChange{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_FieldChange(ref),
+		v1alpha1.FollowPolicy{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_FollowPolicy(ref),
 		v1alpha1.Freeze{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Freeze(ref),
 		v1alpha1.GateChanges{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_GateChanges(ref),
 		v1alpha1.GateExceptions{}.OpenAPIModelName():            schema_flotilla_staging_apis_federation_v1alpha1_GateExceptions(ref),
 		v1alpha1.GateStatus{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_GateStatus(ref),
+		v1alpha1.GoodRevision{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_GoodRevision(ref),
 		v1alpha1.HealthCheck{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_HealthCheck(ref),
 		v1alpha1.HostDigests{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_HostDigests(ref),
 		v1alpha1.HostReference{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_HostReference(ref),
 		v1alpha1.IgnoreRule{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_IgnoreRule(ref),
+		v1alpha1.Image{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Image(ref),
 		v1alpha1.Integration{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_Integration(ref),
 		v1alpha1.IntegrationList{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_IntegrationList(ref),
 		v1alpha1.IntegrationSpec{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_IntegrationSpec(ref),
@@ -77,10 +80,15 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.ObjectPreview{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_ObjectPreview(ref),
 		v1alpha1.ObjectReference{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_ObjectReference(ref),
 		v1alpha1.ObjectStatus{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_ObjectStatus(ref),
+		v1alpha1.Offer{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Offer(ref),
 		v1alpha1.Override{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_Override(ref),
 		v1alpha1.Patch{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Patch(ref),
 		v1alpha1.Placement{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Placement(ref),
 		v1alpha1.Preview{}.OpenAPIModelName():                   schema_flotilla_staging_apis_federation_v1alpha1_Preview(ref),
+		v1alpha1.PromoteFrom{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_PromoteFrom(ref),
+		v1alpha1.Promotion{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Promotion(ref),
+		v1alpha1.PromotionRecord{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_PromotionRecord(ref),
+		v1alpha1.PromotionStatus{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_PromotionStatus(ref),
 		v1alpha1.PruneApproval{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_PruneApproval(ref),
 		v1alpha1.PruneHold{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_PruneHold(ref),
 		v1alpha1.RecordMark{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_RecordMark(ref),
@@ -89,11 +97,15 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.ReplicaRule{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_ReplicaRule(ref),
 		v1alpha1.ReplicaShare{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_ReplicaShare(ref),
 		v1alpha1.ReplicaWeight{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_ReplicaWeight(ref),
+		v1alpha1.ResolvedVersion{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_ResolvedVersion(ref),
+		v1alpha1.RevisionEvent{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_RevisionEvent(ref),
+		v1alpha1.RevisionStatus{}.OpenAPIModelName():            schema_flotilla_staging_apis_federation_v1alpha1_RevisionStatus(ref),
 		v1alpha1.Rollback{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_Rollback(ref),
 		v1alpha1.Rollout{}.OpenAPIModelName():                   schema_flotilla_staging_apis_federation_v1alpha1_Rollout(ref),
 		v1alpha1.RolloutStatus{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_RolloutStatus(ref),
 		v1alpha1.SecretKeyReference{}.OpenAPIModelName():        schema_flotilla_staging_apis_federation_v1alpha1_SecretKeyReference(ref),
 		v1alpha1.SecretReference{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_SecretReference(ref),
+		v1alpha1.SeenVersion{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_SeenVersion(ref),
 		v1alpha1.Settings{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_Settings(ref),
 		v1alpha1.Source{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Source(ref),
 		v1alpha1.SourceCommit{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_SourceCommit(ref),
@@ -120,6 +132,9 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.ValueSource{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_ValueSource(ref),
 		v1alpha1.Values{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Values(ref),
 		v1alpha1.ValuesFile{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_ValuesFile(ref),
+		v1alpha1.VersionHold{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_VersionHold(ref),
+		v1alpha1.VersionPin{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_VersionPin(ref),
+		v1alpha1.VersionStatus{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_VersionStatus(ref),
 		v1alpha1.Window{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Window(ref),
 		v1alpha1.WithdrawalApproval{}.OpenAPIModelName():        schema_flotilla_staging_apis_federation_v1alpha1_WithdrawalApproval(ref),
 		v1alpha1.WithdrawalCount{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_WithdrawalCount(ref),
@@ -327,11 +342,11 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Artifact(ref common.Refere
 				Properties: map[string]spec.Schema{
 					"kind": {
 						SchemaProps: spec.SchemaProps{
-							Description: "kind is what the artifact holds.\n\nPossible enum values:\n - `\"Chart\"` is the archive of a Helm chart.\n - `\"Folder\"` is the objects of a source's folder, as JSON, one to a line.\n - `\"Values\"` is a source's file of values, as a JSON object.",
+							Description: "kind is what the artifact holds.\n\nPossible enum values:\n - `\"Chart\"` is the archive of a Helm chart.\n - `\"Folder\"` is the objects of a source's folder, as JSON, one to a line.\n - `\"Image\"` is the manifest of a container image. The hub keeps only its digest.\n - `\"Values\"` is a source's file of values, as a JSON object.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
-							Enum:        []interface{}{"Chart", "Folder", "Values"},
+							Enum:        []interface{}{"Chart", "Folder", "Image", "Values"},
 						},
 					},
 					"name": {
@@ -352,10 +367,17 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Artifact(ref common.Refere
 					},
 					"bytes": {
 						SchemaProps: spec.SchemaProps{
-							Description: "bytes is its size.",
+							Description: "bytes is its size, or 0 for an image.",
 							Default:     0,
 							Type:        []string{"integer"},
 							Format:      "int64",
+						},
+					},
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "version is the tag of an image, or the version of a chart that has a range.",
+							Type:        []string{"string"},
+							Format:      "",
 						},
 					},
 				},
@@ -507,7 +529,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleRevision(ref common.
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "BundleRevision is the content that a Bundle had at one time. Only Flotilla creates revisions, and nobody changes them.",
+				Description: "BundleRevision is the content that a Bundle had at one time. Only Flotilla creates revisions, and nobody changes their content.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"kind": {
@@ -596,12 +618,19 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleRevision(ref common.
 							},
 						},
 					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "status is the story of the revision.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.RevisionStatus{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"revision", "content"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Artifact{}.OpenAPIModelName(), v1alpha1.Content{}.OpenAPIModelName(), v1alpha1.SourceCommit{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+			v1alpha1.Artifact{}.OpenAPIModelName(), v1alpha1.Content{}.OpenAPIModelName(), v1alpha1.RevisionStatus{}.OpenAPIModelName(), v1alpha1.SourceCommit{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
 	}
 }
 
@@ -880,6 +909,29 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleSpec(ref common.Refe
 							},
 						},
 					},
+					"images": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"name",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "name",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "images set the tag and digest wherever a pod template uses their repository, in what charts render too. One that matches nothing is an error. At most 32.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Image{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 					"placement": {
 						SchemaProps: spec.SchemaProps{
 							Description: "placement chooses the members.",
@@ -975,12 +1027,24 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleSpec(ref common.Refe
 							Ref:         ref(intstr.IntOrString{}.OpenAPIModelName()),
 						},
 					},
+					"follow": {
+						SchemaProps: spec.SchemaProps{
+							Description: "follow says how new versions of images and charts are taken, and can pause sources too.",
+							Ref:         ref(v1alpha1.FollowPolicy{}.OpenAPIModelName()),
+						},
+					},
+					"promoteFrom": {
+						SchemaProps: spec.SchemaProps{
+							Description: "promoteFrom takes commits and versions from another Bundle, instead of following them.",
+							Ref:         ref(v1alpha1.PromoteFrom{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"placement"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.BundleSource{}.OpenAPIModelName(), v1alpha1.Chart{}.OpenAPIModelName(), v1alpha1.Dependency{}.OpenAPIModelName(), v1alpha1.DriftPolicy{}.OpenAPIModelName(), v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.HostReference{}.OpenAPIModelName(), v1alpha1.Override{}.OpenAPIModelName(), v1alpha1.Placement{}.OpenAPIModelName(), v1alpha1.ReplicaRule{}.OpenAPIModelName(), v1alpha1.Rollout{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName(), intstr.IntOrString{}.OpenAPIModelName()},
+			v1alpha1.BundleSource{}.OpenAPIModelName(), v1alpha1.Chart{}.OpenAPIModelName(), v1alpha1.Dependency{}.OpenAPIModelName(), v1alpha1.DriftPolicy{}.OpenAPIModelName(), v1alpha1.FollowPolicy{}.OpenAPIModelName(), v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.HostReference{}.OpenAPIModelName(), v1alpha1.Image{}.OpenAPIModelName(), v1alpha1.Override{}.OpenAPIModelName(), v1alpha1.Placement{}.OpenAPIModelName(), v1alpha1.PromoteFrom{}.OpenAPIModelName(), v1alpha1.ReplicaRule{}.OpenAPIModelName(), v1alpha1.Rollout{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName(), intstr.IntOrString{}.OpenAPIModelName()},
 	}
 }
 
@@ -1010,7 +1074,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref common.Re
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "conditions are Applied, Ready, Reconciling and Stalled, and with sources also SourcesReady.",
+							Description: "conditions are Applied, Ready, Reconciling and Stalled, and with sources, images or ranges also SourcesReady.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -1242,11 +1306,89 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref common.Re
 							Ref:         ref(v1alpha1.RefreshStatus{}.OpenAPIModelName()),
 						},
 					},
+					"versions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "versions says how far each image, and each chart with a range, has been followed.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.VersionStatus{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"versionPins": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "versionPins are the versions that the Bundle's revisions have of those, oldest first.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.VersionPin{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"promotion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "promotion is set if the Bundle has promoteFrom.",
+							Ref:         ref(v1alpha1.PromotionStatus{}.OpenAPIModelName()),
+						},
+					},
+					"goodRevisions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "goodRevisions are those that other Bundles can promote, oldest first.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.GoodRevision{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"events": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "events are the latest of the revisions' stories. Each stays here until its revision has it.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.RevisionEvent{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Author{}.OpenAPIModelName(), v1alpha1.ChartPin{}.OpenAPIModelName(), v1alpha1.ClusterStatus{}.OpenAPIModelName(), v1alpha1.DrawsApproval{}.OpenAPIModelName(), v1alpha1.Emergency{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1alpha1.Inventory{}.OpenAPIModelName(), v1alpha1.LostRecordApproval{}.OpenAPIModelName(), v1alpha1.MemberApproval{}.OpenAPIModelName(), v1alpha1.PruneApproval{}.OpenAPIModelName(), v1alpha1.RefreshStatus{}.OpenAPIModelName(), v1alpha1.RolloutStatus{}.OpenAPIModelName(), v1alpha1.SourcePin{}.OpenAPIModelName(), v1alpha1.SourceStatus{}.OpenAPIModelName(), v1alpha1.Summary{}.OpenAPIModelName(), v1alpha1.Terms{}.OpenAPIModelName(), v1alpha1.WithdrawalStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
+			v1alpha1.Author{}.OpenAPIModelName(), v1alpha1.ChartPin{}.OpenAPIModelName(), v1alpha1.ClusterStatus{}.OpenAPIModelName(), v1alpha1.DrawsApproval{}.OpenAPIModelName(), v1alpha1.Emergency{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1alpha1.GoodRevision{}.OpenAPIModelName(), v1alpha1.Inventory{}.OpenAPIModelName(), v1alpha1.LostRecordApproval{}.OpenAPIModelName(), v1alpha1.MemberApproval{}.OpenAPIModelName(), v1alpha1.PromotionStatus{}.OpenAPIModelName(), v1alpha1.PruneApproval{}.OpenAPIModelName(), v1alpha1.RefreshStatus{}.OpenAPIModelName(), v1alpha1.RevisionEvent{}.OpenAPIModelName(), v1alpha1.RolloutStatus{}.OpenAPIModelName(), v1alpha1.SourcePin{}.OpenAPIModelName(), v1alpha1.SourceStatus{}.OpenAPIModelName(), v1alpha1.Summary{}.OpenAPIModelName(), v1alpha1.Terms{}.OpenAPIModelName(), v1alpha1.VersionPin{}.OpenAPIModelName(), v1alpha1.VersionStatus{}.OpenAPIModelName(), v1alpha1.WithdrawalStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
 	}
 }
 
@@ -1365,14 +1507,14 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Chart(ref common.Reference
 					},
 					"version": {
 						SchemaProps: spec.SchemaProps{
-							Description: "version is the exact version of the chart.",
+							Description: "version is the exact version of the chart, or a range such as 4.15.x, which is followed.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
 					},
 					"digest": {
 						SchemaProps: spec.SchemaProps{
-							Description: "digest, as in sha256:<hex>, refuses any archive that has another.",
+							Description: "digest, as in sha256:<hex>, refuses any archive that has another. It requires an exact version.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -2004,7 +2146,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterBundleRevision(ref 
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "ClusterBundleRevision is the content that a ClusterBundle had at one time. Only Flotilla creates revisions, and nobody changes them.",
+				Description: "ClusterBundleRevision is the content that a ClusterBundle had at one time. Only Flotilla creates revisions, and nobody changes their content.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"kind": {
@@ -2093,12 +2235,19 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterBundleRevision(ref 
 							},
 						},
 					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "status is the story of the revision.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.RevisionStatus{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"revision", "content"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Artifact{}.OpenAPIModelName(), v1alpha1.Content{}.OpenAPIModelName(), v1alpha1.SourceCommit{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+			v1alpha1.Artifact{}.OpenAPIModelName(), v1alpha1.Content{}.OpenAPIModelName(), v1alpha1.RevisionStatus{}.OpenAPIModelName(), v1alpha1.SourceCommit{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
 	}
 }
 
@@ -2607,11 +2756,34 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Content(ref common.Referen
 							},
 						},
 					},
+					"images": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"name",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "name",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "images set the tag and digest wherever a pod template uses their repository, in what charts render too. One that matches nothing is an error. At most 32.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Image{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.BundleSource{}.OpenAPIModelName(), v1alpha1.Chart{}.OpenAPIModelName(), v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.HostReference{}.OpenAPIModelName(), v1alpha1.Override{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			v1alpha1.BundleSource{}.OpenAPIModelName(), v1alpha1.Chart{}.OpenAPIModelName(), v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.HostReference{}.OpenAPIModelName(), v1alpha1.Image{}.OpenAPIModelName(), v1alpha1.Override{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -2918,6 +3090,40 @@ func schema_flotilla_staging_apis_federation_v1alpha1_FieldChange(ref common.Ref
 	}
 }
 
+func schema_flotilla_staging_apis_federation_v1alpha1_FollowPolicy(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "FollowPolicy says how a Bundle takes new versions of its images and charts.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"interval": {
+						SchemaProps: spec.SchemaProps{
+							Description: "interval is how often the versions are listed. At least 10s. Defaults to 5m.",
+							Ref:         ref(v1.Duration{}.OpenAPIModelName()),
+						},
+					},
+					"minAge": {
+						SchemaProps: spec.SchemaProps{
+							Description: "minAge is how long the hub must have known a version before it takes it. It does not apply to the first version of an image or a chart.",
+							Ref:         ref(v1.Duration{}.OpenAPIModelName()),
+						},
+					},
+					"paused": {
+						SchemaProps: spec.SchemaProps{
+							Description: "paused keeps out new commits, versions and promotions. Edits and repairs go on.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1.Duration{}.OpenAPIModelName()},
+	}
+}
+
 func schema_flotilla_staging_apis_federation_v1alpha1_Freeze(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -3117,6 +3323,67 @@ func schema_flotilla_staging_apis_federation_v1alpha1_GateStatus(ref common.Refe
 	}
 }
 
+func schema_flotilla_staging_apis_federation_v1alpha1_GoodRevision(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "GoodRevision is a revision that has been Ready in all members, and so can be promoted.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"revision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "revision is its number.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"since": {
+						SchemaProps: spec.SchemaProps{
+							Description: "since is when it last began to run well. It is unset while it does not.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"lasted": {
+						SchemaProps: spec.SchemaProps{
+							Description: "lasted is the longest that it has run well before.",
+							Ref:         ref(v1.Duration{}.OpenAPIModelName()),
+						},
+					},
+					"commits": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "commits has, for each source, the newest commit that is known to yield what the revision has.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.SourceCommit{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"rolledBack": {
+						SchemaProps: spec.SchemaProps{
+							Description: "rolledBack is true if a rollback has left it. It can then no longer be promoted.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"revision"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.SourceCommit{}.OpenAPIModelName(), v1.Duration{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+	}
+}
+
 func schema_flotilla_staging_apis_federation_v1alpha1_HealthCheck(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -3306,6 +3573,68 @@ func schema_flotilla_staging_apis_federation_v1alpha1_IgnoreRule(ref common.Refe
 		},
 		Dependencies: []string{
 			v1alpha1.Target{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_Image(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Image gives a tag and its digest to every container of the Bundle that uses one repository. Exactly one of tag, version and tagPattern is required.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the repository, with no tag, as in registry.example.com/shop/web. A Bundle may name only one that an Integration offers to its namespace.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"tag": {
+						SchemaProps: spec.SchemaProps{
+							Description: "tag is one exact tag. It keeps the digest that it had when it was first looked up.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "version is a range, such as ^2.1. The tag with the highest version in it is followed.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"tagPattern": {
+						SchemaProps: spec.SchemaProps{
+							Description: "tagPattern is a regular expression with a group that matches a number. The tag with the highest number is followed. Several groups are compared in order.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"paths": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "paths are JSON pointers to further fields that name the image, such as /spec/image in a custom kind. A segment * stands for every item of a list or key of a map.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"name"},
+			},
+		},
 	}
 }
 
@@ -4221,7 +4550,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberValues(ref common.Re
 					},
 					"version": {
 						SchemaProps: spec.SchemaProps{
-							Description: "version takes the place of the chart's. It requires a repository.",
+							Description: "version takes the place of the chart's. It is exact, and requires a repository.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -4490,6 +4819,82 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ObjectStatus(ref common.Re
 				Required: []string{"kind", "name", "state", "reason"},
 			},
 		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_Offer(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Offer is what a Bundle would take from one revision of the Bundle that it promotes from.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"from": {
+						SchemaProps: spec.SchemaProps{
+							Description: "from names that Bundle, as in Bundle/staging/web.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"revision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "revision is the number of its revision.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"id": {
+						SchemaProps: spec.SchemaProps{
+							Description: "id is a digest of the commits and versions.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"commits": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "commits has one for each source that is promoted.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.SourceCommit{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"versions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "versions has one for each image and chart that is promoted.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.ResolvedVersion{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"from", "revision", "id"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.ResolvedVersion{}.OpenAPIModelName(), v1alpha1.SourceCommit{}.OpenAPIModelName()},
 	}
 }
 
@@ -4794,6 +5199,210 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Preview(ref common.Referen
 	}
 }
 
+func schema_flotilla_staging_apis_federation_v1alpha1_PromoteFrom(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PromoteFrom has a Bundle take its commits, chart versions and image digests from a good revision of another. An exact version, tag or commit in the Bundle's own spec wins.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is that of the other Bundle. Whoever writes this spec must be allowed to read it.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "namespace is that of the other Bundle. If unset, it is this one's.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kind is Bundle or ClusterBundle. It defaults to this one's kind. A ClusterBundle promotes only from a ClusterBundle.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"automatic": {
+						SchemaProps: spec.SchemaProps{
+							Description: "automatic takes the latest revision that has soaked. Otherwise the promote subresource chooses.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"soak": {
+						SchemaProps: spec.SchemaProps{
+							Description: "soak is how long a revision must have been good in the other Bundle, without a break.",
+							Ref:         ref(v1.Duration{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"name"},
+			},
+		},
+		Dependencies: []string{
+			v1.Duration{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_Promotion(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Promotion is posted to the promote subresource of a Bundle or ClusterBundle that has promoteFrom. It does not wait: status.promotion.requested is set until the promotion is carried out or refused. As a dry run it only says what would be taken.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard object metadata. The name is that of the Bundle.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"revision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "revision is a revision of the other Bundle. If unset, it is the latest that has soaked.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"id": {
+						SchemaProps: spec.SchemaProps{
+							Description: "id is that of the offer that was reviewed. If it is set, any other is refused with a conflict.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"offer": {
+						SchemaProps: spec.SchemaProps{
+							Description: "offer is set in the response.",
+							Ref:         ref(v1alpha1.Offer{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.Offer{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_PromotionRecord(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PromotionRecord says who promoted what.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"offer": {
+						SchemaProps: spec.SchemaProps{
+							Description: "offer is what was promoted.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.Offer{}.OpenAPIModelName()),
+						},
+					},
+					"user": {
+						SchemaProps: spec.SchemaProps{
+							Description: "user is who promoted it. It is unset if that was automatic.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"time": {
+						SchemaProps: spec.SchemaProps{
+							Description: "time is when.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"passedOver": {
+						SchemaProps: spec.SchemaProps{
+							Description: "passedOver is the latest revision that had soaked then, if the user chose an earlier one. An automatic promotion does not take it.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+				},
+				Required: []string{"offer", "time"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.Offer{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_PromotionStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PromotionStatus says what a Bundle has taken from another, and what it could take next.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"last": {
+						SchemaProps: spec.SchemaProps{
+							Description: "last is the latest promotion that was carried out.",
+							Ref:         ref(v1alpha1.PromotionRecord{}.OpenAPIModelName()),
+						},
+					},
+					"requested": {
+						SchemaProps: spec.SchemaProps{
+							Description: "requested is what the promote subresource has asked for, until that is carried out or refused.",
+							Ref:         ref(v1alpha1.PromotionRecord{}.OpenAPIModelName()),
+						},
+					},
+					"refusal": {
+						SchemaProps: spec.SchemaProps{
+							Description: "refusal says why the latest request was not carried out, if it was not.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"next": {
+						SchemaProps: spec.SchemaProps{
+							Description: "next is what the other Bundle has that this one has not taken.",
+							Ref:         ref(v1alpha1.Offer{}.OpenAPIModelName()),
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reason says in one word why that waits, or why there is nothing to take.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "message explains the reason.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.Offer{}.OpenAPIModelName(), v1alpha1.PromotionRecord{}.OpenAPIModelName()},
+	}
+}
+
 func schema_flotilla_staging_apis_federation_v1alpha1_PruneApproval(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -4930,7 +5539,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Refresh(ref common.Referen
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "Refresh is posted to the refresh subresource of a Bundle or ClusterBundle. It has the Bundle's sources looked up now, for all Bundles that share them, and does not wait for that. As a dry run it asks for nothing, and only answers the question in commit.",
+				Description: "Refresh is posted to the refresh subresource of a Bundle or ClusterBundle. It has the Bundle's sources and versions looked up now, for all Bundles that share them, and does not wait for that. As a dry run it asks for nothing, and only answers the question in commit.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"kind": {
@@ -4956,7 +5565,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Refresh(ref common.Referen
 					},
 					"retry": {
 						SchemaProps: spec.SchemaProps{
-							Description: "retry ends the hold of a rollback, so that what it left is taken again. That takes the right to create the rollback subresource too.",
+							Description: "retry ends the holds of a rollback and of a failed version, so that what they left is taken again. That takes the right to create the rollback subresource too.",
 							Type:        []string{"boolean"},
 							Format:      "",
 						},
@@ -5186,6 +5795,168 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ReplicaWeight(ref common.R
 		},
 		Dependencies: []string{
 			v1.LabelSelector{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_ResolvedVersion(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ResolvedVersion is one version of an image or a chart, with its digest.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kind is Image or Chart.\n\nPossible enum values:\n - `\"Chart\"` is the archive of a Helm chart.\n - `\"Folder\"` is the objects of a source's folder, as JSON, one to a line.\n - `\"Image\"` is the manifest of a container image. The hub keeps only its digest.\n - `\"Values\"` is a source's file of values, as a JSON object.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Chart", "Folder", "Image", "Values"},
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is that of the entry in images or charts.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"repository": {
+						SchemaProps: spec.SchemaProps{
+							Description: "repository is, for a chart, its repository, a slash and its name there.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "version is the tag of the image, or the version of the chart.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"digest": {
+						SchemaProps: spec.SchemaProps{
+							Description: "digest is that of the image's manifest, or of the chart's archive.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"bytes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "bytes is the size of the chart's archive.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+				},
+				Required: []string{"kind", "name", "version", "digest"},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_RevisionEvent(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RevisionEvent is one thing that has happened to a revision.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"revision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "revision is the number of the revision.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"type": {
+						SchemaProps: spec.SchemaProps{
+							Description: "type says what has happened.\n\nPossible enum values:\n - `\"Approved\"` means that somebody has let it into a stage or a member, or has released what was held.\n - `\"Emergency\"` means that somebody has let it pass all gates.\n - `\"Failed\"` means that it has failed in a member, and was left where it was.\n - `\"Followed\"` means that a new commit or version has made the revision.\n - `\"Promoted\"` means that the revision has taken its commits and versions from another Bundle.\n - `\"Retried\"` means that somebody has had a commit or version tried again that was held.\n - `\"RolledBack\"` means that a user, or its failed rollout, has returned to an earlier revision.\n - `\"StagePassed\"` means that it has passed a stage.\n - `\"Succeeded\"` means that it has become Ready in all members.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Approved", "Emergency", "Failed", "Followed", "Promoted", "Retried", "RolledBack", "StagePassed", "Succeeded"},
+						},
+					},
+					"time": {
+						SchemaProps: spec.SchemaProps{
+							Description: "time is when.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"user": {
+						SchemaProps: spec.SchemaProps{
+							Description: "user is who did it. It is unset if Flotilla did.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"stage": {
+						SchemaProps: spec.SchemaProps{
+							Description: "stage is the stage that was approved or passed, or in which the rollout failed.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "message has the details. Show it as plain text.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"revision", "type", "time"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_RevisionStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RevisionStatus is the story of a revision. Only Flotilla writes it.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"outcome": {
+						SchemaProps: spec.SchemaProps{
+							Description: "outcome is the last event among Succeeded, Failed and RolledBack. It is unset while the revision is on its way, and if a later one replaced it before it got that far.\n\nPossible enum values:\n - `\"Approved\"` means that somebody has let it into a stage or a member, or has released what was held.\n - `\"Emergency\"` means that somebody has let it pass all gates.\n - `\"Failed\"` means that it has failed in a member, and was left where it was.\n - `\"Followed\"` means that a new commit or version has made the revision.\n - `\"Promoted\"` means that the revision has taken its commits and versions from another Bundle.\n - `\"Retried\"` means that somebody has had a commit or version tried again that was held.\n - `\"RolledBack\"` means that a user, or its failed rollout, has returned to an earlier revision.\n - `\"StagePassed\"` means that it has passed a stage.\n - `\"Succeeded\"` means that it has become Ready in all members.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Approved", "Emergency", "Failed", "Followed", "Promoted", "Retried", "RolledBack", "StagePassed", "Succeeded"},
+						},
+					},
+					"events": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "events are the last 200 things that have happened to the revision, oldest first.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.RevisionEvent{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.RevisionEvent{}.OpenAPIModelName()},
 	}
 }
 
@@ -5429,6 +6200,44 @@ func schema_flotilla_staging_apis_federation_v1alpha1_SecretReference(ref common
 				Required: []string{"name"},
 			},
 		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_SeenVersion(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "SeenVersion is a version that a Bundle has not taken yet.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "version is the tag of the image, or the version of the chart.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"digest": {
+						SchemaProps: spec.SchemaProps{
+							Description: "digest is the one that it had when it was seen.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"seenAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "seenAt is when the hub first saw it with that digest. minAge counts from then.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"version", "digest", "seenAt"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -5894,6 +6703,13 @@ func schema_flotilla_staging_apis_federation_v1alpha1_SourceStatus(ref common.Re
 						SchemaProps: spec.SchemaProps{
 							Description: "held is set after a rollback, until the source yields something newer or a refresh retries.",
 							Ref:         ref(v1alpha1.SourceHold{}.OpenAPIModelName()),
+						},
+					},
+					"waiting": {
+						SchemaProps: spec.SchemaProps{
+							Description: "waiting is a newer commit that follow.paused keeps out.",
+							Type:        []string{"string"},
+							Format:      "",
 						},
 					},
 				},
@@ -6789,6 +7605,205 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ValuesFile(ref common.Refe
 				Required: []string{"source", "path"},
 			},
 		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_VersionHold(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "VersionHold is a version that is not taken again. Nor is any that is lower.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "version is the tag of the image, or the version of the chart.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"digest": {
+						SchemaProps: spec.SchemaProps{
+							Description: "digest is the one that it had.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reason is VersionFailed or RolledBack.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"version", "digest", "reason"},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_VersionPin(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "VersionPin gives a range of revisions one version of an image, or of a chart that has a range.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kind is Image or Chart.\n\nPossible enum values:\n - `\"Chart\"` is the archive of a Helm chart.\n - `\"Folder\"` is the objects of a source's folder, as JSON, one to a line.\n - `\"Image\"` is the manifest of a container image. The hub keeps only its digest.\n - `\"Values\"` is a source's file of values, as a JSON object.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Chart", "Folder", "Image", "Values"},
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is that of the entry in images or charts.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"repository": {
+						SchemaProps: spec.SchemaProps{
+							Description: "repository is, for a chart, its repository, a slash and its name there.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "version is the tag of the image, or the version of the chart.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"digest": {
+						SchemaProps: spec.SchemaProps{
+							Description: "digest is that of the image's manifest, or of the chart's archive.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"bytes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "bytes is the size of the chart's archive.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"firstRevision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "firstRevision is the first revision that has it.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"lastRevision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "lastRevision is the latest. The pin stays while any revision from the first to that one is kept.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+				},
+				Required: []string{"kind", "name", "version", "digest", "firstRevision", "lastRevision"},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_VersionStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "VersionStatus says how far a Bundle has followed an image, or a chart that has a range.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kind is Image or Chart.\n\nPossible enum values:\n - `\"Chart\"` is the archive of a Helm chart.\n - `\"Folder\"` is the objects of a source's folder, as JSON, one to a line.\n - `\"Image\"` is the manifest of a container image. The hub keeps only its digest.\n - `\"Values\"` is a source's file of values, as a JSON object.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Chart", "Folder", "Image", "Values"},
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is that of the entry in images or charts.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "version is the one that the latest revision has. It is unset until there is one.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"newer": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "newer are the versions that wait, the highest last.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.SeenVersion{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reason says in one word why they wait.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "message explains the reason.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"held": {
+						SchemaProps: spec.SchemaProps{
+							Description: "held is set after a rollout has failed, or after a rollback, until there is a higher version or a refresh retries.",
+							Ref:         ref(v1alpha1.VersionHold{}.OpenAPIModelName()),
+						},
+					},
+					"failure": {
+						SchemaProps: spec.SchemaProps{
+							Description: "failure is set while the versions cannot be listed, or one cannot be fetched.",
+							Ref:         ref(v1alpha1.SourceFailure{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"kind", "name"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.SeenVersion{}.OpenAPIModelName(), v1alpha1.SourceFailure{}.OpenAPIModelName(), v1alpha1.VersionHold{}.OpenAPIModelName()},
 	}
 }
 

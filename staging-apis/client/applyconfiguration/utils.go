@@ -54,6 +54,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.EmergencyApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Exclusion"):
 		return &federationv1alpha1.ExclusionApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("FollowPolicy"):
+		return &federationv1alpha1.FollowPolicyApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Freeze"):
 		return &federationv1alpha1.FreezeApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("GateChanges"):
@@ -62,6 +64,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.GateExceptionsApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("GateStatus"):
 		return &federationv1alpha1.GateStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("GoodRevision"):
+		return &federationv1alpha1.GoodRevisionApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("HealthCheck"):
 		return &federationv1alpha1.HealthCheckApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("HostDigests"):
@@ -70,6 +74,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.HostReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("IgnoreRule"):
 		return &federationv1alpha1.IgnoreRuleApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Image"):
+		return &federationv1alpha1.ImageApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Integration"):
 		return &federationv1alpha1.IntegrationApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("IntegrationSpec"):
@@ -100,10 +106,18 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.ObjectReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ObjectStatus"):
 		return &federationv1alpha1.ObjectStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Offer"):
+		return &federationv1alpha1.OfferApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Override"):
 		return &federationv1alpha1.OverrideApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Placement"):
 		return &federationv1alpha1.PlacementApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("PromoteFrom"):
+		return &federationv1alpha1.PromoteFromApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("PromotionRecord"):
+		return &federationv1alpha1.PromotionRecordApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("PromotionStatus"):
+		return &federationv1alpha1.PromotionStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("PruneApproval"):
 		return &federationv1alpha1.PruneApprovalApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("PruneHold"):
@@ -118,6 +132,10 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.ReplicaShareApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ReplicaWeight"):
 		return &federationv1alpha1.ReplicaWeightApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ResolvedVersion"):
+		return &federationv1alpha1.ResolvedVersionApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("RevisionEvent"):
+		return &federationv1alpha1.RevisionEventApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Rollout"):
 		return &federationv1alpha1.RolloutApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("RolloutStatus"):
@@ -126,6 +144,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.SecretKeyReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("SecretReference"):
 		return &federationv1alpha1.SecretReferenceApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("SeenVersion"):
+		return &federationv1alpha1.SeenVersionApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Settings"):
 		return &federationv1alpha1.SettingsApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Source"):
@@ -166,6 +186,12 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.ValuesFileApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ValueSource"):
 		return &federationv1alpha1.ValueSourceApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("VersionHold"):
+		return &federationv1alpha1.VersionHoldApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("VersionPin"):
+		return &federationv1alpha1.VersionPinApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("VersionStatus"):
+		return &federationv1alpha1.VersionStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Window"):
 		return &federationv1alpha1.WindowApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("WithdrawalApproval"):

@@ -12,6 +12,7 @@ import (
 // SetDefaults_Bundle applies the defaults that only a Bundle has.
 func SetDefaults_Bundle(b *Bundle) {
 	defaultDependencies(b.Spec.DependsOn, KindBundle)
+	defaultPromoteFrom(b.Spec.PromoteFrom, KindBundle)
 }
 
 // SetDefaults_ClusterBundle applies the defaults that only a ClusterBundle has.
@@ -20,6 +21,13 @@ func SetDefaults_ClusterBundle(b *ClusterBundle) {
 		b.Spec.DefaultNamespace = metav1.NamespaceDefault
 	}
 	defaultDependencies(b.Spec.DependsOn, KindClusterBundle)
+	defaultPromoteFrom(b.Spec.PromoteFrom, KindClusterBundle)
+}
+
+func defaultPromoteFrom(from *PromoteFrom, kind string) {
+	if from != nil && from.Kind == "" {
+		from.Kind = kind
+	}
 }
 
 func defaultDependencies(dependencies []Dependency, kind string) {
@@ -64,5 +72,12 @@ func SetDefaults_BundleSpec(spec *BundleSpec) {
 func SetDefaults_BundleSource(source *BundleSource) {
 	if source.Interval == nil {
 		source.Interval = &metav1.Duration{Duration: time.Minute}
+	}
+}
+
+// SetDefaults_FollowPolicy fills in the interval.
+func SetDefaults_FollowPolicy(policy *FollowPolicy) {
+	if policy.Interval == nil {
+		policy.Interval = &metav1.Duration{Duration: 5 * time.Minute}
 	}
 }

@@ -211,3 +211,24 @@ const (
 	// ReasonDeletionBlocked means that a deleted Bundle cannot leave a member.
 	ReasonDeletionBlocked = "DeletionBlocked"
 )
+
+// Reasons for which a version or a promotion waits.
+const (
+	// ReasonMinAge means that the hub has not known the version for follow.minAge yet.
+	ReasonMinAge = "MinAge"
+	// ReasonRolloutRunning means that the latest revision is still rolling out.
+	ReasonRolloutRunning = "RolloutRunning"
+	// ReasonFollowPaused means that follow.paused is set.
+	ReasonFollowPaused = "FollowPaused"
+	// ReasonVersionFailed means that a rollout with the version has failed.
+	ReasonVersionFailed = "VersionFailed"
+	// ReasonSoaking means that no revision of the other Bundle with anything new has been good for the soak yet.
+	ReasonSoaking = "Soaking"
+	// ReasonAwaitingPromotion means that a person has to promote. A Bundle has it while it lacks a commit or a
+	// version that only a promotion can give it.
+	ReasonAwaitingPromotion = "AwaitingPromotion"
+	// ReasonPromotionRefused means that the other Bundle is missing, or that what it has cannot be taken.
+	ReasonPromotionRefused = "PromotionRefused"
+	// ReasonPromotionCycle means that promoteFrom leads back to the Bundle.
+	ReasonPromotionCycle = "PromotionCycle"
+)

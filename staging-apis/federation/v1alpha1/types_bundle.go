@@ -10,6 +10,7 @@ import (
 // +genclient:method=Approve,verb=create,subresource=approve,input=Approval,result=Approval
 // +genclient:method=Rollback,verb=create,subresource=rollback,input=Rollback,result=Rollback
 // +genclient:method=Refresh,verb=create,subresource=refresh,input=Refresh,result=Refresh
+// +genclient:method=Promote,verb=create,subresource=promote,input=Promotion,result=Promotion
 // +genclient:method=Restore,verb=create,subresource=restore,input=BundleRevision,result=BundleRevision
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
@@ -48,6 +49,7 @@ type BundleList struct {
 // +genclient:method=Approve,verb=create,subresource=approve,input=Approval,result=Approval
 // +genclient:method=Rollback,verb=create,subresource=rollback,input=Rollback,result=Rollback
 // +genclient:method=Refresh,verb=create,subresource=refresh,input=Refresh,result=Refresh
+// +genclient:method=Promote,verb=create,subresource=promote,input=Promotion,result=Promotion
 // +genclient:method=Restore,verb=create,subresource=restore,input=ClusterBundleRevision,result=ClusterBundleRevision
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
@@ -128,6 +130,12 @@ type BundleSpec struct {
 	// defaults to 50%, also for the edit that takes them away. If unset, there is no limit.
 	// +optional
 	MaxPrunes *intstr.IntOrString `json:"maxPrunes,omitempty" protobuf:"bytes,11,opt,name=maxPrunes"`
+	// follow says how new versions of images and charts are taken, and can pause sources too.
+	// +optional
+	Follow *FollowPolicy `json:"follow,omitempty" protobuf:"bytes,12,opt,name=follow"`
+	// promoteFrom takes commits and versions from another Bundle, instead of following them.
+	// +optional
+	PromoteFrom *PromoteFrom `json:"promoteFrom,omitempty" protobuf:"bytes,13,opt,name=promoteFrom"`
 }
 
 // Dependency names a Bundle that another waits for.

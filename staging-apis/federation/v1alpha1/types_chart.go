@@ -14,10 +14,10 @@ type Chart struct {
 	// chart is the name of the chart in the repository.
 	// +optional
 	Chart string `json:"chart,omitempty" protobuf:"bytes,3,opt,name=chart"`
-	// version is the exact version of the chart.
+	// version is the exact version of the chart, or a range such as 4.15.x, which is followed.
 	// +optional
 	Version string `json:"version,omitempty" protobuf:"bytes,4,opt,name=version"`
-	// digest, as in sha256:<hex>, refuses any archive that has another.
+	// digest, as in sha256:<hex>, refuses any archive that has another. It requires an exact version.
 	// +optional
 	Digest string `json:"digest,omitempty" protobuf:"bytes,5,opt,name=digest"`
 	// archive is the packed chart itself. It counts towards the size of the Bundle.
@@ -123,7 +123,7 @@ type MemberValues struct {
 	// +patchStrategy=replace
 	Values *Values `json:"values,omitempty" patchStrategy:"replace" protobuf:"bytes,3,opt,name=values"`
 
-	// version takes the place of the chart's. It requires a repository.
+	// version takes the place of the chart's. It is exact, and requires a repository.
 	// +optional
 	Version string `json:"version,omitempty" protobuf:"bytes,4,opt,name=version"`
 

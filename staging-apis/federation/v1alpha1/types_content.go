@@ -65,6 +65,15 @@ type Content struct {
 	// +patchStrategy=merge
 	// +patchMergeKey=name
 	Sources []BundleSource `json:"sources,omitempty" patchStrategy:"merge" patchMergeKey:"name" protobuf:"bytes,10,rep,name=sources"`
+
+	// images set the tag and digest wherever a pod template uses their repository, in what charts render too.
+	// One that matches nothing is an error. At most 32.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +patchStrategy=merge
+	// +patchMergeKey=name
+	Images []Image `json:"images,omitempty" patchStrategy:"merge" patchMergeKey:"name" protobuf:"bytes,11,rep,name=images"`
 }
 
 // HostReference names objects of the host cluster.

@@ -7,7 +7,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
 // BundleRevision is the content that a Bundle had at one time.
-// Only Flotilla creates revisions, and nobody changes them.
+// Only Flotilla creates revisions, and nobody changes their content.
 type BundleRevision struct {
 	metav1.TypeMeta `json:",inline"`
 	// metadata is the standard object metadata. The name is that of the
@@ -36,6 +36,9 @@ type BundleRevision struct {
 	// +optional
 	// +listType=atomic
 	Commits []SourceCommit `json:"commits,omitempty" protobuf:"bytes,7,rep,name=commits"`
+	// status is the story of the revision.
+	// +optional
+	Status RevisionStatus `json:"status,omitzero" protobuf:"bytes,8,opt,name=status"`
 }
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
@@ -57,7 +60,7 @@ type BundleRevisionList struct {
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
 // ClusterBundleRevision is the content that a ClusterBundle had at one time.
-// Only Flotilla creates revisions, and nobody changes them.
+// Only Flotilla creates revisions, and nobody changes their content.
 type ClusterBundleRevision struct {
 	metav1.TypeMeta `json:",inline"`
 	// metadata is the standard object metadata. The name is that of the
@@ -86,6 +89,9 @@ type ClusterBundleRevision struct {
 	// +optional
 	// +listType=atomic
 	Commits []SourceCommit `json:"commits,omitempty" protobuf:"bytes,7,rep,name=commits"`
+	// status is the story of the revision.
+	// +optional
+	Status RevisionStatus `json:"status,omitzero" protobuf:"bytes,8,opt,name=status"`
 }
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
@@ -112,6 +118,8 @@ const (
 	ArtifactFolder ArtifactKind = "Folder"
 	// ArtifactValues is a source's file of values, as a JSON object.
 	ArtifactValues ArtifactKind = "Values"
+	// ArtifactImage is the manifest of a container image. The hub keeps only its digest.
+	ArtifactImage ArtifactKind = "Image"
 )
 
 // Artifact is what one reference in a revision's content was resolved to.
@@ -124,6 +132,9 @@ type Artifact struct {
 	Name string `json:"name" protobuf:"bytes,2,opt,name=name"`
 	// digest, as in sha256:<hex>, is that of its bytes.
 	Digest string `json:"digest" protobuf:"bytes,3,opt,name=digest"`
-	// bytes is its size.
+	// bytes is its size, or 0 for an image.
 	Bytes int64 `json:"bytes" protobuf:"varint,4,opt,name=bytes"`
+	// version is the tag of an image, or the version of a chart that has a range.
+	// +optional
+	Version string `json:"version,omitempty" protobuf:"bytes,5,opt,name=version"`
 }

@@ -94,6 +94,9 @@ type SourceStatus struct {
 	// held is set after a rollback, until the source yields something newer or a refresh retries.
 	// +optional
 	Held *SourceHold `json:"held,omitempty" protobuf:"bytes,5,opt,name=held"`
+	// waiting is a newer commit that follow.paused keeps out.
+	// +optional
+	Waiting string `json:"waiting,omitempty" protobuf:"bytes,6,opt,name=waiting"`
 }
 
 // SourceFailure says why a Bundle does not follow a source.
@@ -164,7 +167,7 @@ type RefreshStatus struct {
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
 // Refresh is posted to the refresh subresource of a Bundle or ClusterBundle. It has the
-// Bundle's sources looked up now, for all Bundles that share them, and does not wait for that.
+// Bundle's sources and versions looked up now, for all Bundles that share them, and does not wait for that.
 // As a dry run it asks for nothing, and only answers the question in commit.
 type Refresh struct {
 	metav1.TypeMeta `json:",inline"`
@@ -172,7 +175,7 @@ type Refresh struct {
 	// +optional
 	metav1.ObjectMeta `json:"metadata,omitempty" protobuf:"bytes,1,opt,name=metadata"`
 
-	// retry ends the hold of a rollback, so that what it left is taken again.
+	// retry ends the holds of a rollback and of a failed version, so that what they left is taken again.
 	// That takes the right to create the rollback subresource too.
 	// +optional
 	Retry bool `json:"retry,omitempty" protobuf:"varint,2,opt,name=retry"`

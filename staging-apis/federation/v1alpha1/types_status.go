@@ -7,7 +7,7 @@ type BundleStatus struct {
 	// observedGeneration is the generation of the spec that this status describes.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty" protobuf:"varint,1,opt,name=observedGeneration"`
-	// conditions are Applied, Ready, Reconciling and Stalled, and with sources also SourcesReady.
+	// conditions are Applied, Ready, Reconciling and Stalled, and with sources, images or ranges also SourcesReady.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -90,6 +90,30 @@ type BundleStatus struct {
 	// refresh is set once the refresh subresource has been called.
 	// +optional
 	Refresh *RefreshStatus `json:"refresh,omitempty" protobuf:"bytes,22,opt,name=refresh"`
+
+	// versions says how far each image, and each chart with a range, has been followed.
+	// +optional
+	// +listType=atomic
+	Versions []VersionStatus `json:"versions,omitempty" protobuf:"bytes,23,rep,name=versions"`
+
+	// versionPins are the versions that the Bundle's revisions have of those, oldest first.
+	// +optional
+	// +listType=atomic
+	VersionPins []VersionPin `json:"versionPins,omitempty" protobuf:"bytes,24,rep,name=versionPins"`
+
+	// promotion is set if the Bundle has promoteFrom.
+	// +optional
+	Promotion *PromotionStatus `json:"promotion,omitempty" protobuf:"bytes,25,opt,name=promotion"`
+
+	// goodRevisions are those that other Bundles can promote, oldest first.
+	// +optional
+	// +listType=atomic
+	GoodRevisions []GoodRevision `json:"goodRevisions,omitempty" protobuf:"bytes,26,rep,name=goodRevisions"`
+
+	// events are the latest of the revisions' stories. Each stays here until its revision has it.
+	// +optional
+	// +listType=atomic
+	Events []RevisionEvent `json:"events,omitempty" protobuf:"bytes,27,rep,name=events"`
 }
 
 // Summary counts the members of a Bundle.

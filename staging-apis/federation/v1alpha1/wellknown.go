@@ -79,6 +79,11 @@ const (
 	AnnotationPreviewRepository = "flotilla.dev/preview-repository"
 	// AnnotationPreviewRef holds the branch, tag, commit or other ref for AnnotationPreviewRepository.
 	AnnotationPreviewRef = "flotilla.dev/preview-ref"
+	// AnnotationPreviewPromotion, beside AnnotationPreviewRevision, holds the number of a revision of the Bundle that
+	// promoteFrom names. The stored Bundle is then previewed as it would be after that promotion.
+	AnnotationPreviewPromotion = "flotilla.dev/preview-promotion"
+	// AnnotationLastEvent holds, on a revision, a digest of the last event that its story was given.
+	AnnotationLastEvent = "flotilla.dev/last-event"
 	// AnnotationChangeCause, on a Bundle, says why its content is being changed. The revision keeps it.
 	AnnotationChangeCause = "kubernetes.io/change-cause"
 	// AnnotationRestore says how far a Bundle has come that is back from a backup or
@@ -90,7 +95,7 @@ const (
 	RestoreAwaitingResume = "AwaitingResume"
 	// AnnotationRollback holds, on a Bundle, the number of the latest revision that a rollback made.
 	AnnotationRollback = "flotilla.dev/rollback"
-	// AnnotationRollbackTo holds, on a Bundle with sources, the number of the revision whose commits that one has.
+	// AnnotationRollbackTo holds, on a Bundle, the number of the revision whose commits and versions that one has.
 	AnnotationRollbackTo = "flotilla.dev/rollback-to"
 	// AnnotationSkipDeleteHooks is "true" on a Bundle whose charts are to be removed without their delete hooks.
 	AnnotationSkipDeleteHooks = "flotilla.dev/skip-delete-hooks"
@@ -126,7 +131,7 @@ const (
 	// ConditionStalled is true when the Bundle will not become Ready, or go away,
 	// unless somebody acts.
 	ConditionStalled = "Stalled"
-	// ConditionSourcesReady is true of a Bundle whose sources were all read, and could be used, when they were last
-	// looked up. A Bundle can be Ready while it is false.
+	// ConditionSourcesReady is true of a Bundle whose sources and versions were all read, and could be used, when
+	// they were last looked up. A Bundle can be Ready while it is false.
 	ConditionSourcesReady = "SourcesReady"
 )

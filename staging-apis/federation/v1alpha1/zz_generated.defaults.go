@@ -110,6 +110,9 @@ func SetObjectDefaults_Bundle(in *Bundle) {
 		var ptrVar1 int32 = 10
 		in.Spec.RevisionHistoryLimit = &ptrVar1
 	}
+	if in.Spec.Follow != nil {
+		SetDefaults_FollowPolicy(in.Spec.Follow)
+	}
 	for i := range in.Status.Terms {
 		a := &in.Status.Terms[i]
 		if a.Settings != nil {
@@ -234,6 +237,9 @@ func SetObjectDefaults_ClusterBundle(in *ClusterBundle) {
 	if in.Spec.RevisionHistoryLimit == nil {
 		var ptrVar1 int32 = 10
 		in.Spec.RevisionHistoryLimit = &ptrVar1
+	}
+	if in.Spec.Follow != nil {
+		SetDefaults_FollowPolicy(in.Spec.Follow)
 	}
 	for i := range in.Status.Terms {
 		a := &in.Status.Terms[i]

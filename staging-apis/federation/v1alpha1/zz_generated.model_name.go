@@ -166,6 +166,11 @@ func (in FieldChange) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in FollowPolicy) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.FollowPolicy"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Freeze) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Freeze"
 }
@@ -186,6 +191,11 @@ func (in GateStatus) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in GoodRevision) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.GoodRevision"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in HealthCheck) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.HealthCheck"
 }
@@ -203,6 +213,11 @@ func (in HostReference) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in IgnoreRule) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.IgnoreRule"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Image) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Image"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -301,6 +316,11 @@ func (in ObjectStatus) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Offer) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Offer"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Override) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Override"
 }
@@ -318,6 +338,26 @@ func (in Placement) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Preview) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Preview"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PromoteFrom) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.PromoteFrom"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Promotion) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Promotion"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PromotionRecord) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.PromotionRecord"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PromotionStatus) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.PromotionStatus"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -361,6 +401,21 @@ func (in ReplicaWeight) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ResolvedVersion) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.ResolvedVersion"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RevisionEvent) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.RevisionEvent"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RevisionStatus) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.RevisionStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Rollback) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Rollback"
 }
@@ -383,6 +438,11 @@ func (in SecretKeyReference) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in SecretReference) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.SecretReference"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in SeenVersion) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.SeenVersion"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -513,6 +573,21 @@ func (in Values) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ValuesFile) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.ValuesFile"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in VersionHold) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.VersionHold"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in VersionPin) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.VersionPin"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in VersionStatus) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.VersionStatus"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

@@ -19,8 +19,10 @@ type ArtifactApplyConfiguration struct {
 	Name *string `json:"name,omitempty"`
 	// digest, as in sha256:<hex>, is that of its bytes.
 	Digest *string `json:"digest,omitempty"`
-	// bytes is its size.
+	// bytes is its size, or 0 for an image.
 	Bytes *int64 `json:"bytes,omitempty"`
+	// version is the tag of an image, or the version of a chart that has a range.
+	Version *string `json:"version,omitempty"`
 }
 
 // ArtifactApplyConfiguration constructs a declarative configuration of the Artifact type for use with
@@ -58,5 +60,13 @@ func (b *ArtifactApplyConfiguration) WithDigest(value string) *ArtifactApplyConf
 // If called multiple times, the Bytes field is set to the value of the last call.
 func (b *ArtifactApplyConfiguration) WithBytes(value int64) *ArtifactApplyConfiguration {
 	b.Bytes = &value
+	return b
+}
+
+// WithVersion sets the Version field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Version field is set to the value of the last call.
+func (b *ArtifactApplyConfiguration) WithVersion(value string) *ArtifactApplyConfiguration {
+	b.Version = &value
 	return b
 }

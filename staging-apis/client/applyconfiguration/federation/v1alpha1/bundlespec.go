@@ -45,6 +45,10 @@ type BundleSpecApplyConfiguration struct {
 	// the objects are listed again, or the prunes are approved. With sources it
 	// defaults to 50%, also for the edit that takes them away. If unset, there is no limit.
 	MaxPrunes *intstr.IntOrString `json:"maxPrunes,omitempty"`
+	// follow says how new versions of images and charts are taken, and can pause sources too.
+	Follow *FollowPolicyApplyConfiguration `json:"follow,omitempty"`
+	// promoteFrom takes commits and versions from another Bundle, instead of following them.
+	PromoteFrom *PromoteFromApplyConfiguration `json:"promoteFrom,omitempty"`
 }
 
 // BundleSpecApplyConfiguration constructs a declarative configuration of the BundleSpec type for use with
@@ -160,6 +164,19 @@ func (b *BundleSpecApplyConfiguration) WithSources(values ...*BundleSourceApplyC
 	return b
 }
 
+// WithImages adds the given value to the Images field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Images field.
+func (b *BundleSpecApplyConfiguration) WithImages(values ...*ImageApplyConfiguration) *BundleSpecApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithImages")
+		}
+		b.ContentApplyConfiguration.Images = append(b.ContentApplyConfiguration.Images, *values[i])
+	}
+	return b
+}
+
 // WithPlacement sets the Placement field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Placement field is set to the value of the last call.
@@ -247,5 +264,21 @@ func (b *BundleSpecApplyConfiguration) WithRevisionHistoryLimit(value int32) *Bu
 // If called multiple times, the MaxPrunes field is set to the value of the last call.
 func (b *BundleSpecApplyConfiguration) WithMaxPrunes(value intstr.IntOrString) *BundleSpecApplyConfiguration {
 	b.MaxPrunes = &value
+	return b
+}
+
+// WithFollow sets the Follow field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Follow field is set to the value of the last call.
+func (b *BundleSpecApplyConfiguration) WithFollow(value *FollowPolicyApplyConfiguration) *BundleSpecApplyConfiguration {
+	b.Follow = value
+	return b
+}
+
+// WithPromoteFrom sets the PromoteFrom field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the PromoteFrom field is set to the value of the last call.
+func (b *BundleSpecApplyConfiguration) WithPromoteFrom(value *PromoteFromApplyConfiguration) *BundleSpecApplyConfiguration {
+	b.PromoteFrom = value
 	return b
 }

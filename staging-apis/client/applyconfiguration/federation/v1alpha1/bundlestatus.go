@@ -13,7 +13,7 @@ import (
 type BundleStatusApplyConfiguration struct {
 	// observedGeneration is the generation of the spec that this status describes.
 	ObservedGeneration *int64 `json:"observedGeneration,omitempty"`
-	// conditions are Applied, Ready, Reconciling and Stalled, and with sources also SourcesReady.
+	// conditions are Applied, Ready, Reconciling and Stalled, and with sources, images or ranges also SourcesReady.
 	Conditions []v1.ConditionApplyConfiguration `json:"conditions,omitempty"`
 	// summary counts the members.
 	Summary *SummaryApplyConfiguration `json:"summary,omitempty"`
@@ -58,6 +58,16 @@ type BundleStatusApplyConfiguration struct {
 	SourcePins []SourcePinApplyConfiguration `json:"sourcePins,omitempty"`
 	// refresh is set once the refresh subresource has been called.
 	Refresh *RefreshStatusApplyConfiguration `json:"refresh,omitempty"`
+	// versions says how far each image, and each chart with a range, has been followed.
+	Versions []VersionStatusApplyConfiguration `json:"versions,omitempty"`
+	// versionPins are the versions that the Bundle's revisions have of those, oldest first.
+	VersionPins []VersionPinApplyConfiguration `json:"versionPins,omitempty"`
+	// promotion is set if the Bundle has promoteFrom.
+	Promotion *PromotionStatusApplyConfiguration `json:"promotion,omitempty"`
+	// goodRevisions are those that other Bundles can promote, oldest first.
+	GoodRevisions []GoodRevisionApplyConfiguration `json:"goodRevisions,omitempty"`
+	// events are the latest of the revisions' stories. Each stays here until its revision has it.
+	Events []RevisionEventApplyConfiguration `json:"events,omitempty"`
 }
 
 // BundleStatusApplyConfiguration constructs a declarative configuration of the BundleStatus type for use with
@@ -284,5 +294,65 @@ func (b *BundleStatusApplyConfiguration) WithSourcePins(values ...*SourcePinAppl
 // If called multiple times, the Refresh field is set to the value of the last call.
 func (b *BundleStatusApplyConfiguration) WithRefresh(value *RefreshStatusApplyConfiguration) *BundleStatusApplyConfiguration {
 	b.Refresh = value
+	return b
+}
+
+// WithVersions adds the given value to the Versions field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Versions field.
+func (b *BundleStatusApplyConfiguration) WithVersions(values ...*VersionStatusApplyConfiguration) *BundleStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithVersions")
+		}
+		b.Versions = append(b.Versions, *values[i])
+	}
+	return b
+}
+
+// WithVersionPins adds the given value to the VersionPins field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the VersionPins field.
+func (b *BundleStatusApplyConfiguration) WithVersionPins(values ...*VersionPinApplyConfiguration) *BundleStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithVersionPins")
+		}
+		b.VersionPins = append(b.VersionPins, *values[i])
+	}
+	return b
+}
+
+// WithPromotion sets the Promotion field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Promotion field is set to the value of the last call.
+func (b *BundleStatusApplyConfiguration) WithPromotion(value *PromotionStatusApplyConfiguration) *BundleStatusApplyConfiguration {
+	b.Promotion = value
+	return b
+}
+
+// WithGoodRevisions adds the given value to the GoodRevisions field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the GoodRevisions field.
+func (b *BundleStatusApplyConfiguration) WithGoodRevisions(values ...*GoodRevisionApplyConfiguration) *BundleStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithGoodRevisions")
+		}
+		b.GoodRevisions = append(b.GoodRevisions, *values[i])
+	}
+	return b
+}
+
+// WithEvents adds the given value to the Events field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Events field.
+func (b *BundleStatusApplyConfiguration) WithEvents(values ...*RevisionEventApplyConfiguration) *BundleStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithEvents")
+		}
+		b.Events = append(b.Events, *values[i])
+	}
 	return b
 }

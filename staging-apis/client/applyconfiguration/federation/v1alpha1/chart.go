@@ -20,9 +20,9 @@ type ChartApplyConfiguration struct {
 	Repository *string `json:"repository,omitempty"`
 	// chart is the name of the chart in the repository.
 	Chart *string `json:"chart,omitempty"`
-	// version is the exact version of the chart.
+	// version is the exact version of the chart, or a range such as 4.15.x, which is followed.
 	Version *string `json:"version,omitempty"`
-	// digest, as in sha256:<hex>, refuses any archive that has another.
+	// digest, as in sha256:<hex>, refuses any archive that has another. It requires an exact version.
 	Digest *string `json:"digest,omitempty"`
 	// archive is the packed chart itself. It counts towards the size of the Bundle.
 	Archive []byte `json:"archive,omitempty"`

@@ -42,6 +42,9 @@ type ContentApplyConfiguration struct {
 	PruneAdopted *bool `json:"pruneAdopted,omitempty"`
 	// sources are Git repositories and OCI artifacts to take objects, charts and values from. At most 8.
 	Sources []BundleSourceApplyConfiguration `json:"sources,omitempty"`
+	// images set the tag and digest wherever a pod template uses their repository, in what charts render too.
+	// One that matches nothing is an error. At most 32.
+	Images []ImageApplyConfiguration `json:"images,omitempty"`
 }
 
 // ContentApplyConfiguration constructs a declarative configuration of the Content type for use with
@@ -153,6 +156,19 @@ func (b *ContentApplyConfiguration) WithSources(values ...*BundleSourceApplyConf
 			panic("nil value passed to WithSources")
 		}
 		b.Sources = append(b.Sources, *values[i])
+	}
+	return b
+}
+
+// WithImages adds the given value to the Images field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Images field.
+func (b *ContentApplyConfiguration) WithImages(values ...*ImageApplyConfiguration) *ContentApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithImages")
+		}
+		b.Images = append(b.Images, *values[i])
 	}
 	return b
 }

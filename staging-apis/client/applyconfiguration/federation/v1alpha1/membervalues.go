@@ -18,7 +18,7 @@ type MemberValuesApplyConfiguration struct {
 	MemberSelectorApplyConfiguration `json:""`
 	// values are merged into the earlier ones. A list replaces the earlier list.
 	Values *federationv1alpha1.Values `json:"values,omitempty"`
-	// version takes the place of the chart's. It requires a repository.
+	// version takes the place of the chart's. It is exact, and requires a repository.
 	Version *string `json:"version,omitempty"`
 	// digest refuses any archive of that version that has another. It requires version.
 	Digest *string `json:"digest,omitempty"`

@@ -23,6 +23,8 @@ type SourceStatusApplyConfiguration struct {
 	Failure *SourceFailureApplyConfiguration `json:"failure,omitempty"`
 	// held is set after a rollback, until the source yields something newer or a refresh retries.
 	Held *SourceHoldApplyConfiguration `json:"held,omitempty"`
+	// waiting is a newer commit that follow.paused keeps out.
+	Waiting *string `json:"waiting,omitempty"`
 }
 
 // SourceStatusApplyConfiguration constructs a declarative configuration of the SourceStatus type for use with
@@ -68,5 +70,13 @@ func (b *SourceStatusApplyConfiguration) WithFailure(value *SourceFailureApplyCo
 // If called multiple times, the Held field is set to the value of the last call.
 func (b *SourceStatusApplyConfiguration) WithHeld(value *SourceHoldApplyConfiguration) *SourceStatusApplyConfiguration {
 	b.Held = value
+	return b
+}
+
+// WithWaiting sets the Waiting field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Waiting field is set to the value of the last call.
+func (b *SourceStatusApplyConfiguration) WithWaiting(value string) *SourceStatusApplyConfiguration {
+	b.Waiting = &value
 	return b
 }

@@ -39,6 +39,7 @@ type ClusterBundleInterface interface {
 	Approve(ctx context.Context, clusterBundleName string, approval *federationv1alpha1.Approval, opts v1.CreateOptions) (*federationv1alpha1.Approval, error)
 	Rollback(ctx context.Context, clusterBundleName string, rollback *federationv1alpha1.Rollback, opts v1.CreateOptions) (*federationv1alpha1.Rollback, error)
 	Refresh(ctx context.Context, clusterBundleName string, refresh *federationv1alpha1.Refresh, opts v1.CreateOptions) (*federationv1alpha1.Refresh, error)
+	Promote(ctx context.Context, clusterBundleName string, promotion *federationv1alpha1.Promotion, opts v1.CreateOptions) (*federationv1alpha1.Promotion, error)
 	Restore(ctx context.Context, clusterBundleName string, clusterBundleRevision *federationv1alpha1.ClusterBundleRevision, opts v1.CreateOptions) (*federationv1alpha1.ClusterBundleRevision, error)
 
 	ClusterBundleExpansion
@@ -119,6 +120,21 @@ func (c *clusterBundles) Refresh(ctx context.Context, clusterBundleName string, 
 		SubResource("refresh").
 		VersionedParams(&opts, scheme.ParameterCodec).
 		Body(refresh).
+		Do(ctx).
+		Into(result)
+	return
+}
+
+// Promote takes the representation of a promotion and creates it.  Returns the server's representation of the promotion, and an error, if there is any.
+func (c *clusterBundles) Promote(ctx context.Context, clusterBundleName string, promotion *federationv1alpha1.Promotion, opts v1.CreateOptions) (result *federationv1alpha1.Promotion, err error) {
+	result = &federationv1alpha1.Promotion{}
+	err = c.GetClient().Post().
+		UseProtobufAsDefault().
+		Resource("clusterbundles").
+		Name(clusterBundleName).
+		SubResource("promote").
+		VersionedParams(&opts, scheme.ParameterCodec).
+		Body(promotion).
 		Do(ctx).
 		Into(result)
 	return

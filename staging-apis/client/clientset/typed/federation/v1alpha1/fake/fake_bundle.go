@@ -86,6 +86,18 @@ func (c *fakeBundles) Refresh(ctx context.Context, bundleName string, refresh *v
 	return obj.(*v1alpha1.Refresh), err
 }
 
+// Promote takes the representation of a promotion and creates it.  Returns the server's representation of the promotion, and an error, if there is any.
+func (c *fakeBundles) Promote(ctx context.Context, bundleName string, promotion *v1alpha1.Promotion, opts v1.CreateOptions) (result *v1alpha1.Promotion, err error) {
+	emptyResult := &v1alpha1.Promotion{}
+	obj, err := c.Fake.
+		Invokes(testing.NewCreateSubresourceActionWithOptions(c.Resource(), bundleName, "promote", c.Namespace(), promotion, opts), emptyResult)
+
+	if obj == nil {
+		return emptyResult, err
+	}
+	return obj.(*v1alpha1.Promotion), err
+}
+
 // Restore takes the representation of a bundleRevision and creates it.  Returns the server's representation of the bundleRevision, and an error, if there is any.
 func (c *fakeBundles) Restore(ctx context.Context, bundleName string, bundleRevision *v1alpha1.BundleRevision, opts v1.CreateOptions) (result *v1alpha1.BundleRevision, err error) {
 	emptyResult := &v1alpha1.BundleRevision{}

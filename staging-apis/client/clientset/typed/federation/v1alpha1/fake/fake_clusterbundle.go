@@ -84,6 +84,17 @@ func (c *fakeClusterBundles) Refresh(ctx context.Context, clusterBundleName stri
 	return obj.(*v1alpha1.Refresh), err
 }
 
+// Promote takes the representation of a promotion and creates it.  Returns the server's representation of the promotion, and an error, if there is any.
+func (c *fakeClusterBundles) Promote(ctx context.Context, clusterBundleName string, promotion *v1alpha1.Promotion, opts v1.CreateOptions) (result *v1alpha1.Promotion, err error) {
+	emptyResult := &v1alpha1.Promotion{}
+	obj, err := c.Fake.
+		Invokes(testing.NewRootCreateSubresourceActionWithOptions(c.Resource(), clusterBundleName, "promote", promotion, opts), emptyResult)
+	if obj == nil {
+		return emptyResult, err
+	}
+	return obj.(*v1alpha1.Promotion), err
+}
+
 // Restore takes the representation of a clusterBundleRevision and creates it.  Returns the server's representation of the clusterBundleRevision, and an error, if there is any.
 func (c *fakeClusterBundles) Restore(ctx context.Context, clusterBundleName string, clusterBundleRevision *v1alpha1.ClusterBundleRevision, opts v1.CreateOptions) (result *v1alpha1.ClusterBundleRevision, err error) {
 	emptyResult := &v1alpha1.ClusterBundleRevision{}
