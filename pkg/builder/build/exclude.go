@@ -2,15 +2,19 @@ package build
 
 import (
 	"errors"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/flotilla-dev/flotilla/pkg/builder/files"
 )
 
 // CheckPattern returns what is wrong with a pattern of Exclude.
 //
 // Patterns are those of .gitignore, without "!". One with no slash matches a name at any depth, and any other a path
 // from the folder. "**" stands for any number of folders. A folder that matches is left out with all that is in it.
+// One that ends with a slash matches only folders.
 func CheckPattern(pattern string) error {
 	if strings.Trim(pattern, "./") == "" || strings.HasPrefix(pattern, "!") {
 		return errors.New(`must be a pattern such as "*.example.yaml" or "tests/**", and cannot begin with "!"`)
@@ -34,28 +38,44 @@ func stepsOf(pattern string) []string {
 // exclusion is the patterns for one folder.
 type exclusion struct {
 	folder   string
-	patterns [][]string
+	patterns []pattern
+}
+
+type pattern struct {
+	steps       []string
+	onlyFolders bool
 }
 
 func newExclusion(folder string, patterns []string) (exclusion, error) {
 	e := exclusion{folder: folder}
-	for _, pattern := range patterns {
-		if err := CheckPattern(pattern); err != nil {
+	for _, text := range patterns {
+		if err := CheckPattern(text); err != nil {
 			return e, errors.New("each pattern of exclude " + err.Error())
 		}
-		e.patterns = append(e.patterns, stepsOf(pattern))
+		e.patterns = append(e.patterns, pattern{steps: stepsOf(text), onlyFolders: strings.HasSuffix(text, "/")})
 	}
 	return e, nil
 }
 
 // covers reports whether a path of the repository is left out.
-func (e exclusion) covers(file string) bool {
+func (e exclusion) covers(system files.System, file string) bool {
 	within, isWithin := strings.CutPrefix(file, e.folder+"/")
 	if !isWithin && e.folder != "." {
 		return false
 	}
 	names := strings.Split(within, "/")
-	return slices.ContainsFunc(e.patterns, func(steps []string) bool { return matchesStart(steps, names) })
+	return slices.ContainsFunc(e.patterns, func(p pattern) bool {
+		if !matchesStart(p.steps, names) {
+			return false
+		}
+		return !p.onlyFolders || matchesStart(p.steps, names[:len(names)-1]) || mayBeFolder(system, file)
+	})
+}
+
+// mayBeFolder is also true of what cannot be followed, such as a submodule, so that a pattern can leave it out.
+func mayBeFolder(system files.System, file string) bool {
+	mode, err := system.Mode(file)
+	return mode.IsDir() || (err != nil && !errors.Is(err, fs.ErrNotExist))
 }
 
 // matchesStart reports whether the steps of a pattern match a path, or a folder on the way to it.

@@ -39,7 +39,7 @@ func buildFolder(v *view, folder string, patterns []string, result *Result) erro
 	isFull := func() bool { return reader.Len() > manifest.MaxObjects }
 	reader = files.NewReader(files.Options{
 		System: v,
-		Skip:   func(path string) bool { return excluded.covers(path) || isFull() },
+		Skip:   func(path string) bool { return excluded.covers(v, path) || isFull() },
 		// Otherwise a commit that moves a file into a subfolder would prune its objects.
 		Descend:             func(string) bool { return true },
 		AdviseKustomization: func(inner string) string { return adviseKustomization(inner == folder) },
@@ -76,7 +76,7 @@ func adviseKustomization(isTop bool) string {
 func hasKustomization(v *view, folder string, excluded exclusion) bool {
 	return slices.ContainsFunc(kustomize.FileNames(), func(name string) bool {
 		file := path.Join(folder, name)
-		if excluded.covers(file) {
+		if excluded.covers(v, file) {
 			return false
 		}
 		// Any other error is one that the build will meet again, and report.
@@ -88,7 +88,7 @@ func hasKustomization(v *view, folder string, excluded exclusion) bool {
 // checkNoneExcluded refuses a kustomization that reads a file which the Bundle means to leave out.
 func checkNoneExcluded(v *view, excluded exclusion) error {
 	for _, read := range v.allReads() {
-		if read.Opened && excluded.covers(read.Path) {
+		if read.Opened && excluded.covers(v, read.Path) {
 			return files.Position{File: read.Path}.Errorf("is excluded, but the kustomization names it; change either")
 		}
 	}

@@ -161,6 +161,17 @@ func TestABuildIsSentLittleOfALargeRepository(t *testing.T) {
 	}
 }
 
+func TestAPatternWithASlashAtItsEndLeavesOutOnlyFolders(t *testing.T) {
+	files := sources.Files{
+		"app/test-db.yaml": configMap("db"), "app/tests/a.yaml": configMap("a"), "app/inner/b.yaml": configMap("b"),
+	}
+	for pattern, want := range map[string]string{"test*/": "b db", "*/": "db", "test*": "b"} {
+		if got := namesOf(t, buildApp(t, files, pattern)); got != want {
+			t.Errorf("without %s there are %q, want %q", pattern, got, want)
+		}
+	}
+}
+
 func TestAFileOfValuesGivesJSON(t *testing.T) {
 	top := treeOf(t, sources.Files{
 		"prod.yaml": asUTF16(t, "b: yes\na: {c: 1}\n"), "list.yaml": "\n- a", "secrets.yaml": "a: b\nc: " + encrypted,
