@@ -74,8 +74,12 @@ func sourceURL(text string, path *field.Path) field.ErrorList {
 	if text == "" {
 		return field.ErrorList{field.Required(path, "")}
 	}
-	if _, err := integration.ParseSource(text); err != nil {
+	address, err := integration.ParseSource(text)
+	if err != nil {
 		return field.ErrorList{field.Invalid(path, omitted, err.Error())}
+	}
+	if address.Scheme == integration.SchemeOCI && strings.ContainsAny(address.Path, ":@") {
+		return field.ErrorList{field.Invalid(path, omitted, "may not have a tag or a digest; put that in ref")}
 	}
 	return nil
 }

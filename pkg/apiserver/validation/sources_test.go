@@ -19,6 +19,7 @@ func TestAMistakeInASourceNamesItsField(t *testing.T) {
 		"sources: [{" + git + "}]\ncharts: [{name: web, source: app, path: chart}]":     "",
 		"sources: [{" + git + "}]":                                                      "sources[0].folders: Required",
 		"sources: [{name: app, url: 'git@example.com:a/b'" + folder + "}]":              "ssh://git@example.com/a/b",
+		"sources: [{name: app, url: 'oci://r.example.com/web:1'" + folder + "}]":        "put that in ref",
 		"sources: [{" + git + folder + ", interval: 1s}]":                               "sources[0].interval",
 		"sources: [{" + git + folder + ", ref: {branch: a, tag: b}}]":                   "sources[0].ref: Forbidden",
 		"sources: [{" + git + folder + ", ref: {commit: abc1234}}]":                     "ref.commit",

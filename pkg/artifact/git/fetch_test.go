@@ -47,6 +47,7 @@ func TestEachKindOfRefResolvesWithoutAFetch(t *testing.T) {
 			{Name: "both"}:    "has both refs/heads/both and refs/tags/both",
 			{Branch: "a\nb"}:  "a name that Git does not allow",
 			{Commit: "3f2a1"}: "all its 40 digits",
+			{Name: "3f2a1b7"}: "all its 40 digits",
 		} {
 			_, err := f.remote().Resolve(t.Context(), ref)
 			wantFault(t, err, want)

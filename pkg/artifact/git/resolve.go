@@ -45,7 +45,11 @@ func (r *Remote) Resolve(ctx context.Context, wanted checkout.Ref) (checkout.Tar
 	case strings.HasPrefix(wanted.Name, "refs/"):
 		return r.resolveNames(ctx, "ref "+wanted.Name, wanted.Name)
 	case wanted.Name != "" && wanted.Name != "HEAD":
-		return r.resolveNames(ctx, "branch or tag "+wanted.Name, branches+wanted.Name, tags+wanted.Name)
+		what := "branch or tag " + wanted.Name
+		if abbreviationSyntax.MatchString(wanted.Name) {
+			what += ", and a commit must be given with all its 40 digits"
+		}
+		return r.resolveNames(ctx, what, branches+wanted.Name, tags+wanted.Name)
 	}
 	return r.resolveNames(ctx, "default branch", "HEAD")
 }

@@ -50,6 +50,9 @@ func (s Style) Progress(b *v1alpha1.Bundle) string {
 
 func tally(b *v1alpha1.Bundle) string {
 	summary := b.Status.Summary
+	if summary.Placed == 0 && len(b.Spec.Sources) > 0 && len(b.Status.SourcePins) == 0 {
+		return "not placed until its sources yield objects"
+	}
 	if summary.Placed == 0 {
 		return "placed on no member"
 	}
