@@ -18,7 +18,8 @@ import (
 )
 
 // argoSyncOptions have Argo CD apply only what differs, and check no manifest against a schema first.
-const argoSyncOptions = "ApplyOutOfSyncOnly=true,Validate=false"
+// With server-side apply, it takes less CPU than without, and half the memory.
+const argoSyncOptions = "ApplyOutOfSyncOnly=true,ServerSideApply=true,Validate=false"
 
 // fastArgoOptions lifts Argo CD's limits above what the row needs, and turns off work that delivers nothing.
 func (b *bench) fastArgoOptions(repository *servedRepository) fleet.ArgoOptions {
