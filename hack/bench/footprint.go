@@ -55,6 +55,20 @@ func footprintMiB(pid string) float64 {
 	return sum
 }
 
+// cpuWithChildren returns the CPU seconds of some processes, and of their children that have ended.
+func cpuWithChildren(pids []int) float64 {
+	const ticksPerSecond = 100
+	seconds := cpuSeconds(pids...)
+	for _, pid := range pids {
+		stat := readProc(fmt.Sprint(pid), "stat")
+		fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+		if len(fields) > 14 {
+			seconds += (number(fields[13]) + number(fields[14])) / ticksPerSecond
+		}
+	}
+	return seconds
+}
+
 // readProc returns "" for a process that has ended.
 func readProc(pid, file string) string {
 	text, _ := os.ReadFile(filepath.Join("/proc", pid, file))

@@ -169,7 +169,7 @@ func (b *bench) timeCommit(
 		if err != nil {
 			return err
 		}
-		usedBefore := cpuSeconds(tool.pids()...)
+		usedBefore := cpuWithChildren(tool.pids())
 		began := time.Now()
 		if err := tool.announce(ctx, files); err != nil {
 			return err
@@ -181,7 +181,7 @@ func (b *bench) timeCommit(
 		s.delivered = append(s.delivered, last.Sub(began))
 		progress("  %s: %d deliveries in %s", tool.name(), deliveries, times{last.Sub(began)})
 		err = tool.awaitCommit(ctx, commit)
-		toolCPU = cpuSeconds(tool.pids()...) - usedBefore
+		toolCPU = cpuWithChildren(tool.pids()) - usedBefore
 		return err
 	})
 	c.cpu.server = toolCPU
