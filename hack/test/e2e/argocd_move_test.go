@@ -87,7 +87,7 @@ func movingSteps(t *testing.T, url, namespace string) (blocks []string) {
 const listIdentities = `for member in eu-1 us-1; do
 	kubectl --context $member get namespace $NS -o jsonpath='{.metadata.uid} {.metadata.deletionTimestamp}{"\n"}'
 	kubectl --context $member -n $NS get deployments,replicasets,pods,services,configmaps,secrets -l '!job-name' \
-		-o jsonpath="{range .items[*]}$member {.kind}/{.metadata.name} {.metadata.uid} {.metadata.deletionTimestamp}{'\n'}{end}"
+		-o jsonpath="{range .items[*]}$member {.kind}/{.metadata['name','uid','deletionTimestamp']}{'\n'}{end}"
 done`
 
 func TestArgoCDIsLeftAsTheGuideSaysAndNothingIsDeleted(t *testing.T) {
