@@ -43,7 +43,7 @@ func (b Builder) Complete(ctx context.Context, top *tree.Node, target Target, ea
 		return earlier, nil
 	}
 	excerpt := firstExcerpt(top, target, earlier)
-	job := Job{Target: target, Files: excerpt.Top, Charts: map[Dependency][]byte{}}
+	job := Job{Target: target, Files: excerpt.Top, Tree: top.ID, Charts: map[Dependency][]byte{}}
 	for range maxRuns {
 		if excerpt.Bytes > maxExcerptBytes {
 			return pastLimit(target, "its files take more than %d MiB, even compressed", maxExcerptBytes>>20), nil

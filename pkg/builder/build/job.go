@@ -44,8 +44,9 @@ type Dependency struct{ Repository, Name, Version string }
 // Job is all that a build depends on. It can be encoded with gob.
 type Job struct {
 	Target Target
-	// Files is the top folder of an excerpt.
+	// Files is the top folder of an excerpt, and Tree the ID of the tree that it is cut from.
 	Files *tree.Part
+	Tree  tree.ID
 	// Charts has the archives of dependencies.
 	Charts map[Dependency][]byte
 }

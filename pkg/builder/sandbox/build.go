@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"fmt"
 	"os"
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/build"
@@ -17,7 +18,7 @@ func (r *Runner) Build(ctx context.Context, owner manifest.Owner, j build.Job) (
 		return build.Result{}, err
 	}
 	defer leave()
-	ended, index, err := r.runInGrowingSizes(ctx, owner.Share(), job{Build: &j}, 0)
+	ended, index, err := r.runInGrowingSizes(ctx, shareOf(owner, &j), job{Build: &j}, 0)
 	limits := r.pool.sizes[index]
 	switch {
 	case err != nil:
@@ -30,6 +31,15 @@ func (r *Runner) Build(ctx context.Context, owner manifest.Owner, j build.Job) (
 		return build.Result{}, budget.Exceeded("building it takes more than %s of CPU time", limits.CPU)
 	}
 	return build.Result{}, budget.Exceeded("%s", ended.output.Failure.Message)
+}
+
+// shareOf names the jobs that may have the same process as a build. One commit often changes the folders of many
+// tenants, each of whom may read all of its files. A chart's dependencies come with the credentials of one tenant.
+func shareOf(owner manifest.Owner, j *build.Job) string {
+	if j.Target.Kind == build.Chart {
+		return owner.Share()
+	}
+	return fmt.Sprintf("the tree %x", j.Tree)
 }
 
 // buildQuietly is the child's part. Kustomize prints warnings, which would crowd out the words by which the parent

@@ -10,7 +10,8 @@ import (
 const reuseFor = 500 * time.Millisecond
 
 // idleChildren keeps children between jobs. Starting a process costs ten times what a small chart does, and a chart
-// that draws is rendered for each member. A child works for one share only, so no two tenants have the same process.
+// that draws is rendered for each member. A child works for one share only, so that it holds nothing of another
+// tenant's.
 type idleChildren struct {
 	mu sync.Mutex
 	// shares has that of each child.

@@ -10,8 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/flotilla-dev/flotilla/pkg/builder/build"
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart/charttest"
+	"github.com/flotilla-dev/flotilla/pkg/builder/tree"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
 
 func TestMain(m *testing.M) {
@@ -134,5 +137,30 @@ func TestAChildIsUsedAgainForItsOwnShareAlone(t *testing.T) {
 	done()
 	if first, second := <-stopped, <-stopped; first != "in the way" || second != first {
 		t.Errorf("the children of %s and %s are stopped", first, second)
+	}
+}
+
+func TestTenantsShareAProcessOnlyForFilesThatBothMayRead(t *testing.T) {
+	treeWith := func(text string) tree.ID {
+		var draft tree.Draft
+		err := draft.Add("app/a.yaml", tree.NewFile(tree.File, []byte(text)))
+		top, treeErr := draft.Tree()
+		if err := errors.Join(err, treeErr); err != nil {
+			t.Fatal(err)
+		}
+		return top.ID
+	}
+	share := func(namespace string, kind build.Kind, text string) string {
+		job := &build.Job{Target: build.Target{Kind: kind}, Tree: treeWith(text)}
+		return shareOf(manifest.Owner{Namespace: namespace, Name: "app"}, job)
+	}
+	if share("shop", build.Folder, "same") != share("bank", build.Folder, "same") {
+		t.Error("the folders of one commit need a process for each tenant")
+	}
+	if share("shop", build.Folder, "one") == share("bank", build.Folder, "other") {
+		t.Error("a process has the files of two repositories")
+	}
+	if share("shop", build.Chart, "same") == share("bank", build.Chart, "same") {
+		t.Error("a process has the dependencies of two tenants")
 	}
 }

@@ -66,5 +66,14 @@ func (f *draftFolder) node() (*Node, error) {
 		}
 		entries = append(entries, Entry{Name: name, Node: node})
 	}
-	return NewFolder(entries)
+	node, err := NewFolder(entries)
+	if err != nil {
+		return nil, err
+	}
+	sum := sha256.New()
+	for _, entry := range node.Entries {
+		fmt.Fprintf(sum, "%q %d %x\n", entry.Name, entry.Kind, entry.ID)
+	}
+	node.ID = ID(sum.Sum(nil))
+	return node, nil
 }
