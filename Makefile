@@ -35,7 +35,7 @@ test-race-unit: ## Run the unit tests under the race detector, which needs a C c
 test-race: test-race-unit ## Run the unit tests, and the server in the end-to-end tests, under the race detector
 	hack/test-race.sh
 
-test-argocd: ## Have the real Argo CD sync a Bundle, set up as docs/gitops.md says
+test-argocd: ## Have the real Argo CD sync a Bundle, and hand its applications over, as the manual says
 	go test -count=1 -v ./hack/test/e2e -run '^TestArgoCD' -argocd
 
 test-node: ## Install and use Flotilla on a real kubelet with containerd, in qemu; needs root
