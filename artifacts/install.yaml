@@ -126,6 +126,40 @@ rules:
   - apiGroups: [federation.flotilla.dev]
     resources: [bundles/tree, bundles/log, clusterbundles/tree, clusterbundles/log]
     verbs: [get]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters/proxy]
+    verbs: [get, create, update, patch, delete]
+---
+# Source: flotilla/templates/user-rbac.yaml
+# These two let a user reach the members whose proxy is on. Each member's own RBAC decides what the user may do there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla:proxy
+  labels:
+    app.kubernetes.io/name: flotilla
+rules:
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters]
+    verbs: [get, list]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters/proxy]
+    verbs: [get, create, update, patch, delete]
+---
+# Source: flotilla/templates/user-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla:proxy-reader
+  labels:
+    app.kubernetes.io/name: flotilla
+rules:
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters]
+    verbs: [get, list]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters/proxy]
+    verbs: [get]
 ---
 # Source: flotilla/templates/user-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

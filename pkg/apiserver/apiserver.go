@@ -47,6 +47,7 @@ type Config struct {
 	Ancestry      bundle.Ancestry
 	Planner       bundle.Planner
 	Entrance      Entrance
+	Proxy         Proxy
 	// Store gets each resource added to it, and must be run once the server is made.
 	Store *store.Store
 }
@@ -92,9 +93,10 @@ func (c *Config) Complete() CompletedConfig {
 	// These validate first, so that a ResourceQuota does not count what they refuse.
 	g.AdmissionControl = genericadmission.NewChainHandler(guard, admission.NewRoom(c.Store.Ledger), g.AdmissionControl)
 	gates := newGates(c.Store.Ledger)
-	entrance := c.Entrance
+	entrance, proxy := c.Entrance, c.Proxy
 	g.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
-		handler := genericapiserver.DefaultBuildHandlerChain(withTunnels(gates.guard(api), entrance), c)
+		handler := withProxy(withTunnels(gates.guard(api), entrance), proxy)
+		handler = genericapiserver.DefaultBuildHandlerChain(handler, c)
 		return admission.WithLoopbackMark(cutOffUnread(handler, readTimeout), c.LoopbackClientConfig.BearerToken)
 	}
 	g.RESTOptionsGetter = storageOptions{flags: g.RESTOptionsGetter, store: c.Store}

@@ -104,19 +104,32 @@ func NewClient(config *rest.Config, inflight int) (*Client, error) {
 
 // withSmallBuffers bounds what HTTP/2 keeps for a connection, of which the hub has one to each member.
 // By default, its read buffer grows to the largest frame that ever came, which can be a megabyte.
-// The transport is this client's alone, because it was made for this client's dialer.
 func withSmallBuffers(roundTripper http.RoundTripper) http.RoundTripper {
-	for inner := roundTripper; ; {
-		switch t := inner.(type) {
-		case utilnet.RoundTripperWrapper:
-			inner = t.WrappedRoundTripper()
-			continue
-		case *http.Transport:
-			// The table of headers still has room for a token.
-			t.HTTP2 = &http.HTTP2Config{MaxReadFrameSize: 16 << 10, MaxEncoderHeaderTableSize: 2 << 10}
+	if t := transportBelow(roundTripper); t != nil {
+		// The table of headers still has room for a token.
+		t.HTTP2 = &http.HTTP2Config{MaxReadFrameSize: 16 << 10, MaxEncoderHeaderTableSize: 2 << 10}
+	}
+	return roundTripper
+}
+
+// withStreamBuffer bounds what is kept of each answer that nobody reads. It comes after withSmallBuffers.
+func withStreamBuffer(size int) transport.WrapperFunc {
+	return func(roundTripper http.RoundTripper) http.RoundTripper {
+		if t := transportBelow(roundTripper); t != nil {
+			t.HTTP2.MaxReceiveBufferPerStream = size
 		}
 		return roundTripper
 	}
+}
+
+// transportBelow returns what makes a client's connections, or nil for a tunnel.
+// That transport is the client's alone, because it was made for the client's dialer.
+func transportBelow(roundTripper http.RoundTripper) *http.Transport {
+	if wrapper, wraps := roundTripper.(utilnet.RoundTripperWrapper); wraps {
+		return transportBelow(wrapper.WrappedRoundTripper())
+	}
+	t, _ := roundTripper.(*http.Transport)
+	return t
 }
 
 // Close drops the client's connections.
@@ -137,8 +150,9 @@ type request struct {
 	body        []byte
 	// accept is the media type to ask for, if not plain JSON.
 	accept string
-	// user is who to impersonate, if anybody.
-	user string
+	// user is who to impersonate, if anybody, and groups are that user's.
+	user   string
+	groups []string
 	// maxBytes, if set, takes the place of maxResponse.
 	maxBytes int
 }
@@ -184,6 +198,7 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	}
 	if r.user != "" {
 		httpRequest.Header.Set(transport.ImpersonateUserHeader, r.user)
+		httpRequest.Header[transport.ImpersonateGroupHeader] = r.groups
 	}
 
 	start := time.Now()

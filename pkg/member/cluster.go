@@ -29,6 +29,8 @@ type Options struct {
 	HubNamespace string
 	// Inflight caps concurrent requests.
 	Inflight int
+	// StreamBuffer, if set, is how many bytes of an answer a member that is dialled may send ahead of their reader.
+	StreamBuffer int
 	// AllowExec lists the credential plugins that a kubeconfig may run.
 	AllowExec []string
 	// Tunnels are those that agents have opened.
@@ -72,6 +74,9 @@ type Cluster struct {
 
 // newCluster returns a connection that lasts until ctx ends or it is closed. It sends no request.
 func newCluster(ctx context.Context, config *rest.Config, options Options) (*Cluster, error) {
+	if options.StreamBuffer > 0 {
+		config.Wrap(withStreamBuffer(options.StreamBuffer))
+	}
 	client, err := NewClient(config, options.Inflight)
 	if err != nil {
 		return nil, err

@@ -31,6 +31,38 @@ rules:
   - apiGroups: [federation.flotilla.dev]
     resources: [bundles/tree, bundles/log, clusterbundles/tree, clusterbundles/log]
     verbs: [get]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters/proxy]
+    verbs: [get, create, update, patch, delete]
+---
+# These two let a user reach the members whose proxy is on. Each member's own RBAC decides what the user may do there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla:proxy
+  labels:
+    {{- include "flotilla.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters]
+    verbs: [get, list]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters/proxy]
+    verbs: [get, create, update, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla:proxy-reader
+  labels:
+    {{- include "flotilla.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters]
+    verbs: [get, list]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [memberclusters/proxy]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

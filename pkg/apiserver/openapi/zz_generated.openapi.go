@@ -89,6 +89,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Promotion{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Promotion(ref),
 		v1alpha1.PromotionRecord{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_PromotionRecord(ref),
 		v1alpha1.PromotionStatus{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_PromotionStatus(ref),
+		v1alpha1.Proxy{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Proxy(ref),
 		v1alpha1.PruneApproval{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_PruneApproval(ref),
 		v1alpha1.PruneHold{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_PruneHold(ref),
 		v1alpha1.RecordMark{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_RecordMark(ref),
@@ -4350,11 +4351,17 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterSpec(ref comm
 							Ref:         ref(v1alpha1.Source{}.OpenAPIModelName()),
 						},
 					},
+					"proxy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "proxy, if set to {}, lets users of the host reach the member's API server at memberclusters/NAME/proxy. The member knows them as flotilla:user:NAME, in the groups flotilla:group:GROUP, and gives them what system:authenticated has there.",
+							Ref:         ref(v1alpha1.Proxy{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Agent{}.OpenAPIModelName(), v1alpha1.ChangePolicy{}.OpenAPIModelName(), v1alpha1.SecretKeyReference{}.OpenAPIModelName(), v1alpha1.Source{}.OpenAPIModelName(), v1alpha1.Taint{}.OpenAPIModelName(), v1alpha1.Tenant{}.OpenAPIModelName()},
+			v1alpha1.Agent{}.OpenAPIModelName(), v1alpha1.ChangePolicy{}.OpenAPIModelName(), v1alpha1.Proxy{}.OpenAPIModelName(), v1alpha1.SecretKeyReference{}.OpenAPIModelName(), v1alpha1.Source{}.OpenAPIModelName(), v1alpha1.Taint{}.OpenAPIModelName(), v1alpha1.Tenant{}.OpenAPIModelName()},
 	}
 }
 
@@ -5400,6 +5407,17 @@ func schema_flotilla_staging_apis_federation_v1alpha1_PromotionStatus(ref common
 		},
 		Dependencies: []string{
 			v1alpha1.Offer{}.OpenAPIModelName(), v1alpha1.PromotionRecord{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_Proxy(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Proxy turns on a member's proxy. It has no settings.",
+				Type:        []string{"object"},
+			},
+		},
 	}
 }
 

@@ -56,7 +56,7 @@ func NewLimits() *Limits {
 // Admit returns the context in which to serve a watch. The caller must call done once it has written the whole answer.
 // With metadataOnly, the events leave out the content of Bundles and revisions.
 func (l *Limits) Admit(ctx context.Context, user string, metadataOnly bool) (_ context.Context, done func(), _ error) {
-	account := accountOf(user)
+	account := AccountOf(user)
 	leave := l.open.TryEnter(account, 1)
 	if leave == nil {
 		return nil, nil, tooMany("a user may have %d watches open, and all users %d", maxOpenPerUser, maxOpen)
@@ -65,8 +65,8 @@ func (l *Limits) Admit(ctx context.Context, user string, metadataOnly bool) (_ c
 	return context.WithValue(ctx, ticketKey{}, t), t.close, nil
 }
 
-// accountOf counts the ServiceAccounts of one namespace as one user, because a tenant can make any number of them.
-func accountOf(user string) string {
+// AccountOf counts the ServiceAccounts of one namespace as one user, because a tenant can make any number of them.
+func AccountOf(user string) string {
 	namespace, _, err := serviceaccount.SplitUsername(user)
 	if err != nil {
 		return user

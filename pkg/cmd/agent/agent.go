@@ -48,8 +48,9 @@ type Options struct {
 
 type agent struct {
 	Options
-	relay      http.Handler
-	credential *credential
+	// relay passes on the hub's requests, and upgrades does so for those that switch protocols.
+	relay, upgrades http.Handler
+	credential      *credential
 }
 
 // Run works until ctx ends. It fails only if it cannot begin.
@@ -65,6 +66,10 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return fmt.Errorf("loading the credentials for the member: %w", err)
 	}
+	upgradable, err := tunnel.TransportForUpgrades(config)
+	if err != nil {
+		return fmt.Errorf("loading the credentials for the member: %w", err)
+	}
 	if options.Readiness == nil {
 		options.Readiness = &Readiness{}
 	}
@@ -74,7 +79,12 @@ func Run(ctx context.Context, options Options) error {
 		r.Out.Header.Del("Authorization")
 	})
 	secretURL := server.JoinPath("api/v1/namespaces", options.Namespace, "secrets", options.Secret)
-	a := &agent{Options: options, relay: relay, credential: &credential{member: transport, url: secretURL.String()}}
+	a := &agent{
+		Options:    options,
+		relay:      relay,
+		upgrades:   tunnel.RelayUpgrades(upgradable, server),
+		credential: &credential{member: transport, url: secretURL.String()},
+	}
 	go a.keepToken(ctx)
 	a.keepTunnel(ctx)
 	return nil
@@ -124,6 +134,8 @@ func (a *agent) serve(ctx context.Context, upgraded io.ReadWriteCloser) error {
 	tunnel.Serve(ctx, upgraded, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		why := r.Header.Get(tunnel.HeaderRefusal)
 		switch {
+		case strings.HasPrefix(r.URL.Path, tunnel.UpgradePath+"/"):
+			a.upgrades.ServeHTTP(w, r)
 		case r.URL.Path != tunnel.VerdictPath:
 			a.relay.ServeHTTP(w, r)
 		case why != "":

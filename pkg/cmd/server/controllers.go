@@ -11,6 +11,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/inspect"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/preview"
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/proxy"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/bundle"
 	"github.com/flotilla-dev/flotilla/pkg/builder/sandbox"
 	"github.com/flotilla-dev/flotilla/pkg/controller"
@@ -24,9 +25,11 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// wireControllers gives the API its previewer, inspector and planner.
+// wireControllers gives the API its previewer, inspector, proxy and planner. The proxy works until ctx ends.
 // It returns a function that runs the controllers until its context ends.
-func (o *Options) wireControllers(config *Config, etcd clientv3.KV, tunnels *tunnel.Table) (controlFunc, error) {
+func (o *Options) wireControllers(
+	ctx context.Context, config *Config, etcd clientv3.KV, tunnels *tunnel.Table,
+) (controlFunc, error) {
 	sources, err := o.sources()
 	if err != nil {
 		return nil, err
@@ -64,6 +67,10 @@ func (o *Options) wireControllers(config *Config, etcd clientv3.KV, tunnels *tun
 	if err != nil {
 		return nil, err
 	}
+	config.API.Proxy, err = proxy.New(ctx, c.Config, config.API.Generic.Authorization.Authorizer)
+	if err != nil {
+		return nil, err
+	}
 	config.API.Previewer = previewer
 	config.API.Inspector = inspector
 	config.API.Ancestry = previewer
@@ -83,7 +90,7 @@ func (o *Options) controlWith(c controller.Config, config *Config, etcd clientv3
 		if o.encrypts() {
 			reencrypting.Go(func() { config.API.Store.Reencrypt(ctx) })
 		}
-		// The previewer and the inspector keep the unguarded settings, because they work on any replica.
+		// The previewer, the inspector and the proxy keep the unguarded settings, because they work on any replica.
 		leader := c
 		leader.API = guarded(c.API, mayWrite)
 		leader.Host = guarded(c.Host, mayWrite)

@@ -96,7 +96,7 @@ func (o *Options) serve(
 	if err != nil {
 		return err
 	}
-	control, err := o.wireControllers(config, etcd, tunnels)
+	control, err := o.wireControllers(tunnelsCtx, config, etcd, tunnels)
 	if err != nil {
 		return err
 	}

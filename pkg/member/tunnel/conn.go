@@ -51,7 +51,8 @@ func Serve(ctx context.Context, upgraded io.ReadWriteCloser, handler http.Handle
 		HTTP2:     Settings(64 << 10),
 		ErrorLog:  log.New(io.Discard, "", 0),
 	}
-	// Uploads that the member does not read fill this buffer. It holds more of them than the hub ever has open.
+	// Uploads that the member does not read fill this buffer. It holds more of them than the hub ever has open,
+	// with those of users, which Share bounds.
 	server.HTTP2.MaxReceiveBufferPerConnection = 4<<20 - 1
 	c := newConn(upgraded)
 	defer context.AfterFunc(ctx, func() { _ = c.Close() })()

@@ -22,9 +22,11 @@ const (
 	HeaderToken = "Flotilla-Token" //nolint:gosec // A name, not a credential.
 	// HeaderFailure marks an answer that a relay made up because the member gave none. Its value says why.
 	HeaderFailure = "Flotilla-Failure"
+	// OwnPaths begins the paths that are for the agent itself, and not for its API server.
+	OwnPaths = "/flotilla-tunnel/"
 	// VerdictPath is where the hub tells the agent whether the tunnel has passed the identity check. The agent
 	// answers that request itself.
-	VerdictPath = "/flotilla-tunnel/verdict"
+	VerdictPath = OwnPaths + "verdict"
 	// HeaderRefusal says why the tunnel has failed that check. The hub then closes the tunnel.
 	HeaderRefusal = "Flotilla-Refusal"
 )

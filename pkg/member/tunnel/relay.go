@@ -14,7 +14,7 @@ import (
 // An error of the transport reaches the hub as that, and not as an answer of the member's.
 func Relay(transport http.RoundTripper, rewrite func(*httputil.ProxyRequest)) http.Handler {
 	return &httputil.ReverseProxy{
-		Transport: transport, BufferPool: &buffers, ErrorLog: log.New(io.Discard, "", 0),
+		Transport: transport, BufferPool: Buffers, ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(r *httputil.ProxyRequest) {
 			ShareBody(r)
 			rewrite(r)
@@ -44,7 +44,8 @@ type bufferPool struct{ pool sync.Pool }
 
 type buffer [8 << 10]byte
 
-var buffers = bufferPool{sync.Pool{New: func() any { return new(buffer) }}}
+// Buffers are for the ReverseProxies of the hub and the agent.
+var Buffers httputil.BufferPool = &bufferPool{sync.Pool{New: func() any { return new(buffer) }}}
 
 func (p *bufferPool) Get() []byte { return p.pool.Get().(*buffer)[:] }
 

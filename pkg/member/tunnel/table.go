@@ -162,6 +162,8 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return response, nil
 	case ErrNone.Error():
 		err = ErrNone
+	case ErrBusy.Error():
+		err = ErrBusy
 	default:
 		err = errors.New("its agent says: " + failure)
 	}

@@ -70,6 +70,16 @@ var (
 		Namespace: namespace, Name: "tunnels_opened_total",
 		Help: "Tunnels that agents have opened to this replica.",
 	})
+	// ProxyRequests counts what users have asked of members through the hub.
+	ProxyRequests = metrics.NewCounterVec(&metrics.CounterOpts{
+		Namespace: namespace, Name: "proxy_requests_total",
+		Help: "Requests through the proxy that a member answered (passed), that the hub refused, or that failed.",
+	}, []string{"result"})
+	// ProxyStreams counts the long requests that are open.
+	ProxyStreams = metrics.NewGauge(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "proxy_streams",
+		Help: "Watches, logs and sessions that are open through the proxy of this replica.",
+	})
 	// Drift counts objects that were found changed.
 	Drift = metrics.NewCounterVec(&metrics.CounterOpts{
 		Namespace: namespace, Name: "drift_total",
@@ -176,7 +186,7 @@ func init() {
 		Bundles, BundleState, Members, MemberState,
 		CheckSamples, Notifications, NotificationsWaiting,
 		SourcePolls, SourceFetches, SourceBuilds, SourcesFailing, CommitStatuses,
-		Tunnels, TunnelsOpened,
+		Tunnels, TunnelsOpened, ProxyRequests, ProxyStreams,
 		MemberRequests, MemberRequestDuration, MemberQueueDepth,
 		StoreUsed, StoreSize, DamagedObjects,
 	)
@@ -184,6 +194,7 @@ func init() {
 	Notifications.WithLabelValues("dropped")
 	CommitStatuses.WithLabelValues("dropped")
 	SourcePolls.WithLabelValues("failed")
+	ProxyRequests.WithLabelValues("failed")
 	SourcesFailing.WithLabelValues(v1alpha1.ReasonSourceUnavailable)
 	for _, verdict := range []v1alpha1.CheckVerdict{v1alpha1.CheckPassed, v1alpha1.CheckFailed, v1alpha1.CheckUnknown} {
 		CheckSamples.WithLabelValues(string(verdict))

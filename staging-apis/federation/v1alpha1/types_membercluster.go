@@ -79,7 +79,15 @@ type MemberClusterSpec struct {
 	// writes this spec must be allowed to read its credential.
 	// +optional
 	Source *Source `json:"source,omitempty" protobuf:"bytes,9,opt,name=source"`
+	// proxy, if set to {}, lets users of the host reach the member's API server at
+	// memberclusters/NAME/proxy. The member knows them as flotilla:user:NAME, in the
+	// groups flotilla:group:GROUP, and gives them what system:authenticated has there.
+	// +optional
+	Proxy *Proxy `json:"proxy,omitempty" protobuf:"bytes,10,opt,name=proxy"`
 }
+
+// Proxy turns on a member's proxy. It has no settings.
+type Proxy struct{}
 
 // Agent is a program in the member that opens a tunnel to the hub. It does so as the
 // ServiceAccount agent-NAME of the server's namespace, where NAME is the member's.

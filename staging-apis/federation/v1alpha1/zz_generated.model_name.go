@@ -361,6 +361,11 @@ func (in PromotionStatus) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Proxy) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Proxy"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in PruneApproval) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.PruneApproval"
 }

@@ -26,6 +26,8 @@ var table = registry.Table{
 	Wide: []registry.Column{
 		{Name: "Route", Type: "string", Description: "How the member is reached.",
 			Cell: func(o runtime.Object) any { return route(member(o)) }},
+		{Name: "Proxy", Type: "boolean", Description: "Whether users can reach the member through the hub.",
+			Cell: func(o runtime.Object) any { return member(o).Spec.Proxy != nil }},
 		{Name: "Taints", Type: "string", Description: "The member's taints.",
 			Cell: func(o runtime.Object) any { return taints(member(o)) }},
 		{Name: "Message", Type: "string", Description: "The message of the Ready condition.",

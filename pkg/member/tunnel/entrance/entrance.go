@@ -272,7 +272,7 @@ func (e *Entrance) keep(ctx context.Context, connection io.ReadWriteCloser, agen
 	metrics.Tunnels.Inc()
 	defer metrics.Tunnels.Dec()
 	remove := e.Table.Add(&tunnel.Tunnel{
-		Member: agent.member, ClusterID: id, TokenSecret: agent.secret, RoundTripper: client,
+		Member: agent.member, ClusterID: id, TokenSecret: agent.secret, RoundTripper: tunnel.Share(client, e.clock),
 	})
 	defer remove()
 	for {

@@ -39,6 +39,10 @@ type MemberClusterSpecApplyConfiguration struct {
 	// source names an object of the host that says how to reach the member. Whoever
 	// writes this spec must be allowed to read its credential.
 	Source *SourceApplyConfiguration `json:"source,omitempty"`
+	// proxy, if set to {}, lets users of the host reach the member's API server at
+	// memberclusters/NAME/proxy. The member knows them as flotilla:user:NAME, in the
+	// groups flotilla:group:GROUP, and gives them what system:authenticated has there.
+	Proxy *federationv1alpha1.Proxy `json:"proxy,omitempty"`
 }
 
 // MemberClusterSpecApplyConfiguration constructs a declarative configuration of the MemberClusterSpec type for use with
@@ -126,5 +130,13 @@ func (b *MemberClusterSpecApplyConfiguration) WithAgent(value federationv1alpha1
 // If called multiple times, the Source field is set to the value of the last call.
 func (b *MemberClusterSpecApplyConfiguration) WithSource(value *SourceApplyConfiguration) *MemberClusterSpecApplyConfiguration {
 	b.Source = value
+	return b
+}
+
+// WithProxy sets the Proxy field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Proxy field is set to the value of the last call.
+func (b *MemberClusterSpecApplyConfiguration) WithProxy(value federationv1alpha1.Proxy) *MemberClusterSpecApplyConfiguration {
+	b.Proxy = &value
 	return b
 }
