@@ -74,7 +74,7 @@ func (e *env) explain(err error) error {
 	case meansMissingRight(err):
 		return advise(err, "Ask the host's administrator for the right. The ClusterRoles flotilla:admin, "+
 			"flotilla:tenant, flotilla:approver, flotilla:member-approver, flotilla:emergency, flotilla:backup, "+
-			"flotilla:ci and flotilla:viewer hold the usual ones.")
+			"flotilla:ci, flotilla:proxy and flotilla:viewer hold the usual ones.")
 	}
 	return err
 }

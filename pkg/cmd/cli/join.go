@@ -32,6 +32,8 @@ type joinVerb struct {
 	// proxyGiven tells an empty proxy, which means none, from a flag that was left out.
 	proxyGiven bool
 	paused     bool
+	// serveProxy is --proxy, which has nothing to do with the proxy above.
+	serveProxy bool
 	replace    bool
 	timeout    time.Duration
 	agent      agentFlags
@@ -55,6 +57,9 @@ Run it again to repair the credentials, or to add labels, tenants and taints.
 That revokes the earlier token, once the server has used the new one.
 What the flags do not mention stays as it is: a tenant keeps its ServiceAccount
 until you name another, or give it the hub's own rights with NAMESPACE=-.
+
+With --proxy, users of the host can reach the member with kubectl through the hub,
+and the member's own RBAC decides what they may do. --proxy=false turns that off.
 
 With --agent, a small program in the member calls the hub, which then needs no way
 in and holds no credential of it. With --output as well, the member is not touched,
@@ -93,6 +98,7 @@ func (j *joinVerb) addFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&j.settings.taints, "taint", nil,
 		"keep away Bundles that do not tolerate KEY[=VALUE]:NoSchedule or :NoExecute")
 	flags.BoolVar(&j.paused, "paused", false, "write nothing to the member until spec.paused is cleared")
+	flags.BoolVar(&j.serveProxy, "proxy", false, "let users of the host reach the member through the hub")
 	flags.StringVar(&j.server, "member-server", "",
 		"the address at which the hub reaches the member, if it differs from yours")
 	flags.StringVar(&j.proxy, "member-proxy-url", "",
@@ -109,6 +115,9 @@ func (j *joinVerb) noteGivenFlags(flags *pflag.FlagSet) {
 	j.direct = flags.Changed("agent") && !j.agent.wanted
 	if flags.Changed("paused") {
 		j.settings.paused = &j.paused
+	}
+	if flags.Changed("proxy") {
+		j.settings.proxy = &j.serveProxy
 	}
 }
 
@@ -138,13 +147,16 @@ func isHTTPSURL(text string) bool {
 	return err == nil && address.Scheme == "https" && address.Host != ""
 }
 
-func (j *joinVerb) announce(member *v1alpha1.MemberCluster) {
+func (j *joinVerb) announce(ctx context.Context, member *v1alpha1.MemberCluster) {
 	verdict := view.OfMember(member)
 	j.say("%s has joined and is %s: Kubernetes %s",
 		member.Name, j.style.Paint(verdict.Tone, verdict.Word), message.Clean(member.Status.KubernetesVersion))
 	if len(member.Spec.Tenants) == 0 && !j.isHost {
 		j.say("It takes only ClusterBundles. " +
 			"To admit the Bundles of a namespace, repeat this command with --tenant NAMESPACE.")
+	}
+	if j.serveProxy {
+		j.tryProxy(ctx, member.Name)
 	}
 }
 

@@ -241,7 +241,7 @@ func (j *agentJoin) finishAgent(ctx context.Context, account access.AgentAccount
 	if err := j.revokeDirectAccess(ctx); err != nil && !apierrors.IsNotFound(err) {
 		return advise(fmt.Errorf("revoking the hub's own token: %w", err), "It is safe to run join again.")
 	}
-	j.announce(member)
+	j.announce(ctx, member)
 	return nil
 }
 

@@ -82,7 +82,7 @@ func (j *directJoin) run(ctx context.Context) error {
 	if err := j.removeAgent(ctx, j.identity, j.name, j.own, agentStateOf(j.existing)); err != nil {
 		return err
 	}
-	j.announce(member)
+	j.announce(ctx, member)
 	return nil
 }
 

@@ -19,6 +19,7 @@ type memberSettings struct {
 	tenants []string
 	taints  []string
 	paused  *bool
+	proxy   *bool
 }
 
 // applyTo adds the settings to what the member has.
@@ -51,6 +52,12 @@ func (s memberSettings) applyTo(member *v1alpha1.MemberCluster) error {
 	}
 	if s.paused != nil {
 		member.Spec.Paused = *s.paused
+	}
+	if s.proxy != nil {
+		member.Spec.Proxy = nil
+		if *s.proxy {
+			member.Spec.Proxy = &v1alpha1.Proxy{}
+		}
 	}
 	return nil
 }
