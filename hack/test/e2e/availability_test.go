@@ -66,6 +66,10 @@ func TestReplicasOutliveTheirLeaderAndAnEtcdNode(t *testing.T) {
 
 // replicaClient returns an administrator's client for one replica, where the host would pick any.
 func replicaClient(t *testing.T, h *hub, server *fleet.Server) federation.FederationV1alpha1Interface {
+	return federation.NewForConfigOrDie(replicaConfig(t, h, server))
+}
+
+func replicaConfig(t *testing.T, h *hub, server *fleet.Server) *rest.Config {
 	log, err := server.Log()
 	must(t, err)
 	address := regexp.MustCompile(`Serving securely on (127\.0\.0\.1:\d+)`).FindStringSubmatch(log)
@@ -76,7 +80,7 @@ func replicaClient(t *testing.T, h *hub, server *fleet.Server) federation.Federa
 	config.Host, config.ServerName = "https://"+address[1], "flotilla."+fleet.Namespace+".svc"
 	config.CAData, err = base64.StdEncoding.DecodeString(strings.TrimSpace(kubectl(t, h.Host, "get", "apiservice", fleet.APIService, "-o=jsonpath={.spec.caBundle}")))
 	must(t, err)
-	return federation.NewForConfigOrDie(config)
+	return config
 }
 
 // keepWriting creates Bundles until stop is called, which returns those that the hub acknowledged.

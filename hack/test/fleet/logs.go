@@ -20,7 +20,7 @@ import (
 // LogVariable is a variable of a container's environment whose lines the container prints first.
 const LogVariable = "SIMULATED_LOG"
 
-// serveLogs opens the port at which a member's API server asks its node for logs, as it asks a kubelet.
+// serveLogs opens the port at which a member's API server asks its node for logs and sessions, as it asks a kubelet.
 func (f *Fleet) serveLogs(c *Cluster) error {
 	certificate, err := tls.LoadX509KeyPair(filepath.Join(c.dir, "tls.crt"), filepath.Join(c.dir, "tls.key"))
 	if err != nil {
@@ -28,6 +28,7 @@ func (f *Fleet) serveLogs(c *Cluster) error {
 	}
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", c.writeLog)
+	routes.HandleFunc("/exec/{namespace}/{pod}/{container}", echo)
 	server := &http.Server{Handler: routes, TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}}, ErrorLog: log.New(io.Discard, "", 0)}
 	f.onClose(func() { _ = server.Close() })
 	return c.network.inside(func() error {

@@ -92,13 +92,17 @@ func (f *Fleet) startProxy(member *Cluster) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
+	upgrades, err := tunnel.TransportForUpgrades(rest.AnonymousClientConfig(member.Config))
+	if err != nil {
+		return nil, err
+	}
 	silent := log.New(io.Discard, "", 0)
 	p := &Proxy{open: map[*exchange]struct{}{}, forward: &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			tunnel.ShareBody(r)
 			r.SetURL(&url.URL{Scheme: "https", Host: member.port.address()})
 		},
-		Transport:     transport,
+		Transport:     byUpgrade{transport, upgrades},
 		FlushInterval: -1,
 		ErrorLog:      silent,
 		// A stopped member gives no answer, so the proxy must not invent one.
@@ -112,6 +116,16 @@ func (f *Fleet) startProxy(member *Cluster) (*Proxy, error) {
 	p.URL = server.URL
 	f.onClose(func() { _ = server.Config.Close() })
 	return p, nil
+}
+
+// byUpgrade sends an upgrade by HTTP/1.1, and all else by HTTP/2.
+type byUpgrade struct{ usual, upgrades http.RoundTripper }
+
+func (b byUpgrade) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Header.Get("Upgrade") != "" {
+		return b.upgrades.RoundTrip(r)
+	}
+	return b.usual.RoundTrip(r)
 }
 
 // Requests returns, oldest first, the requests so far that match, or all for nil.

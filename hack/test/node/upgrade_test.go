@@ -23,6 +23,7 @@ func TestAHubOfTheSecondReleaseIsUpgraded(t *testing.T) {
 	h.take(t,
 		step{"the earlier release delivers a chart", h.installOld},
 		step{"the upgrade keeps the data, the agent and the pods", h.upgrade},
+		step{"the earlier agent serves the proxy, but for sessions", h.proxyThroughOldAgent},
 		step{"joining again upgrades the agent", h.upgradeAgent},
 		step{"uninstall leaves nothing behind", h.uninstall},
 	)
@@ -57,5 +58,6 @@ func (h hub) upgradeAgent(t *testing.T) {
 	h.awaitAgent(t)
 	h.run(t, "kubectl logs -n flotilla-system $(kubectl get pods -n flotilla-system -o name | grep agent)", thisVersion)
 	h.run(t, "kubectl get secrets -n flotilla-system -o name | grep -c flotilla-agent- | grep -x 1")
+	h.run(t, "kubectl --kubeconfig real.yaml exec deployment/notes -- true; kubectl delete rolebinding proxied -n shop")
 	h.run(t, "flotilla apply notes -n shop --chart $ROOT/$NOTES --set image=$SERVES,expose=true --wait")
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -43,6 +44,11 @@ func (m *Member) serve(w http.ResponseWriter, r *http.Request) error {
 		return nil
 	case "/version":
 		answer(w, http.StatusOK, []byte(`{"major":"1","minor":"34","gitVersion":"v1.34.0+simulated"}`))
+		return nil
+	case "/apis/authentication.k8s.io/v1/selfsubjectreviews":
+		const review = `{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview",` +
+			`"status":{"userInfo":{"username":%q}}}`
+		answer(w, http.StatusCreated, fmt.Appendf(nil, review, r.Header.Get("Impersonate-User")))
 		return nil
 	case "/api":
 		return discover(w, served.core)
