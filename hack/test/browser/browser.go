@@ -21,37 +21,58 @@ import (
 // patience is how long one step may take.
 const patience = time.Minute
 
-// Serve runs flotilla ui as the user of a kubeconfig until stop is called, and returns the address that it prints.
-func Serve(kubeconfig string, flags ...string) (address string, stop func(), err error) {
+// Page is a running flotilla ui.
+type Page struct {
+	// Address is the one that it has printed.
+	Address string
+	// Process can be sent signals, to make it hang.
+	Process *os.Process
+	// Stop ends it, and waits for that.
+	Stop func()
+}
+
+// Serve is Launch for a caller that needs only the address, and a way to stop.
+func Serve(kubeconfig string, flags ...string) (address string, stop func(), _ error) {
+	page, err := Launch(kubeconfig, flags...)
+	if err != nil {
+		return "", nil, err
+	}
+	return page.Address, page.Stop, nil
+}
+
+// Launch runs flotilla ui as the user of a kubeconfig.
+func Launch(kubeconfig string, flags ...string) (*Page, error) {
 	program, err := fleet.Program("flotilla")
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
-	command := exec.Command(program, append([]string{"ui"}, flags...)...) //nolint:noctx // stop ends it.
-	command.Env, command.Stderr = fleet.KubectlEnv(kubeconfig), os.Stderr
+	command := exec.Command(program, append([]string{"ui"}, flags...)...) //nolint:noctx // Stop ends it.
+	command.Env = fleet.KubectlEnv(kubeconfig)
+	command.Stderr = os.Stderr
 	out, err := command.StdoutPipe()
-	if err == nil {
-		err = command.Start()
-	}
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
-	stop = sync.OnceFunc(func() {
+	if err := command.Start(); err != nil {
+		return nil, err
+	}
+	stop := sync.OnceFunc(func() {
 		_ = command.Process.Kill()
 		_ = command.Wait() // It was killed.
 	})
 	line, err := bufio.NewReader(out).ReadString('\n')
 	if err != nil {
 		stop()
-		return "", nil, fmt.Errorf("flotilla ui prints no address: %w", err)
+		return nil, fmt.Errorf("flotilla ui prints no address: %w", err)
 	}
-	return strings.TrimSpace(strings.TrimPrefix(line, "Open ")), stop, nil
+	address := strings.TrimSpace(strings.TrimPrefix(line, "Open "))
+	return &Page{Address: address, Process: command.Process, Stop: stop}, nil
 }
 
-// Browser has one tab.
+// Browser is one window of a browser.
 type Browser struct {
 	ctx context.Context
-	// Close ends the browser, and waits for that.
+	// Close closes the window. Closing the first ends the browser, and waits for that.
 	Close func()
 
 	mu       sync.Mutex
@@ -65,30 +86,61 @@ func Start(ctx context.Context, width, height int64) (*Browser, error) {
 		return nil, err
 	}
 	// The library turns the sandbox off for root, who cannot have it, and for nobody else.
-	ctx, stop := chromedp.NewExecAllocator(context.WithoutCancel(ctx), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
-		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("hide-scrollbars", true),
-	)...)
-	ctx, closeTab := chromedp.NewContext(ctx)
-	b := &Browser{ctx: ctx, Close: func() {
-		closeTab()
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(path),
+		chromedp.DisableGPU,
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-quic", true),
+		chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("hide-scrollbars", true),
+	)
+	ctx, stop := chromedp.NewExecAllocator(context.WithoutCancel(ctx), options...)
+	b, err := openWindow(ctx, width, height)
+	if err != nil {
 		stop()
-	}}
+		return nil, fmt.Errorf("starting %s: %w", path, err)
+	}
+	closeWindow := b.Close
+	b.Close = func() {
+		closeWindow()
+		stop()
+	}
+	return b, nil
+}
+
+// NewWindow opens another window of the same browser. Both are visible, and share the browser's connections.
+func (b *Browser) NewWindow(width, height int64) (*Browser, error) {
+	return openWindow(b.ctx, width, height)
+}
+
+func openWindow(ctx context.Context, width, height int64) (*Browser, error) {
+	ctx, closeWindow := chromedp.NewContext(ctx)
+	b := &Browser{ctx: ctx, Close: closeWindow}
 	messages := chromedp.Console(ctx)
 	go func() {
 		for message, err := range messages {
-			if err == nil && (message.IsException() || message.Type == "error" && message.Source != "network") {
-				b.mu.Lock()
-				b.problems = append(b.problems, message.String())
-				b.mu.Unlock()
+			if err == nil {
+				b.noteProblem(message)
 			}
 		}
 	}()
 	if err := b.Do(chromedp.EmulateViewport(width, height)); err != nil {
-		b.Close()
-		return nil, fmt.Errorf("starting %s: %w", path, err)
+		closeWindow()
+		return nil, err
 	}
 	return b, nil
+}
+
+func (b *Browser) noteProblem(message chromedp.ConsoleMessage) {
+	// A request that fails is no fault of the page, which has to cope with a server that has gone.
+	isOfRequest := message.Source == "network" || strings.Contains(message.String(), "WebSocket connection to")
+	if !message.IsException() && (message.Type != "error" || isOfRequest) {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.problems = append(b.problems, message.String())
 }
 
 // Problems returns the errors of scripts so far, and what the content policy has refused.
@@ -113,7 +165,8 @@ func (b *Browser) Do(steps ...chromedp.Action[chromedp.Void]) error {
 
 // Text returns what the elements of a selector show, with single spaces.
 func (b *Browser) Text(selector string) (string, error) {
-	text, err := Run(b, chromedp.Evaluate[string](fmt.Sprintf(`[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText).join(" ")`, selector)))
+	const script = `[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText).join(" ")`
+	text, err := Run(b, chromedp.Evaluate[string](fmt.Sprintf(script, selector)))
 	return strings.Join(strings.Fields(text), " "), err
 }
 
@@ -127,7 +180,8 @@ func (b *Browser) Await(selector string, texts ...string) error {
 		}
 		if found {
 			return nil
-		} else if time.Now().After(deadline) {
+		}
+		if time.Now().After(deadline) {
 			return errors.Join(fmt.Errorf("%s shows %q, want %q", selector, shown, texts), err)
 		}
 	}

@@ -1,42 +1,36 @@
 package e2e
 
 import (
-	"flag"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/flotilla-dev/flotilla/hack/test/browser"
 	"github.com/flotilla-dev/flotilla/hack/test/fleet"
+	"github.com/flotilla-dev/flotilla/hack/test/sources"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
-
-var screenshots = flag.String("ui.screenshots", "", "a folder for a picture of each screen of the web page")
 
 // markup would run, or turn its line around, if it were not kept as text.
 const markup = `<img src=x onerror="document.title='owned'"><script>document.title='owned'</script>` + "\u202e"
 
-// visitor is somebody at the page of a hub of their own.
-type visitor struct {
-	*hub
-	*browser.Browser
-	namespace, address string
-	stop               func()
-}
-
 func TestThePageInARealBrowser(t *testing.T) {
 	t.Parallel()
-	v := &visitor{hub: newHub(t, fleet.Options{Borrow: shared.Members, NoJoin: true, Values: map[string]any{"hubName": uniqueName(t)}}), stop: func() {}}
+	options := fleet.Options{Borrow: shared.Members, NoJoin: true, Values: map[string]any{"hubName": uniqueName(t)}}
+	v := &visitor{hub: newHub(t, options)}
 	var err error
-	v.Browser, err = browser.Start(t.Context(), 1360, 1000)
+	v.Browser, err = browser.Start(t.Context(), deskWidth, windowHeight)
 	must(t, err)
 	defer v.Close()
-	defer func() { v.stop() }()
+	defer v.stop()
 	v.namespace = v.hub.namespace(t)
 	for _, step := range []struct {
 		name string
@@ -47,7 +41,12 @@ func TestThePageInARealBrowser(t *testing.T) {
 		{"a stage is approved", v.approve},
 		{"keys, filters and members", v.lookAround},
 		{"another site gets nothing", v.fromElsewhere},
-		{"each user sees what they may", v.asOthers},
+		{"three windows follow logs", v.severalLogs},
+		{"a tenant and a viewer see what they may", v.asTenantAndViewer},
+		{"an approver sees a first revision and a change in a template", v.asApprover},
+		{"an owner approves for the one member that a role names", v.asOwner},
+		{"commits are shown, with long names", v.sourcesAndLongNames},
+		{"whatever hangs, the page says so", v.hang},
 		{"the hub goes down and comes back", v.outage},
 	} {
 		if !t.Run(step.name, step.run) {
@@ -56,62 +55,6 @@ func TestThePageInARealBrowser(t *testing.T) {
 	}
 	if problems := v.Problems(); len(problems) > 0 {
 		t.Errorf("the browser's console has %q", problems)
-	}
-}
-
-// serve starts the page anew, as the user of a kubeconfig, and opens it.
-func (v *visitor) serve(t *testing.T, kubeconfig string, flags ...string) {
-	t.Helper()
-	v.stop()
-	var err error
-	v.address, v.stop, err = browser.Serve(kubeconfig, flags...)
-	must(t, err)
-	v.open(t, "")
-}
-
-func (v *visitor) open(t *testing.T, path string) {
-	t.Helper()
-	must(t, v.Do(chromedp.Navigate(v.address+path)))
-}
-
-func (v *visitor) sees(t *testing.T, selector string, texts ...string) {
-	t.Helper()
-	must(t, v.Await(selector, texts...))
-}
-
-func (v *visitor) lacks(t *testing.T, selector string) {
-	t.Helper()
-	eventually(t, func() error {
-		if shown, err := v.Text(selector); err != nil || shown != "" {
-			return fmt.Errorf("%s shows %q, %w", selector, shown, err)
-		}
-		return nil
-	})
-}
-
-// press gives an element the focus and presses Enter, so each step also shows that it needs no mouse.
-func (v *visitor) press(t *testing.T, selector string) {
-	t.Helper()
-	must(t, v.Do(chromedp.Focus(chromedp.CSS(selector), chromedp.NodeVisible), chromedp.KeyEvent(kb.Enter)))
-}
-
-// confirm presses a button, and says yes to its question.
-func (v *visitor) confirm(t *testing.T, action, question string) {
-	t.Helper()
-	v.press(t, `.title [data-action*="/`+action+`?"]`)
-	v.sees(t, "dialog", question)
-	v.picture(t, "confirm-"+action)
-	must(t, v.Do(chromedp.Click(chromedp.CSS("#proceed"))))
-	v.lacks(t, "dialog")
-}
-
-func (v *visitor) picture(t *testing.T, name string) {
-	t.Helper()
-	if planted, err := browser.Run(v.Browser, chromedp.Evaluate[bool](`!!document.querySelector("main img, main script") || document.title === "owned" || document.body.innerText.includes("\u202e")`)); planted || err != nil {
-		t.Errorf("a text has become markup on the screen %s: %v", name, err)
-	}
-	if *screenshots != "" {
-		must(t, v.Screenshot(filepath.Join(*screenshots, name+".png")))
 	}
 }
 
@@ -153,13 +96,14 @@ func (v *visitor) failAndReturn(t *testing.T) {
 	v.sees(t, "#history", "<img src=x", "last good")
 	v.sees(t, "del, ins", "value: web:1", "value: "+fleet.CrashingImage)
 	v.picture(t, "bundle")
-	v.confirm(t, "rollback", "Return web to the content of revision 1?")
+	v.confirm(t, "rollback", "Return web to the content of revision 1?", "It has to reach eu-1")
 	v.sees(t, "main .title", "web Ready revision 3")
 }
 
 func (v *visitor) approve(t *testing.T) {
 	v.ship(t, "web:2")
 	v.sees(t, ".pipeline", "canary Passed 1/1", "production Awaiting approval 0/2")
+	v.sees(t, ".review", "Revision 4 waits", "Approve stage production", "eu-2 us-1", "- value: web:1", "+ value: web:2")
 	must(t, v.Do(chromedp.Click(chromedp.CSS("#theme"))))
 	v.picture(t, "bundle-dark")
 
@@ -167,6 +111,8 @@ func (v *visitor) approve(t *testing.T) {
 	v.press(t, "button.primary[data-action]")
 	v.ship(t, "web:3")
 	v.sees(t, "main .title", "web Waiting revision 5")
+	v.sees(t, ".review", "Revision 5 waits", "+ value: web:3")
+	v.sees(t, "#difference h2", "From revision 3 to 5")
 	v.press(t, "#proceed")
 	v.sees(t, "dialog", "Let revision 4", "revision 4 is not the latest")
 	must(t, v.Do(chromedp.KeyEvent(kb.Escape)))
@@ -180,7 +126,7 @@ func (v *visitor) approve(t *testing.T) {
 }
 
 func (v *visitor) lookAround(t *testing.T) {
-	v.gateMember(t, "us-1", fmt.Sprintf(`{approval: true, windows: [{schedule: "0 2 * * 1-4", duration: 4h, timeZone: Europe/Berlin}], freezes: [{from: "2020-01-01T00:00:00Z", until: "2100-01-01T00:00:00Z", reason: %q}]}`, strings.TrimSuffix(markup, "\u202e")))
+	v.gateMember(t, "us-1", fmt.Sprintf(`{approval: true, windows: [{schedule: "0 2 * * 1-4", duration: 8h30m, timeZone: Europe/Berlin}], freezes: [{from: "2020-01-01T00:00:00Z", until: "2100-01-01T00:00:00Z", reason: %q}]}`, strings.TrimSuffix(markup, "\u202e")))
 	byHand(t, v.Host, "", `{apiVersion: federation.flotilla.dev/v1alpha1, kind: MemberCluster, metadata: {name: edge}, spec: {agent: {}}}`)
 	// RBAC takes such a name. The member refuses the rule, and repeats the name.
 	v.applyBundle(t, v.namespace, "odd", specOf(onOne, `{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: "<img src=x onerror=alert(1)>"}, rules: [{verbs: [get]}]}`))
@@ -200,14 +146,14 @@ func (v *visitor) lookAround(t *testing.T) {
 	v.sees(t, "tbody", "edge NotReady", "AgentNotConnected", "eu-1 Ready")
 	v.picture(t, "members")
 	v.press(t, `a[href$="/members/us-1"]`)
-	v.sees(t, "main", "region=us", "Frozen until", "0 2 * * 1-4", "<img src=x", "web Ready")
+	v.sees(t, "main", "region=us", "it is frozen", "0 2 * * 1-4 for 8h30m", "<img src=x", "web Ready")
 	v.picture(t, "member")
 }
 
 func (v *visitor) fromElsewhere(t *testing.T) {
 	uid := kubectl(t, v.Host, "get", "fb/web", "-n", v.namespace, "-o=jsonpath={.metadata.uid}")
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(w, `<html><form method="post" action="%sbundles/%s/web/suspend?uid=%s"><button>Win</button></form>`, v.address, v.namespace, uid)
+		fmt.Fprintf(w, `<html><form method="post" action="%sbundles/%s/web/suspend?uid=%s"><button>Win</button></form>`, v.page.Address, v.namespace, uid)
 	}))
 	defer site.Close()
 	must(t, v.Do(chromedp.Navigate(site.URL)))
@@ -216,10 +162,10 @@ func (v *visitor) fromElsewhere(t *testing.T) {
 	if suspended := kubectl(t, v.Host, "get", "fb/web", "-n", v.namespace, "-o=jsonpath={.spec.suspend}"); suspended != "" {
 		t.Error("another site has suspended the Bundle")
 	}
-	must(t, v.Do(chromedp.Navigate(v.address[:strings.LastIndex(strings.TrimSuffix(v.address, "/"), "/")])))
+	must(t, v.Do(chromedp.Navigate(v.page.Address[:strings.LastIndex(strings.TrimSuffix(v.page.Address, "/"), "/")])))
 	v.sees(t, "body", "lacks the secret")
 
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, v.address, nil)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, v.page.Address, nil)
 	must(t, err)
 	request.Host = "rebound.example:" + request.URL.Port()
 	answer, err := http.DefaultTransport.RoundTrip(request)
@@ -229,43 +175,105 @@ func (v *visitor) fromElsewhere(t *testing.T) {
 	}
 }
 
-func (v *visitor) asOthers(t *testing.T) {
-	as := func(user string, roles ...string) {
-		if len(roles) > 0 {
-			v.shellOf(t, user, v.namespace, roles, nil)
-		}
-		_, kubeconfig, err := v.Host.User(user)
-		must(t, err)
-		v.serve(t, kubeconfig, "--also", v.namespace)
+// A browser has six plain connections to one address, and each window has two streams.
+func (v *visitor) severalLogs(t *testing.T) {
+	for _, member := range []string{"eu-1", "eu-2", "us-1"} {
+		window := v.inNewWindow(t)
+		window.open(t, "bundles/"+v.namespace+"/web/members/"+member)
+		window.sees(t, ".log", "starting web:3", "up for")
 	}
-	as("nobody")
-	v.sees(t, "main", "You may not list Bundles here")
-	v.picture(t, "no-right")
+	v.open(t, "bundles/"+v.namespace+"/a-quiet-one")
+	v.confirm(t, "suspend", "Suspend a-quiet-one?")
+	v.confirm(t, "resume", "Resume a-quiet-one?")
+	v.sees(t, "main .title", "a-quiet-one Ready")
+}
 
-	v.applyBundle(t, v.hub.namespace(t), "somebody-elses", configMapSpec("theirs", "1"))
-	v.ship(t, "web:4")
-	as("tina", "flotilla:tenant")
-	v.sees(t, ".tiles", "1 Stalled 0 Progressing 1 Waiting 0 Suspended 1 Ready")
-	v.lacks(t, ".banner")
-	v.open(t, "bundles/"+v.namespace+"/web")
-	v.sees(t, "main .buttons", "Roll back to 5 Suspend")
-	v.lacks(t, "main .primary")
-	v.press(t, "#members a[href$=eu-1]")
-	v.sees(t, ".log", "starting web:4", "up for")
-	v.press(t, "h1 a")
-	v.sees(t, "main", "take the right to list MemberClusters", "odd")
-	awaitOpenLogs(t, v.Member("eu-1"), v.namespace, 0)
+// long returns a name with as many characters as most names may have, and no place to break it.
+func long(beginning string) string { return beginning + strings.Repeat("w", 63-len(beginning)) }
 
-	as("vera", "flotilla:viewer")
-	v.open(t, "bundles/"+v.namespace+"/web")
-	v.sees(t, "#history", "latest")
-	v.lacks(t, "main button")
-	v.open(t, "bundles/"+v.namespace+"/web/members/eu-1")
-	v.sees(t, "main", "Pod web-", "Reading logs takes the right")
+func (v *visitor) sourcesAndLongNames(t *testing.T) {
+	member, name := long("edge"), long("followed")
+	byHand(t, v.Host, "", fmt.Sprintf(`{apiVersion: federation.flotilla.dev/v1alpha1, kind: MemberCluster,
+  metadata: {name: %s, labels: {example.com/%s: %s}}, spec: {agent: {}, tenants: [{namespaceSelector: {}}]}}`,
+		member, long("key"), long("value")))
+	g := v.newGitTenant(t, "")
+	first := g.commit("Begin", sources.Files{"app/a.yaml": valueFile(long("settings"), "1")})
+	v.applyBundle(t, g.namespace, name, followSpec(g.URL, "app"))
+	v.waitReady(t, g.namespace, name)
+	second := g.commit(markup, sources.Files{"app/a.yaml": valueFile(long("settings"), long("two")+long("two"))})
+	g.refresh(name, v1alpha1.Refresh{})
+	staged := fmt.Sprintf("placement: {clusters: [eu-1, %s]}\nrollout: {stages: [{name: %s, clusters: [eu-1]}]}",
+		member, long("stage"))
+	v.applyBundle(t, g.namespace, long("staged"), specOf(staged, aTalker(long("talker")[:45], "web:1", long("line"))))
+
+	v.serve(t, v.Kubeconfig)
+	v.sees(t, "tbody", long("staged"), name)
+	v.picture(t, "long-fleet")
+	v.open(t, "bundles/"+g.namespace+"/"+name)
+	v.sees(t, "#sources", "app", g.URL, second[:8], "<img src=x", " by ")
+	v.sees(t, "#history", second[:8], "<img src=x", first[:8], "Begin")
+	v.choose(t, "for", "r")
+	v.sees(t, "#compared", long("settings"), `- value: "1"`, "+ value: two")
+	v.picture(t, "long-sources")
+	for picture, screen := range map[string]struct{ path, text string }{
+		"long-bundle":  {"bundles/" + g.namespace + "/" + long("staged"), "All of revision 1"},
+		"long-tree":    {"bundles/" + g.namespace + "/" + long("staged") + "/members/eu-1", long("line")},
+		"long-members": {"members", long("value")},
+		"long-member":  {"members/" + member, "No change may begin: it is not Ready"},
+	} {
+		v.open(t, screen.path)
+		v.sees(t, "main", screen.text)
+		v.picture(t, picture)
+	}
+}
+
+// hang freezes the hub below one window, and the CLI below another. In each, a request is cancelled on its way.
+func (v *visitor) hang(t *testing.T) {
+	other := v.inNewWindow(t)
+	other.serve(t, v.Kubeconfig)
+	defer other.stop()
+	windows := []*visitor{v, other}
+	for _, window := range windows {
+		window.open(t, "bundles/"+v.namespace+"/web")
+		window.sees(t, "#history", "Roll back")
+		window.press(t, `[data-action*="/suspend?"]`)
+	}
+	must(t, syscall.Kill(v.Server.PID(), syscall.SIGSTOP))
+	wakeHub := sync.OnceFunc(func() { must(t, syscall.Kill(v.Server.PID(), syscall.SIGCONT)) })
+	defer wakeHub()
+	must(t, other.page.Process.Signal(syscall.SIGSTOP))
+	began := time.Now()
+	for _, window := range windows {
+		window.press(t, "#proceed")
+		window.press(t, "#cancel")
+		window.sees(t, "#cancelled", "Cancelled")
+		window.press(t, `#history [data-action*="/rollback?"]`)
+	}
+	v.sees(t, "#stale", "The hub", "what was last known")
+	other.sees(t, "#lost", "ui does not answer", "what was last known")
+	if took := time.Since(began); took > 10*time.Second {
+		t.Errorf("the warnings came after %s", took)
+	}
+	for _, window := range windows {
+		const inView = `scrollTo(0, document.body.scrollHeight), scrollY > 0 && [...document.querySelectorAll(".alarm")]
+  .some((alarm) => alarm.innerText && alarm.checkVisibility() && alarm.getBoundingClientRect().top === 0)`
+		window.holds(t, inView, "the warning has scrolled away")
+	}
+	other.screenshot(t, "cli-hangs")
+
+	wakeHub()
+	must(t, other.page.Process.Signal(syscall.SIGCONT))
+	for _, window := range windows {
+		window.lacks(t, ".alarm")
+		window.sees(t, "dialog", "Return web to the content")
+	}
+	if suspended := kubectl(t, v.Host, "get", "fb/web", "-n", v.namespace, "-o=jsonpath={.spec.suspend}"); suspended != "" {
+		t.Error("a request that was cancelled has suspended the Bundle")
+	}
 }
 
 func (v *visitor) outage(t *testing.T) {
-	v.serve(t, v.Kubeconfig)
+	v.open(t, "")
 	v.sees(t, "tbody", "odd")
 	v.Server.Kill()
 	v.sees(t, "body", "The hub is down", "what was last known", "odd")
@@ -276,5 +284,5 @@ func (v *visitor) outage(t *testing.T) {
 	must(t, v.Server.Start(t.Context()))
 	v.sees(t, "tbody", "odd")
 	v.stop()
-	v.sees(t, "#lost", "ui has stopped")
+	v.sees(t, "#lost", "ui does not answer")
 }

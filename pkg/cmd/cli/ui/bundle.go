@@ -17,10 +17,12 @@ type bundle struct {
 	hub.Ref
 	Status *v1alpha1.BundleStatus
 	Tally  tally
-	// Notes are about an emergency and the members that were left out. Commands is what the CLI would suggest.
-	Notes      []string
+	// Notes are about an emergency, a suspension and the members that were left out.
+	Notes []string
+	// Commands is what the CLI would suggest.
 	Commands   string
 	Actions    []action
+	Reviews    reviews
 	Sources    []view.Source
 	Stages     []stage
 	Deliveries []delivery
@@ -43,31 +45,41 @@ func (s *Server) bundleScreen(r *http.Request, now *snapshot) screen {
 		return noSuchBundle(ref)
 	}
 	shown := &bundle{
-		head:     head{template: "bundle", Title: ref.Name, Section: "fleet"},
-		state:    stateOfBundle(b),
-		Ref:      ref,
-		Status:   &b.Status,
-		Sources:  view.SourcesOf(b),
-		Commands: strings.TrimSpace(view.Style{Program: s.Program}.NextSteps(b)),
-	}
-	if line := view.EmergencyLine(b); line != "" {
-		shown.Notes = append(shown.Notes, line)
-	}
-	for _, exclusion := range b.Status.Excluded {
-		shown.Notes = append(shown.Notes, view.ExclusionLine(exclusion))
+		head:    head{template: "bundle", Title: ref.Name, Section: "fleet"},
+		state:   stateOf(view.OfBundle(b)),
+		Ref:     ref,
+		Status:  &b.Status,
+		Tally:   tallyOf(b),
+		Notes:   notesOn(b),
+		Sources: view.SourcesOf(b),
 	}
 	var all []delivery
 	for i := range b.Status.Clusters {
-		all = append(all, s.deliveryOf(ref, &b.Status.Clusters[i]))
-		shown.Tally[all[i].Mark]++
+		all = append(all, s.deliveryOf(b, &b.Status.Clusters[i]))
 	}
 	slices.SortFunc(all, worstFirst)
 	shown.Stages = stagesOf(b, all)
 	shown.Deliveries, shown.Pager = page(r, "page", "members", all, rowsPerPage)
-	// A hub that is down could only make the screen wait.
-	if now.failure == nil {
+	shown.Commands = strings.TrimSpace(s.styleFor(r.Context(), ref).NextSteps(b))
+	// Nothing is offered on the strength of a state that may be out of date.
+	isLive := now.failure == nil
+	shown.History = s.historyOf(r, b, isLive)
+	if isLive {
 		shown.Actions = s.actionsFor(r.Context(), b)
-		shown.History = s.historyOf(r, b)
+		shown.Reviews = s.reviewsOf(r, b, slices.Concat(stageApprovals(b), gateApprovals(b)))
 	}
 	return shown
+}
+
+func notesOn(b *v1alpha1.Bundle) (notes []string) {
+	if b.Spec.Suspend {
+		notes = append(notes, "Nothing of it is delivered, repaired or pruned until it is resumed.")
+	}
+	if line := view.EmergencyLine(b); line != "" {
+		notes = append(notes, line)
+	}
+	for _, exclusion := range b.Status.Excluded {
+		notes = append(notes, view.ExclusionLine(exclusion))
+	}
+	return notes
 }

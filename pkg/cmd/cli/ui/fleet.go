@@ -7,10 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -25,15 +24,14 @@ const (
 // fleet is the first screen: Bundles against members, the worst of both first.
 type fleet struct {
 	head
-	Search, Members, State string
-	// Invalid is what is wrong with the filter of members.
-	Invalid string
-	Tiles   []tile
+	Search, State string
+	Members       *memberFilter
+	Tiles         []tile
 	// Down counts the members that are not Ready, and Alerts are the first of them.
-	Alerts             []memberRow
+	Alerts             []*memberRow
 	Down               int
 	Rows               []bundleRow
-	Columns            []memberRow
+	Columns            []*memberRow
 	Pager, ColumnPager pager
 }
 
@@ -48,101 +46,16 @@ type tile struct {
 type bundleRow struct {
 	state
 	hub.Ref
-	Status *v1alpha1.BundleStatus
+	bundle *v1alpha1.Bundle
 	Tally  tally
-	// Cause leads to the worst member, if one is worse than waiting.
-	Cause string
+	// Link is where the Bundle's own cause leads.
+	Link string
+	// Member is the one whose cause is shown, beside the Bundle's or in its place. It may be nil.
+	Member *delivery
+	// Elsewhere is true if the causes are all in members that are filtered out.
+	Elsewhere bool
 	// Cells has nil for a member that the Bundle is not placed on.
 	Cells []*delivery
-}
-
-type memberRow struct {
-	state
-	Name string
-	// Cluster is nil if the user may not read it.
-	Cluster *v1alpha1.MemberCluster
-	Tally   tally
-}
-
-func (now *snapshot) memberRow(name string) *memberRow {
-	row := &memberRow{Name: name, Cluster: now.members[name], state: state{Mark: markReady}}
-	if row.Cluster != nil {
-		row.state = stateOf(view.OfMember(row.Cluster))
-	}
-	return row
-}
-
-// memberFilter reads a part of a name or, if the text has an operator, a label selector.
-// For an invalid selector it returns the error, and a filter that keeps all members.
-func memberFilter(text string) (func(*memberRow) bool, error) {
-	if !strings.ContainsAny(text, "=!(") {
-		part := strings.ToLower(strings.TrimSpace(text))
-		return func(row *memberRow) bool { return strings.Contains(row.Name, part) }, nil
-	}
-	selector, err := labels.Parse(text)
-	if err != nil {
-		return func(*memberRow) bool { return true }, err
-	}
-	return func(row *memberRow) bool {
-		return row.Cluster != nil && selector.Matches(labels.Set(row.Cluster.Labels))
-	}, nil
-}
-
-// matches reports whether each word of a search is in one of the texts.
-func matches(search string, texts ...string) bool {
-	if search == "" {
-		return true
-	}
-	all := strings.ToLower(strings.Join(texts, " "))
-	for word := range strings.FieldsSeq(strings.ToLower(search)) {
-		if !strings.Contains(all, word) {
-			return false
-		}
-	}
-	return true
-}
-
-// tallies counts deliveries for each member that a filter keeps.
-// It learns of members from Bundles too, because a user may have no right to list members.
-type tallies struct {
-	now  *snapshot
-	keep func(*memberRow) bool
-	// rows has nil for a member that is filtered out.
-	rows map[string]*memberRow
-}
-
-func newTallies(now *snapshot, keep func(*memberRow) bool) tallies {
-	return tallies{now: now, keep: keep, rows: map[string]*memberRow{}}
-}
-
-// row returns a member's row, and adds it if it is new. It returns nil for a member that is filtered out.
-func (t tallies) row(name string) *memberRow {
-	if row, known := t.rows[name]; known {
-		return row
-	}
-	row := t.now.memberRow(name)
-	if !t.keep(row) {
-		row = nil
-	}
-	t.rows[name] = row
-	return row
-}
-
-// keepsAnyOf reports whether a Bundle is placed on a member that the filter keeps.
-func (t tallies) keepsAnyOf(b *v1alpha1.Bundle) bool {
-	return slices.ContainsFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool { return t.row(c.Name) != nil })
-}
-
-func (t tallies) worstFirst() (rows []memberRow) {
-	for _, row := range t.rows {
-		if row != nil {
-			rows = append(rows, *row)
-		}
-	}
-	slices.SortFunc(rows, func(a, b memberRow) int {
-		return cmp.Or(cmp.Compare(a.Mark, b.Mark), a.Tally.compare(b.Tally), cmp.Compare(a.Name, b.Name))
-	})
-	return rows
 }
 
 func (s *Server) fleetScreen(r *http.Request, now *snapshot) screen {
@@ -153,40 +66,34 @@ func (s *Server) fleetScreen(r *http.Request, now *snapshot) screen {
 	f := &fleet{
 		head:    head{template: "fleet", Title: "Fleet", Section: "fleet"},
 		Search:  query.Get("search"),
-		Members: query.Get("members"),
 		State:   query.Get("state"),
+		Members: newMemberFilter(query.Get("members"), now),
 	}
-	keep, err := memberFilter(f.Members)
-	if err != nil {
-		f.Invalid = err.Error()
-	}
-	members := newTallies(now, keep)
-	rows, counts := s.bundleRows(f, now, members)
+	rows, counts := s.bundleRows(f, now)
+	f.Tiles = tilesOf(r, counts, f.State)
 	f.Rows, f.Pager = page(r, "page", "Bundles", rows, rowsPerPage)
-	columns := slices.DeleteFunc(members.worstFirst(), func(m memberRow) bool { return m.Tally.Total() == 0 })
+	columns := slices.DeleteFunc(f.Members.worstFirst(), func(m *memberRow) bool { return m.Tally.deliveries() == 0 })
 	f.Columns, f.ColumnPager = page(r, "columns", "members", columns, columnsPerPage)
 	for i := range f.Rows {
-		f.Rows[i].Cells = s.cellsOf(&f.Rows[i], f.Columns)
+		f.Rows[i].Cells = s.cellsOf(f.Rows[i].bundle, f.Columns)
 	}
-	f.Tiles = tilesOf(r, counts, f.State)
 	f.Alerts, f.Down = now.alerts()
 	return f
 }
 
-// bundleRows returns the Bundles that pass the screen's filters, the worst first, and adds them to the members'
-// tallies. counts ignores the filter by state, so that each tile says how many Bundles it would show.
-func (s *Server) bundleRows(f *fleet, now *snapshot, members tallies) (rows []bundleRow, counts tally) {
-	for ref, b := range now.bundles {
-		row := bundleRow{state: stateOfBundle(b), Ref: ref, Status: &b.Status}
-		if !matches(f.Search, ref.Namespace+"/"+ref.Name, row.Reason, row.Message) {
+// bundleRows returns the Bundles that pass the screen's filters, the worst first, and counts them for their members.
+// counts is by the word of the state. It ignores the filter by state, so that each tile says what it would show.
+func (s *Server) bundleRows(f *fleet, now *snapshot) (rows []bundleRow, counts map[string]int) {
+	counts = map[string]int{}
+	words := newSearch(f.Search)
+	for _, b := range now.bundles {
+		row, passes := s.bundleRowOf(b, f.Members, words)
+		if !passes {
 			continue
 		}
-		if f.Members != "" && !members.keepsAnyOf(b) {
-			continue
-		}
-		counts[row.Mark]++
-		if f.State == "" || f.State == row.Mark.String() {
-			s.count(&row, members)
+		counts[row.Word]++
+		if f.State == "" || strings.EqualFold(f.State, row.Word) {
+			f.Members.count(b)
 			rows = append(rows, row)
 		}
 	}
@@ -196,18 +103,113 @@ func (s *Server) bundleRows(f *fleet, now *snapshot, members tallies) (rows []bu
 	return rows, counts
 }
 
-func (s *Server) cellsOf(row *bundleRow, columns []memberRow) []*delivery {
+// bundleRowOf returns a Bundle's row, and whether it passes the filter of members and the search.
+func (s *Server) bundleRowOf(b *v1alpha1.Bundle, members *memberFilter, words search) (bundleRow, bool) {
+	row := bundleRow{state: stateOf(view.OfBundle(b)), Ref: hub.RefTo(b), bundle: b, Tally: tallyOf(b)}
+	row.Link = s.bundleLink(row.Ref)
+	causes := causesOf(b, members)
+	if members.narrows() && !causes.placed {
+		return row, false
+	}
+	if causes.elsewhere {
+		// The Bundle's own cause may well be that of a member that is filtered out.
+		row.Elsewhere = row.Cause != "" && len(causes.entries) == 0
+		row.Cause = ""
+	}
+	name := row.Namespace + "/" + row.Name
+	if !words.finds(name, string(row.Cause)) {
+		row.Cause = ""
+		row.Member = s.findCause(b, causes.entries, words, name)
+		return row, row.Member != nil
+	}
+	if len(causes.entries) == 0 {
+		return row, true
+	}
+	worst := s.deliveryOf(b, causes.entries[0])
+	needsAttention := worst.Mark < markWaiting
+	if needsAttention {
+		row.Link = worst.Link
+	}
+	// In a rollout, the Bundle's own cause says only that a stage is under way.
+	addsSomething := needsAttention && !strings.Contains(string(row.Cause), worst.Entry.Message)
+	if addsSomething || causes.elsewhere {
+		row.Member = &worst
+	}
+	return row, true
+}
+
+// memberCauses is what the members of one Bundle have to say.
+type memberCauses struct {
+	// entries are those that have a cause, of the members that the filter keeps. The worst is the first.
+	entries []*v1alpha1.ClusterStatus
+	// placed is true if the filter keeps any member, and elsewhere if one that it leaves out has a cause.
+	placed, elsewhere bool
+}
+
+func causesOf(b *v1alpha1.Bundle, members *memberFilter) (causes memberCauses) {
+	for i := range b.Status.Clusters {
+		entry := &b.Status.Clusters[i]
+		kept := !members.narrows() || members.row(entry.Name) != nil
+		hasCause := entry.Reason != "" || entry.Message != "" || entry.Gate != nil
+		causes.placed = causes.placed || kept
+		switch {
+		case hasCause && kept:
+			causes.entries = append(causes.entries, entry)
+		case hasCause:
+			causes.elsewhere = true
+		}
+	}
+	slices.SortStableFunc(causes.entries, func(first, second *v1alpha1.ClusterStatus) int {
+		firstMark, _ := markIn(b, first)
+		secondMark, _ := markIn(b, second)
+		return cmp.Compare(firstMark, secondMark)
+	})
+	return causes
+}
+
+// findCause returns the first of some members in whose cause, or in that of one of its objects, a search succeeds.
+// The words may also be in the Bundle's name and the member's. It returns nil if there is none.
+func (s *Server) findCause(
+	b *v1alpha1.Bundle, entries []*v1alpha1.ClusterStatus, words search, name string,
+) *delivery {
+	for _, entry := range entries {
+		causes := []string{view.CauseIn(b, entry)}
+		for _, object := range entry.Objects {
+			causes = append(causes, object.Reason+": "+manifest.ID(object.ObjectReference).String()+": "+object.Message)
+		}
+		for _, text := range causes {
+			if words.finds(name, entry.Name, text) {
+				found := s.deliveryOf(b, entry)
+				found.Cause = cause(text)
+				return &found
+			}
+		}
+	}
+	return nil
+}
+
+// tallyOf counts the members of a Bundle.
+func tallyOf(b *v1alpha1.Bundle) tally {
+	t := tally{Ratio: view.ReadyMembers(b)}
+	for i := range b.Status.Clusters {
+		m, _ := markIn(b, &b.Status.Clusters[i])
+		t.marks[m]++
+	}
+	return t
+}
+
+func (s *Server) cellsOf(b *v1alpha1.Bundle, columns []*memberRow) []*delivery {
 	cells := make([]*delivery, len(columns))
 	for i, column := range columns {
-		if entry := plan.Entry(row.Status, column.Name); entry != nil {
-			cells[i] = new(s.deliveryOf(row.Ref, entry))
+		if entry := plan.Entry(&b.Status, column.Name); entry != nil {
+			cells[i] = new(s.deliveryOf(b, entry))
 		}
 	}
 	return cells
 }
 
 // alerts returns the first few members that are not Ready, and how many there are in all.
-func (now *snapshot) alerts() (first []memberRow, down int) {
+func (now *snapshot) alerts() (first []*memberRow, down int) {
 	for _, name := range slices.Sorted(maps.Keys(now.members)) {
 		row := now.memberRow(name)
 		if row.Mark != markFailed {
@@ -215,59 +217,48 @@ func (now *snapshot) alerts() (first []memberRow, down int) {
 		}
 		down++
 		if down <= maxAlerts {
-			first = append(first, *row)
+			first = append(first, row)
 		}
 	}
 	return first, down
 }
 
-// count adds a Bundle's deliveries to its own tally and to its members'.
-func (s *Server) count(row *bundleRow, members tallies) {
-	worst := markWaiting
-	for i := range row.Status.Clusters {
-		entry := &row.Status.Clusters[i]
-		m := stateIn(entry).Mark
-		row.Tally[m]++
-		if m < worst {
-			worst = m
-			row.Cause = s.deliveryOf(row.Ref, entry).Link
-		}
-		if member := members.row(entry.Name); member != nil {
-			member.Tally[m]++
-		}
+func tilesOf(r *http.Request, counts map[string]int, chosen string) (tiles []tile) {
+	states := []state{
+		{Mark: markFailed, Word: "Stalled"},
+		{Mark: markProgressing, Word: "Progressing"},
+		{Mark: markWaiting, Word: "Waiting"},
+		{Mark: markPaused, Word: "Suspended"},
+		{Mark: markReady, Word: "Ready"},
 	}
-}
-
-func tilesOf(r *http.Request, counts tally, chosen string) []tile {
-	tiles := []tile{
-		{state: state{Mark: markFailed, Word: "Stalled"}},
-		{state: state{Mark: markProgressing, Word: "Progressing"}},
-		{state: state{Mark: markWaiting, Word: "Waiting"}},
-		{state: state{Mark: markPaused, Word: "Suspended"}},
-		{state: state{Mark: markReady, Word: "Ready"}},
+	if counts["Deleting"] > 0 {
+		states = append(states, state{Mark: markProgressing, Word: "Deleting"})
 	}
-	for i := range tiles {
-		t := &tiles[i]
-		t.Count = counts[t.Mark]
-		t.Chosen = chosen == t.Mark.String()
+	for _, s := range states {
+		t := tile{state: s, Count: counts[s.Word], Chosen: strings.EqualFold(chosen, s.Word)}
+		t.Link = withQuery(r, "state", strings.ToLower(s.Word), "page", "")
 		if t.Chosen {
 			t.Link = withQuery(r, "state", "", "page", "")
-		} else {
-			t.Link = withQuery(r, "state", t.Mark.String(), "page", "")
 		}
+		tiles = append(tiles, t)
 	}
 	return tiles
 }
 
 func (s *Server) emptyFleet(now *snapshot) notice {
 	n := newNotice(http.StatusOK, markPaused, "No Bundles yet",
-		"A Bundle holds the objects that your members are to have. It shows here as soon as you deliver one:")
-	n.Section = "fleet"
+		"A Bundle holds the objects that your members are to have. It shows here as soon as one is delivered:")
 	n.Command = s.Program + " apply NAME -n NAMESPACE -f FOLDER --all-clusters"
-	if now.seesMembers && len(now.members) == 0 {
+	switch {
+	case !now.seesBundles && now.failure != nil:
+		n = s.trouble(now.failure)
+	case !now.seesBundles:
+		n = s.noBundlesAllowed(now)
+	case now.listsMembers && len(now.members) == 0:
 		n.Title = "The fleet is empty"
 		n.Text = "Begin by adding a cluster as a member:"
 		n.Command = s.Program + " join NAME --member-context CONTEXT"
 	}
+	n.Section = "fleet"
 	return n
 }

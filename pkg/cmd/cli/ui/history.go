@@ -2,6 +2,8 @@ package ui
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -10,24 +12,25 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 const (
-	maxDifferenceLines = 2000
-	// readTimeout is how long a screen waits for what the store does not have.
-	readTimeout = 25 * time.Second
+	// historyLife is how long revisions are shown before they are read again, if their Bundle does not change.
+	historyLife = 30 * time.Second
+	// maxRenderChoices bounds the members that two revisions can be compared for.
+	maxRenderChoices = 200
 )
 
 // history is a Bundle's revisions, the latest first, and the difference between two of them.
 type history struct {
-	Failure     error
-	Revisions   []revision
-	From, To    int64
-	Differences []view.Difference
-	// Cut is true if the differences were too long to show whole.
-	Cut bool
+	Failure    error
+	Revisions  []revision
+	Comparison comparison
+	// RenderChoices are the members for which the user can have the two rendered.
+	RenderChoices []string
 	// MaskNote is set if the server has hidden secrets from this user.
 	MaskNote string
 }
@@ -44,55 +47,71 @@ type revision struct {
 	Rollback *action
 }
 
-// historyKey names what is remembered of a history. Revisions never change, so all but the counts of members is.
 type historyKey struct {
-	uid              types.UID
-	latest, from, to int64
+	uid      types.UID
+	from, to int64
 }
 
-func (s *Server) historyOf(r *http.Request, b *v1alpha1.Bundle) history {
-	number := func(parameter string) int64 {
-		n, _ := strconv.ParseInt(r.URL.Query().Get(parameter), 10, 64)
-		return n
-	}
-	from, to := number("from"), number("to")
-	if from == 0 && b.Status.LastGoodRevision != b.Status.Revision {
-		// Whoever approves is asked about the change since the last good revision.
-		from = b.Status.LastGoodRevision
-	}
-	h := remember(s, historyKey{b.UID, b.Status.Revision, from, to}, func() (history, time.Duration) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), readTimeout)
-		defer cancel()
-		revisions, err := s.Hub.Revisions(ctx, b)
-		hasLatest := len(revisions) > 0 && revisions[len(revisions)-1].Revision >= b.Status.Revision
-		if err != nil || !hasLatest {
-			// The latest revision is stored a moment after the Bundle, so this is read again soon.
-			return summarise(revisions, from, to, err), slowest / 2
-		}
-		return summarise(revisions, from, to, nil), time.Minute
+// historyOf returns the history that a request asks for. Unless isLive is true, it offers no action and no preview.
+func (s *Server) historyOf(r *http.Request, b *v1alpha1.Bundle, isLive bool) history {
+	ctx, query := r.Context(), r.URL.Query()
+	key := historyKey{uid: b.UID, from: numberIn(query, "from"), to: numberIn(query, "to")}
+	answer := ask(ctx, s.readings, question[history]{
+		key:     key,
+		life:    historyLife,
+		version: fmt.Sprint(b.Status.Revision, " ", b.Status.LastGoodRevision),
+		read:    func(ctx context.Context) (history, error) { return s.readHistory(ctx, b, key) },
 	})
+	h := answer.Value
+	if isLive {
+		h.Failure = answer.Err
+	}
+	mayRollBack := isLive && s.mayRollBack(ctx, b)
 	h.Revisions = slices.Clone(h.Revisions)
 	for i := range h.Revisions {
 		rev := &h.Revisions[i]
-		for _, entry := range b.Status.Clusters {
-			if entry.Revision == rev.Number {
-				rev.Members++
-			}
-		}
+		rev.Members = countMembersOn(b, rev.Number)
 		if i+1 < len(h.Revisions) {
 			earlier := strconv.FormatInt(h.Revisions[i+1].Number, 10)
 			rev.Compare = withQuery(r, "from", earlier, "to", strconv.FormatInt(rev.Number, 10)) + "#difference"
 		}
-		if rev.Number != b.Status.Revision {
-			rev.Rollback = s.rollbackTo(r.Context(), b, rev.Number)
+		if mayRollBack && rev.Number != b.Status.Revision {
+			rev.Rollback = new(s.rollbackTo(b, rev.Number))
 		}
+	}
+	if isLive && s.may(ctx, hub.RefTo(b).Right("create", "preview")) {
+		for _, entry := range b.Status.Clusters[:min(len(b.Status.Clusters), maxRenderChoices)] {
+			h.RenderChoices = append(h.RenderChoices, entry.Name)
+		}
+	}
+	member := query.Get("for")
+	if slices.Contains(h.RenderChoices, member) && answer.Known && h.Comparison.Note == "" {
+		h.Comparison = s.compareRenders(ctx, b, h.Comparison.From, h.Comparison.To, member)
 	}
 	return h
 }
 
-// summarise is given revisions oldest first. Unless from and to name two of them, it compares the last two.
-func summarise(revisions []*v1alpha1.BundleRevision, from, to int64, failure error) history {
-	h := history{Failure: failure, MaskNote: view.MaskNote(revisions...)}
+func countMembersOn(b *v1alpha1.Bundle, revision int64) (count int) {
+	for i := range b.Status.Clusters {
+		if b.Status.Clusters[i].Revision == revision {
+			count++
+		}
+	}
+	return count
+}
+
+func (s *Server) readHistory(ctx context.Context, b *v1alpha1.Bundle, key historyKey) (history, error) {
+	revisions, err := s.revisionsOf(ctx, b)
+	if err != nil {
+		return history{}, err
+	}
+	if len(revisions) == 0 {
+		return history{}, errors.New("the hub has stored no revision yet")
+	}
+	h := history{
+		Comparison: compareContent(revisions, key.from, key.to, b.Status.LastGoodRevision),
+		MaskNote:   view.MaskNote(revisions...),
+	}
 	for i, stored := range slices.Backward(revisions) {
 		rev := revision{
 			Number:  stored.Revision,
@@ -106,34 +125,19 @@ func summarise(revisions []*v1alpha1.BundleRevision, from, to int64, failure err
 		}
 		h.Revisions = append(h.Revisions, rev)
 	}
-	if len(revisions) < 2 {
-		return h
-	}
-	find := func(number int64, otherwise int) *v1alpha1.BundleRevision {
-		for _, stored := range revisions {
-			if stored.Revision == number {
-				return stored
-			}
-		}
-		return revisions[otherwise]
-	}
-	before := find(from, len(revisions)-2)
-	after := find(to, len(revisions)-1)
-	h.From, h.To = before.Revision, after.Revision
-	h.Differences, h.Cut = shorten(view.CompareRevisions(before, after))
-	return h
+	return h, nil
 }
 
-// shorten keeps the first maxDifferenceLines lines of some differences, and reports whether there were more.
-func shorten(differences []view.Difference) (kept []view.Difference, cut bool) {
-	linesLeft := maxDifferenceLines
-	for _, d := range differences {
-		if len(d.Lines) > linesLeft {
-			d.Lines = slices.Clone(d.Lines[:linesLeft])
-			return append(kept, d), true
+// revisionsOf lists a Bundle's revisions, oldest first. The hub stores the latest a moment after the Bundle,
+// so this waits a little for that one.
+func (s *Server) revisionsOf(ctx context.Context, b *v1alpha1.Bundle) ([]*v1alpha1.BundleRevision, error) {
+	const tries, pause = 4, 500 * time.Millisecond
+	for try := 1; ; try++ {
+		revisions, err := s.Hub.Revisions(ctx, b)
+		hasLatest := len(revisions) > 0 && revisions[len(revisions)-1].Revision >= b.Status.Revision
+		if err != nil || hasLatest || try == tries {
+			return revisions, err
 		}
-		kept = append(kept, d)
-		linesLeft -= len(d.Lines)
+		sleep(ctx, pause)
 	}
-	return kept, false
 }

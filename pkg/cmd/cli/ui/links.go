@@ -29,6 +29,12 @@ func withQuery(r *http.Request, changes ...string) string {
 	return (&url.URL{Path: r.URL.Path, RawQuery: query.Encode()}).String()
 }
 
+// numberIn returns a parameter as a number, or zero if it is none.
+func numberIn(query url.Values, name string) int64 {
+	number, _ := strconv.ParseInt(query.Get(name), 10, 64)
+	return number
+}
+
 // pager says which part of a long list is shown.
 type pager struct {
 	Noun               string

@@ -2,11 +2,14 @@ package ui
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"net/url"
 	"path"
 	"slices"
+
+	"github.com/gorilla/websocket"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
@@ -16,6 +19,8 @@ import (
 // podLog is the part of the tree's screen that shows the log of one pod.
 type podLog struct {
 	Pod string
+	// Allowed is true if the user may read logs.
+	Allowed bool
 	// Source is where the script reads it. Without one, Note says why.
 	Source, Note string
 	// Running is true if the log is to be opened again when it ends.
@@ -80,8 +85,12 @@ func (s *Server) logOf(r *http.Request, d delivery, pod *v1alpha1.TreeObject) *p
 	if asked != "" && asked != shown {
 		log.Gone = path.Base(asked)
 	}
+	mayRead := s.allows(r.Context(), d.Bundle.Right("get", "log"))
+	log.Allowed = mayRead.Value
 	switch {
-	case !s.may(r.Context(), d.Bundle.Right("get", "log")):
+	case !mayRead.Known:
+		log.Note = "The host has not said yet whether you may read it."
+	case !mayRead.Value:
 		log.Note = "Reading logs takes the right to get " + d.Bundle.Resource() +
 			"/log, which flotilla:tenant has and flotilla:viewer has not."
 	case !chosen.Started:
@@ -119,7 +128,14 @@ func choicesOf(r *http.Request, pod *v1alpha1.TreeObject, chosen v1alpha1.TreeCo
 	return choices
 }
 
-// streamLog sends a pod's log as text, for as long as the browser reads it.
+// logMessage is what the page's script gets of a log: a line, or at last how it has ended.
+type logMessage struct {
+	Line    string `json:"line"`
+	Ended   bool   `json:"ended,omitempty"`
+	Failure string `json:"failure,omitempty"`
+}
+
+// streamLog sends a pod's log, for as long as the browser reads it.
 func (s *Server) streamLog(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	previous := query.Get("previous") == "true"
@@ -132,19 +148,14 @@ func (s *Server) streamLog(w http.ResponseWriter, r *http.Request) {
 		Follow:       !previous,
 		TailLines:    new(int64(tailLines)),
 	}
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	begun := false
-	err := s.Hub.Log(r.Context(), refIn(r), options, func(line string, _ bool) error {
-		begun = true
-		fmt.Fprintln(w, view.LogLine(line))
-		return http.NewResponseController(w).Flush()
+	withSocket(w, r, func(ctx context.Context, socket *websocket.Conn) {
+		err := s.Hub.Log(ctx, refIn(r), options, func(line string, _ bool) error {
+			return socket.WriteJSON(logMessage{Line: view.LogLine(line)})
+		})
+		last := logMessage{Ended: true}
+		if err != nil {
+			last.Failure = message.Clean(err.Error())
+		}
+		_ = socket.WriteJSON(last) // It fails only if the browser has gone.
 	})
-	if err == nil {
-		return
-	}
-	if begun {
-		// The status has been sent, so only a broken connection can tell the browser of the failure.
-		panic(http.ErrAbortHandler)
-	}
-	http.Error(w, message.Clean(err.Error()), http.StatusBadGateway)
 }

@@ -2,6 +2,7 @@ package ui
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,26 +19,44 @@ const (
 	markFailed mark = iota
 	markUnknown
 	markDrifted
+	markHeld
 	markProgressing
 	markWaiting
+	markReturned
 	markPaused
 	markReady
 	markCount
 )
 
-// String returns the name of its shape, and of its class in the style sheet.
-func (m mark) String() string {
-	return [...]string{"failed", "unknown", "drifted", "progressing", "waiting", "paused", "ready"}[m]
+var markNames = [markCount]string{
+	"failed", "unknown", "drifted", "held", "progressing", "waiting", "returned", "paused", "ready",
 }
 
-// state is a mark with its word, and why.
+// String returns the name of its shape, and of its class in the style sheet.
+func (m mark) String() string { return markNames[m] }
+
+// state is a mark with its word, and why. The word and the cause are those of flotilla status.
 type state struct {
-	Mark                  mark
-	Word, Reason, Message string
+	Mark mark
+	Word string
+	// Remark says in a word or two why the mark is not the one that the word alone would have.
+	Remark string
+	Cause  cause
 }
+
+// cause is a reason, a message, or both with a colon between them.
+type cause string
+
+var leadingReason = regexp.MustCompile(`^[A-Z][A-Za-z]*(:|;|$)`)
+
+// Reason returns the word that the cause begins with, if it has a reason.
+func (c cause) Reason() string { return leadingReason.FindString(string(c)) }
+
+// Message returns what follows the reason.
+func (c cause) Message() string { return strings.TrimPrefix(string(c), c.Reason()) }
 
 func stateOf(verdict view.Verdict) state {
-	s := state{Word: verdict.Word, Reason: verdict.Reason, Message: verdict.Message}
+	s := state{Word: verdict.Word, Cause: cause(verdict.Why())}
 	switch verdict.Word {
 	case "Ready":
 		s.Mark = markReady
@@ -70,50 +89,40 @@ func markOf(s v1alpha1.ClusterState) mark {
 	return markProgressing
 }
 
-// stateIn sums up a Bundle in one member.
-// A member that runs an earlier revision, and waits for the latest, is not shown as done.
-func stateIn(c *v1alpha1.ClusterStatus) state {
-	s := state{Mark: markOf(c.State), Word: string(c.State), Reason: c.Reason, Message: c.Message}
-	if c.State == v1alpha1.StateReady || c.State == v1alpha1.StatePending {
-		paused := c.Reason == v1alpha1.ReasonSuspended || c.Reason == v1alpha1.ReasonMemberPaused
-		waits := c.Reason == v1alpha1.ReasonWaitingForRollout || c.Reason == v1alpha1.ReasonWaitingForDependency
-		if paused {
-			s.Mark = markPaused
-		} else if waits || c.Gate != nil {
-			s.Mark = markWaiting
-			s.Word = "Waiting"
-		}
+// markIn sums up a Bundle in one member. Only a member that counts as ready for the Bundle has the mark for ready.
+func markIn(b *v1alpha1.Bundle, entry *v1alpha1.ClusterStatus) (_ mark, remark string) {
+	plain := markOf(entry.State)
+	isAtRest := entry.State == v1alpha1.StateReady || entry.State == v1alpha1.StatePending
+	switch {
+	case isHeld(entry):
+		return min(plain, markHeld), "held"
+	case !isAtRest:
+		return plain, ""
+	case entry.Reason == v1alpha1.ReasonSuspended:
+		return markPaused, "suspended"
+	case entry.Reason == v1alpha1.ReasonMemberPaused:
+		return markPaused, "paused"
+	case entry.Gate != nil:
+		return markWaiting, "at its gate"
+	case view.StoppedBy(b, entry) == v1alpha1.RolloutRolledBack:
+		return markReturned, "rolled back"
+	case view.StoppedBy(b, entry) == v1alpha1.RolloutPaused:
+		return markPaused, "rollout paused"
+	case entry.Reason == v1alpha1.ReasonWaitingForRollout, entry.Reason == v1alpha1.ReasonWaitingForDependency:
+		return markWaiting, "waiting"
+	case entry.Placement != v1alpha1.PlacementPlaced:
+		return markProgressing, "leaving"
+	case plain == markReady && entry.Revision != b.Status.Revision:
+		return markWaiting, "behind"
 	}
-	if c.Gate != nil && s.Message == "" {
-		s.Reason = ""
-		s.Message = view.GateText(c.Gate)
-	}
-	return s
+	return plain, ""
 }
 
-// stateOfBundle sums up a Bundle. For one that is progressing it adds a member's cause, because in a rollout the
-// Bundle's own condition says only that a stage is under way.
-func stateOfBundle(b *v1alpha1.Bundle) state {
-	s := stateOf(view.OfBundle(b))
-	if s.Mark != markProgressing {
-		return s
-	}
-	c := firstWithCause(b)
-	if c != nil && !strings.Contains(s.Message, c.Message) {
-		s.Message = strings.TrimPrefix(s.Message+"; ", "; ") + c.Name + ": " + c.Message
-	}
-	return s
-}
-
-// firstWithCause returns the first member that is worse than waiting and has a message, or nil.
-func firstWithCause(b *v1alpha1.Bundle) *v1alpha1.ClusterStatus {
-	for i := range b.Status.Clusters {
-		c := &b.Status.Clusters[i]
-		if c.Message != "" && stateIn(c).Mark < markWaiting {
-			return c
-		}
-	}
-	return nil
+// isHeld reports whether a withdrawal, a prune or a change of an object is held in a member until somebody acts.
+func isHeld(entry *v1alpha1.ClusterStatus) bool {
+	return entry.Placement == v1alpha1.PlacementHeld ||
+		entry.Reason == v1alpha1.ReasonPrunesHeld ||
+		entry.Reason == v1alpha1.ReasonHeld
 }
 
 // delivery is a Bundle in one member.
@@ -124,8 +133,13 @@ type delivery struct {
 	Link   string
 }
 
-func (s *Server) deliveryOf(ref hub.Ref, c *v1alpha1.ClusterStatus) delivery {
-	return delivery{state: stateIn(c), Bundle: ref, Entry: c, Link: s.bundleLink(ref) + "/members/" + c.Name}
+func (s *Server) deliveryOf(b *v1alpha1.Bundle, entry *v1alpha1.ClusterStatus) delivery {
+	ref := hub.RefTo(b)
+	d := delivery{Bundle: ref, Entry: entry, Link: s.bundleLink(ref) + "/members/" + entry.Name}
+	d.Mark, d.Remark = markIn(b, entry)
+	d.Word = string(entry.State)
+	d.Cause = cause(view.CauseIn(b, entry))
+	return d
 }
 
 func worstFirst(a, b delivery) int {
@@ -138,18 +152,20 @@ func worstFirst(a, b delivery) int {
 
 func compareRefs(a, b hub.Ref) int { return manifest.Owner(a).Compare(manifest.Owner(b)) }
 
-// tally counts deliveries by their marks.
-type tally [markCount]int
+// tally is a count of flotilla status, with a bar that shows the marks of the same deliveries.
+type tally struct {
+	view.Ratio
+	marks [markCount]int
+}
 
 // compare puts first the one that has more of the worst mark in which they differ.
-func (t tally) compare(other tally) int { return slices.Compare(other[:markReady], t[:markReady]) }
+func (t tally) compare(other tally) int {
+	return slices.Compare(other.marks[:markReady], t.marks[:markReady])
+}
 
-// Ready returns how many deliveries are Ready.
-func (t tally) Ready() int { return t[markReady] }
-
-// Total returns how many deliveries there are.
-func (t tally) Total() (total int) {
-	for _, count := range t {
+// deliveries returns how many deliveries have been marked.
+func (t tally) deliveries() (total int) {
+	for _, count := range t.marks {
 		total += count
 	}
 	return total
@@ -163,15 +179,16 @@ type segment struct {
 
 // Segments returns the tally as a bar. One failure in thousands still shows.
 func (t tally) Segments() (segments []segment) {
-	const least = 4
+	const leastWidth = 4
 	x := 100.0
-	for m, count := range t {
-		if count > 0 {
-			percent := 100 * float64(count) / float64(t.Total())
-			width := min(x, max(least, percent))
-			x -= width
-			segments = append(segments, segment{Mark: mark(m), X: x, Width: width})
+	for m, count := range t.marks {
+		if count == 0 {
+			continue
 		}
+		percent := 100 * float64(count) / float64(t.deliveries())
+		width := min(x, max(leastWidth, percent))
+		x -= width
+		segments = append(segments, segment{Mark: mark(m), X: x, Width: width})
 	}
 	return segments
 }

@@ -19,33 +19,34 @@ import (
 // members is the screen that lists all members, the worst first.
 type members struct {
 	head
-	Members, Invalid string
-	Rows             []memberRow
-	Pager            pager
+	Members *memberFilter
+	Rows    []*memberRow
+	Pager   pager
+	// Detailed is false if the user may read no member, and knows them only from Bundles.
+	Detailed bool
 }
 
 func (s *Server) membersScreen(r *http.Request, now *snapshot) screen {
 	m := &members{
-		head:    head{template: "members", Title: "Members", Section: "members"},
-		Members: r.URL.Query().Get("members"),
+		head:     head{template: "members", Title: "Members", Section: "members"},
+		Members:  newMemberFilter(r.URL.Query().Get("members"), now),
+		Detailed: len(now.members) > 0,
 	}
-	keep, err := memberFilter(m.Members)
-	if err != nil {
-		m.Invalid = err.Error()
-	}
-	all := newTallies(now, keep)
 	for name := range now.members {
-		all.row(name)
+		m.Members.row(name)
 	}
-	for ref, b := range now.bundles {
-		s.count(&bundleRow{Ref: ref, Status: &b.Status}, all)
+	for _, b := range now.bundles {
+		m.Members.count(b)
 	}
-	m.Rows, m.Pager = page(r, "page", "members", all.worstFirst(), rowsPerPage)
+	m.Rows, m.Pager = page(r, "page", "members", m.Members.worstFirst(), rowsPerPage)
+	for _, row := range m.Rows {
+		row.Tally.Ratio = now.readyBundles()[row.Name]
+	}
 	return m
 }
 
 // Gates sums up what the member's owner asks of a change.
-func (m memberRow) Gates() string { return view.Changes(m.Cluster.Spec.Changes) }
+func (m *memberRow) Gates() string { return view.Changes(m.Cluster.Spec.Changes) }
 
 // member is the screen of one member, with its Bundles.
 type member struct {
@@ -53,8 +54,8 @@ type member struct {
 	*memberRow
 	Route   string
 	Tenants []string
-	// Closure is what its windows and freezes say now.
-	Closure    changepolicy.Closure
+	// Now says whether a change may begin.
+	Now        string
 	Deliveries []delivery
 	Pager      pager
 }
@@ -62,28 +63,59 @@ type member struct {
 func (s *Server) memberScreen(r *http.Request, now *snapshot) screen {
 	name := r.PathValue("member")
 	m := &member{head: head{template: "member", Title: name, Section: "members"}, memberRow: now.memberRow(name)}
+	m.Tally.Ratio = now.readyBundles()[name]
 	var all []delivery
-	for ref, b := range now.bundles {
+	for _, b := range now.bundles {
 		if entry := plan.Entry(&b.Status, name); entry != nil {
-			d := s.deliveryOf(ref, entry)
+			d := s.deliveryOf(b, entry)
 			all = append(all, d)
-			m.Tally[d.Mark]++
+			m.Tally.marks[d.Mark]++
 		}
 	}
 	slices.SortFunc(all, worstFirst)
 	m.Deliveries, m.Pager = page(r, "page", "Bundles", all, rowsPerPage)
 	if m.Cluster == nil {
-		if now.seesMembers || len(all) == 0 {
+		if now.listsMembers || len(all) == 0 {
 			return notFound("There is no member " + name + " that you can see.")
 		}
-		// A user who may not list members still sees the Bundles on one.
+		// A user who may not read a member still sees the Bundles on it.
 		return m
 	}
-	spec := &m.Cluster.Spec
-	m.Closure = changepolicy.New(spec.Changes).ClosedAt(time.Now())
-	m.Route = routeOf(spec)
-	m.Tenants = tenantsOf(spec)
+	m.Now = opennessOf(m.Cluster, time.Now())
+	m.Route = routeOf(&m.Cluster.Spec)
+	m.Tenants = tenantsOf(&m.Cluster.Spec)
 	return m
+}
+
+// opennessOf says whether a change may begin in a member at some time, and if not, all the reasons.
+func opennessOf(cluster *v1alpha1.MemberCluster, now time.Time) string {
+	var obstacles []string
+	note := func(holds bool, obstacle string) {
+		if holds {
+			obstacles = append(obstacles, obstacle)
+		}
+	}
+	policy := changepolicy.New(cluster.Spec.Changes)
+	closure := policy.ClosedAt(now)
+	note(cluster.DeletionTimestamp != nil, "it is leaving the fleet")
+	note(!view.MemberReady(cluster), "it is not Ready")
+	note(cluster.Spec.Paused, "it is paused")
+	note(cluster.Spec.Maintenance, "it is in maintenance")
+	note(closure.Reason == v1alpha1.ReasonFrozen, "it is frozen")
+	note(closure.Reason == v1alpha1.ReasonOutsideWindow, "no window is open")
+
+	needsApproval := policy != nil && policy.Approval
+	switch {
+	case len(obstacles) == 0 && needsApproval:
+		return "A change may begin only with its owner's approval."
+	case len(obstacles) == 0:
+		return "A change may begin."
+	}
+	text := "No change may begin: " + strings.Join(obstacles, ", and ") + "."
+	if !closure.Until.IsZero() {
+		text += " Its windows and freezes next allow one at " + utc(closure.Until) + "."
+	}
+	return text
 }
 
 // routeOf says how the hub reaches a member.

@@ -34,33 +34,41 @@ type check struct {
 	Status v1alpha1.CheckStatus
 }
 
-// stagesOf returns the stages of a Bundle's rollout. It is given the Bundle's deliveries, the worst first.
-func stagesOf(b *v1alpha1.Bundle, deliveries []delivery) (stages []stage) {
+// stageSpecs returns the stages of a Bundle's rollout, with the one for the members that no other matches.
+func stageSpecs(b *v1alpha1.Bundle) []v1alpha1.Stage {
 	if b.Spec.Rollout == nil {
 		return nil
 	}
-	rollout := cmp.Or(b.Status.Rollout, &v1alpha1.RolloutStatus{})
-	specs := append(slices.Clone(b.Spec.Rollout.Stages), v1alpha1.Stage{Name: v1alpha1.LastStage})
-	at := slices.IndexFunc(specs, func(spec v1alpha1.Stage) bool { return spec.Name == rollout.Stage })
+	return append(slices.Clone(b.Spec.Rollout.Stages), v1alpha1.Stage{Name: v1alpha1.LastStage})
+}
+
+// stagesOf returns the stages of a Bundle's rollout. It is given the Bundle's deliveries, the worst first.
+func stagesOf(b *v1alpha1.Bundle, deliveries []delivery) (stages []stage) {
+	rollout := cmp.Or(view.LatestRollout(b), &v1alpha1.RolloutStatus{})
+	specs := stageSpecs(b)
+	current := slices.IndexFunc(specs, func(spec v1alpha1.Stage) bool { return spec.Name == rollout.Stage })
 	if rollout.Phase == v1alpha1.RolloutComplete {
-		at = len(specs)
+		current = len(specs)
 	}
 	for i, spec := range specs {
-		s := stage{Spec: spec, Current: i == at, state: state{Mark: markPaused, Word: "Not begun"}}
+		s := stage{Spec: spec, Current: i == current, Approver: approverOf(rollout, spec.Name)}
 		s.addMembers(deliveries, b.Status.Revision)
 		if s.Total == 0 && spec.Name == v1alpha1.LastStage {
 			continue
 		}
-		if i < at {
-			s.state = state{Mark: markReady, Word: "Passed"}
-		} else if s.Current {
+		isRolledBack := rollout.Phase == v1alpha1.RolloutRolledBack
+		switch {
+		case s.Current:
 			s.state = stateOfRollout(rollout)
 			s.SoakUntil = view.SoakEnd(b)
-		}
-		for _, approval := range rollout.Approvals {
-			if approval.Stage == spec.Name {
-				s.Approver = approval.User
-			}
+		case i < current && isRolledBack:
+			s.state = state{Mark: markReturned, Word: "Rolled back"}
+		case i < current:
+			s.state = state{Mark: markReady, Word: "Passed"}
+		case isRolledBack || rollout.Phase == v1alpha1.RolloutPaused:
+			s.state = state{Mark: markPaused, Word: "Not reached"}
+		default:
+			s.state = state{Mark: markPaused, Word: "Not begun"}
 		}
 		for _, c := range spec.Checks {
 			s.Checks = append(s.Checks, checkOf(c, s, rollout))
@@ -68,6 +76,16 @@ func stagesOf(b *v1alpha1.Bundle, deliveries []delivery) (stages []stage) {
 		stages = append(stages, s)
 	}
 	return stages
+}
+
+// approverOf returns who has approved a stage, or "".
+func approverOf(rollout *v1alpha1.RolloutStatus, stage string) string {
+	for _, given := range rollout.Approvals {
+		if given.Stage == stage {
+			return given.User
+		}
+	}
+	return ""
 }
 
 // addMembers counts the deliveries that belong to the stage, and keeps the first few.
@@ -88,17 +106,17 @@ func (s *stage) addMembers(deliveries []delivery, latestRevision int64) {
 }
 
 func stateOfRollout(rollout *v1alpha1.RolloutStatus) state {
-	s := state{Mark: markProgressing, Word: string(rollout.Phase), Reason: rollout.Reason, Message: rollout.Message}
+	s := state{Mark: markProgressing, Word: string(rollout.Phase)}
 	switch rollout.Phase {
 	case v1alpha1.RolloutAwaitingApproval:
 		s.Mark = markWaiting
 		s.Word = "Awaiting approval"
-		s.Message = ""
 	case v1alpha1.RolloutWaiting:
 		s.Mark = markWaiting
 	case v1alpha1.RolloutRolledBack:
 		s.Mark = markFailed
-		s.Word = "Rolled back"
+		s.Word = "Failed"
+		s.Remark = "rolled back"
 	case v1alpha1.RolloutBlocked, v1alpha1.RolloutPaused:
 		s.Mark = markFailed
 	}

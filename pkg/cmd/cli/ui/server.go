@@ -1,5 +1,5 @@
 // Package ui is the web page of flotilla ui. Each screen is rendered here, by html/template, so that every text stays
-// text. The page's script only keeps a stream open, on which the screen comes again whenever it has changed.
+// text. The page's script only keeps a socket open, on which the screen comes again whenever it has changed.
 package ui
 
 import (
@@ -13,8 +13,6 @@ import (
 	"net/http"
 	"strings"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 )
@@ -41,19 +39,21 @@ type Server struct {
 	root      string
 	store     *store
 	templates *template.Template
-	// recent holds what was last read of rights, revisions and trees.
-	recent *cache.LRUExpireCache
+	readings  *readings
+	// previewing has an entry for each preview that is under way.
+	previewing chan struct{}
 }
 
 // New returns a server for a listener on loopback.
 func New(listener net.Listener, options Options) *Server {
 	s := &Server{
-		Options:  options,
-		listener: listener,
-		root:     "/" + strings.ToLower(rand.Text()),
-		store:    newStore(),
-		recent:   cache.NewLRUExpireCache(256),
+		Options:    options,
+		listener:   listener,
+		root:       "/" + strings.ToLower(rand.Text()),
+		store:      newStore(),
+		previewing: make(chan struct{}, parallelPreviews),
 	}
+	s.readings = &readings{arrived: s.store.wake, entries: map[any]*readingEntry{}}
 	s.templates = template.Must(template.New("").Funcs(s.functions()).ParseFS(files, "templates/*.html"))
 	return s
 }
@@ -63,7 +63,7 @@ func (s *Server) URL() string { return "http://" + s.listener.Addr().String() + 
 
 // Serve works until ctx ends.
 func (s *Server) Serve(ctx context.Context) error {
-	go s.store.follow(ctx, s.Options)
+	s.followFleet(ctx)
 	server := &http.Server{
 		Handler:           s.guard(s.routes()),
 		ReadHeaderTimeout: 10 * time.Second,
@@ -146,15 +146,4 @@ func isFromAnotherSite(r *http.Request) bool {
 func (s *Server) hasSecret(path string) bool {
 	beginning := path[:min(len(path), len(s.root))]
 	return subtle.ConstantTimeCompare([]byte(beginning), []byte(s.root)) == 1
-}
-
-// remember returns what was read under a key a short while ago, or else reads it.
-// read also says for how long its value may be used.
-func remember[Key comparable, Value any](s *Server, key Key, read func() (Value, time.Duration)) Value {
-	if known, ok := s.recent.Get(key); ok {
-		return known.(Value)
-	}
-	value, life := read()
-	s.recent.Add(key, value, life)
-	return value
 }

@@ -1,13 +1,13 @@
 package ui
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"slices"
-	"time"
 
-	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -23,10 +23,9 @@ const (
 type tree struct {
 	head
 	delivery
-	Actions []action
-	// Failure is why the tree could not be read. Tree is then the last one that could be, or else it has the
-	// objects that the Bundle's status names.
-	Failure  string
+	Reviews reviews
+	// Note says why the tree has only the objects that the Bundle's status names, if it has only those.
+	Note     string
 	Tree     *v1alpha1.Tree
 	Branches []branch
 	Pager    pager
@@ -48,16 +47,8 @@ type event struct {
 }
 
 type treeKey struct {
-	bundle hub.Ref
+	bundle types.UID
 	member string
-}
-
-// lastTreeKey finds the last tree that could be read.
-type lastTreeKey treeKey
-
-type treeAnswer struct {
-	tree *v1alpha1.Tree
-	err  error
 }
 
 func (s *Server) treeScreen(r *http.Request, now *snapshot) screen {
@@ -73,53 +64,43 @@ func (s *Server) treeScreen(r *http.Request, now *snapshot) screen {
 	}
 	t := &tree{
 		head:     head{template: "tree", Title: ref.Name + " in " + name, Section: "fleet"},
-		delivery: s.deliveryOf(ref, entry),
+		delivery: s.deliveryOf(b, entry),
 	}
-	key := treeKey{ref, name}
-	answer := remember(s, key, func() (treeAnswer, time.Duration) {
-		return s.readTree(r.Context(), key, now.failure), slowest
+	answer := ask(r.Context(), s.readings, question[*v1alpha1.Tree]{
+		key:  treeKey{b.UID, name},
+		life: slowest,
+		read: func(ctx context.Context) (*v1alpha1.Tree, error) { return s.Hub.Tree(ctx, ref, name) },
 	})
-	t.Actions = s.memberApprovals(r.Context(), b, name)
-	if answer.err != nil {
-		t.Failure = answer.err.Error()
-	}
-	t.Tree = answer.tree
-	if t.Tree == nil {
-		t.Tree = treeFromStatus(entry)
+	t.setTree(answer)
+	if now.failure == nil {
+		t.Reviews = s.reviewsOf(r, b, approvalsAt(b, name))
 	}
 	pod := choosePod(t.Tree, r.URL.Query().Get("pod"))
 	branches := branchesOf(r, t.Tree, pod)
 	t.Branches, t.Pager = page(r, "page", "objects", branches, branchesPerPage)
-	t.Events = latestEvents(branches)
+	t.Events = eventsOf(branches)
 	if pod != nil {
 		t.Log = s.logOf(r, t.delivery, pod)
 	}
 	return t
 }
 
-// readTree asks the hub for a tree, unless the hub is already known to be failing.
-// An answer with an error has the last tree that could be read, if that is recent.
-func (s *Server) readTree(ctx context.Context, key treeKey, hubFailure error) treeAnswer {
-	if hubFailure != nil {
-		return treeAnswer{tree: s.lastTree(key), err: hubFailure}
+// setTree takes the latest tree that could be read, and says if that is not the present one.
+func (t *tree) setTree(answer reading[*v1alpha1.Tree]) {
+	t.Tree = answer.Value
+	switch {
+	case answer.Pending():
+		t.Tree = treeFromStatus(t.Entry)
+		t.Note = "Reading its objects in " + t.Entry.Name + "…"
+	case !answer.Known:
+		t.Tree = treeFromStatus(t.Entry)
+		t.Note = "Its objects cannot be read: " + answer.Err.Error()
+	case answer.Err != nil:
+		t.Stale = new(newNotice(0, markUnknown, "Its objects cannot be read", answer.Err.Error()))
+	case answer.Late:
+		title := t.Entry.Name + " is slow to answer"
+		t.Stale = new(newNotice(0, markUnknown, title, "This page tries again by itself."))
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), readTimeout)
-	defer cancel()
-	current, err := s.Hub.Tree(ctx, key.bundle, key.member)
-	if err != nil {
-		return treeAnswer{tree: s.lastTree(key), err: err}
-	}
-	s.recent.Add(lastTreeKey(key), current, time.Minute)
-	return treeAnswer{tree: current}
-}
-
-// lastTree returns the last tree that could be read, or nil.
-func (s *Server) lastTree(key treeKey) *v1alpha1.Tree {
-	last, ok := s.recent.Get(lastTreeKey(key))
-	if !ok {
-		return nil
-	}
-	return last.(*v1alpha1.Tree)
 }
 
 // treeFromStatus returns a tree of the objects that a Bundle's status names for one member.
@@ -149,16 +130,22 @@ func branchesOf(r *http.Request, tree *v1alpha1.Tree, chosenPod *v1alpha1.TreeOb
 	return branches
 }
 
-// latestEvents returns the last few Events of all branches, the latest first.
-func latestEvents(branches []branch) []event {
-	var events []event
+// eventsOf returns a few Events of all branches: the warnings, and then the others, each with the latest first.
+func eventsOf(branches []branch) []event {
+	var warnings, others []event
 	for _, b := range branches {
 		for _, e := range b.Events {
-			events = append(events, event{TreeEvent: e, Object: b.Kind + "/" + b.Name})
+			shown := event{TreeEvent: e, Object: b.Kind + "/" + b.Name}
+			if e.Type == corev1.EventTypeWarning {
+				warnings = append(warnings, shown)
+			} else {
+				others = append(others, shown)
+			}
 		}
 	}
-	slices.SortStableFunc(events, func(a, b event) int {
-		return cmp.Or(b.Time.Compare(a.Time.Time), cmp.Compare(b.Type, a.Type))
-	})
+	latestFirst := func(a, b event) int { return b.Time.Compare(a.Time.Time) }
+	slices.SortStableFunc(warnings, latestFirst)
+	slices.SortStableFunc(others, latestFirst)
+	events := append(warnings, others...)
 	return events[:min(len(events), maxEvents)]
 }

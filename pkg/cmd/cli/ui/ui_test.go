@@ -2,7 +2,6 @@ package ui
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -10,48 +9,35 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // largeFleet has 5,000 members, and 100 Bundles on 500 each. One of those deliveries has failed.
 func largeFleet(t *testing.T) *Server {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+	isReady := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue}
+	members := make([]v1alpha1.MemberCluster, 5000)
+	for i := range members {
+		members[i].Name = fmt.Sprintf("m%04d", i)
+		members[i].Labels = map[string]string{"ring": fmt.Sprint(i / 10)}
+		members[i].Status.Conditions = []metav1.Condition{isReady}
 	}
-	t.Cleanup(func() { _ = listener.Close() })
-	s := New(listener, Options{})
-	var members, bundles []runtime.Object
-	for i := range 5000 {
-		m := &v1alpha1.MemberCluster{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("m%04d", i), Labels: map[string]string{"ring": fmt.Sprint(i / 10)}}}
-		m.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue}}
-		members = append(members, m)
-	}
+	var all []*v1alpha1.Bundle
 	for i := range 100 {
 		b := &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: fmt.Sprintf("b%02d", i)}}
-		b.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue}}
+		b.Status.Conditions = []metav1.Condition{isReady}
 		for j := range 500 {
-			b.Status.Clusters = append(b.Status.Clusters, v1alpha1.ClusterStatus{Name: fmt.Sprintf("m%04d", i%10*500+j), State: v1alpha1.StateReady})
+			b.Status.Clusters = append(b.Status.Clusters, v1alpha1.ClusterStatus{
+				Name: fmt.Sprintf("m%04d", i%10*500+j), State: v1alpha1.StateReady, Placement: v1alpha1.PlacementPlaced,
+			})
 		}
-		if i == 77 {
-			b.Status.Conditions[0].Type, b.Status.Conditions[0].Message, b.Status.Clusters[432].State = v1alpha1.ConditionStalled, "no quota", v1alpha1.StateFailed
-		}
-		bundles = append(bundles, b)
+		all = append(all, b)
 	}
-	for resource, objects := range map[string][]runtime.Object{"memberclusters": members, "bundles": bundles} {
-		c := &collection{store: s.store, resource: resource}
-		s.store.collections = append(s.store.collections, c)
-		c.Replace(objects)
-	}
-	return s
-}
-
-func (s *Server) answer(r *http.Request) *httptest.ResponseRecorder {
-	recorder := httptest.NewRecorder()
-	s.guard(s.routes()).ServeHTTP(recorder, r)
-	return recorder
+	failing := &all[77].Status
+	failing.Conditions[0].Type = v1alpha1.ConditionStalled
+	failing.Conditions[0].Message = "no quota"
+	failing.Clusters[432].State = v1alpha1.StateFailed
+	return serverWith(t, members, all...)
 }
 
 func TestALargeFleetComesInPagesWithTheWorstFirst(t *testing.T) {
@@ -66,7 +52,7 @@ func TestALargeFleetComesInPagesWithTheWorstFirst(t *testing.T) {
 		"?members=ring+in+%28":      {"m3932", "b77", "aria-invalid"},
 		"?search=%3Cscript%3Ealert": {"", "", "No Bundle matches"},
 	} {
-		body := s.answer(httptest.NewRequest(http.MethodGet, s.URL()+query, nil)).Body.String()
+		body := s.html(query)
 		member, bundle := regexp.MustCompile(`/members/m\d{4}`).FindString(body), regexp.MustCompile(`/shop/b\d\d`).FindString(body)
 		if !strings.HasSuffix(member, wanted[0]) || !strings.HasSuffix(bundle, wanted[1]) || !strings.Contains(body, wanted[2]) || len(body) > 300<<10 || strings.Contains(body, "<script>") {
 			t.Errorf("%q begins with %q and %q, and has %d bytes; want %q", query, member, bundle, len(body), wanted)

@@ -4,8 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"sigs.k8s.io/yaml"
+
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/manifest/drift"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -29,9 +30,12 @@ func PreviewedChanges(cluster v1alpha1.ClusterPreview) ([]Difference, error) {
 			continue
 		}
 		if content := rendered[manifest.ID(object.ObjectReference)]; content != nil {
-			// The blank object has the same type, because a Secret's values are hidden by its type.
-			blank := map[string]any{"apiVersion": content["apiVersion"], "kind": content["kind"]}
-			d.Lines = cleaned(fieldLines(drift.Changes(blank, content, nil)))
+			// The server has hidden what is secret in it.
+			text, err := yaml.Marshal(content)
+			if err != nil {
+				return nil, err
+			}
+			d.Lines = cleaned(marked("+ ", strings.Split(strings.TrimSuffix(string(text), "\n"), "\n")))
 		}
 		created = append(created, d)
 	}

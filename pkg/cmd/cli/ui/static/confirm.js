@@ -1,6 +1,17 @@
 // Each action asks first. The dialog keeps the link that it was opened with, however the screen changes meanwhile.
-const [dialog, question, detail, refusal, proceed] = ["confirm", "question", "detail", "refusal", "proceed"].map((id) => document.getElementById(id));
+const dialog = document.getElementById("confirm");
+const question = document.getElementById("question");
+const detail = document.getElementById("detail");
+const refusal = document.getElementById("refusal");
+const proceed = document.getElementById("proceed");
+const cancelled = document.getElementById("cancelled");
+
+const noticeMilliseconds = 10_000;
+
 let link;
+// sending controls the request that is on its way, if one is.
+let sending;
+let noticeTimer;
 
 document.addEventListener("click", ({ target }) => {
   if (!target.dataset?.action) return;
@@ -8,19 +19,46 @@ document.addEventListener("click", ({ target }) => {
   question.textContent = target.dataset.question;
   detail.textContent = target.dataset.detail;
   proceed.textContent = target.textContent;
+  proceed.disabled = false;
   refusal.hidden = true;
+  cancelled.hidden = true;
   dialog.showModal();
 });
 
 proceed.addEventListener("click", async () => {
+  const request = new AbortController();
+  sending = request;
   proceed.disabled = true;
-  try {
-    const answer = await fetch(link, { method: "POST" });
-    if (!answer.ok) throw new Error(await answer.text());
-    dialog.close();
-  } catch (error) {
-    refusal.textContent = error.message;
-    refusal.hidden = false;
-  }
+  document.getElementById("cancel").focus();
+  const failure = await send(link, request.signal);
+  // The dialog may by now be asking about something else.
+  if (request.signal.aborted) return;
+  sending = undefined;
   proceed.disabled = false;
+  refusal.textContent = failure;
+  refusal.hidden = !failure;
+  if (!failure) dialog.close();
 });
+
+// send returns why an action has failed, or "".
+async function send(link, signal) {
+  try {
+    const answer = await fetch(link, { method: "POST", signal });
+    return answer.ok ? "" : await answer.text();
+  } catch (error) {
+    return error.message;
+  }
+}
+
+// Cancel submits the dialog's form, and Escape cancels the dialog. The event of its closing would come a frame later.
+dialog.addEventListener("submit", stopSending);
+dialog.addEventListener("cancel", stopSending);
+
+function stopSending() {
+  if (!sending) return;
+  sending.abort();
+  sending = undefined;
+  cancelled.hidden = false;
+  clearTimeout(noticeTimer);
+  noticeTimer = setTimeout(() => (cancelled.hidden = true), noticeMilliseconds);
+}

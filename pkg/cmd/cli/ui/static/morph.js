@@ -36,4 +36,8 @@ function morphNode(old, node) {
   }
   // The lines of a log come by a stream of their own.
   if (!node.hasAttribute("data-log")) morphChildren(old, node);
+  // Once the reader has used a list, the browser no longer goes by the attribute that says which option is selected.
+  if (old instanceof HTMLSelectElement) {
+    old.selectedIndex = [...old.options].findIndex((option) => option.defaultSelected);
+  }
 }
