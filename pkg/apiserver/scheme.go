@@ -47,7 +47,7 @@ func withInternalVersion(s *runtime.Scheme) *runtime.Scheme {
 		&v1alpha1.ClusterBundleRevision{}, &v1alpha1.ClusterBundleRevisionList{},
 		&v1alpha1.Integration{}, &v1alpha1.IntegrationList{},
 		&v1alpha1.ChartPart{}, &v1alpha1.ChartPartList{},
-		&v1alpha1.Approval{}, &v1alpha1.Rollback{}, &v1alpha1.Refresh{}, &v1alpha1.Promotion{}, &v1alpha1.Preview{},
+		&v1alpha1.Approval{}, &v1alpha1.Rollback{}, &v1alpha1.Refresh{}, &v1alpha1.Rebalance{}, &v1alpha1.Promotion{}, &v1alpha1.Preview{},
 		&v1alpha1.Tree{}, &v1alpha1.TreeOptions{}, &v1alpha1.LogOptions{},
 	)
 	return s

@@ -201,9 +201,12 @@ func LookAlike(a, b *placement.Profile) bool {
 	return a == b || a.UID == b.UID && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
 }
 
-// SameShares reports whether two lists of shares are equal.
+// SameShares reports whether two lists give the same workloads the same numbers. Their details do not count.
 func SameShares(a, b []v1alpha1.ReplicaShare) bool {
-	return len(a)+len(b) == 0 || reflect.DeepEqual(a, b)
+	return slices.EqualFunc(a, b, func(a, b v1alpha1.ReplicaShare) bool {
+		sameNumbers := a.Replicas == b.Replicas && ptr.Equal(a.MaxReplicas, b.MaxReplicas)
+		return sameNumbers && a.ObjectReference == b.ObjectReference
+	})
 }
 
 // User returns who to impersonate in the member, or "".

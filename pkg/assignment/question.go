@@ -4,15 +4,22 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
-	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement/room"
 )
 
 // Question asks for something that a decision needs and only a member knows.
 type Question struct {
 	Member string
-	// ScaleOf asks where objects of this kind keep their replicas. If it is
-	// empty, the question is what the member's nodes offer and its pods request.
+	// ScaleOf asks where objects of this kind keep their replicas. All Bundles share that question.
 	ScaleOf schema.GroupKind
+
+	// If ScaleOf is empty, the question is how these pods of this Bundle are doing.
+	Owner manifest.Owner
+	Pods  room.Pods
+	// Room also asks how many of them fit, which takes a pass over all nodes and pods of the member.
+	Room bool
+	// Rebalance is the number of the request that asks, if one does. No earlier count answers such a question.
+	Rebalance int64
 }
 
 // Answer reports what a member replied to a Question.
@@ -20,7 +27,9 @@ type Answer struct {
 	Question Question
 	// ScalePath is nil for a kind that does not scale.
 	ScalePath manifest.Pointer
-	Usage     *placement.Usage
+	Count     room.Count
 	// Failure, if set, is why there is no reply.
 	Failure string
+	// Stale is set by the controller on a count that is due to be made again.
+	Stale bool
 }

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"github.com/flotilla-dev/flotilla/pkg/template"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
@@ -32,7 +33,12 @@ func Decide(meter *budget.Meter, in plan.Input) (*plan.Plan, error) {
 	if err := meter.Err(); err != nil {
 		return nil, err
 	}
-	return plan.Decide(in)
+	in.PodsOf = func(t *template.Template, id manifest.ID) template.PodsIn { return t.PodsOf(meter, id) }
+	decided, err := plan.Decide(in)
+	if meter.Err() != nil {
+		return nil, meter.Err()
+	}
+	return decided, err
 }
 
 // changedObjects returns the value for plan.Input.Changed.

@@ -3,15 +3,21 @@ package member
 import (
 	"context"
 	"fmt"
-	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement/room"
+)
+
+const (
+	// answerTimeout is how long a member may take for one request of an answer, and countTimeout for a whole count.
+	answerTimeout = 8 * time.Second
+	countTimeout  = 3 * time.Minute
+
+	unfinishedPods = "status.phase!=Succeeded,status.phase!=Failed"
 )
 
 // Nodes returns the number of nodes, and what the ready, schedulable ones offer to pods.
@@ -24,69 +30,11 @@ func (c *Client) Nodes(ctx context.Context) (int32, corev1.ResourceList, error) 
 	allocatable := corev1.ResourceList{}
 	for i := range nodes.Items {
 		count++
-		if node := &nodes.Items[i]; schedulable(node) {
+		if node := &nodes.Items[i]; !node.Spec.Unschedulable && room.IsReady(node) {
 			add(allocatable, node.Status.Allocatable)
 		}
 	}
 	return count, allocatable, nil
-}
-
-func schedulable(node *corev1.Node) bool {
-	return !node.Spec.Unschedulable && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-}
-
-// usage measures what the member offers and what its pods request. It lists every
-// pod, so it is called only when replicas are to be placed by capacity.
-func (c *Client) usage(ctx context.Context) (*placement.Usage, error) {
-	_, allocatable, err := c.Nodes(ctx)
-	if err != nil {
-		return nil, err
-	}
-	usage := &placement.Usage{Allocatable: allocatable}
-	groups := map[[2]string]int{}
-	options := metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed", Limit: pageSize}
-	for {
-		pods, err := c.core.Pods(metav1.NamespaceAll).List(ctx, options)
-		if err != nil {
-			return nil, fmt.Errorf("listing pods: %w", withoutAddress(err))
-		}
-		for i := range pods.Items {
-			pod := &pods.Items[i]
-			key := [2]string{pod.Namespace, labels.Set(pod.Labels).String()}
-			if _, ok := groups[key]; !ok {
-				groups[key] = len(usage.Pods)
-				usage.Pods = append(usage.Pods, placement.PodGroup{
-					Namespace: pod.Namespace,
-					Labels:    pod.Labels,
-					Requests:  corev1.ResourceList{},
-				})
-			}
-			group := &usage.Pods[groups[key]]
-			group.Count++
-			add(group.Requests, resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
-		}
-		options.Continue = pods.Continue
-		if options.Continue == "" {
-			return usage, nil
-		}
-	}
-}
-
-// Answer finds out what a decision needs to know of the member.
-func (c *Client) Answer(ctx context.Context, question assignment.Question) assignment.Answer {
-	answer := assignment.Answer{Question: question}
-	var err error
-	if question.ScaleOf.Empty() {
-		answer.Usage, err = c.usage(ctx)
-	} else {
-		answer.ScalePath, err = c.scalePath(ctx, question.ScaleOf)
-	}
-	if err != nil {
-		answer.Failure = err.Error()
-	}
-	return answer
 }
 
 func add(sum, more corev1.ResourceList) {
@@ -94,5 +42,140 @@ func add(sum, more corev1.ResourceList) {
 		total := sum[name]
 		total.Add(quantity)
 		sum[name] = total
+	}
+}
+
+// Answer finds out what decisions need to know of the member. The answers are in the order of the questions.
+// All questions about room share one pass over the member's nodes and pods.
+func (c *Client) Answer(ctx context.Context, questions ...assignment.Question) []assignment.Answer {
+	ctx, cancel := context.WithTimeout(ctx, countTimeout)
+	defer cancel()
+	answers := make([]assignment.Answer, len(questions))
+	var aboutRoom []*assignment.Answer
+	for i, question := range questions {
+		answers[i].Question = question
+		if question.Room {
+			aboutRoom = append(aboutRoom, &answers[i])
+		} else if err := c.answerOne(ctx, &answers[i]); err != nil {
+			answers[i].Failure = err.Error()
+		}
+	}
+	if len(aboutRoom) == 0 {
+		return answers
+	}
+	if err := c.countRoom(ctx, aboutRoom); err != nil {
+		for _, answer := range aboutRoom {
+			answer.Failure = err.Error()
+		}
+	}
+	return answers
+}
+
+// answerOne fills in the answer to a question that is not about room.
+func (c *Client) answerOne(ctx context.Context, answer *assignment.Answer) (err error) {
+	if answer.Question.ScaleOf.Empty() {
+		answer.Count, err = c.countOwn(ctx, answer.Question.Pods)
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	answer.ScalePath, err = c.scalePath(ctx, answer.Question.ScaleOf)
+	return err
+}
+
+// countOwn lists only the pods of one workload.
+func (c *Client) countOwn(ctx context.Context, pods room.Pods) (room.Count, error) {
+	own, err := room.NewOwn(pods)
+	if err != nil || own.Selector() == "" {
+		return room.Count{}, err
+	}
+	err = c.eachPod(ctx, own.Namespace(), own.Selector(), func(pod *corev1.Pod) { own.AddPod(pod) })
+	return own.Count(), err
+}
+
+// countRoom fills in some answers. It holds one page of nodes or pods at a time.
+func (c *Client) countRoom(ctx context.Context, answers []*assignment.Answer) error {
+	var counter room.Counter
+	workloads := map[*assignment.Answer]*room.Workload{}
+	for _, answer := range answers {
+		workload, err := c.addWorkload(ctx, &counter, answer.Question.Pods)
+		if err != nil {
+			// The fault may lie in one namespace, and must not cost the others their answers.
+			answer.Failure = err.Error()
+			continue
+		}
+		workloads[answer] = workload
+	}
+	if len(workloads) == 0 {
+		return nil
+	}
+	err := eachPage(ctx, c.core.Nodes().List, metav1.ListOptions{}, func(page *corev1.NodeList) {
+		for i := range page.Items {
+			counter.AddNode(&page.Items[i])
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("listing nodes: %w", err)
+	}
+	if err := c.eachPod(ctx, metav1.NamespaceAll, "", counter.AddPod); err != nil {
+		return err
+	}
+	for answer, workload := range workloads {
+		answer.Count = workload.Count()
+	}
+	return nil
+}
+
+// addWorkload gives a counter a workload, with the quotas and limit ranges of its namespace.
+func (c *Client) addWorkload(ctx context.Context, counter *room.Counter, pods room.Pods) (*room.Workload, error) {
+	own, err := room.NewOwn(pods)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	quotas, err := c.core.ResourceQuotas(own.Namespace()).List(ctx, metav1.ListOptions{Limit: pageSize})
+	if err != nil {
+		return nil, fmt.Errorf("listing quotas: %w", withoutAddress(err))
+	}
+	ranges, err := c.core.LimitRanges(own.Namespace()).List(ctx, metav1.ListOptions{Limit: pageSize})
+	if err != nil {
+		return nil, fmt.Errorf("listing limit ranges: %w", withoutAddress(err))
+	}
+	return counter.AddWorkload(own, quotas.Items, ranges.Items), nil
+}
+
+// eachPod visits the pods that match a selector and have not finished.
+func (c *Client) eachPod(ctx context.Context, namespace, selector string, visit func(*corev1.Pod)) error {
+	options := metav1.ListOptions{LabelSelector: selector, FieldSelector: unfinishedPods}
+	err := eachPage(ctx, c.core.Pods(namespace).List, options, func(page *corev1.PodList) {
+		for i := range page.Items {
+			visit(&page.Items[i])
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("listing pods: %w", err)
+	}
+	return nil
+}
+
+// eachPage visits a list page by page. client-go's pager would read ten pages ahead, and hold them all.
+func eachPage[List metav1.ListInterface](
+	ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), options metav1.ListOptions,
+	visit func(List),
+) error {
+	options.Limit = pageSize
+	for {
+		pageCtx, cancel := context.WithTimeout(ctx, answerTimeout)
+		page, err := list(pageCtx, options)
+		cancel()
+		if err != nil {
+			return withoutAddress(err)
+		}
+		visit(page)
+		options.Continue = page.GetContinue()
+		if options.Continue == "" {
+			return nil
+		}
 	}
 }

@@ -77,7 +77,7 @@ func (d *decision) idOfOffer(m *memberPlan) string {
 	scales := !assignment.SameShares(m.entry.Replicas, m.was.Replicas)
 	if scales && !m.gate.policy.Allows(v1alpha1.AllowScaling) {
 		a.Change = "Scaling"
-		a.Shares = m.entry.Replicas
+		a.Shares = mapShares(m.entry.Replicas, bare)
 	}
 	return digestOf(a)
 }

@@ -132,7 +132,7 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 	case m.inInventory:
 		a.TemplateDigest = m.template.Digest()
 		if len(m.entry.Replicas)+len(m.scale) > 0 {
-			a.Division = &assignment.Division{Shares: m.entry.Replicas, Scale: m.scale}
+			a.Division = &assignment.Division{Shares: mapShares(m.entry.Replicas, toRun), Scale: m.scale}
 		}
 		a.Revision = m.entry.Revision
 		a.Reached = m.routine && assignment.Applied(m.was.State, m.was.Reason)
@@ -239,7 +239,7 @@ func (d *decision) finished(m *memberPlan) bool {
 // sameDecision compares what was decided for a member, as opposed to observed in it.
 func sameDecision(a, b *v1alpha1.ClusterStatus) bool {
 	return a.Placement == b.Placement && a.Revision == b.Revision && a.ServiceAccountName == b.ServiceAccountName &&
-		assignment.SameShares(a.Replicas, b.Replicas)
+		assignment.SameShares(a.Replicas, b.Replicas) && sameKept(a.Replicas, b.Replicas)
 }
 
 // mergeKinds returns the sorted union of kinds and those of the templates.

@@ -13,6 +13,9 @@ var ErrOwnChange = errors.New("somebody else has to approve it")
 
 // CheckNotAuthor returns an error if the user has had a hand in what is to be let into a member.
 func CheckNotAuthor(status *v1alpha1.BundleStatus, entry *v1alpha1.ClusterStatus, user string, revision int64) error {
+	if askedForMove(status, entry, user) {
+		return fmt.Errorf("user %q asked for the rebalance: %w", user, ErrOwnChange)
+	}
 	i := slices.IndexFunc(status.Authors, func(author v1alpha1.Author) bool { return author.User == user })
 	if i < 0 {
 		return nil

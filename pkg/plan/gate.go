@@ -123,7 +123,8 @@ func (d *decision) closureOfRemoval(m *memberPlan) *rollout.Gate {
 		hasBegun = false
 	}
 	// Then the cause lies in the fleet: in a label, a taint, a tenant, maintenance or a failover.
-	samePlacement := !d.deleting() && m.gate.terms.Placement == d.placementDigest()
+	// A failback is not among those, because an author can bring one about with preferences that were let in idle.
+	samePlacement := !d.deleting() && !m.GivesWay && m.gate.terms.Placement == d.placementDigest()
 	switch {
 	case !m.inInventory, hasBegun, m.Member.Leaving, samePlacement, m.gate.policy.Allows(v1alpha1.AllowRemoval):
 		return nil
@@ -231,6 +232,7 @@ func (d *decision) gateTerms() error {
 	if !divideAgain {
 		return nil
 	}
+	d.moves.again = true
 	return d.divide()
 }
 
@@ -369,7 +371,7 @@ func (d *decision) scalingPasses(m *memberPlan) bool {
 	if g.revision == 0 || g.policy.Allows(v1alpha1.AllowScaling) {
 		return true
 	}
-	if g.terms.Replicas != d.replicasDigest() {
+	if g.terms.Replicas != d.replicasDigest() || d.isOfferedMove(m) {
 		return false
 	}
 	// The rules are those that were let in, so what is left to tell is whether the cause is one that passes.

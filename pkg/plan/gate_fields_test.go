@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -62,6 +63,14 @@ var fieldsThatWait = map[string]fieldCase{
 
 	"replicas": {edit: givesM0NoReplicas, reported: changes{Scaling: true}},
 
+	"placement.preferences": {
+		arrange: func(w *world) { w.editSpec(dividesEvenly) },
+		edit: func(s *spec) {
+			s.Placement.Preferences = []v1alpha1.Preference{{Name: "own", MemberSelector: on("m1")}}
+		},
+		reported: changes{Scaling: true},
+	},
+
 	"placement.clusters":        removalCase(nil, placedOn("m1", "m2")),
 	"placement.count":           removalCase(nil, func(s *spec) { s.Placement.Count = new(int32(2)) }),
 	"placement.clusterSelector": removalCase(func(w *world) { w.change(0, labelled("old", "true")) }, avoidsLabel("old")),
@@ -77,6 +86,8 @@ var fieldsThatPass = map[string]fieldCase{
 	"rollout":                  {edit: func(s *spec) { s.Rollout = &v1alpha1.Rollout{OnFailure: v1alpha1.FailureRollback} }},
 	"placement.failoverAfter":  {edit: failsOver},
 	"placement.maxWithdrawals": {edit: func(s *spec) { s.Placement.MaxWithdrawals = new(intstr.FromInt32(1)) }},
+	// It says only when a failback is offered to the gates.
+	"placement.failbackAfter": {edit: func(s *spec) { s.Placement.FailbackAfter = &metav1.Duration{Duration: 1} }},
 	// It bears only on the next pick, and displaces no member that has the Bundle.
 	"placement.spreadBy": {arrange: crowdIntoOneZone, edit: func(s *spec) { s.Placement.SpreadBy = []string{"zone"} }},
 }

@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
@@ -184,18 +182,16 @@ func TestMaintenanceLeavesWhatHasNowhereToGo(t *testing.T) {
 
 func TestAMemberThatIsBehindIsDrainedAllTheSame(t *testing.T) {
 	for _, strategy := range []v1alpha1.ReplicaStrategy{v1alpha1.ReplicasWeighted, v1alpha1.ReplicasCapacity} {
-		w := newWorld(t, 3)
-		w.Answers = map[assignment.Question]assignment.Answer{}
-		for _, c := range w.clusters {
-			w.Answers[assignment.Question{Member: c.Name}] = assignment.Answer{Usage: &placement.Usage{Allocatable: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("100")}}}
-		}
-		w.Bundle.Spec.Replicas = []v1alpha1.ReplicaRule{{Strategy: strategy}}
-		w.edit(deployment(6, "web:1"))
-		w.settle()
-		w.change(0, asksForApproval)
-		w.edit(deployment(8, "web:2"))
-		w.settle()
-		w.change(0, inMaintenance(true))
+		w := newMovingWorld(t, strategy, 6, "a:100", "b:100", "c:100")
+		w.Bundle.Spec.Placement = v1alpha1.Placement{MemberSelector: w.Bundle.Spec.Placement.MemberSelector}
+		w.Bundle.Spec.Replicas[0].RescheduleAfter = nil
+		w.pass(0)
+		w.alter(0, asksForApproval)
+		w.pass(0)
+		w.scaleTo(8)
+		w.pass(0)
+		w.alter(0, inMaintenance(true))
+		w.pass(0)
 		w.expectMembers("m0:2:Maintenance:Settled m1:3 m2:3")
 		w.expectShares("m0:Placed:0 m1:Placed:4 m2:Placed:4")
 	}

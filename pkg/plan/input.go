@@ -50,6 +50,9 @@ type Input struct {
 	// Changed has, for the member of each assignment that ToCompare returns, the workloads that differ there between
 	// the last good revision and the latest.
 	Changed map[string]sets.Set[manifest.ID]
+	// PodsOf describes a workload's pods for the members that are asked about them. That can take renders, which
+	// are the caller's to pay for. It is needed only by rules that count room.
+	PodsOf func(*template.Template, manifest.ID) template.PodsIn
 
 	// Tick is later than that of every earlier decision.
 	Tick assignment.Tick

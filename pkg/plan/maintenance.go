@@ -1,10 +1,10 @@
 package plan
 
 import (
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -46,7 +46,7 @@ func (d *decision) handOver() {
 			return !m.Member.Maintenance && slices.ContainsFunc(m.entry.Replicas, hasReplicas) &&
 				(!m.Member.Ready || m.was.State != v1alpha1.StateReady ||
 					m.was.Revision != m.entry.Revision ||
-					!equality.Semantic.DeepEqual(m.was.Replicas, m.entry.Replicas))
+					!assignment.SameShares(m.was.Replicas, m.entry.Replicas))
 		})
 	})
 	for _, m := range d.members {
@@ -80,6 +80,8 @@ func (d *decision) maintenanceOf(m *memberPlan) v1alpha1.MaintenanceState {
 		return v1alpha1.MaintenanceStuck
 	case m.Placement == v1alpha1.PlacementDraining || m.Placement == v1alpha1.PlacementWithdrawn || m.handingOver:
 		return v1alpha1.MaintenanceMoving
+	case keepsReplicas(&m.entry) && m.Placement == v1alpha1.PlacementPlaced:
+		return v1alpha1.MaintenanceMoving
 	case movable && m.Placement == v1alpha1.PlacementPlaced && m.inInventory:
 		return v1alpha1.MaintenanceStuck
 	case m.was.Maintenance == v1alpha1.MaintenanceMoving && m.entry.Reason == v1alpha1.ReasonApplying:
@@ -106,6 +108,6 @@ func (d *decision) excused() (names memberNames) {
 }
 
 func (d *decision) hasLatest(m *memberPlan) bool {
-	return m.Placement == v1alpha1.PlacementPlaced && m.entry.Gate == nil &&
+	return m.Placement == v1alpha1.PlacementPlaced && m.entry.Gate == nil && !keepsReplicas(&m.entry) &&
 		m.entry.State == v1alpha1.StateReady && m.entry.Revision == d.stored.Revision
 }

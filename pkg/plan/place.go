@@ -72,7 +72,7 @@ func (d *decision) addMember(m *memberPlan, placed placement.Choice, inInventory
 	m.entry = v1alpha1.ClusterStatus{
 		Name: placed.Member.Name, Placement: placed.Placement, ServiceAccountName: placed.ServiceAccountName,
 		Revision: m.was.Revision, Replicas: m.was.Replicas, Jobs: m.was.Jobs, PruneHold: m.was.PruneHold,
-		Record: m.was.Record,
+		Record: m.was.Record, GivesWay: placed.GivesWay, Preference: m.was.Preference,
 	}
 	if placed.Placement != v1alpha1.PlacementPlaced || d.spec.Suspend {
 		m.entry.ReturnRevision = m.was.ReturnRevision
@@ -105,16 +105,22 @@ func (d *decision) place() error {
 		Previous: previous, Holding: holding.Has, Withdrawals: d.stored.Withdrawals,
 		Now: d.Now, WatchingSince: d.WatchingSince, MinFailover: d.MinFailover,
 		Divided: divided, Unfit: unfit, MayBeAhead: d.mayBeAhead,
+		Failbacks: d.storedPlacement().Failbacks, Rebalance: d.moves.rebalancing, Fits: d.fitsInPlaceOf,
 	})
-	if err != nil {
+	if err := cmp.Or(err, d.awaitAnswers()); err != nil {
 		return err
 	}
+	d.moves.failbacks = result.Failbacks
 	var held []string
 	d.members = make([]*memberPlan, 0, len(result.Choices))
 	// One allocation for all members is much less work for the collector than one for each.
 	plans := make([]memberPlan, len(result.Choices))
 	for i, placed := range result.Choices {
 		d.addMember(&plans[i], placed, holding.Has(placed.Member.Name))
+		plans[i].entry.Preference = ""
+		if preferences := d.spec.Placement.Preferences; placed.Group < len(preferences) {
+			plans[i].entry.Preference = preferences[placed.Group].Name
+		}
 		if placed.Placement == v1alpha1.PlacementHeld {
 			held = append(held, placed.Member.Name)
 		}
@@ -171,7 +177,7 @@ func (d *decision) keepPlacement() error {
 		}
 		kept := placement.Choice{
 			Member: m, Placement: cmp.Or(was.Placement, v1alpha1.PlacementPlaced),
-			ServiceAccountName: was.ServiceAccountName, Admitted: d.admits(m),
+			ServiceAccountName: was.ServiceAccountName, Admitted: d.admits(m), GivesWay: was.GivesWay,
 		}
 		if kept.Admitted && d.owner.Namespaced() {
 			kept.ServiceAccountName, _ = m.Admits(d.NamespaceLabels)

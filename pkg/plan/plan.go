@@ -85,6 +85,10 @@ type memberPlan struct {
 	whyClosed string
 	// fixedShares is true if the gate keeps the entry's shares as they are, and newTerms if it has let in other terms.
 	fixedShares, newTerms bool
+	// offered are the shares that the member would get if no gate were closed.
+	offered []v1alpha1.ReplicaShare
+	// moved is true if those differ from what it has by a failback, a rescheduling or a rebalance.
+	moved bool
 	// handingOver is true while a member in maintenance keeps replicas until others run them.
 	handingOver bool
 	// routine is true if the stored status says that the member has had the assignment already.
@@ -111,7 +115,10 @@ type decision struct {
 	failingOver bool
 	// compared has the answers of sameContent.
 	compared map[[2]int64]bool
+	// workloads has the answers of workloadsOf.
+	workloads map[*template.Template][]placement.Workload
 	offer    offer
+	moves moves
 	plan     Plan
 }
 
@@ -145,6 +152,7 @@ func Decide(in Input) (*Plan, error) {
 		LastGoodRevision:   d.stored.LastGoodRevision,
 		Rollout:            d.stored.Rollout,
 		Withdrawals:        d.stored.Withdrawals,
+		Placement: d.stored.Placement,
 		Authors:            d.stored.Authors,
 		Emergency:          d.stored.Emergency,
 	}
@@ -174,7 +182,8 @@ func (d *decision) steps() []func() error {
 		}
 	}
 	return []func() error{
-		d.place, d.findGates, d.gateRemovals, d.chooseRevisions, d.loadTemplates, d.divide, d.gateTerms, d.storeTerms,
+		d.findMoves, d.place, d.findGates, d.gateRemovals, d.chooseRevisions, d.loadTemplates, d.divide, d.gateTerms,
+		d.detailShares, d.storeMoves, d.storeTerms,
 	}
 }
 

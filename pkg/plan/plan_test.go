@@ -22,7 +22,7 @@ import (
 
 // world stands for the controller: it stores each plan, and has members report on their assignments.
 type world struct {
-	t *testing.T
+	t testing.TB
 	Input
 	clusters  []*v1alpha1.MemberCluster
 	templates map[int64]*template.Template
@@ -37,7 +37,7 @@ type world struct {
 
 var ready = assignment.Result{State: v1alpha1.StateReady, Running: true, Exact: true}
 
-func newWorld(t *testing.T, members int, dark ...string) *world {
+func newWorld(t testing.TB, members int, dark ...string) *world {
 	w := &world{t: t, templates: map[int64]*template.Template{}}
 	bundle := &v1alpha1.ClusterBundle{ObjectMeta: metav1.ObjectMeta{Name: "app", Generation: 1}}
 	bundle.Spec.Placement.ClusterSelector = &metav1.LabelSelector{}
@@ -50,6 +50,7 @@ func newWorld(t *testing.T, members int, dark ...string) *world {
 		w.clusters = append(w.clusters, cluster)
 	}
 	w.Input = Input{Bundle: (*v1alpha1.Bundle)(bundle), Fleet: placement.NewFleet(w.clusters), Now: time.Unix(1e9, 0)}
+	w.PodsOf = func(t *template.Template, id manifest.ID) template.PodsIn { return t.PodsOf(nil, id) }
 	w.edit(`"apiVersion":"v1","kind":"ConfigMap"`)
 	return w
 }

@@ -26,6 +26,7 @@ func MarkRestored(status *v1alpha1.BundleStatus) {
 	if status.Emergency != nil {
 		status.Emergency.Generation = 0
 	}
+	forgetMoves(status)
 	for i := range status.Clusters {
 		entry := &status.Clusters[i]
 		entry.MayBeAhead = true

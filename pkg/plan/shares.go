@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -57,10 +58,17 @@ func (d *decision) divide() error {
 				m.template = nil
 				m.blocked = problem
 				m.entry.Replicas = m.was.Replicas
+				m.moved = false
 			}
 		}
 	}
+	if err := d.awaitAnswers(); err != nil {
+		return err
+	}
 	d.handOver()
+	for i := 0; !d.moves.again && i < len(d.members); i++ {
+		d.members[i].offered = d.members[i].entry.Replicas
+	}
 	return nil
 }
 
@@ -76,19 +84,37 @@ func (d *decision) revisionsInUse() []Revision {
 	return revisions
 }
 
+// workloadsOf returns those that the rules divide in a template.
+func (d *decision) workloadsOf(
+	t *template.Template, scale map[schema.GroupKind]manifest.Pointer,
+) ([]placement.Workload, error) {
+	if len(d.spec.Replicas) == 0 || d.deleting() {
+		return nil, nil
+	}
+	if known, ok := d.workloads[t]; ok {
+		return known, nil
+	}
+	// Work has counted this, so it needs no meter.
+	workloads, err := t.Generic().Workloads(nil, d.spec.Replicas, scale)
+	if err != nil {
+		return nil, err
+	}
+	if d.workloads == nil {
+		d.workloads = map[*template.Template][]placement.Workload{}
+	}
+	d.workloads[t] = workloads
+	return workloads, nil
+}
+
 func (d *decision) divideRevision(revision Revision) error {
 	template := revision.Template
 	scale, err := d.scalePaths(template.Generic())
 	if err != nil {
 		return err
 	}
-	var workloads []placement.Workload
-	if len(d.spec.Replicas) > 0 && !d.deleting() {
-		// Work has counted this, so it needs no meter.
-		workloads, err = template.Generic().Workloads(nil, d.spec.Replicas, scale)
-		if err != nil {
-			return err
-		}
+	workloads, err := d.workloadsOf(template, scale)
+	if err != nil {
+		return err
 	}
 	expiring := 0
 	for _, m := range d.members {
@@ -110,80 +136,74 @@ func (d *decision) divideRevision(revision Revision) error {
 	}
 
 	placed := d.placed()
-	shares := make([][]v1alpha1.ReplicaShare, len(placed))
 	if err := checkDivisionWork(workloads, len(placed)); err != nil {
 		return err
 	}
+	// The shares of all members lie in one list, member after member.
+	shares := make([]v1alpha1.ReplicaShare, len(placed)*len(workloads))
 	for n, workload := range workloads {
-		division, err := d.divideWorkload(revision, n, workload, placed)
+		divided, err := d.divideWorkload(revision, n, workload, placed)
 		if err != nil {
 			return err
 		}
 		for i := range placed {
-			shares[i] = append(shares[i], division.Shares[i])
+			shares[i*len(workloads)+n] = divided[i]
 		}
 	}
 	for i, m := range placed {
 		if m.template.Shared() == template && !m.fixedShares {
-			m.entry.Replicas = shares[i]
+			m.entry.Replicas = nil
+			if len(workloads) > 0 {
+				m.entry.Replicas = slices.Clip(shares[i*len(workloads):][:len(workloads)])
+			}
 		}
 	}
 	return nil
 }
 
-// divideWorkload divides the workload with the index n, which is where members usually have their present share.
+// divideWorkload returns the placed members' shares of the workload with the index n, which is where members usually
+// have their present share.
 func (d *decision) divideWorkload(
 	revision Revision, n int, workload placement.Workload, placed []*memberPlan,
-) (placement.Division, error) {
-	previous := make([]*v1alpha1.ReplicaShare, len(placed))
-	for i, m := range placed {
-		ofWorkload := func(share v1alpha1.ReplicaShare) bool {
-			return manifest.ID(share.ObjectReference) == workload.ID
-		}
-		if n < len(m.was.Replicas) && ofWorkload(m.was.Replicas[n]) {
-			previous[i] = &m.was.Replicas[n]
-		} else if at := slices.IndexFunc(m.was.Replicas, ofWorkload); at >= 0 {
-			previous[i] = &m.was.Replicas[at]
-		}
-	}
-	var unanswered []assignment.Question
-	unmeasured := ""
-	room := func(name string) int32 {
-		if !d.Fleet.Member(name).Available() {
-			return 0
-		}
-		answer, ok := d.answer(assignment.Question{Member: name})
-		if !ok {
-			unanswered = append(unanswered, assignment.Question{Member: name})
-		} else if answer.Failure != "" {
-			unmeasured = fmt.Sprintf(" (%s could not be measured: %s)", name, answer.Failure)
-		}
-		return answer.Usage.Room(workload)
-	}
-	divideAmong := func(takers []int) (placement.Division, error) {
-		members, held := make([]*placement.Member, len(takers)), make([]*v1alpha1.ReplicaShare, len(takers))
-		for n, i := range takers {
-			members[n], held[n] = placed[i].Member, previous[i]
-		}
-		return placement.Divide(d.owner, workload, members, held, room)
-	}
+) ([]v1alpha1.ReplicaShare, error) {
 	none := v1alpha1.ReplicaShare{ObjectReference: workload.ID.Reference()}
 	if workload.MaxReplicas != nil {
 		none.MaxReplicas = new(int32)
 	}
 	shares := slices.Repeat([]v1alpha1.ReplicaShare{none}, len(placed))
+	previous := make([]*v1alpha1.ReplicaShare, len(placed))
+	for i, m := range placed {
+		previous[i] = shareOf(m.was.Replicas, none.ObjectReference, n)
+	}
 	able := d.takers(placed, previous, func(m *memberPlan) bool { return !revision.leavesOut(m, workload.ID) })
 	if len(able) == 0 {
 		// No member is to have the workload, so none of its replicas is missing.
-		return placement.Division{Shares: shares}, nil
+		return shares, nil
+	}
+	survey := d.surveyOf(revision.Template, workload.ID)
+	sharing := placement.Sharing{
+		Owner: d.owner, Placement: &d.spec.Placement, Workload: workload, Survey: survey,
+		Evening: d.eveningOf(workload.Rule), Now: d.Now,
+	}
+	if placement.Remembers(sharing.Placement, workload.Rule) {
+		d.noteDivided(workload, n)
+		mayMove := placement.Moves(sharing.Placement, workload.Rule) || sharing.Evening != placement.Leave
+		sharing.Still = !mayMove || !d.revisionsAgree(revision.Template, workload, placed)
 	}
 	isFixed := func(m *memberPlan) bool { return m.fixedShares }
 	if slices.ContainsFunc(placed, isFixed) {
-		workload = restOf(workload, placed)
+		sharing.Workload = restOf(workload, placed)
 		able = slices.DeleteFunc(able, func(i int) bool { return isFixed(placed[i]) })
 		if len(able) == 0 {
-			workload.Replicas = 0
+			sharing.Workload.Replicas = 0
 		}
+	}
+	divideAmong := func(takers []int) (placement.Division, error) {
+		sharing.Takers = make([]placement.Taker, len(takers))
+		for n, i := range takers {
+			sharing.Takers[n] = placed[i].asTaker(previous[i])
+		}
+		return placement.Divide(sharing)
 	}
 	takers := slices.DeleteFunc(slices.Clone(able), func(i int) bool { return placed[i].Member.Maintenance })
 	division, err := divideAmong(takers)
@@ -192,35 +212,130 @@ func (d *decision) divideWorkload(
 		takers = able
 		division, err = divideAmong(takers)
 	}
-	switch {
-	case len(unanswered) > 0:
-		return division, &Wait{For: "the free capacity of " + unanswered[0].Member, Questions: unanswered}
-	case err != nil:
-		return division, err
-	case division.Unplaced > 0 && len(placed) > 0:
-		d.problem(v1alpha1.ReasonReplicasDoNotFit, "%d replicas of %s fit in no member%s",
-			division.Unplaced, workload.ID, unmeasured)
-		if workload.Rule.Strategy == v1alpha1.ReplicasCapacity {
-			d.recheck(d.Now.Add(remeasureAfter))
-		}
+	if err := cmp.Or(err, survey.err); err != nil {
+		return nil, err
 	}
+	d.reportDivision(&sharing, &division, survey.unmeasured)
 	for n, i := range takers {
 		shares[i] = division.Shares[n]
 	}
-	division.Shares = shares
+	for _, n := range division.Moved {
+		if m := placed[takers[n]]; !d.moves.again && m.template.Shared() == revision.Template {
+			m.moved = true
+		}
+	}
+
 	beginsToMove := len(takers) < len(able) && slices.ContainsFunc(able, func(i int) bool {
 		return placed[i].Member.Maintenance && placed[i].was.Maintenance != v1alpha1.MaintenanceMoving
 	})
-	if workload.Rule.Strategy == v1alpha1.ReplicasCapacity && !beginsToMove && d.restsBetweenRevisions(placed) {
+	if sharing.Still && !beginsToMove && d.restsBetweenRevisions(placed) {
 		for _, i := range takers {
 			m := placed[i]
 			if previous[i] != nil && m.was.Revision == m.entry.Revision &&
 				(previous[i].MaxReplicas == nil) == (workload.MaxReplicas == nil) {
-				division.Shares[i] = *previous[i]
+				shares[i].Replicas = previous[i].Replicas
+				shares[i].MaxReplicas = previous[i].MaxReplicas
 			}
 		}
 	}
-	return division, err
+	return shares, nil
+}
+
+func (m *memberPlan) asTaker(previous *v1alpha1.ReplicaShare) placement.Taker {
+	return placement.Taker{
+		Member: m.Member, Group: m.Group, Previous: previous,
+		Returns: m.returns(), Running: m.isRunning(), Troubled: m.isTroubled(),
+	}
+}
+
+// noteDivided adds a workload to those whose shares have details. It most likely has the index n there already.
+func (d *decision) noteDivided(workload placement.Workload, n int) {
+	divided := d.moves.divided
+	if n >= len(divided) || divided[n].ID != workload.ID {
+		n = slices.IndexFunc(divided, func(w placement.Workload) bool { return w.ID == workload.ID })
+	}
+	if n < 0 {
+		d.moves.divided = append(divided, workload)
+	} else {
+		divided[n].Replicas = min(divided[n].Replicas, workload.Replicas)
+	}
+}
+
+// reportDivision says what does not fit, and notes when to divide again.
+func (d *decision) reportDivision(sharing *placement.Sharing, division *placement.Division, unmeasured string) {
+	workload := sharing.Workload
+	d.recheck(division.Recheck)
+	d.moves.deferred = d.moves.deferred || division.Deferred
+	if division.Unplaced > 0 {
+		d.problem(v1alpha1.ReasonReplicasDoNotFit, "%d replicas of %s fit in no member%s",
+			division.Unplaced, workload.ID, unmeasured)
+		if workload.Rule.Strategy == v1alpha1.ReplicasCapacity {
+			d.recheckIn(remeasureAfter)
+		}
+	}
+	var replicas int32
+	var members []string
+	for i := range division.Shares {
+		if stuck := detailOf(&division.Shares[i]).Unschedulable; stuck > 0 {
+			replicas += stuck
+			members = append(members, sharing.Takers[i].Member.Name)
+		}
+	}
+	// The second division leaves out the members with closed gates, which may well have room.
+	if replicas > 0 && !d.moves.again {
+		d.problem(v1alpha1.ReasonReplicasDoNotFit,
+			"%d replicas of %s cannot be scheduled in %s, and stay there because no other member has room%s",
+			replicas, workload.ID, message.Some(members), unmeasured)
+	}
+}
+
+// revisionsAgree reports whether all revisions in use would divide a workload as one of them does. If they would not,
+// a move that one of them makes would be undone by another.
+func (d *decision) revisionsAgree(own *template.Template, workload placement.Workload, placed []*memberPlan) bool {
+	for _, m := range placed {
+		other := m.template.Shared()
+		if other == nil || other == own || m.was.Maintenance == v1alpha1.MaintenanceSettled {
+			continue
+		}
+		key := agreement{own, other, workload.ID}
+		agrees, known := d.moves.agreements[key]
+		if !known {
+			agrees = d.dividesAlike(own, other, workload, placed)
+			d.moves.agreements[key] = agrees
+		}
+		if !agrees {
+			return false
+		}
+	}
+	return true
+}
+
+// agreement names the answer of dividesAlike for two templates and a workload.
+type agreement struct {
+	own, other *template.Template
+	workload   manifest.ID
+}
+
+func (d *decision) dividesAlike(own, other *template.Template, workload placement.Workload, placed []*memberPlan) bool {
+	scale, err := d.scalePaths(other.Generic())
+	if err != nil {
+		return false
+	}
+	// The division of the other revision reports what is wrong with it.
+	workloads, _ := d.workloadsOf(other, scale)
+	hasSameTotal := func(w placement.Workload) bool {
+		return w.ID == workload.ID && w.Replicas == workload.Replicas && ptr.Equal(w.MaxReplicas, workload.MaxReplicas)
+	}
+	if !slices.ContainsFunc(workloads, hasSameTotal) {
+		return false
+	}
+	if workload.Rule.Strategy != v1alpha1.ReplicasCapacity && workload.Rule.RescheduleAfter == nil {
+		return true
+	}
+	ours, theirs := d.surveyOf(own, workload.ID), d.surveyOf(other, workload.ID)
+	return !slices.ContainsFunc(placed, func(m *memberPlan) bool {
+		return ours.describe(m.Member) != theirs.describe(m.Member)
+	})
 }
 
 // restOf returns a workload without the replicas of the members whose gates keep their shares as they are.
@@ -243,7 +358,7 @@ func restOf(workload placement.Workload, placed []*memberPlan) placement.Workloa
 
 // restsBetweenRevisions reports whether the same members are placed as before, on
 // more than one revision. Their shares then need not sum to any revision's total,
-// and Capacity, which starts from them, would shift them again at every decision.
+// and a division that starts from them would shift them again at every decision.
 func (d *decision) restsBetweenRevisions(placed []*memberPlan) bool {
 	before := 0
 	for i := range d.stored.Clusters {

@@ -57,7 +57,11 @@ func expectedMembers(in *Input) int {
 // placementWork estimates what choosing members from a fleet takes.
 // It is light for any ordinary placement, however large the fleet.
 func placementWork(p *v1alpha1.Placement, fleet int) int {
-	return placement.SelectorWork(p.MemberSelector, fleet) + fleet*(len(p.Tolerations)+8*len(p.SpreadBy))
+	work := placement.SelectorWork(p.MemberSelector, fleet) + fleet*(len(p.Tolerations)+8*len(p.SpreadBy))
+	for i := range p.Preferences {
+		work += placement.SelectorWork(p.Preferences[i].MemberSelector, fleet)
+	}
+	return work
 }
 
 // stagesWork estimates what sorting members into stages takes.

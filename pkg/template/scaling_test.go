@@ -90,15 +90,37 @@ func TestACRDInTheBundleTellsWhereItsKindScales(t *testing.T) {
 	}
 }
 
-func TestCapacityCountsWhatTheSchedulerWould(t *testing.T) {
-	template := compile(t, `substitute: true, resources: [{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {
+func TestPodsAreDescribedAsEachMemberGetsThem(t *testing.T) {
+	compiled := compile(t, `substitute: true, resources: [{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {
 		selector: {matchLabels: {app: db}}, template: {spec: {
-			priority: "${{ 1 }}",
-			initContainers: [{name: setup, resources: {requests: {cpu: 1}}}],
-			containers: [{name: a, resources: {requests: {cpu: 100m, memory: 1Gi}, limits: {memory: 4Gi}}}, {name: b, resources: {limits: {memory: 1Gi}}}]}}}}]`)
-	w := onlyWorkload(t, template, spec(t, `replicas: [{target: {name: other}}, {strategy: Capacity}, {}]`).Replicas, nil)
-	if got := fmt.Sprintf("%d %s %s %s", w.Replicas, w.Requests.Cpu(), w.Requests.Memory(), w.Selector); got != "1 1 2Gi app=db" {
-		t.Errorf("got %s", got)
+			nodeSelector: {pool: "${{ cluster.name }}"},
+			containers: [{name: a, image: redis, resources: {requests: {cpu: 100m}}}]}}}}],
+		overrides: [{name: spot, clusters: [cloud], patch: {spec: {template: {spec: {tolerations: [{key: spot}]}}}}}]`)
+	podsIn := compiled.PodsOf(nil, onlyWorkload(t, compiled, everything, nil).ID)
+	for _, member := range []string{"own", "cloud"} {
+		pods, err := podsIn(template.Member{Name: member})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for text, want := range map[string]bool{
+			`"pool":"` + member: true, "app=db": true, "100m": true, "spot": member == "cloud", "redis": false,
+		} {
+			if strings.Contains(string(pods), text) != want {
+				t.Errorf("for %s, having %s is not %t of %s", member, text, want, pods)
+			}
+		}
+	}
+}
+
+func TestPodsThatWouldTakeLongToCountAreRefused(t *testing.T) {
+	for fields, want := range map[string]string{
+		`containers: [{resources: {requests: {cpu: "1e-999999999"}}}]`: "at most 40 digits",
+		`nodeSelector: {a: ` + strings.Repeat("b", 16<<10) + `}`:       "more than 16 KiB",
+	} {
+		compiled := compile(t, `resources: [{apiVersion: apps/v1, kind: Deployment, metadata: {name: web},
+			spec: {template: {spec: {`+fields+`}}}}]`)
+		_, err := compiled.PodsOf(nil, onlyWorkload(t, compiled, everything, nil).ID)(template.Member{})
+		expectError(t, err, want)
 	}
 }
 

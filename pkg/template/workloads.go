@@ -1,19 +1,11 @@
 package template
 
 import (
-	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/json"
-	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -95,14 +87,9 @@ func (t *Template) scalesAny(target v1alpha1.Target, scale map[schema.GroupKind]
 	})
 }
 
-// measure fills in the replicas of the workload at an index, and what its pods need if they are divided by capacity.
+// measure fills in the replicas of the workload at an index.
 func (t *Template) measure(w *placement.Workload, i int, path manifest.Pointer) error {
 	object := t.objects[i].Content()
-	if w.Rule.Strategy == v1alpha1.ReplicasCapacity {
-		if err := measurePods(w, t.withPodTemplate(i, object)); err != nil {
-			return err
-		}
-	}
 	n, autoscaled := t.autoscalers[i]
 	if !autoscaled {
 		var err error
@@ -124,21 +111,6 @@ func (t *Template) measure(w *placement.Workload, i int, path manifest.Pointer) 
 	return nil
 }
 
-// withPodTemplate returns the content of the object that has the pod template of the workload at an index.
-// That is the workload itself, unless it is a Rollout that takes its template from another object of the Bundle.
-func (t *Template) withPodTemplate(i int, workload map[string]any) map[string]any {
-	source, found := manifest.TemplateSource(t.objects[i].ID, t.objects[i].Body)
-	if !found {
-		return workload
-	}
-	for _, object := range t.objects[:t.listed] {
-		if object.ID == source {
-			return object.Content()
-		}
-	}
-	return workload
-}
-
 // count reads a number of replicas. As in Kubernetes, a missing number means 1.
 func count(object map[string]any, path manifest.Pointer) (int32, error) {
 	value, _ := lookup(object, path)
@@ -153,69 +125,3 @@ func count(object map[string]any, path manifest.Pointer) (int32, error) {
 	return int32(number), nil
 }
 
-// hugeQuantity finds a value whose digits would take long to work out: 1e-999999999 takes minutes.
-var hugeQuantity = regexp.MustCompile(`:"?[^":]*([eE][-+]?[0-9]{3}|[0-9]{41})[^":]*"?[,}]`)
-
-// measurePods reads the pod template at spec.template. A kind that has none takes up only pod slots.
-func measurePods(w *placement.Workload, workload map[string]any) error {
-	// Only these fields are converted, so that others may hold expressions.
-	template := manifest.Map(workload, "spec", "template", "spec")
-	trimmed := map[string]any{"overhead": template["overhead"], "resources": template["resources"]}
-	for _, key := range []string{"containers", "initContainers"} {
-		var containers []any
-		for _, container := range manifest.Maps(template, key) {
-			containers = append(containers, map[string]any{
-				"resources":     container["resources"],
-				"restartPolicy": container["restartPolicy"],
-			})
-		}
-		trimmed[key] = containers
-	}
-	text, _ := json.Marshal(trimmed) // What was decoded from JSON always encodes.
-	if hugeQuantity.Match(text) {
-		return errors.New("a quantity in the resources of its pods may have at most 40 digits, and an exponent of two")
-	}
-	var pod corev1.Pod
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(trimmed, &pod.Spec); err != nil {
-		return fmt.Errorf("reading the resources of its pods: %w", err)
-	}
-	for _, containers := range [][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
-		for i := range containers {
-			defaultRequests(&containers[i].Resources)
-		}
-	}
-	w.Requests = resourcehelper.PodRequests(&pod, resourcehelper.PodResourcesOptions{})
-	w.Selector = podSelector(workload)
-	return nil
-}
-
-// defaultRequests lets a limit stand for a missing request, as the member will.
-func defaultRequests(resources *corev1.ResourceRequirements) {
-	for name, limit := range resources.Limits {
-		if _, set := resources.Requests[name]; set {
-			continue
-		}
-		if resources.Requests == nil {
-			resources.Requests = corev1.ResourceList{}
-		}
-		resources.Requests[name] = limit
-	}
-}
-
-// podSelector goes by spec.selector where that is a label selector, and else by the labels of the pod template.
-func podSelector(workload map[string]any) labels.Selector {
-	for _, candidate := range []map[string]any{
-		manifest.Map(workload, "spec", "selector"),
-		{"matchLabels": manifest.Map(workload, "spec", "template", "metadata", "labels")},
-	} {
-		var spec metav1.LabelSelector
-		if runtime.DefaultUnstructuredConverter.FromUnstructured(candidate, &spec) != nil {
-			continue
-		}
-		selector, err := metav1.LabelSelectorAsSelector(&spec)
-		if err == nil && !selector.Empty() {
-			return selector
-		}
-	}
-	return labels.Nothing()
-}

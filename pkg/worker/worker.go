@@ -40,6 +40,8 @@ type worker struct {
 	handOvers map[*deliveryState]verdicts
 	// questions are true once they have been put to the member, and are dropped when it has answered.
 	questions map[assignment.Question]bool
+	// counting is true while the room in the member is being counted.
+	counting bool
 
 	queues
 	connection

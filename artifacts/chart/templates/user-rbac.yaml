@@ -16,11 +16,13 @@ rules:
     resources:
       - bundles/approve
       - bundles/preview
+      - bundles/rebalance
       - bundles/refresh
       - bundles/restore
       - bundles/rollback
       - clusterbundles/approve
       - clusterbundles/preview
+      - clusterbundles/rebalance
       - clusterbundles/refresh
       - clusterbundles/restore
       - clusterbundles/rollback
@@ -78,7 +80,7 @@ rules:
     resources: [bundlerevisions]
     verbs: [get, list, watch]
   - apiGroups: [federation.flotilla.dev]
-    resources: [bundles/preview, bundles/refresh, bundles/rollback]
+    resources: [bundles/preview, bundles/rebalance, bundles/refresh, bundles/rollback]
     verbs: [create]
   - apiGroups: [federation.flotilla.dev]
     resources: [bundles/tree, bundles/log]

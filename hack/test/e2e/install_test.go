@@ -69,16 +69,17 @@ func TestShippedRolesGrantWhatTheySay(t *testing.T) {
 		kubectl(t, shared.Host, "create", "rolebinding", role, "-n", namespace, "--clusterrole", role, "--user", role)
 	}
 	for request, allowed := range map[string]string{
-		"list bundles":            "flotilla:admin flotilla:tenant flotilla:approver flotilla:viewer",
-		"create bundles":          "flotilla:admin flotilla:tenant",
-		"create bundles/preview":  "flotilla:admin flotilla:tenant flotilla:approver",
-		"create bundles/rollback": "flotilla:admin flotilla:tenant",
-		"create bundles/refresh":  "flotilla:admin flotilla:tenant",
-		"create bundles/approve":  "flotilla:admin flotilla:approver",
-		"create bundles/restore":  "flotilla:admin",
-		"update bundles/status":   "flotilla:admin",
-		"emergency bundles":       "flotilla:admin",
-		"create bundlerevisions":  "flotilla:admin",
+		"list bundles":             "flotilla:admin flotilla:tenant flotilla:approver flotilla:viewer",
+		"create bundles":           "flotilla:admin flotilla:tenant",
+		"create bundles/preview":   "flotilla:admin flotilla:tenant flotilla:approver",
+		"create bundles/rollback":  "flotilla:admin flotilla:tenant",
+		"create bundles/rebalance": "flotilla:admin flotilla:tenant",
+		"create bundles/refresh":   "flotilla:admin flotilla:tenant",
+		"create bundles/approve":   "flotilla:admin flotilla:approver",
+		"create bundles/restore":   "flotilla:admin",
+		"update bundles/status":    "flotilla:admin",
+		"emergency bundles":        "flotilla:admin",
+		"create bundlerevisions":   "flotilla:admin",
 	} {
 		eventually(t, func() error {
 			var got []string

@@ -60,6 +60,8 @@ type Cluster struct {
 
 	// realNode is set if a real kubelet serves the cluster.
 	realNode bool
+	// realScheduler is Member.Scheduler.
+	realScheduler bool
 
 	version string
 	network *Network
@@ -69,6 +71,7 @@ type Cluster struct {
 	etcd    *EtcdNode
 
 	apiserver, controllers *process
+	scheduler              *process
 	stopNode               func()
 	nodePort               int32
 	// openLogs has the namespace of each request for a log that the node is answering.
@@ -79,6 +82,7 @@ type Cluster struct {
 func (f *Fleet) newCluster(spec Member) (c *Cluster, err error) {
 	name := spec.Name
 	c = &Cluster{Name: name, Labels: spec.Labels, version: spec.Version, network: spec.Network, dir: filepath.Join(f.Dir, "clusters", name), etcd: f.clustersEtcd}
+	c.realScheduler = spec.Scheduler
 	if c.port, err = f.reservePort(); err != nil {
 		return nil, err
 	}
@@ -128,6 +132,8 @@ func (c *Cluster) Stop() {
 	if c.stopNode != nil {
 		c.stopNode()
 	}
+	c.scheduler.kill()
+	c.scheduler = nil
 	c.controllers.kill()
 	c.apiserver.kill()
 	c.stopNode, c.controllers, c.apiserver = nil, nil, nil
@@ -135,7 +141,7 @@ func (c *Cluster) Stop() {
 
 // PIDs returns the process IDs of the cluster's running programs.
 func (c *Cluster) PIDs() (pids []int) {
-	for _, p := range []*process{c.apiserver, c.controllers} {
+	for _, p := range []*process{c.apiserver, c.controllers, c.scheduler} {
 		if p != nil {
 			pids = append(pids, p.cmd.Process.Pid)
 		}
@@ -228,8 +234,14 @@ func (c *Cluster) startControllers(ctx context.Context) (err error) {
 		controllers = realNodeControllers
 	} else if c.Name != hostName {
 		controllers = memberControllers
-		if c.stopNode, err = startNode(ctx, c.Client, c.nodePort); err != nil {
+		if c.stopNode, err = startNode(ctx, c.Client, c.nodePort, !c.realScheduler); err != nil {
 			return fmt.Errorf("starting the node of %s: %w", c.Name, err)
+		}
+	}
+	if c.realScheduler {
+		c.scheduler, err = c.run("kube-scheduler", "--kubeconfig="+c.Kubeconfig, "--secure-port=0", "--leader-elect=false")
+		if err != nil {
+			return err
 		}
 	}
 	c.controllers, err = c.run("kube-controller-manager",

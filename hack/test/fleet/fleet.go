@@ -40,6 +40,8 @@ type Member struct {
 	Agent bool
 	// Network, if set, is where the member and its agent run.
 	Network *Network
+	// Scheduler has the real kube-scheduler place the pods, on the simulated node and on any other that a test creates.
+	Scheduler bool
 }
 
 // DefaultMembers returns eu-1 and eu-2 with region=eu, and us-1 with region=us.

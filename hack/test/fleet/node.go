@@ -25,8 +25,9 @@ const (
 	nodeWorkers = 4
 )
 
-// startNode plays scheduler and kubelet for one node, until stop is called. No container runs.
-func startNode(ctx context.Context, client kubernetes.Interface, port int32) (stop func(), err error) {
+// startNode plays kubelet for all nodes, until stop is called. No container runs. If it binds, it also plays scheduler,
+// and gives each pod the one node that it creates.
+func startNode(ctx context.Context, client kubernetes.Interface, port int32, binds bool) (stop func(), err error) {
 	if _, err := client.CoreV1().Nodes().Create(ctx, readyNode(port), metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 		return nil, err
 	}
@@ -41,7 +42,7 @@ func startNode(ctx context.Context, client kubernetes.Interface, port int32) (st
 
 	work := func(key string) {
 		pod, exists, _ := pods.GetByKey(key) // A store in memory cannot fail.
-		if !exists {
+		if !exists || !binds && pod.(*corev1.Pod).Spec.NodeName == "" {
 			queue.Forget(key)
 			return
 		}

@@ -43,7 +43,7 @@ func reference() string {
 	for _, kind := range []any{
 		v1alpha1.MemberCluster{}, v1alpha1.Bundle{}, v1alpha1.ClusterBundle{}, v1alpha1.BundleRevision{},
 		v1alpha1.ClusterBundleRevision{}, v1alpha1.Integration{}, v1alpha1.ChartPart{},
-		v1alpha1.Approval{}, v1alpha1.Rollback{}, v1alpha1.Refresh{}, v1alpha1.Promotion{}, v1alpha1.Preview{},
+		v1alpha1.Approval{}, v1alpha1.Rollback{}, v1alpha1.Refresh{}, v1alpha1.Rebalance{}, v1alpha1.Promotion{}, v1alpha1.Preview{},
 		v1alpha1.TreeOptions{}, v1alpha1.Tree{}, v1alpha1.LogOptions{},
 	} {
 		p.section("##", reflect.TypeOf(kind))

@@ -67,6 +67,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.IntegrationStatus{}.OpenAPIModelName():         schema_flotilla_staging_apis_federation_v1alpha1_IntegrationStatus(ref),
 		v1alpha1.Inventory{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Inventory(ref),
 		v1alpha1.JobRecord{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_JobRecord(ref),
+		v1alpha1.KeptShare{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_KeptShare(ref),
 		v1alpha1.LogOptions{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_LogOptions(ref),
 		v1alpha1.LostRecordApproval{}.OpenAPIModelName():        schema_flotilla_staging_apis_federation_v1alpha1_LostRecordApproval(ref),
 		v1alpha1.MemberApproval{}.OpenAPIModelName():            schema_flotilla_staging_apis_federation_v1alpha1_MemberApproval(ref),
@@ -74,8 +75,10 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.MemberClusterList{}.OpenAPIModelName():         schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterList(ref),
 		v1alpha1.MemberClusterSpec{}.OpenAPIModelName():         schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterSpec(ref),
 		v1alpha1.MemberClusterStatus{}.OpenAPIModelName():       schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterStatus(ref),
+		v1alpha1.MemberFailback{}.OpenAPIModelName():            schema_flotilla_staging_apis_federation_v1alpha1_MemberFailback(ref),
 		v1alpha1.MemberSelector{}.OpenAPIModelName():            schema_flotilla_staging_apis_federation_v1alpha1_MemberSelector(ref),
 		v1alpha1.MemberValues{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_MemberValues(ref),
+		v1alpha1.Move{}.OpenAPIModelName():                      schema_flotilla_staging_apis_federation_v1alpha1_Move(ref),
 		v1alpha1.NotifyPolicy{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_NotifyPolicy(ref),
 		v1alpha1.ObjectPreview{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_ObjectPreview(ref),
 		v1alpha1.ObjectReference{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_ObjectReference(ref),
@@ -84,6 +87,8 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Override{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_Override(ref),
 		v1alpha1.Patch{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Patch(ref),
 		v1alpha1.Placement{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Placement(ref),
+		v1alpha1.PlacementStatus{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_PlacementStatus(ref),
+		v1alpha1.Preference{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_Preference(ref),
 		v1alpha1.Preview{}.OpenAPIModelName():                   schema_flotilla_staging_apis_federation_v1alpha1_Preview(ref),
 		v1alpha1.PromoteFrom{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_PromoteFrom(ref),
 		v1alpha1.Promotion{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Promotion(ref),
@@ -92,6 +97,8 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Proxy{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Proxy(ref),
 		v1alpha1.PruneApproval{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_PruneApproval(ref),
 		v1alpha1.PruneHold{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_PruneHold(ref),
+		v1alpha1.Rebalance{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Rebalance(ref),
+		v1alpha1.RebalanceStatus{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_RebalanceStatus(ref),
 		v1alpha1.RecordMark{}.OpenAPIModelName():                schema_flotilla_staging_apis_federation_v1alpha1_RecordMark(ref),
 		v1alpha1.Refresh{}.OpenAPIModelName():                   schema_flotilla_staging_apis_federation_v1alpha1_Refresh(ref),
 		v1alpha1.RefreshStatus{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_RefreshStatus(ref),
@@ -108,6 +115,9 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.SecretReference{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_SecretReference(ref),
 		v1alpha1.SeenVersion{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_SeenVersion(ref),
 		v1alpha1.Settings{}.OpenAPIModelName():                  schema_flotilla_staging_apis_federation_v1alpha1_Settings(ref),
+		v1alpha1.ShareChange{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_ShareChange(ref),
+		v1alpha1.ShareDetail{}.OpenAPIModelName():               schema_flotilla_staging_apis_federation_v1alpha1_ShareDetail(ref),
+		v1alpha1.ShareFailback{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_ShareFailback(ref),
 		v1alpha1.Source{}.OpenAPIModelName():                    schema_flotilla_staging_apis_federation_v1alpha1_Source(ref),
 		v1alpha1.SourceCommit{}.OpenAPIModelName():              schema_flotilla_staging_apis_federation_v1alpha1_SourceCommit(ref),
 		v1alpha1.SourceFailure{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_SourceFailure(ref),
@@ -1385,11 +1395,17 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleStatus(ref common.Re
 							},
 						},
 					},
+					"placement": {
+						SchemaProps: spec.SchemaProps{
+							Description: "placement is what placement remembers between decisions, besides the entries of clusters.",
+							Ref:         ref(v1alpha1.PlacementStatus{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Author{}.OpenAPIModelName(), v1alpha1.ChartPin{}.OpenAPIModelName(), v1alpha1.ClusterStatus{}.OpenAPIModelName(), v1alpha1.DrawsApproval{}.OpenAPIModelName(), v1alpha1.Emergency{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1alpha1.GoodRevision{}.OpenAPIModelName(), v1alpha1.Inventory{}.OpenAPIModelName(), v1alpha1.LostRecordApproval{}.OpenAPIModelName(), v1alpha1.MemberApproval{}.OpenAPIModelName(), v1alpha1.PromotionStatus{}.OpenAPIModelName(), v1alpha1.PruneApproval{}.OpenAPIModelName(), v1alpha1.RefreshStatus{}.OpenAPIModelName(), v1alpha1.RevisionEvent{}.OpenAPIModelName(), v1alpha1.RolloutStatus{}.OpenAPIModelName(), v1alpha1.SourcePin{}.OpenAPIModelName(), v1alpha1.SourceStatus{}.OpenAPIModelName(), v1alpha1.Summary{}.OpenAPIModelName(), v1alpha1.Terms{}.OpenAPIModelName(), v1alpha1.VersionPin{}.OpenAPIModelName(), v1alpha1.VersionStatus{}.OpenAPIModelName(), v1alpha1.WithdrawalStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
+			v1alpha1.Author{}.OpenAPIModelName(), v1alpha1.ChartPin{}.OpenAPIModelName(), v1alpha1.ClusterStatus{}.OpenAPIModelName(), v1alpha1.DrawsApproval{}.OpenAPIModelName(), v1alpha1.Emergency{}.OpenAPIModelName(), v1alpha1.Exclusion{}.OpenAPIModelName(), v1alpha1.GoodRevision{}.OpenAPIModelName(), v1alpha1.Inventory{}.OpenAPIModelName(), v1alpha1.LostRecordApproval{}.OpenAPIModelName(), v1alpha1.MemberApproval{}.OpenAPIModelName(), v1alpha1.PlacementStatus{}.OpenAPIModelName(), v1alpha1.PromotionStatus{}.OpenAPIModelName(), v1alpha1.PruneApproval{}.OpenAPIModelName(), v1alpha1.RefreshStatus{}.OpenAPIModelName(), v1alpha1.RevisionEvent{}.OpenAPIModelName(), v1alpha1.RolloutStatus{}.OpenAPIModelName(), v1alpha1.SourcePin{}.OpenAPIModelName(), v1alpha1.SourceStatus{}.OpenAPIModelName(), v1alpha1.Summary{}.OpenAPIModelName(), v1alpha1.Terms{}.OpenAPIModelName(), v1alpha1.VersionPin{}.OpenAPIModelName(), v1alpha1.VersionStatus{}.OpenAPIModelName(), v1alpha1.WithdrawalStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
 	}
 }
 
@@ -2588,6 +2604,20 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterStatus(ref common.R
 						SchemaProps: spec.SchemaProps{
 							Description: "record identifies the latest state of the Bundle's record that the member is known to have had.",
 							Ref:         ref(v1alpha1.RecordMark{}.OpenAPIModelName()),
+						},
+					},
+					"preference": {
+						SchemaProps: spec.SchemaProps{
+							Description: "preference is the name of the member's group in spec.placement.preferences.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"givesWay": {
+						SchemaProps: spec.SchemaProps{
+							Description: "givesWay is true if the member loses its place to one of an earlier group.",
+							Type:        []string{"boolean"},
+							Format:      "",
 						},
 					},
 				},
@@ -3938,6 +3968,35 @@ func schema_flotilla_staging_apis_federation_v1alpha1_JobRecord(ref common.Refer
 	}
 }
 
+func schema_flotilla_staging_apis_federation_v1alpha1_KeptShare(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "KeptShare is an earlier share that a member still runs.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"replicas": {
+						SchemaProps: spec.SchemaProps{
+							Description: "replicas is as in a share.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"maxReplicas": {
+						SchemaProps: spec.SchemaProps{
+							Description: "maxReplicas is as in a share.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"replicas"},
+			},
+		},
+	}
+}
+
 func schema_flotilla_staging_apis_federation_v1alpha1_LogOptions(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -4464,6 +4523,36 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterStatus(ref co
 	}
 }
 
+func schema_flotilla_staging_apis_federation_v1alpha1_MemberFailback(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "MemberFailback is a member that waits to take the place of one in a later group.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the name of the MemberCluster.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"since": {
+						SchemaProps: spec.SchemaProps{
+							Description: "since is when failbackAfter began to count.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"name", "since"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
 func schema_flotilla_staging_apis_federation_v1alpha1_MemberSelector(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -4593,6 +4682,57 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberValues(ref common.Re
 		},
 		Dependencies: []string{
 			v1alpha1.Values{}.OpenAPIModelName(), v1alpha1.ValuesFile{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_Move(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Move is what changes for one member.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "cluster is the name of the MemberCluster.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"change": {
+						SchemaProps: spec.SchemaProps{
+							Description: "change says whether the member gains, keeps or loses the Bundle.\n\nPossible enum values:\n - `\"Gain\"` means that the member would get the Bundle.\n - `\"Keep\"` means that the member has the Bundle and would keep it.\n - `\"Lose\"` means that the Bundle would be withdrawn from the member.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Gain", "Keep", "Lose"},
+						},
+					},
+					"shares": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "shares are those that change.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.ShareChange{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"cluster", "change"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.ShareChange{}.OpenAPIModelName()},
 	}
 }
 
@@ -5082,11 +5222,130 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Placement(ref common.Refer
 							Ref:         ref(intstr.IntOrString{}.OpenAPIModelName()),
 						},
 					},
+					"preferences": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "preferences sorts the candidates into groups, the most wanted first. A member belongs to the first that matches it, and all others come last. count picks from an earlier group first, and divided replicas fill a group before the next gets any. At most 16.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Preference{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"failbackAfter": {
+						SchemaProps: spec.SchemaProps{
+							Description: "failbackAfter is how long a member must have been Ready, with room, before it gets work back. If unset, what has moved to a later group stays until a rebalance. It requires preferences, or replicas that are divided by weight.",
+							Ref:         ref(v1.Duration{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Toleration{}.OpenAPIModelName(), v1.Duration{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName(), intstr.IntOrString{}.OpenAPIModelName()},
+			v1alpha1.Preference{}.OpenAPIModelName(), v1alpha1.Toleration{}.OpenAPIModelName(), v1.Duration{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName(), intstr.IntOrString{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_PlacementStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PlacementStatus is what placement remembers of a Bundle as a whole.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"rules": {
+						SchemaProps: spec.SchemaProps{
+							Description: "rules is a digest of the selector, preferences and replica rules that the shares were last brought in line with.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"failbacks": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "failbacks are the members that placement.count is to pick once failbackAfter has passed.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.MemberFailback{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"rebalance": {
+						SchemaProps: spec.SchemaProps{
+							Description: "rebalance is set once the rebalance subresource has been called.",
+							Ref:         ref(v1alpha1.RebalanceStatus{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.MemberFailback{}.OpenAPIModelName(), v1alpha1.RebalanceStatus{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_Preference(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Preference is a group of members that are equally wanted.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is what status calls the group.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"clusters": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "clusters names MemberClusters.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"clusterSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "clusterSelector selects MemberClusters by label. {} selects them all.",
+							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"name"},
+			},
+		},
+		Dependencies: []string{
+			v1.LabelSelector{}.OpenAPIModelName()},
 	}
 }
 
@@ -5516,6 +5775,141 @@ func schema_flotilla_staging_apis_federation_v1alpha1_PruneHold(ref common.Refer
 	}
 }
 
+func schema_flotilla_staging_apis_federation_v1alpha1_Rebalance(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Rebalance is posted to the rebalance subresource of a Bundle or ClusterBundle. It has work return to preferred members at once, and evens out the shares. It does not wait for that. As a dry run it asks for nothing, and says what would move.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard object metadata. The name is that of the Bundle.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"request": {
+						SchemaProps: spec.SchemaProps{
+							Description: "request is set in the response, unless it is a dry run. The moves are decided once status.placement.rebalance.observed of the Bundle is at least this number.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"moves": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "moves is set in the response to a dry run.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Move{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"warnings": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "warnings, in the response to a dry run, name what would stall the Bundle, and the gates at which it would wait.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.Move{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_RebalanceStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RebalanceStatus counts the requests to the rebalance subresource.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"requested": {
+						SchemaProps: spec.SchemaProps{
+							Description: "requested is the number of the latest request.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"observed": {
+						SchemaProps: spec.SchemaProps{
+							Description: "observed is the number of the latest request that status.clusters shows the moves of.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"waiting": {
+						SchemaProps: spec.SchemaProps{
+							Description: "waiting is true while a gate or a rollout holds back some of those moves.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"users": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "users are those who asked for moves that may still need an approval. They cannot give it.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"requested"},
+			},
+		},
+	}
+}
+
 func schema_flotilla_staging_apis_federation_v1alpha1_RecordMark(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -5662,7 +6056,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ReplicaRule(ref common.Ref
 					},
 					"strategy": {
 						SchemaProps: spec.SchemaProps{
-							Description: "strategy is Weighted or Capacity. Defaults to Weighted.\n\nPossible enum values:\n - `\"Capacity\"` places replicas in proportion to the room that members have for them, and leaves them there.\n - `\"Weighted\"` divides in proportion to fixed weights.",
+							Description: "strategy is Weighted or Capacity. Defaults to Weighted.\n\nPossible enum values:\n - `\"Capacity\"` places replicas in proportion to the room that members have for them, and does not move them as that room changes.\n - `\"Weighted\"` divides in proportion to fixed weights.",
 							Default:     "Weighted",
 							Type:        []string{"string"},
 							Format:      "",
@@ -5687,11 +6081,17 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ReplicaRule(ref common.Ref
 							},
 						},
 					},
+					"rescheduleAfter": {
+						SchemaProps: spec.SchemaProps{
+							Description: "rescheduleAfter is how long a pod may be unschedulable before the replicas that its member cannot run move to members with room. If unset, they stay.",
+							Ref:         ref(v1.Duration{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.ReplicaWeight{}.OpenAPIModelName(), v1alpha1.Target{}.OpenAPIModelName()},
+			v1alpha1.ReplicaWeight{}.OpenAPIModelName(), v1alpha1.Target{}.OpenAPIModelName(), v1.Duration{}.OpenAPIModelName()},
 	}
 }
 
@@ -5747,10 +6147,18 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ReplicaShare(ref common.Re
 							Format:      "int32",
 						},
 					},
+					"detail": {
+						SchemaProps: spec.SchemaProps{
+							Description: "detail says how the share came about, and what is about to happen to it.",
+							Ref:         ref(v1alpha1.ShareDetail{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"kind", "name", "replicas"},
 			},
 		},
+		Dependencies: []string{
+			v1alpha1.ShareDetail{}.OpenAPIModelName()},
 	}
 }
 
@@ -6301,6 +6709,158 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Settings(ref common.Refere
 		},
 		Dependencies: []string{
 			v1alpha1.DriftPolicy{}.OpenAPIModelName(), intstr.IntOrString{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_ShareChange(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ShareChange is a change in a member's share of one workload.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"group": {
+						SchemaProps: spec.SchemaProps{
+							Description: "group is the API group. \"\" is the core group.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kind is the kind.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "namespace is the namespace, for a namespaced object.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"from": {
+						SchemaProps: spec.SchemaProps{
+							Description: "from is the share before.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"to": {
+						SchemaProps: spec.SchemaProps{
+							Description: "to is the share afterwards.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"kind", "name", "from", "to"},
+			},
+		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_ShareDetail(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ShareDetail says how a share came about, and what is about to happen to it.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"room": {
+						SchemaProps: spec.SchemaProps{
+							Description: "room is how many of the workload's pods fitted in the member when the shares last changed.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"kept": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kept is what the member runs in place of its share, until the replicas that it has given up run in other members.",
+							Ref:         ref(v1alpha1.KeptShare{}.OpenAPIModelName()),
+						},
+					},
+					"arriving": {
+						SchemaProps: spec.SchemaProps{
+							Description: "arriving is true if other members keep replicas until this one is Ready.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"failback": {
+						SchemaProps: spec.SchemaProps{
+							Description: "failback is set while the member waits to get replicas back.",
+							Ref:         ref(v1alpha1.ShareFailback{}.OpenAPIModelName()),
+						},
+					},
+					"unschedulable": {
+						SchemaProps: spec.SchemaProps{
+							Description: "unschedulable is how many replicas the member cannot run, and no other has room for.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"rescheduled": {
+						SchemaProps: spec.SchemaProps{
+							Description: "rescheduled is true if unschedulable replicas have moved away from the member. Its room is then counted before it gets more, whatever the strategy.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"limit": {
+						SchemaProps: spec.SchemaProps{
+							Description: "limit is how many pods the member could schedule, when it seemed to have room for more. Until a rebalance, it gets more only if they fit nowhere else.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.KeptShare{}.OpenAPIModelName(), v1alpha1.ShareFailback{}.OpenAPIModelName()},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_ShareFailback(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ShareFailback is a member's wait for replicas that other members have.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"since": {
+						SchemaProps: spec.SchemaProps{
+							Description: "since is when failbackAfter began to count.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"replicas": {
+						SchemaProps: spec.SchemaProps{
+							Description: "replicas is how many more the member could have taken for all of that time.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"since", "replicas"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
 	}
 }
 

@@ -86,21 +86,36 @@ func (t *trial) gather() (plan.Input, error) {
 	return in, nil
 }
 
-func (t *trial) ask(questions []assignment.Question) []assignment.Answer {
-	answers := make([]assignment.Answer, len(questions))
+// ask puts each member's questions together, so that its room is counted once.
+func (t *trial) ask(questions []assignment.Question) (answers []assignment.Answer) {
+	byMember := map[string][]assignment.Question{}
+	for _, question := range questions {
+		byMember[question.Member] = append(byMember[question.Member], question)
+	}
+	var mu sync.Mutex
 	var group errgroup.Group
 	group.SetLimit(parallelMembers)
-	for i, question := range questions {
+	for name, questions := range byMember {
 		group.Go(func() error {
-			if cluster, err := t.connections[question.Member].get(); err != nil {
-				answers[i] = assignment.Answer{Question: question, Failure: err.Error()}
-			} else {
-				answers[i] = cluster.Answer(t.ctx, question)
-			}
+			replies := t.askMember(name, questions)
+			mu.Lock()
+			defer mu.Unlock()
+			answers = append(answers, replies...)
 			return nil
 		})
 	}
 	_ = group.Wait() // Each failure is in its answer.
+	return answers
+}
+
+func (t *trial) askMember(name string, questions []assignment.Question) (answers []assignment.Answer) {
+	cluster, err := t.connections[name].get()
+	if err == nil {
+		return cluster.Answer(t.ctx, questions...)
+	}
+	for _, question := range questions {
+		answers = append(answers, assignment.Answer{Question: question, Failure: err.Error()})
+	}
 	return answers
 }
 

@@ -103,9 +103,7 @@ func (t *trial) report(decided *plan.Plan, examine examiner) *v1alpha1.Preview {
 			Namespace: metadata.Namespace, Name: metadata.Name,
 		}, Excluded: decided.Status.Excluded,
 	}
-	for _, problem := range slices.Concat(decided.Problems, decided.Gates[:min(len(decided.Gates), maxExamined)]) {
-		result.Warnings = append(result.Warnings, problem.Reason+": "+problem.Message)
-	}
+	result.Warnings = warningsOf(decided)
 	only := metadata.Annotations[v1alpha1.AnnotationPreviewMember]
 	assignments := slices.DeleteFunc(decided.Assignments, func(a *assignment.Assignment) bool {
 		return only != "" && a.Member.Name != only

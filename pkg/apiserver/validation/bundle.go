@@ -122,6 +122,7 @@ func spec(meter *budget.Meter, b, old *v1alpha1.Bundle) (errs field.ErrorList, w
 	errs = slices.Concat(
 		errs,
 		placement(s.Placement, specPath.Child("placement")),
+		preferring(s.Placement, s.Replicas, specPath.Child("placement")),
 		each(s.Replicas, maxRules, specPath.Child("replicas"), replicaRule),
 		dependencies(b, specPath.Child("dependsOn")),
 		rollout(meter, s.Rollout, specPath.Child("rollout")),

@@ -20,11 +20,41 @@ func placement(p v1alpha1.Placement, path *field.Path) field.ErrorList {
 		distinct(p.SpreadBy, maxItems, apicontent.IsLabelKey, path.Child("spreadBy")),
 		positiveDuration(p.FailoverAfter, path.Child("failoverAfter")),
 		numberOrPercent(p.MaxWithdrawals, path.Child("maxWithdrawals")),
+		preferences(p.Preferences, path.Child("preferences")),
+		positiveDuration(p.FailbackAfter, path.Child("failbackAfter")),
 	)
 	if len(p.SpreadBy) > 0 && p.Count == nil {
 		errs = append(errs, field.Required(path.Child("count"), "spreadBy needs it"))
 	}
 	return errs
+}
+
+// maxPreferences bounds the selectors that each candidate is matched against.
+const maxPreferences = 16
+
+func preferences(groups []v1alpha1.Preference, path *field.Path) field.ErrorList {
+	names := sets.New[string]()
+	return each(groups, maxPreferences, path, func(group v1alpha1.Preference, path *field.Path) field.ErrorList {
+		return slices.Concat(
+			required(group.Name, validation.IsDNS1123Label, path.Child("name")),
+			unique(names, group.Name, path.Child("name")),
+			memberSelector(group.MemberSelector, path),
+		)
+	})
+}
+
+// preferring refuses preferences and failbackAfter where they could have no effect. path is that of the placement.
+func preferring(p v1alpha1.Placement, rules []v1alpha1.ReplicaRule, path *field.Path) field.ErrorList {
+	isWeighted := func(rule v1alpha1.ReplicaRule) bool { return rule.Strategy == v1alpha1.ReplicasWeighted }
+	switch {
+	case len(p.Preferences) > 0 && p.Count == nil && len(rules) == 0:
+		return field.ErrorList{field.Forbidden(path.Child("preferences"),
+			"needs placement.count or spec.replicas; without either, every candidate gets all of the Bundle")}
+	case p.FailbackAfter != nil && len(p.Preferences) == 0 && !slices.ContainsFunc(rules, isWeighted):
+		return field.ErrorList{field.Required(path.Child("preferences"),
+			"failbackAfter needs it, unless replicas are divided by weight")}
+	}
+	return nil
 }
 
 func toleration(t v1alpha1.Toleration, path *field.Path) field.ErrorList {
@@ -49,6 +79,7 @@ func replicaRule(rule v1alpha1.ReplicaRule, path *field.Path) field.ErrorList {
 	errs := slices.Concat(
 		target(rule.Target, path.Child("target")),
 		oneOf(rule.Strategy, path.Child("strategy"), v1alpha1.ReplicasWeighted, v1alpha1.ReplicasCapacity),
+		positiveDuration(rule.RescheduleAfter, path.Child("rescheduleAfter")),
 	)
 	if rule.Strategy == v1alpha1.ReplicasCapacity && len(rule.Weights) > 0 {
 		return append(errs, field.Forbidden(path.Child("weights"), "may only be set when strategy is Weighted"))

@@ -52,6 +52,9 @@ func historyLimit(limit, old *int32, path *field.Path) field.ErrorList {
 
 func selectorTerms(s *v1alpha1.BundleSpec) int {
 	terms := placementpkg.Terms(s.Placement.MemberSelector)
+	for i := range s.Placement.Preferences {
+		terms += placementpkg.Terms(s.Placement.Preferences[i].MemberSelector)
+	}
 	for i := range s.Overrides {
 		terms += placementpkg.Terms(s.Overrides[i].MemberSelector)
 	}

@@ -29,6 +29,7 @@ type statusVerb struct {
 	chosen []hub.Ref
 	member string
 	watch  bool
+	why    bool
 	format string
 	// shown is what is on the screen.
 	shown string
@@ -48,6 +49,9 @@ of the one that -n names. -f, -l and --repository show only some Bundles.`,
   # One Bundle, as it changes
   flotilla status web -n shop --watch
 
+  # Why each member has it or not, and how its share came about
+  flotilla status web -n shop --why
+
   # Everything on one member
   flotilla status --member eu-1`,
 		Args: takes(0, 1),
@@ -55,6 +59,9 @@ of the one that -n names. -f, -l and --repository show only some Bundles.`,
 			err := s.choice.check(args)
 			if err != nil {
 				return err
+			}
+			if s.why {
+				return s.explainPlacement(cmd.Context(), args)
 			}
 			if len(args) == 0 {
 				err = s.fleet(cmd.Context())
@@ -73,6 +80,9 @@ of the one that -n names. -f, -l and --repository show only some Bundles.`,
 	cmd.Flags().BoolVarP(&s.watch, "watch", "w", false, "show it again whenever it changes")
 	completeFlag(cmd, "member", e.completeMembers)
 	outputFlag(cmd, &s.format, "print the objects, without the Bundles' spec")
+	cmd.Flags().BoolVar(&s.why, "why", false, "explain each member's place and shares")
+	cmd.MarkFlagsMutuallyExclusive("why", "watch")
+	cmd.MarkFlagsMutuallyExclusive("why", "output")
 	return cmd
 }
 

@@ -41,7 +41,7 @@ func (c *Controller) gather(ctx context.Context, s *snapshot) (in plan.Input, er
 		return in, err
 	}
 	if len(bundle.Spec.Replicas)+len(bundle.Status.Terms) > 0 {
-		in.Answers = c.answers.usable(in.Now)
+		in.Answers = c.answers.usable(owner, in.Now)
 	}
 	if bundle.Spec.Rollout != nil {
 		in.Samples = c.sampler.Tallies(owner)

@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement/room"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -21,50 +21,117 @@ type Workload struct {
 	Replicas int32
 	// MaxReplicas is the maximum of the workload's autoscaler, if it has one.
 	MaxReplicas *int32
-	// Requests are those of one pod. Only strategy Capacity needs them.
-	Requests corev1.ResourceList
-	// Selector matches the workload's pods. Only strategy Capacity needs it.
-	Selector labels.Selector
+}
+
+// Moves reports whether a rule, under a placement, moves replicas by itself: back to a member, or away from one.
+func Moves(p *v1alpha1.Placement, rule *v1alpha1.ReplicaRule) bool {
+	return len(p.Preferences) > 0 || p.FailbackAfter != nil || rule.RescheduleAfter != nil
+}
+
+// Remembers reports whether a division starts from the shares that members have. If not, weights alone decide.
+func Remembers(p *v1alpha1.Placement, rule *v1alpha1.ReplicaRule) bool {
+	return rule.Strategy == v1alpha1.ReplicasCapacity || Moves(p, rule)
+}
+
+// Taker is a member that shares a workload.
+type Taker struct {
+	Member *Member
+	// Group is the index of the member's preference.
+	Group int
+	// Previous is its present share, or nil.
+	Previous *v1alpha1.ReplicaShare
+	// Returns is true if it had failed over, so that others have its share as well.
+	Returns bool
+	// Running is true if the Bundle is known to be Ready in the member, and Troubled if it is known not to be.
+	Running, Troubled bool
+}
+
+// Need is how much a division depends on an answer.
+type Need int
+
+const (
+	// Wanted is an answer without which the shares stay as they are.
+	Wanted Need = iota
+	// Needed is an answer without which there is no division.
+	Needed
+)
+
+// Survey has members count the pods of one workload. answered is false if the answer is yet to come.
+// The count is nil then, and if the member has failed to make it.
+type Survey interface {
+	// Room counts how many of the pods fit.
+	Room(m *Member, need Need) (count *room.Count, answered bool)
+	// Pods counts only those that there are, which costs much less. The answer is Wanted.
+	Pods(m *Member) (count *room.Count, answered bool)
+}
+
+// Evening is whether shares are to be as a first division would make them.
+type Evening int
+
+const (
+	// Leave moves only what fails back, or cannot be scheduled.
+	Leave Evening = iota
+	// Even evens the shares out, for an edit or for a rebalance that has been waiting.
+	Even
+	// Rebalance evens them out for a new request. It also forgets what limits members have shown.
+	Rebalance
+)
+
+// Sharing is all that Divide knows.
+type Sharing struct {
+	Owner     manifest.Owner
+	Placement *v1alpha1.Placement
+	Workload  Workload
+	Takers    []Taker
+	// Survey is asked only when the answer could change a share.
+	Survey  Survey
+	Evening Evening
+	// Still forbids all moves that the total does not call for.
+	Still bool
+	Now   time.Time
 }
 
 // Division is how a workload is shared.
 type Division struct {
-	// Shares has an entry for each member, in their order.
+	// Shares has an entry for each taker, in their order. Their details have only what this division has found out.
 	Shares []v1alpha1.ReplicaShare
 	// Unplaced is how many replicas no member can take.
 	Unplaced int32
+	// Moved are the indexes of the takers whose shares have changed although the total did not call for it.
+	Moved []int
+	// Deferred is true if the shares were to be evened out, and that has to wait.
+	Deferred bool
+	// Recheck is when to divide again even if nothing changes. Zero is never.
+	Recheck time.Time
 }
 
-// Divide shares a workload among members. previous holds their present shares,
-// in the same order, with nil for none. room says how many of the workload's
-// pods a member fits in all; it is called only when replicas must be added.
-func Divide(
-	owner manifest.Owner, w Workload, members []*Member, previous []*v1alpha1.ReplicaShare,
-	room func(member string) int32,
-) (Division, error) {
+// Divide shares a workload among members. It changes none of its input.
+func Divide(s Sharing) (Division, error) {
+	w := s.Workload
 	aboveMaximum := w.MaxReplicas != nil && w.Replicas > *w.MaxReplicas
 	if w.Replicas < 0 || aboveMaximum {
 		return Division{}, fmt.Errorf("%s: the replicas are negative, or more than their maximum", w.ID)
 	}
-	lottery := newLottery(owner.String() + " " + w.ID.String())
-	claims := make([]claim, len(members))
-	for i, m := range members {
-		claims[i] = claim{weight: 1, most: math.MaxInt32, score: lottery.score(m.Name)}
+	lottery := newLottery(s.Owner.String() + " " + w.ID.String())
+	claims := make([]claim, len(s.Takers))
+	for i := range s.Takers {
+		claims[i] = claim{weight: 1, most: math.MaxInt32, score: lottery.score(s.Takers[i].Member.Name)}
 	}
+	if err := weigh(claims, s.Takers, w.Rule.Weights); err != nil {
+		return Division{}, fmt.Errorf("%s: %w", w.ID, err)
+	}
+
+	division := Division{Shares: make([]v1alpha1.ReplicaShare, len(s.Takers))}
 	var shares []int32
-	byCapacity := w.Rule.Strategy == v1alpha1.ReplicasCapacity
-	if byCapacity {
-		capacityOf := func(i int) int32 { return room(members[i].Name) }
-		shares = divideByCapacity(w.Replicas, slices.Clone(claims), previous, capacityOf)
+	if Remembers(s.Placement, w.Rule) {
+		shares = newDivider(&s, claims, &division).divide()
 	} else {
-		if err := weigh(claims, members, w.Rule.Weights); err != nil {
-			return Division{}, fmt.Errorf("%s: %w", w.ID, err)
-		}
 		shares = apportion(w.Replicas, claims)
 	}
-	division := Division{Shares: make([]v1alpha1.ReplicaShare, len(members)), Unplaced: remainder(w.Replicas, shares)}
+	division.Unplaced = remainder(w.Replicas, shares)
 	for i, share := range shares {
-		division.Shares[i] = v1alpha1.ReplicaShare{ObjectReference: w.ID.Reference(), Replicas: share}
+		division.Shares[i].ObjectReference = w.ID.Reference()
+		division.Shares[i].Replicas = share
 	}
 	if w.MaxReplicas == nil {
 		return division, nil
@@ -76,7 +143,7 @@ func Divide(
 		if share == 0 {
 			claims[i].most = 0
 		}
-		if byCapacity {
+		if w.Rule.Strategy == v1alpha1.ReplicasCapacity {
 			claims[i].weight = share
 		}
 	}
@@ -89,15 +156,15 @@ func Divide(
 }
 
 // weigh gives each claim the weight and the bounds of the first entry that matches its member.
-func weigh(claims []claim, members []*Member, weights []v1alpha1.ReplicaWeight) error {
+func weigh(claims []claim, takers []Taker, weights []v1alpha1.ReplicaWeight) error {
 	// Going backwards lets the first entry that matches have the last word.
 	for n, entry := range slices.Backward(weights) {
 		selector, err := NewSelector(entry.MemberSelector)
 		if err != nil {
 			return fmt.Errorf("weights[%d]: %w", n, err)
 		}
-		for i, m := range members {
-			if selector.Matches(m.Name, m.Labels) {
+		for i := range takers {
+			if m := takers[i].Member; selector.Matches(m.Name, m.Labels) {
 				c := &claims[i]
 				c.weight = max(ptr.Deref(entry.Weight, 1), 0)
 				c.most = max(ptr.Deref(entry.Max, math.MaxInt32), 0)
@@ -106,32 +173,6 @@ func weigh(claims []claim, members []*Member, weights []v1alpha1.ReplicaWeight) 
 		}
 	}
 	return nil
-}
-
-// divideByCapacity adds replicas where members have capacity for them. It moves no replica that has a place,
-// so that shares do not follow usage.
-func divideByCapacity(total int32, claims []claim, previous []*v1alpha1.ReplicaShare, room func(i int) int32) []int32 {
-	for i := range claims {
-		claims[i].most = 0
-		if i < len(previous) && previous[i] != nil {
-			claims[i].most = max(previous[i].Replicas, 0)
-		}
-	}
-	// The weights are equal, so a total that has shrunk is taken off the largest shares.
-	shares := apportion(total, claims)
-	lacking := remainder(total, shares)
-	if lacking == 0 {
-		return shares
-	}
-	for i := range claims {
-		free := max(room(i), shares[i]) - shares[i]
-		claims[i].weight = free
-		claims[i].most = free
-	}
-	for i, added := range apportion(lacking, claims) {
-		shares[i] += added
-	}
-	return shares
 }
 
 func remainder(total int32, shares []int32) int32 {

@@ -7,13 +7,11 @@ import (
 	"slices"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement/room"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -42,21 +40,41 @@ type division struct {
 	unplaced       int32
 }
 
-// divide fails the test if it asks for room and there is none to tell of.
+// rooms tells of the room in each member. It fails the test if it is asked and has none to tell of.
+type rooms struct {
+	t    testing.TB
+	room []int32
+}
+
+func (r rooms) Room(m *placement.Member, _ placement.Need) (*room.Count, bool) {
+	if r.room == nil {
+		r.t.Fatal("room was asked for although no replica is added")
+	}
+	return &room.Count{Room: r.room[slices.Index(numbered(len(r.room)), m.Name)]}, true
+}
+
+func (r rooms) Pods(*placement.Member) (*room.Count, bool) {
+	r.t.Fatal("pods were asked for although no rule reschedules")
+	return nil, false
+}
+
+func sharing(w placement.Workload, members int) placement.Sharing {
+	s := placement.Sharing{Owner: manifest.Owner{Name: "app"}, Placement: &v1alpha1.Placement{}, Workload: w}
+	for _, name := range numbered(members) {
+		member := &placement.Member{Profile: placement.Profile{Name: name, Ready: true}}
+		s.Takers = append(s.Takers, placement.Taker{Member: member})
+	}
+	return s
+}
+
 func divide(t testing.TB, w placement.Workload, n int, previous, room []int32) division {
 	t.Helper()
-	names, members, held := numbered(n), make([]*placement.Member, n), make([]*v1alpha1.ReplicaShare, n)
-	for i, name := range names {
-		if members[i] = (&placement.Member{Profile: placement.Profile{Name: name}}); i < len(previous) {
-			held[i] = &v1alpha1.ReplicaShare{Replicas: previous[i]}
-		}
+	s := sharing(w, n)
+	s.Survey = rooms{t, room}
+	for i, replicas := range previous {
+		s.Takers[i].Previous = &v1alpha1.ReplicaShare{Replicas: replicas}
 	}
-	got, err := placement.Divide(manifest.Owner{Name: "app"}, w, members, held, func(name string) int32 {
-		if room == nil {
-			t.Fatal("room was asked for although no replica is added")
-		}
-		return room[slices.Index(names, name)]
-	})
+	got, err := placement.Divide(s)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -219,40 +237,10 @@ func TestCapacitySharesFollowTheTotalAndNotUsage(t *testing.T) {
 	}
 }
 
-func TestRoomIsWhatOtherPodsLeave(t *testing.T) {
-	list := func(pairs ...string) corev1.ResourceList {
-		resources := corev1.ResourceList{}
-		for pair := range slices.Chunk(pairs, 2) {
-			resources[corev1.ResourceName(pair[0])] = resource.MustParse(pair[1])
-		}
-		return resources
-	}
-	own := map[string]string{"app": "web"}
-	usage := placement.Usage{Allocatable: list("cpu", "4", "memory", "8Gi", "pods", "30"), Pods: []placement.PodGroup{
-		{Namespace: "shop", Labels: own, Count: 5, Requests: list("cpu", "2")},
-		{Namespace: "other", Labels: own, Count: 4, Requests: list("cpu", "1500m")},
-		{Namespace: "shop", Count: 6, Requests: list("memory", "6Gi")},
-	}}
-	for want, requests := range map[int32]corev1.ResourceList{
-		20: nil,
-		10: list("cpu", "250m", "memory", "0"),
-		2:  list("cpu", "250m", "memory", "1Gi"),
-		0:  list("example.com/gpu", "1"),
-	} {
-		if got := usage.Room(placement.Workload{ID: web, Requests: requests, Selector: labels.SelectorFromSet(own)}); got != want {
-			t.Errorf("room for %v is %d, want %d", requests, got, want)
-		}
-	}
-}
-
 func BenchmarkDivide5000Members(b *testing.B) {
-	members := make([]*placement.Member, 5000)
-	for i, name := range numbered(5000) {
-		members[i] = &placement.Member{Profile: placement.Profile{Name: name}}
-	}
-	w := weighted(unbounded, [3]int32{7, 0, unbounded})
+	s := sharing(weighted(unbounded, [3]int32{7, 0, unbounded}), 5000)
 	for b.Loop() {
-		if _, err := placement.Divide(manifest.Owner{Name: "app"}, w, members, nil, nil); err != nil {
+		if _, err := placement.Divide(s); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -6,5 +6,8 @@ func PlaceAmongAll(fleet *Fleet, r Request) (Decision, error) {
 	if err != nil {
 		return Decision{}, err
 	}
+	if r.groups, err = NewGroups(r.Placement.Preferences); err != nil {
+		return Decision{}, err
+	}
 	return r.place(fleet, pool, pool.candidates)
 }

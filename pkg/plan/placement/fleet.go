@@ -41,6 +41,8 @@ type Member struct {
 
 	// darkSince is when the member stopped being Ready. A member that is not Ready is called dark.
 	darkSince time.Time
+	// readySince is when it became Ready. One of the two times is zero.
+	readySince time.Time
 	taints    []v1alpha1.Taint
 	tenants   []tenant
 }
@@ -62,7 +64,13 @@ func newMember(cluster *v1alpha1.MemberCluster) *Member {
 		DeletionPolicy: cluster.Spec.DeletionPolicy,
 		taints:         cluster.Spec.Taints,
 	}
-	m.Ready, m.darkSince = readiness(cluster)
+	var since time.Time
+	m.Ready, since = readiness(cluster)
+	if m.Ready {
+		m.readySince = since
+	} else {
+		m.darkSince = since
+	}
 	for _, t := range cluster.Spec.Tenants {
 		namespaces, err := metav1.LabelSelectorAsSelector(t.NamespaceSelector)
 		if err != nil {
@@ -75,15 +83,13 @@ func newMember(cluster *v1alpha1.MemberCluster) *Member {
 	return m
 }
 
-func readiness(cluster *v1alpha1.MemberCluster) (ready bool, darkSince time.Time) {
+// readiness returns whether a member is Ready, and since when that has been so.
+func readiness(cluster *v1alpha1.MemberCluster) (ready bool, since time.Time) {
 	condition := meta.FindStatusCondition(cluster.Status.Conditions, v1alpha1.ConditionReady)
-	switch {
-	case condition == nil:
+	if condition == nil {
 		return false, cluster.CreationTimestamp.Time
-	case condition.Status != metav1.ConditionTrue:
-		return false, condition.LastTransitionTime.Time
 	}
-	return true, time.Time{}
+	return condition.Status == metav1.ConditionTrue, condition.LastTransitionTime.Time
 }
 
 // Admits reports whether the Bundles of a host namespace may land on the
@@ -181,9 +187,9 @@ func Changed(before, after *v1alpha1.MemberCluster) bool {
 	if before == nil || after == nil {
 		return before != after
 	}
-	wasReady, wasDarkSince := readiness(before)
-	ready, darkSince := readiness(after)
-	readinessChanged := wasReady != ready || !wasDarkSince.Equal(darkSince)
+	wasReady, wasSince := readiness(before)
+	ready, since := readiness(after)
+	readinessChanged := wasReady != ready || !wasSince.Equal(since)
 	deletionChanged := (before.DeletionTimestamp == nil) != (after.DeletionTimestamp == nil)
 	return before.UID != after.UID ||
 		readinessChanged ||

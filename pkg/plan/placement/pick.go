@@ -40,6 +40,8 @@ func (s *candidacy) tier() int {
 // contender is a candidate that may be picked.
 type contender struct {
 	*candidacy
+	// class comes before all else in the order of contenders, the lowest first.
+	class int
 	score uint64
 	// round is how many members with the same label value come before this one.
 	round int
@@ -64,15 +66,11 @@ func (r *Request) pick(members []candidacy) (missing int) {
 		for i := range members {
 			s := &members[i]
 			if s.pickable() && s.tier() == n {
-				tier = append(tier, contender{candidacy: s})
+				tier = append(tier, contender{candidacy: s, class: s.Group})
 			}
 		}
 		if len(tier) > free {
-			lottery := newLottery(r.Owner.String())
-			for i := range tier {
-				tier[i].score = lottery.score(tier[i].Member.Name)
-			}
-			spread(tier, picked, r.Placement.SpreadBy)
+			r.rank(tier, picked)
 		}
 		tier = tier[:min(free, len(tier))]
 		for _, c := range tier {
@@ -82,6 +80,29 @@ func (r *Request) pick(members []candidacy) (missing int) {
 		free -= len(tier)
 	}
 	return free
+}
+
+// rank orders contenders by class. Within a class it spreads them, beside the picked ones and the earlier classes.
+func (r *Request) rank(contenders, picked []contender) {
+	lottery := newLottery(r.Owner.String())
+	for i := range contenders {
+		contenders[i].score = lottery.score(contenders[i].Member.Name)
+	}
+	if len(r.Placement.Preferences) > 0 {
+		slices.SortFunc(contenders, func(a, b contender) int { return cmp.Compare(a.class, b.class) })
+	}
+	for len(contenders) > 0 {
+		size := 1
+		for size < len(contenders) && contenders[size].class == contenders[0].class {
+			size++
+		}
+		class := contenders[:size]
+		spread(class, picked, r.Placement.SpreadBy)
+		contenders = contenders[size:]
+		if len(contenders) > 0 {
+			picked = slices.Concat(picked, class)
+		}
+	}
 }
 
 // spread orders contenders so that every prefix, together with those already

@@ -41,6 +41,14 @@ type Request struct {
 	// MayBeAhead reports whether a member may have got the Bundle's objects after the backup that the Bundle
 	// is restored from. Such a member is withdrawn from only with an approval. It may be nil.
 	MayBeAhead func(name string) bool
+	// Failbacks are those of the last decision.
+	Failbacks []v1alpha1.MemberFailback
+	// Rebalance gives places back to members of earlier groups with no wait.
+	Rebalance bool
+	// Fits reports whether a member has room to take another's place, and whether that is known yet. It may be nil.
+	Fits func(challenger, holder *Member) (fits, known bool)
+
+	groups Groups
 }
 
 func (r *Request) mayBeAhead(m *Member) bool { return r.MayBeAhead != nil && r.MayBeAhead(m.Name) }
@@ -52,6 +60,10 @@ type Choice struct {
 	ServiceAccountName string
 	// Admitted is false once the member's tenants no longer admit the Bundle.
 	Admitted bool
+	// GivesWay is true if the member loses its place to one of an earlier group.
+	GivesWay bool
+	// Group is the index of the member's preference, or the number of preferences if it has none.
+	Group int
 }
 
 // Decision says who has the Bundle, and why others do not.
@@ -62,6 +74,8 @@ type Decision struct {
 	// Missing is by how many members the placement falls short of count.
 	Missing     int
 	Withdrawals *v1alpha1.WithdrawalStatus
+	// Failbacks are the members that wait for the place of one in a later group, sorted by name.
+	Failbacks []v1alpha1.MemberFailback
 	// Recheck is when to decide again even if nothing changes. Zero is never.
 	Recheck time.Time
 }
@@ -72,6 +86,8 @@ type candidacy struct {
 	// was is the member's placement in the last decision, or "" if it had none.
 	was      v1alpha1.PlacementState
 	wasReady bool
+	// sharesWait is true if the member's new shares waited at its gate.
+	sharesWait bool
 	selected bool
 	// taint is the strongest of the member's taints that the Bundle does not tolerate.
 	taint *v1alpha1.Taint
@@ -89,7 +105,7 @@ func (s *candidacy) pickable() bool { return s.candidate && !s.overdue }
 
 // drainsFirst reports whether a member that loses its place keeps its objects until its replacements are Ready.
 func (s *candidacy) drainsFirst() bool {
-	if s.was == draining {
+	if s.was == draining || s.GivesWay {
 		return true
 	}
 	displaced := s.evicted() || s.was == failedOver || s.Member.Maintenance
@@ -99,6 +115,10 @@ func (s *candidacy) drainsFirst() bool {
 // Place decides which members have a Bundle. It changes none of its input.
 func Place(fleet *Fleet, r Request) (Decision, error) {
 	pool, err := fleet.pool(&r)
+	if err != nil {
+		return Decision{}, fmt.Errorf("placement: %w", err)
+	}
+	r.groups, err = NewGroups(r.Placement.Preferences)
 	if err != nil {
 		return Decision{}, fmt.Errorf("placement: %w", err)
 	}
@@ -113,15 +133,20 @@ func (r *Request) place(fleet *Fleet, pool *pool, candidates []*Member) (d Decis
 	members := r.gather(fleet, pool, candidates)
 	d.Recheck = r.failOver(fleet, pool, members)
 	d.Missing = r.pick(members)
+	failbacks, nextFailback := r.failBack(members)
+	d.Failbacks = failbacks
 	d.Excluded = r.explain(pool, members)
 	leaving, recheck := r.retire(members, d.Missing)
-	d.Recheck = earlier(d.Recheck, recheck)
+	d.Recheck = earlier(d.Recheck, earlier(nextFailback, recheck))
 	d.Withdrawals, err = r.withdraw(members, leaving)
 	if err != nil {
 		return Decision{}, err
 	}
 	d.Choices = make([]Choice, 0, len(members))
 	for i := range members {
+		if members[i].Placement == placed || members[i].Placement == failedOver {
+			members[i].GivesWay = false
+		}
 		if members[i].Placement != "" {
 			d.Choices = append(d.Choices, members[i].Choice)
 		}
@@ -152,11 +177,14 @@ func (r *Request) gather(fleet *Fleet, pool *pool, candidates []*Member) []candi
 			s.was = cmp.Or(previous[0].Placement, placed)
 			s.wasReady = previous[0].State == v1alpha1.StateReady
 			s.ServiceAccountName = previous[0].ServiceAccountName
+			s.GivesWay = previous[0].GivesWay
+			s.sharesWait = previous[0].Gate != nil && previous[0].Gate.Changes.Scaling
 			previous = previous[1:]
 		} else if r.holds(s.Member) {
 			s.was = placed
 		}
 		r.qualify(&s)
+		s.Group = r.groups.Of(s.Member)
 		members = append(members, s)
 	}
 	return members
@@ -240,14 +268,22 @@ func (r *Request) retire(members []candidacy, missing int) (leaving []*candidacy
 	if slices.ContainsFunc(members, changesShares) {
 		return leaving, r.Now.Add(time.Second)
 	}
-	if missing == 0 && !r.Unfit && r.replacementsReady(members) {
-		for _, s := range drains {
-			if s.Member.Maintenance {
-				// The member's owner has asked for this, and may well drain the next one a minute later.
-				s.Placement = withdrawn
-			} else {
-				leaving = append(leaving, s)
-			}
+	if missing > 0 || r.Unfit || !r.replacementsReady(members) {
+		return leaving, recheck
+	}
+	sharesWait := slices.ContainsFunc(members, func(s candidacy) bool { return s.Placement == placed && s.sharesWait })
+	for _, s := range drains {
+		switch {
+		case s.Member.Maintenance:
+			// The member's owner has asked for this, and may well drain the next one a minute later.
+			s.Placement = withdrawn
+		case s.GivesWay && sharesWait:
+			// Some of its replicas have yet to be let into another member.
+		case s.GivesWay && !r.mayBeAhead(s.Member):
+			// Another member runs in its place, so this cannot empty the fleet.
+			s.Placement = withdrawn
+		default:
+			leaving = append(leaving, s)
 		}
 	}
 	return leaving, recheck

@@ -95,16 +95,18 @@ func (r *Request) shortlist(fleet *Fleet, pool *pool) []*Member {
 	r.failOver(fleet, pool, incumbents)
 	count := int(*r.Placement.Count)
 	staying := 0
+	mayGiveWay := false
 	for i := range incumbents {
 		s := &incumbents[i]
 		if s.pickable() && s.tier() < tierNew {
 			staying++
+			mayGiveWay = mayGiveWay || s.Group > 0 && r.mayFailBack()
 		}
 	}
-	if staying >= count {
+	if staying >= count && !mayGiveWay {
 		return list
 	}
-	if len(r.Placement.SpreadBy) > 0 {
+	if len(r.Placement.SpreadBy)+len(r.Placement.Preferences) > 0 {
 		return pool.candidates
 	}
 	best := r.best(pool.candidates, count)

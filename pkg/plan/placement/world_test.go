@@ -102,9 +102,10 @@ func (w *world) place() placement.Decision {
 		states[entry.Name] = entry.State
 	}
 	w.last, w.Withdrawals, w.Previous = d, d.Withdrawals, nil
+	w.Failbacks = d.Failbacks
 	for _, choice := range d.Choices {
 		name := choice.Member.Name
-		w.Previous = append(w.Previous, v1alpha1.ClusterStatus{Name: name, Placement: choice.Placement, State: states[name], ServiceAccountName: choice.ServiceAccountName})
+		w.Previous = append(w.Previous, v1alpha1.ClusterStatus{Name: name, Placement: choice.Placement, State: states[name], GivesWay: choice.GivesWay, ServiceAccountName: choice.ServiceAccountName})
 		w.holding[name] = w.holding[name] || choice.Placement == v1alpha1.PlacementPlaced
 	}
 	return d

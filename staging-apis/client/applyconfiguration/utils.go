@@ -86,6 +86,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.InventoryApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("JobRecord"):
 		return &federationv1alpha1.JobRecordApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("KeptShare"):
+		return &federationv1alpha1.KeptShareApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("LostRecordApproval"):
 		return &federationv1alpha1.LostRecordApprovalApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("MemberApproval"):
@@ -96,6 +98,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.MemberClusterSpecApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("MemberClusterStatus"):
 		return &federationv1alpha1.MemberClusterStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("MemberFailback"):
+		return &federationv1alpha1.MemberFailbackApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("MemberSelector"):
 		return &federationv1alpha1.MemberSelectorApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("MemberValues"):
@@ -112,6 +116,10 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.OverrideApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Placement"):
 		return &federationv1alpha1.PlacementApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("PlacementStatus"):
+		return &federationv1alpha1.PlacementStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Preference"):
+		return &federationv1alpha1.PreferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("PromoteFrom"):
 		return &federationv1alpha1.PromoteFromApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("PromotionRecord"):
@@ -122,6 +130,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.PruneApprovalApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("PruneHold"):
 		return &federationv1alpha1.PruneHoldApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("RebalanceStatus"):
+		return &federationv1alpha1.RebalanceStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("RecordMark"):
 		return &federationv1alpha1.RecordMarkApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("RefreshStatus"):
@@ -148,6 +158,10 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.SeenVersionApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Settings"):
 		return &federationv1alpha1.SettingsApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ShareDetail"):
+		return &federationv1alpha1.ShareDetailApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ShareFailback"):
+		return &federationv1alpha1.ShareFailbackApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Source"):
 		return &federationv1alpha1.SourceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("SourceCommit"):

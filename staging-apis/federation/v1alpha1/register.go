@@ -38,7 +38,7 @@ func addKnownTypes(scheme *runtime.Scheme) error {
 		&ClusterBundleRevision{}, &ClusterBundleRevisionList{},
 		&Integration{}, &IntegrationList{},
 		&ChartPart{}, &ChartPartList{},
-		&Approval{}, &Rollback{}, &Refresh{}, &Promotion{}, &Preview{},
+		&Approval{}, &Rollback{}, &Refresh{}, &Rebalance{}, &Promotion{}, &Preview{},
 		&Tree{}, &TreeOptions{}, &LogOptions{},
 	)
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)

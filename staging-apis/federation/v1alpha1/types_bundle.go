@@ -10,6 +10,7 @@ import (
 // +genclient:method=Approve,verb=create,subresource=approve,input=Approval,result=Approval
 // +genclient:method=Rollback,verb=create,subresource=rollback,input=Rollback,result=Rollback
 // +genclient:method=Refresh,verb=create,subresource=refresh,input=Refresh,result=Refresh
+// +genclient:method=Rebalance,verb=create,subresource=rebalance,input=Rebalance,result=Rebalance
 // +genclient:method=Promote,verb=create,subresource=promote,input=Promotion,result=Promotion
 // +genclient:method=Restore,verb=create,subresource=restore,input=BundleRevision,result=BundleRevision
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
@@ -49,6 +50,7 @@ type BundleList struct {
 // +genclient:method=Approve,verb=create,subresource=approve,input=Approval,result=Approval
 // +genclient:method=Rollback,verb=create,subresource=rollback,input=Rollback,result=Rollback
 // +genclient:method=Refresh,verb=create,subresource=refresh,input=Refresh,result=Refresh
+// +genclient:method=Rebalance,verb=create,subresource=rebalance,input=Rebalance,result=Rebalance
 // +genclient:method=Promote,verb=create,subresource=promote,input=Promotion,result=Promotion
 // +genclient:method=Restore,verb=create,subresource=restore,input=ClusterBundleRevision,result=ClusterBundleRevision
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object

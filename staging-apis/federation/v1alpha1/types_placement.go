@@ -45,6 +45,26 @@ type Placement struct {
 	// +optional
 	// +default="25%"
 	MaxWithdrawals *intstr.IntOrString `json:"maxWithdrawals,omitempty" protobuf:"bytes,6,opt,name=maxWithdrawals"`
+	// preferences sorts the candidates into groups, the most wanted first. A member
+	// belongs to the first that matches it, and all others come last. count picks from an
+	// earlier group first, and divided replicas fill a group before the next gets any.
+	// At most 16.
+	// +optional
+	// +listType=atomic
+	Preferences []Preference `json:"preferences,omitempty" protobuf:"bytes,7,rep,name=preferences"`
+	// failbackAfter is how long a member must have been Ready, with room, before it gets
+	// work back. If unset, what has moved to a later group stays until a rebalance.
+	// It requires preferences, or replicas that are divided by weight.
+	// +optional
+	FailbackAfter *metav1.Duration `json:"failbackAfter,omitempty" protobuf:"bytes,8,opt,name=failbackAfter"`
+}
+
+// Preference is a group of members that are equally wanted.
+type Preference struct {
+	// name is what status calls the group.
+	Name string `json:"name" protobuf:"bytes,1,opt,name=name"`
+	// MemberSelector chooses the members, among the candidates.
+	MemberSelector `json:",inline" protobuf:"bytes,2,opt,name=memberSelector"`
 }
 
 // Toleration lets a Bundle land on a member in spite of a taint.
@@ -91,6 +111,10 @@ type ReplicaRule struct {
 	// +optional
 	// +listType=atomic
 	Weights []ReplicaWeight `json:"weights,omitempty" protobuf:"bytes,3,rep,name=weights"`
+	// rescheduleAfter is how long a pod may be unschedulable before the replicas that its
+	// member cannot run move to members with room. If unset, they stay.
+	// +optional
+	RescheduleAfter *metav1.Duration `json:"rescheduleAfter,omitempty" protobuf:"bytes,4,opt,name=rescheduleAfter"`
 }
 
 // ReplicaStrategy is a way to divide replicas.
@@ -101,7 +125,7 @@ const (
 	// ReplicasWeighted divides in proportion to fixed weights.
 	ReplicasWeighted ReplicaStrategy = "Weighted"
 	// ReplicasCapacity places replicas in proportion to the room that members
-	// have for them, and leaves them there.
+	// have for them, and does not move them as that room changes.
 	ReplicasCapacity ReplicaStrategy = "Capacity"
 )
 

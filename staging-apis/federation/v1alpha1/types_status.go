@@ -114,6 +114,10 @@ type BundleStatus struct {
 	// +optional
 	// +listType=atomic
 	Events []RevisionEvent `json:"events,omitempty" protobuf:"bytes,27,rep,name=events"`
+
+	// placement is what placement remembers between decisions, besides the entries of clusters.
+	// +optional
+	Placement *PlacementStatus `json:"placement,omitempty" protobuf:"bytes,30,opt,name=placement"`
 }
 
 // Summary counts the members of a Bundle.
@@ -220,6 +224,14 @@ type ClusterStatus struct {
 	// record identifies the latest state of the Bundle's record that the member is known to have had.
 	// +optional
 	Record *RecordMark `json:"record,omitempty" protobuf:"bytes,21,opt,name=record"`
+
+	// preference is the name of the member's group in spec.placement.preferences.
+	// +optional
+	Preference string `json:"preference,omitempty" protobuf:"bytes,30,opt,name=preference"`
+
+	// givesWay is true if the member loses its place to one of an earlier group.
+	// +optional
+	GivesWay bool `json:"givesWay,omitempty" protobuf:"varint,31,opt,name=givesWay"`
 }
 
 // RecordMark tells one state of a record from a lost, an older and another one.
@@ -313,6 +325,10 @@ type ReplicaShare struct {
 	// maxReplicas is the member's share of the autoscaler's maximum.
 	// +optional
 	MaxReplicas *int32 `json:"maxReplicas,omitempty" protobuf:"varint,3,opt,name=maxReplicas"`
+
+	// detail says how the share came about, and what is about to happen to it.
+	// +optional
+	Detail *ShareDetail `json:"detail,omitempty" protobuf:"bytes,4,opt,name=detail"`
 }
 
 // JobRecord remembers a Job that removes itself when it has finished.

@@ -251,6 +251,11 @@ func (in JobRecord) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in KeptShare) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.KeptShare"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in LogOptions) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.LogOptions"
 }
@@ -286,6 +291,11 @@ func (in MemberClusterStatus) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in MemberFailback) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.MemberFailback"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in MemberSelector) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.MemberSelector"
 }
@@ -293,6 +303,11 @@ func (in MemberSelector) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in MemberValues) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.MemberValues"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Move) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Move"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -336,6 +351,16 @@ func (in Placement) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PlacementStatus) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.PlacementStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Preference) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Preference"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Preview) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Preview"
 }
@@ -373,6 +398,16 @@ func (in PruneApproval) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in PruneHold) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.PruneHold"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Rebalance) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.Rebalance"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RebalanceStatus) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.RebalanceStatus"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -453,6 +488,21 @@ func (in SeenVersion) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Settings) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.Settings"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ShareChange) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.ShareChange"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ShareDetail) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.ShareDetail"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ShareFailback) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.ShareFailback"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

@@ -34,6 +34,8 @@ type Previewer interface {
 	PreviewProposal(ctx context.Context, b, stored *v1alpha1.Bundle) (*v1alpha1.Preview, error)
 	// CheckCharts says why the charts of such a Bundle cannot be rendered, and where that could not be tried.
 	CheckCharts(ctx context.Context, b *v1alpha1.Bundle) (failures, warnings []string, _ error)
+	// Moves says how the next decision about a stored Bundle would change its places and shares.
+	Moves(ctx context.Context, b *v1alpha1.Bundle) (_ []v1alpha1.Move, warnings []string, _ error)
 }
 
 // preview writes the posted Bundle as a dry run, or reads the stored one, and hands the result to the Previewer.

@@ -76,12 +76,13 @@ func NewStorage(c Config, namespaced bool) (map[string]rest.Storage, error) {
 	writer := writer{loopback: c.Loopback, bundles: r}
 	mask := readers.Mask{Authorizer: c.Authorizer, Resource: plural}
 	return map[string]rest.Storage{
-		plural:               &maskedBundles{masked{r, mask}, otherVerbsOfBundles{r}},
-		plural + "/status":   &maskedStatus{status, mask},
-		plural + "/approve":  &approve{bundles: r, status: status, keeper: c.Gatekeeper},
-		plural + "/rollback": &rollback{bundles: r, revisions: revisions, writer: writer},
-		plural + "/refresh":  &refresh{bundles: r, status: status, ancestry: c.Ancestry},
-		plural + "/restore":  &restore{bundles: r, revisions: revisions, keeper: c.Gatekeeper, mask: mask},
+		plural:                &maskedBundles{masked{r, mask}, otherVerbsOfBundles{r}},
+		plural + "/status":    &maskedStatus{status, mask},
+		plural + "/approve":   &approve{bundles: r, status: status, keeper: c.Gatekeeper},
+		plural + "/rollback":  &rollback{bundles: r, revisions: revisions, writer: writer},
+		plural + "/refresh":   &refresh{bundles: r, status: status, ancestry: c.Ancestry},
+		plural + "/rebalance": &rebalance{bundles: r, status: status},
+		plural + "/restore":   &restore{bundles: r, revisions: revisions, keeper: c.Gatekeeper, mask: mask},
 		plural + "/preview": &preview{
 			bundles: r, revisions: revisions, writer: writer, previewer: c.Previewer, keeper: c.Gatekeeper, mask: mask,
 		},

@@ -68,6 +68,8 @@ type BundleStatusApplyConfiguration struct {
 	GoodRevisions []GoodRevisionApplyConfiguration `json:"goodRevisions,omitempty"`
 	// events are the latest of the revisions' stories. Each stays here until its revision has it.
 	Events []RevisionEventApplyConfiguration `json:"events,omitempty"`
+	// placement is what placement remembers between decisions, besides the entries of clusters.
+	Placement *PlacementStatusApplyConfiguration `json:"placement,omitempty"`
 }
 
 // BundleStatusApplyConfiguration constructs a declarative configuration of the BundleStatus type for use with
@@ -354,5 +356,13 @@ func (b *BundleStatusApplyConfiguration) WithEvents(values ...*RevisionEventAppl
 		}
 		b.Events = append(b.Events, *values[i])
 	}
+	return b
+}
+
+// WithPlacement sets the Placement field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Placement field is set to the value of the last call.
+func (b *BundleStatusApplyConfiguration) WithPlacement(value *PlacementStatusApplyConfiguration) *BundleStatusApplyConfiguration {
+	b.Placement = value
 	return b
 }

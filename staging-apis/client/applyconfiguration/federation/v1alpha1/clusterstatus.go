@@ -61,6 +61,10 @@ type ClusterStatusApplyConfiguration struct {
 	Terms *int32 `json:"terms,omitempty"`
 	// record identifies the latest state of the Bundle's record that the member is known to have had.
 	Record *RecordMarkApplyConfiguration `json:"record,omitempty"`
+	// preference is the name of the member's group in spec.placement.preferences.
+	Preference *string `json:"preference,omitempty"`
+	// givesWay is true if the member loses its place to one of an earlier group.
+	GivesWay *bool `json:"givesWay,omitempty"`
 }
 
 // ClusterStatusApplyConfiguration constructs a declarative configuration of the ClusterStatus type for use with
@@ -249,5 +253,21 @@ func (b *ClusterStatusApplyConfiguration) WithTerms(value int32) *ClusterStatusA
 // If called multiple times, the Record field is set to the value of the last call.
 func (b *ClusterStatusApplyConfiguration) WithRecord(value *RecordMarkApplyConfiguration) *ClusterStatusApplyConfiguration {
 	b.Record = value
+	return b
+}
+
+// WithPreference sets the Preference field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Preference field is set to the value of the last call.
+func (b *ClusterStatusApplyConfiguration) WithPreference(value string) *ClusterStatusApplyConfiguration {
+	b.Preference = &value
+	return b
+}
+
+// WithGivesWay sets the GivesWay field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the GivesWay field is set to the value of the last call.
+func (b *ClusterStatusApplyConfiguration) WithGivesWay(value bool) *ClusterStatusApplyConfiguration {
+	b.GivesWay = &value
 	return b
 }

@@ -31,6 +31,15 @@ type PlacementApplyConfiguration struct {
 	// that, or if it would be placed nowhere, withdrawals wait for approval.
 	// Defaults to 25%.
 	MaxWithdrawals *intstr.IntOrString `json:"maxWithdrawals,omitempty"`
+	// preferences sorts the candidates into groups, the most wanted first. A member
+	// belongs to the first that matches it, and all others come last. count picks from an
+	// earlier group first, and divided replicas fill a group before the next gets any.
+	// At most 16.
+	Preferences []PreferenceApplyConfiguration `json:"preferences,omitempty"`
+	// failbackAfter is how long a member must have been Ready, with room, before it gets
+	// work back. If unset, what has moved to a later group stays until a rebalance.
+	// It requires preferences, or replicas that are divided by weight.
+	FailbackAfter *v1.Duration `json:"failbackAfter,omitempty"`
 }
 
 // PlacementApplyConfiguration constructs a declarative configuration of the Placement type for use with
@@ -101,5 +110,26 @@ func (b *PlacementApplyConfiguration) WithFailoverAfter(value v1.Duration) *Plac
 // If called multiple times, the MaxWithdrawals field is set to the value of the last call.
 func (b *PlacementApplyConfiguration) WithMaxWithdrawals(value intstr.IntOrString) *PlacementApplyConfiguration {
 	b.MaxWithdrawals = &value
+	return b
+}
+
+// WithPreferences adds the given value to the Preferences field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Preferences field.
+func (b *PlacementApplyConfiguration) WithPreferences(values ...*PreferenceApplyConfiguration) *PlacementApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithPreferences")
+		}
+		b.Preferences = append(b.Preferences, *values[i])
+	}
+	return b
+}
+
+// WithFailbackAfter sets the FailbackAfter field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the FailbackAfter field is set to the value of the last call.
+func (b *PlacementApplyConfiguration) WithFailbackAfter(value v1.Duration) *PlacementApplyConfiguration {
+	b.FailbackAfter = &value
 	return b
 }

@@ -4,6 +4,7 @@ package v1alpha1
 
 import (
 	federationv1alpha1 "github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // ReplicaRuleApplyConfiguration represents a declarative configuration of the ReplicaRule type for use
@@ -20,6 +21,9 @@ type ReplicaRuleApplyConfiguration struct {
 	// weights apply to strategy Weighted. The first entry that matches a member
 	// counts; a member that none matches has weight 1.
 	Weights []ReplicaWeightApplyConfiguration `json:"weights,omitempty"`
+	// rescheduleAfter is how long a pod may be unschedulable before the replicas that its
+	// member cannot run move to members with room. If unset, they stay.
+	RescheduleAfter *v1.Duration `json:"rescheduleAfter,omitempty"`
 }
 
 // ReplicaRuleApplyConfiguration constructs a declarative configuration of the ReplicaRule type for use with
@@ -54,5 +58,13 @@ func (b *ReplicaRuleApplyConfiguration) WithWeights(values ...*ReplicaWeightAppl
 		}
 		b.Weights = append(b.Weights, *values[i])
 	}
+	return b
+}
+
+// WithRescheduleAfter sets the RescheduleAfter field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RescheduleAfter field is set to the value of the last call.
+func (b *ReplicaRuleApplyConfiguration) WithRescheduleAfter(value v1.Duration) *ReplicaRuleApplyConfiguration {
+	b.RescheduleAfter = &value
 	return b
 }

@@ -13,6 +13,8 @@ type ReplicaShareApplyConfiguration struct {
 	Replicas *int32 `json:"replicas,omitempty"`
 	// maxReplicas is the member's share of the autoscaler's maximum.
 	MaxReplicas *int32 `json:"maxReplicas,omitempty"`
+	// detail says how the share came about, and what is about to happen to it.
+	Detail *ShareDetailApplyConfiguration `json:"detail,omitempty"`
 }
 
 // ReplicaShareApplyConfiguration constructs a declarative configuration of the ReplicaShare type for use with
@@ -66,5 +68,13 @@ func (b *ReplicaShareApplyConfiguration) WithReplicas(value int32) *ReplicaShare
 // If called multiple times, the MaxReplicas field is set to the value of the last call.
 func (b *ReplicaShareApplyConfiguration) WithMaxReplicas(value int32) *ReplicaShareApplyConfiguration {
 	b.MaxReplicas = &value
+	return b
+}
+
+// WithDetail sets the Detail field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Detail field is set to the value of the last call.
+func (b *ReplicaShareApplyConfiguration) WithDetail(value *ShareDetailApplyConfiguration) *ReplicaShareApplyConfiguration {
+	b.Detail = value
 	return b
 }

@@ -39,6 +39,7 @@ type BundleInterface interface {
 	Approve(ctx context.Context, bundleName string, approval *federationv1alpha1.Approval, opts v1.CreateOptions) (*federationv1alpha1.Approval, error)
 	Rollback(ctx context.Context, bundleName string, rollback *federationv1alpha1.Rollback, opts v1.CreateOptions) (*federationv1alpha1.Rollback, error)
 	Refresh(ctx context.Context, bundleName string, refresh *federationv1alpha1.Refresh, opts v1.CreateOptions) (*federationv1alpha1.Refresh, error)
+	Rebalance(ctx context.Context, bundleName string, rebalance *federationv1alpha1.Rebalance, opts v1.CreateOptions) (*federationv1alpha1.Rebalance, error)
 	Promote(ctx context.Context, bundleName string, promotion *federationv1alpha1.Promotion, opts v1.CreateOptions) (*federationv1alpha1.Promotion, error)
 	Restore(ctx context.Context, bundleName string, bundleRevision *federationv1alpha1.BundleRevision, opts v1.CreateOptions) (*federationv1alpha1.BundleRevision, error)
 
@@ -124,6 +125,22 @@ func (c *bundles) Refresh(ctx context.Context, bundleName string, refresh *feder
 		SubResource("refresh").
 		VersionedParams(&opts, scheme.ParameterCodec).
 		Body(refresh).
+		Do(ctx).
+		Into(result)
+	return
+}
+
+// Rebalance takes the representation of a rebalance and creates it.  Returns the server's representation of the rebalance, and an error, if there is any.
+func (c *bundles) Rebalance(ctx context.Context, bundleName string, rebalance *federationv1alpha1.Rebalance, opts v1.CreateOptions) (result *federationv1alpha1.Rebalance, err error) {
+	result = &federationv1alpha1.Rebalance{}
+	err = c.GetClient().Post().
+		UseProtobufAsDefault().
+		Namespace(c.GetNamespace()).
+		Resource("bundles").
+		Name(bundleName).
+		SubResource("rebalance").
+		VersionedParams(&opts, scheme.ParameterCodec).
+		Body(rebalance).
 		Do(ctx).
 		Into(result)
 	return

@@ -39,6 +39,7 @@ type ClusterBundleInterface interface {
 	Approve(ctx context.Context, clusterBundleName string, approval *federationv1alpha1.Approval, opts v1.CreateOptions) (*federationv1alpha1.Approval, error)
 	Rollback(ctx context.Context, clusterBundleName string, rollback *federationv1alpha1.Rollback, opts v1.CreateOptions) (*federationv1alpha1.Rollback, error)
 	Refresh(ctx context.Context, clusterBundleName string, refresh *federationv1alpha1.Refresh, opts v1.CreateOptions) (*federationv1alpha1.Refresh, error)
+	Rebalance(ctx context.Context, clusterBundleName string, rebalance *federationv1alpha1.Rebalance, opts v1.CreateOptions) (*federationv1alpha1.Rebalance, error)
 	Promote(ctx context.Context, clusterBundleName string, promotion *federationv1alpha1.Promotion, opts v1.CreateOptions) (*federationv1alpha1.Promotion, error)
 	Restore(ctx context.Context, clusterBundleName string, clusterBundleRevision *federationv1alpha1.ClusterBundleRevision, opts v1.CreateOptions) (*federationv1alpha1.ClusterBundleRevision, error)
 
@@ -120,6 +121,21 @@ func (c *clusterBundles) Refresh(ctx context.Context, clusterBundleName string, 
 		SubResource("refresh").
 		VersionedParams(&opts, scheme.ParameterCodec).
 		Body(refresh).
+		Do(ctx).
+		Into(result)
+	return
+}
+
+// Rebalance takes the representation of a rebalance and creates it.  Returns the server's representation of the rebalance, and an error, if there is any.
+func (c *clusterBundles) Rebalance(ctx context.Context, clusterBundleName string, rebalance *federationv1alpha1.Rebalance, opts v1.CreateOptions) (result *federationv1alpha1.Rebalance, err error) {
+	result = &federationv1alpha1.Rebalance{}
+	err = c.GetClient().Post().
+		UseProtobufAsDefault().
+		Resource("clusterbundles").
+		Name(clusterBundleName).
+		SubResource("rebalance").
+		VersionedParams(&opts, scheme.ParameterCodec).
+		Body(rebalance).
 		Do(ctx).
 		Into(result)
 	return

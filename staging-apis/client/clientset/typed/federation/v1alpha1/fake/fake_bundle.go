@@ -86,6 +86,18 @@ func (c *fakeBundles) Refresh(ctx context.Context, bundleName string, refresh *v
 	return obj.(*v1alpha1.Refresh), err
 }
 
+// Rebalance takes the representation of a rebalance and creates it.  Returns the server's representation of the rebalance, and an error, if there is any.
+func (c *fakeBundles) Rebalance(ctx context.Context, bundleName string, rebalance *v1alpha1.Rebalance, opts v1.CreateOptions) (result *v1alpha1.Rebalance, err error) {
+	emptyResult := &v1alpha1.Rebalance{}
+	obj, err := c.Fake.
+		Invokes(testing.NewCreateSubresourceActionWithOptions(c.Resource(), bundleName, "rebalance", c.Namespace(), rebalance, opts), emptyResult)
+
+	if obj == nil {
+		return emptyResult, err
+	}
+	return obj.(*v1alpha1.Rebalance), err
+}
+
 // Promote takes the representation of a promotion and creates it.  Returns the server's representation of the promotion, and an error, if there is any.
 func (c *fakeBundles) Promote(ctx context.Context, bundleName string, promotion *v1alpha1.Promotion, opts v1.CreateOptions) (result *v1alpha1.Promotion, err error) {
 	emptyResult := &v1alpha1.Promotion{}

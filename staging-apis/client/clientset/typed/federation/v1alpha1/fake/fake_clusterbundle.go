@@ -84,6 +84,17 @@ func (c *fakeClusterBundles) Refresh(ctx context.Context, clusterBundleName stri
 	return obj.(*v1alpha1.Refresh), err
 }
 
+// Rebalance takes the representation of a rebalance and creates it.  Returns the server's representation of the rebalance, and an error, if there is any.
+func (c *fakeClusterBundles) Rebalance(ctx context.Context, clusterBundleName string, rebalance *v1alpha1.Rebalance, opts v1.CreateOptions) (result *v1alpha1.Rebalance, err error) {
+	emptyResult := &v1alpha1.Rebalance{}
+	obj, err := c.Fake.
+		Invokes(testing.NewRootCreateSubresourceActionWithOptions(c.Resource(), clusterBundleName, "rebalance", rebalance, opts), emptyResult)
+	if obj == nil {
+		return emptyResult, err
+	}
+	return obj.(*v1alpha1.Rebalance), err
+}
+
 // Promote takes the representation of a promotion and creates it.  Returns the server's representation of the promotion, and an error, if there is any.
 func (c *fakeClusterBundles) Promote(ctx context.Context, clusterBundleName string, promotion *v1alpha1.Promotion, opts v1.CreateOptions) (result *v1alpha1.Promotion, err error) {
 	emptyResult := &v1alpha1.Promotion{}

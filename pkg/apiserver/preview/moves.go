@@ -1,0 +1,46 @@
+package preview
+
+import (
+	"context"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// Moves returns how the next decision about a stored Bundle would change its places and shares, if no gate were
+// closed. The warnings name those gates, and what would stall the Bundle. It writes nothing.
+func (p *Previewer) Moves(ctx context.Context, b *v1alpha1.Bundle) (_ []v1alpha1.Move, warnings []string, _ error) {
+	waiting, stopWaiting := context.WithTimeout(ctx, checkWait)
+	defer stopWaiting()
+	leave, err := p.checks.Enter(waiting, b.Namespace, 1)
+	if err != nil {
+		return nil, nil, apierrors.NewTooManyRequests("too many dry runs are under way; try again", 1)
+	}
+	defer leave()
+	// Members may take long to answer, which must not hold up the namespace's large writes.
+	budget.RequestOf(ctx).Leave()
+
+	ctx, cancel := context.WithTimeout(ctx, timeLimit)
+	defer cancel()
+	t := p.newTrial(ctx, *b)
+	decided, err := t.decide()
+	if ctx.Err() != nil {
+		// A member that has not finished its count looks like one that has no room.
+		return nil, nil, apierrors.NewTimeoutError("the members have not counted their room within "+timeLimit.String(), 0)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return plan.MovesBetween(&b.Status, &decided.Status), warningsOf(decided), nil
+}
+
+func warningsOf(decided *plan.Plan) (warnings []string) {
+	for _, problem := range slices.Concat(decided.Problems, decided.Gates[:min(len(decided.Gates), maxExamined)]) {
+		warnings = append(warnings, problem.Reason+": "+problem.Message)
+	}
+	return warnings
+}

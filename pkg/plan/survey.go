@@ -1,0 +1,135 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement/room"
+	"github.com/flotilla-dev/flotilla/pkg/template"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
+)
+
+// survey turns what a division wants to know of one workload into questions, and finds their answers.
+type survey struct {
+	decision *decision
+	template *template.Template
+	workload manifest.ID
+	podsIn   template.PodsIn
+	// err is the first failure to describe the pods.
+	err error
+	// unmeasured names a member that has failed to count, in words that end a sentence.
+	unmeasured string
+}
+
+type surveyKey struct {
+	template *template.Template
+	workload manifest.ID
+}
+
+// surveyOf returns the survey of a workload as one revision has it.
+func (d *decision) surveyOf(t *template.Template, workload manifest.ID) *survey {
+	key := surveyKey{t, workload}
+	if d.moves.surveys == nil {
+		d.moves.surveys = map[surveyKey]*survey{}
+	}
+	if d.moves.surveys[key] == nil {
+		d.moves.surveys[key] = &survey{decision: d, template: t, workload: workload}
+	}
+	return d.moves.surveys[key]
+}
+
+// describe returns the workload's pods as a member gets them, or "" if that fails or there is no such workload.
+func (s *survey) describe(m *placement.Member) room.Pods {
+	if s.podsIn == nil {
+		s.podsIn = s.decision.PodsOf(s.template.Generic(), s.workload)
+	}
+	if s.podsIn == nil || s.err != nil {
+		return ""
+	}
+	pods, err := s.podsIn(template.Member{Name: m.Name, Labels: m.Labels, Annotations: m.Annotations})
+	if err != nil {
+		s.err = fmt.Errorf("%s: %w", m.Name, err)
+	}
+	return pods
+}
+
+// Room implements placement.Survey.
+func (s *survey) Room(m *placement.Member, need placement.Need) (*room.Count, bool) {
+	return s.count(m, true, need)
+}
+
+// Pods implements placement.Survey.
+func (s *survey) Pods(m *placement.Member) (*room.Count, bool) {
+	return s.count(m, false, placement.Wanted)
+}
+
+func (s *survey) count(m *placement.Member, withRoom bool, need placement.Need) (_ *room.Count, answered bool) {
+	d := s.decision
+	question := assignment.Question{Member: m.Name, Owner: d.owner, Pods: s.describe(m), Room: withRoom}
+	if question.Pods == "" {
+		return nil, true
+	}
+	if d.moves.rebalancing {
+		question.Rebalance = d.stored.Placement.Rebalance.Requested
+	}
+	d.plan.Questions = append(d.plan.Questions, question)
+	answer, answered := d.Answers[question]
+	// A move that waits at a gate must stay on offer while the members count again, or its gate would come and go.
+	keepsOffer := need == placement.Wanted && d.moves.scalingWaits
+	answered = answered && (!answer.Stale || keepsOffer)
+	switch {
+	case !answered && (need == placement.Needed || keepsOffer):
+		d.moves.unanswered = append(d.moves.unanswered, question)
+		return nil, false
+	case !answered:
+		return nil, false
+	case answer.Failure != "":
+		s.unmeasured = fmt.Sprintf(" (%s could not be measured: %s)", m.Name, answer.Failure)
+		return nil, true
+	}
+	return &answer.Count, true
+}
+
+// awaitAnswers returns a *Wait if the decision needs an answer that is yet to come.
+func (d *decision) awaitAnswers() error {
+	if len(d.moves.unanswered) == 0 {
+		return nil
+	}
+	return &Wait{For: "the free capacity of " + d.moves.unanswered[0].Member, Questions: d.moves.unanswered}
+}
+
+// fitsInPlaceOf reports whether a member has room for the replicas that another has by capacity.
+func (d *decision) fitsInPlaceOf(challenger, holder *placement.Member) (fits, known bool) {
+	entry := Entry(d.stored, holder.Name)
+	latest := d.Revisions[d.stored.Revision].Template
+	if entry == nil || latest == nil {
+		return true, true
+	}
+	need := placement.Wanted
+	if d.moves.rebalancing {
+		need = placement.Needed
+	}
+	known = true
+	for _, share := range entry.Replicas {
+		id := manifest.ID(share.ObjectReference)
+		n := slices.IndexFunc(d.spec.Replicas, func(rule v1alpha1.ReplicaRule) bool { return id.Matches(rule.Target) })
+		if share.Replicas == 0 || n < 0 || d.spec.Replicas[n].Strategy != v1alpha1.ReplicasCapacity {
+			continue
+		}
+		if after := d.spec.Placement.FailbackAfter; after != nil {
+			d.recheckIn(placement.RecountAfter(after.Duration))
+		}
+		count, answered := d.surveyOf(latest, id).Room(challenger, need)
+		if answered && (count == nil || count.Room < share.Replicas) {
+			return false, true
+		}
+		known = known && answered
+	}
+	return known, known
+}
+
+func (d *decision) recheckIn(wait time.Duration) { d.recheck(d.Now.Add(wait)) }
