@@ -111,12 +111,14 @@ rules:
     resources:
       - bundles/approve
       - bundles/preview
+      - bundles/promote
       - bundles/rebalance
       - bundles/refresh
       - bundles/restore
       - bundles/rollback
       - clusterbundles/approve
       - clusterbundles/preview
+      - clusterbundles/promote
       - clusterbundles/rebalance
       - clusterbundles/refresh
       - clusterbundles/restore
@@ -201,6 +203,21 @@ rules:
   - apiGroups: [federation.flotilla.dev]
     resources: [bundles/tree, clusterbundles/tree]
     verbs: [get]
+---
+# Source: flotilla/templates/user-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla:promoter
+  labels:
+    app.kubernetes.io/name: flotilla
+rules:
+  - apiGroups: [federation.flotilla.dev]
+    resources: [bundles, clusterbundles, bundlerevisions, clusterbundlerevisions]
+    verbs: [get, list, watch]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [bundles/promote, clusterbundles/promote, bundles/preview, clusterbundles/preview]
+    verbs: [create]
 ---
 # Source: flotilla/templates/user-rbac.yaml
 # For the CI job of a repository: it can refresh, wait and make plans, and can change no Bundle.

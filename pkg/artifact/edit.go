@@ -7,7 +7,7 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// This file says which commits the revision of an edit or a rollback has. That is settled in the write itself,
+// This file says which commits and versions the revision of an edit or a rollback has. That is settled in the write itself,
 // from the Bundle's own status, so neither needs a repository.
 
 // EntryOf returns the status of a source, which is empty but for its name if there is none.
@@ -30,9 +30,15 @@ func readingNamed(content *v1alpha1.Content, name string) (Reading, bool) {
 	return Reading{}, false
 }
 
-// KeepSources gives the revision that an edit has just made the commits that the Bundle had, of each source from which
-// it reads the same as before. The others are left for the controller to resolve.
-func KeepSources(b, old *v1alpha1.Bundle) {
+// KeepPins gives the revision that an edit has just made the commits and versions that the Bundle had, as far as
+// they still fit. The others are left for the controller to resolve.
+func KeepPins(b, old *v1alpha1.Bundle) {
+	keepSources(b, old)
+	keepVersions(b, old)
+}
+
+// keepSources keeps the commit of each source from which the Bundle reads the same as before.
+func keepSources(b, old *v1alpha1.Bundle) {
 	status := &b.Status
 	status.Sources = nil
 	status.SourcePins = slices.Clone(status.SourcePins)
@@ -44,6 +50,13 @@ func KeepSources(b, old *v1alpha1.Bundle) {
 		}
 		if !existed || before.URL != reading.URL || before.Wanted() != reading.Wanted() {
 			entry.Held = nil
+			entry.Waiting = ""
+			// A promoted source is read at the commit in status. A hotfix stays until a promotion replaces it.
+			endsHotfix := existed && before.URL == reading.URL && before.isExact() &&
+				before.PinFor(old.Status.SourcePins, old.Status.Revision) != nil
+			if reading.IsPromoted(b) && !endsHotfix {
+				entry.Commit = ""
+			}
 		}
 		// A source that was removed and comes back has no commit in status. Its pin may be months old.
 		last := lastPinOf(status.SourcePins, reading.Name)
@@ -63,8 +76,8 @@ func lastPinOf(pins []v1alpha1.SourcePin, source string) *v1alpha1.SourcePin {
 	return nil
 }
 
-// ReturnToSources gives a Bundle's latest revision, which has the content of an earlier one, that one's commits too.
-func ReturnToSources(b *v1alpha1.Bundle, earlier int64) error {
+// ReturnTo gives a Bundle's latest revision, which has the content of an earlier one, that one's commits and versions.
+func ReturnTo(b *v1alpha1.Bundle, earlier int64) error {
 	pins := b.Status.SourcePins
 	for _, reading := range Readings(&b.Spec.Content) {
 		pin := reading.PinFor(pins, earlier)
@@ -73,19 +86,33 @@ func ReturnToSources(b *v1alpha1.Bundle, earlier int64) error {
 		}
 		pins = withPin(pins, *pin, b.Status.Revision)
 	}
+	versions, err := returnToVersions(b, earlier)
+	if err != nil {
+		return err
+	}
 	b.Status.SourcePins = pins
+	b.Status.VersionPins = versions
 	return nil
 }
 
-// SameSources reports whether two revisions with the same content have the same of their sources.
-func SameSources(status *v1alpha1.BundleStatus, content *v1alpha1.Content, one, other int64) bool {
-	first, _, _ := FromSources(status.SourcePins, one, content)
-	second, _, _ := FromSources(status.SourcePins, other, content)
+// SamePins reports whether two revisions with the same content have the same of their sources, and the same versions.
+func SamePins(status *v1alpha1.BundleStatus, content *v1alpha1.Content, one, other int64) bool {
+	first, _ := Followed(status, one, content)
+	second, _ := Followed(status, other, content)
 	return slices.Equal(first, second)
 }
 
-// HoldSources notes, after ReturnToSources, what the rollback has left, so that it is not taken again.
-func HoldSources(b, old *v1alpha1.Bundle) {
+// HoldWhatWasLeft notes, after ReturnTo, what the rollback has left, so that it is neither taken again nor promoted.
+func HoldWhatWasLeft(b, old *v1alpha1.Bundle, earlier int64) {
+	holdSources(b, old)
+	holdVersions(b, earlier)
+	for i := range b.Status.GoodRevisions {
+		good := &b.Status.GoodRevisions[i]
+		good.RolledBack = good.RolledBack || good.Revision > earlier
+	}
+}
+
+func holdSources(b, old *v1alpha1.Bundle) {
 	for i, reading := range Readings(&b.Spec.Content) {
 		returned := reading.PinFor(b.Status.SourcePins, b.Status.Revision)
 		was := EntryOf(&old.Status, reading.Name)

@@ -1,176 +1,257 @@
 package artifact
 
 import (
-	"errors"
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// Finding is what one source has for a Bundle now.
-type Finding struct {
-	// Pending is true while the source is being looked up or built. No other field is set then.
-	Pending bool
-	// Failure is why there are no artifacts, if there are none.
-	Failure *Failure
-	Commit  v1alpha1.SourceCommit
-	// Artifacts has one for each item of the reading.
-	Artifacts []v1alpha1.Artifact
+// News is all that a Bundle could take now.
+type News struct {
+	// Sources has a finding for each of Readings, and Versions one for each of Entries.
+	Sources  []Finding
+	Versions []VersionFinding
+	// Prospect has a due promotion only if its repositories have confirmed it. Sources is then of its commits.
+	Prospect Prospect
 }
 
-// Failure is why a source gives a Bundle nothing. Its fields are as in a v1alpha1.SourceFailure.
-type Failure struct{ Reason, Message, Commit string }
-
-// Error returns the message.
-func (f *Failure) Error() string { return f.Message }
-
-// NewFailure returns the failure of a source. commit is empty unless the ref has led to one.
-func NewFailure(reason, source, commit string, cause error) *Failure {
-	where := "source " + source
-	if commit != "" {
-		where += " at " + Abbreviate(commit)
-	}
-	return &Failure{Reason: reason, Commit: commit, Message: where + ": " + message.Shorten(cause.Error())}
+func (n News) isPending() bool {
+	return slices.ContainsFunc(n.Sources, func(f Finding) bool { return f.Pending }) ||
+		slices.ContainsFunc(n.Versions, func(f VersionFinding) bool { return f.Pending })
 }
 
-// Abbreviate returns the start of a commit's ID or of a digest.
-func Abbreviate(commit string) string {
-	const digits = 12
-	return commit[:min(len(commit), strings.Index(commit, ":")+1+digits)]
-}
-
-// Step is what comes of a Bundle's findings.
+// Step is what comes of a Bundle's news.
 type Step struct {
-	// Status has the new revision, sources, pins and refresh. The rest is as it was.
+	// Status has the new revision, sources, versions, pins, promotion and refresh. The rest is as it was.
 	Status v1alpha1.BundleStatus
-	// Taken has the indexes of the findings that the latest revision now has, and did not have before.
+	// Taken has the indexes of the sources' findings that the latest revision now has, and did not have before.
 	Taken []int
+	// Versions are those that it now has, and did not have before.
+	Versions []v1alpha1.ResolvedVersion
+	// Promoted is the promotion that was carried out, if one was. It may have had nothing new to take.
+	Promoted *v1alpha1.PromotionRecord
+	// Recheck is when a version will be old enough, or zero.
+	Recheck time.Time
 }
 
-// Follow decides what a Bundle takes from its sources, given a finding for each. It changes none of its input.
+// Takes reports whether the Bundle has something else to deliver.
+func (s Step) Takes() bool { return len(s.Taken)+len(s.Versions) > 0 }
+
+// Follow decides what a Bundle takes from its sources, its repositories and its upstream Bundle.
+// It changes none of its input.
 //
-// All sources move together, because one commit to each may move an object between them. So nothing is taken while
-// any is pending, or has a commit that cannot be used. One that is merely unavailable stays as it is.
-func Follow(b *v1alpha1.Bundle, findings []Finding, now time.Time) Step {
-	step := Step{Status: b.Status}
-	if slices.ContainsFunc(findings, func(f Finding) bool { return f.Pending }) {
-		return step
+// All move together, because one commit to each source may move an object between them. So nothing is taken while
+// anything is pending, or a source has a commit that cannot be used. One that is merely unavailable stays as it is.
+func Follow(b *v1alpha1.Bundle, news News, now time.Time) Step {
+	if news.isPending() {
+		return Step{Status: b.Status}
 	}
-	status := &step.Status
+	if err := obstacleTo(b, news); err != nil {
+		news = news.Refusing(b, err)
+	}
+	f := &following{Step: Step{Status: b.Status}, b: b, news: news, now: metav1.NewTime(now).Rfc3339Copy()}
+	f.judgeSources()
+	if pending := f.chooseVersions(); pending {
+		return Step{Status: b.Status}
+	}
+	status := &f.Status
 	if status.Refresh != nil {
 		requested := status.Refresh.Requested
 		status.Refresh = &v1alpha1.RefreshStatus{Requested: requested, Observed: requested}
 	}
-	stamp := metav1.NewTime(now).Rfc3339Copy()
-	readings := Readings(&b.Spec.Content)
-	pins := make([]*v1alpha1.SourcePin, len(readings))
-	status.Sources = make([]v1alpha1.SourceStatus, len(readings))
-	blocked := false
-	for i, reading := range readings {
-		pins[i] = reading.PinFor(status.SourcePins, status.Revision)
-		entry := EntryOf(&b.Status, reading.Name)
-		if judge(&entry, pins[i], findings[i], stamp) {
-			step.Taken = append(step.Taken, i)
-		}
-		if entry.Failure != nil && (pins[i] == nil || entry.Failure.Reason != v1alpha1.ReasonSourceUnavailable) {
-			blocked = true
-		}
-		status.Sources[i] = entry
+	status.Promotion = news.Prospect.Status
+	if due := news.Prospect.Due; due != nil {
+		f.Promoted = due
+		status.Promotion = &v1alpha1.PromotionStatus{Last: due}
 	}
-	if blocked || len(step.Taken) == 0 {
-		step.Taken = nil
-		return step
+	if !f.Takes() {
+		return f.Step
 	}
-
 	// The revision of an edit has its number already, and is only now completed.
-	if !slices.Contains(pins, nil) {
+	if IsResolved(b) {
 		status.Revision++
 	}
-	for _, i := range step.Taken {
-		found, reading := findings[i], readings[i]
-		pins[i] = &v1alpha1.SourcePin{
-			SourceCommit: found.Commit, SpecDigest: reading.Digest(), Artifacts: found.Artifacts,
-		}
-		status.Sources[i] = v1alpha1.SourceStatus{Name: reading.Name, Commit: found.Commit.Commit, ChangedAt: &stamp}
-	}
-	for _, pin := range pins {
-		status.SourcePins = withPin(status.SourcePins, *pin, status.Revision)
-	}
-	return step
+	f.pinSources()
+	f.pinVersions()
+	return f.Step
 }
 
-// judge brings a source's entry up to date, and reports whether the finding is something new to take.
-// pin is what the latest revision has of the source, or nil.
-func judge(entry *v1alpha1.SourceStatus, pin *v1alpha1.SourcePin, found Finding, now metav1.Time) bool {
-	earlier := entry.Failure
-	if found.Failure != nil {
-		entry.Failure = recorded(found.Failure, earlier, now)
+// following is one call of Follow.
+type following struct {
+	Step
+	b    *v1alpha1.Bundle
+	news News
+	now  metav1.Time
+	// blocker names a source that keeps the Bundle from taking anything from the others, if one does.
+	blocker string
+}
+
+// blocks reports whether a source that fails for a reason keeps the others from moving.
+func blocks(reason string, isPinned bool) bool {
+	return !isPinned || reason != v1alpha1.ReasonSourceUnavailable
+}
+
+func (f *following) judgeSources() {
+	f.Status.Sources = nil
+	for i, reading := range Readings(&f.b.Spec.Content) {
+		pin := reading.PinFor(f.b.Status.SourcePins, f.b.Status.Revision)
+		entry := EntryOf(&f.b.Status, reading.Name)
+		if f.judgeSource(&entry, reading, pin, f.news.Sources[i]) {
+			f.Taken = append(f.Taken, i)
+		}
+		lacksCommit := pin == nil && f.news.Sources[i].Idle
+		if lacksCommit || entry.Failure != nil && blocks(entry.Failure.Reason, pin != nil) {
+			f.blocker = reading.Name
+		}
+		f.Status.Sources = append(f.Status.Sources, entry)
+	}
+	if f.blocker != "" {
+		f.Taken = nil
+	}
+}
+
+// judgeSource is judge, as promoteFrom and follow.paused modify it.
+func (f *following) judgeSource(
+	entry *v1alpha1.SourceStatus, reading Reading, pin *v1alpha1.SourcePin, found Finding,
+) bool {
+	entry.Waiting = ""
+	if found.Idle {
+		entry.Failure = nil
 		return false
 	}
-	entry.Failure = nil
-	commit, held := found.Commit.Commit, entry.Held
-	switch {
-	case pin == nil && held != nil && held.Commit == commit:
-		cause := errors.New("a rollback has left this commit, and the edit would take it again; " +
-			"push another, or allow it with `flotilla refresh --retry`")
-		entry.Failure = recorded(NewFailure(v1alpha1.ReasonSourceInvalid, entry.Name, commit, cause), earlier, now)
-	case pin == nil:
-		return true
-	case slices.Equal(pin.Artifacts, found.Artifacts):
-		entry.Commit = commit
+	if f.news.Prospect.Due != nil && reading.IsPromoted(f.b) {
 		entry.Held = nil
-	case held != nil && (held.Digest == "" || held.Digest == Yield(found.Artifacts)):
-		// A hold goes by content, or any commit to another folder would undo the rollback.
-		entry.Held = &v1alpha1.SourceHold{Commit: commit, Digest: Yield(found.Artifacts)}
-	case held == nil && entry.Commit == commit:
-		// Another release of the server builds this commit otherwise. An upgrade must change nothing in members.
-	default:
-		return true
 	}
-	return false
+	isPaused := PolicyOf(f.b).Paused && pin != nil
+	if isPaused && found.Failure != nil && found.Failure.Commit != "" {
+		// A commit that would not be taken anyway stalls nothing.
+		entry.Failure = nil
+		entry.Waiting = found.Failure.Commit
+		return false
+	}
+	isNew := judge(entry, pin, found, f.now)
+	if isNew && isPaused {
+		entry.Waiting = found.Commit.Commit
+		return false
+	}
+	return isNew
 }
 
-// recorded returns a failure as status is to have it. earlier is the one that it has, or nil.
-func recorded(failure *Failure, earlier *v1alpha1.SourceFailure, now metav1.Time) *v1alpha1.SourceFailure {
-	knowsBadCommit := earlier != nil && earlier.Commit != "" && earlier.Reason != v1alpha1.ReasonSourceUnavailable
-	if knowsBadCommit && failure.Reason == v1alpha1.ReasonSourceUnavailable {
-		// An outage does not mend the commit, and must not make the Bundle Ready.
-		return earlier
+// chooseVersions reports whether some digest is still being looked up.
+func (f *following) chooseVersions() (pending bool) {
+	stored := &f.b.Status
+	delay := waitOf(f.b)
+	if f.blocker != "" {
+		delay = wait{v1alpha1.ReasonSourceInvalid, "the source " + f.blocker + " has no commit that can be used"}
 	}
-	next := &v1alpha1.SourceFailure{
-		Reason: failure.Reason, Message: failure.Message, Commit: failure.Commit, Since: now,
+	f.Status.Versions = nil
+	for i, e := range Entries(&f.b.Spec.Content) {
+		c := choice{
+			Entry: e, found: f.news.Versions[i], minAge: minAgeOf(f.b), delay: delay, now: f.now,
+			status: e.StatusIn(stored),
+		}
+		c.status.Held = e.holdIn(stored)
+		has := e.PinFor(stored.VersionPins, stored.Revision)
+		taken := c.choose(has)
+		if due := f.news.Prospect.Due; due != nil && e.IsPromoted(f.b) {
+			taken = e.OfferedIn(&due.Offer)
+		}
+		if taken != nil && (has == nil || *has != *taken) {
+			f.Versions = append(f.Versions, *taken)
+			c.status.Held = nil
+		}
+		c.explain()
+		if f.Recheck.IsZero() || !c.recheck.IsZero() && c.recheck.Before(f.Recheck) {
+			f.Recheck = c.recheck
+		}
+		pending = pending || c.pending
+		f.Status.Versions = append(f.Status.Versions, c.status)
 	}
-	if earlier != nil && earlier.Reason == failure.Reason {
-		next.Since = earlier.Since
-	}
-	return next
+	return pending
 }
 
-// Position is how far a Bundle has come with one source.
-type Position struct {
-	// Commit is the newest that it has resolved, and Yield what that gave. Either may be empty.
-	Commit, Yield string
-	Failing       bool
+// pinSources gives the latest revision the commits that were taken, and those that the Bundle had of other sources.
+func (f *following) pinSources() {
+	status := &f.Status
+	for i, reading := range Readings(&f.b.Spec.Content) {
+		pin := reading.PinFor(f.b.Status.SourcePins, f.b.Status.Revision)
+		if slices.Contains(f.Taken, i) {
+			found := f.news.Sources[i]
+			pin = &v1alpha1.SourcePin{SourceCommit: found.Commit, SpecDigest: reading.Digest(), Artifacts: found.Artifacts}
+			status.Sources[i] = v1alpha1.SourceStatus{Name: reading.Name, Commit: found.Commit.Commit, ChangedAt: &f.now}
+		}
+		if pin != nil {
+			status.SourcePins = withPin(status.SourcePins, *pin, status.Revision)
+		}
+	}
 }
 
-// PositionOf returns what a Bundle's status says of a source. A commit that a rollback has left counts as resolved.
-func PositionOf(status *v1alpha1.BundleStatus, reading Reading) Position {
-	entry := EntryOf(status, reading.Name)
-	position := Position{Failing: entry.Failure != nil}
-	pin := reading.PinFor(status.SourcePins, status.Revision)
+// pinVersions is pinSources for images and charts.
+func (f *following) pinVersions() {
+	status := &f.Status
+	for i, e := range Entries(&f.b.Spec.Content) {
+		entry := &status.Versions[i]
+		version := e.PinFor(f.b.Status.VersionPins, f.b.Status.Revision)
+		if n := slices.IndexFunc(f.Versions, e.Has); n >= 0 {
+			version = &f.Versions[n]
+		} else if version != nil {
+			version = new(e.carried(f.b, *version, entry.Held))
+		}
+		if version != nil {
+			entry.Version = version.Version
+			status.VersionPins = withVersion(status.VersionPins, e, *version, status.Revision)
+		}
+	}
+}
+
+// Event returns what a step adds to the story of the latest revision, or nil. b is the Bundle before the step.
+func (s Step) Event(b *v1alpha1.Bundle, now time.Time) *v1alpha1.RevisionEvent {
+	var taken []string
+	for _, i := range s.Taken {
+		source := s.Status.Sources[i]
+		taken = append(taken, source.Name+" at "+Abbreviate(source.Commit))
+	}
+	for _, version := range s.Versions {
+		taken = append(taken, version.Name+" "+version.Version)
+	}
+	event := &v1alpha1.RevisionEvent{
+		Revision: s.Status.Revision, Type: v1alpha1.EventFollowed, Time: metav1.NewTime(now).Rfc3339Copy(),
+		Message: strings.Join(taken, ", "),
+	}
+	switch promoted := s.Promoted; {
+	case promoted != nil && (s.Takes() || promoted.User != ""):
+		event.Type = v1alpha1.EventPromoted
+		event.User = promoted.User
+		what := cmp.Or(event.Message, "nothing new")
+		event.Message = fmt.Sprintf("revision %d of %s: %s", promoted.Offer.Revision, promoted.Offer.From, what)
+	case s.Status.Revision == b.Status.Revision:
+		return nil
+	}
+	return event
+}
+
+// Blaming returns the news without the first thing that a step has taken from them, which fails for a cause instead.
+func (n News) Blaming(b *v1alpha1.Bundle, step Step, reason string, cause error) News {
 	switch {
-	case pin == nil:
-	case entry.Held != nil:
-		position.Commit = entry.Held.Commit
-		position.Yield = entry.Held.Digest
-	default:
-		position.Commit = entry.Commit
-		position.Yield = Yield(pin.Artifacts)
+	case step.Promoted != nil:
+		return n.Refusing(b, cause)
+	case len(step.Taken) > 0:
+		n.Sources = slices.Clone(n.Sources)
+		blamed := &n.Sources[step.Taken[0]]
+		blamed.Failure = NewFailure(reason, blamed.Commit.Source, blamed.Commit.Commit, cause)
+		return n
 	}
-	return position
+	n.Versions = slices.Clone(n.Versions)
+	for i, e := range Entries(&b.Spec.Content) {
+		if e.Has(step.Versions[0]) {
+			n.Versions[i] = VersionFinding{Failure: e.Failure(reason, cause)}
+		}
+	}
+	return n
 }

@@ -46,14 +46,14 @@ func (f *follower) finds(findings ...Finding) {
 		findings[i].Commit.Source = f.b.Spec.Sources[i].Name
 	}
 	f.now = f.now.Add(time.Minute)
-	f.b.Status = Follow(f.b, findings, f.now).Status
+	f.b.Status = Follow(f.b, News{Sources: findings}, f.now).Status
 }
 
 func (f *follower) edit(change func(*v1alpha1.Content)) (old *v1alpha1.Bundle) {
 	old = f.b.DeepCopy()
 	change(&f.b.Spec.Content)
 	f.b.Status.Revision++
-	KeepSources(f.b, old)
+	KeepPins(f.b, old)
 	return old
 }
 
@@ -64,10 +64,10 @@ func readsPath(path string) func(*v1alpha1.Content) {
 func (f *follower) rollBack(revision int64, path string) {
 	f.Helper()
 	old := f.edit(readsPath(path))
-	if err := ReturnToSources(f.b, revision); err != nil {
+	if err := ReturnTo(f.b, revision); err != nil {
 		f.Fatal(err)
 	}
-	HoldSources(f.b, old)
+	HoldWhatWasLeft(f.b, old, revision)
 }
 
 // has checks the latest revision, and the content that it has of each source. With none, it is unresolved.
@@ -192,7 +192,7 @@ func TestARollbackOfWhatIsReadHoldsToo(t *testing.T) {
 func TestPinsOfSourcesGoOldestFirstAndNeverWhileInUse(t *testing.T) {
 	f := newFollower(t, "app")
 	for i := range 10 {
-		f.finds(yields(fmt.Sprint("c", i), fmt.Sprint(i, strings.Repeat("x", maxSourcePinBytes/4))))
+		f.finds(yields(fmt.Sprint("c", i), fmt.Sprint(i, strings.Repeat("x", maxHistoryBytes/4))))
 	}
 	var kept []int64
 	for _, pin := range RetainSources(f.b.Status.SourcePins, 5, []int64{3}, []int64{1, 10}) {

@@ -132,6 +132,11 @@ func Unresolved(bundle *v1alpha1.Bundle) (Reference, bool) {
 			return Reference{Entry: reading.Name, Source: Source{Kind: "Source", Repository: reading.URL}}, true
 		}
 	}
+	for _, e := range Entries(&bundle.Spec.Content) {
+		if e.PinFor(bundle.Status.VersionPins, bundle.Status.Revision) == nil {
+			return Reference{Entry: e.Name, Source: e.Source(e.Wanted(), "")}, true
+		}
+	}
 	return Reference{}, false
 }
 

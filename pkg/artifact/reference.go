@@ -32,7 +32,7 @@ func (s Source) String() string { return s.Name + " " + s.Version + " from " + s
 // Noun returns what messages call an artifact of the source.
 func (s Source) Noun() string { return strings.ToLower(string(s.Kind)) }
 
-// References returns the references in some content, in order.
+// References returns the references in some content that name an exact version of a chart, in order.
 func References(content *v1alpha1.Content) []Reference {
 	var references []Reference
 	for i := range content.Charts {
@@ -48,7 +48,9 @@ func References(content *v1alpha1.Content) []Reference {
 			Version:    spec.Version,
 			Digest:     spec.Digest,
 		}
-		references = append(references, Reference{Entry: spec.Name, Source: source})
+		if !IsRange(spec.Version) {
+			references = append(references, Reference{Entry: spec.Name, Source: source})
+		}
 		for _, entry := range spec.MemberValues {
 			if entry.Version == "" {
 				continue

@@ -6,8 +6,9 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// maxSourcePinBytes bounds what the pins of sources take in a status, apart from those that are in use.
-const maxSourcePinBytes = 128 << 10
+// maxHistoryBytes bounds what the pins of sources take in a status, apart from those that are in use.
+// The pins of versions may take as much.
+const maxHistoryBytes = 128 << 10
 
 // PinFor returns the pin that gives a revision this reading, or nil.
 func (r Reading) PinFor(pins []v1alpha1.SourcePin, revision int64) *v1alpha1.SourcePin {
@@ -75,33 +76,23 @@ func FromSources(
 // of them. If it is not, the revision gets none.
 func Complete(revision *v1alpha1.BundleRevision, status *v1alpha1.BundleStatus) bool {
 	charts, hasCharts := Pinned(status.ChartPins, revision.Revision, &revision.Content)
-	built, commits, hasSources := FromSources(status.SourcePins, revision.Revision, &revision.Content)
+	followed, hasFollowed := Followed(status, revision.Revision, &revision.Content)
 	revision.Artifacts = nil
 	revision.Commits = nil
-	if !hasCharts || !hasSources {
+	if !hasCharts || !hasFollowed {
 		return false
 	}
-	revision.Artifacts = append(charts, built...)
-	revision.Commits = commits
+	revision.Artifacts = append(charts, followed...)
+	_, revision.Commits, _ = FromSources(status.SourcePins, revision.Revision, &revision.Content)
 	return true
 }
 
 // RetainSources returns the pins that a revision from a number on needs, or one that is stored or in use.
 // If those take too much of the status, the oldest go too, unless they are in use.
 func RetainSources(pins []v1alpha1.SourcePin, from int64, stored, inUse []int64) []v1alpha1.SourcePin {
-	var kept []v1alpha1.SourcePin
-	bytes := 0
-	for _, pin := range slices.Backward(pins) {
-		covered := func(revision int64) bool { return pinCovers(&pin, revision) }
-		isHistory := pin.LastRevision >= from || slices.ContainsFunc(stored, covered)
-		fits := bytes+pin.Size() <= maxSourcePinBytes
-		if (isHistory && fits) || slices.ContainsFunc(inUse, covered) {
-			kept = append(kept, pin)
-			bytes += pin.Size()
-		}
-	}
-	slices.Reverse(kept)
-	return kept
+	return retain(pins, from, stored, inUse, func(pin *v1alpha1.SourcePin) extent {
+		return extent{first: pin.FirstRevision, last: pin.LastRevision, bytes: pin.Size()}
+	})
 }
 
 // PinnedBlobs returns all that a status keeps in the hub, each once.
@@ -120,6 +111,11 @@ func PinnedBlobs(status *v1alpha1.BundleStatus) []Blob {
 	for i := range status.SourcePins {
 		for _, a := range status.SourcePins[i].Artifacts {
 			add(a.Digest, a.Bytes)
+		}
+	}
+	for _, pin := range status.VersionPins {
+		if pin.Kind == v1alpha1.ArtifactChart {
+			add(pin.Digest, pin.Bytes)
 		}
 	}
 	return blobs

@@ -49,6 +49,8 @@ type Result struct {
 	Kinds []schema.GroupKind
 	// Record identifies the state of the record that the member has, if it has one.
 	Record *v1alpha1.RecordMark
+	// UnusedImages are the entries of spec.images that match nothing which the charts render for the member.
+	UnusedImages []string
 	// PruneHold is set while maxPrunes holds pruning.
 	PruneHold *v1alpha1.PruneHold
 }

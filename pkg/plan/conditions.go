@@ -76,6 +76,8 @@ func (d *decision) condition(excused memberNames) (string, Problem) {
 		return v1alpha1.ConditionReady, Problem{v1alpha1.ReasonSucceeded, text}
 	case d.spec.Suspend:
 		return v1alpha1.ConditionStalled, suspended
+	case len(d.plan.Problems) > 0 && awaitsPromotion(d.plan.Problems[0].Reason):
+		return v1alpha1.ConditionReconciling, d.plan.Problems[0]
 	case len(d.plan.Problems) > 0:
 		return v1alpha1.ConditionStalled, d.plan.Problems[0]
 	}
@@ -214,6 +216,6 @@ func WaitsAtGate(status *v1alpha1.BundleStatus) bool {
 	c := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReconciling)
 	return c != nil && c.Status == metav1.ConditionTrue && slices.Contains([]string{
 		v1alpha1.ReasonAwaitingApproval, v1alpha1.ReasonAwaitingMemberApproval, v1alpha1.ReasonOutsideWindow,
-		v1alpha1.ReasonFrozen, v1alpha1.ReasonMaintenance,
+		v1alpha1.ReasonFrozen, v1alpha1.ReasonMaintenance, v1alpha1.ReasonAwaitingPromotion,
 	}, c.Reason)
 }

@@ -50,6 +50,7 @@ var fieldsThatWait = map[string]fieldCase{
 	"health":           contentCase(func(s *spec) { s.Health = []v1alpha1.HealthCheck{{Kind: "Widget", Healthy: "true"}} }),
 	"charts":           contentCase(func(s *spec) { s.Charts = []v1alpha1.Chart{{Name: "web"}} }),
 	"sources":          contentCase(func(s *spec) { s.Sources = []v1alpha1.BundleSource{{Name: "app"}} }),
+	"images":           contentCase(func(s *spec) { s.Images = []v1alpha1.Image{{Name: "registry.example.com/web"}} }),
 	"pruneAdopted":     contentCase(func(s *spec) { s.PruneAdopted = true }),
 	"restartOnChange":  contentCase(func(s *spec) { s.RestartOnChange = true }),
 
@@ -86,6 +87,9 @@ var fieldsThatPass = map[string]fieldCase{
 	"rollout":                  {edit: func(s *spec) { s.Rollout = &v1alpha1.Rollout{OnFailure: v1alpha1.FailureRollback} }},
 	"placement.failoverAfter":  {edit: failsOver},
 	"placement.maxWithdrawals": {edit: func(s *spec) { s.Placement.MaxWithdrawals = new(intstr.FromInt32(1)) }},
+	// These say which revisions are made, and each of those waits.
+	"follow":      {edit: func(s *spec) { s.Follow = &v1alpha1.FollowPolicy{Paused: true} }},
+	"promoteFrom": {edit: func(s *spec) { s.PromoteFrom = &v1alpha1.PromoteFrom{Name: "staging"} }},
 	// It says only when a failback is offered to the gates.
 	"placement.failbackAfter": {edit: func(s *spec) { s.Placement.FailbackAfter = &metav1.Duration{Duration: 1} }},
 	// It bears only on the next pick, and displaces no member that has the Bundle.

@@ -24,9 +24,10 @@ type Input struct {
 	Fleet           *placement.Fleet
 	// Revisions has an entry for each number that RevisionsOf returns.
 	Revisions map[int64]Revision
-	// ChartPins and SourcePins are those that status is to have.
-	ChartPins  []v1alpha1.ChartPin
-	SourcePins []v1alpha1.SourcePin
+	// ChartPins, SourcePins and VersionPins are those that status is to have.
+	ChartPins   []v1alpha1.ChartPin
+	SourcePins  []v1alpha1.SourcePin
+	VersionPins []v1alpha1.VersionPin
 	// Dependencies are the Bundles that dependsOn leads to, directly or not.
 	Dependencies map[manifest.Owner]*v1alpha1.Bundle
 	// Dependents are the Bundles whose dependsOn names this one, sorted.

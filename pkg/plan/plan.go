@@ -117,9 +117,9 @@ type decision struct {
 	compared map[[2]int64]bool
 	// workloads has the answers of workloadsOf.
 	workloads map[*template.Template][]placement.Workload
-	offer    offer
-	moves moves
-	plan     Plan
+	offer     offer
+	moves     moves
+	plan      Plan
 }
 
 // OwnerOf returns the name by which a Bundle's objects know it.
@@ -152,10 +152,11 @@ func Decide(in Input) (*Plan, error) {
 		LastGoodRevision:   d.stored.LastGoodRevision,
 		Rollout:            d.stored.Rollout,
 		Withdrawals:        d.stored.Withdrawals,
-		Placement: d.stored.Placement,
+		Placement:          d.stored.Placement,
 		Authors:            d.stored.Authors,
 		Emergency:          d.stored.Emergency,
 	}
+	d.carryFollowed()
 	d.reportSources()
 	for _, step := range d.steps() {
 		if err := step(); err != nil {
@@ -165,6 +166,7 @@ func Decide(in Input) (*Plan, error) {
 	d.buildAssignments()
 	d.carryApprovals()
 	d.buildStatus()
+	d.chronicle()
 	return &d.plan, nil
 }
 

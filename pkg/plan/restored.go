@@ -17,6 +17,9 @@ func MarkRestored(status *v1alpha1.BundleStatus) {
 	status.PruneApproval = nil
 	status.DrawsApproval = nil
 	status.LostRecordApproval = nil
+	if status.Promotion != nil {
+		status.Promotion.Requested = nil
+	}
 	if status.Withdrawals != nil && status.Withdrawals.Approval != nil {
 		status.Withdrawals.Approval.Clusters = nil
 	}

@@ -19,7 +19,7 @@ func (d *decision) chooseRevisions() error {
 	placed := d.placed()
 	d.awaitDependencies(placed)
 	runsElsewhere, returns := sync.OnceValue(d.runningSomewhere), d.returnsToLastGood()
-	unresolved := d.awaitsSources()
+	unresolved := d.unresolved() != nil
 	members := make([]rollout.Member, len(placed))
 	for i, m := range placed {
 		members[i] = rollout.Member{
@@ -128,7 +128,7 @@ func (d *decision) healthOf(m *memberPlan) (rollout.Health, string) {
 		// An object is moved by listing it in its new Bundle first, so this is no failure
 		// until the deadline has passed.
 	case result.State == v1alpha1.StateFailed || result.State == v1alpha1.StateConflict:
-		return rollout.Failed, result.Message
+		return rollout.Failed, d.withCommits(m.entry.Revision, result.Reason, result.Message)
 	}
 	return rollout.Progressing, result.Message
 }
@@ -192,14 +192,14 @@ func (d *decision) runningSomewhere() func(manifest.ID) bool {
 
 // loadTemplates finds the content of each member's revision.
 func (d *decision) loadTemplates() error {
-	load := func(revision Revision) (*template.Template, *Problem, error) {
+	load := func(number int64, revision Revision) (*template.Template, *Problem, error) {
 		if problem, ok := errors.AsType[*Problem](revision.Err); ok {
-			return nil, problem, nil
+			return nil, &Problem{problem.Reason, d.withCommits(number, problem.Reason, problem.Message)}, nil
 		}
 		return revision.Template, nil, revision.Err
 	}
 	// Status says what is wrong with the latest revision even while no member is to have it yet.
-	_, problem, err := load(d.Revisions[d.stored.Revision])
+	_, problem, err := load(d.stored.Revision, d.Revisions[d.stored.Revision])
 	if err != nil {
 		return err
 	}
@@ -210,7 +210,7 @@ func (d *decision) loadTemplates() error {
 		if m.entry.Revision == 0 || m.Placement == v1alpha1.PlacementWithdrawn || d.wouldLoseEarly(m) {
 			continue
 		}
-		m.template, m.blocked, err = load(d.revisionIn(m, m.entry.Revision))
+		m.template, m.blocked, err = load(m.entry.Revision, d.revisionIn(m, m.entry.Revision))
 		if err != nil {
 			return err
 		}
@@ -218,6 +218,7 @@ func (d *decision) loadTemplates() error {
 			d.reportLack(m, m.entry.Revision, m.blocked)
 		}
 	}
+	d.reportUnusedImages()
 	return nil
 }
 

@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -11,8 +12,8 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// A decision knows of a Bundle's sources only what the resolving step has stored in status. This file turns that into
-// conditions, so a restart says the same before any repository has been asked.
+// A decision knows of a Bundle's sources and versions only what the resolving step has stored in status.
+// This file turns that into conditions, so a restart says the same before any repository has been asked.
 
 // downAfter is how long a source must have been unavailable before people are told.
 const downAfter = 5 * time.Minute
@@ -24,7 +25,42 @@ func sourceProblem(status *v1alpha1.BundleStatus) Problem {
 			return Problem{source.Failure.Reason, source.Failure.Message}
 		}
 	}
+	if promotion := status.Promotion; promotion != nil && promotion.Reason == v1alpha1.ReasonPromotionCycle {
+		return Problem{promotion.Reason, promotion.Message}
+	}
 	return Problem{}
+}
+
+// failuresOf returns those of a Bundle's sources, and then those of its images and charts.
+func failuresOf(status *v1alpha1.BundleStatus) (failures []*v1alpha1.SourceFailure) {
+	for _, source := range status.Sources {
+		failures = append(failures, source.Failure)
+	}
+	for _, entry := range status.Versions {
+		failures = append(failures, entry.Failure)
+	}
+	return slices.DeleteFunc(failures, func(failure *v1alpha1.SourceFailure) bool { return failure == nil })
+}
+
+// carryFollowed gives the new status what the resolving step has stored.
+func (d *decision) carryFollowed() {
+	status := &d.plan.Status
+	status.Versions = d.stored.Versions
+	status.VersionPins = d.VersionPins
+	status.Promotion = d.stored.Promotion
+	status.Events = d.stored.Events
+}
+
+// chronicle notes in a decided status what has happened to the revisions.
+func (d *decision) chronicle() {
+	status := &d.plan.Status
+	status.GoodRevisions = goodRevisions(d.spec, status, d.stored.GoodRevisions, d.Now)
+	d.tellStory()
+	// A version or a promotion may have waited for the rollout, or be to blame for it.
+	hasMoved := rolloutOfLatest(status).Phase != rolloutOfLatest(d.stored).Phase
+	if hasMoved && (len(status.Versions) > 0 || status.Promotion != nil) {
+		d.plan.DecideAgain = true
+	}
 }
 
 // reportSources stalls a Bundle that has a commit which cannot be used. The members keep their revision.
@@ -36,10 +72,9 @@ func (d *decision) reportSources() {
 	if problem := sourceProblem(d.stored); problem != (Problem{}) {
 		d.plan.Problems = append(d.plan.Problems, problem)
 	}
-	for _, source := range d.stored.Sources {
-		isOutage := source.Failure != nil && source.Failure.Reason == v1alpha1.ReasonSourceUnavailable
-		if isOutage && !isDown(source.Failure, d.Now) {
-			d.recheck(source.Failure.Since.Add(downAfter))
+	for _, failure := range failuresOf(d.stored) {
+		if failure.Reason == v1alpha1.ReasonSourceUnavailable && !isDown(failure, d.Now) {
+			d.recheck(failure.Since.Add(downAfter))
 		}
 	}
 }
@@ -48,19 +83,44 @@ func isDown(failure *v1alpha1.SourceFailure, now time.Time) bool {
 	return failure.Reason == v1alpha1.ReasonSourceUnavailable && !now.Before(failure.Since.Add(downAfter))
 }
 
-// awaitsSources reports whether the latest revision lacks what it takes from a source. No member is moved to it then,
+// unresolved returns why the latest revision lacks a commit or a version, or nil. No member is moved to it then,
 // so each is still repaired on the revision that it has.
-func (d *decision) awaitsSources() bool {
-	if len(d.spec.Sources) == 0 {
-		return false
-	}
+func (d *decision) unresolved() *Problem {
 	problem, isProblem := errors.AsType[*Problem](d.Revisions[d.stored.Revision].Err)
-	return isProblem && problem.Reason == v1alpha1.ReasonSourceUnavailable
+	if isProblem && isUnresolved(problem.Reason) {
+		return problem
+	}
+	return nil
+}
+
+func isUnresolved(reason string) bool {
+	return reason == v1alpha1.ReasonSourceUnavailable || reason == v1alpha1.ReasonPromotionRefused ||
+		awaitsPromotion(reason)
+}
+
+// awaitsPromotion reports whether a reason says that a Bundle has yet to be promoted to, which is no fault.
+func awaitsPromotion(reason string) bool {
+	return reason == v1alpha1.ReasonAwaitingPromotion || reason == v1alpha1.ReasonSoaking
+}
+
+// withCommits begins the message of a revision that does not render with the commits that it was built from.
+func (d *decision) withCommits(revision int64, reason, text string) string {
+	const digits = 12
+	if reason != v1alpha1.ReasonRenderFailed {
+		return text
+	}
+	for _, pin := range slices.Backward(d.stored.SourcePins) {
+		if pin.FirstRevision <= revision && revision <= pin.LastRevision {
+			end := min(len(pin.Commit), strings.Index(pin.Commit, ":")+1+digits)
+			text = "source " + pin.Source + " at " + pin.Commit[:end] + ": " + text
+		}
+	}
+	return text
 }
 
 // setSourcesCondition sets or removes SourcesReady. The caller must own the list of conditions.
 func setSourcesCondition(status *v1alpha1.BundleStatus, now time.Time) {
-	if len(status.Sources) == 0 {
+	if len(status.Sources)+len(status.Versions) == 0 {
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionSourcesReady)
 		return
 	}
@@ -68,23 +128,23 @@ func setSourcesCondition(status *v1alpha1.BundleStatus, now time.Time) {
 		Type: v1alpha1.ConditionSourcesReady, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonSucceeded,
 		ObservedGeneration: status.ObservedGeneration, LastTransitionTime: metav1.NewTime(now).Rfc3339Copy(),
 	}
-	for _, source := range slices.Backward(status.Sources) {
-		switch {
-		case source.Failure != nil:
-			condition.Status = metav1.ConditionFalse
-			condition.Reason = source.Failure.Reason
-			condition.Message = source.Failure.Message
-			if isDown(source.Failure, now) {
-				condition.Reason = v1alpha1.ReasonSourceDown
-			}
-		case condition.Status == metav1.ConditionFalse:
-		case source.Commit == "":
-			condition.Status = metav1.ConditionUnknown
-			condition.Reason = v1alpha1.ReasonProgressing
-		case source.Held != nil:
-			condition.Message = "source " + source.Name + " is held by a rollback until it yields something newer, " +
-				"or `flotilla refresh --retry` is run"
+	isUnread := slices.ContainsFunc(status.Sources, func(s v1alpha1.SourceStatus) bool { return s.Commit == "" }) ||
+		slices.ContainsFunc(status.Versions, func(v v1alpha1.VersionStatus) bool { return v.Version == "" })
+	held := slices.IndexFunc(status.Sources, func(s v1alpha1.SourceStatus) bool { return s.Held != nil })
+	switch failures := failuresOf(status); {
+	case len(failures) > 0:
+		condition.Status = metav1.ConditionFalse
+		condition.Reason = failures[0].Reason
+		condition.Message = failures[0].Message
+		if isDown(failures[0], now) {
+			condition.Reason = v1alpha1.ReasonSourceDown
 		}
+	case isUnread:
+		condition.Status = metav1.ConditionUnknown
+		condition.Reason = v1alpha1.ReasonProgressing
+	case held >= 0:
+		condition.Message = "source " + status.Sources[held].Name + " is held by a rollback until it yields " +
+			"something newer, or `flotilla refresh --retry` is run"
 	}
 	meta.SetStatusCondition(&status.Conditions, condition)
 }
@@ -92,7 +152,7 @@ func setSourcesCondition(status *v1alpha1.BundleStatus, now time.Time) {
 // Followed returns a status in which the resolving step has changed the sources, with conditions that fit it.
 // If the Bundle has something else to deliver, or to report, it counts as undecided, as after an edit.
 func Followed(
-	before *v1alpha1.Bundle, status v1alpha1.BundleStatus, tookCommit bool, now time.Time,
+	before *v1alpha1.Bundle, status v1alpha1.BundleStatus, tookAnything bool, now time.Time,
 ) v1alpha1.BundleStatus {
 	after := *before
 	after.Status = status
@@ -101,7 +161,7 @@ func Followed(
 	switch {
 	case problemChanged && problem != (Problem{}):
 		return Stopped(&after, &problem, now)
-	case problemChanged || tookCommit:
+	case problemChanged || tookAnything:
 		return Stopped(&after, &Wait{For: "the decision on its latest revision"}, now)
 	}
 	status.Conditions = slices.Clone(status.Conditions)

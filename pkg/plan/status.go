@@ -104,7 +104,7 @@ func (d *decision) observe(m *memberPlan) {
 	case a.Halt == v1alpha1.ReasonWaitingForDependents:
 		set(v1alpha1.StateRemoving, a.Halt, m.waitingFor+" depends on this Bundle, and leaves first if it leaves too")
 	case m.result != nil:
-		set(m.result.State, m.result.Reason, m.result.Message)
+		set(m.result.State, m.result.Reason, d.withCommits(e.Revision, m.result.Reason, m.result.Message))
 		e.Objects = m.result.Objects
 	case m.routine:
 		// The stored state stands until the member has been looked at again, so that a restart writes nothing.
@@ -148,8 +148,8 @@ func (d *decision) whyBehind(m *memberPlan) (reason, message string) {
 		return m.entry.Gate.Reason, m.gateMessage()
 	case m.Placement != v1alpha1.PlacementPlaced:
 		return v1alpha1.ReasonWithdrawing, "it keeps what it has until it is withdrawn"
-	case d.awaitsSources():
-		return v1alpha1.ReasonSourceUnavailable, d.Revisions[d.stored.Revision].Err.Error()
+	case d.unresolved() != nil:
+		return d.unresolved().Reason, d.unresolved().Message
 	case m.waitingFor != "":
 		return v1alpha1.ReasonWaitingForDependency, m.waitingFor + " is not Ready in this member"
 	case m.Member.Paused && m.gate != nil && m.gate.policy.Timed():
@@ -167,8 +167,9 @@ func reported(entry *v1alpha1.ClusterStatus) bool {
 		v1alpha1.ReasonChartUnavailable, v1alpha1.ReasonDivisionFailed, v1alpha1.ReasonStatusTooLarge,
 		v1alpha1.ReasonApplying, v1alpha1.ReasonWithdrawing:
 		return false
-	case v1alpha1.ReasonSourceUnavailable:
-		// A member that runs an earlier revision has this reason too.
+	}
+	if isUnresolved(entry.Reason) {
+		// A member that runs an earlier revision has such a reason too.
 		return entry.State == v1alpha1.StateReady
 	}
 	return entry.State != ""

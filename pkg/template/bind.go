@@ -150,11 +150,22 @@ func (g *generators) bind(meter *budget.Meter, outputs []Output, forSome sets.Se
 			firstChart[m.ID] = chartOf(m)
 		}
 	}
+	unused, err := UnusedImages(in, manifests)
+	if err != nil {
+		return nil, err
+	}
+	if len(unused) > 0 && !chartsDifferByMember(in.Content) {
+		return nil, errUnusedImage(unused[0])
+	}
 	bound, err := compile(in, regular, hooks)
-	if err == nil && len(forSome) > 0 {
+	if err != nil {
+		return nil, err
+	}
+	bound.unusedImages = unused
+	if len(forSome) > 0 {
 		bound.alsoFrom = alsoFrom
 	}
-	return bound, err
+	return bound, nil
 }
 
 // chartOf returns the chart that has rendered an object, or "".

@@ -20,6 +20,8 @@ type ChartInput struct {
 	Values, StandInValues json.RawMessage
 	// Integers are those pointers of the spec that lead to a number in Values, sorted.
 	Integers []string
+	// Images stands for the tags and digests of spec.images. A new one is an upgrade of the chart, with its hooks.
+	Images string
 	// Omitted are the objects that the member does not get, whatever the chart renders. It is no part of the digest.
 	Omitted Omitted
 	// Declared is a digest of what the revision says of the chart. It is the same in all members with one version.
@@ -35,6 +37,9 @@ func (in *ChartInput) Digest() string {
 	}
 	if len(in.Integers) > 0 {
 		text = fmt.Appendf(text, " integers %q", in.Integers)
+	}
+	if in.Images != "" {
+		text = fmt.Appendf(text, " images %q", in.Images)
 	}
 	if in.Spec.SkipCRDs {
 		text = append(text, " skipCRDs"...)

@@ -19,6 +19,15 @@ func CheckSources(in Input) error {
 	if err := checkFolders(in); err != nil {
 		return err
 	}
+	if len(in.Content.Images) > 0 && !Generates(in.Content) {
+		manifests, err := parse(in)
+		if err == nil {
+			err = checkImagesUsed(in, manifests)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	// Each folder that chooses its members is tried by itself, because it may have its own version of an object.
 	var forSome []string
 	for _, folder := range foldersOf(in.Content) {

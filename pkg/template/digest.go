@@ -33,7 +33,7 @@ func digestOf(in *Input) (Digest, error) {
 		fmt.Fprintf(hash, "ignore %q ", in.Ignore[i].String())
 	}
 	for _, a := range in.Artifacts {
-		fmt.Fprintf(hash, "%s %q %s ", a.Kind, a.Name, a.Digest)
+		fmt.Fprintf(hash, "%s %q %s%s ", a.Kind, a.Name, a.Digest, a.Version)
 	}
 	for _, texts := range in.Texts {
 		fmt.Fprintf(hash, "%q ", texts)

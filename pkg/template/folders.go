@@ -45,6 +45,13 @@ func HasFolders(content *v1alpha1.Content) bool {
 	return slices.ContainsFunc(content.Sources, func(s v1alpha1.BundleSource) bool { return len(s.Folders) > 0 })
 }
 
+// MayOverlap reports whether some content has several folders that choose their members. Only a member that gets
+// two of them can show that they have the same object.
+func MayOverlap(content *v1alpha1.Content) bool {
+	isForAll := func(f namedFolder) bool { return !f.isForSome() }
+	return len(slices.DeleteFunc(foldersOf(content), isForAll)) > 1
+}
+
 func (f namedFolder) isForSome() bool { return IsSet(f.members) }
 
 // builtBytes returns the size of the folders and files of values.

@@ -102,7 +102,7 @@ func (t *Template) CompileHostObject(meter *budget.Meter, m manifest.Manifest) (
 	}
 	sum := sha256.Sum256(raw)
 	alone := &Template{
-		digest: Digest(sum[:]), marks: t.marks, overrides: t.overrides,
+		digest: Digest(sum[:]), marks: t.marks, overrides: t.overrides, images: t.images,
 		objects: make([]*manifest.Object, 1), variants: &variants{},
 	}
 	alone.ignores, err = compileIgnores(t.ignoreRules, []manifest.Manifest{m})

@@ -221,6 +221,10 @@ func (r *rendering) build(i int, steps recipe, s scaling) (*manifest.Object, err
 			return nil, fmt.Errorf("override %s: %w", r.overrides[n].name, err)
 		}
 	}
+	// Images come after the overrides, which may add a container.
+	if err := r.images.set(r.work.meter, m); err != nil {
+		return nil, err
+	}
 	if err := s.apply(m.Content); err != nil {
 		return nil, err
 	}

@@ -72,6 +72,9 @@ type Template struct {
 	// overrides are those that have a patch.
 	overrides []override
 	omissions Omissions
+	images    images
+	// unusedImages is what UnusedImages returns.
+	unusedImages []string
 	// ignoreRules are those of drift.ignore.
 	ignoreRules []v1alpha1.IgnoreRule
 	// ignores has, by index, the paths that drift.ignore gives an object.
@@ -113,6 +116,14 @@ func Compile(in Input) (*Template, error) {
 	manifests, onlyIn, err := parseWithFolders(in)
 	if err != nil {
 		return nil, err
+	}
+	if err := compileImages(&in).checkResolved(); err != nil {
+		return nil, err
+	}
+	if !Generates(in.Content) && !in.narrowed {
+		if err := checkImagesUsed(in, manifests); err != nil {
+			return nil, err
+		}
 	}
 	// These three read the host objects, which compile consumes.
 	digest, err := digestOf(&in)
@@ -178,6 +189,7 @@ func CompileParsed(in Input, manifests []manifest.Manifest) (*Template, error) {
 
 func compile(in Input, manifests, hooks []manifest.Manifest) (*Template, error) {
 	t := &Template{marks: in.Marks, listed: len(manifests), restarts: in.Content.RestartOnChange, variants: &variants{}}
+	t.images = compileImages(&in)
 	t.needsRecord = t.restarts || len(in.Content.Charts) > 0
 	manifests, err := addHostObjects(manifests, in.Host)
 	if err != nil {
@@ -283,6 +295,9 @@ func (t *Template) add(i int, m manifest.Manifest, substitute bool, expressions 
 			t.recipes = map[int]*recipe{}
 		}
 		t.recipes[i] = &r
+	}
+	if err := t.images.set(expressions.meter, m); err != nil {
+		return err
 	}
 	t.objects[i], err = manifest.Seal(m, t.marks, t.ignored(i, m.Origin, t.scalingOf(i, m.ID, nil, nil)))
 	if err != nil {

@@ -27,6 +27,8 @@ type compiledChart struct {
 	// texts are those of valuesFrom that all members get, and varies is true if there are others.
 	texts  []Text
 	varies bool
+	// images is as in ChartInput.
+	images string
 	// layers are values and then each entry of memberValues.
 	layers []valueLayer
 }
@@ -57,6 +59,7 @@ func compileChart(in *Input, index int, expressions *expressionSet) (*compiledCh
 		return nil, err
 	}
 	c := &compiledChart{spec: spec, namespace: ReleaseNamespace(in.Marks.Owner, in.Content, spec), members: members}
+	c.images = compileImages(in).key()
 	for entry := range spec.ValuesFrom {
 		if ValueVaries(spec, entry) {
 			c.varies = true
@@ -116,6 +119,7 @@ func (c *compiledChart) compileVersions(in *Input) error {
 		return err
 	}
 	encoded = append(encoded, valuesFileDigests(in, c.spec)...)
+	encoded = append(encoded, c.images...)
 	versionOf := func(archive chart.Archive) *chartVersion {
 		hash := sha256.New()
 		hash.Write(encoded)
@@ -169,7 +173,7 @@ func (c *compiledChart) input(meter *budget.Meter, v *variables, own *Own) (*Cha
 	if err != nil {
 		return nil, err
 	}
-	in := &ChartInput{Spec: c.spec, Namespace: c.namespace}
+	in := &ChartInput{Spec: c.spec, Namespace: c.namespace, Images: c.images}
 	if own != nil {
 		in.Omitted = own.Selection.Omitted
 	}

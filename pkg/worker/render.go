@@ -44,7 +44,13 @@ func (w *worker) renderAndSync(
 	}
 	in.Pace = w.dispatcher.paceOf(in.Objects)
 	in.NewMeter = func() *budget.Meter { return renderer.NewMeter(wanted, namespace) }
-	return apply.Sync(cluster.Context(), cluster, in, &d.memory)
+	out := apply.Sync(cluster.Context(), cluster, in, &d.memory)
+	if unused := in.UnusedImages(); len(unused) > 0 && out.Result != nil {
+		result := *out.Result
+		result.UnusedImages = unused
+		out.Result = &result
+	}
+	return out
 }
 
 // renderChartsAgain ends the kept renderings that have charts, so that those can tell what they would now render.

@@ -16,12 +16,14 @@ rules:
     resources:
       - bundles/approve
       - bundles/preview
+      - bundles/promote
       - bundles/rebalance
       - bundles/refresh
       - bundles/restore
       - bundles/rollback
       - clusterbundles/approve
       - clusterbundles/preview
+      - clusterbundles/promote
       - clusterbundles/rebalance
       - clusterbundles/refresh
       - clusterbundles/restore
@@ -102,6 +104,20 @@ rules:
   - apiGroups: [federation.flotilla.dev]
     resources: [bundles/tree, clusterbundles/tree]
     verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla:promoter
+  labels:
+    {{- include "flotilla.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [federation.flotilla.dev]
+    resources: [bundles, clusterbundles, bundlerevisions, clusterbundlerevisions]
+    verbs: [get, list, watch]
+  - apiGroups: [federation.flotilla.dev]
+    resources: [bundles/promote, clusterbundles/promote, bundles/preview, clusterbundles/preview]
+    verbs: [create]
 ---
 # For the CI job of a repository: it can refresh, wait and make plans, and can change no Bundle.
 apiVersion: rbac.authorization.k8s.io/v1

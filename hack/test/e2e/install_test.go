@@ -73,6 +73,7 @@ func TestShippedRolesGrantWhatTheySay(t *testing.T) {
 		"create bundles":           "flotilla:admin flotilla:tenant",
 		"create bundles/preview":   "flotilla:admin flotilla:tenant flotilla:approver",
 		"create bundles/rollback":  "flotilla:admin flotilla:tenant",
+		"create bundles/promote":   "flotilla:admin",
 		"create bundles/rebalance": "flotilla:admin flotilla:tenant",
 		"create bundles/refresh":   "flotilla:admin flotilla:tenant",
 		"create bundles/approve":   "flotilla:admin flotilla:approver",

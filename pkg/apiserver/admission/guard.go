@@ -119,7 +119,7 @@ func (g *Guard) bundle(ctx context.Context, a admission.Attributes, b, old *v1al
 		// It shows host objects even if it changes nothing. Its dry run has judged what it does change.
 		old = b
 	case old == nil:
-		return g.references(ctx, a, &b.Spec.Content, nil, path)
+		return cmp.Or(g.references(ctx, a, &b.Spec.Content, nil, path), g.upstream(ctx, a, b))
 	case validation.SameSpec(b.Spec, old.Spec):
 		return nil
 	case old.DeletionTimestamp != nil && validation.SameDelivery(b.Spec, old.Spec):
@@ -128,6 +128,11 @@ func (g *Guard) bundle(ctx context.Context, a admission.Attributes, b, old *v1al
 	}
 	if err := g.references(ctx, a, &b.Spec.Content, old.Spec.FromHost, path); err != nil {
 		return err
+	}
+	if !validation.SameDelivery(b.Spec, old.Spec) {
+		if err := g.upstream(ctx, a, b); err != nil {
+			return err
+		}
 	}
 	policyChanged := b.Spec.DeletionPolicy != old.Spec.DeletionPolicy
 	if policyChanged && b.Spec.Suspend == old.Spec.Suspend && validation.SameDelivery(b.Spec, old.Spec) {

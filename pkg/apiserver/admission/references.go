@@ -12,6 +12,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/template"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -43,37 +44,67 @@ func (g *Guard) valueSources(
 	return nil
 }
 
+// upstream checks that whoever writes a Bundle may read the one that it promotes from.
+func (g *Guard) upstream(ctx context.Context, a admission.Attributes, b *v1alpha1.Bundle) error {
+	from, promotes := artifact.UpstreamOf(b)
+	if !promotes {
+		return nil
+	}
+	return g.mayRead(ctx, a, "spec.promoteFrom", hub.ResourceOf(from), from.Namespace, from.Name)
+}
+
 // pins checks that whoever adds a pin may read its archive. Otherwise, knowing a digest would be enough
-// to get somebody else's chart or objects.
+// to get somebody else's chart or objects. A pin also vouches, to a Bundle that promotes, that a version in a
+// repository had that digest. So calling a digest by another version counts as adding a pin.
 func (g *Guard) pins(ctx context.Context, a admission.Attributes, b, old *v1alpha1.Bundle) error {
 	if FromLoopback(ctx) {
 		return nil
 	}
-	had := sets.New[string]()
-	for _, blob := range artifact.PinnedBlobs(&old.Status) {
-		had.Insert(blob.Digest)
+	had := sets.New[v1alpha1.ResolvedVersion]()
+	for _, claim := range claimsOf(&old.Status) {
+		had.Insert(claim.version)
 	}
-	check := func(path, digest string) error {
-		if had.Has(digest) {
-			return nil
+	parts := v1alpha1.SchemeGroupVersion.WithResource("chartparts")
+	for _, claim := range claimsOf(&b.Status) {
+		if had.Has(claim.version) {
+			continue
 		}
-		had.Insert(digest)
-		parts := v1alpha1.SchemeGroupVersion.WithResource("chartparts")
-		return g.mayRead(ctx, a, path, parts, "", chart.PartName(digest, 0))
-	}
-	for i, pin := range b.Status.ChartPins {
-		if err := check(fmt.Sprintf("status.chartPins[%d]", i), pin.Digest); err != nil {
+		had.Insert(claim.version)
+		if err := g.mayRead(ctx, a, claim.path, parts, "", chart.PartName(claim.version.Digest, 0)); err != nil {
 			return err
 		}
 	}
-	for i, pin := range b.Status.SourcePins {
+	return nil
+}
+
+// claim is a digest in a status, with what the status says that it is.
+type claim struct {
+	path    string
+	version v1alpha1.ResolvedVersion
+}
+
+func claimsOf(status *v1alpha1.BundleStatus) (claims []claim) {
+	for i, pin := range status.ChartPins {
+		version := v1alpha1.ResolvedVersion{
+			Name: pin.Chart, Repository: pin.Repository, Version: pin.Version, Digest: pin.Digest,
+		}
+		claims = append(claims, claim{fmt.Sprintf("status.chartPins[%d]", i), version})
+	}
+	for i, pin := range status.SourcePins {
 		for _, built := range pin.Artifacts {
-			if err := check(fmt.Sprintf("status.sourcePins[%d]", i), built.Digest); err != nil {
-				return err
-			}
+			version := v1alpha1.ResolvedVersion{Digest: built.Digest}
+			claims = append(claims, claim{fmt.Sprintf("status.sourcePins[%d]", i), version})
 		}
 	}
-	return nil
+	for i, pin := range status.VersionPins {
+		claims = append(claims, claim{fmt.Sprintf("status.versionPins[%d]", i), pin.ResolvedVersion})
+	}
+	if status.Promotion != nil && status.Promotion.Requested != nil {
+		for _, version := range status.Promotion.Requested.Offer.Versions {
+			claims = append(claims, claim{"status.promotion.requested", version})
+		}
+	}
+	return claims
 }
 
 func (g *Guard) integration(ctx context.Context, a admission.Attributes, i, old *v1alpha1.Integration) error {

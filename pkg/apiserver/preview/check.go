@@ -49,11 +49,15 @@ func (p *Previewer) CheckCharts(ctx context.Context, b *v1alpha1.Bundle) (failur
 		switch problem.Reason {
 		case v1alpha1.ReasonRenderFailed, v1alpha1.ReasonSourceInvalid:
 			return []string{problem.Message}, nil, nil
-		case v1alpha1.ReasonSourceUnavailable:
+		case v1alpha1.ReasonSourceUnavailable, v1alpha1.ReasonAwaitingPromotion:
 			return nil, []string{problem.Message}, nil
 		}
 	}
 	placed := slices.DeleteFunc(decided.Assignments, func(a *assignment.Assignment) bool { return !a.Placed })
+	// Sources and images have been read by now, and only charts need a member.
+	if len(placed) == 0 && len(b.Spec.Charts) == 0 {
+		return nil, nil, nil
+	}
 	if len(placed) == 0 {
 		return nil, []string{"the Bundle would be placed on no member"}, nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -87,7 +88,8 @@ func (t *trial) resolve() ([]template.Artifact, error) {
 	if err != nil {
 		return nil, plan.Unresolved(err)
 	}
-	return append(charts, built...), nil
+	versions, err := t.resolveVersions(held)
+	return slices.Concat(charts, built, versions), err
 }
 
 // resolveCharts returns the charts that come from repositories.

@@ -39,7 +39,11 @@ func (t *trial) resolveSources(held *heldArtifacts) ([]template.Artifact, error)
 			opened = append(opened, stored...)
 			continue
 		}
-		found := t.sources.Read(t.ctx, t.owner(), reading)
+		wanted, isRead := reading.ToRead(t.bundle, nil)
+		if !isRead {
+			return nil, awaitingPromotion("source " + reading.Name)
+		}
+		found := t.sources.Read(t.ctx, t.owner(), wanted)
 		if found.Failure != nil {
 			return nil, problemOf(found.Failure)
 		}

@@ -25,6 +25,9 @@ func Artifacts(r *v1alpha1.BundleRevision) field.ErrorList {
 			expected = append(expected, v1alpha1.Artifact{Kind: item.Kind, Name: item.Name})
 		}
 	}
+	for _, entry := range artifact.Entries(&r.Content) {
+		expected = append(expected, v1alpha1.Artifact{Kind: entry.Kind, Name: entry.Name})
+	}
 	path := field.NewPath("artifacts")
 	if len(r.Artifacts) != len(expected) {
 		detail := fmt.Sprintf("must have one entry for each of the %d references in the content", len(expected))
@@ -47,6 +50,8 @@ func blob(a v1alpha1.Artifact, path *field.Path) field.ErrorList {
 	switch {
 	case !chart.IsDigest(a.Digest):
 		return field.ErrorList{field.Invalid(path, omitted, "must have a digest, as in sha256:<hex>")}
+	case a.Kind == v1alpha1.ArtifactImage && a.Bytes == 0:
+		// The hub keeps no image.
 	case a.Bytes < 1 || a.Bytes > chart.MaxPacked:
 		detail := fmt.Sprintf("must have from 1 to %d bytes", chart.MaxPacked)
 		return field.ErrorList{field.Invalid(path, omitted, detail)}

@@ -125,6 +125,8 @@ func spec(meter *budget.Meter, b, old *v1alpha1.Bundle) (errs field.ErrorList, w
 		preferring(s.Placement, s.Replicas, specPath.Child("placement")),
 		each(s.Replicas, maxRules, specPath.Child("replicas"), replicaRule),
 		dependencies(b, specPath.Child("dependsOn")),
+		followPolicy(s.Follow, specPath.Child("follow")),
+		promoteFrom(b, specPath.Child("promoteFrom")),
 		rollout(meter, s.Rollout, specPath.Child("rollout")),
 		oneOf(s.Adoption, specPath.Child("adoption"),
 			v1alpha1.AdoptionNever, v1alpha1.AdoptionIfIdentical, v1alpha1.AdoptionAlways),

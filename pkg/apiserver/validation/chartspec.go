@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/integration"
@@ -41,8 +42,8 @@ func matching(pattern, advice string) syntax {
 var (
 	isChartName = matching(`^[A-Za-z0-9][A-Za-z0-9._-]*$`,
 		"must be the name of a chart; a path to it belongs in repository")
-	isExactVersion = matching(`^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?$`,
-		"must be one exact version, such as 1.2.3")
+	isExactVersion = atMost(maxValueBytes, must(func(version string) bool { return !artifact.IsRange(version) },
+		"must be one exact version, such as 1.2.3"))
 )
 
 var isReleaseName = atMost(MaxReleaseName, validation.IsDNS1123Subdomain)
@@ -130,8 +131,7 @@ func chartSource(meter *budget.Meter, c *v1alpha1.Chart, old []v1alpha1.Chart, p
 		return slices.Concat(
 			repositoryURL(c.Repository, path.Child("repository")),
 			required(c.Chart, isChartName, path.Child("chart")),
-			required(c.Version, isExactVersion, path.Child("version")),
-			optional(c.Digest, isDigest, path.Child("digest")),
+			chartVersion(c, path),
 		)
 	case c.Repository+c.Chart+c.Version+c.Digest != "":
 		return field.ErrorList{field.Forbidden(path.Child("archive"),

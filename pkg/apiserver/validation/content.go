@@ -81,6 +81,7 @@ func content(
 	errs = append(errs, EmptyClusters(c)...)
 	errs = append(errs, charts(meter, c.Charts, old.Charts, namespace, path.Child("charts"))...)
 	errs = append(errs, sources(c, path)...)
+	errs = append(errs, images(meter, c, manifests, path.Child("images"))...)
 	errs = append(errs, overrides(meter, c, manifests, path)...)
 	if len(c.Health) > maxItems {
 		return manifests, append(errs, field.TooMany(path.Child("health"), len(c.Health), maxItems))

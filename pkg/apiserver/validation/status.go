@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
+	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -22,6 +23,10 @@ func BundleStatus(s *v1alpha1.BundleStatus) field.ErrorList {
 		atLeast(&s.LastGoodRevision, 0, statusPath.Child("lastGoodRevision")),
 		each(s.ChartPins, chart.MaxPins, statusPath.Child("chartPins"), chartPin),
 		each(s.SourcePins, maxSourcePins, statusPath.Child("sourcePins"), sourcePin),
+		each(s.VersionPins, maxVersionPins, statusPath.Child("versionPins"), versionPin),
+		each(s.Versions, maxImages+maxCharts, statusPath.Child("versions"), versionStatus),
+		atMostItems(s.GoodRevisions, plan.MaxGoodRevisions, statusPath.Child("goodRevisions")),
+		atMostItems(s.Events, plan.MaxEvents, statusPath.Child("events")),
 		each(s.MemberApprovals, 3*MaxMembers, statusPath.Child("memberApprovals"), memberApproval),
 	)
 	if s.Emergency != nil {

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/hub/history"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -76,5 +77,14 @@ func RestoredRevision(meter *budget.Meter, r *v1alpha1.BundleRevision) field.Err
 		errs,
 		optional(r.Author, isNote, field.NewPath("author")),
 		optional(r.ChangeCause, isNote, field.NewPath("changeCause")),
+		each(r.Status.Events, history.MaxStory, field.NewPath("status", "events"), revisionEvent),
 	))
+}
+
+func revisionEvent(event v1alpha1.RevisionEvent, path *field.Path) field.ErrorList {
+	const maxEventBytes = 2 << 10
+	if event.Size() > maxEventBytes {
+		return field.ErrorList{field.TooLong(path, "", maxEventBytes)}
+	}
+	return nil
 }

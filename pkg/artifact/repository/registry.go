@@ -31,14 +31,7 @@ func (c *download) fromRegistry(ctx context.Context, at *url.URL, version string
 		return nil, contentError{err}
 	}
 	repository.PlainHTTP = c.plainHTTP
-	repository.Client = &auth.Client{
-		Client:     c.client,
-		Cache:      auth.NewCache(),
-		Credential: c.registryCredential,
-		// The client checks every address itself.
-		// The library's own check would wait for a DNS server that may be absent.
-		BlockedRealmPrefixes: []netip.Prefix{},
-	}
+	repository.Client = c.registryClient()
 	// A tag cannot hold a plus.
 	archive, err := pull(ctx, repository, strings.ReplaceAll(version, "+", "_"))
 	answer, answered := errors.AsType[*errcode.ErrorResponse](err)
@@ -51,6 +44,18 @@ func (c *download) fromRegistry(ctx context.Context, at *url.URL, version string
 		return nil, c.refusal(answer.StatusCode, "the chart")
 	}
 	return archive, err
+}
+
+// registryClient returns a client that signs in when it is asked to, and again when its token has expired.
+func (c *download) registryClient() *auth.Client {
+	return &auth.Client{
+		Client:     c.client,
+		Cache:      auth.NewCache(),
+		Credential: c.registryCredential,
+		// The client checks every address itself.
+		// The library's own check would wait for a DNS server that may be absent.
+		BlockedRealmPrefixes: []netip.Prefix{},
+	}
 }
 
 // registryCredential returns what a registry is signed in to with. One that is not trusted is pulled from anonymously.

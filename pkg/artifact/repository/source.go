@@ -1,6 +1,7 @@
 package repository
 
 import (
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -8,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/netip"
 	"strings"
 	"time"
 
@@ -25,8 +25,11 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
 )
 
-// maxTagPages bounds the requests for one list of tags.
-const maxTagPages = 1000
+// These bound the list of one repository's tags, and the requests for it.
+const (
+	maxTags     = 100_000
+	maxTagPages = 1000
+)
 
 // Registry is a repository in an OCI registry whose artifacts are folders, as `flux push artifact` makes them.
 type Registry struct {
@@ -40,13 +43,24 @@ var _ checkout.Remote = (*Registry)(nil)
 
 // OpenRegistry reads the credentials, and sends no request.
 func OpenRegistry(access integration.Access, options checkout.Options) (*Registry, error) {
-	credentials, err := access.Credentials()
+	c, transport, err := openDownload(access, options)
 	if err != nil {
 		return nil, err
 	}
 	repository, err := remote.NewRepository(access.URL.Host + access.URL.Path)
 	if err != nil || repository.Reference.Reference != "" {
 		return nil, checkout.Faultf("the URL must be in lower case, with no tag or digest; ref has those")
+	}
+	repository.PlainHTTP = c.plainHTTP
+	repository.Client = c.registryClient()
+	return &Registry{options: options, download: c, repository: repository, transport: transport}, nil
+}
+
+// openDownload returns a download whose answers are read at the pace of the transport's call.
+func openDownload(access integration.Access, options checkout.Options) (*download, *pacedTransport, error) {
+	credentials, err := access.Credentials()
+	if err != nil {
+		return nil, nil, err
 	}
 	c := &download{
 		repository:  access.URL,
@@ -58,15 +72,7 @@ func OpenRegistry(access integration.Access, options checkout.Options) (*Registr
 	}
 	transport := &pacedTransport{next: c.client.Transport, clock: options.Clock}
 	c.client.Transport = transport
-	repository.PlainHTTP = c.plainHTTP
-	repository.Client = &auth.Client{
-		Client:     c.client,
-		Cache:      auth.NewCache(),
-		Credential: c.registryCredential,
-		// The client checks every address itself.
-		BlockedRealmPrefixes: []netip.Prefix{},
-	}
-	return &Registry{options: options, download: c, repository: repository, transport: transport}, nil
+	return c, transport, nil
 }
 
 // Resolve returns the digest of the manifest that a ref stands for. For a digest it sends no request.
@@ -107,22 +113,31 @@ func (r *Registry) Resolve(ctx context.Context, ref checkout.Ref) (checkout.Targ
 	return checkout.Target{ID: string(manifest.Digest), Name: tag}, nil
 }
 
-// EachTag goes through all pages of the repository's tags.
+// EachTag goes through all pages of the repository's tags. It leaves out what no registry allows as a tag.
 func (r *Registry) EachTag(ctx context.Context, take func(tag string)) error {
-	var pages, bytes int64
+	var pages, tags int
 	return r.call(ctx, "that repository", func(ctx context.Context) error {
 		return r.repository.Tags(ctx, "", func(page []string) error {
 			pages++
-			for _, tag := range page {
-				bytes += int64(len(tag))
-				take(tag)
+			tags += len(page)
+			if pages > maxTagPages || tags > maxTags {
+				return checkout.Faultf("it has more than %d tags, or %d pages of them", maxTags, maxTagPages)
 			}
-			if pages > maxTagPages || bytes > r.options.Limits.Refs {
-				return checkout.Faultf("its tags take more than %d pages, or %d MiB",
-					maxTagPages, r.options.Limits.Refs>>20)
+			for _, tag := range page {
+				if manifest.IsImageTag(tag) {
+					take(tag)
+				}
 			}
 			return nil
 		})
+	})
+}
+
+// CheckManifest returns a *checkout.Fault unless the repository has the manifest with a digest.
+func (r *Registry) CheckManifest(ctx context.Context, digest string) error {
+	return r.call(ctx, digest, func(ctx context.Context) error {
+		_, err := r.repository.Resolve(ctx, digest)
+		return err
 	})
 }
 

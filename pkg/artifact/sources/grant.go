@@ -1,6 +1,8 @@
 package sources
 
 import (
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
+	"net/url"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -80,6 +82,21 @@ type Grant struct {
 
 // Authorize returns the grant for the Bundles of a namespace or, with none, for ClusterBundles.
 func Authorize(ctx context.Context, directory Directory, namespace, address string) (Grant, error) {
+	return authorize(ctx, directory, namespace, address, integration.ForSource)
+}
+
+// AuthorizeEntry is Authorize for the repository of an image or a chart.
+func AuthorizeEntry(ctx context.Context, directory Directory, namespace string, entry artifact.Entry) (Grant, error) {
+	if entry.Kind == v1alpha1.ArtifactChart {
+		return authorize(ctx, directory, namespace, entry.URL, integration.ForRepository)
+	}
+	return Authorize(ctx, directory, namespace, entry.URL)
+}
+
+// matcher finds the Integration for one sort of repository.
+type matcher func([]v1alpha1.Integration, *url.URL, integration.User) (*v1alpha1.Integration, error)
+
+func authorize(ctx context.Context, directory Directory, namespace, address string, match matcher) (Grant, error) {
 	repository, err := integration.ParseSource(address)
 	if err != nil {
 		return Grant{}, fmt.Errorf("the url %w", err)
@@ -96,7 +113,7 @@ func Authorize(ctx context.Context, directory Directory, namespace, address stri
 	if err != nil {
 		return Grant{}, fmt.Errorf("listing Integrations: %w", err)
 	}
-	through, err := integration.ForSource(all, repository, user)
+	through, err := match(all, repository, user)
 	if err != nil {
 		return Grant{}, err
 	}

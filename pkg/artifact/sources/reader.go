@@ -1,5 +1,6 @@
 // Package sources reads the sources of Bundles: it finds the Integration for one, calls its repository, and builds
-// what a Bundle takes from a commit. The controller, which follows sources, and the previewer both use it.
+// what a Bundle takes from a commit. It also lists versions, and confirms promotions.
+// The controller and the previewer both use it.
 package sources
 
 import (

@@ -64,5 +64,10 @@ func describeArtifact(status *v1alpha1.BundleStatus, digest string) string {
 			}
 		}
 	}
+	for _, pin := range status.VersionPins {
+		if pin.Digest == digest {
+			return "the chart " + pin.Repository + " " + pin.Version
+		}
+	}
 	return digest
 }

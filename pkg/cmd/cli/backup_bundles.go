@@ -46,6 +46,7 @@ func (r *backupRun) backUpBundles(ctx context.Context, backup *archive.Backup) e
 				saved.Revisions = append(saved.Revisions, archive.Revision{
 					Number: revision.Revision, Content: revision.Content, Artifacts: revision.Artifacts,
 					Author: revision.Author, ChangeCause: revision.ChangeCause, Commits: revision.Commits,
+					Status: revision.Status,
 				})
 			}
 		}

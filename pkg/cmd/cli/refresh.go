@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/utils/ptr"
 
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
@@ -25,16 +27,17 @@ func (e *env) refresh() *cobra.Command {
 	r := &refreshVerb{}
 	cmd := &cobra.Command{
 		Use:   "refresh (NAME | --repository URL)",
-		Short: "Have the hub look for new commits now",
-		Long: `Have the hub look up a Bundle's sources now, and show what it has found. Call this from
-CI after a push. It fails if a source cannot be read, or its commit cannot be used.
+		Short: "Have the hub look for new commits and versions now",
+		Long: `Have the hub look up a Bundle's sources, images and charts now, and show what it has found.
+Call this from CI after a push. It fails if one cannot be read, or a commit cannot be used.
 
 Bundles of a namespace that follow the same repository and ref share one look-up. So of
 several such Bundles one is asked and shown, and the others follow at once. With --wait
 or --retry, each is asked.
 
-After a rollback, a Bundle does not take again the commit that it left. --retry has it do
-so, and takes the right to roll back.`,
+After a rollback, a Bundle does not take again the commits and versions that it left, nor
+a version that has failed. --retry has it do so, and starts a failed rollout anew. That
+takes the right to roll back.`,
 		Example: `  flotilla refresh web -n shop --wait
 
   # After a push
@@ -48,7 +51,7 @@ so, and takes the right to roll back.`,
 	r.bundleChoice = e.targetOf(cmd).choiceOf(cmd)
 	r.wait = e.waiterOf(cmd)
 	cmd.Flags().Lookup("timeout").Usage = "how long to wait for the look-up, and then for --wait; 0 is for ever"
-	cmd.Flags().BoolVar(&r.retry, "retry", false, "take again what a rollback has left")
+	cmd.Flags().BoolVar(&r.retry, "retry", false, "take again what has failed, or what a rollback has left")
 	return cmd
 }
 
@@ -57,9 +60,9 @@ func (r *refreshVerb) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	bundles = slices.DeleteFunc(bundles, func(b *v1alpha1.Bundle) bool { return len(b.Spec.Sources) == 0 })
+	bundles = slices.DeleteFunc(bundles, func(b *v1alpha1.Bundle) bool { return !artifact.Follows(&b.Spec) })
 	if len(bundles) == 0 {
-		return errors.New("there is nothing to refresh without spec.sources")
+		return errors.New("there is nothing to refresh without spec.sources, images or a range of versions")
 	}
 	asked := bundles
 	if !r.retry && r.wait.until == "" {
@@ -82,12 +85,13 @@ func onePerLookUp(bundles []*v1alpha1.Bundle) (enough []*v1alpha1.Bundle) {
 	}
 	covered := map[lookUp]bool{}
 	for _, b := range bundles {
-		needed := false
+		// Only sources are known here to share a look-up.
+		needed := len(b.Status.Versions) > 0 || b.Spec.PromoteFrom != nil
 		for _, source := range b.Spec.Sources {
 			key := lookUp{b.Namespace, source.URL, ptr.Deref(source.Ref, v1alpha1.SourceRef{})}
 			needed = needed || !covered[key]
-			// A suspended Bundle does not stand for the others.
-			covered[key] = covered[key] || !b.Spec.Suspend
+			// A Bundle that is suspended, or promoted to, does not stand for the others.
+			covered[key] = covered[key] || !b.Spec.Suspend && b.Spec.PromoteFrom == nil
 		}
 		if needed {
 			enough = append(enough, b)
@@ -131,10 +135,35 @@ func (r *refreshVerb) showOutcome(ctx context.Context, ref hub.Ref, request int6
 			failures = append(failures, fmt.Errorf("%s: %s", ref, source.Failure))
 			continue
 		}
-		r.say("%s: revision %d, with source %s at %s", ref, refreshed.Status.Revision, source.Name, source.Seen)
+		seen := cmp.Or(source.Seen, "no commit yet")
+		r.say("%s: revision %d, with source %s at %s", ref, refreshed.Status.Revision, source.Name, seen)
 		if source.Hold != "" {
 			r.warn("%s: %s; --retry takes it again", ref, message.Clean(source.Hold))
 		}
+	}
+	return errors.Join(append(failures, r.showVersions(ref, refreshed))...)
+}
+
+// showVersions prints a line for each image and each chart with a range, and returns their failures.
+func (r *refreshVerb) showVersions(ref hub.Ref, b *v1alpha1.Bundle) error {
+	var failures []error
+	for _, entry := range artifact.Entries(&b.Spec.Content) {
+		status := entry.StatusIn(&b.Status)
+		if status.Failure != nil {
+			failures = append(failures, fmt.Errorf("%s: %s", ref, status.Failure.Message))
+			continue
+		}
+		line := fmt.Sprintf("revision %d, with %s at %s", b.Status.Revision, entry, cmp.Or(status.Version, "no version yet"))
+		if len(status.Newer) > 0 {
+			line += "; " + status.Newer[len(status.Newer)-1].Version + " waits"
+		}
+		if status.Message != "" {
+			line += ": " + status.Message
+		}
+		r.say("%s: %s", ref, message.Clean(line))
+	}
+	if line := view.PromotionLine(b); line != "" {
+		r.say("%s", line)
 	}
 	return errors.Join(failures...)
 }

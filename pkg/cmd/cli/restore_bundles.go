@@ -55,7 +55,8 @@ func (e *env) restoreBundle(ctx context.Context, ref hub.Ref, saved archive.Bund
 		return nil
 	}
 	// If the content differs, the numbers of the saved revisions would name other content than the Bundle has.
-	sameSources := equality.Semantic.DeepEqual(b.Spec.Sources, saved.Spec.Sources)
+	sameSources := equality.Semantic.DeepEqual(b.Spec.Sources, saved.Spec.Sources) &&
+		equality.Semantic.DeepEqual(b.Spec.Images, saved.Spec.Images)
 	sameObjects := sameResources(b.Spec.Resources, saved.Spec.Resources) && sameCharts(b.Spec.Charts, saved.Spec.Charts)
 	if !sameSources || !sameObjects {
 		return errors.New("it is partly restored from another backup, or was edited since; " +
@@ -100,6 +101,7 @@ func (e *env) restoreRevisions(ctx context.Context, ref hub.Ref, saved archive.B
 		restored := &v1alpha1.BundleRevision{
 			Revision: revision.Number, Content: revision.Content, Artifacts: revision.Artifacts,
 			Author: revision.Author, ChangeCause: revision.ChangeCause, Commits: revision.Commits,
+			Status: revision.Status,
 		}
 		if len(restored.Artifacts) == 0 {
 			// A revision that was stored without artifacts takes its digests from the pins.

@@ -96,7 +96,8 @@ a ClusterBundle delivers anything.`,
 
 	addGroup(root, "Deliver:", e.apply(), e.diff(), e.render(), e.refresh(), e.wait(), e.deleteVerb(), e.importVerb())
 	addGroup(root, "Look:", e.status(), e.tree(), e.logs(), e.getCommand(), e.kubeconfigCommand(), e.ui())
-	addGroup(root, "Roll out:", e.history(), e.approve(), e.rollback(), e.rebalance(), e.suspend(), e.resume())
+	addGroup(root, "Roll out:",
+		e.history(), e.versions(), e.promote(), e.approve(), e.rollback(), e.rebalance(), e.suspend(), e.resume())
 	addGroup(root, "Run the fleet:",
 		e.join(), e.bootstrap(), e.unjoin(), e.drain(), e.undrain(), e.backup(), e.restore(), e.uninstall())
 	root.AddCommand(e.completion())

@@ -58,6 +58,7 @@ type entry struct {
 	compiled      map[int64]*compiledRevision
 	fetches       resolve.Fetches
 	refused       refusal
+	promoting     promoting
 	stopped       stoppage
 	decidedBefore bool
 }

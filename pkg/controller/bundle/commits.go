@@ -44,7 +44,11 @@ func (c *Controller) admitStep(
 	if s.refused.of == subject {
 		return s.refused.problem, nil
 	}
-	problem, err := c.checkBuilt(ctx, s, artifacts, builds)
+	var problem *plan.Problem
+	var err error
+	if len(step.Taken) > 0 {
+		problem, err = c.checkBuilt(ctx, s, artifacts, builds)
+	}
 	if problem != nil && problem.Reason == v1alpha1.ReasonSourceInvalid {
 		s.refused = refusal{of: subject, problem: problem}
 	}

@@ -48,10 +48,12 @@ type compileInputs struct {
 	ignore    []v1alpha1.IgnoreRule
 	// divided is true if the revision has generators and the Bundle replica rules, which need the generic render.
 	divided bool
+	// placed is true once the files and lines of the objects in its folders are at hand, if a fault could need them.
+	placed bool
 }
 
 func (in compileInputs) equal(other compileInputs) bool {
-	sameSettings := in.divided == other.divided && reflect.DeepEqual(in.ignore, other.ignore)
+	sameSettings := in.divided == other.divided && in.placed == other.placed && reflect.DeepEqual(in.ignore, other.ignore)
 	return sameSettings && slices.Equal(in.artifacts, other.artifacts) && slices.Equal(in.host, other.host)
 }
 
@@ -211,6 +213,7 @@ func (c *Controller) loadRevision(
 	inputs := compileInputs{
 		artifacts: artifacts, host: host, ignore: s.bundle.Spec.Drift.Ignore,
 		divided: template.Generates(r.content) && len(s.bundle.Spec.Replicas) > 0,
+		placed:  r.inputs.placed || template.MayOverlap(r.content) && c.hasPlaces(owner, artifacts),
 	}
 	if !inputs.equal(r.inputs) {
 		r.generic.Stop()
@@ -242,6 +245,9 @@ func (c *Controller) compile(ctx context.Context, s *snapshot, r *compiledRevisi
 		c.decisions.AddAfter(owner, roomRecheck)
 		return err
 	}
+	if r.inputs.placed {
+		c.addPlaces(owner, artifacts)
+	}
 	compiled, fault := r.inputs.host.Compile(template.Input{
 		Marks: manifest.Marks{Hub: c.HubName, Owner: owner}, Revision: fmt.Sprint(s.bundle.UID, "/", number),
 		Content: r.content, Ignore: r.inputs.ignore, Meter: s.meter,
@@ -263,6 +269,23 @@ func (c *Controller) compile(ctx context.Context, s *snapshot, r *compiledRevisi
 	}
 	r.Revision = plan.Revision{Template: compiled, Content: r.content, Artifacts: r.inputs.artifacts, Err: fault}
 	return nil
+}
+
+// hasPlaces reports whether a Bundle's sources yield some folders now. The hub stores no file or line with a folder,
+// so that moving a file changes nothing.
+func (c *Controller) hasPlaces(owner manifest.Owner, artifacts []v1alpha1.Artifact) bool {
+	return !slices.ContainsFunc(artifacts, func(a v1alpha1.Artifact) bool {
+		_, isAtHand := c.sources.Built(owner, a.Digest)
+		return a.Kind == v1alpha1.ArtifactFolder && !isAtHand
+	})
+}
+
+func (c *Controller) addPlaces(owner manifest.Owner, artifacts []template.Artifact) {
+	for i := range artifacts {
+		if built, isAtHand := c.sources.Built(owner, artifacts[i].Digest); isAtHand {
+			artifacts[i].Places = built.Places()
+		}
+	}
 }
 
 // renderGeneric gives a template what its generators yield for no member in particular. Replica rules divide that.

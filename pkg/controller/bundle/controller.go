@@ -81,6 +81,7 @@ type Controller struct {
 	jobs       background.Runner
 	resolver   *resolve.Resolver
 	sources    *follow.Follower
+	onDemand   *sources.OnDemand
 	cache      *bundleCache
 	fleet      *fleet
 	revisions  *revisions.Keeper
@@ -124,8 +125,10 @@ func New(ctx context.Context, options Options) (*Controller, error) {
 	c.jobs = background.Runner{Life: ctx, Clock: clock.RealClock{}, Wake: c.decisions.AddAfter}
 	api := options.Hub.FederationV1alpha1()
 	fetcher := fetchers.New(api.Integrations(), options.Host.CoreV1(), options.Namespace, true)
+	reader := sources.NewReader(options.Charts, fetcher)
+	c.onDemand = sources.NewOnDemand(reader, c.liveDirectory(), clock.RealClock{})
 	c.sources = follow.New(follow.Options{
-		Life: ctx, Reader: sources.NewReader(options.Charts, fetcher), Clock: clock.RealClock{},
+		Life: ctx, Reader: reader, Clock: clock.RealClock{},
 		Memory: c.limits.Decoded, Wake: c.wakeFollower, Moved: c.followersMoved,
 		Report: func(integration string, failure error) { c.reportIntegration(ctx, integration, failure) },
 	})
@@ -136,6 +139,7 @@ func New(ctx context.Context, options Options) (*Controller, error) {
 		PartNames: options.HubMetadata.Resource(v1alpha1.SchemeGroupVersion.WithResource("chartparts")),
 		Admit:     c.admitArtifact, Jobs: c.jobs, Clock: clock.RealClock{},
 	})
+	c.sources.FetchChart = c.resolver.Fetch
 	c.backlog = newBacklog(options.HubMetadata.Resource(hub.ResourceOf(manifest.Owner{})), c.cache)
 	c.backlog.lagging = c.sources.Lagging
 	c.follower = fromhost.NewFollower(ctx, options.HostObjects, c.limits.Decoded/4, c.decisions.Add)

@@ -34,7 +34,7 @@ func (c *Controller) gather(ctx context.Context, s *snapshot) (in plan.Input, er
 	in.Revisions = c.compileRevisions(ctx, s, resolving, in.Fleet)
 	in.Wanted = s.wanted
 	in.ChartPins = resolving.End(c.revisions.Numbers)
-	in.SourcePins = resolve.SourcePins(bundle, c.revisions.Numbers)
+	in.SourcePins, in.VersionPins = resolve.FollowedPins(bundle, c.revisions.Numbers)
 	in.Dependencies = c.dependenciesOf(s)
 	in.Dependents = c.dependentsOf(s)
 	if err := s.meter.Err(); err != nil {

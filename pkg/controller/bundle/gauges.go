@@ -23,6 +23,11 @@ func count(before, after *v1alpha1.Bundle) {
 				metrics.SourcesFailing.WithLabelValues(source.Failure.Reason).Add(sign)
 			}
 		}
+		for _, entry := range bundle.Status.Versions {
+			if entry.Failure != nil {
+				metrics.SourcesFailing.WithLabelValues(entry.Failure.Reason).Add(sign)
+			}
+		}
 		for j := range bundle.Status.Clusters {
 			states[bundle.Status.Clusters[j].State] += sign
 		}

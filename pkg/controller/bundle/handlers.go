@@ -63,6 +63,7 @@ func (c *Controller) bundleChanged(before, after *v1alpha1.Bundle) {
 		c.decisions.Add(owner)
 	}
 	c.enqueueDependents(owner, edited, sets.New(owner))
+	c.enqueuePromoters(owner, edited, sets.New(owner))
 }
 
 // enqueueDependents follows dependencies all the way after an edit, which may make or break a cycle.

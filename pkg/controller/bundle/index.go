@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
@@ -28,6 +29,7 @@ type topic struct {
 	member     string
 	selector   string
 	dependency manifest.Owner
+	upstream   manifest.Owner
 	failover   bool
 }
 
@@ -73,6 +75,9 @@ func (x index) topicsOf(bundle *v1alpha1.Bundle) []topic {
 	}
 	for _, dependency := range plan.Dependencies(bundle) {
 		topics = append(topics, topic{dependency: dependency})
+	}
+	if upstream, promotes := artifact.UpstreamOf(bundle); promotes {
+		topics = append(topics, topic{upstream: upstream})
 	}
 	return topics
 }

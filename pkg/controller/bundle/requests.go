@@ -28,10 +28,12 @@ func typed(bundle *v1alpha1.Bundle) runtime.Object {
 
 // putStatus stores a status on exactly the state of the Bundle that it was
 // made for, and returns the new state. The spec travels in neither direction.
+// It first takes out of that status the events that their revisions have.
 func (c *Controller) putStatus(
 	ctx context.Context, e *entry, bundle *v1alpha1.Bundle, status *v1alpha1.BundleStatus,
 ) (*v1alpha1.Bundle, error) {
 	owner, began := plan.OwnerOf(bundle), time.Now()
+	status.Events = c.revisions.Untold(&e.unstored, owner, status.Events)
 	result := c.Hub.FederationV1alpha1().RESTClient().Put().UseProtobufAsDefault().
 		NamespaceIfScoped(owner.Namespace, owner.Namespaced()).
 		Resource(hub.ResourceOf(owner).Resource).Name(owner.Name).SubResource("status").

@@ -8,6 +8,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/artifact/sources"
 	"github.com/flotilla-dev/flotilla/pkg/controller/follow"
 	"github.com/flotilla-dev/flotilla/pkg/controller/resolve"
+	"github.com/flotilla-dev/flotilla/pkg/hub/history"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
@@ -18,66 +19,113 @@ import (
 // By then, the Bundles that the commit does change have been delivered.
 const idleCommitPause = 3 * time.Second
 
-// followSources stores what a Bundle's sources have for it now, which may be a new revision.
-// The decision that follows reads that from status.
+// followSources stores what a Bundle's sources, its repositories and its upstream Bundle have for it now.
+// That may be a new revision. The decision that follows reads it from status.
 func (c *Controller) followSources(ctx context.Context, s *snapshot) error {
 	bundle, owner := s.bundle, plan.OwnerOf(s.bundle)
 	isRestoring := bundle.Annotations[v1alpha1.AnnotationRestore] == v1alpha1.RestoreIncomplete
-	if len(bundle.Spec.Sources) == 0 || bundle.DeletionTimestamp != nil || isRestoring {
+	follows := artifact.Follows(&bundle.Spec) || bundle.Status.Promotion != nil
+	if !follows || bundle.DeletionTimestamp != nil || isRestoring {
 		c.sources.Forget(owner)
 		return nil
 	}
-	readings := artifact.Readings(&bundle.Spec.Content)
-	found := c.sources.Look(owner, c.wishesOf(ctx, bundle, readings), occasionOf(bundle))
-	// The Bundle counts as a follower even if storing fails, so that others keep what it may be about to take.
-	defer func() { c.sources.Settle(owner, positionsOf(&s.bundle.Status, readings)) }()
-
 	now := time.Now()
-	step, err := c.chooseStep(ctx, s, found, now)
-	if err != nil || sameSources(&bundle.Status, &step.Status) {
+	prospect, isConfirming := c.prospectOf(ctx, s, now)
+	if isConfirming {
+		return nil
+	}
+	found, read := c.lookAtSources(ctx, bundle, prospect.Due)
+	// The Bundle counts as a follower even if storing fails, so that others keep what it may be about to take.
+	defer func() { c.sources.Settle(owner, positionsOf(&s.bundle.Status, read)) }()
+	news := artifact.News{Prospect: prospect}
+	news.Versions = c.sources.Watch(owner, c.versionWishesOf(ctx, bundle), occasionOf(bundle))
+	for _, f := range found {
+		news.Sources = append(news.Sources, f.Finding)
+	}
+
+	step, err := c.chooseStep(ctx, s, news, found, now)
+	if err != nil {
 		return err
 	}
-	tookCommit := len(step.Taken) > 0
-	if tookCommit {
+	for _, recheck := range []time.Time{prospect.Recheck, step.Recheck} {
+		if !recheck.IsZero() {
+			c.decisions.AddAfter(owner, recheck.Sub(now))
+		}
+	}
+	if sameFollowed(&bundle.Status, &step.Status) {
+		return nil
+	}
+	return c.storeStep(ctx, s, step, now)
+}
+
+// storeStep writes what a step has changed, with its event, in one write.
+func (c *Controller) storeStep(ctx context.Context, s *snapshot, step artifact.Step, now time.Time) error {
+	bundle, status := s.bundle, step.Status
+	if step.Takes() {
 		c.cache.expectOtherObjects(s)
 	}
-	if step.Status.Revision != bundle.Status.Revision {
+	if status.Revision != bundle.Status.Revision {
 		s.unstored.Superseded(bundle)
 	}
+	if event := step.Event(bundle, now); event != nil {
+		plan.AddEvent(&status, *event)
+	}
+	if step.Takes() && step.Promoted != nil && step.Promoted.User != "" {
+		// Whoever has promoted a revision counts as its author, and so cannot also approve it for a member.
+		promoter := v1alpha1.Author{User: step.Promoted.User, Revision: status.Revision}
+		status.Authors = history.WithAuthors(status.Authors, promoter)
+	}
 	next := *bundle
-	next.Status = step.Status
-	step.Status.SourcePins = resolve.SourcePins(&next, c.revisions.Numbers)
-	stored, err := c.putStatus(ctx, s.entry, bundle, new(plan.Followed(bundle, step.Status, tookCommit, now)))
+	next.Status = status
+	status.SourcePins, status.VersionPins = resolve.FollowedPins(&next, c.revisions.Numbers)
+	stored, err := c.putStatus(ctx, s.entry, bundle, new(plan.Followed(bundle, status, step.Takes(), now)))
 	if err != nil {
 		return err
 	}
 	s.bundle = stored
+	if step.Takes() || step.Promoted != nil {
+		// What still waits now does so for another reason.
+		c.decisions.Add(plan.OwnerOf(bundle))
+	}
 	return nil
 }
 
-// sameSources compares the parts of two statuses that following changes.
-func sameSources(a, b *v1alpha1.BundleStatus) bool {
+// sameFollowed compares the parts of two statuses that following changes.
+func sameFollowed(a, b *v1alpha1.BundleStatus) bool {
 	part := func(s *v1alpha1.BundleStatus) *v1alpha1.BundleStatus {
 		return &v1alpha1.BundleStatus{
 			Revision: s.Revision, Sources: s.Sources, SourcePins: s.SourcePins, Refresh: s.Refresh,
+			Versions: s.Versions, VersionPins: s.VersionPins, Promotion: s.Promotion,
 		}
 	}
 	return sameStatus(part(a), part(b))
 }
 
-// wishesOf finds out, in each decision anew, whether the Bundle may read each source and with which credentials.
-func (c *Controller) wishesOf(ctx context.Context, bundle *v1alpha1.Bundle, readings []artifact.Reading) []follow.Wish {
-	wishes := make([]follow.Wish, len(readings))
-	for i, reading := range readings {
-		grant, err := sources.Authorize(ctx, sources.Cached{Directory: c.Directory}, bundle.Namespace, reading.URL)
-		if err != nil && artifact.EntryOf(&bundle.Status, reading.Name).Failure == nil {
-			// The Integration may have been created a moment before the Bundle, and not be in the cache yet.
-			live := sources.Live{Integrations: c.Directory.API, Host: c.Host.CoreV1(), Namespace: c.Namespace}
-			grant, err = sources.Authorize(ctx, live, bundle.Namespace, reading.URL)
+// lookAtSources returns what is found of each of a Bundle's sources, and the readings of those that are being read.
+// It finds out, in each decision anew, whether the Bundle may read each and with which credentials. due may be nil.
+func (c *Controller) lookAtSources(
+	ctx context.Context, bundle *v1alpha1.Bundle, due *v1alpha1.PromotionRecord,
+) (found []sources.Found, read []artifact.Reading) {
+	var wishes []follow.Wish
+	var indexes []int
+	for i, reading := range artifact.Readings(&bundle.Spec.Content) {
+		found = append(found, sources.Found{Finding: artifact.Finding{Idle: true}})
+		wanted, isRead := reading.ToRead(bundle, due)
+		if !isRead {
+			continue
 		}
-		wishes[i] = follow.Wish{Reading: reading, Grant: grant, Denied: err}
+		isFailing := artifact.EntryOf(&bundle.Status, reading.Name).Failure != nil
+		grant, denied := c.authorize(isFailing, func(directory sources.Directory) (sources.Grant, error) {
+			return sources.Authorize(ctx, directory, bundle.Namespace, reading.URL)
+		})
+		wishes = append(wishes, follow.Wish{Reading: wanted, Grant: grant, Denied: denied})
+		indexes = append(indexes, i)
+		read = append(read, reading)
 	}
-	return wishes
+	for n, f := range c.sources.Look(plan.OwnerOf(bundle), wishes, occasionOf(bundle)) {
+		found[indexes[n]] = f
+	}
+	return found, read
 }
 
 // occasionOf returns why a Bundle's sources are to be polled now, if they are. An edit that reads something new
@@ -87,8 +135,7 @@ func occasionOf(bundle *v1alpha1.Bundle) (occasion follow.Occasion) {
 	if status.Refresh != nil && status.Refresh.Observed < status.Refresh.Requested {
 		occasion.Refresh = status.Refresh.Requested
 	}
-	_, _, resolved := artifact.FromSources(status.SourcePins, status.Revision, &bundle.Spec.Content)
-	if !resolved {
+	if !artifact.IsResolved(bundle) {
 		occasion.Revision = status.Revision
 	}
 	if occasion != (follow.Occasion{}) {
@@ -105,25 +152,22 @@ func positionsOf(status *v1alpha1.BundleStatus, readings []artifact.Reading) []a
 	return positions
 }
 
-// chooseStep decides what the Bundle takes from its sources. If that is anything, it has been checked and stored.
+// chooseStep decides what the Bundle takes. If that is anything, it has been checked and stored.
+// What is refused counts as a failure, and the rest is decided again without it.
 func (c *Controller) chooseStep(
-	ctx context.Context, s *snapshot, found []sources.Found, now time.Time,
+	ctx context.Context, s *snapshot, news artifact.News, found []sources.Found, now time.Time,
 ) (artifact.Step, error) {
-	var findings []artifact.Finding
-	for _, f := range found {
-		findings = append(findings, f.Finding)
+	for {
+		step := artifact.Follow(s.bundle, news, now)
+		if !step.Takes() {
+			return step, nil
+		}
+		refused, err := c.admitStep(ctx, s, step, found)
+		if err != nil || refused == nil {
+			return step, err
+		}
+		news = news.Blaming(s.bundle, step, refused.Reason, refused)
 	}
-	step := artifact.Follow(s.bundle, findings, now)
-	if len(step.Taken) == 0 {
-		return step, nil
-	}
-	refused, err := c.admitStep(ctx, s, step, found)
-	if err != nil || refused == nil {
-		return step, err
-	}
-	blamed := &findings[step.Taken[0]]
-	blamed.Failure = artifact.NewFailure(refused.Reason, blamed.Commit.Source, blamed.Commit.Commit, refused)
-	return artifact.Follow(s.bundle, findings, now), nil
 }
 
 // wakeFollower has a Bundle decided again because one of its sources has news.
@@ -141,7 +185,7 @@ func (c *Controller) followersMoved() {
 	c.backlog.request()
 }
 
-// accessChanged has all Bundles with sources decided again, after a change to an Integration or to its Secret.
+// accessChanged has all Bundles that follow anything decided again, after a change to an Integration or to its Secret.
 func (c *Controller) accessChanged() {
 	for _, owner := range c.sources.Owners() {
 		c.decisions.Add(owner)

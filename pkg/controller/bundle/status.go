@@ -143,9 +143,9 @@ func (c *Controller) writeStatus(ctx context.Context, owner manifest.Owner) erro
 
 	bundle, err := c.writeDecided(ctx, e, p)
 	if err == nil {
-		// Old revisions that cannot be deleted stop nothing, so that failure is only logged.
+		// Stories that cannot be written and old revisions that cannot be deleted stop nothing, so that is only logged.
 		e.writes.stopped = stoppage{}
-		err = c.revisions.Trim(ctx, &e.unstored, bundle, p.contents)
+		err = errors.Join(c.revisions.Tell(ctx, &e.unstored, bundle), c.revisions.Trim(ctx, &e.unstored, bundle, p.contents))
 	} else if !workers.Overtaken(err) && e.writes.stopped.noteFailure() <= 0 {
 		// The first error is the one to log, and the next try repeats both writes.
 		_ = c.writeStopped(ctx, e, p.bundle, err)
@@ -162,8 +162,10 @@ func (c *Controller) writeDecided(ctx context.Context, e *entry, p *pendingStatu
 	if bundle.DeletionTimestamp != nil && len(p.status.Inventory.Clusters) == 0 {
 		return bundle, c.removeFinalizer(ctx, bundle)
 	}
-	// A status that names a revision is stored after that revision.
-	if err := c.revisions.Store(ctx, &e.unstored, bundle, p.contents); err != nil {
+	// A status that names a revision is stored after that revision, which begins with the events of that status.
+	withEvents := *bundle
+	withEvents.Status.Events = p.status.Events
+	if err := c.revisions.Store(ctx, &e.unstored, &withEvents, p.contents); err != nil {
 		return bundle, err
 	}
 	if sameStatus(&bundle.Status, &p.status) {

@@ -1,6 +1,7 @@
 // Package follow polls the sources of Bundles, and builds what each Bundle reads from a new commit. Bundles with the
 // same repository, ref and credentials share one feed, and so one poll and one fetch. Those that read the same path
-// share its build. The package writes no Bundle: it only wakes those for which there is news.
+// share its build. In the same way, those with the same image or chart share one catalog, which lists its versions.
+// The package writes no Bundle: it only wakes those for which there is news.
 package follow
 
 import (
@@ -21,6 +22,8 @@ import (
 type Reader interface {
 	Talk(context.Context, manifest.Owner, sources.Grant, func(checkout.Remote) error) error
 	Build(context.Context, manifest.Owner, *checkout.Checkout, artifact.Item, sources.Built) (sources.Built, error)
+	List(context.Context, manifest.Owner, sources.Grant, artifact.Entry) (*artifact.Listing, error)
+	ImageDigest(ctx context.Context, owner manifest.Owner, grant sources.Grant, tag string) (string, error)
 }
 
 // Options are what a Follower works with. Wake and Moved are called with its lock held, and must not wait.
@@ -29,7 +32,9 @@ type Options struct {
 	Life   context.Context
 	Reader Reader
 	Clock  clock.Clock
-	// Memory bounds the files and builds that are held for one namespace.
+	// FetchChart fetches the archive of a chart for a Bundle, and stores it.
+	FetchChart func(context.Context, manifest.Owner, artifact.Source) (artifact.Blob, error)
+	// Memory bounds the files, lists and builds that are held for one namespace.
 	Memory int64
 	// Wake has a Bundle decided again. If that is not urgent, nothing but its status would change.
 	Wake func(owner manifest.Owner, urgent bool)
@@ -44,10 +49,17 @@ type Follower struct {
 	Options
 	memory *budget.Allowance[*holding]
 
-	// mu guards all feeds, jobs and subscriptions too.
-	mu      sync.Mutex
-	feeds   map[feedKey]*feed
-	bundles map[manifest.Owner]*following
+	// reporting is held while an Integration is reported on. It is taken before mu.
+	reporting sync.Mutex
+
+	// mu guards all feeds, jobs, subscriptions and catalogs too.
+	mu       sync.Mutex
+	feeds    map[feedKey]*feed
+	bundles  map[manifest.Owner]*following
+	catalogs map[catalogKey]*catalog
+	watchers map[manifest.Owner]watching
+	// reported says of each Integration whether it was last reported to work.
+	reported map[string]bool
 }
 
 // following is what one Bundle follows.
@@ -59,10 +71,13 @@ type following struct {
 // New returns a Follower. It sends no request.
 func New(options Options) *Follower {
 	return &Follower{
-		Options: options,
-		memory:  budget.NewAllowance[*holding](options.Memory),
-		feeds:   map[feedKey]*feed{},
-		bundles: map[manifest.Owner]*following{},
+		Options:  options,
+		memory:   budget.NewAllowance[*holding](options.Memory),
+		feeds:    map[feedKey]*feed{},
+		bundles:  map[manifest.Owner]*following{},
+		catalogs: map[catalogKey]*catalog{},
+		watchers: map[manifest.Owner]watching{},
+		reported: map[string]bool{},
 	}
 }
 
@@ -136,9 +151,10 @@ func (f *Follower) Settle(owner manifest.Owner, positions []artifact.Position) {
 		if positions[i].Commit != s.position.Commit || positions[i].Yield != s.position.Yield {
 			s.resolved = positions[i].Commit
 		}
+		wasStuck := s.isStuck()
 		s.position = positions[i]
 		s.catchUp(s.find())
-		if s.resolved != before {
+		if s.resolved != before || s.isStuck() != wasStuck {
 			f.Moved()
 		}
 	}
@@ -154,11 +170,15 @@ func (f *Follower) Forget(owner manifest.Owner) {
 	for _, s := range f.bundles[owner].subscriptions {
 		f.unsubscribe(s)
 	}
+	for c := range f.watchers[owner].catalogs {
+		f.leaveCatalog(c, owner)
+	}
 	delete(f.bundles, owner)
+	delete(f.watchers, owner)
 	f.Moved()
 }
 
-// Owners returns the Bundles that follow some source.
+// Owners returns the Bundles that follow anything.
 func (f *Follower) Owners() []manifest.Owner {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -169,19 +189,27 @@ func (f *Follower) Owners() []manifest.Owner {
 	return owners
 }
 
-// Data returns the bytes of an artifact if a source of the Bundle yields them now, or nil.
-func (f *Follower) Data(owner manifest.Owner, digest string) []byte {
+// Built returns the build of an artifact if a source of the Bundle yields that now.
+func (f *Follower) Built(owner manifest.Owner, digest string) (sources.Built, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.bundles[owner] == nil {
-		return nil
+		return sources.Built{}, false
 	}
 	for _, s := range f.bundles[owner].subscriptions {
 		for _, j := range s.jobs {
 			if j.built.Blob.Digest == digest {
-				return j.built.Data
+				return j.built, true
 			}
 		}
+	}
+	return sources.Built{}, false
+}
+
+// Data returns the bytes of an artifact if a source of the Bundle yields them now, or nil.
+func (f *Follower) Data(owner manifest.Owner, digest string) []byte {
+	if built, isAtHand := f.Built(owner, digest); isAtHand {
+		return built.Data
 	}
 	return nil
 }

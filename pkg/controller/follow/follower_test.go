@@ -36,6 +36,10 @@ type world struct {
 	polls, fetches       int
 	// woken says of each Bundle that was woken whether that was urgent.
 	woken map[string]bool
+	// reports are the failures that were reported of Integrations, in order.
+	reports []error
+
+	registry
 }
 
 func inWorld(t *testing.T, test func(*world)) {
@@ -44,7 +48,7 @@ func inWorld(t *testing.T, test func(*world)) {
 		w.Follower = New(Options{
 			Life: t.Context(), Reader: w, Clock: clock.RealClock{}, Memory: 1 << 20,
 			Wake:  func(owner manifest.Owner, urgent bool) { w.woken[owner.Name] = urgent },
-			Moved: func() {}, Report: func(string, error) {},
+			Moved: func() {}, Report: func(_ string, failure error) { w.reports = append(w.reports, failure) },
 		})
 		w.commit("c1", map[string]string{"a": "1", "b": "1"})
 		test(w)

@@ -24,13 +24,22 @@ func (r *Resolver) Open(
 		read := func(ctx context.Context) ([]byte, error) { return r.read(ctx, owner, source, size) }
 		opened = append(opened, template.Artifact{Artifact: artifacts[i], Read: read})
 	}
-	// The artifacts of sources come after those of references.
-	for _, a := range artifacts[len(opened):] {
+	// The artifacts of sources come after those of references, and those of entries come last.
+	entries := artifact.Entries(content)
+	for _, a := range artifacts[len(opened) : len(artifacts)-len(entries)] {
 		built, err := r.OpenBuilt(ctx, owner, a)
 		if err != nil {
 			return nil, err
 		}
 		opened = append(opened, built)
+	}
+	for _, entry := range entries {
+		a := template.Artifact{Artifact: artifacts[len(opened)]}
+		if a.Kind == v1alpha1.ArtifactChart {
+			source, size := entry.Source(a.Version, a.Digest), a.Bytes
+			a.Read = func(ctx context.Context) ([]byte, error) { return r.read(ctx, owner, source, size) }
+		}
+		opened = append(opened, a)
 	}
 	return opened, nil
 }

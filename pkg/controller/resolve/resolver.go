@@ -103,7 +103,7 @@ func (p *Pass) Resolve(
 	revision int64, content *v1alpha1.Content, listed []v1alpha1.Artifact,
 ) ([]v1alpha1.Artifact, error) {
 	artifacts, err := p.resolution.Resolve(revision, content, listed)
-	built, unbuilt := fromSources(p.bundle, revision, content)
+	built, unbuilt := followed(p.bundle, revision, content)
 	if unbuilt != nil {
 		return nil, unbuilt
 	}
@@ -125,7 +125,7 @@ func (p *Pass) obtain(source artifact.Source) (artifact.Blob, error) {
 	resolver := p.resolver
 	owner := plan.OwnerOf(p.bundle)
 	fetched := p.fetches.of(source).Poll(resolver.Jobs, owner, func(ctx context.Context) (artifact.Blob, error) {
-		return resolver.fetch(ctx, owner, source)
+		return resolver.Fetch(ctx, owner, source)
 	})
 	if fetched == nil {
 		return artifact.Blob{}, artifact.ErrPending
@@ -151,8 +151,8 @@ func (p *Pass) End(stored func(manifest.Owner) []int64) []v1alpha1.ChartPin {
 	return artifact.Retain(pins, from, stored(plan.OwnerOf(bundle)), plan.RevisionsOf(bundle))
 }
 
-// fetch stores an artifact for a Bundle that has room for it.
-func (r *Resolver) fetch(ctx context.Context, owner manifest.Owner, source artifact.Source) (artifact.Blob, error) {
+// Fetch stores an artifact for a Bundle that has room for it. A pin must follow soon, or it is collected.
+func (r *Resolver) Fetch(ctx context.Context, owner manifest.Owner, source artifact.Source) (artifact.Blob, error) {
 	data, err := r.Fetcher.Fetch(ctx, owner, source)
 	if err != nil {
 		return artifact.Blob{}, err

@@ -15,16 +15,16 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// fromSources returns what status has pinned for a revision of its sources.
+// followed returns what status has pinned for a revision of its sources, its images and its charts with a range.
 // The error is a *plan.Wait while they are being read for the first time, and else a *plan.Problem.
-func fromSources(bundle *v1alpha1.Bundle, revision int64, content *v1alpha1.Content) ([]v1alpha1.Artifact, error) {
+func followed(bundle *v1alpha1.Bundle, revision int64, content *v1alpha1.Content) ([]v1alpha1.Artifact, error) {
 	status := &bundle.Status
-	artifacts, _, complete := artifact.FromSources(status.SourcePins, revision, content)
+	artifacts, complete := artifact.Followed(status, revision, content)
 	switch {
 	case complete:
 		return artifacts, nil
 	case revision != status.Revision:
-		return nil, unavailable("status does not say what revision %d took from its sources; "+
+		return nil, unavailable("status does not say what revision %d took from its repositories; "+
 			"the member is left as it is until it gets another", revision)
 	case bundle.Annotations[v1alpha1.AnnotationRestore] == v1alpha1.RestoreIncomplete:
 		return nil, unavailable("the restore has not come to the Bundle's sources yet")
@@ -36,24 +36,60 @@ func fromSources(bundle *v1alpha1.Bundle, revision int64, content *v1alpha1.Cont
 			return nil, unavailable("%s", source.Failure.Message)
 		}
 	}
-	return nil, &plan.Wait{For: "its sources to be read"}
+	for _, entry := range artifact.Entries(content) {
+		failure := entry.StatusIn(status).Failure
+		if failure != nil && entry.PinFor(status.VersionPins, revision) == nil {
+			return nil, unavailable("%s", failure.Message)
+		}
+	}
+	if problem := awaitedPromotion(bundle); problem != nil {
+		return nil, problem
+	}
+	return nil, &plan.Wait{For: "its sources and versions to be read"}
+}
+
+// awaitedPromotion returns the problem of a latest revision that stays unresolved until a promotion, or nil.
+func awaitedPromotion(bundle *v1alpha1.Bundle) *plan.Problem {
+	promotion := bundle.Status.Promotion
+	if promotion == nil || bundle.Spec.PromoteFrom == nil {
+		return nil
+	}
+	text := "it has yet to be promoted to"
+	if promotion.Message != "" {
+		text += ": " + promotion.Message
+	}
+	isRefused := promotion.Reason == v1alpha1.ReasonPromotionRefused || promotion.Reason == v1alpha1.ReasonPromotionCycle
+	switch {
+	case isRefused:
+		return &plan.Problem{Reason: v1alpha1.ReasonPromotionRefused, Message: text}
+	case !artifact.AwaitsPromotion(bundle):
+		return nil
+	case bundle.Spec.PromoteFrom.Automatic && !artifact.PolicyOf(bundle).Paused:
+		return &plan.Problem{Reason: v1alpha1.ReasonSoaking, Message: text}
+	}
+	return &plan.Problem{Reason: v1alpha1.ReasonAwaitingPromotion, Message: text}
 }
 
 func unavailable(format string, arguments ...any) error {
 	return &plan.Problem{Reason: v1alpha1.ReasonSourceUnavailable, Message: fmt.Sprintf(format, arguments...)}
 }
 
-// SourcePins returns those that a Bundle's status still needs. stored returns the numbers of its stored revisions.
-func SourcePins(bundle *v1alpha1.Bundle, stored func(manifest.Owner) []int64) []v1alpha1.SourcePin {
-	pins := bundle.Status.SourcePins
+// FollowedPins returns the pins of sources and versions that a Bundle's status still needs.
+// stored returns the numbers of its stored revisions.
+func FollowedPins(
+	bundle *v1alpha1.Bundle, stored func(manifest.Owner) []int64,
+) ([]v1alpha1.SourcePin, []v1alpha1.VersionPin) {
+	status := &bundle.Status
 	isRestoring := bundle.Annotations[v1alpha1.AnnotationRestore] == v1alpha1.RestoreIncomplete
-	if len(pins) == 0 || bundle.DeletionTimestamp != nil || isRestoring {
-		return pins
+	if len(status.SourcePins)+len(status.VersionPins) == 0 || bundle.DeletionTimestamp != nil || isRestoring {
+		return status.SourcePins, status.VersionPins
 	}
 	// All revisions within the history limit count as stored, because the informer may not have seen them yet.
-	from := bundle.Status.Revision - int64(ptr.Deref(bundle.Spec.RevisionHistoryLimit, 0))
-	inUse := append(plan.RevisionsOf(bundle), bundle.Status.LastGoodRevision)
-	return artifact.RetainSources(pins, from, stored(plan.OwnerOf(bundle)), inUse)
+	from := status.Revision - int64(ptr.Deref(bundle.Spec.RevisionHistoryLimit, 0))
+	inUse := append(plan.RevisionsOf(bundle), status.LastGoodRevision)
+	numbers := stored(plan.OwnerOf(bundle))
+	return artifact.RetainSources(status.SourcePins, from, numbers, inUse),
+		artifact.RetainVersions(status.VersionPins, from, numbers, inUse)
 }
 
 // Store keeps what was built from a source in the hub. A pin must follow soon, or it is collected.

@@ -157,21 +157,20 @@ func latestOf(bundle *v1alpha1.Bundle) *v1alpha1.BundleRevision {
 	}
 }
 
-func (r *Keeper) create(ctx context.Context, bundle *v1alpha1.Bundle, revision *v1alpha1.BundleRevision) error {
-	revision.ObjectMeta = metav1.ObjectMeta{
-		Namespace: bundle.Namespace, Name: history.Name(bundle.Name, revision.Revision),
+func metadataOf(bundle *v1alpha1.Bundle, number int64) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Namespace: bundle.Namespace, Name: history.Name(bundle.Name, number),
 		Labels: map[string]string{v1alpha1.LabelBundle: bundle.Name, v1alpha1.LabelBundleUID: string(bundle.UID)},
 	}
+}
+
+func (r *Keeper) create(ctx context.Context, bundle *v1alpha1.Bundle, revision *v1alpha1.BundleRevision) error {
+	revision.ObjectMeta = metadataOf(bundle, revision.Revision)
+	beginStory(revision, bundle.Status.Events)
 	owner := plan.OwnerOf(bundle)
-	request := r.hub.FederationV1alpha1().RESTClient().Post().UseProtobufAsDefault().SetHeader("Accept",
-		hub.OnlyMetadata).
-		NamespaceIfScoped(owner.Namespace, owner.Namespaced()).Resource(revisionResource(owner).Resource)
-	if owner.Namespaced() {
-		request.Body(revision)
-	} else {
-		request.Body((*v1alpha1.ClusterBundleRevision)(revision))
-	}
-	return request.Do(ctx).Error()
+	return r.hub.FederationV1alpha1().RESTClient().Post().UseProtobufAsDefault().
+		NamespaceIfScoped(owner.Namespace, owner.Namespaced()).Resource(revisionResource(owner).Resource).
+		SetHeader("Accept", hub.OnlyMetadata).Body(typed(revision)).Do(ctx).Error()
 }
 
 func (r *Keeper) delete(ctx context.Context, revision *metav1.PartialObjectMetadata) error {
@@ -254,6 +253,7 @@ func (r *Keeper) Store(
 		switch err := r.create(ctx, bundle, revision); {
 		case err == nil, apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 			unstored.stored(number)
+			unstored.noteTold(number, revision.Status.Events)
 			if !r.usage.HasRoom(bundle.Namespace) && number > 1 {
 				unstored.owe(storedSize(&due[number].Content))
 			}

@@ -26,6 +26,8 @@ type Unstored struct {
 	created map[int64]time.Time
 	// owed is the size of those that it created with no room, and that older ones have yet to make up for.
 	owed quota.Size
+	// told has the last event of the few revisions that were last given any.
+	told []toldEvent
 }
 
 // Superseded notes the latest revision of a Bundle as it was before an edit.

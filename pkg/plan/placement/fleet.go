@@ -43,8 +43,8 @@ type Member struct {
 	darkSince time.Time
 	// readySince is when it became Ready. One of the two times is zero.
 	readySince time.Time
-	taints    []v1alpha1.Taint
-	tenants   []tenant
+	taints     []v1alpha1.Taint
+	tenants    []tenant
 }
 
 type tenant struct {

@@ -88,7 +88,7 @@ type candidacy struct {
 	wasReady bool
 	// sharesWait is true if the member's new shares waited at its gate.
 	sharesWait bool
-	selected bool
+	selected   bool
 	// taint is the strongest of the member's taints that the Bundle does not tolerate.
 	taint *v1alpha1.Taint
 	// candidate is true if the member could have the Bundle, were it not for count and failover.

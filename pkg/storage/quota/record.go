@@ -49,20 +49,26 @@ func (r Record) ForBundle(bundle *v1alpha1.Bundle) Record {
 	r.Latest = bundle.Status.Revision
 	r.Content = RecordOf(min(content, int(r.Stored)), content).Size
 	// An archive is stored once, and counts for each Bundle that keeps it there.
-	r.Stored += chart.PinnedBytes(bundle.Status.ChartPins) + builtBytes(bundle.Status.SourcePins)
+	r.Stored += chart.PinnedBytes(bundle.Status.ChartPins) + followedBytes(&bundle.Status)
 	return r
 }
 
-// builtBytes returns what the artifacts of some pins take, each counted once.
-func builtBytes(pins []v1alpha1.SourcePin) (bytes int64) {
+// followedBytes returns what the artifacts of sources and the charts with a range take, each counted once.
+func followedBytes(status *v1alpha1.BundleStatus) (bytes int64) {
 	counted := map[string]bool{}
-	for i := range pins {
-		for _, a := range pins[i].Artifacts {
-			if !counted[a.Digest] {
-				counted[a.Digest] = true
-				bytes += a.Bytes
-			}
+	count := func(digest string, size int64) {
+		if !counted[digest] {
+			counted[digest] = true
+			bytes += size
 		}
+	}
+	for i := range status.SourcePins {
+		for _, a := range status.SourcePins[i].Artifacts {
+			count(a.Digest, a.Bytes)
+		}
+	}
+	for _, pin := range status.VersionPins {
+		count(pin.Digest, pin.Bytes)
 	}
 	return bytes
 }

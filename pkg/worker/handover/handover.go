@@ -9,6 +9,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/pkg/template"
 )
 
@@ -77,6 +78,8 @@ type Verdict struct {
 	Outcome Outcome
 	// For is the Bundle that the object is reserved for.
 	For manifest.Owner
+	// Awaited names For and all others that UnknownCommit waits for.
+	Awaited string
 	// Provisional is true if a later backlog could change the verdict, even with the same table.
 	Provisional bool
 	// Failure, if set, is why the wait for a backlog may be long.
@@ -147,12 +150,38 @@ func mayPrune(c Case, table Table, backlog *assignment.Backlog) Verdict {
 	if own, _ := table.Row(c.Owner); own.Remove {
 		return verdict
 	}
+	return awaitCommit(c, table, backlog)
+}
+
+// awaitCommit keeps an object for the Bundles that have not resolved its owner's commit, and could own it.
+func awaitCommit(c Case, table Table, backlog *assignment.Backlog) Verdict {
+	var awaited []manifest.Owner
 	for _, next := range backlog.AwaitedBy(c.Owner) {
-		if row, assigned := table.Row(next); assigned && row.Placed {
-			hold(UnknownCommit, next, true)
+		row, assigned := table.Row(next.Owner)
+		couldOwn := assigned && row.Placed && next.Owner != c.Owner && mayReceive(next.Owner, c.Owner)
+		if couldOwn && (!next.Stuck || next.Namespaced() || row.isAtHomeWith(c.Object)) {
+			awaited = append(awaited, next.Owner)
 		}
 	}
-	return verdict
+	if len(awaited) == 0 {
+		return Verdict{Outcome: Free}
+	}
+	slices.SortFunc(awaited, manifest.Owner.Compare)
+	var names []string
+	for _, next := range slices.Compact(awaited) {
+		names = append(names, next.String())
+	}
+	return Verdict{Outcome: UnknownCommit, For: awaited[0], Awaited: message.Some(names), Provisional: true}
+}
+
+// isAtHomeWith reports whether it is plausible that a ClusterBundle takes an object over. Otherwise one that is stuck
+// would hold the prunes of every tenant on its repository. It is plausible where it has objects already.
+func (r Row) isAtHomeWith(id manifest.ID) bool {
+	if id.Namespace == "" || r.Wanted == nil || slices.Contains(r.Wanted.Namespaces, id.Namespace) {
+		return true
+	}
+	isBeside := func(other manifest.ID) bool { return other.Namespace == id.Namespace }
+	return slices.ContainsFunc(r.Wanted.IDs, isBeside) || slices.ContainsFunc(r.Had, isBeside)
 }
 
 // mayGenerate reports whether generators that have not run could want an object. If they are about to run, it is

@@ -93,7 +93,7 @@ func awaitHandOver(c Case) (_ Verdict, waits bool) {
 			"is not pruned until it is known whether a folder or a chart of "+answer.For.String()+" takes it over"), true
 	case answer.Outcome == handover.UnknownCommit && !c.Live.Hook:
 		return wait(v1alpha1.ReasonAwaitingCommit,
-			"is not pruned until "+answer.For.String()+" has resolved the same commit, which may move it there"), true
+			"is not pruned until the same commit, which may move it, is resolved by "+answer.Awaited), true
 	case answer.Outcome == handover.Reserved:
 		return wait(v1alpha1.ReasonAwaitingHandover, "waiting for "+answer.For.String()+" to take it over"), true
 	}

@@ -85,7 +85,11 @@ func (a *approve) Create(
 		if err := decide(b, approval, caller.GetName(), metav1.Now()); err != nil {
 			return nil, a.refusal(name, err)
 		}
-		if waitsForApproval(&b.Status) && !equality.Semantic.DeepEqual(b.Status, of(stored).Status) {
+		if equality.Semantic.DeepEqual(b.Status, of(stored).Status) {
+			return updated, nil
+		}
+		tell(ctx, b, eventOfApproval(b, approval))
+		if waitsForApproval(&b.Status) {
 			// Whoever waits for the Bundle from now on must not take what it waited for until now for the answer.
 			resetConditions(b)
 		}

@@ -37,12 +37,15 @@ func (r *resource) Create(
 // The Bundle must have passed admission, which checks what it refers to.
 func (r *resource) checkCharts(ctx context.Context, b *v1alpha1.Bundle) error {
 	// A preview makes a dry run of its own, and then says more.
-	if len(b.Spec.Charts)+len(b.Spec.Sources) == 0 || b.DeletionTimestamp != nil || admission.Relayed(ctx) {
+	hasInputs := len(b.Spec.Charts)+len(b.Spec.Sources)+len(b.Spec.Images) > 0
+	if !hasInputs || b.DeletionTimestamp != nil || admission.Relayed(ctx) {
 		return nil
 	}
 	checked := "charts"
 	if len(b.Spec.Sources) > 0 {
 		checked = "sources"
+	} else if len(b.Spec.Charts) == 0 {
+		checked = "images"
 	}
 	unchecked := "the " + checked + " were not checked: "
 	// A render reads in members, past their gates, as a preview does.

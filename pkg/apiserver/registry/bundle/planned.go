@@ -63,7 +63,7 @@ func (p Planner) firstStatus(ctx context.Context, b *v1alpha1.Bundle, now time.T
 
 // isSimple reports whether a spec is small, and a decision on it needs nothing but the fleet.
 func isSimple(spec *v1alpha1.BundleSpec) bool {
-	hasInputs := len(artifact.References(&spec.Content))+len(spec.FromHost)+len(spec.Sources) > 0 ||
+	hasInputs := len(artifact.References(&spec.Content))+len(spec.FromHost) > 0 || artifact.Follows(spec) ||
 		template.Generates(&spec.Content)
 	mayWait := spec.Suspend || spec.Rollout != nil || len(spec.DependsOn)+len(spec.Replicas) > 0
 	return !hasInputs && !mayWait && !template.LeavesOut(&spec.Content) && spec.Size() <= maxFirstStatusSpec

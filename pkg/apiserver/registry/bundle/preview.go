@@ -46,6 +46,7 @@ type preview struct {
 	writer    writer
 	previewer Previewer
 	mask      readers.Mask
+	offers    offers
 }
 
 var _ interface {
@@ -142,6 +143,9 @@ func (p *preview) storedWithRevision(ctx context.Context, posted *v1alpha1.Bundl
 	} {
 		metav1.SetMetaDataAnnotation(&b.ObjectMeta, key, posted.Annotations[key])
 	}
+	if promoted := posted.Annotations[v1alpha1.AnnotationPreviewPromotion]; promoted != "" {
+		return b, p.offers.applyTo(ctx, b, promoted)
+	}
 	if number == b.Status.Revision {
 		return b, nil
 	}
@@ -150,7 +154,7 @@ func (p *preview) storedWithRevision(ctx context.Context, posted *v1alpha1.Bundl
 		return nil, err
 	}
 	b.Status.Revision++
-	if err := artifact.ReturnToSources(b, number); err != nil {
+	if err := artifact.ReturnTo(b, number); err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
 	return b, nil

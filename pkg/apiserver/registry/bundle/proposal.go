@@ -12,6 +12,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/masking"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/readers"
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/artifact/git"
 	"github.com/flotilla-dev/flotilla/pkg/integration"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -60,7 +61,9 @@ func (p *proposal) applyTo(b *v1alpha1.Bundle) {
 			return pin.Source == source.Name
 		})
 	}
-	b.Status.Revision++
+	artifact.NextRevision(b)
+	// The pull request is read even by a Bundle that would get it only through a promotion.
+	b.Spec.PromoteFrom = nil
 }
 
 // previewProposal compares a Bundle, as it is with a proposal, with the stored one.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -25,6 +27,8 @@ const ancestryTime = 25 * time.Second
 type Ancestry interface {
 	// HasReached reports whether some source of a Bundle is at a commit, or at one that descends from it.
 	HasReached(ctx context.Context, b *v1alpha1.Bundle, commit string) (bool, error)
+	// Confirm returns why a Bundle's own repositories do not let a person promote an offer, or nil.
+	Confirm(ctx context.Context, b *v1alpha1.Bundle, offer *v1alpha1.Offer) *artifact.Failure
 }
 
 // refresh counts a request in the status, which is how it reaches the leader from any replica.
@@ -83,8 +87,8 @@ func (r *refresh) Create(
 // count notes a request in the status of a Bundle.
 func (r *refresh) count(ctx context.Context, b *v1alpha1.Bundle, request *v1alpha1.Refresh) error {
 	switch {
-	case len(b.Spec.Sources) == 0:
-		return r.bundles.refuse(b.Name, errors.New("it has no spec.sources to refresh"))
+	case !artifact.Follows(&b.Spec):
+		return r.bundles.refuse(b.Name, errors.New("it has no spec.sources to refresh, no images and no range of versions"))
 	case b.DeletionTimestamp != nil:
 		return r.bundles.refuse(b.Name, errors.New("it is being deleted"))
 	case b.Annotations[v1alpha1.AnnotationRestore] == v1alpha1.RestoreIncomplete:
@@ -97,10 +101,21 @@ func (r *refresh) count(ctx context.Context, b *v1alpha1.Bundle, request *v1alph
 		b.Status.Refresh = &v1alpha1.RefreshStatus{}
 	}
 	b.Status.Refresh.Requested++
-	for i := range b.Status.Sources {
-		if request.Retry {
-			b.Status.Sources[i].Held = nil
-		}
+	if request.Retry {
+		retryHeld(ctx, b)
 	}
 	return nil
+}
+
+// retryHeld ends a Bundle's holds. If its rollout has failed, that begins anew, or it would bring them back.
+func retryHeld(ctx context.Context, b *v1alpha1.Bundle) {
+	before := b.Status.DeepCopy()
+	artifact.Retry(b, time.Now())
+	if failed(b.Status.Rollout) {
+		tryAgain(b.Status.Rollout)
+		resetConditions(b)
+	}
+	if !equality.Semantic.DeepEqual(before, &b.Status) {
+		tell(ctx, b, v1alpha1.RevisionEvent{Revision: b.Status.Revision, Type: v1alpha1.EventRetried})
+	}
 }

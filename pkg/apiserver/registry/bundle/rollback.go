@@ -77,21 +77,24 @@ func (r *rollback) Create(
 }
 
 // markRollback gives a Bundle the annotations of its return to a revision with some content. They tell members to run
-// the hooks of a rollback and not those of an upgrade, and the strategy to take that revision's commits.
+// the hooks of a rollback and not those of an upgrade, and the strategy to take that revision's commits and versions.
 func markRollback(b *v1alpha1.Bundle, content *v1alpha1.Content, earlier int64) error {
-	if _, _, pinned := artifact.FromSources(b.Status.SourcePins, earlier, content); !pinned {
+	if _, pinned := artifact.Followed(&b.Status, earlier, content); !pinned {
 		return fmt.Errorf("the hub does not have what revision %d took from its sources; choose another", earlier)
 	}
-	sameSources := artifact.SameSources(&b.Status, content, earlier, b.Status.Revision)
-	changesNothing := sameSources && validation.SameContent(*content, b.Spec.Content)
-	if changesNothing || len(content.Charts)+len(content.Sources) == 0 {
+	samePins := artifact.SamePins(&b.Status, content, earlier, b.Status.Revision)
+	changesNothing := samePins && validation.SameContent(*content, b.Spec.Content)
+	if changesNothing || !hasPins(content) {
 		return nil
 	}
 	metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationRollback, strconv.FormatInt(b.Status.Revision+1, 10))
-	if len(content.Sources) > 0 {
-		metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationRollbackTo, strconv.FormatInt(earlier, 10))
-	}
+	metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationRollbackTo, strconv.FormatInt(earlier, 10))
 	return nil
+}
+
+// hasPins reports whether some content can take anything from outside the hub.
+func hasPins(content *v1alpha1.Content) bool {
+	return len(content.Charts)+len(content.Sources)+len(content.Images) > 0
 }
 
 // previous returns the last good revision, or else the one before the latest.

@@ -21,6 +21,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/readers"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry/revision"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	client "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -74,6 +75,11 @@ func NewStorage(c Config, namespaced bool) (map[string]rest.Storage, error) {
 	}
 	status := registry.NewStatus(store, statusStrategy{registry.StatusBase{Strategy: s.Strategy}})
 	writer := writer{loopback: c.Loopback, bundles: r}
+	hub, err := client.NewForConfig(c.Loopback)
+	if err != nil {
+		return nil, fmt.Errorf("making the client that reads upstream Bundles: %w", err)
+	}
+	offers := offers{bundles: r, hub: hub, ancestry: c.Ancestry}
 	mask := readers.Mask{Authorizer: c.Authorizer, Resource: plural}
 	return map[string]rest.Storage{
 		plural:                &maskedBundles{masked{r, mask}, otherVerbsOfBundles{r}},
@@ -83,12 +89,16 @@ func NewStorage(c Config, namespaced bool) (map[string]rest.Storage, error) {
 		plural + "/refresh":   &refresh{bundles: r, status: status, ancestry: c.Ancestry},
 		plural + "/rebalance": &rebalance{bundles: r, status: status},
 		plural + "/restore":   &restore{bundles: r, revisions: revisions, keeper: c.Gatekeeper, mask: mask},
+		plural + "/promote":   &promote{offers: offers, status: status},
 		plural + "/preview": &preview{
 			bundles: r, revisions: revisions, writer: writer, previewer: c.Previewer, keeper: c.Gatekeeper, mask: mask,
+			offers: offers,
 		},
 		plural + "/tree":     &tree{bundles: r, inspector: c.Inspector},
 		plural + "/log":      &log{bundles: r, inspector: c.Inspector},
 		revisions.Resource(): &maskedRevisions{masked{revisions, mask}, otherVerbsOfRevisions{revisions}},
+
+		revisions.Resource() + "/status": revisions.Story(),
 	}, nil
 }
 

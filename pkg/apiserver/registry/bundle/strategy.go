@@ -3,6 +3,7 @@ package bundle
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -73,11 +74,19 @@ func (strategy) PrepareForUpdate(ctx context.Context, object, oldObject runtime.
 	} else {
 		b.Status.Revision++
 		stampAuthor(ctx, b, b.Status.Revision)
-		artifact.KeepSources(b, old)
+		artifact.KeepPins(b, old)
 	}
 	// The subresource has refused a revision whose commits are gone. Annotations that name one make an ordinary edit.
-	if returnsTo != 0 && artifact.ReturnToSources(b, returnsTo) == nil {
-		artifact.HoldSources(b, old)
+	if returnsTo != 0 && artifact.ReturnTo(b, returnsTo) == nil {
+		artifact.HoldWhatWasLeft(b, old, returnsTo)
+	}
+	// A rollback is the only write that is relayed and stored.
+	if admission.Relayed(ctx) && b.Status.Revision != old.Status.Revision {
+		text := fmt.Sprintf("revision %d returns to an earlier one", b.Status.Revision)
+		if returnsTo != 0 {
+			text = fmt.Sprintf("revision %d returns to revision %d", b.Status.Revision, returnsTo)
+		}
+		tell(ctx, b, v1alpha1.RevisionEvent{Revision: old.Status.Revision, Type: v1alpha1.EventRolledBack, Message: text})
 	}
 	if r := b.Status.Rollout; r != nil && !equality.Semantic.DeepEqual(b.Spec.Rollout, old.Spec.Rollout) {
 		// What a check has found so far may be the answer to another query.
@@ -86,10 +95,10 @@ func (strategy) PrepareForUpdate(ctx context.Context, object, oldObject runtime.
 	}
 }
 
-// rollbackTarget returns the revision whose commits an update returns to, or 0 if it is no rollback of sources.
+// rollbackTarget returns the revision whose pins an update returns to, or 0 if it is no rollback of any.
 func rollbackTarget(b, old *v1alpha1.Bundle) int64 {
 	isRollback := plan.LastRollback(b) == old.Status.Revision+1 && plan.LastRollback(old) != plan.LastRollback(b)
-	if !isRollback || len(b.Spec.Sources) == 0 {
+	if !isRollback || !hasPins(&b.Spec.Content) {
 		return 0
 	}
 	number, _ := strconv.ParseInt(b.Annotations[v1alpha1.AnnotationRollbackTo], 10, 64) // Anything else counts as none.
@@ -218,12 +227,18 @@ func (statusStrategy) PrepareForUpdate(ctx context.Context, object, oldObject ru
 	b, old := of(object), of(oldObject)
 	b.ObjectMeta = old.ObjectMeta
 	b.Spec = old.Spec
-	// A restore renumbers while the Bundle is suspended, and the controller takes the next number for a commit.
-	isCommit := admission.FromLoopback(ctx) && len(old.Spec.Sources) > 0 && b.Status.Revision == old.Status.Revision+1
-	if !isCommit && (!old.Spec.Suspend || b.Status.Revision == 0) {
+	// A restore renumbers while the Bundle is suspended, and the controller takes the next number for what it follows.
+	isFollowing := admission.FromLoopback(ctx) && artifact.Follows(&old.Spec)
+	takesNext := isFollowing && b.Status.Revision == old.Status.Revision+1
+	if !takesNext && (!old.Spec.Suspend || b.Status.Revision == 0) {
 		b.Status.Revision = old.Status.Revision
 	}
-	// The same goes for adding authors. Nobody can take one away, not even by crowding them out.
+	if isFollowing && old.Spec.PromoteFrom != nil {
+		// The controller adds whoever has promoted.
+		b.Status.Authors = history.WithAuthors(old.Status.Authors, b.Status.Authors...)
+		return
+	}
+	// A restore adds authors too. Nobody can take one away, not even by crowding them out.
 	supplied := b.Status.Authors[max(0, len(b.Status.Authors)-max(0, history.MaxAuthors-len(old.Status.Authors))):]
 	b.Status.Authors = old.Status.Authors
 	if old.Spec.Suspend {

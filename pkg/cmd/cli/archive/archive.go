@@ -97,6 +97,7 @@ type Revision struct {
 	ChangeCause string                  `json:"changeCause,omitempty"`
 	Artifacts   []v1alpha1.Artifact     `json:"artifacts,omitempty"`
 	Commits     []v1alpha1.SourceCommit `json:"commits,omitempty"`
+	Status      v1alpha1.RevisionStatus `json:"status,omitzero"`
 }
 
 type header struct {

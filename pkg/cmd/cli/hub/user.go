@@ -52,5 +52,6 @@ func (r Ref) RightsOfVerbs() map[string]authorizationv1.ResourceAttributes {
 		"resume":   r.Right("patch", ""),
 		"approve":  r.Right("create", "approve"),
 		"rollback": r.Right("create", "rollback"),
+		"promote":  r.Right("create", "promote"),
 	}
 }

@@ -30,7 +30,9 @@ func (s Style) Bundle(b *v1alpha1.Bundle) string {
 	for _, exclusion := range b.Status.Excluded {
 		excluded += ExclusionLine(exclusion) + "\n"
 	}
-	return paragraphs(head, s.sources(b), s.members(b), s.checks(b), s.objects(b), excluded, s.NextSteps(b))
+	return paragraphs(
+		head, s.sources(b), s.versions(b), s.members(b), s.checks(b), s.objects(b), excluded, s.NextSteps(b),
+	)
 }
 
 // Progress sums up in one line how far a Bundle has come.

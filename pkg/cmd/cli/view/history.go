@@ -15,7 +15,7 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// History shows the revisions, given oldest first, with who runs each and what it changed.
+// History shows the revisions, given oldest first, with who runs each and what it changed, and then their story.
 func (s Style) History(b *v1alpha1.Bundle, revisions []*v1alpha1.BundleRevision, now time.Time) string {
 	running := map[int64][]string{}
 	for _, cluster := range b.Status.Clusters {
@@ -47,10 +47,14 @@ func (s Style) History(b *v1alpha1.Bundle, revisions []*v1alpha1.BundleRevision,
 			plain(changes),
 			plain(CauseOf(revisions, i)),
 			plain(commitsLine(NewCommits(revisions, i))),
+			plain(Names(NewVersions(revisions, i))),
+			plain(OutcomeOf(b, revision)),
 		})
 	}
-	header := []string{"REVISION", "AGE", "AUTHOR", "OBJECTS", "NOTE", "MEMBERS", "CHANGES", "CAUSE", "COMMIT"}
-	table := s.table(header, rows)
+	header := []string{
+		"REVISION", "AGE", "AUTHOR", "OBJECTS", "NOTE", "MEMBERS", "CHANGES", "CAUSE", "COMMIT", "VERSIONS", "OUTCOME",
+	}
+	table := paragraphs(s.table(header, rows), s.story(b, revisions))
 	if note := MaskNote(revisions...); note != "" {
 		return table + "\n" + note + "\n"
 	}
@@ -101,6 +105,14 @@ func ContentChanges(before, after v1alpha1.Content) string {
 	if !equality.Semantic.DeepEqual(before.Overrides, after.Overrides) {
 		changes = append(changes, "overrides")
 	}
+	if !equality.Semantic.DeepEqual(before.Sources, after.Sources) {
+		changes = append(changes, "sources")
+	}
+	if !equality.Semantic.DeepEqual(before.Images, after.Images) {
+		changes = append(changes, "images")
+	}
+	before.Sources, after.Sources = nil, nil
+	before.Images, after.Images = nil, nil
 	before.Resources, after.Resources = nil, nil
 	before.Overrides, after.Overrides = nil, nil
 	if !equality.Semantic.DeepEqual(before, after) {

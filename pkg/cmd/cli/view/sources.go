@@ -87,8 +87,9 @@ func (s Style) sources(b *v1alpha1.Bundle) string {
 			plain(source.Name), plain(source.URL), plain(source.Ref),
 			plain(source.Made.ID), later, plain(source.Made.Author), plain(source.Made.Subject),
 		})
-		if source.Failure != "" {
-			remarks += fmt.Sprintf("Source %s: %s\n", source.Name, s.Paint(Bad, source.Failure))
+		// The failure names its source, and heads the status if it stalls the Bundle.
+		if source.Failure != "" && source.Failure != OfBundle(b).Why() {
+			remarks += s.Paint(Bad, source.Failure) + "\n"
 		}
 		if source.Hold != "" {
 			remarks += fmt.Sprintf("Source %s: %s, and waits for a newer one.\n", source.Name, oneLine(source.Hold))
@@ -97,9 +98,11 @@ func (s Style) sources(b *v1alpha1.Bundle) string {
 	return s.table([]string{"SOURCE", "URL", "REF", "COMMIT", "SAME AT", "AUTHOR", "SUBJECT"}, rows) + remarks
 }
 
-// sourceSteps says how to take again what a rollback has left.
+// sourceSteps says how to take again what has failed, or what a rollback has left.
 func (s Style) sourceSteps(b *v1alpha1.Bundle) string {
-	if !slices.ContainsFunc(b.Status.Sources, func(source v1alpha1.SourceStatus) bool { return source.Held != nil }) {
+	holdsCommit := slices.ContainsFunc(b.Status.Sources, func(s v1alpha1.SourceStatus) bool { return s.Held != nil })
+	holdsVersion := slices.ContainsFunc(b.Status.Versions, func(v v1alpha1.VersionStatus) bool { return v.Held != nil })
+	if !holdsCommit && !holdsVersion {
 		return ""
 	}
 	return s.suggest(b, "try again what was rolled back", "refresh", " --retry")
@@ -127,14 +130,14 @@ func commitsLine(commits []Commit) string {
 	return strings.Join(texts, "; ")
 }
 
-// RevisionChanges is ContentChanges with the folders, charts and files that differ because a source has moved.
+// RevisionChanges is ContentChanges with the folders, charts, files and images that differ with no edit.
 func RevisionChanges(before, after *v1alpha1.BundleRevision) string {
 	var moved []string
 	for _, a := range after.Artifacts {
 		changed := slices.ContainsFunc(before.Artifacts, func(b v1alpha1.Artifact) bool {
 			return b.Kind == a.Kind && b.Name == a.Name && b.Digest != a.Digest
 		})
-		if changed && len(after.Commits) > 0 {
+		if changed && (len(after.Commits) > 0 || a.Version != "") {
 			moved = append(moved, "~"+strings.ToLower(string(a.Kind))+"/"+a.Name)
 		}
 	}
@@ -163,7 +166,27 @@ func compareCommits(before, after []v1alpha1.SourceCommit) (differences []Differ
 	return differences
 }
 
-// CompareRevisions is Compare, after the commits in which two revisions differ.
+// compareVersions is compareCommits for images, and for charts with a range.
+func compareVersions(before, after []v1alpha1.Artifact) (differences []Difference) {
+	for _, to := range after {
+		i := slices.IndexFunc(before, func(a v1alpha1.Artifact) bool { return a.Kind == to.Kind && a.Name == to.Name })
+		if to.Version == "" || i < 0 || before[i] == to {
+			continue
+		}
+		name := "version of " + strings.ToLower(string(to.Kind)) + " " + to.Name
+		differences = append(differences, Difference{Name: oneLine(name), Change: "changed", Lines: []string{
+			oneLine("- " + before[i].Version + " " + ShortCommit(before[i].Digest)),
+			oneLine("+ " + to.Version + " " + ShortCommit(to.Digest)),
+		}})
+	}
+	return differences
+}
+
+// CompareRevisions is Compare, after the commits and versions in which two revisions differ.
 func CompareRevisions(before, after *v1alpha1.BundleRevision) []Difference {
-	return append(compareCommits(before.Commits, after.Commits), Compare(before.Content, after.Content)...)
+	return slices.Concat(
+		compareCommits(before.Commits, after.Commits),
+		compareVersions(before.Artifacts, after.Artifacts),
+		Compare(before.Content, after.Content),
+	)
 }

@@ -13,7 +13,8 @@ import (
 // NextSteps says what the user can do about a Bundle, with the commands.
 func (s Style) NextSteps(b *v1alpha1.Bundle) string {
 	return s.resumeSteps(b) + s.removalSteps(b) + s.rolloutStep(b) + s.gateSteps(b) +
-		s.faultSteps(b) + s.refusalSteps(b) + s.chartSteps(b) + s.sourceSteps(b) + s.tenantSteps(b)
+		s.faultSteps(b) + s.refusalSteps(b) + s.chartSteps(b) + s.sourceSteps(b) + s.promotionSteps(b) +
+		s.tenantSteps(b)
 }
 
 // suggest returns a purpose, and below it the command that achieves it. flags is empty or begins with a space.
