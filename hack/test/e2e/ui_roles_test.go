@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/flotilla-dev/flotilla/hack/test/sources"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -120,4 +121,40 @@ func (v *visitor) asOwner(t *testing.T) {
 	v.confirm(t, "approve", "Let revision 2 of gated into us-1?")
 	v.sees(t, "main .title", "Members 2/3")
 	v.lacks(t, ".review button")
+}
+
+func (v *visitor) asPromoter(t *testing.T) {
+	g := v.newGitTenant(t, "")
+	environment := func(name, member, fields string) {
+		v.applyBundle(t, g.namespace, name, followSpecOn(member, g.URL, "app")+fields)
+	}
+	first := g.commit("Begin", sources.Files{"app/a.yaml": valueFile("promoted", "one")})
+	environment("staging", "eu-1", "")
+	v.waitReady(t, g.namespace, "staging")
+	environment("production", "us-1", "promoteFrom: {name: staging}")
+
+	v.shellOf(t, "pat", g.namespace, []string{"flotilla:promoter"}, nil)
+	_, kubeconfig, err := v.Host.User("pat")
+	must(t, err)
+	v.serve(t, kubeconfig, "-n", g.namespace)
+	v.open(t, "bundles/"+g.namespace+"/production")
+	v.sees(t, ".review", "Revision 1 of", "Promote", "from nothing to "+first[:8], "us-1", "+ value: one")
+	v.confirm(t, "promote", "Give production the commits and versions of revision 1 of")
+	v.sees(t, "main .title", "production Ready")
+
+	second := g.commit(markup, sources.Files{"app/a.yaml": valueFile("promoted", "two")})
+	g.refresh("staging", v1alpha1.Refresh{})
+	v.open(t, "versions")
+	v.sees(t, "#versions", "production", first[:8]+" in us-1", second[:8], "AwaitingPromotion",
+		"staging", second[:8]+" in eu-1")
+	v.picture(t, "versions")
+	v.press(t, "#versions .plain")
+	v.sees(t, ".review", "Revision 2 of", "Promote", second[:8], "<img src=x", "- value: one", "+ value: two")
+	v.picture(t, "promotion")
+	v.lacks(t, `[data-action]:not([data-action*="/promote?"])`)
+	v.confirm(t, "promote", "revision 2 of")
+	v.sees(t, "#versions", second[:8]+" in us-1")
+	v.sees(t, "main", "took its revision 2, promoted by pat")
+	v.press(t, "#history tr:first-child summary")
+	v.sees(t, "#history", "Promoted by pat")
 }

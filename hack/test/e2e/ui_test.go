@@ -45,6 +45,7 @@ func TestThePageInARealBrowser(t *testing.T) {
 		{"a tenant and a viewer see what they may", v.asTenantAndViewer},
 		{"an approver sees a first revision and a change in a template", v.asApprover},
 		{"an owner approves for the one member that a role names", v.asOwner},
+		{"a promoter sees what waits, and promotes it", v.asPromoter},
 		{"commits are shown, with long names", v.sourcesAndLongNames},
 		{"whatever hangs, the page says so", v.hang},
 		{"the hub goes down and comes back", v.outage},
@@ -118,6 +119,10 @@ func (v *visitor) approve(t *testing.T) {
 	must(t, v.Do(chromedp.KeyEvent(kb.Escape)))
 	v.confirm(t, "approve", "Let revision 5 of web into the stage production?")
 	v.sees(t, ".pipeline", "production Passed 2/2", "by admin")
+	v.sees(t, "#history", "5 latest last good Succeeded", "4 Superseded", "2 RolledBack")
+	v.press(t, "#story-5 summary")
+	v.sees(t, "#story-5", "StagePassed canary", "Approved production by admin", "Succeeded")
+	v.picture(t, "story")
 
 	v.confirm(t, "suspend", "Suspend web?")
 	v.sees(t, "main .title", "web Suspended")
@@ -216,10 +221,11 @@ func (v *visitor) sourcesAndLongNames(t *testing.T) {
 	v.sees(t, "#compared", long("settings"), `- value: "1"`, "+ value: two")
 	v.picture(t, "long-sources")
 	for picture, screen := range map[string]struct{ path, text string }{
-		"long-bundle":  {"bundles/" + g.namespace + "/" + long("staged"), "All of revision 1"},
-		"long-tree":    {"bundles/" + g.namespace + "/" + long("staged") + "/members/eu-1", long("line")},
-		"long-members": {"members", long("value")},
-		"long-member":  {"members/" + member, "No change may begin: it is not Ready"},
+		"long-bundle":   {"bundles/" + g.namespace + "/" + long("staged"), "All of revision 1"},
+		"long-tree":     {"bundles/" + g.namespace + "/" + long("staged") + "/members/eu-1", long("line")},
+		"long-versions": {"versions", name},
+		"long-members":  {"members", long("value")},
+		"long-member":   {"members/" + member, "No change may begin: it is not Ready"},
 	} {
 		v.open(t, screen.path)
 		v.sees(t, "main", screen.text)

@@ -110,8 +110,8 @@ func rollbackDetail(b *v1alpha1.Bundle, revision int64) string {
 	if b.Spec.Suspend {
 		sentences = append(sentences, "Nothing is delivered until the Bundle is resumed.")
 	}
-	if len(b.Spec.Sources) > 0 {
-		sentences = append(sentences, "The commits that it leaves are not taken again until there is a newer one.")
+	if len(b.Spec.Sources)+len(b.Status.Versions) > 0 {
+		sentences = append(sentences, "The commits and versions that it leaves are not taken again by themselves.")
 	}
 	sentences = append(sentences, "If a GitOps tool manages the Bundle, revert in Git instead.")
 	return strings.Join(sentences, " ")
@@ -153,6 +153,9 @@ func (s *Server) carryOut(ctx context.Context, ref hub.Ref, verb string, query u
 		return err
 	case verb == "rollback" && revision > 0:
 		_, err := s.Hub.Rollback(ctx, ref, revision)
+		return err
+	case verb == "promote":
+		_, err := s.Hub.Promote(ctx, ref, &v1alpha1.Promotion{Revision: revision, ID: query.Get("id")})
 		return err
 	case verb == "suspend":
 		return s.Hub.Suspend(ctx, b)

@@ -13,15 +13,16 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// approval is one that a Bundle waits for: of a stage, or at the gates of some members.
+// approval is one that a Bundle waits for: of a stage, at the gates of some members, or of a promotion.
 type approval struct {
 	// revision is the one whose preview shows what the members would get.
 	revision int64
 	members  []string
 	// stages are the one to approve, and those that the revision then enters with no other approval.
 	stages []string
-	// gate is nil for a stage.
-	gate *v1alpha1.GateStatus
+	// gate is set for an approval at gates, and offer for a promotion.
+	gate  *v1alpha1.GateStatus
+	offer *v1alpha1.Offer
 	// allowed is true if the user may give it. If only having written the change prevents that, refusal says so.
 	allowed bool
 	refusal string
@@ -142,6 +143,9 @@ func refusalOfAuthor(b *v1alpha1.Bundle, a approval, user string) string {
 
 // title says what waits, and where.
 func (a approval) title() string {
+	if a.offer != nil {
+		return fmt.Sprintf("Revision %d of %s waits to be promoted", a.offer.Revision, a.offer.From)
+	}
 	if a.gate != nil {
 		return fmt.Sprintf("At the gate of %s, %s for approval", view.Names(a.members), changepolicy.Waiting(a.gate))
 	}
@@ -150,6 +154,9 @@ func (a approval) title() string {
 
 // actionOf returns the button that gives an approval.
 func (s *Server) actionOf(b *v1alpha1.Bundle, a approval) action {
+	if a.offer != nil {
+		return s.promoteAction(b, a.offer)
+	}
 	if a.gate != nil {
 		label := "Approve for " + view.Count(len(a.members), "member")
 		if len(a.members) == 1 {

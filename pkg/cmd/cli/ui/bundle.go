@@ -17,13 +17,14 @@ type bundle struct {
 	hub.Ref
 	Status *v1alpha1.BundleStatus
 	Tally  tally
-	// Notes are about an emergency, a suspension and the members that were left out.
+	// Notes are about a suspension, an emergency, promotion and the members that were left out.
 	Notes []string
 	// Commands is what the CLI would suggest.
 	Commands   string
 	Actions    []action
 	Reviews    reviews
 	Sources    []view.Source
+	Versions   []versionRow
 	Stages     []stage
 	Deliveries []delivery
 	Pager      pager
@@ -45,13 +46,14 @@ func (s *Server) bundleScreen(r *http.Request, now *snapshot) screen {
 		return noSuchBundle(ref)
 	}
 	shown := &bundle{
-		head:    head{template: "bundle", Title: ref.Name, Section: "fleet"},
-		state:   stateOf(view.OfBundle(b)),
-		Ref:     ref,
-		Status:  &b.Status,
-		Tally:   tallyOf(b),
-		Notes:   notesOn(b),
-		Sources: view.SourcesOf(b),
+		head:     head{template: "bundle", Title: ref.Name, Section: "fleet"},
+		state:    stateOf(view.OfBundle(b)),
+		Ref:      ref,
+		Status:   &b.Status,
+		Tally:    tallyOf(b),
+		Notes:    notesOn(b),
+		Sources:  view.SourcesOf(b),
+		Versions: versionRowsOf(b),
 	}
 	var all []delivery
 	for i := range b.Status.Clusters {
@@ -66,7 +68,8 @@ func (s *Server) bundleScreen(r *http.Request, now *snapshot) screen {
 	shown.History = s.historyOf(r, b, isLive)
 	if isLive {
 		shown.Actions = s.actionsFor(r.Context(), b)
-		shown.Reviews = s.reviewsOf(r, b, slices.Concat(stageApprovals(b), gateApprovals(b)))
+		approvals := s.forUser(r.Context(), b, slices.Concat(stageApprovals(b), gateApprovals(b)))
+		shown.Reviews = s.reviewsOf(r, b, slices.Concat(approvals, s.promotions(r.Context(), b)))
 	}
 	return shown
 }
@@ -76,6 +79,9 @@ func notesOn(b *v1alpha1.Bundle) (notes []string) {
 		notes = append(notes, "Nothing of it is delivered, repaired or pruned until it is resumed.")
 	}
 	if line := view.EmergencyLine(b); line != "" {
+		notes = append(notes, line)
+	}
+	if line := view.PromotionLine(b); line != "" {
 		notes = append(notes, line)
 	}
 	for _, exclusion := range b.Status.Excluded {

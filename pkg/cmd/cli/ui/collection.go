@@ -135,7 +135,19 @@ func trim(object runtime.Object) {
 	metadata.SetManagedFields(nil)
 	delete(metadata.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
 	if b := hub.BundleOf(object); b != nil {
-		b.Spec.Content = v1alpha1.Content{Sources: b.Spec.Sources}
+		b.Spec.Content = v1alpha1.Content{Sources: b.Spec.Sources, Images: b.Spec.Images, Charts: b.Spec.Charts}
+		for i := range b.Spec.Charts {
+			trimChart(&b.Spec.Charts[i])
+		}
+	}
+}
+
+// trimChart keeps what says where a chart comes from, and in which version.
+func trimChart(chart *v1alpha1.Chart) {
+	chart.Archive = nil
+	chart.Values = nil
+	for i := range chart.MemberValues {
+		chart.MemberValues[i].Values = nil
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -94,7 +95,7 @@ func (s *Server) compareRenders(ctx context.Context, b *v1alpha1.Bundle, from, t
 		if revision == 0 {
 			return v1alpha1.ClusterPreview{}, nil
 		}
-		cluster, _, err := s.preview(ctx, b, revision, member)
+		cluster, _, err := s.preview(ctx, hub.ReviewRequest(b, revision), member)
 		if err == nil && len(cluster.Rendered) == 0 && cluster.Error != "" {
 			err = fmt.Errorf("rendering revision %d: %s", revision, cluster.Error)
 		}

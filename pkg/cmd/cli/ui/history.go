@@ -3,7 +3,6 @@ package ui
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -40,6 +39,10 @@ type revision struct {
 	Created                metav1.Time
 	Author, Cause, Changes string
 	Commits                []view.Commit
+	Versions               []string
+	Story                  story
+	// stored has only the number and the status. The Bundle's status may have later events.
+	stored *v1alpha1.BundleRevision
 	// Members is how many are to run it.
 	Members int
 	// Compare leads to its difference from the one before.
@@ -59,7 +62,7 @@ func (s *Server) historyOf(r *http.Request, b *v1alpha1.Bundle, isLive bool) his
 	answer := ask(ctx, s.readings, question[history]{
 		key:     key,
 		life:    historyLife,
-		version: fmt.Sprint(b.Status.Revision, " ", b.Status.LastGoodRevision),
+		version: historyVersion(&b.Status),
 		read:    func(ctx context.Context) (history, error) { return s.readHistory(ctx, b, key) },
 	})
 	h := answer.Value
@@ -70,6 +73,7 @@ func (s *Server) historyOf(r *http.Request, b *v1alpha1.Bundle, isLive bool) his
 	h.Revisions = slices.Clone(h.Revisions)
 	for i := range h.Revisions {
 		rev := &h.Revisions[i]
+		rev.Story = storyOf(b, rev.stored)
 		rev.Members = countMembersOn(b, rev.Number)
 		if i+1 < len(h.Revisions) {
 			earlier := strconv.FormatInt(h.Revisions[i+1].Number, 10)
@@ -114,11 +118,13 @@ func (s *Server) readHistory(ctx context.Context, b *v1alpha1.Bundle, key histor
 	}
 	for i, stored := range slices.Backward(revisions) {
 		rev := revision{
-			Number:  stored.Revision,
-			Created: stored.CreationTimestamp,
-			Author:  stored.Author,
-			Cause:   view.CauseOf(revisions, i),
-			Commits: view.NewCommits(revisions, i),
+			Number:   stored.Revision,
+			Created:  stored.CreationTimestamp,
+			Author:   stored.Author,
+			Cause:    view.CauseOf(revisions, i),
+			Commits:  view.NewCommits(revisions, i),
+			Versions: view.NewVersions(revisions, i),
+			stored:   &v1alpha1.BundleRevision{Revision: stored.Revision, Status: stored.Status},
 		}
 		if i > 0 {
 			rev.Changes = view.RevisionChanges(revisions[i-1], stored)

@@ -41,6 +41,8 @@ type review struct {
 	// Approve is nil if the user may not, and until all members that are shown have been examined.
 	Approve *action
 	Notes   []string
+	// Offer is what a promotion takes.
+	Offer   []view.VersionChange
 	Effects []effect
 	// Examining are the members whose previews are still being made.
 	Examining []string
@@ -66,8 +68,9 @@ type outcome struct {
 // previewKey has all that the hub knows a preview to depend on, so that no approval is shown beside the preview of
 // another change.
 type previewKey struct {
-	uid                          types.UID
-	member, gateID               string
+	uid types.UID
+	// id is that of the gate or the offer.
+	member, id                   string
 	generation, latest, revision int64
 	// running is the revision that the member has.
 	running int64
@@ -75,7 +78,6 @@ type previewKey struct {
 
 // reviewsOf returns a review of each approval. A user who may neither preview nor approve gets none.
 func (s *Server) reviewsOf(r *http.Request, b *v1alpha1.Bundle, approvals []approval) (all reviews) {
-	approvals = s.forUser(r.Context(), b, approvals)
 	if len(approvals) == 0 {
 		return all
 	}
@@ -89,6 +91,9 @@ func (s *Server) reviewsOf(r *http.Request, b *v1alpha1.Bundle, approvals []appr
 	approvals, all.Pager = page(r, "reviews", "approvals", approvals, reviewsPerPage)
 	for i, a := range approvals {
 		shown := review{Title: a.title()}
+		if a.offer != nil {
+			shown.Offer = view.OfferChanges(b, a.offer)
+		}
 		if a.refusal != "" {
 			shown.Notes = append(shown.Notes, a.refusal)
 		}
@@ -142,10 +147,15 @@ func (s *Server) outcomeIn(ctx context.Context, b *v1alpha1.Bundle, a approval, 
 		running:    plan.Entry(&b.Status, member).Revision,
 	}
 	if a.gate != nil {
-		key.gateID = a.gate.ID
+		key.id = a.gate.ID
+	}
+	request := hub.ReviewRequest(b, a.revision)
+	if a.offer != nil {
+		key.id = a.offer.ID
+		request = hub.PromotionReview(b, a.offer)
 	}
 	read := func(ctx context.Context) (outcome, error) {
-		cluster, truncated, err := s.preview(ctx, b, a.revision, member)
+		cluster, truncated, err := s.preview(ctx, request, member)
 		if err != nil {
 			return outcome{}, err
 		}
@@ -170,10 +180,9 @@ var placementWords = map[v1alpha1.PlacementChange]string{
 	v1alpha1.PlacementLose: "(withdrawn)",
 }
 
-// preview asks what a revision would change in one member. Only a preview of a single member has the content of the
-// objects that would be created.
+// preview posts a request for one member. Only the preview of a single member has the content of new objects.
 func (s *Server) preview(
-	ctx context.Context, b *v1alpha1.Bundle, revision int64, member string,
+	ctx context.Context, request *v1alpha1.Bundle, member string,
 ) (_ v1alpha1.ClusterPreview, truncated bool, _ error) {
 	select {
 	case s.previewing <- struct{}{}:
@@ -181,7 +190,6 @@ func (s *Server) preview(
 	case <-ctx.Done():
 		return v1alpha1.ClusterPreview{}, false, fmt.Errorf("waiting for other previews: %w", ctx.Err())
 	}
-	request := hub.ReviewRequest(b, revision)
 	metav1.SetMetaDataAnnotation(&request.ObjectMeta, v1alpha1.AnnotationPreviewMember, member)
 	preview, err := s.Hub.Preview(ctx, request)
 	if err != nil {

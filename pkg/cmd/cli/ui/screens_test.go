@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
@@ -155,4 +156,34 @@ func TestDurationsAreShownExactly(t *testing.T) {
 			t.Errorf("%s is shown as %s", want, got)
 		}
 	}
+}
+
+func TestVersionsAreThoseOfTheCLI(t *testing.T) {
+	b := decode[v1alpha1.Bundle](t, `
+metadata: {namespace: shop, name: web}
+spec:
+  placement: {}
+  images: [{name: example.com/web, version: ^2}]
+  charts: [{name: db, repository: "https://charts.example.com", chart: db, version: 1.0.0, values: {a: b}}]
+status:
+  revision: 2
+  clusters: [{name: eu-1, state: Ready, revision: 2}, {name: us-1, state: Ready, revision: 1}]
+  chartPins:
+  - {repository: "https://charts.example.com", chart: db, version: 1.0.0, digest: c, firstRevision: 1, lastRevision: 2}
+  versionPins:
+  - {kind: Image, name: example.com/web, version: 2.0.0, digest: a, firstRevision: 1, lastRevision: 1}
+  - {kind: Image, name: example.com/web, version: 2.1.0, digest: b, firstRevision: 2, lastRevision: 2}
+  versions: [{kind: Image, name: example.com/web, newer: [{version: 2.2.0}], reason: TooYoung, message: <b>wait</b>}]
+`)
+	want := view.VersionsOf(b)
+	trim(b)
+	if diff := cmp.Diff(want, view.VersionsOf(b)); diff != "" {
+		t.Errorf("the store has dropped what versions need: %s", diff)
+	}
+	s := serverWith(t, nil, b)
+	const image = "Image example.com/web ^2 2.1.0 in eu-1 2.0.0 in us-1 2.2.0 TooYoung: <b>wait</b>"
+	const chart = "Chart db 1.0.0 1.0.0 in eu-1, us-1"
+	expect(t, s, "versions", "shop/web "+image, "shop/web "+chart)
+	expect(t, s, "versions?search=2.0.0+us-1", image, "not "+chart)
+	expect(t, s, webScreen, image, chart)
 }

@@ -86,6 +86,7 @@ func (s *Server) routes() http.Handler {
 		http.ServeFileFS(w, r, files, "static/"+r.PathValue("file"))
 	})
 	handle("GET", "/{$}", s.show(s.fleetScreen))
+	handle("GET", "/versions", s.show(s.versionsScreen))
 	handle("GET", "/members", s.show(s.membersScreen))
 	handle("GET", "/members/{member}", s.show(s.memberScreen))
 	for _, bundle := range []string{"/bundles/{namespace}/{name}", "/clusterbundles/{name}"} {

@@ -73,7 +73,7 @@ func (s *Server) treeScreen(r *http.Request, now *snapshot) screen {
 	})
 	t.setTree(answer)
 	if now.failure == nil {
-		t.Reviews = s.reviewsOf(r, b, approvalsAt(b, name))
+		t.Reviews = s.reviewsOf(r, b, s.forUser(r.Context(), b, approvalsAt(b, name)))
 	}
 	pod := choosePod(t.Tree, r.URL.Query().Get("pod"))
 	branches := branchesOf(r, t.Tree, pod)

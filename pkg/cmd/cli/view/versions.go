@@ -166,6 +166,15 @@ func (v Version) Short(version string) string {
 // Why returns the reason and the message on one line.
 func (v Version) Why() string { return oneLine(explained(v.Reason, v.Message)) }
 
+// Coming returns the commit or version that no member has yet, if there is one, and why it waits.
+func (v Version) Coming() (next, why string) {
+	runsLatest := slices.ContainsFunc(v.Running, func(r Running) bool { return r.Version == v.Latest })
+	if v.Latest != "" && !runsLatest && v.Why() == "" {
+		return v.Latest, "it has reached no member"
+	}
+	return v.Next, v.Why()
+}
+
 // Versions shows what runs where for some Bundles, with a row for each commit or version that some member has.
 func (s Style) Versions(bundles []*v1alpha1.Bundle) string {
 	var rows [][]cell
@@ -181,11 +190,7 @@ func (s Style) Versions(bundles []*v1alpha1.Bundle) string {
 var versionsHeader = []string{"BUNDLE", "KIND", "NAME", "WANTED", "RUNS", "MEMBERS", "NEXT", "WHY"}
 
 func versionRows(bundle string, v Version) (rows [][]cell) {
-	next, why := v.Next, v.Why()
-	runsLatest := slices.ContainsFunc(v.Running, func(r Running) bool { return r.Version == v.Latest })
-	if v.Latest != "" && !runsLatest && why == "" {
-		next, why = v.Latest, "it has reached no member"
-	}
+	next, why := v.Coming()
 	running := v.Running
 	if len(running) == 0 {
 		running = []Running{{}}
