@@ -18,6 +18,7 @@ var scaleRows = []row{
 	{"one", (*bench).scaleOne},
 	{"rest", (*bench).scaleRest},
 	{"page", (*bench).scalePage},
+	{"get", (*bench).scaleGet},
 	{"restart", (*bench).scaleRestart},
 	{"search", (*bench).scaleSearch},
 	{"chart", (*bench).scaleChart},
