@@ -133,12 +133,12 @@ func (g *getVerb) printAnswers(coming <-chan reach.Answer, members []string, out
 			answers = append(answers, answer)
 			waiting.Delete(answer.Member)
 		case <-time.After(quietBeforePrinting):
-			if output.isOneDocument || printed == len(answers) {
-				continue
+			if !output.isOneDocument {
+				if err := printNew(); err != nil {
+					return nil, err
+				}
 			}
-			if err := printNew(); err != nil {
-				return nil, err
-			}
+			// The same warning is not printed twice.
 			g.warn("still waiting for %s", view.Names(sets.List(waiting)))
 		}
 	}

@@ -65,11 +65,12 @@ func (k *kubeconfigVerb) run(ctx context.Context) error {
 	}
 	host := cmp.Or(own.Contexts[cmp.Or(*k.kube.Context, own.CurrentContext)], &clientcmdapi.Context{})
 	contexts := reach.Contexts{
-		Members:   members,
-		Prefix:    k.prefix,
-		Host:      reach.ClusterOf(k.hostConfig),
-		User:      cmp.Or(*k.kube.AuthInfoName, host.AuthInfo),
-		Namespace: cmp.Or(*k.kube.Namespace, host.Namespace),
+		Members:          members,
+		Prefix:           k.prefix,
+		Host:             reach.ClusterOf(k.hostConfig),
+		User:             cmp.Or(*k.kube.AuthInfoName, host.AuthInfo),
+		Namespace:        cmp.Or(*k.kube.Namespace, host.Namespace),
+		ReplaceNamespace: *k.kube.Namespace != "",
 	}
 	if cluster := own.Clusters[cmp.Or(*k.kube.ClusterName, host.Cluster)]; cluster != nil {
 		contexts.Host.ProxyURL = cluster.ProxyURL

@@ -20,8 +20,8 @@ import (
 // ErrNotServed is the error of a member that has no kind of the name that was asked for.
 var ErrNotServed = errors.New("it serves no such kind")
 
-// nextMemberAfter is how long the search for a kind waits for one member before it asks another one too.
-const nextMemberAfter = 100 * time.Millisecond
+// askMoreAfter is how long the search for a kind waits for the members that it has asked before it asks more.
+const askMoreAfter = 100 * time.Millisecond
 
 // Kind is a kind as one member serves it.
 type Kind struct {
@@ -42,20 +42,22 @@ func (f *Fleet) findKind(ctx context.Context, members []string, name string) (Ki
 	results := make(chan found, len(members))
 	var failures []Answer
 	for asked := 0; len(failures) < len(members); {
-		if asked < len(members) && asked-len(failures) < maxParallel {
-			go func(member string) {
+		// Each round doubles the number, so that many members which hang or lack the kind cost little time.
+		next := min(2*asked+1, len(members), len(failures)+maxParallel)
+		for _, member := range members[asked:next] {
+			go func() {
 				kind, err := f.discover(ctx, member, name)
 				results <- found{kind, Answer{Member: member, Err: err}}
-			}(members[asked])
-			asked++
+			}()
 		}
+		asked = next
 		select {
 		case result := <-results:
 			if result.Err == nil {
 				return result.kind, nil
 			}
 			failures = append(failures, result.Answer)
-		case <-time.After(nextMemberAfter):
+		case <-time.After(askMoreAfter):
 		}
 	}
 	return Kind{}, failures

@@ -24,12 +24,13 @@ type Contexts struct {
 	// Host is how the user reaches the host.
 	Host *clientcmdapi.Cluster
 	// User names the kubeconfig's entry with the user's credential for the host.
-	User      string
-	Namespace string
+	User string
+	// Namespace is that of new contexts. Those that exist get it too if ReplaceNamespace is set.
+	Namespace        string
+	ReplaceNamespace bool
 }
 
-// AddTo writes the contexts into a kubeconfig. It replaces only entries that lead to the same member, and of those it
-// keeps the namespace that the user has chosen.
+// AddTo writes the contexts into a kubeconfig. It replaces only entries that lead to the same member.
 func (c Contexts) AddTo(config *clientcmdapi.Config) error {
 	for _, member := range c.Members {
 		name := c.Prefix + member
@@ -49,7 +50,9 @@ func (c Contexts) AddTo(config *clientcmdapi.Config) error {
 				return fmt.Errorf("the kubeconfig has another context named %s", name)
 			}
 			context.LocationOfOrigin = old.LocationOfOrigin
-			context.Namespace = old.Namespace
+			if !c.ReplaceNamespace {
+				context.Namespace = old.Namespace
+			}
 		}
 		config.Clusters[name] = cluster
 		config.Contexts[name] = context
