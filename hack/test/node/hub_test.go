@@ -133,6 +133,8 @@ func ownAnnotations(object unstructured.Unstructured) map[string]string {
 	// These say what a chart's object is, and not who owns it. The first keeps a later Bundle from showing its secrets.
 	delete(annotations, v1alpha1.AnnotationConfidential)
 	delete(annotations, v1alpha1.AnnotationHook)
+	// This lets a Bundle take its objects back when the member joins again.
+	delete(annotations, v1alpha1.AnnotationReleasedBy)
 	if object.GetKind() == "Namespace" {
 		delete(annotations, v1alpha1.AnnotationCreatedBy)
 	}
