@@ -14,6 +14,7 @@ var speedRows = []row{
 	{"packed", (*bench).rowPacked},
 	{"distant", (*bench).rowDistant},
 	{"agents", (*bench).rowAgents},
+	{"proxy", (*bench).rowProxy},
 	{"one", (*bench).rowOne},
 	{"drift", (*bench).rowDrift},
 	{"chart", (*bench).rowChart},
