@@ -232,7 +232,8 @@ func (b *bench) scaleGet(ctx context.Context) error {
 			return fmt.Errorf("flotilla get has printed %d rows for %d members", rows, len(members))
 		}
 	}
-	b.report.limit(fmt.Sprintf("flotilla get over %d members, the first time", len(members)), took[0].Seconds(), 5, "%.2f s")
+	b.report.limit(fmt.Sprintf("flotilla get over %d members, the first time", len(members)),
+		took[0].Seconds(), 5, "%.2f s")
 	b.report.took("again", took[1:]...)
 	return nil
 }

@@ -115,7 +115,8 @@ func (p *proxiedHub) work(t *testing.T) {
 			kubectl --context $member rollout status deployment/notes
 			kubectl --context $member logs deployment/notes
 			kubectl --context $member explain pod.spec.nodeName`,
-			"STATUS: deployed", "configmap/note configured", "successfully rolled out", "starting nginx", "FIELD: nodeName")
+			"STATUS: deployed", "configmap/note configured",
+			"successfully rolled out", "starting nginx", "FIELD: nodeName")
 	}
 }
 
@@ -133,18 +134,21 @@ subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: "flotilla:use
 `
 
 func (p *proxiedHub) get(t *testing.T) {
-	p.dana.run(t, "flotilla get deploy -n $NS", "MEMBER NAME READY UP-TO-DATE AVAILABLE AGE eu-2 notes 1/1", "us-1 notes 1/1")
+	p.dana.run(t, "flotilla get deploy -n $NS",
+		"MEMBER NAME READY UP-TO-DATE AVAILABLE AGE eu-2 notes 1/1", "us-1 notes 1/1")
 	p.dana.run(t, "flotilla get pods -n $NS -o wide --show-labels", "NODE", "LABELS")
 	p.dana.run(t, "flotilla get cm/note -n $NS -o custom-columns=FROM:.data.from,TO:.data.to",
 		"MEMBER FROM TO eu-2 eu-2 <none> us-1 us-1 <none>")
-	p.dana.run(t, "flotilla get deployments.apps -n $NS -o name --member-selector region=us", "us-1 deployment.apps/notes")
+	p.dana.run(t, "flotilla get deployments.apps -n $NS -o name --member-selector region=us",
+		"us-1 deployment.apps/notes")
 	p.dana.run(t, "flotilla get configmap -n $NS --field-selector metadata.name=note -o yaml",
 		"kind: ConfigMap", "flotilla.dev/member: eu-2", "flotilla.dev/member: us-1")
 	p.dana.run(t, "flotilla get cm note -n $NS -o jsonpath='{.items[*].data.from}'", "eu-2 us-1")
 	p.dana.run(t, "flotilla get pods -n $NS -l no=such", "No resources found in the namespace "+p.namespace)
 	p.dana.exits(t, 1, "flotilla get cm other -n $NS", `no member has cm "other"`)
 	p.dana.exits(t, 1, "flotilla get podz", `no member serves a kind called "podz"`)
-	p.dana.exits(t, 1, "flotilla get pods -n $NS --member eu-2,nowhere", "eu-2 notes-", "nowhere: memberclusters", "not found")
+	p.dana.exits(t, 1, "flotilla get pods -n $NS --member eu-2,nowhere",
+		"eu-2 notes-", "nowhere: memberclusters", "not found")
 
 	// Kubernetes 1.30 does not serve this kind.
 	for _, member := range p.Members {
@@ -216,7 +220,8 @@ func (p *proxiedHub) keepRights(t *testing.T) {
 	p.admin.run(t, "kubectl create rolebinding eve -n $NS --clusterrole flotilla:proxy --user eve")
 	eve, _, err := p.Host.User("eve")
 	must(t, err)
-	inNamespace := strings.Replace(v1alpha1.ProxyPath("eu-2"), "/memberclusters", "/namespaces/"+p.namespace+"/memberclusters", 1)
+	inNamespace := strings.Replace(v1alpha1.ProxyPath("eu-2"), "/memberclusters",
+		"/namespaces/"+p.namespace+"/memberclusters", 1)
 	asEve := kubernetes.NewForConfigOrDie(eve).CoreV1().RESTClient()
 	eventually(t, func() error {
 		var code int
@@ -240,7 +245,8 @@ func (p *proxiedHub) closeGate(t *testing.T) {
 	const inMember = "kubectl --kubeconfig fleet.yaml --context us-1 "
 	p.dana.exits(t, 1, inMember+"delete configmap note", "us-1 is frozen (holidays)", "only reads pass")
 	p.dana.exits(t, 1, inMember+"exec deployment/notes -- true", "us-1 is frozen (holidays)")
-	p.dana.run(t, inMember+"delete configmap note --dry-run=server; "+inMember+"label configmap note a=b --dry-run=server;"+
+	p.dana.run(t, inMember+"delete configmap note --dry-run=server; "+
+		inMember+"label configmap note a=b --dry-run=server;"+
 		inMember+"auth can-i delete configmaps", "(server dry run)", "yes")
 
 	// An API server ignores the query of a deletion that has a body.
@@ -248,7 +254,8 @@ func (p *proxiedHub) closeGate(t *testing.T) {
 	err := member.RESTClient().Delete().Namespace(p.namespace).Resource("configmaps").Name("note").
 		Param("dryRun", metav1.DryRunAll).Body([]byte("{}")).Do(t.Context()).Error()
 	apiRefused(t, err, http.StatusForbidden, "frozen")
-	must(t, member.ConfigMaps(p.namespace).Delete(t.Context(), "note", metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}))
+	must(t, member.ConfigMaps(p.namespace).Delete(t.Context(), "note",
+		metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}))
 
 	// The verb emergency gets a request as far as the member, and gives no right there.
 	p.admin.exits(t, 1, "kubectl --kubeconfig own.yaml --context fleet-us-1 delete configmap note -n $NS",

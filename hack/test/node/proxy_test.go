@@ -26,8 +26,9 @@ func TestKubectlReachesTheRealNodeThroughTheHub(t *testing.T) {
 const grantThroughProxy = "kubectl create rolebinding proxied -n shop --clusterrole admin --user flotilla:user:admin"
 
 func (h hub) joinWithProxy(t *testing.T) {
-	h.run(t, `flotilla join simulated --member-context simulated --member-server $SIMULATED --tenant shop --proxy --timeout 5m
-		flotilla join real --member-context host --member-server $HOST --tenant shop --proxy --timeout 5m`,
+	h.run(t, `flags="--tenant shop --proxy --timeout 5m"
+		flotilla join simulated --member-context simulated --member-server $SIMULATED $flags
+		flotilla join real --member-context host --member-server $HOST $flags`,
 		"It knows you as flotilla:user:admin")
 	h.run(t, "flotilla apply notes -n shop --chart $ROOT/$NOTES --set image=$SERVES --all-clusters --wait")
 	h.run(t, grantThroughProxy+"; "+grantThroughProxy+" --context simulated")
@@ -98,5 +99,6 @@ func (h hub) proxyThroughOldAgent(t *testing.T) {
 		kubectl patch membercluster real --type merge -p '{"spec":{"proxy":{}}}'
 		flotilla kubeconfig -n shop --member real --output real.yaml
 		kubectl --kubeconfig real.yaml logs deployment/notes`, "serving")
-	h.exits(t, 1, "kubectl --kubeconfig real.yaml exec deployment/notes -- true", "too old", "flotilla join real --agent")
+	h.exits(t, 1, "kubectl --kubeconfig real.yaml exec deployment/notes -- true",
+		"too old", "flotilla join real --agent")
 }

@@ -39,7 +39,8 @@ func (p *Proxy) admit(ctx context.Context, c *call) (admission, error) {
 		return admission{}, err
 	}
 	if cluster.Spec.Proxy == nil {
-		return admission{}, forbidden("the proxy of %s is off; set its spec.proxy to {}, or join it with --proxy", c.member)
+		return admission{}, forbidden("the proxy of %s is off; set its spec.proxy to {}, or join it with --proxy",
+			c.member)
 	}
 	if c.onlyReads() {
 		return admission{cluster: cluster}, nil
@@ -53,7 +54,8 @@ func (p *Proxy) admit(ctx context.Context, c *call) (admission, error) {
 		return admission{}, err
 	}
 	if !allowed {
-		return admission{}, forbidden("%s %s; only reads pass, unless you have the verb emergency on it", c.member, closure)
+		return admission{}, forbidden("%s %s; only reads pass, unless you have the verb emergency on it",
+			c.member, closure)
 	}
 	return admission{cluster: cluster, closure: closure}, nil
 }

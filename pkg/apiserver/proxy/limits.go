@@ -39,6 +39,7 @@ func newLimits() limits {
 // enter counts a call until leave is called, or refuses it.
 func (l limits) enter(c *call) (leave func(), _ error) {
 	account := watches.AccountOf(c.user.GetName())
+	accountInMember := c.member + "/" + account
 	bounds := []struct {
 		applies bool
 		gate    *budget.Gate
@@ -49,7 +50,7 @@ func (l limits) enter(c *call) (leave func(), _ error) {
 	}{
 		{true, l.requestsByUser, account, "requests of one user", maxRequestsPerUser, maxRequests},
 		{c.isStream(), l.streamsByUser, account, "streams of one user", maxStreamsPerUser, maxStreams},
-		{c.connects(), l.sessions, c.member + "/" + account, "sessions of one user in one member", maxSessions, maxStreams},
+		{c.connects(), l.sessions, accountInMember, "sessions of one user in one member", maxSessions, maxStreams},
 		{true, l.requestsByMember, c.member, "requests to one member", maxRequestsPerMember, maxRequests},
 		{c.isStream(), l.streamsByMember, c.member, "streams to one member", maxStreamsPerMember, maxStreams},
 	}
@@ -66,7 +67,8 @@ func (l limits) enter(c *call) (leave func(), _ error) {
 		place := bound.gate.TryEnter(bound.key, 1)
 		if place == nil {
 			leave()
-			text := fmt.Sprintf("the proxy keeps at most %d %s open, and %d in all", bound.share, bound.what, bound.total)
+			text := fmt.Sprintf("the proxy keeps at most %d %s open, and %d in all",
+				bound.share, bound.what, bound.total)
 			return nil, apierrors.NewTooManyRequests(text, 1)
 		}
 		entered = append(entered, place)

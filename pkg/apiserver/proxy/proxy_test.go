@@ -217,12 +217,12 @@ func TestAStreamEndsWhenItsCallerLosesTheRight(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			stream := w.open(t, http.MethodGet, pod+"/proxy")
-			defer stream.Body.Close()
+			stream := w.open(t, http.MethodGet, pod+"/proxy").Body //nolint:bodyclose // The next line does.
+			defer stream.Close()
 			ended := make(chan struct{})
 			go func() {
 				defer close(ended)
-				_, _ = io.Copy(io.Discard, stream.Body) // It is broken off.
+				_, _ = io.Copy(io.Discard, stream) // It is broken off.
 			}()
 			// isOpen waits until the stream either ends or waits for its next check.
 			isOpen := func() bool {

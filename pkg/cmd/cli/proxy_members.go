@@ -25,7 +25,8 @@ type proxiedMembers struct {
 
 func (e *env) proxiedMembersOf(cmd *cobra.Command, selectorFlag, shorthand string) *proxiedMembers {
 	m := &proxiedMembers{env: e, cmd: cmd, selectorFlag: selectorFlag}
-	cmd.Flags().StringVarP(&m.selector, selectorFlag, shorthand, "", "only the members with these labels, as in region=eu")
+	cmd.Flags().StringVarP(&m.selector, selectorFlag, shorthand, "",
+		"only the members with these labels, as in region=eu")
 	cmd.Flags().StringSliceVar(&m.names, "member", nil, "only these members; that needs no right to list them")
 	cmd.MarkFlagsMutuallyExclusive(selectorFlag, "member")
 	completeFlag(cmd, "member", e.completeMembers)

@@ -70,7 +70,8 @@ func TestTheRefusalOfAnUpgradeIsToldFromAnAgentThatKnowsNone(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer response.Body.Close()
-	if text, _ := io.ReadAll(response.Body); response.StatusCode != http.StatusForbidden || string(text) != "not you\n" {
+	text, _ := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusForbidden || string(text) != "not you\n" {
 		t.Errorf("got %d %q", response.StatusCode, text)
 	}
 	_, err = upgrade(t, http.HandlerFunc(refuse)) //nolint:bodyclose // There is no answer.

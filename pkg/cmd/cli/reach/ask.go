@@ -171,7 +171,9 @@ func (f *Fleet) readPage(ctx context.Context, member string, kind Kind, q Questi
 	} else {
 		request.Param("limit", pageSize)
 	}
-	parameters := map[string]string{"labelSelector": q.LabelSelector, "fieldSelector": q.FieldSelector, "continue": from}
+	parameters := map[string]string{
+		"labelSelector": q.LabelSelector, "fieldSelector": q.FieldSelector, "continue": from,
+	}
 	for name, value := range parameters {
 		if value != "" {
 			request.Param(name, value)

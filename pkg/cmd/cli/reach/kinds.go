@@ -123,6 +123,7 @@ func matchKind(groups []*metav1.APIGroup, lists []*metav1.APIResourceList, name 
 
 func isCalled(resource metav1.APIResource, word string) bool {
 	isSubresource := strings.Contains(resource.Name, "/")
-	names := append([]string{resource.Name, resource.SingularName, strings.ToLower(resource.Kind)}, resource.ShortNames...)
+	names := []string{resource.Name, resource.SingularName, strings.ToLower(resource.Kind)}
+	names = append(names, resource.ShortNames...)
 	return word != "" && !isSubresource && slices.Contains(names, word)
 }
