@@ -203,10 +203,16 @@ func LookAlike(a, b *placement.Profile) bool {
 
 // SameShares reports whether two lists give the same workloads the same numbers. Their details do not count.
 func SameShares(a, b []v1alpha1.ReplicaShare) bool {
-	return slices.EqualFunc(a, b, func(a, b v1alpha1.ReplicaShare) bool {
-		sameNumbers := a.Replicas == b.Replicas && ptr.Equal(a.MaxReplicas, b.MaxReplicas)
-		return sameNumbers && a.ObjectReference == b.ObjectReference
-	})
+	if len(a) != len(b) {
+		return false
+	}
+	for i := range a {
+		sameNumbers := a[i].Replicas == b[i].Replicas && ptr.Equal(a[i].MaxReplicas, b[i].MaxReplicas)
+		if !sameNumbers || a[i].ObjectReference != b[i].ObjectReference {
+			return false
+		}
+	}
+	return true
 }
 
 // User returns who to impersonate in the member, or "".

@@ -59,7 +59,7 @@ func (d *decision) buildAssignments() {
 		if m.inInventory {
 			inventory.Clusters = append(inventory.Clusters, m.Member.Name)
 			exact = exact && m.result != nil && m.result.Exact
-			_, known := slices.BinarySearch(d.stored.Inventory.Clusters, m.Member.Name)
+			known := memberNames(d.stored.Inventory.Clusters).hasAt(m.Member.Name, len(inventory.Clusters)-1)
 			d.plan.StoreFirst = d.plan.StoreFirst || !known
 		}
 		d.plan.StoreFirst = d.plan.StoreFirst || !d.deleting() && !sameDecision(m.was, &m.entry)

@@ -88,7 +88,12 @@ func mapShares(
 
 // sameKept reports whether a member keeps the same replicas in two lists of the same shares.
 func sameKept(a, b []v1alpha1.ReplicaShare) bool {
-	return slices.EqualFunc(a, b, func(a, b v1alpha1.ReplicaShare) bool { return toRun(a).Replicas == toRun(b).Replicas })
+	for i := range a {
+		if a[i].Detail != b[i].Detail && toRun(a[i]).Replicas != toRun(b[i]).Replicas {
+			return false
+		}
+	}
+	return true
 }
 
 // holding is one placed member's share of one workload: as it was, as the first division offered it, and as it is now.
@@ -105,8 +110,10 @@ func (d *decision) detailShares() error {
 	}
 	placed := d.placed()
 	for _, m := range placed {
-		// The list may be the stored one, or the offer.
-		m.entry.Replicas = slices.Clone(m.entry.Replicas)
+		// A member that has not been given new shares has the stored list, which must stay as it is.
+		if len(m.entry.Replicas) > 0 && len(m.was.Replicas) > 0 && &m.entry.Replicas[0] == &m.was.Replicas[0] {
+			m.entry.Replicas = slices.Clone(m.entry.Replicas)
+		}
 	}
 	holdings := make([]holding, 0, len(placed))
 	for n, workload := range d.moves.divided {

@@ -19,6 +19,28 @@ func (m memberNames) Has(name string) bool {
 	return found
 }
 
+// Most decisions have the same members as the last, so each is at the same index in all lists. In a large fleet,
+// looking there first saves a good part of a decision.
+
+// hasAt is Has for a name that most likely has some index.
+func (m memberNames) hasAt(name string, i int) bool { return i < len(m) && m[i] == name || m.Has(name) }
+
+// entryAt is Entry for a member that most likely has some index.
+func entryAt(status *v1alpha1.BundleStatus, member string, i int) *v1alpha1.ClusterStatus {
+	if i < len(status.Clusters) && status.Clusters[i].Name == member {
+		return &status.Clusters[i]
+	}
+	return Entry(status, member)
+}
+
+// deliveryAt is Find for a member that most likely has some index.
+func deliveryAt(deliveries []Delivery, member string, i int) *Delivery {
+	if i < len(deliveries) && deliveries[i].Assignment.Member.Name == member {
+		return &deliveries[i]
+	}
+	return Find(deliveries, member)
+}
+
 // holders returns the members that may have objects of the Bundle, and the stored
 // entries, to which it adds one for each of those members that has none.
 func (d *decision) holders() (memberNames, []v1alpha1.ClusterStatus) {
@@ -39,8 +61,8 @@ func (d *decision) holders() (memberNames, []v1alpha1.ClusterStatus) {
 		found = v1alpha1.PlacementFailedOver
 	}
 	entries := slices.Clip(d.stored.Clusters)
-	for _, name := range holding {
-		if Entry(d.stored, name) == nil {
+	for i, name := range holding {
+		if entryAt(d.stored, name, i) == nil {
 			entries = append(entries, v1alpha1.ClusterStatus{Name: name, Placement: found})
 		}
 	}
@@ -61,12 +83,12 @@ func (in *Input) admits(m *placement.Member) bool {
 // noEntry is what the stored status says of a member that it does not name.
 var noEntry v1alpha1.ClusterStatus
 
-// addMember adds a member, whose part of the decision is to be kept in m.
+// addMember adds a member, whose part of the decision is to be kept in m, which is zero.
 func (d *decision) addMember(m *memberPlan, placed placement.Choice, inInventory bool) *memberPlan {
-	*m = memberPlan{
-		Choice: placed, was: cmp.Or(Entry(d.stored, placed.Member.Name), &noEntry), inInventory: inInventory,
-	}
-	if last := Find(d.Deliveries, placed.Member.Name); last != nil {
+	m.Choice = placed
+	m.was = cmp.Or(entryAt(d.stored, placed.Member.Name, len(d.members)), &noEntry)
+	m.inInventory = inInventory
+	if last := deliveryAt(d.Deliveries, placed.Member.Name, len(d.members)); last != nil {
 		m.last = *last
 	}
 	m.entry = v1alpha1.ClusterStatus{
@@ -116,7 +138,7 @@ func (d *decision) place() error {
 	// One allocation for all members is much less work for the collector than one for each.
 	plans := make([]memberPlan, len(result.Choices))
 	for i, placed := range result.Choices {
-		d.addMember(&plans[i], placed, holding.Has(placed.Member.Name))
+		d.addMember(&plans[i], placed, holding.hasAt(placed.Member.Name, i))
 		plans[i].entry.Preference = ""
 		if preferences := d.spec.Placement.Preferences; placed.Group < len(preferences) {
 			plans[i].entry.Preference = preferences[placed.Group].Name

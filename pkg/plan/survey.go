@@ -76,6 +76,9 @@ func (s *survey) count(m *placement.Member, withRoom bool, need placement.Need) 
 	if d.moves.rebalancing {
 		question.Rebalance = d.stored.Placement.Rebalance.Requested
 	}
+	if d.plan.Questions == nil {
+		d.plan.Questions = make([]assignment.Question, 0, len(d.members))
+	}
 	d.plan.Questions = append(d.plan.Questions, question)
 	answer, answered := d.Answers[question]
 	// A move that waits at a gate must stay on offer while the members count again, or its gate would come and go.
@@ -91,7 +94,7 @@ func (s *survey) count(m *placement.Member, withRoom bool, need placement.Need) 
 		s.unmeasured = fmt.Sprintf(" (%s could not be measured: %s)", m.Name, answer.Failure)
 		return nil, true
 	}
-	return &answer.Count, true
+	return new(answer.Count), true
 }
 
 // awaitAnswers returns a *Wait if the decision needs an answer that is yet to come.

@@ -21,7 +21,7 @@ func (r *Request) explain(pool *pool, members []candidacy) []v1alpha1.Exclusion 
 	}
 	// The pool has judged every member as a newcomer. That judgement does not hold for the members that this
 	// decision has placed or considered, so those are left out of the pool's lists below.
-	var settled []*Member
+	settled := make([]*Member, 0, len(members))
 	for i := range members {
 		s := &members[i]
 		if s.Placement != "" || s.candidate {
@@ -81,17 +81,17 @@ func excludeAll(e *v1alpha1.Exclusion, members, exceptions []*Member) (first *Me
 		return nil
 	}
 	e.Count += int32(len(members))
-	for _, m := range exceptions {
-		if contains(members, m) {
+	for i, m := range exceptions {
+		if contains(members, m, i) {
 			e.Count--
 		}
 	}
 	named := 0
-	for _, m := range members {
+	for i, m := range members {
 		if named == namesPerExclusion {
 			break
 		}
-		if !contains(exceptions, m) {
+		if !contains(exceptions, m, i) {
 			first = cmp.Or(first, m)
 			e.Clusters = append(e.Clusters, m.Name)
 			named++
@@ -102,7 +102,11 @@ func excludeAll(e *v1alpha1.Exclusion, members, exceptions []*Member) (first *Me
 	return first
 }
 
-func contains(sorted []*Member, m *Member) bool {
+// contains looks at a likely index first, because two lists are often the same.
+func contains(sorted []*Member, m *Member, likely int) bool {
+	if likely < len(sorted) && sorted[likely] == m {
+		return true
+	}
 	_, found := slices.BinarySearchFunc(sorted, m, byName)
 	return found
 }
