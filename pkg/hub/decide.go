@@ -1,12 +1,12 @@
 package hub
 
 import (
-	"github.com/flotilla-dev/flotilla/pkg/template"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/template"
 )
 
 // maxDecisionWork bounds the estimated work of one decision, because that cannot be stopped once it has begun.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement/room"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -215,9 +216,12 @@ func (d *decision) keepUntilArrival(workload placement.Workload, holdings []hold
 		case isHandOver && !h.losesUnschedulable():
 			h.detail.Kept = &v1alpha1.KeptShare{Replicas: ran.Replicas, MaxReplicas: ran.MaxReplicas}
 		}
-		someKeeps = someKeeps || h.detail.Kept != nil
 		standsIn := someReturns && !h.member.returns()
 		h.detail.Arriving = h.is.Replicas > 0 && (was.Arriving || standsIn || h.is.Replicas > ran.Replicas)
+		if h.detail.Kept != nil && h.detail.Arriving {
+			d.keepOnlyScheduled(h, workload)
+		}
+		someKeeps = someKeeps || h.detail.Kept != nil
 		allArrived = allArrived && (!h.detail.Arriving || h.hasArrived())
 	}
 	if someKeeps && (awaitsGain || !allArrived) {
@@ -229,6 +233,24 @@ func (d *decision) keepUntilArrival(workload placement.Workload, holdings []hold
 		h.detail.Kept = nil
 		gainedByMove := h.member.moved || detailOf(h.was).Arriving
 		h.detail.Arriving = h.detail.Arriving && awaitsLoss && gainedByMove
+	}
+}
+
+// keepOnlyScheduled is for a member that keeps replicas while others wait for it to be Ready. If some of those
+// have no node, it would never be Ready, and so never give them up.
+func (d *decision) keepOnlyScheduled(h *holding, workload placement.Workload) {
+	m := h.member
+	if !m.isTroubled() || m.template == nil || !m.Member.Available() {
+		return
+	}
+	count, _ := d.surveyOf(m.template.Shared(), workload.ID).Pods(m.Member)
+	switch {
+	case count == nil || *count == room.Count{}:
+		// No pod at all may also mean that the workload's pods cannot be told from others.
+	case count.Scheduled <= h.is.Replicas:
+		h.detail.Kept = nil
+	case count.Scheduled < h.detail.Kept.Replicas:
+		h.detail.Kept = &v1alpha1.KeptShare{Replicas: count.Scheduled, MaxReplicas: h.detail.Kept.MaxReplicas}
 	}
 }
 

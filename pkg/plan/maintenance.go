@@ -1,12 +1,12 @@
 package plan
 
 import (
-	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 

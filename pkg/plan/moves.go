@@ -215,7 +215,9 @@ func shareChanges(was, is *v1alpha1.ClusterStatus) (changes []v1alpha1.ShareChan
 	}
 	for n, share := range was.Replicas {
 		if share.Replicas > 0 && shareOf(is.Replicas, share.ObjectReference, n) == nil {
-			changes = append(changes, v1alpha1.ShareChange{ObjectReference: share.ObjectReference, From: share.Replicas})
+			changes = append(changes, v1alpha1.ShareChange{
+				ObjectReference: share.ObjectReference, From: share.Replicas,
+			})
 		}
 	}
 	return changes

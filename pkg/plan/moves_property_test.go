@@ -225,12 +225,12 @@ func (h *history) checkOrder() {
 }
 
 func TestRandomHistoriesKeepTheTotalTheOrderTheGatesAndWhatRuns(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(48) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			h := newHistory(t, seed)
 			h.pass(0)
 			h.checkOrder()
-			for range 12 {
+			for range 25 {
 				h.happen()
 			}
 			h.heal()

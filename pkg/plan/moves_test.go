@@ -319,6 +319,15 @@ func TestAPlaceComesBackOnlyToAMemberWithRoomAndCountsAsNoWithdrawal(t *testing.
 	}
 }
 
+func TestAPlaceDoesNotBeginToComeBackInAFreeze(t *testing.T) {
+	w := newReplacedWorld(t)
+	w.pass(0)
+	w.alter(0, w.frozenFor(time.Hour))
+	w.expectAfter(time.Hour-time.Second, "0 6 0")
+	w.expectShares("m1:Placed:6")
+	w.expectAfter(time.Second, "6 0 0")
+}
+
 func TestAMemberThatGivesWayKeepsItsCopyWhileItsGateIsClosed(t *testing.T) {
 	w := newReplacedWorld(t)
 	w.alter(1, asksForApproval)

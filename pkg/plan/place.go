@@ -127,7 +127,7 @@ func (d *decision) place() error {
 		Previous: previous, Holding: holding.Has, Withdrawals: d.stored.Withdrawals,
 		Now: d.Now, WatchingSince: d.WatchingSince, MinFailover: d.MinFailover,
 		Divided: divided, Unfit: unfit, MayBeAhead: d.mayBeAhead,
-		Failbacks: d.storedPlacement().Failbacks, Rebalance: d.moves.rebalancing, Fits: d.fitsInPlaceOf,
+		Failbacks: d.storedPlacement().Failbacks, Rebalance: d.moves.rebalancing, Fits: d.mayTakePlace,
 	})
 	if err := cmp.Or(err, d.awaitAnswers()); err != nil {
 		return err

@@ -124,7 +124,9 @@ func (d *decision) divideRevision(revision Revision) error {
 	}
 	if records := (len(workloads) + 2*expiring) * len(d.members); records > maxRecords {
 		return &Problem{v1alpha1.ReasonStatusTooLarge, fmt.Sprintf(
-			"divided workloads plus twice the Jobs with a TTL, times members, come to %d, and status holds at most %d; split the Bundle", records, maxRecords)}
+			"divided workloads plus twice the Jobs with a TTL, times members, come to %d, "+
+				"and status holds at most %d; split the Bundle",
+			records, maxRecords)}
 	}
 	for _, m := range d.members {
 		if m.template.Shared() == template {

@@ -105,6 +105,22 @@ func (d *decision) awaitAnswers() error {
 	return &Wait{For: "the free capacity of " + d.moves.unanswered[0].Member, Questions: d.moves.unanswered}
 }
 
+// mayTakePlace is placement.Request.Fits. A member that gives way gets no new revision, so a failback does not begin
+// while the other member is in a freeze, or outside its windows.
+func (d *decision) mayTakePlace(challenger, holder *placement.Member) (fits, known bool) {
+	policy := challenger.Changes.For(d.owner.Namespace, d.owner.Name)
+	if policy == nil || d.moves.rebalancing {
+		return d.fitsInPlaceOf(challenger, holder)
+	}
+	closed := policy.ClosedAt(d.Now)
+	if closed.Reason == "" {
+		return d.fitsInPlaceOf(challenger, holder)
+	}
+	d.recheck(closed.Until)
+	d.recheckIn(longestSleep)
+	return false, false
+}
+
 // fitsInPlaceOf reports whether a member has room for the replicas that another has by capacity.
 func (d *decision) fitsInPlaceOf(challenger, holder *placement.Member) (fits, known bool) {
 	entry := Entry(d.stored, holder.Name)

@@ -67,6 +67,9 @@ func (t *Template) objectIn(meter *budget.Meter, member Member, i int) (*manifes
 // hugeQuantity finds a value whose digits would take long to work out: 1e-999999999 takes minutes.
 var hugeQuantity = regexp.MustCompile(`:"?[^":]*([eE][-+]?[0-9]{3}|[0-9]{41})[^":]*"?[,}]`)
 
+var errHugeQuantity = errors.New(
+	"a quantity in the resources of its pods may have at most 40 digits, and an exponent of two")
+
 // describePods reads the pod template at spec.template. A kind that has none takes up only pod slots.
 func describePods(meter *budget.Meter, object *manifest.Object) (room.Pods, error) {
 	if err := meter.Charge(manifest.Weigh(object.Body)); err != nil {
@@ -88,12 +91,12 @@ func describePods(meter *budget.Meter, object *manifest.Object) (room.Pods, erro
 	}
 	text, _ := json.Marshal(quantities) // What was decoded from JSON always encodes.
 	if hugeQuantity.Match(text) {
-		return "", errors.New("a quantity in the resources of its pods may have at most 40 digits, and an exponent of two")
+		return "", errHugeQuantity
 	}
 	metadata := only(manifest.Map(workload, "spec", "template", "metadata"), "labels")
 	var pod corev1.PodTemplateSpec
-	err := runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"metadata": metadata, "spec": spec}, &pod)
-	if err != nil {
+	trimmed := map[string]any{"metadata": metadata, "spec": spec}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(trimmed, &pod); err != nil {
 		return "", fmt.Errorf("reading the template of its pods: %w", err)
 	}
 	return room.Describe(object.ID.Namespace, podSelector(workload), pod)

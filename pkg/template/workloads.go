@@ -124,4 +124,3 @@ func count(object map[string]any, path manifest.Pointer) (int32, error) {
 	}
 	return int32(number), nil
 }
-

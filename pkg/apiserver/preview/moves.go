@@ -30,7 +30,8 @@ func (p *Previewer) Moves(ctx context.Context, b *v1alpha1.Bundle) (_ []v1alpha1
 	decided, err := t.decide()
 	if ctx.Err() != nil {
 		// A member that has not finished its count looks like one that has no room.
-		return nil, nil, apierrors.NewTimeoutError("the members have not counted their room within "+timeLimit.String(), 0)
+		why := "the members have not counted their room within " + timeLimit.String()
+		return nil, nil, apierrors.NewTimeoutError(why, 0)
 	}
 	if err != nil {
 		return nil, nil, err

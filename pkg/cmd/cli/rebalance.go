@@ -64,7 +64,7 @@ func (r *rebalanceVerb) run(ctx context.Context, name string) error {
 	fmt.Fprint(r.Out, r.style.Moves(moves))
 	switch {
 	case plan.RebalanceOf(&after.Status).Waiting:
-		r.say("Some moves wait for a gate, or for the rollout to end. To see which: %s status %s", r.program, ref.Args())
+		r.say("Some moves wait for a gate or a rollout. To see which: %s status %s", r.program, ref.Args())
 	case len(moves) == 0:
 		r.say("Nothing moves. To see why: %s status %s --why", r.program, ref.Args())
 	case r.wait.until == "":

@@ -45,7 +45,7 @@ type Request struct {
 	Failbacks []v1alpha1.MemberFailback
 	// Rebalance gives places back to members of earlier groups with no wait.
 	Rebalance bool
-	// Fits reports whether a member has room to take another's place, and whether that is known yet. It may be nil.
+	// Fits reports whether a member can take another's place, and whether that can be told now. It may be nil.
 	Fits func(challenger, holder *Member) (fits, known bool)
 
 	groups Groups

@@ -49,8 +49,9 @@ func (r *rebalance) Create(
 		plan.RequestRebalance(&of(updated).Status, caller.GetName())
 		return updated, nil
 	}
+	update := &metav1.UpdateOptions{DryRun: options.DryRun}
 	updated, _, err := r.status.Update(ctx, name, rest.DefaultUpdatedObjectInfo(nil, count),
-		rest.ValidateAllObjectFunc, rest.ValidateAllObjectUpdateFunc, false, &metav1.UpdateOptions{DryRun: options.DryRun})
+		rest.ValidateAllObjectFunc, rest.ValidateAllObjectUpdateFunc, false, update)
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ import (
 
 const (
 	podCount     corev1.ResourceName = "count/pods"
-	limitsPrefix                     = "limits."
+	limitsPrefix corev1.ResourceName = "limits."
 )
 
 // quota is what a ResourceQuota leaves. It is worked out from the pods, because the quota's own status lags behind.
@@ -120,13 +120,14 @@ func (q *quota) room(pod *corev1.Pod) int64 {
 
 // lacksSetting reports whether a quota refuses a pod because it bounds CPU or memory, which a container leaves unset.
 func lacksSetting(pod *corev1.Pod, bounded corev1.ResourceName) bool {
-	text, isLimit := strings.CutPrefix(string(bounded), limitsPrefix)
+	text, isLimit := strings.CutPrefix(string(bounded), string(limitsPrefix))
 	name := corev1.ResourceName(strings.TrimPrefix(text, corev1.DefaultResourceRequestsPrefix))
 	isRequired := name == corev1.ResourceCPU || name == corev1.ResourceMemory
 	if !isRequired || resourcehelper.IsPodLevelResourcesSet(pod) {
 		return false
 	}
-	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
+	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
+	return slices.ContainsFunc(containers, func(c corev1.Container) bool {
 		settings := c.Resources.Requests
 		if isLimit {
 			settings = c.Resources.Limits
