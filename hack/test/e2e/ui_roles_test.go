@@ -79,8 +79,8 @@ func (v *visitor) asApprover(t *testing.T) {
 	v.sees(t, "main .title", "chart Ready")
 
 	v.shipChart(t, "Goodbye")
-	v.sees(t, ".review", "Revision 2 waits", "Approve stage all", "eu-1 eu-2", "- text: Hello Europe", "+ text: Goodbye Europe",
-		"us-1", "+ text: Goodbye America")
+	v.sees(t, ".review", "Revision 2 waits", "Approve stage all",
+		"eu-1 eu-2", "- text: Hello Europe", "+ text: Goodbye Europe", "us-1", "+ text: Goodbye America")
 	v.picture(t, "approver-template")
 	v.confirm(t, "approve", "Let revision 2 of chart")
 	v.sees(t, "main .title", "chart Ready revision 2")
@@ -105,7 +105,8 @@ func (v *visitor) asOwner(t *testing.T) {
 	v.lacks(t, ".review button")
 
 	byHand(t, v.Host, "", `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: us-owner},
-  rules: [{apiGroups: [federation.flotilla.dev], resources: [memberclusters], resourceNames: [us-1], verbs: [get, approve]}]}`)
+  rules: [{apiGroups: [federation.flotilla.dev], resources: [memberclusters],
+    resourceNames: [us-1], verbs: [get, approve]}]}`)
 	kubectl(t, v.Host, "create", "clusterrolebinding", "us-owner", "--clusterrole", "us-owner", "--user", "olga")
 	v.as(t, "olga", "flotilla:approver")
 	v.open(t, "members?members=region%3Dus")
@@ -144,7 +145,9 @@ func (v *visitor) asPromoter(t *testing.T) {
 
 	second := g.commit(markup, sources.Files{"app/a.yaml": valueFile("promoted", "two")})
 	g.refresh("staging", v1alpha1.Refresh{})
-	v.open(t, "versions")
+	v.open(t, "")
+	v.sees(t, "tbody", "production Ready can be promoted")
+	v.press(t, `header a[href$="/versions"]`)
 	v.sees(t, "#versions", "production", first[:8]+" in us-1", second[:8], "AwaitingPromotion",
 		"staging", second[:8]+" in eu-1")
 	v.picture(t, "versions")

@@ -65,6 +65,10 @@ func (v *visitor) ship(t *testing.T, image string) {
 		specOf(everywhere, aTalker("web", image, "starting "+image+"\n"+markup), aConfigMap("settings", image))))
 }
 
+func (v *visitor) isSuspended(t *testing.T) bool {
+	return kubectl(t, v.Host, "get", "fb/web", "-n", v.namespace, "-o=jsonpath={.spec.suspend}") != ""
+}
+
 func (v *visitor) fill(t *testing.T) {
 	v.serve(t, v.Kubeconfig)
 	v.sees(t, "main", "The fleet is empty", "flotilla join")
@@ -164,7 +168,7 @@ func (v *visitor) fromElsewhere(t *testing.T) {
 	must(t, v.Do(chromedp.Navigate(site.URL)))
 	v.press(t, "button")
 	v.sees(t, "body", "takes no request from another site")
-	if suspended := kubectl(t, v.Host, "get", "fb/web", "-n", v.namespace, "-o=jsonpath={.spec.suspend}"); suspended != "" {
+	if v.isSuspended(t) {
 		t.Error("another site has suspended the Bundle")
 	}
 	must(t, v.Do(chromedp.Navigate(v.page.Address[:strings.LastIndex(strings.TrimSuffix(v.page.Address, "/"), "/")])))
@@ -273,7 +277,7 @@ func (v *visitor) hang(t *testing.T) {
 		window.lacks(t, ".alarm")
 		window.sees(t, "dialog", "Return web to the content")
 	}
-	if suspended := kubectl(t, v.Host, "get", "fb/web", "-n", v.namespace, "-o=jsonpath={.spec.suspend}"); suspended != "" {
+	if v.isSuspended(t) {
 		t.Error("a request that was cancelled has suspended the Bundle")
 	}
 }

@@ -28,7 +28,8 @@ func (c *Client) NamesGranted(ctx context.Context, verb, resource, namespace str
 		// The review needs a namespace. The rules of every namespace include those for the whole cluster.
 		namespace = metav1.NamespaceDefault
 	}
-	review := &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}}
+	review := &authorizationv1.SelfSubjectRulesReview{}
+	review.Spec.Namespace = namespace
 	review, err := c.reviews.SelfSubjectRulesReviews().Create(ctx, review, metav1.CreateOptions{})
 	if err != nil {
 		return nil, err

@@ -112,7 +112,8 @@ func (s *Server) compareRenders(ctx context.Context, b *v1alpha1.Bundle, from, t
 		}
 		return changesBetween(before, after)
 	}
-	answer := ask(ctx, s.readings, question[changes]{key: rendersKey{b.UID, member, from, to}, life: previewLife, read: read})
+	key := rendersKey{uid: b.UID, member: member, from: from, to: to}
+	answer := ask(ctx, s.readings, question[changes]{key: key, life: previewLife, read: read})
 	c := comparison{From: from, To: to, Member: member}
 	switch {
 	case answer.Err != nil:

@@ -107,6 +107,9 @@ func (s *Server) bundleRows(f *fleet, now *snapshot) (rows []bundleRow, counts m
 func (s *Server) bundleRowOf(b *v1alpha1.Bundle, members *memberFilter, words search) (bundleRow, bool) {
 	row := bundleRow{state: stateOf(view.OfBundle(b)), Ref: hub.RefTo(b), bundle: b, Tally: tallyOf(b)}
 	row.Link = s.bundleLink(row.Ref)
+	if view.CanPromote(b) {
+		row.Remark = "can be promoted"
+	}
 	causes := causesOf(b, members)
 	if members.narrows() && !causes.placed {
 		return row, false

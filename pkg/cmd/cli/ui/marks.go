@@ -39,7 +39,7 @@ func (m mark) String() string { return markNames[m] }
 type state struct {
 	Mark mark
 	Word string
-	// Remark says in a word or two why the mark is not the one that the word alone would have.
+	// Remark adds in a word or two what the word alone does not tell, such as that a member waits.
 	Remark string
 	Cause  cause
 }

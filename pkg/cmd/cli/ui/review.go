@@ -98,8 +98,9 @@ func (s *Server) reviewsOf(r *http.Request, b *v1alpha1.Bundle, approvals []appr
 			shown.Notes = append(shown.Notes, a.refusal)
 		}
 		if mayPreview.Value {
+			parameter := fmt.Sprint("review", all.Pager.First+i)
 			var members []string
-			members, shown.Pager = page(r, fmt.Sprint("review", all.Pager.First+i), "members", a.members, membersPerReview)
+			members, shown.Pager = page(r, parameter, "members", a.members, membersPerReview)
 			s.examine(r.Context(), &shown, b, a, members)
 		} else {
 			shown.Notes = append(shown.Notes, "What that changes is not shown, as you may not preview the Bundle.")

@@ -24,7 +24,7 @@ func randomMember(random *rand.Rand, name string) v1alpha1.MemberCluster {
 	m.Status.Conditions = oneOf(random,
 		nil,
 		[]metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue}},
-		[]metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: "Down", Message: "no route"}},
+		[]metav1.Condition{{Type: v1alpha1.ConditionReady, Reason: "Down", Message: "no route"}},
 	)
 	return m
 }
@@ -140,7 +140,8 @@ func TestThePageHasTheCountsAndCausesOfStatus(t *testing.T) {
 		}
 		for _, b := range all {
 			path := "bundles/shop/" + b.Name
-			expect(t, s, path, view.OfBundle(b).Why(), fmt.Sprintf("Members %d/%d", b.Status.Summary.Ready, b.Status.Summary.Placed))
+			ready := fmt.Sprintf("Members %d/%d", b.Status.Summary.Ready, b.Status.Summary.Placed)
+			expect(t, s, path, view.OfBundle(b).Why(), ready)
 			deliveries := rowsOf(s.html(path))
 			for _, row := range tableIn(view.Style{}.Bundle(b), "MEMBER") {
 				expectRow(t, deliveries, row["MEMBER"], row["STATE"], row["REVISION"], row["PLACEMENT"], row["REASON"])

@@ -101,8 +101,9 @@ func (s *Server) promotions(ctx context.Context, b *v1alpha1.Bundle) []approval 
 
 func (s *Server) promoteAction(b *v1alpha1.Bundle, offer *v1alpha1.Offer) action {
 	return action{
-		Label:    "Promote",
-		Question: fmt.Sprintf("Give %s the commits and versions of revision %d of %s?", b.Name, offer.Revision, offer.From),
+		Label: "Promote",
+		Question: fmt.Sprintf("Give %s the commits and versions of revision %d of %s?",
+			b.Name, offer.Revision, offer.From),
 		Detail: "That makes a new revision, which passes stages and gates like any other. " +
 			"The promotion is recorded under your name.",
 		Link:    s.actionLink(b, "promote", offer.Revision, url.Values{"id": {offer.ID}}),

@@ -31,6 +31,7 @@ func PreviewedChanges(cluster v1alpha1.ClusterPreview) ([]Difference, error) {
 		}
 		if content := rendered[manifest.ID(object.ObjectReference)]; content != nil {
 			// The server has hidden what is secret in it.
+			dropMarks(content)
 			text, err := yaml.Marshal(content)
 			if err != nil {
 				return nil, err
@@ -40,6 +41,19 @@ func PreviewedChanges(cluster v1alpha1.ClusterPreview) ([]Difference, error) {
 		created = append(created, d)
 	}
 	return slices.Concat(changed, created), nil
+}
+
+// dropMarks takes out of an object what Flotilla adds to every one.
+func dropMarks(content map[string]any) {
+	delete(manifest.Map(content, "metadata", "labels"), v1alpha1.LabelHub)
+	delete(manifest.Map(content, "metadata", "annotations"), v1alpha1.AnnotationOwner)
+	delete(manifest.Map(content, "metadata", "annotations"), v1alpha1.AnnotationHash)
+	metadata := manifest.Map(content, "metadata")
+	for _, field := range []string{"labels", "annotations"} {
+		if len(manifest.Map(metadata, field)) == 0 {
+			delete(metadata, field)
+		}
+	}
 }
 
 // SettingsChanges returns the difference in the settings that wait at a member's gate, if there is one.

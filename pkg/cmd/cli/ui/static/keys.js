@@ -27,8 +27,12 @@ document.addEventListener("keydown", (event) => {
 // neighbour returns the nearest link in a direction.
 function neighbour(cell, down, right) {
   const { rows } = cell.closest("table");
-  for (let row = cell.parentNode.rowIndex + down, column = cell.cellIndex + right; rows[row]?.cells[column]; row += down, column += right) {
+  let row = cell.parentNode.rowIndex + down;
+  let column = cell.cellIndex + right;
+  while (rows[row]?.cells[column]) {
     const link = rows[row].cells[column].querySelector("a");
     if (link) return link;
+    row += down;
+    column += right;
   }
 }
