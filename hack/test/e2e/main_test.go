@@ -34,6 +34,8 @@ func TestMain(m *testing.M) {
 	}
 	members := fleet.DefaultMembers()
 	members[0].Agent, members[2].Version = true, fleet.OldestKubernetes
+	members[1].Audited = true
+	members[2].Audited = true
 	var err error
 	if shared, err = startHub(context.Background(), fleet.Options{Members: members}); err == nil {
 		m.Run()

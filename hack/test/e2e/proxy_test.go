@@ -53,6 +53,7 @@ func TestKubectlAndHelmReachMembersThroughTheHub(t *testing.T) {
 		{"it is off until it is turned on", p.turnOn},
 		{"the host and the member both have a say", p.grant},
 		{"kubectl and Helm work", p.work},
+		{"the member's audit log has the real person", p.audit},
 		{"get asks all members", p.get},
 		{"sessions work on each replica", p.openSessions},
 		{"no request has other rights than its caller's", p.keepRights},
@@ -117,6 +118,15 @@ func (p *proxiedHub) work(t *testing.T) {
 			kubectl --context $member explain pod.spec.nodeName`,
 			"STATUS: deployed", "configmap/note configured",
 			"successfully rolled out", "starting nginx", "FIELD: nodeName")
+	}
+}
+
+func (p *proxiedHub) audit(t *testing.T) {
+	for _, member := range p.Members {
+		dana := p.dana.with("MEMBER", member.Name).with("NAME", fleet.AuditedName).with("LOG", member.AuditLog())
+		dana.run(t, "kubectl --kubeconfig fleet.yaml --context $MEMBER get configmap $NAME --ignore-not-found")
+		dana.until(t, "grep $NS $LOG",
+			`"impersonatedUser":{"username":"flotilla:user:dana"`, "flotilla:group:shop-developers")
 	}
 }
 

@@ -60,8 +60,8 @@ type Cluster struct {
 
 	// realNode is set if a real kubelet serves the cluster.
 	realNode bool
-	// realScheduler is Member.Scheduler.
-	realScheduler bool
+	// realScheduler is Member.Scheduler, and audited is Member.Audited.
+	realScheduler, audited bool
 
 	version string
 	network *Network
@@ -83,6 +83,7 @@ func (f *Fleet) newCluster(spec Member) (c *Cluster, err error) {
 	name := spec.Name
 	c = &Cluster{Name: name, Labels: spec.Labels, version: spec.Version, network: spec.Network, dir: filepath.Join(f.Dir, "clusters", name), etcd: f.clustersEtcd}
 	c.realScheduler = spec.Scheduler
+	c.audited = spec.Audited
 	if c.port, err = f.reservePort(); err != nil {
 		return nil, err
 	}
@@ -188,8 +189,12 @@ func (c *Cluster) addressArgs() []string {
 	}
 }
 
-func (c *Cluster) startAPIServer(ctx context.Context) (err error) {
-	c.apiserver, err = c.run("kube-apiserver", append(c.addressArgs(),
+func (c *Cluster) startAPIServer(ctx context.Context) error {
+	auditArgs, err := c.prepareAudit()
+	if err != nil {
+		return err
+	}
+	c.apiserver, err = c.run("kube-apiserver", append(slices.Concat(c.addressArgs(), auditArgs),
 		fmt.Sprintf("--secure-port=%d", c.port),
 		"--tls-cert-file=tls.crt",
 		"--tls-private-key-file=tls.key",

@@ -42,6 +42,8 @@ type Member struct {
 	Network *Network
 	// Scheduler has the real kube-scheduler place the pods, on the simulated node and on any other that a test creates.
 	Scheduler bool
+	// Audited has the member keep an audit log of the requests for ConfigMaps that are called AuditedName.
+	Audited bool
 }
 
 // DefaultMembers returns eu-1 and eu-2 with region=eu, and us-1 with region=us.
