@@ -21,7 +21,7 @@ test: ## Run the unit and end-to-end tests
 
 # The serial tests leave a core idle, so the longest of those with a hub of their own run beside them, in another process.
 # Go's test cache cannot see the programs and the chart that the tests under hack run.
-APART = ^Test(Recovery|TheImageIs|OldAndNewHosts|AHubOfThe|AMemberThatCannotBeDialled|CLIRunsAHub|AnAgentFromJoin|Gates|TheFleetLivesInGit)
+APART = ^Test(Recovery|TheImageIs|OldAndNewHosts|AHubOfThe|AMemberThatCannotBeDialled|CLIRunsAHub|AnAgentFromJoin|Gates|TheFleetLivesInGit|TheRealScheduler)
 
 test-shared:
 	go test -count=1 -p 1 -parallel 8 -timeout 30m -skip '$(APART)' ./hack/...

@@ -105,6 +105,9 @@ func delivery(b *v1alpha1.Bundle, cluster v1alpha1.ClusterStatus) []cell {
 		if share.MaxReplicas != nil {
 			text += fmt.Sprintf("..%d", *share.MaxReplicas)
 		}
+		if share.Detail != nil && share.Detail.Kept != nil {
+			text += fmt.Sprintf(" (still runs %d)", share.Detail.Kept.Replicas)
+		}
 		shares = append(shares, text)
 	}
 	if len(cluster.Objects) > 0 {
