@@ -24,6 +24,7 @@ var speedRows = []row{
 	{"large", (*bench).rowLarge},
 	{"hostile", (*bench).rowHostile},
 	{"full", (*bench).rowFull},
+	{"versions", (*bench).rowVersions},
 	{"rest", (*bench).rowRest},
 }
 

@@ -73,6 +73,9 @@ func run(ctx context.Context) (err error) {
 	if *screenshot != "" {
 		return takeScreenshot(ctx, f)
 	}
+	if err := promote(ctx, sh, f); err != nil {
+		return err
+	}
 	if exit := os.Getenv("DEMO_EXIT"); exit != "" && exit != "0" {
 		return nil
 	}
@@ -89,6 +92,8 @@ Go on in another terminal:
   flotilla tree search                             # why it does not run in us-1
   flotilla logs search --member us-1
   flotilla approve checkout --wait                 # its rollout waits for you
+  flotilla versions                                # what dev, staging and production have
+  flotilla promote web-production --wait           # 1.1.0 has run well in staging
   flotilla render notes --member eu-1              # what the chart comes to there
   kubectl --context us-1 delete deployment hello   # and see it come back
 

@@ -1,7 +1,8 @@
 # Three environments of one application. dev follows a registry, staging takes by itself what has run well in dev,
 # and production takes from staging what a person promotes. See docs/promotion.md.
 #
-# An Integration must offer oci://registry.example.com/shop to the namespace.
+# `make demo` runs these already, with a registry of its own. Elsewhere, put yours in place of registry.example.com,
+# and have an Integration offer it to the namespace.
 apiVersion: federation.flotilla.dev/v1alpha1
 kind: Bundle
 metadata:

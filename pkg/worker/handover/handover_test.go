@@ -3,6 +3,7 @@ package handover
 import (
 	"iter"
 	"maps"
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -151,5 +152,39 @@ func TestAChartThatFailsHoldsUpOnlyAPlausibleHandOver(t *testing.T) {
 	stopped.Stopped = sets.New(admin)
 	if got := Decide(Case{Object: object, Owner: old, Asker: old}, rows{}, stopped); got.Outcome != Free {
 		t.Errorf("a Bundle that cannot be decided gives %+v", got)
+	}
+}
+
+func TestAStalledBundleHoldsOnlyThePrunesOfWhatItCouldOwn(t *testing.T) {
+	elsewhere := assignment.WantedBy(&v1alpha1.Bundle{})
+	beside := elsewhere.With([]*manifest.Object{{ID: manifest.ID{Kind: "Secret", Namespace: "shop", Name: "other"}}})
+	here := placed(nothing, nothing)
+	for name, c := range map[string]struct {
+		table rows
+		stuck bool
+		want  []manifest.Owner
+	}{
+		"one of the same namespace":           {rows{next: here}, true, []manifest.Owner{next}},
+		"one that is not in this member":      {rows{}, true, nil},
+		"one of another namespace":            {rows{stranger: here}, true, nil},
+		"a ClusterBundle with nothing here":   {rows{admin: placed(elsewhere, elsewhere)}, true, nil},
+		"the same, while it is merely behind": {rows{admin: placed(elsewhere, elsewhere)}, false, []manifest.Owner{admin}},
+		"two, of which both are to be named":  {rows{admin: placed(beside, nothing), next: here}, true, []manifest.Owner{admin, next}},
+	} {
+		followers := assignment.Followers{Resolved: map[manifest.Owner]string{old: "c2"}}
+		for _, owner := range []manifest.Owner{next, stranger, admin} {
+			followers.Behind = append(followers.Behind, assignment.Laggard{Owner: owner, Stuck: c.stuck})
+		}
+		behind := backlog(nil)
+		behind.Lagging = append(behind.Lagging, followers)
+		got := Decide(Case{Object: object, Owner: old, Asker: old, DecidedAt: 1}, c.table, behind)
+		if (got.Outcome == Free) != (c.want == nil) {
+			t.Errorf("%s: got %+v", name, got)
+		}
+		for _, owner := range c.want {
+			if !strings.Contains(got.Awaited, owner.String()) {
+				t.Errorf("%s: %q does not name %s", name, got.Awaited, owner)
+			}
+		}
 	}
 }
