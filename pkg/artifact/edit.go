@@ -7,8 +7,8 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// This file says which commits and versions the revision of an edit or a rollback has. That is settled in the write itself,
-// from the Bundle's own status, so neither needs a repository.
+// This file says which commits and versions the revision of an edit or a rollback has. That is settled in the
+// write itself, from the Bundle's own status, so neither needs a repository.
 
 // EntryOf returns the status of a source, which is empty but for its name if there is none.
 func EntryOf(status *v1alpha1.BundleStatus, name string) v1alpha1.SourceStatus {

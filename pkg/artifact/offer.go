@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/integration"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -194,9 +196,14 @@ func CheckOffer(b *v1alpha1.Bundle, offer *v1alpha1.Offer) error {
 	}
 	where := fmt.Sprintf("revision %d of %s", offer.Revision, from)
 	for _, reading := range Readings(&b.Spec.Content) {
-		if reading.IsPromoted(b) && reading.CommitIn(offer) == "" {
+		commit := reading.CommitIn(offer)
+		switch {
+		case !reading.IsPromoted(b):
+		case commit == "":
 			const lacks = "%s has no source %s with the same repository; add it there, or name a tag or commit here"
 			return fmt.Errorf(lacks, where, reading.Name)
+		case !reading.isWholeID(commit):
+			return fmt.Errorf("%s has no full commit or digest for the source %s", where, reading.Name)
 		}
 	}
 	for _, e := range Entries(&b.Spec.Content) {
@@ -211,6 +218,15 @@ func CheckOffer(b *v1alpha1.Bundle, offer *v1alpha1.Offer) error {
 		}
 	}
 	return nil
+}
+
+// isWholeID reports whether the source's repository takes a text for a commit or a digest. It would take any other
+// for the name of a branch or a tag, which can lead anywhere.
+func (r Reading) isWholeID(text string) bool {
+	if strings.HasPrefix(strings.ToLower(r.URL), integration.SchemeOCI+":") {
+		return chart.IsDigest(text)
+	}
+	return fullCommit.MatchString(text)
 }
 
 // isNewTo reports whether an offer has any commit or version that a Bundle's latest revision has not.

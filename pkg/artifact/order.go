@@ -95,7 +95,8 @@ func (o Order) admitted(tag string) (rank, bool) {
 	return r, o.versions != nil && o.versions.Check(r.version)
 }
 
-// Admits reports whether a tag is in the range, or matches the pattern. A range admits a pre-release only if it has one.
+// Admits reports whether a tag is in the range, or matches the pattern.
+// A range admits a pre-release only if it has one.
 func (o Order) Admits(tag string) bool {
 	_, admitted := o.admitted(tag)
 	return admitted

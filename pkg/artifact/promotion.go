@@ -84,7 +84,8 @@ func (p *Prospect) survey(b *v1alpha1.Bundle, upstream Upstream, now time.Time) 
 	from, _ := UpstreamOf(b)
 	goods := upstream.Bundle.Status.GoodRevisions
 	if len(goods) == 0 {
-		p.waits(nil, wait{v1alpha1.ReasonSoaking, "no revision of " + from.String() + " has been Ready in all its members yet"})
+		text := fmt.Sprintf("no revision of %s has been Ready in all its members yet", from)
+		p.waits(nil, wait{v1alpha1.ReasonSoaking, text})
 		return
 	}
 	newest := goods[len(goods)-1]

@@ -18,7 +18,9 @@ func (e Entry) PinFor(pins []v1alpha1.VersionPin, revision int64) *v1alpha1.Reso
 }
 
 // VersionIn returns the version that a revision has of one of its entries, whichever sort of pin has that, or nil.
-func (e Entry) VersionIn(status *v1alpha1.BundleStatus, revision int64, content *v1alpha1.Content) *v1alpha1.ResolvedVersion {
+func (e Entry) VersionIn(
+	status *v1alpha1.BundleStatus, revision int64, content *v1alpha1.Content,
+) *v1alpha1.ResolvedVersion {
 	if e.Kind == v1alpha1.ArtifactImage || e.Exact == "" {
 		return e.PinFor(status.VersionPins, revision)
 	}
@@ -32,7 +34,9 @@ func (e Entry) VersionIn(status *v1alpha1.BundleStatus, revision int64, content 
 }
 
 // withVersion returns new pins, in which the latest revision has a version of an entry in place of any other.
-func withVersion(pins []v1alpha1.VersionPin, e Entry, version v1alpha1.ResolvedVersion, latest int64) []v1alpha1.VersionPin {
+func withVersion(
+	pins []v1alpha1.VersionPin, e Entry, version v1alpha1.ResolvedVersion, latest int64,
+) []v1alpha1.VersionPin {
 	// An image may be spelt otherwise in the pin that it was taken from.
 	version.Name = e.Name
 	var next []v1alpha1.VersionPin

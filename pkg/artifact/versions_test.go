@@ -214,3 +214,19 @@ func TestAnotherRepositoryIsNotPromoted(t *testing.T) {
 	p.stagingIsGood()
 	p.survey(time.Hour, v1alpha1.ReasonPromotionRefused)
 }
+
+func TestAnOfferNeedsAFullCommitOrDigest(t *testing.T) {
+	commit, digest := strings.Repeat("a", 40), "sha256:"+strings.Repeat("a", 64)
+	for address, whole := range map[string]string{"https://git.example.com/app": commit, "oci://r.example.com/app": digest} {
+		b := newFollower(t, "app").b
+		b.Spec.Sources[0].URL = address
+		b.Spec.PromoteFrom = &v1alpha1.PromoteFrom{Name: "staging"}
+		from, _ := UpstreamOf(b)
+		for _, id := range []string{commit, digest, commit[:7], digest[:20], "main"} {
+			offer := &v1alpha1.Offer{From: from.String(), Commits: []v1alpha1.SourceCommit{{Source: "app", Commit: id}}}
+			if err := CheckOffer(b, offer); (err == nil) != (id == whole) {
+				t.Errorf("%s at %s: %v", address, id, err)
+			}
+		}
+	}
+}

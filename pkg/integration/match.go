@@ -159,7 +159,7 @@ func longestPrefix(
 	}
 	if user.Namespace != "" && (best == nil || !user.MayUse(best)) {
 		return nil, fmt.Errorf("no Integration offers this repository to namespace %s; "+
-			"the fleet's administrator can add one, or widen its namespaceSelector", user.Namespace)
+			"the fleet's administrator can add one of type %s, or widen its namespaceSelector", user.Namespace, types[0])
 	}
 	return best, nil
 }

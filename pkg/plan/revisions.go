@@ -2,6 +2,7 @@ package plan
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -42,6 +43,9 @@ func (d *decision) chooseRevisions() error {
 	})
 	if err != nil {
 		return err
+	}
+	if unresolved && result.Status != nil && result.Status.Phase == v1alpha1.RolloutProgressing {
+		result.Status.Message = fmt.Sprintf("revision %d does not have all its commits and versions yet", d.stored.Revision)
 	}
 	d.plan.Status.Rollout = result.Status
 	d.plan.Status.LastGoodRevision = result.LastGood

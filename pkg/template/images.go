@@ -178,7 +178,9 @@ func checkImagesUsed(in Input, manifests []manifest.Manifest) error {
 	return errUnusedImage(unused[0])
 }
 
-func errUnusedImage(name string) error { return fmt.Errorf("spec.images: %s %s", name, UnusedImageAdvice) }
+func errUnusedImage(name string) error {
+	return fmt.Errorf("spec.images: %s %s", name, UnusedImageAdvice)
+}
 
 // chartsDifferByMember reports whether the spec can give one member's charts an image that another's lack.
 func chartsDifferByMember(content *v1alpha1.Content) bool {

@@ -27,7 +27,9 @@ func (h *hub) newPublisher(t *testing.T) *publisher {
 	p := &publisher{gitTenant: h.newGitTenant(t, ""), registry: registry, image: registry.Address + "/shop/web"}
 	secret, err := gittest.RegistrySecret(registry)
 	must(t, err)
-	h.offerSource(t, p.namespace, v1alpha1.IntegrationSpec{Type: v1alpha1.IntegrationRegistry, URL: p.charts()}, secret)
+	for _, sort := range []v1alpha1.IntegrationType{v1alpha1.IntegrationRegistry, v1alpha1.IntegrationChartRepository} {
+		h.offerSource(t, p.namespace, v1alpha1.IntegrationSpec{Type: sort, URL: p.charts()}, secret)
+	}
 	p.sh = newShell(t, h.Host.Kubeconfig).with("NS", p.namespace)
 	return p
 }
@@ -105,6 +107,28 @@ func TestAnImageFollowsItsRangeAndNothingElse(t *testing.T) {
 	p.expectRevision("web", 4)
 }
 
+func TestANewTagGoesThroughStagesAndTheStorySaysWhoApproved(t *testing.T) {
+	t.Parallel()
+	p := shared.newPublisher(t)
+	first := p.pushImage("main-9", "a")
+	shared.applyBundle(t, p.namespace, "web", specOf(fmt.Sprintf(`
+placement: {clusters: [eu-1, us-1]}
+rollout: {stages: [{name: canary, clusters: [eu-1]}, {name: live, clusters: [us-1], approval: true}]}
+images: [{name: %q, tagPattern: '^main-(\d+)$', paths: [/data/value]}]`, p.image), aConfigMap("web", p.image)))
+	const approve = "flotilla approve web -n $NS --wait"
+	p.sh.exits(t, 3, "flotilla wait web -n $NS")
+	p.sh.run(t, approve)
+
+	second := p.pushImage("main-10", "b")
+	p.sh.exits(t, 3, "flotilla refresh web -n $NS && flotilla wait web -n $NS --timeout 1m")
+	live := p.configMap("web").in(shared.Member("us-1"))
+	p.configMap("web").expect("data.value", second)
+	live.expect("data.value", first)
+	p.sh.run(t, approve)
+	live.expect("data.value", second)
+	p.sh.until(t, "flotilla history web -n $NS", "2 Followed", "2 StagePassed canary", "2 Approved admin live", "2 Succeeded")
+}
+
 func TestAChartVersionThatFailsIsRolledBackAndNotTriedAgain(t *testing.T) {
 	t.Parallel()
 	p := shared.newPublisher(t)
@@ -132,7 +156,7 @@ charts: [{name: app, repository: %q, chart: app, version: ^1}]
 	p.refresh("web", v1alpha1.Refresh{})
 	p.expectRevision("web", 3)
 	p.configMap("mended").expect("data.value", "1")
-	t.Log(p.sh.run(t, "flotilla history web -n $NS", "1.1.0", "1.1.1"))
+	p.sh.run(t, "flotilla history web -n $NS", "1.1.0", "1.1.1")
 }
 
 func TestTheExampleOfPromotionCarriesOneDigestThroughThreeEnvironments(t *testing.T) {
@@ -168,7 +192,7 @@ func TestTheExampleOfPromotionCarriesOneDigestThroughThreeEnvironments(t *testin
 	p.expectImage("us-1", first)
 	promoter.exits(t, 1, "flotilla promote web-production -n $NS --yes --revision 9", "9")
 	p.sh.until(t, "flotilla history web-production -n $NS", user)
-	p.sh.until(t, "flotilla history -A", "web-production", user)
+	p.sh.until(t, "flotilla history -A -o json", "web-production", user)
 }
 
 func TestAPromotionKeepsToTheRangeAndAHotfixWins(t *testing.T) {
@@ -224,7 +248,7 @@ func TestACommitIsPromotedWithTheFolderOfEachEnvironment(t *testing.T) {
 	p.awaitVersions("live", v1alpha1.ReasonAwaitingPromotion, tested)
 	p.refresh("live", v1alpha1.Refresh{})
 	p.configMap("live").expect("data.value", "1")
-	t.Log(p.sh.run(t, promote))
+	p.sh.run(t, promote, `- value: "1"`, `+ value: "2"`)
 	p.configMap("live").expect("data.value", "2")
 }
 

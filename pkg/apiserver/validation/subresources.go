@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
-	"github.com/flotilla-dev/flotilla/pkg/hub/history"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -77,7 +76,7 @@ func RestoredRevision(meter *budget.Meter, r *v1alpha1.BundleRevision) field.Err
 		errs,
 		optional(r.Author, isNote, field.NewPath("author")),
 		optional(r.ChangeCause, isNote, field.NewPath("changeCause")),
-		each(r.Status.Events, history.MaxStory, field.NewPath("status", "events"), revisionEvent),
+		each(r.Status.Events, v1alpha1.MaxStory, field.NewPath("status", "events"), revisionEvent),
 	))
 }
 

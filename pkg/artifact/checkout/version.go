@@ -24,7 +24,8 @@ func ParseRange(text string) (*semver.Constraints, error) {
 	return constraints, nil
 }
 
-// ParseVersion returns false for a tag that is no version. In it, "_" stands for the "+" that a registry does not allow.
+// ParseVersion returns false for a tag that is no version.
+// In it, "_" stands for the "+" that a registry does not allow.
 func ParseVersion(tag string) (*semver.Version, bool) {
 	// A tag such as v2 or 2.1 usually moves, and one such as 20240115 is no version at all. So all three numbers count.
 	version, err := semver.StrictNewVersion(strings.ReplaceAll(strings.TrimPrefix(tag, "v"), "_", "+"))

@@ -1,7 +1,6 @@
 package repository
 
 import (
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -23,6 +22,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/integration"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
 
 // These bound the list of one repository's tags, and the requests for it.

@@ -54,7 +54,9 @@ func (o *OnDemand) Confirm(
 
 // confirmCommit returns an error unless the source's own ref leads to a commit. A server gives out any commit
 // that it has, that of a pull request too, so fetching one proves nothing.
-func (o *OnDemand) confirmCommit(ctx context.Context, owner manifest.Owner, reading artifact.Reading, commit string) error {
+func (o *OnDemand) confirmCommit(
+	ctx context.Context, owner manifest.Owner, reading artifact.Reading, commit string,
+) error {
 	grant, err := Authorize(ctx, o.directory, owner.Namespace, reading.URL)
 	if err != nil {
 		return err
@@ -115,7 +117,9 @@ func (o *OnDemand) confirmForward(
 }
 
 // confirmVersion goes by the digest, because the tag may have been moved or deleted since the other Bundle took it.
-func (o *OnDemand) confirmVersion(ctx context.Context, owner manifest.Owner, entry artifact.Entry, digest string) error {
+func (o *OnDemand) confirmVersion(
+	ctx context.Context, owner manifest.Owner, entry artifact.Entry, digest string,
+) error {
 	grant, err := AuthorizeEntry(ctx, o.directory, owner.Namespace, entry)
 	if err != nil {
 		return err

@@ -1,18 +1,18 @@
 package sources
 
 import (
-	"github.com/flotilla-dev/flotilla/pkg/artifact"
-	"net/url"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"net/url"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/integration"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
 	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"

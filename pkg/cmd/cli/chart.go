@@ -28,7 +28,8 @@ func (f *chartFlags) addTo(flags *pflag.FlagSet) {
 	flags.StringVar(&f.reference, "chart", "",
 		"a Helm chart: a folder, an archive, oci://REGISTRY/PATH/NAME, or a name with --repo")
 	flags.StringVar(&f.repository, "repo", "", "the URL of the repository that has the chart")
-	flags.StringVar(&f.version, "version", "", "the version of the chart in its repository, or a range such as 1.2.x to follow")
+	flags.StringVar(&f.version, "version", "",
+		"the version of the chart in its repository, or a range such as 1.2.x to follow")
 	flags.StringArrayVar(&f.valueFiles, "values", nil,
 		"a file of values for the chart, or - for standard input; may be repeated")
 	flags.StringArrayVar(&f.set.Plain, "set", nil, "values for the chart, as in a.b=1,c=2; may be repeated")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -99,6 +100,10 @@ func (p *promoteVerb) send(
 	answer, err := p.hub.Promote(ctx, ref, promotion, dryRun...)
 	switch {
 	case apierrors.IsConflict(err):
+		// The API puts words of its own before the cause, which say nothing here.
+		if _, cause, found := strings.Cut(err.Error(), `": `); found {
+			err = fmt.Errorf("nothing is promoted to %s: %s", ref, cause)
+		}
 		return nil, advise(err, "To see what waits, and why: %s versions %s", p.program, ref.Args())
 	case apierrors.IsForbidden(err):
 		return nil, advise(err, "The role flotilla:promoter has that right.")

@@ -103,7 +103,9 @@ func (c *Controller) upstreamOf(ctx context.Context, s *snapshot) artifact.Upstr
 	return artifact.Upstream{Bundle: upstream, Cycle: c.promotesFromItself(s.bundle), Supply: supply}
 }
 
-func (c *Controller) readSupply(ctx context.Context, upstream *v1alpha1.Bundle, number int64) (*artifact.Supply, error) {
+func (c *Controller) readSupply(
+	ctx context.Context, upstream *v1alpha1.Bundle, number int64,
+) (*artifact.Supply, error) {
 	revision, err := history.Get(ctx, c.Hub.FederationV1alpha1(), upstream, number)
 	if err != nil {
 		return nil, err

@@ -32,7 +32,9 @@ func (c *Controller) versionWishesOf(ctx context.Context, bundle *v1alpha1.Bundl
 
 // authorize asks the caches for a grant. If they deny it and status does not say so yet, it asks the API too, because
 // the Integration may have been created a moment before the Bundle.
-func (c *Controller) authorize(isFailing bool, ask func(sources.Directory) (sources.Grant, error)) (sources.Grant, error) {
+func (c *Controller) authorize(
+	isFailing bool, ask func(sources.Directory) (sources.Grant, error),
+) (sources.Grant, error) {
 	grant, err := ask(sources.Cached{Directory: c.Directory})
 	if err != nil && !isFailing {
 		return ask(c.liveDirectory())
@@ -41,5 +43,7 @@ func (c *Controller) authorize(isFailing bool, ask func(sources.Directory) (sour
 }
 
 func (c *Controller) liveDirectory() sources.Directory {
-	return sources.Live{Integrations: c.Hub.FederationV1alpha1().Integrations(), Host: c.Host.CoreV1(), Namespace: c.Namespace}
+	return sources.Live{
+		Integrations: c.Hub.FederationV1alpha1().Integrations(), Host: c.Host.CoreV1(), Namespace: c.Namespace,
+	}
 }

@@ -19,7 +19,9 @@ import (
 )
 
 // Untold returns those events of a Bundle's status that their revisions may lack.
-func (r *Keeper) Untold(unstored *Unstored, owner manifest.Owner, events []v1alpha1.RevisionEvent) []v1alpha1.RevisionEvent {
+func (r *Keeper) Untold(
+	unstored *Unstored, owner manifest.Owner, events []v1alpha1.RevisionEvent,
+) []v1alpha1.RevisionEvent {
 	if len(events) == 0 {
 		return nil
 	}

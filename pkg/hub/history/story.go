@@ -12,9 +12,6 @@ import (
 // An event is first stored in the status of its Bundle, in the same write as what it tells of, so no crash loses it.
 // The controller then copies it to its revision, and drops it from the Bundle with a write that is due anyway.
 
-// MaxStory is how many events a revision keeps.
-const MaxStory = 200
-
 // EventDigest tells one event from all others.
 func EventDigest(event v1alpha1.RevisionEvent) string {
 	text, _ := json.Marshal(event) // It holds only texts, numbers and a time.
@@ -39,7 +36,7 @@ func Told(story v1alpha1.RevisionStatus, events []v1alpha1.RevisionEvent) v1alph
 			story.Outcome = event.Type
 		}
 	}
-	story.Events = story.Events[max(0, len(story.Events)-MaxStory):]
+	story.Events = story.Events[max(0, len(story.Events)-v1alpha1.MaxStory):]
 	return story
 }
 

@@ -57,3 +57,6 @@ const (
 	// EventRolledBack means that a user, or its failed rollout, has returned to an earlier revision.
 	EventRolledBack RevisionEventType = "RolledBack"
 )
+
+// MaxStory is how many events a revision keeps.
+const MaxStory = 200
