@@ -119,7 +119,7 @@ func (v *visitor) approve(t *testing.T) {
 	v.sees(t, ".review", "Revision 5 waits", "+ value: web:3")
 	v.sees(t, "#difference h2", "From revision 3 to 5")
 	v.press(t, "#proceed")
-	v.sees(t, "dialog", "Let revision 4", "revision 4 is not the latest")
+	v.sees(t, "dialog", "Let revision 4", "it has gone on to revision 5")
 	must(t, v.Do(chromedp.KeyEvent(kb.Escape)))
 	v.confirm(t, "approve", "Let revision 5 of web into the stage production?")
 	v.sees(t, ".pipeline", "production Passed 2/2", "by admin")

@@ -31,6 +31,14 @@ func (s *Server) actionLink(b *v1alpha1.Bundle, verb string, revision int64, par
 	return s.bundleLink(hub.RefTo(b)) + "/" + verb + "?" + query.Encode()
 }
 
+// asShown returns the parameters by which an action is refused once the Bundle has been edited, or has a new revision.
+func asShown(b *v1alpha1.Bundle) url.Values {
+	return url.Values{
+		"generation": {strconv.FormatInt(b.Generation, 10)},
+		"latest":     {strconv.FormatInt(b.Status.Revision, 10)},
+	}
+}
+
 // actionsFor returns the actions on the whole Bundle that make sense now, and that the user may take.
 func (s *Server) actionsFor(ctx context.Context, b *v1alpha1.Bundle) (actions []action) {
 	if b.DeletionTimestamp != nil {
@@ -55,7 +63,7 @@ func (s *Server) suspendOrResume(b *v1alpha1.Bundle) action {
 			Question: "Resume " + b.Name + "?",
 			Detail: fmt.Sprintf("Its members are brought in line with it, which can change and delete objects. "+
 				"\"%s diff %s\" shows which.", s.Program, hub.RefTo(b).Args()),
-			Link:    s.actionLink(b, "resume", 0, nil),
+			Link:    s.actionLink(b, "resume", 0, asShown(b)),
 			Primary: true,
 		}
 	}
@@ -73,12 +81,11 @@ func (s *Server) mayRollBack(ctx context.Context, b *v1alpha1.Bundle) bool {
 }
 
 func (s *Server) rollbackTo(b *v1alpha1.Bundle, revision int64) action {
-	latest := url.Values{"latest": {strconv.FormatInt(b.Status.Revision, 10)}}
 	return action{
 		Label:    "Roll back",
 		Question: fmt.Sprintf("Return %s to the content of revision %d?", b.Name, revision),
 		Detail:   rollbackDetail(b, revision),
-		Link:     s.actionLink(b, "rollback", revision, latest),
+		Link:     s.actionLink(b, "rollback", revision, asShown(b)),
 	}
 }
 
@@ -138,6 +145,9 @@ func (s *Server) carryOut(ctx context.Context, ref hub.Ref, verb string, query u
 	}
 	if query.Has("latest") && numberIn(query, "latest") != b.Status.Revision {
 		return fmt.Errorf("it has gone on to revision %d since this was asked", b.Status.Revision)
+	}
+	if query.Has("generation") && numberIn(query, "generation") != b.Generation {
+		return errors.New("it has been edited since this was asked")
 	}
 	revision := numberIn(query, "revision")
 	switch {

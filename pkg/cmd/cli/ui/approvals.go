@@ -171,6 +171,9 @@ func (s *Server) actionOf(b *v1alpha1.Bundle, a approval) action {
 		}
 	}
 	stage := a.stages[0]
+	// An edit of the placement or the stages changes who gets the revision, and makes no new one.
+	parameters := asShown(b)
+	parameters.Set("stage", stage)
 	detail := "The approval is recorded under your name."
 	if len(a.stages) > 1 {
 		detail += " The revision then goes on into " + view.Names(a.stages[1:]) + " with no other approval of a stage."
@@ -179,7 +182,7 @@ func (s *Server) actionOf(b *v1alpha1.Bundle, a approval) action {
 		Label:    "Approve stage " + stage,
 		Question: fmt.Sprintf("Let revision %d of %s into the stage %s?", a.revision, b.Name, stage),
 		Detail:   detail,
-		Link:     s.actionLink(b, "approve", a.revision, url.Values{"stage": {stage}}),
+		Link:     s.actionLink(b, "approve", a.revision, parameters),
 		Primary:  true,
 	}
 }

@@ -115,6 +115,10 @@ func (c *collection) fail(err error) {
 	c.store.update(func() {
 		c.tried = true
 		c.failure = err
+		if apierrors.IsUnauthorized(err) {
+			// Whose credentials have been revoked does not go on seeing the fleet.
+			c.objects = nil
+		}
 	})
 }
 

@@ -33,6 +33,8 @@ type fakeHost struct {
 	forbidden, hangs []string
 	// treeIsAllowed lets the user read the Bundle's tree.
 	treeIsAllowed bool
+	// isRevoked is true if the user's credentials are no longer valid.
+	isRevoked bool
 }
 
 func (h *fakeHost) change(edit func()) {
@@ -69,6 +71,10 @@ func (h *fakeHost) answer(r *http.Request) (int, string) {
 	isWatch := r.URL.Query().Has("watch")
 	mayList := !slices.Contains(h.forbidden, "list")
 	switch {
+	case h.isRevoked:
+		return http.StatusUnauthorized, "{kind: Status, apiVersion: v1, status: Failure, reason: Unauthorized, code: 401}"
+	case resource == "web":
+		return http.StatusOK, "{kind: Bundle, " + group + ", metadata: {namespace: shop, name: web, generation: 2}}"
 	case slices.Contains(h.hangs, resource):
 		return 0, ""
 	case resource == "selfsubjectaccessreviews":

@@ -125,7 +125,7 @@ func read[Value any](ctx context.Context, all *readings, entry *readingEntry, q 
 	switch {
 	case err == nil:
 		entry.value = value
-	case apierrors.IsForbidden(err):
+	case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err):
 		// Who has lost a right does not go on seeing what it gave.
 		entry.value = nil
 	default:

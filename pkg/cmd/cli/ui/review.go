@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -28,6 +29,8 @@ const (
 	// previewLife is how long a preview is shown before it is made again, if the Bundle does not change.
 	previewLife = time.Minute
 )
+
+var errNoTurn = errors.New("other previews are still under way")
 
 // reviews is the part of a screen that shows what waits for approval.
 type reviews struct {
@@ -107,26 +110,47 @@ func (s *Server) reviewsOf(r *http.Request, b *v1alpha1.Bundle, approvals []appr
 		}
 		if a.allowed && len(shown.Examining) == 0 {
 			shown.Approve = new(s.actionOf(b, a))
-			if len(a.members) > membersPerReview {
-				shown.Approve.Detail += fmt.Sprintf(" It is for all %d members, of which the page shows %d at a time.",
-					len(a.members), membersPerReview)
-			}
+			shown.Approve.Detail += shown.gaps()
 		}
 		all.Shown = append(all.Shown, shown)
 	}
 	return all
 }
 
+// gaps says what a review does not show, in sentences that each begin with a space.
+func (shown *review) gaps() (text string) {
+	var unknown, cut []string
+	for _, e := range shown.Effects {
+		if e.Failure != "" {
+			unknown = append(unknown, e.Members...)
+		} else if e.Cut {
+			cut = append(cut, e.Members...)
+		}
+	}
+	if len(unknown) > 0 {
+		text += " What " + view.Names(unknown) + " would get is not known."
+	}
+	if len(cut) > 0 {
+		text += " What " + view.Names(cut) + " would get is shown only in part."
+	}
+	if total := shown.Pager.Total; total > membersPerReview {
+		text += fmt.Sprintf(" It is for all %d members, of which the page shows %d at a time.", total, membersPerReview)
+	}
+	return text
+}
+
 // examine adds to a review what an approval would do in some of its members.
 func (s *Server) examine(ctx context.Context, shown *review, b *v1alpha1.Bundle, a approval, members []string) {
 	for _, member := range members {
 		answer := s.outcomeIn(ctx, b, a, member)
-		if answer.Pending() {
+		// A preview that has had no turn yet is asked for again soon.
+		hasHadNoTurn := errors.Is(answer.Err, errNoTurn) || apierrors.IsTooManyRequests(answer.Err)
+		if answer.Pending() || hasHadNoTurn && !answer.Known {
 			shown.Examining = append(shown.Examining, member)
 			continue
 		}
 		result := answer.Value
-		if answer.Err != nil {
+		if answer.Err != nil && !hasHadNoTurn {
 			result = outcome{Failure: answer.Err.Error()}
 		}
 		alike := slices.IndexFunc(shown.Effects, func(e effect) bool { return reflect.DeepEqual(e.outcome, result) })
@@ -189,7 +213,7 @@ func (s *Server) preview(
 	case s.previewing <- struct{}{}:
 		defer func() { <-s.previewing }()
 	case <-ctx.Done():
-		return v1alpha1.ClusterPreview{}, false, fmt.Errorf("waiting for other previews: %w", ctx.Err())
+		return v1alpha1.ClusterPreview{}, false, errNoTurn
 	}
 	metav1.SetMetaDataAnnotation(&request.ObjectMeta, v1alpha1.AnnotationPreviewMember, member)
 	preview, err := s.Hub.Preview(ctx, request)

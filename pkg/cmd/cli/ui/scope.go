@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -13,6 +14,8 @@ import (
 const (
 	// maxNamespaces bounds the namespaces that are tried for a user who may list namespaces, but not all Bundles.
 	maxNamespaces = 200
+	// namespacesInterval is how often they are tried again.
+	namespacesInterval = time.Minute
 	// maxNamed bounds the objects that are read one by one in place of a list.
 	maxNamed = 50
 )
@@ -41,13 +44,23 @@ func (s *Server) follow(ctx context.Context, wanted []hub.Collection) {
 			s.store.collections = append(s.store.collections, c)
 			forbidden := func() { s.follow(ctx, s.namedIn(ctx, of)) }
 			if of == (hub.Collection{Resource: bundles}) {
-				forbidden = sync.OnceFunc(func() {
-					s.follow(ctx, bundlesIn(slices.Concat(s.Namespaces, s.readableNamespaces(ctx))))
-				})
+				forbidden = s.namespaceFinder(ctx)
 			}
 			go c.follow(ctx, s.Hub, forbidden)
 		}
 	})
+}
+
+// namespaceFinder returns a function that follows the Bundles of each namespace that the user can find and read.
+// However often it is called, it looks only once in namespacesInterval.
+func (s *Server) namespaceFinder(ctx context.Context) func() {
+	var looked time.Time
+	return func() {
+		if time.Since(looked) >= namespacesInterval {
+			looked = time.Now()
+			s.follow(ctx, bundlesIn(slices.Concat(s.Namespaces, s.readableNamespaces(ctx))))
+		}
+	}
 }
 
 func bundlesIn(namespaces []string) (collections []hub.Collection) {
@@ -81,7 +94,9 @@ func (s *Server) readableNamespaces(ctx context.Context) (names []string) {
 	for _, namespace := range namespaces.Items {
 		asking.Go(func() {
 			of := hub.Collection{Resource: bundles, Namespace: namespace.Name}
-			if s.Hub.Denies(ctx, of.RightToList()) {
+			// After an error the namespace is left for the next time.
+			allowed, _ := s.Hub.Allows(ctx, of.RightToList())
+			if !allowed {
 				return
 			}
 			mu.Lock()

@@ -1,6 +1,8 @@
 package ui
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -186,4 +188,27 @@ status:
 	expect(t, s, "versions", "shop/web "+image, "shop/web "+chart)
 	expect(t, s, "versions?search=2.0.0+us-1", image, "not "+chart)
 	expect(t, s, webScreen, image, chart)
+}
+
+func TestABundleThatWasEditedSinceTheQuestionIsNotResumed(t *testing.T) {
+	shown := decode[v1alpha1.Bundle](t, `{metadata: {namespace: shop, name: web, generation: 1}, spec: {suspend: true}}`)
+	s := serverWith(t, nil, shown)
+	link := "http://" + s.listener.Addr().String() + s.suspendOrResume(shown).Link
+	answer := s.answer(httptest.NewRequest(http.MethodPost, link, nil))
+	if !strings.Contains(answer.Body.String(), "it has been edited since") {
+		t.Errorf("got %d: %s", answer.Code, answer.Body)
+	}
+}
+
+func TestAQuestionNamesWhatItsReviewDoesNotShow(t *testing.T) {
+	shown := review{Pager: pager{Total: 13}, Effects: []effect{
+		{Members: []string{"eu-1"}},
+		{Members: []string{"eu-2"}, outcome: outcome{Failure: "it is down"}},
+		{Members: []string{"us-1"}, outcome: outcome{changes: changes{Cut: true}}},
+	}}
+	const want = " What eu-2 would get is not known. What us-1 would get is shown only in part." +
+		" It is for all 13 members, of which the page shows 12 at a time."
+	if got := shown.gaps(); got != want {
+		t.Errorf("got %q", got)
+	}
 }

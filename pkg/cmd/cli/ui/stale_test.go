@@ -85,6 +85,10 @@ func TestWhoLosesARightNoLongerSeesTheData(t *testing.T) {
 		host.change(func() { host.forbidden = nil })
 		time.Sleep(rightsInterval)
 		expect(t, s, "", "shop/web")
+
+		host.change(func() { host.isRevoked = true })
+		time.Sleep(5 * time.Second)
+		expect(t, s, "", "The host does not accept your credentials", "not shop/web")
 	})
 }
 
