@@ -171,7 +171,7 @@ func takeScreenshot(ctx context.Context, f *fleet.Fleet) error {
 		return err
 	}
 	defer stop()
-	b, err := browser.Start(ctx, 1200, 470)
+	b, err := browser.Start(ctx, 1200, 510)
 	if err != nil {
 		return err
 	}
