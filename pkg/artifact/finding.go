@@ -96,14 +96,14 @@ func recorded(failure *Failure, earlier *v1alpha1.SourceFailure, now metav1.Time
 type Position struct {
 	// Commit is the newest that it has resolved, and Yield what that gave. Either may be empty.
 	Commit, Yield string
-	// Failing and Paused say why it may not get any further by itself.
-	Failing, Paused bool
+	// Failing is true if its status has a failure of the source.
+	Failing bool
 }
 
 // PositionOf returns what a Bundle's status says of a source. A commit that a rollback has left counts as resolved.
 func PositionOf(status *v1alpha1.BundleStatus, reading Reading) Position {
 	entry := EntryOf(status, reading.Name)
-	position := Position{Failing: entry.Failure != nil, Paused: entry.Waiting != ""}
+	position := Position{Failing: entry.Failure != nil}
 	pin := reading.PinFor(status.SourcePins, status.Revision)
 	switch {
 	case pin == nil:

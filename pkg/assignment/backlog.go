@@ -30,25 +30,18 @@ type Followers struct {
 	// Resolved has, for each, the newest commit that it has resolved.
 	Resolved map[manifest.Owner]string
 	// Behind are those for which that is not known to be the ref's newest.
-	Behind []Laggard
-}
-
-// Laggard is a Bundle that has not resolved the newest commit of a ref.
-type Laggard struct {
-	manifest.Owner
-	// Stuck is true if it is stalled, paused or cut off from its repository, so that a wait for it has no end.
-	Stuck bool
+	Behind []manifest.Owner
 }
 
 // AwaitedBy returns the Bundles that may be about to take what one has dropped with its commit.
-func (b *Backlog) AwaitedBy(owner manifest.Owner) (awaited []Laggard) {
+func (b *Backlog) AwaitedBy(owner manifest.Owner) (awaited []manifest.Owner) {
 	for _, followers := range b.Lagging {
 		commit := followers.Resolved[owner]
 		if commit == "" {
 			continue
 		}
 		for _, other := range followers.Behind {
-			if followers.Resolved[other.Owner] != commit {
+			if followers.Resolved[other] != commit {
 				awaited = append(awaited, other)
 			}
 		}

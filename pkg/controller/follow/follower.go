@@ -151,10 +151,9 @@ func (f *Follower) Settle(owner manifest.Owner, positions []artifact.Position) {
 		if positions[i].Commit != s.position.Commit || positions[i].Yield != s.position.Yield {
 			s.resolved = positions[i].Commit
 		}
-		wasStuck := s.isStuck()
 		s.position = positions[i]
 		s.catchUp(s.find())
-		if s.resolved != before || s.isStuck() != wasStuck {
+		if s.resolved != before {
 			f.Moved()
 		}
 	}

@@ -60,9 +60,6 @@ func (s *subscription) isCurrent() bool {
 	return fd != nil && fd.err == nil && fd.head != nil && fd.ended >= fd.owed && s.resolved == fd.head.ID
 }
 
-// isStuck reports whether a Bundle may stay behind a source until somebody acts.
-func (s *subscription) isStuck() bool { return s.position.Failing || s.position.Paused }
-
 // Lagging returns the followers of each line on which not all have resolved the same commit.
 func (f *Follower) Lagging() []assignment.Followers {
 	f.mu.Lock()
@@ -80,7 +77,7 @@ func (f *Follower) Lagging() []assignment.Followers {
 				followers.Resolved[owner] = s.resolved
 			}
 			if !s.isCurrent() {
-				followers.Behind = append(followers.Behind, assignment.Laggard{Owner: owner, Stuck: s.isStuck()})
+				followers.Behind = append(followers.Behind, owner)
 			}
 		}
 	}

@@ -157,10 +157,9 @@ func mayPrune(c Case, table Table, backlog *assignment.Backlog) Verdict {
 func awaitCommit(c Case, table Table, backlog *assignment.Backlog) Verdict {
 	var awaited []manifest.Owner
 	for _, next := range backlog.AwaitedBy(c.Owner) {
-		row, assigned := table.Row(next.Owner)
-		couldOwn := assigned && row.Placed && next.Owner != c.Owner && mayReceive(next.Owner, c.Owner)
-		if couldOwn && (!next.Stuck || next.Namespaced() || row.isAtHomeWith(c.Object)) {
-			awaited = append(awaited, next.Owner)
+		row, assigned := table.Row(next)
+		if assigned && row.Placed && next != c.Owner && mayReceive(next, c.Owner) {
+			awaited = append(awaited, next)
 		}
 	}
 	if len(awaited) == 0 {
@@ -172,16 +171,6 @@ func awaitCommit(c Case, table Table, backlog *assignment.Backlog) Verdict {
 		names = append(names, next.String())
 	}
 	return Verdict{Outcome: UnknownCommit, For: awaited[0], Awaited: message.Some(names), Provisional: true}
-}
-
-// isAtHomeWith reports whether it is plausible that a ClusterBundle takes an object over. Otherwise one that is stuck
-// would hold the prunes of every tenant on its repository. It is plausible where it has objects already.
-func (r Row) isAtHomeWith(id manifest.ID) bool {
-	if id.Namespace == "" || r.Wanted == nil || slices.Contains(r.Wanted.Namespaces, id.Namespace) {
-		return true
-	}
-	isBeside := func(other manifest.ID) bool { return other.Namespace == id.Namespace }
-	return slices.ContainsFunc(r.Wanted.IDs, isBeside) || slices.ContainsFunc(r.Had, isBeside)
 }
 
 // mayGenerate reports whether generators that have not run could want an object. If they are about to run, it is

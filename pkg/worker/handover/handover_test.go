@@ -157,23 +157,19 @@ func TestAChartThatFailsHoldsUpOnlyAPlausibleHandOver(t *testing.T) {
 
 func TestAStalledBundleHoldsOnlyThePrunesOfWhatItCouldOwn(t *testing.T) {
 	elsewhere := assignment.WantedBy(&v1alpha1.Bundle{})
-	beside := elsewhere.With([]*manifest.Object{{ID: manifest.ID{Kind: "Secret", Namespace: "shop", Name: "other"}}})
 	here := placed(nothing, nothing)
 	for name, c := range map[string]struct {
 		table rows
-		stuck bool
 		want  []manifest.Owner
 	}{
-		"one of the same namespace":           {rows{next: here}, true, []manifest.Owner{next}},
-		"one that is not in this member":      {rows{}, true, nil},
-		"one of another namespace":            {rows{stranger: here}, true, nil},
-		"a ClusterBundle with nothing here":   {rows{admin: placed(elsewhere, elsewhere)}, true, nil},
-		"the same, while it is merely behind": {rows{admin: placed(elsewhere, elsewhere)}, false, []manifest.Owner{admin}},
-		"two, of which both are to be named":  {rows{admin: placed(beside, nothing), next: here}, true, []manifest.Owner{admin, next}},
+		"one of the same namespace":                       {rows{next: here}, []manifest.Owner{next}},
+		"one that is not in this member":                  {rows{}, nil},
+		"one of another namespace":                        {rows{stranger: here}, nil},
+		"a ClusterBundle, though it has nothing here yet": {rows{admin: placed(elsewhere, elsewhere)}, []manifest.Owner{admin}},
+		"two, of which both are to be named":              {rows{admin: here, next: here}, []manifest.Owner{admin, next}},
 	} {
-		followers := assignment.Followers{Resolved: map[manifest.Owner]string{old: "c2"}}
-		for _, owner := range []manifest.Owner{next, stranger, admin} {
-			followers.Behind = append(followers.Behind, assignment.Laggard{Owner: owner, Stuck: c.stuck})
+		followers := assignment.Followers{
+			Resolved: map[manifest.Owner]string{old: "c2"}, Behind: []manifest.Owner{next, stranger, admin},
 		}
 		behind := backlog(nil)
 		behind.Lagging = append(behind.Lagging, followers)
