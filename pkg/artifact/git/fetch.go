@@ -36,7 +36,9 @@ func (r *Remote) fetch(ctx context.Context, id string, held *checkout.Checkout) 
 	}
 	p := newPack(r.options.Limits, index, false)
 	fetched := &checkout.Checkout{ID: id}
+	hasAsked := false
 	err := r.talk(ctx, func(s *session) error {
+		hasAsked = true
 		stream, _, err := s.requestPack(request)
 		if err != nil {
 			return err
@@ -48,6 +50,10 @@ func (r *Remote) fetch(ctx context.Context, id string, held *checkout.Checkout) 
 		// This is done within the conversation, so that a large fetch still has its turn.
 		return fill(fetched, p)
 	})
+	if hasAsked && errors.Is(err, errEnded) {
+		// The answer has ended before the first packet of its pack.
+		return nil, errCutShort
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -130,8 +130,16 @@ func TestAPackThatLiesIsRefused(t *testing.T) {
 
 func TestAFetchThatIsCutShortGivesNoTree(t *testing.T) {
 	t.Parallel()
+	// The smaller pack is cut in its first packet, and the larger in a later one.
+	for _, lines := range []int{1, 50_000} {
+		expectCutShort(t, sources.Files{"a": numbered("key", lines)})
+	}
+}
+
+func expectCutShort(t *testing.T, files sources.Files) {
+	t.Helper()
 	f := newFixture(t)
-	target := checkout.Target{ID: f.commit(sources.Files{"a": numbered("key", 5000)})}
+	target := checkout.Target{ID: f.commit(files)}
 	f.server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if r.Method == http.MethodGet {
 			next.ServeHTTP(w, r)
