@@ -15,12 +15,11 @@ func keepVersions(b, old *v1alpha1.Bundle) {
 	status.Versions = nil
 	earlier := AllEntries(&old.Spec.Content)
 	for _, e := range Entries(&b.Spec.Content) {
-		i := slices.IndexFunc(earlier, func(before Entry) bool { return e.Has(before.Resolved("", Blob{})) })
-		if i < 0 {
+		before, existed := e.among(earlier)
+		if !existed {
 			status.Versions = append(status.Versions, v1alpha1.VersionStatus{Kind: e.Kind, Name: e.Name})
 			continue
 		}
-		before := earlier[i]
 		entry := before.StatusIn(&old.Status)
 		entry.Name = e.Name
 		entry.Held = before.holdIn(&old.Status)
@@ -31,10 +30,72 @@ func keepVersions(b, old *v1alpha1.Bundle) {
 		if had != nil && e.keeps(b, before, had.Version) {
 			kept := e.carried(b, *had, entry.Held)
 			entry.Version = kept.Version
+			entry.Held = e.holdAfterKeeping(kept.Version, entry.Held)
 			status.VersionPins = withVersion(status.VersionPins, e, kept, status.Revision)
 		}
 		status.Versions = append(status.Versions, entry)
 	}
+	status.Versions = append(status.Versions, holdsOfExactCharts(&b.Spec.Content, old)...)
+	keepFrozenCharts(b, old)
+}
+
+// holdAfterKeeping ends a hold that a hotfix has overtaken.
+func (e Entry) holdAfterKeeping(version string, held *v1alpha1.VersionHold) *v1alpha1.VersionHold {
+	if held != nil && e.Exact == "" && e.order().Above(version, held.Version) {
+		return nil
+	}
+	return held
+}
+
+// holdsOfExactCharts returns the status of each chart of some content that has an exact version, and has a hold in
+// a Bundle. Such a chart is not followed, but its hold must still be there when its range is put back.
+func holdsOfExactCharts(content *v1alpha1.Content, b *v1alpha1.Bundle) (held []v1alpha1.VersionStatus) {
+	earlier := AllEntries(&b.Spec.Content)
+	for _, e := range AllEntries(content) {
+		before, existed := e.among(earlier)
+		if e.Kind != v1alpha1.ArtifactChart || e.Exact == "" || !existed {
+			continue
+		}
+		if hold := before.holdIn(&b.Status); hold != nil {
+			held = append(held, v1alpha1.VersionStatus{Kind: e.Kind, Name: e.Name, Version: e.Exact, Held: hold})
+		}
+	}
+	return held
+}
+
+// keepFrozenCharts gives a chart whose range is replaced by the version that it has the digest that it has.
+// Its tag may have been moved or deleted since.
+func keepFrozenCharts(b, old *v1alpha1.Bundle) {
+	status := &b.Status
+	if b.Annotations[v1alpha1.AnnotationRollback] == fmt.Sprint(status.Revision) {
+		// A rollback gets the digest of the revision that it returns to.
+		return
+	}
+	earlier := Entries(&old.Spec.Content)
+	for _, e := range AllEntries(&b.Spec.Content) {
+		before, wasFollowed := e.among(earlier)
+		if e.Kind != v1alpha1.ArtifactChart || !wasFollowed {
+			continue
+		}
+		had := lastVersionOf(before, old)
+		if had == nil || had.Version != e.Exact {
+			continue
+		}
+		pin := e.Source(e.Exact, "").pin(Blob{Digest: had.Digest, Bytes: had.Bytes})
+		pin.FirstRevision = status.Revision
+		pin.LastRevision = status.Revision
+		status.ChartPins = append(slices.Clip(status.ChartPins), pin)
+	}
+}
+
+// among returns the entry with the same name and repository.
+func (e Entry) among(entries []Entry) (Entry, bool) {
+	for _, other := range entries {
+		if e.Has(other.Resolved("", Blob{})) {
+			return other, true
+		}
+	}
+	return Entry{}, false
 }
 
 // lastVersionOf returns the version that a Bundle has of an entry. If an edit has left that unresolved,

@@ -164,7 +164,7 @@ func (f *following) chooseVersions() (pending bool) {
 		}
 		if taken != nil && (has == nil || *has != *taken) {
 			f.Versions = append(f.Versions, *taken)
-			c.status.Held = nil
+			c.status.Held = e.holdAfterTaking(taken.Version, c.status.Held)
 		}
 		c.explain()
 		if f.Recheck.IsZero() || !c.recheck.IsZero() && c.recheck.Before(f.Recheck) {
@@ -173,6 +173,7 @@ func (f *following) chooseVersions() (pending bool) {
 		pending = pending || c.pending
 		f.Status.Versions = append(f.Status.Versions, c.status)
 	}
+	f.Status.Versions = append(f.Status.Versions, holdsOfExactCharts(&f.b.Spec.Content, f.b)...)
 	return pending
 }
 

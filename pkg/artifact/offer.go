@@ -109,6 +109,12 @@ func SupplyOf(upstream *v1alpha1.Bundle, revision *v1alpha1.BundleRevision) (*Su
 	for _, source := range content.Sources {
 		supply.urls[source.Name] = source.URL
 	}
+	hasOwnVersion := func(entry v1alpha1.MemberValues) bool { return entry.Version != "" }
+	for i := range content.Charts {
+		if spec := &content.Charts[i]; slices.ContainsFunc(spec.MemberValues, hasOwnVersion) {
+			return nil, fmt.Errorf("the chart %s has a version in memberValues, so its own may have run nowhere", spec.Name)
+		}
+	}
 	for _, e := range AllEntries(content) {
 		version := e.VersionIn(status, revision.Revision, content)
 		if version == nil {

@@ -160,3 +160,13 @@ func (l *Listing) Highest(e Entry) string {
 	l.highest.Add(key, best)
 	return best
 }
+
+// highestBelow returns the highest tag that an order admits below a version, or "".
+func (l *Listing) highestBelow(order Order, version string) (best string) {
+	for _, tag := range l.tags {
+		if order.Admits(tag) && order.Above(version, tag) && (best == "" || order.Above(tag, best)) {
+			best = tag
+		}
+	}
+	return best
+}

@@ -208,30 +208,24 @@ func obstacleTo(b *v1alpha1.Bundle, news News) error {
 	if due == nil {
 		return nil
 	}
-	// These count what has failed or was rolled back here, and how much of that the offer still has.
-	held, stillOffered := 0, 0
+	offersHeld := false
 	for i, reading := range Readings(&b.Spec.Content) {
 		found, hold := news.Sources[i], EntryOf(&b.Status, reading.Name).Held
 		isPinned := reading.PinFor(b.Status.SourcePins, b.Status.Revision) != nil
 		if found.Failure != nil && (reading.IsPromoted(b) || blocks(found.Failure.Reason, isPinned)) {
 			return found.Failure
 		}
-		if reading.IsPromoted(b) && hold != nil {
-			held++
-			if hold.Digest == Yield(found.Artifacts) {
-				stillOffered++
-			}
+		if reading.IsPromoted(b) && hold != nil && hold.Digest == Yield(found.Artifacts) {
+			offersHeld = true
 		}
 	}
 	for _, e := range Entries(&b.Spec.Content) {
-		if hold := e.holdIn(&b.Status); e.IsPromoted(b) && hold != nil {
-			held++
-			if hold.Version == e.OfferedIn(&due.Offer).Version {
-				stillOffered++
-			}
+		hold := e.holdIn(&b.Status)
+		if e.IsPromoted(b) && hold != nil && hold.Version == e.OfferedIn(&due.Offer).Version {
+			offersHeld = true
 		}
 	}
-	if due.User == "" && held > 0 && stillOffered == held {
+	if due.User == "" && offersHeld {
 		const again = "revision %d of %s still has what has failed or was rolled back here, so only a person promotes it"
 		return fmt.Errorf(again, due.Offer.Revision, due.Offer.From)
 	}

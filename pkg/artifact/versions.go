@@ -93,6 +93,15 @@ func (e Entry) holdIn(status *v1alpha1.BundleStatus) *v1alpha1.VersionHold {
 	return held
 }
 
+// holdAfterTaking returns what is left of a hold once the entry has got a version. A hotfix by an exact version
+// leaves it, or the range would lead to the held version again when it is put back.
+func (e Entry) holdAfterTaking(version string, held *v1alpha1.VersionHold) *v1alpha1.VersionHold {
+	if held == nil || e.Exact != "" || e.order().Above(held.Version, version) {
+		return held
+	}
+	return nil
+}
+
 // insteadOfFailed returns what the next revision of a Bundle gets, in place of the version that the entry has had.
 // That is the same one, unless it has failed. A change to something else must not try it again.
 func (e Entry) insteadOfFailed(
@@ -158,6 +167,14 @@ func (c *choice) first() *v1alpha1.ResolvedVersion {
 	version, failure := c.FirstVersion(c.found.Listing)
 	if failure != nil {
 		c.failure = failure
+		return nil
+	}
+	if held := c.status.Held; held != nil && c.Exact == "" && version == held.Version {
+		version = c.found.Listing.highestBelow(c.order(), held.Version)
+	}
+	if version == "" {
+		const text = "only %s matches, and that is held; publish a higher version, or run `flotilla refresh --retry`"
+		c.failure = c.Failure(v1alpha1.ReasonSourceInvalid, fmt.Errorf(text, c.status.Held.Version))
 		return nil
 	}
 	return c.lookUp(version)

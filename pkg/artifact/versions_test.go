@@ -118,17 +118,61 @@ func TestAVersionWaitsForAPauseAndForARollout(t *testing.T) {
 }
 
 func TestAnEditAfterAFailedVersionHasTheLastGoodOne(t *testing.T) {
-	f := newImageFollower(t, v1alpha1.FollowPolicy{})
-	f.lists(0, "1.0.0")
-	f.rolloutIs(v1alpha1.RolloutComplete)
-	f.lists(0, "1.2.0")
-	f.rolloutIs(v1alpha1.RolloutRolledBack)
+	f := afterAFailure(t)
 	f.edit(func(c *v1alpha1.Content) { c.Substitute = true })
 	f.rolloutIs(v1alpha1.RolloutComplete)
 	f.lists(0, "1.1.0 1.2.0")
 	f.runs(3, "1.0.0", v1alpha1.ReasonVersionFailed)
 	f.lists(0, "1.2.0 1.2.1")
 	f.runs(4, "1.2.1", "")
+}
+
+// afterAFailure returns a follower for which 1.0.0 was good, and 1.2.0 has failed.
+func afterAFailure(t *testing.T) *imageFollower {
+	f := newImageFollower(t, v1alpha1.FollowPolicy{})
+	f.lists(0, "1.0.0")
+	f.rolloutIs(v1alpha1.RolloutComplete)
+	f.lists(0, "1.2.0")
+	f.rolloutIs(v1alpha1.RolloutRolledBack)
+	return f
+}
+
+func TestAFailedVersionIsStillHeldAfterAHotfix(t *testing.T) {
+	const tags = "0.9.0 1.0.0 1.0.1 1.2.0"
+	// The second is outside the range, which then has to choose anew.
+	for _, hotfix := range []string{"1.0.1", "0.9.0"} {
+		f := afterAFailure(t)
+		f.edit(func(c *v1alpha1.Content) { c.Images[0] = v1alpha1.Image{Name: c.Images[0].Name, Tag: hotfix} })
+		f.lists(0, tags)
+		f.rolloutIs(v1alpha1.RolloutComplete)
+		f.edit(func(c *v1alpha1.Content) { c.Images[0] = v1alpha1.Image{Name: c.Images[0].Name, Version: "^1"} })
+		f.lists(0, tags)
+		f.rolloutIs(v1alpha1.RolloutComplete)
+		f.lists(0, tags)
+		f.runs(4, "1.0.1", v1alpha1.ReasonVersionFailed)
+	}
+}
+
+func TestAChartKeepsItsDigestAndItsHoldWhileItsVersionIsExact(t *testing.T) {
+	f := newImageFollower(t, v1alpha1.FollowPolicy{})
+	f.b.Spec.Images = nil
+	f.b.Spec.Charts = []v1alpha1.Chart{{Name: "web", Repository: "oci://r.example.com", Chart: "web", Version: "^1"}}
+	f.lists(0, "1.0.0")
+	f.rolloutIs(v1alpha1.RolloutComplete)
+	f.lists(0, "1.2.0")
+	f.rolloutIs(v1alpha1.RolloutRolledBack)
+	f.edit(func(c *v1alpha1.Content) { c.Substitute = true })
+	f.rolloutIs(v1alpha1.RolloutComplete)
+
+	f.edit(func(c *v1alpha1.Content) { c.Charts[0].Version = "1.0.0" })
+	artifacts, isPinned := Pinned(f.b.Status.ChartPins, f.b.Status.Revision, &f.b.Spec.Content)
+	if !isPinned || artifacts[0].Digest != "1.0.0" {
+		t.Fatalf("the frozen chart has %v", artifacts)
+	}
+	f.edit(func(c *v1alpha1.Content) { c.Charts[0].Version = "^1" })
+	f.rolloutIs(v1alpha1.RolloutComplete)
+	f.lists(0, "1.0.0 1.2.0")
+	f.runs(5, "1.0.0", v1alpha1.ReasonVersionFailed)
 }
 
 // promotion is a Bundle that promotes automatically, after an hour, from one that follows an image.
@@ -204,6 +248,31 @@ func TestOnlyAPersonPromotesALowerVersionOrOneThatHasFailed(t *testing.T) {
 	p.survey(time.Hour, "")
 	if p.live.b.Status.Revision != 3 {
 		t.Errorf("what has failed is tried again, in revision %d", p.live.b.Status.Revision)
+	}
+}
+
+func TestOnlyAPersonPromotesAnOfferOfWhichAnyPartIsHeld(t *testing.T) {
+	b := newPromotion(t).live.b
+	b.Spec.Images = append(b.Spec.Images, v1alpha1.Image{Name: "registry.example.com/api", Version: "^1"})
+	due := &v1alpha1.PromotionRecord{}
+	for i, e := range Entries(&b.Spec.Content) {
+		held := &v1alpha1.VersionHold{Version: "1.2.0"}
+		b.Status.Versions = append(b.Status.Versions, v1alpha1.VersionStatus{Kind: e.Kind, Name: e.Name, Held: held})
+		due.Offer.Versions = append(due.Offer.Versions, e.Resolved([]string{"1.2.0", "1.3.0"}[i], Blob{}))
+	}
+	for user, isRefused := range map[string]bool{"": true, "dana": false} {
+		due.User = user
+		if err := obstacleTo(b, News{Prospect: Prospect{Due: due}}); (err != nil) != isRefused {
+			t.Errorf("for the user %q: %v", user, err)
+		}
+	}
+}
+
+func TestAChartThatMayHaveRunNowhereIsNotPromoted(t *testing.T) {
+	revision := &v1alpha1.BundleRevision{}
+	revision.Content.Charts = []v1alpha1.Chart{{Name: "web", MemberValues: []v1alpha1.MemberValues{{Version: "1.0.0"}}}}
+	if _, err := SupplyOf(&v1alpha1.Bundle{}, revision); err == nil || !strings.Contains(err.Error(), "memberValues") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -1,9 +1,14 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"strings"
+	"sync/atomic"
 	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-dev/flotilla/hack/test/fleet"
 	gittest "github.com/flotilla-dev/flotilla/hack/test/sources"
@@ -252,9 +257,101 @@ func TestACommitIsPromotedWithTheFolderOfEachEnvironment(t *testing.T) {
 	p.configMap("live").expect("data.value", "2")
 }
 
-func TestHoldsClocksAndStoriesOutliveARestartAndARestore(t *testing.T) {
+func TestACommitThatProductionsBranchLacksIsNotPromoted(t *testing.T) {
 	t.Parallel()
-	h := newHub(t, fleet.Options{Borrow: []*fleet.Cluster{shared.Member("eu-1"), shared.Member("eu-2")}})
+	p := shared.newPublisher(t)
+	files := func(value string) gittest.Files {
+		return gittest.Files{"staging/a.yaml": valueFile("staging", value), "live/a.yaml": valueFile("live", value)}
+	}
+	follow := func(name, branch, fields string) {
+		spec := strings.Replace(followSpec(p.URL, name), "interval:", "ref: {branch: "+branch+"}, interval:", 1)
+		shared.applyBundle(t, p.namespace, name, spec+fields)
+	}
+	p.commit("first", files("reviewed"))
+	follow("staging", "main", "")
+	follow("live", "main", "promoteFrom: {name: staging, automatic: true}")
+	p.expectRevision("live", 1)
+
+	_, err := p.Git("checkout", "--quiet", "-b", "mine")
+	must(t, err)
+	p.commit("second", files("not reviewed"))
+	follow("staging", "mine", "")
+	p.awaitVersions("live", v1alpha1.ReasonPromotionRefused, "not reachable")
+	p.sh.exits(t, 1, "flotilla promote live -n $NS --yes", "not reachable")
+	p.configMap("live").expect("data.value", "reviewed")
+
+	_, err = p.Git("branch", "--force", "main", "mine")
+	must(t, err)
+	p.refresh("live", v1alpha1.Refresh{})
+	p.configMap("live").await("data.value", "not reviewed")
+}
+
+func TestARangeIsFollowedInAnIndexAndKeepsItsDigestWhenItIsFrozen(t *testing.T) {
+	t.Parallel()
+	namespace := shared.namespace(t)
+	sh := shared.shellOf(t, uniqueName(t), namespace, []string{"flotilla:tenant"}, nil).withHelm(t)
+	repository := serveCharts(t, sh, "")
+	shared.offer(t, namespace, repository.URL, nil)
+	const apply = "flotilla apply app -n $NS --clusters eu-1 --chart app --repo $URL --wait --version "
+	sh.with("URL", repository.URL).run(t, apply+"1.x")
+	sh.run(t, "flotilla versions app -n $NS", "1.1.0+build")
+	repository.Close()
+	sh.run(t, apply+"1.1.0+build")
+}
+
+func TestANewTagWaitsForAChecksVerdictAndAtAMembersGate(t *testing.T) {
+	t.Parallel()
+	h := newHub(t, fleet.Options{Borrow: []*fleet.Cluster{shared.Member("eu-2"), shared.Member("us-1")}})
+	p := h.newPublisher(t)
+	var healthy atomic.Int32
+	const rules = "groups: [{name: test, rules: [{alert: Healthy, expr: healthy > 0}]}]"
+	prometheus := h.startPrometheus(t, rules, func(w io.Writer) { fmt.Fprintln(w, "healthy", healthy.Load()) })
+	integration := v1alpha1.IntegrationSpec{
+		Type: v1alpha1.IntegrationPrometheus, URL: prometheus.URL, NamespaceSelector: &metav1.LabelSelector{},
+	}
+	_, err := h.api.Integrations().Create(t.Context(),
+		&v1alpha1.Integration{ObjectMeta: metav1.ObjectMeta{Name: "metrics"}, Spec: integration}, metav1.CreateOptions{})
+	must(t, err)
+	first := p.pushImage("1.0.0", "a")
+	h.applyBundle(t, p.namespace, "web", p.imageSpec("eu-2, us-1", "version: ^1", ""))
+	p.expectRevision("web", 1)
+	h.applyBundle(t, p.namespace, "web", p.imageSpec("eu-2, us-1", "version: ^1", `
+rollout:
+  onFailure: Rollback
+  stages:
+  - name: canary
+    clusters: [eu-2]
+    soak: 1s
+    checks: [{name: healthy, integration: metrics, query: healthy, pass: value > 0, interval: 1s}]`))
+	p.expectRevision("web", 1)
+	h.gateMember(t, "us-1", "{approval: true}")
+	h.awaitTerms(t, p.namespace, "web")
+
+	p.pushImage("1.1.0", "unhealthy")
+	p.refresh("web", v1alpha1.Refresh{})
+	p.awaitVersions("web", v1alpha1.ReasonVersionFailed)
+
+	healthy.Store(1)
+	eventually(t, func() error {
+		alerts, err := firing(t.Context(), prometheus)
+		if err == nil && alerts == "" {
+			return errors.New("the new value has not been scraped")
+		}
+		return err
+	})
+	second := p.pushImage("1.2.0", "b")
+	p.refresh("web", v1alpha1.Refresh{})
+	p.awaitCondition("web", v1alpha1.ConditionReady, v1alpha1.ReasonAwaitingMemberApproval)
+	p.expectImage("eu-2", second)
+	p.expectImage("us-1", first)
+	h.gateMember(t, "us-1", "null")
+	p.expectRevision("web", 3)
+	p.expectImage("us-1", second)
+}
+
+func TestHoldsClocksAndStoriesOutliveALeaderARestartAndARestore(t *testing.T) {
+	t.Parallel()
+	h := newHub(t, fleet.Options{Replicas: 2, Borrow: shared.Members[:2]})
 	p := h.newPublisher(t)
 	first := p.pushImage("1.0.0", "a")
 	h.applyBundle(t, p.namespace, "staging", p.imageSpec("eu-1", "version: ^1", ""))
@@ -282,7 +379,15 @@ func TestHoldsClocksAndStoriesOutliveARestartAndARestore(t *testing.T) {
 		p.expectImage("eu-1", first)
 		p.expectImage("eu-2", first)
 	}
-	must(t, h.Server.Stop())
+	leader, _, err := h.Leader(t.Context())
+	must(t, err)
+	must(t, leader.Stop())
+	p.sh.until(t, read, before)
+	expectTheSame()
+
+	for _, server := range h.Servers {
+		must(t, server.Stop())
+	}
 	must(t, h.Server.Start(t.Context()))
 	expectTheSame()
 

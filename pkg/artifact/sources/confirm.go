@@ -29,9 +29,13 @@ func (o *OnDemand) Confirm(
 		if !reading.IsPromoted(b) || commit == current {
 			continue
 		}
-		err := o.confirmCommit(ctx, owner, reading, commit)
-		if err == nil && onlyForward {
-			err = o.confirmForward(ctx, owner, reading, commit, current)
+		floor := ""
+		if onlyForward {
+			floor = current
+		}
+		err := o.confirmCommit(ctx, owner, reading, commit, floor)
+		if err == nil {
+			err = o.confirmForward(ctx, owner, reading, commit, floor)
 		}
 		if err != nil {
 			return FailureOf(reading.Name, commit, err)
@@ -53,9 +57,9 @@ func (o *OnDemand) Confirm(
 }
 
 // confirmCommit returns an error unless the source's own ref leads to a commit. A server gives out any commit
-// that it has, that of a pull request too, so fetching one proves nothing.
+// that it has, that of a pull request too, so fetching one proves nothing. floor is as for findInRange.
 func (o *OnDemand) confirmCommit(
-	ctx context.Context, owner manifest.Owner, reading artifact.Reading, commit string,
+	ctx context.Context, owner manifest.Owner, reading artifact.Reading, commit, floor string,
 ) error {
 	grant, err := Authorize(ctx, o.directory, owner.Namespace, reading.URL)
 	if err != nil {
@@ -65,7 +69,7 @@ func (o *OnDemand) confirmCommit(
 	var head checkout.Target
 	err = o.reader.Talk(ctx, owner, grant, func(remote checkout.Remote) (err error) {
 		if ref.Version != "" {
-			return findInRange(ctx, remote, ref.Version, commit)
+			return findInRange(ctx, remote, ref.Version, commit, floor)
 		}
 		head, err = remote.Resolve(ctx, ref)
 		return err
@@ -80,8 +84,9 @@ func (o *OnDemand) confirmCommit(
 	return err
 }
 
-// findInRange returns an error unless one of the highest tags in a range names a commit.
-func findInRange(ctx context.Context, remote checkout.Remote, versions, commit string) error {
+// findInRange returns an error unless one of the highest tags in a range names a commit. floor is empty, or
+// a commit whose tag must not be higher.
+func findInRange(ctx context.Context, remote checkout.Remote, versions, commit, floor string) error {
 	notInRange := checkout.Faultf("none of the %d highest tags in the range %s names it", maxTagsBack, versions)
 	remaining := versions
 	for range maxTagsBack {
@@ -91,6 +96,9 @@ func findInRange(ctx context.Context, remote checkout.Remote, versions, commit s
 		}
 		if err != nil || target.ID == commit {
 			return err
+		}
+		if target.ID == floor {
+			return checkout.Faultf("it is not above %s, so only a person promotes it", path.Base(target.Name))
 		}
 		version, isVersion := checkout.ParseVersion(path.Base(target.Name))
 		if !isVersion {
