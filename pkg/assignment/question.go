@@ -1,6 +1,8 @@
 package assignment
 
 import (
+	"unique"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -18,8 +20,20 @@ type Question struct {
 	Pods  room.Pods
 	// Room also asks how many of them fit, which takes a pass over all nodes and pods of the member.
 	Room bool
+	// Ready and Shares say what the member was doing when the question arose: whether the Bundle was Ready there, and
+	// a hash of its shares. A count from before either has changed answers another question.
+	Ready  bool
+	Shares uint32
+	// Account is set for a Bundle that is delivered as a ServiceAccount. As a handle, it keeps a Question small.
+	Account unique.Handle[Account]
 	// Rebalance is the number of the request that asks, if one does. No earlier count answers such a question.
 	Rebalance int64
+}
+
+// Account is a user of a member who must be allowed to create a kind of workload before its pods are counted.
+type Account struct {
+	User string
+	Kind schema.GroupKind
 }
 
 // Answer reports what a member replied to a Question.

@@ -11,12 +11,14 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	apiruntime "k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -127,6 +129,44 @@ func TestQuestionsAboutRoomShareOnePassAndFailOneByOne(t *testing.T) {
 	}
 	if pages.Load() != 4 {
 		t.Errorf("%d pages were read, want one of nodes and three of pods", pages.Load())
+	}
+}
+
+func TestATenantGetsACountOnlyForAWorkloadThatItCouldDeliver(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			fmt.Fprintf(w, `{"status":{"allowed":%t}}`, r.Header.Get("Impersonate-User") == "deployer")
+			return
+		}
+		crowdedMember{nodes: 1, onPage: func() {}}.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	client, err := NewClient(&rest.Config{Host: server.URL}, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	kind := schema.GroupKind{Group: "apps", Kind: "Deployment"}
+	versions := map[schema.GroupKind][]*Resource{kind: {{Kind: kind, Plural: "deployments"}}}
+	client.served.Store(&served{kinds: &kinds{versions: versions}})
+	cluster := &Cluster{Client: client}
+	for _, c := range []struct{ tenant, namespace, user, failure string }{
+		{"", "bank", "", ""},
+		{"shop", "shop", "", ""},
+		{"shop", "shop", "deployer", ""},
+		{"shop", "shop", "reader", "reader may not create deployments"},
+		{"shop", "bank", "", errNotItsNamespace.Error()},
+		{"kube-system", "kube-system", "", errNotItsNamespace.Error()},
+	} {
+		question := aboutRoom(t, c.namespace, 1)
+		question.Owner.Namespace = c.tenant
+		if c.user != "" {
+			question.Account = unique.Make(assignment.Account{User: c.user, Kind: kind})
+		}
+		got := cluster.Answer(t.Context(), question)[0]
+		if got.Failure != c.failure || (got.Count.Room > 0) != (c.failure == "") {
+			t.Errorf("%+v gets the room %d, and the failure %q", c, got.Count.Room, got.Failure)
+		}
 	}
 }
 

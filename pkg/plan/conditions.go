@@ -123,6 +123,10 @@ func (d *decision) condition(excused memberNames) (string, Problem) {
 		}
 	}
 	for _, m := range working {
+		if m.awaitsScaleDown {
+			why.Message += "; " + m.Member.Name + " keeps the replicas that it has given up until its gate opens"
+			break
+		}
 		if m.entry.Message != "" || m.waitingFor != "" && m.entry.Reason == v1alpha1.ReasonWaitingForDependency {
 			detail := explain(m)
 			return v1alpha1.ConditionReconciling, Problem{detail.Reason, why.Message + "; " + detail.Message}

@@ -205,7 +205,7 @@ func (d *decision) keepUntilArrival(workload placement.Workload, holdings []hold
 	mayMove := placement.Moves(&d.spec.Placement, workload.Rule) || d.eveningOf(workload.Rule) != placement.Leave
 	isHandOver := mayMove && (someGains || someReturns || awaitsGain)
 
-	someKeeps, allArrived := false, true
+	othersArrived := !awaitsGain
 	for i := range holdings {
 		h := &holdings[i]
 		was, ran := detailOf(h.was), toRun(*h.was)
@@ -213,12 +213,20 @@ func (d *decision) keepUntilArrival(workload placement.Workload, holdings []hold
 		case h.is.Replicas >= ran.Replicas:
 		case was.Kept != nil:
 			h.detail.Kept = was.Kept
-		case isHandOver && !h.losesUnschedulable():
+		case h.losesUnschedulable() && dropsPendingFirst(workload):
+		case isHandOver:
 			h.detail.Kept = &v1alpha1.KeptShare{Replicas: ran.Replicas, MaxReplicas: ran.MaxReplicas}
 		}
 		standsIn := someReturns && !h.member.returns()
 		h.detail.Arriving = h.is.Replicas > 0 && (was.Arriving || standsIn || h.is.Replicas > ran.Replicas)
-		if h.detail.Kept != nil && h.detail.Arriving {
+		if h.detail.Arriving && !h.keepsAndIsAwaited() {
+			othersArrived = othersArrived && h.hasArrived()
+		}
+	}
+	someKeeps, allArrived := false, true
+	for i := range holdings {
+		h := &holdings[i]
+		if h.keepsAndIsAwaited() && (othersArrived || dropsPendingFirst(workload)) {
 			d.keepOnlyScheduled(h, workload)
 		}
 		someKeeps = someKeeps || h.detail.Kept != nil
@@ -236,11 +244,26 @@ func (d *decision) keepUntilArrival(workload placement.Workload, holdings []hold
 	}
 }
 
+// dropsPendingFirst reports whether scaling a workload down is known to remove the pods that have no node before
+// any other. A StatefulSet removes those with the highest numbers, whether they run or not.
+func dropsPendingFirst(workload placement.Workload) bool {
+	switch workload.ID.GroupKind().String() {
+	case "Deployment.apps", "ReplicaSet.apps", "ReplicationController":
+		return true
+	}
+	return false
+}
+
+// keepsAndIsAwaited reports whether others wait for a member to be Ready, which the replicas that it keeps may prevent.
+func (h *holding) keepsAndIsAwaited() bool {
+	return h.detail.Kept != nil && h.detail.Arriving && h.member.isTroubled()
+}
+
 // keepOnlyScheduled is for a member that keeps replicas while others wait for it to be Ready. If some of those
 // have no node, it would never be Ready, and so never give them up.
 func (d *decision) keepOnlyScheduled(h *holding, workload placement.Workload) {
 	m := h.member
-	if !m.isTroubled() || m.template == nil || !m.Member.Available() {
+	if m.template == nil || !m.Member.Available() {
 		return
 	}
 	count, _ := d.surveyOf(m.template.Shared(), workload.ID).Pods(m.Member)

@@ -68,6 +68,7 @@ func (h *history) happen() {
 		{"back", func() { h.alter(i, h.comesBack) }},
 		{"back", func() { h.alter(i, h.comesBack) }},
 		{"freeze", func() { h.alter(i, h.frozenFor(20*time.Minute)) }},
+		{"freeze in a hand-over", h.freezeKeepers},
 		{"maintenance", func() { h.alter(i, inMaintenance(!h.clusters[i].Spec.Maintenance)) }},
 		{"rebalance", h.rebalance},
 		{"restart", func() { h.Deliveries = nil }},
@@ -89,6 +90,16 @@ func (h *history) happen() {
 	}
 	h.pass(length)
 	h.log = append(h.log, h.assigned())
+}
+
+// freezeKeepers closes the gates of the members that keep replicas, and lets the others become Ready.
+func (h *history) freezeKeepers() {
+	for i, cluster := range h.clusters {
+		h.sites[cluster.Name].slow = false
+		if keepsReplicas(placedEntry(&h.Bundle.Status, cluster.Name)) {
+			h.alter(i, h.frozenFor(20*time.Minute))
+		}
+	}
 }
 
 func shareIn(entry *v1alpha1.ClusterStatus) int32 {
@@ -163,6 +174,9 @@ func (h *history) checkGates(before, after *v1alpha1.BundleStatus) {
 		frozen := m.Changes != nil && m.Changes.ClosedAt(h.Now).Reason != ""
 		was, is := Entry(before, m.Name), Entry(after, m.Name)
 		sameContent := was != nil && was.Revision == is.Revision
+		if frozen && sameContent && keepsReplicas(was) && toRun(is.Replicas[0]).Replicas < toRun(was.Replicas[0]).Replicas {
+			h.fail("%s ends a hand-over in a freeze", m.Name)
+		}
 		if frozen && sameContent && shareIn(was) != shareIn(is) {
 			h.fail("the share of %s goes from %d to %d in a freeze", m.Name, shareIn(was), shareIn(is))
 		}

@@ -118,6 +118,7 @@ func TestARebalanceEvensOutPlainCapacityAndTakesNothingFromAMemberThatCannotCoun
 	wait, _ := errors.AsType[*Wait](err)
 	w.answer(wait.Questions)
 	w.Answers[wait.Questions[0]] = assignment.Answer{Failure: "forbidden"}
+	w.decide()
 	w.expectAfter(0, "12 0 0")
 
 	w.rebalance()

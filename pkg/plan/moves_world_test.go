@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"strings"
 	"testing"
@@ -19,6 +20,7 @@ import (
 const (
 	failbackAfter   = 10 * time.Minute
 	rescheduleAfter = 3 * time.Minute
+	answerLife      = 10 * time.Second
 )
 
 // site is a member as its scheduler sees it.
@@ -40,6 +42,8 @@ type movingWorld struct {
 	*world
 	sites map[string]*site
 	total int32
+	// answeredAt has the time of each answer. As in the controller, one lives on for answerLife.
+	answeredAt map[assignment.Question]time.Time
 	// asked counts the questions that have been put.
 	asked int
 	// observe, if set, is given the input and the outcome of each decision.
@@ -65,6 +69,7 @@ func newMovingWorld(t testing.TB, strategy v1alpha1.ReplicaStrategy, total int32
 		w.clusters[i].Labels = map[string]string{"site": group}
 	}
 	w.Fleet = placement.NewFleet(w.clusters)
+	w.answeredAt = map[assignment.Question]time.Time{}
 	w.contents = map[int64]*v1alpha1.Content{}
 	w.Bundle.Spec.Placement.Preferences = []v1alpha1.Preference{groupOf("own"), groupOf("cloud")}
 	w.Bundle.Spec.Placement.FailoverAfter = &metav1.Duration{Duration: time.Minute}
@@ -98,9 +103,13 @@ func (w *movingWorld) rebalance() { RequestRebalance(&w.Bundle.Status, "ann") }
 
 func (w *movingWorld) answer(questions []assignment.Question) {
 	for _, question := range questions {
+		if _, known := w.Answers[question]; known && w.Now.Sub(w.answeredAt[question]) < answerLife {
+			continue
+		}
+		w.answeredAt[question] = w.Now
 		w.asked++
 		s := w.sites[question.Member]
-		count := room.Count{Scheduled: s.scheduled(), UnschedulableSince: s.stuckSince}
+		count := room.Count{Scheduled: s.scheduled(), Updating: s.updating, UnschedulableSince: s.stuckSince}
 		if question.Room {
 			count.Room = s.room
 		}
@@ -135,7 +144,9 @@ func (w *movingWorld) decide() *Plan {
 	for _, a := range p.Assignments {
 		w.Deliveries = append(w.Deliveries, Delivery{a, w.carryOut(a)})
 	}
-	clear(w.Answers)
+	maps.DeleteFunc(w.Answers, func(question assignment.Question, _ assignment.Answer) bool {
+		return w.Now.Sub(w.answeredAt[question]) >= answerLife
+	})
 	w.answer(p.Questions)
 	return p
 }
@@ -169,6 +180,8 @@ func (w *movingWorld) carryOut(a *assignment.Assignment) *assignment.Result {
 // pass lets some time go by, in steps of at most a minute, and lets the decisions come to rest at each.
 func (w *movingWorld) pass(length time.Duration) {
 	w.t.Helper()
+	// The test may have changed the members, and the times that it expects count from when that is seen.
+	clear(w.Answers)
 	for {
 		for range 6 {
 			w.decide()

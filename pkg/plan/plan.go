@@ -89,6 +89,12 @@ type memberPlan struct {
 	offered []v1alpha1.ReplicaShare
 	// moved is true if those differ from what it has by a failback, a rescheduling or a rebalance.
 	moved bool
+	// gains is true once a division has given the member more replicas of some workload than it has.
+	gains bool
+	// awaitsScaleDown is true if it keeps replicas only because its gate has closed since it gave them up.
+	awaitsScaleDown bool
+	// takesRevisions is true if it gives way in a failback, and is updated like a placed member until it is replaced.
+	takesRevisions bool
 	// handingOver is true while a member in maintenance keeps replicas until others run them.
 	handingOver bool
 	// routine is true if the stored status says that the member has had the assignment already.
@@ -185,7 +191,7 @@ func (d *decision) steps() []func() error {
 	}
 	return []func() error{
 		d.findMoves, d.place, d.findGates, d.gateRemovals, d.chooseRevisions, d.loadTemplates, d.divide, d.gateTerms,
-		d.detailShares, d.storeMoves, d.storeTerms,
+		d.detailShares, d.keepWhileClosed, d.storeMoves, d.storeTerms,
 	}
 }
 

@@ -15,9 +15,9 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// chooseRevisions decides which revision each placed member runs.
+// chooseRevisions decides which revision each placed member runs, and each that gives way.
 func (d *decision) chooseRevisions() error {
-	placed := d.placed()
+	placed := d.toUpdate()
 	d.awaitDependencies(placed)
 	runsElsewhere, returns := sync.OnceValue(d.runningSomewhere), d.returnsToLastGood()
 	unresolved := d.unresolved() != nil

@@ -143,6 +143,9 @@ func (d *decision) divideRevision(revision Revision) error {
 	}
 	// The shares of all members lie in one list, member after member.
 	shares := make([]v1alpha1.ReplicaShare, len(placed)*len(workloads))
+	for _, m := range placed {
+		m.gains = false
+	}
 	for n, workload := range workloads {
 		divided, err := d.divideWorkload(revision, n, workload, placed)
 		if err != nil {
@@ -220,6 +223,9 @@ func (d *decision) divideWorkload(
 	d.reportDivision(&sharing, &division, survey.unmeasured)
 	for n, i := range takers {
 		shares[i] = division.Shares[n]
+		if shares[i].Replicas > cmp.Or(previous[i], &noShare).Replicas {
+			placed[i].gains = true
+		}
 	}
 	for _, n := range division.Moved {
 		if m := placed[takers[n]]; !d.moves.again && m.template.Shared() == revision.Template {
@@ -246,7 +252,7 @@ func (d *decision) divideWorkload(
 func (m *memberPlan) asTaker(previous *v1alpha1.ReplicaShare) placement.Taker {
 	return placement.Taker{
 		Member: m.Member, Group: m.Group, Previous: previous,
-		Returns: m.returns(), Running: m.isRunning(), Troubled: m.isTroubled(),
+		Returns: m.returns(), Running: m.isRunning(), Troubled: m.isTroubled(), GainsOther: m.gains,
 	}
 }
 

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"time"
+	"unique"
+
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -73,6 +76,8 @@ func (s *survey) count(m *placement.Member, withRoom bool, need placement.Need) 
 	if question.Pods == "" {
 		return nil, true
 	}
+	question.Account = s.accountIn(m)
+	d.noteState(&question, need)
 	if d.moves.rebalancing {
 		question.Rebalance = d.stored.Placement.Rebalance.Requested
 	}
@@ -97,6 +102,37 @@ func (s *survey) count(m *placement.Member, withRoom bool, need placement.Need) 
 	return new(answer.Count), true
 }
 
+// accountIn returns the ServiceAccount that would deliver the workload to a member. It is zero if there is none.
+func (s *survey) accountIn(m *placement.Member) (account unique.Handle[assignment.Account]) {
+	d := s.decision
+	if !d.owner.Namespaced() {
+		return account
+	}
+	name, _ := m.Admits(d.NamespaceLabels)
+	if name == "" {
+		return account
+	}
+	user := serviceaccount.MakeUsername(d.owner.Namespace, name)
+	return unique.Make(assignment.Account{User: user, Kind: s.workload.GroupKind()})
+}
+
+// noteState adds to a question what its member is doing. Answers live on for some seconds, and one from before a move
+// must not lead to the next.
+func (d *decision) noteState(question *assignment.Question, need placement.Need) {
+	entry := Entry(d.stored, question.Member)
+	if entry == nil {
+		return
+	}
+	for _, share := range entry.Replicas {
+		question.Shares = 31*question.Shares + uint32(toRun(share).Replicas)
+	}
+	// The pods of the Bundle's other workloads take up room only once they have nodes.
+	if len(entry.Replicas) > 1 && need == placement.Wanted {
+		last := Find(d.Deliveries, question.Member)
+		question.Ready = last != nil && last.Result != nil && last.Result.State == v1alpha1.StateReady
+	}
+}
+
 // awaitAnswers returns a *Wait if the decision needs an answer that is yet to come.
 func (d *decision) awaitAnswers() error {
 	if len(d.moves.unanswered) == 0 {
@@ -105,8 +141,8 @@ func (d *decision) awaitAnswers() error {
 	return &Wait{For: "the free capacity of " + d.moves.unanswered[0].Member, Questions: d.moves.unanswered}
 }
 
-// mayTakePlace is placement.Request.Fits. A member that gives way gets no new revision, so a failback does not begin
-// while the other member is in a freeze, or outside its windows.
+// mayTakePlace is placement.Request.Fits. A failback does not begin while the member that would take the place
+// is in a freeze, or outside its windows, because it could not go on.
 func (d *decision) mayTakePlace(challenger, holder *placement.Member) (fits, known bool) {
 	policy := challenger.Changes.For(d.owner.Namespace, d.owner.Name)
 	if policy == nil || d.moves.rebalancing {
@@ -133,6 +169,9 @@ func (d *decision) fitsInPlaceOf(challenger, holder *placement.Member) (fits, kn
 		need = placement.Needed
 	}
 	known = true
+	// Each count takes all free room for its own workload, so the parts that they need of it are added up.
+	const whole = 1 << 30
+	var needed int64
 	for _, share := range entry.Replicas {
 		id := manifest.ID(share.ObjectReference)
 		n := slices.IndexFunc(d.spec.Replicas, func(rule v1alpha1.ReplicaRule) bool { return id.Matches(rule.Target) })
@@ -144,6 +183,12 @@ func (d *decision) fitsInPlaceOf(challenger, holder *placement.Member) (fits, kn
 		}
 		count, answered := d.surveyOf(latest, id).Room(challenger, need)
 		if answered && (count == nil || count.Room < share.Replicas) {
+			return false, true
+		}
+		if answered {
+			needed += whole * int64(share.Replicas) / int64(count.Room)
+		}
+		if needed > whole {
 			return false, true
 		}
 		known = known && answered

@@ -91,7 +91,8 @@ func (d *decision) reportLack(m *memberPlan, number int64, lack *Problem) {
 // wouldLoseEarly reports whether a member whose withdrawal has to wait could lose what it has meanwhile. The label that
 // took it out of the placement may also choose its charts, versions and Secrets, so such a member is left as it is.
 func (d *decision) wouldLoseEarly(m *memberPlan) bool {
-	if m.Placement != v1alpha1.PlacementHeld && m.Placement != v1alpha1.PlacementDraining {
+	waits := m.Placement == v1alpha1.PlacementHeld || m.Placement == v1alpha1.PlacementDraining
+	if !waits || m.takesRevisions {
 		return false
 	}
 	revision := d.Revisions[m.entry.Revision]

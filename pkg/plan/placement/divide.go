@@ -44,6 +44,8 @@ type Taker struct {
 	Returns bool
 	// Running is true if the Bundle is known to be Ready in the member, and Troubled if it is known not to be.
 	Running, Troubled bool
+	// GainsOther is true if the same decision gives the member more replicas of another workload.
+	GainsOther bool
 }
 
 // Need is how much a division depends on an answer.

@@ -24,10 +24,10 @@ func (r *Request) explain(pool *pool, members []candidacy) []v1alpha1.Exclusion 
 	settled := make([]*Member, 0, len(members))
 	for i := range members {
 		s := &members[i]
-		if s.Placement != "" || s.candidate {
+		if s.Placement != "" || s.Candidate {
 			settled = append(settled, s.Member)
 		}
-		if s.Placement != "" || !s.candidate {
+		if s.Placement != "" || !s.Candidate {
 			continue
 		}
 		if s.overdue {

@@ -147,7 +147,7 @@ func (d *divider) failBack(mayMove bool) {
 		switch {
 		case !isOver(wait.Since.Time, after, d.Now):
 			d.recheck(wait.Since.Add(after.Duration))
-		case mayMove && s.Running && !d.incomplete:
+		case mayMove && s.Running && !d.incomplete && !d.roomIsTaken(s):
 			s.ceiling += wait.Replicas
 		default:
 			d.recheck(recount)
@@ -155,6 +155,9 @@ func (d *divider) failBack(mayMove bool) {
 	}
 	d.transfer(floor)
 }
+
+// roomIsTaken reports whether the room that has been counted in a member is about to go to another workload.
+func (d *divider) roomIsTaken(s *seat) bool { return s.GainsOther && d.countsRoom(s) }
 
 // waitOf returns the wait of a member that could take some more replicas now, or nil.
 func (d *divider) waitOf(s *seat, gain int32) *v1alpha1.ShareFailback {
@@ -298,7 +301,8 @@ func (d *divider) unschedulable(s *seat, count *room.Count) int32 {
 	tried := min(s.share, s.previousShare())
 	// A rolling update cannot begin in a member that its share fills, because the first new pod has no room.
 	// One replica makes way then. With an autoscaler, a pod beyond the share need not be that of an update.
-	isFull := count.Scheduled == tried && count.Room <= tried
+	// Nor is one that a lower share has yet to remove.
+	isFull := count.Updating && count.Scheduled == tried && count.Room <= tried
 	if isFull && d.Workload.MaxReplicas == nil {
 		return min(tried, 1)
 	}

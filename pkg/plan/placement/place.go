@@ -62,6 +62,8 @@ type Choice struct {
 	Admitted bool
 	// GivesWay is true if the member loses its place to one of an earlier group.
 	GivesWay bool
+	// Candidate is true if the member could have the Bundle, were it not for count and failover.
+	Candidate bool
 	// Group is the index of the member's preference, or the number of preferences if it has none.
 	Group int
 }
@@ -91,8 +93,6 @@ type candidacy struct {
 	selected   bool
 	// taint is the strongest of the member's taints that the Bundle does not tolerate.
 	taint *v1alpha1.Taint
-	// candidate is true if the member could have the Bundle, were it not for count and failover.
-	candidate bool
 	// overdue is true if the member has been unreachable for so long that others are to stand in.
 	overdue bool
 }
@@ -101,7 +101,7 @@ type candidacy struct {
 func (s *candidacy) incumbent() bool { return s.was != "" && s.was != withdrawn }
 
 // pickable reports whether the member may be given a place now.
-func (s *candidacy) pickable() bool { return s.candidate && !s.overdue }
+func (s *candidacy) pickable() bool { return s.Candidate && !s.overdue }
 
 // drainsFirst reports whether a member that loses its place keeps its objects until its replacements are Ready.
 func (s *candidacy) drainsFirst() bool {
@@ -202,7 +202,7 @@ func (r *Request) qualify(s *candidacy) {
 	}
 	s.taint = repelledBy(s.Member, r.Placement.Tolerations)
 	taintsAllow := s.taint == nil || (s.incumbent() && !s.evicted())
-	s.candidate = s.selected && s.Admitted && taintsAllow
+	s.Candidate = s.selected && s.Admitted && taintsAllow
 }
 
 func (s *candidacy) evicted() bool {
@@ -215,11 +215,11 @@ func (r *Request) failOver(fleet *Fleet, pool *pool, members []candidacy) (reche
 		return recheck
 	}
 	failoverAfter := max(r.Placement.FailoverAfter.Duration, r.MinFailover)
-	canStandIn := func(s candidacy) bool { return s.candidate && s.Member.Available() }
+	canStandIn := func(s candidacy) bool { return s.Candidate && s.Member.Available() }
 	possible := !fleet.MostlyDark() && (pool.reachable || slices.ContainsFunc(members, canStandIn))
 	for i := range members {
 		s := &members[i]
-		if !s.candidate || s.Member.Ready {
+		if !s.Candidate || s.Member.Ready {
 			continue
 		}
 		chosen := s.was == placed || r.Placement.Count == nil

@@ -71,7 +71,7 @@ func (f *Fleet) newPool(r *Request) (*pool, error) {
 		switch {
 		case !newcomer.Admitted && !isRepelled:
 			p.notAdmitted = append(p.notAdmitted, m)
-		case !newcomer.candidate:
+		case !newcomer.Candidate:
 			p.tainted = append(p.tainted, m)
 		default:
 			p.candidates = append(p.candidates, m)

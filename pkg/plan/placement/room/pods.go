@@ -45,6 +45,8 @@ type Count struct {
 	Room int32
 	// Scheduled is how many of its pods have a node.
 	Scheduled int32
+	// Updating is true if its pods have more than one controller, as those of a Deployment have in a rolling update.
+	Updating bool
 	// UnschedulableSince is when the scheduler first refused the oldest of its pods that still have no node.
 	// It is zero if there is no such pod.
 	UnschedulableSince time.Time
@@ -55,6 +57,8 @@ type Own struct {
 	pod      *corev1.Pod
 	selector labels.Selector
 	count    Count
+	// controller is the name of that of the last pod which had one.
+	controller string
 }
 
 // NewOwn returns a counter that has seen no pod yet.
@@ -89,6 +93,10 @@ func (o *Own) AddPod(pod *corev1.Pod) bool {
 	}
 	if pod.DeletionTimestamp != nil {
 		return true
+	}
+	if controller := metav1.GetControllerOfNoCopy(pod); controller != nil {
+		o.count.Updating = o.count.Updating || o.controller != "" && o.controller != controller.Name
+		o.controller = controller.Name
 	}
 	if pod.Spec.NodeName != "" {
 		o.count.Scheduled++
