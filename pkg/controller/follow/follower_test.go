@@ -105,6 +105,9 @@ func (w *world) look(name string, credentials byte, refresh int64) sources.Found
 }
 
 func (w *world) pass(d time.Duration) {
+	// A timer orders no memory, so this is what lets the next poll see what the test has changed.
+	w.guard.Lock()
+	w.guard.Unlock() //nolint:staticcheck // The lock is taken for that order alone.
 	time.Sleep(d)
 	synctest.Wait()
 }
