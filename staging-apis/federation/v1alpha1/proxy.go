@@ -1,9 +1,10 @@
 package v1alpha1
 
 const (
-	// ProxyUserPrefix and ProxyGroupPrefix are put before the name and the groups of whoever reaches a member through
-	// its proxy. They keep a user of the host from passing for one of the member.
-	ProxyUserPrefix  = "flotilla:user:"
+	// ProxyUserPrefix is put before the name of whoever reaches a member through its proxy.
+	// It keeps a user of the host from passing for one of the member.
+	ProxyUserPrefix = "flotilla:user:"
+	// ProxyGroupPrefix does the same for each of that user's groups.
 	ProxyGroupPrefix = "flotilla:group:"
 
 	// AnnotationMember says which member an object is from, in what flotilla get prints. It is never stored.
