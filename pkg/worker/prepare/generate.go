@@ -33,12 +33,17 @@ type Interrupted struct{ error }
 // Unwrap returns the cause.
 func (e Interrupted) Unwrap() error { return e.error }
 
+// tasksOf returns what the template's generators have to do for the member.
+func (r *Renderer) tasksOf(ctx context.Context, rendering *Rendering) ([]template.Task, error) {
+	meter := r.NewMeter(ctx, rendering.of.Owner.Namespace)
+	defer meter.Close()
+	return rendering.compiled.Tasks(meter, new(rendering.of.Variables()))
+}
+
 // generate runs the template's generators for the member, and notes their outputs in the rendering.
 func (r *Renderer) generate(ctx context.Context, cluster *member.Cluster, rendering *Rendering) error {
 	a := rendering.of
-	meter := r.NewMeter(ctx, a.Owner.Namespace)
-	tasks, err := rendering.compiled.Tasks(meter, new(a.Variables()))
-	meter.Close()
+	tasks, err := r.tasksOf(ctx, rendering)
 	if err != nil {
 		return err
 	}

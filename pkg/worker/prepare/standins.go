@@ -23,9 +23,7 @@ func (r *Renderer) WithStandInsOnly() *Renderer {
 // generateWithStandIns is generate for such a renderer.
 func (r *Renderer) generateWithStandIns(ctx context.Context, cluster *member.Cluster, rendering *Rendering) error {
 	a := rendering.of
-	meter := r.NewMeter(ctx, a.Owner.Namespace)
-	tasks, err := rendering.compiled.Tasks(meter, new(a.Variables()))
-	meter.Close()
+	tasks, err := r.tasksOf(ctx, rendering)
 	if err != nil {
 		return err
 	}
