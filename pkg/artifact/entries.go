@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/flotilla-dev/flotilla/pkg/artifact/checkout"
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/integration"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -22,10 +23,7 @@ type Entry struct {
 	Exact, Range, Pattern string
 }
 
-var (
-	exactVersion = regexp.MustCompile(`^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?$`)
-	fullCommit   = regexp.MustCompile(`^[0-9a-fA-F]{40}$`)
-)
+var exactVersion = regexp.MustCompile(`^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?$`)
 
 // IsRange reports whether the version of a chart is a range, and not one exact version.
 func IsRange(version string) bool { return version != "" && !exactVersion.MatchString(version) }
@@ -124,7 +122,7 @@ func (r Reading) IsPromoted(b *v1alpha1.Bundle) bool {
 
 func (r Reading) isExact() bool {
 	ref := r.Wanted()
-	return ref.Tag+ref.Commit+ref.Digest != "" || fullCommit.MatchString(ref.Name) || chart.IsDigest(ref.Name)
+	return ref.Tag+ref.Commit+ref.Digest != "" || checkout.IsCommit(ref.Name) || chart.IsDigest(ref.Name)
 }
 
 // At returns a reading of the same paths at one commit or digest. It is for fetching, and has another Digest.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/flotilla-dev/flotilla/pkg/artifact/checkout"
 	"github.com/flotilla-dev/flotilla/pkg/builder/chart"
 	"github.com/flotilla-dev/flotilla/pkg/integration"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -232,7 +233,7 @@ func (r Reading) isWholeID(text string) bool {
 	if strings.HasPrefix(strings.ToLower(r.URL), integration.SchemeOCI+":") {
 		return chart.IsDigest(text)
 	}
-	return fullCommit.MatchString(text)
+	return checkout.IsCommit(text)
 }
 
 // isNewTo reports whether an offer has any commit or version that a Bundle's latest revision has not.

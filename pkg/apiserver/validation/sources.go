@@ -60,7 +60,7 @@ var (
 	}))
 	isExcludePattern = atMost(maxValueBytes, problemOf(build.CheckPattern))
 	isRefName        = must(git.IsRefName, "must be a name that Git allows for a branch or a tag")
-	isCommit         = must(git.IsCommit, "must be all 40 hexadecimal digits of a commit")
+	isCommit         = must(checkout.IsCommit, "must be all 40 hexadecimal digits of a commit")
 	isVersionRange   = atMost(maxValueBytes, problemOf(func(text string) error {
 		_, err := checkout.NewHighest(text)
 		return err

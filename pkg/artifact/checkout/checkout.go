@@ -5,6 +5,7 @@ package checkout
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -39,6 +40,11 @@ type Target struct {
 	// Name is the full name of the branch or tag, or the tag in a registry. It is empty if the ref was an ID.
 	Name string
 }
+
+var commitSyntax = regexp.MustCompile(`^[0-9a-fA-F]{40}$`)
+
+// IsCommit reports whether a text is the full ID of a commit.
+func IsCommit(text string) bool { return commitSyntax.MatchString(text) }
 
 // Checkout is the files of a target. It is shared, and must not be changed.
 type Checkout struct {

@@ -27,7 +27,7 @@ var abbreviationSyntax = regexp.MustCompile(`^[0-9a-f]{7,40}$`)
 func (r *Remote) IsAncestor(ctx context.Context, ancestor, descendant string) (bool, error) {
 	ancestor = strings.ToLower(ancestor)
 	descendant = strings.ToLower(descendant)
-	if !abbreviationSyntax.MatchString(ancestor) || !IsCommit(descendant) {
+	if !abbreviationSyntax.MatchString(ancestor) || !checkout.IsCommit(descendant) {
 		return false, checkout.Faultf("a commit must be given as 7 to 40 hexadecimal digits")
 	}
 	if strings.HasPrefix(descendant, ancestor) {
@@ -42,7 +42,7 @@ func (r *Remote) IsAncestor(ctx context.Context, ancestor, descendant string) (b
 
 func (r *Remote) search(ctx context.Context, ancestor, descendant string, generations int) (found bool, _ error) {
 	request := packRequest{want: descendant, depth: generations, onlyCommits: true}
-	if IsCommit(ancestor) {
+	if checkout.IsCommit(ancestor) {
 		request.have = ancestor
 	}
 	err := r.talk(ctx, func(s *session) error {

@@ -13,7 +13,7 @@ import (
 func (r *Remote) Fetch(
 	ctx context.Context, target checkout.Target, held *checkout.Checkout,
 ) (*checkout.Checkout, error) {
-	if !IsCommit(target.ID) {
+	if !checkout.IsCommit(target.ID) {
 		return nil, checkout.Faultf("a commit must be given with all its 40 digits")
 	}
 	if held != nil && held.ID == target.ID {

@@ -101,7 +101,7 @@ func (t *httpTransport) send(request *http.Request, content string) (*http.Respo
 	}
 	response, err := t.client.Do(request)
 	if err != nil {
-		return nil, t.withoutURL(err)
+		return nil, integration.WithoutURL(err, t.access.URL)
 	}
 	switch {
 	case response.StatusCode != http.StatusOK:
@@ -113,20 +113,6 @@ func (t *httpTransport) send(request *http.Request, content string) (*http.Respo
 	}
 	response.Body.Close()
 	return nil, err
-}
-
-// withoutURL takes the URL out of the error of a request, because a redirect may have given a signed one.
-// It names the host instead, unless that is the repository's.
-func (t *httpTransport) withoutURL(err error) error {
-	failure, ok := errors.AsType[*url.Error](err)
-	if !ok {
-		return err
-	}
-	failed, parseErr := url.Parse(failure.URL)
-	if parseErr != nil || failed.Host == "" || integration.Authority(failed) == integration.Authority(t.access.URL) {
-		return failure.Err
-	}
-	return fmt.Errorf("the server leads to %s: %w", failed.Host, failure.Err)
 }
 
 func (t *httpTransport) refusal(response *http.Response) error {

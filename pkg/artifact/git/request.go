@@ -95,7 +95,7 @@ func (s *session) requestInVersion0(request packRequest) (*packets, error) {
 	// Such a server may give out only what its refs name, and that of an annotated tag is not the commit.
 	want := request.want
 	err := s.eachAdvertisedRef(func(offered ref) {
-		if offered.commit == request.want && IsCommit(offered.object) {
+		if offered.commit == request.want && checkout.IsCommit(offered.object) {
 			want = offered.object
 		}
 	})

@@ -15,14 +15,8 @@ const (
 	tags     = "refs/tags/"
 )
 
-var (
-	commitSyntax = regexp.MustCompile(`^[0-9a-fA-F]{40}$`)
-	// nameSyntax has the characters that Git allows in the name of a ref.
-	nameSyntax = regexp.MustCompile(`^[^\x00-\x20\x7f~^:?*\[\\]+$`)
-)
-
-// IsCommit reports whether a text is the full ID of a commit.
-func IsCommit(text string) bool { return commitSyntax.MatchString(text) }
+// nameSyntax has the characters that Git allows in the name of a ref.
+var nameSyntax = regexp.MustCompile(`^[^\x00-\x20\x7f~^:?*\[\\]+$`)
 
 // IsRefName reports whether a text can name a branch or a tag.
 func IsRefName(text string) bool { return len(text) <= 512 && nameSyntax.MatchString(text) }
@@ -32,9 +26,9 @@ func (r *Remote) Resolve(ctx context.Context, wanted checkout.Ref) (checkout.Tar
 	switch {
 	case wanted.Digest != "":
 		return checkout.Target{}, checkout.Faultf("a Git repository has commits, and no digests")
-	case wanted.Commit != "" && !IsCommit(wanted.Commit):
+	case wanted.Commit != "" && !checkout.IsCommit(wanted.Commit):
 		return checkout.Target{}, checkout.Faultf("a commit must be given with all its 40 digits")
-	case wanted.Commit != "" || IsCommit(wanted.Name):
+	case wanted.Commit != "" || checkout.IsCommit(wanted.Name):
 		return checkout.Target{ID: strings.ToLower(cmp.Or(wanted.Commit, wanted.Name))}, nil
 	case wanted.Version != "":
 		return r.resolveVersion(ctx, wanted.Version)
@@ -104,7 +98,7 @@ func (r *Remote) resolveVersion(ctx context.Context, versions string) (checkout.
 }
 
 func targetOf(found ref) (checkout.Target, error) {
-	if !IsCommit(found.commit) {
+	if !checkout.IsCommit(found.commit) {
 		return checkout.Target{}, errNotGit
 	}
 	name := checkout.Line(cmp.Or(found.branch, found.name))

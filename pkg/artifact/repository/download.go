@@ -42,7 +42,7 @@ func (c *download) fetch(ctx context.Context) (archive []byte, err error) {
 	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil:
 		return nil, fmt.Errorf("it was not fetched within %s", fetchTimeout)
 	case err != nil:
-		return nil, withoutURL(err, c.repository)
+		return nil, integration.WithoutURL(err, c.repository)
 	case c.source.Digest != "" && chart.Digest(archive) != c.source.Digest:
 		return nil, wrongContent("the archive has the digest %s, and the Bundle asks for %s",
 			chart.Digest(archive), c.source.Digest)
@@ -51,23 +51,6 @@ func (c *download) fetch(ctx context.Context) (archive []byte, err error) {
 		return nil, contentError{err}
 	}
 	return archive, nil
-}
-
-// withoutURL takes the URL out of the error of a request, because it may be a signed one that a redirect gave.
-// It names the host instead, unless that is the repository's.
-func withoutURL(err error, repository *url.URL) error {
-	failure, ok := errors.AsType[*url.Error](err)
-	if !ok {
-		return err
-	}
-	failed, parseErr := url.Parse(failure.URL)
-	if parseErr != nil || failed.Host == "" {
-		return failure.Err
-	}
-	if integration.Authority(failed) == integration.Authority(repository) {
-		return failure.Err
-	}
-	return fmt.Errorf("the server leads to %s: %w", failed.Host, failure.Err)
 }
 
 // refusal explains an answer that is an error.

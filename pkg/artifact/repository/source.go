@@ -231,7 +231,7 @@ func (r *Registry) call(ctx context.Context, what string, requests func(context.
 	case answered:
 		return r.download.refusal(answer.StatusCode, what)
 	}
-	return withoutURL(err, r.download.repository)
+	return integration.WithoutURL(err, r.download.repository)
 }
 
 // pacedTransport has each answer read at the pace of the call that is under way.

@@ -31,7 +31,7 @@ func (t SourceTurns) ListVersions(
 	c.place = place{share: owner.Share(), server: integration.Authority(access.URL)}
 	ctx, transport.pace = checkout.Begin(ctx, options)
 	versions, err := c.listIndex(ctx, chart)
-	err = withoutURL(transport.pace.End(err), c.repository)
+	err = integration.WithoutURL(transport.pace.End(err), c.repository)
 	if err != nil && transport.retryAfter > 0 {
 		return nil, &checkout.Busy{Err: err, Wait: transport.retryAfter}
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/artifact/checkout"
-	"github.com/flotilla-dev/flotilla/pkg/artifact/git"
 	"github.com/flotilla-dev/flotilla/pkg/artifact/repository"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -114,7 +113,7 @@ func findInRange(ctx context.Context, remote checkout.Remote, versions, commit, 
 func (o *OnDemand) confirmForward(
 	ctx context.Context, owner manifest.Owner, reading artifact.Reading, commit, current string,
 ) error {
-	if !git.IsCommit(current) {
+	if !checkout.IsCommit(current) {
 		return nil
 	}
 	isEarlier, err := o.descends(ctx, owner, reading.URL, commit, current)

@@ -144,7 +144,7 @@ func (o *OnDemand) descends(ctx context.Context, owner manifest.Owner, address, 
 	if strings.HasPrefix(commit, ancestor) {
 		return true, nil
 	}
-	if !git.IsCommit(commit) || chart.IsDigest(ancestor) {
+	if !checkout.IsCommit(commit) || chart.IsDigest(ancestor) {
 		// The artifacts of a registry have no order.
 		return false, nil
 	}

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-dev/flotilla/pkg/artifact"
-	"github.com/flotilla-dev/flotilla/pkg/artifact/git"
+	"github.com/flotilla-dev/flotilla/pkg/artifact/checkout"
 	"github.com/flotilla-dev/flotilla/pkg/integration/forge"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -37,13 +37,13 @@ func marksOf(b *v1alpha1.Bundle) []mark {
 	for _, reading := range artifact.Readings(&b.Spec.Content) {
 		entry := artifact.EntryOf(&b.Status, reading.Name)
 		failure := entry.Failure
-		if failure != nil && git.IsCommit(failure.Commit) {
+		if failure != nil && checkout.IsCommit(failure.Commit) {
 			failed := verdict{forge.Failed, failure.Reason}
 			marks = append(marks, mark{reading.URL, failure.Commit, failed, failure.Since.Time})
 		}
 		pin := reading.PinFor(b.Status.SourcePins, b.Status.Revision)
 		// The commit to which a rollback has returned has had its verdict.
-		if pin != nil && entry.Held == nil && entry.ChangedAt != nil && git.IsCommit(pin.Commit) {
+		if pin != nil && entry.Held == nil && entry.ChangedAt != nil && checkout.IsCommit(pin.Commit) {
 			marks = append(marks, mark{reading.URL, pin.Commit, verdictOn(&b.Status, pin), entry.ChangedAt.Time})
 		}
 	}
