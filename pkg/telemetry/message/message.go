@@ -66,3 +66,11 @@ func Some(names []string) string {
 	}
 	return strings.Join(names, ", ")
 }
+
+// First lists at most so many names, and counts the others. It is for a text that is written once.
+func First(names []string, most int) string {
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

@@ -8,18 +8,17 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry"
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
 	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -51,11 +50,10 @@ func (a *approve) Create(
 	if err := accept(ctx, "Approval", name, approval, validation.Approval(approval), admit); err != nil {
 		return nil, err
 	}
-	caller, ok := request.UserFrom(ctx)
-	if !ok {
-		return nil, apierrors.NewInternalError(errors.New("the request has no user"))
+	caller, err := callerOf(ctx)
+	if err != nil {
+		return nil, err
 	}
-	var err error
 	decide := approveStage
 	switch {
 	case len(approval.Withdrawals) > 0:
@@ -76,27 +74,24 @@ func (a *approve) Create(
 	if err != nil {
 		return nil, err
 	}
-	record := func(_ context.Context, _, stored runtime.Object) (runtime.Object, error) {
-		updated := stored.DeepCopyObject()
-		b := of(updated)
+	_, err = changeStatus(ctx, a.status, name, options, func(b *v1alpha1.Bundle) error {
 		if approval.UID != "" && approval.UID != b.UID {
-			return nil, a.refusal(name, errors.New("it has been deleted and created again since it was reviewed"))
+			return a.refusal(name, errors.New("it has been deleted and created again since it was reviewed"))
 		}
-		if err := decide(b, approval, caller.GetName(), metav1.Now()); err != nil {
-			return nil, a.refusal(name, err)
+		before := b.Status.DeepCopy()
+		if err := decide(b, approval, caller, metav1.Now()); err != nil {
+			return a.refusal(name, err)
 		}
-		if equality.Semantic.DeepEqual(b.Status, of(stored).Status) {
-			return updated, nil
+		if equality.Semantic.DeepEqual(&b.Status, before) {
+			return nil
 		}
 		tell(ctx, b, eventOfApproval(b, approval))
 		if waitsForApproval(&b.Status) {
-			// Whoever waits for the Bundle from now on must not take what it waited for until now for the answer.
+			// The conditions still give the wait that has just ended, and `flotilla wait` would take that for the answer.
 			resetConditions(b)
 		}
-		return updated, nil
-	}
-	_, _, err = a.status.Update(ctx, name, rest.DefaultUpdatedObjectInfo(nil, record),
-		rest.ValidateAllObjectFunc, rest.ValidateAllObjectUpdateFunc, false, &metav1.UpdateOptions{DryRun: options.DryRun})
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -203,10 +198,7 @@ func approveWithdrawals(b *v1alpha1.Bundle, approval *v1alpha1.Approval, user st
 	case len(names) == 0:
 		return errors.New("no withdrawal is held")
 	case !held.Equal(sets.New(approval.Withdrawals...)):
-		if len(names) > maxNamed {
-			names = append(names[:maxNamed], fmt.Sprintf("and %d more", len(names)-maxNamed))
-		}
-		return fmt.Errorf("withdrawals must name exactly the members that are held: %s", strings.Join(names, ", "))
+		return fmt.Errorf("withdrawals must name exactly the members that are held: %s", message.First(names, maxNamed))
 	}
 	if b.Status.Withdrawals == nil {
 		b.Status.Withdrawals = &v1alpha1.WithdrawalStatus{}

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry"
@@ -130,9 +129,9 @@ func (p *promote) Create(
 	if err := accept(ctx, "Promotion", name, promotion, validation.Promotion(promotion), admit); err != nil {
 		return nil, err
 	}
-	caller, known := request.UserFrom(ctx)
-	if !known || caller.GetName() == "" {
-		return nil, apierrors.NewInternalError(errors.New("the request has no user"))
+	caller, err := callerOf(ctx)
+	if err != nil {
+		return nil, err
 	}
 	b, err := p.bundles.stored(ctx, name)
 	if err != nil {
@@ -145,17 +144,14 @@ func (p *promote) Create(
 	if promotion.ID != "" && promotion.ID != record.Offer.ID {
 		return nil, p.bundles.refuse(name, errors.New("what would be promoted has changed since it was reviewed"))
 	}
-	record.User = caller.GetName()
+	record.User = caller
 	record.Time = metav1.Now().Rfc3339Copy()
-	note := func(_ context.Context, _, stored runtime.Object) (runtime.Object, error) {
-		updated := stored.DeepCopyObject()
-		if err := requestPromotion(of(updated), b, record); err != nil {
-			return nil, p.bundles.refuse(name, err)
+	_, err = changeStatus(ctx, p.status, name, options, func(latest *v1alpha1.Bundle) error {
+		if err := requestPromotion(latest, b, record); err != nil {
+			return p.bundles.refuse(name, err)
 		}
-		return updated, nil
-	}
-	_, _, err = p.status.Update(ctx, name, rest.DefaultUpdatedObjectInfo(nil, note),
-		rest.ValidateAllObjectFunc, rest.ValidateAllObjectUpdateFunc, false, &metav1.UpdateOptions{DryRun: options.DryRun})
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"github.com/flotilla-dev/flotilla/pkg/apiserver/registry"
@@ -37,29 +35,25 @@ func (r *rebalance) Create(
 	if err := accept(ctx, "Rebalance", name, answer, nil, admit); err != nil {
 		return nil, err
 	}
-	caller, ok := request.UserFrom(ctx)
-	if !ok {
-		return nil, apierrors.NewInternalError(errors.New("the request has no user"))
+	caller, err := callerOf(ctx)
+	if err != nil {
+		return nil, err
 	}
-	count := func(_ context.Context, _, stored runtime.Object) (runtime.Object, error) {
-		updated := stored.DeepCopyObject()
-		if err := checkRebalance(of(updated)); err != nil {
-			return nil, r.bundles.refuse(name, err)
+	b, err := changeStatus(ctx, r.status, name, options, func(b *v1alpha1.Bundle) error {
+		if err := checkRebalance(b); err != nil {
+			return r.bundles.refuse(name, err)
 		}
-		plan.RequestRebalance(&of(updated).Status, caller.GetName())
-		return updated, nil
-	}
-	update := &metav1.UpdateOptions{DryRun: options.DryRun}
-	updated, _, err := r.status.Update(ctx, name, rest.DefaultUpdatedObjectInfo(nil, count),
-		rest.ValidateAllObjectFunc, rest.ValidateAllObjectUpdateFunc, false, update)
+		plan.RequestRebalance(&b.Status, caller)
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
 	if len(options.DryRun) == 0 {
-		answer.Request = plan.RebalanceOf(&of(updated).Status).Requested
+		answer.Request = plan.RebalanceOf(&b.Status).Requested
 		return answer, nil
 	}
-	answer.Moves, answer.Warnings, err = r.bundles.previewer.Moves(ctx, of(updated))
+	answer.Moves, answer.Warnings, err = r.bundles.previewer.Moves(ctx, b)
 	if err != nil {
 		return nil, err
 	}

@@ -50,22 +50,20 @@ func (r *refresh) Create(
 ) (runtime.Object, error) {
 	request := object.(*v1alpha1.Refresh)
 	request.Commit = strings.ToLower(request.Commit)
+	request.Request = 0
 	request.Revision = 0
 	if err := accept(ctx, "Refresh", name, request, validation.Refresh(request), admit); err != nil {
 		return nil, err
 	}
-	count := func(_ context.Context, _, stored runtime.Object) (runtime.Object, error) {
-		updated := stored.DeepCopyObject()
-		return updated, r.count(ctx, of(updated), request)
-	}
-	update := &metav1.UpdateOptions{DryRun: options.DryRun}
-	updated, _, err := r.status.Update(ctx, name, rest.DefaultUpdatedObjectInfo(nil, count),
-		rest.ValidateAllObjectFunc, rest.ValidateAllObjectUpdateFunc, false, update)
+	b, err := changeStatus(ctx, r.status, name, options, func(b *v1alpha1.Bundle) error {
+		return r.count(ctx, b, request)
+	})
 	if err != nil {
 		return nil, err
 	}
-	b := of(updated)
-	request.Request = b.Status.Refresh.Requested
+	if len(options.DryRun) == 0 {
+		request.Request = b.Status.Refresh.Requested
+	}
 	if request.Commit == "" {
 		return request, nil
 	}

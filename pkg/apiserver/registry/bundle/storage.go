@@ -3,6 +3,7 @@ package bundle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/generic"
 	genericregistry "k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
@@ -146,6 +148,33 @@ func (r *resource) stored(ctx context.Context, name string) (*v1alpha1.Bundle, e
 		return nil, err
 	}
 	return of(object), nil
+}
+
+// changeStatus applies a change to the stored status of a Bundle, within the write, and returns the result.
+// The change may be called more than once.
+func changeStatus(
+	ctx context.Context, status *registry.Status, name string, options *metav1.CreateOptions,
+	change func(*v1alpha1.Bundle) error,
+) (*v1alpha1.Bundle, error) {
+	changeCopy := func(_ context.Context, _, stored runtime.Object) (runtime.Object, error) {
+		updated := stored.DeepCopyObject()
+		return updated, change(of(updated))
+	}
+	updated, _, err := status.Update(ctx, name, rest.DefaultUpdatedObjectInfo(nil, changeCopy),
+		rest.ValidateAllObjectFunc, rest.ValidateAllObjectUpdateFunc, false, &metav1.UpdateOptions{DryRun: options.DryRun})
+	if err != nil {
+		return nil, err
+	}
+	return of(updated), nil
+}
+
+// callerOf returns the name of the user who has made a request.
+func callerOf(ctx context.Context) (string, error) {
+	caller, known := request.UserFrom(ctx)
+	if !known || caller.GetName() == "" {
+		return "", apierrors.NewInternalError(errors.New("the request has no user"))
+	}
+	return caller.GetName(), nil
 }
 
 // refuse says that a request does not fit the state that the Bundle is in.

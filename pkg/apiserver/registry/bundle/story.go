@@ -3,14 +3,17 @@ package bundle
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/flotilla-dev/flotilla/pkg/plan"
+	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
+
+// maxMembersInEvent is how many members the message of an event names.
+const maxMembersInEvent = 10
 
 // tell adds what the caller has done to the story of one of a Bundle's revisions.
 func tell(ctx context.Context, b *v1alpha1.Bundle, event v1alpha1.RevisionEvent) {
@@ -32,7 +35,7 @@ func eventOfApproval(b *v1alpha1.Bundle, approval *v1alpha1.Approval) v1alpha1.R
 		event.Type = v1alpha1.EventEmergency
 		event.Message = approval.Emergency
 	case len(approval.Withdrawals) > 0:
-		event.Message = "the withdrawal from " + someMembers(approval.Withdrawals)
+		event.Message = "the withdrawal from " + message.First(approval.Withdrawals, maxMembersInEvent)
 	case approval.Prunes:
 		event.Message = fmt.Sprintf("deleting up to %d objects in a member", b.Status.PruneApproval.Objects)
 	case approval.Draws == v1alpha1.DrawsKeep:
@@ -42,23 +45,15 @@ func eventOfApproval(b *v1alpha1.Bundle, approval *v1alpha1.Approval) v1alpha1.R
 	case approval.LostRecord:
 		event.Message = "going on without lost records"
 	case len(approval.Clusters) > 0:
-		event.Message = "for " + someMembers(approval.Clusters)
+		event.Message = "for " + message.First(approval.Clusters, maxMembersInEvent)
 	}
 	if approval.Stage == "" {
 		return event
 	}
 	for _, given := range b.Status.Rollout.Approvals {
 		if given.Stage == approval.Stage && len(given.Skipped) > 0 {
-			event.Message = "without " + someMembers(given.Skipped)
+			event.Message = "without " + message.First(given.Skipped, maxMembersInEvent)
 		}
 	}
 	return event
-}
-
-func someMembers(names []string) string {
-	const named = 10
-	if len(names) > named {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:named], ", "), len(names)-named)
-	}
-	return strings.Join(names, ", ")
 }
