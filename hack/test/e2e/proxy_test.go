@@ -270,6 +270,7 @@ func (p *proxiedHub) closeGate(t *testing.T) {
 	// The verb emergency gets a request as far as the member, and gives no right there.
 	p.admin.exits(t, 1, "kubectl --kubeconfig own.yaml --context fleet-us-1 delete configmap note -n $NS",
 		"this passes because you have the verb emergency", `User "flotilla:user:admin" cannot delete`)
+	p.admin.run(t, "kubectl get membercluster us-1 -o 'jsonpath={.status.proxyEmergencies[*].user}'", "admin")
 }
 
 func (p *proxiedHub) loseMember(t *testing.T) {

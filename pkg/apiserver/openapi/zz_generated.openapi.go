@@ -95,6 +95,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.PromotionRecord{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_PromotionRecord(ref),
 		v1alpha1.PromotionStatus{}.OpenAPIModelName():           schema_flotilla_staging_apis_federation_v1alpha1_PromotionStatus(ref),
 		v1alpha1.Proxy{}.OpenAPIModelName():                     schema_flotilla_staging_apis_federation_v1alpha1_Proxy(ref),
+		v1alpha1.ProxyEmergency{}.OpenAPIModelName():            schema_flotilla_staging_apis_federation_v1alpha1_ProxyEmergency(ref),
 		v1alpha1.PruneApproval{}.OpenAPIModelName():             schema_flotilla_staging_apis_federation_v1alpha1_PruneApproval(ref),
 		v1alpha1.PruneHold{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_PruneHold(ref),
 		v1alpha1.Rebalance{}.OpenAPIModelName():                 schema_flotilla_staging_apis_federation_v1alpha1_Rebalance(ref),
@@ -631,7 +632,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleRevision(ref common.
 					},
 					"status": {
 						SchemaProps: spec.SchemaProps{
-							Description: "status is the story of the revision.",
+							Description: "status says what has happened to the revision.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.RevisionStatus{}.OpenAPIModelName()),
 						},
@@ -712,7 +713,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleSource(ref common.Re
 					},
 					"url": {
 						SchemaProps: spec.SchemaProps{
-							Description: "url begins with https:// or ssh:// for Git, and with oci:// for an artifact as Flux pushes it. A Bundle may name only one that an Integration offers to its namespace.",
+							Description: "url begins with https:// or ssh:// for Git, and with oci:// for an artifact as Flux pushes it. It may begin with http:// if an Integration's does. A Bundle may name only one that an Integration offers to its namespace.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -742,7 +743,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_BundleSource(ref common.Re
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "folders hold objects, which are delivered as if resources listed them. A member gets those of all folders that choose it. It may be empty if a chart uses the source.",
+							Description: "folders hold objects, which are delivered as if resources listed them. A member gets those of all folders that choose it. It may be empty if a chart uses the source. At most 64 in all sources together.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -2254,7 +2255,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_ClusterBundleRevision(ref 
 					},
 					"status": {
 						SchemaProps: spec.SchemaProps{
-							Description: "status is the story of the revision.",
+							Description: "status says what has happened to the revision.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.RevisionStatus{}.OpenAPIModelName()),
 						},
@@ -3136,7 +3137,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_FollowPolicy(ref common.Re
 					},
 					"minAge": {
 						SchemaProps: spec.SchemaProps{
-							Description: "minAge is how long the hub must have known a version before it takes it. It does not apply to the first version of an image or a chart.",
+							Description: "minAge is how long the hub must have known a version before it takes it. It does not apply to the first version of an image or a chart, to a promotion, or to sources.",
 							Ref:         ref(v1.Duration{}.OpenAPIModelName()),
 						},
 					},
@@ -3650,7 +3651,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Image(ref common.Reference
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "paths are JSON pointers to further fields that name the image, such as /spec/image in a custom kind. A segment * stands for every item of a list or key of a map.",
+							Description: "paths are JSON pointers to further fields that name the image, such as /spec/image in a custom kind. A segment * stands for every item of a list or key of a map. At most 16.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -3779,7 +3780,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_IntegrationSpec(ref common
 				Properties: map[string]spec.Schema{
 					"type": {
 						SchemaProps: spec.SchemaProps{
-							Description: "type is what the server does.\n\nPossible enum values:\n - `\"ChartRepository\"` serves Helm charts, from an index.yaml or as an OCI registry.\n - `\"GitRepository\"` serves the Git repositories of sources, over HTTPS or SSH.\n - `\"Prometheus\"` answers the queries of checks.\n - `\"Registry\"` serves the OCI artifacts of sources. A ChartRepository does that too.\n - `\"Slack\"` is an incoming webhook of Slack, which is sent them as text.\n - `\"Webhook\"` is sent notifications as CloudEvents.",
+							Description: "type is what the server does.\n\nPossible enum values:\n - `\"ChartRepository\"` serves Helm charts, from an index.yaml or as an OCI registry.\n - `\"GitRepository\"` serves the Git repositories of sources, over HTTPS or SSH.\n - `\"Prometheus\"` answers the queries of checks.\n - `\"Registry\"` serves images, and the OCI artifacts of sources. A ChartRepository does that too.\n - `\"Slack\"` is an incoming webhook of Slack, which is sent them as text.\n - `\"Webhook\"` is sent notifications as CloudEvents.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -3802,7 +3803,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_IntegrationSpec(ref common
 					},
 					"secretRef": {
 						SchemaProps: spec.SchemaProps{
-							Description: "secretRef names a Secret in the server's own namespace. Its keys may be username and password, token, .dockerconfigjson, ca.crt, tls.crt and tls.key, url, signingKey, and header.NAME for a header to send. For Git they may also be identity and known_hosts, or githubAppID and githubAppPrivateKey. Whoever writes this spec must be allowed to read that Secret.",
+							Description: "secretRef names a Secret in the server's own namespace. Its keys may be username and password, token, .dockerconfigjson, ca.crt, tls.crt and tls.key, url, signingKey, and header.NAME for a header to send. For Git they may also be identity and known_hosts; githubAppID, githubAppPrivateKey and githubAppInstallationID; and apiURL. Whoever writes this spec must be allowed to read that Secret.",
 							Ref:         ref(v1alpha1.SecretReference{}.OpenAPIModelName()),
 						},
 					},
@@ -4515,11 +4516,29 @@ func schema_flotilla_staging_apis_federation_v1alpha1_MemberClusterStatus(ref co
 							Format:      "",
 						},
 					},
+					"proxyEmergencies": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "proxyEmergencies are the latest users who have passed the member's closed gate through its proxy, by the verb emergency. The oldest comes first. At most 20.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.ProxyEmergency{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			resource.Quantity{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
+			v1alpha1.ProxyEmergency{}.OpenAPIModelName(), resource.Quantity{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
 	}
 }
 
@@ -4994,7 +5013,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Offer(ref common.Reference
 					},
 					"id": {
 						SchemaProps: spec.SchemaProps{
-							Description: "id is a digest of the commits and versions.",
+							Description: "id is a digest of the commits and versions. In status.promotion.last, a refresh that retries clears it.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -5649,7 +5668,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_PromotionStatus(ref common
 					},
 					"reason": {
 						SchemaProps: spec.SchemaProps{
-							Description: "reason says in one word why that waits, or why there is nothing to take.",
+							Description: "reason says why that waits, or why there is nothing to take: Soaking, AwaitingPromotion, RolloutRunning, FollowPaused, PromotionRefused or PromotionCycle.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -5677,6 +5696,36 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Proxy(ref common.Reference
 				Type:        []string{"object"},
 			},
 		},
+	}
+}
+
+func schema_flotilla_staging_apis_federation_v1alpha1_ProxyEmergency(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ProxyEmergency records that somebody has passed a member's closed gate through its proxy. It stands for all of that user's requests in the ten minutes from its time.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"user": {
+						SchemaProps: spec.SchemaProps{
+							Description: "user is who passed the gate.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"time": {
+						SchemaProps: spec.SchemaProps{
+							Description: "time is that of the first request.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"user", "time"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -5991,7 +6040,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_Refresh(ref common.Referen
 					},
 					"request": {
 						SchemaProps: spec.SchemaProps{
-							Description: "request is set in the response. The refresh is done once status.refresh.observed of the Bundle is at least this number.",
+							Description: "request is set in the response, unless it is a dry run. The refresh is done once status.refresh.observed of the Bundle is at least this number.",
 							Type:        []string{"integer"},
 							Format:      "int64",
 						},
@@ -6349,7 +6398,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_RevisionStatus(ref common.
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "RevisionStatus is the story of a revision. Only Flotilla writes it.",
+				Description: "RevisionStatus says what has happened to a revision. Only Flotilla writes it.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"outcome": {
@@ -6951,12 +7000,12 @@ func schema_flotilla_staging_apis_federation_v1alpha1_SourceFailure(ref common.R
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "SourceFailure says why a Bundle does not follow a source.",
+				Description: "SourceFailure says why a Bundle cannot follow a source, an image or a chart.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"reason": {
 						SchemaProps: spec.SchemaProps{
-							Description: "reason is SourceUnavailable if the repository cannot be read, which leaves the Bundle on what it has. It is SourceInvalid or LimitExceeded if the Bundle is stalled.",
+							Description: "reason is SourceUnavailable if the repository cannot be read, which leaves the Bundle on what it has. It is SourceInvalid or LimitExceeded if what the repository has cannot be used. For a source, those two stall the Bundle.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -7199,7 +7248,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_SourceRef(ref common.Refer
 					},
 					"tag": {
 						SchemaProps: spec.SchemaProps{
-							Description: "tag is followed if it is moved.",
+							Description: "tag is followed if it is moved, even by a Bundle that has promoteFrom.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -8339,7 +8388,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_VersionStatus(ref common.R
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "newer are the versions that wait, the highest last.",
+							Description: "newer are the versions that wait, the highest last. At most 16.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -8352,7 +8401,7 @@ func schema_flotilla_staging_apis_federation_v1alpha1_VersionStatus(ref common.R
 					},
 					"reason": {
 						SchemaProps: spec.SchemaProps{
-							Description: "reason says in one word why they wait.",
+							Description: "reason says why they wait: MinAge, RolloutRunning, FollowPaused or SourceInvalid. If none waits, it is that of held.",
 							Type:        []string{"string"},
 							Format:      "",
 						},

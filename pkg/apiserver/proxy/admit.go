@@ -15,7 +15,7 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// admission is the leave for a call to go to its member.
+// admission is the permission for a call to go to its member.
 type admission struct {
 	cluster *v1alpha1.MemberCluster
 	// closure is set if the call passes a closed gate by the verb emergency. It says why the gate is closed.

@@ -18,6 +18,8 @@ type memberSource interface {
 	cached(name string) *v1alpha1.MemberCluster
 	// stored returns a member as it is now.
 	stored(ctx context.Context, name string) (*v1alpha1.MemberCluster, error)
+	// storeStatus writes the status of a member, unless that has changed since it was read.
+	storeStatus(ctx context.Context, cluster *v1alpha1.MemberCluster) error
 }
 
 type members struct {
@@ -54,4 +56,9 @@ func (m *members) cached(name string) *v1alpha1.MemberCluster {
 
 func (m *members) stored(ctx context.Context, name string) (*v1alpha1.MemberCluster, error) {
 	return m.hub.FederationV1alpha1().MemberClusters().Get(ctx, name, metav1.GetOptions{})
+}
+
+func (m *members) storeStatus(ctx context.Context, cluster *v1alpha1.MemberCluster) error {
+	_, err := m.hub.FederationV1alpha1().MemberClusters().UpdateStatus(ctx, cluster, metav1.UpdateOptions{})
+	return err
 }

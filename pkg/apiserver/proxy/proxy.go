@@ -6,13 +6,10 @@ package proxy
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"time"
 
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	"k8s.io/apiserver/pkg/warning"
-	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"github.com/flotilla-dev/flotilla/pkg/hub"
@@ -99,10 +96,7 @@ func (p *Proxy) pass(w http.ResponseWriter, r *http.Request, c *call) error {
 	}
 
 	if admitted.closure != "" {
-		klog.InfoS("A request passes a member's closed gate by the verb emergency",
-			"member", c.member, "user", c.user.GetName(), "method", r.Method, "path", c.action.Path)
-		text := fmt.Sprintf("%s %s; this passes because you have the verb emergency", c.member, admitted.closure)
-		warning.AddWarning(ctx, "", text)
+		p.announceEmergency(ctx, c, admitted)
 	}
 	if c.isStream() {
 		metrics.ProxyStreams.Inc()

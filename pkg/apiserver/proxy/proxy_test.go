@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"github.com/flotilla-dev/flotilla/pkg/apiserver/validation"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -43,6 +45,8 @@ type facts struct {
 	cluster                  *v1alpha1.MemberCluster
 	token                    string
 	hostRefuses              bool
+	hasEmergencyVerb         bool
+	storageIsFull            bool
 	memberRefuses            bool
 	reviewsFail              bool
 	memberIgnoresImpersonate bool
@@ -102,8 +106,17 @@ func (w *world) stored(context.Context, string) (*v1alpha1.MemberCluster, error)
 	return w.now().cluster, nil
 }
 
+func (w *world) storeStatus(_ context.Context, cluster *v1alpha1.MemberCluster) error {
+	if w.now().storageIsFull {
+		return errors.New("the storage is full")
+	}
+	w.change(func(f *facts) { f.cluster.Status = cluster.Status })
+	return nil
+}
+
 func (w *world) Authorize(_ context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
-	if a.GetVerb() == v1alpha1.VerbEmergency || w.now().hostRefuses {
+	lacksVerb := a.GetVerb() == v1alpha1.VerbEmergency && !w.now().hasEmergencyVerb
+	if lacksVerb || w.now().hostRefuses {
 		return authorizer.DecisionNoOpinion, "", nil
 	}
 	return authorizer.DecisionAllow, "", nil
@@ -201,6 +214,49 @@ func TestAGateHoldsBeforeTheCacheKnowsOfIt(t *testing.T) {
 	w.change(func(f *facts) { f.cluster.Spec.Paused = true })
 	w.expect(t, http.MethodPut, pod, http.StatusForbidden, "edge is paused")
 	w.expect(t, http.MethodGet, pod, http.StatusOK, "dana")
+}
+
+func TestWhoeverPassesAClosedGateIsPutInTheMembersStatus(t *testing.T) {
+	w := newWorld(t)
+	expectEntries := func(after string, want int) {
+		t.Helper()
+		entries := w.now().cluster.Status.ProxyEmergencies
+		if len(entries) != want || want > 0 && entries[want-1].User != "dana" {
+			t.Errorf("after %s the status has %v, want %d entries", after, entries, want)
+		}
+	}
+	write := func() { w.expect(t, http.MethodPut, pod, http.StatusOK, "dana") }
+	w.change(func(f *facts) { f.hasEmergencyVerb = true })
+	write()
+	stream := w.open(t, http.MethodGet, pod+"/proxy")
+	defer stream.Body.Close()
+	awaitCheck := func() {
+		for !w.rechecks.HasWaiters() {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	awaitCheck()
+	w.change(func(f *facts) { f.cluster.Spec.Paused = true })
+	w.expect(t, http.MethodGet, pod, http.StatusOK, "dana")
+	expectEntries("a write at an open gate, and a read at a closed one", 0)
+
+	w.rechecks.Step(recheckInterval)
+	awaitCheck()
+	expectEntries("a session has outlasted the open gate", 1)
+	write()
+	expectEntries("a write a moment later", 1)
+	for range 2 * validation.MaxProxyEmergencies {
+		w.rechecks.Step(emergencyLasts)
+		awaitCheck()
+		write()
+	}
+	expectEntries("hours of writes", validation.MaxProxyEmergencies)
+
+	w.change(func(f *facts) {
+		f.cluster.Status.ProxyEmergencies = nil
+		f.storageIsFull = true
+	})
+	write()
 }
 
 func TestAStreamEndsWhenItsCallerLosesTheRight(t *testing.T) {

@@ -63,6 +63,10 @@ func (p *Proxy) recheck(ctx context.Context, c *call, guest member.Guest) error 
 	if err == nil && !allowed {
 		return forbidden("the member no longer allows it")
 	}
+	if admitted.closure != "" {
+		// The gate may have closed since the stream was opened.
+		p.recordEmergency(ctx, c, admitted.cluster)
+	}
 	return err
 }
 

@@ -83,10 +83,14 @@ var (
 	}
 )
 
+// MaxProxyEmergencies is how many the status of a MemberCluster holds.
+const MaxProxyEmergencies = 20
+
 // MemberClusterStatusUpdate checks a change to the status of a MemberCluster.
 func MemberClusterStatusUpdate(s, old *v1alpha1.MemberClusterStatus) field.ErrorList {
 	errs := conditions(s.Conditions, statusPath.Child("conditions"))
 	errs = append(errs, atLeast(&s.Nodes, 0, statusPath.Child("nodes"))...)
+	errs = append(errs, atMostItems(s.ProxyEmergencies, MaxProxyEmergencies, statusPath.Child("proxyEmergencies"))...)
 	if old.ID != "" && s.ID != "" && s.ID != old.ID {
 		errs = append(errs, field.Invalid(statusPath.Child("id"), s.ID,
 			"is set once: clear it to accept a rebuilt cluster"))

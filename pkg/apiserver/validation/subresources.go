@@ -76,7 +76,7 @@ func RestoredRevision(meter *budget.Meter, r *v1alpha1.BundleRevision) field.Err
 		errs,
 		optional(r.Author, isNote, field.NewPath("author")),
 		optional(r.ChangeCause, isNote, field.NewPath("changeCause")),
-		each(r.Status.Events, v1alpha1.MaxStory, field.NewPath("status", "events"), revisionEvent),
+		each(r.Status.Events, v1alpha1.MaxRevisionEvents, field.NewPath("status", "events"), revisionEvent),
 	))
 }
 

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/storage/value"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
@@ -57,7 +58,7 @@ type Notifier struct {
 
 	mu     sync.Mutex
 	stalls map[types.UID]notice.Stall
-	// told has the digest of the emergency that has been posted for each Bundle that has one.
+	// told has the digest of the last emergency that has been posted for each Bundle or member that has one.
 	told     map[types.UID]string
 	outboxes map[string]*outbox
 	// lastNumber is the number of the latest notice in the store.
@@ -125,9 +126,14 @@ func (n *Notifier) load(ctx context.Context) error {
 	for _, bundle := range clusterScoped {
 		bundles[bundle.UID] = (*v1alpha1.Bundle)(bundle)
 	}
+	members := sets.New[types.UID]()
+	clusters, _ := n.Informers.MemberClusters().Lister().List(labels.Everything())
+	for _, cluster := range clusters {
+		members.Insert(cluster.UID)
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.restore(values, bundles)
+	n.restore(values, bundles, members)
 	return nil
 }
 
@@ -185,13 +191,39 @@ func (n *Notifier) bundleChanged(before, after *v1alpha1.Bundle) {
 }
 
 func (n *Notifier) memberChanged(before, after *v1alpha1.MemberCluster) {
-	if before == nil || after == nil {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if before != nil && (after == nil || after.UID != before.UID) {
+		n.setTold(before.UID, "")
+	}
+	if after == nil {
+		return
+	}
+	n.postProxyEmergencies(after)
+	if before == nil {
 		return
 	}
 	if one := notice.OfMember(before, after, n.Clock.Now().UTC()); one != nil {
-		n.mu.Lock()
-		defer n.mu.Unlock()
 		n.post(one, nil)
+	}
+}
+
+// postProxyEmergencies posts those that come after the last one that any leader has posted.
+// It expects the lock to be held.
+func (n *Notifier) postProxyEmergencies(cluster *v1alpha1.MemberCluster) {
+	emergencies := cluster.Status.ProxyEmergencies
+	lastTold := slices.IndexFunc(emergencies, func(e v1alpha1.ProxyEmergency) bool {
+		return digestOfProxyEmergency(e) == n.told[cluster.UID]
+	})
+	for _, emergency := range emergencies[lastTold+1:] {
+		one := notice.OfProxyEmergency(cluster.Name, emergency)
+		reference := &corev1.ObjectReference{
+			APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: "MemberCluster",
+			Name: cluster.Name, UID: cluster.UID,
+		}
+		n.Recorder.Event(reference, corev1.EventTypeWarning, one.Reason, one.Message)
+		n.post(one, nil)
+		n.setTold(cluster.UID, digestOfProxyEmergency(emergency))
 	}
 }
 

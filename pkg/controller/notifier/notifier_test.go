@@ -90,6 +90,7 @@ func (h *testHub) lead() (n *Notifier, stop func()) {
 		API: h.api.FederationV1alpha1().Integrations(), Integrations: options.Informers.Integrations().Lister(),
 	}
 	options.Informers.ClusterBundles().Informer()
+	options.Informers.MemberClusters().Informer()
 	factory.Start(ctx.Done())
 	factory.WaitForCacheSync(ctx.Done())
 	n, err := Start(ctx, options)
@@ -216,6 +217,31 @@ func TestAnEmergencyThatNoLeaderSawIsToldButNotOneFromBeforeAnUpgrade(t *testing
 	h.next("ClusterBundle/unseen")
 	h.post(n, "eu-1")
 	h.next("MemberCluster/eu-1")
+}
+
+func TestEachEmergencyThroughAProxyIsToldOnceWhicheverReplicaLeads(t *testing.T) {
+	h := newTestHub(t)
+	h.up.Store(true)
+	members := h.api.FederationV1alpha1().MemberClusters()
+	edge := &v1alpha1.MemberCluster{ObjectMeta: metav1.ObjectMeta{Name: "edge", UID: "edge"}}
+	must(t, h.api.Tracker().Add(edge))
+	pass := func(user string) {
+		emergency := v1alpha1.ProxyEmergency{User: user, Time: metav1.NewTime(h.clock.Now())}
+		edge.Status.ProxyEmergencies = append(edge.Status.ProxyEmergencies, emergency)
+		_, err := members.UpdateStatus(t.Context(), edge, metav1.UpdateOptions{})
+		must(t, err)
+	}
+	pass("ann")
+	_, stop := h.lead()
+	h.next("ann passes its closed gate through the proxy")
+	h.await("it has arrived", func() bool { return len(h.stored()) == 0 })
+	stop()
+
+	pass("bob")
+	pass("cem")
+	h.lead()
+	h.next("bob passes")
+	h.next(`"type":"dev.flotilla.Emergency","subject":"MemberCluster/edge"`)
 }
 
 func TestANoticeAsItIsStoredStaysReadableAndADamagedOneIsDropped(t *testing.T) {

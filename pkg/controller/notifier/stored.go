@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/flotilla-dev/flotilla/pkg/controller/notifier/notice"
@@ -43,12 +44,15 @@ func encodeNotice(one *notice.Notice, letter string) []byte {
 	return data
 }
 
-// restore takes up where the last leader stopped, given the Bundles that exist. It expects the lock to be held.
-func (n *Notifier) restore(values []storedValue, bundles map[types.UID]*v1alpha1.Bundle) {
+// restore takes up where the last leader stopped, given the Bundles and members that exist.
+// It expects the lock to be held.
+func (n *Notifier) restore(values []storedValue, bundles map[types.UID]*v1alpha1.Bundle, members sets.Set[types.UID]) {
 	tracked := false
 	for _, stored := range values {
 		if uid, ok := strings.CutPrefix(stored.key, toldFolder); ok {
-			n.restoreTold(types.UID(uid), stored, bundles[types.UID(uid)])
+			bundle := bundles[types.UID(uid)]
+			isNeeded := members.Has(types.UID(uid)) || bundle != nil && bundle.Status.Emergency != nil
+			n.restoreTold(types.UID(uid), stored, isNeeded)
 		} else if name, ok := strings.CutPrefix(stored.key, noticesFolder); ok {
 			n.restoreNotice(name, stored)
 		}
@@ -63,8 +67,8 @@ func (n *Notifier) restore(values []storedValue, bundles map[types.UID]*v1alpha1
 	}
 }
 
-func (n *Notifier) restoreTold(uid types.UID, stored storedValue, bundle *v1alpha1.Bundle) {
-	if bundle == nil || bundle.Status.Emergency == nil {
+func (n *Notifier) restoreTold(uid types.UID, stored storedValue, isNeeded bool) {
+	if !isNeeded {
 		n.store.delete(stored.key)
 		return
 	}
@@ -87,7 +91,7 @@ func (n *Notifier) restoreNotice(name string, stored storedValue) {
 	n.outboxOf(integration).resume(found.Notice, stored.key, found.Letter)
 }
 
-// setTold records the emergency that has been posted for a Bundle. It expects the lock to be held.
+// setTold records the emergency that has been posted for a Bundle or a member. It expects the lock to be held.
 func (n *Notifier) setTold(uid types.UID, digest string) {
 	switch digest {
 	case n.told[uid]:
@@ -106,4 +110,8 @@ func digestOf(e *v1alpha1.Emergency) string {
 		return ""
 	}
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, e.Revision, e.Clusters)))
+}
+
+func digestOfProxyEmergency(e v1alpha1.ProxyEmergency) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%d %s", e.Time.Unix(), e.User)))
 }

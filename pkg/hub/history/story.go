@@ -36,7 +36,7 @@ func Told(story v1alpha1.RevisionStatus, events []v1alpha1.RevisionEvent) v1alph
 			story.Outcome = event.Type
 		}
 	}
-	story.Events = story.Events[max(0, len(story.Events)-v1alpha1.MaxStory):]
+	story.Events = story.Events[max(0, len(story.Events)-v1alpha1.MaxRevisionEvents):]
 	return story
 }
 

@@ -126,6 +126,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &federationv1alpha1.PromotionRecordApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("PromotionStatus"):
 		return &federationv1alpha1.PromotionStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ProxyEmergency"):
+		return &federationv1alpha1.ProxyEmergencyApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("PruneApproval"):
 		return &federationv1alpha1.PruneApprovalApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("PruneHold"):

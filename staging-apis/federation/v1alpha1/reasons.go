@@ -19,7 +19,7 @@ const (
 	// ReasonAgentNotConnected means that no agent of the member has a tunnel open.
 	ReasonAgentNotConnected = "AgentNotConnected"
 	// ReasonSourceUnavailable means that the member's source is gone, or cannot be read.
-	// A Bundle has it too, when the repository of one of its sources cannot be read.
+	// A Bundle has it too, when the repository of one of its sources, images or followed charts cannot be read.
 	ReasonSourceUnavailable = "SourceUnavailable"
 )
 

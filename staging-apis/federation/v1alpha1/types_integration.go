@@ -49,8 +49,8 @@ type IntegrationSpec struct {
 	// secretRef names a Secret in the server's own namespace. Its keys may be
 	// username and password, token, .dockerconfigjson, ca.crt, tls.crt and tls.key,
 	// url, signingKey, and header.NAME for a header to send. For Git they may also be
-	// identity and known_hosts, or githubAppID and githubAppPrivateKey. Whoever writes this
-	// spec must be allowed to read that Secret.
+	// identity and known_hosts; githubAppID, githubAppPrivateKey and githubAppInstallationID; and
+	// apiURL. Whoever writes this spec must be allowed to read that Secret.
 	// +optional
 	SecretRef *SecretReference `json:"secretRef,omitempty" protobuf:"bytes,4,opt,name=secretRef"`
 	// namespaceSelector selects the host namespaces whose Bundles may use the
@@ -89,7 +89,7 @@ const (
 	IntegrationChartRepository IntegrationType = "ChartRepository"
 	// IntegrationGitRepository serves the Git repositories of sources, over HTTPS or SSH.
 	IntegrationGitRepository IntegrationType = "GitRepository"
-	// IntegrationRegistry serves the OCI artifacts of sources. A ChartRepository does that too.
+	// IntegrationRegistry serves images, and the OCI artifacts of sources. A ChartRepository does that too.
 	IntegrationRegistry IntegrationType = "Registry"
 	// IntegrationPrometheus answers the queries of checks.
 	IntegrationPrometheus IntegrationType = "Prometheus"
@@ -132,7 +132,7 @@ const (
 	NotifyMemberDown NotificationEvent = "MemberDown"
 	// NotifyMemberUp means that it is Ready again.
 	NotifyMemberUp NotificationEvent = "MemberUp"
-	// NotifySourceDown means that a source of a Bundle has been unavailable for five minutes.
+	// NotifySourceDown means that a source, an image or a followed chart has been unavailable for five minutes.
 	NotifySourceDown NotificationEvent = "SourceDown"
 	// NotifySourceUp means that it can be read again.
 	NotifySourceUp NotificationEvent = "SourceUp"

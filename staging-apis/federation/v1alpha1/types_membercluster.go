@@ -192,4 +192,18 @@ type MemberClusterStatus struct {
 	// it is the Secret in the server's namespace that the agent's token is bound to.
 	// +optional
 	TokenSecret string `json:"tokenSecret,omitempty" protobuf:"bytes,7,opt,name=tokenSecret"`
+	// proxyEmergencies are the latest users who have passed the member's closed gate through its
+	// proxy, by the verb emergency. The oldest comes first. At most 20.
+	// +optional
+	// +listType=atomic
+	ProxyEmergencies []ProxyEmergency `json:"proxyEmergencies,omitempty" protobuf:"bytes,8,rep,name=proxyEmergencies"`
+}
+
+// ProxyEmergency records that somebody has passed a member's closed gate through its proxy.
+// It stands for all of that user's requests in the ten minutes from its time.
+type ProxyEmergency struct {
+	// user is who passed the gate.
+	User string `json:"user" protobuf:"bytes,1,opt,name=user"`
+	// time is that of the first request.
+	Time metav1.Time `json:"time" protobuf:"bytes,2,opt,name=time"`
 }

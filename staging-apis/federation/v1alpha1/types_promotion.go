@@ -47,7 +47,7 @@ type Offer struct {
 	From string `json:"from" protobuf:"bytes,1,opt,name=from"`
 	// revision is the number of its revision.
 	Revision int64 `json:"revision" protobuf:"varint,2,opt,name=revision"`
-	// id is a digest of the commits and versions.
+	// id is a digest of the commits and versions. In status.promotion.last, a refresh that retries clears it.
 	ID string `json:"id" protobuf:"bytes,3,opt,name=id"`
 	// commits has one for each source that is promoted.
 	// +optional
@@ -73,7 +73,8 @@ type PromotionStatus struct {
 	// next is what the other Bundle has that this one has not taken.
 	// +optional
 	Next *Offer `json:"next,omitempty" protobuf:"bytes,4,opt,name=next"`
-	// reason says in one word why that waits, or why there is nothing to take.
+	// reason says why that waits, or why there is nothing to take: Soaking, AwaitingPromotion,
+	// RolloutRunning, FollowPaused, PromotionRefused or PromotionCycle.
 	// +optional
 	Reason string `json:"reason,omitempty" protobuf:"bytes,5,opt,name=reason"`
 	// message explains the reason.

@@ -36,7 +36,7 @@ type BundleRevision struct {
 	// +optional
 	// +listType=atomic
 	Commits []SourceCommit `json:"commits,omitempty" protobuf:"bytes,7,rep,name=commits"`
-	// status is the story of the revision.
+	// status says what has happened to the revision.
 	// +optional
 	Status RevisionStatus `json:"status,omitzero" protobuf:"bytes,8,opt,name=status"`
 }
@@ -89,7 +89,7 @@ type ClusterBundleRevision struct {
 	// +optional
 	// +listType=atomic
 	Commits []SourceCommit `json:"commits,omitempty" protobuf:"bytes,7,rep,name=commits"`
-	// status is the story of the revision.
+	// status says what has happened to the revision.
 	// +optional
 	Status RevisionStatus `json:"status,omitzero" protobuf:"bytes,8,opt,name=status"`
 }

@@ -8,6 +8,7 @@ type BundleSource struct {
 	// name identifies the source within the Bundle.
 	Name string `json:"name" protobuf:"bytes,1,opt,name=name"`
 	// url begins with https:// or ssh:// for Git, and with oci:// for an artifact as Flux pushes it.
+	// It may begin with http:// if an Integration's does.
 	// A Bundle may name only one that an Integration offers to its namespace.
 	URL string `json:"url" protobuf:"bytes,2,opt,name=url"`
 	// ref chooses the commit. If unset, it is the default branch, or the tag latest of a registry.
@@ -18,6 +19,7 @@ type BundleSource struct {
 	Interval *metav1.Duration `json:"interval,omitempty" protobuf:"bytes,4,opt,name=interval"`
 	// folders hold objects, which are delivered as if resources listed them. A member gets
 	// those of all folders that choose it. It may be empty if a chart uses the source.
+	// At most 64 in all sources together.
 	// +optional
 	// +listType=map
 	// +listMapKey=name
@@ -33,7 +35,7 @@ type SourceRef struct {
 	// branch is followed as it moves. It is for Git only.
 	// +optional
 	Branch string `json:"branch,omitempty" protobuf:"bytes,1,opt,name=branch"`
-	// tag is followed if it is moved.
+	// tag is followed if it is moved, even by a Bundle that has promoteFrom.
 	// +optional
 	Tag string `json:"tag,omitempty" protobuf:"bytes,2,opt,name=tag"`
 	// commit has all 40 digits. It is for Git only.
@@ -99,10 +101,11 @@ type SourceStatus struct {
 	Waiting string `json:"waiting,omitempty" protobuf:"bytes,6,opt,name=waiting"`
 }
 
-// SourceFailure says why a Bundle does not follow a source.
+// SourceFailure says why a Bundle cannot follow a source, an image or a chart.
 type SourceFailure struct {
 	// reason is SourceUnavailable if the repository cannot be read, which leaves the Bundle on
-	// what it has. It is SourceInvalid or LimitExceeded if the Bundle is stalled.
+	// what it has. It is SourceInvalid or LimitExceeded if what the repository has cannot be
+	// used. For a source, those two stall the Bundle.
 	Reason string `json:"reason" protobuf:"bytes,1,opt,name=reason"`
 	// message explains the reason, with the file and line if there are any.
 	Message string `json:"message" protobuf:"bytes,2,opt,name=message"`
@@ -184,8 +187,8 @@ type Refresh struct {
 	// +optional
 	Commit string `json:"commit,omitempty" protobuf:"bytes,3,opt,name=commit"`
 
-	// request is set in the response. The refresh is done once status.refresh.observed of
-	// the Bundle is at least this number.
+	// request is set in the response, unless it is a dry run. The refresh is done once
+	// status.refresh.observed of the Bundle is at least this number.
 	// +optional
 	Request int64 `json:"request,omitempty" protobuf:"varint,4,opt,name=request"`
 	// revision is set in the response if the Bundle had come to commit, or to one that descends

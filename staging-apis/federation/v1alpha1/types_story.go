@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// RevisionStatus is the story of a revision. Only Flotilla writes it.
+// RevisionStatus says what has happened to a revision. Only Flotilla writes it.
 type RevisionStatus struct {
 	// outcome is the last event among Succeeded, Failed and RolledBack. It is unset while the
 	// revision is on its way, and if a later one replaced it before it got that far.
@@ -58,5 +58,5 @@ const (
 	EventRolledBack RevisionEventType = "RolledBack"
 )
 
-// MaxStory is how many events a revision keeps.
-const MaxStory = 200
+// MaxRevisionEvents is how many events a revision keeps.
+const MaxRevisionEvents = 200

@@ -19,7 +19,7 @@ type Image struct {
 	// +optional
 	TagPattern string `json:"tagPattern,omitempty" protobuf:"bytes,4,opt,name=tagPattern"`
 	// paths are JSON pointers to further fields that name the image, such as /spec/image in a custom
-	// kind. A segment * stands for every item of a list or key of a map.
+	// kind. A segment * stands for every item of a list or key of a map. At most 16.
 	// +optional
 	// +listType=atomic
 	Paths []string `json:"paths,omitempty" protobuf:"bytes,5,rep,name=paths"`
@@ -31,7 +31,7 @@ type FollowPolicy struct {
 	// +optional
 	Interval *metav1.Duration `json:"interval,omitempty" protobuf:"bytes,1,opt,name=interval"`
 	// minAge is how long the hub must have known a version before it takes it.
-	// It does not apply to the first version of an image or a chart.
+	// It does not apply to the first version of an image or a chart, to a promotion, or to sources.
 	// +optional
 	MinAge *metav1.Duration `json:"minAge,omitempty" protobuf:"bytes,2,opt,name=minAge"`
 	// paused keeps out new commits, versions and promotions. Edits and repairs go on.
@@ -76,11 +76,12 @@ type VersionStatus struct {
 	// version is the one that the latest revision has. It is unset until there is one.
 	// +optional
 	Version string `json:"version,omitempty" protobuf:"bytes,3,opt,name=version"`
-	// newer are the versions that wait, the highest last.
+	// newer are the versions that wait, the highest last. At most 16.
 	// +optional
 	// +listType=atomic
 	Newer []SeenVersion `json:"newer,omitempty" protobuf:"bytes,4,rep,name=newer"`
-	// reason says in one word why they wait.
+	// reason says why they wait: MinAge, RolloutRunning, FollowPaused or SourceInvalid. If none
+	// waits, it is that of held.
 	// +optional
 	Reason string `json:"reason,omitempty" protobuf:"bytes,5,opt,name=reason"`
 	// message explains the reason.

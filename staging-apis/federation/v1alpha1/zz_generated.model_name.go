@@ -391,6 +391,11 @@ func (in Proxy) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ProxyEmergency) OpenAPIModelName() string {
+	return "dev.flotilla.federation.v1alpha1.ProxyEmergency"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in PruneApproval) OpenAPIModelName() string {
 	return "dev.flotilla.federation.v1alpha1.PruneApproval"
 }

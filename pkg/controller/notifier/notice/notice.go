@@ -251,3 +251,13 @@ func OfMember(before, after *v1alpha1.MemberCluster, now time.Time) *Notice {
 	}
 	return n
 }
+
+// OfProxyEmergency returns the notice that somebody has passed a member's gate through its proxy.
+// It does not name the request, because the Integrations of all tenants are told of members.
+func OfProxyEmergency(member string, e v1alpha1.ProxyEmergency) *Notice {
+	const event = v1alpha1.NotifyEmergency
+	return &Notice{
+		Event: event, Time: e.Time.UTC(), Members: []string{member}, Reason: string(event),
+		Message: message.Shorten(e.User + " passes its closed gate through the proxy"),
+	}
+}

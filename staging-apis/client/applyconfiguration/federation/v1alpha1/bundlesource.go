@@ -15,6 +15,7 @@ type BundleSourceApplyConfiguration struct {
 	// name identifies the source within the Bundle.
 	Name *string `json:"name,omitempty"`
 	// url begins with https:// or ssh:// for Git, and with oci:// for an artifact as Flux pushes it.
+	// It may begin with http:// if an Integration's does.
 	// A Bundle may name only one that an Integration offers to its namespace.
 	URL *string `json:"url,omitempty"`
 	// ref chooses the commit. If unset, it is the default branch, or the tag latest of a registry.
@@ -23,6 +24,7 @@ type BundleSourceApplyConfiguration struct {
 	Interval *v1.Duration `json:"interval,omitempty"`
 	// folders hold objects, which are delivered as if resources listed them. A member gets
 	// those of all folders that choose it. It may be empty if a chart uses the source.
+	// At most 64 in all sources together.
 	Folders []SourceFolderApplyConfiguration `json:"folders,omitempty"`
 }
 

@@ -14,7 +14,7 @@ type FollowPolicyApplyConfiguration struct {
 	// interval is how often the versions are listed. At least 10s. Defaults to 5m.
 	Interval *v1.Duration `json:"interval,omitempty"`
 	// minAge is how long the hub must have known a version before it takes it.
-	// It does not apply to the first version of an image or a chart.
+	// It does not apply to the first version of an image or a chart, to a promotion, or to sources.
 	MinAge *v1.Duration `json:"minAge,omitempty"`
 	// paused keeps out new commits, versions and promotions. Edits and repairs go on.
 	Paused *bool `json:"paused,omitempty"`

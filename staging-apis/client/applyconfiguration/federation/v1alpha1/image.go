@@ -19,7 +19,7 @@ type ImageApplyConfiguration struct {
 	// highest number is followed. Several groups are compared in order.
 	TagPattern *string `json:"tagPattern,omitempty"`
 	// paths are JSON pointers to further fields that name the image, such as /spec/image in a custom
-	// kind. A segment * stands for every item of a list or key of a map.
+	// kind. A segment * stands for every item of a list or key of a map. At most 16.
 	Paths []string `json:"paths,omitempty"`
 }
 

@@ -23,8 +23,8 @@ type IntegrationSpecApplyConfiguration struct {
 	// secretRef names a Secret in the server's own namespace. Its keys may be
 	// username and password, token, .dockerconfigjson, ca.crt, tls.crt and tls.key,
 	// url, signingKey, and header.NAME for a header to send. For Git they may also be
-	// identity and known_hosts, or githubAppID and githubAppPrivateKey. Whoever writes this
-	// spec must be allowed to read that Secret.
+	// identity and known_hosts; githubAppID, githubAppPrivateKey and githubAppInstallationID; and
+	// apiURL. Whoever writes this spec must be allowed to read that Secret.
 	SecretRef *SecretReferenceApplyConfiguration `json:"secretRef,omitempty"`
 	// namespaceSelector selects the host namespaces whose Bundles may use the
 	// Integration. {} selects them all, and if it is unset, none may. ClusterBundles

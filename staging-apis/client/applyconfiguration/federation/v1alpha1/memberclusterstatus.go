@@ -32,6 +32,9 @@ type MemberClusterStatusApplyConfiguration struct {
 	// as of the last answer. Deleting that Secret revokes the token. With an agent,
 	// it is the Secret in the server's namespace that the agent's token is bound to.
 	TokenSecret *string `json:"tokenSecret,omitempty"`
+	// proxyEmergencies are the latest users who have passed the member's closed gate through its
+	// proxy, by the verb emergency. The oldest comes first. At most 20.
+	ProxyEmergencies []ProxyEmergencyApplyConfiguration `json:"proxyEmergencies,omitempty"`
 }
 
 // MemberClusterStatusApplyConfiguration constructs a declarative configuration of the MemberClusterStatus type for use with
@@ -106,5 +109,18 @@ func (b *MemberClusterStatusApplyConfiguration) WithUnknownOwners(values ...stri
 // If called multiple times, the TokenSecret field is set to the value of the last call.
 func (b *MemberClusterStatusApplyConfiguration) WithTokenSecret(value string) *MemberClusterStatusApplyConfiguration {
 	b.TokenSecret = &value
+	return b
+}
+
+// WithProxyEmergencies adds the given value to the ProxyEmergencies field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the ProxyEmergencies field.
+func (b *MemberClusterStatusApplyConfiguration) WithProxyEmergencies(values ...*ProxyEmergencyApplyConfiguration) *MemberClusterStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithProxyEmergencies")
+		}
+		b.ProxyEmergencies = append(b.ProxyEmergencies, *values[i])
+	}
 	return b
 }

@@ -11,7 +11,7 @@ type OfferApplyConfiguration struct {
 	From *string `json:"from,omitempty"`
 	// revision is the number of its revision.
 	Revision *int64 `json:"revision,omitempty"`
-	// id is a digest of the commits and versions.
+	// id is a digest of the commits and versions. In status.promotion.last, a refresh that retries clears it.
 	ID *string `json:"id,omitempty"`
 	// commits has one for each source that is promoted.
 	Commits []SourceCommitApplyConfiguration `json:"commits,omitempty"`

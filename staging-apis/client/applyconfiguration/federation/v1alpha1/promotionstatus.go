@@ -15,7 +15,8 @@ type PromotionStatusApplyConfiguration struct {
 	Refusal *string `json:"refusal,omitempty"`
 	// next is what the other Bundle has that this one has not taken.
 	Next *OfferApplyConfiguration `json:"next,omitempty"`
-	// reason says in one word why that waits, or why there is nothing to take.
+	// reason says why that waits, or why there is nothing to take: Soaking, AwaitingPromotion,
+	// RolloutRunning, FollowPaused, PromotionRefused or PromotionCycle.
 	Reason *string `json:"reason,omitempty"`
 	// message explains the reason.
 	Message *string `json:"message,omitempty"`

@@ -9,10 +9,11 @@ import (
 // SourceFailureApplyConfiguration represents a declarative configuration of the SourceFailure type for use
 // with apply.
 //
-// SourceFailure says why a Bundle does not follow a source.
+// SourceFailure says why a Bundle cannot follow a source, an image or a chart.
 type SourceFailureApplyConfiguration struct {
 	// reason is SourceUnavailable if the repository cannot be read, which leaves the Bundle on
-	// what it has. It is SourceInvalid or LimitExceeded if the Bundle is stalled.
+	// what it has. It is SourceInvalid or LimitExceeded if what the repository has cannot be
+	// used. For a source, those two stall the Bundle.
 	Reason *string `json:"reason,omitempty"`
 	// message explains the reason, with the file and line if there are any.
 	Message *string `json:"message,omitempty"`

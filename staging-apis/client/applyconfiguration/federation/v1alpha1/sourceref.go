@@ -10,7 +10,7 @@ package v1alpha1
 type SourceRefApplyConfiguration struct {
 	// branch is followed as it moves. It is for Git only.
 	Branch *string `json:"branch,omitempty"`
-	// tag is followed if it is moved.
+	// tag is followed if it is moved, even by a Bundle that has promoteFrom.
 	Tag *string `json:"tag,omitempty"`
 	// commit has all 40 digits. It is for Git only.
 	Commit *string `json:"commit,omitempty"`

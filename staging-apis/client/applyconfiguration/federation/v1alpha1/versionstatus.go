@@ -17,9 +17,10 @@ type VersionStatusApplyConfiguration struct {
 	Name *string `json:"name,omitempty"`
 	// version is the one that the latest revision has. It is unset until there is one.
 	Version *string `json:"version,omitempty"`
-	// newer are the versions that wait, the highest last.
+	// newer are the versions that wait, the highest last. At most 16.
 	Newer []SeenVersionApplyConfiguration `json:"newer,omitempty"`
-	// reason says in one word why they wait.
+	// reason says why they wait: MinAge, RolloutRunning, FollowPaused or SourceInvalid. If none
+	// waits, it is that of held.
 	Reason *string `json:"reason,omitempty"`
 	// message explains the reason.
 	Message *string `json:"message,omitempty"`
