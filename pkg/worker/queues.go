@@ -113,7 +113,7 @@ func (w *worker) syncAllChecks() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for more := true; more; {
-		// A check that takes long is waiting for the member. The others then go on in another turn.
+		// A check that takes long is waiting for the member. Another turn then takes up the others.
 		slow := w.dispatcher.after(slowCheck, func() {
 			w.mu.Lock()
 			defer w.mu.Unlock()
@@ -122,6 +122,9 @@ func (w *worker) syncAllChecks() {
 		})
 		more = w.syncNext(check)
 		if !slow.Stop() {
+			// That turn may come only after all other members have listed their objects, so this one goes on too.
+			for w.syncNext(check) {
+			}
 			return
 		}
 	}
