@@ -7,6 +7,8 @@ import (
 	"io"
 	"log"
 	"os"
+	"syscall"
+	"time"
 	_ "time/tzdata" // A template may name a time zone, and the child can open no file.
 
 	"github.com/flotilla-dev/flotilla/pkg/builder/build"
@@ -21,12 +23,20 @@ const (
 	progressPrefix = "rendering "
 )
 
-// job is what the parent sends to a child, after its Limits. It may send another once it has the output.
+// job is what the parent sends to a child, after its Limits. It may send another once it has the answer.
 type job struct {
 	Archive []byte
 	Request *chart.Request
-	// Build, if set, takes the place of the other fields. The answer is then a build.Result.
+	// Build, if set, takes the place of the other fields.
 	Build *build.Job
+}
+
+// answer is what a child sends back. It has Built for a job with a Build, and else Output.
+type answer struct {
+	Output *chart.Output
+	Built  *build.Result
+	// Spent is the CPU time that the child has used in all its life.
+	Spent time.Duration
 }
 
 // ServeIfChild does not return if the process was started by a Runner. A program
@@ -53,7 +63,7 @@ func serve() error {
 	}
 	// Helm's warnings can quote values.
 	log.SetOutput(io.Discard)
-	outputs := gob.NewEncoder(os.Stdout)
+	answers := gob.NewEncoder(os.Stdout)
 	for {
 		var j job
 		err := input.Decode(&j)
@@ -63,17 +73,27 @@ func serve() error {
 		if err != nil {
 			return fmt.Errorf("reading the request: %w", err)
 		}
-		if j.Build != nil {
-			if err := outputs.Encode(buildQuietly(j.Build)); err != nil {
-				return err
-			}
-			continue
+		a := j.run()
+		a.Spent, err = timeSpent()
+		if err != nil {
+			return fmt.Errorf("reading its CPU time: %w", err)
 		}
-		output := helm.Render(j.Archive, j.Request, func(name string) {
-			fmt.Fprintf(os.Stderr, "%s%q\n", progressPrefix, name)
-		})
-		if err := outputs.Encode(output); err != nil {
+		if err := answers.Encode(a); err != nil {
 			return err
 		}
 	}
+}
+
+func (j *job) run() answer {
+	if j.Build != nil {
+		return answer{Built: new(buildQuietly(j.Build))}
+	}
+	announce := func(template string) { fmt.Fprintf(os.Stderr, "%s%q\n", progressPrefix, template) }
+	return answer{Output: helm.Render(j.Archive, j.Request, announce)}
+}
+
+func timeSpent() (time.Duration, error) {
+	var usage syscall.Rusage
+	err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), err
 }

@@ -5,52 +5,53 @@ import (
 	"time"
 )
 
-// reuseFor is for how long after its start a child takes further jobs. That bounds how much of its CPU limit
-// the earlier ones have used.
-const reuseFor = 500 * time.Millisecond
+// idleFor is how long a child waits for a further job.
+const idleFor = 500 * time.Millisecond
 
 // idleChildren keeps children between jobs. Starting a process costs ten times what a small chart does, and a chart
 // that draws is rendered for each member. A child works for one share only, so that it holds nothing of another
 // tenant's.
 type idleChildren struct {
-	mu sync.Mutex
-	// shares has that of each child.
-	shares map[*child]string
+	mu       sync.Mutex
+	children map[*child]*pause
 	// waiting counts those who wait for the memory to start a child.
 	waiting int
 }
+
+// pause is the time of one child between two jobs.
+type pause struct{ share string }
 
 // take returns a child that has worked for a share, or nil.
 func (i *idleChildren) take(share string) *child {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	for c, its := range i.shares {
-		if its == share {
-			delete(i.shares, c)
+	for c, p := range i.children {
+		if p.share == share {
+			delete(i.children, c)
 			return c
 		}
 	}
 	return nil
 }
 
-// keep stops a child unless it may take another job, and nobody needs its memory.
+// keep stops a child unless it has most of its CPU time left, and nobody needs its memory.
 func (i *idleChildren) keep(share string, c *child) {
-	left := reuseFor - time.Since(c.started)
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if left <= 0 || i.waiting > 0 {
+	if c.spent > c.limits.CPU/4 || i.waiting > 0 {
 		stopSoon(c)
 		return
 	}
-	if i.shares == nil {
-		i.shares = map[*child]string{}
+	if i.children == nil {
+		i.children = map[*child]*pause{}
 	}
-	i.shares[c] = share
-	time.AfterFunc(left, func() {
+	p := &pause{share}
+	i.children[c] = p
+	time.AfterFunc(idleFor, func() {
 		i.mu.Lock()
 		defer i.mu.Unlock()
-		if _, isIdle := i.shares[c]; isIdle {
-			delete(i.shares, c)
+		if i.children[c] == p {
+			delete(i.children, c)
 			stopSoon(c)
 		}
 	})
@@ -61,10 +62,10 @@ func (i *idleChildren) makeRoom() (done func()) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.waiting++
-	for c := range i.shares {
+	for c := range i.children {
 		stopSoon(c)
 	}
-	clear(i.shares)
+	clear(i.children)
 	return func() {
 		i.mu.Lock()
 		defer i.mu.Unlock()

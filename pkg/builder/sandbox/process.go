@@ -47,11 +47,12 @@ type ending struct {
 
 // child is a process that renders. Its limits are for all of its jobs together.
 type child struct {
-	limits  Limits
-	started time.Time
+	limits Limits
+	// spent is how much of its CPU time it has used.
+	spent   time.Duration
 	command *exec.Cmd
 	jobs    *gob.Encoder
-	outputs *gob.Decoder
+	answers *gob.Decoder
 	stdout  *io.LimitedReader
 	stderr  progress
 	// stop ends the process, waits for that, and returns how it ended. It may be called again.
@@ -69,7 +70,7 @@ func startChild(limits Limits, ended func()) (_ *child, err error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &child{limits: limits, started: time.Now(), command: exec.Command(program)} //nolint:noctx // stop ends it.
+	c := &child{limits: limits, command: exec.Command(program)} //nolint:noctx // stop ends it.
 	// Most renders end before they need a collection, so a child collects only when it nears its memory limit.
 	c.command.Env = []string{childVariable + "=1", "TZ=UTC", "GOMAXPROCS=1", "GOGC=off", "GOTRACEBACK=none"}
 	c.command.Dir = "/"
@@ -87,7 +88,7 @@ func startChild(limits Limits, ended func()) (_ *child, err error) {
 	}
 	c.stdout = &io.LimitedReader{R: stdout}
 	c.jobs = gob.NewEncoder(stdin)
-	c.outputs = gob.NewDecoder(c.stdout)
+	c.answers = gob.NewDecoder(c.stdout)
 	c.stop = sync.OnceValue(func() error {
 		defer ended()
 		c.kill()
@@ -108,19 +109,14 @@ func (c *child) run(ctx context.Context, j job) (ending, error) {
 	defer cancel()
 	spare := context.AfterFunc(bounded, c.kill)
 	c.stdout.N = maxOutput
-	ended := ending{livesOn: true}
+	var a answer
 	err := c.jobs.Encode(j)
-	switch {
-	case err != nil:
-	case j.Build != nil:
-		ended.built = &build.Result{}
-		err = c.outputs.Decode(ended.built)
-	default:
-		ended.output = &chart.Output{}
-		err = c.outputs.Decode(ended.output)
+	if err == nil {
+		err = c.answers.Decode(&a)
 	}
 	if spare() && err == nil {
-		return ended, nil
+		c.spent = a.Spent
+		return ending{output: a.Output, built: a.Built, livesOn: true}, nil
 	}
 	exit := c.stop()
 	if ctx.Err() != nil {

@@ -117,17 +117,17 @@ func TestARoutineRenderDelaysNoChangeAndEndsWithItsContext(t *testing.T) {
 func TestAChildIsUsedAgainForItsOwnShareAlone(t *testing.T) {
 	var idle idleChildren
 	stopped := make(chan string, 2)
-	keep := func(share string, started time.Time) *child {
-		c := &child{started: started, stop: func() error { stopped <- share; return nil }}
+	keep := func(share string, spent time.Duration) *child {
+		c := &child{limits: Limits{CPU: smallCPU}, spent: spent, stop: func() error { stopped <- share; return nil }}
 		idle.keep(share, c)
 		return c
 	}
-	young := time.Now().Add(time.Hour)
+	const young = smallCPU / 10
 	kept := keep("shop", young)
 	if idle.take("bank") != nil || idle.take("shop") != kept || idle.take("shop") != nil {
 		t.Error("a child has gone to another share, or to two jobs")
 	}
-	keep("old", time.Now().Add(-reuseFor))
+	keep("old", smallCPU/2)
 	if got := <-stopped; got != "old" {
 		t.Errorf("the child of %s is stopped", got)
 	}
