@@ -131,6 +131,8 @@ func (g *gates) serveWatch(api http.Handler, w http.ResponseWriter, r *http.Requ
 		return
 	}
 	defer done()
+	// Each event would be compressed on its own, for each watcher. That saves little, and takes a megabyte to do.
+	r.Header.Del("Accept-Encoding")
 	api.ServeHTTP(w, r.WithContext(ctx))
 }
 

@@ -13,7 +13,7 @@ var ballast []byte //nolint:unused // It only has to be reachable.
 // It yields to GOGC.
 func TuneCollector() {
 	if os.Getenv("GOGC") == "" {
-		ballast = make([]byte, 48<<20)
+		ballast = make([]byte, 40<<20)
 		debug.SetGCPercent(45)
 	}
 }
