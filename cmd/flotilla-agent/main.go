@@ -32,7 +32,7 @@ func main() {
 	}
 }
 
-func run() (err error) {
+func run() error {
 	options := agent.Options{Log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
 	flag.StringVar(&options.Member, "member", "", "the name of this cluster's MemberCluster")
 	flag.StringVar(&options.Secret, "secret", "", "the Secret in this cluster that has the kubeconfig for the host")
@@ -41,15 +41,20 @@ func run() (err error) {
 	readyAddress := flag.String("ready-address", "",
 		"where to answer the readiness probe; by default "+podReadyAddress+" in a pod, and nowhere with --kubeconfig")
 	showVersion := flag.Bool("version", false, "print the release")
-	switch flag.Parse(); {
-	case *showVersion:
+	flag.Parse()
+	if *showVersion {
 		fmt.Println("flotilla-agent", version.String())
 		return nil
-	case options.Member == "" || options.Secret == "" || flag.NArg() > 0:
-		return errors.New("--member and --secret are required, and nothing but flags is taken; `flotilla join --agent` sets the agent up")
-	case *kubeconfig != "":
+	}
+	if options.Member == "" || options.Secret == "" || flag.NArg() > 0 {
+		return errors.New("--member and --secret are required, and nothing but flags is taken; " +
+			"`flotilla join --agent` sets the agent up")
+	}
+
+	var err error
+	if *kubeconfig != "" {
 		options.API, err = clientcmd.BuildConfigFromFlags("", *kubeconfig)
-	default:
+	} else {
 		options.API, err = rest.InClusterConfig()
 		*readyAddress = cmp.Or(*readyAddress, podReadyAddress)
 	}
@@ -61,10 +66,12 @@ func run() (err error) {
 		options.API.Proxy = http.ProxyURL(nil)
 	}
 	if *readyAddress != "" {
-		if options.Readiness, err = serveReadiness(*readyAddress); err != nil {
+		options.Readiness, err = serveReadiness(*readyAddress)
+		if err != nil {
 			return err
 		}
 	}
+
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	options.Log.Info("Starting", "version", version.String(), "member", options.Member)

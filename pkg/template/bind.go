@@ -122,33 +122,9 @@ func (g *generators) bind(meter *budget.Meter, outputs []Output, forSome sets.Se
 		}
 	}
 	manifest.ScopeCustomKinds(manifests)
-	var regular, hooks []manifest.Manifest
-	first := map[manifest.ID]*field.Path{}
-	firstChart := map[manifest.ID]string{}
-	alsoFrom := map[manifest.ID][]string{}
-	unshared := sets.New[manifest.ID]()
-	for _, m := range manifests {
-		if !isShared(m) {
-			unshared.Insert(m.ID)
-		}
-	}
-	for _, m := range manifests {
-		switch {
-		case isShared(m) && (unshared.Has(m.ID) || first[m.ID] != nil):
-			// Any number of charts may bring a CRD in their folder crds. It yields to one that comes in another way.
-			alsoFrom[m.ID] = append(alsoFrom[m.ID], chartOf(m))
-		case m.Origin != nil && m.Origin.Hook != nil:
-			hooks = append(hooks, m)
-		case forSome.HasAll(firstChart[m.ID], chartOf(m)) && firstChart[m.ID] != chartOf(m):
-			alsoFrom[m.ID] = append(alsoFrom[m.ID], chartOf(m))
-		case first[m.ID] != nil:
-			twice := fmt.Errorf("it comes both from %s and from %s", sourceOf(first[m.ID]), sourceOf(m.Path))
-			return nil, &Error{ID: m.ID, Err: twice}
-		default:
-			regular = append(regular, m)
-			first[m.ID] = m.Path
-			firstChart[m.ID] = chartOf(m)
-		}
+	regular, hooks, alsoFrom, err := dropRepeats(manifests, forSome)
+	if err != nil {
+		return nil, err
 	}
 	unused, err := UnusedImages(in, manifests)
 	if err != nil {
@@ -166,6 +142,41 @@ func (g *generators) bind(meter *budget.Meter, outputs []Output, forSome sets.Se
 		bound.alsoFrom = alsoFrom
 	}
 	return bound, nil
+}
+
+// dropRepeats returns each regular object once, and the hooks. alsoFrom has, for each object, the other charts that
+// render it. It fails if one member could get an object twice.
+func dropRepeats(
+	manifests []manifest.Manifest, forSome sets.Set[string],
+) (regular, hooks []manifest.Manifest, alsoFrom map[manifest.ID][]string, _ error) {
+	first := map[manifest.ID]*field.Path{}
+	firstChart := map[manifest.ID]string{}
+	alsoFrom = map[manifest.ID][]string{}
+	unshared := sets.New[manifest.ID]()
+	for _, m := range manifests {
+		if !isShared(m) {
+			unshared.Insert(m.ID)
+		}
+	}
+	for _, m := range manifests {
+		switch {
+		case isShared(m) && (unshared.Has(m.ID) || first[m.ID] != nil):
+			// Any number of charts may bring a CRD in their folder crds. It yields to one that comes in another way.
+			alsoFrom[m.ID] = append(alsoFrom[m.ID], chartOf(m))
+		case m.Origin != nil && m.Origin.Hook != nil:
+			hooks = append(hooks, m)
+		case forSome.HasAll(firstChart[m.ID], chartOf(m)) && firstChart[m.ID] != chartOf(m):
+			alsoFrom[m.ID] = append(alsoFrom[m.ID], chartOf(m))
+		case first[m.ID] != nil:
+			twice := fmt.Errorf("it comes both from %s and from %s", sourceOf(first[m.ID]), sourceOf(m.Path))
+			return nil, nil, nil, &Error{ID: m.ID, Err: twice}
+		default:
+			regular = append(regular, m)
+			first[m.ID] = m.Path
+			firstChart[m.ID] = chartOf(m)
+		}
+	}
+	return regular, hooks, alsoFrom, nil
 }
 
 // chartOf returns the chart that has rendered an object, or "".

@@ -91,7 +91,8 @@ type Template struct {
 	restarts, needsRecord bool
 	// generators is nil unless the revision has some whose outputs are yet to be given to With.
 	generators *generators
-	// shared and own are nil unless the template is that of some members only. It is then shared, with own laid over it.
+	// shared and own are nil unless the template is that of some members only.
+	// It is then shared, with own laid over it.
 	shared *Template
 	own    *Own
 	// folders is nil unless some folders choose their members. A template for such members is laid over one that has
@@ -253,9 +254,8 @@ func addHostObjects(listed, host []manifest.Manifest) ([]manifest.Manifest, erro
 	host = slices.CompactFunc(host, func(a, b manifest.Manifest) bool { return a.ID == b.ID })
 	for _, m := range listed {
 		if _, found := slices.BinarySearchFunc(host, m.ID, byID); found {
-			return nil, &Error{
-				ID: m.ID, Err: errors.New("it is both listed in resources, or rendered by a chart, and taken from the host"),
-			}
+			twice := errors.New("it is both listed in resources, or rendered by a chart, and taken from the host")
+			return nil, &Error{ID: m.ID, Err: twice}
 		}
 	}
 	if len(listed)+len(host) > manifest.MaxObjects {

@@ -84,10 +84,11 @@ func (d *Dispatcher) countChartObjects(state *deliveryState, namespace string, o
 		return nil
 	}
 	if !d.chartObjects.Set(namespace, state, int64(objects)) {
-		return &release.Refusal{State: v1alpha1.StatePending,
-			Reason: v1alpha1.ReasonLimitExceeded, Message: fmt.Sprintf(
-				"with this member's %d, the charts of namespace %s would have more than %d objects in all members; "+
-					"place the Bundle on fewer members, or have --namespace-delivered-objects raised", objects, namespace, d.options.DeliveredObjects)}
+		text := fmt.Sprintf(
+			"with this member's %d, the charts of namespace %s would have more than %d objects in all members; "+
+				"place the Bundle on fewer members, or have --namespace-delivered-objects raised",
+			objects, namespace, d.options.DeliveredObjects)
+		return &release.Refusal{State: v1alpha1.StatePending, Reason: v1alpha1.ReasonLimitExceeded, Message: text}
 	}
 	state.counted = objects > 0
 	return nil

@@ -247,6 +247,8 @@ func TestTheFleetLivesInGit(t *testing.T) {
 	sh.run(t, "flotilla bootstrap $URL --path fleet/", "is the member host already")
 	sh.run(t, "flotilla wait web -n $NS && flotilla wait old -n $NS && flotilla wait brief -n $NS && flotilla status web -n $NS", "1 of 1 member")
 
+	sh.run(t, "flotilla delete old -n $NS --dry-run", "is delivered by ClusterBundle fleet")
+
 	writes := func() float64 {
 		metrics, err := h.Server.Metrics(t.Context())
 		must(t, err)

@@ -1,7 +1,6 @@
 package build
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,15 +16,6 @@ import (
 
 // maxDataBytes is the most JSON that a Bundle holds.
 const maxDataBytes = 8 << 20
-
-// Manifests returns each object in the Data of a Folder.
-func Manifests(data []byte) []json.RawMessage {
-	var all []json.RawMessage
-	for line := range bytes.Lines(data) {
-		all = append(all, bytes.TrimSuffix(line, []byte("\n")))
-	}
-	return all
-}
 
 func buildFolder(v *view, folder string, patterns []string, result *Result) error {
 	excluded, err := newExclusion(folder, patterns)

@@ -102,7 +102,7 @@ func namesOf(t *testing.T, built *Built) string {
 		t.Fatal(built.Faults)
 	}
 	var names []string
-	for _, text := range Manifests(built.Data) {
+	for text := range bytes.Lines(built.Data) {
 		object, err := manifest.DecodeValue(text)
 		check(t, err)
 		names = append(names, manifest.Text(object.(map[string]any), "metadata", "name"))

@@ -112,14 +112,12 @@ func (a *applyVerb) run(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	a.warnOfObstacles(b, outcome)
 	if a.format != "" && a.wait.until != "" {
 		return a.awaitAndPrint(ctx, b)
 	}
 	if err := a.report(b, outcome); err != nil {
 		return err
-	}
-	if b.Spec.Suspend && a.wait.until == "" {
-		a.warn("it is suspended, so no member changes until: %s resume %s", a.program, hub.RefTo(b).Args())
 	}
 	if err := a.wait.await(ctx, hub.RefTo(b)); err != nil {
 		return err
@@ -129,6 +127,17 @@ func (a *applyVerb) run(ctx context.Context, name string) error {
 		a.showNotesOf(ctx, b)
 	}
 	return nil
+}
+
+// warnOfObstacles says what may keep a change from having its effect.
+func (a *applyVerb) warnOfObstacles(b *v1alpha1.Bundle, outcome string) {
+	ref := hub.RefTo(b)
+	if b.Spec.Suspend && a.wait.until == "" {
+		a.warn("it is suspended, so no member changes until: %s resume %s", a.program, ref.Args())
+	}
+	if outcome == "configured" {
+		a.warnIfDelivered(ref.String(), b)
+	}
 }
 
 // sendAndTry is send, after which a dry run on the server goes on to the members.
@@ -146,12 +155,17 @@ func (a *applyVerb) sendAndTry(ctx context.Context, name string) (*v1alpha1.Bund
 // awaitAndPrint prints the Bundle as it is at the end of the wait, even if the wait has failed.
 func (a *applyVerb) awaitAndPrint(ctx context.Context, b *v1alpha1.Bundle) error {
 	waitErr := a.wait.await(ctx, hub.RefTo(b))
-	latest := hub.Typed(cmp.Or(a.wait.last, b))
-	latest.ManagedFields = nil
-	if err := printAs(a.Out, a.format, latest); err != nil {
+	if err := printAs(a.Out, a.format, withStatus(cmp.Or(a.wait.last, b))); err != nil {
 		return err
 	}
 	return waitErr
+}
+
+// withStatus returns a Bundle as -o prints it after a wait.
+func withStatus(b *v1alpha1.Bundle) *v1alpha1.Bundle {
+	typed := hub.Typed(b)
+	typed.ManagedFields = nil
+	return typed
 }
 
 // report prints the Bundle for -o, or else says what has happened to it.
@@ -178,11 +192,9 @@ func (a *applyVerb) sayOutcome(b *v1alpha1.Bundle, outcome string) {
 // tryInMembers previews the Bundle to find the mistakes that only a member can see, such as a misspelt field.
 func (a *applyVerb) tryInMembers(ctx context.Context, b *v1alpha1.Bundle) error {
 	// A dry run gives a new Bundle a UID that no stored Bundle has, so the preview is asked for without one.
-	proposed := *b
-	proposed.UID = ""
-	preview, err := wholePreview(ctx, "", func(ctx context.Context, member string) (*v1alpha1.Preview, error) {
-		return a.ask(ctx, proposed, member)
-	})
+	request := hub.EditRequest(b)
+	request.UID = ""
+	preview, err := wholePreview(ctx, "", a.previewsOf(request))
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,7 +49,8 @@ func (a *applyVerb) runSeveral(ctx context.Context) error {
 	if len(a.others) > 0 {
 		other := a.others[0]
 		return advise(fmt.Errorf("%s: %s is no Bundle", other.Position(""), other.ID),
-			"Nothing was changed. Move it out of the input, or apply the whole folder with kubectl apply --server-side.")
+			"Nothing was changed. Move it out of the input, "+
+				"or apply the whole folder with kubectl apply --server-side.")
 	}
 	var applied []*v1alpha1.Bundle
 	var failures []error
@@ -63,7 +65,12 @@ func (a *applyVerb) runSeveral(ctx context.Context) error {
 		if a.format == "" {
 			a.sayOutcome(b, outcome)
 		}
+		a.warnOfObstacles(b, outcome)
 		applied = append(applied, b)
+	}
+
+	if a.format != "" && a.wait.until != "" && len(failures) == 0 {
+		return a.awaitAllAndPrint(ctx, applied)
 	}
 	if a.format != "" {
 		failures = append(failures, printManifests(a.Out, a.format, applied))
@@ -72,4 +79,18 @@ func (a *applyVerb) runSeveral(ctx context.Context) error {
 		return err
 	}
 	return a.wait.awaitAll(ctx, refsTo(applied))
+}
+
+// awaitAllAndPrint is awaitAndPrint for several Bundles.
+func (a *applyVerb) awaitAllAndPrint(ctx context.Context, bundles []*v1alpha1.Bundle) error {
+	waitErr := a.wait.awaitAll(ctx, refsTo(bundles))
+	var printed []*v1alpha1.Bundle
+	for _, b := range bundles {
+		latest, err := a.hub.Get(ctx, hub.RefTo(b))
+		if err != nil {
+			return cmp.Or(waitErr, err)
+		}
+		printed = append(printed, withStatus(latest))
+	}
+	return cmp.Or(printAs(a.Out, a.format, list(printed)), waitErr)
 }

@@ -64,7 +64,7 @@ With --wait, the exit code is 3 at the next gate, 4 if the time is up, and 1 for
   flotilla approve web -n shop --withdrawals eu-1,eu-2`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := refuseEmptyApprovalFlags(cmd.Flags()); err != nil {
+			if err := checkApprovalFlags(cmd.Flags()); err != nil {
 				return err
 			}
 			var known bool
@@ -91,7 +91,8 @@ With --wait, the exit code is 3 at the next gate, 4 if the time is up, and 1 for
 	flags.BoolVar(&a.asked.Prunes, "prunes", false, "let the objects be deleted whose pruning is held")
 	flags.StringVar(&a.draws, "draws", "",
 		"keep if a chart's Secret or key has been renamed, and new if it is another that gets a new random value")
-	flags.BoolVar(&a.asked.LostRecord, "lost-record", false, "let members whose record is lost go on, as after an adoption")
+	flags.BoolVar(&a.asked.LostRecord, "lost-record", false,
+		"let members whose record is lost go on, as after an adoption")
 	flags.StringVar(&a.asked.Emergency, "emergency", "",
 		"why the revision must pass all gates; this is recorded and notified")
 	completeFlag(cmd, "withdrawals", e.completeMembers)
@@ -99,20 +100,13 @@ With --wait, the exit code is 3 at the next gate, 4 if the time is up, and 1 for
 	return cmd
 }
 
-// refuseEmptyApprovalFlags keeps an empty variable in a script from turning one kind of approval into another,
+// checkApprovalFlags keeps an empty variable in a script from turning one kind of approval into another,
 // or from dropping a check.
-func refuseEmptyApprovalFlags(flags *pflag.FlagSet) error {
-	for _, name := range []string{"stage", "clusters", "withdrawals", "emergency", "draws", "revision", "uid", "id"} {
-		if !flags.Changed(name) {
-			continue
-		}
-		value := strings.TrimSpace(flags.Lookup(name).Value.String())
-		zeroRevision := name == "revision" && value == "0"
-		if value == "" || value == "[]" || zeroRevision {
-			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
-		}
+func checkApprovalFlags(flags *pflag.FlagSet) error {
+	if err := refuseEmpty(flags, "stage", "clusters", "withdrawals", "emergency", "draws", "uid", "id"); err != nil {
+		return err
 	}
-	return nil
+	return checkRevisions(flags, "revision")
 }
 
 func (a *approveVerb) run(ctx context.Context, name string) error {

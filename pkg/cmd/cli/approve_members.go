@@ -34,10 +34,8 @@ func (a *approveVerb) approveForMembers(ctx context.Context, b *v1alpha1.Bundle,
 			return err
 		}
 	}
-	if !a.yes && (isTerminal(a.In) || isTerminal(a.ErrOut)) {
-		if err := a.confirm("Approve this?"); err != nil {
-			return err
-		}
+	if err := a.confirmIfAttended(a.yes, "Approve this?"); err != nil {
+		return err
 	}
 	ref := hub.RefTo(b)
 	for _, group := range groups {
@@ -45,7 +43,8 @@ func (a *approveVerb) approveForMembers(ctx context.Context, b *v1alpha1.Bundle,
 		approval.Clusters = group.Members
 		approval.Revision = group.Gate.Revision
 		approval.ID = group.Gate.ID
-		given := fmt.Sprintf("%s: approved %s for %s", ref, changepolicy.Changes(&group.Gate), view.Names(group.Members))
+		changes := changepolicy.Changes(&group.Gate)
+		given := fmt.Sprintf("%s: approved %s for %s", ref, changes, view.Names(group.Members))
 		if err := a.send(ctx, ref, &approval, given); err != nil {
 			return err
 		}
@@ -74,7 +73,7 @@ func (a *approveVerb) showWaiting(ctx context.Context, b *v1alpha1.Bundle, group
 		err = failureOf(preview)
 	}
 	if err == nil && preview.Truncated {
-		err = errors.New("the answer was too large, and some detail is left out; --clusters with one member shows more")
+		err = errors.New(tooLarge + "; --clusters with one member shows more")
 	}
 	if err != nil {
 		// It is for the approver to judge, and a script has been told what to approve.

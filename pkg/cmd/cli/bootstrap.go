@@ -25,7 +25,7 @@ type bootstrapVerb struct {
 	git          gitFlags
 	name, member string
 	server       string
-	adopt        bool
+	adopt        string
 	timeout      time.Duration
 }
 
@@ -69,7 +69,7 @@ Integration first. It is safe to run this again.`,
 	flags.StringVar(&v.member, "member-name", "host", "the name of the host as a member, unless it is one already")
 	flags.StringVar(&v.server, "member-server", "",
 		"the address at which the server reaches its host, if it differs from yours")
-	flags.BoolVar(&v.adopt, "adopt", false, "take over the Bundles, members and other objects that exist already")
+	adoptFlag(cmd, &v.adopt, "take over the Bundles, members and other objects that exist already")
 	flags.DurationVar(&v.timeout, "timeout", defaultTimeout, "how long to wait for each of the two; 0 is for ever")
 	return cmd
 }
@@ -164,8 +164,8 @@ func (v *bootstrapVerb) saveBundle(
 	if err := v.git.applyTo(b); err != nil {
 		return nil, err
 	}
-	if v.adopt {
-		b.Spec.Adoption = v1alpha1.AdoptionAlways
+	if v.adopt != "" {
+		b.Spec.Adoption = v1alpha1.AdoptionPolicy(v.adopt)
 	}
 	if isNew {
 		return v.hub.Create(ctx, b, dryRun...)

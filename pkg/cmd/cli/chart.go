@@ -79,7 +79,7 @@ func (d *draft) readChart(name string) (*chartEdit, error) {
 	if err != nil || !f.hasValues() {
 		return edit, err
 	}
-	edit.values, err = source.Values(source.ValueOptions{Files: f.valueFiles}, d.In)
+	edit.values, err = source.Values(f.valueFiles, d.In)
 	if err != nil {
 		return nil, err
 	}

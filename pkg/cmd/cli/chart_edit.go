@@ -112,7 +112,17 @@ func (e *chartEdit) applyTo(entry *v1alpha1.Chart) ([]patchOperation, error) {
 			return nil, errors.New("the Bundle carries its chart itself, which has only one version; " +
 				"give another folder or archive with --chart")
 		}
+		if entry.Source != "" {
+			return nil, fmt.Errorf("the chart is a folder of the source %s, which has only one version of it; "+
+				"choose another branch, tag or commit with --ref", entry.Source)
+		}
 		source = &v1alpha1.Chart{Repository: entry.Repository, Chart: entry.Chart, Version: e.version}
+	}
+	if source != nil && entry.Source != "" {
+		entry.Source = ""
+		entry.Path = ""
+		note("source", entry.Source)
+		note("path", entry.Path)
 	}
 	if source != nil {
 		setSource(entry, source)

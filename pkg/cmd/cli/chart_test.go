@@ -88,3 +88,15 @@ func TestAnEmptyListOfClustersIsRefusedBeforeItIsEncoded(t *testing.T) {
 		t.Errorf("it exits with %d: %s", code, errOut)
 	}
 }
+
+func TestAChartOfASourceHasNoVersionAndCanBeReplaced(t *testing.T) {
+	c := v1alpha1.Chart{Source: "app", Path: "charts/web"}
+	if _, err := (&chartEdit{version: "2.0.0"}).applyTo(&c); !strings.Contains(fmt.Sprint(err), "with --ref") {
+		t.Errorf("--version gives %v", err)
+	}
+	edit := &chartEdit{source: &v1alpha1.Chart{Repository: "oci://r.example", Chart: "web", Version: "2.0.0"}}
+	steps, err := edit.applyTo(&c)
+	if err != nil || c.Source+c.Path != "" || !strings.Contains(fmt.Sprint(steps), "{add source } {add path }") {
+		t.Errorf("--chart gives %v, %v", steps, err)
+	}
+}

@@ -8,6 +8,15 @@ import (
 	"strings"
 )
 
+// confirmIfAttended asks a question, unless --yes has answered it or nobody is at a terminal.
+func (e *env) confirmIfAttended(yes bool, question string) error {
+	isAttended := isTerminal(e.In) || isTerminal(e.ErrOut)
+	if yes || !isAttended {
+		return nil
+	}
+	return e.confirm(question)
+}
+
 // confirm asks at the terminal, also when the manifests came through a pipe.
 // With no terminal to read from, the answer is yes.
 func (e *env) confirm(question string) error {

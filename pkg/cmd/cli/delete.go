@@ -61,6 +61,7 @@ func (d *deleteVerb) run(ctx context.Context, name string) error {
 		return advise(err, "To delete that one, add --cluster-scoped.")
 	}
 	previewErr := d.announce(ctx, b)
+	d.warnIfDelivered(hub.RefTo(b).String(), b)
 	// The deletion is harmless if it leaves all objects in the members, or if it has begun already.
 	harmless := d.orphan || b.Spec.DeletionPolicy == v1alpha1.DeletionOrphan || b.DeletionTimestamp != nil
 	switch {
@@ -71,11 +72,8 @@ func (d *deleteVerb) run(ctx context.Context, name string) error {
 	case previewErr != nil:
 		d.warn("%v", previewErr)
 	}
-	onTerminal := isTerminal(d.In) || isTerminal(d.ErrOut)
-	if !d.yes && onTerminal {
-		if err := d.confirm(fmt.Sprintf("Delete %s?", hub.RefTo(b))); err != nil {
-			return err
-		}
+	if err := d.confirmIfAttended(d.yes, fmt.Sprintf("Delete %s?", hub.RefTo(b))); err != nil {
+		return err
 	}
 	if err := d.delete(ctx, b); err != nil && !hub.IsMissing(err) {
 		return err
@@ -85,14 +83,12 @@ func (d *deleteVerb) run(ctx context.Context, name string) error {
 
 // announce shows what the deletion would do. It returns an error if it cannot show that for every member.
 func (d *deleteVerb) announce(ctx context.Context, stored *v1alpha1.Bundle) error {
-	b := stored.DeepCopy()
-	metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationPreviewDeletion, "true")
+	request := hub.EditRequest(stored)
+	metav1.SetMetaDataAnnotation(&request.ObjectMeta, v1alpha1.AnnotationPreviewDeletion, "true")
 	if d.orphan {
-		b.Spec.DeletionPolicy = v1alpha1.DeletionOrphan
+		request.Spec.DeletionPolicy = v1alpha1.DeletionOrphan
 	}
-	preview, err := wholePreview(ctx, "", func(ctx context.Context, member string) (*v1alpha1.Preview, error) {
-		return d.ask(ctx, *b, member)
-	})
+	preview, err := wholePreview(ctx, "", d.previewsOf(request))
 	if err != nil {
 		return fmt.Errorf("finding out what would go: %w", err)
 	}

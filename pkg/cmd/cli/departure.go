@@ -132,6 +132,7 @@ func (d departure) hasAgentAccount(ctx context.Context) bool {
 func (d departure) leave(
 	ctx context.Context, member *v1alpha1.MemberCluster, secret *corev1.Secret,
 ) (accessState, error) {
+	d.warnIfDelivered("the member "+d.name, member)
 	byHub := d.hubRemovesAccess(member, secret)
 	version, err := d.release(ctx, member, byHub)
 	if err != nil {

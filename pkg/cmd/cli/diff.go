@@ -13,6 +13,12 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
+// tooLarge is said of a preview that the server has cut short.
+const tooLarge = "the answer was too large, and some detail is left out"
+
+// errIncomplete is the failure of such a preview if what is left of it shows no change.
+var errIncomplete = errors.New("the answer is incomplete, so there may be differences")
+
 type diffVerb struct {
 	*draft
 	member, format, repository string
@@ -72,10 +78,14 @@ member would refuse an object or cannot be examined.`,
 
 func (v *diffVerb) run(ctx context.Context, name string) error {
 	flags := v.cmd.Flags()
+	if err := checkRevisions(flags, "revision", "from"); err != nil {
+		return err
+	}
 	asksForRevision := flags.Changed("revision") || flags.Changed("from")
 	switch {
 	case asksForRevision && !v.editsNothing():
-		return usageError(v.cmd, errors.New("--revision and --from go with no input, and no flag that edits the Bundle"))
+		return usageError(v.cmd,
+			errors.New("--revision and --from go with no input, and no flag that edits the Bundle"))
 	case flags.Changed("repository") && name != "":
 		return usageError(v.cmd, errors.New("--repository takes the place of NAME"))
 	case flags.Changed("repository"):
@@ -97,7 +107,7 @@ func (v *diffVerb) runOne(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	ask := v.previewsOf(b)
+	ask := v.previewsOfEdit(b)
 	if v.editsNothing() {
 		ask = v.reviewOf(b, cmp.Or(v.revision, b.Status.Revision))
 	}
@@ -108,13 +118,21 @@ func (v *diffVerb) runOne(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if v.format == formatMarkdown {
-		return v.showPlan([]view.Planned{plannedBy(hub.RefTo(b), preview)})
+	var settingsWait []string
+	if v.editsNothing() && v.from == 0 {
+		settingsWait = view.WithWaitingSettings(b, membersIn(preview))
 	}
-	if v.editsNothing() && v.from == 0 && v.format == "" {
-		fmt.Fprint(v.Out, v.style.SettingsDiff(b, membersIn(preview)))
+	switch v.format {
+	case formatMarkdown:
+		return v.showPlan([]view.Planned{{Ref: hub.RefTo(b), Preview: preview, SettingsWait: settingsWait}})
+	case "":
+		fmt.Fprint(v.Out, v.style.SettingsDiff(b, settingsWait))
 	}
-	return v.showDiff(preview, v.format)
+	err = v.showDiff(preview, v.format)
+	if err == nil && len(settingsWait) > 0 {
+		return errDifferent
+	}
+	return err
 }
 
 func (e *env) showDiff(preview *v1alpha1.Preview, format string) error {
@@ -131,7 +149,7 @@ func (e *env) showDiff(preview *v1alpha1.Preview, format string) error {
 		e.warn("%s", caveat)
 	}
 	if preview.Truncated {
-		e.warn("the answer was too large, and some detail is left out; --member shows more of one member")
+		e.warn("%s; --member shows more of one member", tooLarge)
 	}
 	if err := failureOf(preview); err != nil {
 		return err
@@ -140,7 +158,7 @@ func (e *env) showDiff(preview *v1alpha1.Preview, format string) error {
 	case text != "":
 		return errDifferent
 	case preview.Truncated:
-		return errors.New("the answer is incomplete, so there may be differences")
+		return errIncomplete
 	}
 	return nil
 }

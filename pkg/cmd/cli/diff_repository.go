@@ -71,15 +71,15 @@ func (v *diffVerb) runRepository(ctx context.Context) error {
 	return v.showPlan(plan)
 }
 
-// atRef returns what previews a Bundle with the repository read at the ref.
-func (p *repositoryPlan) atRef(b *v1alpha1.Bundle) previewFunc {
-	metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationPreviewRepository, p.repository)
-	metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationPreviewRef, p.gitFlags.ref)
-	return p.previewsOf(b)
+// atRef returns what posts a request, with the repository read at the ref.
+func (p *repositoryPlan) atRef(request *v1alpha1.Bundle) previewFunc {
+	metav1.SetMetaDataAnnotation(&request.ObjectMeta, v1alpha1.AnnotationPreviewRepository, p.repository)
+	metav1.SetMetaDataAnnotation(&request.ObjectMeta, v1alpha1.AnnotationPreviewRef, p.gitFlags.ref)
+	return p.previewsOf(request)
 }
 
 func (p *repositoryPlan) planStored(ctx context.Context, b *v1alpha1.Bundle) view.Planned {
-	return p.planned(ctx, hub.RefTo(b), p.atRef(hub.ReviewRequest(b, b.Status.Revision)))
+	return planned(ctx, hub.RefTo(b), p.atRef(hub.ReviewRequest(b, b.Status.Revision)))
 }
 
 // follow previews the Bundles that those of a round would write or delete in the host.
@@ -124,16 +124,10 @@ func (p *repositoryPlan) follow(ctx context.Context, round []view.Planned) ([]vi
 // planDefined previews a Bundle as the ref defines it. A caller who may not write it gets what the stored one comes to.
 func (p *repositoryPlan) planDefined(ctx context.Context, b *v1alpha1.Bundle) view.Planned {
 	ref := hub.RefTo(b)
-	// Whoever wrote the manifest must not direct its preview.
-	for _, key := range []string{
-		v1alpha1.AnnotationPreviewRevision, v1alpha1.AnnotationPreviewMember, v1alpha1.AnnotationPreviewDeletion,
-	} {
-		delete(b.Annotations, key)
-	}
 	var entry view.Planned
 	isMasked := masking.Holds(&b.Spec.Content)
 	if !isMasked {
-		entry = p.planned(ctx, ref, p.atRef(b))
+		entry = planned(ctx, ref, p.atRef(hub.EditRequest(b)))
 	}
 	switch {
 	case isMasked || apierrors.IsForbidden(entry.Failure):
@@ -153,7 +147,7 @@ func (p *repositoryPlan) planDefined(ctx context.Context, b *v1alpha1.Bundle) vi
 func (p *repositoryPlan) planDeleted(ctx context.Context, b *v1alpha1.Bundle) view.Planned {
 	request := hub.ReviewRequest(b, b.Status.Revision)
 	request.Annotations[v1alpha1.AnnotationPreviewDeletion] = "true"
-	entry := p.planned(ctx, hub.RefTo(b), p.previewsOf(request))
+	entry := planned(ctx, hub.RefTo(b), p.previewsOf(request))
 	entry.Fate = view.FateDeleted
 	return entry
 }

@@ -32,26 +32,36 @@ func planEach(bundles []*v1alpha1.Bundle, planOne func(*v1alpha1.Bundle) view.Pl
 	return plan
 }
 
-// planned previews one of several Bundles.
-func (v *diffVerb) planned(ctx context.Context, ref hub.Ref, ask previewFunc) view.Planned {
+// planned previews one of several Bundles, in all its members.
+func planned(ctx context.Context, ref hub.Ref, ask previewFunc) view.Planned {
 	preview, err := wholePreview(ctx, "", ask)
 	if err != nil {
 		return view.Planned{Ref: ref, Failure: err}
 	}
-	if v.member != "" {
-		preview.Clusters = slices.DeleteFunc(preview.Clusters, func(c v1alpha1.ClusterPreview) bool {
-			return c.Name != v.member
-		})
-	}
-	return plannedBy(ref, preview)
+	return view.Planned{Ref: ref, Preview: preview}
 }
 
-func plannedBy(ref hub.Ref, preview *v1alpha1.Preview) view.Planned {
-	entry := view.Planned{Ref: ref, Preview: preview, Failure: failureOf(preview)}
-	if preview.Truncated {
-		entry.Notes = []string{"the answer was too large, and some detail is left out"}
+// conclude narrows an entry of a plan to the member that --member names, and notes what has gone wrong there.
+func (v *diffVerb) conclude(entry *view.Planned) {
+	preview := entry.Preview
+	if preview == nil {
+		return
 	}
-	return entry
+	if v.member != "" {
+		isOther := func(name string) bool { return name != v.member }
+		entry.SettingsWait = slices.DeleteFunc(entry.SettingsWait, isOther)
+		preview.Clusters = slices.DeleteFunc(preview.Clusters, func(c v1alpha1.ClusterPreview) bool {
+			return isOther(c.Name)
+		})
+	}
+	entry.Failure = failureOf(preview)
+	switch {
+	case !preview.Truncated:
+	case entry.Differs() || entry.Failure != nil:
+		entry.Notes = append(entry.Notes, tooLarge)
+	default:
+		entry.Failure = errIncomplete
+	}
 }
 
 // runSeveral previews the Bundles of the input.
@@ -66,7 +76,7 @@ func (v *diffVerb) runSeveral(ctx context.Context) error {
 		if _, err := v.only(b).edit(b); err != nil {
 			return view.Planned{Ref: hub.RefTo(b), Failure: err}
 		}
-		return v.planned(ctx, hub.RefTo(b), v.previewsOf(b))
+		return planned(ctx, hub.RefTo(b), v.previewsOfEdit(b))
 	})
 	return v.showPlan(plan)
 }
@@ -82,13 +92,11 @@ func (v *diffVerb) runSelected(ctx context.Context) error {
 		return err
 	}
 	plan := planEach(bundles, func(b *v1alpha1.Bundle) view.Planned {
-		return v.planned(ctx, hub.RefTo(b), v.reviewOf(b, b.Status.Revision))
+		entry := planned(ctx, hub.RefTo(b), v.reviewOf(b, b.Status.Revision))
+		entry.SettingsWait = view.WithWaitingSettings(b, placedOn(b))
+		return entry
 	})
 	return v.showPlan(plan)
-}
-
-func (e *env) previewsOf(b *v1alpha1.Bundle) previewFunc {
-	return func(ctx context.Context, member string) (*v1alpha1.Preview, error) { return e.ask(ctx, *b, member) }
 }
 
 // showPlan prints a plan, and returns diff's answer.
@@ -96,8 +104,12 @@ func (v *diffVerb) showPlan(plan []view.Planned) error {
 	showMoves(plan)
 	var previews []*v1alpha1.Preview
 	var failures []error
-	for _, entry := range plan {
+	hasMember := false
+	for i := range plan {
+		entry := &plan[i]
+		v.conclude(entry)
 		if entry.Preview != nil {
+			hasMember = hasMember || len(entry.Preview.Clusters) > 0
 			entry.Preview.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind("Preview"))
 			previews = append(previews, entry.Preview)
 		}
@@ -105,6 +117,11 @@ func (v *diffVerb) showPlan(plan []view.Planned) error {
 			failures = append(failures, fmt.Errorf("%s: %w", entry.Ref, entry.Failure))
 		}
 	}
+	if v.member != "" && !hasMember && len(failures) == 0 {
+		// A name that is mistyped must not pass for a member in which nothing changes.
+		return fmt.Errorf("none of these Bundles is placed on %s", v.member)
+	}
+
 	switch v.format {
 	case "":
 		fmt.Fprint(v.Out, v.style.Plan(plan))

@@ -57,18 +57,24 @@ func (e *env) draftOf(cmd *cobra.Command) *draft {
 	d.chartFlags.addTo(flags)
 	flags.StringSliceVar(&d.clusters, "clusters", nil, "place it on the members with these names")
 	flags.StringVarP(&d.selector, "selector", "l", "",
-		"place it on the members whose labels match, as in region=eu,tier!=test; with no NAME, choose Bundles by theirs")
+		"place it on the members whose labels match, as in region=eu,tier!=test; "+
+			"among several Bundles, choose by theirs")
 	flags.BoolVar(&d.allClusters, "all-clusters", false, "place it on every member, now and later")
 	flags.StringVar(&d.defaultNamespace, "default-namespace", "",
 		"where a ClusterBundle puts objects that name no namespace")
-	choiceFlag(cmd, &d.adopt, "adopt", "", string(v1alpha1.AdoptionAlways),
-		"take over objects that already exist in a member",
-		string(v1alpha1.AdoptionAlways), string(v1alpha1.AdoptionIfIdentical), string(v1alpha1.AdoptionNever))
+	adoptFlag(cmd, &d.adopt, "take over objects that already exist in a member")
 	flags.AddFlag(cmd.Flags().Lookup("adopt"))
 	cmd.Flags().AddFlagSet(flags)
 	d.editFlags = flags
 	completeFlag(cmd, "clusters", e.completeMembers)
 	return d
+}
+
+// adoptFlag adds --adopt, which sets spec.adoption.
+func adoptFlag(cmd *cobra.Command, policy *string, usage string) {
+	always := string(v1alpha1.AdoptionAlways)
+	choiceFlag(cmd, policy, "adopt", "", always, usage,
+		always, string(v1alpha1.AdoptionIfIdentical), string(v1alpha1.AdoptionNever))
 }
 
 func (d *draft) hasFiles() bool { return len(d.files.Paths) > 0 || d.files.Kustomize != "" }
@@ -102,6 +108,11 @@ func (d *draft) read(name string) error {
 		return err
 	}
 	d.members = members
+	if d.whole != nil && name == "" && mentionsLabelOf(d.selector, d.whole) {
+		// With one more Bundle in the input, the same command would choose among them. Here it would move this one.
+		return advise(errors.New("--selector could choose the Bundle by its own labels, or choose its members"),
+			"For members, give the NAME %s too. To choose among Bundles, give a folder.", d.whole.Name)
+	}
 	if d.whole != nil {
 		name = d.whole.Name
 	}

@@ -57,7 +57,7 @@ func (a *applyVerb) dropped(ctx context.Context, before *v1alpha1.Content, edite
 	if !differs || !isDelivered(edited) || validation.SameContent(*before, *after) {
 		return []loss{a.droppedAlike(ctx, before, edited)}
 	}
-	preview, err := a.ask(ctx, *edited, "")
+	preview, err := a.previewsOfEdit(edited)(ctx, "")
 	if err != nil {
 		lost := a.droppedAlike(ctx, before, edited)
 		lost.unsure = true
@@ -109,7 +109,7 @@ func (a *applyVerb) droppedAlike(ctx context.Context, before *v1alpha1.Content, 
 		return loss{}
 	}
 
-	member := a.previewOne(ctx, *edited)
+	member := a.previewOne(ctx, edited)
 	answered := member.Name != "" && member.Error == ""
 	if hasCharts && answered {
 		// Only a member knows which objects a chart has, and which it takes over.
@@ -182,7 +182,7 @@ func (a *applyVerb) announce(ref hub.Ref, lost loss) {
 
 // previewOne asks one member, because only a member knows what was adopted or is protected.
 // It returns an empty preview if there is no member to ask, or if asking fails.
-func (a *applyVerb) previewOne(ctx context.Context, b v1alpha1.Bundle) v1alpha1.ClusterPreview {
+func (a *applyVerb) previewOne(ctx context.Context, b *v1alpha1.Bundle) v1alpha1.ClusterPreview {
 	i := slices.IndexFunc(b.Status.Clusters, func(c v1alpha1.ClusterStatus) bool {
 		return c.Revision != 0 && c.State != v1alpha1.StateUnknown
 	})
@@ -190,7 +190,7 @@ func (a *applyVerb) previewOne(ctx context.Context, b v1alpha1.Bundle) v1alpha1.
 		return v1alpha1.ClusterPreview{}
 	}
 	member := b.Status.Clusters[i].Name
-	preview, err := a.ask(ctx, b, member)
+	preview, err := a.previewsOfEdit(b)(ctx, member)
 	if err != nil {
 		return v1alpha1.ClusterPreview{}
 	}

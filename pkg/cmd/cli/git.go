@@ -41,16 +41,6 @@ func (f *gitFlags) addPlaceTo(flags *pflag.FlagSet) {
 	flags.StringVar(&f.path, "path", "", "the folder of the repository to deliver; . is all of it")
 }
 
-// refuseEmpty keeps an unset variable in a script from choosing the default branch, or the whole repository.
-func refuseEmpty(flags *pflag.FlagSet, names ...string) error {
-	for _, name := range names {
-		if flags.Changed(name) && flags.Lookup(name).Value.String() == "" {
-			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
-		}
-	}
-	return nil
-}
-
 func (d *draft) editsSource() bool { return d.gitFlags != gitFlags{} }
 
 // editSource makes the changes of the command line to a Bundle's source.

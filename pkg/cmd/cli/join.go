@@ -28,11 +28,11 @@ type joinVerb struct {
 	*memberFlags
 	settings memberSettings
 	server   string
-	proxy    string
-	// proxyGiven tells an empty proxy, which means none, from a flag that was left out.
-	proxyGiven bool
-	paused     bool
-	// serveProxy is --proxy, which has nothing to do with the proxy above.
+	proxyURL string
+	// proxyURLGiven tells an empty URL, which means no proxy, from a flag that was left out.
+	proxyURLGiven bool
+	paused        bool
+	// serveProxy is --proxy, with which users reach the member through the hub.
 	serveProxy bool
 	replace    bool
 	timeout    time.Duration
@@ -101,7 +101,7 @@ func (j *joinVerb) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&j.serveProxy, "proxy", false, "let users of the host reach the member through the hub")
 	flags.StringVar(&j.server, "member-server", "",
 		"the address at which the hub reaches the member, if it differs from yours")
-	flags.StringVar(&j.proxy, "member-proxy-url", "",
+	flags.StringVar(&j.proxyURL, "member-proxy-url", "",
 		"the proxy through which the hub reaches it, if it differs from yours; '' is none")
 	j.agent.addTo(flags)
 	flags.BoolVar(&j.replace, "replace", false, "accept that NAME is now another cluster, and deliver everything there")
@@ -110,7 +110,7 @@ func (j *joinVerb) addFlags(flags *pflag.FlagSet) {
 
 // noteGivenFlags looks at the flags for which an empty or false value means something else than leaving them out.
 func (j *joinVerb) noteGivenFlags(flags *pflag.FlagSet) {
-	j.proxyGiven = flags.Changed("member-proxy-url")
+	j.proxyURLGiven = flags.Changed("member-proxy-url")
 	j.agent.proxyGiven = flags.Changed("host-proxy-url")
 	j.direct = flags.Changed("agent") && !j.agent.wanted
 	if flags.Changed("paused") {

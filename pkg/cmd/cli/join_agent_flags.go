@@ -45,15 +45,16 @@ func (j *joinVerb) checkAgentFlags() error {
 	case !j.agent.wanted && j.agent.describesOne():
 		return errors.New("--agent-image, --agent-pull-secret, --host-server, --host-proxy-url and --output " +
 			"need --agent")
-	case j.agent.wanted && (j.server != "" || j.proxyGiven):
+	case j.agent.wanted && (j.server != "" || j.proxyURLGiven):
 		return errors.New("the hub does not dial a member with an agent, " +
 			"so --member-server and --member-proxy-url have no meaning")
 	case j.agent.server != "" && !isHTTPSURL(j.agent.server):
 		return errors.New("--host-server takes a URL such as https://hub.example.com:6443")
-	case j.agent.output == formatYAML || j.agent.output == formatJSON:
-		return errors.New("--output of join takes the name of a file, or - for standard output")
 	case j.agent.wanted && !exactlyOneDestination:
 		return errors.New("--agent takes either --member-context or --member-kubeconfig to install it, or --output")
+	}
+	if err := checkOutputFile(j.agent.output); err != nil {
+		return err
 	}
 	for _, name := range j.agent.pullSecrets {
 		if len(validation.IsDNS1123Subdomain(name)) > 0 {

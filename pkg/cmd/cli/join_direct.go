@@ -140,8 +140,8 @@ func (j *directJoin) chooseAddress(stored *corev1.Secret) {
 	if j.server != "" {
 		j.cluster.Server = j.server
 	}
-	if j.proxyGiven {
-		j.cluster.ProxyURL = j.proxy
+	if j.proxyURLGiven {
+		j.cluster.ProxyURL = j.proxyURL
 	}
 	if j.cluster.InsecureSkipTLSVerify {
 		j.warn("the kubeconfig turns off the check of the member's certificate, so the hub does not check it either")
@@ -199,11 +199,6 @@ func (j *directJoin) awaitReady(ctx context.Context, token access.Token) (*v1alp
 func (j *directJoin) revokeEarlierTokens(
 	ctx context.Context, member *v1alpha1.MemberCluster, token access.Token,
 ) (*v1alpha1.MemberCluster, error) {
-	if member.Status.TokenSecret != token.Secret {
-		j.warn("the server does not say that it uses the new token, so earlier ones stay valid; " +
-			"upgrade it, and join again")
-		return member, nil
-	}
 	revokedAll, err := j.account.RevokeOthers(ctx, token)
 	if err != nil {
 		return nil, advise(fmt.Errorf("revoking the earlier tokens in %s: %w", j.name, err),

@@ -54,6 +54,9 @@ entry for the host's user. No context that leads anywhere else is replaced.`,
 }
 
 func (k *kubeconfigVerb) run(ctx context.Context) error {
+	if err := cmp.Or(refuseEmpty(k.cmd.Flags(), "output"), checkOutputFile(k.output)); err != nil {
+		return err
+	}
 	members, err := k.choose(ctx)
 	if err != nil {
 		return err

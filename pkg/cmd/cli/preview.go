@@ -4,32 +4,36 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/pkg/telemetry/message"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// ask previews a Bundle in one member or, with none, in all.
-func (e *env) ask(ctx context.Context, b v1alpha1.Bundle, member string) (*v1alpha1.Preview, error) {
-	// The status, and with it the resource version, changes all the time. That is no reason to refuse a preview.
-	b.ResourceVersion = ""
-	b.ManagedFields = nil
-	b.Status = v1alpha1.BundleStatus{}
-	if member != "" {
-		b.ObjectMeta = *b.ObjectMeta.DeepCopy()
-		metav1.SetMetaDataAnnotation(&b.ObjectMeta, v1alpha1.AnnotationPreviewMember, member)
-	}
-	preview, err := e.hub.Preview(ctx, &b)
-	return preview, e.sent.explain(err)
-}
-
 // previewFunc asks the server for a preview in one member or, if member is empty, in all.
 type previewFunc func(ctx context.Context, member string) (*v1alpha1.Preview, error)
+
+// previewsOf returns what posts a request that the package hub has made.
+func (e *env) previewsOf(request *v1alpha1.Bundle) previewFunc {
+	return func(ctx context.Context, member string) (*v1alpha1.Preview, error) {
+		posted := *request
+		if member != "" {
+			posted.Annotations = maps.Clone(request.Annotations)
+			metav1.SetMetaDataAnnotation(&posted.ObjectMeta, v1alpha1.AnnotationPreviewMember, member)
+		}
+		preview, err := e.hub.Preview(ctx, &posted)
+		return preview, e.sent.explain(err)
+	}
+}
+
+// previewsOfEdit returns what previews a Bundle with the spec that it has.
+func (e *env) previewsOfEdit(b *v1alpha1.Bundle) previewFunc { return e.previewsOf(hub.EditRequest(b)) }
 
 // wholePreview asks about one member or, with none, about all. The server examines only so many
 // members for so long, so each one that it did not examine is then asked about on its own.

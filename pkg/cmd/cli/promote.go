@@ -43,8 +43,8 @@ With --wait, the exit code is 3 at the next gate, 4 if the time is up, and 1 for
   flotilla promote web -n production --revision 7`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if cmd.Flags().Changed("revision") && p.revision < 1 {
-				return errors.New("--revision takes a number that the history of the other Bundle lists")
+			if err := checkRevisions(cmd.Flags(), "revision"); err != nil {
+				return err
 			}
 			return p.run(cmd.Context(), args[0])
 		},
@@ -57,6 +57,7 @@ With --wait, the exit code is 3 at the next gate, 4 if the time is up, and 1 for
 	cmd.Flags().Int64Var(&p.revision, "revision", 0, "the revision of the other Bundle to take")
 	cmd.Flags().BoolVarP(&p.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&p.dryRun, "dry-run", false, "show the difference, and promote nothing")
+	cmd.MarkFlagsMutuallyExclusive("dry-run", "wait")
 	return cmd
 }
 
@@ -80,10 +81,8 @@ func (p *promoteVerb) run(ctx context.Context, name string) error {
 	if err := p.showDifference(ctx, b, offer); err != nil || p.dryRun {
 		return err
 	}
-	if !p.yes && (isTerminal(p.In) || isTerminal(p.ErrOut)) {
-		if err := p.confirm("Promote this?"); err != nil {
-			return err
-		}
+	if err := p.confirmIfAttended(p.yes, "Promote this?"); err != nil {
+		return err
 	}
 	if _, err := p.send(ctx, ref, &v1alpha1.Promotion{Revision: offer.Revision, ID: offer.ID}); err != nil {
 		return err
@@ -125,6 +124,9 @@ func (p *promoteVerb) showDifference(ctx context.Context, b *v1alpha1.Bundle, of
 	for _, caveat := range view.Caveats(preview) {
 		p.warn("%s", caveat)
 	}
+	if preview.Truncated {
+		p.warn("%s", tooLarge)
+	}
 	if err := failureOf(preview); err != nil {
 		// A member that is down must not keep a release from the others, so this is for the user to judge.
 		p.warn("%v", err)
@@ -147,7 +149,8 @@ func (p *promoteVerb) awaitOutcome(ctx context.Context, before *v1alpha1.Bundle,
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		late := fmt.Errorf("the promotion has not been carried out after %s", p.wait.timeout)
-		return exitWith(exitTimeout, advise(late, "Flotilla goes on. To follow it: %s status %s", p.program, ref.Args()))
+		late = advise(late, "Flotilla goes on. To follow it: %s status %s", p.program, ref.Args())
+		return exitWith(exitTimeout, late)
 	case err != nil:
 		return err
 	case status.Refusal != "":

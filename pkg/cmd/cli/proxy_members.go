@@ -33,7 +33,8 @@ func (e *env) proxiedMembersOf(cmd *cobra.Command, selectorFlag, shorthand strin
 	return m
 }
 
-// choose returns the names of the chosen members, sorted. It warns of selected ones whose proxy is off.
+// choose returns the names of the chosen members. It warns of selected ones whose proxy is off.
+// Those that are not Ready come last, because they may hang, and only so many members are asked at a time.
 func (m *proxiedMembers) choose(ctx context.Context) ([]string, error) {
 	if err := m.check(); err != nil {
 		return nil, err
@@ -42,20 +43,24 @@ func (m *proxiedMembers) choose(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	if len(m.names) > 0 {
-		return slices.Compact(slices.Sorted(slices.Values(m.names))), nil
+		return sortedUnique(m.names), nil
 	}
 	list, err := m.hub.API.MemberClusters().List(ctx, metav1.ListOptions{LabelSelector: m.selector})
 	if err != nil {
 		return nil, err
 	}
-	var on, off []string
+	var ready, notReady, off []string
 	for _, member := range list.Items {
-		if member.Spec.Proxy != nil {
-			on = append(on, member.Name)
-		} else {
+		switch {
+		case member.Spec.Proxy == nil:
 			off = append(off, member.Name)
+		case view.MemberReady(&member):
+			ready = append(ready, member.Name)
+		default:
+			notReady = append(notReady, member.Name)
 		}
 	}
+	on := slices.Concat(ready, notReady)
 	switch {
 	case len(list.Items) == 0 && m.selector == "":
 		return nil, advise(errors.New("the fleet has no member"), "Add one with: %s join NAME --proxy", m.program)

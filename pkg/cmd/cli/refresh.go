@@ -32,8 +32,8 @@ func (e *env) refresh() *cobra.Command {
 Call this from CI after a push. It fails if one cannot be read, or a commit cannot be used.
 
 Bundles of a namespace that follow the same repository and ref share one look-up. So of
-several such Bundles one is asked and shown, and the others follow at once. With --wait
-or --retry, each is asked.
+several such Bundles one is asked and shown, and the others follow at once. With --wait,
+--retry, -f or -k, each is asked.
 
 After a rollback, a Bundle does not take again the commits and versions that it left, nor
 a version that has failed. --retry has it do so, and starts a failed rollout anew. That
@@ -65,7 +65,8 @@ func (r *refreshVerb) run(ctx context.Context, args []string) error {
 		return errors.New("there is nothing to refresh without spec.sources, images or a range of versions")
 	}
 	asked := bundles
-	if !r.retry && r.wait.until == "" {
+	// A file need not say which ref the stored Bundle follows, so each Bundle of a file is asked.
+	if !r.retry && r.wait.until == "" && !r.hasFiles() {
 		asked = onePerLookUp(bundles)
 	}
 	if err := r.lookUp(ctx, refsTo(asked)); err != nil {
@@ -86,12 +87,12 @@ func onePerLookUp(bundles []*v1alpha1.Bundle) (enough []*v1alpha1.Bundle) {
 	covered := map[lookUp]bool{}
 	for _, b := range bundles {
 		// Only sources are known here to share a look-up.
-		needed := len(b.Status.Versions) > 0 || b.Spec.PromoteFrom != nil
+		needed := len(artifact.Entries(&b.Spec.Content)) > 0 || b.Spec.PromoteFrom != nil
 		for _, source := range b.Spec.Sources {
 			key := lookUp{b.Namespace, source.URL, ptr.Deref(source.Ref, v1alpha1.SourceRef{})}
 			needed = needed || !covered[key]
-			// A Bundle that is suspended, or promoted to, does not stand for the others.
-			covered[key] = covered[key] || !b.Spec.Suspend && b.Spec.PromoteFrom == nil
+			// A Bundle that is promoted to does not poll its ref, and so does not stand for the others.
+			covered[key] = covered[key] || b.Spec.PromoteFrom == nil
 		}
 		if needed {
 			enough = append(enough, b)
@@ -153,7 +154,8 @@ func (r *refreshVerb) showVersions(ref hub.Ref, b *v1alpha1.Bundle) error {
 			failures = append(failures, fmt.Errorf("%s: %s", ref, status.Failure.Message))
 			continue
 		}
-		line := fmt.Sprintf("revision %d, with %s at %s", b.Status.Revision, entry, cmp.Or(status.Version, "no version yet"))
+		version := cmp.Or(status.Version, "no version yet")
+		line := fmt.Sprintf("revision %d, with %s at %s", b.Status.Revision, entry, version)
 		if len(status.Newer) > 0 {
 			line += "; " + status.Newer[len(status.Newer)-1].Version + " waits"
 		}

@@ -45,6 +45,9 @@ those, it needs no right to write the Bundle, and --revision renders an earlier 
 		if member == "" {
 			return usageError(cmd, errors.New("name a member with --member"))
 		}
+		if err := checkRevisions(cmd.Flags(), "revision"); err != nil {
+			return err
+		}
 		if cmd.Flags().Changed("revision") && !d.editsNothing() {
 			return usageError(cmd, errors.New("--revision goes with no input, and no flag that edits the Bundle"))
 		}
@@ -82,7 +85,7 @@ func (d *draft) previewForRender(ctx context.Context, name, member string, revis
 	if d.editsNothing() {
 		return d.reviewOf(b, cmp.Or(revision, b.Status.Revision))(ctx, member)
 	}
-	return d.ask(ctx, *b, member)
+	return d.previewsOfEdit(b)(ctx, member)
 }
 
 func (e *env) showRendered(cluster v1alpha1.ClusterPreview, format string) error {

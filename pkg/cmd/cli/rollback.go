@@ -45,6 +45,7 @@ If a GitOps tool manages the Bundle, revert in Git: the tool would undo this.`,
 			return err
 		}
 		e.say("%s has the content of revision %d again", ref, done.Revision)
+		e.warnIfDelivered(ref.String(), b)
 		return wait.await(cmd.Context(), ref)
 	}
 	return cmd

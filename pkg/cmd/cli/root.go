@@ -1,4 +1,3 @@
-// Package cli is the flotilla command, with files named for its verbs.
 package cli
 
 import (

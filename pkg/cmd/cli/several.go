@@ -45,6 +45,14 @@ func withLabels(bundles []*v1alpha1.Bundle, text string) ([]*v1alpha1.Bundle, er
 	return bundles, nil
 }
 
+// mentionsLabelOf reports whether a selector has the key of one of a Bundle's own labels.
+func mentionsLabelOf(selector string, b *v1alpha1.Bundle) bool {
+	requirements, _ := labels.ParseToRequirements(selector) // One that cannot be parsed mentions none.
+	return slices.ContainsFunc(requirements, func(r labels.Requirement) bool {
+		return labels.Set(b.Labels).Has(r.Key())
+	})
+}
+
 // namesFolder reports whether the input is a folder, whose number of Bundles may change from day to day.
 func namesFolder(files source.Options) bool {
 	return files.Kustomize != "" || slices.ContainsFunc(files.Paths, func(path string) bool {
@@ -96,7 +104,8 @@ func (t *target) choiceOf(cmd *cobra.Command) *bundleChoice {
 	flags.BoolVarP(&c.files.Recursive, "recursive", "R", false, "read the folders within folders too")
 	flags.StringVarP(&c.files.Kustomize, "kustomize", "k", "", "instead of NAME, the Bundles of a kustomization")
 	flags.StringVarP(&c.selector, "selector", "l", "", "instead of NAME, the Bundles whose labels match")
-	flags.StringVar(&c.repository, "repository", "", "instead of NAME, the Bundles that read the repository at this URL")
+	flags.StringVar(&c.repository, "repository", "",
+		"instead of NAME, the Bundles that read the repository at this URL")
 	return c
 }
 
@@ -127,9 +136,11 @@ func (c *bundleChoice) namedOrChosen(ctx context.Context, args []string) ([]*v1a
 	return []*v1alpha1.Bundle{b}, err
 }
 
+func (c *bundleChoice) hasFiles() bool { return len(c.files.Paths) > 0 || c.files.Kustomize != "" }
+
 // chosen returns the Bundles that all of the flags agree on. Those of files are as they are written there.
 func (c *bundleChoice) chosen(ctx context.Context) (bundles []*v1alpha1.Bundle, err error) {
-	if len(c.files.Paths) > 0 || c.files.Kustomize != "" {
+	if c.hasFiles() {
 		bundles, err = c.defined()
 	} else {
 		bundles, err = c.findAll(ctx)

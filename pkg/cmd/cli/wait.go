@@ -42,7 +42,8 @@ func (e *env) wait() *cobra.Command {
   0  it is Ready
   1  it is Stalled or suspended, or does not take the commit
   2  an error, such as a Bundle that does not exist
-  3  all that is left waits for an approval, a window, or the end of a freeze or of maintenance
+  3  all that is left waits for an approval, a window, or the end of a freeze or of maintenance;
+     or the commit waits for somebody to promote it
   4  the time is up
 
 Soaks and checks end by themselves, and are waited for. For several Bundles, the exit
@@ -65,7 +66,8 @@ code is the first of 2, 1, 4 and 3 that any of them has.`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		w.commit = strings.ToLower(w.commit)
 		if cmd.Flags().Changed("commit") && !commitOrDigest.MatchString(w.commit) {
-			return usageError(cmd, errors.New("--commit takes 7 to 40 digits of a commit, or the digest of an artifact"))
+			return usageError(cmd,
+				errors.New("--commit takes 7 to 40 digits of a commit, or the digest of an artifact"))
 		}
 		bundles, err := choice.namedOrChosen(cmd.Context(), args)
 		if err != nil {

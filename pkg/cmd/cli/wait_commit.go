@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/hub"
 	"github.com/flotilla-dev/flotilla/pkg/cmd/cli/view"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -72,7 +73,25 @@ func (c *commitWait) hasReached(ctx context.Context, b *v1alpha1.Bundle) (bool, 
 		c.showBundle(ctx, b)
 		return false, exitWith(exitNo, fmt.Errorf("%s does not take commit %s", c.ref, c.commit))
 	}
+	if c.stopAtGates && movesOnlyByHand(b) {
+		fmt.Fprintf(c.ErrOut, "%s comes to commit %s only by a promotion:\n  %s promote %s\n",
+			c.ref, c.commit, c.program, c.ref.Args())
+		return false, exitWith(exitGate, nil)
+	}
 	return false, nil
+}
+
+// movesOnlyByHand reports whether a Bundle gets no other commit until a person promotes one.
+func movesOnlyByHand(b *v1alpha1.Bundle) bool {
+	from := b.Spec.PromoteFrom
+	isRequested := b.Status.Promotion != nil && b.Status.Promotion.Requested != nil
+	if from == nil || from.Automatic || isRequested || b.Status.ObservedGeneration < b.Generation {
+		return false
+	}
+	// A source with an exact ref takes no promotion, and its commit may still be on its way.
+	return !slices.ContainsFunc(artifact.Readings(&b.Spec.Content), func(r artifact.Reading) bool {
+		return !r.IsPromoted(b) && r.PinFor(b.Status.SourcePins, b.Status.Revision) == nil
+	})
 }
 
 func (c *commitWait) isWanted(commit string) bool { return strings.HasPrefix(commit, c.commit) }
@@ -122,6 +141,9 @@ func (c *commitWait) isStuck(b *v1alpha1.Bundle) bool {
 			return isNewest || c.isWanted(source.Failure.Commit)
 		case source.Held != nil:
 			return isNewest || c.isWanted(source.Held.Commit)
+		case source.Waiting != "":
+			// That is the commit which follow.paused keeps out.
+			return isNewest || c.isWanted(source.Waiting)
 		}
 		return false
 	})

@@ -47,7 +47,9 @@ func (m *managers) disown(ctx context.Context, t *task, live *member.Object) (*m
 		return nil, err
 	}
 	// A controller's claim is all that keeps its field from the next apply, even if it has set the default.
-	defaults = slices.DeleteFunc(defaults, func(e drift.Extra) bool { return e.IsControlled(t.ID.GroupKind(), content) })
+	defaults = slices.DeleteFunc(defaults, func(e drift.Extra) bool {
+		return e.IsControlled(t.ID.GroupKind(), content)
+	})
 	if patch := drift.Disown(content, defaults); patch != nil {
 		return t.Merge(ctx, patch)
 	}

@@ -31,7 +31,8 @@ func TermOf(draw chart.Draw) (Term, bool) {
 		return Term{}, false
 	}
 	life := original.NotAfter.Sub(original.NotBefore)
-	return Term{Subject: current.Subject.CommonName, Due: current.NotAfter.Add(-life / 3), End: current.NotAfter}, life > 0
+	due := current.NotAfter.Add(-life / 3)
+	return Term{Subject: current.Subject.CommonName, Due: due, End: current.NotAfter}, life > 0
 }
 
 func parse(text string) *x509.Certificate {

@@ -23,7 +23,8 @@ func WithHomes(had chart.Draws, r Render, isSecret func(label string) bool) char
 		draw.Home = chart.Home{Nowhere: chart.IsCertificate(draw.Function) && r.Layout.LandsNowhere(call.Site)}
 		if own := r.ownPlaces(call); len(own) > 0 {
 			draw.Home = chart.Home{
-				Places: idsOf(own), Former: call.Draw.Home.Former, File: call.File, Hook: own[0].Hook, Shared: own[0].Shared,
+				Places: idsOf(own), Former: call.Draw.Home.Former, File: call.File,
+				Hook: own[0].Hook, Shared: own[0].Shared,
 			}
 			if !isSecret(own[0].Label) {
 				draw.Home.Label = own[0].Label

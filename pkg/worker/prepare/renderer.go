@@ -99,6 +99,9 @@ func (r *Rendering) GeneratedObjects() int {
 	return r.bound.Delivered() - r.compiled.Delivered()
 }
 
+// UnusedImages returns the entries of spec.images that match nothing which the member's charts have rendered.
+func (r *Rendering) UnusedImages() []string { return r.bound.UnusedImages() }
+
 // Chart returns the chart of a name, or nil.
 func (r *Rendering) Chart(name string) *Chart {
 	if i := slices.IndexFunc(r.Charts, func(c Chart) bool { return c.Name == name }); i >= 0 {

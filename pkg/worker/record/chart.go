@@ -49,7 +49,8 @@ type Chart struct {
 	// Reseed is the text under which the chart draws, and Retired has digests of those that it has left behind.
 	Reseed  string   `json:"reseed,omitempty"`
 	Retired []string `json:"retired,omitempty"`
-	// Reseeded has digests of the chart's own Secrets as they were before a reseed, while the member may still have those.
+	// Reseeded has digests of the chart's own Secrets as they were before a reseed,
+	// while the member may still have those.
 	Reseeded []string `json:"reseeded,omitempty"`
 	// History has the inputs that came before.
 	History []string `json:"history,omitempty"`

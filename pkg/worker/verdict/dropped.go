@@ -89,8 +89,8 @@ func awaitHandOver(c Case) (_ Verdict, waits bool) {
 	case c.Policy.SkipHandOver:
 		return Verdict{}, false
 	case answer.Outcome == handover.UnknownChart && !c.Live.Hook:
-		return wait(v1alpha1.ReasonAwaitingChart,
-			"is not pruned until it is known whether a folder or a chart of "+answer.For.String()+" takes it over"), true
+		return wait(v1alpha1.ReasonAwaitingChart, "is not pruned until it is known whether a folder or a chart of "+
+			answer.For.String()+" takes it over"), true
 	case answer.Outcome == handover.UnknownCommit && !c.Live.Hook:
 		return wait(v1alpha1.ReasonAwaitingCommit,
 			"is not pruned until the same commit, which may move it, is resolved by "+answer.Awaited), true

@@ -112,14 +112,6 @@ func (c *Client) Delete(ctx context.Context, b *v1alpha1.Bundle) error {
 	return c.API.Bundles(b.Namespace).Delete(ctx, b.Name, options)
 }
 
-// Preview asks what the Bundle would change.
-func (c *Client) Preview(ctx context.Context, b *v1alpha1.Bundle) (*v1alpha1.Preview, error) {
-	if b.Namespace == "" {
-		return c.API.ClusterBundles().Preview(ctx, b.Name, (*v1alpha1.ClusterBundle)(b), metav1.CreateOptions{})
-	}
-	return c.API.Bundles(b.Namespace).Preview(ctx, b.Name, b, metav1.CreateOptions{})
-}
-
 // Approve sends an approval.
 func (c *Client) Approve(ctx context.Context, ref Ref, approval *v1alpha1.Approval) (*v1alpha1.Approval, error) {
 	approval.Name, approval.Namespace = ref.Name, ref.Namespace
@@ -151,6 +143,29 @@ func (c *Client) Refresh(
 		return c.API.ClusterBundles().Refresh(ctx, ref.Name, refresh, options)
 	}
 	return c.API.Bundles(ref.Namespace).Refresh(ctx, ref.Name, refresh, options)
+}
+
+// Promote asks for a promotion, and does not wait for it. As a dry run, it only says what would be taken.
+func (c *Client) Promote(
+	ctx context.Context, ref Ref, promotion *v1alpha1.Promotion, dryRun ...string,
+) (*v1alpha1.Promotion, error) {
+	promotion.Name, promotion.Namespace = ref.Name, ref.Namespace
+	options := metav1.CreateOptions{DryRun: dryRun}
+	if ref.Namespace == "" {
+		return c.API.ClusterBundles().Promote(ctx, ref.Name, promotion, options)
+	}
+	return c.API.Bundles(ref.Namespace).Promote(ctx, ref.Name, promotion, options)
+}
+
+// Rebalance has a Bundle's work return to preferred members, and its shares evened out.
+// As a dry run, it only asks what would move.
+func (c *Client) Rebalance(ctx context.Context, ref Ref, dryRun ...string) (*v1alpha1.Rebalance, error) {
+	rebalance := &v1alpha1.Rebalance{ObjectMeta: metav1.ObjectMeta{Name: ref.Name, Namespace: ref.Namespace}}
+	options := metav1.CreateOptions{DryRun: dryRun}
+	if ref.Namespace == "" {
+		return c.API.ClusterBundles().Rebalance(ctx, ref.Name, rebalance, options)
+	}
+	return c.API.Bundles(ref.Namespace).Rebalance(ctx, ref.Name, rebalance, options)
 }
 
 // RestoreRevision stores a revision of a suspended Bundle.

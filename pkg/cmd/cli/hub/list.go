@@ -66,18 +66,27 @@ func (c *Client) Revisions(ctx context.Context, b *v1alpha1.Bundle) ([]*v1alpha1
 
 // AllRevisions lists the revisions of everything, oldest first, by the UID of their Bundle.
 func (c *Client) AllRevisions(ctx context.Context) (map[string][]*v1alpha1.BundleRevision, error) {
-	byBundle := map[string][]*v1alpha1.BundleRevision{}
-	for _, clusterScoped := range []bool{true, false} {
-		revisions, err := c.revisions(ctx, clusterScoped, metav1.NamespaceAll, "")
-		if err != nil {
-			return nil, err
-		}
-		for _, revision := range revisions {
-			uid := revision.Labels[v1alpha1.LabelBundleUID]
-			byBundle[uid] = append(byBundle[uid], revision)
-		}
+	ofClusterBundles, err := c.revisions(ctx, true, "", "")
+	if err != nil {
+		return nil, err
 	}
-	return byBundle, nil
+	ofBundles, err := c.revisions(ctx, false, metav1.NamespaceAll, "")
+	return byBundleUID(append(ofClusterBundles, ofBundles...)), err
+}
+
+// RevisionsIn is AllRevisions for the Bundles of a namespace or, with none, for all ClusterBundles.
+func (c *Client) RevisionsIn(ctx context.Context, namespace string) (map[string][]*v1alpha1.BundleRevision, error) {
+	revisions, err := c.revisions(ctx, namespace == "", namespace, "")
+	return byBundleUID(revisions), err
+}
+
+func byBundleUID(revisions []*v1alpha1.BundleRevision) map[string][]*v1alpha1.BundleRevision {
+	grouped := map[string][]*v1alpha1.BundleRevision{}
+	for _, revision := range revisions {
+		uid := revision.Labels[v1alpha1.LabelBundleUID]
+		grouped[uid] = append(grouped[uid], revision)
+	}
+	return grouped
 }
 
 func (c *Client) revisions(

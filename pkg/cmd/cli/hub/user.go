@@ -14,7 +14,8 @@ import (
 
 // User returns the name by which the host knows the user.
 func (c *Client) User(ctx context.Context) (string, error) {
-	review, err := c.users.SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	review := &authenticationv1.SelfSubjectReview{}
+	review, err := c.users.SelfSubjectReviews().Create(ctx, review, metav1.CreateOptions{})
 	if err != nil {
 		return "", err
 	}

@@ -47,7 +47,7 @@ func TestValuesMeanWhatTheyDoToHelm(t *testing.T) {
 		"a: 1\nb: c: d":                   ":2: not valid YAML",
 		"\n- a":                           ":2: values must be a map",
 	} {
-		values, err := Values(ValueOptions{Files: []string{"-"}}, strings.NewReader(text))
+		values, err := Values([]string{"-"}, strings.NewReader(text))
 		if got, _ := json.Marshal(values); string(got) != want && !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%q gives %s, %v; want %s", text, got, err, want)
 		}

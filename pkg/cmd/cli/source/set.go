@@ -28,7 +28,8 @@ func (o SetOptions) Given() bool { return len(o.JSON)+len(o.Plain)+len(o.String)
 // As in Helm, only --set makes an int64. Every other number is a float64.
 func (o SetOptions) ApplyTo(values map[string]any, stdin io.Reader) error {
 	setFile := func(text string, values map[string]any) error {
-		return strvals.ParseIntoFile(text, values, func(path []rune) (any, error) { return textIn(string(path), stdin) })
+		read := func(path []rune) (any, error) { return textIn(string(path), stdin) }
+		return strvals.ParseIntoFile(text, values, read)
 	}
 	for _, flag := range []struct {
 		name  string

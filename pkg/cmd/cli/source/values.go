@@ -9,15 +9,10 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/builder/files"
 )
 
-// ValueOptions say where the values of a chart come from.
-type ValueOptions struct {
-	Files []string
-}
-
-// Values merges the files in their order. The file - is stdin.
-func Values(options ValueOptions, stdin io.Reader) (map[string]any, error) {
+// Values merges some files in their order. The file - is stdin.
+func Values(paths []string, stdin io.Reader) (map[string]any, error) {
 	values := map[string]any{}
-	for _, path := range options.Files {
+	for _, path := range paths {
 		more, err := readValues(path, stdin)
 		if err != nil {
 			return nil, err

@@ -99,7 +99,7 @@ func (all *readings) entryFor(key any) *readingEntry {
 // await gives up the lock while it waits a moment for the read that is under way.
 func (all *readings) await(ctx context.Context, entry *readingEntry) {
 	done := entry.done
-	timeLeft := patience - time.Since(entry.began)
+	timeLeft := renderWait - time.Since(entry.began)
 	all.mu.Unlock()
 	defer all.mu.Lock()
 	select {

@@ -30,7 +30,7 @@ const (
 	previewLife = time.Minute
 )
 
-var errNoTurn = errors.New("other previews are still under way")
+var errPreviewsBusy = errors.New("other previews are still under way")
 
 // reviews is the part of a screen that shows what waits for approval.
 type reviews struct {
@@ -143,14 +143,14 @@ func (shown *review) gaps() (text string) {
 func (s *Server) examine(ctx context.Context, shown *review, b *v1alpha1.Bundle, a approval, members []string) {
 	for _, member := range members {
 		answer := s.outcomeIn(ctx, b, a, member)
-		// A preview that has had no turn yet is asked for again soon.
-		hasHadNoTurn := errors.Is(answer.Err, errNoTurn) || apierrors.IsTooManyRequests(answer.Err)
-		if answer.Pending() || hasHadNoTurn && !answer.Known {
+		// A preview that had to give way to others is asked for again soon.
+		wasPutOff := errors.Is(answer.Err, errPreviewsBusy) || apierrors.IsTooManyRequests(answer.Err)
+		if answer.Pending() || wasPutOff && !answer.Known {
 			shown.Examining = append(shown.Examining, member)
 			continue
 		}
 		result := answer.Value
-		if answer.Err != nil && !hasHadNoTurn {
+		if answer.Err != nil && !wasPutOff {
 			result = outcome{Failure: answer.Err.Error()}
 		}
 		alike := slices.IndexFunc(shown.Effects, func(e effect) bool { return reflect.DeepEqual(e.outcome, result) })
@@ -213,7 +213,7 @@ func (s *Server) preview(
 	case s.previewing <- struct{}{}:
 		defer func() { <-s.previewing }()
 	case <-ctx.Done():
-		return v1alpha1.ClusterPreview{}, false, errNoTurn
+		return v1alpha1.ClusterPreview{}, false, errPreviewsBusy
 	}
 	metav1.SetMetaDataAnnotation(&request.ObjectMeta, v1alpha1.AnnotationPreviewMember, member)
 	preview, err := s.Hub.Preview(ctx, request)

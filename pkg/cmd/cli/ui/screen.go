@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// patience is how long one rendering waits, in all, for what is being read for it.
-	patience = time.Second
+	// renderWait is how long one rendering waits, in all, for what is being read for it.
+	renderWait = time.Second
 	// loadingTimeout is how long a first answer waits for the lists before it says that they are still loading.
 	loadingTimeout = 3 * time.Second
 )
@@ -106,7 +106,7 @@ func (s *Server) noBundlesAllowed(now *snapshot) notice {
 
 // render returns the screen for a request, or the notice that takes its place.
 func (s *Server) render(r *http.Request, now *snapshot, build builder) (frame, error) {
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.Context(), renderWait)
 	defer cancel()
 	var shown screen
 	var stale *notice

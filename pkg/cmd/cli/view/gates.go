@@ -69,7 +69,8 @@ func groupByGate(b *v1alpha1.Bundle, wanted func(*v1alpha1.ClusterStatus) bool) 
 			continue
 		}
 		i := slices.IndexFunc(groups, func(group Awaited) bool {
-			return group.Gate.ID == c.Gate.ID && group.Gate.Revision == c.Gate.Revision && group.Gate.Changes == c.Gate.Changes
+			gate := &group.Gate
+			return gate.ID == c.Gate.ID && gate.Revision == c.Gate.Revision && gate.Changes == c.Gate.Changes
 		})
 		if i < 0 {
 			i = len(groups)
@@ -78,6 +79,16 @@ func groupByGate(b *v1alpha1.Bundle, wanted func(*v1alpha1.ClusterStatus) bool) 
 		groups[i].Members = append(groups[i].Members, c.Name)
 	}
 	return groups
+}
+
+// WithWaitingSettings returns those of some members at whose gates a change of the Bundle's settings waits.
+func WithWaitingSettings(b *v1alpha1.Bundle, members []string) (waiting []string) {
+	for _, member := range members {
+		if len(settingsLines(b, member)) > 0 {
+			waiting = append(waiting, member)
+		}
+	}
+	return waiting
 }
 
 // SettingsDiff shows how the settings that wait at gates differ from those that the members have.

@@ -19,7 +19,7 @@ const (
 	maxMarkdown = 60_000
 	// maxRows bounds the table, so that it leaves room for the changes.
 	maxRows = 100
-	// maxBlockBytes bounds what is shown for one group of members, so that one large change does not crowd out the rest.
+	// maxBlockBytes bounds what is shown for one group of members, so that a large change leaves room for others.
 	maxBlockBytes = 12_000
 )
 

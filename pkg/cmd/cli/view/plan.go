@@ -19,6 +19,8 @@ type Planned struct {
 	Preview *v1alpha1.Preview
 	Failure error
 	Notes   []string
+	// SettingsWait are the members at whose gates a change of the Bundle's settings waits.
+	SettingsWait []string
 }
 
 // What can happen to a Bundle as a whole.
@@ -29,7 +31,8 @@ const (
 
 // Differs reports whether anything would change in some member.
 func (p Planned) Differs() bool {
-	return p.Preview != nil && slices.ContainsFunc(p.Preview.Clusters, changes)
+	objectsChange := p.Preview != nil && slices.ContainsFunc(p.Preview.Clusters, changes)
+	return objectsChange || len(p.SettingsWait) > 0
 }
 
 func changes(cluster v1alpha1.ClusterPreview) bool {
@@ -63,6 +66,9 @@ func (p Planned) remarks() (lines []string) {
 		for line := range strings.Lines(p.Failure.Error()) {
 			lines = append(lines, "! "+oneLine(strings.TrimSpace(line)))
 		}
+	}
+	if len(p.SettingsWait) > 0 {
+		lines = append(lines, "~ a change of its settings waits at the gate of "+Names(p.SettingsWait))
 	}
 	notes := p.Notes
 	if p.Preview != nil {

@@ -97,7 +97,8 @@ func (s Style) faultSteps(b *v1alpha1.Bundle) (text string) {
 func (s Style) refusalSteps(b *v1alpha1.Bundle) (text string) {
 	if c := firstWithReason(b, v1alpha1.ReasonWouldReplaceSecret); c != nil {
 		revision := fmt.Sprintf(" --revision %d", c.Revision)
-		text += s.suggest(b, "keep the value, if its Secret or key was only renamed", "approve", " --draws keep"+revision)
+		const keep = "keep the value, if its Secret or key was only renamed"
+		text += s.suggest(b, keep, "approve", " --draws keep"+revision)
 		text += s.suggest(b, "draw a new value, if it is for another account", "approve", " --draws new"+revision)
 	}
 	if firstWithReason(b, v1alpha1.ReasonRecordLost) != nil {

@@ -76,7 +76,8 @@ func (r *rendering) refreshAnswers() (changed bool) {
 			question := questionFor(at.secret)
 			// The map is shared with the record as it is stored.
 			state.Answers = maps.Clone(state.Answers)
-			state.Answers[question] = bytes.ReplaceAll(state.Answers[question], inSecretData(value), inSecretData(refreshed))
+			answer := state.Answers[question]
+			state.Answers[question] = bytes.ReplaceAll(answer, inSecretData(value), inSecretData(refreshed))
 			changed = true
 		}
 	}

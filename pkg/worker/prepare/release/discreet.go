@@ -18,7 +18,8 @@ import (
 // a second time, with stand-ins for all that is secret. Every text that is shown comes from that render.
 
 // Withheld ends the message about a failure that the render with stand-ins does not have.
-const Withheld = "the cause is withheld, because it depends on a random value, valuesFrom or something that was looked up"
+const Withheld = "the cause is withheld, " +
+	"because it depends on a random value, valuesFrom or something that was looked up"
 
 // renderDiscreetly renders a chart, and gives the release its documents and its answers. No error quotes a secret.
 // It returns the output of the real render, with the release's documents.

@@ -155,7 +155,8 @@ func (r *rendering) refusalOf(doubt *draws.Doubt) error {
 			"make one change at a time, or supply the values with valuesFrom")
 	}
 	return wouldReplace(text + fmt.Sprintf(
-		"If that is only a rename, run `flotilla approve %s --draws keep`, and otherwise `--draws new`", r.Turn.Owner.Args()))
+		"If that is only a rename, run `flotilla approve %s --draws keep`, and otherwise `--draws new`",
+		r.Turn.Owner.Args()))
 }
 
 // describePlaces names the first few places, and counts the others. An empty label is that of a secret name.

@@ -102,7 +102,9 @@ func (g *guard) mayHaveShifted(call chart.Call) bool {
 }
 
 // dependingOn returns those of some keys that change if some calls draw again.
-func (g *guard) dependingOn(ctx context.Context, keys []secretKey, isSuspect func(chart.Call) bool) ([]secretKey, error) {
+func (g *guard) dependingOn(
+	ctx context.Context, keys []secretKey, isSuspect func(chart.Call) bool,
+) ([]secretKey, error) {
 	others := g.drawsBut(isSuspect)
 	if len(keys) == 0 || len(others) == len(g.output.Calls) {
 		return nil, nil

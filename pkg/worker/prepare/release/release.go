@@ -149,7 +149,8 @@ func (r *Renderer) advance(
 	release.FromHelm = move.HelmRevision > 0
 	if release.FromHelm && !r.Adopts {
 		return &Refusal{v1alpha1.StateConflict, v1alpha1.ReasonAlreadyExists, fmt.Sprintf(
-			"Helm has a release of this name in namespace %s; to take it over, set spec.adoption to IfIdentical or Always", in.Namespace)}
+			"Helm has a release of this name in namespace %s; "+
+				"to take it over, set spec.adoption to IfIdentical or Always", in.Namespace)}
 	}
 	if recovers {
 		// The chart has been installed before, as one of Helm's has.
