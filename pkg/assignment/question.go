@@ -1,6 +1,7 @@
 package assignment
 
 import (
+	"time"
 	"unique"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -46,4 +47,6 @@ type Answer struct {
 	Failure string
 	// Stale is set by the controller on a count that is due to be made again.
 	Stale bool
+	// AskedAt is set by the controller too. A count may lack any pod that got its node after that.
+	AskedAt time.Time
 }

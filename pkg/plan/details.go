@@ -9,7 +9,6 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
-	"github.com/flotilla-dev/flotilla/pkg/plan/placement/room"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -268,7 +267,7 @@ func (d *decision) keepOnlyScheduled(h *holding, workload placement.Workload) {
 	}
 	count, _ := d.surveyOf(m.template.Shared(), workload.ID).Pods(m.Member)
 	switch {
-	case count == nil || *count == room.Count{}:
+	case count == nil || count.Scheduled == 0 && count.UnschedulableSince.IsZero():
 		// No pod at all may also mean that the workload's pods cannot be told from others.
 	case count.Scheduled <= h.is.Replicas:
 		h.detail.Kept = nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement"
+	"github.com/flotilla-dev/flotilla/pkg/plan/placement/room"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
@@ -33,6 +34,8 @@ type moves struct {
 	agreements map[agreement]bool
 	surveys    map[surveyKey]*survey
 	unanswered []assignment.Question
+	// promised has, by member, what the workloads of a revision that have been divided so far will take.
+	promised map[string]room.Promised
 }
 
 // RebalanceOf returns the account of the requests to rebalance a Bundle. It is zero if there has been none.

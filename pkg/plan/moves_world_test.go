@@ -112,6 +112,7 @@ func (w *movingWorld) answer(questions []assignment.Question) {
 		count := room.Count{Scheduled: s.scheduled(), Updating: s.updating, UnschedulableSince: s.stuckSince}
 		if question.Room {
 			count.Room = s.room
+			count.Supplies = []room.Supply{{Name: "pods", Available: int64(s.room), PerPod: 1}}
 		}
 		w.Answers[question] = assignment.Answer{Question: question, Count: count}
 	}

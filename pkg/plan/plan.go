@@ -48,6 +48,8 @@ type Plan struct {
 	Problems []Problem
 	// Questions are those whose answers the decision used.
 	Questions []assignment.Question
+	// Claims are the counted room that the decision gives to new replicas.
+	Claims []Claim
 	// Checks are those to sample until the next decision.
 	Checks []analysis.Request
 	// Gated is true if some member may stay on its revision when the spec moves on.
@@ -191,7 +193,7 @@ func (d *decision) steps() []func() error {
 	}
 	return []func() error{
 		d.findMoves, d.place, d.findGates, d.gateRemovals, d.chooseRevisions, d.loadTemplates, d.divide, d.gateTerms,
-		d.detailShares, d.keepWhileClosed, d.storeMoves, d.storeTerms,
+		d.detailShares, d.keepWhileClosed, d.claimRoom, d.storeMoves, d.storeTerms,
 	}
 }
 

@@ -146,6 +146,7 @@ func (d *decision) divideRevision(revision Revision) error {
 	for _, m := range placed {
 		m.gains = false
 	}
+	clear(d.moves.promised)
 	for n, workload := range workloads {
 		divided, err := d.divideWorkload(revision, n, workload, placed)
 		if err != nil {
@@ -223,6 +224,7 @@ func (d *decision) divideWorkload(
 	d.reportDivision(&sharing, &division, survey.unmeasured)
 	for n, i := range takers {
 		shares[i] = division.Shares[n]
+		d.promiseRoom(survey, placed[i], shares[i].Replicas)
 		if shares[i].Replicas > cmp.Or(previous[i], &noShare).Replicas {
 			placed[i].gains = true
 		}

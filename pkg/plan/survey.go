@@ -26,6 +26,8 @@ type survey struct {
 	err error
 	// unmeasured names a member that has failed to count, in words that end a sentence.
 	unmeasured string
+	// rooms has, by member, the counts that have found any room.
+	rooms map[string]assignment.Answer
 }
 
 type surveyKey struct {
@@ -40,7 +42,7 @@ func (d *decision) surveyOf(t *template.Template, workload manifest.ID) *survey 
 		d.moves.surveys = map[surveyKey]*survey{}
 	}
 	if d.moves.surveys[key] == nil {
-		d.moves.surveys[key] = &survey{decision: d, template: t, workload: workload}
+		d.moves.surveys[key] = &survey{decision: d, template: t, workload: workload, rooms: map[string]assignment.Answer{}}
 	}
 	return d.moves.surveys[key]
 }
@@ -99,7 +101,12 @@ func (s *survey) count(m *placement.Member, withRoom bool, need placement.Need) 
 		s.unmeasured = fmt.Sprintf(" (%s could not be measured: %s)", m.Name, answer.Failure)
 		return nil, true
 	}
-	return new(answer.Count), true
+	count := answer.Count
+	if len(count.Supplies) > 0 {
+		s.rooms[m.Name] = answer
+		count.Room = count.RoomBeside(d.moves.promised[m.Name])
+	}
+	return &count, true
 }
 
 // accountIn returns the ServiceAccount that would deliver the workload to a member. It is zero if there is none.

@@ -28,6 +28,7 @@ func TestTheRealScheduler(t *testing.T) {
 	}})
 	s := scheduled{hub: h, eu: h.Member("eu-1"), us: h.Member("us-1")}
 	t.Run("places what is counted", s.testRoom)
+	t.Run("two Bundles want the same room", s.testContest)
 	t.Run("overflow", s.testOverflow)
 	t.Run("unschedulable", s.testUnschedulable)
 	t.Run("update in a full member", s.testUpdate)
@@ -174,6 +175,29 @@ func (s scheduled) testRoom(t *testing.T) {
 				return err
 			})
 		})
+	}
+}
+
+// testContest has two Bundles that are created together, and whose counts both find the same room.
+func (s scheduled) testContest(t *testing.T) {
+	t.Parallel()
+	addNode(t, s.eu, "contest", "cpu: 4", "")
+	addNode(t, s.us, "contest", "cpu: 8", "")
+	namespaces := []string{s.namespace(t), s.namespace(t)}
+	for _, namespace := range namespaces {
+		s.applyBundle(t, namespace, "web", `
+placement: {clusterSelector: {}, preferences: [{name: home, clusters: [eu-1]}]}
+replicas: [{strategy: Capacity}]`+onPool("contest", 3, requesting("requests: {cpu: 1}")))
+	}
+	var atHome int32
+	for _, namespace := range namespaces {
+		s.waitReady(t, namespace, "web")
+		d, err := s.eu.Client.AppsV1().Deployments(namespace).Get(t.Context(), "web", metav1.GetOptions{})
+		must(t, err)
+		atHome += d.Status.ReadyReplicas
+	}
+	if atHome != 4 {
+		t.Errorf("%d replicas run in eu-1, which has room for 4", atHome)
 	}
 }
 

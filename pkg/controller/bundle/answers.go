@@ -101,6 +101,7 @@ func (a *answers) put(answer assignment.Answer, now time.Time) (askers []manifes
 		dated.took = now.Sub(open.since)
 		askers = open.askers.UnsortedList()
 	}
+	dated.AskedAt = now.Add(-dated.took)
 	its.known[answer.Question] = dated
 	delete(its.waiting, answer.Question)
 	return askers

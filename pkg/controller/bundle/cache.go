@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -61,6 +62,8 @@ type entry struct {
 	promoting     promoting
 	stopped       stoppage
 	decidedBefore bool
+	// contestedSince is since when the Bundle has found its room claimed by others, or zero.
+	contestedSince time.Time
 }
 
 // isUnloaded reports whether the cached Bundle lacks its content. It expects the cache's lock to be held.

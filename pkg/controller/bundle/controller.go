@@ -89,6 +89,7 @@ type Controller struct {
 	digestKey  *fromhost.Key
 	deliveries *deliveries
 	answers    *answers
+	claims     *claims
 	searches   *searches
 	backlog    *backlog
 	limits     *limits
@@ -112,7 +113,7 @@ func New(ctx context.Context, options Options) (*Controller, error) {
 	options.View.Update(func(s *fleetview.State) { *s = fleetview.State{} })
 	c := &Controller{
 		Options: options, cache: newBundleCache(), fleet: newFleet(options.View),
-		deliveries: newDeliveries(), answers: newAnswers(), searches: newSearches(),
+		deliveries: newDeliveries(), answers: newAnswers(), claims: newClaims(), searches: newSearches(),
 		progress: workqueue.NewTypedDelayingQueue[manifest.Owner](), readyEvents: rate.NewLimiter(2, 50),
 		limits: newLimits(options.Usage.Limits(), options.Turns),
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/controller/workers"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
-	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/storage/damage"
@@ -148,7 +147,7 @@ func (c *Controller) plan(ctx context.Context, s *snapshot) (*plan.Plan, error) 
 		return nil, err
 	}
 	c.retainRevisions(s)
-	return hub.Decide(s.meter, in)
+	return c.decideWithinRoom(s, in)
 }
 
 // assign replaces a Bundle's assignments, and the templates that they name. A worker finds the template of its

@@ -51,6 +51,9 @@ func (c *Controller) receiveSynced(r assignment.Synced) {
 		return
 	}
 	c.announceSync(bundle, r.Assignment.Member.Name, r.Events)
+	if r.Assignment.Division != nil && r.Result != nil && r.Result.State == v1alpha1.StateReady {
+		c.claims.end(r.Assignment, time.Now())
+	}
 	news, outstanding, members := c.deliveries.setResult(r)
 	batch := time.Duration(members) * batchPerMember
 	switch {

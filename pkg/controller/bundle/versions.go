@@ -9,7 +9,7 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// versionWishesOf is wishesOf for a Bundle's images and its charts with a range.
+// versionWishesOf says what a Bundle needs of the repository of each image, and of each chart with a range.
 func (c *Controller) versionWishesOf(ctx context.Context, bundle *v1alpha1.Bundle) []follow.VersionWish {
 	status := &bundle.Status
 	var wishes []follow.VersionWish

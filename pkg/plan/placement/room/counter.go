@@ -67,6 +67,8 @@ type Workload struct {
 	// access has an entry for each node, and taken has what the workload's own pods take of some nodes.
 	access []access
 	taken  map[int]amounts
+	// openNodes is a digest of the names of the nodes that are open.
+	openNodes uint64
 }
 
 // AddWorkload begins the count for a workload, whose namespace has some quotas and limit ranges.
@@ -94,7 +96,11 @@ func (c *Counter) AddNode(node *corev1.Node) {
 	free.add(node.Status.Allocatable, 1)
 	c.free = append(c.free, free)
 	for _, w := range c.workloads {
-		w.access = append(w.access, w.accessTo(node))
+		access := w.accessTo(node)
+		w.access = append(w.access, access)
+		if access == open {
+			w.noteOpen(node)
+		}
 	}
 }
 
@@ -172,6 +178,9 @@ func (w *Workload) Count() Count {
 	}
 	count := w.own.Count()
 	count.Room = int32(min(room, math.MaxInt32))
+	if room > 0 {
+		count.Supplies = w.supplies(needs)
+	}
 	return count
 }
 

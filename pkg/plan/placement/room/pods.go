@@ -50,6 +50,8 @@ type Count struct {
 	// UnschedulableSince is when the scheduler first refused the oldest of its pods that still have no node.
 	// It is zero if there is no such pod.
 	UnschedulableSince time.Time
+	// Supplies are what the room is made of. They are set only if Room is not 0.
+	Supplies []Supply
 }
 
 // Own counts the pods that a workload has. That takes only those pods, and says nothing of room.

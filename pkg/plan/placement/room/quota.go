@@ -16,13 +16,15 @@ const (
 
 // quota is what a ResourceQuota leaves. It is worked out from the pods, because the quota's own status lags behind.
 type quota struct {
+	// name has the namespace too.
+	name   string
 	scopes []corev1.ScopedResourceSelectorRequirement
 	// left has an entry for each resource that the quota bounds.
 	left amounts
 }
 
 func newQuota(source *corev1.ResourceQuota) *quota {
-	q := &quota{left: amounts{}}
+	q := &quota{name: source.Namespace + "/" + source.Name, left: amounts{}}
 	q.left.add(source.Spec.Hard, 1)
 	for _, scope := range source.Spec.Scopes {
 		q.scopes = append(q.scopes, corev1.ScopedResourceSelectorRequirement{
