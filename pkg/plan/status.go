@@ -27,8 +27,8 @@ func (d *decision) buildStatus() {
 		m.entry.Maintenance = d.maintenanceOf(m)
 		entry := m.entry
 		if size := detailSize(&entry); size > 0 {
-			detailed = detailed + 1
-			bytes = bytes + size
+			detailed++
+			bytes += size
 			if detailed > maxDetailed || bytes > maxDetailBytes {
 				entry.Message = ""
 				entry.Objects = nil
