@@ -29,4 +29,8 @@ func TestARevisionSoaksOnlyWhileItRunsWell(t *testing.T) {
 	if good := anHourLater(v1alpha1.StateReady); !good.Since.Time.Equal(now) {
 		t.Errorf("after a recovery it is %+v", good)
 	}
+	MarkRestored(status)
+	if good := anHourLater(v1alpha1.StateReady); !good.Since.Time.Equal(now) || good.Lasted.Duration != 2*time.Hour {
+		t.Errorf("the time for which it lay in a backup counts: %+v", good)
+	}
 }

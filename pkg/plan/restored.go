@@ -29,6 +29,10 @@ func MarkRestored(status *v1alpha1.BundleStatus) {
 	if status.Emergency != nil {
 		status.Emergency.Generation = 0
 	}
+	for i := range status.GoodRevisions {
+		// The revision may have failed since, so the time from the backup until now must not count towards its soak.
+		status.GoodRevisions[i].Since = nil
+	}
 	forgetMoves(status)
 	for i := range status.Clusters {
 		entry := &status.Clusters[i]
