@@ -134,11 +134,7 @@ func setSourcesCondition(status *v1alpha1.BundleStatus, now time.Time) {
 	switch failures := failuresOf(status); {
 	case len(failures) > 0:
 		condition.Status = metav1.ConditionFalse
-		condition.Reason = failures[0].Reason
-		condition.Message = failures[0].Message
-		if isDown(failures[0], now) {
-			condition.Reason = v1alpha1.ReasonSourceDown
-		}
+		condition.Reason, condition.Message = explainFailures(failures, status.Conditions, now)
 	case isUnread:
 		condition.Status = metav1.ConditionUnknown
 		condition.Reason = v1alpha1.ReasonProgressing
@@ -147,6 +143,19 @@ func setSourcesCondition(status *v1alpha1.BundleStatus, now time.Time) {
 			"something newer, or `flotilla refresh --retry` is run"
 	}
 	meta.SetStatusCondition(&status.Conditions, condition)
+}
+
+// explainFailures returns the reason and the message of SourcesReady. People are notified when SourceDown comes and
+// when it goes, so it is not hidden by another failure, and it stays until no repository is unavailable.
+func explainFailures(failures []*v1alpha1.SourceFailure, had []metav1.Condition, now time.Time) (reason, text string) {
+	earlier := meta.FindStatusCondition(had, v1alpha1.ConditionSourcesReady)
+	wasDown := earlier != nil && earlier.Reason == v1alpha1.ReasonSourceDown
+	for _, failure := range failures {
+		if isDown(failure, now) || wasDown && failure.Reason == v1alpha1.ReasonSourceUnavailable {
+			return v1alpha1.ReasonSourceDown, failure.Message
+		}
+	}
+	return failures[0].Reason, failures[0].Message
 }
 
 // Followed returns a status in which the resolving step has changed the sources, with conditions that fit it.

@@ -37,3 +37,27 @@ func TestAnOutageLeavesTheBundleReadyAndIsCalledDownOnceItLasts(t *testing.T) {
 		}
 	}
 }
+
+func TestOneRepositoryThatIsDownIsNotHiddenByAnotherThatFailsNowAndThen(t *testing.T) {
+	now := time.Unix(1_800_000_000, 0)
+	failingFor := func(length time.Duration) *v1alpha1.SourceFailure {
+		return &v1alpha1.SourceFailure{Reason: v1alpha1.ReasonSourceUnavailable, Since: metav1.NewTime(now.Add(-length))}
+	}
+	var status v1alpha1.BundleStatus
+	for i, step := range []struct {
+		source, image *v1alpha1.SourceFailure
+		want          string
+	}{
+		{failingFor(0), failingFor(downAfter), v1alpha1.ReasonSourceDown},
+		{failingFor(0), nil, v1alpha1.ReasonSourceDown},
+		{nil, nil, v1alpha1.ReasonSucceeded},
+		{failingFor(0), nil, v1alpha1.ReasonSourceUnavailable},
+	} {
+		status.Sources = []v1alpha1.SourceStatus{{Commit: "c1", Failure: step.source}}
+		status.Versions = []v1alpha1.VersionStatus{{Version: "1.0.0", Failure: step.image}}
+		setSourcesCondition(&status, now)
+		if got := status.Conditions[0].Reason; got != step.want {
+			t.Errorf("step %d: the reason is %s, want %s", i, got, step.want)
+		}
+	}
+}
