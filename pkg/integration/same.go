@@ -16,18 +16,20 @@ func SameRepository(a, b string) bool {
 	if err != nil {
 		return false
 	}
+	if RepositoryName(first) != RepositoryName(second) {
+		return false
+	}
 	if first.Scheme == second.Scheme {
-		return serverOf(first) == serverOf(second) && repositoryPath(first) == repositoryPath(second)
+		return Authority(first) == Authority(second)
 	}
-	bothGit := first.Scheme != SchemeOCI && second.Scheme != SchemeOCI
-	return bothGit && first.Hostname() == second.Hostname() && repositoryPath(first) == repositoryPath(second)
+	return first.Scheme != SchemeOCI && second.Scheme != SchemeOCI
 }
 
-func serverOf(u *url.URL) string {
-	if u.Scheme == SchemeSSH {
-		return strings.TrimSuffix(u.Host, ":22")
-	}
-	return Authority(u)
-}
+// RepositoryName is the same for all URLs of one repository, whatever their scheme, user and port.
+// Like SameRepository, it must never decide who may use an Integration.
+func RepositoryName(u *url.URL) string { return canonicalHost(u.Hostname()) + RepositoryPath(u) }
 
-func repositoryPath(u *url.URL) string { return strings.TrimSuffix(u.Path, ".git") }
+// RepositoryPath returns the path of a repository's URL without the endings that a forge ignores.
+func RepositoryPath(u *url.URL) string {
+	return strings.TrimSuffix(strings.TrimSuffix(u.Path, "/"), ".git")
+}

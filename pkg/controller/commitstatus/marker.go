@@ -9,10 +9,10 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
@@ -21,6 +21,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/artifact/sources"
 	"github.com/flotilla-dev/flotilla/pkg/controller/events"
 	"github.com/flotilla-dev/flotilla/pkg/controller/workers"
+	"github.com/flotilla-dev/flotilla/pkg/integration"
 	"github.com/flotilla-dev/flotilla/pkg/integration/call"
 	"github.com/flotilla-dev/flotilla/pkg/integration/forge"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -59,7 +60,8 @@ type subject struct{ namespace, repository, commit string }
 
 // tally is how the Bundles of a namespace have fared with a commit.
 type tally struct {
-	url      string
+	// urls are those by which they read the repository. The forge has one status for all of them.
+	urls     sets.Set[string]
 	verdicts map[string]verdict
 	// current counts the Bundles that are still at the commit.
 	current  int
@@ -115,16 +117,21 @@ func (m *Marker) bundleChanged(before, after *v1alpha1.Bundle) {
 	left := m.subjects[owner]
 	delete(m.subjects, owner)
 	for _, mark := range marks {
-		repository := strings.TrimSuffix(strings.TrimSuffix(mark.url, "/"), ".git")
-		s := subject{namespace: owner.Namespace, repository: repository, commit: mark.commit}
+		address, err := integration.ParseSource(mark.url)
+		if err != nil {
+			// Validation refuses such a URL.
+			continue
+		}
+		s := subject{namespace: owner.Namespace, repository: integration.RepositoryName(address), commit: mark.commit}
 		if slices.Contains(m.subjects[owner], s) {
 			continue
 		}
 		m.subjects[owner] = append(m.subjects[owner], s)
 		if m.tallies[s] == nil {
-			m.tallies[s] = &tally{url: mark.url, verdicts: map[string]verdict{}}
+			m.tallies[s] = &tally{urls: sets.New[string](), verdicts: map[string]verdict{}}
 		}
 		t := m.tallies[s]
+		t.urls.Insert(mark.url)
 		t.current++
 		isOldNews := before == nil && m.Clock.Since(mark.since) > resendWithin
 		if t.verdicts[owner.Name] != mark.verdict && !isOldNews {
@@ -155,12 +162,12 @@ func (m *Marker) send(ctx context.Context, s subject) error {
 	}
 	status := forge.Status{Commit: s.commit, Context: path.Join("flotilla", m.HubName, s.namespace)}
 	status.State, status.Description = summarize(t.verdicts)
-	url, isNews := t.url, status != t.sent
+	urls, isNews := sets.List(t.urls), status != t.sent
 	m.mu.Unlock()
 
 	var err error
 	if isNews {
-		err = m.set(ctx, s.namespace, url, status)
+		err = m.setThroughAny(ctx, s.namespace, urls, status)
 	}
 
 	m.mu.Lock()
@@ -172,7 +179,7 @@ func (m *Marker) send(ctx context.Context, s subject) error {
 	}
 	if err != nil {
 		metrics.CommitStatuses.WithLabelValues("dropped").Inc()
-		klog.ErrorS(call.Cause(err), "A commit is left without its status", "repository", url, "commit", s.commit)
+		klog.ErrorS(call.Cause(err), "A commit is left without its status", "repository", s.repository, "commit", s.commit)
 	}
 	t.attempts = 0
 	t.sent = status
@@ -196,14 +203,24 @@ func retryPause(err error, attempts int) (_ time.Duration, again bool) {
 	return time.Second << (attempts - 1), true
 }
 
-// set marks a commit, if the Integration through which a namespace reads the repository asks for that.
-func (m *Marker) set(ctx context.Context, namespace, url string, status forge.Status) error {
-	grant, err := sources.Authorize(ctx, sources.Cached{Directory: m.Directory}, namespace, url)
-	// The status of a Bundle that may not read the repository says so already.
-	isWanted := err == nil && grant.Forge != ""
-	if !isWanted {
-		return nil
+// setThroughAny marks a commit once, if an Integration through which a namespace reads the repository asks for that.
+func (m *Marker) setThroughAny(ctx context.Context, namespace string, urls []string, status forge.Status) error {
+	var failure error
+	for _, url := range urls {
+		grant, err := sources.Authorize(ctx, sources.Cached{Directory: m.Directory}, namespace, url)
+		// The status of a Bundle that may not read the repository says so already.
+		if err != nil || grant.Forge == "" {
+			continue
+		}
+		failure = m.set(ctx, grant, status)
+		if failure == nil {
+			return nil
+		}
 	}
+	return failure
+}
+
+func (m *Marker) set(ctx context.Context, grant sources.Grant, status forge.Status) error {
 	if m.MayWrite != nil {
 		if err := m.MayWrite(); err != nil {
 			return err

@@ -105,7 +105,7 @@ func openAPI(kind Kind, access integration.Access, clock clock.PassiveClock) (*a
 	// A POST that is redirected arrives as a GET with no body, and would look like a success.
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
-	project := strings.TrimSuffix(access.URL.Path, ".git")
+	project := integration.RepositoryPath(access.URL)
 	if access.URL.Scheme != integration.SchemeSSH {
 		// A forge that is served below a path has its repositories and its API there.
 		project = strings.TrimPrefix(project, strings.TrimSuffix(base.Path, apiPaths[kind])+"/")
