@@ -5,34 +5,19 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // Find returns the first field of some content that holds the marker, or nil. The content must be canonical.
 func Find(content *v1alpha1.Content, root *field.Path) *field.Path {
-	marker := []byte(Marker)
-	for i := range content.Resources {
-		if bytes.Contains(content.Resources[i].Raw, marker) {
-			return root.Child("resources").Index(i)
+	var found *field.Path
+	replaceSecretFields(*content, func(f secretField) []byte {
+		if found == nil && bytes.Contains(f.raw, []byte(Marker)) {
+			found = f.path(root)
 		}
-	}
-	for i := range content.Overrides {
-		if bytes.Contains(content.Overrides[i].Patch.Raw, marker) {
-			return root.Child("overrides").Index(i).Child("patch")
-		}
-	}
-	for i := range content.Charts {
-		if bytes.Equal(content.Charts[i].Archive, marker) {
-			return root.Child("charts").Index(i).Child("archive")
-		}
-	}
-	for pathFrom, values := range manifest.ValuesIn(content) {
-		if bytes.Contains(values.Raw, marker) {
-			return pathFrom(root)
-		}
-	}
-	return nil
+		return f.raw
+	})
+	return found
 }
 
 // FindInBundle is Find for the spec and the annotations of a Bundle.

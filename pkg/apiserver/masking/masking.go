@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"maps"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,25 +22,12 @@ const Marker = "(hidden by Flotilla)"
 // It leaves the original as it is, and shares with it what is not secret.
 func Content(content v1alpha1.Content) (_ v1alpha1.Content, masked bool) {
 	m := &masker{}
-	content.Resources = slices.Clone(content.Resources)
-	for i := range content.Resources {
-		// Stored JSON is canonical, so a Secret cannot be spelt otherwise.
-		raw := &content.Resources[i].Raw
-		if bytes.Contains(*raw, []byte(`"Secret`)) || bytes.Contains(*raw, []byte(`Bundle"`)) {
-			*raw = m.rewrite(*raw, m.secretsIn)
+	content = replaceSecretFields(content, func(f secretField) []byte {
+		if len(f.raw) == 0 {
+			return f.raw
 		}
-	}
-	content.Overrides = slices.Clone(content.Overrides)
-	for i := range content.Overrides {
-		override := &content.Overrides[i]
-		if len(override.Patch.Raw) > 0 && mayMatchSecrets(override.Target) {
-			override.Patch.Raw = m.rewrite(override.Patch.Raw, m.patch)
-		}
-	}
-	content.Charts = slices.Clone(content.Charts)
-	for i := range content.Charts {
-		m.chart(&content.Charts[i])
-	}
+		return f.mask(m, f.raw)
+	})
 	return content, m.count > 0
 }
 
@@ -90,6 +76,15 @@ func (m *masker) rewrite(raw []byte, change func(any)) []byte {
 func (m *masker) hide() string {
 	m.count++
 	return Marker
+}
+
+// resource masks a listed object.
+func (m *masker) resource(raw []byte) []byte {
+	// Stored JSON is canonical, so a Secret cannot be spelt otherwise.
+	if bytes.Contains(raw, []byte(`"Secret`)) || bytes.Contains(raw, []byte(`Bundle"`)) {
+		return m.rewrite(raw, m.secretsIn)
+	}
+	return raw
 }
 
 // secretsIn masks the Secrets at any depth of a manifest, which may be a List or wrap other objects.
@@ -150,8 +145,28 @@ func isSecretField(at manifest.Pointer) bool {
 	return len(at) > 0 && (at[0] == "data" || at[0] == "stringData")
 }
 
-// patch masks a patch of any type that may be applied to a Secret.
-func (m *masker) patch(patch any) {
+// override masks the patch of an override.
+func (m *masker) override(target v1alpha1.Target, raw []byte) []byte {
+	if !mayMatchSecrets(target) && !mayMatchBundles(target) {
+		return raw
+	}
+	return m.rewrite(raw, func(patch any) {
+		m.patch(target, patch)
+		m.secretsIn(patch)
+	})
+}
+
+// patch masks a patch of any type.
+func (m *masker) patch(target v1alpha1.Target, patch any) {
+	if mayMatchSecrets(target) {
+		m.patchOfSecret(patch)
+	}
+	if mayMatchBundles(target) {
+		m.patchOfBundle(patch)
+	}
+}
+
+func (m *masker) patchOfSecret(patch any) {
 	if merged, isMap := patch.(map[string]any); isMap {
 		m.secret(merged)
 		return
@@ -172,22 +187,10 @@ func (m *masker) patch(patch any) {
 	}
 }
 
-func (m *masker) chart(chart *v1alpha1.Chart) {
-	if len(chart.Archive) > 0 {
-		chart.Archive = []byte(m.hide())
-	}
-	chart.Values = m.values(chart.Values)
-	chart.MemberValues = slices.Clone(chart.MemberValues)
-	for i := range chart.MemberValues {
-		chart.MemberValues[i].Values = m.values(chart.MemberValues[i].Values)
-	}
-}
+func (m *masker) archive([]byte) []byte { return []byte(m.hide()) }
 
-func (m *masker) values(values *v1alpha1.Values) *v1alpha1.Values {
-	if values == nil {
-		return nil
-	}
-	return &v1alpha1.Values{Raw: m.rewrite(values.Raw, func(value any) { m.everyString(value) })}
+func (m *masker) values(raw []byte) []byte {
+	return m.rewrite(raw, func(value any) { m.everyString(value) })
 }
 
 // everyString masks maps and lists in place, and returns the masked value.
