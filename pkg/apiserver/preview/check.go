@@ -28,16 +28,11 @@ const (
 // CheckCharts renders a Bundle's charts for its members, and writes nothing. Each failure says why a chart cannot be
 // rendered. Each warning says why that could not be found out, for a cause that may pass with no edit of the Bundle.
 func (p *Previewer) CheckCharts(ctx context.Context, b *v1alpha1.Bundle) (failures, warnings []string, _ error) {
-	waiting, stopWaiting := context.WithTimeout(ctx, checkWait)
-	defer stopWaiting()
-	leave, err := p.checks.Enter(waiting, b.Namespace, 1)
+	leave, err := p.enterDryRun(ctx, b.Namespace)
 	if err != nil {
-		return nil, nil, apierrors.NewTooManyRequests("too many dry runs of charts are under way; try again", 1)
+		return nil, nil, err
 	}
 	defer leave()
-	// Members may take long to answer, which must not hold up the namespace's large writes.
-	budget.RequestOf(ctx).Leave()
-
 	ctx, cancel := context.WithTimeout(ctx, checkTime)
 	defer cancel()
 	t := p.newTrial(ctx, *b)
@@ -77,6 +72,19 @@ func (p *Previewer) CheckCharts(ctx context.Context, b *v1alpha1.Bundle) (failur
 		}
 	}
 	return failures, warnings, nil
+}
+
+// enterDryRun waits for a place among the dry runs that ask members.
+func (p *Previewer) enterDryRun(ctx context.Context, namespace string) (leave func(), _ error) {
+	waiting, stopWaiting := context.WithTimeout(ctx, checkWait)
+	defer stopWaiting()
+	leave, err := p.checks.Enter(waiting, namespace, 1)
+	if err != nil {
+		return nil, apierrors.NewTooManyRequests("too many dry runs are under way; try again", 1)
+	}
+	// Members may take long to answer, which must not hold up the namespace's large writes.
+	budget.RequestOf(ctx).Leave()
+	return leave, nil
 }
 
 // renderAll returns, for each assignment, why it could not be rendered, or nil.

@@ -6,7 +6,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
@@ -14,16 +13,11 @@ import (
 // Moves returns how the next decision about a stored Bundle would change its places and shares, if no gate were
 // closed. The warnings name those gates, and what would stall the Bundle. It writes nothing.
 func (p *Previewer) Moves(ctx context.Context, b *v1alpha1.Bundle) (_ []v1alpha1.Move, warnings []string, _ error) {
-	waiting, stopWaiting := context.WithTimeout(ctx, checkWait)
-	defer stopWaiting()
-	leave, err := p.checks.Enter(waiting, b.Namespace, 1)
+	leave, err := p.enterDryRun(ctx, b.Namespace)
 	if err != nil {
-		return nil, nil, apierrors.NewTooManyRequests("too many dry runs are under way; try again", 1)
+		return nil, nil, err
 	}
 	defer leave()
-	// Members may take long to answer, which must not hold up the namespace's large writes.
-	budget.RequestOf(ctx).Leave()
-
 	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
 	t := p.newTrial(ctx, *b)
