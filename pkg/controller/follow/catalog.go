@@ -2,6 +2,7 @@ package follow
 
 import (
 	"crypto/sha256"
+	"maps"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -130,7 +131,7 @@ func (f *Follower) leaveCatalog(c *catalog, owner manifest.Owner) {
 	delete(c.watches, owner)
 	if len(c.watches) == 0 {
 		c.end()
-		_ = f.hold(&c.tags, 0) // Holding nothing always succeeds.
+		f.release(&c.tags)
 		delete(f.catalogs, c.key)
 		return
 	}
@@ -174,7 +175,7 @@ func (f *Follower) list(c *catalog) {
 		return
 	}
 	if err == nil {
-		err = f.hold(&c.tags, listing.Bytes())
+		err = f.hold(&c.tags, listing.Bytes(), maps.Keys(c.watches))
 	}
 	if err == nil {
 		c.listing = listing

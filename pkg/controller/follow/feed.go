@@ -2,6 +2,7 @@ package follow
 
 import (
 	"crypto/sha256"
+	"iter"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -58,10 +59,20 @@ func (f *Follower) leaveFeed(s *subscription) {
 	fd.subscriptions.Delete(s)
 	if fd.subscriptions.Len() == 0 {
 		fd.end()
-		_ = f.hold(&fd.files, 0) // Holding nothing always succeeds.
+		f.release(&fd.files)
 		delete(f.feeds, fd.key)
 	} else if fd.files.payer == s.owner {
 		f.passOn(&fd.files, anyOwner(fd.subscriptions))
+	}
+}
+
+func ownersOf(subscriptions sets.Set[*subscription]) iter.Seq[manifest.Owner] {
+	return func(yield func(manifest.Owner) bool) {
+		for s := range subscriptions {
+			if !yield(s.owner) {
+				return
+			}
+		}
 	}
 }
 
@@ -121,7 +132,7 @@ func (f *Follower) poll(fd *feed) {
 func (f *Follower) record(fd *feed, target checkout.Target, head *checkout.Checkout, err error) {
 	now := f.Clock.Now()
 	if err == nil {
-		err = f.hold(&fd.files, head.Tree.Totals().Memory)
+		err = f.hold(&fd.files, head.Tree.Totals().Memory, ownersOf(fd.subscriptions))
 	}
 	if fd.ended < fd.owed {
 		f.Moved()

@@ -6,6 +6,7 @@ package follow
 
 import (
 	"context"
+	"iter"
 	"sync"
 	"time"
 
@@ -219,20 +220,32 @@ type holding struct {
 	bytes int64
 }
 
-// hold changes the size of a holding, unless its namespace has no room.
-func (f *Follower) hold(h *holding, bytes int64) error {
-	if !f.memory.Set(h.payer.Namespace, h, bytes) {
-		return budget.Exceeded("the sources of namespace %s would take more than %d MiB of memory; "+
-			"follow fewer or smaller repositories, or have --namespace-decoded-size raised",
-			h.payer.Namespace, f.Memory>>20)
+// hold changes the size of a holding that some Bundles share. If its payer's namespace has no room, another of them
+// pays, so that one tenant who is full stops no other. It fails only if none has room.
+func (f *Follower) hold(h *holding, bytes int64, users iter.Seq[manifest.Owner]) error {
+	if f.memory.Set(h.payer.Namespace, h, bytes) {
+		h.bytes = bytes
+		return nil
 	}
-	h.bytes = bytes
-	return nil
+	f.release(h)
+	for user := range users {
+		if f.memory.Set(user.Namespace, h, bytes) {
+			*h = holding{payer: user, bytes: bytes}
+			return nil
+		}
+	}
+	f.memory.Set(h.payer.Namespace, h, h.bytes)
+	// Bundles of several namespaces may get this message, so it names none.
+	return budget.Exceeded("the sources of this namespace would take more than %d MiB of memory; "+
+		"follow fewer or smaller repositories, or have --namespace-decoded-size raised", f.Memory>>20)
 }
 
-// passOn has another Bundle pay for a holding. If its namespace has no room, the next change of the holding fails.
+// release has a holding's payer charged for it no longer.
+func (f *Follower) release(h *holding) { f.memory.Set(h.payer.Namespace, h, 0) }
+
+// passOn has another Bundle pay for a holding. If its namespace has no room, hold finds that out at the next change.
 func (f *Follower) passOn(h *holding, payer manifest.Owner) {
-	f.memory.Set(h.payer.Namespace, h, 0)
+	f.release(h)
 	h.payer = payer
 	f.memory.Set(payer.Namespace, h, h.bytes)
 }

@@ -88,13 +88,17 @@ func (w *world) Build(
 
 // look has a Bundle read the path of its own name with some credentials, and take what it finds.
 func (w *world) look(name string, credentials byte, refresh int64) sources.Found {
+	return w.lookIn("shop", name, credentials, refresh)
+}
+
+func (w *world) lookIn(namespace, name string, credentials byte, refresh int64) sources.Found {
 	content := &v1alpha1.Content{Sources: []v1alpha1.BundleSource{
 		{Name: "app", URL: "https://git.example.com/web", Folders: []v1alpha1.SourceFolder{{Name: "all", Path: name}}},
 	}}
 	wish := Wish{Reading: artifact.Readings(content)[0]}
 	wish.Grant.URL = &url.URL{Host: "git.example.com", Path: "/web"}
 	wish.Grant.Key[0] = credentials
-	owner := manifest.Owner{Namespace: "shop", Name: name}
+	owner := manifest.Owner{Namespace: namespace, Name: name}
 	w.Look(owner, []Wish{wish}, Occasion{Refresh: refresh})
 	synctest.Wait()
 	found := w.Look(owner, []Wish{wish}, Occasion{Refresh: refresh})[0]
@@ -217,6 +221,20 @@ func TestANamespaceHoldsNoMoreThanItsMemory(t *testing.T) {
 		w.Forget(manifest.Owner{Namespace: "shop", Name: "a"})
 		if failure := w.look("b", 1, 1).Failure; failure != nil {
 			t.Errorf("with room again, the failure is %+v", failure)
+		}
+	})
+}
+
+func TestAFullNamespaceStallsNoOtherThatSharesItsBuild(t *testing.T) {
+	inWorld(t, func(w *world) {
+		large := string(make([]byte, 600<<10))
+		w.commit("c2", map[string]string{"a": large, "b": "small"})
+		w.look("a", 1, 0)
+		w.look("b", 1, 0)
+		w.lookIn("other", "b", 1, 0)
+		w.commit("c3", map[string]string{"a": large, "b": large})
+		if failure := w.lookIn("other", "b", 1, 1).Failure; failure != nil {
+			t.Errorf("the failure is %+v", failure)
 		}
 	})
 }

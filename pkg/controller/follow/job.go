@@ -57,7 +57,7 @@ func (f *Follower) leaveJob(s *subscription, j *job) {
 	j.users.Delete(s)
 	if j.users.Len() == 0 {
 		j.end()
-		_ = f.hold(&j.data, 0) // Holding nothing always succeeds.
+		f.release(&j.data)
 		delete(s.feed.jobs, j.key)
 	} else if j.data.payer == s.owner {
 		f.passOn(&j.data, anyOwner(j.users))
@@ -90,7 +90,8 @@ func (f *Follower) buildOnce(fd *feed, j *job) (again bool) {
 		return false
 	}
 	if err == nil {
-		err = f.hold(&j.data, built.Blob.Bytes+int64(pathBytes*(len(built.Reads)+len(built.Positions))))
+		bytes := built.Blob.Bytes + int64(pathBytes*(len(built.Reads)+len(built.Positions)))
+		err = f.hold(&j.data, bytes, ownersOf(j.users))
 	}
 	j.err = err
 	j.builtFrom = nil

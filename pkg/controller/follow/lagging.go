@@ -2,11 +2,11 @@ package follow
 
 import (
 	"net/url"
-	"strings"
 
 	"github.com/flotilla-dev/flotilla/pkg/artifact/checkout"
 	"github.com/flotilla-dev/flotilla/pkg/artifact/sources"
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
+	"github.com/flotilla-dev/flotilla/pkg/integration"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 )
 
@@ -27,8 +27,7 @@ func lineOf(address *url.URL, ref checkout.Ref, resolvedName string) line {
 	case resolvedName != "" && ref.Version == "":
 		ref = checkout.Ref{Name: resolvedName}
 	}
-	path := strings.TrimSuffix(strings.TrimSuffix(address.Path, "/"), ".git")
-	return line{repository: strings.ToLower(address.Hostname()) + path, ref: ref}
+	return line{repository: integration.RepositoryName(address), ref: ref}
 }
 
 func (fd *feed) line() line { return lineOf(fd.grant.URL, fd.key.ref, fd.refName) }
