@@ -70,11 +70,7 @@ func (c *Controller) storeStep(ctx context.Context, s *snapshot, step artifact.S
 	if event := step.Event(bundle, now); event != nil {
 		plan.AddEvent(&status, *event)
 	}
-	if step.Takes() && step.Promoted != nil && step.Promoted.User != "" {
-		// Whoever has promoted a revision counts as its author, and so cannot also approve it for a member.
-		promoter := v1alpha1.Author{User: step.Promoted.User, Revision: status.Revision}
-		status.Authors = history.WithAuthors(status.Authors, promoter)
-	}
+	status.Authors = authorsAfter(bundle, step)
 	next := *bundle
 	next.Status = status
 	status.SourcePins, status.VersionPins = resolve.FollowedPins(&next, c.revisions.Numbers)
@@ -88,6 +84,16 @@ func (c *Controller) storeStep(ctx context.Context, s *snapshot, step artifact.S
 		c.decisions.Add(plan.OwnerOf(bundle))
 	}
 	return nil
+}
+
+// authorsAfter adds whoever has promoted a revision to its authors, so that they cannot also approve it for a member.
+func authorsAfter(bundle *v1alpha1.Bundle, step artifact.Step) []v1alpha1.Author {
+	if !step.Takes() || step.Promoted == nil || step.Promoted.User == "" {
+		return bundle.Status.Authors
+	}
+	// With no generation, they would count as the oldest author, and be dropped at once from a full list.
+	promoter := v1alpha1.Author{User: step.Promoted.User, Revision: step.Status.Revision, Generation: bundle.Generation}
+	return history.WithAuthors(bundle.Status.Authors, promoter)
 }
 
 // sameFollowed compares the parts of two statuses that following changes.
