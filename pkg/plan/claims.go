@@ -52,7 +52,8 @@ func (d *decision) claimRoom() error {
 				continue
 			}
 			if answer, isCounted := survey.rooms[m.Member.Name]; isCounted {
-				d.plan.Claims = append(d.plan.Claims, Claim{Workload: workload, Replicas: share.Replicas, Answer: answer})
+				claim := Claim{Workload: workload, Replicas: share.Replicas, Answer: answer}
+				d.plan.Claims = append(d.plan.Claims, claim)
 			}
 		}
 	}

@@ -42,7 +42,9 @@ func (d *decision) surveyOf(t *template.Template, workload manifest.ID) *survey 
 		d.moves.surveys = map[surveyKey]*survey{}
 	}
 	if d.moves.surveys[key] == nil {
-		d.moves.surveys[key] = &survey{decision: d, template: t, workload: workload, rooms: map[string]assignment.Answer{}}
+		d.moves.surveys[key] = &survey{
+			decision: d, template: t, workload: workload, rooms: map[string]assignment.Answer{},
+		}
 	}
 	return d.moves.surveys[key]
 }

@@ -154,8 +154,9 @@ func (c *claims) sweep(now time.Time) {
 	}
 	c.sweptAt = now
 	isRecent := func(one claim) bool { return now.Sub(one.endsAt) < claimMemory }
+	areAllOld := func(_ manifest.Owner, held []claim) bool { return !slices.ContainsFunc(held, isRecent) }
 	for member, byOwner := range c.byMember {
-		maps.DeleteFunc(byOwner, func(_ manifest.Owner, held []claim) bool { return !slices.ContainsFunc(held, isRecent) })
+		maps.DeleteFunc(byOwner, areAllOld)
 		if len(byOwner) == 0 {
 			delete(c.byMember, member)
 		}

@@ -179,7 +179,8 @@ func (m *Marker) send(ctx context.Context, s subject) error {
 	}
 	if err != nil {
 		metrics.CommitStatuses.WithLabelValues("dropped").Inc()
-		klog.ErrorS(call.Cause(err), "A commit is left without its status", "repository", s.repository, "commit", s.commit)
+		klog.ErrorS(call.Cause(err), "A commit is left without its status",
+			"repository", s.repository, "commit", s.commit)
 	}
 	t.attempts = 0
 	t.sent = status

@@ -87,7 +87,7 @@ func (a *approve) Create(
 		}
 		tell(ctx, b, eventOfApproval(b, approval))
 		if waitsForApproval(&b.Status) {
-			// The conditions still give the wait that has just ended, and `flotilla wait` would take that for the answer.
+			// The conditions tell of the wait that has just ended, which a client would take for the answer.
 			resetConditions(b)
 		}
 		return nil

@@ -160,8 +160,9 @@ func changeStatus(
 		updated := stored.DeepCopyObject()
 		return updated, change(of(updated))
 	}
+	update := &metav1.UpdateOptions{DryRun: options.DryRun}
 	updated, _, err := status.Update(ctx, name, rest.DefaultUpdatedObjectInfo(nil, changeCopy),
-		rest.ValidateAllObjectFunc, rest.ValidateAllObjectUpdateFunc, false, &metav1.UpdateOptions{DryRun: options.DryRun})
+		rest.ValidateAllObjectFunc, rest.ValidateAllObjectUpdateFunc, false, update)
 	if err != nil {
 		return nil, err
 	}
