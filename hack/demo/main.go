@@ -20,6 +20,26 @@ import (
 	"github.com/flotilla-dev/flotilla/hack/test/sources"
 )
 
+// welcome is printed once the fleet is up. The manual relies on the variables that it sets.
+const welcome = `
+The fleet is up, with the contexts host, eu-1, eu-2 and us-1. Paste this into another terminal:
+
+  export KUBECONFIG=%q PATH="%s:%s:$PATH" REPO_DIR=%q REPO_URL=%q
+
+Then follow docs/tutorial.md, or look around:
+
+  flotilla ui                                      # prints the address of the web page
+  flotilla tree search                             # why it does not run in us-1
+  flotilla logs search --member us-1
+  flotilla approve checkout --wait                 # its rollout waits for you
+  flotilla versions                                # what dev, staging and production have
+  kubectl --context us-1 delete deployment hello   # and see it come back
+
+The fleet follows the Git repository in $REPO_DIR. A commit there needs no push.
+
+Ctrl-C stops it and removes all of it.
+`
+
 var screenshot = flag.String("screenshot", "", "write a picture of the web page to this PNG file, and exit")
 
 func main() {
@@ -80,35 +100,7 @@ func run(ctx context.Context) (err error) {
 		return nil
 	}
 
-	fmt.Printf(`
-The fleet is up, with the contexts host, eu-1, eu-2 and us-1. It follows the Git repository in
-
-  %s
-
-Go on in another terminal:
-
-  export KUBECONFIG=%q PATH="%s:%s:$PATH"
-  flotilla ui                                      # prints the address of the web page
-  flotilla tree search                             # why it does not run in us-1
-  flotilla logs search --member us-1
-  flotilla approve checkout --wait                 # its rollout waits for you
-  flotilla versions                                # what dev, staging and production have
-  flotilla promote web-production --wait           # 1.1.0 has run well in staging
-  flotilla render notes --member eu-1              # what the chart comes to there
-  kubectl --context us-1 delete deployment hello   # and see it come back
-
-A commit there needs no push. It is found within ten seconds, or at once with "flotilla refresh checkout":
-
-  cd %[1]q
-  sed -i 's/replicas: 2/replicas: 3/' apps/checkout/deployment.yaml
-  git commit -am "Run three replicas"
-  flotilla wait checkout --commit $(git rev-parse HEAD)   # through the canary, up to the approval
-  flotilla approve checkout --wait
-  git revert --no-edit HEAD                               # which takes the same way
-  flotilla history checkout
-
-Ctrl-C stops it and removes all of it.
-`, repository.Dir, f.Kubeconfig, filepath.Dir(cli), filepath.Dir(kubectl))
+	fmt.Printf(welcome, f.Kubeconfig, filepath.Dir(cli), filepath.Dir(kubectl), repository.Dir, repository.URL)
 	<-ctx.Done()
 	return nil
 }
@@ -119,6 +111,7 @@ func deliver(ctx context.Context, sh shell, repository *sources.Repository) erro
 		"--for=jsonpath={.status.rollout.phase}=AwaitingApproval"
 	err := sh.run(ctx,
 		"kubectl wait memberclusters --all --for=condition=Ready --timeout=2m",
+		"kubectl create namespace shop",
 		"flotilla bootstrap "+repository.URL+" --path fleet/",
 		"kubectl get memberclusters -o wide",
 		"kubectl apply -f artifacts/examples/hello",

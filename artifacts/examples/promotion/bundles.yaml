@@ -1,5 +1,5 @@
 # Three environments of one application. dev follows a registry, staging takes by itself what has run well in dev,
-# and production takes from staging what a person promotes. See docs/promotion.md.
+# and production takes from staging what a person promotes. See docs/how-to/promote-versions.md.
 #
 # `make demo` runs these already, with a registry of its own. Elsewhere, put yours in place of registry.example.com,
 # and have an Integration offer it to the namespace.

@@ -70,7 +70,7 @@ func movingFiles(t *testing.T, url, namespace string) gittest.Files {
 // movingSteps returns the code blocks of the guide to moving from Argo CD, for a repository and a namespace.
 func movingSteps(t *testing.T, url, namespace string) (blocks []string) {
 	t.Helper()
-	_, section, _ := strings.Cut(readFromRoot(t, "docs/migrating.md"), "\n## From Argo CD")
+	_, section, _ := strings.Cut(readFromRoot(t, "docs/how-to/move-from-argo-cd.md"), "\n## Steps")
 	section, _, _ = strings.Cut(section, "\n## ")
 	replacer := strings.NewReplacer("https://git.example.com/shop/web.git", url, "shop", namespace, "\n   ", "\n")
 	for _, match := range regexp.MustCompile("(?s)```\\w+(\n.*?)```").FindAllStringSubmatch(section, -1) {

@@ -42,7 +42,7 @@ func TestArgoCDSyncsABundleAsTheManualSays(t *testing.T) {
 	namespace := h.namespace(t)
 	sh := newShell(t, h.Kubeconfig).with("NS", namespace).with("CHART", chartFolder(t, "app"))
 
-	_, section, _ := strings.Cut(readFromRoot(t, "docs/gitops.md"), "## Argo CD")
+	_, section, _ := strings.Cut(readFromRoot(t, "docs/how-to/run-under-argo-cd-or-flux.md"), "## Argo CD")
 	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(section, 2)
 	sh.write(t, "settings.yaml", blocks[0][1])
 	sh.write(t, "health.yaml", blocks[1][1])

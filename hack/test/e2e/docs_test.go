@@ -14,9 +14,9 @@ func readFromRoot(t *testing.T, path string) string {
 	return string(text)
 }
 
-func TestTroubleshootingHasEveryReason(t *testing.T) {
+func TestTheManualExplainsEveryReason(t *testing.T) {
 	t.Parallel()
-	page := readFromRoot(t, "docs/troubleshooting.md")
+	page := readFromRoot(t, "docs/reference/reasons.md")
 	reasons := regexp.MustCompile(`Reason\w+ = "(\w+)"`).FindAllStringSubmatch(readFromRoot(t, "staging-apis/federation/v1alpha1/reasons.go"), -1)
 	if len(reasons) == 0 {
 		t.Fatal("found no reasons")
@@ -38,7 +38,7 @@ func TestTheDocumentedMetricsAreServedAndNameEachObjectOnce(t *testing.T) {
 	must(t, err)
 	served := string(body)
 
-	for _, name := range regexp.MustCompile(`flotilla_\w+`).FindAllString(readFromRoot(t, "docs/metrics.md")+readFromRoot(t, "artifacts/alerts.yaml"), -1) {
+	for _, name := range regexp.MustCompile(`flotilla_\w+`).FindAllString(readFromRoot(t, "docs/reference/metrics.md")+readFromRoot(t, "artifacts/alerts.yaml"), -1) {
 		if !strings.Contains(served, "\n"+name) {
 			t.Errorf("%s is not served", name)
 		}

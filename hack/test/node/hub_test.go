@@ -75,7 +75,7 @@ func (h hub) workloads(t *testing.T) string {
 	done`)
 }
 
-// uninstall follows docs/install.md, and then looks at every object of both clusters.
+// uninstall follows docs/how-to/uninstall.md, and then looks at every object of both clusters.
 func (h hub) uninstall(t *testing.T) {
 	before := h.workloads(t)
 	h.run(t, "flotilla uninstall --yes | tee said", "Removed the agent from real", "Removed the hub's account from simulated")

@@ -112,7 +112,7 @@ func Start(ctx context.Context, options Options) (*Etcd, error) {
 		err = damagedError(dir, errors.New("etcd stopped before it was ready"))
 	case <-time.After(readyTimeout):
 		err = fmt.Errorf("etcd in %s is not ready after %s. "+
-			"If the disk is not just slow, see docs/troubleshooting.md on a damaged folder", dir, readyTimeout)
+			"If the disk is not just slow, see docs/how-to/recover-the-hub.md on a damaged folder", dir, readyTimeout)
 	case <-ctx.Done():
 		err = ctx.Err()
 	}

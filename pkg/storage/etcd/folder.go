@@ -32,7 +32,7 @@ func damagedError(dir string, cause error) error {
 	}
 	return fmt.Errorf("the data in %s is damaged: %w. The members keep what they have. "+
 		"Put back a copy of the whole folder, or move %s aside, "+
-		"start again and run `flotilla restore` or apply your Bundles again; see docs/troubleshooting.md",
+		"start again and run `flotilla restore` or apply your Bundles again; see docs/how-to/recover-the-hub.md",
 		dir, cause, filepath.Join(dir, etcdFolder))
 }
 
