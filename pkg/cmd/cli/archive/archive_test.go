@@ -10,8 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-// golden returns a backup as the first release wrote it. The file must never be edited.
-func golden(t *testing.T) (string, *Backup) {
+// firstBackup returns a backup as the first release wrote it. The file must never be edited.
+func firstBackup(t *testing.T) (string, *Backup) {
 	t.Helper()
 	data, err := os.ReadFile("testdata/format-1.json")
 	if err != nil {
@@ -25,7 +25,7 @@ func golden(t *testing.T) (string, *Backup) {
 }
 
 func TestFormatOneIsReadAndWrittenByteForByte(t *testing.T) {
-	want, backup := golden(t)
+	want, backup := firstBackup(t)
 	if web := backup.Bundles[1]; backup.Hub != "hub-a" || string(backup.Credentials[0].Data["kubeconfig"]) != "example" ||
 		backup.Members[0].Status.ID != "cluster-1" || web.Status.Revision != 2 || !strings.Contains(string(web.Revisions[0].Content.Resources[0].Raw), `"one"`) {
 		t.Errorf("misread: %+v", backup)
@@ -40,7 +40,7 @@ func TestFormatOneIsReadAndWrittenByteForByte(t *testing.T) {
 }
 
 func TestBackupThatCannotBeReadWholeIsRefused(t *testing.T) {
-	text, _ := golden(t)
+	text, _ := firstBackup(t)
 	for input, want := range map[string]string{
 		text[:len(text)-2]: "cut short",
 		text + text:        "damaged",
@@ -56,7 +56,7 @@ func TestBackupThatCannotBeReadWholeIsRefused(t *testing.T) {
 }
 
 func TestSavedFileIsPrivateAndNeverHalfWritten(t *testing.T) {
-	want, backup := golden(t)
+	want, backup := firstBackup(t)
 	path := filepath.Join(t.TempDir(), "hub.backup")
 	if err := os.WriteFile(path, []byte("earlier"), 0o644); err != nil {
 		t.Fatal(err)
