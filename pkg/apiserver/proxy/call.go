@@ -109,6 +109,9 @@ func checkPath(path string) error {
 			return apierrors.NewBadRequest(fmt.Sprintf("the path in a member may not hold %q", part))
 		}
 	}
+	if strings.HasSuffix(path, "/.") {
+		return apierrors.NewBadRequest(`the path in a member may not end in "/."`)
+	}
 	if strings.HasPrefix(path, tunnel.OwnPaths) {
 		return apierrors.NewBadRequest("the paths below " + tunnel.OwnPaths + " are not the member's")
 	}

@@ -42,7 +42,7 @@ func (c *connection) failed(ctx context.Context, name string, err error) error {
 	case errors.Is(err, tunnel.ErrOldAgent):
 		return refusal(http.StatusNotImplemented, metav1.StatusReasonMethodNotAllowed,
 			"the agent of %s is too old for exec, attach, cp and port-forward; "+
-				"update it with `flotilla join %[1]s --agent`", name)
+				"update it with `flotilla join %[1]s --agent --member-context CONTEXT`", name)
 	case errors.Is(err, tunnel.ErrNone):
 		return unreachable(name, tunnel.ErrNone)
 	}

@@ -76,7 +76,7 @@ func (k *knownHost) matches(pattern string) bool {
 		return err == nil && base64.StdEncoding.EncodeToString(sum.Sum(nil)) == want
 	}
 	// Only * and ? are special. Brackets stand around a host that has a port.
-	literal := strings.NewReplacer("[", `\[`, "]", `\]`).Replace(strings.ToLower(pattern))
+	literal := strings.NewReplacer("[", `\[`, "]", `\]`, `\`, `\\`).Replace(strings.ToLower(pattern))
 	matched, _ := path.Match(literal, k.name)
 	return matched
 }

@@ -131,6 +131,9 @@ func (u *unpacking) add(header *tar.Header, data io.Reader) error {
 	if !fs.ValidPath(name) {
 		return checkout.Faultf("the layer has the path %.200q, which leads outside it", header.Name)
 	}
+	if name == "." && header.Typeflag != tar.TypeDir {
+		return checkout.Faultf("the layer has a file with no name")
+	}
 	node, err := u.nodeOf(header, data)
 	if err != nil {
 		return err
