@@ -9,7 +9,7 @@ FAULTS ?= 200
 FUZZTIME ?= 30s
 LDFLAGS = -X github.com/flotilla-dev/flotilla/pkg/telemetry/version.version=$(VERSION)
 
-.PHONY: build test test-shared test-apart test-race test-race-unit test-argocd test-node chaos fuzz demo screenshot bench bench-scale generate verify lint image dist clean help
+.PHONY: build test test-shared test-apart test-harness test-race test-race-unit test-argocd test-node chaos fuzz demo screenshot bench bench-scale generate verify lint image dist clean help
 
 build: ## Build the programs into .bin
 	go build -ldflags '$(LDFLAGS)' -o .bin/ ./cmd/...
@@ -17,17 +17,21 @@ build: ## Build the programs into .bin
 test: ## Run the unit and end-to-end tests
 	go test ./cmd/... ./pkg/... ./staging-apis/...
 	go build -o .bin/ ./cmd/...
-	FLOTILLA_BIN=$${FLOTILLA_BIN:-$(CURDIR)/.bin} $(MAKE) --no-print-directory --keep-going -j 2 test-shared test-apart
+	FLOTILLA_BIN=$${FLOTILLA_BIN:-$(CURDIR)/.bin} $(MAKE) --no-print-directory --keep-going -j 2 test-shared test-apart test-harness
 
 # The serial tests leave a core idle, so the longest of those with a hub of their own run beside them, in another process.
+# These wait for much of their time, and so run two at once. The harness's own tests follow whichever half ends first.
 # Go's test cache cannot see the programs and the chart that the tests under hack run.
-APART = ^Test(Recovery|TheImageIs|OldAndNewHosts|AHubOfThe|AMemberThatCannotBeDialled|CLIRunsAHub|AnAgentFromJoin|Gates|TheFleetLivesInGit|TheRealScheduler)
+APART = ^Test(Recovery|TheImageIs|OldAndNewHosts|AHubOfThe|AMemberThatCannotBeDialled|CLIRunsAHub|AnAgentFromJoin|Gates|TheFleetLivesInGit|TheRealScheduler|ReplicasOutlive)
 
 test-shared:
-	go test -count=1 -p 1 -parallel 8 -timeout 30m -skip '$(APART)' ./hack/...
+	go test -count=1 -parallel 8 -timeout 30m -skip '$(APART)' ./hack/test/e2e
 
 test-apart:
-	go test -count=1 -parallel 1 -timeout 30m -run '$(APART)' ./hack/test/e2e
+	go test -count=1 -parallel 2 -timeout 30m -run '$(APART)' ./hack/test/e2e
+
+test-harness:
+	go test -count=1 -p 1 $$(go list ./hack/... | grep -v /hack/test/e2e$$)
 
 test-race-unit: ## Run the unit tests under the race detector, which needs a C compiler
 	CGO_ENABLED=1 go test -race ./cmd/... ./pkg/... ./staging-apis/... ./hack/test/simulated
