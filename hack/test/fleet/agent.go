@@ -41,17 +41,24 @@ func (f *Fleet) DescribeAgent(ctx context.Context, member string) (access.Agent,
 // StartAgent does a kubelet's work for this hub's agent in a member. It waits for the Deployment, and runs the
 // program with its arguments and its ServiceAccount. The agent ends with the fleet at the latest.
 func (f *Fleet) StartAgent(ctx context.Context, member *Cluster) (*Agent, error) {
-	program, unbuilt := Program("flotilla-agent")
+	return f.StartAgentOf(ctx, Release{}, member)
+}
+
+// StartAgentOf is StartAgent with the program of a release.
+func (f *Fleet) StartAgentOf(ctx context.Context, release Release, member *Cluster) (*Agent, error) {
+	program, unbuilt := release.program("flotilla-agent")
 	hub, err := f.HubName(ctx)
 	if err = errors.Join(unbuilt, err); err != nil {
 		return nil, err
 	}
 	var args []string
 	var kubeconfig []byte
+	var hasProbe bool
 	if err := poll(ctx, func(ctx context.Context) error {
 		deployment, err := member.Client.AppsV1().Deployments(access.Namespace).Get(ctx, access.AgentName(hub), metav1.GetOptions{})
 		if err == nil {
 			args = deployment.Spec.Template.Spec.Containers[0].Args
+			hasProbe = deployment.Spec.Template.Spec.Containers[0].ReadinessProbe != nil
 			kubeconfig, err = member.ServiceAccountKubeconfig(ctx, access.Namespace, deployment.Spec.Template.Spec.ServiceAccountName)
 		}
 		return err
@@ -69,7 +76,10 @@ func (f *Fleet) StartAgent(ctx context.Context, member *Cluster) (*Agent, error)
 	if a.probe, err = f.reservePort(); err != nil {
 		return nil, err
 	}
-	args = append(args, "--kubeconfig=kubeconfig", "--ready-address="+a.probe.address())
+	args = append(args, "--kubeconfig=kubeconfig")
+	if hasProbe {
+		args = append(args, "--ready-address="+a.probe.address())
+	}
 	a.process, err = member.network.startProcess(filepath.Join(dir, "log"), program, args...)
 	f.onClose(a.Kill)
 	return a, err

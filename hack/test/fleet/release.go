@@ -53,11 +53,12 @@ func (r Release) program(name string) (string, error) {
 	return filepath.Join(r.Bin, name), nil
 }
 
-// SwitchTo does what helm upgrade does for a hub with one server: it applies another chart, and replaces the server, whose data stays.
-func (f *Fleet) SwitchTo(ctx context.Context, release Release) error {
+// SwitchTo does what helm upgrade does for a hub with one server. It applies another chart and replaces the server,
+// whose data stays. args are as for Server.Start.
+func (f *Fleet) SwitchTo(ctx context.Context, release Release, args ...string) error {
 	f.options.Release = release
 	if err := errors.Join(f.install(ctx, f.Server.port), f.Server.Stop()); err != nil {
 		return err
 	}
-	return f.Server.Start(ctx)
+	return f.Server.Start(ctx, args...)
 }
