@@ -39,7 +39,8 @@ func TestAHubOfTheFirstReleaseIsUpgradedWithNoMemberWritten(t *testing.T) {
 
 func TestAHubOfTheSecondReleaseIsUpgradedWithNoMemberWritten(t *testing.T) {
 	u := newOldHub(t, secondRelease)
-	u.sh.with("KINDS", "memberclusters,bundles,clusterbundles,bundlerevisions,clusterbundlerevisions,integrations,chartparts")
+	u.sh.with("KINDS", "memberclusters,bundles,clusterbundles,bundlerevisions,clusterbundlerevisions,"+
+		"integrations,chartparts")
 	u.moveToOldAgent(t, "eu-2")
 	u.fillWithSecondRelease(t)
 	u.fillWithFirstRelease(t)

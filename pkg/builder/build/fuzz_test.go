@@ -24,7 +24,7 @@ func FuzzAFolderGivesFaultsOrObjectsThatReadBackTheSame(f *testing.F) {
 			return
 		}
 		again := buildApp(t, sources.Files{"app/moved/b.json": string(built.Data)})
-		if !bytes.Equal(again.Data, built.Data) || len(built.Positions) != len(Manifests(built.Data)) {
+		if !bytes.Equal(again.Data, built.Data) || len(built.Positions) != bytes.Count(built.Data, []byte("\n")) {
 			t.Fatalf("%q becomes %q, with the faults %q", built.Data, again.Data, again.Faults)
 		}
 	})

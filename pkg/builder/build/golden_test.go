@@ -14,7 +14,8 @@ var everySortOfTarget = sources.Files{
 	"plain/b.yaml": configMap("b") + "data:\n  text: \"<ü> & more\"\n  long: |\n    two\n    lines\n",
 	"plain/deeper/a.json": `{"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "a"},
   "spec": {"big": 9007199254740993, "half": 0.5, "whole": 1.0, "none": null, "on": true}}`,
-	"plain/list.yaml": "{apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: Namespace, metadata: {name: shop}}]}",
+	"plain/list.yaml": "{apiVersion: v1, kind: List, " +
+		"items: [{apiVersion: v1, kind: Namespace, metadata: {name: shop}}]}",
 
 	"overlay/kustomization.yaml": "{namePrefix: eu-, resources: [base.yaml], " +
 		"configMapGenerator: [{name: generated, literals: [a=b]}]}",
@@ -48,8 +49,8 @@ func TestTheSameFilesGiveTheArtifactsThatAreStored(t *testing.T) {
 			check(t, chart.CheckArchive(stored, nil))
 			continue
 		}
-		for _, line := range Manifests(built.Data) {
-			fmt.Fprintf(&got, "  %s\n", line)
+		for line := range strings.Lines(string(built.Data)) {
+			fmt.Fprintf(&got, "  %s\n", strings.TrimSuffix(line, "\n"))
 		}
 	}
 	golden.Expect(t, "release-3-artifacts.txt", got.String())

@@ -32,7 +32,9 @@ func TestTheDigestsOfHostValuesStayAsTheyAre(t *testing.T) {
 	pull := data{corev1.DockerConfigJsonKey: `{"auths":{"registry.example.com":{"auth":"YTpi"}}}`}
 	note("a pull credential", referencesOf(t, "key", fromHost(byName("a")), secret(t, "a", pull)))
 
-	for _, reference := range []string{`as: db, name: "db-${{ cluster.name }}"`, "labelSelector: {}, clusterSelector: {}"} {
+	for _, reference := range []string{
+		`as: db, name: "db-${{ cluster.name }}"`, "labelSelector: {}, clusterSelector: {}",
+	} {
 		r := newRevision(t, 1, "fromHost: [{apiVersion: v1, kind: Secret, "+reference+"}]")
 		r.set("db-m0", "one")
 		note("a member's own, "+reference, r.build()["m0"].Host)

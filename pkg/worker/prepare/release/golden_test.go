@@ -12,7 +12,8 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/worker/record"
 )
 
-// everySortOfDraw has draws that land in a key, in a part of one, in another kind, and come from a helper or a subchart.
+// everySortOfDraw has draws that land in a key, in a part of one, and in another kind.
+// Some come from a helper or a subchart.
 var everySortOfDraw = charttest.With(charttest.Files{
 	"templates/_helpers.tpl": `{{ define "token" }}{{ uuidv4 }}{{ end }}`,
 	"templates/accounts.yaml": `{apiVersion: v1, kind: Secret, metadata: {name: accounts}, data: {
