@@ -39,7 +39,8 @@ func documentsOf(page Page) []string {
 	return documents
 }
 
-// checkDocument validates a whole object of Flotilla's, and checks the fields of a part of one. Anything else must parse.
+// checkDocument validates a whole object of Flotilla's, and checks the fields of a part of one.
+// Anything else only has to parse.
 func checkDocument(t *testing.T, document string) error {
 	var top map[string]any
 	if err := yaml.UnmarshalStrict([]byte(document), &top); err != nil {
