@@ -77,9 +77,12 @@ func (s *session) requestPack(request packRequest) (*packStream, map[string]bool
 	return stream, cutOff, err
 }
 
+// ErrNoCommit is the cause of a fault if the server would give out any commit that it has, and lacks this one.
+var ErrNoCommit = errors.New("the repository has no commit")
+
 func (s *session) noSuchCommit(commit string) error {
 	if s.version2 {
-		return checkout.Faultf("the repository has no commit %s", commit)
+		return checkout.Faultf("%w %s", ErrNoCommit, commit)
 	}
 	return checkout.Faultf(
 		"the repository has no commit %s, or its server gives out only the tips of branches and tags", commit)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/artifact/checkout"
+	"github.com/flotilla-dev/flotilla/pkg/artifact/git"
 	"github.com/flotilla-dev/flotilla/pkg/artifact/repository"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
@@ -110,6 +111,7 @@ func findInRange(ctx context.Context, remote checkout.Remote, versions, commit, 
 	return notInRange
 }
 
+// confirmForward returns an error if a commit comes before the one that the Bundle has, which may be empty.
 func (o *OnDemand) confirmForward(
 	ctx context.Context, owner manifest.Owner, reading artifact.Reading, commit, current string,
 ) error {
@@ -119,6 +121,10 @@ func (o *OnDemand) confirmForward(
 	isEarlier, err := o.descends(ctx, owner, reading.URL, commit, current)
 	if isEarlier {
 		return checkout.Faultf("it comes before %s, so only a person promotes it", artifact.Abbreviate(current))
+	}
+	if errors.Is(err, git.ErrNoCommit) {
+		// A forced push has dropped the Bundle's commit for good. To wait for it would end all promotions.
+		return nil
 	}
 	return err
 }

@@ -2,9 +2,17 @@ package sources
 
 import (
 	"context"
+	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+
+	gittest "github.com/flotilla-dev/flotilla/hack/test/sources"
+	"github.com/flotilla-dev/flotilla/pkg/artifact"
 	"github.com/flotilla-dev/flotilla/pkg/artifact/checkout"
+	"github.com/flotilla-dev/flotilla/pkg/manifest"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 // tagged is a repository in which each tag has a commit of the same name.
@@ -40,5 +48,59 @@ func TestAPromotedCommitHasATagInTheRangeAndNotBelowTheFloor(t *testing.T) {
 		if err := findInRange(t.Context(), remote, "^1", c.commit, c.floor); (err == nil) != c.passes {
 			t.Errorf("%+v: %v", c, err)
 		}
+	}
+}
+
+// oneIntegration is a Directory that offers one Git server.
+type oneIntegration struct {
+	Directory
+	server *gittest.Server
+}
+
+func (d oneIntegration) integrations(context.Context) ([]v1alpha1.Integration, error) {
+	spec := v1alpha1.IntegrationSpec{
+		Type: v1alpha1.IntegrationGitRepository, URL: d.server.URL, SecretRef: &v1alpha1.SecretReference{Name: "git"},
+	}
+	return []v1alpha1.Integration{{Spec: spec}}, nil
+}
+
+func (d oneIntegration) secret(context.Context, string) (*corev1.Secret, error) {
+	return &corev1.Secret{Data: d.server.Secret()}, nil
+}
+
+func TestAnAutomaticPromotionGoesOnOnceTheRepositoryHasLostTheBundlesCommit(t *testing.T) {
+	server, err := gittest.StartServer(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Stop()
+	repository, err := server.NewRepository("web")
+	if err != nil {
+		t.Fatal(err)
+	}
+	must := func(output string, err error) string {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return output
+	}
+	onDemand := NewOnDemand(NewReader(nil, nil), oneIntegration{server: server}, clock.RealClock{})
+	confirm := func(commit, current string) error {
+		reading := artifact.Reading{BundleSource: &v1alpha1.BundleSource{URL: repository.URL}}
+		return onDemand.confirmForward(t.Context(), manifest.Owner{Name: "web"}, reading, commit, current)
+	}
+	first := must(repository.Commit("first", nil))
+	current := must(repository.Commit("second", nil))
+	if err := confirm(first, current); err == nil || !strings.Contains(err.Error(), "only a person") {
+		t.Errorf("going back gives %v", err)
+	}
+
+	must(repository.Git("reset", "--hard", first))
+	rewritten := must(repository.Commit("second, rewritten", nil))
+	must(repository.Git("reflog", "expire", "--expire=all", "--all"))
+	must(repository.Git("prune"))
+	if err := confirm(rewritten, current); err != nil {
+		t.Errorf("after a forced push: %v", err)
 	}
 }
