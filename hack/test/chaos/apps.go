@@ -1,18 +1,9 @@
 package chaos
 
 import (
-	"archive/tar"
-	"bytes"
-	"compress/gzip"
-	"encoding/base64"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-	"testing/fstest"
-
-	"github.com/flotilla-dev/flotilla/hack/test/fleet"
 )
 
 // labelApp is on the apps and their objects. It holds the run's namespace.
@@ -20,150 +11,135 @@ const labelApp = "chaos.flotilla.dev/app"
 
 const job, secret, widget = "Job", "Secret", "Widget"
 
+// The names of the apps.
+const (
+	// wavesApp has a Job that runs once, two later waves, and a Secret of the host.
+	wavesApp = "waves"
+	// chartApp has a hook and a password.
+	chartApp = "chart"
+	// widgetsApp is a ClusterBundle with a CRD and its instances.
+	widgetsApp = "widgets"
+	// dividedApp divides replicas, and singleApp has one copy. Both fail over.
+	dividedApp, singleApp = "divided", "single"
+	// homingApp has one copy, and overflowApp divides replicas. Both fail back to the member that is their home.
+	homingApp, overflowApp = "homing", "overflow"
+	// tunedApp has its settings and its replica rule edited.
+	tunedApp = "tuned"
+	// leavingApp is withdrawn from members, and deleted.
+	leavingApp = "leaving"
+	// leftApp and rightApp each follow the folder of their name in one Git repository.
+	leftApp, rightApp = "left", "right"
+	// stagingApp follows a file of values in that repository, a chart and an image.
+	// The hub promotes from it to automaticApp, and a person to productionApp.
+	stagingApp, automaticApp, productionApp = "staging", "automatic", "production"
+)
+
 // The objects of the apps.
 var (
-	migration, api, after, copied = key{job, "migration"}, key{deployment, "api"}, key{configMap, "after"}, key{secret, "copied"}
-	hook, charted, password       = key{job, "hook"}, key{deployment, "charted"}, key{secret, "password"}
-	definition                    = key{"CustomResourceDefinition", "widgets"}
-	divided, single               = key{deployment, "divided"}, key{deployment, "single"}
+	migration  = key{job, "migration"}
+	api        = key{deployment, "api"}
+	after      = key{configMap, "after"}
+	copied     = key{secret, "copied"}
+	hook       = key{job, "hook"}
+	charted    = key{deployment, "charted"}
+	password   = key{secret, "password"}
+	definition = key{"CustomResourceDefinition", "widgets"}
+	divided    = key{deployment, dividedApp}
+	single     = key{deployment, singleApp}
+	homing     = key{deployment, homingApp}
+	overflow   = key{deployment, overflowApp}
+	tuned      = key{configMap, tunedApp}
+	pinned     = key{deployment, "pinned"}
+	leaving    = key{configMap, leavingApp}
+	staging    = key{deployment, stagingApp}
+	automatic  = key{deployment, automaticApp}
+	production = key{deployment, productionApp}
 )
 
 // waitsFor has, for an object, the one that must have been ready with the same value.
 var waitsFor = map[key]key{api: migration, after: api, charted: hook}
 
-// The names of the apps.
-const wavesApp, chartApp, widgetsApp, dividedApp, singleApp = "waves", "chart", "widgets", "divided", "single"
+// overflowReplicas is so low that a rolling update takes no pod away before its successor runs.
+const overflowReplicas = 2
 
-// app is a Bundle that stands for a feature. Its shape is fixed, and each change gives all its objects a new value.
+// app is a Bundle that stands for a feature. Its shape is fixed, and each edit gives it a new value.
+// Its objects have that value, unless it takes them from a repository.
 type app struct {
 	name, value string
 	// workload is the object whose readiness stands for the app's, if there is one.
 	workload key
 	// objects are those that have the value.
 	objects []key
-	// earlier is a good value to go back to.
-	earlier  string
+	// members are those that are to have the objects, and holder, if set, the one that is to have all replicas.
+	members []string
+	holder  string
+	// replicas is the total, if they are divided.
 	replicas int64
+	// earlier is a good value to go back to.
+	earlier string
+	// removes is the manager whose undeclared fields the app's settings have removed.
+	removes string
 	// adopts is true once the app has been created again over what it left behind.
 	adopts, orphans bool
 	// droppedIn and orphanedIn are the last rounds in which it did that.
 	droppedIn, orphanedIn int
+	// deleted is true from its deletion until the round ends.
+	deleted bool
 }
 
-func newApps() []*app {
+// newApps needs three members.
+func newApps(all []string) []*app {
 	return []*app{
-		{name: wavesApp, workload: api, objects: []key{migration, api, after}},
-		{name: chartApp, workload: charted, objects: []key{hook, charted, password}},
-		{name: widgetsApp, objects: []key{{widget, "first"}}},
-		{name: dividedApp, workload: divided, objects: []key{divided}, replicas: 4},
-		{name: singleApp, workload: single, objects: []key{single}},
+		{name: wavesApp, members: all, workload: api, objects: []key{migration, api, after}},
+		{name: chartApp, members: all, workload: charted, objects: []key{hook, charted, password}},
+		{name: widgetsApp, members: all, objects: []key{{widget, "first"}}},
+		{name: dividedApp, members: all, workload: divided, objects: []key{divided}, replicas: 4},
+		{name: singleApp, members: all, workload: single, objects: []key{single}},
+		{name: homingApp, members: all[:1], workload: homing, objects: []key{homing}},
+		{
+			name: overflowApp, members: all, workload: overflow, objects: []key{overflow},
+			replicas: overflowReplicas, holder: all[0],
+		},
+		{name: tunedApp, members: all, workload: tuned, objects: []key{tuned, pinned}, replicas: 1, holder: all[0]},
+		{name: leavingApp, members: all, workload: leaving, objects: []key{leaving}},
+		{name: leftApp, members: all, workload: anchorOf(leftApp)},
+		{name: rightApp, members: all, workload: anchorOf(rightApp)},
+		{name: stagingApp, members: all[:2], workload: staging},
+		{name: automaticApp, members: all[2:], workload: automatic},
+		{name: productionApp, members: []string{all[0], all[2]}, workload: production},
 	}
 }
 
-// metadata asks for an object to be pruned even if it has been adopted, so that a run leaves nothing behind.
-func metadata(name, annotations string) string {
-	return fmt.Sprintf(`metadata: {name: %s, labels: {%s: NAMESPACE}, annotations: {flotilla.dev/prune: "true", value: "VALUE", %s}}`, name, labelApp, annotations)
-}
+func (a *app) followsFolder() bool { return a.name == leftApp || a.name == rightApp }
 
-func deploymentOf(k key, replicas int64) string {
-	return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, %s, spec: {replicas: %d, selector: {matchLabels: {app: %[3]s}},
-  template: {metadata: {labels: {app: %[3]s}}, spec: {containers: [{name: app, image: "IMAGE:VALUE"}]}}}}`, metadata(k.name, ""), replicas, k.name)
-}
+func (a *app) isEnvironment() bool { return isEnvironment(a.workload) }
 
-func jobOf(k key, annotations string) string {
-	return `{apiVersion: batch/v1, kind: Job, ` + metadata(k.name, annotations) + `, spec: {template: {spec: {restartPolicy: Never, containers: [{name: app, image: "job:VALUE"}]}}}}`
-}
+func isEnvironment(k key) bool { return k == staging || k == automatic || k == production }
 
-// chartArchive returns, in base64, a chart with a hook, a Deployment and a password that it draws.
-func chartArchive() (string, error) {
-	templates := strings.Join([]string{
-		jobOf(hook, `helm.sh/hook: "pre-install,pre-upgrade"`), deploymentOf(charted, 1),
-		`{apiVersion: v1, kind: Secret, ` + metadata(password.name, "") + `, stringData: {value: "{{ randAlphaNum 16 }}"}}`,
-	}, "\n---\n")
-	templates = strings.NewReplacer("NAMESPACE", "{{ .Release.Namespace }}", "VALUE", "{{ .Values.value }}", "IMAGE", "{{ .Values.image }}").Replace(templates)
-	var archive bytes.Buffer
-	zipped := gzip.NewWriter(&archive)
-	packed := tar.NewWriter(zipped)
-	err := errors.Join(packed.AddFS(fstest.MapFS{
-		"app/Chart.yaml":         {Data: []byte("{apiVersion: v2, name: app, version: 1.0.0}")},
-		"app/templates/all.yaml": {Data: []byte("# Helm reads a document that begins with a brace as JSON.\n" + strings.ReplaceAll(templates, "---\n", "---\n#\n"))},
-	}), packed.Close(), zipped.Close())
-	return base64.StdEncoding.EncodeToString(archive.Bytes()), err
-}
-
-// declare returns the app as the YAML of a Bundle or ClusterBundle.
-func (a *app) declare(namespace, archive string) string {
-	kind, placement, rest := "Bundle", "", ""
-	var resources []string
-	switch a.name {
-	case wavesApp:
-		resources = []string{
-			jobOf(migration, `flotilla.dev/wave: "-1", flotilla.dev/run: Once`), deploymentOf(api, 1),
-			`{apiVersion: v1, kind: ConfigMap, ` + metadata(after.name, `flotilla.dev/wave: "1"`) + `}`,
-		}
-		rest = "fromHost: [{apiVersion: v1, kind: Secret, name: " + copied.name + "}]"
-	case chartApp:
-		rest = `charts: [{name: app, archive: "ARCHIVE", values: {value: VALUE, image: IMAGE}}]`
-	case widgetsApp:
-		kind, rest = "ClusterBundle", "defaultNamespace: NAMESPACE"
-		resources = []string{`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, ` + metadata("widgets.NAMESPACE.example.com", "") + `,
-  spec: {group: NAMESPACE.example.com, scope: Namespaced, names: {kind: Widget, plural: widgets},
-    versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`}
-		for _, k := range a.objects {
-			resources = append(resources, `{apiVersion: NAMESPACE.example.com/v1, kind: Widget, `+metadata(k.name, "")+`}`)
-		}
-	case dividedApp:
-		placement, rest, resources = "failoverAfter: 1s", "replicas: [{target: {kind: Deployment}}]", []string{deploymentOf(divided, a.replicas)}
-	case singleApp:
-		placement, resources = "failoverAfter: 1s, count: 1", []string{deploymentOf(single, 1)}
-	}
-	if a.adopts {
-		rest += ", adoption: Always"
-	}
-	if a.orphans {
-		rest += ", deletionPolicy: Orphan"
-	}
-	image := "app"
-	if isBad(a.value) {
-		image = fleet.BadImage
-	}
-	return strings.NewReplacer("NAMESPACE", namespace, "VALUE", a.value, "IMAGE", image, "ARCHIVE", archive).Replace(fmt.Sprintf(
-		"apiVersion: federation.flotilla.dev/v1alpha1\nkind: %s\n%s\nspec: {placement: {clusterSelector: {}, maxWithdrawals: 1000, %s}, resources: [%s], %s}",
-		kind, metadata("NAMESPACE-"+a.name, ""), placement, strings.Join(resources, ", "), rest))
-}
+// listing is the value of each of an app's objects.
+type listing map[key]string
 
 // appDifferences says how the apps' objects in the members depart from those of a fleet at rest, sorted.
-func appDifferences(apps []*app, members []string, hostSecret string, now map[place]write) (found []string) {
+// wanted has the listing of each app.
+func appDifferences(apps []*app, wanted map[string]listing, now map[place]write) (found []string) {
 	left := maps.Clone(now)
-	take := func(p place) (w write, exists bool) {
-		w, exists = left[p]
-		delete(left, p)
-		return w, exists
-	}
 	for _, a := range apps {
-		var copies, replicas int64
-		for _, member := range members {
-			for _, k := range a.objects {
-				w, exists := take(place{member, k})
-				if replicas += w.replicas; exists {
-					copies++
-				}
-				// A Job that has run need not be there.
-				if exists && w.value != a.value && k != migration || !exists && k != single && k.kind != job {
-					found = append(found, fmt.Sprintf("%s: has %q, want %q", place{member, k}, w.value, a.value))
-				}
-			}
-			if a.name == widgetsApp {
-				take(place{member, definition})
-			} else if p := (place{member, copied}); a.name == wavesApp {
-				if w, _ := take(p); w.secret != hostSecret {
-					found = append(found, fmt.Sprintf("%s: has %q, and the host %q", p, w.secret, hostSecret))
+		var have []write
+		for _, member := range a.members {
+			for k, value := range wanted[a.name] {
+				p := place{member, k}
+				w, exists := left[p]
+				delete(left, p)
+				if exists {
+					have = append(have, w)
+					found = append(found, a.differencesOf(w, value)...)
+				} else if k != single && k.kind != job {
+					// A Job that has run need not be there.
+					found = append(found, fmt.Sprintf("%s: missing; %s wants %q", p, a.name, value))
 				}
 			}
 		}
-		if a.name == singleApp && copies != 1 || a.name == dividedApp && replicas != a.replicas {
-			found = append(found, fmt.Sprintf("%s: has %d copies and %d replicas", a.name, copies, replicas))
-		}
+		found = append(found, a.differencesInSum(have)...)
 	}
 	for p, w := range left {
 		if w.ofApp {
@@ -172,4 +148,40 @@ func appDifferences(apps []*app, members []string, hostSecret string, now map[pl
 	}
 	slices.Sort(found)
 	return found
+}
+
+// differencesOf compares one object of the app with the value that it is to have.
+func (a *app) differencesOf(w write, value string) (found []string) {
+	report := func(format string, arguments ...any) {
+		found = append(found, w.place.String()+": "+fmt.Sprintf(format, arguments...))
+	}
+	// After a revert, the Job that is there may be that of a later value.
+	if w.value != value && w.key != migration {
+		report("has %q, want %q", w.value, value)
+	}
+	if w.app != a.name && w.kind != job {
+		report("belongs to %q, want %q", w.app, a.name)
+	}
+	if w.undeclared != "" {
+		report("still has the undeclared field %s", w.undeclared)
+	}
+	if a.holder != "" && w.member != a.holder && w.replicas > 0 {
+		report("has %d replicas, which %s is to have", w.replicas, a.holder)
+	}
+	return found
+}
+
+// differencesInSum checks what the members have of the app between them.
+func (a *app) differencesInSum(have []write) []string {
+	var replicas int64
+	for _, w := range have {
+		replicas += w.replicas
+	}
+	switch {
+	case a.name == singleApp && len(have) != 1:
+		return []string{fmt.Sprintf("%s: has %d copies", a.name, len(have))}
+	case a.replicas != 0 && replicas != a.replicas:
+		return []string{fmt.Sprintf("%s: has %d replicas, want %d", a.name, replicas, a.replicas)}
+	}
+	return nil
 }

@@ -3,7 +3,6 @@ package chaos
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,10 +16,15 @@ import (
 
 var forced = metav1.PatchOptions{FieldManager: manager, Force: new(true)}
 
-// pickApp draws one of the apps with these names.
-func (r *run) pickApp(names ...string) *app {
-	return pick(r, slices.DeleteFunc(slices.Clone(r.apps), func(a *app) bool { return !slices.Contains(names, a.name) }))
+func (r *run) app(name string) *app {
+	return r.apps[slices.IndexFunc(r.apps, func(a *app) bool { return a.name == name })]
 }
+
+// pickApp draws one of the apps with these names.
+func (r *run) pickApp(names ...string) *app { return r.app(pick(r, names)) }
+
+// nameOf returns that of an app's Bundle.
+func (r *run) nameOf(a *app) string { return r.namespace + "-" + a.name }
 
 // namespaceOf returns that of an app's Bundle, or "" for a ClusterBundle.
 func (r *run) namespaceOf(a *app) string {
@@ -31,7 +35,7 @@ func (r *run) namespaceOf(a *app) string {
 }
 
 func (r *run) bundleOf(a *app) (_ dynamic.ResourceInterface, name string) {
-	return r.bundlesIn(r.namespaceOf(a)), r.namespace + "-" + a.name
+	return r.bundlesIn(r.namespaceOf(a)), r.nameOf(a)
 }
 
 // release gives an app a value, and returns once the hub has acknowledged it.
@@ -43,14 +47,19 @@ func (r *run) release(ctx context.Context, a *app, value string) error {
 	r.note("give the app %s the value %s: %v", a.name, value, a.objects)
 	bundles, name := r.bundleOf(a)
 	return persist(ctx, func() error {
-		_, err := bundles.Patch(ctx, name, types.ApplyYAMLPatchType, []byte(a.declare(r.namespace, r.archive)), forced)
+		_, err := bundles.Patch(ctx, name, types.ApplyYAMLPatchType, r.declareApp(a), forced)
 		return err
 	})
 }
 
 func (r *run) upgradeApp(ctx context.Context) error {
 	a := pick(r, r.apps)
+	if r.oneIn(2) {
+		a = r.pickApp(wavesApp, chartApp, widgetsApp, dividedApp, singleApp)
+	}
 	switch {
+	case a.deleted || a.followsFolder():
+		return errNoTarget
 	case a.name == dividedApp:
 		a.replicas = int64(1 + r.rand.IntN(7))
 	case a.name != widgetsApp:
@@ -80,7 +89,8 @@ func (r *run) revertApp(ctx context.Context) error {
 func (r *run) orphanApp(ctx context.Context) error {
 	a := r.pickApp(wavesApp, chartApp, widgetsApp)
 	// What is dropped and not yet pruned would rightly be left for good.
-	if a.droppedIn == r.round() {
+	// And a new Bundle cannot know that its record is lost.
+	if a.droppedIn == r.round() || r.lostIn[a.name] == r.round() {
 		return errNoTarget
 	}
 	r.note("orphan the app %s, and adopt what it leaves", a.name)
@@ -104,43 +114,30 @@ func (r *run) deleteApp(ctx context.Context, a *app) error {
 	return fmt.Errorf("the app %s is still there", a.name)
 }
 
-func (r *run) changeHostSecret(ctx context.Context) error {
-	r.hostSecret = newValue("host", r.step%10000)
-	r.note("set the host's Secret to %s", r.hostSecret)
-	manifest := fmt.Appendf(nil, `{apiVersion: v1, kind: Secret, data: {value: %s}, metadata: {name: %s, labels: {%s: %s}, annotations: {%s: "true"}}}`,
-		r.hostSecret, copied.name, labelApp, r.namespace, v1alpha1.AnnotationPrune)
-	_, err := r.fleet.Host.Client.CoreV1().Secrets(r.namespace).Patch(ctx, copied.name, types.ApplyYAMLPatchType, append([]byte("#\n"), manifest...), forced)
-	return err
-}
-
 // deleteAppObject deletes an object by hand, which must come back with no Job run again and no new password.
 func (r *run) deleteAppObject(ctx context.Context) error {
-	p := place{pick(r, r.fleet.Members).Name, pick(r, []key{password, password, copied, api, charted, after})}
-	var uid string
-	r.audit.with(func() { uid = r.audit.now[p].uid })
+	p := place{pick(r, r.members), pick(r, []key{password, password, copied, api, charted, after, anchorOf(leftApp)})}
 	if r.stopped[p.member] {
 		return errNoTarget
-	} else if r.note("delete %s", p); uid == "" {
+	}
+	return r.deleteAppObjectAt(ctx, p)
+}
+
+func (r *run) deleteAppObjectAt(ctx context.Context, p place) error {
+	r.note("delete %s", p)
+	var uid string
+	r.audit.with(func() {
+		uid = r.audit.now[p].uid
+		r.audit.doomed[uid] = true
+	})
+	if uid == "" {
 		return nil
 	}
-	r.audit.with(func() { r.audit.doomed[uid] = true })
 	err := r.objectsAt(p).Delete(ctx, p.name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(uid)})
 	if apierrors.IsConflict(err) {
 		return nil
 	}
 	return ignoreNotFound(err)
-}
-
-// mendApps gives each app that cannot run a value that can.
-func (r *run) mendApps(ctx context.Context) error {
-	for _, a := range r.apps {
-		if a.value == "" || isBad(a.value) {
-			if err := r.release(ctx, a, newValue("v", r.next())); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // readApp returns an app's Bundle or ClusterBundle.
@@ -154,20 +151,10 @@ func (r *run) readApp(ctx context.Context, a *app) (*v1alpha1.Bundle, error) {
 	return stored, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, stored)
 }
 
-// appsAtRest says what keeps the apps from being so. It adds their Bundles to state, for a failure to show.
-func (r *run) appsAtRest(ctx context.Context, state hubState) (found []string) {
-	for _, a := range r.apps {
-		if stored, err := r.readApp(ctx, a); err != nil {
-			found = append(found, fmt.Sprintf("the app %s: %v", a.name, err))
-		} else if s := summarize(stored); !s.current || !s.ready {
-			found, state.bundles[stored.Name] = append(found, fmt.Sprintf("the app %s: its status says %+v", a.name, s)), stored
-		}
-	}
-	if err := r.journal.CatchUp(ctx); err != nil {
-		return append(found, err.Error())
-	}
-	r.audit.with(func() {
-		found = append(found, appDifferences(r.apps, slices.Collect(maps.Keys(r.model.colours)), r.hostSecret, r.audit.now)...)
+func (r *run) readAppPatiently(ctx context.Context, a *app) (stored *v1alpha1.Bundle, _ error) {
+	err := persist(ctx, func() (err error) {
+		stored, err = r.readApp(ctx, a)
+		return err
 	})
-	return found
+	return stored, err
 }

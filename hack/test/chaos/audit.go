@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 )
 
@@ -13,13 +11,16 @@ import (
 type write struct {
 	place
 	uid, value string
-	// ofApp is true of an app's object. The ledger judges the deletions of the others.
+	// ofApp is true of an app's object, and app names the one that has marked it as its own.
+	// The ledger judges the deletions of the others.
 	ofApp, deleted bool
-	// ready is true of a Job that has succeeded, and of a Deployment all of whose pods run its template.
+	app            string
+	// ready is true of a ConfigMap, a Job that has succeeded, and a Deployment all of whose pods run its template.
 	ready bool
-	// secret is the content of a Secret, and replicas the number that a Deployment asks for.
-	secret   string
-	replicas int64
+	// secret is the content of a Secret, and undeclared that of an annotation which the run adds by hand.
+	secret, undeclared string
+	// replicas is the number that a Deployment asks for, and available how many of its pods run.
+	replicas, available int64
 }
 
 // version is one value of an object in one member.
@@ -28,41 +29,48 @@ type version struct {
 	value string
 }
 
-// permit is an approval of a value for a member.
-type permit struct{ member, value string }
-
-// gate is what keeps new values out of a member.
-type gate struct {
-	kind string
-	// serial is that of the last value from before it closed.
-	serial int
-}
-
-// audit judges the whole history of a run: each write that a member stores, in order, and between them what the run does and
-// what the hub claims. It hears of whatever permits a write before the hub does, and of whatever forbids one afterwards.
+// audit judges the whole history of a run: each write that a member stores, in order, and between them what the run
+// does and what the hub claims. It hears of whatever permits a write before the hub does, and of whatever forbids one
+// afterwards. The files audit*.go have its rules.
 type audit struct {
 	mu sync.Mutex
 	// now has the last write to each object that exists.
 	now map[place]write
-	// ran has the UID under which each version was first ready, and hasRun all such UIDs.
-	ran       map[version]string
-	hasRun    map[string]bool
-	passwords map[string]string
-	gates     map[string]gate
-	permits   map[permit]bool
+	// ran has each version that has been ready, and hasRun the UID of each such object.
+	ran    map[version]bool
+	hasRun map[string]bool
 	// doomed has the UIDs and names of objects that may be deleted, and over is true once all may.
 	doomed map[string]bool
 	over   bool
+	// asked has, for each change that the run has asked for in this round, the serial of the first request.
+	asked map[request]int
+	// restored is true if the hub has been restored in this round.
+	restored bool
+	// still has the objects that nobody may write to for now.
+	still map[place]bool
 
-	history        []string
-	writes, claims int
-	violations     map[string]bool
+	gateAudit
+	recordAudit
+	releaseAudit
+
+	history []string
+	// tally counts what the rules have had to judge, to show that they were not idle.
+	tally      map[string]int
+	violations map[string]bool
 }
 
-func newAudit() *audit {
+// request is a change to an object that leaves no value in it.
+type request struct {
+	class class
+	place
+}
+
+// newAudit takes the members of the app staging.
+func newAudit(stagingMembers []string) *audit {
 	return &audit{
-		now: map[place]write{}, ran: map[version]string{}, hasRun: map[string]bool{}, passwords: map[string]string{},
-		gates: map[string]gate{}, permits: map[permit]bool{}, doomed: map[string]bool{}, violations: map[string]bool{},
+		now: map[place]write{}, ran: map[version]bool{}, hasRun: map[string]bool{}, doomed: map[string]bool{},
+		asked: map[request]int{}, tally: map[string]int{}, violations: map[string]bool{},
+		gateAudit: newGateAudit(), recordAudit: newRecordAudit(), releaseAudit: newReleaseAudit(stagingMembers),
 	}
 }
 
@@ -75,73 +83,77 @@ func (a *audit) with(use func()) {
 
 func (a *audit) report(format string, arguments ...any) {
 	violation := fmt.Sprintf(format, arguments...)
-	a.violations[violation], a.history = true, append(a.history, "VIOLATION: "+violation)
+	a.violations[violation] = true
+	a.history = append(a.history, "VIOLATION: "+violation)
+}
+
+// ask takes note that the run is about to ask for a change to an object in some members.
+func (a *audit) ask(c class, k key, members []string, serial int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, member := range members {
+		r := request{c, place{member, k}}
+		if first, asked := a.asked[r]; !asked || serial < first {
+			a.asked[r] = serial
+		}
+	}
+}
+
+// beginRound is called with the fleet at rest, when all that was asked for has been done.
+func (a *audit) beginRound() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	clear(a.asked)
+	a.restored = false
 }
 
 // see judges the next write.
 func (a *audit) see(w write) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.writes++; w != a.now[w.place] {
-		a.history = append(a.history, fmt.Sprintf("      %s: %q uid=%.8s ready=%t deleted=%t replicas=%d", w.place, w.value, w.uid, w.ready, w.deleted, w.replicas))
+	a.tally["writes to members"]++
+	if w != a.now[w.place] {
+		a.history = append(a.history, fmt.Sprintf("      %s: %q uid=%.8s app=%s ready=%t deleted=%t replicas=%d/%d %s",
+			w.place, w.value, w.uid, w.app, w.ready, w.deleted, w.available, w.replicas, w.undeclared))
 	}
+	if a.still[w.place] {
+		a.report("%s was written after the paused leader woke", w.place)
+	}
+	a.checkGate(w)
 	if w.deleted {
 		a.checkDeletion(w)
 		delete(a.now, w.place)
 		return
 	}
-	for _, check := range []func(write){a.checkGate, a.checkWave, a.checkJob, a.checkPassword} {
-		check(w)
-	}
-	if a.now[w.place] = w; w.ready {
+	a.checkWave(w)
+	a.checkScaleDown(w)
+	a.checkJob(w)
+	a.checkPassword(w)
+	a.checkRelease(w)
+	a.now[w.place] = w
+	if w.ready {
 		a.hasRun[w.uid] = true
-		if v := (version{w.place, w.value}); a.ran[v] == "" {
-			a.ran[v] = w.uid
-		}
+		a.ran[version{w.place, w.value}] = true
 	}
 }
 
 func (a *audit) checkDeletion(w write) {
+	_, asked := a.asked[request{removal, w.place}]
 	// A Job is replaced for each new manifest.
-	if !w.ofApp || w.kind == job || a.over || a.doomed[w.uid] || a.doomed[w.name] {
+	if !w.ofApp || w.kind == job || asked || a.over || a.doomed[w.uid] || a.doomed[w.name] {
 		return
 	}
-	for p, other := range a.now {
-		if w.key == single && p.key == single && p.member != w.member && a.hasRun[other.uid] {
-			return
-		}
+	if w.key == single || w.key == homing {
+		a.checkDeparture(w)
+		return
 	}
 	a.report("%s was deleted, although it was wanted", w.place)
 }
 
-func (a *audit) checkGate(w write) {
-	g, closed := a.gates[w.member]
-	// Only the values that Bundles are given have one of these prefixes.
-	serial, err := strconv.Atoi(strings.TrimPrefix(strings.TrimPrefix(w.value, "v"), badPrefix))
-	// A member that stands in for another is let past freezes and windows.
-	standsIn := w.key == single && (g.kind == freeze || g.kind == window)
-	if closed && err == nil && serial > g.serial && !a.permits[permit{w.member, w.value}] && !standsIn {
-		a.report("%s: %s passed a closed gate (%s)", w.place, w.value, g.kind)
-	}
-}
-
 func (a *audit) checkWave(w write) {
-	if before, waits := waitsFor[w.key]; waits && a.ran[version{place{w.member, before}, w.value}] == "" {
+	before, waits := waitsFor[w.key]
+	if waits && !a.ran[version{place{w.member, before}, w.value}] {
 		a.report("%s: %s came before %s was ready with it", w.place, w.value, before)
-	}
-}
-
-func (a *audit) checkJob(w write) {
-	if first := a.ran[version{w.place, w.value}]; w.kind == job && first != "" && first != w.uid {
-		a.report("%s: %s ran again after it had succeeded", w.place, w.value)
-	}
-}
-
-func (a *audit) checkPassword(w write) {
-	if first, drawn := a.passwords[w.member]; w.key == password && !drawn {
-		a.passwords[w.member] = w.secret
-	} else if w.key == password && first != w.secret {
-		a.report("%s has changed", w.place)
 	}
 }
 
@@ -149,7 +161,8 @@ func (a *audit) checkPassword(w write) {
 func (a *audit) claim(v version) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.claims++; a.ran[v] == "" {
+	a.tally["claims of Ready"]++
+	if !a.ran[v] {
 		a.report("%s was called Ready with %s, which never ran there", v.place, v.value)
 	}
 }

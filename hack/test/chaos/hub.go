@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -96,39 +97,49 @@ func (r *run) discard(ctx context.Context, b *bundle) error {
 func (r *run) paint(ctx context.Context, member, colour string) error {
 	r.model.colours[member] = colour
 	r.ledger.follow(r.model)
-	value := "null"
-	if colour != "" {
-		value = fmt.Sprintf("%q", colour)
+	return r.label(ctx, member, labelColour, colour)
+}
+
+// label sets a label of a member, or with an empty value removes it.
+func (r *run) label(ctx context.Context, member, label, value string) error {
+	quoted := "null"
+	if value != "" {
+		quoted = fmt.Sprintf("%q", value)
 	}
-	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, labelColour, value)
-	return persist(ctx, func() error {
-		_, err := r.api.MemberClusters().Patch(ctx, member, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: manager})
-		return err
-	})
+	return r.amendMember(ctx, member, fmt.Sprintf(`{"metadata": {"labels": {%q: %s}}}`, label, quoted))
 }
 
 // hubState is what the hub has of the run.
 type hubState struct {
-	bundles map[string]*v1alpha1.Bundle
-	colours map[string]string
+	// bundles are those of the model by their own names, and apps the others by the names of the apps.
+	bundles, apps map[string]*v1alpha1.Bundle
+	colours       map[string]string
 }
 
 func (r *run) readHub(ctx context.Context) (hubState, error) {
-	state := hubState{bundles: map[string]*v1alpha1.Bundle{}, colours: map[string]string{}}
-	options := metav1.ListOptions{LabelSelector: r.selector()}
-	bundles, err := r.api.Bundles(r.namespace).List(ctx, options)
+	state := hubState{
+		bundles: map[string]*v1alpha1.Bundle{}, apps: map[string]*v1alpha1.Bundle{}, colours: map[string]string{},
+	}
+	add := func(stored *v1alpha1.Bundle) {
+		if stored.Labels[labelApp] == "" {
+			state.bundles[stored.Name] = stored
+		} else {
+			state.apps[strings.TrimPrefix(stored.Name, r.namespace+"-")] = stored
+		}
+	}
+	bundles, err := r.api.Bundles(r.namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return state, err
 	}
 	for i := range bundles.Items {
-		state.bundles[bundles.Items[i].Name] = &bundles.Items[i]
+		add(&bundles.Items[i])
 	}
-	clusterBundles, err := r.api.ClusterBundles().List(ctx, options)
+	clusterBundles, err := r.api.ClusterBundles().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return state, err
 	}
 	for i := range clusterBundles.Items {
-		state.bundles[clusterBundles.Items[i].Name] = (*v1alpha1.Bundle)(&clusterBundles.Items[i])
+		add((*v1alpha1.Bundle)(&clusterBundles.Items[i]))
 	}
 	members, err := r.api.MemberClusters().List(ctx, metav1.ListOptions{})
 	if err != nil {

@@ -86,7 +86,13 @@ func (r *run) deleteObject(ctx context.Context) error {
 // no longer lists, so nothing is promised for an object that loses its label and its listing at once.
 func (r *run) stripLabel(ctx context.Context) error {
 	crash := r.oneIn(4)
-	return r.meddle(ctx, "take the label off", func(p place) bool { return r.cut[p.member] == nil }, func(p place, seen sighting) error {
+	isRepaired := func(p place) bool {
+		// Behind a gate, a restored Bundle may be waiting for an approval even to repair.
+		var g gate
+		r.audit.with(func() { g = r.audit.gates[p.member] })
+		return r.cut[p.member] == nil && !g.restored
+	}
+	return r.meddle(ctx, "take the label off", isRepaired, func(p place, seen sighting) error {
 		if crash {
 			r.note("while the server is down")
 			leader, err := r.leader(ctx)

@@ -21,8 +21,10 @@ func (r *run) killServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	edit := pick(r, []func(context.Context) error{
-		r.createBundle, r.editBundle, r.moveObject, r.deleteBundle, r.relabel, r.shipGood, r.shipBad, r.upgradeApp, r.upgradeApp, r.upgradeApp, r.upgradeApp, r.revertApp,
+	edit := pick(r, []step{
+		r.createBundle, r.editBundle, r.moveObject, r.deleteBundle, r.relabel, r.shipGood, r.shipBad,
+		r.upgradeApp, r.upgradeApp, r.upgradeApp, r.upgradeApp, r.revertApp, r.changeHostSecret, r.moveHome,
+		r.commitEdit, r.moveToOtherFolder, r.moveToOtherFolder, r.publishImage, r.publishChart, r.promote,
 	})
 	if err := edit(ctx); err != nil {
 		return err
@@ -38,6 +40,20 @@ func (r *run) killServer(ctx context.Context) error {
 		leader.Kill()
 	}
 	return errors.Join(err, r.startServers(ctx))
+}
+
+// endLeader ends the leader in the way after which the next one leads soonest.
+func (r *run) endLeader(ctx context.Context) error {
+	leader, err := r.leader(ctx)
+	if err != nil {
+		return err
+	}
+	r.note("end the leader")
+	if len(r.fleet.Servers) > 1 {
+		return leader.Stop()
+	}
+	leader.Kill()
+	return nil
 }
 
 func (r *run) leader(ctx context.Context) (leader *fleet.Server, _ error) {
@@ -142,6 +158,9 @@ func (r *run) healMember(ctx context.Context) error {
 
 func (r *run) healAll(ctx context.Context) error {
 	errs := []error{r.healEtcd(ctx), r.startServers(ctx)}
+	for server := range r.troubled {
+		r.healSource(server)
+	}
 	for _, member := range r.fleet.Members {
 		if errs = append(errs, r.heal(ctx, member)); r.gated[member.Name] != "" {
 			errs = append(errs, r.openGate(ctx, member.Name))

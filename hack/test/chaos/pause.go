@@ -11,9 +11,12 @@ import (
 	"github.com/flotilla-dev/flotilla/hack/test/fleet"
 )
 
-// pauseLeader freezes the leader until another replica has delivered an edit, and then wakes it.
-// It wakes believing that it leads, and that the edit is drift, and must write nothing all the same.
+// pauseLeader freezes the leader until another replica has delivered an edit and a commit, and then wakes it.
+// It wakes believing that it leads, and that those are drift, and must write nothing all the same.
 func (r *run) pauseLeader(ctx context.Context) error {
+	if len(r.fleet.Servers) == 1 {
+		return errNoTarget
+	}
 	if err := r.healAll(ctx); err != nil {
 		return err
 	}
@@ -37,6 +40,10 @@ func (r *run) pauseLeader(ctx context.Context) error {
 	r.enlist(b, changed)
 	r.enlist(b, added)
 	delivered, err := r.deliver(ctx, b)
+	if err == nil {
+		err = r.overtakeLeader(ctx)
+	}
+	defer r.audit.with(func() { r.audit.still = nil })
 	r.note("wake the leader")
 	if err := errors.Join(err, leader.Wake()); err != nil {
 		return err
@@ -53,7 +60,38 @@ func (r *run) pauseLeader(ctx context.Context) error {
 		return fmt.Errorf("the leader that woke has written to the objects of %s: %w", b.name, err)
 	}
 	r.note("delete %s", b.name)
-	return r.discard(ctx, b)
+	return errors.Join(r.journal.CatchUp(ctx), r.discard(ctx, b))
+}
+
+// overtakeLeader outdates what a paused leader knows of commits, versions, promotions and places.
+// It returns once the commit is delivered, and the audit is watching over that.
+func (r *run) overtakeLeader(ctx context.Context) error {
+	err := pick(r, []step{r.publishImage, r.publishChart, r.promote, r.moveHome})(ctx)
+	if err != nil && !errors.Is(err, errNoTarget) {
+		return err
+	}
+	anchor, value := anchorOf(leftApp), newValue("v", r.next())
+	c := r.head.child()
+	c.flaw = flaw{}
+	c.set(anchor, value)
+	if err := errors.Join(r.push(ctx, c), r.refresh(ctx, r.app(leftApp))); err != nil {
+		return err
+	}
+	return persist(ctx, func() (err error) {
+		r.audit.with(func() {
+			delivered := map[place]bool{}
+			for _, member := range r.members {
+				p := place{member, anchor}
+				if r.audit.now[p].value != value {
+					err = fmt.Errorf("%s does not have %s", p, value)
+					return
+				}
+				delivered[p] = true
+			}
+			r.audit.still = delivered
+		})
+		return err
+	})
 }
 
 // deliver stores a Bundle, waits until every member has its objects, and returns their resource versions.

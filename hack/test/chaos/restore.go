@@ -18,7 +18,47 @@ import (
 
 // restore takes a backup of a hub that is at work, loses all its data, and restores it.
 func (r *run) restore(ctx context.Context) error {
-	r.note("back up, lose the hub's data, and restore")
+	if err := r.prepareBackup(ctx); err != nil {
+		return err
+	}
+	if err := r.backUp(ctx); err != nil {
+		return err
+	}
+	return r.loseAndRestore(ctx)
+}
+
+// restoreAtGate restores a backup that is older than what a gated member has approved.
+// The other members return to the backup's value, and that one must not.
+func (r *run) restoreAtGate(ctx context.Context) error {
+	if err := r.prepareBackup(ctx); err != nil {
+		return err
+	}
+	if err := r.ensureGate(ctx); err != nil {
+		return err
+	}
+	if err := r.backUp(ctx); err != nil {
+		return err
+	}
+	a := r.app(leavingApp)
+	inBackup := a.value
+	if err := r.release(ctx, a, newValue("v", r.next())); err != nil {
+		return err
+	}
+	for _, member := range r.askingApproval() {
+		if err := r.approveApp(ctx, a, member, true); err != nil {
+			return err
+		}
+		awaitBriefly(func() (arrived bool) {
+			r.audit.with(func() { arrived = r.audit.now[place{member, leaving}].value == a.value })
+			return arrived
+		})
+	}
+	a.value = inBackup
+	return r.loseAndRestore(ctx)
+}
+
+// prepareBackup waits for the Bundles that are being deleted. A backup leaves them out, so their objects would stay.
+func (r *run) prepareBackup(ctx context.Context) error {
 	if err := r.healEtcd(ctx); err != nil {
 		return err
 	}
@@ -26,31 +66,34 @@ func (r *run) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// A backup leaves out a Bundle that is being deleted, and so its objects would stay.
-	if len(state.bundles) > len(r.model.bundles) {
-		if err := r.settle(ctx); err != nil {
-			return err
-		}
+	if len(state.bundles) > len(r.model.bundles) || r.app(leavingApp).deleted {
+		return r.settle(ctx)
 	}
-	file := filepath.Join(r.fleet.Dir, "chaos.backup")
-	if err := r.flotilla(ctx, "backup", file, "--credentials", "--overwrite"); err != nil {
-		return err
-	}
-	if err := errors.Join(r.fleet.LoseData(ctx), r.startServers(ctx)); err != nil {
-		return err
-	}
-	return errors.Join(r.flotilla(ctx, "restore", file), r.flotilla(ctx, "resume", "--restored"))
+	return nil
 }
 
-// approveRestored approves what is held only because of a restore. The run restores fresh backups,
+func (r *run) backupFile() string { return filepath.Join(r.fleet.Dir, "chaos.backup") }
+
+func (r *run) backUp(ctx context.Context) error {
+	r.note("back up")
+	return r.flotilla(ctx, "backup", r.backupFile(), "--credentials", "--overwrite")
+}
+
+func (r *run) loseAndRestore(ctx context.Context) error {
+	r.note("lose the hub's data, and restore")
+	if err := errors.Join(r.fleet.LoseData(ctx), r.startServers(ctx), r.journal.CatchUp(ctx)); err != nil {
+		return err
+	}
+	r.audit.restore()
+	r.promotionInDoubt = true
+	return errors.Join(r.flotilla(ctx, "restore", r.backupFile()), r.flotilla(ctx, "resume", "--restored"))
+}
+
+// approveRestored approves what is held only because of a restore. No backup of the run lacks an object,
 // so these are deletions that it has asked for itself. The ledger and the audit still judge each of them.
 func (r *run) approveRestored(ctx context.Context, state hubState) error {
 	bundles := slices.Collect(maps.Values(state.bundles))
-	for _, a := range r.apps {
-		stored, err := r.readApp(ctx, a)
-		if err != nil {
-			return err
-		}
+	for _, stored := range state.apps {
 		bundles = append(bundles, stored)
 		// The withdrawals of the other Bundles are approved whatever holds them.
 		if withdrawals := heldMembers(stored); len(withdrawals) > 0 && stored.Status.RestoredRevision != 0 {

@@ -11,10 +11,10 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/yaml"
 
 	"github.com/flotilla-dev/flotilla/hack/test/fleet"
 	federation "github.com/flotilla-dev/flotilla/staging-apis/client/clientset/typed/federation/v1alpha1"
@@ -34,13 +34,17 @@ type Options struct {
 	Faults int
 	// Namespace is an empty namespace of the host that every member admits.
 	Namespace string
+	// Steps, if there are any, name the kinds of step to take in turn, in place of drawing them.
+	Steps []string
 	// Log is given each step as it is taken.
 	Log func(format string, arguments ...any)
 }
 
-// run is the state of one run. Only the ledger, the audit and the journal are shared with other goroutines.
+// run is the state of one run. Only the ledger, the audit, the journal and commits are shared with other goroutines.
 type run struct {
-	fleet *fleet.Fleet
+	fleet   *fleet.Fleet
+	members []string
+	sources *sourceServers
 	// api writes the Bundles, and owner is another user, who may therefore approve them for a member.
 	api, owner federation.FederationV1alpha1Interface
 	namespace  string
@@ -52,58 +56,104 @@ type run struct {
 	ledger  *ledger
 	audit   *audit
 	journal *fleet.Journal
-	// archive is the chart of an app, and hostSecret the content of the Secret that one copies.
-	archive, hostSecret string
+
 	// step numbers the faults. Each has a generator of its own, so that no outcome shifts the later draws.
 	step int
 	rand *rand.Rand
-	// serial numbers names and values.
+	// serial numbers names, values and changes.
 	serial int
+	// taken counts the steps of each kind.
+	taken map[string]int
+
 	// known are the objects that Bundles have listed or may list, and promoted those that a ClusterBundle has.
 	known    []key
 	promoted map[key]bool
-	// cut has the function that heals each troubled link, stopped the members that are down, and gated the kind of each closed gate.
-	cut         map[string]func()
+	// hostSecret is the content of the Secret that an app copies.
+	hostSecret string
+
+	// commits maps each ID to its *commit. head is the one that the branch has, or had before it was deleted.
+	commits sync.Map
+	head    *commit
+	// rewound is true if the branch has been moved back in this round.
+	branchIsGone, rewound bool
+	// chart is the highest version, and images has each tag with its digest, the highest last.
+	chart  string
+	images []string
+	// takenImage is the one that staging had when the round began.
+	takenImage string
+	// inProduction is the last release that a person has asked for. That request may have been lost if it is in doubt.
+	inProduction     string
+	promotionInDoubt bool
+
+	records map[delivery]*recordCopies
+	// lostIn has the last round in which each app lost a record.
+	// approvesLoss is true of an app that is then to go on without it, and not to get it back.
+	lostIn       map[string]int
+	approvesLoss map[string]bool
+
+	// cut and troubled have the function that heals each failing link to a member, and each failing repository.
+	cut, troubled map[string]func()
+	// stopped has the members that are down, and gated the kind of each closed gate.
 	stopped     map[string]bool
 	gated       map[string]string
 	stoppedEtcd *fleet.EtcdNode
 }
 
-// Run runs the faults against a hub of its own, whose members have proxies and are otherwise idle. It leaves the
-// members running, without the run's objects. An error names the seed and the differences.
-func Run(ctx context.Context, f *fleet.Fleet, options Options) error {
-	r := &run{
-		fleet: f, namespace: options.Namespace, log: options.Log, began: time.Now(), apps: newApps(), audit: newAudit(),
-		model:    &model{colours: map[string]string{}, bundles: map[string]*bundle{}, foreign: holdings{}},
-		promoted: map[key]bool{}, cut: map[string]func(){}, stopped: map[string]bool{}, gated: map[string]string{},
-	}
-	r.ledger = newLedger(r.model, nil)
+func newRun(f *fleet.Fleet, options Options) (*run, error) {
 	owner, _, err := f.Host.User("owner", "system:masters")
+	if err != nil {
+		return nil, err
+	}
+	r := &run{
+		fleet: f, namespace: options.Namespace, log: options.Log, began: time.Now(),
+		api: federation.NewForConfigOrDie(f.Host.Config), owner: federation.NewForConfigOrDie(owner),
+		model: &model{colours: map[string]string{}, bundles: map[string]*bundle{}, foreign: holdings{}},
+		taken: map[string]int{}, promoted: map[key]bool{},
+		records: map[delivery]*recordCopies{}, lostIn: map[string]int{}, approvesLoss: map[string]bool{},
+		cut: map[string]func(){}, troubled: map[string]func(){}, stopped: map[string]bool{}, gated: map[string]string{},
+	}
+	for _, member := range f.Members {
+		r.members = append(r.members, member.Name)
+	}
+	r.apps = newApps(r.members)
+	r.ledger = newLedger(r.model, nil)
+	r.audit = newAudit(r.app(stagingApp).members)
+	return r, nil
+}
+
+// Run runs the faults against a hub of its own, whose three members have proxies and are otherwise idle. It leaves
+// the members running, without the run's objects. An error names the seed and the differences.
+func Run(ctx context.Context, f *fleet.Fleet, options Options) error {
+	r, err := newRun(f, options)
 	if err != nil {
 		return err
 	}
-	r.api, r.owner = federation.NewForConfigOrDie(f.Host.Config), federation.NewForConfigOrDie(owner)
-	if r.archive, err = chartArchive(); err != nil {
+	if r.sources, err = startSources(ctx, f); err != nil {
 		return err
 	}
+	defer r.sources.stop()
 	if r.journal, err = f.OpenJournal(ctx, r.namespace, r.record); err != nil {
 		return err
 	}
 	defer r.journal.Close()
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
-	go r.watchClaims(watching, newApps())
+	go r.watchClaims(watching, newApps(r.members))
 
 	err = r.play(ctx, options)
+	r.log("took these steps:%s", counts(r.taken))
 	r.audit.with(func() {
-		r.log("checked %d writes to members, and %d claims of Ready", r.audit.writes, r.audit.claims)
+		r.log("judged:%s", counts(r.audit.tally))
 		if err != nil {
-			err = fmt.Errorf("at step %d of SEED=%d FAULTS=%d: %w\n%s", r.step, options.Seed, options.Faults, err, saveHistory(r.audit.history))
+			const format = "at step %d of SEED=%d FAULTS=%d: %w\n%s"
+			err = fmt.Errorf(format, r.step, options.Seed, options.Faults, err, saveHistory(r.audit.history))
 		}
 	})
 	if err != nil {
-		// Tidying up after a failure is a courtesy to whoever uses the members next.
-		return errors.Join(err, r.dismantle(ctx))
+		// Tidying up after a failure is a courtesy to whoever uses the members next, and not worth a long wait.
+		tidying, cancel := context.WithTimeout(ctx, 20*time.Second)
+		defer cancel()
+		return errors.Join(err, r.dismantle(tidying))
 	}
 	return nil
 }
@@ -134,14 +184,20 @@ func (r *run) play(ctx context.Context, options Options) error {
 		}
 		r.step++
 		r.rand = rand.New(rand.NewPCG(options.Seed, uint64(r.step)))
-		if err := r.inject(ctx); err != nil {
+		var err error
+		if len(options.Steps) == 0 {
+			err = r.inject(ctx)
+		} else {
+			err = r.injectNamed(ctx, options.Steps[(r.step-1)%len(options.Steps)])
+		}
+		if err != nil {
 			return err
 		}
 		// The pause varies how far the hub has come when the next fault meets it.
 		time.Sleep(time.Duration(pick(r, []int{0, 0, 10, 30, 100, 300})) * time.Millisecond)
 	}
 	// With the names free, nothing may be left over; with the Bundles gone, only foreign objects.
-	for _, phase := range []func(context.Context) error{r.settle, r.clearCollisions, r.settle, r.dismantle, r.settle} {
+	for _, phase := range []step{r.settle, r.clearCollisions, r.settle, r.dismantle, r.settle} {
 		if err := phase(ctx); err != nil {
 			return err
 		}
@@ -160,7 +216,14 @@ func (r *run) populate(ctx context.Context) error {
 			return err
 		}
 	}
-	return errors.Join(r.shipGood(ctx), r.changeHostSecret(ctx))
+	first := firstCommit(newValue("v", r.next()))
+	for _, folder := range slices.Repeat(folders, 2) {
+		r.addFile(first, folder)
+	}
+	return errors.Join(
+		r.shipGood(ctx), r.changeHostSecret(ctx), r.label(ctx, r.app(overflowApp).holder, labelHome, "true"),
+		r.offerSources(ctx), r.push(ctx, first), r.publishImage(ctx), r.publishChart(ctx),
+	)
 }
 
 func (r *run) clearCollisions(ctx context.Context) error {
@@ -175,9 +238,12 @@ func (r *run) dismantle(ctx context.Context) error {
 		errs = append(errs, r.discard(ctx, b))
 	}
 	r.audit.with(func() { r.audit.over = true })
-	for _, a := range r.apps {
-		errs = append(errs, persist(ctx, func() error { return r.deleteApp(ctx, a) }))
-	}
+	errs = append(errs, persist(ctx, func() (err error) {
+		for _, a := range r.apps {
+			err = errors.Join(err, r.deleteApp(ctx, a))
+		}
+		return err
+	}))
 	r.apps = nil
 	for member := range r.model.colours {
 		errs = append(errs, r.paint(ctx, member, ""))
@@ -187,70 +253,9 @@ func (r *run) dismantle(ctx context.Context) error {
 
 func (r *run) round() int { return (r.step + roundLength - 1) / roundLength }
 
-func (r *run) violations() []string { return slices.Concat(r.ledger.verdict(), r.audit.verdict()) }
-
-// settle ends a round: it heals the fleet, approves what is held, and waits until all is as in the model.
-func (r *run) settle(ctx context.Context) error {
-	if err := errors.Join(r.healAll(ctx), r.mendApps(ctx)); err != nil {
-		return err
-	}
-	var state hubState
-	var have holdings
-	err := persist(ctx, func() (err error) {
-		if len(r.violations()) > 0 {
-			return nil
-		}
-		if state, err = r.readHub(ctx); err != nil {
-			return err
-		}
-		if err := r.approveHeld(ctx, state); err != nil {
-			return err
-		}
-		if err := r.approveRestored(ctx, state); err != nil {
-			return err
-		}
-		if have, err = r.survey(ctx); err != nil {
-			return err
-		}
-		found := slices.Concat(r.model.differences(have), r.model.hubDifferences(r.namespace, state))
-		return failure("the fleet differs from the model", append(found, r.appsAtRest(ctx, state)...))
-	})
-	if err == nil && len(r.violations()) == 0 {
-		if have, err = r.survey(ctx); err == nil {
-			err = errors.Join(r.journal.CatchUp(ctx), failure("the fleet did not stay at rest", r.model.differences(have)))
-		}
-	}
-	if err = errors.Join(err, failure("a safety rule was broken", r.violations())); err != nil {
-		return fmt.Errorf("%w\n%s", err, statuses(state))
-	}
-	for _, b := range r.model.bundles {
-		b.good = maps.Clone(b.delivers())
-	}
-	r.note("at rest: %d Bundles, %d objects, of which %d foreign", len(r.model.bundles), len(have), len(r.model.foreign))
-	r.ledger.beginRound(r.model, have)
-	return nil
-}
-
-func failure(what string, details []string) error {
-	if len(details) == 0 {
-		return nil
-	}
-	return fmt.Errorf("%s:\n  %s", what, strings.Join(details, "\n  "))
-}
-
-func statuses(state hubState) string {
-	var text strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(state.bundles)) {
-		status := state.bundles[name].Status
-		status.Conditions = nil
-		raw, _ := yaml.Marshal(status) // It was decoded a moment ago.
-		fmt.Fprintf(&text, "--- status of %s\n%s", name, raw)
-	}
-	return text.String()
-}
-
 func (r *run) note(format string, arguments ...any) {
-	line := fmt.Sprintf("%3d %5.1fs  %s", r.step, time.Since(r.began).Seconds(), strings.ReplaceAll(fmt.Sprintf(format, arguments...), r.namespace+"-", ""))
+	text := strings.ReplaceAll(fmt.Sprintf(format, arguments...), r.namespace+"-", "")
+	line := fmt.Sprintf("%3d %5.1fs  %s", r.step, time.Since(r.began).Seconds(), text)
 	r.audit.with(func() { r.audit.history = append(r.audit.history, line) })
 	r.log("%s", line)
 }

@@ -3,7 +3,7 @@ package chaos
 import (
 	"context"
 	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -21,7 +21,7 @@ func (r *run) record(stored fleet.Write) {
 	if r.fleet.Member(stored.Cluster) == nil {
 		return
 	} else if object.GetLabels()[labelApp] != "" {
-		r.audit.see(appWrite(stored))
+		r.audit.see(r.appWrite(stored))
 	} else if _, known := kinds[object.GetKind()]; known && object.GetLabels()[labelRun] != "" {
 		k, seen := sight(r.namespace, object)
 		p := place{stored.Cluster, k}
@@ -32,35 +32,57 @@ func (r *run) record(stored fleet.Write) {
 	}
 }
 
-func appWrite(stored fleet.Write) write {
-	object := stored.Object
+func (r *run) appWrite(stored fleet.Write) write {
+	object, annotations := stored.Object, stored.Object.GetAnnotations()
 	number := func(path ...string) int64 {
 		n, _, _ := unstructured.NestedInt64(object.Object, path...) // What is missing counts as 0.
 		return n
 	}
 	w := write{
 		place: place{stored.Cluster, key{object.GetKind(), object.GetName()}}, uid: string(object.GetUID()),
-		value: object.GetAnnotations()["value"], ofApp: true, deleted: stored.Deleted, replicas: number("spec", "replicas"),
+		value: annotations["value"], undeclared: annotations[annotationUndeclared], ofApp: true, deleted: stored.Deleted,
+		replicas: number("spec", "replicas"), available: number("status", "availableReplicas"),
 	}
+	_, w.app, _ = strings.Cut(annotations[v1alpha1.AnnotationOwner], "/"+r.namespace+"-")
 	switch w.kind {
 	case definition.kind:
 		w.key = definition
+	case configMap:
+		w.ready = true
 	case secret:
 		w.secret, _, _ = unstructured.NestedString(object.Object, "data", "value")
 	case job:
 		w.ready = number("status", "succeeded") > 0
 	case deployment:
-		w.ready = number("status", "observedGeneration") == object.GetGeneration() &&
-			!slices.ContainsFunc([]string{"replicas", "updatedReplicas", "availableReplicas"}, func(field string) bool { return number("status", field) != w.replicas })
+		w.ready = number("status", "observedGeneration") == object.GetGeneration() && w.available == w.replicas &&
+			number("status", "replicas") == w.replicas && number("status", "updatedReplicas") == w.replicas
+	}
+	switch {
+	case w.key == copied:
+		w.value = w.secret
+	case isEnvironment(w.key):
+		w.value += " " + imageOf(object)
 	}
 	return w
 }
 
+// imageOf returns the tag and digest of the followed image in a Deployment.
+func imageOf(object *unstructured.Unstructured) string {
+	containers, _, _ := unstructured.NestedSlice(object.Object, "spec", "template", "spec", "containers")
+	for _, container := range containers {
+		image, _, _ := unstructured.NestedString(container.(map[string]any), "image")
+		if _, version, found := strings.Cut(image, "/"+imageName+":"); found {
+			return version
+		}
+	}
+	return ""
+}
+
 // watchClaims shows the audit each status of an app, until ctx ends. It misses those that pass while the hub is out of reach.
 func (r *run) watchClaims(ctx context.Context, apps []*app) {
-	workloads := map[string]key{}
+	byName := map[string]*app{}
 	for _, a := range apps {
-		workloads[r.namespace+"-"+a.name] = a.workload
+		byName[r.nameOf(a)] = a
 	}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		stream, err := r.api.Bundles(r.namespace).Watch(ctx, metav1.ListOptions{LabelSelector: labelApp})
@@ -73,8 +95,9 @@ func (r *run) watchClaims(ctx context.Context, apps []*app) {
 			if !ok || r.journal.CatchUp(ctx) != nil {
 				return
 			}
+			a := byName[b.Name]
 			for _, member := range calledReady(b) {
-				r.audit.claim(version{place{member, workloads[b.Name]}, b.Annotations["value"]})
+				r.audit.claim(version{place{member, a.workload}, r.latestOf(a, b)[a.workload]})
 			}
 		}
 	}, 100*time.Millisecond)

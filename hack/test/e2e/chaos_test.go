@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"flag"
+	"strings"
 	"testing"
 
 	"github.com/flotilla-dev/flotilla/hack/test/chaos"
@@ -13,6 +14,7 @@ import (
 var (
 	chaosSeed   = flag.Uint64("chaos.seed", 2, "the seed of the chaos run")
 	chaosFaults = flag.Int("chaos.faults", 40, "the number of faults in the chaos run")
+	chaosSteps  = flag.String("chaos.steps", "", "kinds of step, with spaces between them, to take in turn in place of random ones")
 )
 
 func TestChaosLeavesMembersAsDeclared(t *testing.T) {
@@ -21,7 +23,9 @@ func TestChaosLeavesMembersAsDeclared(t *testing.T) {
 	h := newHub(t, fleet.Options{Borrow: shared.Members, NoJoin: true, Replicas: 1 + int(*chaosSeed%2)})
 	_, err := h.JoinByAgent(t.Context(), h.Members[0])
 	must(t, errors.Join(err, h.Join(t.Context(), h.Members[1]), h.Join(t.Context(), h.Members[2])))
-	must(t, chaos.Run(t.Context(), h.Fleet, chaos.Options{Seed: *chaosSeed, Faults: *chaosFaults, Namespace: h.namespace(t), Log: t.Logf}))
+	must(t, chaos.Run(t.Context(), h.Fleet, chaos.Options{
+		Seed: *chaosSeed, Faults: *chaosFaults, Steps: strings.Fields(*chaosSteps), Namespace: h.namespace(t), Log: t.Logf,
+	}))
 	for _, member := range shared.Members {
 		shared.waitMember(t, member.Name, v1alpha1.ReasonConnected)
 	}
