@@ -11,7 +11,7 @@ import (
 	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
-// This file has a change of each class that makes no revision, and waits at a gate all the same.
+// This file makes changes behind a closed gate, above all those that wait there although they are no revision.
 
 // annotationUndeclared is a field that the run adds to an object by hand.
 const annotationUndeclared = "undeclared"

@@ -45,6 +45,10 @@ func (r *run) cards() []card {
 		{"heal-source", 20, r.healSomeSource},
 
 		{"close-gate", 6, r.closeSomeGate}, {"open-gate", 6, r.openSomeGate}, {"approve-app", 16, r.approveForMember},
+		{"gated-commit", 2, r.atGate(leftApp, r.commitEdit)},
+		{"gated-version", 2, r.atGate(stagingApp, r.publishImage)},
+		{"gated-promotion", 2, r.atGate(productionApp, r.promote)},
+		{"gated-failback", 2, r.atGate(overflowApp, r.moveHome)},
 		{"gated-settings", 3, r.atGate(tunedApp, r.changeSettings)},
 		{"gated-host-value", 3, r.atGate(wavesApp, r.changeHostSecret)},
 		{"gated-scaling", 3, r.atGate(tunedApp, r.changeShares)},
