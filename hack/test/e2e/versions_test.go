@@ -253,6 +253,9 @@ func TestACommitIsPromotedWithTheFolderOfEachEnvironment(t *testing.T) {
 	p.awaitVersions("live", v1alpha1.ReasonAwaitingPromotion, tested)
 	p.refresh("live", v1alpha1.Refresh{})
 	p.configMap("live").expect("data.value", "1")
+	// A plan is of what a ref changes on the branch, and not of what waits for a promotion.
+	plan := p.sh.exits(t, 1, "flotilla diff --repository "+p.URL+" --ref "+tested, "/live", `- value: "3"`, `+ value: "2"`)
+	mustLack(t, plan, `value: "1"`)
 	p.sh.run(t, promote, `- value: "1"`, `+ value: "2"`)
 	p.configMap("live").expect("data.value", "2")
 }

@@ -49,20 +49,37 @@ func proposalIn(posted *v1alpha1.Bundle) (*proposal, field.ErrorList) {
 // no credential, that the Bundle does not have.
 func (p *proposal) applyTo(b *v1alpha1.Bundle) {
 	b.Spec.Sources = slices.Clone(b.Spec.Sources)
-	b.Status.SourcePins = slices.Clone(b.Status.SourcePins)
+	var changed []string
 	for i := range b.Spec.Sources {
 		source := &b.Spec.Sources[i]
-		if !integration.SameRepository(source.URL, p.repository) {
-			continue
+		if integration.SameRepository(source.URL, p.repository) {
+			source.Ref = &v1alpha1.SourceRef{Name: p.ref}
+			changed = append(changed, source.Name)
 		}
-		source.Ref = &v1alpha1.SourceRef{Name: p.ref}
-		// The Bundle may follow this very ref, which is to be read as it is now.
-		b.Status.SourcePins = slices.DeleteFunc(b.Status.SourcePins, func(pin v1alpha1.SourcePin) bool {
-			return pin.Source == source.Name
-		})
 	}
+	readAnew(b, changed)
+}
+
+// catchUp gives a stored Bundle the commits of the repository that wait to be promoted to it, which are none of the
+// proposal's doing. If the proposal ends the promotion, those commits would arrive with it, and so they are left out.
+func (p *proposal) catchUp(stored, proposed *v1alpha1.Bundle) {
+	var promoted []string
+	for _, reading := range artifact.Readings(&stored.Spec.Content) {
+		if reading.IsPromoted(stored) && integration.SameRepository(reading.URL, p.repository) {
+			promoted = append(promoted, reading.Name)
+		}
+	}
+	if len(promoted) > 0 && proposed.Spec.PromoteFrom != nil {
+		readAnew(stored, promoted)
+	}
+}
+
+// readAnew has a preview read some sources at their refs as those are now, and wait for no promotion.
+func readAnew(b *v1alpha1.Bundle, sources []string) {
+	b.Status.SourcePins = slices.DeleteFunc(slices.Clone(b.Status.SourcePins), func(pin v1alpha1.SourcePin) bool {
+		return slices.Contains(sources, pin.Source)
+	})
 	artifact.NextRevision(b)
-	// The pull request is read even by a Bundle that would get it only through a promotion.
 	b.Spec.PromoteFrom = nil
 }
 
@@ -71,6 +88,9 @@ func (p *preview) previewProposal(ctx context.Context, b *v1alpha1.Bundle, asked
 	stored, err := p.bundles.stored(ctx, b.Name)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
+	}
+	if stored != nil {
+		asked.catchUp(stored, b)
 	}
 	asked.applyTo(b)
 	result, err := p.previewer.PreviewProposal(ctx, b, stored)
