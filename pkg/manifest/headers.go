@@ -39,10 +39,20 @@ func IDs(resources []runtime.RawExtension, defaultNamespace string) []ID {
 	return ids
 }
 
-// header is the part of an object that identifies it.
+// Each visits an object or, if it is a List, its items, without decoding them. It passes over what is no object.
+func Each(raw []byte, visit func(kind schema.GroupKind, object gjson.Result)) {
+	eachHeader(gjson.ParseBytes(raw), header{}, func(h header) bool {
+		if h.object.Exists() {
+			visit(schema.FromAPIVersionAndKind(h.apiVersion, h.kind).GroupKind(), h.object)
+		}
+		return true
+	})
+}
+
+// header is an object, with the parts that identify it.
 type header struct {
 	apiVersion, kind string
-	metadata         gjson.Result
+	metadata, object gjson.Result
 }
 
 // eachHeader visits an object or, if it is a List, its items, until visit returns false.
@@ -66,7 +76,7 @@ func eachHeader(object gjson.Result, implied header, visit func(header) bool) (m
 		}
 		return true
 	})
-	h := header{apiVersion: apiVersion.Str, kind: kind.Str, metadata: metadata}
+	h := header{apiVersion: apiVersion.Str, kind: kind.Str, metadata: metadata, object: object}
 	if kind.Type == gjson.Null && apiVersion.Type == gjson.Null {
 		h.apiVersion = implied.apiVersion
 		h.kind = implied.kind

@@ -72,10 +72,11 @@ func IsText(function string) bool {
 	return function == "uuidv4" || strings.HasPrefix(function, "rand") && function != "randInt"
 }
 
+// HasKey reports whether a function returns a private key, alone or with its certificate.
+func HasKey(function string) bool { return strings.HasPrefix(function, "gen") }
+
 // IsCertificate reports whether a function returns a Certificate.
-func IsCertificate(function string) bool {
-	return strings.HasPrefix(function, "gen") && function != "genPrivateKey"
-}
+func IsCertificate(function string) bool { return HasKey(function) && function != "genPrivateKey" }
 
 // Text returns the value of a draw that is a text or, of a certificate, its PEM. Otherwise it returns "".
 func (d Draw) Text() (text string) {

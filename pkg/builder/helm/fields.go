@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
@@ -37,25 +38,16 @@ func flatten(file string) (objects []flatObject, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		value, err := manifest.DecodeValue(encoded)
-		if err != nil {
-			return nil, err
-		}
-		content, _ := value.(map[string]any)
-		items := []map[string]any{content}
-		if manifest.IsList(content) {
-			items = manifest.Maps(content, "items")
-		}
-		for _, item := range items {
-			objects = append(objects, flattenObject(item))
-		}
+		manifest.Each(encoded, func(kind schema.GroupKind, object gjson.Result) {
+			content, _ := manifest.Decode([]byte(object.Raw)) // What does not decode has no fields to land in.
+			objects = append(objects, flattenObject(kind, content))
+		})
 	}
 	return objects, nil
 }
 
 // flattenObject consumes the content.
-func flattenObject(content map[string]any) flatObject {
-	kind := schema.FromAPIVersionAndKind(manifest.Text(content, "apiVersion"), manifest.Text(content, "kind"))
+func flattenObject(kind schema.GroupKind, content map[string]any) flatObject {
 	metadata := manifest.Map(content, "metadata")
 	o := flatObject{
 		id: manifest.ID{
@@ -65,7 +57,7 @@ func flattenObject(content map[string]any) flatObject {
 		hook:   manifest.Text(metadata, "annotations", manifest.HelmHook),
 		fields: map[string]field{},
 	}
-	if kind.GroupKind() == manifest.Secret {
+	if kind == manifest.Secret {
 		for key, value := range manifest.Map(content, "data") {
 			o.fields[key] = field{value: decoded(fmt.Sprint(value)), inSecret: true}
 		}

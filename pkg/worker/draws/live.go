@@ -52,7 +52,7 @@ func (m *matcher) takeLive(call chart.Call) bool {
 
 // withLegacyHomes returns the record's draws, with the places of those that were stored with none.
 // That is needed only if the input changes before the hub has once rendered the chart as it was.
-func (m *matcher) withHomesIsLegacy() chart.Draws {
+func (m *matcher) withLegacyHomes() chart.Draws {
 	texts := map[string]string{}
 	for key, draw := range m.Had {
 		if draw.IsLegacy() && len(draw.Home.Places) == 0 && chart.IsText(draw.Function) {

@@ -41,7 +41,7 @@ type Assignment struct {
 // Match gives each call the value that its places have had. It returns a doubt if only a person can tell.
 func Match(change Change) (Assignment, *Doubt) {
 	m := &matcher{Change: change, bySite: map[string]chart.Draw{}, taken: sets.New[string]()}
-	m.Had = m.withHomesIsLegacy()
+	m.Had = m.withLegacyHomes()
 	m.keys = slices.Sorted(maps.Keys(m.Had))
 	m.byPlace = map[string][]string{}
 	m.placedTexts = sets.New[string]()

@@ -43,7 +43,7 @@ const (
 // Chart is the state of one release.
 type Chart struct {
 	Namespace string `json:"namespace,omitempty"`
-	// Declared and Input are the digests of a render.ChartInput.
+	// Declared and Input are the digests of a template.ChartInput.
 	Declared string `json:"declared,omitempty"`
 	Input    string `json:"input,omitempty"`
 	// Reseed is the text under which the chart draws, and Retired has digests of those that it has left behind.

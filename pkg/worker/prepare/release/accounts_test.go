@@ -113,7 +113,7 @@ func TestThePasswordsOfTheSecondReleaseCarryOver(t *testing.T) {
 				}
 				a.deliver(a.values())
 				a.check()
-				a.asIsLegacy()
+				a.asLegacy()
 				if !editedMeanwhile {
 					a.restart()
 				}

@@ -115,7 +115,7 @@ func TestACertificateThatIsDueWhenTheHubIsUpgradedWaits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, charttest.Of(signed+tlsSecret+certificateData+"}"))
 			w.deliver(`{}`)
-			w.asIsLegacy()
+			w.asLegacy()
 			w.Now = w.Now.Add(70 * day)
 			w.restart()
 			w.restart()

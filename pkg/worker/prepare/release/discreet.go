@@ -14,8 +14,8 @@ import (
 )
 
 // A template can put a secret anywhere, in any form, and can fail at a line that depends on it.
-// So the chart is rendered
-// a second time, with stand-ins for all that is secret. Every text that is shown comes from that render.
+// So the chart is rendered a second time, with stand-ins for all that is secret. Every text that is shown comes
+// from that render.
 
 // Withheld ends the message about a failure that the render with stand-ins does not have.
 const Withheld = "the cause is withheld, " +

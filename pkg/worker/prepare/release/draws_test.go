@@ -150,7 +150,7 @@ func TestWhatIsThereToMakeAnUpgradeDifferIsDrawnAnewAtEach(t *testing.T) {
 	}
 	w.deliver(`{}`)
 	anewBefore, keptBefore := read()
-	w.asIsLegacy()
+	w.asLegacy()
 	w.restart()
 	w.deliver(`{"upgrade":1}`)
 	w.restart()
@@ -228,5 +228,43 @@ func TestAJobWithANewNameIsNoRename(t *testing.T) {
 	w.deliver(`{"upgrade":1}`)
 	if name := w.field("Job", "metadata.name"); name != "job-2" {
 		t.Errorf("the Job is called %s", name)
+	}
+}
+
+func TestASecretInAListKeepsItsPasswordLikeAnyOther(t *testing.T) {
+	const rest = `metadata: {name: db}, stringData: {admin: {{ randAlphaNum 16 }} }}`
+	const secret = `{apiVersion: v1, kind: Secret, ` + rest
+	for name, text := range map[string]string{
+		"plain":  `{apiVersion: v1, kind: List, items: [` + secret + `]}`,
+		"typed":  `{apiVersion: v1, kind: SecretList, items: [{` + rest + `]}`,
+		"nested": `{apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: List, items: [` + secret + `]}]}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, charttest.Of(text))
+			w.Adopts = true
+			w.putSecret("db", "", map[string][]byte{"admin": []byte("not harmless!")})
+			w.expectRefusal(`{}`, "key admin")
+			w.putSecret("db", "", map[string][]byte{"admin": []byte("precious")})
+			w.deliver(`{}`)
+			w.expectSecret("db", "admin", "precious")
+		})
+	}
+}
+
+func TestAKeyThatNoObjectHoldsIsNoReasonToAsk(t *testing.T) {
+	for name, draw := range map[string]string{
+		"the key of an authority": `genCAWithKey "ca" 365 (genPrivateKey "ecdsa")`,
+		"an authority that signs": `genSignedCertWithKey "db" nil nil 365 ` +
+			`(genCAWithKey "ca" 365 (genPrivateKey "ecdsa")) (genPrivateKey "ecdsa")`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, charttest.Of(`{apiVersion: v1, kind: Secret, metadata: {name: db},
+  data: {crt: {{ (`+draw+`).Cert | b64enc }} }}`))
+			w.held = true
+			w.deliver(`{}`)
+			certificate := w.secret("db", "crt")
+			w.deliver(`{"unrelated":1}`)
+			w.expectSecret("db", "crt", certificate)
+		})
 	}
 }

@@ -80,10 +80,15 @@ func (g *guard) findEndangered(ctx context.Context) ([]secretKey, error) {
 	if err != nil {
 		return nil, err
 	}
-	inherited, err := g.dependingOn(ctx, added, func(call chart.Call) bool {
-		return !call.Fresh && len(g.layout.Of(call.Site).Own) == 0
-	})
+	inherited, err := g.dependingOn(ctx, added, g.mayBeInherited)
 	return slices.Concat(overwritten, swapped, shifted, inherited), err
+}
+
+// mayBeInherited reports whether a call could bring another account's value to a new key. A private key or an
+// authority that no object holds is no account's, even if certificates are made with it.
+func (g *guard) mayBeInherited(call chart.Call) bool {
+	isUnheldKey := chart.HasKey(call.Draw.Function) && g.layout.LandsNowhere(call.Site)
+	return !call.Fresh && len(g.layout.Of(call.Site).Own) == 0 && !isUnheldKey
 }
 
 // isByOrder reports whether a call has got its draw by its order: in its template, or among those that share a key.

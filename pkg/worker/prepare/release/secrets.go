@@ -40,18 +40,26 @@ func idOf(document chart.Document, namespace string) manifest.ID {
 	}
 }
 
-// secretValues returns, decoded, all values of the Secrets among some documents.
+// secretValues returns, decoded, all values of the Secrets among some documents, and of those in their Lists.
 func secretValues(documents []chart.Document, namespace string) map[secretKey]string {
 	values := map[secretKey]string{}
-	for _, document := range documents {
-		if id := idOf(document, namespace); id.GroupKind() == manifest.Secret {
-			for key, value := range gjson.GetBytes(document.JSON, "data").Map() {
-				values[secretKey{id, key}] = decoded(value.Str)
-			}
-			for key, value := range gjson.GetBytes(document.JSON, "stringData").Map() {
-				values[secretKey{id, key}] = value.Str
-			}
+	add := func(kind schema.GroupKind, object gjson.Result) {
+		if kind != manifest.Secret {
+			return
 		}
+		metadata := object.Get("metadata")
+		id := manifest.ID{
+			Kind: kind.Kind, Namespace: cmp.Or(metadata.Get("namespace").Str, namespace), Name: metadata.Get("name").Str,
+		}
+		for key, value := range object.Get("data").Map() {
+			values[secretKey{id, key}] = decoded(value.Str)
+		}
+		for key, value := range object.Get("stringData").Map() {
+			values[secretKey{id, key}] = value.Str
+		}
+	}
+	for _, document := range documents {
+		manifest.Each(document.JSON, add)
 	}
 	return values
 }

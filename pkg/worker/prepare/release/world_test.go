@@ -126,8 +126,8 @@ func (w *world) restart() {
 	}
 }
 
-// asLegacy leaves of the record what that release has stored.
-func (w *world) asIsLegacy() {
+// asLegacy leaves of the record what the second release has stored.
+func (w *world) asLegacy() {
 	w.state.Located = false
 	for key, draw := range w.state.Draws {
 		w.state.Draws[key] = chart.Draw{Function: draw.Function, Value: draw.Value}
