@@ -32,11 +32,16 @@ type indexEntry struct {
 	URLs    []string `json:"urls"`
 }
 
+func (c *download) indexURL() *url.URL { return c.repository.JoinPath("index.yaml") }
+
+func (c *download) getIndex(ctx context.Context) ([]byte, error) {
+	tooLarge := fmt.Errorf("the index is larger than %d MiB", maxIndexBytes>>20)
+	return c.get(ctx, c.indexURL(), "index.yaml", maxIndexBytes, tooLarge)
+}
+
 // fromIndex looks the chart up in the repository's index.yaml, and fetches it from where that says.
 func (c *download) fromIndex(ctx context.Context) ([]byte, error) {
-	at := c.repository.JoinPath("index.yaml")
-	tooLarge := fmt.Errorf("the index is larger than %d MiB", maxIndexBytes>>20)
-	index, err := c.get(ctx, at, "index.yaml", maxIndexBytes, tooLarge)
+	index, err := c.getIndex(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +54,7 @@ func (c *download) fromIndex(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	location, err := at.Parse(entry.URLs[0])
+	location, err := c.indexURL().Parse(entry.URLs[0])
 	switch {
 	case err != nil:
 		return nil, wrongContent("the index has no valid URL for it")
@@ -57,7 +62,7 @@ func (c *download) fromIndex(ctx context.Context) ([]byte, error) {
 		var reference string
 		location.Path, reference = splitReference(location.Path, entry.Version)
 		return c.fromRegistry(ctx, location, reference)
-	case location.Scheme != "https" && location.Scheme != at.Scheme:
+	case location.Scheme != "https" && location.Scheme != c.repository.Scheme:
 		return nil, wrongContent("the index gives a URL for it that does not begin with https://")
 	}
 	archive, err := c.get(ctx, location, "the archive", chart.MaxPacked, chart.ErrTooLarge)
@@ -171,16 +176,23 @@ func entriesOf(index []byte, name string) (entries []indexEntry, _ error) {
 func sectionOf(index []byte, name string) []byte {
 	_, rest, found := bytes.Cut(index, []byte("\n  "+name+":\n"))
 	if !found {
+		_, rest, found = bytes.Cut(index, []byte("\n  "+name+":\r\n"))
+	}
+	if !found {
 		return nil
 	}
-	end := 0
+	read, end := 0, 0
 	for line := range bytes.Lines(rest) {
 		isWithin := bytes.HasPrefix(line, []byte("   ")) || bytes.HasPrefix(line, []byte("  -"))
-		isBlank := len(bytes.TrimSpace(line)) == 0
-		if !isWithin && !isBlank {
+		text := bytes.TrimSpace(line)
+		saysNothing := len(text) == 0 || text[0] == '#'
+		if !isWithin && !saysNothing {
 			break
 		}
-		end += len(line)
+		read += len(line)
+		if isWithin {
+			end = read
+		}
 	}
 	return rest[:end]
 }

@@ -21,7 +21,11 @@ import (
 
 func TestAVersionIsFoundInAnyFormOfIndex(t *testing.T) {
 	const helms = "apiVersion: v1\nentries:\n  app-two:\n  - {version: 1.0.0, urls: [other.tgz]}\n  app:\n  - version: 2.0.0\n    urls: [new.tgz]\n\n  - version: v1.0.0\n    urls:\n    - app.tgz\n  z: []\n"
+	commented := strings.Replace(helms, "\n\n", "\n  # Earlier versions\n", 1)
+	largeFromWindows := strings.ReplaceAll(helms, "\n", "\r\n") + "# " + strings.Repeat("x", maxParsedBytes)
 	for index, want := range map[string]string{
+		commented:                               "app.tgz",
+		largeFromWindows:                        "app.tgz",
 		helms:                                   "app.tgz",
 		strings.ReplaceAll(helms, "\n", "\r\n"): "app.tgz",
 		helms + "# " + strings.Repeat("x", maxParsedBytes):                                           "app.tgz",

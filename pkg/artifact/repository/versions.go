@@ -2,7 +2,6 @@ package repository
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/flotilla-dev/flotilla/pkg/artifact/checkout"
@@ -61,8 +60,7 @@ func listRegistry(
 }
 
 func (c *download) listIndex(ctx context.Context, chart string) (versions []string, _ error) {
-	tooLarge := fmt.Errorf("the index is larger than %d MiB", maxIndexBytes>>20)
-	index, err := c.get(ctx, c.repository.JoinPath("index.yaml"), "index.yaml", maxIndexBytes, tooLarge)
+	index, err := c.getIndex(ctx)
 	if err != nil {
 		return nil, err
 	}
