@@ -90,12 +90,19 @@ func CheckNotWidened(ctx context.Context, member *rest.Config, from, to string) 
 		return err
 	}
 	_, err = rbac.ClusterRoleBindings().Get(ctx, to, metav1.GetOptions{})
-	if !apierrors.IsNotFound(err) {
-		// Any other failure comes again when the binding is made, and is reported then.
+	if err == nil {
 		return nil
 	}
+	if !apierrors.IsNotFound(err) {
+		return fmt.Errorf("reading the ClusterRoleBinding %s: %w", to, err)
+	}
 	old, err := rbac.ClusterRoleBindings().Get(ctx, from, metav1.GetOptions{})
-	if err != nil || old.RoleRef.Name == administrator {
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil
+	case err != nil:
+		return fmt.Errorf("reading the ClusterRoleBinding %s: %w", from, err)
+	case old.RoleRef.Name == administrator:
 		return nil
 	}
 	return fmt.Errorf("the hub has only the role %s there, and would become %s; "+

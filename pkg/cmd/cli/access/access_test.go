@@ -67,3 +67,23 @@ func TestEditedSecretRunsAndReadsNothingOfTheCallers(t *testing.T) {
 		t.Errorf("got %v, %v", config, err)
 	}
 }
+
+func TestABindingThatCannotBeReadIsNotTakenForAWideOne(t *testing.T) {
+	for _, c := range []struct {
+		from, to int
+		passes   bool
+	}{
+		{from: http.StatusNotFound, to: http.StatusNotFound, passes: true},
+		{from: http.StatusInternalServerError, to: http.StatusNotFound},
+		{from: http.StatusNotFound, to: http.StatusInternalServerError},
+	} {
+		member := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.WriteHeader(map[string]int{"from": c.from, "to": c.to}[path.Base(r.URL.Path)])
+		}))
+		t.Cleanup(member.Close)
+		err := CheckNotWidened(t.Context(), &rest.Config{Host: member.URL}, "from", "to")
+		if (err == nil) != c.passes {
+			t.Errorf("%+v gives %v", c, err)
+		}
+	}
+}
