@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -62,8 +61,7 @@ type entry struct {
 	promoting     promoting
 	stopped       stoppage
 	decidedBefore bool
-	// contestedSince is since when the Bundle has found its room claimed by others, or zero.
-	contestedSince time.Time
+	contest       contest
 }
 
 // isUnloaded reports whether the cached Bundle lacks its content. It expects the cache's lock to be held.

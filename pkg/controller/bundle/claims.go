@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
-	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/plan/placement/room"
@@ -42,27 +41,59 @@ type claim struct {
 
 func newClaims() *claims { return &claims{byMember: map[string]map[manifest.Owner][]claim{}} }
 
+// contest is a Bundle's wait for room that others have claimed. The zero value means that it does not wait.
+type contest struct{ began, lastLost time.Time }
+
+func (c *contest) mayWait(now time.Time) bool {
+	if now.Sub(c.lastLost) > longestAnswer {
+		// A Bundle that still wanted the room would have counted again by now.
+		*c = contest{}
+	}
+	return c.began.IsZero() || now.Sub(c.began) < longestContest
+}
+
+func (c *contest) noteLoss(now time.Time) {
+	if c.began.IsZero() {
+		c.began = now
+	}
+	c.lastLost = now
+}
+
 // decideWithinRoom makes a decision that rests on no count whose room has gone to other Bundles since. Without such
 // a count, a move is put off, and a decision that cannot do without it waits.
-func (c *Controller) decideWithinRoom(s *snapshot, in plan.Input) (*plan.Plan, error) {
-	mayWait := s.contestedSince.IsZero() || in.Now.Sub(s.contestedSince) < longestContest
+func (c *claims) decideWithinRoom(
+	owner manifest.Owner, wait *contest, in plan.Input, decide func(plan.Input) (*plan.Plan, error),
+) (*plan.Plan, error) {
+	mayWait := wait.mayWait(in.Now)
 	for isFirstTry := true; ; isFirstTry = false {
-		decided, err := hub.Decide(s.meter, in)
+		decided, err := decide(in)
 		if err != nil {
 			return nil, err
 		}
-		contested := c.claims.add(plan.OwnerOf(s.bundle), decided.Claims, in.Tick, in.Now, mayWait)
+		contested := c.add(owner, decided.Claims, in.Tick, in.Now, mayWait)
 		if len(contested) == 0 {
-			if isFirstTry {
-				s.contestedSince = time.Time{}
+			// A decision between two counts claims nothing, and so does not end the wait.
+			if isFirstTry && len(decided.Claims) > 0 {
+				*wait = contest{}
 			}
 			return decided, nil
 		}
-		if s.contestedSince.IsZero() {
-			s.contestedSince = in.Now
-		}
+		wait.noteLoss(in.Now)
 		for _, question := range contested {
 			delete(in.Answers, question)
+		}
+	}
+}
+
+// withdraw takes back the claims of a decision that is not acted on. Otherwise a Bundle that is past a limit,
+// and so is decided again and again, would keep room from all others.
+func (c *claims) withdraw(owner manifest.Owner, unused []plan.Claim) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, one := range unused {
+		byOwner := c.byMember[one.Answer.Question.Member]
+		if held, found := byOwner[owner]; found {
+			byOwner[owner] = slices.DeleteFunc(held, func(old claim) bool { return old.Workload == one.Workload })
 		}
 	}
 }

@@ -56,3 +56,47 @@ func TestRoomGoesToOneBundleUntilItsPodsCanBeCounted(t *testing.T) {
 		t.Errorf("old claims are kept: %v", held)
 	}
 }
+
+// allRoom is a claim to all that a count at some time finds.
+func allRoom(askedAt time.Time) []plan.Claim {
+	count := room.Count{Room: 10, Supplies: []room.Supply{{Name: "cpu", Available: 10, PerPod: 1}}}
+	answer := assignment.Answer{Question: assignment.Question{Member: "own"}, Count: count, AskedAt: askedAt}
+	return []plan.Claim{{Replicas: 10, Answer: answer}}
+}
+
+func TestAMoveIsNotPutOffForGoodByABundleThatKeepsClaiming(t *testing.T) {
+	c := newClaims()
+	var wait contest
+	// As a failback does, it moves if it has a count, and otherwise goes on as it is.
+	decide := func(in plan.Input) (*plan.Plan, error) {
+		if len(in.Answers) == 0 {
+			return &plan.Plan{}, nil
+		}
+		return &plan.Plan{Claims: allRoom(in.Now)}, nil
+	}
+	moves := func(now time.Time, answers map[assignment.Question]assignment.Answer) bool {
+		in := plan.Input{Now: now, Answers: answers}
+		decided, err := c.decideWithinRoom(manifest.Owner{Name: "patient"}, &wait, in, decide)
+		return err == nil && len(decided.Claims) > 0
+	}
+	began := time.Unix(1_800_000_000, 0)
+	for waited := time.Duration(0); waited <= longestContest; waited += answerLife {
+		now := began.Add(waited)
+		c.add(manifest.Owner{Name: "greedy"}, allRoom(now), 1, now, false)
+		moves(now, nil)
+		moved := moves(now, map[assignment.Question]assignment.Answer{{Member: "own"}: {}})
+		if moved != (waited == longestContest) {
+			t.Errorf("after %s, it moves: %t", waited, moved)
+		}
+	}
+}
+
+func TestADecisionThatIsNotActedOnKeepsNoRoom(t *testing.T) {
+	c := newClaims()
+	now := time.Unix(1_800_000_000, 0)
+	c.add(manifest.Owner{Name: "refused"}, allRoom(now), 1, now, true)
+	c.withdraw(manifest.Owner{Name: "refused"}, allRoom(now))
+	if contested := c.add(manifest.Owner{Name: "next"}, allRoom(now), 2, now, true); len(contested) > 0 {
+		t.Errorf("the next Bundle has to count again: %v", contested)
+	}
+}

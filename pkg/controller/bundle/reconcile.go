@@ -11,6 +11,7 @@ import (
 	"github.com/flotilla-dev/flotilla/pkg/assignment"
 	"github.com/flotilla-dev/flotilla/pkg/controller/workers"
 	"github.com/flotilla-dev/flotilla/pkg/fairness/budget"
+	"github.com/flotilla-dev/flotilla/pkg/hub"
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
 	"github.com/flotilla-dev/flotilla/pkg/plan"
 	"github.com/flotilla-dev/flotilla/pkg/storage/damage"
@@ -90,23 +91,10 @@ func (c *Controller) decide(ctx context.Context, s *snapshot) error {
 	if err != nil {
 		return err
 	}
-	if err := c.limits.holdDeliveries(owner, p); err != nil {
+	bundle, err := c.storeDecision(ctx, s, p, staged)
+	if err != nil {
+		c.claims.withdraw(owner, p.Claims)
 		return err
-	}
-	// The same goes for a member whose owner may keep the next revision out, and for a revision that has only
-	// now been resolved.
-	newPins := !slices.Equal(p.Status.ChartPins, s.bundle.Status.ChartPins)
-	if p.Gated || staged && newPins {
-		if err := c.storeResolved(ctx, s, p.Status.ChartPins); err != nil {
-			return err
-		}
-	}
-	bundle := s.bundle
-	if p.StoreFirst {
-		bundle, err = c.putStatus(ctx, s.entry, bundle, &p.Status)
-		if err != nil {
-			return err
-		}
 	}
 	c.assign(owner, p.Assignments, p.Templates)
 	c.ask(owner, p.Questions)
@@ -121,6 +109,28 @@ func (c *Controller) decide(ctx context.Context, s *snapshot) error {
 		bundle: bundle, status: p.Status, contents: contentsOf(s.compiled), decideAgain: p.DecideAgain,
 	})
 	return nil
+}
+
+// storeDecision checks a decision against its namespace's limits, and stores what a restart must know of it.
+// It returns the Bundle as that is stored then.
+func (c *Controller) storeDecision(
+	ctx context.Context, s *snapshot, p *plan.Plan, staged bool,
+) (*v1alpha1.Bundle, error) {
+	if err := c.limits.holdDeliveries(plan.OwnerOf(s.bundle), p); err != nil {
+		return nil, err
+	}
+	// A member whose owner may keep the next revision out needs its own stored first, as one in a rollout does.
+	// So does a revision that has only now been resolved.
+	newPins := !slices.Equal(p.Status.ChartPins, s.bundle.Status.ChartPins)
+	if p.Gated || staged && newPins {
+		if err := c.storeResolved(ctx, s, p.Status.ChartPins); err != nil {
+			return nil, err
+		}
+	}
+	if !p.StoreFirst {
+		return s.bundle, nil
+	}
+	return c.putStatus(ctx, s.entry, s.bundle, &p.Status)
 }
 
 // storeResolved stores the revisions ahead of the decision that names them. Their pins go first, so that a revision
@@ -147,7 +157,8 @@ func (c *Controller) plan(ctx context.Context, s *snapshot) (*plan.Plan, error) 
 		return nil, err
 	}
 	c.retainRevisions(s)
-	return c.decideWithinRoom(s, in)
+	decide := func(in plan.Input) (*plan.Plan, error) { return hub.Decide(s.meter, in) }
+	return c.claims.decideWithinRoom(plan.OwnerOf(s.bundle), &s.contest, in, decide)
 }
 
 // assign replaces a Bundle's assignments, and the templates that they name. A worker finds the template of its
