@@ -186,7 +186,7 @@ overrides: [{name: a, clusters: [a], target: {kind: ConfigMap, name: any}, patch
 replicas: [{target: {kind: ConfigMap}}],
 drift: {ignore: [{target: {name: s}, paths: [/a]}, {target: {group: apps}, paths: [/a]}]}`))
 	want := []string{
-		"spec.resources[0]: whoever can read this Bundle or its revisions can read Secret shop/s; keep it in the host and name it in spec.fromHost",
+		"spec.resources[0]: this Bundle, its revisions and its backups store Secret shop/s; keep it in the host and name it in spec.fromHost",
 		"spec.overrides[1].target: matches no listed object",
 		"spec.replicas[0].target: matches no listed object",
 		"spec.drift.ignore[1].target: matches no listed object",

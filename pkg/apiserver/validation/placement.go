@@ -123,8 +123,5 @@ func stage(s v1alpha1.Stage, path *field.Path) field.ErrorList {
 	if s.Name == v1alpha1.LastStage {
 		errs = append(errs, field.Invalid(path.Child("name"), s.Name, "is the name of the stage of all other members"))
 	}
-	if s.Soak != nil && s.Soak.Duration < 0 {
-		errs = append(errs, field.Invalid(path.Child("soak"), s.Soak.Duration.String(), "may not be negative"))
-	}
-	return errs
+	return append(errs, notNegative(s.Soak, path.Child("soak"))...)
 }

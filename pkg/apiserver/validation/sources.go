@@ -90,18 +90,14 @@ func sources(c *v1alpha1.Content, path *field.Path) field.ErrorList {
 	folders := 0
 	check := func(s v1alpha1.BundleSource, at *field.Path) field.ErrorList {
 		folders += len(s.Folders)
-		errs := slices.Concat(
+		return slices.Concat(
 			required(s.Name, validation.IsDNS1123Label, at.Child("name")),
 			unique(names, s.Name, at.Child("name")),
 			sourceURL(s.URL, at.Child("url")),
 			sourceRef(&s, at.Child("ref")),
 			sourceFolders(s.Folders, at.Child("folders")),
+			pollInterval(s.Interval, at.Child("interval")),
 		)
-		if s.Interval != nil && s.Interval.Duration < shortestPoll {
-			detail := fmt.Sprintf("must be at least %s; to be quicker, call `flotilla refresh`", shortestPoll)
-			errs = append(errs, field.Invalid(at.Child("interval"), s.Interval.Duration.String(), detail))
-		}
-		return errs
 	}
 	errs := each(c.Sources, maxSources, path.Child("sources"), check)
 	if folders > maxFolders {

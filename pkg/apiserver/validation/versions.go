@@ -125,12 +125,18 @@ func followPolicy(policy *v1alpha1.FollowPolicy, path *field.Path) field.ErrorLi
 	if policy == nil {
 		return nil
 	}
-	errs := notNegative(policy.MinAge, path.Child("minAge"))
-	if policy.Interval != nil && policy.Interval.Duration < shortestPoll {
-		detail := fmt.Sprintf("must be at least %s; to be quicker, call `flotilla refresh`", shortestPoll)
-		errs = append(errs, field.Invalid(path.Child("interval"), policy.Interval.Duration.String(), detail))
+	return slices.Concat(
+		notNegative(policy.MinAge, path.Child("minAge")),
+		pollInterval(policy.Interval, path.Child("interval")),
+	)
+}
+
+func pollInterval(interval *metav1.Duration, path *field.Path) field.ErrorList {
+	if interval == nil || interval.Duration >= shortestPoll {
+		return nil
 	}
-	return errs
+	detail := fmt.Sprintf("must be at least %s; to be quicker, call `flotilla refresh`", shortestPoll)
+	return field.ErrorList{field.Invalid(path, interval.Duration.String(), detail)}
 }
 
 func promoteFrom(b *v1alpha1.Bundle, path *field.Path) field.ErrorList {

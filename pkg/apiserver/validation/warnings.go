@@ -32,7 +32,7 @@ func warn(b *v1alpha1.Bundle, manifests []manifest.Manifest) []string {
 		}
 		if holdsSecretValues(m) {
 			warnings = append(warnings, fmt.Sprintf(
-				"%s: whoever can read this Bundle or its revisions can read %s; "+
+				"%s: this Bundle, its revisions and its backups store %s; "+
 					"keep it in the host and name it in spec.fromHost", m.Path, m.ID))
 		}
 	}
