@@ -55,6 +55,10 @@ func tally(b *v1alpha1.Bundle) string {
 	if summary.Placed == 0 && len(b.Spec.Sources) > 0 && len(b.Status.SourcePins) == 0 {
 		return "not placed until its sources yield objects"
 	}
+	// A placement that yields no member stalls the Bundle. Without a stall, the hub has yet to place it.
+	if summary.Placed == 0 && b.DeletionTimestamp == nil && !Holds(b, v1alpha1.ConditionStalled) {
+		return "not placed yet"
+	}
 	if summary.Placed == 0 {
 		return "placed on no member"
 	}

@@ -155,8 +155,11 @@ func Contents(content *v1alpha1.Content) string {
 		folders += len(source.Folders)
 	}
 	var parts []string
-	if len(content.Resources) > 0 || folders+len(content.Charts) == 0 {
+	if len(content.Resources) > 0 || folders+len(content.Charts)+len(content.FromHost) == 0 {
 		parts = append(parts, Count(len(content.Resources), "object"))
+	}
+	if len(content.FromHost) > 0 {
+		parts = append(parts, Count(len(content.FromHost), "reference")+" to the host")
 	}
 	if folders > 0 {
 		parts = append(parts, Count(folders, "folder"))
