@@ -98,12 +98,14 @@ type Position struct {
 	Commit, Yield string
 	// Failing is true if its status has a failure of the source.
 	Failing bool
+	// Paused is true if follow.paused keeps a newer commit out.
+	Paused bool
 }
 
 // PositionOf returns what a Bundle's status says of a source. A commit that a rollback has left counts as resolved.
 func PositionOf(status *v1alpha1.BundleStatus, reading Reading) Position {
 	entry := EntryOf(status, reading.Name)
-	position := Position{Failing: entry.Failure != nil}
+	position := Position{Failing: entry.Failure != nil, Paused: entry.Waiting != ""}
 	pin := reading.PinFor(status.SourcePins, status.Revision)
 	switch {
 	case pin == nil:

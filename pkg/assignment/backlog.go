@@ -1,6 +1,9 @@
 package assignment
 
 import (
+	"maps"
+	"slices"
+
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-dev/flotilla/pkg/manifest"
@@ -31,16 +34,23 @@ type Followers struct {
 	Resolved map[manifest.Owner]string
 	// Behind are those for which that is not known to be the ref's newest.
 	Behind []manifest.Owner
+	// Paused are those that stay behind on purpose.
+	Paused []manifest.Owner
 }
 
-// AwaitedBy returns the Bundles that may be about to take what one has dropped with its commit.
+// AwaitedBy returns, in any order, the Bundles that may be about to take what one has dropped with its commit.
 func (b *Backlog) AwaitedBy(owner manifest.Owner) (awaited []manifest.Owner) {
 	for _, followers := range b.Lagging {
 		commit := followers.Resolved[owner]
 		if commit == "" {
 			continue
 		}
-		for _, other := range followers.Behind {
+		others := followers.Behind
+		if slices.Contains(followers.Behind, owner) && !slices.Contains(followers.Paused, owner) {
+			// Those that are ahead may have skipped its commit, and the newest may have moved the object back.
+			others = slices.Collect(maps.Keys(followers.Resolved))
+		}
+		for _, other := range others {
 			if followers.Resolved[other] != commit {
 				awaited = append(awaited, other)
 			}

@@ -83,10 +83,10 @@ func (v verdicts) needBacklog() (needed, imminent bool) {
 	return needed, imminent
 }
 
-// wakeWaitingFor syncs again the deliveries that another Bundle holds up, once its assignment has changed.
+// wakeWaitingFor syncs again the deliveries that a Bundle holds up, once its assignment has changed.
 func (w *worker) wakeWaitingFor(owner manifest.Owner) {
 	w.wake(func(verdict handover.Verdict, c handover.Case) bool {
-		return c.Asker != owner && (verdict.For == owner || c.Owner == owner)
+		return verdict.For == owner || c.Owner == owner && c.Asker != owner
 	})
 }
 

@@ -49,6 +49,7 @@ type audit struct {
 	// still has the objects that nobody may write to for now.
 	still map[place]bool
 
+	commitAudit
 	gateAudit
 	recordAudit
 	releaseAudit
@@ -70,7 +71,8 @@ func newAudit(stagingMembers []string) *audit {
 	return &audit{
 		now: map[place]write{}, ran: map[version]bool{}, hasRun: map[string]bool{}, doomed: map[string]bool{},
 		asked: map[request]int{}, tally: map[string]int{}, violations: map[string]bool{},
-		gateAudit: newGateAudit(), recordAudit: newRecordAudit(), releaseAudit: newReleaseAudit(stagingMembers),
+		commitAudit: newCommitAudit(), gateAudit: newGateAudit(),
+		recordAudit: newRecordAudit(), releaseAudit: newReleaseAudit(stagingMembers),
 	}
 }
 
@@ -104,6 +106,7 @@ func (a *audit) beginRound() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	clear(a.asked)
+	clear(a.dropped)
 	a.restored = false
 }
 
@@ -140,7 +143,7 @@ func (a *audit) see(w write) {
 func (a *audit) checkDeletion(w write) {
 	_, asked := a.asked[request{removal, w.place}]
 	// A Job is replaced for each new manifest.
-	if !w.ofApp || w.kind == job || asked || a.over || a.doomed[w.uid] || a.doomed[w.name] {
+	if !w.ofApp || w.kind == job || asked || a.dropped[w.key] || a.over || a.doomed[w.uid] || a.doomed[w.name] {
 		return
 	}
 	if w.key == single || w.key == homing {

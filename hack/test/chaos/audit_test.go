@@ -96,10 +96,18 @@ func TestWavesComeInOrderAndReadyIsTrue(t *testing.T) {
 func TestOnlyWhatACommitHasDroppedMayBeDeleted(t *testing.T) {
 	file := object("one", key{configMap, "g1"}, "v1")
 	dooms := func(a *audit) { a.doomed[file.uid] = true }
+	in := func(folder string) event {
+		return func(a *audit) { a.push(&commit{entries: map[key]entry{file.key: {folder: folder}}}) }
+	}
+	left, right := in(leftApp), in(rightApp)
+	drops := func(a *audit) { a.push(&commit{}) }
+	const wanted = "although it was wanted"
 	histories{
-		"dropped":                     {[]event{put(file), asks(removal, file, 2), gone(file)}, ""},
-		"never dropped":               {[]event{put(file), gone(file)}, "although it was wanted"},
-		"dropped in an earlier round": {[]event{asks(removal, file, 2), rests, put(file), gone(file)}, "it was wanted"},
+		"dropped":                     {[]event{left, put(file), drops, gone(file)}, ""},
+		"never dropped":               {[]event{left, put(file), left, gone(file)}, wanted},
+		"dropped in an earlier round": {[]event{left, drops, left, rests, put(file), gone(file)}, wanted},
+		"moved":                       {[]event{left, put(file), right, gone(file)}, wanted},
+		"moved back":                  {[]event{left, put(file), right, left, gone(file)}, wanted},
 		"deleted by the run":          {[]event{put(file), dooms, gone(file)}, ""},
 	}.judge(t)
 }

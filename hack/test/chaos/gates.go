@@ -41,14 +41,16 @@ func (r *run) closeSomeGate(ctx context.Context) error {
 	return r.closeGate(ctx, member, kind)
 }
 
-// ensureGate closes a gate to all classes of change, unless one is closed already or all members are in maintenance.
+// ensureGate closes a gate to all classes of change, unless one is closed already or no member is fit for that.
 func (r *run) ensureGate(ctx context.Context) error {
 	var open []string
 	for _, member := range r.members {
-		if r.gated[member] == "" {
-			open = append(open, member)
-		} else if r.gated[member] != maintenance {
+		if r.gated[member] != "" && r.gated[member] != maintenance {
 			return nil
+		}
+		// It can take a minute to learn that the hub has seen the gate of a member that does not answer.
+		if r.gated[member] == "" && r.cut[member] == nil {
+			open = append(open, member)
 		}
 	}
 	if len(open) == 0 {

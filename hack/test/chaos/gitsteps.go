@@ -45,13 +45,7 @@ func (r *run) push(ctx context.Context, c *commit) error {
 			return err
 		}
 	}
-	if r.head != nil {
-		for k := range r.head.entries {
-			if _, stays := c.entries[k]; !stays {
-				r.audit.ask(removal, k, r.members, r.serial)
-			}
-		}
-	}
+	r.audit.push(c)
 	r.note("push %.8s: release=%s flaw=%v %v", c.id, c.release, c.flaw, c.entries)
 	r.head = c
 	if _, err := r.sources.repository.Git("update-ref", branch, c.id); err != nil {

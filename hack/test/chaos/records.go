@@ -62,7 +62,7 @@ func (r *run) loseRecord(ctx context.Context) error {
 	}
 	restart, revert := r.oneIn(3), r.oneIn(3)
 	r.lostIn[a.name] = r.round()
-	r.approvesLoss[a.name] = r.oneIn(3)
+	r.approvesLoss[a.name] = r.oneIn(2)
 	if restart {
 		if err := r.endLeader(ctx); err != nil {
 			return err

@@ -20,7 +20,11 @@ var (
 func TestChaosLeavesMembersAsDeclared(t *testing.T) {
 	t.Logf("SEED=%d FAULTS=%d", *chaosSeed, *chaosFaults)
 	// The hub is the run's own, because its data gets lost. An odd seed gives it two replicas and an external etcd.
-	h := newHub(t, fleet.Options{Borrow: shared.Members, NoJoin: true, Replicas: 1 + int(*chaosSeed%2)})
+	h := newHub(t, fleet.Options{
+		Borrow: shared.Members, NoJoin: true, Replicas: 1 + int(*chaosSeed%2),
+		// The fleet's balancer drops a replica as soon as that is stopped, so there is nothing to wait for.
+		ServerArgs: []string{"--shutdown-delay-duration=0"},
+	})
 	_, err := h.JoinByAgent(t.Context(), h.Members[0])
 	must(t, errors.Join(err, h.Join(t.Context(), h.Members[1]), h.Join(t.Context(), h.Members[2])))
 	must(t, chaos.Run(t.Context(), h.Fleet, chaos.Options{

@@ -148,13 +148,13 @@ func (f *Follower) Settle(owner manifest.Owner, positions []artifact.Position) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for i, s := range f.bundles[owner].subscriptions {
-		before := s.resolved
+		before, wasPaused := s.resolved, s.position.Paused
 		if positions[i].Commit != s.position.Commit || positions[i].Yield != s.position.Yield {
 			s.resolved = positions[i].Commit
 		}
 		s.position = positions[i]
 		s.catchUp(s.find())
-		if s.resolved != before {
+		if s.resolved != before || s.position.Paused != wasPaused {
 			f.Moved()
 		}
 	}

@@ -170,7 +170,8 @@ func TestABundleWaitsForOneWithOtherCredentialsThatCannotResolveItsCommit(t *tes
 		w.look("a", 1, 1)
 		w.expectCalls(4, 4)
 		w.expectAwaited("a", "b")
-		w.expectAwaited("b")
+		// The commit that b cannot read may give it back what its own has moved to a.
+		w.expectAwaited("b", "a")
 
 		w.commit("c3", map[string]string{"a": "2", "b": "2"})
 		w.look("b", 2, 1)
@@ -236,5 +237,27 @@ func TestAFullNamespaceStallsNoOtherThatSharesItsBuild(t *testing.T) {
 		if failure := w.lookIn("other", "b", 1, 1).Failure; failure != nil {
 			t.Errorf("the failure is %+v", failure)
 		}
+	})
+}
+
+func TestABundleThatIsBehindPrunesNothingThatTheNextCommitMayMoveBack(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.look("a", 0, 0)
+		w.look("b", 0, 0)
+		w.commit("c2", map[string]string{"a": "without the object", "b": "with it"})
+		taken := w.look("a", 0, 1)
+		w.expectAwaited("a", "b")
+
+		// The revert comes before b has taken anything, and has nothing new for b.
+		w.commit("c3", map[string]string{"a": "1", "b": "1"})
+		w.look("b", 0, 1)
+		w.expectAwaited("a", "b")
+
+		paused := artifact.Position{Commit: "c2", Yield: artifact.Yield(taken.Artifacts), Paused: true}
+		w.Settle(manifest.Owner{Namespace: "shop", Name: "a"}, []artifact.Position{paused})
+		w.expectAwaited("a")
+
+		w.look("a", 0, 2)
+		w.expectAwaited("a")
 	})
 }

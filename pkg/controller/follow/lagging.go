@@ -78,6 +78,9 @@ func (f *Follower) Lagging() []assignment.Followers {
 			if !s.isCurrent() {
 				followers.Behind = append(followers.Behind, owner)
 			}
+			if s.position.Paused {
+				followers.Paused = append(followers.Paused, owner)
+			}
 		}
 	}
 	var lagging []assignment.Followers

@@ -27,8 +27,8 @@ type Row struct {
 	Wanted *assignment.Wanted
 	// Delivered is what the revision that the member gets now lists. It is nil if it gets none, or that is unknown.
 	Delivered interface{ Lists(manifest.ID) bool }
-	// Placed, Remove and Halted are as in an assignment.
-	Placed, Remove, Halted bool
+	// Placed, Remove, Halted and Outdated are as in an assignment.
+	Placed, Remove, Halted, Outdated bool
 	// Failing is true if its generators cannot be run for the member. Had is then what they are known to have yielded.
 	Failing bool
 	Had     []manifest.ID
@@ -37,7 +37,7 @@ type Row struct {
 // RowOf returns the row that an assignment makes while it is unknown what its generators yield.
 // compiled is its template, or nil.
 func RowOf(a *assignment.Assignment, compiled *template.Template) Row {
-	row := Row{Wanted: a.Wanted, Placed: a.Placed, Remove: a.Remove, Halted: a.Halt != ""}
+	row := Row{Wanted: a.Wanted, Placed: a.Placed, Remove: a.Remove, Halted: a.Halt != "", Outdated: a.Outdated}
 	if compiled != nil && !compiled.HasGenerators() {
 		row.Delivered = compiled
 	}
@@ -71,6 +71,8 @@ const (
 	UnknownChart
 	// UnknownCommit means that Verdict.For follows the same ref as the owner, and has not resolved the owner's commit.
 	UnknownCommit
+	// WantedAgain means that a later revision of the owner, which the member does not have yet, lists the object.
+	WantedAgain
 )
 
 // Verdict is the decision on a Case.
@@ -143,14 +145,30 @@ func mayPrune(c Case, table Table, backlog *assignment.Backlog) Verdict {
 			}
 		}
 	}
-	if verdict.Outcome != Free || len(backlog.Lagging) == 0 {
+	// A withdrawal does not depend on any revision or commit.
+	own, _ := table.Row(c.Owner)
+	if verdict.Outcome != Free || own.Remove {
 		return verdict
 	}
-	// No commit is the cause of a withdrawal.
-	if own, _ := table.Row(c.Owner); own.Remove {
+	if verdict = awaitOwner(c, own, backlog); verdict.Outcome != Free {
 		return verdict
 	}
 	return awaitCommit(c, table, backlog)
+}
+
+// awaitOwner keeps an object for a later revision of its owner. A gate can keep a member on the revision that gave
+// the object to another Bundle, while a later one moves it back. Neither Bundle then has it in that member.
+func awaitOwner(c Case, own Row, backlog *assignment.Backlog) Verdict {
+	laterWaits := own.Outdated && own.Placed
+	beingRendered := laterWaits && own.Wanted.HasGenerators() && !own.Failing
+	beingDecided := backlog.Undecided[c.Owner].HasGenerators() && !backlog.Stopped.Has(c.Owner)
+	switch {
+	case laterWaits && own.Wanted.Names(c.Object):
+		return Verdict{Outcome: WantedAgain, For: c.Owner}
+	case beingRendered || beingDecided:
+		return Verdict{Outcome: UnknownChart, For: c.Owner, Provisional: beingDecided}
+	}
+	return Verdict{Outcome: Free}
 }
 
 // awaitCommit keeps an object for the Bundles that have not resolved its owner's commit, and could own it.

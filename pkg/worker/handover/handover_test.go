@@ -58,7 +58,7 @@ func TestAnObjectIsPrunedOnlyIfNoOtherBundleMayTakeIt(t *testing.T) {
 		want      Verdict
 	}{
 		"nobody lists it":                        {old, rows{next: placed(nothing, nothing)}, nil, free},
-		"only the owner's later revision does":   {old, rows{old: placed(naming, nothing)}, undecided{old: naming}, free},
+		"only the owner does, on its latest one": {old, rows{old: placed(naming, nothing)}, undecided{old: naming}, free},
 		"another Bundle does":                    {old, rows{next: placed(naming, naming)}, nil, reserved},
 		"one whose rollout has yet to get there": {old, rows{next: placed(naming, nothing)}, nil, reserved},
 		"one that waits for a dependency":        {old, rows{next: {Wanted: naming, Placed: true}}, nil, reserved},
@@ -181,6 +181,45 @@ func TestAStalledBundleHoldsOnlyThePrunesOfWhatItCouldOwn(t *testing.T) {
 			if !strings.Contains(got.Awaited, owner.String()) {
 				t.Errorf("%s: %q does not name %s", name, got.Awaited, owner)
 			}
+		}
+	}
+}
+
+func TestABundleThatHasJustTakenACommitPrunesNothingByItsLastOne(t *testing.T) {
+	prune, table := Case{Object: object, Owner: old, Asker: old}, rows{old: placed(nothing, nothing)}
+	taking := backlog(undecided{old: unrendered})
+	if got := Decide(prune, table, taking); got.Outcome == Free || !got.Provisional {
+		t.Errorf("while it is undecided: %+v", got)
+	}
+	if got := Decide(prune, rows{old: {Remove: true}}, taking); got.Outcome != Free {
+		t.Errorf("while it is withdrawn: %+v", got)
+	}
+	taking.Stopped = sets.New(old)
+	if got := Decide(prune, table, taking); got.Outcome != Free {
+		t.Errorf("once it cannot be decided: %+v", got)
+	}
+}
+
+func TestAMemberThatIsKeptOnAnEarlierRevisionKeepsWhatALaterOneHasAgain(t *testing.T) {
+	behind := func(latest *assignment.Wanted) Row {
+		return Row{Wanted: latest, Delivered: nothing, Placed: true, Outdated: true}
+	}
+	failing, leaving := behind(unrendered), behind(naming)
+	failing.Failing = true
+	leaving.Placed = false
+	for name, c := range map[string]struct {
+		own  Row
+		want Outcome
+	}{
+		"the later revision has it":             {behind(naming), WantedAgain},
+		"it does not":                           {behind(nothing), Free},
+		"its chart is not rendered yet":         {behind(unrendered), UnknownChart},
+		"its chart cannot be rendered":          {failing, Free},
+		"the member is never to get that later": {leaving, Free},
+	} {
+		got := Decide(Case{Object: object, Owner: old, Asker: old}, rows{old: c.own}, backlog(nil))
+		if got.Outcome != c.want {
+			t.Errorf("%s: %+v", name, got)
 		}
 	}
 }

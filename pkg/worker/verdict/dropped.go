@@ -94,6 +94,8 @@ func awaitHandOver(c Case) (_ Verdict, waits bool) {
 	case answer.Outcome == handover.UnknownCommit && !c.Live.Hook:
 		return wait(v1alpha1.ReasonAwaitingCommit,
 			"is not pruned until the same commit, which may move it, is resolved by "+answer.Awaited), true
+	case answer.Outcome == handover.WantedAgain && !c.Live.Hook:
+		return wait(v1alpha1.ReasonAwaitingHandover, "is not pruned, because a later revision has it again"), true
 	case answer.Outcome == handover.Reserved:
 		return wait(v1alpha1.ReasonAwaitingHandover, "waiting for "+answer.For.String()+" to take it over"), true
 	}

@@ -92,7 +92,7 @@ const (
 	ReasonTerminating = "Terminating"
 	// ReasonDeleteFailed means that the member did not let the object be deleted or released.
 	ReasonDeleteFailed = "DeleteFailed"
-	// ReasonAwaitingHandover means that another Bundle is about to take the object.
+	// ReasonAwaitingHandover means that another Bundle, or a later revision, is about to take the object.
 	ReasonAwaitingHandover = "AwaitingHandover"
 	// ReasonAwaitingChart means that the object stays until it is known whether another Bundle's chart takes it.
 	ReasonAwaitingChart = "AwaitingChart"
