@@ -111,6 +111,15 @@ func (g *gitTenant) expectRevision(name string, revision int64) {
 	}
 }
 
+// approve waits until a Bundle needs an approval, and gives it.
+func (g *gitTenant) approve(name, stage string, revision int64) {
+	g.t.Helper()
+	g.awaitCondition(name, v1alpha1.ConditionReady, v1alpha1.ReasonAwaitingApproval)
+	approval := &v1alpha1.Approval{Revision: revision, Stage: stage}
+	_, err := g.hub.api.Bundles(g.namespace).Approve(g.t.Context(), name, approval, metav1.CreateOptions{})
+	must(g.t, err)
+}
+
 func (g *gitTenant) rollBack(name string, revision int64) {
 	g.t.Helper()
 	request := &v1alpha1.Rollback{Revision: revision}

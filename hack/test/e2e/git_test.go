@@ -192,6 +192,34 @@ func TestOneCommitMovesAnObjectBetweenTwoBundles(t *testing.T) {
 	g.configMap("moving").expect("metadata.uid", uid)
 }
 
+func TestAMoveThatIsRevertedHalfWayThroughItsApprovalsDeletesNothing(t *testing.T) {
+	t.Parallel()
+	g := shared.newGitTenant(t, "")
+	moving := valueFile("moving", "1")
+	g.commit("first", gittest.Files{"a/a.yaml": valueFile("a", "1"), "a/m.yaml": moving, "b/b.yaml": valueFile("b", "1")})
+	for _, name := range []string{"a", "b"} {
+		shared.applyBundle(t, g.namespace, name, followSpec(g.URL, name)+"rollout: {stages: [{name: all, clusters: [eu-1], approval: true}]}")
+		g.approve(name, "all", 1)
+		g.expectRevision(name, 1)
+	}
+	uid := g.configMap("moving").get().GetUID()
+
+	g.commit("move", gittest.Files{"a/m.yaml": gittest.Removed, "b/m.yaml": moving})
+	g.refresh("a", v1alpha1.Refresh{})
+	g.approve("a", "all", 2)
+	g.expectRevision("a", 2)
+	g.awaitCondition("b", v1alpha1.ConditionReady, v1alpha1.ReasonAwaitingApproval)
+
+	// The member is left on revisions of a and b that both lack the object.
+	g.commit("revert", gittest.Files{"a/m.yaml": moving, "b/m.yaml": gittest.Removed})
+	g.refresh("a", v1alpha1.Refresh{})
+	g.refresh("b", v1alpha1.Refresh{})
+	g.expectRevision("b", 3)
+	g.approve("a", "all", 3)
+	g.expectRevision("a", 3)
+	g.configMap("moving").expect("metadata.uid", uid)
+}
+
 func TestOverlaysGiveMembersTheirOwnVersionOfAnObject(t *testing.T) {
 	t.Parallel()
 	g := shared.newGitTenant(t, "")
@@ -218,10 +246,7 @@ sources:
   - {name: us, path: us, clusters: [us-1]}
 `, g.URL))
 	approve := func(revision int64) {
-		g.awaitCondition("web", v1alpha1.ConditionReady, v1alpha1.ReasonAwaitingApproval)
-		approval := &v1alpha1.Approval{Revision: revision, Stage: "others"}
-		_, err := shared.api.Bundles(g.namespace).Approve(t.Context(), "web", approval, metav1.CreateOptions{})
-		must(t, err)
+		g.approve("web", "others", revision)
 		g.expectRevision("web", revision)
 	}
 	approve(1)
