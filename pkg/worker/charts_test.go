@@ -36,6 +36,8 @@ func (w *world) assignChart(text string) *assignment.Assignment {
 	must(w.t, err)
 	w.Templates.Add(a.Owner, compiled)
 	a.TemplateDigest = compiled.Digest()
+	a.LatestDigest = compiled.Digest()
+	a.Wanted = &assignment.Wanted{Generated: true}
 	a.Kinds = []schema.GroupKind{manifest.Secret}
 	a.Recorded = true
 	w.Assign(a)
@@ -96,4 +98,32 @@ metadata: {name: version, labels: {minor: "{{ .Capabilities.KubeVersion.Minor }}
 	if writes := w.requests[0].Take("apply"); len(slices.DeleteFunc(writes, func(w string) bool { return w != "apply version" })) != 1 {
 		t.Error("the Secret was written again")
 	}
+}
+
+func TestALateRenderForAMembersEarlierLabelsHoldsUpNoPrune(t *testing.T) {
+	w := newWorld(t, 1)
+	w.join(0)
+	a := w.assignChart("{apiVersion: v1, kind: Secret, metadata: {name: app}}")
+	w.awaitDone(a)
+
+	earlier := *a
+	earlier.Member = new(*a.Member)
+	earlier.Member.Labels = map[string]string{"home": "true"}
+	var noteLate func()
+	w.with(w.name(0), func(worker *worker) {
+		d, cluster := worker.deliveries[a.Owner], worker.cluster
+		noteLate = func() {
+			rendering, done, err := w.renderer.Render(t.Context(), cluster, &earlier, worker.templateOf(a))
+			done()
+			must(t, err)
+			worker.noteGenerated(d, &earlier, &rendering)
+		}
+	})
+	noteLate()
+
+	w.with(w.name(0), func(worker *worker) {
+		if row, _ := worker.Row(a.Owner); row.Wanted.HasGenerators() || row.Delivered == nil {
+			t.Errorf("what the chart yields is no longer known: %+v", row)
+		}
+	})
 }

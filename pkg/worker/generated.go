@@ -39,6 +39,16 @@ func (w *worker) templateOf(a *assignment.Assignment) *template.Template {
 	return w.dispatcher.Templates.Find(a.Owner, a.TemplateDigest)
 }
 
+// isLatest reports whether a render was of the latest revision, for the member as it is now. One that has become
+// out of date may end after the one that replaced it, and nothing would ask for that one again.
+func (d *deliveryState) isLatest(rendered *assignment.Assignment) bool {
+	return d.isForSameMember(rendered) && rendered.TemplateDigest == d.assignment.LatestDigest
+}
+
+func (d *deliveryState) isForSameMember(rendered *assignment.Assignment) bool {
+	return d.assignment != nil && assignment.LookAlike(rendered.Member, d.assignment.Member)
+}
+
 // noteGenerated notes what the generators of an assignment have yielded. It takes the lock if there are any.
 func (w *worker) noteGenerated(d *deliveryState, a *assignment.Assignment, r *prepare.Rendering) {
 	if !r.Generated() {
@@ -62,11 +72,10 @@ func (w *worker) noteGenerated(d *deliveryState, a *assignment.Assignment, r *pr
 		news = news || !known.isOf(a.TemplateDigest, a.Member)
 		*known = knownObjects{a.TemplateDigest, a.Member, objects}
 	}
-	if d.assignment != nil && a.TemplateDigest == d.assignment.TemplateDigest {
+	if d.isForSameMember(a) && a.TemplateDigest == d.assignment.TemplateDigest {
 		note(&d.generated.delivered, delivered)
 	}
-	// A render of an earlier revision may end after that of a later one.
-	if d.assignment != nil && a.TemplateDigest == d.assignment.LatestDigest {
+	if d.isLatest(a) {
 		note(&d.generated.latest, latest)
 		d.generated.failed = knownObjects{}
 	}
@@ -83,7 +92,7 @@ func (w *worker) noteRenderFailure(d *deliveryState, a *assignment.Assignment, e
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if d.assignment == nil || a.TemplateDigest != d.assignment.LatestDigest {
+	if !d.isLatest(a) {
 		return
 	}
 	if d.generated == nil {
@@ -170,5 +179,9 @@ func (w *worker) learnLatest(d *deliveryState) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		d.generated.learning = false
+		if !d.isLatest(&a) {
+			// Whoever has asked meanwhile has started no render.
+			w.wakeWaitingFor(a.Owner)
+		}
 	})
 }
