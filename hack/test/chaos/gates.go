@@ -187,8 +187,10 @@ func entryOf(stored *v1alpha1.Bundle, member string) v1alpha1.ClusterStatus {
 }
 
 // awaitBriefly gives the hub a moment for something that makes a step more telling, but that an outage may prevent.
-func awaitBriefly(happened func() bool) {
-	deadline := time.Now().Add(400 * time.Millisecond)
+func awaitBriefly(happened func() bool) { awaitUpTo(400*time.Millisecond, happened) }
+
+func awaitUpTo(limit time.Duration, happened func() bool) {
+	deadline := time.Now().Add(limit)
 	for !happened() && time.Now().Before(deadline) {
 		time.Sleep(30 * time.Millisecond)
 	}

@@ -5,8 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/flotilla-dev/flotilla/hack/test/sources"
+	"github.com/flotilla-dev/flotilla/staging-apis/federation/v1alpha1"
 )
 
 const branch = "refs/heads/main"
@@ -100,7 +105,15 @@ func (r *run) commitFlaw(ctx context.Context) error {
 		kind:   pick(r, []string{garbled, missing, emptied}),
 		folder: pick(r, []string{leftApp, leftApp, rightApp, rightApp, path.Dir(valuesFile)}),
 	}
-	return r.push(ctx, c)
+	if err := r.push(ctx, c); err != nil || !slices.Contains(folders, c.flaw.folder) {
+		return err
+	}
+	// The hub polls at most once a second, so without this wait the next commit would often hide this one.
+	awaitUpTo(2*time.Second, func() bool {
+		stored, err := r.readApp(ctx, r.app(c.flaw.folder))
+		return err == nil && meta.IsStatusConditionTrue(stored.Status.Conditions, v1alpha1.ConditionStalled)
+	})
+	return nil
 }
 
 // commitBadRelease commits a value with which staging never runs, so that nobody may promote it.
