@@ -153,7 +153,7 @@ func appDifferences(apps []*app, wanted map[string]listing, now map[place]write)
 // differencesOf compares one object of the app with the value that it is to have.
 func (a *app) differencesOf(w write, value string) (found []string) {
 	report := func(format string, arguments ...any) {
-		found = append(found, w.place.String()+": "+fmt.Sprintf(format, arguments...))
+		found = append(found, w.String()+": "+fmt.Sprintf(format, arguments...))
 	}
 	// After a revert, the Job that is there may be that of a later value.
 	if w.value != value && w.key != migration {
