@@ -87,10 +87,10 @@ func (r *run) deleteObject(ctx context.Context) error {
 func (r *run) stripLabel(ctx context.Context) error {
 	crash := r.oneIn(4)
 	isRepaired := func(p place) bool {
-		// Behind a gate, a restored Bundle may be waiting for an approval even to repair.
-		var g gate
-		r.audit.with(func() { g = r.audit.gates[p.member] })
-		return r.cut[p.member] == nil && !g.restored
+		// Behind a gate, a restored Bundle that differs from its member needs an approval even to repair.
+		// With a conflict it goes on differing, so that holds for a gate that closes many rounds later too.
+		mayAwaitApproval := r.everRestored && r.gated[p.member] != ""
+		return r.cut[p.member] == nil && !mayAwaitApproval
 	}
 	return r.meddle(ctx, "take the label off", isRepaired, func(p place, seen sighting) error {
 		if crash {

@@ -85,6 +85,7 @@ func (r *run) loseAndRestore(ctx context.Context) error {
 		return err
 	}
 	r.audit.restore()
+	r.everRestored = true
 	r.promotionInDoubt = true
 	return errors.Join(r.flotilla(ctx, "restore", r.backupFile()), r.flotilla(ctx, "resume", "--restored"))
 }

@@ -84,6 +84,8 @@ type run struct {
 	// inProduction is the last release that a person has asked for. That request may have been lost if it is in doubt.
 	inProduction     string
 	promotionInDoubt bool
+	// everRestored is true once the hub has been restored from a backup.
+	everRestored bool
 
 	records map[delivery]*recordCopies
 	// lostIn has the last round in which each app lost a record.
