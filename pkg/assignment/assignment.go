@@ -63,6 +63,8 @@ type Assignment struct {
 	Rollback bool
 	// Outdated is true if the revision is not the latest, or has come back from a backup.
 	Outdated bool
+	// AwaitsLatest is true if the member is yet to get the latest revision. After an automatic rollback it never will.
+	AwaitsLatest bool
 	// Placed is true if the member is to have the Bundle, now or once a rollout reaches it.
 	Placed bool
 	// Remove says to take all of the Bundle out of the member, and Orphan to release it instead of deleting it.
@@ -126,6 +128,8 @@ type Bundle struct {
 	Owner manifest.Owner
 	// Wanted is what the latest spec lists, which a member on an earlier revision does not have yet.
 	Wanted *Wanted
+	// WantedAt is when this assignment was decided. Unlike DecidedAt, it also moves if no new work is asked for.
+	WantedAt Tick
 	// LatestDigest names the template of the latest revision, if that has generators and can be rendered.
 	// Only a member's worker can tell which objects those want.
 	LatestDigest template.Digest

@@ -29,9 +29,9 @@ func TestAnAssignmentSurvivesSerialisation(t *testing.T) {
 	widget := schema.GroupKind{Group: "example.com", Kind: "Widget"}
 	sent := &Assignment{
 		Bundle: &Bundle{
-			Owner:        manifest.Owner{Namespace: "shop", Name: "web"},
-			Wanted:       &Wanted{IDs: []manifest.ID{{Kind: "Secret", Namespace: "shop", Name: "db"}}, Generated: true, Namespaces: []string{"shop"}},
-			LatestDigest: template.Digest{2}, Recorded: true, Deleting: true, SkipDeleteHooks: true,
+			Owner:    manifest.Owner{Namespace: "shop", Name: "web"},
+			Wanted:   &Wanted{IDs: []manifest.ID{{Kind: "Secret", Namespace: "shop", Name: "db"}}, Generated: true, Namespaces: []string{"shop"}},
+			WantedAt: 8, LatestDigest: template.Digest{2}, Recorded: true, Deleting: true, SkipDeleteHooks: true,
 			Kinds: []schema.GroupKind{widget}, Adoption: v1alpha1.AdoptionAlways, Drift: "Report",
 			Undeclared: &v1alpha1.UndeclaredPolicy{}, MaxPrunes: new(intstr.FromString("50%")),
 			Ignore: &Ignore{Rules: []v1alpha1.IgnoreRule{{Paths: []string{"/data"}}}}, Held: &Held{Charts: []string{"app"}},
@@ -47,7 +47,7 @@ func TestAnAssignmentSurvivesSerialisation(t *testing.T) {
 		ServiceAccount: "deployer", Halt: v1alpha1.ReasonSuspended, PrunesApproved: 5, Search: 6,
 		PruneAdopted: true,
 		KeepDraws:    true, NewDraws: true, LostRecordApproved: true,
-		MayBeAhead: true, Rollback: true, Outdated: true, Placed: true, Remove: true, Orphan: true,
+		MayBeAhead: true, Rollback: true, Outdated: true, AwaitsLatest: true, Placed: true, Remove: true, Orphan: true,
 		Routine: true, Reached: true, WasRunning: true,
 	}
 	expectFilled(t, reflect.ValueOf(*sent))

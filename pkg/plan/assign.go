@@ -32,7 +32,8 @@ func (d *decision) buildAssignments() {
 	grows := len(inventory.Kinds) > len(d.stored.Inventory.Kinds) || inventory.Record != d.stored.Inventory.Record
 	d.plan.StoreFirst = d.plan.StoreFirst || grows
 	common := &assignment.Bundle{
-		Owner: d.owner, Wanted: d.Wanted, Kinds: kinds, Recorded: inventory.Record, Deleting: d.deleting(),
+		Owner: d.owner, Wanted: d.Wanted, WantedAt: d.Tick,
+		Kinds: kinds, Recorded: inventory.Record, Deleting: d.deleting(),
 	}
 	common.SetSettings(d.settings())
 	d.plan.Templates = templates
@@ -138,6 +139,7 @@ func (d *decision) assignMember(m *memberPlan, common *assignment.Bundle) {
 		a.Reached = m.routine && assignment.Applied(m.was.State, m.was.Reason)
 		a.Rollback = d.rollback != 0 && d.rollback == a.Revision
 		a.Outdated = a.Revision < d.stored.Revision || a.Revision <= d.stored.RestoredRevision
+		a.AwaitsLatest = a.Placed && a.Revision < d.stored.Revision && !rolledBack(&d.plan.Status)
 		a.WasRunning = m.routine && m.was.State == v1alpha1.StateReady
 	}
 	switch {
@@ -199,7 +201,7 @@ func (m *memberPlan) letsInMore() bool { return m.newTerms && m.was.Gate != nil 
 
 // sameDetails compares what an assignment tells its worker, but asks for no new work by.
 func sameDetails(a, b *assignment.Assignment) bool {
-	sameMember := a.Member == b.Member && a.Placed == b.Placed
+	sameMember := a.Member == b.Member && a.Placed == b.Placed && a.AwaitsLatest == b.AwaitsLatest
 	sameWishes := a.Wanted == b.Wanted && a.LatestDigest == b.LatestDigest && len(a.Kinds) == len(b.Kinds)
 	sameFindings := a.PruneHold == b.PruneHold && slices.Equal(a.Had().Jobs, b.Had().Jobs)
 	return sameMember && sameWishes && sameFindings

@@ -52,12 +52,28 @@ func (w *worker) index(a *assignment.Assignment) {
 	}
 }
 
+// noteAbandoned is told of a delivery's next assignment, which may be nil. A Bundle may drop an object that it was yet
+// to take over, because that has gone on to a third Bundle, or back. Only a later backlog knows of that.
+func (w *worker) noteAbandoned(d *deliveryState, next *assignment.Assignment) {
+	last := d.assignment
+	if last == nil || next == nil || last.Wanted == next.Wanted && last.Remove == next.Remove {
+		return
+	}
+	hadAll := !last.AwaitsLatest && d.result != nil && assignment.Applied(d.result.State, d.result.Reason)
+	if !hadAll {
+		w.abandonedAt = max(w.abandonedAt, next.WantedAt)
+	}
+}
+
 // handOverFor returns the function that decides hand-overs for one sync. That function takes the lock.
 // It remembers what holds the delivery up, so that the delivery is synced again as soon as that changes.
 func (w *worker) handOverFor(d *deliveryState, superseded func() bool) func(handover.Case) handover.Verdict {
 	return func(c handover.Case) handover.Verdict {
 		w.mu.Lock()
 		defer w.mu.Unlock()
+		if c.Asker == c.Owner {
+			c.DecidedAt = max(c.DecidedAt, w.abandonedAt)
+		}
 		verdict := handover.Decide(c, w, w.dispatcher.backlog.Load())
 		if verdict.Outcome != handover.Free && !superseded() {
 			if w.handOvers[d] == nil {

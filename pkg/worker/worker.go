@@ -38,6 +38,8 @@ type worker struct {
 	strays sets.Set[manifest.Owner]
 	// handOvers has, for each delivery that another Bundle holds up, the verdicts that do so.
 	handOvers map[*deliveryState]verdicts
+	// abandonedAt is when a Bundle last changed what it wants before it had all of that here.
+	abandonedAt assignment.Tick
 	// questions are true once they have been put to the member, and are dropped when it has answered.
 	questions map[assignment.Question]bool
 	// counting is true while the room in the member is being counted.
@@ -108,6 +110,7 @@ func (w *worker) setAssignment(owner manifest.Owner, a *assignment.Assignment) {
 		d = &deliveryState{}
 		w.deliveries[owner] = d
 	}
+	w.noteAbandoned(d, a)
 	last := d.assignment
 	d.assignment = a
 	if a != nil && (last == nil || last.Wanted != a.Wanted) {

@@ -132,7 +132,7 @@ func (w *world) assignment(i int, name string, objects ...string) *assignment.As
 	w.Templates.Add(owner, template)
 	w.tick++
 	return &assignment.Assignment{
-		Bundle: &assignment.Bundle{Owner: owner, Wanted: assignment.WantedBy(bundle), Kinds: configMaps},
+		Bundle: &assignment.Bundle{Owner: owner, Wanted: assignment.WantedBy(bundle), WantedAt: w.tick, Kinds: configMaps},
 		Member: &placement.Profile{Name: w.name(i), UID: w.settings[i].UID}, DecidedAt: w.tick,
 		TemplateDigest: template.Digest(), Placed: true,
 	}
@@ -302,6 +302,29 @@ func TestAnObjectWaitsForABundleThatIsNotDecidedYet(t *testing.T) {
 	w.awaitDone(next)
 	w.awaitDone(old)
 	w.expectWrites(0, "apply moved")
+}
+
+func TestAnObjectThatGoesOnToAThirdBundleIsNotPrunedOnAnOldBacklog(t *testing.T) {
+	w := newWorld(t, 1)
+	w.join(0)
+	w.awaitDone(w.assign(0, "old", "moved"))
+	w.expectWrites(0, "apply moved")
+	// The second Bundle is placed here, and its rollout has yet to come.
+	waiting := w.assignment(0, "second", "moved")
+	waiting.TemplateDigest = template.Digest{}
+	w.Assign(waiting)
+	old := w.assign(0, "old")
+	w.publish(old)
+	awaitsHandOver := func(name string) {
+		w.awaitResult(old, func(r *assignment.Result) bool { return strings.Contains(r.Message, name+" to take it over") })
+	}
+	awaitsHandOver("second")
+
+	third := w.assignment(0, "third", "moved")
+	w.assign(0, "second")
+	w.publish(old, third)
+	awaitsHandOver("third")
+	w.expectWrites(0)
 }
 
 func TestAConflictEndsWhenTheOwnerDropsTheObject(t *testing.T) {

@@ -27,8 +27,8 @@ type Row struct {
 	Wanted *assignment.Wanted
 	// Delivered is what the revision that the member gets now lists. It is nil if it gets none, or that is unknown.
 	Delivered interface{ Lists(manifest.ID) bool }
-	// Placed, Remove, Halted and Outdated are as in an assignment.
-	Placed, Remove, Halted, Outdated bool
+	// Placed, Remove, Halted and AwaitsLatest are as in an assignment.
+	Placed, Remove, Halted, AwaitsLatest bool
 	// Failing is true if its generators cannot be run for the member. Had is then what they are known to have yielded.
 	Failing bool
 	Had     []manifest.ID
@@ -37,7 +37,7 @@ type Row struct {
 // RowOf returns the row that an assignment makes while it is unknown what its generators yield.
 // compiled is its template, or nil.
 func RowOf(a *assignment.Assignment, compiled *template.Template) Row {
-	row := Row{Wanted: a.Wanted, Placed: a.Placed, Remove: a.Remove, Halted: a.Halt != "", Outdated: a.Outdated}
+	row := Row{Wanted: a.Wanted, Placed: a.Placed, Remove: a.Remove, Halted: a.Halt != "", AwaitsLatest: a.AwaitsLatest}
 	if compiled != nil && !compiled.HasGenerators() {
 		row.Delivered = compiled
 	}
@@ -51,7 +51,7 @@ type Case struct {
 	Owner manifest.Owner
 	// Asker is the owner itself, if it is about to prune the object, or else a Bundle that lists it.
 	Asker manifest.Owner
-	// DecidedAt is the tick of the asker's assignment.
+	// DecidedAt is the tick of the asker's assignment, or of a later decision that the backlog must know of.
 	DecidedAt assignment.Tick
 }
 
@@ -159,11 +159,10 @@ func mayPrune(c Case, table Table, backlog *assignment.Backlog) Verdict {
 // awaitOwner keeps an object for a later revision of its owner. A gate can keep a member on the revision that gave
 // the object to another Bundle, while a later one moves it back. Neither Bundle then has it in that member.
 func awaitOwner(c Case, own Row, backlog *assignment.Backlog) Verdict {
-	laterWaits := own.Outdated && own.Placed
-	beingRendered := laterWaits && own.Wanted.HasGenerators() && !own.Failing
+	beingRendered := own.AwaitsLatest && own.Wanted.HasGenerators() && !own.Failing
 	beingDecided := backlog.Undecided[c.Owner].HasGenerators() && !backlog.Stopped.Has(c.Owner)
 	switch {
-	case laterWaits && own.Wanted.Names(c.Object):
+	case own.AwaitsLatest && own.Wanted.Names(c.Object):
 		return Verdict{Outcome: WantedAgain, For: c.Owner}
 	case beingRendered || beingDecided:
 		return Verdict{Outcome: UnknownChart, For: c.Owner, Provisional: beingDecided}

@@ -202,20 +202,19 @@ func TestABundleThatHasJustTakenACommitPrunesNothingByItsLastOne(t *testing.T) {
 
 func TestAMemberThatIsKeptOnAnEarlierRevisionKeepsWhatALaterOneHasAgain(t *testing.T) {
 	behind := func(latest *assignment.Wanted) Row {
-		return Row{Wanted: latest, Delivered: nothing, Placed: true, Outdated: true}
+		return Row{Wanted: latest, Delivered: nothing, Placed: true, AwaitsLatest: true}
 	}
-	failing, leaving := behind(unrendered), behind(naming)
+	failing := behind(unrendered)
 	failing.Failing = true
-	leaving.Placed = false
 	for name, c := range map[string]struct {
 		own  Row
 		want Outcome
 	}{
-		"the later revision has it":             {behind(naming), WantedAgain},
-		"it does not":                           {behind(nothing), Free},
-		"its chart is not rendered yet":         {behind(unrendered), UnknownChart},
-		"its chart cannot be rendered":          {failing, Free},
-		"the member is never to get that later": {leaving, Free},
+		"the later revision has it":     {behind(naming), WantedAgain},
+		"it does not":                   {behind(nothing), Free},
+		"its chart is not rendered yet": {behind(unrendered), UnknownChart},
+		"its chart cannot be rendered":  {failing, Free},
+		"it has been rolled back":       {placed(naming, nothing), Free},
 	} {
 		got := Decide(Case{Object: object, Owner: old, Asker: old}, rows{old: c.own}, backlog(nil))
 		if got.Outcome != c.want {
