@@ -16,11 +16,15 @@ import (
 // tolerance is the most that a figure may be, as a multiple of the earlier release's.
 const tolerance = 1.1
 
+// newRows measure what no earlier release can do, so only the checkout runs them.
+var newRows = []string{"proxy", "versions", "get"}
+
 // side is one of the two versions that are compared.
 type side struct {
 	name    string
 	release fleet.Release
 	options options
+	rows    []row
 	reports []*report
 }
 
@@ -32,18 +36,19 @@ func compare(ctx context.Context, o options, rows []row) error {
 		return fmt.Errorf("-against %s: %w", o.against, err)
 	}
 	earlier := &side{name: o.against, release: release, options: o}
+	earlier.rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return slices.Contains(newRows, r.name) })
 	// The earlier release may lack the flags.
 	earlier.options.serverArgs = ""
 	if o.profile != "" {
 		earlier.options.profile = filepath.Join(o.profile, o.against)
 	}
-	today := &side{name: "the checkout", options: o}
+	today := &side{name: "the checkout", options: o, rows: rows}
 
 	order := []*side{earlier, today}
 	for round := range o.rounds {
 		for _, s := range order {
 			fmt.Printf("\nRound %d: %s\n", round+1, s.name)
-			r, err := runRows(ctx, s.options, s.release, rows)
+			r, err := runRows(ctx, s.options, s.release, s.rows)
 			if err != nil {
 				return fmt.Errorf("%s: %w", s.name, err)
 			}
