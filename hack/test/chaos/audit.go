@@ -49,7 +49,6 @@ type audit struct {
 	// still has the objects that nobody may write to for now.
 	still map[place]bool
 
-	commitAudit
 	gateAudit
 	recordAudit
 	releaseAudit
@@ -71,8 +70,7 @@ func newAudit(stagingMembers []string) *audit {
 	return &audit{
 		now: map[place]write{}, ran: map[version]bool{}, hasRun: map[string]bool{}, doomed: map[string]bool{},
 		asked: map[request]int{}, tally: map[string]int{}, violations: map[string]bool{},
-		commitAudit: newCommitAudit(), gateAudit: newGateAudit(),
-		recordAudit: newRecordAudit(), releaseAudit: newReleaseAudit(stagingMembers),
+		gateAudit: newGateAudit(), recordAudit: newRecordAudit(), releaseAudit: newReleaseAudit(stagingMembers),
 	}
 }
 
@@ -101,12 +99,21 @@ func (a *audit) ask(c class, k key, members []string, serial int) {
 	}
 }
 
+// askForPrunes takes note that the branch is about to go from one commit to another. Only what that one lacks may be
+// deleted. So a flaw, a move, a rewritten history and an outage delete nothing.
+func (a *audit) askForPrunes(from, to *commit, members []string, serial int) {
+	for k := range from.entries {
+		if _, stays := to.entries[k]; !stays {
+			a.ask(removal, k, members, serial)
+		}
+	}
+}
+
 // beginRound is called with the fleet at rest, when all that was asked for has been done.
 func (a *audit) beginRound() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	clear(a.asked)
-	clear(a.dropped)
 	a.restored = false
 }
 
@@ -143,7 +150,7 @@ func (a *audit) see(w write) {
 func (a *audit) checkDeletion(w write) {
 	_, asked := a.asked[request{removal, w.place}]
 	// A Job is replaced for each new manifest.
-	if !w.ofApp || w.kind == job || asked || a.dropped[w.key] || a.over || a.doomed[w.uid] || a.doomed[w.name] {
+	if !w.ofApp || w.kind == job || asked || a.over || a.doomed[w.uid] || a.doomed[w.name] {
 		return
 	}
 	if w.key == single || w.key == homing {

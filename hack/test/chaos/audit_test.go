@@ -96,18 +96,18 @@ func TestWavesComeInOrderAndReadyIsTrue(t *testing.T) {
 func TestOnlyWhatACommitHasDroppedMayBeDeleted(t *testing.T) {
 	file := object("one", key{configMap, "g1"}, "v1")
 	dooms := func(a *audit) { a.doomed[file.uid] = true }
-	in := func(folder string) event {
-		return func(a *audit) { a.push(&commit{entries: map[key]entry{file.key: {folder: folder}}}) }
+	in := func(folder string) *commit { return &commit{entries: map[key]entry{file.key: {folder: folder}}} }
+	left, right, without := in(leftApp), in(rightApp), &commit{}
+	push := func(from, to *commit) event {
+		return func(a *audit) { a.askForPrunes(from, to, []string{file.member}, 2) }
 	}
-	left, right := in(leftApp), in(rightApp)
-	drops := func(a *audit) { a.push(&commit{}) }
 	const wanted = "although it was wanted"
 	histories{
-		"dropped":                     {[]event{left, put(file), drops, gone(file)}, ""},
-		"never dropped":               {[]event{left, put(file), left, gone(file)}, wanted},
-		"dropped in an earlier round": {[]event{left, drops, left, rests, put(file), gone(file)}, wanted},
-		"moved":                       {[]event{left, put(file), right, gone(file)}, wanted},
-		"moved back":                  {[]event{left, put(file), right, left, gone(file)}, wanted},
+		"dropped":                     {[]event{put(file), push(left, without), gone(file)}, ""},
+		"never dropped":               {[]event{put(file), push(left, left), gone(file)}, wanted},
+		"dropped in an earlier round": {[]event{push(left, without), push(without, left), rests, put(file), gone(file)}, wanted},
+		"moved":                       {[]event{put(file), push(left, right), gone(file)}, wanted},
+		"moved back":                  {[]event{put(file), push(left, right), push(right, left), gone(file)}, wanted},
 		"deleted by the run":          {[]event{put(file), dooms, gone(file)}, ""},
 	}.judge(t)
 }

@@ -50,7 +50,9 @@ func (r *run) push(ctx context.Context, c *commit) error {
 			return err
 		}
 	}
-	r.audit.push(c)
+	if r.head != nil {
+		r.audit.askForPrunes(r.head, c, r.members, r.serial)
+	}
 	r.note("push %.8s: release=%s flaw=%v %v", c.id, c.release, c.flaw, c.entries)
 	r.head = c
 	if _, err := r.sources.repository.Git("update-ref", branch, c.id); err != nil {

@@ -94,7 +94,7 @@ const (
 	ReasonDeleteFailed = "DeleteFailed"
 	// ReasonAwaitingHandover means that another Bundle, or a later revision, is about to take the object.
 	ReasonAwaitingHandover = "AwaitingHandover"
-	// ReasonAwaitingChart means that the object stays until it is known whether another Bundle's chart takes it.
+	// ReasonAwaitingChart means that the object stays until it is known whether a folder or a chart takes it.
 	ReasonAwaitingChart = "AwaitingChart"
 	// ReasonAwaitingCommit means that the object stays until another Bundle has resolved the commit that dropped it.
 	ReasonAwaitingCommit = "AwaitingCommit"
