@@ -22,10 +22,11 @@ var speedRows = []row{
 	{"blackhole", (*bench).rowBlackHole},
 	{"tenfold", (*bench).rowTenfold},
 	{"large", (*bench).rowLarge},
-	{"hostile", (*bench).rowHostile},
-	{"full", (*bench).rowFull},
 	{"versions", (*bench).rowVersions},
 	{"rest", (*bench).rowRest},
+	// The server deletes this row's charts some time later, which the rows above would count as writes at rest.
+	{"hostile", (*bench).rowHostile},
+	{"full", (*bench).rowFull},
 }
 
 // series is a burst, repeated.

@@ -134,7 +134,7 @@ func parseFlags(args []string) (o options, rows []row, err error) {
 		size(&o.bundles, "bundles", 1000, "Bundles of one ConfigMap")
 		size(&o.count, "count", 100, "members that each Bundle is placed on")
 		size(&o.samples, "samples", 20, "further placements to time")
-		size(&o.repeats, "repeats", 3, "times to open the web page")
+		size(&o.repeats, "repeats", 3, "restarts to take the median of, and times to open the web page")
 	case modeGit:
 		rows = gitRows
 		size(&o.applications, "applications", 20, "applications of 35 objects, for Argo CD and for Flotilla")

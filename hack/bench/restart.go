@@ -20,7 +20,7 @@ func (b *bench) rowRest(ctx context.Context) error {
 	}
 	b.report.limit("member writes after a restart", c.memberWrites, 0, "%.0f")
 	b.report.took("resynchronised in", took)
-	return nil
+	return b.clear(ctx)
 }
 
 func (b *bench) atRest(ctx context.Context) (cost, error) {

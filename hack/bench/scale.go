@@ -97,25 +97,36 @@ func (b *bench) scaleRest(ctx context.Context) error {
 	return err
 }
 
+// scaleRestart restarts the server several times, because one restart can take half as long again as the next.
 func (b *bench) scaleRestart(ctx context.Context) error {
-	var meanwhile times
 	pool := b.pools[scalePool]
 	before := pool.Writes.Load()
-	// The new Bundle goes to members that have its namespace, so that each gets one write.
+	// Each new Bundle goes to members that have its namespace, so that each gets one write.
 	used := b.arrivals.members()
 	to := target{copies: b.count}
 	to.placement.Clusters = used[:b.count]
-	took, c, err := b.restart(ctx, b.bundles+1, len(used), func() error {
-		return b.single(ctx, &meanwhile, to, b.createBundles)
-	})
-	if err != nil {
-		return err
+	var (
+		resynchronised, meanwhile times
+		peak                      float64
+	)
+	for range b.repeats {
+		b.bundles++
+		took, c, err := b.restart(ctx, b.bundles, len(used), func() error {
+			return b.single(ctx, &meanwhile, to, b.createBundles)
+		})
+		if err != nil {
+			return err
+		}
+		resynchronised = append(resynchronised, took)
+		peak = max(peak, c.peak)
 	}
-	b.report.limit("resynchronised after a restart", took.Seconds(), 60, "%.1f s")
-	b.report.limit("a new Bundle, created once the API is back", meanwhile[0].Seconds(), 2, "%.2f s")
-	writes := pool.Writes.Load() - before - int64(b.count)
+	b.report.limit("resynchronised after a restart", resynchronised.median().Seconds(), 60, "%.1f s")
+	b.report.note("with its range", resynchronised.String())
+	b.report.limit("a new Bundle, created once the API is back", meanwhile.median().Seconds(), 2, "%.2f s")
+	b.report.note("with its range", meanwhile.String())
+	writes := pool.Writes.Load() - before - int64(b.repeats*b.count)
 	b.report.limit("member writes after a restart, that Bundle's aside", float64(writes), 0, "%.0f")
-	b.report.limit("server's peak memory after a restart", c.peak, b.memoryTarget(), "%.0f MiB")
+	b.report.limit("server's peak memory after a restart", peak, b.memoryTarget(), "%.0f MiB")
 	return nil
 }
 
