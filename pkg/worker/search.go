@@ -18,6 +18,9 @@ import (
 const (
 	// searchRate is how many members begin their search each second. A search takes about 60 lists.
 	searchRate = 50
+	// busySearchPause is how long each search waits while the hub has more urgent work. The pacer lets background
+	// work trickle at a rate that suits single writes. At that rate, searches would delay the checks after a restart.
+	busySearchPause = 500 * time.Millisecond
 	// A search that fails is tried again after firstSearchRetry, and after twice as long each further time.
 	firstSearchRetry = time.Second
 	lastSearchRetry  = 5 * time.Minute
@@ -49,10 +52,21 @@ func (d *Dispatcher) startSearches() {
 			return
 		}
 		limiter.Accept()
-		d.pacer.Wait(d.life, pacing.Background, searchFlow)
+		d.yieldSearch()
 		d.searches.Done(w)
 		go w.searchAll()
 	}
+}
+
+// yieldSearch returns when the next search may begin.
+func (d *Dispatcher) yieldSearch() {
+	if !d.pacer.IsOpen(pacing.Background) {
+		select {
+		case <-d.clock.After(busySearchPause):
+		case <-d.life.Done():
+		}
+	}
+	d.pacer.Wait(d.life, pacing.Background, searchFlow)
 }
 
 func (w *worker) startSearch() {

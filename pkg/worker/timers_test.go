@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"github.com/flotilla-dev/flotilla/pkg/fairness/pacing"
 	"github.com/flotilla-dev/flotilla/pkg/member"
 )
 
@@ -77,6 +79,38 @@ func TestLargeBundlesShareOneRate(t *testing.T) {
 			if got := int(sent.Load()); got != i+1 {
 				t.Fatalf("%d were sent, want %d", got, i+1)
 			}
+		}
+	})
+}
+
+func TestFewSearchesBeginWhileTheHubIsBusy(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *Dispatcher, step func(time.Duration)) {
+		const members = 40
+		policy := pacing.DefaultPolicy(1)
+		policy.Hold = time.Hour
+		d.pacer = pacing.New(d.clock, policy)
+		busy, finish := context.WithCancel(t.Context())
+		defer finish()
+		for range policy.Rules[pacing.Background].Slots {
+			d.pacer.Add(pacing.Check, "another member", func() { <-busy.Done() })
+		}
+		for i := range members {
+			d.searches.Add(&worker{dispatcher: d, name: fmt.Sprint("m-", i)})
+		}
+		passTwoSeconds := func() {
+			for range 20 {
+				step(100 * time.Millisecond)
+			}
+		}
+
+		passTwoSeconds()
+		if taken := members - d.searches.Len(); taken < 2 || taken > 5 {
+			t.Errorf("%d searches were taken up beside the checks, want about two each second", taken)
+		}
+		finish()
+		passTwoSeconds()
+		if left := d.searches.Len(); left != 0 {
+			t.Errorf("%d searches still wait, though the checks are over", left)
 		}
 	})
 }

@@ -73,7 +73,7 @@ func (q *Queue) Add(priority Priority, flow string, task func()) {
 // Wait returns when a task of that priority and flow would start, or when ctx ends.
 // It is for callers that bound their own concurrency, so what they do next occupies no slot.
 func (q *Queue) Wait(ctx context.Context, priority Priority, flow string) {
-	if q.isOpen(priority) {
+	if q.IsOpen(priority) {
 		return
 	}
 	turn := make(chan struct{})
@@ -84,8 +84,8 @@ func (q *Queue) Wait(ctx context.Context, priority Priority, flow string) {
 	}
 }
 
-// isOpen reports whether a new task would start at once.
-func (q *Queue) isOpen(priority Priority) bool {
+// IsOpen reports whether a new task would start at once.
+func (q *Queue) IsOpen(priority Priority) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	now := q.clock.Now()
