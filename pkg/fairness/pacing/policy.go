@@ -46,12 +46,15 @@ const TurnLength = 8
 //
 // If no member answers, Slots tasks start in each Hold. The cores must be able to keep up with that
 // rate, or tasks that only wait for a core would be taken for stuck, and ever more would be started.
+//
+// The Pause of checks is several times the Hold. Changes that must connect first outlast their slots,
+// and the checks would otherwise take the cores from them.
 func DefaultPolicy(cores int) Policy {
 	return Policy{
 		Hold: 150 * time.Millisecond,
 		Rules: [priorities]Rule{
 			Change:     {Slots: 128 * cores, TurnLength: TurnLength},
-			Check:      {Slots: 16 * cores, Pause: 50 * time.Millisecond, Trickle: 20 * time.Millisecond},
+			Check:      {Slots: 16 * cores, Pause: 500 * time.Millisecond, Trickle: 20 * time.Millisecond},
 			Background: {Slots: 8, Pause: 100 * time.Millisecond, Trickle: 100 * time.Millisecond},
 		},
 	}

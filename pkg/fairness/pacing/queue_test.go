@@ -141,6 +141,24 @@ func TestAThousandDeadMembersDelayALiveOneByUnderHalfASecond(t *testing.T) {
 	})
 }
 
+func TestChecksOnlyTrickleBesideChangesThatHaveJustOutlastedTheirSlots(t *testing.T) {
+	policy := DefaultPolicy(2)
+	withRig(t, policy, func(r *rig) {
+		for i := range 100 {
+			r.Add(Change, fmt.Sprint(i), func() { <-r.t.Context().Done() })
+			r.add(Check, fmt.Sprint("k", i))
+		}
+		r.take()
+		trickle := policy.Rules[Check].Trickle
+		for waited := trickle; waited <= 3*policy.Hold; waited += trickle {
+			r.clock.Step(trickle)
+			if begun := r.take(); len(begun) != 1 {
+				r.t.Fatalf("after %s, %d checks began at once", waited, len(begun))
+			}
+		}
+	})
+}
+
 func TestLessUrgentTasksTrickleWhileTheSlotsAreFull(t *testing.T) {
 	withRig(t, policyOf(Rule{Slots: 1}, Rule{Slots: 1, Trickle: time.Second}), func(r *rig) {
 		r.add(Change, "c1", "c2")
