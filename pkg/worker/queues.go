@@ -87,11 +87,10 @@ func (w *worker) schedule() {
 	if !w.maySync() {
 		return
 	}
-	if w.changesOffered == 0 && w.changes.Ready() {
-		w.changesOffered = min(w.changes.Len(), pacing.TurnLength)
-		for range w.changesOffered {
-			w.start(pacing.Change, w.syncOneChange)
-		}
+	// Changes that come while the member waits join its turn, because a full turn costs less for each of them.
+	for w.changes.Ready() && w.changesOffered < min(w.changes.Len(), pacing.TurnLength) {
+		w.changesOffered++
+		w.start(pacing.Change, w.syncOneChange)
 	}
 	if w.checks.Ready() && !w.checksOffered {
 		w.checksOffered = true

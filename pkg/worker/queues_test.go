@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"context"
 	"net/http"
 	"testing"
 	"time"
@@ -30,6 +31,24 @@ func TestAMemberWithOneSlowCheckFinishesTheRestAheadOfOtherMembers(t *testing.T)
 	<-listing
 	w.pacer.Add(pacing.Check, "another member", func() { <-t.Context().Done() })
 	second := check("second")
+	release()
+	w.awaitDone(second)
+}
+
+func TestChangesThatComeWhileAMemberWaitsJoinItsTurn(t *testing.T) {
+	w := newWorld(t, 1)
+	policy := pacing.DefaultPolicy(1)
+	policy.Hold = time.Hour
+	policy.Rules[pacing.Change].Slots = 1
+	w.pacer = pacing.New(w.clock, policy)
+	w.join(0)
+	await(w, func(r assignment.Searched) bool { return r.Complete })
+
+	busy, release := context.WithCancel(t.Context())
+	w.pacer.Add(pacing.Change, "an earlier member", func() { <-busy.Done() })
+	w.assign(0, "first", "first")
+	w.pacer.Add(pacing.Change, "a later member", func() { <-t.Context().Done() })
+	second := w.assign(0, "second", "second")
 	release()
 	w.awaitDone(second)
 }
